@@ -1,0 +1,1 @@
+"""From the tables that users pass to the arrays that kernels read."""

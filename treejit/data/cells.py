@@ -1,0 +1,123 @@
+"""What a column holds, whatever its dtype, and those values as floats."""
+
+import datetime
+import decimal
+import numbers
+from collections.abc import Hashable
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from treejit.data.messages import count, quote
+from treejit.kernels.layout import Floats
+
+Kind = Literal[
+    "number", "integer", "bool", "date", "time", "zoned time", "duration", "category", "ordered",
+    "empty",
+]  # fmt: skip
+
+KIND_BY_DTYPE: dict[str, Kind] = {"f": "number", "i": "integer", "u": "integer", "b": "bool"}
+NUMBER_KINDS = ("number", "integer", "bool")
+TIME_KINDS = ("date", "time", "zoned time", "duration")
+LEVEL_KINDS = ("category", "ordered")
+MICROSECONDS_PER_DAY = 86_400_000_000
+
+_MICROSECONDS_PER_TICK = {"s": 1e6, "ms": 1e3, "us": 1.0}
+_KIND_BY_TYPE: list[tuple[Any, Kind]] = [  # in order, as some are subclasses of others
+    (bool | np.bool_, "bool"),
+    (datetime.timedelta | np.timedelta64, "duration"),
+    (numbers.Integral, "integer"),
+    (numbers.Real | decimal.Decimal, "number"),
+    (datetime.date | np.datetime64 | pd.Period, "time"),
+]
+
+
+def kind_of_type(cell_type: type) -> Kind:
+    """The kind of a column whose cells are all of one Python type."""
+    return next((kind for types, kind in _KIND_BY_TYPE if issubclass(cell_type, types)), "category")
+
+
+def unwrapped(column: pd.Series) -> pd.Series:
+    """An Arrow-backed, sparse or byte-swapped column as an ordinary one."""
+    dtype = column.dtype
+    if isinstance(dtype, pd.ArrowDtype) and dtype.kind not in "biufU":
+        return column.array.__arrow_array__().to_pandas()
+    if isinstance(dtype, pd.SparseDtype):
+        return column.sparse.to_dense()
+    if isinstance(dtype, np.dtype) and not dtype.isnative:
+        return column.astype(dtype.newbyteorder("="))
+    return column
+
+
+def kind_of(column: pd.Series, name: Hashable) -> Kind:
+    """What an unwrapped column holds."""
+    dtype = column.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        return "ordered" if dtype.ordered else "category"
+    if isinstance(dtype, pd.PeriodDtype) or dtype.kind == "M":
+        return "zoned time" if isinstance(dtype, pd.DatetimeTZDtype) else "time"
+    if dtype.kind == "c":
+        raise _complex_error(name)
+    if pd.api.types.is_object_dtype(dtype):
+        return _kind_of_objects(column, name)
+    return "duration" if dtype.kind == "m" else KIND_BY_DTYPE.get(dtype.kind, "category")
+
+
+def _complex_error(name: Hashable) -> ValueError:
+    return ValueError(
+        f"Complex data not supported: column {quote(name)} holds complex numbers. Make columns of "
+        "their real and imaginary parts."
+    )
+
+
+def _kind_of_objects(column: pd.Series, name: Hashable) -> Kind:
+    if pd.api.types.infer_dtype(column) == "string":
+        return "category"
+    cells = column.dropna().tolist()
+    types = set(map(type, cells))
+    if any(issubclass(cell_type, complex | np.complexfloating) for cell_type in types):
+        raise _complex_error(name)
+    if not all(issubclass(cell_type, Hashable) for cell_type in types):
+        odd = [cell for cell in cells if not isinstance(cell, Hashable)]
+        raise TypeError(
+            f"Column {quote(name)} has {count(len(odd), 'cell')} like {quote(odd[0])}, but each "
+            f"argument must be a string, a date or a number, not {type(odd[0]).__name__!r}. "
+            "Spread such cells over columns of their own, or drop the column."
+        )
+    kinds = {kind_of_type(cell_type) for cell_type in types}
+    if kinds == {"time"}:
+        is_zoned = {getattr(cell, "tzinfo", None) is not None for cell in cells}
+        if len(is_zoned) > 1:
+            raise ValueError(
+                f"Column {quote(name)} mixes times that have a time zone with times that have "
+                "none. Give them all one."
+            )
+        return "zoned time" if is_zoned.pop() else "time"
+    if len(kinds) > 1:
+        return "number" if kinds.issubset(NUMBER_KINDS) else "category"
+    return kinds.pop() if kinds else "empty"
+
+
+def as_floats(column: pd.Series, kind: Kind) -> Floats:
+    """Numbers as they are, times as UTC microseconds since 1970, durations as microseconds."""
+    is_object = pd.api.types.is_object_dtype(column.dtype)
+    if is_object:
+        column = column.where(column.notna(), None)
+    if kind in NUMBER_KINDS:
+        return column.to_numpy(np.float64, na_value=np.nan)
+    if is_object and kind == "duration":
+        column = pd.to_timedelta(column)
+    elif is_object:
+        cells = [cell.start_time if isinstance(cell, pd.Period) else cell for cell in column]
+        column = pd.Series(pd.to_datetime(cells, utc=True))
+    elif isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.start_time
+    ticks, unit = column.array.asi8, column.array.unit
+    if unit == "ns":
+        whole, rest = np.divmod(ticks, 1000)
+        values = whole + rest / 1000
+    else:
+        values = ticks * _MICROSECONDS_PER_TICK[unit]
+    values[column.isna().to_numpy()] = np.nan
+    return values

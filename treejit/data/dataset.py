@@ -1,0 +1,28 @@
+"""Training data as arrays."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from treejit.data.matrix import Matrix
+from treejit.kernels.layout import Floats, Indices
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Features, targets (class codes or values) and weights (None if all are 1)."""
+
+    matrix: Matrix
+    targets: Floats
+    weights: Floats | None
+    n_classes: int  # 0 for regression
+
+    def sample(self, counts: np.ndarray | None = None) -> tuple[Indices, Floats | None]:
+        """The rows that have weight, and those weights, if each row is taken `counts` times."""
+        weights = self.weights
+        if counts is not None:
+            weights = counts.astype(np.float64) if weights is None else weights * counts
+        if weights is None:
+            return np.arange(self.matrix.n_rows, dtype=np.uint32), None
+        rows = np.flatnonzero(weights > 0.0)
+        return rows.astype(np.uint32), weights[rows]

@@ -1,0 +1,145 @@
+"""One feature: what it held at fit, and how to read it again at predict."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from treejit.data import cells
+from treejit.data.cells import LEVEL_KINDS, NUMBER_KINDS, Kind
+from treejit.data.messages import count, plain, quote, suggestion
+from treejit.kernels.layout import Floats, Ints
+
+MAX_LEVELS = 65_535
+
+_FAMILIES: dict[str, str] = dict.fromkeys(NUMBER_KINDS, "numbers") | {
+    "date": "times without a time zone",
+    "time": "times without a time zone",
+    "zoned time": "times with a time zone",
+    "duration": "durations",
+    "category": "text",
+}
+_REMEDIES = {
+    "numbers": "pd.to_numeric",
+    "times without a time zone": "pd.to_datetime, or .dt.tz_localize(None)",
+    "times with a time zone": "pd.to_datetime and .dt.tz_localize(zone)",
+    "durations": "pd.to_timedelta",
+    "text": ".astype(str)",
+}
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A column's label and kind; for categories, the levels that codes stand for."""
+
+    name: Hashable
+    kind: Kind
+    levels: tuple[Any, ...] = ()
+
+    @cached_property
+    def _codes(self) -> dict[Any, float]:
+        return {level: float(code) for code, level in enumerate(self.levels)}
+
+    def read(self, column: pd.Series, remarks: list[str]) -> Floats:
+        """The column as floats. Remarks on unseen levels are added to `remarks`."""
+        column = cells.unwrapped(column)
+        if self.kind == "empty":  # no split uses it
+            return np.full(len(column), np.nan)
+        if self.kind in LEVEL_KINDS:
+            return self._read_levels(column, remarks)
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            column = column.astype(object)
+        kind = cells.kind_of(column, self.name)
+        if _FAMILIES.get(kind) == _FAMILIES[self.kind]:
+            return cells.as_floats(column, kind)
+        present = column.dropna().tolist()
+        if not present:
+            return np.full(len(column), np.nan)
+        odd = [cell for cell in present if _families([cell]) != {_FAMILIES[self.kind]}]
+        raise self._type_error(_FAMILIES[self.kind], odd or present)
+
+    def _type_error(self, expected: str, odd: list[Any]) -> ValueError:
+        return ValueError(
+            f"Column {quote(self.name)} held {expected} at fit, but now holds "
+            f"{_families(odd[:1]).pop()}, such as {quote(odd[0])} ({count(len(odd), 'row')}). "
+            f"Convert it with {_REMEDIES[expected]}."
+        )
+
+    def _read_levels(self, column: pd.Series, remarks: list[str]) -> Floats:
+        cells.kind_of(column, self.name)  # refuses cells that cannot be levels
+        indices, distinct = _factorize(column)
+        codes = np.array([self._codes.get(value, np.nan) for value in distinct] + [np.nan])
+        unknown = np.flatnonzero(np.isnan(codes[:-1]))
+        if len(unknown):
+            values = [distinct[i] for i in unknown]
+            rows, families = indices[np.isin(indices, unknown)], _families(self.levels)
+            if self.levels and (foreign := _families(values) - families):
+                odd = [distinct[i] for i in rows if _families([distinct[i]]) <= foreign]
+                raise self._type_error(min(families), odd)
+            shown = ", ".join(quote(v) + suggestion(v, self.levels) for v in values[:3])
+            remarks.append(
+                f"Column {quote(self.name)} has {count(len(values), 'unseen level')} in "
+                f"{count(len(rows), 'row')}: {shown}{', ...' * (len(values) > 3)}. Levels not "
+                "seen at fit follow the missing values; correct them, or refit with them."
+            )
+        return codes[indices]
+
+
+def learn_feature(name: Hashable, column: pd.Series, is_category: bool) -> tuple[Feature, Floats]:
+    """Describe a training column, and read it. `is_category` makes categories of any values."""
+    column = cells.unwrapped(column)
+    kind = cells.kind_of(column, name)
+    if kind in LEVEL_KINDS or is_category:
+        return _learn_levels(name, column, kind == "ordered")
+    values = np.full(len(column), np.nan) if kind == "empty" else cells.as_floats(column, kind)
+    if np.isnan(values).all():
+        kind = "empty"
+    elif kind == "time" and not (values % cells.MICROSECONDS_PER_DAY > 0).any():
+        kind = "date"
+    return Feature(name, kind), values
+
+
+def _learn_levels(name: Hashable, column: pd.Series, is_ordered: bool) -> tuple[Feature, Floats]:
+    if is_ordered:
+        indices, distinct = column.cat.codes.to_numpy(), column.cat.categories.tolist()
+    else:
+        if len(column) > 1_000_000:  # refuse identifiers before listing them all
+            _check_level_count(name, column.iloc[: 2 * MAX_LEVELS].nunique())
+        indices, distinct = _factorize(column)
+    _check_level_count(name, len(distinct))
+    order = list(range(len(distinct))) if is_ordered else _sorted_order(distinct)
+    codes = np.full(len(distinct) + 1, np.nan)
+    codes[order] = np.arange(len(distinct))
+    kind: Kind = "empty" if not distinct else "ordered" if is_ordered else "category"
+    return Feature(name, kind, tuple(distinct[i] for i in order)), codes[indices]
+
+
+def _check_level_count(name: Hashable, n_levels: int) -> None:
+    if n_levels > MAX_LEVELS:
+        raise ValueError(
+            f"Column {quote(name)} has at least {n_levels:,} levels, and the limit is "
+            f"{MAX_LEVELS:,}. Drop it if it is an identifier, convert it if it holds numbers or "
+            "dates, or merge its rare levels."
+        )
+
+
+def _factorize(column: pd.Series) -> tuple[Ints, list[Any]]:
+    """Each row's index among the distinct values (-1 if it is missing), and those values."""
+    indices, distinct = column.array.factorize()
+    return indices, [plain(value) for value in distinct.tolist()]
+
+
+def _sorted_order(values: list[Any]) -> list[int]:
+    """An order that depends on the values alone, so that no dtype or row order changes a tree."""
+    try:
+        return sorted(range(len(values)), key=values.__getitem__)
+    except TypeError:
+        return sorted(range(len(values)), key=lambda i: (type(values[i]).__name__, str(values[i])))
+
+
+def _families(values: Iterable[Any]) -> set[str]:
+    kinds = {(type(value), getattr(value, "tzinfo", None) is not None) for value in values}
+    return {_FAMILIES["zoned time" if zoned else cells.kind_of_type(t)] for t, zoned in kinds}

@@ -1,0 +1,66 @@
+"""The pieces of errors and warnings about data."""
+
+import difflib
+import inspect
+import itertools
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+_MOST_REMARKS = 8
+
+
+class TreejitWarning(UserWarning):
+    """The data was used, but perhaps not as you meant. `docs/data.md` explains each warning."""
+
+
+def warn(remarks: Sequence[str], category: type[Warning] = TreejitWarning) -> None:
+    """Give all of a call's remarks, if it has any, as one warning that points at the caller."""
+    if not remarks:
+        return
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("treejit."):
+        frame, level = frame.f_back, level + 1
+    lines = list(remarks[:_MOST_REMARKS])
+    if len(remarks) > len(lines):
+        lines.append(f"There are {len(remarks) - len(lines):,} more remarks like these.")
+    warnings.warn("\n".join(lines), category, stacklevel=level)
+
+
+def plain(value: Any) -> Any:
+    """A NumPy number or string as Python's own; anything else unchanged."""
+    is_scalar = isinstance(value, np.generic) and value.dtype.kind in "biufUS"
+    return value.item() if is_scalar else value
+
+
+def quote(value: Any) -> str:
+    """A value as it would be typed, cut short if it is long."""
+    text = repr(plain(value))
+    return text if len(text) <= 80 else text[:77] + "..."
+
+
+def examples(values: Iterable[Any], limit: int = 3) -> str:
+    """The first few values, quoted."""
+    first = [quote(value) for value in itertools.islice(values, limit + 1)]
+    return ", ".join(first[:limit] + ["..."] * (len(first) > limit))
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    """'1 row', '1,000 rows'."""
+    return f"1 {noun}" if number == 1 else f"{number:,} {plural or noun + 's'}"
+
+
+def folded(value: Any) -> str:
+    """A value's text without the differences that typing makes: letter case and spacing."""
+    return " ".join(str(value).split()).casefold()
+
+
+def suggestion(value: Any, known: Iterable[Any]) -> str:
+    """' (did you mean ...?)' if something known is nearly `value`."""
+    by_text = {folded(candidate): candidate for candidate in known}
+    text = folded(value)
+    candidates = [text] if text in by_text else list(itertools.islice(by_text, 500))
+    matches = difflib.get_close_matches(text[:200], candidates, n=1, cutoff=0.75)
+    return f" (did you mean {quote(by_text[matches[0]])}?)" if matches else ""

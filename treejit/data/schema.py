@@ -1,0 +1,151 @@
+"""The features that a model was fitted on, and reading any table as those features."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from treejit.data import suspicions
+from treejit.data.cells import KIND_BY_DTYPE, NUMBER_KINDS, TIME_KINDS
+from treejit.data.feature import Feature, learn_feature
+from treejit.data.matrix import Matrix
+from treejit.data.messages import count, plain, quote, suggestion, warn
+from treejit.data.table import Table
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Features in training order. Without labels they are named x0, x1, ..."""
+
+    features: tuple[Feature, ...]
+    has_labels: bool
+
+    @cached_property
+    def names(self) -> list[Hashable]:
+        """Each feature's label."""
+        return [feature.name for feature in self.features]
+
+    def locate(self, table: Table, owner: str, remarks: list[str]) -> list[int]:
+        """Each feature's position in `table`: by label if both have labels, else in order."""
+        in_order = list(range(len(self.features)))
+        if table.labels == self.names:
+            return in_order
+        if self.has_labels and table.labels is not None:
+            return _by_label(self.names, table, "X lacks {} seen at fit")
+        if table.n_columns != len(in_order):
+            raise ValueError(
+                f"X has {table.n_columns} features, but {owner} is expecting {len(in_order)} "
+                "features as input."
+            )
+        if self.has_labels and self.names != in_order:
+            remarks.append(
+                f"X does not have valid feature names, but {owner} was fitted with feature names. "
+                "Its columns are taken to be in the same order; pass a DataFrame to be sure."
+            )
+        elif table.labels not in (None, in_order):
+            remarks.append(
+                f"X has feature names, but {owner} was fitted without feature names. Its columns "
+                "are taken to be in the same order; fit on a DataFrame to be sure."
+            )
+        return in_order
+
+    def read(self, table: Table, owner: str = "the model") -> Matrix:
+        """The table as this schema's features, with one warning for all that is doubtful."""
+        remarks: list[str] = []
+        positions = self.locate(table, owner, remarks)
+        matrix, ready = Matrix(table.n_rows, len(positions)), []
+        for i, (feature, position) in enumerate(zip(self.features, positions, strict=True)):
+            if feature.kind in NUMBER_KINDS and _is_plain(table.dtypes[position]):
+                ready.append(i)
+                continue
+            matrix.put([i], feature.read(table.column(position), remarks)[:, None])
+            if feature.kind == "category":
+                matrix.columns["n_levels"][i] = len(feature.levels)
+        for part, block in table.plain_numbers([positions[i] for i in ready]):
+            matrix.put(ready[part], block)
+        warn(remarks)
+        return matrix
+
+
+def learn_schema(table: Table, categorical: Any, remarks: list[str]) -> tuple[Schema, Matrix]:
+    """Describe and read a training table. Whatever is doubtful is added to `remarks`."""
+    if not table.n_columns or not table.n_rows:
+        raise ValueError(
+            f"X has 0 {'sample' if table.n_columns else 'feature'}(s) "
+            f"(shape=({table.n_rows}, {table.n_columns})) while a minimum of 1 is required."
+        )
+    table.refuse_duplicates()
+    names = table.labels or [f"x{i}" for i in range(table.n_columns)]
+    remarks += suspicions.on_header(names)
+    declared = _declared_positions(categorical, table)
+    matrix, features = Matrix(table.n_rows, table.n_columns), {}
+
+    ready = [i for i, dtype in enumerate(table.dtypes) if _is_plain(dtype) and i not in declared]
+    for part, block in table.plain_numbers(ready):
+        matrix.put(ready[part], block)
+        for i, values in zip(ready[part], block.T, strict=True):
+            dtype = table.dtypes[i]
+            is_empty = values[0] != values[0] and np.isnan(values).all()
+            features[i] = Feature(names[i], "empty" if is_empty else KIND_BY_DTYPE[dtype.kind])
+            if dtype.kind != "f" and dtype.itemsize == 8 and _is_huge(values):
+                remarks += suspicions.on_merging(features[i], table.column(i), values)
+
+    for i in sorted(set(range(table.n_columns)).difference(ready)):
+        column = table.column(i)
+        features[i], values = learn_feature(names[i], column, i in declared)
+        matrix.put([i], values[:, None])
+        if features[i].kind in ("integer", *TIME_KINDS):
+            remarks += suspicions.on_merging(features[i], column, values)
+        elif features[i].kind == "category":
+            matrix.columns["n_levels"][i] = len(features[i].levels)
+            if i not in declared:
+                is_text = not isinstance(column.dtype, pd.CategoricalDtype)
+                remarks += suspicions.on_levels(features[i], values, is_text)
+    schema = Schema(tuple(features[i] for i in range(table.n_columns)), table.labels is not None)
+    return schema, matrix
+
+
+def _is_plain(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in KIND_BY_DTYPE and dtype.isnative
+
+
+def _is_huge(values: np.ndarray) -> bool:
+    return max(values.max(), -values.min()) >= 2.0**53
+
+
+def _by_label(wanted: list[Hashable], table: Table, complaint: str) -> list[int]:
+    table.refuse_duplicates(among=set(wanted))
+    positions = {label: position for position, label in enumerate(table.labels or [])}
+    absent = [name for name in wanted if name not in positions]
+    if absent:
+        spare = set(positions).difference(wanted)
+        others = [label for label in positions if label in spare]
+        shown = ", ".join(quote(name) + suggestion(name, others) for name in absent[:5])
+        problem = f"{complaint.format(count(len(absent), 'column'))}: {shown}"
+        remedies = suspicions.on_header(list(positions)) or ["Add or rename them."]
+        raise ValueError(f"{problem}{', ...' * (len(absent) > 5)}. {remedies[0]}")
+    return [positions[name] for name in wanted]
+
+
+def _declared_positions(categorical: Any, table: Table) -> set[int]:
+    """The columns that `categorical_features` names, by label, position or mask."""
+    if categorical is None or (isinstance(categorical, str) and categorical == "from_dtype"):
+        return set()
+    if not pd.api.types.is_list_like(categorical):
+        raise ValueError(
+            "categorical_features must be 'from_dtype', or a list of column names, positions or "
+            f"booleans, not {quote(categorical)}."
+        )
+    items, width = [plain(item) for item in categorical], count(table.n_columns, "column")
+    if items and all(isinstance(item, bool) for item in items):
+        if len(items) != table.n_columns:
+            raise ValueError(f"categorical_features is a mask of {len(items)}, but X has {width}.")
+        return {i for i, is_set in enumerate(items) if is_set}
+    if all(isinstance(item, int) for item in items) and not set(items) <= set(table.labels or []):
+        if not all(-table.n_columns <= item < table.n_columns for item in items):
+            raise ValueError(f"categorical_features has positions {items}, but X has {width}.")
+        return {item % table.n_columns for item in items}
+    return set(_by_label(items, table, "categorical_features names {} that X lacks"))

@@ -1,0 +1,129 @@
+"""Remarks on training data that can be used, but is probably not what the user meant."""
+
+import re
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from treejit.data.feature import Feature
+from treejit.data.messages import count, examples, folded, quote
+from treejit.kernels.layout import Floats
+
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_CLOCK = r"([ t,]+\d{1,2}:\d\d.*)?"
+#: What text may be standing for: its name, its pattern, and how to convert column `{}`.
+_DISGUISES = [
+    (
+        "numbers",
+        re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?)"),
+        "pd.to_numeric(X[{}], errors='coerce')",
+    ),
+    (
+        "dates",
+        re.compile(
+            rf"(\d{{4}}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d\d){{1,2}}|\d{{4}}-[01]\d"
+            rf"|(\w+,? )?(\d\d?[-. ]*{_MONTH}|{_MONTH} \d\d?(st|nd|rd|th)?)[-, ]+\d{{2,4}}){_CLOCK}"
+        ),
+        "pd.to_datetime(X[{}], format=..., errors='coerce')",
+    ),
+    (
+        "numbers with commas, spaces or symbols",
+        re.compile(r"\(?[-+−]?[$€£¥]? ?-?[.,]?\d[\d.,' ]*(e[-+]?\d+)? ?[%$€£-]?\)?"),
+        "pd.read_csv(..., decimal=',' or thousands=','), or strip the symbols from X[{}] and use "
+        "pd.to_numeric",
+    ),
+]
+_LEVELS_READ = 200
+
+
+def on_header(labels: Sequence[Hashable]) -> list[str]:
+    """Signs that a file was read with the wrong separator or header line."""
+    texts = [label for label in labels if isinstance(label, str)]
+    if len(labels) == len(texts) == 1 and (found := re.search(r"[;\t|,](?=\S)", texts[0])):
+        return [
+            f"X has one column, {quote(texts[0])}, which looks like several. If so, read the file "
+            f"with sep={found[0]!r}."
+        ]
+    unnamed = [text for text in texts if text.startswith("Unnamed: ")]
+    if len(unnamed) > 1 and len(unnamed) >= len(labels) - 2:
+        return [
+            f"X has {count(len(unnamed), 'column')} without a name ({examples(unnamed)}). If the "
+            "file has a title above its header, read it with skiprows=."
+        ]
+    return []
+
+
+def on_merging(feature: Feature, column: pd.Series, values: Floats) -> list[str]:
+    """Distinct integers or times that became one float."""
+    is_fine = (
+        getattr(column.array, "unit", "") == "ns" and (column.dropna().array.asi8 % 1000).any()
+    )
+    if not is_fine and not np.fmax.reduce(np.abs(values)) >= 2.0**53:
+        return []
+    first = pd.Series(values).loc[(~column.duplicated() & column.notna()).to_numpy()]
+    merged = first.index[first.duplicated()]
+    if merged.empty:
+        return []
+    return [
+        f"Column {quote(feature.name)} has {count(len(merged), 'value')}, such as "
+        f"{quote(column.iloc[merged[0]])}, that float64 cannot tell from a neighbour, so no split "
+        "can. Subtract the column's minimum, or name it in categorical_features."
+    ]
+
+
+def on_levels(feature: Feature, codes: Floats, is_text: bool) -> list[str]:
+    """Levels that may be identifiers; text that may be numbers, dates or variant spellings."""
+    name, n_levels = quote(feature.name), len(feature.levels)
+    if is_text and (remark := _disguise(feature, codes)):
+        return [remark]
+    n_rows = np.count_nonzero(codes == codes)
+    if n_rows >= 20 and n_levels >= 0.9 * n_rows:
+        return [
+            f"Column {name} looks like an identifier: it has {n_levels:,} levels in {n_rows:,} "
+            f"rows, such as {quote(feature.levels[0])}. Splits on it will not carry over to new "
+            "rows; drop it."
+        ]
+    return on_spellings(feature.levels, f"X[{name}]") if is_text else []
+
+
+def on_spellings(values: Iterable[Any], where: str) -> list[str]:
+    """Levels or classes that differ only in letter case or spacing."""
+    spellings: dict[str, list[Any]] = {}
+    for value in values:
+        spellings.setdefault(folded(value), []).append(value)
+    twins = [
+        group
+        for text, group in spellings.items()
+        # Short codes ("a", "A") often differ by case on purpose.
+        if len(group) > 1 and (len(text) > 2 or len({str(x).strip() for x in group}) < len(group))
+    ]
+    if not twins:
+        return []
+    return [
+        f"{where} has {count(len(twins), 'value')} spelled in several ways, such as "
+        f"{examples(twins[0])}, and the spellings are kept apart. To merge them use "
+        f"{where}.str.strip().str.lower()."
+    ]
+
+
+def _disguise(feature: Feature, codes: Floats) -> str | None:
+    read = feature.levels[:: -(-len(feature.levels) // _LEVELS_READ)]
+    texts = [folded(level) for level in read]
+    verdicts = [[bool(pattern.fullmatch(text)) for text in texts] for _, pattern, _ in _DISGUISES]
+    best = max(range(len(verdicts)), key=lambda i: sum(verdicts[i]))
+    meaning, pattern, remedy = _DISGUISES[best]
+    n_fitting = sum(verdicts[best])
+    n_odd = len(read) - n_fitting
+    if n_fitting < 0.9 * len(read) and not (n_odd <= 2 and n_fitting > n_odd):
+        return None
+    odd = [i for i, level in enumerate(feature.levels) if not pattern.fullmatch(folded(level))]
+    n_rows = np.count_nonzero((codes == codes) & ~np.isin(codes, odd))
+    example, name = read[verdicts[best].index(True)], quote(feature.name)
+    exceptions = f", apart from {examples(feature.levels[i] for i in odd)}" if odd else ""
+    return (
+        f"Column {name} is text, so it is used as categories, but {count(int(n_rows), 'row')} of "
+        f"it look like {meaning} (such as {quote(example)}){exceptions}. Convert it with "
+        f"{remedy.format(name)}, or name it in categorical_features."
+    )

@@ -1,0 +1,107 @@
+"""One view of every kind of table: pandas, NumPy, Polars, Arrow and plain lists."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from treejit.data.messages import count, examples, plain
+
+MAX_ROWS = 2**31 - 1
+
+
+def _to_frame_or_array(X: Any) -> tuple[pd.DataFrame | NDArray[Any], bool]:
+    """The data, and whether its columns have labels."""
+    if isinstance(X, pd.DataFrame):
+        return X, True
+    if isinstance(X, pd.Series):
+        raise ValueError(
+            "X is a Series, but must be a table. Reshape your data with frame[[column]] for one "
+            "column, or frame.iloc[[position]] for one row."
+        )
+    if hasattr(X, "to_pandas"):
+        return _to_frame_or_array(X.to_pandas())
+    if hasattr(X, "tocsr"):
+        raise TypeError("X is sparse, and sparse input is not supported. Pass X.toarray().")
+    is_records = isinstance(X, list) and X and isinstance(X[0], Mapping)
+    if isinstance(X, Mapping) or is_records or (isinstance(X, np.ndarray) and X.dtype.names):
+        return pd.DataFrame(X), True
+    array = np.asarray(X)
+    if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
+        array = np.asarray(X, dtype=object)  # numbers beside text stay numbers
+    if array.ndim != 2:
+        raise ValueError(
+            f"X must be a table, but this {type(X).__name__} has {count(array.ndim, 'dimension')}. "
+            "Reshape your data with X.reshape(-1, 1) for one column, or X.reshape(1, -1) for one "
+            "row."
+        )
+    return (pd.DataFrame(X) if np.ma.is_masked(X) else array), False
+
+
+class Table:
+    """A table's labels, dtypes and columns. It never writes to the data, and copies little."""
+
+    def __init__(self, X: Any) -> None:
+        self._data, has_labels = _to_frame_or_array(X)
+        self.n_rows, self.n_columns = self._data.shape
+        if self.n_rows > MAX_ROWS:
+            raise ValueError(
+                f"X has {self.n_rows:,} rows, and the limit is {MAX_ROWS:,}. Use a sample of them."
+            )
+        #: Row labels, where the user's table has them.
+        self.index: pd.Index | None = X.index if isinstance(X, pd.DataFrame) else None
+        self.labels: list[Hashable] | None = None
+        if isinstance(self._data, pd.DataFrame):
+            self.dtypes: list[Any] = self._data.dtypes.tolist()
+            if has_labels:
+                self.labels = [plain(label) for label in self._data.columns.tolist()]
+        else:
+            self.dtypes = [self._data.dtype] * self.n_columns
+
+    def refuse_duplicates(self, among: set[Hashable] | None = None) -> None:
+        """Raise if columns share a label (one of `among`, if that is given)."""
+        if self.labels is None or len(set(self.labels)) == self.n_columns:
+            return
+        labels = pd.Series(self.labels, dtype=object)
+        repeated = [x for x in labels[labels.duplicated()].unique() if among is None or x in among]
+        if repeated:
+            raise ValueError(
+                f"X has {count(len(repeated), 'duplicate column name')}: {examples(repeated)}. "
+                "Rename them, or keep the first of each with X.loc[:, ~X.columns.duplicated()]."
+            )
+
+    def column(self, position: int) -> pd.Series:
+        """One column."""
+        if isinstance(self._data, pd.DataFrame):
+            return self._data.iloc[:, position]
+        values = self._data[:, position]
+        return pd.Series(values, dtype=object if values.dtype.kind in "OUS" else None, copy=False)
+
+    def plain_numbers(self, positions: list[int]) -> list[tuple[slice, NDArray[Any]]]:
+        """Columns of NumPy numbers as float arrays, each with its slice of `positions`."""
+        data = self._data
+        if not positions:
+            return []
+        is_all = positions == list(range(self.n_columns))
+        if isinstance(data, np.ndarray):
+            return [(slice(None), _as_floats(data if is_all else data[:, positions]))]
+        if self.n_rows <= 10_000:  # one copy costs less than asking pandas for each column
+            dtype = _float_type(*{self.dtypes[position] for position in positions})
+            part = data if is_all else data.take(positions, axis=1)
+            return [(slice(None), part.to_numpy(dtype))]
+        return [
+            (slice(i, i + 1), _as_floats(self.column(position).to_numpy())[:, None])
+            for i, position in enumerate(positions)
+        ]
+
+
+def _float_type(*dtypes: np.dtype[Any]) -> type:
+    """The narrower float that holds these numbers, as far as any does."""
+    is_narrow = all(d.itemsize <= (4 if d.kind == "f" else 2) for d in dtypes)
+    return np.float32 if is_narrow else np.float64
+
+
+def _as_floats(values: NDArray[Any]) -> NDArray[Any]:
+    return values.astype(_float_type(values.dtype), copy=False)

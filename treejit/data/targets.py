@@ -1,0 +1,209 @@
+"""Targets and weights: checked against the table, and turned into floats."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.exceptions import DataConversionWarning
+
+from treejit.data import cells, suspicions
+from treejit.data.messages import count, examples, plain, quote, suggestion, warn
+from treejit.data.table import Table
+from treejit.kernels.layout import Floats
+
+MAX_CLASSES = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """What a model predicts: a number, or one of `classes`."""
+
+    name: Hashable
+    classes: NDArray[Any] | None = None
+
+    @property
+    def n_classes(self) -> int:
+        """The number of classes, or 0 for regression."""
+        return 0 if self.classes is None else len(self.classes)
+
+    @property
+    def labels(self) -> list[Any]:
+        """The classes as Python values."""
+        return [] if self.classes is None else pd.Series(self.classes).tolist()
+
+    def read(self, y: Any, table: Table) -> Floats:
+        """More targets, coded like those at fit. A class not seen at fit is -1."""
+        if self.classes is None:
+            return _numbers(_complete_column(y, table), "y", table)
+        codes, labels = _complete_column(y, table).array.factorize()
+        known = {label: code for code, label in enumerate(self.labels)}
+        recoded = np.array([known.get(plain(label), -1) for label in labels], np.float64)
+        if len(recoded) and recoded.max() < 0:
+            raise ValueError(
+                f"y holds {examples(labels)}, and none of the classes seen at fit: "
+                f"{examples(self.labels)}."
+            )
+        return recoded[codes]
+
+
+def learn_numbers(y: Any, table: Table) -> tuple[Target, Floats]:
+    """Describe and read regression targets."""
+    column = _complete_column(y, table)
+    return Target(_name_of(column)), _numbers(column, "y", table)
+
+
+def learn_classes(
+    y: Any, table: Table, regressor: str, remarks: list[str]
+) -> tuple[Target, Floats]:
+    """Describe class labels, and read them as codes. `regressor` is what to suggest for numbers."""
+    column = _complete_column(y, table)
+    kind = cells.kind_of(column, "y")
+    if kind == "number":
+        values = _numbers(column, "y", table)
+        if (is_fraction := values != np.floor(values)).any():
+            raise ValueError(
+                f"Unknown label type: continuous. y has {_where(is_fraction, 'fraction', table)}, "
+                f"such as {quote(values[is_fraction][0])}. Use {regressor} to predict numbers, or "
+                "y.astype('category') if these are classes."
+            )
+    codes, distinct = column.array.factorize()
+    if len(distinct) > MAX_CLASSES:
+        raise ValueError(
+            f"y has {len(distinct):,} classes, and the limit is {MAX_CLASSES:,}. Merge rare "
+            f"classes, or use {regressor} to predict numbers."
+        )
+    labels = np.asarray(distinct)
+    if labels.dtype == object and kind in cells.NUMBER_KINDS:
+        labels = pd.Series(labels).infer_objects().to_numpy()
+    elif isinstance(y, np.ndarray | list | tuple) and all(isinstance(x, str) for x in labels):
+        labels = labels.astype(y.dtype if isinstance(y, np.ndarray) else str)
+    try:
+        order = np.argsort(labels)
+    except TypeError:
+        one_of_each = {type(label): label for label in labels}.values()
+        raise ValueError(
+            f"y mixes labels of different types ({examples(one_of_each)}). Use y.astype(str)."
+        ) from None
+    remarks += suspicions.on_spellings(labels, "y")
+    return Target(_name_of(column), labels[order]), np.argsort(order).astype(np.float64)[codes]
+
+
+def read_weights(sample_weight: Any, table: Table) -> Floats | None:
+    """Row weights, or None if there are none."""
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(table.n_rows, sample_weight)
+    weights = _numbers(as_column(sample_weight, "sample_weight", table), "sample_weight", table)
+    if (is_negative := weights < 0).any():
+        raise ValueError(
+            f"sample_weight has {_where(is_negative, 'negative value', table)}. Weights must be "
+            "zero or more."
+        )
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero. At least one weight must be non-zero.")
+    return weights
+
+
+def weigh_classes(
+    class_weight: Any, target: Target, codes: Floats, weights: Floats | None
+) -> Floats:
+    """Row weights multiplied by their classes' weights."""
+    labels = codes.astype(np.intp)
+    if isinstance(class_weight, Mapping):
+        known = {label: code for code, label in enumerate(target.labels)}
+        factors = np.ones(target.n_classes)
+        for label, factor in class_weight.items():
+            if label not in known:
+                raise ValueError(
+                    f"class_weight has the key {quote(label)}{suggestion(label, known)}, which is "
+                    f"not a class of y. The classes are {examples(known, 10)}."
+                )
+            factors[known[label]] = factor
+    else:
+        sizes = np.bincount(labels, weights, target.n_classes)
+        factors = sizes.sum() / np.count_nonzero(sizes) / np.where(sizes > 0, sizes, np.inf)
+    with np.errstate(over="ignore"):
+        weights = factors[labels] * (1.0 if weights is None else weights)
+    if not 0 < weights.max() < np.inf:
+        raise ValueError("class_weight makes every row's weight zero, or some weight infinite.")
+    return weights
+
+
+def as_column(values: Any, name: str, table: Table) -> pd.Series:
+    """One value for each row of the table, in the table's order."""
+    index = values.index if isinstance(values, pd.Series | pd.DataFrame) else None
+    if hasattr(values, "to_pandas"):
+        values = values.to_pandas()
+    if isinstance(values, pd.api.extensions.ExtensionArray | pd.Index) or np.ma.is_masked(values):
+        values = pd.Series(values)
+    elif not isinstance(values, pd.Series | pd.DataFrame):
+        is_list = isinstance(values, list | tuple)  # NumPy would turn a NaN beside text into 'nan'
+        values = np.asarray(values, dtype=object if is_list else None)
+    if values.ndim == 2 and values.shape[1] == 1 and name == "y":
+        advice = "A column-vector y was passed when a 1d array was expected. Pass y.squeeze()."
+        warn([advice], DataConversionWarning)
+        values = values.iloc[:, 0] if isinstance(values, pd.DataFrame) else values[:, 0]
+    if values.shape != (table.n_rows,):
+        raise ValueError(
+            f"{name} must be 1d, with one value for each of X's {count(table.n_rows, 'row')}, but "
+            f"its shape is {values.shape}."
+        )
+    if index is not None and table.index is not None and _is_reordered(index, table.index):
+        raise ValueError(
+            f"{name} has X's row labels in another order. Pass {name}.loc[X.index] to match rows "
+            f"by label, or {name}.to_numpy() to match them by position."
+        )
+    is_series = isinstance(values, pd.Series)
+    return cells.unwrapped(values if is_series else pd.Series(values, copy=False))
+
+
+def _is_reordered(first: pd.Index, second: pd.Index) -> bool:
+    if first.equals(second) or first.nlevels != second.nlevels:
+        return False
+    return bool(first.isin(second).all() and second.isin(first).all())
+
+
+def _name_of(column: pd.Series) -> Hashable:
+    return "y" if column.name is None else plain(column.name)
+
+
+def _where(is_odd: NDArray[np.bool_], noun: str, table: Table) -> str:
+    first = int(is_odd.argmax())
+    label = first if table.index is None else table.index[first]
+    return f"{count(int(is_odd.sum()), noun)} (the first in row {quote(label)})"
+
+
+def _complete_column(y: Any, table: Table) -> pd.Series:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    column = as_column(y, "y", table)
+    if (is_missing := pd.isna(column.array)).any():
+        raise ValueError(
+            f"y has {_where(is_missing, 'missing value', table)}: NaN is not a target. Drop "
+            "those rows, which may be empty lines of a file, with X[y.notna()] and y.dropna()."
+        )
+    return column
+
+
+def _numbers(column: pd.Series, name: str, table: Table) -> Floats:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(object)
+    kind = cells.kind_of(column, name)
+    if kind not in (*cells.NUMBER_KINDS, "empty"):
+        odd = column[pd.to_numeric(column.astype(object), errors="coerce").isna()]
+        raise ValueError(
+            f"{name} must hold numbers, but holds values such as "
+            f"{quote((odd if len(odd) else column).iloc[0])}. Convert it with pd.to_numeric"
+            + (", or use a classifier to predict labels." if name == "y" else ".")
+        )
+    values = cells.as_floats(column, "number")
+    if (is_odd := ~np.isfinite(values)).any():
+        raise ValueError(
+            f"{name} has {_where(is_odd, 'NaN or infinite value', table)}. Drop or correct those "
+            "rows."
+        )
+    return values

@@ -1,0 +1,1 @@
+"""Tables that say what a model does, and why."""

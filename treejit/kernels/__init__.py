@@ -1,0 +1,1 @@
+"""All compiled code. Python validates, allocates and raises; the kernels here only loop."""

@@ -1,0 +1,122 @@
+"""Coding numeric features as bytes. Any edges give the same tree; even bins give it sooner."""
+
+import numpy as np
+
+from treejit.kernels.columns import value_at
+from treejit.kernels.compiler import helper, inlined, kernel
+from treejit.kernels.layout import Bins, Codes, Floats, Record, Records
+
+#: A feature's range is cut into this many equal cells, each of which knows its first bin.
+N_CELLS = 2048
+
+#: How to find a value's bin: its cell, then a binary search among the edges in that cell.
+RULER = np.dtype(
+    [
+        ("n_edges", "i8"),
+        ("origin", "f8"),
+        ("scale", "f8"),
+        ("first_step", "u8"),
+        ("edges", "f8", 512),  # padded with infinity, so that the search needs no end test
+        ("first_bin", "u1", N_CELLS),
+    ]
+)
+
+
+@inlined
+def _cell(value: float, origin: float, scale: float) -> int:
+    offset = (value - origin) * scale
+    offset = offset if offset > 0.0 else 0.0  # NaN too
+    return np.uint32(offset if offset < N_CELLS - 1.0 else N_CELLS - 1.0)  # type: ignore[return-value]
+
+
+@helper
+def _place_edges(ordered: Floats, max_edges: int, edges: Floats) -> int:
+    """Write at most `max_edges` finite edges for a sorted sample, and return their number."""
+    n_values = n_distinct = n_lone = 0
+    while n_values < len(ordered) and ordered[n_values] < np.inf:
+        is_new = n_values == 0 or ordered[n_values] != ordered[n_values - 1]
+        is_last = n_values + 1 == len(ordered) or ordered[n_values] != ordered[n_values + 1]
+        n_distinct += is_new
+        n_lone += is_new and is_last
+        n_values += 1
+    quota = n_distinct / (max_edges + 0.01)
+    while True:
+        n_edges = run_start = bin_start = 0
+        for stop in range(1, n_values + 1):
+            value = ordered[stop - 1]
+            if stop < n_values and ordered[stop] == value:
+                continue
+            if value > -np.inf and stop - bin_start >= quota and n_edges <= max_edges:
+                # Lone values hint at unsampled ones, which must stay out of a frequent value's bin.
+                if n_lone and stop - run_start >= max(quota, n_values / 32):
+                    edges[n_edges] = np.nextafter(value, -np.inf)
+                    n_edges += 1
+                edges[n_edges] = value
+                n_edges += 1
+                bin_start = stop
+            run_start = stop
+        if n_edges <= max_edges:
+            return n_edges
+        quota = max(quota, 1.0) * 1.2
+
+
+@helper
+def _index_edges(ruler: Record) -> None:
+    edges, n_edges = ruler["edges"], ruler["n_edges"]
+    for i in range(n_edges, len(edges)):
+        edges[i] = np.inf
+    origin = ruler["origin"] = edges[0]
+    scale = (N_CELLS - 1) / (edges[max(n_edges - 1, 0)] - origin)
+    scale = ruler["scale"] = scale if scale < np.inf else 0.0
+    n_before = n_steps = 0
+    for cell in range(N_CELLS):
+        ruler["first_bin"][cell] = first = n_before
+        while n_before < n_edges and _cell(edges[n_before], origin, scale) == cell:
+            n_before += 1
+        while (n_before - first) >> n_steps:
+            n_steps += 1
+    ruler["first_step"] = (1 << n_steps) >> 1
+
+
+@kernel
+def make_rulers(samples: Floats, max_bins: int, rulers: Records) -> None:
+    """Choose each feature's edges from a sorted sample of its values."""
+    for feature in range(len(rulers)):
+        ruler = rulers[feature]
+        # Two bins have no finite edge: values above the last one, and missing values.
+        ruler["n_edges"] = _place_edges(samples[feature], max_bins - 2, ruler["edges"])
+        _index_edges(ruler)
+
+
+@inlined
+def _code_block(column: Record, ruler: Record, start: int, codes: Codes, is_mixed: Codes) -> None:
+    edges, first_bin = ruler["edges"], ruler["first_bin"]
+    origin, scale, first_step = ruler["origin"], ruler["scale"], ruler["first_step"]
+    one, missing = np.uint64(1), np.uint64(ruler["n_edges"] + 1)
+    for i in range(len(codes)):
+        value = value_at(column, start + i)
+        code = np.uint64(first_bin[_cell(value, origin, scale)])
+        step = first_step
+        while step > one:
+            code += step * np.uint64(value > edges[code + step - one])
+            step >>= one
+        code += np.uint64(value > edges[code])
+        code = code if value == value else missing
+        codes[i] = code
+        if (value != edges[code]) > is_mixed[code]:  # rarely true, so threads rarely write
+            is_mixed[code] = True
+
+
+@kernel
+def code_rows(columns: Records, rulers: Records, start: int, stop: int, bins: Bins) -> None:
+    """Write the bin of every value in rows `start` to `stop`, and note which bins are mixed."""
+    block_rows = 1024  # so that the row-major codes are written in cache
+    for first in range(start, stop, block_rows):
+        last = min(first + block_rows, stop)
+        by_row = bins.by_row[first:last]
+        for feature in range(len(columns)):
+            codes = bins.by_feature[feature][first:last]
+            is_mixed = bins.is_mixed[bins.starts[feature] :]
+            _code_block(columns[feature], rulers[feature], first, codes, is_mixed)  # type: ignore[arg-type]
+            for i in range(len(codes)):
+                by_row[i, feature] = codes[i]

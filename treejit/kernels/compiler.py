@@ -1,0 +1,95 @@
+"""How kernels are compiled and cached: the one place that sets Numba's options."""
+
+import contextlib
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from numba.core.caching import FunctionCache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+#: Called with no arguments whenever a kernel has to be compiled.
+compile_listeners: list[Callable[[], None]] = []
+
+
+def default_thread_count() -> int:
+    """Numba's thread count, read without starting its (fork-unsafe) thread pool."""
+    if numba.np.ufunc.parallel._is_initialized:  # the user may have called set_num_threads
+        return int(numba.get_num_threads())
+    return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+
+
+def _fingerprint() -> str:
+    """A hash of all that Numba's cache overlooks: callees in other files, and the bounds flag."""
+    digest = hashlib.sha256(repr(numba.config.BOUNDSCHECK).encode())  # type: ignore[attr-defined]
+    for path in sorted(Path(__file__).parent.rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:12]
+
+
+_FINGERPRINT = _fingerprint()
+
+
+class _ForgivingCache(FunctionCache):
+    """A cache whose damaged or unwritable files cost a compile, never an error."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # unpickling damaged bytes can raise anything
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(Exception):
+            super().save_overload(sig, data)
+
+
+def _jit(function: Function, **options: Any) -> Any:
+    # No kernel allocates, so reference counting (150 ns a call, against 10) is off throughout.
+    dispatcher = numba.njit(_nrt=False, error_model="numpy", no_cfunc_wrapper=True, **options)(
+        function
+    )
+    if dispatcher is not function:
+        # Numba would compile a callee again for each integer literal that it is passed.
+        resolve = dispatcher.get_call_template
+        dispatcher.get_call_template = lambda args, keywords: resolve(
+            tuple(numba.types.unliteral(arg) for arg in args), keywords
+        )
+    return dispatcher
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
+    dispatcher = _jit(function, nogil=True)
+    if dispatcher is function:  # NUMBA_DISABLE_JIT
+        return function
+    name = function.__qualname__
+    function.__qualname__ = f"{name}_{_FINGERPRINT}"  # names the cache files
+    with contextlib.suppress(RuntimeError, OSError):  # no folder is writable
+        dispatcher._cache = _ForgivingCache(function)
+    function.__qualname__ = name
+
+    compile_afresh = dispatcher._compiler.compile
+
+    def announce_and_compile(*signature: Any) -> Any:
+        for listener in compile_listeners:
+            listener()
+        return compile_afresh(*signature)
+
+    dispatcher._compiler.compile = announce_and_compile
+    return dispatcher
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only kernels call. Having no Python entry saves compile time."""
+    return _jit(function, no_cpython_wrapper=True)
+
+
+def inlined(function: Function) -> Function:
+    """A `helper` for inner loops, where passing its arrays would cost more than its work."""
+    return _jit(function, no_cpython_wrapper=True, forceinline=True)

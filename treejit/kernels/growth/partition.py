@@ -1,0 +1,149 @@
+"""Carrying out a split: sending rows to the children, and summing the children up."""
+
+import numpy as np
+
+from treejit.kernels.columns import value_at, weight_at
+from treejit.kernels.compiler import helper, inlined
+from treejit.kernels.layout import (
+    FIRST_CLASS,
+    NONE,
+    ROWS,
+    SQUARES,
+    SUM,
+    WEIGHT,
+    Flags,
+    Floats,
+    Indices,
+    Ints,
+    Record,
+    Rules,
+    Sample,
+    Sorter,
+)
+from treejit.kernels.search.criteria import cost_of
+
+
+@inlined
+def _midpoint(low: float, high: float) -> float:
+    middle = low / 2 + high / 2
+    return middle if low <= middle < high else low
+
+
+@helper
+def route_by_value(column: Record, rows: Indices, node: Record, sorter: Sorter) -> bool:
+    """Flag left-going rows in `sorter.buckets`, centre the threshold, and say if any is missing."""
+    values, goes_left, cut = sorter.values, sorter.buckets, node["threshold"]
+    for i in range(len(rows)):
+        values[i] = value_at(column, rows[i])
+    low, high, missing_left = -np.inf, np.inf, node["missing_left"]
+    n_missing = n_above = 0
+    for i in range(len(rows)):
+        value = values[i]
+        low = max(low, value if value <= cut else -np.inf)
+        high = min(high, value if value > cut else np.inf)
+        goes_left[i] = (value <= cut) | ((value != value) & missing_left)
+        n_missing += value != value
+        n_above += value > cut
+    threshold = node["threshold"] = _midpoint(low, high) if n_above else np.inf
+    node["margin"] = min(threshold - low, high - threshold)
+    return n_missing > 0
+
+
+@helper
+def route_by_level(
+    column: Record, rows: Indices, node: Record, subset: Ints, sides: Flags, goes_left: Indices
+) -> bool:
+    """Flag left-going rows in `goes_left`, and say if any is missing."""
+    for entry in subset:
+        sides[entry >> 1] = entry & 1
+    missing = float(column["n_levels"])
+    for i in range(len(rows)):
+        value = value_at(column, rows[i])
+        goes_left[i] = sides[np.uint32(value if value < missing else missing)]
+    last = subset[len(subset) - 1]
+    node["threshold"], node["missing_left"] = np.nan, last & 1
+    return last >> 1 == column["n_levels"]
+
+
+@helper
+def move_rows(part: Sample, start: int, sorter: Sorter) -> int:
+    """Put the flagged rows first, keeping their order, and return the position after them.
+
+    Each flag in `sorter.buckets` is replaced by the row's new position.
+    """
+    moves, n_rows = sorter.buckets, len(part.rows)
+    n_left = 0
+    for i in range(n_rows):
+        n_left += moves[i]
+    n_gone_left = 0
+    for i in range(n_rows):
+        goes_left = np.int64(moves[i])
+        place = np.uint64(n_gone_left if goes_left else n_left + i - n_gone_left)
+        n_gone_left += goes_left  # type: ignore[assignment]
+        moves[i] = start + np.int64(place)
+        sorter.entries[place], sorter.values[place] = part.rows[i], part.targets[i]
+        if len(part.weights):
+            sorter.spare_values[place] = part.weights[i]
+    for i in range(n_rows):
+        part.rows[i], part.targets[i] = sorter.entries[i], sorter.values[i]
+    for i in range(len(part.weights)):
+        part.weights[i] = sorter.spare_values[i]
+    return start + n_left
+
+
+@inlined
+def _sum_up_values(part: Sample, node: Record, tally: Floats) -> None:
+    first = low = high = part.targets[0]
+    weight = total = 0.0
+    for i in range(len(part.targets)):
+        target = part.targets[i]
+        low, high = min(low, target), max(high, target)
+        weight += weight_at(part, i)
+        total += weight_at(part, i) * target
+    centre = total / weight if low < high else first
+    residue = squares = 0.0
+    for i in range(len(part.targets)):
+        deviation = part.targets[i] - centre
+        residue += weight_at(part, i) * deviation
+        squares += weight_at(part, i) * deviation * deviation
+    tally[WEIGHT], tally[SQUARES], tally[SUM] = weight, squares, residue
+    node["centre"], node["reach"] = centre, (high - low) ** 2
+
+
+@inlined
+def _sum_up_classes(part: Sample, node: Record, tally: Floats) -> None:
+    for k in range(WEIGHT, len(tally)):
+        tally[k] = 0.0
+    if len(tally) == FIRST_CLASS + 2:  # in registers, which is several times faster
+        zeros = ones = 0.0
+        for i in range(len(part.targets)):
+            zeros += weight_at(part, i) * (1.0 - part.targets[i])
+            ones += weight_at(part, i) * part.targets[i]
+        tally[FIRST_CLASS], tally[SUM] = zeros, ones
+    else:
+        for i in range(len(part.targets)):
+            tally[np.uint64(FIRST_CLASS + np.int64(part.targets[i]))] += weight_at(part, i)
+    n_classes = 0
+    for k in range(FIRST_CLASS, len(tally)):
+        tally[WEIGHT] += tally[k]
+        n_classes += tally[k] > 0.0
+    node["centre"], node["reach"] = 0.0, n_classes > 1
+
+
+@helper
+def sum_up(part: Sample, node: Record, tally: Floats, rules: Rules) -> None:
+    """Start a node from its rows: its tally and cost, and whether the limits let it split."""
+    tally[ROWS] = len(part.rows)
+    if rules.n_classes:
+        _sum_up_classes(part, node, tally)
+    else:
+        _sum_up_values(part, node, tally)
+    node["cost"] = cost_of(tally, rules.criterion)
+    node["left"] = node["feature"] = node["slot"] = NONE
+    node["n_levels"] = 0
+    node["is_open"] = (
+        node["reach"] > 0.0
+        and node["depth"] < rules.max_depth
+        and len(part.rows) >= max(rules.min_split_rows, 2 * rules.min_leaf_rows)
+        and tally[WEIGHT] >= 2 * rules.min_leaf_weight
+    )

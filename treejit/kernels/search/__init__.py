@@ -1,0 +1,1 @@
+"""Finding the best split of one node."""

@@ -1,0 +1,179 @@
+"""The search for one node's split, over all its features."""
+
+import numpy as np
+
+from treejit.kernels.columns import value_at
+from treejit.kernels.compiler import helper, inlined
+from treejit.kernels.layout import (
+    ENTROPY,
+    FIRST_CLASS,
+    GINI,
+    MISCLASSIFICATION,
+    NONE,
+    ROWS,
+    SQUARED_ERROR,
+    SUM,
+    TIE_GRAINS,
+    WEIGHT,
+    Bins,
+    Floats,
+    Ints,
+    Record,
+    Records,
+    Rules,
+    Sample,
+    Search,
+    Workspace,
+)
+from treejit.kernels.search.binned import refine_bins, scan_bins
+from treejit.kernels.search.contest import TURN_SHIFT, clear, gain_to_beat, tolerance, winner
+from treejit.kernels.search.criteria import BITS_PER_NAT, cost_of, set_tally
+from treejit.kernels.search.sorted_lists import is_constant, search_list, sort_node
+from treejit.kernels.search.subsets import search_levels
+from treejit.kernels.seeds import derive_seed
+
+
+@inlined
+def part_of(sample: Sample, node: Record) -> Sample:
+    """A node's own range of the sample."""
+    start, stop = node["start"], node["stop"]
+    return Sample(sample.rows[start:stop], sample.targets[start:stop], sample.weights[start:stop])
+
+
+@inlined
+def drowns(weight: float, node: Record) -> bool:
+    """Whether rounding in sums of this much weight could pass the node's tie tolerance."""
+    return weight * node["reach"] > (2.0**18 + 8.0 * (node["stop"] - node["start"])) * node["cost"]
+
+
+@helper
+def open_contest(search: Search, node: Record, tally: Floats, centre: float, rules: Rules) -> None:
+    """Prepare to search a node with tallies whose targets are less `centre`."""
+    contest, total = search.contest, search.total
+    set_tally(total, tally, 1.0)
+    contest["criterion"], contest["centre"], contest["cost"] = rules.criterion, centre, node["cost"]
+    contest["shift"] = (node["centre"] - centre) + total[len(total) - 1] / total[WEIGHT]
+    if rules.criterion != SQUARED_ERROR:
+        for k in range(FIRST_CLASS, len(total)):
+            search.shares[k], search.stretch[k] = total[k] / total[WEIGHT], 1.0
+            if rules.criterion == ENTROPY and total[k] > 0.0:
+                search.stretch[k] = BITS_PER_NAT / search.shares[k]
+    relative_tolerance = 2.0**-36 + total[ROWS] * 2.0**-50
+    contest["grain"] = max(node["cost"] * relative_tolerance / TIE_GRAINS, 1e-300)
+    contest["min_rows"] = rules.min_leaf_rows
+    contest["min_weight"] = rules.min_leaf_weight if rules.min_leaf_weight > 0.0 else -np.inf
+    contest["min_gain"] = rules.min_gain - tolerance(contest)
+    contest["min_errors_saved"] = -np.inf
+    contest["is_lopsided"] = drowns(total[WEIGHT], node)
+    contest["keeps_ties"] = rules.criterion != MISCLASSIFICATION or contest["is_lopsided"]
+    clear(contest)
+
+
+@inlined
+def _swap_drawn(features: Ints, turn: int, seed: int) -> None:
+    """One step of a shuffle. Repeating the steps backwards undoes it."""
+    other = turn + np.int64(derive_seed(seed, 2 + turn) % np.uint64(len(features) - turn))
+    features[turn], features[other] = features[other], features[turn]
+
+
+@inlined
+def _search_features(
+    columns: Records,
+    bins: Bins,
+    sample: Sample,
+    penalty: float,
+    node: Record,
+    list_start: int,
+    first: int,
+    last: int,
+    space: Workspace,
+) -> None:
+    """Offer the splits of the features whose turns run from `first` to `last`."""
+    search, sorter, n_rows = space.search, space.sorter, node["stop"] - node["start"]
+    contest, lines = search.contest, space.histograms[max(node["slot"], 0)]
+    turn = first
+    # Once a split leaves no cost, no later feature can win.
+    while turn < last and gain_to_beat(contest, turn << TURN_SHIFT) <= contest["cost"]:
+        column, order = columns[space.features[turn]], turn << TURN_SHIFT
+        turn += 1
+        if column["n_levels"]:
+            search_levels(
+                column, part_of(sample, node), penalty, search, order, space.levels, sorter
+            )
+        elif node["slot"] != NONE:
+            scan_bins(lines, bins, column["place"], search, order, space.bounds)
+        else:
+            if node["is_sorted"]:
+                entries = space.lists[column["place"]][list_start : list_start + n_rows]
+            else:
+                entries = sorter.entries[:n_rows]
+                sort_node(column, sample.rows, node["start"], entries, sorter)
+            if not is_constant(entries):
+                search_list(entries, sample, search, order, sorter)
+    if node["slot"] == NONE:
+        return
+    for scanned in range(first, turn):
+        column, order = columns[space.features[scanned]], scanned << TURN_SHIFT
+        if not column["n_levels"]:
+            highest = space.bounds[bins.starts[column["place"] + 1] - 1]
+            if highest >= gain_to_beat(contest, order) and highest > -np.inf:
+                refine_bins(lines, bins, column, node, sample, search, order, space.bounds, sorter)
+
+
+@inlined
+def _priority(merit: float, contest: Record) -> float:
+    """A merit rounded to 30 bits, so that leaves which tie but for rounding go by age."""
+    if abs(merit) <= tolerance(contest):
+        return 0.0
+    scaled = merit * (2.0**23 + 1.0)
+    return scaled - (scaled - merit)
+
+
+@inlined
+def find_split(
+    columns: Records,
+    bins: Bins,
+    sample: Sample,
+    rules: Rules,
+    node: Record,
+    list_start: int,
+    space: Workspace,
+) -> float:
+    """Search an opened contest, set the node's feature if a split is allowed, and return its merit.
+
+    A numeric split's threshold is, for now, any value that separates the two sides.
+    """
+    contest, features = space.search.contest, space.features
+    is_drawn = rules.max_features < len(features)
+    first, last, n_drawn, merit = 0, rules.max_features, 0, 0.0
+    while True:
+        while is_drawn and n_drawn < last:
+            _swap_drawn(features, n_drawn, node["seed"])
+            n_drawn += 1
+        _search_features(
+            columns, bins, sample, rules.category_penalty, node, list_start, first, last, space
+        )
+        best = winner(contest)
+        if best == NONE:
+            if last == len(features) or node["feature"] != NONE:
+                break
+            first, last = last, last + 1  # as in scikit-learn, draw until some feature can split
+            continue
+        order, cut = contest["orders"][best], contest["cuts"][best]
+        if node["feature"] == NONE:
+            merit = _priority(contest["merits"][best], contest)
+        node["feature"], node["missing_left"] = features[order >> TURN_SHIFT], order & 1
+        column = columns[node["feature"]]
+        if not column["n_levels"]:
+            node["threshold"] = bins.edges[~cut] if cut < 0 else value_at(column, sample.rows[cut])
+        if contest["keeps_ties"]:
+            break
+        # Misclassification: search again, by Gini, among the splits that save as many errors.
+        contest["min_errors_saved"] = (contest["top"] - TIE_GRAINS) * contest["grain"]
+        contest["criterion"], contest["keeps_ties"], contest["min_gain"] = GINI, True, -np.inf
+        contest["cost"] = cost_of(space.search.total, GINI)
+        clear(contest)
+    while n_drawn:
+        n_drawn -= 1
+        _swap_drawn(features, n_drawn, node["seed"])
+    return merit

@@ -1,0 +1,141 @@
+"""Trying every cut of a sorted list of rows.
+
+Each scan starts from `search.left`, the rows known to go left, whose cut has the given `order`.
+It offers a cut by the sample position of the last row on its left.
+"""
+
+import numpy as np
+
+from treejit.kernels.columns import weight_at
+from treejit.kernels.compiler import helper, inlined
+from treejit.kernels.layout import (
+    FIRST_CLASS,
+    GINI,
+    MISCLASSIFICATION,
+    POSITION_MASK,
+    RANK_SHIFT,
+    ROWS,
+    SQUARED_ERROR,
+    SUM,
+    WEIGHT,
+    Floats,
+    Ints,
+    Sample,
+    Search,
+)
+from treejit.kernels.search.contest import ORDER_PER_ROW, gain_to_beat, offer
+from treejit.kernels.search.criteria import (
+    add_row,
+    cost_of,
+    gain_of,
+    is_allowed,
+    leverage,
+    set_tally,
+)
+
+
+@inlined
+def _is_cut(entries: Ints, i: int) -> bool:
+    return (entries[i] ^ entries[i + 1]) >> RANK_SHIFT != 0
+
+
+@inlined
+def _scan_means(entries: Ints, n_cuts: int, sample: Sample, search: Search, order: int) -> None:
+    """Squared error, and Gini for two classes, which is twice the squared error of the labels."""
+    contest, total = search.contest, search.total[WEIGHT]
+    centre, shift = contest["centre"], contest["shift"]
+    factor = 1.0 if contest["criterion"] == SQUARED_ERROR else 2.0
+    per_gain = 1.0 / (factor * total)
+    weight = search.left[WEIGHT]
+    excess = search.left[SUM] - weight * shift
+    first_cut = int(contest["min_rows"] - search.left[ROWS]) - 1
+    bar = max(gain_to_beat(contest, order), 0.0) * per_gain
+    for i in range(n_cuts):
+        position = entries[i] & POSITION_MASK
+        row_weight = weight_at(sample, position)
+        weight += row_weight
+        excess += row_weight * (sample.targets[position] - centre - shift)
+        if excess * excess < bar * weight * (total - weight):  # nearly always; needs no division
+            continue
+        if (
+            _is_cut(entries, i)
+            and i >= first_cut
+            and min(weight, total - weight) >= contest["min_weight"]
+        ):
+            gain, here = (
+                factor * excess * excess * leverage(weight, total),
+                order + ORDER_PER_ROW * (i + 1),
+            )
+            if gain >= contest["min_gain"]:
+                offer(contest, gain, here, position)
+                bar = max(gain_to_beat(contest, here + 1), 0.0) * per_gain
+
+
+@helper
+def _scan_classes(entries: Ints, n_cuts: int, sample: Sample, search: Search, order: int) -> None:
+    """Any number of classes. Running sums give each cut's `spread` in constant time, as a screen."""
+    contest, left, shares, stretch = search.contest, search.left, search.shares, search.stretch
+    total, n_before, weight = search.total[WEIGHT], left[ROWS], left[WEIGHT]
+    squares = overlap = purity = 0.0
+    for k in range(FIRST_CLASS, len(left)):
+        squares += stretch[k] * left[k] * left[k]
+        overlap += stretch[k] * left[k] * shares[k]
+        purity += stretch[k] * shares[k] * shares[k]
+    padding = 1.0 + (n_cuts + len(left)) * 2.0**-50  # the three terms nearly cancel
+    per_gain = 0.0 if contest["criterion"] == MISCLASSIFICATION else 1.0 / total
+    bar = max(gain_to_beat(contest, order), 0.0)
+    for i in range(n_cuts):
+        position = entries[i] & POSITION_MASK
+        k, row_weight = (
+            np.uint64(FIRST_CLASS + np.int64(sample.targets[position])),
+            weight_at(sample, position),
+        )
+        stretched = stretch[k] * row_weight
+        squares += stretched * (2.0 * left[k] + row_weight)
+        overlap += stretched * shares[k]
+        left[k] += row_weight
+        weight += row_weight
+        most = (squares + weight * weight * purity) * padding - 2.0 * weight * overlap
+        if most < bar * per_gain * weight * (total - weight) or not _is_cut(entries, i):
+            continue
+        left[ROWS], left[WEIGHT] = n_before + i + 1, weight
+        gain, here = gain_of(search, bar), order + ORDER_PER_ROW * (i + 1)
+        if gain >= bar - contest["grain"] and gain >= contest["min_gain"] and is_allowed(search):
+            offer(contest, gain, here, position)
+            bar = max(gain_to_beat(contest, here + 1), 0.0)
+
+
+@inlined
+def scan(entries: Ints, sample: Sample, search: Search, order: int) -> None:
+    """Offer the cuts between `entries` that could win."""
+    contest = search.contest
+    n_spare = int(search.total[ROWS] - search.left[ROWS] - contest["min_rows"])
+    n_cuts = min(len(entries) - 1, n_spare)
+    is_plain_gini = contest["criterion"] == GINI and contest["min_errors_saved"] <= 0.0
+    if contest["criterion"] == SQUARED_ERROR or (is_plain_gini and len(search.left) == SUM + 1):
+        _scan_means(entries, n_cuts, sample, search, order)
+    else:
+        _scan_classes(entries, n_cuts, sample, search, order)
+
+
+@helper
+def scan_both_ends(
+    entries: Ints, sample: Sample, search: Search, order: int, costs: Floats
+) -> None:
+    """Like `scan`, for all the rows not in `search.left`, but never subtracting one side's tally.
+
+    That is slower, and stays accurate when light rows would vanish beside heavy ones.
+    """
+    contest, left, right = search.contest, search.left, search.right
+    criterion, centre = contest["criterion"], contest["centre"]
+    set_tally(right, right, 0.0)
+    for i in range(len(entries) - 1, 0, -1):
+        position = entries[i] & POSITION_MASK
+        add_row(right, criterion, sample.targets[position] - centre, weight_at(sample, position))
+        costs[i - 1] = cost_of(right, criterion)
+    for i in range(len(entries) - 1):
+        position = entries[i] & POSITION_MASK
+        add_row(left, criterion, sample.targets[position] - centre, weight_at(sample, position))
+        gain = max(contest["cost"] - cost_of(left, criterion) - costs[i], 0.0)
+        if _is_cut(entries, i) and gain >= contest["min_gain"] and is_allowed(search):
+            offer(contest, gain, order + ORDER_PER_ROW * (i + 1), position)

@@ -1,0 +1,102 @@
+"""A stable bucket sort, linear on most data and bounded on all."""
+
+import numpy as np
+
+from treejit.kernels.columns import value_at
+from treejit.kernels.compiler import helper, inlined
+from treejit.kernels.intrinsics import float_bits
+from treejit.kernels.layout import MISSING_RANK, RANK_SHIFT, Indices, Ints, Record, Sorter
+
+SHORT_RUN = 24  # left to the final insertion sort
+MAX_BUCKETS = 16_384
+
+
+@inlined
+def _distance(low: float, high: float) -> float:
+    """How many floats lie between two: finite and rising, even for infinities."""
+    a, b = float_bits(low + 0.0), float_bits(high + 0.0)  # adding zero turns -0.0 into 0.0
+    a ^= (a >> 63) & 0x7FFFFFFFFFFFFFFF
+    b ^= (b >> 63) & 0x7FFFFFFFFFFFFFFF
+    return float(np.uint64(b - a))
+
+
+@inlined
+def _deal(sorter: Sorter, entries: Ints, start: int, stop: int, n_pending: int) -> int:
+    """Deal a range into buckets, add the long ones to those pending, and return their number."""
+    values, buckets, counts = sorter.values[start:stop], sorter.buckets, sorter.counts
+    low = high = values[0]
+    for i in range(len(values)):
+        low, high = min(low, values[i]), max(high, values[i])
+    if low == high:
+        return n_pending
+    n_buckets = min(2 * len(values), MAX_BUCKETS)
+    scale = (n_buckets - 1) / (high - low)
+    if len(values) == len(entries) and 0.0 < scale < np.inf:
+        for i in range(len(values)):
+            buckets[i] = np.int32((values[i] - low) * scale)
+    else:  # by bit pattern, which spreads heavy tails and runs out in a few rounds
+        scale = (n_buckets - 1) / _distance(low, high)
+        for i in range(len(values)):
+            buckets[i] = np.int32(_distance(low, values[i]) * scale)
+    for bucket in range(n_buckets):
+        counts[bucket] = 0
+    part = entries[start:stop]
+    for i in range(len(values)):
+        counts[buckets[i]] += 1
+        sorter.spare_values[i], sorter.spare_entries[i] = values[i], part[i]
+    n_before = 0
+    for bucket in range(n_buckets):
+        count = np.int64(counts[bucket])
+        if count > SHORT_RUN:
+            sorter.pending[n_pending] = (start + n_before) << 32 | count
+            n_pending += 1
+        counts[bucket] = n_before
+        n_before += count  # type: ignore[assignment]
+    for i in range(len(values)):
+        place = counts[buckets[i]]
+        counts[buckets[i]] = place + 1
+        values[place], part[place] = sorter.spare_values[i], sorter.spare_entries[i]
+    return n_pending
+
+
+@helper
+def sort_entries(sorter: Sorter, entries: Ints) -> None:
+    """Sort `entries`, and as many of `sorter.values` (none NaN), by those values."""
+    sorter.pending[0] = len(entries)
+    n_pending = int(len(entries) > SHORT_RUN)
+    while n_pending:
+        start, count = (
+            sorter.pending[n_pending - 1] >> 32,
+            sorter.pending[n_pending - 1] & 0xFFFFFFFF,
+        )
+        n_pending = _deal(sorter, entries, start, start + count, n_pending - 1)
+    values, one = sorter.values, np.uint64(1)
+    for i in range(1, len(entries)):
+        value, place = values[i], np.uint64(i)
+        if value < values[place - one]:
+            entry = entries[i]
+            while place and value < values[place - one]:
+                values[place], entries[place] = values[place - one], entries[place - one]
+                place -= one
+            values[place], entries[place] = value, entry
+
+
+@helper
+def rank_rows(column: Record, rows: Indices, entries: Ints, sorter: Sorter) -> None:
+    """Turn sample positions into a sorted list of entries, with the missing values last."""
+    values = sorter.values
+    for i in range(len(entries)):  # a loop of its own keeps many cache misses in flight
+        values[i] = value_at(column, rows[np.uint64(entries[i])])
+    n_present = 0
+    for i in range(len(entries)):
+        value, entry = values[i], entries[i]
+        values[np.uint64(n_present)], entries[np.uint64(n_present)] = value, entry
+        sorter.spare_entries[np.uint64(i - n_present)] = entry
+        n_present += value == value
+    for i in range(n_present, len(entries)):
+        entries[i] = MISSING_RANK << RANK_SHIFT | sorter.spare_entries[i - n_present]
+    sort_entries(sorter, entries[:n_present])
+    rank = 0
+    for i in range(1, n_present):
+        rank += values[i] != values[i - 1]
+        entries[i] |= rank << RANK_SHIFT

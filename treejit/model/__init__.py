@@ -1,0 +1,1 @@
+"""Fitted trees: their arrays, conditions, predictions and saved form."""

@@ -1,0 +1,61 @@
+"""Sending rows down a tree."""
+
+import weakref
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treejit.data.matrix import Matrix
+from treejit.kernels.layout import STEP, Ints, Records
+from treejit.kernels.threads import Team
+from treejit.kernels.traversal import BLOCK_ROWS, find_leaves
+from treejit.model.tree import LEAF, Tree
+
+_ROWS_PER_TASK = 32_768
+_routes: weakref.WeakKeyDictionary[Tree, tuple[Records, Ints, Any]] = weakref.WeakKeyDictionary()
+
+
+def _route(tree: Tree) -> tuple[Records, Ints, Any]:
+    """The tree as the kernel reads it, with all that a step needs in one cache line."""
+    if tree not in _routes:
+        steps = np.zeros(tree.node_count, STEP)
+        steps["threshold"], steps["left"], steps["feature"] = (
+            tree.threshold,
+            tree.left,
+            tree.feature,
+        )
+        steps["missing_right"], steps["is_inner"] = ~tree.missing_left, tree.left != LEAF
+        level_starts = tree.level_starts[: None if len(tree.levels) else 0]
+        _routes[tree] = steps, level_starts.copy(), tree.levels.copy()
+    return _routes[tree]
+
+
+def leaves_of(tree: Tree, matrix: Matrix, start: int, stop: int) -> Ints:
+    """The leaf of each row in a range."""
+    leaves = np.empty(stop - start, np.int64)
+    find_leaves(matrix.columns, *_route(tree), start, leaves, np.empty(BLOCK_ROWS, np.uint32))
+    return leaves
+
+
+def look_up(tree: Tree, matrix: Matrix, by_node: NDArray[Any] | None, team: Team) -> NDArray[Any]:
+    """For each row, the entry of `by_node` at its leaf; without `by_node`, the leaf."""
+    like = np.empty(0, np.intp) if by_node is None else by_node
+    answers = np.empty((matrix.n_rows, *like.shape[1:]), like.dtype)
+
+    def answer(start: int, stop: int) -> None:
+        leaves = leaves_of(tree, matrix, start, stop)
+        answers[start:stop] = leaves if by_node is None else by_node.take(leaves, axis=0)
+
+    team.share_range(answer, matrix.n_rows, _ROWS_PER_TASK)
+    return answers
+
+
+def paths_to(tree: Tree, leaves: Ints) -> tuple[Ints, Ints]:
+    """The nodes from the root to each leaf, end to end, and where each leaf's run starts."""
+    starts = np.concatenate([[0], (tree.depth[leaves] + 1).cumsum()])
+    paths, nodes, places = np.empty(starts[-1], np.int64), leaves, starts[1:] - 1
+    while len(nodes):
+        paths[places] = nodes
+        nodes, places = tree.parent[nodes[nodes > 0]], places[nodes > 0] - 1
+    return paths, starts

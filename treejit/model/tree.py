@@ -1,0 +1,196 @@
+"""A tree as flat parallel arrays."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treejit.kernels.layout import Flags, Floats, Ints
+from treejit.kernels.traversal import number_breadth_first
+
+LEAF = -1
+NO_FEATURE = -2
+
+#: The arrays with one entry for each node.
+NODE_ARRAYS: dict[str, Any] = {
+    "feature": np.int32,
+    "threshold": np.float64,
+    "left": np.int32,
+    "value": np.float64,
+    "missing_left": np.bool_,
+    "saw_missing": np.bool_,
+    "decimals": np.int16,
+    "n_rows": np.int32,
+    "weight": np.float64,
+    "scaled_impurity": np.float64,
+}
+_AT_LEAVES = {
+    "feature": NO_FEATURE,
+    "threshold": -2.0,
+    "missing_left": False,
+    "saw_missing": False,
+    "decimals": 0,
+}
+
+
+def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+    array.setflags(write=False)
+    return array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tree:
+    """Read-only arrays with one entry for each node. The root is 0, and ids go breadth-first.
+
+    scikit-learn's names for the arrays work too.
+
+    Attributes
+    ----------
+    feature
+        The position of the column that the node splits on; -2 at a leaf.
+    threshold
+        Values up to it go left. Infinity sends only the missing values right; NaN marks a split
+        on a set of levels.
+    left, right
+        The children; -1 at a leaf. `right` is always `left + 1`.
+    value
+        Class fractions or means, shaped (nodes, outputs, classes).
+    missing_left, saw_missing
+        Where missing values and unseen levels go, and whether training rows decided that.
+    decimals
+        The threshold, rounded to this many places, still splits the training rows alike.
+    n_rows, weight, impurity
+        Of the training rows at the node. The impurity is kept as `scaled_impurity` times
+        2 ** `impurity_exponent`, because a variance can be too large or small for a float.
+    level_starts, levels
+        `levels[level_starts[node] : level_starts[node + 1]]` holds 2 * code + (1 if it goes left)
+        for each level that the node saw, in order.
+    """
+
+    feature: NDArray[np.int32]
+    threshold: Floats
+    left: NDArray[np.int32]
+    value: Floats
+    missing_left: Flags
+    saw_missing: Flags
+    decimals: NDArray[np.int16]
+    n_rows: NDArray[np.int32]
+    weight: Floats
+    scaled_impurity: Floats
+    level_starts: Ints
+    levels: NDArray[np.int32]
+    impurity_exponent: int
+
+    def __post_init__(self) -> None:
+        for name in (*NODE_ARRAYS, "level_starts", "levels"):
+            _read_only(getattr(self, name))
+
+    def __repr__(self) -> str:
+        return f"<Tree of {self.node_count:,} nodes and depth {self.max_depth:,}>"
+
+    @cached_property
+    def right(self) -> NDArray[np.int32]:
+        return _read_only(self.left + (self.left != LEAF))
+
+    @cached_property
+    def impurity(self) -> Floats:
+        with np.errstate(over="ignore"):
+            return _read_only(np.ldexp(self.scaled_impurity, self.impurity_exponent))
+
+    @property
+    def cost(self) -> Floats:
+        """Each node's share of the weight times its scaled impurity."""
+        return self.weight / self.weight[0] * self.scaled_impurity
+
+    @property
+    def inner(self) -> Ints:
+        """The ids of the nodes that split. Their children, in turn, are nodes 1, 2, 3, ..."""
+        return np.flatnonzero(self.left != LEAF)
+
+    @property
+    def leaves(self) -> Ints:
+        """The ids of the leaves."""
+        return np.flatnonzero(self.left == LEAF)
+
+    @cached_property
+    def parent(self) -> Ints:
+        """Each node's parent; -1 at the root."""
+        return _read_only(np.concatenate([[-1], self.inner.repeat(2)]))
+
+    @cached_property
+    def depth(self) -> Ints:
+        """Each node's distance from the root."""
+        return _read_only(_breadth_first(self.left)[1].copy())
+
+    @cached_property
+    def majority(self) -> Ints:
+        """Each node's most likely class."""
+        return _read_only(self.value[:, 0].argmax(axis=1))
+
+    def level_sides(self, node: int) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+        """The codes of the levels that a node saw and sent left, and those it sent right."""
+        entries = self.levels[self.level_starts[node] : self.level_starts[node + 1]]
+        return entries[entries & 1 == 1] >> 1, entries[entries & 1 == 0] >> 1
+
+    def path_to(self, node: int) -> list[int]:
+        """The nodes from the root down to `node`."""
+        path = [int(node)]
+        while path[-1]:
+            path.append(int(self.parent[path[-1]]))
+        return path[::-1]
+
+    def importances(self, n_features: int) -> Floats:
+        """Each feature's share of the tree's total gain."""
+        cost, inner = self.cost, self.inner
+        gains = np.maximum(cost[inner] - cost[1::2] - cost[2::2], 0.0)
+        totals = np.bincount(self.feature[inner], gains, n_features).astype(np.float64)
+        return totals / totals.sum() if totals.any() else totals
+
+    node_count = property(lambda self: len(self.left))
+    n_leaves = property(lambda self: (len(self.left) + 1) // 2)
+    max_depth = property(lambda self: int(self.depth[-1]))
+    n_outputs = property(lambda self: self.value.shape[1])
+    children_left = property(lambda self: self.left)
+    children_right = property(lambda self: self.right)
+    n_node_samples = property(lambda self: self.n_rows)
+    weighted_n_node_samples = property(lambda self: self.weight)
+    missing_go_to_left = property(lambda self: self.missing_left.view(np.uint8))
+
+
+def _breadth_first(left: NDArray[Any]) -> tuple[Ints, Ints]:
+    order, depth = np.empty((2, len(left)), np.int64)
+    n_nodes = number_breadth_first(left.astype(np.int64), order, depth)
+    return order[:n_nodes], depth[:n_nodes]
+
+
+def compact_tree(
+    arrays: Mapping[str, NDArray[Any]],
+    subsets: tuple[NDArray[Any], NDArray[Any], NDArray[np.int32]],
+    impurity_exponent: int,
+) -> Tree:
+    """Make a tree of the nodes that node 0 leads to, in any order that keeps siblings adjacent.
+
+    `subsets` holds each node's start and length in an array of levels, and that array.
+    """
+    order, _ = _breadth_first(arrays["left"])
+    kept = {
+        name: arrays[name][order].astype(kind, copy=False) for name, kind in NODE_ARRAYS.items()
+    }
+    is_leaf = kept["left"] < 0
+    kept["left"] = np.where(is_leaf, LEAF, 2 * (~is_leaf).cumsum() - 1).astype(np.int32)
+    for name, filler in _AT_LEAVES.items():
+        np.putmask(kept[name], is_leaf, filler)
+    starts, lengths, levels = subsets
+    if not len(levels):  # zeros that take no memory
+        level_starts = np.broadcast_to(np.int64(0), len(order) + 1)
+    else:
+        lengths = np.where(is_leaf, 0, lengths[order])
+        level_starts = np.concatenate([[0], lengths.cumsum(dtype=np.int64)])
+        offsets = (starts[order] - level_starts[:-1]).repeat(lengths)
+        levels = levels[offsets + np.arange(len(offsets))]
+    return Tree(
+        **kept, level_starts=level_starts, levels=levels, impurity_exponent=impurity_exponent
+    )

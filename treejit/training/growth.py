@@ -1,0 +1,156 @@
+"""Growing a tree: running the growth kernel on threads, one branch to a task."""
+
+import math
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from treejit.data.bins import make_bins, no_bins
+from treejit.data.dataset import Dataset
+from treejit.kernels.growth.grow import DONE, FORKED, NEEDS_FILL, NEEDS_ROOM, PAUSED, grow
+from treejit.kernels.histogram import fill_histogram
+from treejit.kernels.layout import NONE, Branch, Floats, Indices, Record, Rules, Sample, Workspace
+from treejit.kernels.threads import Team
+from treejit.model.tree import Tree
+from treejit.training import workspace
+from treejit.training.assembly import Limb, assemble
+from treejit.training.progress import Progress
+from treejit.training.settings import CRITERIA, ScaledSample, Settings
+
+# Sizes that choose between methods. None may depend on the number of threads, or the tree could.
+_SMALL_ROWS_PER_BIN = 2
+_CELLS_TO_SHARE = 1_000_000
+_CELLS_TO_FORK = 30_000
+_MAX_FORKS = 32
+
+
+class Grower:
+    """Grows trees on a dataset, whose features it bins once."""
+
+    def __init__(self, data: Dataset, settings: Settings, team: Team, progress: Progress) -> None:
+        self.data, self.settings, self.progress = data, settings, progress
+        self.columns = workspace.place_columns(data.matrix.columns)
+        self.small_rows = _SMALL_ROWS_PER_BIN * settings.max_bins
+        if data.matrix.n_rows > self.small_rows and (self.columns["n_levels"] == 0).any():
+            self.bins = make_bins(data.matrix, settings.max_bins, team)
+        else:
+            self.bins, self.small_rows = no_bins(), data.matrix.n_rows
+        self._local = threading.local()
+
+    def grow(self, rows: Indices, weights: Floats | None, seed: int, team: Team) -> Tree:
+        """Grow a tree on `rows`, which are in order and have these positive `weights`."""
+        scaled = ScaledSample.of(self.data, rows, weights)
+        job = _Job(self, scaled.sample, self._rules(scaled), team)
+        root = Limb(workspace.new_branch(0, len(rows), 0, seed, self.data.n_classes))
+        team.complete(job.grow_limb, root)
+        return assemble(root, scaled, self.data.n_classes)
+
+    def workspace(self, rules: Rules) -> Workspace:
+        """The calling thread's workspace, with every histogram slot free."""
+        if not hasattr(self._local, "space"):
+            n_rows, n_lines = self.data.matrix.n_rows, len(self.bins.edges)
+            list_rows = self.small_rows if rules.max_leaves == NONE else 0
+            self._local.space = workspace.new_workspace(
+                self.columns, rules.n_classes, n_rows, n_lines, list_rows
+            )
+        self._local.space.slots["in_use"] = False
+        return self._local.space
+
+    def _rules(self, scaled: ScaledSample) -> Rules:
+        n_rows, n_features = len(scaled.sample.rows), len(self.columns)
+        settings = self.settings.counted(n_rows)
+        budget = settings.max_leaf_nodes
+        fork_rows = max(n_rows // _MAX_FORKS, _CELLS_TO_FORK // n_features)
+        return Rules(
+            criterion=CRITERIA[settings.criterion],
+            n_classes=self.data.n_classes,
+            max_depth=min(settings.max_depth or n_rows, n_rows),
+            max_leaves=min(budget, n_rows) if budget else NONE,
+            min_split_rows=int(settings.min_samples_split),
+            min_leaf_rows=int(settings.min_samples_leaf),
+            min_leaf_weight=scaled.min_leaf_weight(settings.min_weight_fraction_leaf),
+            min_gain=scaled.min_gain(settings.min_impurity_decrease),
+            max_features=settings.n_drawn(n_features),
+            category_penalty=float(settings.category_penalty),
+            small_rows=self.small_rows,
+            shared_rows=_CELLS_TO_SHARE // n_features,
+            fork_rows=n_rows if budget else fork_rows,
+        )
+
+
+@dataclass
+class _Job:
+    """One tree's growth."""
+
+    grower: Grower
+    sample: Sample
+    rules: Rules
+    team: Team
+    busy: set[Limb] = field(default_factory=set)  # begun, or waiting for a thread
+
+    def grow_limb(self, limb: Limb, add: Callable[[Limb], None]) -> None:
+        """Run the kernel on one branch, doing what it asks for, until the branch is complete."""
+        grower, space = self.grower, self.grower.workspace(self.rules)
+        self.busy.add(limb)
+        if limb.histogram is not None:
+            slot = limb.branch.nodes[0]["slot"] = len(space.slots) - 1
+            space.slots[slot], space.histograms[slot] = limb.histogram
+            limb.histogram = None
+        to_do, status = self._work_in(limb.branch.nodes[:1]), PAUSED
+        while status != DONE:
+            self.team.check()
+            branch = limb.branch
+            status = grow(grower.columns, grower.bins, self.sample, self.rules, branch, space)
+            if status == NEEDS_ROOM:
+                limb.branch = workspace.enlarged(branch, len(space.levels.codes))
+            elif status == NEEDS_FILL:
+                self._fill(branch.nodes[branch.progress["unfilled"]], space)
+            elif status == FORKED:
+                fork = self._fork(limb, space)
+                to_do -= self._work_in(fork.branch.nodes[:1])
+                self.busy.add(fork)
+                add(fork)
+            if status in (PAUSED, FORKED):
+                left = self._work_left(branch)
+                grower.progress.advance(to_do - left)
+                to_do = left
+        grower.progress.advance(to_do)
+        self.busy.remove(limb)
+
+    def _fill(self, node: Record, space: Workspace) -> None:
+        """Fill a large node's histogram, sharing its features with the idle threads."""
+        bins, slot, n_classes = self.grower.bins, node["slot"], self.rules.n_classes
+        part = Sample(*(array[node["start"] : node["stop"]] for array in self.sample))
+        centre, lines = space.slots[slot]["centre"], space.histograms[slot]
+        n_features, n_hands = len(bins.by_feature), max(self.team.n_threads - len(self.busy), 0) + 1
+        self.team.share_range(
+            lambda start, stop: fill_histogram(bins, part, centre, n_classes, start, stop, lines),
+            n_features,
+            step=-(-n_features // n_hands),
+        )
+
+    def _fork(self, limb: Limb, space: Workspace) -> Limb:
+        """Make a limb of the node that the kernel has set aside, and move its histogram there."""
+        index = int(limb.branch.progress["fork"])
+        node, limb.branch.progress["fork"] = limb.branch.nodes[index], NONE
+        place = node["start"], node["stop"], node["depth"], node["seed"]
+        fork = limb.forks[index] = Limb(workspace.new_branch(*place, self.rules.n_classes))
+        if (slot := node["slot"]) != NONE:
+            fork.histogram = space.slots[slot].copy(), space.histograms[slot].copy()
+            space.slots[slot]["in_use"] = False
+        return fork
+
+    def _work_left(self, branch: Branch) -> float:
+        left = self._work_in(branch.nodes[branch.frontier[: branch.progress["n_open"]]])
+        if self.rules.max_leaves == NONE:
+            return left
+        return left * (1.0 - branch.progress["n_nodes"] / (2 * self.rules.max_leaves))
+
+    def _work_in(self, nodes: np.ndarray) -> float:
+        """The share of the tree's work that lies below these nodes, if splits are even."""
+        n_rows, n_all = nodes["stop"] - nodes["start"], len(self.sample.rows)
+        n_levels = np.minimum(self.rules.max_depth - nodes["depth"], np.log2(n_rows + 1))
+        whole = n_all * min(self.rules.max_depth, math.log2(n_all + 1))
+        return float((n_rows * n_levels).sum()) / whole

@@ -1,0 +1,102 @@
+"""The parameters of growth, and their translation into the units that kernels work in."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from treejit.data.dataset import Dataset
+from treejit.kernels import layout
+from treejit.kernels.layout import Floats, Indices, Sample
+
+CRITERIA = {
+    "gini": layout.GINI,
+    "entropy": layout.ENTROPY,
+    "log_loss": layout.ENTROPY,
+    "misclassification": layout.MISCLASSIFICATION,
+    "squared_error": layout.SQUARED_ERROR,
+}
+
+#: Targets are scaled to about 2**400, so that neither their squares overflow nor those of tiny
+#: differences underflow. Scaling by a power of two loses nothing.
+_TARGET_EXPONENT = 400
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The estimators' growth parameters, already checked."""
+
+    criterion: str
+    max_depth: int | None
+    max_leaf_nodes: int | None
+    min_samples_split: float
+    min_samples_leaf: float
+    min_weight_fraction_leaf: float
+    min_impurity_decrease: float
+    max_features: float | str | None
+    category_penalty: float
+    max_bins: int
+
+    def counted(self, n_rows: int) -> Self:
+        """These settings with fractions of the rows turned into numbers of rows."""
+
+        def rows(limit: float) -> int:
+            return min(limit, n_rows + 1) if isinstance(limit, int) else math.ceil(limit * n_rows)
+
+        return replace(
+            self,
+            min_samples_split=max(rows(self.min_samples_split), 2),
+            min_samples_leaf=max(rows(self.min_samples_leaf), 1),
+        )
+
+    def n_drawn(self, n_features: int) -> int:
+        """How many features each node tries."""
+        wanted = self.max_features
+        if wanted is None:
+            return n_features
+        if isinstance(wanted, str):
+            wanted = int(math.sqrt(n_features) if wanted == "sqrt" else math.log2(n_features))
+        elif isinstance(wanted, float):
+            wanted = int(wanted * n_features)
+        return min(max(wanted, 1), n_features)
+
+
+@dataclass(frozen=True, eq=False)
+class ScaledSample:
+    """One tree's rows in the kernels' units, and the way back to the user's."""
+
+    sample: Sample
+    target_exponent: int  # a target is the sample's times 2 to this power
+    weight_unit: float  # a weight is the sample's times this
+    weight: float  # the sample's total
+
+    @classmethod
+    def of(cls, data: Dataset, rows: Indices, weights: Floats | None) -> Self:
+        """Take `rows`, which are in order and have these positive `weights`."""
+        unit, scaled = 1.0, np.empty(0)
+        if weights is not None:
+            unit = float(weights.max())
+            if weights.min() < unit:
+                exponent = math.frexp(unit)[1] - 1
+                unit = 1.0 if abs(exponent) <= 20 else 2.0**exponent
+                scaled = np.maximum(weights / unit, 2.0**-200)  # so that products cannot vanish
+        targets = data.targets.copy() if len(rows) == len(data.targets) else data.targets[rows]
+        exponent = 0
+        if not data.n_classes:
+            exponent = math.frexp(max(targets.max(), -targets.min()))[1] - _TARGET_EXPONENT
+            for half in (exponent // 2, exponent - exponent // 2):  # the whole might overflow
+                targets *= 2.0**-half
+        total = float(scaled.sum()) if len(scaled) else float(len(rows))
+        return cls(Sample(rows.copy(), targets, scaled), exponent, unit, total)
+
+    def min_leaf_weight(self, fraction: float) -> float:
+        """The least weight of a leaf, with slack where sums of weights are rounded."""
+        weights = self.sample.weights
+        is_rounded = fraction > 0.0 and (weights != np.floor(weights)).any()
+        return (fraction - (2.0**-40 if is_rounded else 0.0)) * self.weight
+
+    def min_gain(self, impurity_decrease: float) -> float:
+        """The least gain of a split."""
+        with np.errstate(over="ignore"):
+            return float(np.ldexp(impurity_decrease * self.weight, -2 * self.target_exponent))

@@ -1,0 +1,93 @@
+"""Allocating what the growth kernel works in. Kernels never allocate."""
+
+import numpy as np
+
+from treejit.kernels import layout
+from treejit.kernels.layout import Branch, Floats, Levels, Records, Search, Sorter, Workspace
+from treejit.kernels.sorting import MAX_BUCKETS, SHORT_RUN
+
+_HISTOGRAM_BYTES = 64 * 2**20  # for each thread
+_MAX_SLOTS = 32
+_FIRST_NODES = 1_024
+
+
+def tally_width(n_classes: int) -> int:
+    """The numbers in a tally."""
+    return layout.FIRST_CLASS + max(n_classes, 2)
+
+
+def place_columns(columns: Records) -> Records:
+    """A copy of the columns with each one's `place` set."""
+    placed, n_levels = columns.copy(), columns["n_levels"]
+    room = np.where(n_levels > 0, n_levels + 2, 0)
+    placed["place"] = np.where(n_levels > 0, room.cumsum() - room, (n_levels == 0).cumsum() - 1)
+    return placed
+
+
+def new_workspace(
+    columns: Records, n_classes: int, n_rows: int, n_lines: int, list_rows: int
+) -> Workspace:
+    """Room to grow nodes of up to `n_rows`, with sorted lists for those of up to `list_rows`."""
+    width, n_levels = tally_width(n_classes), columns["n_levels"]
+    n_codes = int(n_levels.max()) + 1
+    n_items = max(n_rows, n_codes) + 1
+    n_slots = min(max(_HISTOGRAM_BYTES // (8 * width * n_lines), 2), _MAX_SLOTS) if n_lines else 1
+    return Workspace(
+        search=Search(np.zeros(1, layout.CONTEST)[0], *np.zeros((5, width))),
+        sorter=Sorter(
+            values=np.empty(n_items),
+            entries=np.empty(n_items, np.int64),
+            spare_values=np.empty(n_items),
+            spare_entries=np.empty(n_items, np.int64),
+            buckets=np.empty(n_items, np.uint32),
+            counts=np.empty(MAX_BUCKETS, np.uint32),
+            pending=np.empty(n_items // SHORT_RUN + 2, np.int64),
+        ),
+        levels=Levels(
+            tallies=np.zeros((n_codes, width)),
+            codes=np.empty(n_codes, np.int64),
+            sides=np.empty(n_codes, np.bool_),
+            found=np.empty(n_levels.sum() + 2 * len(columns), np.int32),
+        ),
+        features=np.arange(len(columns), dtype=np.int64),
+        slots=np.zeros(n_slots, layout.SLOT),
+        histograms=_aligned(n_slots * n_lines * width).reshape(n_slots, n_lines, width),
+        bounds=np.empty(n_lines),
+        lists=np.empty((np.count_nonzero(n_levels == 0), list_rows), np.int64),
+    )
+
+
+def _aligned(size: int) -> Floats:
+    """An array that starts on a cache line, so that no vector add straddles two."""
+    room = np.empty(size + 8)
+    start = -room.ctypes.data % 64 // 8
+    return room[start : start + size]
+
+
+def new_branch(start: int, stop: int, depth: int, seed: int, n_classes: int) -> Branch:
+    """A branch whose root holds a range of the sample."""
+    n_nodes = min(2 * int(stop - start) + 1, _FIRST_NODES)
+    progress, nodes = np.zeros(1, layout.PROGRESS)[0], np.zeros(n_nodes, layout.NODE)
+    progress["unfilled"] = progress["heir"] = progress["fork"] = layout.NONE
+    root = nodes[0]
+    root["start"], root["stop"], root["depth"], root["seed"] = start, stop, depth, seed
+    root["slot"] = layout.NONE
+    tallies = np.empty((n_nodes, tally_width(n_classes)))
+    return Branch(progress, nodes, tallies, np.empty(256, np.int32), np.empty(n_nodes, np.uint32))
+
+
+def enlarged(branch: Branch, n_codes: int) -> Branch:
+    """The branch with room for two more nodes and `n_codes` more levels, and then some."""
+    progress, nodes, tallies, levels, frontier = branch
+    if progress["n_nodes"] + 2 > len(nodes):
+        size = min(3 * len(nodes), 2 * int(nodes[0]["stop"] - nodes[0]["start"]) + 1)
+        nodes, tallies, frontier = (_extended(array, size) for array in (nodes, tallies, frontier))
+    if progress["n_levels"] + n_codes > len(levels):
+        levels = _extended(levels, 3 * len(levels) + n_codes)
+    return Branch(progress, nodes, tallies, levels, frontier)
+
+
+def _extended(array: np.ndarray, size: int) -> np.ndarray:
+    longer = np.zeros((size, *array.shape[1:]), array.dtype)
+    longer[: len(array)].view(np.uint8)[:] = array.view(np.uint8)  # records copy slowly, by field
+    return longer
