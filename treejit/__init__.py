@@ -1,0 +1,16 @@
+"""Exact CART decision trees at histogram speed, on raw DataFrames."""
+
+from treejit import datasets
+from treejit.data.messages import TreejitWarning
+from treejit.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+from treejit.estimators.saving import load
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "TreejitWarning",
+    "datasets",
+    "load",
+]

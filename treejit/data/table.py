@@ -97,6 +97,11 @@ class Table:
         ]
 
 
+def as_table(X: Any) -> Table:
+    """The table of `X`, which may be one already."""
+    return X if isinstance(X, Table) else Table(X)
+
+
 def _float_type(*dtypes: np.dtype[Any]) -> type:
     """The narrower float that holds these numbers, as far as any does."""
     is_narrow = all(d.itemsize <= (4 if d.kind == "f" else 2) for d in dtypes)

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ class Target:
         """The number of classes, or 0 for regression."""
         return 0 if self.classes is None else len(self.classes)
 
-    @property
+    @cached_property
     def labels(self) -> list[Any]:
         """The classes as Python values."""
         return [] if self.classes is None else pd.Series(self.classes).tolist()

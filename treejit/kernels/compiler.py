@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 import numba
 from numba.core.caching import FunctionCache
 
+from treejit.kernels.pipeline import HelperCompiler, KernelCompiler
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 #: Called with no arguments whenever a kernel has to be compiled.
@@ -51,9 +53,8 @@ class _ForgivingCache(FunctionCache):
 
 def _jit(function: Function, **options: Any) -> Any:
     # No kernel allocates, so reference counting (150 ns a call, against 10) is off throughout.
-    dispatcher = numba.njit(_nrt=False, error_model="numpy", no_cfunc_wrapper=True, **options)(
-        function
-    )
+    options |= {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+    dispatcher = numba.njit(**options)(function)
     if dispatcher is not function:
         # Numba would compile a callee again for each integer literal that it is passed.
         resolve = dispatcher.get_call_template
@@ -65,7 +66,7 @@ def _jit(function: Function, **options: Any) -> Any:
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    dispatcher = _jit(function, nogil=True)
+    dispatcher = _jit(function, nogil=True, pipeline_class=KernelCompiler)
     if dispatcher is function:  # NUMBA_DISABLE_JIT
         return function
     name = function.__qualname__
@@ -87,9 +88,9 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call. Having no Python entry saves compile time."""
-    return _jit(function, no_cpython_wrapper=True)
+    return _jit(function, no_cpython_wrapper=True, pipeline_class=HelperCompiler)
 
 
 def inlined(function: Function) -> Function:
     """A `helper` for inner loops, where passing its arrays would cost more than its work."""
-    return _jit(function, no_cpython_wrapper=True, forceinline=True)
+    return _jit(function, no_cpython_wrapper=True, pipeline_class=HelperCompiler, forceinline=True)

@@ -1,9 +1,12 @@
 """The arrays and records that kernels share. Python allocates them; see `training/workspace.py`."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+from treejit.kernels.bundles import Bundle
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
@@ -50,7 +53,8 @@ class Sample(NamedTuple):
     weights: Floats  # empty if all are 1
 
 
-class Bins(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Bins(Bundle):
     """The numeric features as bytes. A feature's last bin holds its missing values."""
 
     by_row: Codes  # (rows, features), for histograms
@@ -115,7 +119,8 @@ PROGRESS = _record(
 )
 
 
-class Branch(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Branch(Bundle):
     """A subtree under construction."""
 
     progress: Record
@@ -152,7 +157,8 @@ CONTEST = _record(
 )
 
 
-class Search(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Search(Bundle):
     """A contest and the tallies that it works with."""
 
     contest: Record
@@ -163,7 +169,8 @@ class Search(NamedTuple):
     stretch: Floats  # see `criteria.spread`
 
 
-class Sorter(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Sorter(Bundle):
     """Room to sort the rows of one node."""
 
     values: Floats
@@ -175,7 +182,8 @@ class Sorter(NamedTuple):
     pending: Ints
 
 
-class Levels(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Levels(Bundle):
     """Room to search the subsets of one feature's levels."""
 
     tallies: Floats  # by code, with missing last; all zero between searches
@@ -184,7 +192,8 @@ class Levels(NamedTuple):
     found: NDArray[np.int32]  # for each feature: a count, then its best split as in `Branch.levels`
 
 
-class Workspace(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Workspace(Bundle):
     """All that a thread needs to grow a branch, allocated once."""
 
     search: Search

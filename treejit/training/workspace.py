@@ -78,7 +78,8 @@ def new_branch(start: int, stop: int, depth: int, seed: int, n_classes: int) -> 
 
 def enlarged(branch: Branch, n_codes: int) -> Branch:
     """The branch with room for two more nodes and `n_codes` more levels, and then some."""
-    progress, nodes, tallies, levels, frontier = branch
+    progress, levels = branch.progress, branch.levels
+    nodes, tallies, frontier = branch.nodes, branch.tallies, branch.frontier
     if progress["n_nodes"] + 2 > len(nodes):
         size = min(3 * len(nodes), 2 * int(nodes[0]["stop"] - nodes[0]["start"]) + 1)
         nodes, tallies, frontier = (_extended(array, size) for array in (nodes, tallies, frontier))

@@ -1,0 +1,105 @@
+"""What each parameter may be. One name means one thing, in every estimator."""
+
+import math
+import numbers
+import os
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from treejit.data.messages import plain, quote, suggestion
+from treejit.kernels.compiler import default_thread_count
+
+_MAX_THREADS = 256
+
+
+class Allowed(NamedTuple):
+    """Some values, in words and as a test."""
+
+    words: str
+    test: Callable[[Any], bool]
+    options: tuple[str, ...] = ()
+
+
+def whole(low: float = -math.inf, high: float = math.inf) -> Allowed:
+    """Integers in a range."""
+    words = f" from {low} to {high}" if high < math.inf else f" of at least {low}" * (low > -math.inf)
+    return Allowed(f"an integer{words}", lambda x: type(x) is int and low <= x <= high)
+
+
+def real(high: float = math.inf) -> Allowed:
+    """Finite numbers from 0 to `high`."""
+    words = f"a number from 0 to {high}" if high < math.inf else "a finite number of at least 0"
+    return Allowed(words, lambda x: type(x) in (int, float) and 0 <= x <= high and x < math.inf)
+
+
+def one_of(*options: str) -> Allowed:
+    """Some strings."""
+    words = ", ".join(map(repr, options))
+    return Allowed(words, lambda x: isinstance(x, str) and x in options, options)
+
+
+def _are_weights(value: Any) -> bool:
+    return isinstance(value, Mapping) and all(
+        isinstance(weight, numbers.Real) and 0 <= float(weight) < math.inf for weight in value.values()
+    )
+
+
+NONE = Allowed("None", lambda x: x is None)
+FLAG = Allowed("True, False", lambda x: isinstance(x, bool))
+FRACTION = Allowed("a float above 0 and at most 1", lambda x: type(x) is float and 0 < x <= 1)
+WEIGHTS = Allowed("a dict of classes and non-negative weights", _are_weights)
+
+ALLOWED: dict[str, list[Allowed]] = {
+    "max_depth": [whole(1), NONE],
+    "max_leaf_nodes": [whole(2), NONE],
+    "min_samples_split": [whole(2), FRACTION],
+    "min_samples_leaf": [
+        whole(1),
+        Allowed("a float between 0 and 1", lambda x: type(x) is float and 0 < x < 1),
+    ],
+    "min_weight_fraction_leaf": [real(0.5)],
+    "min_impurity_decrease": [real()],
+    "max_features": [whole(1), FRACTION, one_of("sqrt", "log2"), NONE],
+    "class_weight": [WEIGHTS, one_of("balanced"), NONE],
+    "category_penalty": [real()],
+    "max_bins": [whole(2, 256)],
+    "n_jobs": [Allowed("a non-zero integer", lambda x: type(x) is int and x != 0), NONE],
+    "verbose": [whole(0), FLAG, NONE],
+    "random_state": [
+        whole(0, 2**32 - 1),
+        Allowed("a RandomState or Generator", lambda x: isinstance(x, np.random.RandomState | np.random.Generator)),
+        NONE,
+    ],
+}
+
+
+def checked(name: str, value: Any, allowed: list[Allowed]) -> Any:
+    """A parameter as a Python value, or an error that says what it may be."""
+    value = plain(value)
+    for kind in allowed:
+        if kind.test(value):
+            return value
+    *firsts, last = (kind.words for kind in allowed)
+    near = suggestion(value, (option for kind in allowed for option in kind.options))
+    raise ValueError(
+        f"{name} must be {', '.join(firsts) + ' or ' if firsts else 'one of ' * (',' in last)}"
+        f"{last}, not {quote(value)}{near}."
+    )
+
+
+def thread_count(n_jobs: Any) -> int:
+    """The threads that `n_jobs` asks for. As in joblib, -1 is all cores and -2 all but one."""
+    if n_jobs is None:
+        return default_thread_count()
+    n_jobs = checked("n_jobs", n_jobs, ALLOWED["n_jobs"])
+    return min(n_jobs if n_jobs > 0 else max((os.cpu_count() or 1) + 1 + n_jobs, 1), _MAX_THREADS)
+
+
+def draw_seed(random_state: Any) -> int:
+    """One seed, from which all of a fit's randomness follows."""
+    if isinstance(random_state, numbers.Integral):
+        return int(random_state)
+    source = np.random if random_state is None else random_state
+    return int(source.random() * 2**53)

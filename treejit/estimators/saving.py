@@ -1,0 +1,108 @@
+"""Saving and restoring estimators: their parameters, around the model's state."""
+
+import inspect
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn import model_selection
+from sklearn.base import is_classifier
+
+from treejit.data.messages import quote, warn
+from treejit.model.archive import read_archive, write_archive
+from treejit.model.fitted import Model
+from treejit.model.literals import CODECS, Codec, encode
+from treejit.model.state import FORMAT, check_format, restore, state_of
+
+#: The classes that a file may name. Each estimator enters itself.
+ESTIMATORS: dict[str, type] = {}
+
+_SPLITTERS = {
+    name: getattr(model_selection, name)
+    for name in (
+        "GroupKFold", "GroupShuffleSplit", "KFold", "LeaveOneGroupOut", "LeaveOneOut",
+        "LeavePGroupsOut", "LeavePOut", "PredefinedSplit", "RepeatedKFold",
+        "RepeatedStratifiedKFold", "ShuffleSplit", "StratifiedGroupKFold", "StratifiedKFold",
+        "StratifiedShuffleSplit", "TimeSeriesSplit",
+    )
+}  # fmt: skip
+
+
+def _splitter_parts(splitter: Any) -> list[Any]:
+    name, known = type(splitter).__name__, vars(splitter) | getattr(splitter, "cvargs", {})
+    if _SPLITTERS.get(name) is not type(splitter):
+        raise TypeError(f"Cannot save a {name}.")
+    return [name, {key: known[key] for key in inspect.signature(type(splitter)).parameters}]
+
+
+def _random_state(*state: Any) -> np.random.RandomState:
+    source = np.random.RandomState()
+    if not 0 <= state[2] <= len(state[1]):
+        raise ValueError("its random state is impossible")
+    source.set_state(state)
+    return source
+
+
+_PARAMETER_CODECS: dict[str, Codec] = {
+    "splitter": (
+        tuple(_SPLITTERS.values()),
+        _splitter_parts,
+        lambda name, arguments: _SPLITTERS[name](**arguments),
+    ),
+    "random_state": (np.random.RandomState, lambda x: list(x.get_state()), _random_state),
+}
+
+
+def pack(parameters: Mapping[str, Any], model: Model | None) -> dict[str, Any]:
+    """An estimator's versioned state."""
+    return {"format": FORMAT, "parameters": parameters, "model": model and state_of(model)}
+
+
+def unpack(estimator_class: type, state: Mapping[str, Any]) -> dict[str, Any]:
+    """An estimator's attributes. Parameters added since the state was made get their defaults."""
+    check_format(state.get("format"))
+    signature = inspect.signature(estimator_class).parameters.values()
+    attributes = {p.name: p.default for p in signature if p.default is not p.empty}
+    attributes.update(state["parameters"])
+    if state["model"] is not None:
+        attributes["_fitted"] = restore(state["model"])
+    return attributes
+
+
+def save(estimator: Any, model: Model, path: str | os.PathLike[str]) -> None:
+    """Write an estimator to a file."""
+    name = next(c.__name__ for c in type(estimator).__mro__ if ESTIMATORS.get(c.__name__) is c)
+    parameters, remarks = {}, []
+    codecs = {"array": (np.ndarray, np.ndarray.tolist, list), **CODECS, **_PARAMETER_CODECS}
+    for key in inspect.signature(ESTIMATORS[name]).parameters:
+        try:
+            encode(value := getattr(estimator, key), codecs)
+            parameters[key] = value
+        except TypeError:
+            remarks.append(
+                f"{key}={quote(value)} cannot be saved without pickle, so the loaded model has the "
+                "default. It predicts the same; set the parameter again before a refit."
+            )
+    warn(remarks)
+    write_archive(path, {"estimator": name, **pack(parameters, model)}, _PARAMETER_CODECS)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that `save` wrote, with this version of treejit or an earlier one.
+
+    Nothing in the file is run, and a damaged or altered file raises ValueError.
+    """
+    with Path(path).open("rb") as file:
+        try:
+            state = read_archive(file, _PARAMETER_CODECS)
+            estimator = ESTIMATORS[state["estimator"]](**state["parameters"])
+            estimator._fitted = model = restore(state["model"])
+            if is_classifier(estimator) != (model.target.classes is not None):
+                raise ValueError("its target does not fit its estimator")
+            estimator._check_restored()
+        except Exception as error:  # damaged bytes can make a parser raise anything
+            reason = str(error) if type(error) is ValueError else f"it is damaged or no model ({error!r})"
+            raise ValueError(f"Cannot load {os.fspath(path)!r}: {reason}.") from error
+    return estimator

@@ -1,0 +1,122 @@
+"""What a row must satisfy to reach a node. All text, pictures and exports are written from this."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from treejit.data.cells import LEVEL_KINDS
+from treejit.data.feature import Feature
+from treejit.data.schema import Schema
+from treejit.model.tree import LEAF, Tree
+
+
+class Bound(NamedTuple):
+    """A threshold, and the decimal places that it takes to tell its neighbours apart."""
+
+    value: float
+    decimals: int
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A set of one feature's values.
+
+    Numbers and times satisfy it if ``low < value <= high``, where None is no limit. Levels satisfy
+    it if their codes are in `codes`; but when it takes missing values, which unseen levels follow,
+    `codes` lists the levels that do *not*.
+    """
+
+    position: int
+    feature: Feature
+    takes_missing: bool
+    saw_missing: bool  # whether training rows decided `takes_missing`
+    low: Bound | None = None
+    high: Bound | None = None
+    codes: frozenset[int] | None = None
+
+    @property
+    def takes_all_present(self) -> bool:
+        """Whether it means 'is not missing'."""
+        if self.codes is not None:
+            return len(self.codes) == (0 if self.takes_missing else len(self.feature.levels))
+        return self.low is None and self.high is None
+
+    @property
+    def takes_none_present(self) -> bool:
+        """Whether it means 'is missing'."""
+        if self.codes is not None:
+            return len(self.codes) == (len(self.feature.levels) if self.takes_missing else 0)
+        return self.low is not None and self.low.value == np.inf
+
+    @property
+    def levels(self) -> list[object]:
+        """The levels that `codes` stand for, in order."""
+        return [self.feature.levels[code] for code in sorted(self.codes or ())]
+
+    def __and__(self, later: "Condition") -> "Condition":
+        codes = None
+        if self.codes is not None and later.codes is not None:
+            if self.takes_missing == later.takes_missing:
+                codes = self.codes | later.codes if self.takes_missing else self.codes & later.codes
+            else:
+                codes = later.codes - self.codes if self.takes_missing else self.codes - later.codes
+        return Condition(
+            self.position,
+            self.feature,
+            self.takes_missing and later.takes_missing,
+            self.saw_missing or later.saw_missing,
+            max(filter(None, (self.low, later.low)), default=None),
+            min(filter(None, (self.high, later.high)), default=None),
+            codes,
+        )
+
+
+def condition_into(tree: Tree, schema: Schema, node: int) -> Condition:
+    """What sends a row from `node`'s parent to `node`."""
+    parent, is_left = int(tree.parent[node]), node % 2 == 1
+    position, threshold = int(tree.feature[parent]), float(tree.threshold[parent])
+    feature, missing_left = schema.features[position], bool(tree.missing_left[parent])
+    shared = position, feature, missing_left == is_left, bool(tree.saw_missing[parent])
+    if feature.kind in LEVEL_KINDS:  # both children list the levels that part from missing values
+        if feature.kind == "ordered":
+            every = np.arange(len(feature.levels))
+            left, right = every[every <= threshold], every[every > threshold]
+        else:
+            left, right = tree.level_sides(parent)
+        return Condition(*shared, codes=frozenset((right if missing_left else left).tolist()))
+    bound = Bound(threshold, int(tree.decimals[parent]))
+    if is_left:
+        return Condition(*shared, high=None if threshold == np.inf else bound)
+    return Condition(*shared, low=bound)
+
+
+#: All that a row satisfies on its way to a node: one merged condition for each feature's position.
+Rule = dict[int, Condition]
+
+
+def _extended(rule: Rule, step: Condition) -> Rule:
+    earlier = rule.get(step.position)
+    return {**rule, step.position: earlier & step if earlier else step}
+
+
+def rule_of(tree: Tree, schema: Schema, node: int) -> Rule:
+    """The rule of one node."""
+    rule: Rule = {}
+    for step in tree.path_to(node)[1:]:
+        rule = _extended(rule, condition_into(tree, schema, step))
+    return rule
+
+
+def leaf_rules(tree: Tree, schema: Schema) -> Iterator[tuple[int, Rule]]:
+    """Every leaf and its rule, from left to right."""
+    stack: list[tuple[int, Rule]] = [(0, {})]
+    while stack:
+        node, rule = stack.pop()
+        left = int(tree.left[node])
+        if left == LEAF:
+            yield node, rule
+        else:
+            for child in (left + 1, left):
+                stack.append((child, _extended(rule, condition_into(tree, schema, child))))

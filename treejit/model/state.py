@@ -1,0 +1,133 @@
+"""A model as plain values and arrays: the versioned state that files and pickles both carry.
+
+Restoring checks every size and index, because kernels trust them.
+"""
+
+import typing
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from treejit.data.cells import LEVEL_KINDS, Kind
+from treejit.data.feature import MAX_LEVELS, Feature
+from treejit.data.schema import Schema
+from treejit.data.targets import Target
+from treejit.model.fitted import Model
+from treejit.model.tree import LEAF, NO_FEATURE, NODE_ARRAYS, Tree
+
+FORMAT = 1
+
+
+def check_format(number: Any) -> None:
+    """Refuse a state that this version cannot read."""
+    _require(isinstance(number, int) and number >= 1, "it has no format number")
+    if number > FORMAT:
+        raise ValueError(
+            f"it was saved in format {number} by a newer treejit, and this one reads formats up "
+            f"to {FORMAT}. Upgrade treejit"
+        )
+
+
+def state_of(model: Model) -> dict[str, Any]:
+    """The model as dictionaries, lists, labels and arrays. Trees lie end to end."""
+    trees = model.trees
+    arrays = {name: np.concatenate([getattr(tree, name) for tree in trees]) for name in NODE_ARRAYS}
+    arrays["n_levels"] = np.concatenate([np.diff(t.level_starts).astype(np.int32) for t in trees])
+    return {
+        "features": [
+            {"name": feature.name, "kind": feature.kind, "levels": list(feature.levels)}
+            for feature in model.schema.features
+        ],
+        "has_labels": model.schema.has_labels,
+        "target": {"name": model.target.name, "classes": model.target.classes},
+        "trees": [
+            {"n_nodes": tree.node_count, "impurity_exponent": tree.impurity_exponent}
+            for tree in trees
+        ],
+        "nodes": arrays,
+        "levels": np.concatenate([tree.levels for tree in trees]),
+        "notes": dict(model.notes),
+    }
+
+
+def restore(state: Mapping[str, Any]) -> Model:
+    """The model that a state describes, or a ValueError that says what is wrong with it."""
+    schema = Schema(tuple(map(_feature, state["features"])), bool(state["has_labels"]))
+    _require(len(set(schema.names)) == len(schema.names) > 0, "its columns are not distinct")
+    target = Target(state["target"]["name"], state["target"]["classes"])
+    if target.classes is not None:
+        _require(target.classes.ndim == 1 and target.n_classes > 0, "its classes are not a list")
+    sizes = [tree["n_nodes"] for tree in state["trees"]]
+    _require(bool(sizes) and all(n > 0 and n % 2 for n in sizes), "a tree has an impossible size")
+    nodes = {}
+    for name, kind in (NODE_ARRAYS | {"n_levels": np.int32}).items():
+        shape = (sum(sizes), 1, max(target.n_classes, 1)) if name == "value" else (sum(sizes),)
+        nodes[name] = _array(state["nodes"][name], kind, shape, name)
+    _require((nodes["n_levels"] >= 0).all(), "a node has a negative number of levels")
+    level_starts = np.concatenate([[0], nodes.pop("n_levels").cumsum(dtype=np.int64)])
+    levels = _array(state["levels"], np.int32, (level_starts[-1],), "levels")
+
+    trees, start = [], 0
+    n_levels = np.array([len(f.levels) if f.kind == "category" else 0 for f in schema.features])
+    for description in state["trees"]:
+        stop, exponent = start + description["n_nodes"], description["impurity_exponent"]
+        _require(isinstance(exponent, int) and abs(exponent) < 5_000, "a scale is out of range")
+        first, last = level_starts[start], level_starts[stop]
+        tree = Tree(
+            **{name: array[start:stop] for name, array in nodes.items()},
+            level_starts=level_starts[start : stop + 1] - first,
+            levels=levels[first:last],
+            impurity_exponent=exponent,
+        )
+        _check_tree(tree, n_levels)
+        trees.append(tree)
+        start = stop
+    return Model(schema, target, tuple(trees), dict(state["notes"]))
+
+
+def _require(holds: Any, problem: str) -> None:
+    if not holds:
+        raise ValueError(problem)
+
+
+def _array(array: Any, kind: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
+    is_right = array.shape == shape and array.dtype.newbyteorder("=") == kind
+    _require(is_right, f"the array {name!r} has the wrong type or size")
+    return array.view(np.uint8) != 0 if kind is np.bool_ else np.ascontiguousarray(array, kind)
+
+
+def _feature(state: Mapping[str, Any]) -> Feature:
+    kind, levels = state["kind"], tuple(state["levels"])
+    _require(kind in typing.get_args(Kind), f"{kind!r} is no kind of column")
+    _require(bool(levels) == (kind in LEVEL_KINDS), "a column's levels do not fit its kind")
+    _require(len(set(levels)) == len(levels) <= MAX_LEVELS, "a column's levels are not distinct")
+    return Feature(state["name"], kind, levels)
+
+
+def _check_tree(tree: Tree, n_levels: np.ndarray) -> None:
+    inner, is_leaf = tree.inner, tree.left == LEAF
+    children = np.arange(1, tree.node_count, 2)
+    is_tree = np.array_equal(tree.left[inner], children) and (children > inner).all()
+    _require(is_tree, "its nodes do not form a tree")
+    features = tree.feature[inner]
+    is_known = (features >= 0) & (features < len(n_levels))
+    _require(is_known.all() and (tree.feature[is_leaf] == NO_FEATURE).all(), "a column is unknown")
+    limits = np.zeros(tree.node_count, np.int64)
+    limits[inner] = n_levels[features]
+    lengths, codes = np.diff(tree.level_starts), tree.levels >> 1
+    is_subset = limits > 0
+    _require(
+        (is_subset == (lengths > 0)).all() and (is_subset == np.isnan(tree.threshold)).all(),
+        "a split does not fit its column",
+    )
+    _require(((codes >= 0) & (codes < limits.repeat(lengths))).all(), "a level is unknown")
+    keys = np.arange(tree.node_count).repeat(lengths) * (MAX_LEVELS + 1) + codes
+    _require((np.diff(keys) > 0).all(), "a node's levels are out of order")
+    _require(
+        np.isfinite(tree.value).all()
+        and (tree.n_rows > 0).all()
+        and (tree.weight > 0).all()
+        and (tree.scaled_impurity >= 0).all(),
+        "a node's statistics are impossible",
+    )

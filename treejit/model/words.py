@@ -1,0 +1,136 @@
+"""Conditions, values and predictions in words."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from treejit.data.cells import MICROSECONDS_PER_DAY, TIME_KINDS
+from treejit.data.feature import Feature
+from treejit.data.targets import Target
+from treejit.model.conditions import Bound, Condition, Rule
+from treejit.model.tree import Tree
+
+_MARGIN_DIGITS = 4  # a threshold shows at least this many
+
+
+def label(value: Any) -> str:
+    """A name, level or class on one line, quoted only if it would be hard to see otherwise."""
+    text = str(value)
+    is_clear = text and text == text.strip() and text.isprintable()
+    return text if is_clear else repr(text)
+
+
+def number(value: float, digits: int = 4) -> str:
+    """A number to a few significant digits, but with all of its whole part while that is short."""
+    if 10**digits <= abs(value) < 1e15:
+        return f"{value:,.0f}"
+    return f"{value:,.{digits}g}"
+
+
+def percent(share: float) -> str:
+    """A share as a percentage that reads 0% or 100% only if it is."""
+    if 0.0 < share < 0.0005 or 0.9995 <= share < 1.0:
+        return "<0.1%" if share < 0.5 else ">99.9%"
+    return f"{share:.1%}" if 0.0 < share < 0.095 or 0.995 <= share < 1.0 else f"{share:.0%}"
+
+
+def time_text(feature: Feature, microseconds: float) -> str:
+    """A time or duration, given as it is held in a tree."""
+    whole = math.floor(microseconds)
+    if abs(whole) >= 2**63:
+        return f"{microseconds:g} µs"
+    if feature.kind == "duration":
+        is_fine = whole != microseconds and abs(whole) < 1e6
+        return f"{microseconds:g} µs" if is_fine else str(pd.Timedelta(np.timedelta64(whole, "us")))
+    unit: Any = "D" if feature.kind == "date" else "us" if whole % 1_000_000 else "s"
+    text = str(np.datetime_as_string(np.datetime64(whole, "us"), unit)).replace("T", " ")
+    return text + " UTC" if feature.kind == "zoned time" else text
+
+
+def bound_text(feature: Feature, bound: Bound) -> str:
+    """A threshold, rounded no further than leaves every training row on its own side."""
+    value = bound.value
+    if not math.isfinite(value):
+        return str(value)
+    if feature.kind in TIME_KINDS:
+        is_coarse = bound.decimals <= -6 and feature.kind != "date"
+        return time_text(feature, round(value, -6) if is_coarse else value)
+    if feature.kind == "integer":
+        return str(math.floor(value))
+    leading = math.floor(math.log10(abs(value))) if value else 0
+    decimals = max(bound.decimals, _MARGIN_DIGITS - 1 - leading, 0 if leading < 15 else -400)
+    return repr(round(value, decimals)).removesuffix(".0")
+
+
+def _level_list(levels: Sequence[Any], most: int | None) -> str:
+    shown = [label(level) for level in levels[:most]]
+    shown = [repr(text) if "," in text and text[0] not in "([" else text for text in shown]
+    if len(levels) > len(shown):
+        shown.append(f"+{len(levels) - len(shown):,} more")
+    return "{" + ", ".join(shown) + "}"
+
+
+def predicate(condition: Condition, most_levels: int | None = None) -> tuple[str, str]:
+    """What goes before and after the feature's name to state a condition."""
+    feature, low, high = condition.feature, condition.low, condition.high
+    if condition.takes_none_present:
+        return "", "is missing"
+    if condition.takes_all_present:
+        return "", "is not missing"
+    tail = " or missing" if condition.takes_missing and condition.saw_missing else ""
+    if condition.codes is not None:
+        levels, is_negated = condition.levels, condition.takes_missing
+        if is_negated and len(feature.levels) <= 2 * len(levels) + 2:  # as short, and plainer
+            levels = [x for code, x in enumerate(feature.levels) if code not in condition.codes]
+            is_negated = False
+        if len(levels) == 1:
+            return "", f"{'is not' if is_negated else 'is'} {label(levels[0])}{tail}"
+        return "", f"{'not in' if is_negated else 'in'} {_level_list(levels, most_levels)}{tail}"
+    if feature.kind == "bool":
+        return "", f"is {high is None}{tail}"
+    if low and high:
+        step = {"integer": 1, "date": MICROSECONDS_PER_DAY}.get(feature.kind)
+        if step and high.value // step - low.value // step == 1:
+            return "", f"is {bound_text(feature, high)}{tail}"
+        return f"{bound_text(feature, low)} < ", f"<= {bound_text(feature, high)}{tail}"
+    bound = low or high
+    assert bound is not None
+    return "", f"{'>' if low else '<='} {bound_text(feature, bound)}{tail}"
+
+
+def describe(condition: Condition, most_levels: int | None = None) -> str:
+    """A condition, such as '30 < age <= 45 or missing'."""
+    before, after = predicate(condition, most_levels)
+    return f"{before}{label(condition.feature.name)} {after}"
+
+
+def join_rule(parts: Sequence[str]) -> str:
+    """Described conditions that all hold."""
+    if len(parts) > 1:
+        parts = [f"({part})" if part.endswith(" or missing") else part for part in parts]
+    return " and ".join(parts) or "all rows"
+
+
+def describe_rule(rule: Rule, most_levels: int | None = None) -> str:
+    """A node's whole rule."""
+    return join_rule([describe(condition, most_levels) for condition in rule.values()])
+
+
+def outcome(tree: Tree, target: Target, node: int) -> str:
+    """A node's prediction: its class with that class's share, or its mean."""
+    if target.classes is None:
+        return number(tree.value[node, 0, 0], digits_for(tree))
+    best = tree.majority[node]
+    return f"{label(target.labels[best])} ({percent(tree.value[node, 0, best])})"
+
+
+def digits_for(tree: Tree) -> int:
+    """Significant digits that tell a regression tree's means apart, even on a large offset."""
+    mean, variance = abs(float(tree.value[0, 0, 0])), float(tree.scaled_impurity[0])
+    if not mean or not variance:
+        return 4
+    spread = (math.log10(variance) + tree.impurity_exponent * math.log10(2)) / 2
+    return min(max(math.ceil(math.log10(mean) - spread) + 2, 4), 17)
