@@ -163,7 +163,10 @@ class Regressor(RegressorMixin, Estimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², the share of the target's (weighted) variance that the predictions explain."""
         table = Table(X)
-        truth, weights = self._model.target.read(y, table), targets.read_weights(sample_weight, table)
+        truth, weights = (
+            self._model.target.read(y, table),
+            targets.read_weights(sample_weight, table),
+        )
         exponent = -np.frexp(np.abs(truth).max(initial=0.0))[1]  # keeps the squares finite
         predicted = np.ldexp(self.predict(table), exponent)
         return float(r2_score(np.ldexp(truth, exponent), predicted, sample_weight=weights))

@@ -24,7 +24,9 @@ class Allowed(NamedTuple):
 
 def whole(low: float = -math.inf, high: float = math.inf) -> Allowed:
     """Integers in a range."""
-    words = f" from {low} to {high}" if high < math.inf else f" of at least {low}" * (low > -math.inf)
+    words = (
+        f" from {low} to {high}" if high < math.inf else f" of at least {low}" * (low > -math.inf)
+    )
     return Allowed(f"an integer{words}", lambda x: type(x) is int and low <= x <= high)
 
 
@@ -42,7 +44,8 @@ def one_of(*options: str) -> Allowed:
 
 def _are_weights(value: Any) -> bool:
     return isinstance(value, Mapping) and all(
-        isinstance(weight, numbers.Real) and 0 <= float(weight) < math.inf for weight in value.values()
+        isinstance(weight, numbers.Real) and 0 <= float(weight) < math.inf
+        for weight in value.values()
     )
 
 
@@ -69,7 +72,10 @@ ALLOWED: dict[str, list[Allowed]] = {
     "verbose": [whole(0), FLAG, NONE],
     "random_state": [
         whole(0, 2**32 - 1),
-        Allowed("a RandomState or Generator", lambda x: isinstance(x, np.random.RandomState | np.random.Generator)),
+        Allowed(
+            "a RandomState or Generator",
+            lambda x: isinstance(x, np.random.RandomState | np.random.Generator),
+        ),
         NONE,
     ],
 }

@@ -103,6 +103,10 @@ def load(path: str | os.PathLike[str]) -> Any:
                 raise ValueError("its target does not fit its estimator")
             estimator._check_restored()
         except Exception as error:  # damaged bytes can make a parser raise anything
-            reason = str(error) if type(error) is ValueError else f"it is damaged or no model ({error!r})"
+            reason = (
+                str(error)
+                if type(error) is ValueError
+                else f"it is damaged or no model ({error!r})"
+            )
             raise ValueError(f"Cannot load {os.fspath(path)!r}: {reason}.") from error
     return estimator

@@ -27,7 +27,10 @@ def to_text(model: Model, max_depth: int | None = None) -> str:
         else:
             branch, condition = "", words.label(model.target.name)
         is_cut = left != LEAF and max_depth is not None and depth >= max_depth
-        rows, outcome = count(int(tree.n_rows[node]), "row"), words.outcome(tree, model.target, node)
+        rows, outcome = (
+            count(int(tree.n_rows[node]), "row"),
+            words.outcome(tree, model.target, node),
+        )
         arrow = " → " if left == LEAF else ", "
         lines.append(f"{branch}[{node}] {condition}: {rows}{arrow}{outcome}{' …' * is_cut}")
         if left != LEAF and not is_cut:

@@ -102,5 +102,7 @@ def _read_member(context: Any, builder: Any, bundle_type: Any, pointer: Any, nam
     for extent in shape[:0:-1]:
         strides.insert(0, builder.mul(strides[0], extent))
     data = builder.inttoptr(word(0), array.data.type)
-    context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None)
+    context.populate_array(
+        array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None
+    )
     return array._getvalue()

@@ -36,7 +36,9 @@ class _KernelLibrary(_Library):
         for library in libraries:
             if isinstance(library, _HelperLibrary):
                 self._final_module.link_in(library._final_module, preserve=True)
-                libraries += [x for x in dict.fromkeys(library._linking_libraries) if x not in libraries]
+                libraries += [
+                    x for x in dict.fromkeys(library._linking_libraries) if x not in libraries
+                ]
             else:
                 self._linking_libraries.append(library)
         super().finalize()
@@ -45,7 +47,7 @@ class _KernelLibrary(_Library):
         for function in self.get_defined_functions():
             if function.name not in self._own:
                 function.linkage = llvm.Linkage.internal  # so that unused arguments are dropped
-        options = llvm.create_pipeline_tuning_options(speed_level=int(os.environ.get("O",2)))
+        options = llvm.create_pipeline_tuning_options(speed_level=int(os.environ.get("O", 2)))
         options.loop_vectorization = options.loop_interleaving = bool(os.environ.get("V"))
         options.loop_unrolling = bool(os.environ.get("U"))
         options.slp_vectorization = False

@@ -34,7 +34,11 @@ CODECS: dict[str, Codec] = {
     "decimal": (decimal.Decimal, lambda x: [str(x)], decimal.Decimal),
     "fraction": (fractions.Fraction, lambda x: list(x.as_integer_ratio()), fractions.Fraction),
     "uuid": (uuid.UUID, lambda x: [str(x)], uuid.UUID),
-    "missing": (type(pd.NA) | type(pd.NaT), lambda x: [x is pd.NA], lambda na: pd.NA if na else pd.NaT),
+    "missing": (
+        type(pd.NA) | type(pd.NaT),
+        lambda x: [x is pd.NA],
+        lambda na: pd.NA if na else pd.NaT,
+    ),
     "timestamp": (pd.Timestamp, lambda x: [x.isoformat(), x.unit, _zone_name(x)], _timestamp),
     "datetime": (datetime.datetime, lambda x: [x.isoformat()], datetime.datetime.fromisoformat),
     "date": (datetime.date, lambda x: [x.isoformat()], datetime.date.fromisoformat),

@@ -1,0 +1,182 @@
+"""CART by its definition, with no thought for speed. The engine is held to this."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from treejit.model.tree import NODE_ARRAYS
+
+
+def cost(y, w, criterion):
+    """Weight times impurity."""
+    if criterion == "squared_error":
+        shifted = y - y[np.argmax(w)]
+        return float(w @ (shifted - np.average(shifted, weights=w)) ** 2)
+    sizes = np.sort(np.bincount(y.astype(int), w))
+    sizes = sizes[sizes > 0]
+    others = np.array([np.delete(sizes, k).sum() for k in range(len(sizes))])
+    if criterion == "gini":
+        return float(sizes @ others / sizes.sum())
+    if criterion == "entropy":
+        return float(sizes @ np.log1p(others / sizes) / np.log(2))
+    return float(others[-1])
+
+
+def gain(goes_left, y, w, criterion):
+    sides = (cost(y[side], w[side], criterion) for side in (goes_left, ~goes_left))
+    return cost(y, w, criterion) - sum(sides)
+
+
+def is_unordered(column):
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return not column.dtype.ordered
+    return not pd.api.types.is_numeric_dtype(column)
+
+
+def as_numbers(column):
+    """Values, or the codes of sorted or ordered levels, with NaN for missing."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column.to_numpy(float)
+    codes = (
+        pd.factorize(column.astype(object), sort=True)[0]
+        if is_unordered(column)
+        else column.cat.codes
+    )
+    return np.where(codes < 0, np.nan, codes)
+
+
+def candidates(values, unordered):
+    """Every way to split one column, as masks of the left rows, in the order that breaks ties."""
+    missing = np.isnan(values)
+    distinct = np.unique(values[~missing])
+    if unordered:
+        groups = [values == level for level in distinct] + [missing] * bool(missing.any())
+        for sides in itertools.product([False, True], repeat=len(groups) - 1):
+            if not all(sides):
+                yield np.any([groups[0], *itertools.compress(groups[1:], sides)], axis=0)
+        return
+    for value in distinct[:-1]:
+        yield values <= value
+        if missing.any():
+            yield (values <= value) | missing
+    if missing.any() and len(distinct):
+        yield ~missing
+
+
+class Split(NamedTuple):
+    gain: float
+    feature: int
+    goes_left: np.ndarray
+
+
+def allowed_splits(columns, unordered, y, w, criterion, min_rows=1, min_weight=0.0):
+    return [
+        Split(gain(left, y, w, criterion), feature, left)
+        for feature, values in enumerate(columns)
+        for left in candidates(values, unordered[feature])
+        if min(left.sum(), (~left).sum()) >= min_rows
+        and min(w[left].sum(), w[~left].sum()) >= min_weight
+    ]
+
+
+def goes_left(tree, node, values):
+    """Where a node sends values, read from its public arrays."""
+    if np.isnan(tree.threshold[node]):
+        left, right = tree.level_sides(node)
+        return np.isin(values, left) | (~np.isin(values, right) & tree.missing_left[node])
+    return np.where(np.isnan(values), tree.missing_left[node], values <= tree.threshold[node])
+
+
+def rows_by_node(tree, columns, rows):
+    reached = {0: rows}
+    for node in tree.inner:
+        left = goes_left(tree, node, columns[tree.feature[node]][reached[node]])
+        reached[tree.left[node]], reached[tree.right[node]] = (
+            reached[node][left],
+            reached[node][~left],
+        )
+    return reached
+
+
+def assert_is_cart(model, X, y, weights=None):
+    """Check every node's statistics, and that it has the best split or may have none."""
+    tree, criterion = model.tree_, model.criterion
+    columns = np.array([as_numbers(X[name]) for name in X])
+    unordered = [is_unordered(X[name]) for name in X]
+    y = (
+        np.asarray(y, float)
+        if criterion == "squared_error"
+        else np.unique(y, return_inverse=True)[1]
+    )
+    w = np.ones(len(y)) if weights is None else np.asarray(weights, float)
+    min_weight, min_gain = (
+        model.min_weight_fraction_leaf * w.sum(),
+        model.min_impurity_decrease * w.sum(),
+    )
+    for node, rows in rows_by_node(tree, columns, np.flatnonzero(w)).items():
+        _assert_statistics(tree, node, y[rows], w[rows], criterion)
+        is_open = (
+            len(set(y[rows])) > 1
+            and len(rows) >= model.min_samples_split
+            and tree.depth[node] < (model.max_depth or np.inf)
+        )
+        here = columns[:, rows], unordered, y[rows], w[rows], criterion
+        splits = allowed_splits(*here, model.min_samples_leaf, min_weight) if is_open else []
+        best = max((split.gain for split in splits), default=-np.inf)
+        tolerance = 1e-9 * cost(y[rows], w[rows], criterion)
+        if tree.left[node] < 0:
+            is_spent = tree.n_leaves == model.max_leaf_nodes
+            assert is_spent or not splits or (0 < min_gain > best - tolerance), f"{node} can split"
+            continue
+        values = columns[tree.feature[node], rows]
+        left = goes_left(tree, node, values)
+        assert best >= min_gain - tolerance
+        tied = [split for split in splits if split.gain >= best - tolerance]
+        assert any(np.array_equal(split.goes_left, left) for split in tied), f"{node} is not best"
+        _assert_threshold(tree, node, values, left, w[rows])
+        if weights is None and not (criterion == "misclassification" and any(unordered)):
+            _assert_tie_rule(tree.feature[node], left, tied, *here[1:])
+
+
+def _assert_statistics(tree, node, y, w, criterion):
+    assert tree.n_rows[node] == len(y)
+    np.testing.assert_allclose(tree.weight[node], w.sum(), rtol=1e-12)
+    np.testing.assert_allclose(tree.impurity[node], cost(y, w, criterion) / w.sum(), rtol=1e-9)
+    if criterion == "squared_error":
+        error = abs(tree.value[node, 0, 0] - np.average(y, weights=w))
+        assert error <= 1e-13 * np.abs(y).max()
+    else:
+        shares = np.bincount(y, w, tree.value.shape[2]) / w.sum()
+        np.testing.assert_allclose(tree.value[node, 0], shares, rtol=1e-12)
+
+
+def _assert_threshold(tree, node, values, left, w):
+    present = ~np.isnan(values)
+    if present.all():
+        assert tree.missing_left[node] == (w[left].sum() > w[~left].sum() * (1 + 1e-12))
+    if np.isfinite(tree.threshold[node]):
+        low, high = values[left & present].max(), values[~left & present].min()
+        assert tree.threshold[node] in (low / 2 + high / 2, low)
+        assert low <= tree.threshold[node] < high
+
+
+def _assert_tie_rule(feature, left, tied, unordered, y, w, criterion):
+    if criterion == "misclassification":
+        gains = [gain(split.goes_left, y, w, "gini") for split in tied]
+        tied = [split for split, g in zip(tied, gains, strict=True) if g >= max(gains) - 1e-9]
+    assert feature == tied[0].feature
+    assert unordered[feature] or np.array_equal(left, tied[0].goes_left)
+
+
+def assert_same_tree(first, second, rtol=0.0):
+    """The same splits, and statistics that are equal (to the bit, by default)."""
+    first, second = getattr(first, "tree_", first), getattr(second, "tree_", second)
+    for name in ("left", "feature", "threshold", "missing_left", "level_starts", "levels"):
+        np.testing.assert_array_equal(getattr(first, name), getattr(second, name), name)
+    if rtol:
+        np.testing.assert_allclose(first.value, second.value, rtol=rtol, atol=rtol)
+        return
+    for name in NODE_ARRAYS:
+        np.testing.assert_array_equal(getattr(first, name), getattr(second, name), name)
