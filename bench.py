@@ -128,7 +128,9 @@ def boosters(X, y, our_loss):
     light |= {"force_col_wise": True, "num_threads": os.cpu_count()}
     light_time, first = timed(lambda: lightgbm.train(light, lightgbm.Dataset(X, y), 1), 3)
     extreme = {"objective": "reg:squarederror", "tree_method": "hist", **shared}
-    extreme_time, second = timed(lambda: xgboost.train(extreme, xgboost.QuantileDMatrix(X, y), 1), 3)
+    extreme_time, second = timed(
+        lambda: xgboost.train(extreme, xgboost.QuantileDMatrix(X, y), 1), 3
+    )
     for predicted in (first.predict(X), second.inplace_predict(X)):
         require_close(our_loss, np.mean((predicted - y) ** 2) / np.var(y), 0.03, "a booster's loss")
     return light_time, extreme_time
@@ -136,7 +138,9 @@ def boosters(X, y, our_loss):
 
 def bench_fit(options):
     n_rows = 1_000_000 // options.shrink
-    heading(f"Fit {n_rows:,} x 28, depth 8", "Target", "treejit", "scikit-learn", "LightGBM", "XGBoost")
+    heading(
+        f"Fit {n_rows:,} x 28, depth 8", "Target", "treejit", "scikit-learn", "LightGBM", "XGBoost"
+    )
     for dtype in options.dtypes:
         for task, n_classes in TASKS.items():
             X, y = synthetic(n_rows, n_classes, dtype)
@@ -183,11 +187,16 @@ def bench_predict(options):
     for dtype in options.dtypes:
         for task, n_classes in TASKS.items():
             X, y = synthetic(n_rows, n_classes, dtype)
-            trees = [tree_of(library, n_classes, max_depth=8, min_samples_leaf=50) for library in (tj, sklearn.tree)]
+            trees = [
+                tree_of(library, n_classes, max_depth=8, min_samples_leaf=50)
+                for library in (tj, sklearn.tree)
+            ]
             for tree in trees:
                 tree.fit(X[:50_000], y[:50_000])
             for rows in (X, X.iloc[[0]]):
-                (ours, first), (theirs, second) = (timed(lambda t=t, r=rows: t.predict(r)) for t in trees)
+                (ours, first), (theirs, second) = (
+                    timed(lambda t=t, r=rows: t.predict(r)) for t in trees
+                )
                 require_close(np.isclose(first, second).mean(), 1.0, 0.01, "the predictions")
                 line(f"{task}, {dtype}", f"{len(rows):,}", duration(ours), versus(theirs, ours))
 
@@ -220,7 +229,9 @@ def bench_scale(options):
     columns = "Extra memory / frame", "Time at 10x the rows", "Memory at 10x the rows"
     heading(f"Growth from {n_rows:,} x 28, depth 8", "Target", *columns)
     for task, n_classes in TASKS.items():
-        calls = (f"import bench; bench.measure_fit({n}, {n_classes})" for n in (n_rows, 10 * n_rows))
+        calls = (
+            f"import bench; bench.measure_fit({n}, {n_classes})" for n in (n_rows, 10 * n_rows)
+        )
         # Have freed memory returned at once, so that reusing it cannot hide a peak.
         runs = (run_python("-c", call, MALLOC_MMAP_THRESHOLD_="131072") for call in calls)
         small, large = (np.array(output.split(), float) for output in runs)
@@ -228,7 +239,9 @@ def bench_scale(options):
 
 
 def bench_start(options):
-    heading("Start-up", "python -m treejit", "Time", "Multiple of importing pandas and sklearn.tree")
+    heading(
+        "Start-up", "python -m treejit", "Time", "Multiple of importing pandas and sklearn.tree"
+    )
     imports, _ = timed(lambda: run_python("-c", "import pandas, sklearn.tree"), 6)
     with tempfile.TemporaryDirectory() as cache:
         for name, budget in (("first run, compiling", 0.001), ("later runs", 6)):
@@ -243,7 +256,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=SECTIONS, help="run just these sections")
     parser.add_argument("--quick", action="store_true", help="a tenth of the rows; float64 only")
-    parser.add_argument("--data", type=Path, help=f"a folder of {', '.join(LOCAL_TABLES)} as Parquet")
+    parser.add_argument(
+        "--data", type=Path, help=f"a folder of {', '.join(LOCAL_TABLES)} as Parquet"
+    )
     options = parser.parse_args()
     options.shrink = 10 if options.quick else 1
     options.dtypes = ["float64"] if options.quick else ["float32", "float64"]

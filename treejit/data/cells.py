@@ -9,8 +9,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from treejit.data.messages import count, quote
-from treejit.kernels.layout import Floats
+from treejit.data.messages import count, plain, quote
+from treejit.kernels.layout import Floats, Ints
 
 Kind = Literal[
     "number", "integer", "bool", "date", "time", "zoned time", "duration", "category", "ordered",
@@ -121,3 +121,9 @@ def as_floats(column: pd.Series, kind: Kind) -> Floats:
         values = ticks * _MICROSECONDS_PER_TICK[unit]
     values[column.isna().to_numpy()] = np.nan
     return values
+
+
+def factorize(column: pd.Series) -> tuple[Ints, list[Any]]:
+    """Each row's index among the distinct values (-1 if it is missing), and those values."""
+    indices, distinct = pd.factorize(column.values if column.dtype == object else column.array)
+    return indices, [plain(value) for value in distinct.tolist()]

@@ -10,8 +10,8 @@ import pandas as pd
 
 from treejit.data import cells
 from treejit.data.cells import LEVEL_KINDS, NUMBER_KINDS, Kind
-from treejit.data.messages import count, plain, quote, suggestion
-from treejit.kernels.layout import Floats, Ints
+from treejit.data.messages import count, quote, suggestion
+from treejit.kernels.layout import Floats
 
 MAX_LEVELS = 65_535
 
@@ -70,8 +70,10 @@ class Feature:
 
     def _read_levels(self, column: pd.Series, remarks: list[str]) -> Floats:
         cells.kind_of(column, self.name)  # refuses cells that cannot be levels
-        indices, distinct = _factorize(column)
-        codes = np.array([self._codes.get(value, np.nan) for value in distinct] + [np.nan])
+        indices, distinct = cells.factorize(column)
+        codes = np.array(
+            [self._codes.get(value, np.nan) for value in distinct] + [np.nan], np.float32
+        )
         unknown = np.flatnonzero(np.isnan(codes[:-1]))
         if len(unknown):
             values = [distinct[i] for i in unknown]
@@ -85,7 +87,7 @@ class Feature:
                 f"{count(len(rows), 'row')}: {shown}{', ...' * (len(values) > 3)}. Levels not "
                 "seen at fit follow the missing values; correct them, or refit with them."
             )
-        return codes[indices]
+        return codes.take(indices)
 
 
 def learn_feature(name: Hashable, column: pd.Series, is_category: bool) -> tuple[Feature, Floats]:
@@ -108,13 +110,13 @@ def _learn_levels(name: Hashable, column: pd.Series, is_ordered: bool) -> tuple[
     else:
         if len(column) > 1_000_000:  # refuse identifiers before listing them all
             _check_level_count(name, column.iloc[: 2 * MAX_LEVELS].nunique())
-        indices, distinct = _factorize(column)
+        indices, distinct = cells.factorize(column)
     _check_level_count(name, len(distinct))
     order = list(range(len(distinct))) if is_ordered else _sorted_order(distinct)
-    codes = np.full(len(distinct) + 1, np.nan)
+    codes = np.full(len(distinct) + 1, np.nan, np.float32)
     codes[order] = np.arange(len(distinct))
     kind: Kind = "empty" if not distinct else "ordered" if is_ordered else "category"
-    return Feature(name, kind, tuple(distinct[i] for i in order)), codes[indices]
+    return Feature(name, kind, tuple(distinct[i] for i in order)), codes.take(indices)
 
 
 def _check_level_count(name: Hashable, n_levels: int) -> None:
@@ -124,12 +126,6 @@ def _check_level_count(name: Hashable, n_levels: int) -> None:
             f"{MAX_LEVELS:,}. Drop it if it is an identifier, convert it if it holds numbers or "
             "dates, or merge its rare levels."
         )
-
-
-def _factorize(column: pd.Series) -> tuple[Ints, list[Any]]:
-    """Each row's index among the distinct values (-1 if it is missing), and those values."""
-    indices, distinct = column.array.factorize()
-    return indices, [plain(value) for value in distinct.tolist()]
 
 
 def _sorted_order(values: list[Any]) -> list[int]:

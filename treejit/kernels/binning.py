@@ -4,7 +4,8 @@ import numpy as np
 
 from treejit.kernels.columns import value_at
 from treejit.kernels.compiler import helper, inlined, kernel
-from treejit.kernels.layout import Bins, Codes, Floats, Record, Records
+from treejit.kernels.intrinsics import prefetch
+from treejit.kernels.layout import Bins, Flags, Floats, Indices, Record, Records
 
 #: A feature's range is cut into this many equal cells, each of which knows its first bin.
 N_CELLS = 2048
@@ -26,7 +27,7 @@ RULER = np.dtype(
 def _cell(value: float, origin: float, scale: float) -> int:
     offset = (value - origin) * scale
     offset = offset if offset > 0.0 else 0.0  # NaN too
-    return np.uint32(offset if offset < N_CELLS - 1.0 else N_CELLS - 1.0)  # type: ignore[return-value]
+    return np.int32(offset if offset < N_CELLS - 1.0 else N_CELLS - 1.0)  # type: ignore[return-value]
 
 
 @helper
@@ -79,44 +80,73 @@ def _index_edges(ruler: Record) -> None:
 
 
 @kernel
-def make_rulers(samples: Floats, max_bins: int, rulers: Records) -> None:
-    """Choose each feature's edges from a sorted sample of its values."""
+def make_rulers(columns: Records, samples: Floats, max_bins: int, rulers: Records) -> None:
+    """Choose each feature's edges from a sorted sample of its values. A level is its own bin."""
     for feature in range(len(rulers)):
         ruler = rulers[feature]
-        # Two bins have no finite edge: values above the last one, and missing values.
-        ruler["n_edges"] = _place_edges(samples[feature], max_bins - 2, ruler["edges"])
+        ruler["n_edges"] = columns[feature]["n_levels"]
+        for code in range(ruler["n_edges"]):
+            ruler["edges"][code] = code
+        if not ruler["n_edges"]:
+            # Two bins have no finite edge: values above the last one, and missing values.
+            ruler["n_edges"] = _place_edges(samples[feature], max_bins - 2, ruler["edges"])
         _index_edges(ruler)
 
 
 @inlined
-def _code_block(column: Record, ruler: Record, start: int, codes: Codes, is_mixed: Codes) -> None:
+def _code_block(ruler: Record, values: Floats, codes: Indices, is_mixed: Flags) -> None:
+    """Short loops, each waiting on one load, keep the processor fuller than one long one would."""
     edges, first_bin = ruler["edges"], ruler["first_bin"]
-    origin, scale, first_step = ruler["origin"], ruler["scale"], ruler["first_step"]
-    one, missing = np.uint64(1), np.uint64(ruler["n_edges"] + 1)
-    for i in range(len(codes)):
-        value = value_at(column, start + i)
-        code = np.uint64(first_bin[_cell(value, origin, scale)])
-        step = first_step
-        while step > one:
-            code += step * np.uint64(value > edges[code + step - one])
-            step >>= one
-        code += np.uint64(value > edges[code])
-        code = code if value == value else missing
-        codes[i] = code
-        if (value != edges[code]) > is_mixed[code]:  # rarely true, so threads rarely write
-            is_mixed[code] = True
+    origin, scale, step = ruler["origin"], ruler["scale"], ruler["first_step"]
+    for i in range(len(values)):
+        codes[i] = _cell(values[i], origin, scale)
+    for i in range(len(values)):
+        codes[i] = first_bin[codes[i]]
+    one, missing = np.uint64(1), ruler["n_edges"] + 1
+    while step:
+        for i in range(len(values)):
+            codes[i] += step * np.uint64(values[i] > edges[codes[i] + step - one])
+        step >>= one
+    for i in range(len(values)):
+        codes[i] = codes[i] if values[i] == values[i] else missing
+    n_pure = 0
+    for code in range(missing - 1):
+        n_pure += not is_mixed[code]
+    if n_pure:
+        for i in range(len(values)):
+            if values[i] != edges[codes[i]] and not is_mixed[codes[i]]:
+                is_mixed[codes[i]] = True
 
 
 @kernel
-def code_rows(columns: Records, rulers: Records, start: int, stop: int, bins: Bins) -> None:
-    """Write the bin of every value in rows `start` to `stop`, and note which bins are mixed."""
-    block_rows = 1024  # so that the row-major codes are written in cache
+def code_rows(
+    columns: Records,
+    rulers: Records,
+    start: int,
+    stop: int,
+    bins: Bins,
+    room: tuple[Floats, Indices],
+) -> None:
+    """Write the bin of every value in rows `start` to `stop`, and note which bins are mixed.
+
+    Rows go a block at a time, as many as `room` holds, so that both layouts are written in cache.
+    """
+    block_rows, codes = len(room[0]), room[1]
     for first in range(start, stop, block_rows):
         last = min(first + block_rows, stop)
-        by_row = bins.by_row[first:last]
+        values, by_row = room[0][: last - first], bins.by_row[first:last]
         for feature in range(len(columns)):
-            codes = bins.by_feature[feature][first:last]
-            is_mixed = bins.is_mixed[bins.starts[feature] :]
-            _code_block(columns[feature], rulers[feature], first, codes, is_mixed)  # type: ignore[arg-type]
-            for i in range(len(codes)):
+            column, by_feature = columns[feature], bins.by_feature[feature][first:last]
+            coming = columns[(feature + 1) % len(columns)]
+            ahead = coming["address"] + coming["stride"] * (
+                first if feature + 1 < len(columns) else last
+            )
+            for i in range(len(values)):
+                values[i] = value_at(column, first + i)
+            for i in range(0, len(values), 8):
+                prefetch(ahead + coming["stride"] * i)
+            _code_block(rulers[feature], values, codes, bins.is_mixed[bins.starts[feature] :])
+            for i in range(len(values)):
+                by_feature[i] = codes[i]
+            for i in range(len(values)):
                 by_row[i, feature] = codes[i]

@@ -65,7 +65,7 @@ def fill_histogram(
         start = last
 
 
-@helper
+@kernel
 def subtract_histogram(parent: Floats, child: Floats) -> None:
     """Turn a parent's histogram into that of its other child."""
     for i in range(parent.size):

@@ -41,7 +41,8 @@ COLUMN = _record(
     stride="i8",
     is_single="?",  # float32, not float64
     n_levels="i8",  # 0 unless the values are codes of unordered levels
-    place="i8",  # numeric: its index among the numeric features; else its start in `Levels.found`
+    place="i8",  # numeric: its index among the sorted lists; else its start in `Levels.found`
+    binned="i8",  # its index in `Bins`, or NONE
 )
 
 
@@ -55,7 +56,10 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Bins(Bundle):
-    """The numeric features as bytes. A feature's last bin holds its missing values."""
+    """The numeric features, and those of few levels, as bytes.
+
+    A feature's last bin holds its missing values.
+    """
 
     by_row: Codes  # (rows, features), for histograms
     by_feature: Codes  # (features, rows), for finding the rows of a bin
@@ -95,6 +99,7 @@ NODE = _record(
     saw_missing="?",
     is_sorted="?",  # its rows are in the sorted lists
     is_open="?",  # the limits let it be split
+    near_bins=("i2", 2),  # those of the values on each side of the threshold, or NONE
     threshold="f8",
     margin="f8",  # from the threshold to the nearest value
     cost="f8",  # weight times impurity
@@ -105,7 +110,12 @@ NODE = _record(
 )
 
 #: A place for one histogram, and the rows it was first built from, which set its rounding noise.
-SLOT = _record(in_use="?", centre="f8", weight="f8", squares="f8")
+SLOT = _record(
+    next_free="i8",  # free slots form a list that starts at slot 0
+    centre="f8",
+    weight="f8",
+    squares="f8",
+)
 
 PROGRESS = _record(
     n_nodes="i8",
@@ -206,11 +216,26 @@ class Workspace(Bundle):
     lists: Ints  # (numeric features, rows): the sorted entries of a small subtree
 
 
-#: One node as prediction reads it.
+@dataclass(frozen=True, eq=False)
+class NodeArrays(Bundle):
+    """A finished tree, still in the units of `Sample`."""
+
+    feature: NDArray[np.int32]
+    threshold: Floats
+    margin: Floats
+    missing_left: Flags
+    saw_missing: Flags
+    n_rows: NDArray[np.int32]
+    weight: Floats
+    scaled_impurity: Floats
+    value: Floats
+    level_start: Ints
+    n_levels: Ints
+
+
+#: One node as prediction reads it. A leaf is its own left child, and sends everything left.
 STEP = _record(
     threshold="f8",  # NaN for a subset split
     left="u4",
-    feature="u4",
-    missing_right="?",
-    is_inner="?",
+    test="u4",  # 2 * feature + (1 if missing values go right)
 )

@@ -4,13 +4,15 @@ Numba optimises and assembles a function again for every caller above it. Here a
 until it is linked into a kernel, which is then optimised once.
 """
 
-import gc, os
+import gc
 from types import SimpleNamespace
 from typing import Any
 
 import llvmlite.binding as llvm
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+
+_MANY_HELPERS = 30
 
 
 class _Library(JITCodeLibrary):
@@ -41,15 +43,18 @@ class _KernelLibrary(_Library):
                 ]
             else:
                 self._linking_libraries.append(library)
+        self._n_helpers = len(libraries) - len(self._linking_libraries)
         super().finalize()
 
     def _optimize_final_module(self) -> None:
         for function in self.get_defined_functions():
             if function.name not in self._own:
                 function.linkage = llvm.Linkage.internal  # so that unused arguments are dropped
-        options = llvm.create_pipeline_tuning_options(speed_level=int(os.environ.get("O", 2)))
-        options.loop_vectorization = options.loop_interleaving = bool(os.environ.get("V"))
-        options.loop_unrolling = bool(os.environ.get("U"))
+        options = llvm.create_pipeline_tuning_options(speed_level=2)
+        # Vectorising and unrolling every loop of the growth kernel would double its compile time,
+        # and slow its many short loops. Those that gain are in small kernels of their own.
+        is_small = self._n_helpers < _MANY_HELPERS
+        options.loop_vectorization = options.loop_interleaving = options.loop_unrolling = is_small
         options.slp_vectorization = False
         builder = llvm.create_pass_builder(self._codegen._tm, options)
         builder.getModulePassManager().run(self._final_module, builder)

@@ -3,10 +3,11 @@
 import numpy as np
 
 from treejit.kernels.columns import value_at
-from treejit.kernels.compiler import helper, kernel
+from treejit.kernels.compiler import inlined, kernel
 from treejit.kernels.layout import Indices, Ints, Records
 
 BLOCK_ROWS = 256
+_LEVELS_AT_A_TIME = 4
 
 
 @kernel
@@ -27,52 +28,65 @@ def number_breadth_first(left: Ints, order: Ints, depth: Ints) -> int:
     return n_listed
 
 
-@helper
+@inlined
 def _level_goes_right(levels: Ints, start: int, stop: int, code: int, otherwise: bool) -> bool:
-    if start == stop:
-        return otherwise
-    n_left = stop - start
+    place, n_left = np.uint64(start), np.uint64(stop - start)
     while n_left > 1:  # a binary search without branches
-        half = n_left >> 1
-        start += half if levels[start + half] >> 1 <= code else 0
+        half = n_left >> np.uint64(1)
+        place += half * np.uint64(levels[place + half] >> 1 <= code)
         n_left -= half
-    return not levels[start] & 1 if levels[start] >> 1 == code else otherwise
+    is_seen = levels[place] >> 1 == code
+    return (is_seen & (levels[place] & 1 == 0)) | ((not is_seen) & otherwise)
+
+
+@inlined
+def _step_down(
+    columns: Records,
+    steps: Records,
+    subsets: tuple[Ints, Ints],
+    first_row: int,
+    rows: Indices,
+    nodes: Indices,
+) -> None:
+    level_starts, levels = subsets
+    for i in range(len(rows)):
+        node = nodes[i]
+        step = steps[node]
+        threshold, missing_right = step["threshold"], step["test"] & np.uint32(1) != 0
+        value = value_at(columns[step["test"] >> np.uint32(1)], first_row + np.int64(rows[i]))
+        goes_right = (value > threshold) | ((value != value) & missing_right)
+        if threshold != threshold and value == value:
+            first, last = level_starts[node], level_starts[node + 1]
+            goes_right = _level_goes_right(levels, first, last, int(value), missing_right)
+        nodes[i] = step["left"] + np.uint32(goes_right)
 
 
 @kernel
 def find_leaves(
     columns: Records,
     steps: Records,
-    level_starts: Ints,
-    levels: Ints,
+    subsets: tuple[Ints, Ints],
     first_row: int,
     leaves: Ints,
-    active: Indices,
+    room: Indices,
 ) -> None:
-    """Write the leaf of each row from `first_row` on. `active` is room for `BLOCK_ROWS` rows.
+    """Write the leaf of each row from `first_row` on. `room` is shaped (2, `BLOCK_ROWS`).
 
     A block of rows descends a level at a time. No step depends on the one before it, and none
-    branches on a comparison, so the processor overlaps many.
+    branches on a comparison, so the processor overlaps many. Every few levels, the rows that have
+    arrived leave the block.
     """
+    rows, nodes = room[0], room[1]
     for start in range(0, len(leaves), BLOCK_ROWS):
-        n_active = np.uint64(min(BLOCK_ROWS, len(leaves) - start))
-        for i in range(np.int64(n_active)):
-            active[i], leaves[start + i] = start + i, 0
-        while n_active and steps[0]["is_inner"]:
-            n_rows, n_active = np.int64(n_active), np.uint64(0)
-            for i in range(n_rows):
-                row = active[i]
-                node = np.uint64(leaves[row])
-                step = steps[node]
-                value = value_at(columns[step["feature"]], first_row + np.int64(row))
-                goes_right = (value > step["threshold"]) | (
-                    (value != value) & step["missing_right"]
-                )
-                if step["threshold"] != step["threshold"] and value == value:
-                    first, last = level_starts[node], level_starts[node + np.uint64(1)]
-                    goes_right = _level_goes_right(
-                        levels, first, last, int(value), step["missing_right"]
-                    )
-                child = np.uint64(step["left"]) + np.uint64(goes_right)
-                leaves[row], active[n_active] = child, row
-                n_active += np.uint64(steps[child]["is_inner"])
+        n_active = min(BLOCK_ROWS, len(leaves) - start)
+        for i in range(n_active):
+            rows[i], nodes[i] = start + i, 0
+        while n_active:
+            for _ in range(_LEVELS_AT_A_TIME):
+                _step_down(columns, steps, subsets, first_row, rows[:n_active], nodes)
+            n_kept = np.uint64(0)
+            for i in range(n_active):
+                row, node = rows[i], nodes[i]
+                leaves[row], rows[n_kept], nodes[n_kept] = node, row, node
+                n_kept += np.uint64(steps[node]["left"] != node)
+            n_active = np.int64(n_kept)

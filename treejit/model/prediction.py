@@ -13,28 +13,25 @@ from treejit.kernels.traversal import BLOCK_ROWS, find_leaves
 from treejit.model.tree import LEAF, Tree
 
 _ROWS_PER_TASK = 32_768
-_routes: weakref.WeakKeyDictionary[Tree, tuple[Records, Ints, Any]] = weakref.WeakKeyDictionary()
+_routes: weakref.WeakKeyDictionary[Tree, tuple[Records, Any]] = weakref.WeakKeyDictionary()
 
 
-def _route(tree: Tree) -> tuple[Records, Ints, Any]:
-    """The tree as the kernel reads it, with all that a step needs in one cache line."""
+def _route(tree: Tree) -> tuple[Records, Any]:
+    """The tree as the kernel reads it, with all that a step needs side by side."""
     if tree not in _routes:
-        steps = np.zeros(tree.node_count, STEP)
-        steps["threshold"], steps["left"], steps["feature"] = (
-            tree.threshold,
-            tree.left,
-            tree.feature,
-        )
-        steps["missing_right"], steps["is_inner"] = ~tree.missing_left, tree.left != LEAF
+        steps, is_leaf = np.empty(tree.node_count, STEP), tree.left == LEAF
+        steps["threshold"] = np.where(is_leaf, np.inf, tree.threshold)
+        steps["left"] = np.where(is_leaf, np.arange(len(steps)), tree.left)
+        steps["test"] = np.where(is_leaf, 0, 2 * tree.feature + ~tree.missing_left)
         level_starts = tree.level_starts[: None if len(tree.levels) else 0]
-        _routes[tree] = steps, level_starts.copy(), tree.levels.copy()
+        _routes[tree] = steps, (level_starts.copy(), tree.levels.copy())
     return _routes[tree]
 
 
 def leaves_of(tree: Tree, matrix: Matrix, start: int, stop: int) -> Ints:
     """The leaf of each row in a range."""
-    leaves = np.empty(stop - start, np.int64)
-    find_leaves(matrix.columns, *_route(tree), start, leaves, np.empty(BLOCK_ROWS, np.uint32))
+    leaves, room = np.empty(stop - start, np.int64), np.empty((2, BLOCK_ROWS), np.uint32)
+    find_leaves(matrix.columns, *_route(tree), start, leaves, room)
     return leaves
 
 

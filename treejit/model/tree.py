@@ -28,6 +28,7 @@ NODE_ARRAYS: dict[str, Any] = {
     "scaled_impurity": np.float64,
 }
 _AT_LEAVES = {
+    "left": LEAF,
     "feature": NO_FEATURE,
     "threshold": -2.0,
     "missing_left": False,
@@ -123,7 +124,7 @@ class Tree:
     @cached_property
     def depth(self) -> Ints:
         """Each node's distance from the root."""
-        return _read_only(_breadth_first(self.left)[1].copy())
+        return _read_only(breadth_first(self.left)[1].copy())
 
     @cached_property
     def majority(self) -> Ints:
@@ -160,36 +161,35 @@ class Tree:
     missing_go_to_left = property(lambda self: self.missing_left.view(np.uint8))
 
 
-def _breadth_first(left: NDArray[Any]) -> tuple[Ints, Ints]:
+def breadth_first(left: NDArray[Any]) -> tuple[Ints, Ints]:
+    """The nodes that node 0 leads to, level by level, and their depths. Siblings are adjacent."""
     order, depth = np.empty((2, len(left)), np.int64)
     n_nodes = number_breadth_first(left.astype(np.int64), order, depth)
     return order[:n_nodes], depth[:n_nodes]
 
 
-def compact_tree(
+def make_tree(
     arrays: Mapping[str, NDArray[Any]],
-    subsets: tuple[NDArray[Any], NDArray[Any], NDArray[np.int32]],
+    is_leaf: Flags,
+    subsets: tuple[Ints, Ints, NDArray[np.int32]],
     impurity_exponent: int,
 ) -> Tree:
-    """Make a tree of the nodes that node 0 leads to, in any order that keeps siblings adjacent.
+    """A tree of nodes in breadth-first order, which takes over their `arrays`.
 
     `subsets` holds each node's start and length in an array of levels, and that array.
     """
-    order, _ = _breadth_first(arrays["left"])
-    kept = {
-        name: arrays[name][order].astype(kind, copy=False) for name, kind in NODE_ARRAYS.items()
-    }
-    is_leaf = kept["left"] < 0
-    kept["left"] = np.where(is_leaf, LEAF, 2 * (~is_leaf).cumsum() - 1).astype(np.int32)
+    kept = {name: arrays[name] for name in NODE_ARRAYS if name != "left"}
+    kept["left"] = 2 * (~is_leaf).cumsum(dtype=np.int32) - 1
+    leaves = np.flatnonzero(is_leaf)
     for name, filler in _AT_LEAVES.items():
-        np.putmask(kept[name], is_leaf, filler)
+        kept[name][leaves] = filler
     starts, lengths, levels = subsets
     if not len(levels):  # zeros that take no memory
-        level_starts = np.broadcast_to(np.int64(0), len(order) + 1)
+        level_starts = np.broadcast_to(np.int64(0), len(is_leaf) + 1)
     else:
-        lengths = np.where(is_leaf, 0, lengths[order])
-        level_starts = np.concatenate([[0], lengths.cumsum(dtype=np.int64)])
-        offsets = (starts[order] - level_starts[:-1]).repeat(lengths)
+        lengths = lengths * ~is_leaf
+        level_starts = np.concatenate([[0], lengths.cumsum()])
+        offsets = (starts - level_starts[:-1]).repeat(lengths)
         levels = levels[offsets + np.arange(len(offsets))]
     return Tree(
         **kept, level_starts=level_starts, levels=levels, impurity_exponent=impurity_exponent

@@ -1,11 +1,13 @@
 """Joining the branches that threads have grown into one tree, in the user's units."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
-from treejit.kernels.layout import FIRST_CLASS, SUM, WEIGHT, Branch, Floats, Record
-from treejit.model.tree import Tree, compact_tree
+from treejit.kernels.growth.harvest import harvest
+from treejit.kernels.layout import Branch, Flags, Floats, Ints, NodeArrays, Record
+from treejit.model.tree import Tree, breadth_first, make_tree
 from treejit.training.settings import ScaledSample
 
 _MOST_DECIMALS = 400  # more than any float has
@@ -22,52 +24,54 @@ class Limb:
 
 def assemble(root: Limb, scaled: ScaledSample, n_classes: int) -> Tree:
     """The tree that these limbs make."""
-    nodes, tallies, levels = _join(root)
-    weight = tallies[:, WEIGHT]
-    if n_classes:
-        value = tallies[:, FIRST_CLASS : FIRST_CLASS + n_classes] / weight[:, None]
-    else:
-        means = nodes["centre"] + tallies[:, SUM] / weight
-        value = np.ldexp(means, scaled.target_exponent)[:, None]
-    margin = nodes["margin"]
-    digits = np.log10(margin, out=np.full(len(nodes), -np.inf), where=margin > 0.0)
-    return compact_tree(
-        {
-            "feature": nodes["feature"],
-            "threshold": nodes["threshold"],
-            "left": nodes["left"],
-            "value": value[:, None, :],
-            "missing_left": nodes["missing_left"],
-            "saw_missing": nodes["saw_missing"],
-            "decimals": np.ceil(-digits).clip(-_MOST_DECIMALS, _MOST_DECIMALS),
-            "n_rows": nodes["stop"] - nodes["start"],
-            "weight": weight * scaled.weight_unit,
-            "scaled_impurity": nodes["cost"] / weight,
-        },
-        subsets=(nodes["level_start"], nodes["n_levels"], levels),
-        impurity_exponent=2 * scaled.target_exponent,
-    )
-
-
-def _join(root: Limb) -> tuple[np.ndarray, Floats, np.ndarray]:
-    """All nodes, tallies and levels end to end, with each limb's root copied over its fork."""
-    limbs, forks, starts = [root], [], []
-    nodes, tallies, levels = [], [], []
-    n_nodes = n_levels = 0
+    limbs = [root]
     for limb in limbs:
-        branch = limb.branch
-        own = branch.nodes[: branch.progress["n_nodes"]]
-        if n_nodes:
-            np.add(own["left"], n_nodes, out=own["left"], where=own["left"] >= 0)
-            own["level_start"] += n_levels
-            starts.append(n_nodes)
-        nodes.append(own.view(np.uint8))  # records copy slowly, by field
-        tallies.append(branch.tallies[: len(own)])
-        levels.append(branch.levels[: branch.progress["n_levels"]])
-        forks += [n_nodes + index for index in limb.forks]
         limbs += limb.forks.values()
-        n_nodes, n_levels = n_nodes + len(own), n_levels + len(levels[-1])
-    joined = np.concatenate(nodes).view(root.branch.nodes.dtype)
-    if forks:
-        joined[forks] = joined[starts]
-    return joined, np.concatenate(tallies), np.concatenate(levels)
+    branches = [limb.branch for limb in limbs]
+    ids, is_leaf = _number_nodes(limbs)
+    n_nodes = len(is_leaf)
+    arrays = NodeArrays(
+        feature=np.empty(n_nodes, np.int32),
+        threshold=np.empty(n_nodes),
+        margin=np.empty(n_nodes),
+        missing_left=np.empty(n_nodes, np.bool_),
+        saw_missing=np.empty(n_nodes, np.bool_),
+        n_rows=np.empty(n_nodes, np.int32),
+        weight=np.empty(n_nodes),
+        scaled_impurity=np.empty(n_nodes),
+        value=np.empty((n_nodes, max(n_classes, 1))),
+        level_start=np.empty(n_nodes, np.int64),
+        n_levels=np.empty(n_nodes, np.int64),
+    )
+    levels, n_levels = [], 0
+    for branch, own_ids in zip(branches, ids, strict=True):  # a limb's root overwrites its fork
+        harvest(branch, own_ids, n_levels, n_classes, arrays)
+        levels.append(branch.levels[: branch.progress["n_levels"]])
+        n_levels += len(levels[-1])
+    digits = np.log10(arrays.margin, out=np.full(n_nodes, -np.inf), where=arrays.margin > 0.0)
+    in_users_units = {
+        "decimals": np.ceil(-digits).clip(-_MOST_DECIMALS, _MOST_DECIMALS).astype(np.int16),
+        "value": (arrays.value if n_classes else np.ldexp(arrays.value, scaled.target_exponent))[
+            :, None
+        ],
+        "weight": arrays.weight * scaled.weight_unit,
+    }
+    subsets = arrays.level_start, arrays.n_levels, np.concatenate(levels)
+    return make_tree(vars(arrays) | in_users_units, is_leaf, subsets, 2 * scaled.target_exponent)
+
+
+def _number_nodes(limbs: list[Limb]) -> tuple[list[Ints], Flags]:
+    """The breadth-first ids of each limb's nodes, and which ids are leaves."""
+    lefts, forks, starts = [], [], [0]
+    for limb in limbs:
+        left = limb.branch.nodes["left"][: limb.branch.progress["n_nodes"]].astype(np.int64)
+        lefts.append(left + starts[-1] * (left >= 0))
+        forks += [starts[-1] + index for index in limb.forks]
+        starts.append(starts[-1] + len(left))
+    left, roots = np.concatenate(lefts), starts[1:-1]
+    left[forks] = left[roots]
+    order, _ = breadth_first(left)
+    ids = np.empty(len(left), np.int64)
+    ids[order] = np.arange(len(order))
+    ids[roots] = ids[forks]
+    return [ids[start:stop] for start, stop in pairwise(starts)], left[order] < 0

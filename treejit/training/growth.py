@@ -4,12 +4,14 @@ import math
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from treejit.data.bins import make_bins, no_bins
+from treejit.data.bins import can_bin, make_bins, no_bins
 from treejit.data.dataset import Dataset
 from treejit.kernels.growth.grow import DONE, FORKED, NEEDS_FILL, NEEDS_ROOM, PAUSED, grow
+from treejit.kernels.growth.slots import PASSING_SLOT
 from treejit.kernels.histogram import fill_histogram
 from treejit.kernels.layout import NONE, Branch, Floats, Indices, Record, Rules, Sample, Workspace
 from treejit.kernels.threads import Team
@@ -32,11 +34,15 @@ class Grower:
     def __init__(self, data: Dataset, settings: Settings, team: Team, progress: Progress) -> None:
         self.data, self.settings, self.progress = data, settings, progress
         self.columns = workspace.place_columns(data.matrix.columns)
-        self.small_rows = _SMALL_ROWS_PER_BIN * settings.max_bins
-        if data.matrix.n_rows > self.small_rows and (self.columns["n_levels"] == 0).any():
+        self.bins, self.small_rows = no_bins(), data.matrix.n_rows
+        if (
+            self.small_rows > _SMALL_ROWS_PER_BIN * settings.max_bins
+            and can_bin(self.columns).any()
+        ):
             self.bins = make_bins(data.matrix, settings.max_bins, team)
-        else:
-            self.bins, self.small_rows = no_bins(), data.matrix.n_rows
+            n_bins = len(self.bins.edges) / len(self.bins.by_feature)
+            line_cost = 0.5 + workspace.tally_width(data.n_classes) / 8
+            self.small_rows = int(_SMALL_ROWS_PER_BIN * n_bins * line_cost) + 8
         self._local = threading.local()
 
     def grow(self, rows: Indices, weights: Floats | None, seed: int, team: Team) -> Tree:
@@ -55,7 +61,7 @@ class Grower:
             self._local.space = workspace.new_workspace(
                 self.columns, rules.n_classes, n_rows, n_lines, list_rows
             )
-        self._local.space.slots["in_use"] = False
+        workspace.free_all(self._local.space.slots)
         return self._local.space
 
     def _rules(self, scaled: ScaledSample) -> Rules:
@@ -88,17 +94,18 @@ class _Job:
     sample: Sample
     rules: Rules
     team: Team
-    busy: set[Limb] = field(default_factory=set)  # begun, or waiting for a thread
+    #: The limbs begun or waiting for a thread, and the share of the work that each has left.
+    busy: dict[Limb, float] = field(default_factory=dict)
 
     def grow_limb(self, limb: Limb, add: Callable[[Limb], None]) -> None:
         """Run the kernel on one branch, doing what it asks for, until the branch is complete."""
         grower, space = self.grower, self.grower.workspace(self.rules)
-        self.busy.add(limb)
+        self.busy.setdefault(limb, 1.0)
         if limb.histogram is not None:
             slot = limb.branch.nodes[0]["slot"] = len(space.slots) - 1
             space.slots[slot], space.histograms[slot] = limb.histogram
-            limb.histogram = None
-        to_do, status = self._work_in(limb.branch.nodes[:1]), PAUSED
+            space.slots[slot - 1]["next_free"], limb.histogram = PASSING_SLOT, None
+        status = PAUSED
         while status != DONE:
             self.team.check()
             branch = limb.branch
@@ -108,16 +115,17 @@ class _Job:
             elif status == NEEDS_FILL:
                 self._fill(branch.nodes[branch.progress["unfilled"]], space)
             elif status == FORKED:
-                fork = self._fork(limb, space)
-                to_do -= self._work_in(fork.branch.nodes[:1])
-                self.busy.add(fork)
-                add(fork)
-            if status in (PAUSED, FORKED):
-                left = self._work_left(branch)
-                grower.progress.advance(to_do - left)
-                to_do = left
-        grower.progress.advance(to_do)
-        self.busy.remove(limb)
+                add(self._fork(limb, space))
+            elif status == PAUSED:
+                self._report(limb, self._work_left(branch))
+        self._report(limb, None)
+
+    def _report(self, limb: Limb, work_left: float | None) -> None:
+        """Advance the progress bar, given a limb's work left, or None if it is complete."""
+        before = self.busy.pop(limb) if work_left is None else self.busy[limb]
+        if work_left is not None:
+            self.busy[limb] = work_left
+        self.grower.progress.advance(before - (work_left or 0.0))
 
     def _fill(self, node: Record, space: Workspace) -> None:
         """Fill a large node's histogram, sharing its features with the idle threads."""
@@ -139,18 +147,21 @@ class _Job:
         fork = limb.forks[index] = Limb(workspace.new_branch(*place, self.rules.n_classes))
         if (slot := node["slot"]) != NONE:
             fork.histogram = space.slots[slot].copy(), space.histograms[slot].copy()
-            space.slots[slot]["in_use"] = False
+            passing = space.slots[PASSING_SLOT]
+            space.slots[slot]["next_free"], passing["next_free"] = passing["next_free"], slot
+        self.busy[fork] = self._work_below(int(node["stop"] - node["start"]), int(node["depth"]))
+        self.busy[limb] -= self.busy[fork]
         return fork
 
     def _work_left(self, branch: Branch) -> float:
-        left = self._work_in(branch.nodes[branch.frontier[: branch.progress["n_open"]]])
-        if self.rules.max_leaves == NONE:
+        nodes, rules = branch.nodes[branch.frontier[: branch.progress["n_open"]]], self.rules
+        left = self._work_below(nodes["stop"] - nodes["start"], nodes["depth"])
+        if rules.max_leaves == NONE:
             return left
-        return left * (1.0 - branch.progress["n_nodes"] / (2 * self.rules.max_leaves))
+        return left * (1.0 - branch.progress["n_nodes"] / (2 * rules.max_leaves))
 
-    def _work_in(self, nodes: np.ndarray) -> float:
-        """The share of the tree's work that lies below these nodes, if splits are even."""
-        n_rows, n_all = nodes["stop"] - nodes["start"], len(self.sample.rows)
-        n_levels = np.minimum(self.rules.max_depth - nodes["depth"], np.log2(n_rows + 1))
-        whole = n_all * min(self.rules.max_depth, math.log2(n_all + 1))
-        return float((n_rows * n_levels).sum()) / whole
+    def _work_below(self, n_rows: Any, depth: Any) -> float:
+        """The share of the tree's work that lies below some nodes, if splits are even."""
+        n_all, max_depth = len(self.sample.rows), self.rules.max_depth
+        work = n_rows * np.minimum(max_depth - depth, np.log2(n_rows + 1))
+        return float(work.sum()) / (n_all * min(max_depth, math.log2(n_all + 1)))

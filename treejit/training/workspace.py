@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from treejit.data.bins import can_bin
 from treejit.kernels import layout
 from treejit.kernels.layout import Branch, Floats, Levels, Records, Search, Sorter, Workspace
 from treejit.kernels.sorting import MAX_BUCKETS, SHORT_RUN
 
-_HISTOGRAM_BYTES = 64 * 2**20  # for each thread
-_MAX_SLOTS = 32
+#: A thread's histograms take about the first size, and unless two are too large, at most the second.
+_HISTOGRAM_BYTES = 8 * 2**20, 64 * 2**20
 _FIRST_NODES = 1_024
 
 
@@ -17,10 +18,11 @@ def tally_width(n_classes: int) -> int:
 
 
 def place_columns(columns: Records) -> Records:
-    """A copy of the columns with each one's `place` set."""
+    """A copy of the columns with each one's `place` and `binned` set."""
     placed, n_levels = columns.copy(), columns["n_levels"]
     room = np.where(n_levels > 0, n_levels + 2, 0)
     placed["place"] = np.where(n_levels > 0, room.cumsum() - room, (n_levels == 0).cumsum() - 1)
+    placed["binned"] = np.where(can_bin(columns), can_bin(columns).cumsum() - 1, layout.NONE)
     return placed
 
 
@@ -31,7 +33,8 @@ def new_workspace(
     width, n_levels = tally_width(n_classes), columns["n_levels"]
     n_codes = int(n_levels.max()) + 1
     n_items = max(n_rows, n_codes) + 1
-    n_slots = min(max(_HISTOGRAM_BYTES // (8 * width * n_lines), 2), _MAX_SLOTS) if n_lines else 1
+    usual, most = (size // (8 * width * max(n_lines, 1)) for size in _HISTOGRAM_BYTES)
+    n_slots = max(min(max(usual, 16), most, 1_024), 2) if n_lines else 1
     return Workspace(
         search=Search(np.zeros(1, layout.CONTEST)[0], *np.zeros((5, width))),
         sorter=Sorter(
@@ -55,6 +58,11 @@ def new_workspace(
         bounds=np.empty(n_lines),
         lists=np.empty((np.count_nonzero(n_levels == 0), list_rows), np.int64),
     )
+
+
+def free_all(slots: Records) -> None:
+    """Put every slot on the free list."""
+    slots["next_free"][:-1], slots["next_free"][-1] = np.arange(1, len(slots)), 0
 
 
 def _aligned(size: int) -> Floats:

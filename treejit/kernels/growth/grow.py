@@ -6,7 +6,7 @@ from `Branch.progress` when called again.
 
 import numpy as np
 
-from treejit.kernels.compiler import helper, inlined, kernel
+from treejit.kernels.compiler import inlined, kernel
 from treejit.kernels.growth.frontier import pop, push
 from treejit.kernels.growth.partition import move_rows, route_by_level, route_by_value, sum_up
 from treejit.kernels.growth.slots import (
@@ -22,8 +22,6 @@ from treejit.kernels.layout import (
     WEIGHT,
     Bins,
     Branch,
-    Floats,
-    Ints,
     Record,
     Records,
     Rules,
@@ -67,7 +65,13 @@ def _hand_down_histogram(
 
 @inlined
 def _split(
-    columns: Records, sample: Sample, rules: Rules, branch: Branch, space: Workspace, node: Record
+    columns: Records,
+    bins: Bins,
+    sample: Sample,
+    rules: Rules,
+    branch: Branch,
+    space: Workspace,
+    node: Record,
 ) -> None:
     """Carry out the split found for `node`, and open its children."""
     progress, nodes, tallies, sorter = branch.progress, branch.nodes, branch.tallies, space.sorter
@@ -79,7 +83,7 @@ def _split(
         )
         node["n_levels"] -= saw_missing
     else:
-        saw_missing = route_by_value(column, part.rows, node, sorter)
+        saw_missing = route_by_value(column, bins, part.rows, node, sorter)
     middle = move_rows(part, node["start"], sorter)
 
     left = node["left"] = progress["n_nodes"]
@@ -222,5 +226,5 @@ def grow(
             if rules.max_leaves != NONE:
                 push(frontier, progress, nodes, index)
                 continue
-        _split(columns, sample, rules, branch, space, node)
+        _split(columns, bins, sample, rules, branch, space, node)
     return PAUSED

@@ -11,6 +11,7 @@ from treejit.kernels.layout import (
     SQUARES,
     SUM,
     WEIGHT,
+    Bins,
     Flags,
     Floats,
     Indices,
@@ -22,6 +23,8 @@ from treejit.kernels.layout import (
 )
 from treejit.kernels.search.criteria import cost_of
 
+_ASIDE = np.array([0.0, np.inf])
+
 
 @inlined
 def _midpoint(low: float, high: float) -> float:
@@ -29,19 +32,55 @@ def _midpoint(low: float, high: float) -> float:
     return middle if low <= middle < high else low
 
 
+@inlined
+def _route_by_bin(
+    bins: Bins, place: int, rows: Indices, node: Record, sorter: Sorter
+) -> tuple[int, int]:
+    """Flag rows by their bins, which are far smaller to read than their values.
+
+    Lists, in `sorter.entries`, the rows whose values are still needed: those of a mixed bin next
+    to the threshold, and one of a pure bin. Returns their number and that of the missing rows.
+    """
+    codes, goes_left, first = bins.by_feature[place], sorter.buckets, bins.starts[place]
+    for i in range(len(rows)):  # a loop of its own keeps many cache misses in flight
+        goes_left[i] = codes[rows[i]]
+    low, high = np.int64(node["near_bins"][0]), np.int64(node["near_bins"][1])
+    missing = np.int64(bins.starts[place + 1] - first) - 1
+    wanted_low, wanted_high, missing_left = low, high, node["missing_left"]
+    n_near = n_missing = 0
+    for i in range(len(rows)):
+        code = np.int64(goes_left[i])
+        goes_left[i] = (code <= low) | ((code == missing) & missing_left)
+        n_missing += code == missing
+        if (code - wanted_low) * (code - wanted_high) == 0:  # one rare branch, not two
+            sorter.entries[n_near] = i
+            n_near += 1
+            if not bins.is_mixed[first + code]:
+                wanted_low = NONE if code == low else wanted_low
+                wanted_high = NONE if code == high else wanted_high
+    return n_near, n_missing
+
+
 @helper
-def route_by_value(column: Record, rows: Indices, node: Record, sorter: Sorter) -> bool:
+def route_by_value(column: Record, bins: Bins, rows: Indices, node: Record, sorter: Sorter) -> bool:
     """Flag left-going rows in `sorter.buckets`, centre the threshold, and say if any is missing."""
-    values, goes_left, cut = sorter.values, sorter.buckets, node["threshold"]
-    for i in range(len(rows)):
-        values[i] = value_at(column, rows[i])
-    low, high, missing_left = -np.inf, np.inf, node["missing_left"]
-    n_missing = n_above = 0
-    for i in range(len(rows)):
+    values, near, goes_left, cut = sorter.values, sorter.entries, sorter.buckets, node["threshold"]
+    if node["near_bins"][0] != NONE:
+        n_near, n_missing = _route_by_bin(bins, column["binned"], rows, node, sorter)
+    else:
+        n_near, n_missing = len(rows), 0
+        for i in range(n_near):
+            near[i] = i
+    for i in range(n_near):
+        values[i] = value_at(column, rows[np.uint64(near[i])])
+    low, high, missing_left, n_above = -np.inf, np.inf, node["missing_left"], 0
+    for i in range(n_near):
         value = values[i]
-        low = max(low, value if value <= cut else -np.inf)
-        high = min(high, value if value > cut else np.inf)
-        goes_left[i] = (value <= cut) | ((value != value) & missing_left)
+        # Adding infinity sets a value aside without a branch, and a NaN compares false.
+        below = value - _ASIDE[np.uint64(value > cut)]
+        above = value + _ASIDE[np.uint64(value <= cut)]
+        low, high = below if below > low else low, above if above < high else high
+        goes_left[np.uint64(near[i])] = (value <= cut) | ((value != value) & missing_left)
         n_missing += value != value
         n_above += value > cut
     threshold = node["threshold"] = _midpoint(low, high) if n_above else np.inf

@@ -18,21 +18,20 @@ def wants_histogram(node: Record, tally: Floats, rules: Rules) -> bool:
 @helper
 def take_slot(slots: Records, node: Record, tally: Floats, centre: float) -> None:
     """Give a node a slot, to be filled from its rows with targets less `centre`."""
-    node["slot"] = PASSING_SLOT
-    for i in range(len(slots) - 1, PASSING_SLOT, -1):
-        if not slots[i]["in_use"]:
-            node["slot"] = i
+    node["slot"] = slots[PASSING_SLOT]["next_free"]
     slot, offset = slots[node["slot"]], node["centre"] - centre
-    slot["in_use"], slot["centre"], slot["weight"] = True, centre, tally[WEIGHT]
+    slots[PASSING_SLOT]["next_free"] = slot["next_free"]
+    slot["centre"], slot["weight"] = centre, tally[WEIGHT]
     slot["squares"] = tally[SQUARES] + offset * (2.0 * tally[SUM] + offset * tally[WEIGHT])
 
 
 @inlined
 def release_slot(slots: Records, node: Record) -> None:
     """Take a node's slot back, if it has one."""
-    if node["slot"] != NONE:
-        slots[node["slot"]]["in_use"] = False
-        node["slot"] = NONE
+    if node["slot"] > PASSING_SLOT:
+        slots[node["slot"]]["next_free"] = slots[PASSING_SLOT]["next_free"]
+        slots[PASSING_SLOT]["next_free"] = node["slot"]
+    node["slot"] = NONE
 
 
 @inlined

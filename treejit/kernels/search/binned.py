@@ -57,7 +57,7 @@ def refine_bins(
     sorter: Sorter,
 ) -> None:
     """Sort the rows of one feature's bins whose bounds reach the best gain, and offer their cuts."""
-    place, bar = column["place"], gain_to_beat(search.contest, order)
+    place, bar = column["binned"], gain_to_beat(search.contest, order)
     first, missing = np.int64(bins.starts[place]), np.int64(bins.starts[place + 1]) - 1
     is_chosen, codes, entries = sorter.counts, bins.by_feature[place], sorter.entries
     for line in range(first, missing + 1):
@@ -82,3 +82,15 @@ def refine_bins(
             if n_rows:
                 add_tally(before, lines[line], 1.0)
                 here += ORDER_PER_ROW * n_rows
+
+
+@helper
+def note_near_bins(lines: Floats, bins: Bins, place: int, cut: int, row: int, node: Record) -> None:
+    """Record the bins of the values next to a cut, which follows `row` or else line `~cut`."""
+    first, missing = np.int64(bins.starts[place]), np.int64(bins.starts[place + 1]) - 1
+    low = high = ~cut - first if cut < 0 else np.int64(bins.by_feature[place, row])
+    while cut < 0 and first + high + 1 < missing:
+        high += 1
+        if lines[first + high, ROWS] > 0.0:
+            break
+    node["near_bins"][0], node["near_bins"][1] = low, high

@@ -12,7 +12,6 @@ from treejit.kernels.layout import (
     NONE,
     ROWS,
     SQUARED_ERROR,
-    SUM,
     TIE_GRAINS,
     WEIGHT,
     Bins,
@@ -25,11 +24,11 @@ from treejit.kernels.layout import (
     Search,
     Workspace,
 )
-from treejit.kernels.search.binned import refine_bins, scan_bins
+from treejit.kernels.search.binned import note_near_bins, refine_bins, scan_bins
 from treejit.kernels.search.contest import TURN_SHIFT, clear, gain_to_beat, tolerance, winner
 from treejit.kernels.search.criteria import BITS_PER_NAT, cost_of, set_tally
 from treejit.kernels.search.sorted_lists import is_constant, search_list, sort_node
-from treejit.kernels.search.subsets import search_levels
+from treejit.kernels.search.subsets import levels_from_bins, levels_from_rows, search_levels
 from treejit.kernels.seeds import derive_seed
 
 
@@ -97,11 +96,16 @@ def _search_features(
         column, order = columns[space.features[turn]], turn << TURN_SHIFT
         turn += 1
         if column["n_levels"]:
-            search_levels(
-                column, part_of(sample, node), penalty, search, order, space.levels, sorter
-            )
+            n_present = 0
+            if node["slot"] != NONE and column["binned"] != NONE:
+                own = lines[bins.starts[column["binned"]] : bins.starts[column["binned"] + 1]]
+                least = space.slots[node["slot"]]["weight"] * 2.0**-20 * (len(sample.weights) > 0)
+                n_present = levels_from_bins(own, least, space.levels)
+            if not n_present:
+                n_present = levels_from_rows(column, part_of(sample, node), contest, space.levels)
+            search_levels(column, n_present, penalty, search, order, space.levels, sorter)
         elif node["slot"] != NONE:
-            scan_bins(lines, bins, column["place"], search, order, space.bounds)
+            scan_bins(lines, bins, column["binned"], search, order, space.bounds)
         else:
             if node["is_sorted"]:
                 entries = space.lists[column["place"]][list_start : list_start + n_rows]
@@ -115,7 +119,7 @@ def _search_features(
     for scanned in range(first, turn):
         column, order = columns[space.features[scanned]], scanned << TURN_SHIFT
         if not column["n_levels"]:
-            highest = space.bounds[bins.starts[column["place"] + 1] - 1]
+            highest = space.bounds[bins.starts[column["binned"] + 1] - 1]
             if highest >= gain_to_beat(contest, order) and highest > -np.inf:
                 refine_bins(lines, bins, column, node, sample, search, order, space.bounds, sorter)
 
@@ -166,6 +170,12 @@ def find_split(
         column = columns[node["feature"]]
         if not column["n_levels"]:
             node["threshold"] = bins.edges[~cut] if cut < 0 else value_at(column, sample.rows[cut])
+            node["near_bins"][0] = NONE
+            if node["slot"] != NONE:
+                row = NONE if cut < 0 else np.int64(sample.rows[cut])
+                note_near_bins(
+                    space.histograms[node["slot"]], bins, column["binned"], cut, row, node
+                )
         if contest["keeps_ties"]:
             break
         # Misclassification: search again, by Gini, among the splits that save as many errors.

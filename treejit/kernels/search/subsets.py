@@ -1,5 +1,7 @@
 """Splitting unordered levels into two sets. Missing values count as one more level."""
 
+import math
+
 import numpy as np
 
 from treejit.kernels.columns import value_at, weight_at
@@ -8,9 +10,11 @@ from treejit.kernels.layout import (
     FIRST_CLASS,
     GINI,
     MISCLASSIFICATION,
+    ROWS,
     SQUARED_ERROR,
     SUM,
     WEIGHT,
+    Floats,
     Ints,
     Levels,
     Record,
@@ -36,7 +40,7 @@ _MAX_SWEEPS = 4
 
 
 @inlined
-def _tally_levels(column: Record, part: Sample, contest: Record, levels: Levels) -> int:
+def levels_from_rows(column: Record, part: Sample, contest: Record, levels: Levels) -> int:
     """Tally the rows by level, list the levels present, and return their number."""
     n_present, missing = 0, float(column["n_levels"])
     criterion, centre = contest["criterion"], contest["centre"]
@@ -47,6 +51,21 @@ def _tally_levels(column: Record, part: Sample, contest: Record, levels: Levels)
             levels.codes[n_present] = code
             n_present += 1
         add_row(levels.tallies[code], criterion, part.targets[i] - centre, weight_at(part, i))
+    return n_present
+
+
+@inlined
+def levels_from_bins(lines: Floats, least_weight: float, levels: Levels) -> int:
+    """The same from a histogram; or 0 if some level is so light that rounding may hide it."""
+    n_present = 0
+    for line in range(len(lines)):
+        if lines[line, ROWS] > 0.0:
+            if lines[line, WEIGHT] <= least_weight:
+                return 0
+            levels.codes[n_present] = min(line, len(lines) - 2)  # missing is one bin further on
+            n_present += 1
+    for code in levels.codes[:n_present]:
+        set_tally(levels.tallies[code], lines[code + (code == len(lines) - 2)], 1.0)
     return n_present
 
 
@@ -87,11 +106,16 @@ def _try_ordering(
 
     Returns the best allowed gain so far, and this ordering's best gain regardless of limits.
     """
-    ordering = sorter.entries[:n_present]
+    ordering, contest = sorter.entries[:n_present], search.contest
+    origin, unit = 0.0, search.total[WEIGHT] if key == WEIGHT else 1.0
+    if contest["criterion"] == SQUARED_ERROR and key != WEIGHT:
+        origin, unit = contest["shift"], math.sqrt(contest["cost"] / search.total[WEIGHT])
     for i in range(n_present):
         tally = levels.tallies[levels.codes[i]]
-        ordering[i] = i
-        sorter.values[i] = tally[key] / (tally[WEIGHT] if key != WEIGHT else 1.0)
+        mean = tally[key] / (tally[WEIGHT] if key != WEIGHT else 1.0)
+        # Rounded, so that levels which tie stay in code order however their sums were made.
+        rounded = np.floor((mean - origin) / unit * 2.0**38 + 0.5)
+        ordering[i], sorter.values[i] = i, rounded if rounded == rounded else 0.0
     sort_entries(sorter, ordering)
     _restart(levels, n_present, search)
     n_left, highest = 0, -np.inf
@@ -181,16 +205,15 @@ def _best_subset(
 @helper
 def search_levels(
     column: Record,
-    part: Sample,
+    n_present: int,
     penalty: float,
     search: Search,
     order: int,
     levels: Levels,
     sorter: Sorter,
 ) -> None:
-    """Offer a feature's best subset, less its charge, and leave the subset in `levels.found`."""
+    """Offer the best subset of the levels tallied, less its charge, and leave the subset in `levels.found`."""
     contest, criterion = search.contest, search.contest["criterion"]
-    n_present = _tally_levels(column, part, contest, levels)
     codes, needed = levels.codes[:n_present], contest["min_errors_saved"]
     charge = 0.0
     if n_present > 2 and penalty > 0.0:
