@@ -1,6 +1,13 @@
 import pytest
+from sklearn.base import clone
 
 import treejit as tj
+from tests.problems import deep_problem, every_estimator, fit
+
+
+@pytest.fixture(params=every_estimator(), ids=lambda model: type(model).__name__)
+def estimator(request):
+    return clone(request.param)
 
 
 @pytest.fixture
@@ -24,3 +31,8 @@ def diamonds():
 
     table = data("ggplot2", "diamonds").drop(columns="rownames")
     return table.drop(columns="price"), table["price"]
+
+
+@pytest.fixture(scope="session")
+def deep_tree():
+    return fit(*deep_problem())

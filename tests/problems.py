@@ -72,3 +72,77 @@ def random_limits(rng):
     return {
         name: rng.choice(values).item() for name, values in choices.items() if rng.random() < 0.3
     }
+
+
+def frame(values):
+    return pd.DataFrame({"x": values})
+
+
+def fit(X, y, **parameters):
+    return tj.DecisionTreeClassifier(**parameters).fit(X, y)
+
+
+def every_estimator():
+    """A quick instance of each public estimator."""
+    quick = {"n_estimators": 5, "random_state": 0}
+    kinds = [getattr(tj, name) for name in tj.__all__ if name.endswith(("Classifier", "Regressor"))]
+    return [kind(**{k: v for k, v in quick.items() if k in kind().get_params()}) for kind in kinds]
+
+
+def deep_problem(depth=5_000):
+    """Alternating labels, which a tree peels off one at a time."""
+    return frame(np.arange(depth + 1)), np.arange(depth + 1) % 2
+
+
+def awkward_table(n_rows=400, seed=0):
+    """A column of every kind, with gaps, and names and levels that need quoting."""
+    rng = np.random.default_rng(seed)
+    days = pd.Series(pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 90, n_rows), "D"))
+    spans = pd.Series(pd.to_timedelta(rng.integers(0, 10**11, n_rows), "us"))
+    texts = ["it's", 'say "x"', "back\\slash", "two\nlines", "", "nan", "<b>$x$&", "東京", "a`@b"]
+    X = pd.DataFrame(
+        {
+            "plain": rng.normal(size=n_rows),
+            'it\'s "x"': rng.choice([-np.inf, -1e300, 0.1, 0.3, 1e-9, np.inf], n_rows),
+            "a b": pd.array(rng.integers(-5, 50, n_rows), "Int64"),
+            "a_b": rng.normal(size=n_rows).astype(np.float32),
+            "R&D <5": rng.choice(texts, n_rows),
+            "back\\slash\n": pd.Categorical(rng.choice([3, 5, 8, 13], n_rows)),
+            "grade": pd.Categorical(rng.choice(list("lmh"), n_rows), list("lmh"), ordered=True),
+            "select": pd.array(rng.random(n_rows) < 0.5, "boolean"),
+            "day": days,
+            "moment": days.sample(frac=1, random_state=1, ignore_index=True) + spans,
+            "zoned": (days[0] + spans[::-1].reset_index(drop=True)).dt.tz_localize("Asia/Tokyo"),
+            "span": spans,
+        }
+    )
+    return X.mask(rng.random(X.shape) < 0.1 * (np.arange(X.shape[1]) != 3))
+
+
+def answers(model, X):
+    return getattr(model, "predict_proba", model.predict)(X)
+
+
+def trying_rows(model, X):
+    """New rows like the awkward table's, with unseen levels and values at every threshold."""
+    rows = awkward_table(1_500, seed=1)[X.columns]
+    rng = np.random.default_rng(0)
+    rows.loc[::9, "R&D <5"] = "unseen"
+    rows["back\\slash\n"] = rows["back\\slash\n"].cat.add_categories(99)
+    rows.loc[::7, "back\\slash\n"] = 99
+    tree = getattr(model, "estimators_", [model])[0].tree_
+    for position, name in enumerate(X):
+        cuts = tree.threshold[(tree.feature == position) & np.isfinite(tree.threshold)]
+        if len(cuts) and isinstance(X[name].dtype, np.dtype | pd.DatetimeTZDtype):
+            cuts, steps = rng.choice(cuts, 750), rng.integers(-1, 2, 750)
+            if X[name].dtype.kind == "f":
+                cuts = cuts.astype(
+                    np.float32 if name == "a_b" and abs(cuts).max() < 1e30 else float
+                )
+                near = np.nextafter(cuts, cuts + steps.astype(cuts.dtype) * abs(cuts))
+            else:
+                near = pd.to_timedelta(cuts.astype(np.int64) + steps, "us").as_unit("us")
+                if X[name].dtype.kind == "M":
+                    near += pd.Timestamp(0, unit="s", tz=X[name].dt.tz)
+            rows.loc[rng.permutation(1_500)[:750], name] = near
+    return rows

@@ -17,6 +17,12 @@ class Dataset:
     weights: Floats | None
     n_classes: int  # 0 for regression
 
+    @property
+    def relative_weights(self) -> Floats:
+        """Every row's weight as a share of the largest."""
+        weights = self.weights
+        return np.ones(self.matrix.n_rows) if weights is None else weights / weights.max()
+
     def sample(self, counts: np.ndarray | None = None) -> tuple[Indices, Floats | None]:
         """The rows that have weight, and those weights, if each row is taken `counts` times."""
         weights = self.weights
@@ -26,3 +32,7 @@ class Dataset:
             return np.arange(self.matrix.n_rows, dtype=np.uint32), None
         rows = np.flatnonzero(weights > 0.0)
         return rows.astype(np.uint32), weights[rows]
+
+    def sample_of(self, rows: np.ndarray) -> tuple[Indices, Floats | None]:
+        """The same for a list of rows, in any order, which may repeat."""
+        return self.sample(np.bincount(rows, minlength=self.matrix.n_rows))

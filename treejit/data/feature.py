@@ -38,6 +38,7 @@ class Feature:
     name: Hashable
     kind: Kind
     levels: tuple[Any, ...] = ()
+    dtype: str = ""  # as pandas held it at fit, which decides how a query must be written
 
     @cached_property
     def _codes(self) -> dict[Any, float]:
@@ -92,7 +93,7 @@ class Feature:
 
 def learn_feature(name: Hashable, column: pd.Series, is_category: bool) -> tuple[Feature, Floats]:
     """Describe a training column, and read it. `is_category` makes categories of any values."""
-    column = cells.unwrapped(column)
+    dtype, column = str(column.dtype), cells.unwrapped(column)
     kind = cells.kind_of(column, name)
     if kind in LEVEL_KINDS or is_category:
         return _learn_levels(name, column, kind == "ordered")
@@ -101,7 +102,7 @@ def learn_feature(name: Hashable, column: pd.Series, is_category: bool) -> tuple
         kind = "empty"
     elif kind == "time" and not (values % cells.MICROSECONDS_PER_DAY > 0).any():
         kind = "date"
-    return Feature(name, kind), values
+    return Feature(name, kind, dtype=dtype), values
 
 
 def _learn_levels(name: Hashable, column: pd.Series, is_ordered: bool) -> tuple[Feature, Floats]:

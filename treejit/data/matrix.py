@@ -28,6 +28,12 @@ class Matrix:
         columns["stride"][where] = block.strides[0]
         columns["is_single"][where] = block.itemsize == 4
 
+    def select(self, features: Sequence[int]) -> "Matrix":
+        """Some of the features, not copied."""
+        part = Matrix(self.n_rows, 0)
+        part.columns, part._blocks = self.columns[list(features)], self._blocks
+        return part
+
     def take(self, rows: NDArray[Any] | None = None, features: Any = slice(None)) -> Floats:
         """A copy of some rows (by default all) of some features, shaped (features, rows)."""
         chosen = np.arange(self.n_rows) if rows is None else rows

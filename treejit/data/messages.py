@@ -1,6 +1,7 @@
 """The pieces of errors and warnings about data."""
 
 import difflib
+import importlib
 import inspect
 import itertools
 import warnings
@@ -64,3 +65,14 @@ def suggestion(value: Any, known: Iterable[Any]) -> str:
     candidates = [text] if text in by_text else list(itertools.islice(by_text, 500))
     matches = difflib.get_close_matches(text[:200], candidates, n=1, cutoff=0.75)
     return f" (did you mean {quote(by_text[matches[0]])}?)" if matches else ""
+
+
+def import_extra(module: str, extra: str) -> Any:
+    """An optional dependency, or an error that names the extra that brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"This needs {module}, from treejit's {extra!r} extra. In treejit's folder, run: "
+            f'pip install ".[{extra}]"'
+        ) from error

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -89,7 +89,8 @@ def learn_schema(table: Table, categorical: Any, remarks: list[str]) -> tuple[Sc
         for i, values in zip(ready[part], block.T, strict=True):
             dtype = table.dtypes[i]
             is_empty = values[0] != values[0] and np.isnan(values).all()
-            features[i] = Feature(names[i], "empty" if is_empty else KIND_BY_DTYPE[dtype.kind])
+            kind = "empty" if is_empty else KIND_BY_DTYPE[dtype.kind]
+            features[i] = Feature(names[i], kind, dtype=_name_of(dtype))
             if dtype.kind != "f" and dtype.itemsize == 8 and _is_huge(values):
                 remarks += suspicions.on_merging(features[i], table.column(i), values)
 
@@ -106,6 +107,9 @@ def learn_schema(table: Table, categorical: Any, remarks: list[str]) -> tuple[Sc
                 remarks += suspicions.on_levels(features[i], values, is_text)
     schema = Schema(tuple(features[i] for i in range(table.n_columns)), table.labels is not None)
     return schema, matrix
+
+
+_name_of = cache(str)  # NumPy takes microseconds to name a dtype
 
 
 def _is_plain(dtype: Any) -> bool:

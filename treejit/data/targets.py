@@ -30,6 +30,10 @@ class Target:
         """The number of classes, or 0 for regression."""
         return 0 if self.classes is None else len(self.classes)
 
+    def focus(self, predicted: Any) -> Any:
+        """The class whose rate tables show: the second of two, or else the one predicted."""
+        return np.ones_like(predicted) if self.n_classes == 2 else predicted
+
     @cached_property
     def labels(self) -> list[Any]:
         """The classes as Python values."""
@@ -114,6 +118,7 @@ def weigh_classes(
 ) -> Floats:
     """Row weights multiplied by their classes' weights."""
     labels = codes.astype(np.intp)
+    is_known = labels >= 0  # held-out rows may have new classes
     if isinstance(class_weight, Mapping):
         known = {label: code for code, label in enumerate(target.labels)}
         factors = np.ones(target.n_classes)
@@ -125,10 +130,10 @@ def weigh_classes(
                 )
             factors[known[label]] = factor
     else:
-        sizes = np.bincount(labels, weights, target.n_classes)
+        sizes = np.bincount(labels + 1, weights, target.n_classes + 1)[1:]
         factors = sizes.sum() / np.count_nonzero(sizes) / np.where(sizes > 0, sizes, np.inf)
     with np.errstate(over="ignore"):
-        weights = factors[labels] * (1.0 if weights is None else weights)
+        weights = np.where(is_known, factors[labels], 1.0) * (1.0 if weights is None else weights)
     if not 0 < weights.max() < np.inf:
         raise ValueError("class_weight makes every row's weight zero, or some weight infinite.")
     return weights

@@ -58,7 +58,7 @@ class Estimator(BaseEstimator):
         return np.array(schema.names, dtype=object)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted model to one file, for `treejit.load`. It holds no pickle and no rows."""
+        """Write the fitted model to one file, for `treejit.load`. It holds no pickle or rows."""
         saving.save(self, self._model, path)
 
     def _keep(self, arguments: dict[str, Any]) -> None:
@@ -73,7 +73,7 @@ class Estimator(BaseEstimator):
 
     def _learn(self, X: Any, y: Any, sample_weight: Any) -> tuple[Schema, Target, Dataset, Table]:
         """Read the training data."""
-        table, remarks = Table(X), list[str]()
+        table, remarks = as_table(X), list[str]()
         schema, matrix = learn_schema(table, self.categorical_features, remarks)
         try:
             target, codes = self._learn_target(y, table, remarks)
@@ -90,6 +90,21 @@ class Estimator(BaseEstimator):
 
     def _read(self, X: Any) -> Matrix:
         return self._model.schema.read(as_table(X), type(self).__name__)
+
+    def _read_labelled(self, X: Any, y: Any, sample_weight: Any = None) -> Dataset:
+        """Read more rows and their targets, weighted as at fit."""
+        table, target = as_table(X), self._model.target
+        matrix, codes = self._read(table), target.read(y, table)
+        if not table.n_rows:
+            raise ValueError("X has no rows.")
+        weights = self._weigh(target, codes, targets.read_weights(sample_weight, table))
+        return Dataset(matrix, codes, weights, target.n_classes)
+
+    def _note(self, name: str, condition: str) -> Any:
+        """A result that only some fits have."""
+        if name not in self._model.notes:
+            raise AttributeError(f"{name}_ exists only {condition}.")
+        return self._model.notes[name]
 
     def _team(self, n_cells: int) -> Team:
         """Threads for work of this size; a small job is over before they could start."""
@@ -140,7 +155,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The (weighted) share of rows whose class is predicted."""
-        table = Table(X)
+        table = as_table(X)
         is_right = self.predict_proba(table).argmax(axis=1) == self._model.target.read(y, table)
         return float(np.average(is_right, weights=targets.read_weights(sample_weight, table)))
 
@@ -162,7 +177,7 @@ class Regressor(RegressorMixin, Estimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², the share of the target's (weighted) variance that the predictions explain."""
-        table = Table(X)
+        table = as_table(X)
         truth, weights = (
             self._model.target.read(y, table),
             targets.read_weights(sample_weight, table),

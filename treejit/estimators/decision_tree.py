@@ -1,11 +1,17 @@
 """Greedy (CART) trees."""
 
-from dataclasses import fields
 from typing import Any, Self
 
+import pandas as pd
+from sklearn.base import clone
+from sklearn.utils import Bunch
+
+from treejit.data.targets import as_column
 from treejit.estimators.hard_tree import HardTree, HardTreeClassifier, HardTreeRegressor
 from treejit.estimators.parameters import draw_seed
 from treejit.model.fitted import Model
+from treejit.training import pruning
+from treejit.training.cross_validation import grow_to_best_size, make_folds
 from treejit.training.growth import Grower
 from treejit.training.progress import Progress
 from treejit.training.settings import Settings
@@ -14,8 +20,8 @@ from treejit.training.settings import Settings
 class DecisionTree(HardTree):
     """Fitting by the best split at each node."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the tree.
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Grow the tree, and prune it if `ccp_alpha` says so.
 
         Parameters
         ----------
@@ -23,16 +29,45 @@ class DecisionTree(HardTree):
             Numbers, text, categories, times and gaps need no preparation.
         y : one target for each row
         sample_weight : one non-negative weight for each row, optional
+        groups : one group for each row, optional
+            For `cv`. With a number of folds, each group stays within one fold.
         """
         parameters = self._parameters()
-        settings = Settings(**{field.name: parameters[field.name] for field in fields(Settings)})
-        schema, target, data, _ = self._learn(X, y, sample_weight)
-        seed = 0 if settings.max_features is None else draw_seed(parameters["random_state"])
+        settings, alpha = Settings.of(parameters), parameters["ccp_alpha"]
+        schema, target, data, table = self._learn(X, y, sample_weight)
+        source, folds = parameters["random_state"], []
+        if isinstance(alpha, str):
+            groups = None if groups is None else as_column(groups, "groups", table)
+            folds = make_folds(parameters["cv"], data, groups, draw_seed(source or 0))
+        seed = draw_seed(source) if settings.is_random else 0
         n_cells = data.matrix.n_rows * len(schema.features)
-        with self._team(n_cells) as team, Progress(parameters["verbose"]) as progress:
-            tree = Grower(data, settings, team, progress).grow(*data.sample(), seed, team)
-        self._fitted = Model(schema, target, (tree,))
+        with self._team(n_cells) as team, Progress(parameters["verbose"], 1 + len(folds)) as bar:
+            grower = Grower(data, settings, team, bar)
+            if folds:
+                tree, notes = grow_to_best_size(grower, folds, alpha, seed, team)
+            else:
+                tree = pruning.at_alpha(grower.grow(*data.sample(), seed, team), alpha)
+                notes = {"ccp_alpha": float(alpha)}
+        self._fitted = Model(schema, target, (tree,), notes)
         return self
+
+    @property
+    def ccp_alpha_(self) -> float:
+        """The `ccp_alpha` that gives this tree: the one given, or the one chosen."""
+        return self._note("ccp_alpha", "on a tree whose size an alpha decided")
+
+    @property
+    def cv_results_(self) -> pd.DataFrame:
+        """The pruning path, with each size's cross-validated `mean_loss` and its `std_error`."""
+        return pd.DataFrame(self._note("cv_results", "after a fit with ccp_alpha='cv' or '1se'"))
+
+    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+        """The strictly rising `ccp_alphas` at which the unpruned tree shrinks.
+
+        Beside them are the `impurities` and `n_leaves` of each. This estimator is unchanged.
+        """
+        tree = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight).tree_
+        return Bunch(**pruning.path_of(tree, pruning.collapse_alphas(tree)))
 
 
 class DecisionTreeClassifier(HardTreeClassifier, DecisionTree):
@@ -54,6 +89,11 @@ class DecisionTreeClassifier(HardTreeClassifier, DecisionTree):
         How many columns, drawn at random, each node tries. None is all.
     class_weight : dict, "balanced" or None
         Weights by class, which multiply `sample_weight`.
+    ccp_alpha : float, "cv" or "1se"
+        The price of a leaf in cost-complexity pruning. "cv" takes the one with the least
+        cross-validated loss, and "1se" the smallest tree within one standard error of that.
+    cv : int, scikit-learn splitter, or list of (train, test) positions
+        A number means shuffled folds, stratified for classes.
     categorical_features : "from_dtype", or a list of names, positions or booleans
         Columns to treat as categories, as well as those that hold text or a category dtype.
     category_penalty : float
@@ -66,7 +106,7 @@ class DecisionTreeClassifier(HardTreeClassifier, DecisionTree):
     verbose : int or None
         None shows a progress bar after two seconds in a notebook or terminal; 0 never; 1 at once.
     random_state : int, RandomState or None
-        The seed for `max_features`. Ties need none.
+        The seed for `max_features` and for the folds. Ties need none.
 
     Examples
     --------
@@ -89,6 +129,8 @@ class DecisionTreeClassifier(HardTreeClassifier, DecisionTree):
         min_impurity_decrease: float = 0.0,
         max_features: float | str | None = None,
         class_weight: Any = None,
+        ccp_alpha: float | str = 0.0,
+        cv: Any = 5,
         categorical_features: Any = "from_dtype",
         category_penalty: float = 2.0,
         max_bins: int = 256,
@@ -124,6 +166,8 @@ class DecisionTreeRegressor(HardTreeRegressor, DecisionTree):
         min_weight_fraction_leaf: float = 0.0,
         min_impurity_decrease: float = 0.0,
         max_features: float | str | None = None,
+        ccp_alpha: float | str = 0.0,
+        cv: Any = 5,
         categorical_features: Any = "from_dtype",
         category_penalty: float = 2.0,
         max_bins: int = 256,

@@ -1,29 +1,37 @@
 """What can be done with one fitted tree of yes-or-no splits, however it was found."""
 
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from treejit.estimators.base import Classifier, Estimator, Regressor
+from treejit.data.dataset import Dataset
+from treejit.data.table import as_table
+from treejit.estimators.base import Classifier, Regressor
+from treejit.estimators.hard_model import HardModel
+from treejit.estimators.parameters import FLAG, checked, one_of, real, whole
+from treejit.explain import rivals
+from treejit.explain.paths import explain_tree
+from treejit.explain.rules import rules_table
+from treejit.export.dot import to_dot
 from treejit.export.text import to_text
 from treejit.kernels.layout import Floats, Ints
 from treejit.model import prediction
 from treejit.model.tree import Tree
+from treejit.training import pruning
+from treejit.training.settings import Settings
 
 
-class HardTree(Estimator):
+class HardTree(HardModel):
     """Methods of a fitted tree. Node ids are the same in all of them."""
 
     @property
     def tree_(self) -> Tree:
         """The tree, as read-only parallel arrays."""
         return self._model.tree
-
-    @property
-    def feature_importances_(self) -> Floats:
-        """Each column's share of the impurity that the splits remove."""
-        return self.tree_.importances(self.n_features_in_)
 
     def get_depth(self) -> int:
         """The number of splits on the longest path."""
@@ -48,6 +56,108 @@ class HardTree(Estimator):
     def to_text(self, max_depth: int | None = None) -> str:
         """The tree as an outline: each node's id, condition, rows and prediction."""
         return to_text(self._model, max_depth)
+
+    def to_dot(self) -> str:
+        """The tree in Graphviz's DOT language."""
+        return to_dot(self._model)
+
+    def rules(self, X: Any = None, y: Any = None) -> pd.DataFrame:
+        """One line for each leaf, indexed by its id.
+
+        `rule` is the leaf in words, and `query` selects its rows in `DataFrame.query`. `rate` is
+        that of the second of two classes, or else of the predicted one. Training rates flatter
+        small leaves, so pass held-out `X` and `y` to add their count, rate or mean, and its 95%
+        interval.
+        """
+        if X is None and y is None:
+            return rules_table(self._model, None)
+        table = as_table(X)
+        return rules_table(self._model, (self.apply(table), self._model.target.read(y, table)))
+
+    def explain(self, X: Any) -> pd.DataFrame:
+        """Each row's path, one line for each step, with contributions that sum to its prediction.
+
+        For classes, the prediction is the probability of `class`: the second of two, or else the
+        one predicted. `note` marks a value that was missing or unseen.
+        """
+        table = as_table(X)
+        with self._team(table.n_rows // 2) as team:
+            return explain_tree(self._model, table, self._read(table), team)
+
+    def splits(self, X: Any, y: Any, node: int = 0, *, sample_weight: Any = None) -> pd.DataFrame:
+        """Each column's best split of the rows that reach a node, best first.
+
+        `gain` is the fall in the node's impurity, and `score` that less any `category_penalty`.
+        """
+        return rivals.splits_table(self._model, self._rivals(X, y, node, sample_weight)[2])
+
+    def prune(
+        self,
+        X: Any = None,
+        y: Any = None,
+        *,
+        loss: str | None = None,
+        n_leaves: int | None = None,
+        ccp_alpha: float | None = None,
+        nodes: Iterable[int] | int | None = None,
+        redundant: bool = False,
+        sample_weight: Any = None,
+    ) -> Self:
+        """A new, smaller fitted tree, with its own node ids. Several ways apply in this order.
+
+        Parameters
+        ----------
+        nodes : ids
+            Make these nodes leaves.
+        X, y, sample_weight : validation data
+            Keep the subtree with the least `loss` on it; of equals, the smallest.
+        loss : {"brier", "misclassification", "log_loss"} or "squared_error"
+            By default the Brier score for classes.
+        ccp_alpha : float
+            Cost-complexity pruning at this price of a leaf.
+        n_leaves : int
+            Keep this many leaves, from the splits that cost-complexity pruning keeps longest.
+        redundant : bool
+            Merge siblings that predict the same.
+        """
+        tree, is_classes, ways = self.tree_, self._model.target.n_classes > 0, []
+        if nodes is not None:
+            ids = nodes if isinstance(nodes, Iterable) else [nodes]
+            tree = tree.collapsed([tree.checked_node(node) for node in ids])
+            ways.append("at chosen nodes")
+        if X is not None or y is not None:
+            losses = list(pruning.CLASS_LOSSES) if is_classes else ["squared_error"]
+            loss = checked("loss", loss or losses[0], [one_of(*losses)])
+            data = self._read_labelled(X, y, sample_weight)
+            with self._team(data.matrix.n_rows // 2) as team:
+                tree = pruning.on_held_out(tree, data, loss, team)
+            ways.append(f"on {data.matrix.n_rows:,} held-out rows")
+        elif loss is not None or sample_weight is not None:
+            raise ValueError("loss and sample_weight need validation data: prune(X, y, ...).")
+        if ccp_alpha is not None:
+            tree = pruning.at_alpha(tree, checked("ccp_alpha", ccp_alpha, [real()]))
+            ways.append(f"at ccp_alpha={ccp_alpha:.3g}")
+        if n_leaves is not None:
+            tree = pruning.to_size(tree, checked("n_leaves", n_leaves, [whole(1)]))
+            ways.append("to size")
+        if checked("redundant", redundant, [FLAG]):
+            tree = pruning.without_redundant(tree, is_classes)
+            ways.append("of redundant splits")
+        if not ways:
+            raise ValueError("Say how to prune: X and y, n_leaves, ccp_alpha, nodes or redundant.")
+        notes: dict[str, Any] = {"sizing": "pruned " + " and ".join(ways)}
+        if ccp_alpha is not None and len(ways) == 1 and "ccp_alpha" in self._model.notes:
+            notes["ccp_alpha"] = max(float(ccp_alpha), self._model.notes["ccp_alpha"])
+        return self._with(replace(self._model, trees=(tree,), notes=notes))
+
+    def _rivals(
+        self, X: Any, y: Any, node: int, sample_weight: Any = None
+    ) -> tuple[Dataset, Ints, list[rivals.Rival]]:
+        """The data, its rows at a node, and each column's best split of them."""
+        data = self._read_labelled(X, y, sample_weight)
+        with self._team(data.matrix.n_rows // 2) as team:
+            rows = rivals.rows_at(self.tree_, data, self.tree_.checked_node(node), team)
+            return data, rows, rivals.rivals_of(data, rows, Settings.of(self._parameters()), team)
 
     def _look_up(self, X: Any, by_node: NDArray[Any] | None) -> NDArray[Any]:
         matrix = self._read(X)

@@ -66,6 +66,12 @@ ALLOWED: dict[str, list[Allowed]] = {
     "min_impurity_decrease": [real()],
     "max_features": [whole(1), FRACTION, one_of("sqrt", "log2"), NONE],
     "class_weight": [WEIGHTS, one_of("balanced"), NONE],
+    "ccp_alpha": [real(), one_of("cv", "1se")],
+    "cv": [
+        whole(2),
+        Allowed("a splitter", lambda x: hasattr(x, "get_n_splits")),
+        Allowed("a list of (train, test) positions", lambda x: isinstance(x, list | tuple)),
+    ],
     "category_penalty": [real()],
     "max_bins": [whole(2, 256)],
     "n_jobs": [Allowed("a non-zero integer", lambda x: type(x) is int and x != 0), NONE],

@@ -4,7 +4,7 @@ import numpy as np
 
 from treejit.kernels.columns import value_at
 from treejit.kernels.compiler import inlined, kernel
-from treejit.kernels.layout import Indices, Ints, Records
+from treejit.kernels.layout import Floats, Indices, Ints, Records
 
 BLOCK_ROWS = 256
 _LEVELS_AT_A_TIME = 4
@@ -12,11 +12,11 @@ _LEVELS_AT_A_TIME = 4
 
 @kernel
 def number_breadth_first(left: Ints, order: Ints, depth: Ints) -> int:
-    """List the nodes reachable from node 0, level by level, with their depths. Return their number.
+    """List the nodes under `order[0]`, level by level, with their depths. Return their number.
 
     A right child follows its sibling, before and after; a negative `left` marks a leaf.
     """
-    order[0] = depth[0] = n_done = 0
+    depth[0] = n_done = 0
     n_listed = 1
     while n_done < n_listed:
         child = left[order[n_done]]
@@ -26,6 +26,13 @@ def number_breadth_first(left: Ints, order: Ints, depth: Ints) -> int:
             n_listed += 2
         n_done += 1
     return n_listed
+
+
+@kernel
+def cap_by_ancestors(parent: Ints, values: Floats) -> None:
+    """Lower each node's value to the least on its path from the root."""
+    for node in range(1, len(parent)):
+        values[node] = min(values[node], values[parent[node]])
 
 
 @inlined

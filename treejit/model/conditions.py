@@ -1,7 +1,7 @@
 """What a row must satisfy to reach a node. All text, pictures and exports are written from this."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +35,7 @@ class Condition:
     low: Bound | None = None
     high: Bound | None = None
     codes: frozenset[int] | None = None
+    _texts: dict[object, str] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def takes_all_present(self) -> bool:
@@ -54,6 +55,12 @@ class Condition:
     def levels(self) -> list[object]:
         """The levels that `codes` stand for, in order."""
         return [self.feature.levels[code] for code in sorted(self.codes or ())]
+
+    def written_by(self, writer: Callable[["Condition"], str]) -> str:
+        """The writer's text, made once: many leaves' rules share each condition."""
+        if writer not in self._texts:
+            self._texts[writer] = writer(self)
+        return self._texts[writer]
 
     def __and__(self, later: "Condition") -> "Condition":
         codes = None
@@ -90,6 +97,32 @@ def condition_into(tree: Tree, schema: Schema, node: int) -> Condition:
     if is_left:
         return Condition(*shared, high=None if threshold == np.inf else bound)
     return Condition(*shared, low=bound)
+
+
+class Branching(NamedTuple):
+    """A split as a test and its three ways on, for exports that walk the tree."""
+
+    position: int
+    threshold: float  # the test is ``value <= threshold``, unless there are codes
+    codes: list[int] | None  # the test is ``code in codes``
+    if_true: int
+    if_false: int
+    if_missing: int
+
+
+def branchings(tree: Tree, schema: Schema) -> dict[int, Branching]:
+    """Each inner node's split."""
+    found = {}
+    for node, left in zip(tree.inner.tolist(), range(1, tree.node_count, 2), strict=True):
+        condition = condition_into(tree, schema, left)
+        missing, other = (left, left + 1) if condition.takes_missing else (left + 1, left)
+        if condition.codes is None:
+            threshold = condition.high.value if condition.high else np.inf
+            found[node] = Branching(condition.position, threshold, None, left, left + 1, missing)
+        else:
+            codes = sorted(condition.codes)
+            found[node] = Branching(condition.position, 0.0, codes, other, missing, missing)
+    return found
 
 
 #: All that a row satisfies on its way to a node: one merged condition for each feature's position.

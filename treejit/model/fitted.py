@@ -4,8 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from treejit.data.schema import Schema
 from treejit.data.targets import Target
+from treejit.kernels.layout import Floats
 from treejit.model.tree import Tree
 
 
@@ -24,3 +27,21 @@ class Model:
         """The tree of a one-tree model."""
         (tree,) = self.trees
         return tree
+
+    @property
+    def used_features(self) -> list[int]:
+        """The positions of the features that some split reads."""
+        return np.unique(np.concatenate([t.feature[t.inner] for t in self.trees])).tolist()
+
+    def votes(self, tree: Tree) -> Floats:
+        """What each of a tree's nodes adds to the sum over trees, shaped (nodes, classes or 1)."""
+        return tree.value[:, 0] + self.vote_rounding - self.vote_rounding
+
+    @property
+    def vote_rounding(self) -> float:
+        """Adding and subtracting this rounds a class share so that sums over trees are exact.
+
+        Then the order of adding cannot decide a tie, here or in an export.
+        """
+        is_needed = self.target.n_classes and len(self.trees) > 1
+        return 2.0 ** len(self.trees).bit_length() if is_needed else 0.0

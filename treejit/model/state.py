@@ -36,8 +36,8 @@ def state_of(model: Model) -> dict[str, Any]:
     arrays["n_levels"] = np.concatenate([np.diff(t.level_starts).astype(np.int32) for t in trees])
     return {
         "features": [
-            {"name": feature.name, "kind": feature.kind, "levels": list(feature.levels)}
-            for feature in model.schema.features
+            {"name": f.name, "kind": f.kind, "levels": list(f.levels), "dtype": f.dtype}
+            for f in model.schema.features
         ],
         "has_labels": model.schema.has_labels,
         "target": {"name": model.target.name, "classes": model.target.classes},
@@ -102,7 +102,7 @@ def _feature(state: Mapping[str, Any]) -> Feature:
     _require(kind in typing.get_args(Kind), f"{kind!r} is no kind of column")
     _require(bool(levels) == (kind in LEVEL_KINDS), "a column's levels do not fit its kind")
     _require(len(set(levels)) == len(levels) <= MAX_LEVELS, "a column's levels are not distinct")
-    return Feature(state["name"], kind, levels)
+    return Feature(state["name"], kind, levels, str(state["dtype"]))
 
 
 def _check_tree(tree: Tree, n_levels: np.ndarray) -> None:

@@ -101,10 +101,23 @@ class Tree:
         with np.errstate(over="ignore"):
             return _read_only(np.ldexp(self.scaled_impurity, self.impurity_exponent))
 
+    @cached_property
+    def spread(self) -> Floats:
+        """The standard deviation of the targets at each node of a regression tree."""
+        return np.ldexp(np.sqrt(self.scaled_impurity), self.impurity_exponent // 2)
+
     @property
     def cost(self) -> Floats:
         """Each node's share of the weight times its scaled impurity."""
         return self.weight / self.weight[0] * self.scaled_impurity
+
+    @property
+    def gains(self) -> Floats:
+        """The cost that each `inner` node's split removes; 0 if that is mere rounding."""
+        cost = self.cost
+        before = cost[self.inner]
+        gains = before - cost[1::2] - cost[2::2]
+        return np.where(gains > 2.0**-44 * before, gains, 0.0)
 
     @property
     def inner(self) -> Ints:
@@ -143,12 +156,30 @@ class Tree:
             path.append(int(self.parent[path[-1]]))
         return path[::-1]
 
+    def checked_node(self, node: Any) -> int:
+        """A node id from the user."""
+        is_whole = isinstance(node, int | np.integer) and not isinstance(node, bool)
+        if not is_whole or not 0 <= node < self.node_count:
+            raise ValueError(f"Node ids run from 0 to {self.node_count - 1}; {node!r} is not one.")
+        return int(node)
+
     def importances(self, n_features: int) -> Floats:
         """Each feature's share of the tree's total gain."""
-        cost, inner = self.cost, self.inner
-        gains = np.maximum(cost[inner] - cost[1::2] - cost[2::2], 0.0)
-        totals = np.bincount(self.feature[inner], gains, n_features).astype(np.float64)
+        totals = np.bincount(self.feature[self.inner], self.gains, n_features).astype(np.float64)
         return totals / totals.sum() if totals.any() else totals
+
+    def below(self, node: int) -> Ints:
+        """The ids of a node and of all the nodes under it."""
+        return breadth_first(self.left, node)[0]
+
+    def collapsed(self, nodes: Any) -> "Tree":
+        """A compact tree in which these nodes (ids, or a mask) are leaves."""
+        left = self.left.copy()
+        left[nodes] = LEAF
+        kept, _ = breadth_first(left)
+        arrays = {name: getattr(self, name)[kept] for name in NODE_ARRAYS}
+        subsets = self.level_starts[kept], np.diff(self.level_starts)[kept], self.levels
+        return make_tree(arrays, left[kept] == LEAF, subsets, self.impurity_exponent)
 
     node_count = property(lambda self: len(self.left))
     n_leaves = property(lambda self: (len(self.left) + 1) // 2)
@@ -161,9 +192,10 @@ class Tree:
     missing_go_to_left = property(lambda self: self.missing_left.view(np.uint8))
 
 
-def breadth_first(left: NDArray[Any]) -> tuple[Ints, Ints]:
-    """The nodes that node 0 leads to, level by level, and their depths. Siblings are adjacent."""
+def breadth_first(left: NDArray[Any], root: int = 0) -> tuple[Ints, Ints]:
+    """The nodes that `root` leads to, level by level, and their depths. Siblings are adjacent."""
     order, depth = np.empty((2, len(left)), np.int64)
+    order[0] = root
     n_nodes = number_breadth_first(left.astype(np.int64), order, depth)
     return order[:n_nodes], depth[:n_nodes]
 

@@ -114,9 +114,9 @@ def join_rule(parts: Sequence[str]) -> str:
     return " and ".join(parts) or "all rows"
 
 
-def describe_rule(rule: Rule, most_levels: int | None = None) -> str:
+def describe_rule(rule: Rule) -> str:
     """A node's whole rule."""
-    return join_rule([describe(condition, most_levels) for condition in rule.values()])
+    return join_rule([condition.written_by(describe) for condition in rule.values()])
 
 
 def outcome(tree: Tree, target: Target, node: int) -> str:

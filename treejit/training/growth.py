@@ -47,11 +47,18 @@ class Grower:
 
     def grow(self, rows: Indices, weights: Floats | None, seed: int, team: Team) -> Tree:
         """Grow a tree on `rows`, which are in order and have these positive `weights`."""
+        return self.grow_with_merit(rows, weights, seed, team)[0]
+
+    def grow_with_merit(
+        self, rows: Indices, weights: Floats | None, seed: int, team: Team
+    ) -> tuple[Tree, float]:
+        """The same, and the root's gain less its category charge, in the units of `Tree.cost`."""
         scaled = ScaledSample.of(self.data, rows, weights)
         job = _Job(self, scaled.sample, self._rules(scaled), team)
         root = Limb(workspace.new_branch(0, len(rows), 0, seed, self.data.n_classes))
         team.complete(job.grow_limb, root)
-        return assemble(root, scaled, self.data.n_classes)
+        merit = root.branch.nodes[0]["priority"] / scaled.weight
+        return assemble(root, scaled, self.data.n_classes), float(merit)
 
     def workspace(self, rules: Rules) -> Workspace:
         """The calling thread's workspace, with every histogram slot free."""

@@ -1,8 +1,9 @@
 """The parameters of growth, and their translation into the units that kernels work in."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Self
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -28,15 +29,25 @@ class Settings:
     """The estimators' growth parameters, already checked."""
 
     criterion: str
-    max_depth: int | None
-    max_leaf_nodes: int | None
-    min_samples_split: float
-    min_samples_leaf: float
-    min_weight_fraction_leaf: float
-    min_impurity_decrease: float
-    max_features: float | str | None
-    category_penalty: float
-    max_bins: int
+    max_depth: int | None = None
+    max_leaf_nodes: int | None = None
+    min_samples_split: float = 2
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    min_impurity_decrease: float = 0.0
+    max_features: float | str | None = None
+    category_penalty: float = 2.0
+    max_bins: int = 256
+
+    @classmethod
+    def of(cls, parameters: Mapping[str, Any]) -> Self:
+        """Those of an estimator's parameters that concern growth."""
+        return cls(**{f.name: parameters[f.name] for f in fields(cls) if f.name in parameters})
+
+    @property
+    def is_random(self) -> bool:
+        """Whether the tree depends on a seed."""
+        return self.max_features is not None
 
     def counted(self, n_rows: int) -> Self:
         """These settings with fractions of the rows turned into numbers of rows."""

@@ -7,7 +7,7 @@ from treejit.kernels import layout
 from treejit.kernels.layout import Branch, Floats, Levels, Records, Search, Sorter, Workspace
 from treejit.kernels.sorting import MAX_BUCKETS, SHORT_RUN
 
-#: A thread's histograms take about the first size, and unless two are too large, at most the second.
+#: A thread's histograms take about the first size, and at most the second if two fit in it.
 _HISTOGRAM_BYTES = 8 * 2**20, 64 * 2**20
 _FIRST_NODES = 1_024
 

@@ -56,7 +56,7 @@ def refine_bins(
     bounds: Floats,
     sorter: Sorter,
 ) -> None:
-    """Sort the rows of one feature's bins whose bounds reach the best gain, and offer their cuts."""
+    """Sort the rows of one feature's bins whose bounds reach the best gain; offer their cuts."""
     place, bar = column["binned"], gain_to_beat(search.contest, order)
     first, missing = np.int64(bins.starts[place]), np.int64(bins.starts[place + 1]) - 1
     is_chosen, codes, entries = sorter.counts, bins.by_feature[place], sorter.entries

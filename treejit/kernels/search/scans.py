@@ -73,7 +73,7 @@ def _scan_means(entries: Ints, n_cuts: int, sample: Sample, search: Search, orde
 
 @helper
 def _scan_classes(entries: Ints, n_cuts: int, sample: Sample, search: Search, order: int) -> None:
-    """Any number of classes. Running sums give each cut's `spread` in constant time, as a screen."""
+    """Any number of classes. Running sums screen each cut by its `spread`, in constant time."""
     contest, left, shares, stretch = search.contest, search.left, search.shares, search.stretch
     total, n_before, weight = search.total[WEIGHT], left[ROWS], left[WEIGHT]
     squares = overlap = purity = 0.0

@@ -133,7 +133,7 @@ def _try_ordering(
 
 @inlined
 def _try_all_subsets(levels: Levels, n_present: int, search: Search, found: Ints) -> float:
-    """Gray-code order moves one level a step, and keeps the last on the right for the first half."""
+    """Gray-code order moves one level a step, and keeps the last on the right half the way."""
     best = -np.inf
     _restart(levels, n_present, search)
     for step in range(1 << (n_present - 1)):
@@ -212,7 +212,7 @@ def search_levels(
     levels: Levels,
     sorter: Sorter,
 ) -> None:
-    """Offer the best subset of the levels tallied, less its charge, and leave the subset in `levels.found`."""
+    """Offer the best subset of the levels tallied, less its charge. Leave it in `levels.found`."""
     contest, criterion = search.contest, search.contest["criterion"]
     codes, needed = levels.codes[:n_present], contest["min_errors_saved"]
     charge = 0.0

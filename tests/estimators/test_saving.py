@@ -1,0 +1,165 @@
+import datetime
+import decimal
+import json
+import pickle
+import warnings
+import zipfile
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+
+import treejit as tj
+from tests.problems import answers, awkward_table, fit, frame
+from tests.saved.make import saved_problem
+
+SAVED = Path(__file__).parents[1] / "saved"
+
+
+def members_of(path):
+    with zipfile.ZipFile(path) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def write_members(path, members):
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.tj"
+
+
+def test_every_way_of_storing_keeps_the_model(estimator, path):
+    X = awkward_table(120)
+    estimator.fit(X, np.arange(len(X)) % 3).save(path)
+    joblib.dump(estimator, path.with_suffix(".joblib"))
+    copies = tj.load(path), joblib.load(path.with_suffix(".joblib"))
+    for copy in (*copies, pickle.loads(pickle.dumps(estimator))):
+        assert type(copy) is type(estimator)
+        assert copy.get_params() == estimator.get_params()
+        assert list(copy.feature_names_in_) == list(X)
+        np.testing.assert_array_equal(answers(copy, X), answers(estimator, X))
+        np.testing.assert_array_equal(copy.feature_importances_, estimator.feature_importances_)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["a", "b\n'\"\\"],
+        [False, True],
+        [1, 10**30],
+        [0.5, np.inf],
+        [b"a", b"\xff"],
+        [("a", 1), ("a", 2)],
+        [decimal.Decimal("0.1"), decimal.Decimal("0.2")],
+        [datetime.date(2020, 1, 1), datetime.date(2021, 1, 1)],
+        [datetime.time(1), datetime.time(2)],
+        list(pd.date_range("2020", periods=2)),
+        list(pd.date_range("2020", periods=2, tz="Asia/Tokyo")),
+        list(pd.to_timedelta([1, 2], "h")),
+        list(pd.period_range("2020", periods=2, freq="M")),
+        list(pd.interval_range(0, 2)),
+    ],
+    ids=lambda values: type(values[1]).__name__,
+)
+def test_names_levels_and_labels_of_every_type_survive(values, path):
+    column = pd.Series(values).astype("category")
+    X = column.to_frame().set_axis(pd.Index([values[1]], tupleize_cols=False), axis=1)
+    tree = fit(X, column)
+    tree.save(path)
+    loaded = tj.load(path)
+    assert loaded.to_text() == tree.to_text()
+    assert loaded.classes_.dtype == tree.classes_.dtype
+    assert pd.Series(loaded.predict(X)).tolist() == values
+
+
+def test_parameters_survive(penguins, path):
+    given = {"class_weight": {"Adelie": 2.0}, "categorical_features": ["year"], "max_features": 0.5}
+    fit(*penguins, **given, random_state=np.random.RandomState(0)).save(path)
+    assert given.items() <= tj.load(path).get_params().items()
+
+
+def test_the_header_is_readable(penguins, path):
+    fit(*penguins).save(path)
+    header = json.loads(members_of(path)["header.json"])
+    assert (header["format"], header["estimator"]) == (1, "DecisionTreeClassifier")
+
+
+def test_a_newer_format_is_refused(penguins, path):
+    tree = fit(*penguins)
+    tree.save(path)
+    members = members_of(path)
+    members["header.json"] = members["header.json"].replace(b'"format": 1', b'"format": 99')
+    write_members(path, members)
+    with pytest.raises(ValueError, match="format 99 by a newer treejit"):
+        tj.load(path)
+    with pytest.raises(ValueError, match="format 99 by a newer treejit"):
+        tree.__setstate__(tree.__getstate__() | {"format": 99})
+
+
+def test_a_failed_save_leaves_the_old_file(penguins, path, monkeypatch):
+    fit(*penguins).save(path)
+    before, odd = path.read_bytes(), fit(frame([object(), object()]), [0, 1])
+    with pytest.raises(TypeError, match="holds no object objects"):
+        odd.save(path)
+
+    def fail(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("os.fsync", fail)
+    with pytest.raises(OSError, match="No space left.*model.tj"):
+        fit(*penguins, max_depth=1).save(path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_damaged_files_are_refused_or_unharmed(penguins, path):
+    tree, rng, n_refused = fit(*penguins), np.random.default_rng(0), 0
+    tree.save(path)
+    whole = path.read_bytes()
+    for _ in range(300):
+        damaged, place = bytearray(whole), rng.integers(len(whole))
+        damaged[place] ^= 1 << rng.integers(8)
+        path.write_bytes(damaged[: place if rng.random() < 0.3 else None])
+        try:
+            assert tj.load(path).to_text() == tree.to_text()  # a zip has unused fields
+        except ValueError as error:
+            assert str(error).startswith("Cannot load")
+            n_refused += 1
+    assert n_refused > 200
+
+
+def test_forged_files_are_refused_or_safe(estimator, penguins, path):
+    """Altered with valid checksums, so that only our own checks stand in the way."""
+    X, rng, n_refused = penguins[0], np.random.default_rng(0), 0
+    estimator.fit(X, penguins[1].factorize()[0]).save(path)
+    whole = {name: content for name, content in members_of(path).items() if content}
+    for _ in range(200):
+        name = rng.choice([*whole, *["header.json"] * 5])
+        content = np.frombuffer(whole[name], np.uint8).copy()
+        digits = np.flatnonzero((content >= ord("0")) & (content <= ord("9")))
+        if name == "header.json":
+            content[rng.choice(digits)] = ord("0") + rng.integers(10)
+        else:
+            content[rng.integers(len(content))] = rng.integers(256)
+        write_members(path, members_of(path) | whole | {name: content.tobytes()})
+        try:
+            model = tj.load(path)
+        except ValueError:
+            n_refused += 1
+            continue
+        with warnings.catch_warnings(action="ignore"):
+            assert len(model.predict(X)) == len(X)
+    assert n_refused > 30
+
+
+@pytest.mark.parametrize("file", sorted(SAVED.glob("*/*.[tp][jk]*")), ids=lambda file: file.name)
+def test_models_from_every_release_still_open(file):
+    model = tj.load(file) if file.suffix == ".tj" else pickle.loads(file.read_bytes())
+    expected = json.loads((file.parent / "answers.json").read_text())[file.stem]
+    np.testing.assert_allclose(answers(model, saved_problem()[0][::12]), expected, rtol=1e-14)

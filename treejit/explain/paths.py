@@ -1,0 +1,85 @@
+"""Why a row got its prediction: each step's change of the prediction, charged to its column."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from treejit.data.matrix import Matrix
+from treejit.data.schema import Schema
+from treejit.data.table import Table
+from treejit.kernels.layout import Floats, Ints
+from treejit.kernels.threads import Team
+from treejit.model import words
+from treejit.model.conditions import condition_into
+from treejit.model.fitted import Model
+from treejit.model.prediction import look_up, paths_to
+from treejit.model.tree import NO_FEATURE, Tree
+
+
+def steps_of(tree: Tree, leaves: Ints, classes: Ints) -> tuple[Ints, Ints, Ints, Floats, Floats]:
+    """Every step's row, node, feature, prediction (of the row's class) and change of it."""
+    nodes, starts = paths_to(tree, leaves)
+    rows = np.arange(len(leaves)).repeat(np.diff(starts))
+    predictions = tree.value[nodes, 0, classes[rows]]
+    changes = np.where(nodes > 0, np.diff(predictions, prepend=0.0), predictions)
+    features = np.where(nodes > 0, tree.feature[tree.parent[nodes]], NO_FEATURE)
+    return rows, nodes, features, predictions, changes
+
+
+def explain_tree(model: Model, table: Table, matrix: Matrix, team: Team) -> pd.DataFrame:
+    """One line for each row and step, starting at the root."""
+    tree, schema = model.tree, model.schema
+    leaves = look_up(tree, matrix, None, team)
+    classes = model.target.focus(tree.majority[leaves])
+    rows, nodes, features, predictions, changes = steps_of(tree, leaves, classes)
+    texts = np.full(tree.node_count, "all rows", object)
+    for node in np.unique(nodes[nodes > 0]).tolist():
+        texts[node] = words.describe(condition_into(tree, schema, node))
+    cells, coded = cells_at(schema, table, matrix, rows, features)
+    for place in np.flatnonzero(_is_new_at_node(tree, tree.parent[nodes], coded)):
+        cells["note"][place] = "unseen at this node"
+    columns = {"step": tree.depth[nodes], "node": nodes, **cells, "condition": texts[nodes]}
+    numbers = {"prediction": predictions, "contribution": changes}
+    return explanation(model, table, rows, classes, columns | numbers)
+
+
+def cells_at(
+    schema: Schema, table: Table, matrix: Matrix, rows: Ints, features: Ints
+) -> tuple[dict[str, Any], Floats]:
+    """The name and value of some cells, with a note on any gap; and the values as coded."""
+    names, values = np.full((2, len(rows)), None, object)
+    notes, coded = np.full(len(rows), "", object), np.full(len(rows), np.nan)
+    positions = schema.locate(table, "the model", [])
+    for feature, places in pd.Series(features).groupby(features).indices.items():
+        if feature != NO_FEATURE:
+            column = table.column(positions[feature]).iloc[rows[places]]
+            names[places] = pd.Series([schema.names[feature]], dtype=object).to_numpy()
+            values[places] = column.astype(object).to_numpy()
+            coded[places] = matrix.take(rows[places], [feature])[0]
+            notes[places[np.isnan(coded[places])]] = "unseen"
+            notes[places[column.isna().to_numpy()]] = "missing"
+    as_objects = {
+        "feature": pd.Series(names, dtype=object),
+        "value": pd.Series(values, dtype=object),
+    }
+    return as_objects | {"note": notes}, coded
+
+
+def explanation(
+    model: Model, table: Table, rows: Ints, classes: Ints, columns: dict[str, Any]
+) -> pd.DataFrame:
+    """The table that `explain` returns: each line's row label and class, around `columns`."""
+    labels = rows if table.index is None else table.index.to_flat_index()[rows]
+    columns["note"] = columns.pop("note")
+    if model.target.classes is not None:
+        columns["class"] = model.target.classes[classes[rows]]
+    return pd.DataFrame({"row": labels, **columns})
+
+
+def _is_new_at_node(tree: Tree, nodes: Ints, codes: Floats) -> Any:
+    """Which known levels met a subset split that had none of them in training."""
+    is_tested = np.isnan(tree.threshold[nodes]) & ~np.isnan(codes)
+    owners = np.arange(tree.node_count).repeat(np.diff(tree.level_starts))
+    keys = (nodes << 16) + np.where(is_tested, codes, 0).astype(np.int64)
+    return is_tested & ~np.isin(keys, (owners << 16) + (tree.levels >> 1))

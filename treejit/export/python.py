@@ -1,0 +1,110 @@
+"""A model as a Python module that needs only the standard library."""
+
+from typing import Any
+
+from treejit.data.cells import LEVEL_KINDS, TIME_KINDS
+from treejit.data.feature import Feature
+from treejit.data.messages import quote
+from treejit.export.expressions import portable
+from treejit.model.conditions import branchings
+from treejit.model.fitted import Model
+from treejit.model.tree import Tree
+
+_OPENING = '''"""A tree model, exported by treejit. Call predict with a dict of one row's values."""
+
+import datetime
+
+inf = float("inf")
+'''
+_BODY = '''
+
+def _read(value, kind):
+    """A cell as the trees hold it: None if it is missing, and times in microseconds."""
+    if value is None or str(value == value) != "True":  # NaN, NaT and pandas.NA
+        return None
+    if kind == "level":
+        return value
+    if kind == "text":
+        return str(value)
+    if kind == "number":
+        return float(value)
+    if kind != "duration":
+        moment = datetime.datetime.fromisoformat(str(getattr(value, "start_time", value)))
+        zone = datetime.timezone.utc if kind == "zoned time" else None
+        value = moment - datetime.datetime(1970, 1, 1, tzinfo=zone)
+    return value / datetime.timedelta(microseconds=1)
+
+
+def _mean_of_leaves(row):
+    values = [_read(row[name], kind) for name, kind in COLUMNS]
+    leaves = []
+    for nodes in TREES:
+        node = nodes[0]
+        while isinstance(node, tuple):
+            column, test, if_true, if_false, if_missing = node
+            if (value := values[column]) is None:
+                node = nodes[if_missing]
+            else:
+                holds = value in test if isinstance(test, set) else value <= test
+                node = nodes[if_true if holds else if_false]
+        leaves.append(node)
+    return [sum(votes) / len(TREES) for votes in zip(*leaves)]
+'''
+_FOR_CLASSES = '''
+
+def predict_proba(row):
+    """The probability of each of CLASSES."""
+    return _mean_of_leaves(row)
+
+
+def predict(row):
+    """The most likely class."""
+    shares = predict_proba(row)
+    return CLASSES[shares.index(max(shares))]
+'''
+_FOR_NUMBERS = '''
+
+def predict(row):
+    """The predicted number."""
+    return _mean_of_leaves(row)[0]
+'''
+
+
+def to_python(model: Model) -> str:
+    """The trees as tables of nodes, and a loop that walks them."""
+    used = {position: model.schema.features[position] for position in model.used_features}
+    levels = {i: portable(f.levels, f"column {quote(f.name)}") for i, f in used.items()}
+    lines = [_OPENING, "COLUMNS = ["]
+    lines += [f"    ({_key(f.name)!r}, {_kind(f, levels[i])!r})," for i, f in used.items()] + ["]"]
+    if model.target.n_classes:
+        lines.append(f"CLASSES = {portable(model.target.labels, 'the target')!r}")
+    lines.append("# A split is (column, threshold or levels, next if true, if false, if missing).")
+    lines += ["# A leaf is a list of class shares, or of one mean.", "TREES = ["]
+    for tree in model.trees:
+        lines += ["    [", *(f"        {node}," for node in _nodes(model, tree, levels)), "    ],"]
+    ending = _FOR_CLASSES if model.target.n_classes else _FOR_NUMBERS
+    return "\n".join([*lines, "]", _BODY + ending])
+
+
+def _key(name: Any) -> Any:
+    parts = name if type(name) is tuple else (name,)
+    if not all(type(part) in (str, int, float, bool) and part == part for part in parts):
+        raise ValueError(f"Python source cannot name column {quote(name)}. Rename it and refit.")
+    return name
+
+
+def _kind(feature: Feature, levels: list[Any]) -> str:
+    if feature.kind in LEVEL_KINDS:
+        converted = "text" if isinstance(levels[0], str) else "number"
+        return "level" if levels == list(feature.levels) else converted
+    return feature.kind if feature.kind in TIME_KINDS else "number"
+
+
+def _nodes(model: Model, tree: Tree, levels: dict[int, list[Any]]) -> list[str]:
+    nodes = [repr(votes) for votes in model.votes(tree).tolist()]
+    columns = {position: i for i, position in enumerate(levels)}
+    for node, (position, threshold, codes, *children) in branchings(tree, model.schema).items():
+        listed = ", ".join(repr(levels[position][code]) for code in codes or ())
+        test = repr(threshold) if codes is None else "{" + listed + "}" if codes else "set()"
+        nodes[node] = f"({columns[position]}, {test}, {', '.join(map(str, children))})"
+    return nodes

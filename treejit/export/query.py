@@ -1,0 +1,99 @@
+"""Rules as strings for `DataFrame.query`."""
+
+import bisect
+import functools
+import keyword
+import math
+import re
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from treejit.data.cells import TIME_KINDS
+from treejit.data.feature import Feature
+from treejit.data.schema import Schema
+from treejit.export.expressions import Language, portable
+from treejit.model.conditions import Rule
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, str):  # pandas looks for these three before it parses strings
+        return (
+            "'" + "".join(rf"\x{ord(c):02x}" if c in "'`\\" else repr(c)[1:-1] for c in value) + "'"
+        )
+    return repr(value).replace("inf", "1e999")
+
+
+class Query(Language):
+    """pandas' query language, for a frame with the dtypes that the model was fitted on."""
+
+    AND, OR, ALWAYS, NEVER = " and ", " or ", "True", "False"
+
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        self._name = functools.cache(self._find_name)
+        self._levels: dict[Any, tuple[str, list[str]]] = {}
+
+    def text(self, rule: Rule) -> str | None:
+        """The query for a rule, or None if pandas cannot name one of its columns."""
+        if not all(self._name(condition.feature.name) for condition in rule.values()):
+            return None
+        if rule:
+            return self.rule(rule)
+        name = next(filter(None, map(self._name, self._schema.names)), None)
+        return name and f"{name}.isna() or {name}.notna()"
+
+    def _find_name(self, name: Any) -> str:
+        """How a query names a column. That varies with pandas' version, so it is tried out."""
+        if not isinstance(name, str) or not self._schema.has_labels:
+            return ""
+        is_plain = name.isidentifier() and not keyword.iskeyword(name)
+        text = name if is_plain else "`" + name.replace("`", "``") + "`"
+        names = [name] if is_plain else self._schema.names  # others may be cleaned to the same
+        probe = pd.DataFrame([[float(other == name) for other in names]], columns=names)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return text * len(probe.query(f"{text} > 0.5 and {text}.notna()"))
+        except Exception:  # pandas' parser raises many kinds
+            return ""
+
+    def missing(self, feature: Feature, is_missing: bool) -> str:
+        return f"{self._name(feature.name)}.{'isna' if is_missing else 'notna'}()"
+
+    def compare(self, feature: Feature, operator: str, threshold: float) -> str:
+        name = self._name(feature.name)
+        if feature.kind == "bool":
+            return f"{name} == {operator == '>'}"
+        if feature.kind in TIME_KINDS:
+            if feature.kind in ("date", "time") and re.match("object|date[36]", feature.dtype):
+                name += ".astype('datetime64[us]')"
+            return f"{name} {operator} '{_time(feature, threshold)}'"
+        if narrow := re.match(r"(?i)float(16|32)", feature.dtype):
+            # pandas would round the threshold to the column's type, and perhaps upwards.
+            nearest = np.dtype(narrow[0].lower()).type(threshold)
+            threshold = float(
+                nearest if float(nearest) <= threshold else np.nextafter(nearest, -np.inf)
+            )
+        return f"{name} {operator} {_literal(threshold)}"
+
+    def member(self, feature: Feature, codes: list[int], is_member: bool) -> str:
+        if feature.name not in self._levels:
+            values = portable(feature.levels, f"column {feature.name!r}")
+            cast = "" if values == list(feature.levels) else ".astype('object').map('{}'.format)"
+            self._levels[feature.name] = cast, [_literal(value) for value in values]
+        cast, literals = self._levels[feature.name]
+        listed = ", ".join(literals[code] for code in codes)
+        return f"{'' if is_member else '~'}{self._name(feature.name)}{cast}.isin([{listed}])"
+
+
+def _time(feature: Feature, threshold: float) -> str:
+    """The last tick of the column's unit that does not pass the threshold."""
+    ticks, unit = math.floor(threshold), "us"
+    if "[ns" in feature.dtype:
+        n_within = bisect.bisect(range(1000), threshold, key=lambda rest: ticks + rest / 1000)
+        ticks, unit = 1000 * ticks + n_within - 1, "ns"
+    if feature.kind == "duration":
+        return str(pd.Timedelta(np.timedelta64(ticks, unit)))
+    return str(pd.Timestamp(ticks, unit=unit, tz="UTC" if feature.kind == "zoned time" else None))

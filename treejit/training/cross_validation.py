@@ -1,0 +1,97 @@
+"""Choosing `ccp_alpha`: one tree is grown for each fold, and every alpha is scored from it."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, check_cv
+
+from treejit.data.dataset import Dataset
+from treejit.kernels.layout import Floats, Ints
+from treejit.kernels.threads import Team
+from treejit.model.prediction import look_up
+from treejit.model.tree import Tree
+from treejit.training import pruning
+from treejit.training.growth import Grower
+
+Fold = tuple[Ints, Ints]
+
+
+def make_folds(cv: Any, data: Dataset, groups: pd.Series | None, seed: int) -> list[Fold]:
+    """The training and test rows of each fold, without the rows that have no weight."""
+    rows, is_used = np.arange(data.matrix.n_rows), data.relative_weights > 0.0
+    if groups is not None and groups.isna().any():
+        raise ValueError(f"groups has {groups.isna().sum():,} missing values. Fill them in.")
+    codes = None if groups is None else pd.factorize(groups, sort=True)[0]
+    if isinstance(cv, int):
+        rows = rows[is_used]
+        codes = None if codes is None else codes[rows]
+        cv = _shuffled(cv, data.targets[rows] if data.n_classes else None, codes, len(rows), seed)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")
+        splits = list(check_cv(cv).split(rows[:, None], data.targets[rows], codes))
+    folds = [(rows[train], rows[test]) for train, test in splits]
+    folds = [(train[is_used[train]], test[is_used[test]]) for train, test in folds]
+    if not (folds := [fold for fold in folds if all(map(len, fold))]):
+        raise ValueError("cv gives no fold that has both training and test rows with weight.")
+    return folds
+
+
+def _shuffled(n_folds: int, labels: Any, groups: Any, n_rows: int, seed: int) -> Any:
+    n_units = n_rows if groups is None else len(np.unique(groups))
+    if n_units < 2:
+        raise ValueError("Choosing ccp_alpha needs at least two rows, in two groups if given.")
+    n_folds = min(n_folds, n_units)
+    can_stratify = labels is not None and np.bincount(labels.astype(int)).max() >= n_folds
+    kind = GroupKFold if groups is not None else StratifiedKFold if can_stratify else KFold
+    return kind(n_folds, shuffle=True, random_state=seed % 2**32)
+
+
+def grow_to_best_size(
+    grower: Grower, folds: list[Fold], rule: str, seed: int, team: Team
+) -> tuple[Tree, dict[str, Any]]:
+    """The tree that `rule` ("cv" or "1se") chooses, and the notes on that choice."""
+    data = grower.data
+    exponent = pruning.loss_exponent(data.targets, data.n_classes)
+    tree = grower.grow(*data.sample(), seed, team)
+    alphas = pruning.collapse_alphas(tree, 2 * exponent)
+    path = pruning.path_of(tree, alphas)
+    # As in rpart, each tree of the path stands for the geometric middle of its range of alphas.
+    roots = np.sqrt(path["ccp_alphas"])
+    probes = np.append(roots[:-1] * roots[1:], np.inf)
+    sums = np.zeros((2, len(probes)))
+    for train, test in folds:
+        grown = grower.grow(*data.sample_of(train), seed, team)
+        sums += _losses_at(probes, grown, data, test, exponent, team)
+    tested = np.concatenate([test for _, test in folds])
+    mean, mean_square = sums / data.relative_weights[tested].sum()
+    weights = data.relative_weights[np.unique(tested)]
+    n_effective = weights.sum() ** 2 / (weights @ weights)
+    error = np.sqrt(np.maximum(mean_square - mean * mean, 0.0) / n_effective)
+
+    best = np.flatnonzero(mean <= mean.min() + 1e-12 * mean[-1])[-1]
+    if rule == "1se":
+        best = np.flatnonzero(mean <= mean[best] + error[best])[-1]
+    pruned = tree.collapsed(tree.inner[alphas <= path["ccp_alphas"][best]])
+    with np.errstate(over="ignore"):
+        scaled = {"ccp_alphas": path["ccp_alphas"], "mean_loss": mean, "std_error": error}
+        path |= {name: np.ldexp(values, 2 * exponent) for name, values in scaled.items()}
+    path["ccp_alphas"][1:] = np.maximum(path["ccp_alphas"][1:], np.finfo(float).tiny)
+    how = f"{len(folds)}-fold cross-validation" + " (1-SE rule)" * (rule == "1se")
+    notes = {"ccp_alpha": float(path["ccp_alphas"][best]), "cv_results": path}
+    return pruned, notes | {"sizing": f"sized by {how}"}
+
+
+def _losses_at(
+    probes: Floats, tree: Tree, data: Dataset, rows: Ints, exponent: int, team: Team
+) -> Floats:
+    """The sums of `node_losses` over the leaves of `tree` pruned at each of some rising alphas."""
+    leaves = look_up(tree, data.matrix, None, team)[rows]
+    loss = "brier" if data.n_classes else "squared_error"
+    held_out = leaves, data.targets[rows], data.relative_weights[rows]
+    sums = pruning.node_losses(tree, *held_out, loss, exponent)
+    changes = sums[:, 1::2] + sums[:, 2::2] - sums[:, tree.inner]
+    first_without = np.searchsorted(probes, pruning.collapse_alphas(tree, 2 * exponent))
+    by_probe = np.array([np.bincount(first_without, c, len(probes) + 1) for c in changes])
+    return np.maximum(sums[:, :1] + by_probe[:, :0:-1].cumsum(axis=1)[:, ::-1], 0.0)
