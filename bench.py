@@ -201,6 +201,35 @@ def bench_predict(options):
                 line(f"{task}, {dtype}", f"{len(rows):,}", duration(ours), versus(theirs, ours))
 
 
+def bench_reading(options):
+    heading("Pruning and reading", "Work", "Time", "Against")
+    _, X, y, _ = next(real_tables(None))
+    rows = np.random.default_rng(0).permutation(len(X))[: 100_000 // options.shrink]
+    X, y = X.iloc[rows].drop(columns=["dep_delay", "dep_time"]), y.iloc[rows]
+    plain, _ = timed(lambda: tj.DecisionTreeClassifier().fit(X, y))
+    sized, _ = timed(lambda: tj.DecisionTreeClassifier(ccp_alpha="1se").fit(X, y))
+    line(f'`ccp_alpha="1se"`, {len(X):,} flights', duration(sized), f"{sized / plain:.1f} fits")
+    X, y = synthetic(200_000 // options.shrink, 0)
+    growing, tree = timed(lambda: tj.DecisionTreeRegressor().fit(X, y))
+    for name, way in {"ccp_alpha": 1e-5, "n_leaves": len(X) // 2, "X, y": None}.items():
+        arguments = {name: way} if way else {"X": X, "y": y[::-1]}
+        seconds, _ = timed(lambda arguments=arguments: tree.prune(**arguments))
+        share = f"{seconds / growing:.2f} of growing it"
+        line(f"`prune({name})`, {tree.get_n_leaves():,} leaves", duration(seconds), share)
+    small, large = (tree.prune(n_leaves=n // options.shrink) for n in (1_000, 10_000))
+    works = {
+        "`rules()`, {:,} leaves": (small.rules, large.rules),
+        "`explain`, {:,} rows": [
+            lambda n=n: small.explain(X[: n // options.shrink]) for n in (1_000, 10_000)
+        ],
+    }
+    for name, pair in works.items():
+        tenth, whole = (timed(work)[0] for work in pair)
+        line(
+            name.format(10_000 // options.shrink), duration(whole), f"{whole / tenth:.1f}x a tenth"
+        )
+
+
 def resident_bytes(field):
     status = Path("/proc/self/status").read_text()
     return 1024 * int(status.split(f"{field}:")[1].split()[0])

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from sklearn.base import clone
 
@@ -36,3 +38,7 @@ def diamonds():
 @pytest.fixture(scope="session")
 def deep_tree():
     return fit(*deep_problem())
+
+
+def pytest_configure():
+    os.environ.setdefault("MPLBACKEND", "agg")

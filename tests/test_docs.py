@@ -20,7 +20,7 @@ def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch, caps
         exec(code, names)
         printed = capsys.readouterr().out
         assert not output or printed.split() == output.split()
-    for link in re.findall(r"\]\((?!http|#)([^)#]+)", text):
+    for link in re.findall(r"\]\((?!http|#)([^)#]+)", EXAMPLE.sub("", text)):
         assert (page.parent / link).exists(), link
 
 

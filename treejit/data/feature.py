@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from treejit.data import cells
 from treejit.data.cells import LEVEL_KINDS, NUMBER_KINDS, Kind
@@ -69,7 +70,7 @@ class Feature:
             f"Convert it with {_REMEDIES[expected]}."
         )
 
-    def _read_levels(self, column: pd.Series, remarks: list[str]) -> Floats:
+    def _read_levels(self, column: pd.Series, remarks: list[str]) -> NDArray[Any]:
         cells.kind_of(column, self.name)  # refuses cells that cannot be levels
         indices, distinct = cells.factorize(column)
         codes = np.array(

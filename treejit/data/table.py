@@ -87,7 +87,8 @@ class Table:
         is_all = positions == list(range(self.n_columns))
         if isinstance(data, np.ndarray):
             return [(slice(None), _as_floats(data if is_all else data[:, positions]))]
-        if self.n_rows <= 10_000:  # one copy costs less than asking pandas for each column
+        # Asking pandas for each column is slow beside copying a small frame, or viewing one block.
+        if self.n_rows <= 10_000 or (is_all and _is_one_block(data)):
             dtype = _float_type(*{self.dtypes[position] for position in positions})
             part = data if is_all else data.take(positions, axis=1)
             return [(slice(None), part.to_numpy(dtype))]
@@ -100,6 +101,11 @@ class Table:
 def as_table(X: Any) -> Table:
     """The table of `X`, which may be one already."""
     return X if isinstance(X, Table) else Table(X)
+
+
+def _is_one_block(frame: pd.DataFrame) -> bool:
+    head = frame.iloc[:1]
+    return np.may_share_memory(head.to_numpy(), head.to_numpy())
 
 
 def _float_type(*dtypes: np.dtype[Any]) -> type:

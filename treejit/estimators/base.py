@@ -63,7 +63,7 @@ class Estimator(BaseEstimator):
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments unchanged, as scikit-learn requires."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _parameters(self) -> dict[str, Any]:
         """The parameters that have rules, checked and as Python values."""
@@ -113,7 +113,7 @@ class Estimator(BaseEstimator):
     def _with(self, model: Model) -> Self:
         """A copy of this estimator that holds another model."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _fitted=model)
+        twin.__dict__.update(vars(self), _fitted=model)
         return twin
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -130,7 +130,7 @@ class Estimator(BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         try:
-            vars(self).update(saving.unpack(type(self), state))
+            self.__dict__.update(saving.unpack(type(self), state))
         except ValueError as error:
             raise ValueError(f"Cannot restore this {type(self).__name__}: {error}.") from error
 

@@ -159,10 +159,10 @@ class HardTree(HardModel):
             rows = rivals.rows_at(self.tree_, data, self.tree_.checked_node(node), team)
             return data, rows, rivals.rivals_of(data, rows, Settings.of(self._parameters()), team)
 
-    def _look_up(self, X: Any, by_node: NDArray[Any] | None) -> NDArray[Any]:
+    def _look_up(self, X: Any, by_node: NDArray[Any] | None, labels: Any = None) -> NDArray[Any]:
         matrix = self._read(X)
         with self._team(matrix.n_rows // 2) as team:
-            return prediction.look_up(self.tree_, matrix, by_node, team)
+            return prediction.look_up(self.tree_, matrix, by_node, team, labels)
 
     def _check_restored(self) -> None:
         if len(self._model.trees) != 1:
@@ -174,7 +174,7 @@ class HardTreeClassifier(Classifier, HardTree):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Each row's most likely class, as it was labelled at fit."""
-        return self.classes_.take(self._look_up(X, self.tree_.majority))
+        return self._look_up(X, self.tree_.majority, self.classes_)
 
     def predict_proba(self, X: Any) -> Floats:
         """The class shares in each row's leaf, in the order of `classes_`."""

@@ -75,7 +75,8 @@ def save(estimator: Any, model: Model, path: str | os.PathLike[str]) -> None:
     """Write an estimator to a file."""
     name = next(c.__name__ for c in type(estimator).__mro__ if ESTIMATORS.get(c.__name__) is c)
     parameters, remarks = {}, []
-    codecs = {"array": (np.ndarray, np.ndarray.tolist, list), **CODECS, **_PARAMETER_CODECS}
+    codecs: dict[str, Codec] = {"array": (np.ndarray, np.ndarray.tolist, list)}
+    codecs |= CODECS | _PARAMETER_CODECS
     for key in inspect.signature(ESTIMATORS[name]).parameters:
         try:
             encode(value := getattr(estimator, key), codecs)

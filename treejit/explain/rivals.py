@@ -46,7 +46,7 @@ def rivals_of(data: Dataset, rows: Ints, settings: Settings, team: Team) -> list
     limits = Settings(
         settings.criterion,
         max_depth=1,
-        min_samples_leaf=settings.counted(np.count_nonzero(weights)).min_samples_leaf,
+        min_samples_leaf=settings.counted(int(np.count_nonzero(weights))).min_samples_leaf,
         min_weight_fraction_leaf=settings.min_weight_fraction_leaf
         * weights.sum()
         / weights[rows].sum(),

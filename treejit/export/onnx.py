@@ -54,8 +54,8 @@ def to_onnx(model: Model) -> Any:
     leaves = graph.add("Cast", found, to=graph.onnx.TensorProto.INT64)
     votes = np.concatenate([model.votes(tree)[tree.leaves] for tree in model.trees])
     is_classes = model.target.n_classes > 0
-    votes = graph.add("Gather", votes if is_classes else votes[:, 0], leaves)
-    total = graph.add("ReduceSum", votes, [1], keepdims=0)
+    gathered = graph.add("Gather", votes if is_classes else votes[:, 0], leaves)
+    total = graph.add("ReduceSum", gathered, [1], keepdims=0)
     name = "probabilities" if is_classes else "prediction"
     mean = graph.add("Div", total, float(len(model.trees)), name=name)
     outputs = [graph.port(mean, float, ["rows", *[model.target.n_classes] * is_classes])]
@@ -101,12 +101,14 @@ def _input(graph: _Graph, feature: Feature) -> tuple[Any, str]:
 
 def _ensemble(graph: _Graph, model: Model) -> dict[str, Any]:
     """The operator's attributes. It numbers the splits and the leaves of all trees apart."""
-    rows, members, roots, targets = [], [], [], []
+    rows: list[tuple[Any, ...]] = []
+    targets: list[int] = []
+    members, roots = [], []
     for index, tree in enumerate(model.trees):
         is_leaf = tree.left == LEAF
-        ids = (
-            np.where(is_leaf, is_leaf.cumsum() + len(targets), (~is_leaf).cumsum() + len(rows)) - 1
-        )
+        ids = np.empty(tree.node_count, np.int64)
+        ids[tree.leaves] = len(targets) + np.arange(tree.n_leaves)
+        ids[tree.inner] = len(rows) + np.arange(tree.n_leaves - 1)
         roots.append(len(rows))
         targets += [index] * tree.n_leaves
         # A lone leaf needs a split above it, which leads there either way.

@@ -90,7 +90,8 @@ class Query(Language):
 
 def _time(feature: Feature, threshold: float) -> str:
     """The last tick of the column's unit that does not pass the threshold."""
-    ticks, unit = math.floor(threshold), "us"
+    ticks = math.floor(threshold)
+    unit: Any = "us"
     if "[ns" in feature.dtype:
         n_within = bisect.bisect(range(1000), threshold, key=lambda rest: ticks + rest / 1000)
         ticks, unit = 1000 * ticks + n_within - 1, "ns"

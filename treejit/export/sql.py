@@ -115,6 +115,8 @@ class SQLite(Ansi):
 
     def number(self, value: float) -> str:
         """SQLite can misread the shortest form by a bit, but not one with digits to spare."""
+        if 0.0 < abs(value) < 1e-280:  # or any form of a number this small
+            return f"({value * 2.0**300:.18e} / {2.0**300:.18e})"
         return repr(value) if abs(value) < 1e9 and round(value, 4) == value else f"{value:.18e}"
 
     def compare_time(self, feature: Feature, operator: str, microseconds: int) -> str:

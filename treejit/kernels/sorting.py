@@ -51,7 +51,7 @@ def _deal(sorter: Sorter, entries: Ints, start: int, stop: int, n_pending: int) 
             sorter.pending[n_pending] = (start + n_before) << 32 | count
             n_pending += 1
         counts[bucket] = n_before
-        n_before += count  # type: ignore[assignment]
+        n_before += count
     for i in range(len(values)):
         place = counts[buckets[i]]
         counts[buckets[i]] = place + 1

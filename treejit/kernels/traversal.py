@@ -6,7 +6,7 @@ from treejit.kernels.columns import value_at
 from treejit.kernels.compiler import inlined, kernel
 from treejit.kernels.layout import Floats, Indices, Ints, Records
 
-BLOCK_ROWS = 256
+BLOCK_ROWS = 1024
 _LEVELS_AT_A_TIME = 4
 
 
@@ -51,21 +51,24 @@ def _step_down(
     columns: Records,
     steps: Records,
     subsets: tuple[Ints, Ints],
-    first_row: int,
     rows: Indices,
     nodes: Indices,
+    has_subsets: bool,
 ) -> None:
+    """Move each row down two levels. A leaf leads to itself."""
     level_starts, levels = subsets
     for i in range(len(rows)):
-        node = nodes[i]
-        step = steps[node]
-        threshold, missing_right = step["threshold"], step["test"] & np.uint32(1) != 0
-        value = value_at(columns[step["test"] >> np.uint32(1)], first_row + np.int64(rows[i]))
-        goes_right = (value > threshold) | ((value != value) & missing_right)
-        if threshold != threshold and value == value:
-            first, last = level_starts[node], level_starts[node + 1]
-            goes_right = _level_goes_right(levels, first, last, int(value), missing_right)
-        nodes[i] = step["left"] + np.uint32(goes_right)
+        row, node = rows[i], nodes[i]
+        for _ in range(2):
+            step = steps[node]
+            threshold, missing_right = step["threshold"], step["test"] & np.uint32(1) != 0
+            value = value_at(columns[step["test"] >> np.uint32(1)], row)
+            goes_right = (value > threshold) | ((value != value) & missing_right)
+            if has_subsets and threshold != threshold and value == value:
+                first, last = level_starts[node], level_starts[node + 1]
+                goes_right = _level_goes_right(levels, first, last, int(value), missing_right)
+            node = np.uint32(step["left"] + np.uint32(goes_right))
+        nodes[i] = node
 
 
 @kernel
@@ -73,6 +76,7 @@ def find_leaves(
     columns: Records,
     steps: Records,
     subsets: tuple[Ints, Ints],
+    first_levels: int,
     first_row: int,
     leaves: Ints,
     room: Indices,
@@ -80,20 +84,24 @@ def find_leaves(
     """Write the leaf of each row from `first_row` on. `room` is shaped (2, `BLOCK_ROWS`).
 
     A block of rows descends a level at a time. No step depends on the one before it, and none
-    branches on a comparison, so the processor overlaps many. Every few levels, the rows that have
-    arrived leave the block.
+    branches on a comparison, so the processor overlaps many. After `first_levels`, and every few
+    levels from there, the rows that have arrived leave the block.
     """
     rows, nodes = room[0], room[1]
     for start in range(0, len(leaves), BLOCK_ROWS):
         n_active = min(BLOCK_ROWS, len(leaves) - start)
         for i in range(n_active):
-            rows[i], nodes[i] = start + i, 0
+            rows[i], nodes[i] = first_row + start + i, 0
+        n_levels = first_levels
         while n_active:
-            for _ in range(_LEVELS_AT_A_TIME):
-                _step_down(columns, steps, subsets, first_row, rows[:n_active], nodes)
+            for _ in range(n_levels // 2):
+                if len(subsets[1]):  # two copies of the loop, so that the usual one is shorter
+                    _step_down(columns, steps, subsets, rows[:n_active], nodes, True)
+                else:
+                    _step_down(columns, steps, subsets, rows[:n_active], nodes, False)
             n_kept = np.uint64(0)
             for i in range(n_active):
                 row, node = rows[i], nodes[i]
-                leaves[row], rows[n_kept], nodes[n_kept] = node, row, node
+                leaves[np.uint64(row - first_row)], rows[n_kept], nodes[n_kept] = node, row, node
                 n_kept += np.uint64(steps[node]["left"] != node)
-            n_active = np.int64(n_kept)
+            n_active, n_levels = np.int64(n_kept), _LEVELS_AT_A_TIME

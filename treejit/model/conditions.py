@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -88,7 +88,7 @@ def condition_into(tree: Tree, schema: Schema, node: int) -> Condition:
     shared = position, feature, missing_left == is_left, bool(tree.saw_missing[parent])
     if feature.kind in LEVEL_KINDS:  # both children list the levels that part from missing values
         if feature.kind == "ordered":
-            every = np.arange(len(feature.levels))
+            every: Any = np.arange(len(feature.levels))
             left, right = every[every <= threshold], every[every > threshold]
         else:
             left, right = tree.level_sides(parent)

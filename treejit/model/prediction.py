@@ -13,10 +13,10 @@ from treejit.kernels.traversal import BLOCK_ROWS, find_leaves
 from treejit.model.tree import LEAF, Tree
 
 _ROWS_PER_TASK = 32_768
-_routes: weakref.WeakKeyDictionary[Tree, tuple[Records, Any]] = weakref.WeakKeyDictionary()
+_routes: weakref.WeakKeyDictionary[Tree, tuple[Records, Any, int]] = weakref.WeakKeyDictionary()
 
 
-def _route(tree: Tree) -> tuple[Records, Any]:
+def _route(tree: Tree) -> tuple[Records, Any, int]:
     """The tree as the kernel reads it, with all that a step needs side by side."""
     if tree not in _routes:
         steps, is_leaf = np.empty(tree.node_count, STEP), tree.left == LEAF
@@ -24,7 +24,9 @@ def _route(tree: Tree) -> tuple[Records, Any]:
         steps["left"] = np.where(is_leaf, np.arange(len(steps)), tree.left)
         steps["test"] = np.where(is_leaf, 0, 2 * tree.feature + ~tree.missing_left)
         level_starts = tree.level_starts[: None if len(tree.levels) else 0]
-        _routes[tree] = steps, (level_starts.copy(), tree.levels.copy())
+        mean_depth = tree.n_rows[~is_leaf].sum() / tree.n_rows[0]
+        first_levels = 2 * round(min(mean_depth, 64) / 2)
+        _routes[tree] = steps, (level_starts.copy(), tree.levels.copy()), first_levels
     return _routes[tree]
 
 
@@ -35,14 +37,19 @@ def leaves_of(tree: Tree, matrix: Matrix, start: int, stop: int) -> Ints:
     return leaves
 
 
-def look_up(tree: Tree, matrix: Matrix, by_node: NDArray[Any] | None, team: Team) -> NDArray[Any]:
-    """For each row, the entry of `by_node` at its leaf; without `by_node`, the leaf."""
-    like = np.empty(0, np.intp) if by_node is None else by_node
+def look_up(
+    tree: Tree, matrix: Matrix, by_node: NDArray[Any] | None, team: Team, labels: Any = None
+) -> NDArray[Any]:
+    """Each row's leaf; or its entry in `by_node`; or that entry's in `labels`."""
+    tables = [table for table in (by_node, labels) if table is not None]
+    like = tables[-1] if tables else np.empty(0, np.intp)
     answers = np.empty((matrix.n_rows, *like.shape[1:]), like.dtype)
 
     def answer(start: int, stop: int) -> None:
-        leaves = leaves_of(tree, matrix, start, stop)
-        answers[start:stop] = leaves if by_node is None else by_node.take(leaves, axis=0)
+        found = leaves_of(tree, matrix, start, stop)
+        for table in tables:
+            found = table.take(found, axis=0)
+        answers[start:stop] = found
 
     team.share_range(answer, matrix.n_rows, _ROWS_PER_TASK)
     return answers

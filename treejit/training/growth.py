@@ -137,7 +137,7 @@ class _Job:
     def _fill(self, node: Record, space: Workspace) -> None:
         """Fill a large node's histogram, sharing its features with the idle threads."""
         bins, slot, n_classes = self.grower.bins, node["slot"], self.rules.n_classes
-        part = Sample(*(array[node["start"] : node["stop"]] for array in self.sample))
+        part = Sample._make(array[node["start"] : node["stop"]] for array in self.sample)
         centre, lines = space.slots[slot]["centre"], space.histograms[slot]
         n_features, n_hands = len(bins.by_feature), max(self.team.n_threads - len(self.busy), 0) + 1
         self.team.share_range(

@@ -87,7 +87,9 @@ def node_losses(
 ) -> Floats:
     """The weighted sums of the rows' losses, and of their squares, if each node were a leaf."""
     values, sums = np.ldexp(tree.value[:, 0], -exponent), np.zeros((2, tree.node_count))
-    summaries = np.einsum("nk,nk->n", values, values) if loss == "brier" else 1.0 * tree.majority
+    summaries = (
+        np.einsum("nk,nk->n", values, values) if loss == "brier" else tree.majority.astype(float)
+    )
     rows = leaves, np.ldexp(targets, -exponent), weights
     kernels.add_losses(tree.parent.copy(), values, summaries, _LOSSES[loss], rows, sums)
     return sums
@@ -110,6 +112,6 @@ def on_held_out(tree: Tree, data: Dataset, loss: str, team: Team) -> Tree:
 def without_redundant(tree: Tree, is_classes: bool) -> Tree:
     """The smallest subtree that predicts the same for every row."""
     leaves = tree.leaves  # stand in for rows, each with its own prediction as its target
-    answers = 1.0 * tree.majority[leaves] if is_classes else tree.value[leaves, 0, 0]
+    answers = tree.majority[leaves].astype(float) if is_classes else tree.value[leaves, 0, 0]
     loss = "misclassification" if is_classes else "squared_error"
     return _least_loss(tree, leaves, answers, np.ones(len(leaves)), loss)

@@ -118,7 +118,7 @@ def move_rows(part: Sample, start: int, sorter: Sorter) -> int:
     for i in range(n_rows):
         goes_left = np.int64(moves[i])
         place = np.uint64(n_gone_left if goes_left else n_left + i - n_gone_left)
-        n_gone_left += goes_left  # type: ignore[assignment]
+        n_gone_left += goes_left
         moves[i] = start + np.int64(place)
         sorter.entries[place], sorter.values[place] = part.rows[i], part.targets[i]
         if len(part.weights):
