@@ -2,6 +2,8 @@
 
 from treejit import datasets
 from treejit.data.messages import TreejitWarning
+from treejit.display.charts import plot_importances, plot_impurity, plot_pruning, plot_splits
+from treejit.display.regions import plot_partition, plot_surface
 from treejit.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from treejit.estimators.saving import load
 
@@ -13,4 +15,10 @@ __all__ = [
     "TreejitWarning",
     "datasets",
     "load",
+    "plot_importances",
+    "plot_impurity",
+    "plot_partition",
+    "plot_pruning",
+    "plot_splits",
+    "plot_surface",
 ]

@@ -31,7 +31,7 @@ class Matrix:
     def select(self, features: Sequence[int]) -> "Matrix":
         """Some of the features, not copied."""
         part = Matrix(self.n_rows, 0)
-        part.columns, part._blocks = self.columns[list(features)], self._blocks
+        part.columns, part._blocks = self.columns[list(features)], list(self._blocks)
         return part
 
     def take(self, rows: NDArray[Any] | None = None, features: Any = slice(None)) -> Floats:

@@ -1,10 +1,13 @@
 """What all estimators share: reading data, holding a fitted model, and scikit-learn's protocol."""
 
 import os
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
@@ -17,7 +20,16 @@ from treejit.data.schema import Schema, learn_schema
 from treejit.data.table import Table, as_table
 from treejit.data.targets import Target
 from treejit.estimators import saving
-from treejit.estimators.parameters import ALLOWED, Allowed, checked, one_of, thread_count
+from treejit.estimators.parameters import (
+    ALLOWED,
+    Allowed,
+    checked,
+    draw_seed,
+    one_of,
+    thread_count,
+    whole,
+)
+from treejit.explain.importances import permutation_falls
 from treejit.kernels.layout import Floats
 from treejit.kernels.threads import Team
 from treejit.model.fitted import Model
@@ -32,6 +44,11 @@ class Estimator(BaseEstimator):
     _fitted: Model
     categorical_features: Any
     n_jobs: int | None
+    feature_importances_: Any
+    #: Each row's class shares or one number, shaped (rows, classes or 1).
+    _answers: Callable[[Matrix], Floats]
+    #: What a notebook shows for the fitted model: an object with `_repr_html_`.
+    _display: Callable[[], Any]
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -60,6 +77,24 @@ class Estimator(BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, for `treejit.load`. It holds no pickle or rows."""
         saving.save(self, self._model, path)
+
+    def importances(
+        self, X: Any = None, y: Any = None, *, n_repeats: int = 5, random_state: Any = 0
+    ) -> pd.DataFrame:
+        """How much each column matters, most first.
+
+        `impurity` is `feature_importances_`, which favours columns of many values. With held-out
+        `X` and `y`, `permutation_mean` and `permutation_std` say how much R² falls when the column
+        is shuffled. For classes that is the R² of the probabilities: the Brier skill score.
+        """
+        names = pd.Index(self._model.schema.names, name="feature", tupleize_cols=False)
+        table = pd.DataFrame({"impurity": self.feature_importances_}, names)
+        if X is None and y is None:
+            return table.sort_values("impurity", ascending=False, kind="stable")
+        data, n_repeats = self._read_labelled(X, y), checked("n_repeats", n_repeats, [whole(1)])
+        falls = permutation_falls(self._answers, data, n_repeats, draw_seed(random_state))
+        table = table.assign(permutation_mean=falls.mean(axis=1), permutation_std=falls.std(axis=1))
+        return table.sort_values("permutation_mean", ascending=False, kind="stable")
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments unchanged, as scikit-learn requires."""
@@ -116,6 +151,16 @@ class Estimator(BaseEstimator):
         twin.__dict__.update(vars(self), _fitted=model)
         return twin
 
+    def _repr_html_inner(self) -> str:
+        is_fitted = self.__sklearn_is_fitted__()
+        return self._display()._repr_html_() if is_fitted else super()._repr_html_inner()
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        if not self.__sklearn_is_fitted__() or get_config()["display"] != "diagram":
+            return super()._repr_mimebundle_(**options)
+        shown = self._display()
+        return {"text/html": shown._repr_html_(), "text/plain": f"{self!r}\n{shown!r}"}
+
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in vars(self)
 
@@ -140,13 +185,19 @@ class Classifier(ClassifierMixin, Estimator):
 
     _allowed: ClassVar = {"criterion": [one_of("gini", "entropy", "log_loss", "misclassification")]}
     class_weight: Any
-    predict: Any
-    predict_proba: Any
 
     @property
     def classes_(self) -> NDArray[Any]:
         """The class labels, in the order of `predict_proba`'s columns."""
         return np.array(self._model.target.classes)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Each row's most likely class, as it was labelled at fit."""
+        return self.classes_.take(self.predict_proba(X).argmax(axis=1))
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Each row's class probabilities, in the order of `classes_`."""
+        return self._answers(self._read(X))
 
     def predict_log_proba(self, X: Any) -> Floats:
         """The natural logarithm of `predict_proba`."""
@@ -173,7 +224,10 @@ class Regressor(RegressorMixin, Estimator):
     """What estimators of numbers share."""
 
     _allowed: ClassVar = {"criterion": [one_of("squared_error")]}
-    predict: Any
+
+    def predict(self, X: Any) -> Floats:
+        """Each row's predicted number."""
+        return self._answers(self._read(X))[:, 0]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², the share of the target's (weighted) variance that the predictions explain."""

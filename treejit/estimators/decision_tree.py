@@ -47,7 +47,7 @@ class DecisionTree(HardTree):
                 tree, notes = grow_to_best_size(grower, folds, alpha, seed, team)
             else:
                 tree = pruning.at_alpha(grower.grow(*data.sample(), seed, team), alpha)
-                notes = {"ccp_alpha": float(alpha)}
+                notes = {"ccp_alpha": float(alpha), "sizing": settings.in_words(alpha)}
         self._fitted = Model(schema, target, (tree,), notes)
         return self
 

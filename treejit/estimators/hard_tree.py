@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from treejit.data.dataset import Dataset
+from treejit.data.matrix import Matrix
 from treejit.data.table import as_table
 from treejit.estimators.base import Classifier, Regressor
+from treejit.estimators.drawing import Drawable
 from treejit.estimators.hard_model import HardModel
 from treejit.estimators.parameters import FLAG, checked, one_of, real, whole
 from treejit.explain import rivals
@@ -25,7 +26,7 @@ from treejit.training import pruning
 from treejit.training.settings import Settings
 
 
-class HardTree(HardModel):
+class HardTree(Drawable, HardModel):
     """Methods of a fitted tree. Node ids are the same in all of them."""
 
     @property
@@ -89,7 +90,7 @@ class HardTree(HardModel):
 
         `gain` is the fall in the node's impurity, and `score` that less any `category_penalty`.
         """
-        return rivals.splits_table(self._model, self._rivals(X, y, node, sample_weight)[2])
+        return rivals.splits_table(self._model, self._contest(X, y, node, sample_weight).rivals())
 
     def prune(
         self,
@@ -150,19 +151,20 @@ class HardTree(HardModel):
             notes["ccp_alpha"] = max(float(ccp_alpha), self._model.notes["ccp_alpha"])
         return self._with(replace(self._model, trees=(tree,), notes=notes))
 
-    def _rivals(
-        self, X: Any, y: Any, node: int, sample_weight: Any = None
-    ) -> tuple[Dataset, Ints, list[rivals.Rival]]:
-        """The data, its rows at a node, and each column's best split of them."""
-        data = self._read_labelled(X, y, sample_weight)
-        with self._team(data.matrix.n_rows // 2) as team:
-            rows = rivals.rows_at(self.tree_, data, self.tree_.checked_node(node), team)
-            return data, rows, rivals.rivals_of(data, rows, Settings.of(self._parameters()), team)
+    def _contest(self, X: Any, y: Any, node: int, sample_weight: Any = None) -> rivals.Contest:
+        data, settings = self._read_labelled(X, y, sample_weight), Settings.of(self._parameters())
+        return rivals.Contest(
+            data, rivals.rows_at(self.tree_, data, self.tree_.checked_node(node)), settings
+        )
 
     def _look_up(self, X: Any, by_node: NDArray[Any] | None, labels: Any = None) -> NDArray[Any]:
         matrix = self._read(X)
         with self._team(matrix.n_rows // 2) as team:
             return prediction.look_up(self.tree_, matrix, by_node, team, labels)
+
+    def _answers(self, matrix: Matrix) -> Floats:
+        with self._team(matrix.n_rows // 2) as team:
+            return prediction.look_up(self.tree_, matrix, self.tree_.value[:, 0], team)
 
     def _check_restored(self) -> None:
         if len(self._model.trees) != 1:
@@ -176,14 +178,6 @@ class HardTreeClassifier(Classifier, HardTree):
         """Each row's most likely class, as it was labelled at fit."""
         return self._look_up(X, self.tree_.majority, self.classes_)
 
-    def predict_proba(self, X: Any) -> Floats:
-        """The class shares in each row's leaf, in the order of `classes_`."""
-        return self._look_up(X, self.tree_.value[:, 0])
-
 
 class HardTreeRegressor(Regressor, HardTree):
     """Predictions of a regression tree."""
-
-    def predict(self, X: Any) -> Floats:
-        """The mean target in each row's leaf."""
-        return self._look_up(X, self.tree_.value[:, 0, 0])

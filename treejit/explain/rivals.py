@@ -1,15 +1,16 @@
 """The splits that competed at a node: the engine's best split on each column alone."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from treejit.data.dataset import Dataset
+from treejit.data.matrix import Matrix
 from treejit.data.schema import Schema
-from treejit.kernels.layout import Ints
-from treejit.kernels.threads import Team
+from treejit.kernels.layout import Floats, Ints
+from treejit.kernels.threads import ALONE
 from treejit.model import words
 from treejit.model.conditions import condition_into
 from treejit.model.fitted import Model
@@ -19,6 +20,8 @@ from treejit.training.growth import Grower
 from treejit.training.progress import Progress
 from treejit.training.settings import Settings
 
+_CURVE_POINTS = 150
+
 
 class Rival(NamedTuple):
     """One column's best split, as a tree of two leaves on that column alone."""
@@ -27,12 +30,22 @@ class Rival(NamedTuple):
     stump: Tree
     merit: float
 
+    @property
+    def gain(self) -> float:
+        """The fall in the node's impurity."""
+        return self.in_users_units(self.stump.gains[0])
 
-def rows_at(tree: Tree, data: Dataset, node: int, team: Team) -> Ints:
+    def in_users_units(self, cost: float) -> float:
+        """A cost of the stump's, as an impurity."""
+        with np.errstate(over="ignore"):
+            return float(np.ldexp(cost, self.stump.impurity_exponent))
+
+
+def rows_at(tree: Tree, data: Dataset, node: int) -> Ints:
     """The rows that reach a node and have weight."""
     is_below = np.zeros(tree.node_count, np.bool_)
     is_below[tree.below(node)] = True
-    rows = np.flatnonzero(look_up(tree, data.matrix, is_below, team) & (data.relative_weights > 0))
+    rows = np.flatnonzero(look_up(tree, data.matrix, is_below, ALONE) & (data.relative_weights > 0))
     if not len(rows):
         raise ValueError(f"No row of X reaches node {node}.")
     if data.n_classes and data.targets[rows].min() < 0:
@@ -40,37 +53,60 @@ def rows_at(tree: Tree, data: Dataset, node: int, team: Team) -> Ints:
     return rows
 
 
-def rivals_of(data: Dataset, rows: Ints, settings: Settings, team: Team) -> list[Rival]:
-    """Each column's best split of some rows that the leaf limits allow, best first."""
-    weights = data.relative_weights
-    limits = Settings(
-        settings.criterion,
-        max_depth=1,
-        min_samples_leaf=settings.counted(int(np.count_nonzero(weights))).min_samples_leaf,
-        min_weight_fraction_leaf=settings.min_weight_fraction_leaf
-        * weights.sum()
-        / weights[rows].sum(),
-        category_penalty=settings.category_penalty,
-    )
-    sample, rivals = data.sample_of(rows), []
-    for position in range(len(data.matrix.columns)):
-        alone = replace(data, matrix=data.matrix.select([position]))
-        stump, merit = Grower(alone, limits, team, Progress(0)).grow_with_merit(*sample, 0, team)
-        if stump.n_leaves == 2:
-            rivals.append(Rival(position, stump, merit))
-    return sorted(rivals, key=lambda rival: -rival.merit)
+@dataclass(frozen=True)
+class Contest:
+    """The rows at a node, and the settings that its tree grew by."""
+
+    data: Dataset
+    rows: Ints
+    settings: Settings
+
+    def rivals(self, matrix: Matrix | None = None) -> list[Rival]:
+        """The best split that the leaf limits allow on each column (of `matrix`), best first."""
+        data, settings, weights = self.data, self.settings, self.data.relative_weights
+        least_share = settings.min_weight_fraction_leaf * weights.sum() / weights[self.rows].sum()
+        limits = Settings(
+            settings.criterion,
+            max_depth=1,
+            min_samples_leaf=settings.counted(int(np.count_nonzero(weights))).min_samples_leaf,
+            min_weight_fraction_leaf=least_share,
+            category_penalty=settings.category_penalty,
+        )
+        matrix, sample, rivals = matrix or data.matrix, data.sample_of(self.rows), []
+        for position in range(len(matrix.columns)):
+            grower = Grower(
+                replace(data, matrix=matrix.select([position])), limits, ALONE, Progress(0)
+            )
+            stump, merit = grower.grow_with_merit(*sample, 0, ALONE)
+            if stump.n_leaves == 2:
+                rivals.append(Rival(position, stump, merit))
+        return sorted(rivals, key=lambda rival: -rival.merit)
+
+    def curve(self, rival: Rival) -> tuple[Floats, Floats]:
+        """Some thresholds of an ordered column, its best among them, and the gain at each."""
+        values = self.data.matrix.take(None, [rival.position])[0]
+        distinct = np.unique(values[self.rows][np.isfinite(values[self.rows])])
+        middles = distinct[:-1] / 2 + distinct[1:] / 2
+        best = middles[middles == rival.stump.threshold[0]]
+        chosen = np.union1d(middles[:: len(middles) // _CURVE_POINTS + 1], best)
+        gains, sides = np.full(len(chosen), np.nan), Matrix(len(values), 1)
+        sides.put([0], (column := values.copy())[:, None])
+        for i, threshold in enumerate(chosen):
+            column[:] = np.where(np.isnan(values), np.nan, values > threshold)
+            for found in self.rivals(sides):
+                gains[i] = found.gain
+        return chosen, gains
 
 
 def splits_table(model: Model, rivals: list[Rival]) -> pd.DataFrame:
     """The rivals in words. A score is the gain less any category charge."""
     lines = []
-    for position, stump, merit in rivals:
-        feature, gain = model.schema.features[position], stump.gains[0]
+    for rival in rivals:
+        feature, stump = model.schema.features[rival.position], rival.stump
         condition = words.describe(condition_into(stump, Schema((feature,), True), 1))
-        with np.errstate(over="ignore"):
-            merits = np.ldexp(
-                [gain, merit if feature.kind == "category" else gain], stump.impurity_exponent
-            )
-        lines.append((feature.name, condition, stump.threshold[0], *merits, *stump.n_rows[1:]))
+        score = rival.in_users_units(rival.merit) if feature.kind == "category" else rival.gain
+        lines.append(
+            (feature.name, condition, stump.threshold[0], rival.gain, score, *stump.n_rows[1:])
+        )
     names = ["feature", "condition", "threshold", "gain", "score", "n_left", "n_right"]
     return pd.DataFrame(lines, columns=names)

@@ -72,3 +72,7 @@ class Team:
         add(first)
         while tasks:
             _await(tasks.popleft())
+
+
+#: The calling thread, for work that is small or already one thread's share.
+ALONE = Team(1)

@@ -37,6 +37,14 @@ def percent(share: float) -> str:
     return f"{share:.1%}" if 0.0 < share < 0.095 or 0.995 <= share < 1.0 else f"{share:.0%}"
 
 
+def cell(value: Any, note: str = "") -> str:
+    """A row's value, with any note from `explain`."""
+    if note == "missing":
+        return note
+    text = f"{value:.7g}" if isinstance(value, float) else label(value).removesuffix(" 00:00:00")
+    return f"{text} (unseen)" if note else text
+
+
 def time_text(feature: Feature, microseconds: float) -> str:
     """A time or duration, given as it is held in a tree."""
     whole = math.floor(microseconds)

@@ -49,6 +49,16 @@ class Settings:
         """Whether the tree depends on a seed."""
         return self.max_features is not None
 
+    def in_words(self, ccp_alpha: float = 0.0) -> str:
+        """What limits the tree's size."""
+        given, defaults = (
+            vars(self) | {"ccp_alpha": ccp_alpha},
+            vars(Settings("")) | {"ccp_alpha": 0},
+        )
+        names = [name for name in given if name.startswith(("max_d", "max_l", "min_", "ccp_"))]
+        limits = [f"{name}={given[name]:g}" for name in names if given[name] != defaults[name]]
+        return ", ".join(limits) or "fully grown"
+
     def counted(self, n_rows: int) -> Self:
         """These settings with fractions of the rows turned into numbers of rows."""
 

@@ -1,0 +1,38 @@
+"""What the matplotlib plots share."""
+
+from typing import Any
+
+from treejit.data.cells import TIME_KINDS
+from treejit.data.feature import Feature
+from treejit.data.messages import import_extra
+from treejit.display.typography import shorten
+from treejit.model import words
+
+_MOST_TICKS = 20
+
+
+def axes_or_new(ax: Any, **options: Any) -> Any:
+    """The user's Axes, or those of a new figure."""
+    if ax is None:
+        figure = import_extra("matplotlib.pyplot", "plot").figure(layout="constrained")
+        ax = figure.add_subplot(**options)
+    return ax
+
+
+def literal(value: Any, width: float = 220) -> str:
+    """A user's text as matplotlib must be given it, or two dollar signs would make it maths."""
+    return shorten(words.label(value), width).replace("$", r"\$")
+
+
+def label_axis(axis: Any, feature: Feature) -> None:
+    """Name an axis, and make its ticks read as the feature's levels or times."""
+    axis.set_label_text(literal(feature.name))
+    if levels := feature.levels or (False, True) * (feature.kind == "bool"):
+        ticks = range(0, len(levels), len(levels) // _MOST_TICKS + 1)
+        tilt = 90 * (axis.axis_name == "x" and len(ticks) > 5)
+        axis.set_ticks(ticks, [literal(levels[i], 90) for i in ticks], rotation=tilt)
+    elif feature.kind in TIME_KINDS:
+        axis.set_major_formatter(
+            lambda x, _: words.time_text(feature, round(x, -6)).replace(" ", "\n", 1)
+        )
+        axis.get_major_locator().set_params(nbins=4)

@@ -1,0 +1,114 @@
+"""Plots of impurity, gain, pruning and importance. Each takes and returns a matplotlib Axes."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import entr
+
+from treejit.data.messages import quote, suggestion
+from treejit.display.axes import axes_or_new, label_axis, literal
+from treejit.display.canvas import ABOVE, BELOW, CLASS_COLOURS
+
+_MOST_RIVALS = 5
+_MOST_BARS = 20
+
+
+def plot_impurity(ax: Any = None) -> Any:
+    """The three impurities of two classes against one's share, with entropy scaled to match."""
+    ax, p = axes_or_new(ax), np.linspace(0.0, 1.0, 401)
+    curves = {
+        "misclassification": np.minimum(p, 1 - p),
+        "Gini": 2 * p * (1 - p),
+        "entropy / 2": (entr(p) + entr(1 - p)) / np.log(4),
+    }
+    for (name, curve), colour, dashes in zip(
+        curves.items(), CLASS_COLOURS, (":", "-", "--"), strict=False
+    ):
+        ax.plot(p, curve, dashes, color=colour, label=name, linewidth=2)
+    ax.set(xlabel="share of one class", ylabel="impurity", xlim=(0, 1), ylim=(0, None))
+    ax.legend(loc="lower center", frameon=False)
+    return ax
+
+
+def plot_splits(
+    model: Any, X: Any, y: Any, node: int = 0, ax: Any = None, *, feature: Any = None
+) -> Any:
+    """Gain against threshold at a node, with the best gains of other columns as level lines.
+
+    The curve is that of `feature`, or else of the best column that has thresholds.
+    """
+    contest, features = model._contest(X, y, node), model._model.schema.features
+    rivals = contest.rivals()
+    ordered = {
+        features[r.position].name: r for r in rivals if features[r.position].kind != "category"
+    }
+    if feature is not None and feature not in ordered:
+        name = quote(feature) + suggestion(feature, ordered)
+        raise ValueError(f"{name} has no threshold that could split node {node}.")
+    main, ax = (
+        next(iter(ordered.values()), None) if feature is None else ordered[feature],
+        axes_or_new(ax),
+    )
+    lines, labels = [], []
+    if main:
+        thresholds, gains = contest.curve(main)
+        lines += ax.plot(
+            thresholds, gains, color=BELOW, marker="." * (len(gains) < 30), linewidth=2
+        )
+        labels.append(literal(features[main.position].name, 150))
+        ax.plot(main.stump.threshold[0], main.gain, "o", color=BELOW)
+        label_axis(ax.xaxis, features[main.position])
+    others = [rival for rival in rivals if rival is not main][:_MOST_RIVALS]
+    for rival, colour in zip(others, CLASS_COLOURS[1:], strict=False):
+        lines.append(ax.axhline(rival.gain, color=colour, linestyle="--", linewidth=1))
+        labels.append(f"best of {literal(features[rival.position].name, 150)}")
+    ax.set(
+        ylabel="gain",
+        ylim=(0, None),
+        title=f"Splits of the {len(contest.rows):,} rows at node {node}",
+    )
+    ax.legend(lines, labels, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    return ax
+
+
+def plot_pruning(model: Any, ax: Any = None) -> Any:
+    """Cross-validated loss against leaves, with its standard error and the chosen size."""
+    if not hasattr(model, "cv_results_"):
+        raise ValueError("plot_pruning needs a tree fitted with ccp_alpha='cv' or '1se'.")
+    curve, ax = model.cv_results_, axes_or_new(ax)
+    leaves, loss, error = (curve[name] for name in ("n_leaves", "mean_loss", "std_error"))
+    ax.fill_between(
+        leaves, loss - error, loss + error, color=BELOW, alpha=0.2, label="± 1 standard error", lw=0
+    )
+    ax.plot(leaves, loss, color=BELOW, marker="." * (len(curve) < 40), label="held out")
+    ax.axhline(
+        (loss + error)[loss.idxmin()],
+        color="grey",
+        linestyle=":",
+        label="least loss + 1 standard error",
+    )
+    size = model.get_n_leaves()
+    ax.plot(
+        size, loss[leaves == size], "o", color=ABOVE, markersize=8, label=f"chosen: {size:,} leaves"
+    )
+    name = "Brier score" if hasattr(model, "classes_") else "mean squared error"
+    ax.set(xscale="log", xlabel="leaves", ylabel=name)
+    ax.xaxis.set_major_formatter("{x:,.0f}")
+    if leaves.max() < 100:
+        ax.set_xticks([n for n in (1, 2, 3, 5, 10, 20, 30, 50) if n <= leaves.max()])
+        ax.set_xticks([], minor=True)
+    ax.legend(frameon=False, loc="upper center")
+    return ax
+
+
+def plot_importances(model: Any, X: Any = None, y: Any = None, ax: Any = None) -> Any:
+    """The columns that matter most: by impurity, or with held-out data by permutation."""
+    table, ax = model.importances(X, y), axes_or_new(ax)
+    top = table[:_MOST_BARS][::-1]
+    lengths, errors = top.get("permutation_mean", top["impurity"]), top.get("permutation_std")
+    names = [literal(name) for name in top.index]
+    ax.barh(range(len(top)), lengths, xerr=errors, tick_label=names, color=BELOW)
+    ax.set_xlabel("share of the impurity removed" if errors is None else "fall in R² when shuffled")
+    if len(top) < len(table):
+        ax.set_title(f"The first {len(top)} of {len(table):,} columns")
+    return ax

@@ -1,0 +1,128 @@
+"""The top-down layout, for a few leaves.
+
+Each end has a column, and each split owns the columns of the ends under it. Text stays within its
+node's columns, so nothing can overlap.
+"""
+
+from treejit.data.messages import count
+from treejit.display.canvas import MARGIN, WIDTH, Canvas, Span, Track
+from treejit.display.gauges import Gauge
+from treejit.display.scene import Scene
+from treejit.display.typography import LINE_HEIGHT, shorten, width_of, wrap
+
+_LEAST_COLUMN = 80
+_BEND = 26  # the height in which an edge moves across
+_GAUGE_HEIGHT = 84
+
+
+class Diagram:
+    """The places of a scene's nodes."""
+
+    def __init__(self, scene: Scene, gauge: Gauge) -> None:
+        self.scene, self.gauge, self.tree = scene, gauge, scene.model.tree
+        self.left = MARGIN + max(width_of(label) for _, label in gauge.marks)
+        self.column = max((WIDTH - MARGIN - self.left) / len(scene.ends), _LEAST_COLUMN)
+        self.width = max(self.left + self.column * len(scene.ends) + MARGIN, WIDTH)
+        self.x = {node: self.left + (i + 0.5) * self.column for i, node in enumerate(scene.ends)}
+        spans = {node: (x - self.column / 2, x + self.column / 2) for node, x in self.x.items()}
+        for node in sorted(scene.opened, reverse=True):
+            first, second = scene.children(node)
+            self.x[node] = (self.x[first] + self.x[second]) / 2
+            spans[node] = spans[first][0], spans[second][1]
+        self.room = {
+            n: min(2 * min(x - spans[n][0], spans[n][1] - x) - 6, 320) for n, x in self.x.items()
+        }
+
+    def draw(self, canvas: Canvas, y: float) -> float:
+        """Draw from `y` down, and return where it ends."""
+        scene, front = self.scene, Canvas()
+        level, starts = [scene.root], dict[int, tuple[float, float]]()
+        while True:
+            splits = [node for node in level if node in scene.opened]
+            if not splits:
+                break
+            bottoms = {node: self._draw_split(front, node, y) for node in splits}
+            for node in set(splits) & set(starts):
+                self._draw_edge(canvas, node, starts.pop(node), y)
+            level = [child for node in splits for child in scene.children(node)]
+            top = max(bottoms.values()) + _BEND
+            for child in level:
+                starts[child] = bottoms[int(self.tree.parent[child])], top
+            y = max(self._draw_predicate(front, child, top) for child in level) + 8
+        for node, start in starts.items():
+            self._draw_edge(canvas, node, start, y + 4)
+        canvas.shapes += front.shapes
+        return self._draw_ends(canvas, y + 10)
+
+    def _draw_edge(self, canvas: Canvas, node: int, start: tuple[float, float], end: float) -> None:
+        (top, bent), x = start, self.x[node]
+        share = self.tree.weight[node] / self.tree.weight[self.scene.root]
+        width, middle = 1 + 13 * share, bent - _BEND / 2
+        origin = self.x[int(self.tree.parent[node])] + (-width if node % 2 else width) / 2
+        path = f"M{origin:.1f} {top - 2:.1f}V{bent - _BEND:.1f}"
+        path += (
+            f"C{origin:.1f} {middle + 6:.1f} {x:.1f} {middle - 8:.1f} {x:.1f} {bent:.1f}V{end:.1f}"
+        )
+        canvas.stroke(path, "path" if node in self.scene.path else "line", width)
+
+    def _draw_lines(
+        self, canvas: Canvas, node: int, y: float, lines: list[Span], paper: str = ""
+    ) -> float:
+        """Centre lines of text under `y`, on a patch of `paper` if given; return their bottom."""
+        x, pad = self.x[node], {"": 0, "paper": 1}.get(paper, 4)
+        width = max(width_of(text, " b" in style) for text, style in lines) + 3 * pad
+        height = len(lines) * LINE_HEIGHT + 2 * pad
+        if paper:
+            canvas.box(x - width / 2, y, width, height, paper, 5)
+        for i, line in enumerate(lines):
+            canvas.text(x, y + pad + (i + 0.5) * LINE_HEIGHT, line, anchor="middle")
+        return y + height
+
+    def _draw_predicate(self, canvas: Canvas, node: int, y: float) -> float:
+        room, style = self.room[node], "path" if node in self.scene.path else "ink"
+        text = self.scene.predicate(node, 2.2 * room)
+        if width_of(text) > room:
+            text = text.replace(" or missing", " or\xa0missing")
+        return self._draw_lines(canvas, node, y, [(t, style) for t in wrap(text, room, 4)], "paper")
+
+    def _draw_split(self, canvas: Canvas, node: int, y: float) -> float:
+        scene, room = self.scene, self.room[node] - 12
+        lines = [
+            (text, "ink b") for text in wrap(scene.subject(node), room, scene.SUBJECT_LINES, True)
+        ]
+        label, amount = scene.outcome(node)
+        facts = [f"#{node}", count(int(self.tree.n_rows[node]), "row"), *[amount] * (not label)]
+        lines += [(text, "muted") for text in wrap(" · ".join(facts), room, 2)]
+        if node in scene.path:
+            lines.append((shorten(f"this row: {scene.path[node]}", room, True), "path b"))
+        if badge := scene.badges.get(node):
+            style = "ink" if badge.share >= 0.5 else "warn"
+            lines += [(text, style) for text in wrap(badge.text, room, 3)] + [(" " * 20, "ink")]
+        bottom = self._draw_lines(canvas, node, y, lines, "glow" if node in scene.path else "faint")
+        if badge:
+            badge.draw(Track(canvas, self.x[node] - 36, self.x[node] + 36, bottom - 11, 6))
+        return bottom
+
+    def _draw_ends(self, canvas: Canvas, top: float) -> float:
+        scene, base, bottom = self.scene, top + _GAUGE_HEIGHT, top
+        for node in scene.ends:
+            track = Track(canvas, base, top, self.x[node], min(self.column / 2, 44), True)
+            self.gauge.draw(node, track)
+            room, (label, amount) = self.room[node], scene.outcome(node)
+            rows, is_tiny = count(int(self.tree.n_rows[node]), "row"), scene.is_tiny(node)
+            style = "path b" if node in scene.path else "ink b"
+            folded = [f"{'+ ' * (not i)}{text}" for i, text in enumerate(scene.folded(node))]
+            texts = [
+                (label, style),
+                (amount, style),
+                ("! " + rows, "warn") if is_tiny else (rows, "muted"),
+            ]
+            texts += [(text, "muted") for text in (f"#{node}", *folded)]
+            lines = [(t, s) for text, s in texts if text for t in wrap(text, room, 2, " b" in s)]
+            bottom = max(bottom, self._draw_lines(canvas, node, base + 8, lines))
+        for place, label in self.gauge.marks:
+            canvas.text(self.left, track.at(place), (label, "muted"), anchor="end")
+        if self.gauge.reference is not None:
+            y, end = track.at(self.gauge.reference), self.width - MARGIN
+            canvas.stroke(f"M{self.left + 4:.1f} {y:.1f}H{end:.0f}", "muted", dashed=True)
+        return bottom

@@ -1,0 +1,39 @@
+"""What surrounds a tree in either layout: heading, legend and footnotes."""
+
+from treejit.display.canvas import MARGIN, WIDTH, Canvas
+from treejit.display.gauges import Gauge
+from treejit.display.scene import Scene
+from treejit.display.typography import LINE_HEIGHT, shorten, width_of, wrap
+
+_ROOM = WIDTH - 2 * MARGIN
+
+
+def draw_heading(canvas: Canvas, scene: Scene, gauge: Gauge) -> float:
+    """Draw the top of the picture, and return where it ends."""
+    target, facts = scene.heading
+    target, y = shorten(target, 220, True), MARGIN + 8
+    first, *rest = wrap(" · " + facts, _ROOM - width_of(target, True), 2)
+    canvas.text(MARGIN, y, (target, "ink b"), (first, "ink"))
+    rest += (
+        wrap(f"Under node {scene.root}: {scene.rule(scene.root)}", _ROOM, 3) if scene.root else []
+    )
+    for line in rest:
+        canvas.text(MARGIN, y := y + LINE_HEIGHT + 2, (line, "ink"))
+    x, y = 0.0, y + LINE_HEIGHT + 4
+    for colour, meaning in gauge.legend:
+        meaning, indent = shorten(meaning, 240), 14 * bool(colour)
+        if x + indent + width_of(meaning) > _ROOM:
+            x, y = 0.0, y + LINE_HEIGHT + 2
+        if colour:
+            canvas.box(MARGIN + x, y - 5, 10, 10, colour, 2)
+        canvas.text(MARGIN + x + indent, y, (meaning, "muted"))
+        x += indent + width_of(meaning) + 8
+    return y + 18
+
+
+def draw_footnotes(canvas: Canvas, scene: Scene, y: float) -> float:
+    """Draw the bottom of the picture from `y` on, and return the picture's height."""
+    for text, style in scene.footnotes:
+        for line in wrap(text, _ROOM, 3):
+            canvas.text(MARGIN, y := y + LINE_HEIGHT + 1, (line, style))
+    return y + MARGIN + 2

@@ -1,0 +1,114 @@
+"""Drawing a node's prediction along an axis that all nodes share, across or upright."""
+
+import math
+
+import numpy as np
+
+from treejit.display.canvas import ABOVE, BELOW, CLASS_COLOURS, Track
+from treejit.display.scene import Scene
+from treejit.kernels.layout import Floats
+from treejit.model import words
+
+
+def class_colours(shares: Floats) -> dict[int, str]:
+    """Colours for the commonest classes, which are the same in every picture of a model."""
+    commonest = np.sort(np.argsort(-shares, kind="stable")[: len(CLASS_COLOURS)])
+    return dict(zip(commonest.tolist(), CLASS_COLOURS, strict=False))
+
+
+class Gauge:
+    """The rate of the second of two classes, as a bar against the overall rate."""
+
+    def __init__(self, scene: Scene) -> None:
+        self.scene, self.tree, self.target = scene, scene.model.tree, scene.model.target
+        self.overall = float(self.tree.value[0, 0, -1])
+        self.low, self.high = self._limits()
+
+    def _limits(self) -> tuple[float, float]:
+        highest = max(self.tree.value[[0, *self.scene.nodes], 0, -1].max(), 1e-6)
+        step = 10.0 ** math.floor(math.log10(highest))
+        return 0.0, min(math.ceil(highest / step) * step, 1.0)
+
+    def place(self, value: float) -> float:
+        """How far along the axis a value lies."""
+        return (value / 2 - self.low / 2) / (self.high / 2 - self.low / 2 or 1.0)
+
+    @property
+    def marks(self) -> list[tuple[float, str]]:
+        """The places and labels of the axis' ends."""
+        return [(0.0, self.scene.amount(self.low)), (1.0, self.scene.amount(self.high))]
+
+    @property
+    def reference(self) -> float | None:
+        """The place of the overall rate or mean."""
+        return self.place(self.overall)
+
+    @property
+    def legend(self) -> list[tuple[str, str]]:
+        """Colours, or "" for none, and what they mean."""
+        return [("", f"Share that is {words.label(self.target.labels[1])}:"), *self._sides()]
+
+    def _sides(self) -> list[tuple[str, str]]:
+        return [
+            (BELOW, "below"),
+            (ABOVE, f"above the overall {self.scene.amount(self.overall)} (dashed)"),
+        ]
+
+    def draw(self, node: int, track: Track) -> None:
+        """Draw a node's prediction."""
+        rate = self.tree.value[node, 0, -1]
+        track.fill(0.0, 1.0, "faint")
+        track.fill(0.0, self.place(rate), ABOVE if rate > self.overall else BELOW)
+
+
+class MeanGauge(Gauge):
+    """A mean, and a standard deviation to each side."""
+
+    def _limits(self) -> tuple[float, float]:
+        nodes = self.scene.ends
+        means, spreads = self.tree.value[nodes, 0, -1], self.tree.spread[nodes]
+        return min((means - spreads).min(), self.overall), max(
+            (means + spreads).max(), self.overall
+        )
+
+    @property
+    def legend(self) -> list[tuple[str, str]]:
+        return [("", "Mean ± standard deviation:"), *self._sides()]
+
+    def draw(self, node: int, track: Track) -> None:
+        mean, spread = self.tree.value[node, 0, -1], self.tree.spread[node]
+        colour, size = ABOVE if mean > self.overall else BELOW, min(track.thickness, 10)
+        track.fill(0.0, 1.0, "faint", 1)
+        track.fill(self.place(mean - spread), self.place(mean + spread), colour, size / 4)
+        track.fill(self.place(mean), self.place(mean), colour, size, pad=size / 2)
+
+
+class ClassGauge(Gauge):
+    """Stacked shares of any number of classes."""
+
+    reference = None
+
+    def _limits(self) -> tuple[float, float]:
+        return 0.0, 1.0
+
+    @property
+    def legend(self) -> list[tuple[str, str]]:
+        colours = class_colours(self.tree.value[0, 0]).items()
+        named = [(colour, words.label(self.target.labels[k])) for k, colour in colours]
+        others = [("muted", "another class, predicted"), ("line", "the rest")]
+        return named + others * (len(named) < self.target.n_classes)
+
+    def draw(self, node: int, track: Track) -> None:
+        shares, done = self.tree.value[node, 0], 0.0
+        colours = class_colours(self.tree.value[0, 0])
+        colours.setdefault(int(self.tree.majority[node]), "muted")
+        for k, colour in colours.items():
+            if shares[k]:
+                track.fill(done, done := done + shares[k], colour)
+        if done < 0.999:
+            track.fill(done, 1.0, "line")
+
+
+def gauge_for(scene: Scene) -> Gauge:
+    """The gauge that suits a scene's target."""
+    return {0: MeanGauge, 2: Gauge}.get(scene.model.target.n_classes, ClassGauge)(scene)

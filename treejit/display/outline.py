@@ -1,0 +1,114 @@
+"""The layout with one line for each node. Each line is drawn alone, so a page can fold them."""
+
+from treejit.display.canvas import MARGIN, WIDTH, Canvas, Span, Track
+from treejit.display.gauges import Gauge
+from treejit.display.scene import Scene
+from treejit.display.typography import shorten, width_of
+
+ROW_HEIGHT = 20
+_GAUGE_WIDTH = 118
+
+
+class Outline:
+    """The columns of a scene's lines: condition, rows, prediction, gauge and node id."""
+
+    width = WIDTH
+
+    def __init__(self, scene: Scene, gauge: Gauge) -> None:
+        self.scene, self.gauge, self.tree = scene, gauge, scene.model.tree
+        labels, amounts = zip(*map(scene.outcome, scene.nodes), strict=True)
+        self.title = "mean" if scene.model.target.classes is None else "share"
+        self.gauge_stop = WIDTH - MARGIN - max(width_of(str(max(scene.nodes))), 28) - 12
+        self.gauge_start = self.gauge_stop - _GAUGE_WIDTH
+        self.amount_stop = self.gauge_start - 12
+        self.label_stop = (
+            self.amount_stop - max(width_of(t, True) for t in (*amounts, self.title)) - 6
+        )
+        self.label_width = min(max(width_of(label, True) for label in labels), 90)
+        self.rows_stop = self.label_stop - self.label_width - 32
+        self.text_stop = self.rows_stop - width_of(f"! {self.tree.n_rows[scene.root]:,}", True) - 4
+        self.indent = min(14, 130 / max(*map(scene.depth, scene.ends), 1))
+        #: For each node, the depths of the guide lines that pass it on their way to a later node.
+        self.guides: dict[int, list[int]] = {scene.root: []}
+        for node in sorted(scene.opened):
+            first, second = scene.children(node)
+            self.guides[first] = [*self.guides[node], scene.depth(node)]
+            self.guides[second] = self.guides[node]
+
+    def draw(self, canvas: Canvas, y: float) -> float:
+        """Draw from `y` down, and return where it ends."""
+        y = self.draw_titles(canvas, y)
+        for i, node in enumerate(self.scene.nodes):
+            self.draw_line(canvas, node, y + i * ROW_HEIGHT)
+        return y + len(self.scene.nodes) * ROW_HEIGHT
+
+    def draw_titles(self, canvas: Canvas, top: float) -> float:
+        """Draw the line of column titles, and return where it ends."""
+        y, ((_, low), (_, high)) = top + 6, self.gauge.marks
+        titles = [
+            (self.rows_stop, "rows"),
+            (self.amount_stop, self.title),
+            (WIDTH - MARGIN, "node"),
+        ]
+        if width_of(low + high) < _GAUGE_WIDTH:
+            canvas.text(self.gauge_start, y, (low, "muted"))
+        for x, title in [*titles, (self.gauge_stop, shorten(high, _GAUGE_WIDTH))]:
+            canvas.text(x, y, (title, "muted"), anchor="end")
+        return y + 10
+
+    def text_start(self, node: int) -> float:
+        """Where a node's condition begins."""
+        return MARGIN + self.indent * self.scene.depth(node)
+
+    def draw_line(self, canvas: Canvas, node: int, top: float) -> None:
+        """Draw one node."""
+        scene, y, is_end = self.scene, top + ROW_HEIGHT / 2, node not in self.scene.opened
+        if node in scene.path:
+            canvas.box(MARGIN - 6, top, WIDTH - 2 * MARGIN + 12, ROW_HEIGHT, "glow")
+        self._draw_guides(canvas, node, top)
+        style = "ink b" if is_end else "ink" if node in scene.path else "muted"
+        self._draw_condition(canvas, node, y, style)
+        rows = f"{self.tree.n_rows[node]:,}"
+        span = ("! " + rows, "warn b") if scene.is_tiny(node) else (rows, style)
+        canvas.text(self.rows_stop, y, span, anchor="end")
+        share = self.tree.weight[node] / self.tree.weight[scene.root]
+        canvas.box(self.rows_stop + 4, y - 3, max(22 * share, 0.7), 6, "line")
+        label, amount = scene.outcome(node)
+        canvas.text(
+            self.label_stop, y, (shorten(label, self.label_width, True), style), anchor="end"
+        )
+        canvas.text(self.amount_stop, y, (amount, style), anchor="end")
+        canvas.text(WIDTH - MARGIN, y, (str(node), "muted"), anchor="end")
+        track = Track(canvas, self.gauge_start, self.gauge_stop, y, 12 if is_end else 4)
+        if not is_end and (badge := scene.badges.get(node)):
+            badge.draw(track._replace(start=track.start + 78, thickness=6))
+            canvas.text(
+                track.start, y, (badge.text.split(",")[0], "ink" if badge.share >= 0.5 else "warn")
+            )
+            return
+        self.gauge.draw(node, track)
+        if self.gauge.reference is not None:
+            x = track.at(self.gauge.reference)
+            canvas.stroke(f"M{x:.1f} {top + 2:.0f}v{ROW_HEIGHT - 4}", "muted", dashed=True)
+
+    def _draw_guides(self, canvas: Canvas, node: int, top: float) -> None:
+        if node != self.scene.root:
+            xs = (MARGIN + self.indent * depth + 3.5 for depth in self.guides[node])
+            path = "".join(f"M{x:.0f} {top:.0f}v{ROW_HEIGHT}" for x in xs)
+            x = self.text_start(node) - self.indent + 3.5
+            canvas.stroke(
+                f"{path}M{x:.0f} {top:.0f}v{ROW_HEIGHT // 2}h{max(self.indent - 6, 2):.0f}"
+            )
+
+    def _draw_condition(self, canvas: Canvas, node: int, y: float, style: str) -> None:
+        scene, x, bold = self.scene, self.text_start(node), " b" in style
+        room, extras = self.text_stop - x, list[Span]()
+        if node in scene.path and node != scene.root:
+            value = scene.path[int(self.tree.parent[node])]
+            extras.append((f"  = {shorten(value, room / 4, True)}", "path b"))
+        if folded := scene.folded(node):
+            needed = min(width_of(scene.condition(node, room, bold), bold), 0.6 * room)
+            has_room = not extras and width_of(f"  + {', '.join(folded)}") + needed <= room
+            extras.append((f"  + {', '.join(folded[: 1 + has_room])}", "muted"))
+        room -= sum(width_of(text, " b" in kind) for text, kind in extras)
+        canvas.text(x, y, (scene.condition(node, room, bold), style), *extras)

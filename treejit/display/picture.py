@@ -1,0 +1,82 @@
+"""A picture of a tree, which shows itself in a notebook and can be saved."""
+
+import base64
+import os
+from html import escape
+from pathlib import Path
+from typing import Any
+
+from treejit.data.messages import count, import_extra
+from treejit.display.canvas import Canvas
+from treejit.display.diagram import Diagram
+from treejit.display.frame import draw_footnotes, draw_heading
+from treejit.display.gauges import gauge_for
+from treejit.display.outline import Outline
+from treejit.display.page import to_page
+from treejit.display.scene import Scene
+from treejit.export.text import outline_text
+from treejit.model import words
+
+LAYOUTS = "auto", "diagram", "outline"
+_MOST_IN_DIAGRAM = 8
+_LONGEST_LINE = 1_000
+
+
+def embedded(svg: str, description: str) -> str:
+    """HTML that survives a notebook's sanitiser, which removes <svg> and <style> but not <img>."""
+    data = base64.b64encode(svg.encode()).decode()
+    return f'<img src="data:image/svg+xml;base64,{data}" alt="{escape(description)}">'
+
+
+def _lines(lines: list[str]) -> str:
+    return "\n".join(x if len(x) <= _LONGEST_LINE else x[:_LONGEST_LINE] + "…" for x in lines)
+
+
+class Picture:
+    """What `plot` returns. As a cell's last line it draws itself."""
+
+    def __init__(self, scene: Scene, layout: str = "auto") -> None:
+        is_small = len(scene.ends) <= _MOST_IN_DIAGRAM
+        self._scene = scene
+        self._is_diagram = is_small if layout == "auto" else layout == "diagram"
+
+    def to_svg(self) -> str:
+        """The picture as an SVG document."""
+        scene, gauge, canvas = self._scene, gauge_for(self._scene), Canvas()
+        layout = Diagram(scene, gauge) if self._is_diagram else Outline(scene, gauge)
+        bottom = layout.draw(canvas, draw_heading(canvas, scene, gauge))
+        return canvas.svg(draw_footnotes(canvas, scene, bottom), layout.width)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write .svg, .png (with the `plot` extra), or .html in which subtrees fold and unfold."""
+        suffix = Path(path).suffix.lower()
+        if suffix not in (".svg", ".png", ".html"):
+            raise ValueError(f"A picture is saved as .svg, .png or .html, not {os.fspath(path)!r}.")
+        text = to_page(self._scene) if suffix == ".html" else self.to_svg()
+        Path(path).write_bytes(_rasterised(text) if suffix == ".png" else text.encode())
+
+    def __repr__(self) -> str:
+        scene = self._scene
+        lines = outline_text(scene.model, scene.described, scene.root, scene.opened.__contains__)
+        return _lines([" · ".join(scene.heading), *lines])
+
+    def _repr_html_(self) -> str:
+        scene, tree = self._scene, self._scene.model.tree
+        rules = [
+            f"[{node}] {words.outcome(tree, scene.model.target, node)}, "
+            f"{count(int(tree.n_rows[node]), 'row')}: {scene.rule(node)}"
+            for node in scene.ends
+        ]
+        image = embedded(self.to_svg(), _lines([f"A tree for {' · '.join(scene.heading)}"]))
+        text = escape(_lines(rules), quote=False).replace("$", "<span>$</span>")  # or it is maths
+        return f"<div>{image}<details><summary>Rules</summary><pre>{text}</pre></details></div>"
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return {"text/html": self._repr_html_(), "text/plain": repr(self)}
+
+
+def _rasterised(svg: str) -> bytes:
+    # matplotlib's fonts stand in on a machine that has none.
+    fonts = Path(import_extra("matplotlib", "plot").get_data_path(), "fonts", "ttf")
+    options = {"font_dirs": [str(fonts)], "sans_serif_family": "DejaVu Sans", "zoom": 2}
+    return bytes(import_extra("resvg_py", "plot").svg_to_bytes(svg_string=svg, **options))

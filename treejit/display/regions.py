@@ -1,0 +1,233 @@
+"""Plots of a model's predictions over two features, with the others held still."""
+
+import textwrap
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from treejit.data.cells import LEVEL_KINDS, NUMBER_KINDS
+from treejit.data.feature import learn_feature
+from treejit.data.messages import import_extra, quote, suggestion
+from treejit.data.table import Table
+from treejit.data.targets import as_column
+from treejit.display.axes import axes_or_new, label_axis, literal
+from treejit.display.gauges import class_colours
+from treejit.kernels.layout import Floats
+from treejit.model import words
+
+_MOST_POINTS = 5_000
+_MOST_CUTS = 700  # along one axis; a tree with more is drawn on a grid
+_OTHER_CLASSES = "#888888"
+
+
+class _Axis:
+    """One plotted column, cut into cells. A value on an edge belongs to the cell below it."""
+
+    def __init__(
+        self, name: Any, column: pd.Series, is_category: bool, cuts: Any, n_cells: int
+    ) -> None:
+        self.feature, self.places = learn_feature(name, column, is_category)
+        finite = self.places[np.isfinite(self.places)]
+        if not len(finite):
+            raise ValueError(f"Column {quote(name)} has no values to plot.")
+        self.is_discrete = self.feature.kind in (*LEVEL_KINDS, "bool")
+        if self.is_discrete:
+            self.edges = np.arange((len(self.feature.levels) or 2) + 1) - 0.5
+            self.places = self.places + np.random.default_rng(0).uniform(-0.3, 0.3, len(column))
+            return
+        pad = 0.04 * (finite.max() - finite.min()) or 0.5
+        low, high = finite.min() - pad, finite.max() + pad
+        self.edges = np.union1d(
+            np.linspace(low, high, n_cells + 1), cuts[(low < cuts) & (cuts < high)]
+        )
+
+    def values(self) -> Any:
+        """A value of the column's own type from each cell."""
+        kind, middles = self.feature.kind, self.edges[:-1] / 2 + self.edges[1:] / 2
+        if kind in LEVEL_KINDS:
+            return pd.Series(self.feature.levels, dtype=object).infer_objects().array
+        if kind in NUMBER_KINDS:
+            return middles > 0.5 if kind == "bool" else middles
+        times = pd.Index(
+            middles.astype(np.int64).astype("m8[us]" if kind == "duration" else "M8[us]")
+        )
+        return times.tz_localize("UTC") if kind == "zoned time" else times
+
+
+class _Slice:
+    """A grid over two features, on which a hard tree's thresholds are edges."""
+
+    def __init__(self, model: Any, X: Any, features: Any, n_cells: int, most_cuts: int) -> None:
+        self.model, self.table = model, (table := Table(X))
+        own = model._model if type(model).__module__.startswith("treejit.") else None
+        names = (
+            own.schema.names if own else table.labels or [f"x{i}" for i in range(table.n_columns)]
+        )
+        positions = own.schema.locate(table, "the model", []) if own else range(len(names))
+        self.columns = {name: table.column(i) for name, i in zip(names, positions, strict=True)}
+        self.has_labels = own.schema.has_labels if own else table.labels is not None
+        self.target = literal(own.target.name) if own else "prediction"
+        chosen = _two_of(names, features, model)
+        tree = own.tree if own and hasattr(model, "rules") else None
+        cuts = [
+            np.unique(tree.threshold[tree.feature == i]) if tree else np.empty(0) for i in chosen
+        ]
+        self.is_exact = tree is not None and max(map(len, cuts)) <= most_cuts
+        self.x, self.y = (
+            _Axis(
+                names[i],
+                self.columns[names[i]],
+                own is not None and own.schema.features[i].kind == "category",
+                cut[: None if self.is_exact else 0],
+                min(n_cells, 20) if self.is_exact else n_cells,
+            )
+            for i, cut in zip(chosen, cuts, strict=True)
+        )
+        self.held = {
+            name: _typical(self.columns[name]) for i, name in enumerate(names) if i not in chosen
+        }
+
+    def ask(self, method: str) -> Any:
+        """The model's answers for every cell, shaped (y cells, x cells, ...)."""
+        across, down = self.x.values(), self.y.values()
+        rows, columns = np.indices((len(down), len(across))).reshape(2, -1)
+        grid = {name: cell.repeat(len(rows)) for name, cell in self.held.items()}
+        grid |= {self.x.feature.name: across[columns], self.y.feature.name: down[rows]}
+        frame = pd.DataFrame({name: grid[name] for name in self.columns})
+        answers = np.asarray(
+            getattr(self.model, method)(frame if self.has_labels else frame.to_numpy())
+        )
+        return answers.reshape(len(down), len(across), *answers.shape[1:])
+
+    def label(self, ax: Any) -> None:
+        """Name the axes, and say in the title how the other features are held."""
+        label_axis(ax.xaxis, self.x.feature)
+        label_axis(ax.yaxis, self.y.feature)
+        held = [
+            f"{literal(k, 130)}\xa0=\xa0{literal(words.cell(v[0]), 130)}"
+            for k, v in self.held.items()
+        ]
+        if held:
+            listed = ", ".join(held[:6] + [f"and {len(held) - 6:,} more"] * (len(held) > 6))
+            title = f"Others at their median or commonest: {listed}"
+            ax.set_title(textwrap.fill(title, 64, break_long_words=False), fontsize="small")
+
+
+def _two_of(names: list[Any], features: Any, model: Any) -> list[int]:
+    if features is None:
+        ranks = getattr(model, "feature_importances_", np.zeros(len(names)))
+        features = [names[i] for i in np.sort(np.argsort(-ranks, kind="stable")[:2])]
+    chosen = []
+    for feature in features:
+        if feature not in names and feature not in range(len(names)):
+            raise ValueError(
+                f"The model has no column {quote(feature)}{suggestion(feature, names)}."
+            )
+        chosen.append(names.index(feature) if feature in names else feature)
+    if len(chosen) != 2 or chosen[0] == chosen[1]:
+        raise ValueError("This plot needs two different features.")
+    return chosen
+
+
+def _typical(column: pd.Series) -> Any:
+    """An array of one value: the column's median, or its commonest level."""
+    present = column.dropna() if column.notna().any() else column
+    if column.dtype.kind in "iufmM":
+        return present.sort_values().array[[len(present) // 2]]
+    codes = present.factorize(use_na_sentinel=False)[0]
+    return present.array[[np.bincount(codes)[codes].argmax()]]
+
+
+def _palette(model: Any, shares: Floats) -> Any:
+    colours = class_colours(
+        model._model.trees[0].value[0, 0] if hasattr(model, "_model") else shares
+    )
+    names = [colours.get(k, _OTHER_CLASSES) for k in range(len(shares))]
+    return import_extra("matplotlib.colors", "plot").to_rgba_array(names)
+
+
+def plot_partition(model: Any, X: Any, y: Any, features: Any = None, ax: Any = None) -> Any:
+    """A model's regions over the data: exact rectangles for a hard tree, else a fine grid.
+
+    `features` names two columns; by default, the two most important. For classes, a paler region is
+    a less certain one. The model may be another library's.
+    """
+    grid, ax = _Slice(model, X, features, 250, _MOST_CUTS), axes_or_new(ax)
+    truth = as_column(y, "y", grid.table)
+    shown = np.random.default_rng(0).permutation(len(truth))[:_MOST_POINTS]
+    points = grid.x.places[shown], grid.y.places[shown]
+    style = {
+        "s": 18 if len(shown) < 1_000 else 6,
+        "edgecolors": "white",
+        "linewidths": 0.3,
+        "zorder": 3,
+    }
+    if hasattr(model, "classes_"):
+        codes, n_classes = pd.Index(model.classes_).get_indexer(truth), len(model.classes_)
+        palette = _palette(model, np.bincount(codes + 1, minlength=n_classes + 1)[1:])
+        shares = grid.ask("predict_proba")
+        colours = palette[shares.argmax(axis=2)]
+        colours[..., 3] = 0.08 + 0.37 * (shares.max(axis=2) * n_classes - 1) / max(n_classes - 1, 1)
+        ax.scatter(*points, c=np.vstack([palette, [0, 0, 0, 1]])[codes[shown]], **style)
+        named = [k for k in range(n_classes) if np.ptp(palette[k, :3])]
+        marks = [ax.scatter([], [], color=palette[k]) for k in named]
+        ax.legend(marks, [literal(model.classes_[k], 120) for k in named], fontsize="small")
+    else:
+        dots = ax.scatter(
+            *points, c=truth.to_numpy(float)[shown], vmin=truth.min(), vmax=truth.max(), **style
+        )
+        colours = dots.to_rgba(grid.ask("predict"), alpha=0.6)
+        ax.figure.colorbar(dots, ax=ax, label=grid.target)
+    if grid.is_exact:
+        _draw_rectangles(ax, grid, colours)
+    else:
+        ax.pcolormesh(grid.x.edges, grid.y.edges, colours, rasterized=True)
+    grid.label(ax)
+    ax.set(xlim=grid.x.edges[[0, -1]], ylim=grid.y.edges[[0, -1]])
+    return ax
+
+
+def _draw_rectangles(ax: Any, grid: _Slice, colours: Floats) -> None:
+    """One rectangle for each leaf; and for each level, since a leaf's levels need not adjoin."""
+    rectangle, leaves = import_extra("matplotlib.patches", "plot").Rectangle, grid.ask("apply")
+    rows, columns = np.indices(leaves.shape).reshape(2, -1)
+    keys = [leaves.ravel(), rows * grid.y.is_discrete, columns * grid.x.is_discrete]
+    boxes = pd.DataFrame({"row": rows, "column": columns}).groupby(keys).agg(["min", "max"])
+    for bottom, top, left, right in boxes.to_numpy():
+        (x, x_stop), (y, y_stop) = grid.x.edges[[left, right + 1]], grid.y.edges[[bottom, top + 1]]
+        look = {"facecolor": colours[bottom, left], "edgecolor": "#555555", "linewidth": 0.6}
+        ax.add_artist(rectangle((x, y), x_stop - x, y_stop - y, **look))
+
+
+def plot_surface(model: Any, X: Any, features: Any = None, ax: Any = None) -> Any:
+    """The prediction over two features, in perspective: for a hard tree, plateaus and cliffs.
+
+    The height is the predicted number, or the probability of the second of two classes, or else
+    that of the predicted class, whose colour it then has. `ax` must have `projection="3d"`.
+    """
+    grid, ax = _Slice(model, X, features, 50, 60), axes_or_new(ax, projection="3d")
+    if ax.name != "3d":
+        raise ValueError("plot_surface needs an Axes made with projection='3d'.")
+    classes = getattr(model, "classes_", ())
+    answers = grid.ask("predict_proba") if len(classes) else grid.ask("predict")[..., None]
+    answers = answers.repeat(2, axis=0).repeat(2, axis=1)  # both ends of each cell
+    heights = answers.max(axis=2) if len(classes) > 2 else answers[..., -1]
+    if len(classes) > 2:
+        colours = _palette(model, answers.mean(axis=(0, 1)))[answers.argmax(axis=2)]
+    else:
+        colours = import_extra("matplotlib.cm", "plot").ScalarMappable().to_rgba(heights)
+    corners = np.meshgrid(grid.x.edges.repeat(2)[1:-1], grid.y.edges.repeat(2)[1:-1])
+    ax.plot_surface(
+        *corners, heights, facecolors=colours, rstride=1, cstride=1, linewidth=0, antialiased=False
+    )
+    for axis in (ax.xaxis, ax.yaxis, ax.zaxis):
+        axis.get_major_locator().set_params(nbins=4)
+        axis.labelpad = 8
+    grid.label(ax)
+    name = (
+        "predicted class" if len(classes) > 2 else literal(classes[-1], 120) if len(classes) else ""
+    )
+    ax.set_zlabel(f"P({name})" if name else grid.target)
+    ax.set_box_aspect(None, zoom=0.88)
+    return ax

@@ -1,0 +1,163 @@
+"""What a picture shows, whatever its layout: which nodes, and the words for each."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from treejit.data.messages import count
+from treejit.display.canvas import Track
+from treejit.display.typography import shorten, width_of
+from treejit.model import words
+from treejit.model.conditions import condition_into, rule_of
+from treejit.model.fitted import Model
+from treejit.model.tree import LEAF
+from treejit.training.pruning import strongest_splits
+
+TINY_ROWS = 10
+_LONGEST_PATH = 40  # the splits of a row's path that are unfolded
+
+
+class Badge(NamedTuple):
+    """A share and a remark to draw on a split."""
+
+    share: float
+    text: str  # the outline has room only for the part before a comma
+
+    def draw(self, track: Track) -> None:
+        """Draw the share as a meter."""
+        track.fill(0.0, 1.0, "line")
+        track.fill(0.0, self.share, "#009E73" if self.share >= 0.5 else "warn")
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """The part of a tree under `root`, with all but its strongest splits folded."""
+
+    SUBJECT_LINES: ClassVar = 2
+
+    model: Model
+    root: int = 0
+    max_leaves: int = 16
+    #: The nodes on one row's path, each with the row's value of the feature that it splits on.
+    path: Mapping[int, str] = field(default_factory=dict)
+    remark: str = ""
+    badges: Mapping[int, Badge] = field(default_factory=dict)
+
+    @cached_property
+    def opened(self) -> set[int]:
+        """The splits that are shown."""
+        tree = self.model.tree
+        on_path = [node for node in self.path if node >= self.root] * (self.root in self.path)
+        opened = {node for node in on_path[:_LONGEST_PATH] if tree.left[node] != LEAF}
+        for node in strongest_splits(tree, self.max_leaves - 1, self.root).tolist():
+            if len(opened) < self.max_leaves - 1:
+                opened.add(node)
+        return opened
+
+    @cached_property
+    def nodes(self) -> list[int]:
+        """The nodes shown, in reading order."""
+        nodes, stack = [], [self.root]
+        while stack:
+            nodes.append(stack.pop())
+            stack += self.children(nodes[-1])[::-1]
+        return nodes
+
+    @cached_property
+    def ends(self) -> list[int]:
+        """The leaves and folded subtrees shown."""
+        return [node for node in self.nodes if node not in self.opened]
+
+    def children(self, node: int) -> list[int]:
+        """A node's children, if they are shown."""
+        left = int(self.model.tree.left[node])
+        return [left, left + 1] if node in self.opened else []
+
+    def depth(self, node: int) -> int:
+        """Levels below the picture's root."""
+        return int(self.model.tree.depth[node] - self.model.tree.depth[self.root])
+
+    def is_tiny(self, node: int) -> bool:
+        """Whether it is an end with too few rows to trust."""
+        return node not in self.opened and self.model.tree.n_rows[node] < TINY_ROWS
+
+    def subject(self, node: int) -> str:
+        """What a node splits on."""
+        return words.label(self.model.schema.names[self.model.tree.feature[node]])
+
+    def predicate(self, node: int, width: float) -> str:
+        """What the subject must be to enter a node, listing as many levels as fit."""
+        condition = condition_into(self.model.tree, self.model.schema, node)
+        for most_levels in range(8, 0, -1):
+            text = words.predicate(condition, most_levels)[1]
+            if width_of(text, True) <= width:
+                break
+        return "≤" + text[2:] if text.startswith("<=") else text
+
+    def condition(self, node: int, width: float, bold: bool) -> str:
+        """The whole condition on one line."""
+        if node == self.root:
+            return f"node {node}" if node else "all rows"
+        subject = self.subject(int(self.model.tree.parent[node]))
+        share = min(width_of(subject, bold), 0.45 * width)
+        predicate = shorten(" " + self.predicate(node, width - share - 5), width - share, bold)
+        return shorten(subject, width - width_of(predicate, bold), bold) + predicate
+
+    def described(self, node: int) -> str:
+        """The whole condition as plain text."""
+        return words.describe(condition_into(self.model.tree, self.model.schema, node), 12)
+
+    def rule(self, node: int) -> str:
+        """All that leads to a node."""
+        rule = rule_of(self.model.tree, self.model.schema, node)
+        return words.join_rule([words.describe(condition, 12) for condition in rule.values()])
+
+    def folded(self, node: int) -> list[str]:
+        """For a folded subtree, its number of leaves and the range of their predictions."""
+        tree, n_classes = self.model.tree, self.model.target.n_classes
+        if node in self.opened or tree.left[node] == LEAF:
+            return []
+        leaves = (below := tree.below(node))[tree.left[below] == LEAF]
+        if n_classes > 2:
+            spread = count(len(np.unique(tree.majority[leaves])), "class", "classes")
+        else:
+            values = tree.value[leaves, 0, -1]
+            low, high = self.amount(values.min()), self.amount(values.max())
+            spread = f"{low[:-1]}–{high}" if n_classes else f"{low} to {high}"
+        return [count(len(leaves), "leaf", "leaves"), spread]
+
+    def amount(self, value: float) -> str:
+        """A rate or a mean."""
+        if self.model.target.n_classes:
+            return words.percent(value)
+        return words.number(value, words.digits_for(self.model.tree) - 1)
+
+    def outcome(self, node: int) -> tuple[str, str]:
+        """A node's class (unless there are just two) and its rate or mean."""
+        tree, target = self.model.tree, self.model.target
+        if target.n_classes in (0, 2):
+            return "", self.amount(tree.value[node, 0, -1])
+        best = tree.majority[node]
+        return words.label(target.labels[best]), self.amount(tree.value[node, 0, best])
+
+    @property
+    def heading(self) -> tuple[str, str]:
+        """The target, and the facts about the tree."""
+        tree = self.model.tree
+        facts = [count(int(tree.n_rows[0]), "row"), count(tree.n_leaves, "leaf", "leaves")]
+        facts += filter(None, [str(self.model.notes.get("sizing", ""))])
+        return words.label(self.model.target.name), " · ".join(facts)
+
+    @property
+    def footnotes(self) -> list[tuple[str, str]]:
+        """Remarks under the picture, each with its style."""
+        notes = [(self.remark, "path" if self.path else "muted")] * bool(self.remark)
+        if any(map(self.is_tiny, self.ends)):
+            notes.append((f"! Fewer than {TINY_ROWS} training rows.", "warn"))
+        if folded := [node for node in self.ends if self.model.tree.left[node] != LEAF]:
+            largest = max(folded, key=self.model.tree.n_rows.__getitem__)
+            notes.append((f"+ Folded subtree. Open one with plot(node={largest}).", "muted"))
+        return notes
