@@ -111,7 +111,7 @@ def test_huge_and_deep_trees_stay_small(deep_tree, tmp_path):
     rng = np.random.default_rng(0)
     huge = tj.DecisionTreeRegressor().fit(rng.random((100_000, 2)), rng.random(100_000))
     assert huge.get_n_leaves() == 100_000
-    for picture in (huge.plot(), deep_tree.plot(row=[5_000]), deep_tree.plot(node=9_001)):
+    for picture in (huge.plot(), deep_tree.plot(row={"x": 5_000}), deep_tree.plot(node=9_001)):
         assert sum(len(x.encode()) for x in picture._repr_mimebundle_().values()) < 150_000
     deep_tree.plot().save(tmp_path / "deep.html")
 
