@@ -5,13 +5,24 @@ from treejit.data.messages import TreejitWarning
 from treejit.display.charts import plot_importances, plot_impurity, plot_pruning, plot_splits
 from treejit.display.regions import plot_partition, plot_surface
 from treejit.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+from treejit.estimators.forests import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from treejit.estimators.saving import load
+from treejit.estimators.stability import stability
 
 __version__ = "0.1.0"
 
 __all__ = [
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
     "TreejitWarning",
     "datasets",
     "load",
@@ -21,4 +32,5 @@ __all__ = [
     "plot_pruning",
     "plot_splits",
     "plot_surface",
+    "stability",
 ]

@@ -16,8 +16,15 @@ import treejit as tj
 from tests.problems import every_estimator
 
 
+def equivalent_only_on_average(estimator):
+    """Where rows are drawn at random, a weight equals repeated rows only in expectation."""
+    is_drawn = getattr(estimator, "bootstrap", False) or hasattr(estimator, "batch_size")
+    names = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+    return dict.fromkeys(names * is_drawn, "rows are drawn at random")
+
+
 @pytest.mark.filterwarnings("ignore::treejit.TreejitWarning")
-@parametrize_with_checks(every_estimator())
+@parametrize_with_checks(every_estimator(), expected_failed_checks=equivalent_only_on_average)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

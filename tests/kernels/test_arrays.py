@@ -10,7 +10,7 @@ from treejit.kernels.histogram import fill_histogram
 from treejit.kernels.layout import MISSING_RANK, POSITION_MASK, RANK_SHIFT, Sample
 from treejit.kernels.sorting import rank_rows
 from treejit.kernels.threads import Team
-from treejit.training.workspace import new_workspace, tally_width
+from treejit.training.workspace import new_sorter, tally_width
 
 
 def awkward_columns(rng, n_rows):
@@ -71,7 +71,7 @@ def _rank(column, rows, entries, sorter):
 @pytest.mark.parametrize("n_rows", [1, 20, 700, 50_000])
 def test_ranks_are_those_of_a_stable_sort(n_rows):
     columns, matrix = awkward_columns(np.random.default_rng(n_rows), n_rows)
-    sorter = new_workspace(matrix.columns, 0, n_rows, 0, 0).sorter
+    sorter = new_sorter(n_rows)
     for values, column in zip(columns, matrix.columns, strict=True):
         entries = np.arange(n_rows)
         _rank(column, np.arange(n_rows, dtype=np.uint32), entries, sorter)

@@ -12,12 +12,12 @@ from treejit.kernels.compiler import kernel
 from treejit.kernels.search.bounds import bound_inside
 from treejit.kernels.search.node import open_contest
 from treejit.training.settings import CRITERIA as CODES
-from treejit.training.workspace import new_workspace
+from treejit.training.workspace import new_search, tally_width
 
 
 @kernel
-def _bound(search, node, total, before, inside, rules, bar):
-    open_contest(search, node, total, 0.0, rules)
+def _bound(search, sample, node, total, before, inside, rules, bar):
+    open_contest(search, sample, node, total, 0.0, rules)
     for k in range(len(before)):
         search.left[k] = before[k]
     return bound_inside(search, inside, bar)
@@ -51,14 +51,16 @@ def test_no_order_of_a_bins_rows_beats_its_bound(criterion, seed):
         )
         node = np.zeros(1, layout.NODE)[0]
         node["stop"], node["cost"], node["reach"] = n_rows, reference.cost(y, w, criterion), 1.0
-        rules = layout.Rules(CODES[criterion], n_classes, 1, -1, 2, 1, 0.0, 0.0, 1, 0.0, 0, 0, 0)
-        search = new_workspace(np.zeros(1, layout.COLUMN), n_classes, 1, 0, 0).search
+        limits = 1, -1, 2, 1, 0.0, 0.0, 1, False, 0.0, 0, 0, 0
+        rules = layout.Rules(CODES[criterion], n_classes, *limits)
+        search = new_search(tally_width(n_classes))
+        no_rows = layout.Sample(np.empty(0, np.uint32), np.empty(0), np.empty(0))
         parts = [
             tally(y[s], w[s], n_classes)
             for s in (slice(None), slice(n_before), slice(n_before, stop))
         ]
         for bar in (np.inf, -np.inf):  # the quick bound, then the tightened one
-            bound = _bound(search, node, *parts, rules, bar)
+            bound = _bound(search, no_rows, node, *parts, rules, bar)
             assert bound >= best - 1e-12 * node["cost"]
         n_tight += bound < node["cost"]
     assert n_tight > 10  # bounds that exclude nothing would pass too

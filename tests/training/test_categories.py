@@ -8,6 +8,7 @@ from tests.problems import CRITERIA, make_tree
 from treejit.kernels.compiler import kernel
 from treejit.kernels.search.criteria import chance_gain
 from treejit.training.settings import CRITERIA as CODES
+from treejit.training.workspace import new_search
 
 
 def level_problem(rng, n_levels, n_classes, n_rows):
@@ -45,8 +46,8 @@ def test_the_penalty_prefers_a_real_signal_to_many_meaningless_levels(criterion)
 
 
 @kernel
-def _chance_gain(total, criterion, n_levels):
-    return chance_gain(total, criterion, n_levels)
+def _chance_gain(search, criterion, n_levels):
+    return chance_gain(search, criterion, n_levels)
 
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "misclassification"])
@@ -57,7 +58,9 @@ def test_the_charge_is_what_a_shuffled_level_gains(criterion, sizes):
     for _ in range(60):
         parts = rng.permutation(y).reshape(n_levels, -1)
         gains.append(whole - sum(reference.cost(p, np.ones(len(p)), criterion) for p in parts))
-    charge = _chance_gain(np.array([600.0, 600.0, *sizes]), CODES[criterion], n_levels)
+    search = new_search(2 + len(sizes))
+    search.total[:] = 600, 600, *sizes
+    charge = _chance_gain(search, CODES[criterion], n_levels)
     assert charge == pytest.approx(np.mean(gains) / (n_levels - 1), rel=0.25)
 
 

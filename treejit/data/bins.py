@@ -13,9 +13,9 @@ _CELLS_PER_TASK = 200_000
 
 
 def no_bins() -> Bins:
-    """Bins for a table too small to need any."""
+    """Bins for a search that needs none. The one edge is the zero of sparse features."""
     codes = np.empty((0, 0), np.uint8)
-    return Bins(codes, codes, np.zeros(1, np.uint32), np.empty(0), np.empty(0, np.bool_))
+    return Bins(codes, codes, np.zeros(1, np.uint32), np.zeros(1), np.empty(0, np.bool_))
 
 
 def can_bin(columns: Records) -> Flags:

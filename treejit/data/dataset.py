@@ -10,12 +10,28 @@ from treejit.kernels.layout import Floats, Indices
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Features, targets (class codes or values) and weights (None if all are 1)."""
+    """Features, targets (class codes or values) and weights (None if all are 1).
+
+    The targets are shaped (rows,), or (rows, outputs) if there are several.
+    """
 
     matrix: Matrix
     targets: Floats
     weights: Floats | None
-    n_classes: int  # 0 for regression
+    n_classes: int  # 0 for regression; of several outputs, the most
+
+    @property
+    def outputs(self) -> Floats:
+        """The targets, shaped (rows, outputs)."""
+        return self.targets.reshape(self.matrix.n_rows, -1)
+
+    @property
+    def truth(self) -> Floats:
+        """The targets laid out like a model's answers, with a 0 or 1 for each class."""
+        if not self.n_classes:
+            return self.outputs
+        is_class = self.outputs[..., None] == np.arange(self.n_classes)
+        return is_class.reshape(len(is_class), -1).astype(np.float64)
 
     @property
     def relative_weights(self) -> Floats:

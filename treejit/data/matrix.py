@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csc_array, hstack
 
 from treejit.kernels.columns import gather
-from treejit.kernels.layout import COLUMN, Floats
+from treejit.kernels.layout import COLUMN, SPARSE_COLUMN, Floats
 
 
 class Matrix:
@@ -34,6 +35,12 @@ class Matrix:
         part.columns, part._blocks = self.columns[list(features)], list(self._blocks)
         return part
 
+    def replaced(self, feature: int, values: Floats) -> "Matrix":
+        """The same features, but with other values in one."""
+        other = self.select(range(len(self.columns)))
+        other.put([feature], values[:, None])
+        return other
+
     def take(self, rows: NDArray[Any] | None = None, features: Any = slice(None)) -> Floats:
         """A copy of some rows (by default all) of some features, shaped (features, rows)."""
         chosen = np.arange(self.n_rows) if rows is None else rows
@@ -41,3 +48,26 @@ class Matrix:
         values = np.empty((len(columns), len(chosen)))
         gather(columns, chosen.astype(np.uint32), values)
         return values
+
+
+class SparseMatrix(Matrix):
+    """The same for a SciPy sparse matrix, which stays sparse."""
+
+    def __init__(self, sparse: Any) -> None:
+        self.sparse = sparse = sparse.tocsc().astype(np.float64)
+        sparse.check_format()  # kernels trust its indices
+        sparse.sum_duplicates()
+        sparse.eliminate_zeros()
+        self.n_rows, self.columns = sparse.shape[0], np.zeros(sparse.shape[1], SPARSE_COLUMN)
+        values, rows = self._blocks = [sparse.data.copy(), sparse.indices.astype(np.int32)]
+        sparse.data, starts = values, sparse.indptr.astype(np.int64)
+        self.columns["address"] = values.ctypes.data + 8 * starts[:-1]
+        self.columns["rows_address"] = rows.ctypes.data + 4 * starts[:-1]
+        self.columns["n_stored"] = np.diff(starts)
+
+    def select(self, features: Sequence[int]) -> Matrix:
+        return SparseMatrix(self.sparse[:, list(features)])
+
+    def replaced(self, feature: int, values: Floats) -> Matrix:
+        parts = self.sparse[:, :feature], csc_array(values[:, None]), self.sparse[:, feature + 1 :]
+        return SparseMatrix(hstack(parts))

@@ -11,7 +11,7 @@ import pandas as pd
 from treejit.data import suspicions
 from treejit.data.cells import KIND_BY_DTYPE, NUMBER_KINDS, TIME_KINDS
 from treejit.data.feature import Feature, learn_feature
-from treejit.data.matrix import Matrix
+from treejit.data.matrix import Matrix, SparseMatrix
 from treejit.data.messages import count, plain, quote, suggestion, warn
 from treejit.data.table import Table
 
@@ -27,6 +27,11 @@ class Schema:
     def names(self) -> list[Hashable]:
         """Each feature's label."""
         return [feature.name for feature in self.features]
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        """Whether every feature is a plain number."""
+        return all(feature.kind in (*NUMBER_KINDS, "empty") for feature in self.features)
 
     def locate(self, table: Table, owner: str, remarks: list[str]) -> list[int]:
         """Each feature's position in `table`: by label if both have labels, else in order."""
@@ -56,6 +61,9 @@ class Schema:
         """The table as this schema's features, with one warning for all that is doubtful."""
         remarks: list[str] = []
         positions = self.locate(table, owner, remarks)
+        if table.sparse is not None:
+            warn(remarks)
+            return _read_sparse(table, self.is_numeric)
         matrix, ready = Matrix(table.n_rows, len(positions)), []
         for i, (feature, position) in enumerate(zip(self.features, positions, strict=True)):
             if feature.kind in NUMBER_KINDS and _is_plain(table.dtypes[position]):
@@ -81,6 +89,9 @@ def learn_schema(table: Table, categorical: Any, remarks: list[str]) -> tuple[Sc
     names = table.labels or [f"x{i}" for i in range(table.n_columns)]
     remarks += suspicions.on_header(names)
     declared = _declared_positions(categorical, table)
+    if table.sparse is not None:
+        numbers = tuple(Feature(name, "number", dtype="float64") for name in names)
+        return Schema(numbers, False), _read_sparse(table, not declared)
     matrix, features = Matrix(table.n_rows, table.n_columns), {}
 
     ready = [i for i, dtype in enumerate(table.dtypes) if _is_plain(dtype) and i not in declared]
@@ -107,6 +118,17 @@ def learn_schema(table: Table, categorical: Any, remarks: list[str]) -> tuple[Sc
                 remarks += suspicions.on_levels(features[i], values, is_text)
     schema = Schema(tuple(features[i] for i in range(table.n_columns)), table.labels is not None)
     return schema, matrix
+
+
+def _read_sparse(table: Table, is_numeric: bool) -> Matrix:
+    if not is_numeric or not _is_plain(table.sparse.dtype):
+        raise ValueError("A sparse X can hold only real numbers, not categories or times.")
+    matrix = SparseMatrix(table.sparse)
+    if n_missing := int(np.isnan(matrix.sparse.data).sum()):
+        raise ValueError(
+            f"X is sparse and holds {count(n_missing, 'NaN')}. Fill them in, or pass X.toarray()."
+        )
+    return matrix
 
 
 _name_of = cache(str)  # NumPy takes microseconds to name a dtype

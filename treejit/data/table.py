@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 
 from treejit.data.messages import count, examples, plain
 
@@ -23,12 +24,10 @@ def _to_frame_or_array(X: Any) -> tuple[pd.DataFrame | NDArray[Any], bool]:
         )
     if hasattr(X, "to_pandas"):
         return _to_frame_or_array(X.to_pandas())
-    if hasattr(X, "tocsr"):
-        raise TypeError("X is sparse, and sparse input is not supported. Pass X.toarray().")
     is_records = isinstance(X, list) and X and isinstance(X[0], Mapping)
     if isinstance(X, Mapping) or is_records or (isinstance(X, np.ndarray) and X.dtype.names):
         return pd.DataFrame(X), True
-    array = np.asarray(X)
+    array = X if issparse(X) else np.asarray(X)
     if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
         array = np.asarray(X, dtype=object)  # numbers beside text stay numbers
     if array.ndim != 2:
@@ -45,6 +44,8 @@ class Table:
 
     def __init__(self, X: Any) -> None:
         self._data, has_labels = _to_frame_or_array(X)
+        #: The user's SciPy matrix, if the table is one.
+        self.sparse: Any = self._data if issparse(self._data) else None
         self.n_rows, self.n_columns = self._data.shape
         if self.n_rows > MAX_ROWS:
             raise ValueError(
@@ -76,6 +77,8 @@ class Table:
         """One column."""
         if isinstance(self._data, pd.DataFrame):
             return self._data.iloc[:, position]
+        if self.sparse is not None:
+            return pd.Series(self.sparse.tocsc()[:, [position]].toarray()[:, 0])
         values = self._data[:, position]
         return pd.Series(values, dtype=object if values.dtype.kind in "OUS" else None, copy=False)
 

@@ -1,6 +1,6 @@
 """Targets and weights: checked against the table, and turned into floats."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -52,6 +52,41 @@ class Target:
                 f"{examples(self.labels)}."
             )
         return recoded[codes]
+
+
+def split_outputs(y: Any) -> list[Any]:
+    """The columns of a table of targets; or else `y` itself."""
+    y = y.to_pandas() if hasattr(y, "to_pandas") else y
+    is_nested = isinstance(y, list | tuple) and len(y) and np.ndim(y[0])
+    if is_nested or (hasattr(y, "__array__") and not hasattr(y, "shape")):
+        y = np.asarray(y)
+    if not isinstance(y, pd.DataFrame | np.ndarray) or y.ndim != 2 or not y.shape[1]:
+        return [y]
+    return [column for _, column in y.items()] if isinstance(y, pd.DataFrame) else list(y.T)
+
+
+def stack_outputs(columns: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """One column as it is, or several side by side."""
+    if len({column.dtype.kind in "biuf" for column in columns}) > 1:
+        columns = [column.astype(object) for column in columns]
+    return columns[0] if len(columns) == 1 else np.column_stack(columns)
+
+
+def named_apart(targets: Sequence[Target]) -> tuple[Target, ...]:
+    """The targets, numbered if their names do not tell them apart."""
+    if len({str(target.name) for target in targets}) == len(targets):
+        return tuple(targets)
+    return tuple(Target(f"{target.name}{i}", target.classes) for i, target in enumerate(targets))
+
+
+def read_outputs(targets: Sequence[Target], y: Any, table: Table) -> Floats:
+    """More rows of all the targets, matched by name if `y` has the names seen at fit."""
+    names = [target.name for target in targets]
+    if isinstance(y, pd.DataFrame) and all(name in y.columns for name in names):
+        y = y[names]
+    if len(columns := split_outputs(y)) != len(targets):
+        raise ValueError(f"y has {count(len(columns), 'column')}, but had {len(targets)} at fit.")
+    return stack_outputs([t.read(c, table) for t, c in zip(targets, columns, strict=True)])
 
 
 def learn_numbers(y: Any, table: Table) -> tuple[Target, Floats]:
@@ -114,9 +149,30 @@ def read_weights(sample_weight: Any, table: Table) -> Floats | None:
 
 
 def weigh_classes(
+    class_weight: Any, targets: Sequence[Target], codes: Floats, weights: Floats | None
+) -> Floats:
+    """Row weights multiplied by their classes' weights, in every output."""
+    each = [class_weight] * len(targets) if isinstance(class_weight, str) else class_weight
+    each = [each] if isinstance(each, Mapping) else each
+    if len(each) != len(targets):
+        raise ValueError(
+            f"class_weight must be a list of {len(targets)} dicts, one for each output."
+        )
+    product, columns = (
+        np.ones(len(codes)) if weights is None else weights,
+        codes.reshape(len(codes), -1).T,
+    )
+    for rule, target, column in zip(each, targets, columns, strict=True):
+        with np.errstate(over="ignore"):
+            product = product * _class_factors(rule, target, column, weights)
+    if not 0 < product.max() < np.inf:
+        raise ValueError("class_weight makes every row's weight zero, or some weight infinite.")
+    return product
+
+
+def _class_factors(
     class_weight: Any, target: Target, codes: Floats, weights: Floats | None
 ) -> Floats:
-    """Row weights multiplied by their classes' weights."""
     labels = codes.astype(np.intp)
     is_known = labels >= 0  # held-out rows may have new classes
     if isinstance(class_weight, Mapping):
@@ -132,11 +188,7 @@ def weigh_classes(
     else:
         sizes = np.bincount(labels + 1, weights, target.n_classes + 1)[1:]
         factors = sizes.sum() / np.count_nonzero(sizes) / np.where(sizes > 0, sizes, np.inf)
-    with np.errstate(over="ignore"):
-        weights = np.where(is_known, factors[labels], 1.0) * (1.0 if weights is None else weights)
-    if not 0 < weights.max() < np.inf:
-        raise ValueError("class_weight makes every row's weight zero, or some weight infinite.")
-    return weights
+    return np.where(is_known, factors[labels], 1.0)
 
 
 def as_column(values: Any, name: str, table: Table) -> pd.Series:

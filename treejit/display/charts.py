@@ -8,6 +8,7 @@ from scipy.special import entr
 from treejit.data.messages import quote, suggestion
 from treejit.display.axes import axes_or_new, label_axis, literal
 from treejit.display.canvas import ABOVE, BELOW, CLASS_COLOURS
+from treejit.training.pruning import usual_loss
 
 _MOST_RIVALS = 5
 _MOST_BARS = 20
@@ -91,7 +92,8 @@ def plot_pruning(model: Any, ax: Any = None) -> Any:
     ax.plot(
         size, loss[leaves == size], "o", color=ABOVE, markersize=8, label=f"chosen: {size:,} leaves"
     )
-    name = "Brier score" if hasattr(model, "classes_") else "mean squared error"
+    name = usual_loss(model.criterion, hasattr(model, "classes_"))
+    name = "Brier score" if name == "brier" else "mean " + name.replace("_", " ")
     ax.set(xscale="log", xlabel="leaves", ylabel=name)
     ax.xaxis.set_major_formatter("{x:,.0f}")
     if leaves.max() < 100:

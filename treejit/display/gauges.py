@@ -1,6 +1,7 @@
 """Drawing a node's prediction along an axis that all nodes share, across or upright."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -62,21 +63,27 @@ class Gauge:
 
 
 class MeanGauge(Gauge):
-    """A mean, and a standard deviation to each side."""
+    """A mean or median, and its spread to each side."""
+
+    def _spread(self, nodes: Any) -> Any:
+        return 0.0 if self.scene.model.spread is None else self.scene.model.spread[nodes]
 
     def _limits(self) -> tuple[float, float]:
         nodes = self.scene.ends
-        means, spreads = self.tree.value[nodes, 0, -1], self.tree.spread[nodes]
+        means, spreads = self.tree.value[nodes, 0, -1], self._spread(nodes)
         return min((means - spreads).min(), self.overall), max(
             (means + spreads).max(), self.overall
         )
 
     @property
     def legend(self) -> list[tuple[str, str]]:
-        return [("", "Mean ± standard deviation:"), *self._sides()]
+        model = self.scene.model
+        kind = "standard" if model.statistic == "mean" else "mean absolute"
+        spread = f" ± {kind} deviation" * (model.spread is not None)
+        return [("", f"{model.statistic.title()}{spread}:"), *self._sides()]
 
     def draw(self, node: int, track: Track) -> None:
-        mean, spread = self.tree.value[node, 0, -1], self.tree.spread[node]
+        mean, spread = self.tree.value[node, 0, -1], self._spread(node)
         colour, size = ABOVE if mean > self.overall else BELOW, min(track.thickness, 10)
         track.fill(0.0, 1.0, "faint", 1)
         track.fill(self.place(mean - spread), self.place(mean + spread), colour, size / 4)

@@ -17,7 +17,7 @@ class Outline:
     def __init__(self, scene: Scene, gauge: Gauge) -> None:
         self.scene, self.gauge, self.tree = scene, gauge, scene.model.tree
         labels, amounts = zip(*map(scene.outcome, scene.nodes), strict=True)
-        self.title = "mean" if scene.model.target.classes is None else "share"
+        self.title = scene.model.statistic if scene.model.target.classes is None else "share"
         self.gauge_stop = WIDTH - MARGIN - max(width_of(str(max(scene.nodes))), 28) - 12
         self.gauge_start = self.gauge_stop - _GAUGE_WIDTH
         self.amount_stop = self.gauge_start - 12

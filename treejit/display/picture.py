@@ -63,7 +63,7 @@ class Picture:
     def _repr_html_(self) -> str:
         scene, tree = self._scene, self._scene.model.tree
         rules = [
-            f"[{node}] {words.outcome(tree, scene.model.target, node)}, "
+            f"[{node}] {words.outcome(scene.model, node)}, "
             f"{count(int(tree.n_rows[node]), 'row')}: {scene.rule(node)}"
             for node in scene.ends
         ]

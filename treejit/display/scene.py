@@ -44,7 +44,7 @@ class Scene:
     #: The nodes on one row's path, each with the row's value of the feature that it splits on.
     path: Mapping[int, str] = field(default_factory=dict)
     remark: str = ""
-    badges: Mapping[int, Badge] = field(default_factory=dict)
+    badges: dict[int, Badge] = field(default_factory=dict)
 
     @cached_property
     def opened(self) -> set[int]:
@@ -133,7 +133,7 @@ class Scene:
         """A rate or a mean."""
         if self.model.target.n_classes:
             return words.percent(value)
-        return words.number(value, words.digits_for(self.model.tree) - 1)
+        return words.number(value, words.digits_for(self.model) - 1)
 
     def outcome(self, node: int) -> tuple[str, str]:
         """A node's class (unless there are just two) and its rate or mean."""
@@ -155,6 +155,8 @@ class Scene:
     def footnotes(self) -> list[tuple[str, str]]:
         """Remarks under the picture, each with its style."""
         notes = [(self.remark, "path" if self.path else "muted")] * bool(self.remark)
+        if "shares_impurity" in self.model.notes:
+            notes.append(("One of several outputs. Choose with for_output(name).plot().", "muted"))
         if any(map(self.is_tiny, self.ends)):
             notes.append((f"! Fewer than {TINY_ROWS} training rows.", "warn"))
         if folded := [node for node in self.ends if self.model.tree.left[node] != LEAF]:

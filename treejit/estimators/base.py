@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn import get_config
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
-from sklearn.metrics import r2_score
 
 from treejit.data import targets
 from treejit.data.dataset import Dataset
@@ -25,7 +24,6 @@ from treejit.estimators.parameters import (
     Allowed,
     checked,
     draw_seed,
-    one_of,
     thread_count,
     whole,
 )
@@ -41,11 +39,13 @@ class Estimator(BaseEstimator):
     """An estimator whose whole fitted state is one `Model`, so a failed refit changes nothing."""
 
     _allowed: ClassVar[dict[str, list[Allowed]]] = {}
+    #: Whether it takes sparse features, and several outputs.
+    _takes_anything: ClassVar = False
     _fitted: Model
     categorical_features: Any
     n_jobs: int | None
     feature_importances_: Any
-    #: Each row's class shares or one number, shaped (rows, classes or 1).
+    #: Each row's class shares or one number, shaped (rows, outputs x classes).
     _answers: Callable[[Matrix], Floats]
     #: What a notebook shows for the fitted model: an object with `_repr_html_`.
     _display: Callable[[], Any]
@@ -74,6 +74,17 @@ class Estimator(BaseEstimator):
             raise AttributeError("feature_names_in_ needs a fit on columns with string names.")
         return np.array(schema.names, dtype=object)
 
+    @property
+    def n_outputs_(self) -> int:
+        """The number of targets."""
+        return len(self._model.targets)
+
+    @property
+    def is_categorical_(self) -> NDArray[np.bool_] | None:
+        """Which columns are categories; None if none is."""
+        mask = np.array([bool(feature.levels) for feature in self._model.schema.features])
+        return mask if mask.any() else None
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, for `treejit.load`. It holds no pickle or rows."""
         saving.save(self, self._model, path)
@@ -96,6 +107,9 @@ class Estimator(BaseEstimator):
         table = table.assign(permutation_mean=falls.mean(axis=1), permutation_std=falls.std(axis=1))
         return table.sort_values("permutation_mean", ascending=False, kind="stable")
 
+    def _check_restored(self) -> None:
+        """Raise ValueError if a model from a file does not suit this estimator."""
+
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments unchanged, as scikit-learn requires."""
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
@@ -106,21 +120,31 @@ class Estimator(BaseEstimator):
         given = vars(self).items()
         return {name: checked(name, value, rules[name]) for name, value in given if name in rules}
 
-    def _learn(self, X: Any, y: Any, sample_weight: Any) -> tuple[Schema, Target, Dataset, Table]:
+    def _learn(
+        self, X: Any, y: Any, sample_weight: Any
+    ) -> tuple[Schema, tuple[Target, ...], Dataset, Table]:
         """Read the training data."""
         table, remarks = as_table(X), list[str]()
+        if table.sparse is not None and not self._takes_anything:
+            raise TypeError(f"{type(self).__name__} takes no sparse X. Pass X.toarray().")
         schema, matrix = learn_schema(table, self.categorical_features, remarks)
         try:
-            target, codes = self._learn_target(y, table, remarks)
-            weights = self._weigh(target, codes, targets.read_weights(sample_weight, table))
+            columns = targets.split_outputs(y) if self._takes_anything else [y]
+            found = [self._learn_target(column, table, remarks) for column in columns]
+            learned = targets.named_apart([target for target, _ in found])
+            codes = targets.stack_outputs([codes for _, codes in found])
+            weights = self._weigh(learned, codes, targets.read_weights(sample_weight, table))
         finally:  # a remark on X can be the cause of an error in y
             warn(remarks)
-        return schema, target, Dataset(matrix, codes, weights, target.n_classes), table
+        n_classes = max(target.n_classes for target in learned)
+        return schema, learned, Dataset(matrix, codes, weights, n_classes), table
 
     def _learn_target(self, y: Any, table: Table, remarks: list[str]) -> tuple[Target, Floats]:
         return targets.learn_numbers(y, table)
 
-    def _weigh(self, target: Target, codes: Floats, weights: Floats | None) -> Floats | None:
+    def _weigh(
+        self, learned: tuple[Target, ...], codes: Floats, weights: Floats | None
+    ) -> Floats | None:
         return weights
 
     def _read(self, X: Any) -> Matrix:
@@ -128,12 +152,12 @@ class Estimator(BaseEstimator):
 
     def _read_labelled(self, X: Any, y: Any, sample_weight: Any = None) -> Dataset:
         """Read more rows and their targets, weighted as at fit."""
-        table, target = as_table(X), self._model.target
-        matrix, codes = self._read(table), target.read(y, table)
+        table, model = as_table(X), self._model
+        matrix, codes = self._read(table), targets.read_outputs(model.targets, y, table)
         if not table.n_rows:
             raise ValueError("X has no rows.")
-        weights = self._weigh(target, codes, targets.read_weights(sample_weight, table))
-        return Dataset(matrix, codes, weights, target.n_classes)
+        weights = self._weigh(model.targets, codes, targets.read_weights(sample_weight, table))
+        return Dataset(matrix, codes, weights, model.n_classes)
 
     def _note(self, name: str, condition: str) -> Any:
         """A result that only some fits have."""
@@ -167,6 +191,7 @@ class Estimator(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = tags.target_tags.multi_output = self._takes_anything
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
@@ -178,64 +203,3 @@ class Estimator(BaseEstimator):
             self.__dict__.update(saving.unpack(type(self), state))
         except ValueError as error:
             raise ValueError(f"Cannot restore this {type(self).__name__}: {error}.") from error
-
-
-class Classifier(ClassifierMixin, Estimator):
-    """What estimators of classes share."""
-
-    _allowed: ClassVar = {"criterion": [one_of("gini", "entropy", "log_loss", "misclassification")]}
-    class_weight: Any
-
-    @property
-    def classes_(self) -> NDArray[Any]:
-        """The class labels, in the order of `predict_proba`'s columns."""
-        return np.array(self._model.target.classes)
-
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Each row's most likely class, as it was labelled at fit."""
-        return self.classes_.take(self.predict_proba(X).argmax(axis=1))
-
-    def predict_proba(self, X: Any) -> Floats:
-        """Each row's class probabilities, in the order of `classes_`."""
-        return self._answers(self._read(X))
-
-    def predict_log_proba(self, X: Any) -> Floats:
-        """The natural logarithm of `predict_proba`."""
-        with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The (weighted) share of rows whose class is predicted."""
-        table = as_table(X)
-        is_right = self.predict_proba(table).argmax(axis=1) == self._model.target.read(y, table)
-        return float(np.average(is_right, weights=targets.read_weights(sample_weight, table)))
-
-    def _learn_target(self, y: Any, table: Table, remarks: list[str]) -> tuple[Target, Floats]:
-        regressor = type(self).__name__.replace("Classifier", "Regressor")
-        return targets.learn_classes(y, table, regressor, remarks)
-
-    def _weigh(self, target: Target, codes: Floats, weights: Floats | None) -> Floats | None:
-        if self.class_weight is None:
-            return weights
-        return targets.weigh_classes(self.class_weight, target, codes, weights)
-
-
-class Regressor(RegressorMixin, Estimator):
-    """What estimators of numbers share."""
-
-    _allowed: ClassVar = {"criterion": [one_of("squared_error")]}
-
-    def predict(self, X: Any) -> Floats:
-        """Each row's predicted number."""
-        return self._answers(self._read(X))[:, 0]
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R², the share of the target's (weighted) variance that the predictions explain."""
-        table = as_table(X)
-        truth, weights = (
-            self._model.target.read(y, table),
-            targets.read_weights(sample_weight, table),
-        )
-        exponent = -np.frexp(np.abs(truth).max(initial=0.0))[1]  # keeps the squares finite
-        predicted = np.ldexp(self.predict(table), exponent)
-        return float(r2_score(np.ldexp(truth, exponent), predicted, sample_weight=weights))

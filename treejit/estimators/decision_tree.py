@@ -7,6 +7,7 @@ from sklearn.base import clone
 from sklearn.utils import Bunch
 
 from treejit.data.targets import as_column
+from treejit.estimators.greedy import Greedy
 from treejit.estimators.hard_tree import HardTree, HardTreeClassifier, HardTreeRegressor
 from treejit.estimators.parameters import draw_seed
 from treejit.model.fitted import Model
@@ -14,27 +15,34 @@ from treejit.training import pruning
 from treejit.training.cross_validation import grow_to_best_size, make_folds
 from treejit.training.growth import Grower
 from treejit.training.progress import Progress
-from treejit.training.settings import Settings
 
 
-class DecisionTree(HardTree):
+class DecisionTree(Greedy, HardTree):
     """Fitting by the best split at each node."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        check_input: bool = True,
+        *,
+        groups: Any = None,
+    ) -> Self:
         """Grow the tree, and prune it if `ccp_alpha` says so.
 
         Parameters
         ----------
-        X : DataFrame, array, Polars frame, Arrow table or list of rows
+        X : DataFrame, array, Polars frame, Arrow table, sparse matrix or list of rows
             Numbers, text, categories, times and gaps need no preparation.
-        y : one target for each row
+        y : one target for each row, or a table of several
         sample_weight : one non-negative weight for each row, optional
         groups : one group for each row, optional
             For `cv`. With a number of folds, each group stays within one fold.
         """
         parameters = self._parameters()
-        settings, alpha = Settings.of(parameters), parameters["ccp_alpha"]
-        schema, target, data, table = self._learn(X, y, sample_weight)
+        schema, targets, data, table = self._learn(X, y, sample_weight)
+        settings, alpha = self._settings(schema, data), parameters["ccp_alpha"]
         source, folds = parameters["random_state"], []
         if isinstance(alpha, str):
             groups = None if groups is None else as_column(groups, "groups", table)
@@ -48,7 +56,7 @@ class DecisionTree(HardTree):
             else:
                 tree = pruning.at_alpha(grower.grow(*data.sample(), seed, team), alpha)
                 notes = {"ccp_alpha": float(alpha), "sizing": settings.in_words(alpha)}
-        self._fitted = Model(schema, target, (tree,), notes)
+        self._fitted = Model(schema, targets, (tree,), notes | {"criterion": settings.criterion})
         return self
 
     @property
@@ -77,6 +85,8 @@ class DecisionTreeClassifier(HardTreeClassifier, DecisionTree):
     ----------
     criterion : {"gini", "entropy", "log_loss", "misclassification"}
         The impurity that splits reduce. "log_loss" is another name for "entropy".
+    splitter : {"best", "random"}
+        With "random", each column offers one threshold or set of levels, drawn at random.
     max_depth, max_leaf_nodes : int or None
         Limits on the tree's size. Under `max_leaf_nodes`, the leaf with most to gain splits next.
     min_samples_split, min_samples_leaf : int, or float for a fraction of the rows
@@ -87,8 +97,10 @@ class DecisionTreeClassifier(HardTreeClassifier, DecisionTree):
         The least that a split must take off the whole tree's mean impurity.
     max_features : int, float, "sqrt", "log2" or None
         How many columns, drawn at random, each node tries. None is all.
-    class_weight : dict, "balanced" or None
-        Weights by class, which multiply `sample_weight`.
+    class_weight : dict, list of dicts, "balanced" or None
+        Weights by class, which multiply `sample_weight`. A list has one dict for each output.
+    monotonic_cst : list, or dict by column, of 1, 0 and -1
+        Makes the prediction (of two classes, the second's probability) rise or fall with a column.
     ccp_alpha : float, "cv" or "1se"
         The price of a leaf in cost-complexity pruning. "cv" takes the one with the least
         cross-validated loss, and "1se" the smallest tree within one standard error of that.
@@ -106,7 +118,7 @@ class DecisionTreeClassifier(HardTreeClassifier, DecisionTree):
     verbose : int or None
         None shows a progress bar after two seconds in a notebook or terminal; 0 never; 1 at once.
     random_state : int, RandomState or None
-        The seed for `max_features` and for the folds. Ties need none.
+        The seed for `max_features`, random splits and the folds. Ties need none.
 
     Examples
     --------
@@ -121,6 +133,7 @@ class DecisionTreeClassifier(HardTreeClassifier, DecisionTree):
         self,
         *,
         criterion: str = "gini",
+        splitter: str = "best",
         max_depth: int | None = None,
         max_leaf_nodes: int | None = None,
         min_samples_split: float = 2,
@@ -129,6 +142,7 @@ class DecisionTreeClassifier(HardTreeClassifier, DecisionTree):
         min_impurity_decrease: float = 0.0,
         max_features: float | str | None = None,
         class_weight: Any = None,
+        monotonic_cst: Any = None,
         ccp_alpha: float | str = 0.0,
         cv: Any = 5,
         categorical_features: Any = "from_dtype",
@@ -144,8 +158,8 @@ class DecisionTreeClassifier(HardTreeClassifier, DecisionTree):
 class DecisionTreeRegressor(HardTreeRegressor, DecisionTree):
     """The exact CART regression tree.
 
-    Its parameters are those of `DecisionTreeClassifier`, without `class_weight`, and its
-    `criterion` is "squared_error".
+    Its parameters are those of `DecisionTreeClassifier`, without `class_weight`. Its `criterion`
+    is "squared_error", "absolute_error" (leaves hold medians) or "poisson" (for counts).
 
     Examples
     --------
@@ -159,6 +173,7 @@ class DecisionTreeRegressor(HardTreeRegressor, DecisionTree):
         self,
         *,
         criterion: str = "squared_error",
+        splitter: str = "best",
         max_depth: int | None = None,
         max_leaf_nodes: int | None = None,
         min_samples_split: float = 2,
@@ -166,6 +181,7 @@ class DecisionTreeRegressor(HardTreeRegressor, DecisionTree):
         min_weight_fraction_leaf: float = 0.0,
         min_impurity_decrease: float = 0.0,
         max_features: float | str | None = None,
+        monotonic_cst: Any = None,
         ccp_alpha: float | str = 0.0,
         cv: Any = 5,
         categorical_features: Any = "from_dtype",

@@ -36,6 +36,9 @@ class Drawable(Estimator):
         layout : {"auto", "diagram", "outline"}
             "auto" is a top-down diagram up to 8 ends, and above that one line for each node.
         """
+        if self.n_outputs_ > 1:
+            first = self._with(self._model.output(0))
+            return first.plot(node, max_leaves, row, layout)
         tree = self._model.tree
         max_leaves = checked("max_leaves", max_leaves, [whole(1), NONE]) or tree.n_leaves
         path, remark = ({}, "") if row is None else self._path_of(row)
@@ -52,7 +55,7 @@ class Drawable(Estimator):
             raise ValueError(f"row must be one row, such as X.iloc[[0]], not {table.n_rows:,}.")
         steps = self.explain(table)
         nodes, values = steps["node"].tolist(), [*self._shown_values(steps)[1:], ""]
-        outcome = words.outcome(self._model.tree, self._model.target, nodes[-1])
+        outcome = words.outcome(self._model, nodes[-1])
         remark = f"This row ends in leaf {nodes[-1]}, which predicts {outcome}."
         return dict(zip(nodes, values, strict=True)), remark
 

@@ -1,26 +1,85 @@
 """What single trees and forests of yes-or-no splits both offer."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
+from treejit.data.matrix import Matrix
+from treejit.data.messages import examples, quote
+from treejit.data.table import Table, as_table
 from treejit.estimators.base import Estimator
 from treejit.estimators.parameters import checked, one_of
+from treejit.estimators.tasks import one_or_list
+from treejit.explain import shap
 from treejit.export import sql
 from treejit.export.onnx import to_onnx
 from treejit.export.python import to_python
 from treejit.kernels.layout import Floats
+from treejit.kernels.threads import Team
+from treejit.model.fitted import Model
 
 
 class HardModel(Estimator):
     """A model whose prediction is the mean over its trees of one leaf each."""
+
+    _explain: Callable[[Model, Table, Matrix, Team], pd.DataFrame]
 
     @property
     def feature_importances_(self) -> Floats:
         """Each column's share of the impurity that the splits remove."""
         total = np.sum([tree.importances(self.n_features_in_) for tree in self._model.trees], 0)
         return total / total.sum() if total.any() else total
+
+    @property
+    def expected_value_(self) -> Any:
+        """The base that `shap_values` add to: the mean prediction over the training rows."""
+        return self._as_shap_does(shap.expected_value(self._model))
+
+    def shap_values(self, X: Any) -> Any:
+        """Each column's Shapley value for each row, by path-dependent TreeSHAP.
+
+        The shape is (rows, columns), with a last axis for classes or for several numbers. Several
+        outputs of classes give a list.
+        """
+        matrix = self._read(X)
+        with self._team(matrix.n_rows * sum(t.node_count for t in self._model.trees)) as team:
+            return self._as_shap_does(shap.shap_values(self._model, matrix, team))
+
+    def _as_shap_does(self, values: Floats) -> Any:
+        if self._model.n_classes:
+            return one_or_list(self._model.by_output(values))
+        return values if values.shape[-1] > 1 else values[..., 0][()]
+
+    def explain(self, X: Any) -> pd.DataFrame:
+        """Why each row gets its prediction, as contributions that sum to it.
+
+        A tree has one line for each step of the row's path, and a forest one for each column. For
+        classes, the prediction is the probability of `class`: the second of two, or else the one
+        predicted. `note` marks a value that was missing or unseen.
+        """
+        table, outputs = as_table(X), self._model.outputs
+        matrix = self._read(table)
+        with self._team(table.n_rows // 2) as team:
+            parts = [self._explain(output, table, matrix, team) for output in outputs]
+        if len(parts) == 1:
+            return parts[0]
+        named = [
+            p.assign(output=[o.target.name] * len(p)) for p, o in zip(parts, outputs, strict=True)
+        ]
+        return pd.concat(named, ignore_index=True)
+
+    def for_output(self, name: Any) -> Self:
+        """A model with the same splits that predicts one of the outputs, by name or position."""
+        names = [target.name for target in self._model.targets]
+        if name not in names and name not in range(len(names)):
+            raise ValueError(f"The outputs are {examples(names, 10)}; {quote(name)} is not one.")
+        index = names.index(name) if name in names else name
+        twin = self._with(self._model.output(index))
+        if isinstance(weights := getattr(self, "class_weight", None), list):
+            twin.set_params(class_weight=weights[index])
+        return twin
 
     def to_sql(
         self,

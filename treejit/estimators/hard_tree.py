@@ -1,19 +1,21 @@
 """What can be done with one fitted tree of yes-or-no splits, however it was found."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from treejit.data.dataset import Dataset
 from treejit.data.matrix import Matrix
+from treejit.data.schema import Schema
 from treejit.data.table import as_table
-from treejit.estimators.base import Classifier, Regressor
+from treejit.data.targets import read_outputs
 from treejit.estimators.drawing import Drawable
 from treejit.estimators.hard_model import HardModel
 from treejit.estimators.parameters import FLAG, checked, one_of, real, whole
+from treejit.estimators.tasks import Classifier, Regressor
 from treejit.explain import rivals
 from treejit.explain.paths import explain_tree
 from treejit.explain.rules import rules_table
@@ -27,7 +29,13 @@ from treejit.training.settings import Settings
 
 
 class HardTree(Drawable, HardModel):
-    """Methods of a fitted tree. Node ids are the same in all of them."""
+    """Methods of a fitted tree. Node ids are the same in all of them.
+
+    `check_input` is accepted as in scikit-learn, but input is always checked.
+    """
+
+    _explain = staticmethod(explain_tree)
+    _settings: Callable[[Schema, Dataset], Settings]
 
     @property
     def tree_(self) -> Tree:
@@ -42,17 +50,13 @@ class HardTree(Drawable, HardModel):
         """The number of leaves."""
         return self.tree_.n_leaves
 
-    def apply(self, X: Any) -> Ints:
+    def apply(self, X: Any, check_input: bool = True) -> Ints:
         """The id of each row's leaf."""
         return self._look_up(X, None)
 
-    def decision_path(self, X: Any) -> Any:
+    def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """A sparse matrix, shaped (rows, nodes), with 1 where a row passes through a node."""
-        from scipy.sparse import csr_matrix
-
-        nodes, starts = prediction.paths_to(self.tree_, self.apply(X))
-        shape = len(starts) - 1, self.tree_.node_count
-        return csr_matrix((np.ones(len(nodes), np.int64), nodes, starts), shape=shape)
+        return prediction.path_matrix(self.tree_, self.apply(X))
 
     def to_text(self, max_depth: int | None = None) -> str:
         """The tree as an outline: each node's id, condition, rows and prediction."""
@@ -73,17 +77,8 @@ class HardTree(Drawable, HardModel):
         if X is None and y is None:
             return rules_table(self._model, None)
         table = as_table(X)
-        return rules_table(self._model, (self.apply(table), self._model.target.read(y, table)))
-
-    def explain(self, X: Any) -> pd.DataFrame:
-        """Each row's path, one line for each step, with contributions that sum to its prediction.
-
-        For classes, the prediction is the probability of `class`: the second of two, or else the
-        one predicted. `note` marks a value that was missing or unseen.
-        """
-        table = as_table(X)
-        with self._team(table.n_rows // 2) as team:
-            return explain_tree(self._model, table, self._read(table), team)
+        truth = read_outputs(self._model.targets, y, table)
+        return rules_table(self._model, (self.apply(table), truth))
 
     def splits(self, X: Any, y: Any, node: int = 0, *, sample_weight: Any = None) -> pd.DataFrame:
         """Each column's best split of the rows that reach a node, best first.
@@ -112,8 +107,8 @@ class HardTree(Drawable, HardModel):
             Make these nodes leaves.
         X, y, sample_weight : validation data
             Keep the subtree with the least `loss` on it; of equals, the smallest.
-        loss : {"brier", "misclassification", "log_loss"} or "squared_error"
-            By default the Brier score for classes.
+        loss : {"brier", "misclassification", "log_loss"} or {"squared_error", "absolute_error"}
+            By default the Brier score for classes, and squared error unless leaves hold medians.
         ccp_alpha : float
             Cost-complexity pruning at this price of a leaf.
         n_leaves : int
@@ -121,14 +116,15 @@ class HardTree(Drawable, HardModel):
         redundant : bool
             Merge siblings that predict the same.
         """
-        tree, is_classes, ways = self.tree_, self._model.target.n_classes > 0, []
+        tree, is_classes, ways = self.tree_, self._model.n_classes > 0, []
         if nodes is not None:
             ids = nodes if isinstance(nodes, Iterable) else [nodes]
             tree = tree.collapsed([tree.checked_node(node) for node in ids])
             ways.append("at chosen nodes")
         if X is not None or y is not None:
-            losses = list(pruning.CLASS_LOSSES) if is_classes else ["squared_error"]
-            loss = checked("loss", loss or losses[0], [one_of(*losses)])
+            usual = pruning.usual_loss(self._model.notes.get("criterion", ""), is_classes)
+            losses = pruning.CLASS_LOSSES if is_classes else pruning.NUMBER_LOSSES
+            loss = checked("loss", loss or usual, [one_of(*losses)])
             data = self._read_labelled(X, y, sample_weight)
             with self._team(data.matrix.n_rows // 2) as team:
                 tree = pruning.on_held_out(tree, data, loss, team)
@@ -146,16 +142,15 @@ class HardTree(Drawable, HardModel):
             ways.append("of redundant splits")
         if not ways:
             raise ValueError("Say how to prune: X and y, n_leaves, ccp_alpha, nodes or redundant.")
-        notes: dict[str, Any] = {"sizing": "pruned " + " and ".join(ways)}
+        notes = self._model.lasting_notes | {"sizing": "pruned " + " and ".join(ways)}
         if ccp_alpha is not None and len(ways) == 1 and "ccp_alpha" in self._model.notes:
             notes["ccp_alpha"] = max(float(ccp_alpha), self._model.notes["ccp_alpha"])
         return self._with(replace(self._model, trees=(tree,), notes=notes))
 
     def _contest(self, X: Any, y: Any, node: int, sample_weight: Any = None) -> rivals.Contest:
-        data, settings = self._read_labelled(X, y, sample_weight), Settings.of(self._parameters())
-        return rivals.Contest(
-            data, rivals.rows_at(self.tree_, data, self.tree_.checked_node(node)), settings
-        )
+        data, node = self._read_labelled(X, y, sample_weight), self.tree_.checked_node(node)
+        settings = self._settings(self._model.schema, data)
+        return rivals.Contest(data, rivals.rows_at(self.tree_, data, node), settings)
 
     def _look_up(self, X: Any, by_node: NDArray[Any] | None, labels: Any = None) -> NDArray[Any]:
         matrix = self._read(X)
@@ -164,7 +159,8 @@ class HardTree(Drawable, HardModel):
 
     def _answers(self, matrix: Matrix) -> Floats:
         with self._team(matrix.n_rows // 2) as team:
-            return prediction.look_up(self.tree_, matrix, self.tree_.value[:, 0], team)
+            values = self.tree_.value.reshape(self.tree_.node_count, -1)
+            return prediction.look_up(self.tree_, matrix, values, team)
 
     def _check_restored(self) -> None:
         if len(self._model.trees) != 1:
@@ -174,10 +170,20 @@ class HardTree(Drawable, HardModel):
 class HardTreeClassifier(Classifier, HardTree):
     """Predictions of a classification tree."""
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: Any, check_input: bool = True) -> NDArray[Any]:
         """Each row's most likely class, as it was labelled at fit."""
+        if self.n_outputs_ > 1:
+            return super().predict(X)
         return self._look_up(X, self.tree_.majority, self.classes_)
+
+    def predict_proba(self, X: Any, check_input: bool = True) -> Any:
+        """Each row's class probabilities, in the order of `classes_`."""
+        return super().predict_proba(X)
 
 
 class HardTreeRegressor(Regressor, HardTree):
     """Predictions of a regression tree."""
+
+    def predict(self, X: Any, check_input: bool = True) -> Floats:
+        """Each row's predicted number, or numbers."""
+        return super().predict(X)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from treejit.data.messages import plain, quote, suggestion
 from treejit.kernels.compiler import default_thread_count
@@ -53,8 +54,13 @@ NONE = Allowed("None", lambda x: x is None)
 FLAG = Allowed("True, False", lambda x: isinstance(x, bool))
 FRACTION = Allowed("a float above 0 and at most 1", lambda x: type(x) is float and 0 < x <= 1)
 WEIGHTS = Allowed("a dict of classes and non-negative weights", _are_weights)
+WEIGHTS_BY_OUTPUT = Allowed(
+    "a list of such dicts", lambda x: isinstance(x, list) and all(map(_are_weights, x))
+)
+POSITIVE = Allowed("a number above 0", lambda x: type(x) in (int, float) and 0 < x < math.inf)
 
 ALLOWED: dict[str, list[Allowed]] = {
+    "splitter": [one_of("best", "random")],
     "max_depth": [whole(1), NONE],
     "max_leaf_nodes": [whole(2), NONE],
     "min_samples_split": [whole(2), FRACTION],
@@ -65,7 +71,14 @@ ALLOWED: dict[str, list[Allowed]] = {
     "min_weight_fraction_leaf": [real(0.5)],
     "min_impurity_decrease": [real()],
     "max_features": [whole(1), FRACTION, one_of("sqrt", "log2"), NONE],
-    "class_weight": [WEIGHTS, one_of("balanced"), NONE],
+    "class_weight": [WEIGHTS, WEIGHTS_BY_OUTPUT, one_of("balanced"), NONE],
+    "monotonic_cst": [Allowed("a list or dict of -1, 0 and 1", pd.api.types.is_list_like), NONE],
+    "n_estimators": [whole(1)],
+    "bootstrap": [FLAG],
+    "max_samples": [whole(1), POSITIVE, NONE],
+    "oob_score": [FLAG, Allowed("a function of true and predicted values", callable)],
+    "warm_start": [FLAG],
+    "keep_targets": [FLAG],
     "ccp_alpha": [real(), one_of("cv", "1se")],
     "cv": [
         whole(2),

@@ -100,7 +100,7 @@ def load(path: str | os.PathLike[str]) -> Any:
             state = read_archive(file, _PARAMETER_CODECS)
             estimator = ESTIMATORS[state["estimator"]](**state["parameters"])
             estimator._fitted = model = restore(state["model"])
-            if is_classifier(estimator) != (model.target.classes is not None):
+            if is_classifier(estimator) != (model.n_classes > 0):
                 raise ValueError("its target does not fit its estimator")
             estimator._check_restored()
         except Exception as error:  # damaged bytes can make a parser raise anything

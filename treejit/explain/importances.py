@@ -13,21 +13,15 @@ def permutation_falls(
     answer: Callable[[Matrix], Floats], data: Dataset, n_repeats: int, seed: int
 ) -> Floats:
     """The fall in R², shaped (features, repeats). Classes count as one 0/1 target each."""
-    targets, weights, features = (
-        data.targets,
-        data.relative_weights,
-        range(len(data.matrix.columns)),
-    )
-    truth = targets[:, None] == np.arange(data.n_classes) if data.n_classes else targets[:, None]
-    unit = np.abs(targets).max() or 1.0  # keeps the squares finite
+    truth, weights, matrix = data.truth, data.relative_weights, data.matrix
+    unit = np.abs(truth).max() or 1.0  # keeps the squares finite
 
     def loss(answers: Floats) -> float:
         return weights @ (((answers - truth) / unit) ** 2).sum(axis=1)
 
-    rng, falls = np.random.default_rng(seed), np.empty((len(features), n_repeats))
+    rng, falls = np.random.default_rng(seed), np.empty((len(matrix.columns), n_repeats))
     before = loss(answer(data.matrix))
     for feature, repeat in np.ndindex(falls.shape):
-        shuffled = data.matrix.select(features)
-        shuffled.put([feature], data.matrix.take(rng.permutation(len(targets)), [feature]).T)
-        falls[feature, repeat] = loss(answer(shuffled)) - before
+        shuffled = matrix.take(rng.permutation(len(truth)), [feature])[0]
+        falls[feature, repeat] = loss(answer(matrix.replaced(feature, shuffled))) - before
     return falls / (loss(np.average(truth, 0, weights)) or weights.sum())

@@ -13,7 +13,7 @@ from treejit.kernels.threads import Team
 from treejit.model import words
 from treejit.model.conditions import condition_into
 from treejit.model.fitted import Model
-from treejit.model.prediction import look_up, paths_to
+from treejit.model.prediction import look_up, mean_votes, paths_to
 from treejit.model.tree import NO_FEATURE, Tree
 
 
@@ -83,3 +83,19 @@ def _is_new_at_node(tree: Tree, nodes: Ints, codes: Floats) -> Any:
     owners = np.arange(tree.node_count).repeat(np.diff(tree.level_starts))
     keys = (nodes << 16) + np.where(is_tested, codes, 0).astype(np.int64)
     return is_tested & ~np.isin(keys, (owners << 16) + (tree.levels >> 1))
+
+
+def explain_forest(model: Model, table: Table, matrix: Matrix, team: Team) -> pd.DataFrame:
+    """For each row, a line for the base and one for each column: its steps' mean over the trees."""
+    n_rows, used = matrix.n_rows, np.array([NO_FEATURE, *model.used_features], np.int64)
+    classes = model.target.focus(mean_votes(model, matrix, team).argmax(axis=1))
+    sums = np.zeros((n_rows, len(used)))
+    for index, tree in enumerate(model.trees):
+        leaves = look_up(model, matrix, None, team, index=index)
+        rows, _, features, _, changes = steps_of(tree, leaves, classes)
+        np.add.at(sums, (rows, np.searchsorted(used, features)), changes / len(model.trees))
+    order = np.argsort(np.where(used < 0, -np.inf, -np.abs(sums)), axis=1, kind="stable")
+    sums, rows = np.take_along_axis(sums, order, 1), np.arange(n_rows).repeat(len(used))
+    cells, _ = cells_at(model.schema, table, matrix, rows, used[order].ravel())
+    numbers = {"prediction": sums.cumsum(axis=1).ravel(), "contribution": sums.ravel()}
+    return explanation(model, table, rows, classes, cells | numbers)

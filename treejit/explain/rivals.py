@@ -74,9 +74,9 @@ class Contest:
         )
         matrix, sample, rivals = matrix or data.matrix, data.sample_of(self.rows), []
         for position in range(len(matrix.columns)):
-            grower = Grower(
-                replace(data, matrix=matrix.select([position])), limits, ALONE, Progress(0)
-            )
+            alone = replace(data, matrix=matrix.select([position]))
+            directions = settings.directions[position : position + 1]
+            grower = Grower(alone, replace(limits, directions=directions), ALONE, Progress(0))
             stump, merit = grower.grow_with_merit(*sample, 0, ALONE)
             if stump.n_leaves == 2:
                 rivals.append(Rival(position, stump, merit))
@@ -91,9 +91,10 @@ class Contest:
         chosen = np.union1d(middles[:: len(middles) // _CURVE_POINTS + 1], best)
         gains, sides = np.full(len(chosen), np.nan), Matrix(len(values), 1)
         sides.put([0], (column := values.copy())[:, None])
+        free = replace(self, settings=replace(self.settings, directions=()))
         for i, threshold in enumerate(chosen):
             column[:] = np.where(np.isnan(values), np.nan, values > threshold)
-            for found in self.rivals(sides):
+            for found in free.rivals(sides):
                 gains[i] = found.gain
         return chosen, gains
 

@@ -17,6 +17,16 @@ _UPPER_QUANTILE = 0.975  # of a 95% interval
 
 def rules_table(model: Model, held_out: tuple[Ints, Floats] | None) -> pd.DataFrame:
     """One line for each leaf, from left to right. `held_out` holds rows' leaves and targets."""
+    if len(model.targets) == 1:
+        return _one_output(model, held_out)
+    parts, shared = [], ["rule", "query", "n", "share"]
+    for i, output in enumerate(model.outputs):
+        table = _one_output(output, held_out and (held_out[0], held_out[1][:, i]))
+        parts.append(table.drop(columns=shared).add_suffix(f"_{output.target.name}"))
+    return pd.concat([table[shared], *parts], axis=1)
+
+
+def _one_output(model: Model, held_out: tuple[Ints, Floats] | None) -> pd.DataFrame:
     tree, target, query = model.tree, model.target, Query(model.schema)
     found = [(i, words.describe_rule(r), query.text(r)) for i, r in leaf_rules(tree, model.schema)]
     ids, texts, queries = zip(*found, strict=True)
@@ -26,7 +36,9 @@ def rules_table(model: Model, held_out: tuple[Ints, Floats] | None) -> pd.DataFr
     columns["share"] = tree.weight[leaves] / tree.weight[0]
     focus = target.focus(tree.majority)
     if target.classes is None:
-        columns |= {"prediction": values[:, 0], "mean": values[:, 0], "std": tree.spread[leaves]}
+        columns |= {"prediction": values[:, 0], model.statistic: values[:, 0]}
+        if model.spread is not None:
+            columns["std" if model.statistic == "mean" else "deviation"] = model.spread[leaves]
     else:
         columns["prediction"] = target.classes[tree.majority[leaves]]
         columns["rate"] = tree.value[leaves, 0, focus[leaves]]

@@ -21,7 +21,7 @@ def to_dot(model: Model) -> str:
     for node in range(tree.node_count):
         rows = f"[{node}] {count(int(tree.n_rows[node]), 'row')}"
         fill = ', style="rounded,filled", fillcolor="#e3eef7"' * bool(tree.left[node] == LEAF)
-        lines.append(f"{node} [{_label(words.outcome(tree, model.target, node), rows)}{fill}]")
+        lines.append(f"{node} [{_label(words.outcome(model, node), rows)}{fill}]")
         if node:
             condition = words.describe(condition_into(tree, model.schema, node), _MOST_LEVELS)
             lines.append(f"{tree.parent[node]} -> {node} [{_label(condition)}]")

@@ -52,18 +52,9 @@ def to_onnx(model: Model) -> Any:
     matrix = graph.add("Concat", *columns, axis=1)
     found = graph.add("TreeEnsemble", matrix, domain=_ML, **_ensemble(graph, model))
     leaves = graph.add("Cast", found, to=graph.onnx.TensorProto.INT64)
-    votes = np.concatenate([model.votes(tree)[tree.leaves] for tree in model.trees])
-    is_classes = model.target.n_classes > 0
-    gathered = graph.add("Gather", votes if is_classes else votes[:, 0], leaves)
-    total = graph.add("ReduceSum", gathered, [1], keepdims=0)
-    name = "probabilities" if is_classes else "prediction"
-    mean = graph.add("Div", total, float(len(model.trees)), name=name)
-    outputs = [graph.port(mean, float, ["rows", *[model.target.n_classes] * is_classes])]
-    if is_classes:
-        labels = _array(portable(model.target.labels, "the target"))
-        best = graph.add("ArgMax", mean, axis=1, keepdims=0)
-        label = graph.add("Gather", labels, best, name="prediction")
-        outputs.insert(0, graph.port(label, labels.dtype, ["rows"]))
+    outputs = []
+    for part in model.outputs:
+        outputs += _outputs(graph, part, leaves, f"_{part.target.name}" * (part is not model))
     helper = graph.onnx.helper
     return helper.make_model(
         helper.make_graph(graph.nodes, "treejit", inputs, outputs),
@@ -71,6 +62,22 @@ def to_onnx(model: Model) -> Any:
         ir_version=10,
         producer_name="treejit",
     )
+
+
+def _outputs(graph: _Graph, model: Model, leaves: str, suffix: str) -> list[Any]:
+    votes = np.concatenate([model.votes(tree)[tree.leaves] for tree in model.trees])
+    is_classes = model.target.n_classes > 0
+    gathered = graph.add("Gather", votes if is_classes else votes[:, 0], leaves)
+    total = graph.add("ReduceSum", gathered, [1], keepdims=0)
+    name = "probabilities" if is_classes else "prediction"
+    mean = graph.add("Div", total, float(len(model.trees)), name=name + suffix)
+    outputs = [graph.port(mean, float, ["rows", *[model.target.n_classes] * is_classes])]
+    if is_classes:
+        labels = _array(portable(model.target.labels, "the target"))
+        best = graph.add("ArgMax", mean, axis=1, keepdims=0)
+        label = graph.add("Gather", labels, best, name="prediction" + suffix)
+        outputs.insert(0, graph.port(label, labels.dtype, ["rows"]))
+    return outputs
 
 
 def _array(values: list[Any]) -> np.ndarray:

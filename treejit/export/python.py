@@ -68,6 +68,19 @@ def predict(row):
     """The predicted number."""
     return _mean_of_leaves(row)[0]
 '''
+_FOR_SEVERAL_CLASSES = '''
+
+def predict_proba(row):
+    """For each output, the probability of each of its CLASSES."""
+    shares, width = _mean_of_leaves(row), max(map(len, CLASSES))
+    return [shares[i * width :][: len(classes)] for i, classes in enumerate(CLASSES)]
+
+
+def predict(row):
+    """The most likely class of each output."""
+    return [names[p.index(max(p))] for names, p in zip(CLASSES, predict_proba(row))]
+'''
+_FOR_SEVERAL_NUMBERS = _FOR_NUMBERS.replace("[0]", "").replace("number", "numbers")
 
 
 def to_python(model: Model) -> str:
@@ -76,13 +89,16 @@ def to_python(model: Model) -> str:
     levels = {i: portable(f.levels, f"column {quote(f.name)}") for i, f in used.items()}
     lines = [_OPENING, "COLUMNS = ["]
     lines += [f"    ({_key(f.name)!r}, {_kind(f, levels[i])!r})," for i, f in used.items()] + ["]"]
-    if model.target.n_classes:
-        lines.append(f"CLASSES = {portable(model.target.labels, 'the target')!r}")
+    is_several = len(model.targets) > 1
+    ending = _FOR_SEVERAL_NUMBERS if is_several else _FOR_NUMBERS
+    if model.n_classes:
+        classes = [portable(target.labels, "the target") for target in model.targets]
+        lines.append(f"CLASSES = {classes if is_several else classes[0]!r}")
+        ending = _FOR_SEVERAL_CLASSES if is_several else _FOR_CLASSES
     lines.append("# A split is (column, threshold or levels, next if true, if false, if missing).")
-    lines += ["# A leaf is a list of class shares, or of one mean.", "TREES = ["]
+    lines += ["# A leaf is a list of class shares, or of predicted numbers.", "TREES = ["]
     for tree in model.trees:
         lines += ["    [", *(f"        {node}," for node in _nodes(model, tree, levels)), "    ],"]
-    ending = _FOR_CLASSES if model.target.n_classes else _FOR_NUMBERS
     return "\n".join([*lines, "]", _BODY + ending])
 
 

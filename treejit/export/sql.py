@@ -152,7 +152,12 @@ def to_sql(model: Model, output: str, dialect: str, table: str | Sequence[str] |
     """An expression; or a list of named ones, where there are several; or a whole SELECT."""
     sql = DIALECTS[dialect]()
     _refuse_ambiguous_names(model, sql, dialect)
-    columns = _columns(model, output, sql)
+    outputs = [model] if output == "node" else model.outputs
+    columns = [
+        (name + (f"_{part.target.name}" if len(outputs) > 1 else ""), expression)
+        for part in outputs
+        for name, expression in _columns(part, output, sql)
+    ]
     if table is None and len(columns) == 1:
         return columns[0][1]
     listed = ",\n".join(f"{expression} AS {sql.name(name)}" for name, expression in columns)
@@ -174,7 +179,7 @@ def _refuse_ambiguous_names(model: Model, sql: Ansi, dialect: str) -> None:
 
 def _columns(model: Model, output: str, sql: Ansi) -> list[tuple[str, str]]:
     """The name and expression of each column of the result."""
-    trees, target = model.trees, model.target
+    trees, target = model.trees, model.targets[0]
     if output == "proba" and not target.n_classes:
         raise ValueError("output='proba' needs a classifier.")
     tests = [[(leaf, sql.rule(r)) for leaf, r in leaf_rules(tree, model.schema)] for tree in trees]

@@ -40,12 +40,9 @@ def outline_text(
             else:
                 branch += f"(depth {depth}) "
         else:
-            branch, condition = "", words.label(model.target.name)
+            branch, condition = "", words.target_names(model)
         is_cut = left != LEAF and not is_open(node)
-        rows, outcome = (
-            count(int(tree.n_rows[node]), "row"),
-            words.outcome(tree, model.target, node),
-        )
+        rows, outcome = count(int(tree.n_rows[node]), "row"), words.outcome(model, node)
         arrow = " → " if left == LEAF else ", "
         lines.append(f"{branch}[{node}] {condition}: {rows}{arrow}{outcome}{' …' * is_cut}")
         if left != LEAF and not is_cut:

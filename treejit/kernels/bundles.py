@@ -49,7 +49,9 @@ class Bundle:
 class _BundleType(types.Type):
     def __init__(self, name: str, members: tuple[tuple[str, int, Any], ...]) -> None:
         self.members = members
-        super().__init__(name)
+        inner = [kind for *_, kind in members if isinstance(kind, _BundleType)]
+        self.fields = [m[0] for m in members] + [field for kind in inner for field in kind.fields]
+        super().__init__(name + "".join(kind.name for kind in inner))
 
     @property
     def key(self) -> Any:
@@ -69,6 +71,12 @@ def _type_of(name: str, members: tuple[Any, ...]) -> _BundleType:
         return types.Array(element, n_dimensions, "C") if n_dimensions else element
 
     return _BundleType(name, tuple((n, at, member_type(*rest)) for n, at, *rest in members))
+
+
+def members_of(argument: Any) -> Any:
+    """The names in a record, an array of records or a bundle, given as a value or a Numba type."""
+    kind = getattr(argument, "_numba_type_", getattr(argument, "dtype", argument))
+    return getattr(kind, "fields", None) or ()
 
 
 register_model(_BundleType)(models.OpaqueModel)

@@ -1,6 +1,7 @@
 """How kernels are compiled and cached: the one place that sets Numba's options."""
 
 import contextlib
+import functools
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 import numba
 from numba.core.caching import FunctionCache
 
+from treejit.kernels.bundles import members_of
 from treejit.kernels.pipeline import HelperCompiler, KernelCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -86,11 +88,38 @@ def kernel(function: Function) -> Function:
     return dispatcher
 
 
+def variant_of(base: Any, member: str) -> Callable[[Function], Function]:
+    """Compile a function in place of the helper `base`, where an argument has this member.
+
+    The choice is made by type, so a fit compiles only the variants that it uses.
+    """
+
+    def register(function: Function) -> Function:
+        base.variants[member] = function
+        return function
+
+    return register
+
+
+def _with_variants(function: Any, **options: Any) -> Any:
+    def choose(arguments: Any, _: Any = None) -> Any:
+        members = {name for x in arguments for name in members_of(x)}
+        return next((f for name, f in compiled.variants.items() if name in members), function)
+
+    compiled = _jit(function, no_cpython_wrapper=True, pipeline_class=HelperCompiler, **options)
+    if compiled is function:  # NUMBA_DISABLE_JIT
+        compiled = functools.wraps(function)(lambda *args: choose(args)(*args))
+    else:
+        compiled._compiler._get_implementation = choose
+    compiled.variants = {}
+    return compiled
+
+
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call. Having no Python entry saves compile time."""
-    return _jit(function, no_cpython_wrapper=True, pipeline_class=HelperCompiler)
+    return _with_variants(function)
 
 
 def inlined(function: Function) -> Function:
     """A `helper` for inner loops, where passing its arrays would cost more than its work."""
-    return _jit(function, no_cpython_wrapper=True, pipeline_class=HelperCompiler, forceinline=True)
+    return _with_variants(function, forceinline=True)

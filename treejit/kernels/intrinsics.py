@@ -48,6 +48,12 @@ def load_single(address: int) -> float:
     return ctypes.c_float.from_address(int(address)).value
 
 
+@_lowered(types.int32, types.int64, emit=_emit_load)
+def load_index(address: int) -> int:
+    """The int32 at `address`."""
+    return ctypes.c_int32.from_address(int(address)).value
+
+
 def _emit_prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     int32 = cgutils.int32_t
     kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])

@@ -18,7 +18,7 @@ Records: TypeAlias = NDArray[Any]
 
 NONE = -1
 
-GINI, ENTROPY, MISCLASSIFICATION, SQUARED_ERROR = range(4)
+GINI, ENTROPY, MISCLASSIFICATION, SQUARED_ERROR, POISSON, ABSOLUTE_ERROR = range(6)
 
 # A *tally* sums up a set of rows: their number and weight, then either the weight of each class or
 # the weighted squares and sum of (target - centre). With two classes, SUM is the sum of the labels.
@@ -31,18 +31,24 @@ POSITION_MASK = 2**RANK_SHIFT - 1
 MISSING_RANK = 2**31 - 1
 
 
-def _record(**fields: Any) -> np.dtype[np.void]:
+def record(**fields: Any) -> np.dtype[np.void]:
+    """The dtype of a record with these fields."""
     return np.dtype(list(fields.items()), align=True)
 
 
 #: Where one feature's values lie. Kernels read the user's own memory, so a frame is never copied.
-COLUMN = _record(
+COLUMN = record(
     address="i8",
     stride="i8",
     is_single="?",  # float32, not float64
+    direction="i1",  # 1 if predictions must rise with it, -1 if fall, else 0
     n_levels="i8",  # 0 unless the values are codes of unordered levels
     place="i8",  # numeric: its index among the sorted lists; else its start in `Levels.found`
     binned="i8",  # its index in `Bins`, or NONE
+)
+#: A sparse column: float64 values at `address`, for the rising int32 rows at `rows_address`.
+SPARSE_COLUMN = record(
+    **{name: COLUMN[name] for name in COLUMN.names or ()}, rows_address="i8", n_stored="i8"
 )
 
 
@@ -80,13 +86,14 @@ class Rules(NamedTuple):
     min_leaf_weight: float
     min_gain: float
     max_features: int
+    is_random: bool  # each feature offers one split, drawn at random
     category_penalty: float
     small_rows: int  # nodes up to this size skip histograms
     shared_rows: int  # histograms from this size are filled by Python, on threads
     fork_rows: int  # children from this size become branches of their own
 
 
-NODE = _record(
+NODE = record(
     start="i4",
     stop="i4",
     depth="i4",
@@ -110,14 +117,14 @@ NODE = _record(
 )
 
 #: A place for one histogram, and the rows it was first built from, which set its rounding noise.
-SLOT = _record(
+SLOT = record(
     next_free="i8",  # free slots form a list that starts at slot 0
     centre="f8",
     weight="f8",
     squares="f8",
 )
 
-PROGRESS = _record(
+PROGRESS = record(
     n_nodes="i8",
     n_open="i8",
     n_levels="i8",
@@ -145,7 +152,7 @@ TIE_GRAINS = 16
 _TIES = ("f8", TIE_GRAINS + 2)
 
 #: The search at one node: what is constant during it, and the candidates tied for best.
-CONTEST = _record(
+CONTEST = record(
     criterion="i8",
     centre="f8",  # what tallies subtract from each target
     shift="f8",  # the node's mean, less the centre
@@ -156,6 +163,9 @@ CONTEST = _record(
     min_errors_saved="f8",  # when Gini breaks ties in misclassification
     is_lopsided="?",
     keeps_ties="?",
+    is_random="?",
+    direction="i1",  # of the feature being searched
+    seed="u8",
     grain="f8",
     top="f8",  # the best grade so far
     top_order="i8",
@@ -210,6 +220,7 @@ class Workspace(Bundle):
     sorter: Sorter
     levels: Levels
     features: Ints  # in the order of the node's draw
+    draws: Floats  # by feature: its random threshold
     slots: Records
     histograms: Floats  # (slots, lines, tally)
     bounds: Floats  # by line
@@ -234,8 +245,24 @@ class NodeArrays(Bundle):
 
 
 #: One node as prediction reads it. A leaf is its own left child, and sends everything left.
-STEP = _record(
+STEP = record(
     threshold="f8",  # NaN for a subset split
     left="u4",
     test="u4",  # 2 * feature + (1 if missing values go right)
 )
+
+ROUTED_TREE = record(
+    root="i8",
+    first_levels="i8",  # about its mean depth
+    values_address="i8",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Routes(Bundle):
+    """Trees end to end, as prediction reads them."""
+
+    trees: Records
+    steps: Records
+    level_starts: Ints  # empty if there are no subset splits
+    levels: NDArray[np.int32]

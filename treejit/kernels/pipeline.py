@@ -5,6 +5,7 @@ until it is linked into a kernel, which is then optimised once.
 """
 
 import gc
+import zlib
 from types import SimpleNamespace
 from typing import Any
 
@@ -68,11 +69,15 @@ class KernelCompiler(Compiler):
     def compile_extra(self, func: Any) -> Any:
         self.state.library = self.library_class(self.state.targetctx.codegen(), func.__qualname__)
         self.state.library.enable_object_caching()
+        # Signatures that were cached by different processes must not share a symbol.
+        name = func.__qualname__
+        func.__qualname__ += str(zlib.crc32(str(self.state.args).encode()))
         was_collecting = gc.isenabled()
         gc.disable()  # the compiler makes millions of objects, and keeps most of them
         try:
             return super().compile_extra(func)
         finally:
+            func.__qualname__ = name
             if was_collecting:
                 gc.enable()
 

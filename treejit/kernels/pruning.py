@@ -5,7 +5,7 @@ import math
 from treejit.kernels.compiler import helper, kernel
 from treejit.kernels.layout import NONE, Flags, Floats, Ints
 
-SQUARED_LOSS, BRIER_LOSS, ERROR_LOSS, LOG_LOSS = range(4)
+SQUARED_LOSS, ABSOLUTE_LOSS, BRIER_LOSS, ERROR_LOSS, LOG_LOSS = range(5)
 _LEAST_SHARE = 2.0**-52  # keeps the log loss finite
 
 
@@ -62,6 +62,17 @@ def order_splits(left: Ints, strengths: Floats, links: Ints, order: Ints) -> Non
                 top = _merge(links, strengths, top, child)
 
 
+@helper
+def _loss_of(value: Floats, summary: float, loss: int, target: float) -> float:
+    if loss <= ABSOLUTE_LOSS:
+        error = abs(value[0] - target)
+        return error * error if loss == SQUARED_LOSS else error
+    share = value[int(target)] if target >= 0.0 else 0.0
+    if loss == BRIER_LOSS:
+        return max(1.0 - 2.0 * share + summary, 0.0)
+    return 1.0 * (summary != target) if loss == ERROR_LOSS else -math.log(max(share, _LEAST_SHARE))
+
+
 @kernel
 def add_losses(
     parent: Ints,
@@ -78,17 +89,13 @@ def add_losses(
     """
     leaves, targets, weights = rows
     for i in range(len(leaves)):
-        node, target = leaves[i], targets[i]
+        node, n_outputs = leaves[i], targets.shape[1]
         while node >= 0:
-            share = values[node, int(target)] if loss != SQUARED_LOSS and target >= 0.0 else 0.0
-            if loss == SQUARED_LOSS:
-                amount = (values[node, 0] - target) ** 2
-            elif loss == BRIER_LOSS:
-                amount = max(1.0 - 2.0 * share + summaries[node], 0.0)
-            elif loss == ERROR_LOSS:
-                amount = 1.0 * (summaries[node] != target)
-            else:
-                amount = -math.log(max(share, _LEAST_SHARE))
+            amount = 0.0
+            for k in range(n_outputs):
+                amount += (
+                    _loss_of(values[node, k], summaries[node, k], loss, targets[i, k]) / n_outputs
+                )
             sums[0, node] += weights[i] * amount
             sums[1, node] += weights[i] * amount * amount
             node = parent[node]

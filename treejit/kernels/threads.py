@@ -15,10 +15,13 @@ def _await(future: futures.Future[None]) -> None:
 
 
 class Team:
-    """A pool of threads. A team of one does everything on the calling thread."""
+    """A pool of threads. A team of one does everything on the calling thread.
 
-    def __init__(self, n_threads: int) -> None:
-        self.n_threads = n_threads
+    A team that works `within` another ends when that does.
+    """
+
+    def __init__(self, n_threads: int, within: "Team | None" = None) -> None:
+        self.n_threads, self._within = n_threads, within
         self._is_dismissed = False
         self._pool = futures.ThreadPoolExecutor(n_threads, "treejit") if n_threads > 1 else None
 
@@ -34,6 +37,8 @@ class Team:
         """End the calling task if the team's work has failed or been interrupted."""
         if self._is_dismissed:
             raise futures.CancelledError
+        if self._within:
+            self._within.check()
 
     def share(self, work: Callable[[Item], object], items: Sequence[Item]) -> None:
         """Do `work` on every item, on this thread and on any that are free to help."""

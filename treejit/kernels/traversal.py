@@ -4,10 +4,13 @@ import numpy as np
 
 from treejit.kernels.columns import value_at
 from treejit.kernels.compiler import inlined, kernel
-from treejit.kernels.layout import Floats, Indices, Ints, Records
+from treejit.kernels.intrinsics import load_double
+from treejit.kernels.layout import Floats, Indices, Ints, Record, Records, Routes
 
 BLOCK_ROWS = 1024
 _LEVELS_AT_A_TIME = 4
+
+Subsets = tuple[Ints, Ints]  # as `Routes.level_starts` and `Routes.levels`
 
 
 @kernel
@@ -47,61 +50,84 @@ def _level_goes_right(levels: Ints, start: int, stop: int, code: int, otherwise:
 
 
 @inlined
+def next_node(
+    columns: Records, steps: Records, subsets: Subsets, node: int, row: int, has_subsets: bool
+) -> np.uint32:
+    """The child that a row goes to. A leaf leads to itself."""
+    step, (level_starts, levels) = steps[node], subsets
+    threshold, missing_right = step["threshold"], step["test"] & np.uint32(1) != 0
+    value = value_at(columns[step["test"] >> np.uint32(1)], row)
+    goes_right = (value > threshold) | ((value != value) & missing_right)
+    if has_subsets and threshold != threshold and value == value:
+        first, last = level_starts[node], level_starts[node + 1]
+        goes_right = _level_goes_right(levels, first, last, int(value), missing_right)
+    return np.uint32(step["left"] + np.uint32(goes_right))
+
+
+@inlined
 def _step_down(
-    columns: Records,
-    steps: Records,
-    subsets: tuple[Ints, Ints],
-    rows: Indices,
-    nodes: Indices,
-    has_subsets: bool,
+    columns: Records, routes: Routes, rows: Indices, nodes: Indices, has_subsets: bool
 ) -> None:
-    """Move each row down two levels. A leaf leads to itself."""
-    level_starts, levels = subsets
+    """Move each row down two levels."""
+    steps, subsets = routes.steps, (routes.level_starts, routes.levels)
     for i in range(len(rows)):
-        row, node = rows[i], nodes[i]
-        for _ in range(2):
-            step = steps[node]
-            threshold, missing_right = step["threshold"], step["test"] & np.uint32(1) != 0
-            value = value_at(columns[step["test"] >> np.uint32(1)], row)
-            goes_right = (value > threshold) | ((value != value) & missing_right)
-            if has_subsets and threshold != threshold and value == value:
-                first, last = level_starts[node], level_starts[node + 1]
-                goes_right = _level_goes_right(levels, first, last, int(value), missing_right)
-            node = np.uint32(step["left"] + np.uint32(goes_right))
-        nodes[i] = node
+        node = next_node(columns, steps, subsets, nodes[i], rows[i], has_subsets)
+        nodes[i] = next_node(columns, steps, subsets, node, rows[i], has_subsets)
+
+
+@inlined
+def _descend(
+    columns: Records, routes: Routes, tree: Record, first_row: int, leaves: Ints, room: Indices
+) -> None:
+    """A block of rows descends a level at a time.
+
+    No step depends on the one before it, and none branches on a comparison, so the processor
+    overlaps many. After the tree's `first_levels`, and every few levels from there, the rows that
+    have arrived leave the block.
+    """
+    rows, nodes, steps, root = room[0], room[1], routes.steps, tree["root"]
+    for start in range(0, len(leaves), BLOCK_ROWS):
+        n_active = min(BLOCK_ROWS, len(leaves) - start)
+        for i in range(n_active):
+            rows[i], nodes[i] = first_row + start + i, root
+        n_levels = tree["first_levels"]
+        while n_active:
+            for _ in range(n_levels // 2):
+                if len(routes.levels):  # two copies of the loop, so that the usual one is shorter
+                    _step_down(columns, routes, rows[:n_active], nodes, True)
+                else:
+                    _step_down(columns, routes, rows[:n_active], nodes, False)
+            n_kept = np.uint64(0)
+            for i in range(n_active):
+                row, node = rows[i], nodes[i]
+                leaves[np.uint64(row - first_row)] = np.int64(node) - root
+                rows[n_kept], nodes[n_kept] = row, node
+                n_kept += np.uint64(steps[node]["left"] != node)
+            n_active, n_levels = np.int64(n_kept), _LEVELS_AT_A_TIME
 
 
 @kernel
 def find_leaves(
-    columns: Records,
-    steps: Records,
-    subsets: tuple[Ints, Ints],
-    first_levels: int,
-    first_row: int,
-    leaves: Ints,
-    room: Indices,
+    columns: Records, routes: Routes, index: int, first_row: int, leaves: Ints, room: Indices
 ) -> None:
-    """Write the leaf of each row from `first_row` on. `room` is shaped (2, `BLOCK_ROWS`).
+    """Write each row's leaf in one tree, from `first_row` on. `room` is (2, `BLOCK_ROWS`)."""
+    _descend(columns, routes, routes.trees[index], first_row, leaves, room)
 
-    A block of rows descends a level at a time. No step depends on the one before it, and none
-    branches on a comparison, so the processor overlaps many. After `first_levels`, and every few
-    levels from there, the rows that have arrived leave the block.
-    """
-    rows, nodes = room[0], room[1]
-    for start in range(0, len(leaves), BLOCK_ROWS):
-        n_active = min(BLOCK_ROWS, len(leaves) - start)
-        for i in range(n_active):
-            rows[i], nodes[i] = first_row + start + i, 0
-        n_levels = first_levels
-        while n_active:
-            for _ in range(n_levels // 2):
-                if len(subsets[1]):  # two copies of the loop, so that the usual one is shorter
-                    _step_down(columns, steps, subsets, rows[:n_active], nodes, True)
-                else:
-                    _step_down(columns, steps, subsets, rows[:n_active], nodes, False)
-            n_kept = np.uint64(0)
-            for i in range(n_active):
-                row, node = rows[i], nodes[i]
-                leaves[np.uint64(row - first_row)], rows[n_kept], nodes[n_kept] = node, row, node
-                n_kept += np.uint64(steps[node]["left"] != node)
-            n_active, n_levels = np.int64(n_kept), _LEVELS_AT_A_TIME
+
+@kernel
+def add_votes(
+    columns: Records,
+    routes: Routes,
+    rounding: float,
+    first_row: int,
+    sums: Floats,
+    room: tuple[Ints, Indices],
+) -> None:
+    """Add the values of each row's leaves, tree by tree, rounded as in `Model.votes`."""
+    leaves, width = room[0], sums.shape[1]
+    for tree in routes.trees:
+        _descend(columns, routes, tree, first_row, leaves, room[1])
+        for i in range(len(sums)):
+            address = tree["values_address"] + 8 * width * leaves[i]
+            for k in range(width):
+                sums[i, k] += load_double(address + 8 * k) + rounding - rounding

@@ -1,58 +1,86 @@
 """Sending rows down a tree."""
 
 import weakref
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_matrix
 
 from treejit.data.matrix import Matrix
-from treejit.kernels.layout import STEP, Ints, Records
+from treejit.kernels.layout import ROUTED_TREE, STEP, Floats, Indices, Ints, Routes
 from treejit.kernels.threads import Team
-from treejit.kernels.traversal import BLOCK_ROWS, find_leaves
+from treejit.kernels.traversal import BLOCK_ROWS, add_votes, find_leaves
+from treejit.model.fitted import Model
 from treejit.model.tree import LEAF, Tree
 
 _ROWS_PER_TASK = 32_768
-_routes: weakref.WeakKeyDictionary[Tree, tuple[Records, Any, int]] = weakref.WeakKeyDictionary()
+_ROWS_PER_FOREST_TASK = 8_192  # few enough to stay in cache from tree to tree
+_routes: weakref.WeakKeyDictionary[Tree | Model, Routes] = weakref.WeakKeyDictionary()
 
 
-def _route(tree: Tree) -> tuple[Records, Any, int]:
-    """The tree as the kernel reads it, with all that a step needs side by side."""
-    if tree not in _routes:
-        steps, is_leaf = np.empty(tree.node_count, STEP), tree.left == LEAF
+def routes_of(owner: Tree | Model) -> Routes:
+    """A tree, or all of a model's, with what a step needs side by side."""
+    if owner not in _routes:
+        _routes[owner] = _make_routes(owner.trees if isinstance(owner, Model) else [owner])
+    return _routes[owner]
+
+
+def _make_routes(trees: Sequence[Tree]) -> Routes:
+    roots = np.cumsum([0, *(tree.node_count for tree in trees)])
+    heads, all_steps = np.empty(len(trees), ROUTED_TREE), np.empty(roots[-1], STEP)
+    for i, tree in enumerate(trees):
+        steps, is_leaf = all_steps[roots[i] : roots[i + 1]], tree.left == LEAF
         steps["threshold"] = np.where(is_leaf, np.inf, tree.threshold)
-        steps["left"] = np.where(is_leaf, np.arange(len(steps)), tree.left)
+        steps["left"] = roots[i] + np.where(is_leaf, np.arange(len(steps)), tree.left)
         steps["test"] = np.where(is_leaf, 0, 2 * tree.feature + ~tree.missing_left)
-        level_starts = tree.level_starts[: None if len(tree.levels) else 0]
         mean_depth = tree.n_rows[~is_leaf].sum() / tree.n_rows[0]
-        first_levels = 2 * round(min(mean_depth, 64) / 2)
-        _routes[tree] = steps, (level_starts.copy(), tree.levels.copy()), first_levels
-    return _routes[tree]
+        heads[i] = roots[i], 2 * round(min(mean_depth, 64) / 2), tree.value.ctypes.data
+    levels = np.concatenate([tree.levels for tree in trees])
+    lengths = [np.diff(tree.level_starts) for tree in trees if len(levels)]
+    return Routes(heads, all_steps, np.concatenate([[0], *lengths]).cumsum(), levels)
 
 
-def leaves_of(tree: Tree, matrix: Matrix, start: int, stop: int) -> Ints:
-    """The leaf of each row in a range."""
-    leaves, room = np.empty(stop - start, np.int64), np.empty((2, BLOCK_ROWS), np.uint32)
-    find_leaves(matrix.columns, *_route(tree), start, leaves, room)
-    return leaves
+def _room() -> Indices:
+    return np.empty((2, BLOCK_ROWS), np.uint32)
 
 
 def look_up(
-    tree: Tree, matrix: Matrix, by_node: NDArray[Any] | None, team: Team, labels: Any = None
+    owner: Tree | Model,
+    matrix: Matrix,
+    by_node: NDArray[Any] | None,
+    team: Team,
+    labels: Any = None,
+    index: int = 0,
 ) -> NDArray[Any]:
-    """Each row's leaf; or its entry in `by_node`; or that entry's in `labels`."""
-    tables = [table for table in (by_node, labels) if table is not None]
+    """Each row's leaf in tree `index`; or its entry in `by_node`; or that entry's in `labels`."""
+    tables, routes = [x for x in (by_node, labels) if x is not None], routes_of(owner)
     like = tables[-1] if tables else np.empty(0, np.intp)
     answers = np.empty((matrix.n_rows, *like.shape[1:]), like.dtype)
 
     def answer(start: int, stop: int) -> None:
-        found = leaves_of(tree, matrix, start, stop)
+        found = np.empty(stop - start, np.int64)
+        find_leaves(matrix.columns, routes, index, start, found, _room())
         for table in tables:
             found = table.take(found, axis=0)
         answers[start:stop] = found
 
     team.share_range(answer, matrix.n_rows, _ROWS_PER_TASK)
     return answers
+
+
+def mean_votes(model: Model, matrix: Matrix, team: Team) -> Floats:
+    """The mean over the trees of each row's leaf values, shaped (rows, outputs x classes)."""
+    sums, routes = np.zeros((matrix.n_rows, model.trees[0].value[0].size)), routes_of(model)
+
+    def add(start: int, stop: int) -> None:
+        room = np.empty(stop - start, np.int64), _room()
+        add_votes(matrix.columns, routes, model.vote_rounding, start, sums[start:stop], room)
+
+    step = min(_ROWS_PER_FOREST_TASK, -(-matrix.n_rows // team.n_threads))
+    team.share_range(add, matrix.n_rows, step)
+    return sums / len(model.trees)
 
 
 def paths_to(tree: Tree, leaves: Ints) -> tuple[Ints, Ints]:
@@ -63,3 +91,11 @@ def paths_to(tree: Tree, leaves: Ints) -> tuple[Ints, Ints]:
         paths[places] = nodes
         nodes, places = tree.parent[nodes[nodes > 0]], places[nodes > 0] - 1
     return paths, starts
+
+
+def path_matrix(tree: Tree, leaves: Ints) -> Any:
+    """The same as a sparse matrix, shaped (leaves, nodes), with 1 on each path."""
+    nodes, starts = paths_to(tree, leaves)
+    return csr_matrix(
+        (np.ones(len(nodes), np.int64), nodes, starts), (len(leaves), tree.node_count)
+    )

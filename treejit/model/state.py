@@ -40,7 +40,7 @@ def state_of(model: Model) -> dict[str, Any]:
             for f in model.schema.features
         ],
         "has_labels": model.schema.has_labels,
-        "target": {"name": model.target.name, "classes": model.target.classes},
+        "targets": [{"name": t.name, "classes": t.classes} for t in model.targets],
         "trees": [
             {"n_nodes": tree.node_count, "impurity_exponent": tree.impurity_exponent}
             for tree in trees
@@ -55,14 +55,16 @@ def restore(state: Mapping[str, Any]) -> Model:
     """The model that a state describes, or a ValueError that says what is wrong with it."""
     schema = Schema(tuple(map(_feature, state["features"])), bool(state["has_labels"]))
     _require(len(set(schema.names)) == len(schema.names) > 0, "its columns are not distinct")
-    target = Target(state["target"]["name"], state["target"]["classes"])
-    if target.classes is not None:
-        _require(target.classes.ndim == 1 and target.n_classes > 0, "its classes are not a list")
+    targets = tuple(Target(target["name"], target["classes"]) for target in state["targets"])
+    _require(len({target.classes is None for target in targets}) == 1, "its targets do not agree")
+    for classes in (target.classes for target in targets):
+        _require(classes is None or (classes.ndim == 1 and len(classes)), "its classes are no list")
+    value_shape = len(targets), max(1, *(target.n_classes for target in targets))
     sizes = [tree["n_nodes"] for tree in state["trees"]]
     _require(bool(sizes) and all(n > 0 and n % 2 for n in sizes), "a tree has an impossible size")
     nodes = {}
     for name, kind in (NODE_ARRAYS | {"n_levels": np.int32}).items():
-        shape = (sum(sizes), 1, max(target.n_classes, 1)) if name == "value" else (sum(sizes),)
+        shape = (sum(sizes), *value_shape) if name == "value" else (sum(sizes),)
         nodes[name] = _array(state["nodes"][name], kind, shape, name)
     _require((nodes["n_levels"] >= 0).all(), "a node has a negative number of levels")
     level_starts = np.concatenate([[0], nodes.pop("n_levels").cumsum(dtype=np.int64)])
@@ -83,7 +85,7 @@ def restore(state: Mapping[str, Any]) -> Model:
         _check_tree(tree, n_levels)
         trees.append(tree)
         start = stop
-    return Model(schema, target, tuple(trees), dict(state["notes"]))
+    return Model(schema, targets, tuple(trees), dict(state["notes"]))
 
 
 def _require(holds: Any, problem: str) -> None:

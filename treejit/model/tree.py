@@ -58,7 +58,7 @@ class Tree:
     left, right
         The children; -1 at a leaf. `right` is always `left + 1`.
     value
-        Class fractions or means, shaped (nodes, outputs, classes).
+        Class fractions, means or medians, shaped (nodes, outputs, classes).
     missing_left, saw_missing
         Where missing values and unseen levels go, and whether training rows decided that.
     decimals
@@ -88,6 +88,8 @@ class Tree:
     def __post_init__(self) -> None:
         for name in (*NODE_ARRAYS, "level_starts", "levels"):
             _read_only(getattr(self, name))
+        if not self.value.flags.c_contiguous:  # a forest reads it by address
+            raise ValueError("value must be contiguous")
 
     def __repr__(self) -> str:
         return f"<Tree of {self.node_count:,} nodes and depth {self.max_depth:,}>"
@@ -100,11 +102,6 @@ class Tree:
     def impurity(self) -> Floats:
         with np.errstate(over="ignore"):
             return _read_only(np.ldexp(self.scaled_impurity, self.impurity_exponent))
-
-    @cached_property
-    def spread(self) -> Floats:
-        """The standard deviation of the targets at each node of a regression tree."""
-        return np.ldexp(np.sqrt(self.scaled_impurity), self.impurity_exponent // 2)
 
     @property
     def cost(self) -> Floats:
@@ -185,6 +182,7 @@ class Tree:
     n_leaves = property(lambda self: (len(self.left) + 1) // 2)
     max_depth = property(lambda self: int(self.depth[-1]))
     n_outputs = property(lambda self: self.value.shape[1])
+    max_n_classes = property(lambda self: self.value.shape[2])
     children_left = property(lambda self: self.left)
     children_right = property(lambda self: self.right)
     n_node_samples = property(lambda self: self.n_rows)

@@ -9,9 +9,8 @@ import pandas as pd
 
 from treejit.data.cells import MICROSECONDS_PER_DAY, TIME_KINDS
 from treejit.data.feature import Feature
-from treejit.data.targets import Target
 from treejit.model.conditions import Bound, Condition, Rule
-from treejit.model.tree import Tree
+from treejit.model.fitted import Model
 
 _MARGIN_DIGITS = 4  # a threshold shows at least this many
 
@@ -127,18 +126,25 @@ def describe_rule(rule: Rule) -> str:
     return join_rule([condition.written_by(describe) for condition in rule.values()])
 
 
-def outcome(tree: Tree, target: Target, node: int) -> str:
-    """A node's prediction: its class with that class's share, or its mean."""
-    if target.classes is None:
-        return number(tree.value[node, 0, 0], digits_for(tree))
-    best = tree.majority[node]
-    return f"{label(target.labels[best])} ({percent(tree.value[node, 0, best])})"
+def target_names(model: Model) -> str:
+    """What a model predicts."""
+    return ", ".join(label(target.name) for target in model.targets)
 
 
-def digits_for(tree: Tree) -> int:
-    """Significant digits that tell a regression tree's means apart, even on a large offset."""
-    mean, variance = abs(float(tree.value[0, 0, 0])), float(tree.scaled_impurity[0])
-    if not mean or not variance:
+def outcome(model: Model, node: int) -> str:
+    """A node's prediction for each output: its class with that class's share, or its number."""
+    parts = []
+    for target, value in zip(model.targets, model.tree.value[node], strict=True):
+        if target.classes is None:
+            parts.append(number(value[0], digits_for(model)))
+        else:
+            parts.append(f"{label(target.labels[value.argmax()])} ({percent(value.max())})")
+    return ", ".join(parts)
+
+
+def digits_for(model: Model) -> int:
+    """Significant digits that tell a regression tree's values apart, even on a large offset."""
+    centre = abs(float(model.tree.value[0, 0, 0]))
+    if not centre or model.spread is None or not model.spread[0]:
         return 4
-    spread = (math.log10(variance) + tree.impurity_exponent * math.log10(2)) / 2
-    return min(max(math.ceil(math.log10(mean) - spread) + 2, 4), 17)
+    return min(max(math.ceil(math.log10(centre) - math.log10(model.spread[0])) + 2, 4), 17)

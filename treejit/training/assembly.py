@@ -9,6 +9,7 @@ from treejit.kernels.growth.harvest import harvest
 from treejit.kernels.layout import Branch, Flags, Floats, Ints, NodeArrays, Record
 from treejit.model.tree import Tree, breadth_first, make_tree
 from treejit.training.settings import ScaledSample
+from treejit.training.variants import WideTargets
 
 _MOST_DECIMALS = 400  # more than any float has
 
@@ -22,14 +23,14 @@ class Limb:
     forks: dict[int, "Limb"] = field(default_factory=dict)
 
 
-def assemble(root: Limb, scaled: ScaledSample, n_classes: int) -> Tree:
+def assemble(root: Limb, scaled: ScaledSample, n_classes: int, wide: WideTargets | None) -> Tree:
     """The tree that these limbs make."""
     limbs = [root]
     for limb in limbs:
         limbs += limb.forks.values()
     branches = [limb.branch for limb in limbs]
     ids, is_leaf = _number_nodes(limbs)
-    n_nodes = len(is_leaf)
+    n_nodes, shape = len(is_leaf), wide.shape if wide else (1, max(n_classes, 1))
     arrays = NodeArrays(
         feature=np.empty(n_nodes, np.int32),
         threshold=np.empty(n_nodes),
@@ -39,25 +40,25 @@ def assemble(root: Limb, scaled: ScaledSample, n_classes: int) -> Tree:
         n_rows=np.empty(n_nodes, np.int32),
         weight=np.empty(n_nodes),
         scaled_impurity=np.empty(n_nodes),
-        value=np.empty((n_nodes, max(n_classes, 1))),
+        value=np.empty((n_nodes, shape[0] * shape[1])),
         level_start=np.empty(n_nodes, np.int64),
         n_levels=np.empty(n_nodes, np.int64),
     )
     levels, n_levels = [], 0
     for branch, own_ids in zip(branches, ids, strict=True):  # a limb's root overwrites its fork
         harvest(branch, own_ids, n_levels, n_classes, arrays)
+        if wide:
+            arrays.value[own_ids] = wide.values(branch.tallies[: len(own_ids)])
         levels.append(branch.levels[: branch.progress["n_levels"]])
         n_levels += len(levels[-1])
     digits = np.log10(arrays.margin, out=np.full(n_nodes, -np.inf), where=arrays.margin > 0.0)
     in_users_units = {
         "decimals": np.ceil(-digits).clip(-_MOST_DECIMALS, _MOST_DECIMALS).astype(np.int16),
-        "value": (arrays.value if n_classes else np.ldexp(arrays.value, scaled.target_exponent))[
-            :, None
-        ],
+        "value": np.ldexp(arrays.value, scaled.target_exponent).reshape(n_nodes, *shape),
         "weight": arrays.weight * scaled.weight_unit,
     }
     subsets = arrays.level_start, arrays.n_levels, np.concatenate(levels)
-    return make_tree(vars(arrays) | in_users_units, is_leaf, subsets, 2 * scaled.target_exponent)
+    return make_tree(vars(arrays) | in_users_units, is_leaf, subsets, scaled.impurity_exponent)
 
 
 def _number_nodes(limbs: list[Limb]) -> tuple[list[Ints], Flags]:

@@ -27,7 +27,9 @@ def make_folds(cv: Any, data: Dataset, groups: pd.Series | None, seed: int) -> l
     if isinstance(cv, int):
         rows = rows[is_used]
         codes = None if codes is None else codes[rows]
-        cv = _shuffled(cv, data.targets[rows] if data.n_classes else None, codes, len(rows), seed)
+        cv = _shuffled(
+            cv, data.outputs[rows, 0] if data.n_classes else None, codes, len(rows), seed
+        )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")
         splits = list(check_cv(cv).split(rows[:, None], data.targets[rows], codes))
@@ -55,7 +57,9 @@ def grow_to_best_size(
     data = grower.data
     exponent = pruning.loss_exponent(data.targets, data.n_classes)
     tree = grower.grow(*data.sample(), seed, team)
-    alphas = pruning.collapse_alphas(tree, 2 * exponent)
+    loss = pruning.usual_loss(grower.settings.criterion, data.n_classes)
+    alpha_exponent = grower.settings.power * exponent
+    alphas = pruning.collapse_alphas(tree, alpha_exponent)
     path = pruning.path_of(tree, alphas)
     # As in rpart, each tree of the path stands for the geometric middle of its range of alphas.
     roots = np.sqrt(path["ccp_alphas"])
@@ -63,7 +67,11 @@ def grow_to_best_size(
     sums = np.zeros((2, len(probes)))
     for train, test in folds:
         grown = grower.grow(*data.sample_of(train), seed, team)
-        sums += _losses_at(probes, grown, data, test, exponent, team)
+        held_out = look_up(grown, data.matrix, None, team), data.targets, data.relative_weights
+        losses = pruning.node_losses(grown, *(x[test] for x in held_out), loss, exponent)
+        sums += _pruned_losses(
+            probes, grown, pruning.collapse_alphas(grown, alpha_exponent), losses
+        )
     tested = np.concatenate([test for _, test in folds])
     mean, mean_square = sums / data.relative_weights[tested].sum()
     weights = data.relative_weights[np.unique(tested)]
@@ -75,23 +83,18 @@ def grow_to_best_size(
         best = np.flatnonzero(mean <= mean[best] + error[best])[-1]
     pruned = tree.collapsed(tree.inner[alphas <= path["ccp_alphas"][best]])
     with np.errstate(over="ignore"):
-        scaled = {"ccp_alphas": path["ccp_alphas"], "mean_loss": mean, "std_error": error}
-        path |= {name: np.ldexp(values, 2 * exponent) for name, values in scaled.items()}
+        unit = exponent * (1 if loss == "absolute_error" else 2)
+        path["ccp_alphas"] = np.ldexp(path["ccp_alphas"], alpha_exponent)
+        path |= {"mean_loss": np.ldexp(mean, unit), "std_error": np.ldexp(error, unit)}
     path["ccp_alphas"][1:] = np.maximum(path["ccp_alphas"][1:], np.finfo(float).tiny)
     how = f"{len(folds)}-fold cross-validation" + " (1-SE rule)" * (rule == "1se")
     notes = {"ccp_alpha": float(path["ccp_alphas"][best]), "cv_results": path}
     return pruned, notes | {"sizing": f"sized by {how}"}
 
 
-def _losses_at(
-    probes: Floats, tree: Tree, data: Dataset, rows: Ints, exponent: int, team: Team
-) -> Floats:
-    """The sums of `node_losses` over the leaves of `tree` pruned at each of some rising alphas."""
-    leaves = look_up(tree, data.matrix, None, team)[rows]
-    loss = "brier" if data.n_classes else "squared_error"
-    held_out = leaves, data.targets[rows], data.relative_weights[rows]
-    sums = pruning.node_losses(tree, *held_out, loss, exponent)
+def _pruned_losses(probes: Floats, tree: Tree, alphas: Floats, sums: Floats) -> Floats:
+    """The nodes' `sums`, added over the leaves of the tree pruned at each of the rising probes."""
     changes = sums[:, 1::2] + sums[:, 2::2] - sums[:, tree.inner]
-    first_without = np.searchsorted(probes, pruning.collapse_alphas(tree, 2 * exponent))
+    first_without = np.searchsorted(probes, alphas)
     by_probe = np.array([np.bincount(first_without, c, len(probes) + 1) for c in changes])
     return np.maximum(sums[:, :1] + by_probe[:, :0:-1].cumsum(axis=1)[:, ::-1], 0.0)

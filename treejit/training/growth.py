@@ -10,39 +10,57 @@ import numpy as np
 
 from treejit.data.bins import can_bin, make_bins, no_bins
 from treejit.data.dataset import Dataset
+from treejit.data.matrix import SparseMatrix
 from treejit.kernels.growth.grow import DONE, FORKED, NEEDS_FILL, NEEDS_ROOM, PAUSED, grow
 from treejit.kernels.growth.slots import PASSING_SLOT
 from treejit.kernels.histogram import fill_histogram
 from treejit.kernels.layout import NONE, Branch, Floats, Indices, Record, Rules, Sample, Workspace
 from treejit.kernels.threads import Team
+from treejit.kernels.variants.sparse import COST_BY_ROW
 from treejit.model.tree import Tree
 from treejit.training import workspace
 from treejit.training.assembly import Limb, assemble
 from treejit.training.progress import Progress
-from treejit.training.settings import CRITERIA, ScaledSample, Settings
+from treejit.training.settings import CRITERIA, ScaledSample, Settings, scale_targets
+from treejit.training.variants import WideTargets, for_sparse, sort_stored
 
 # Sizes that choose between methods. None may depend on the number of threads, or the tree could.
 _SMALL_ROWS_PER_BIN = 2
 _CELLS_TO_SHARE = 1_000_000
 _CELLS_TO_FORK = 30_000
 _MAX_FORKS = 32
+_MOST_LIST_ROWS = 16_384
 
 
 class Grower:
-    """Grows trees on a dataset, whose features it bins once."""
+    """Grows trees of up to `max_rows` distinct rows on a dataset, whose features it bins once."""
 
-    def __init__(self, data: Dataset, settings: Settings, team: Team, progress: Progress) -> None:
+    def __init__(
+        self, data: Dataset, settings: Settings, team: Team, progress: Progress, max_rows: int = 0
+    ) -> None:
         self.data, self.settings, self.progress = data, settings, progress
-        self.columns = workspace.place_columns(data.matrix.columns)
-        self.bins, self.small_rows = no_bins(), data.matrix.n_rows
+        self.columns, matrix = workspace.place_columns(data.matrix.columns), data.matrix
+        self.columns["direction"] = settings.directions or 0
+        self.wide = WideTargets.of(data) if settings.is_wide(data) else None
+        self.stored = sort_stored(matrix.sparse) if isinstance(matrix, SparseMatrix) else None
+        self.max_rows = self.small_rows = min(max_rows or matrix.n_rows, matrix.n_rows)
+        self.bins, keeps_order = no_bins(), settings.splitter == "best" and not self.stored
         if (
-            self.small_rows > _SMALL_ROWS_PER_BIN * settings.max_bins
+            keeps_order
+            and not self.wide
+            and self.max_rows > _SMALL_ROWS_PER_BIN * settings.max_bins
             and can_bin(self.columns).any()
         ):
-            self.bins = make_bins(data.matrix, settings.max_bins, team)
+            self.bins = make_bins(matrix, settings.max_bins, team)
             n_bins = len(self.bins.edges) / len(self.bins.by_feature)
             line_cost = 0.5 + workspace.tally_width(data.n_classes) / 8
             self.small_rows = int(_SMALL_ROWS_PER_BIN * n_bins * line_cost) + 8
+        # Keeping every feature in order pays unless a node draws very few of them.
+        n_features = len(self.columns)
+        keeps_order &= (
+            not settings.max_leaf_nodes and 12 * settings.n_drawn(n_features) >= n_features
+        )
+        self._list_rows = min(self.small_rows, _MOST_LIST_ROWS) * keeps_order
         self._local = threading.local()
 
     def grow(self, rows: Indices, weights: Floats | None, seed: int, team: Team) -> Tree:
@@ -53,29 +71,43 @@ class Grower:
         self, rows: Indices, weights: Floats | None, seed: int, team: Team
     ) -> tuple[Tree, float]:
         """The same, and the root's gain less its category charge, in the units of `Tree.cost`."""
-        scaled = ScaledSample.of(self.data, rows, weights)
+        data, wide = self.data, self.wide
+        if wide:
+            targets, exponent, tally = np.zeros(len(rows)), wide.exponent, wide.root_tally()
+        else:
+            targets = data.targets.copy() if len(rows) == len(data.targets) else data.targets[rows]
+            exponent = scale_targets(targets, data.n_classes)
+            tally = np.zeros(workspace.tally_width(data.n_classes))
+        scaled = ScaledSample.of(rows, weights, targets, exponent, self.settings.power)
         job = _Job(self, scaled.sample, self._rules(scaled), team)
-        root = Limb(workspace.new_branch(0, len(rows), 0, seed, self.data.n_classes))
+        root = Limb(workspace.new_branch(0, len(rows), 0, seed, tally))
         team.complete(job.grow_limb, root)
         merit = root.branch.nodes[0]["priority"] / scaled.weight
-        return assemble(root, scaled, self.data.n_classes), float(merit)
+        return assemble(root, scaled, data.n_classes, wide), float(merit)
 
-    def workspace(self, rules: Rules) -> Workspace:
+    def workspace(self) -> Workspace:
         """The calling thread's workspace, with every histogram slot free."""
         if not hasattr(self._local, "space"):
-            n_rows, n_lines = self.data.matrix.n_rows, len(self.bins.edges)
-            list_rows = self.small_rows if rules.max_leaves == NONE else 0
-            self._local.space = workspace.new_workspace(
-                self.columns, rules.n_classes, n_rows, n_lines, list_rows
-            )
+            self._local.space = self._new_workspace()
         workspace.free_all(self._local.space.slots)
         return self._local.space
+
+    def _new_workspace(self) -> Workspace:
+        n_items, n_lines = self.max_rows, int(self.bins.starts[-1])
+        search = workspace.new_search(workspace.tally_width(self.data.n_classes))
+        if self.wide:
+            has_medians = self.settings.criterion == "absolute_error"
+            search = self.wide.new_search(n_items, self.columns["n_levels"].max(), has_medians)
+        if self.stored:
+            n_items = max(n_items + 1, len(self.stored.values) // COST_BY_ROW + 1)
+        space = workspace.new_workspace(self.columns, search, n_items, n_lines, self._list_rows)
+        return for_sparse(space, self.stored) if self.stored else space
 
     def _rules(self, scaled: ScaledSample) -> Rules:
         n_rows, n_features = len(scaled.sample.rows), len(self.columns)
         settings = self.settings.counted(n_rows)
         budget = settings.max_leaf_nodes
-        fork_rows = max(n_rows // _MAX_FORKS, _CELLS_TO_FORK // n_features)
+        fork_rows = max(n_rows // _MAX_FORKS, _CELLS_TO_FORK // n_features, 64)
         return Rules(
             criterion=CRITERIA[settings.criterion],
             n_classes=self.data.n_classes,
@@ -86,6 +118,7 @@ class Grower:
             min_leaf_weight=scaled.min_leaf_weight(settings.min_weight_fraction_leaf),
             min_gain=scaled.min_gain(settings.min_impurity_decrease),
             max_features=settings.n_drawn(n_features),
+            is_random=settings.splitter == "random",
             category_penalty=float(settings.category_penalty),
             small_rows=self.small_rows,
             shared_rows=_CELLS_TO_SHARE // n_features,
@@ -106,7 +139,7 @@ class _Job:
 
     def grow_limb(self, limb: Limb, add: Callable[[Limb], None]) -> None:
         """Run the kernel on one branch, doing what it asks for, until the branch is complete."""
-        grower, space = self.grower, self.grower.workspace(self.rules)
+        grower, space = self.grower, self.grower.workspace()
         self.busy.setdefault(limb, 1.0)
         if limb.histogram is not None:
             slot = limb.branch.nodes[0]["slot"] = len(space.slots) - 1
@@ -151,7 +184,7 @@ class _Job:
         index = int(limb.branch.progress["fork"])
         node, limb.branch.progress["fork"] = limb.branch.nodes[index], NONE
         place = node["start"], node["stop"], node["depth"], node["seed"]
-        fork = limb.forks[index] = Limb(workspace.new_branch(*place, self.rules.n_classes))
+        fork = limb.forks[index] = Limb(workspace.new_branch(*place, limb.branch.tallies[index]))
         if (slot := node["slot"]) != NONE:
             fork.histogram = space.slots[slot].copy(), space.histograms[slot].copy()
             passing = space.slots[PASSING_SLOT]

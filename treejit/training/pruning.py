@@ -17,7 +17,8 @@ CLASS_LOSSES = {
     "misclassification": kernels.ERROR_LOSS,
     "log_loss": kernels.LOG_LOSS,
 }
-_LOSSES = CLASS_LOSSES | {"squared_error": kernels.SQUARED_LOSS}
+NUMBER_LOSSES = {"squared_error": kernels.SQUARED_LOSS, "absolute_error": kernels.ABSOLUTE_LOSS}
+_LOSSES = CLASS_LOSSES | NUMBER_LOSSES
 _SAME_ALPHA = 1e-9  # alphas this close, relatively, differ only by rounding
 
 
@@ -77,6 +78,11 @@ def to_size(tree: Tree, n_leaves: int) -> Tree:
     return tree.collapsed(is_dropped)
 
 
+def usual_loss(criterion: str, is_classes: int) -> str:
+    """The loss that a tree grown by this criterion is pruned by."""
+    return "brier" if is_classes else criterion if criterion in NUMBER_LOSSES else "squared_error"
+
+
 def loss_exponent(targets: Floats, is_classes: int) -> int:
     """Dividing targets by 2 to this power keeps even the squares of their losses finite."""
     return 0 if is_classes else int(np.frexp(np.abs(targets).max())[1])
@@ -86,17 +92,15 @@ def node_losses(
     tree: Tree, leaves: Ints, targets: Floats, weights: Floats, loss: str, exponent: int = 0
 ) -> Floats:
     """The weighted sums of the rows' losses, and of their squares, if each node were a leaf."""
-    values, sums = np.ldexp(tree.value[:, 0], -exponent), np.zeros((2, tree.node_count))
-    summaries = (
-        np.einsum("nk,nk->n", values, values) if loss == "brier" else tree.majority.astype(float)
-    )
-    rows = leaves, np.ldexp(targets, -exponent), weights
+    values, sums = np.ldexp(tree.value, -exponent), np.zeros((2, tree.node_count))
+    summaries = (values**2).sum(axis=2) if loss == "brier" else values.argmax(axis=2).astype(float)
+    rows = leaves, np.ldexp(targets.reshape(len(leaves), -1), -exponent, order="C"), weights
     kernels.add_losses(tree.parent.copy(), values, summaries, _LOSSES[loss], rows, sums)
     return sums
 
 
 def _least_loss(tree: Tree, leaves: Ints, targets: Floats, weights: Floats, loss: str) -> Tree:
-    exponent = loss_exponent(np.append(targets, tree.value[0, 0]), loss in CLASS_LOSSES)
+    exponent = loss_exponent(np.append(targets, tree.value[0]), loss in CLASS_LOSSES)
     losses = node_losses(tree, leaves, targets, weights, loss, exponent)[0]
     is_useless = np.zeros(tree.node_count, np.bool_)
     kernels.mark_useless(tree.left.astype(np.int64), losses, is_useless)
@@ -112,6 +116,6 @@ def on_held_out(tree: Tree, data: Dataset, loss: str, team: Team) -> Tree:
 def without_redundant(tree: Tree, is_classes: bool) -> Tree:
     """The smallest subtree that predicts the same for every row."""
     leaves = tree.leaves  # stand in for rows, each with its own prediction as its target
-    answers = tree.majority[leaves].astype(float) if is_classes else tree.value[leaves, 0, 0]
+    answers = tree.value[leaves].argmax(axis=2) * 1.0 if is_classes else tree.value[leaves, :, 0]
     loss = "misclassification" if is_classes else "squared_error"
     return _least_loss(tree, leaves, answers, np.ones(len(leaves)), loss)

@@ -17,6 +17,9 @@ CRITERIA = {
     "log_loss": layout.ENTROPY,
     "misclassification": layout.MISCLASSIFICATION,
     "squared_error": layout.SQUARED_ERROR,
+    "friedman_mse": layout.SQUARED_ERROR,
+    "poisson": layout.POISSON,
+    "absolute_error": layout.ABSOLUTE_ERROR,
 }
 
 #: Targets are scaled to about 2**400, so that neither their squares overflow nor those of tiny
@@ -29,6 +32,7 @@ class Settings:
     """The estimators' growth parameters, already checked."""
 
     criterion: str
+    splitter: str = "best"
     max_depth: int | None = None
     max_leaf_nodes: int | None = None
     min_samples_split: float = 2
@@ -38,6 +42,7 @@ class Settings:
     max_features: float | str | None = None
     category_penalty: float = 2.0
     max_bins: int = 256
+    directions: tuple[int, ...] = ()  # `monotonic_cst` by position, unless it is all 0
 
     @classmethod
     def of(cls, parameters: Mapping[str, Any]) -> Self:
@@ -47,7 +52,16 @@ class Settings:
     @property
     def is_random(self) -> bool:
         """Whether the tree depends on a seed."""
-        return self.max_features is not None
+        return self.max_features is not None or self.splitter == "random"
+
+    @property
+    def power(self) -> int:
+        """Impurity grows as this power of the targets' scale."""
+        return 1 if self.criterion in ("poisson", "absolute_error") else 2
+
+    def is_wide(self, data: Dataset) -> bool:
+        """Whether growth needs the search of `kernels/variants/wide.py`."""
+        return self.power == 1 or data.targets.ndim > 1 or bool(self.directions)
 
     def in_words(self, ccp_alpha: float = 0.0) -> str:
         """What limits the tree's size."""
@@ -83,18 +97,31 @@ class Settings:
         return min(max(wanted, 1), n_features)
 
 
+def scale_targets(targets: Floats, n_classes: int) -> int:
+    """Bring regression targets to the kernels' scale, in place; return the exponent taken out."""
+    if n_classes:
+        return 0
+    exponent = math.frexp(max(targets.max(), -targets.min()))[1] - _TARGET_EXPONENT
+    for half in (exponent // 2, exponent - exponent // 2):  # the whole might overflow
+        targets *= 2.0**-half
+    return exponent
+
+
 @dataclass(frozen=True, eq=False)
 class ScaledSample:
     """One tree's rows in the kernels' units, and the way back to the user's."""
 
     sample: Sample
     target_exponent: int  # a target is the sample's times 2 to this power
+    impurity_exponent: int
     weight_unit: float  # a weight is the sample's times this
     weight: float  # the sample's total
 
     @classmethod
-    def of(cls, data: Dataset, rows: Indices, weights: Floats | None) -> Self:
-        """Take `rows`, which are in order and have these positive `weights`."""
+    def of(
+        cls, rows: Indices, weights: Floats | None, targets: Floats, exponent: int, power: int
+    ) -> Self:
+        """Take `rows`, which are in order and have these positive `weights` and scaled targets."""
         unit, scaled = 1.0, np.empty(0)
         if weights is not None:
             unit = float(weights.max())
@@ -102,14 +129,8 @@ class ScaledSample:
                 exponent = math.frexp(unit)[1] - 1
                 unit = 1.0 if abs(exponent) <= 20 else 2.0**exponent
                 scaled = np.maximum(weights / unit, 2.0**-200)  # so that products cannot vanish
-        targets = data.targets.copy() if len(rows) == len(data.targets) else data.targets[rows]
-        exponent = 0
-        if not data.n_classes:
-            exponent = math.frexp(max(targets.max(), -targets.min()))[1] - _TARGET_EXPONENT
-            for half in (exponent // 2, exponent - exponent // 2):  # the whole might overflow
-                targets *= 2.0**-half
         total = float(scaled.sum()) if len(scaled) else float(len(rows))
-        return cls(Sample(rows.copy(), targets, scaled), exponent, unit, total)
+        return cls(Sample(rows.copy(), targets, scaled), exponent, power * exponent, unit, total)
 
     def min_leaf_weight(self, fraction: float) -> float:
         """The least weight of a leaf, with slack where sums of weights are rounded."""
@@ -120,4 +141,4 @@ class ScaledSample:
     def min_gain(self, impurity_decrease: float) -> float:
         """The least gain of a split."""
         with np.errstate(over="ignore"):
-            return float(np.ldexp(impurity_decrease * self.weight, -2 * self.target_exponent))
+            return float(np.ldexp(impurity_decrease * self.weight, -self.impurity_exponent))

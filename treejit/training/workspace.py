@@ -26,26 +26,36 @@ def place_columns(columns: Records) -> Records:
     return placed
 
 
+def new_search(width: int) -> Search:
+    """Room to compare splits whose tallies have this many numbers."""
+    return Search(np.zeros(1, layout.CONTEST)[0], *np.zeros((5, width)))
+
+
+def new_sorter(n_items: int) -> Sorter:
+    """Room to sort this many items."""
+    n_items += 1
+    return Sorter(
+        values=np.empty(n_items),
+        entries=np.empty(n_items, np.int64),
+        spare_values=np.empty(n_items),
+        spare_entries=np.empty(n_items, np.int64),
+        buckets=np.empty(n_items, np.uint32),
+        counts=np.empty(MAX_BUCKETS, np.uint32),
+        pending=np.empty(n_items // SHORT_RUN + 2, np.int64),
+    )
+
+
 def new_workspace(
-    columns: Records, n_classes: int, n_rows: int, n_lines: int, list_rows: int
+    columns: Records, search: Search, n_rows: int, n_lines: int, list_rows: int
 ) -> Workspace:
     """Room to grow nodes of up to `n_rows`, with sorted lists for those of up to `list_rows`."""
-    width, n_levels = tally_width(n_classes), columns["n_levels"]
+    width, n_levels = len(search.total), columns["n_levels"]
     n_codes = int(n_levels.max()) + 1
-    n_items = max(n_rows, n_codes) + 1
     usual, most = (size // (8 * width * max(n_lines, 1)) for size in _HISTOGRAM_BYTES)
     n_slots = max(min(max(usual, 16), most, 1_024), 2) if n_lines else 1
     return Workspace(
-        search=Search(np.zeros(1, layout.CONTEST)[0], *np.zeros((5, width))),
-        sorter=Sorter(
-            values=np.empty(n_items),
-            entries=np.empty(n_items, np.int64),
-            spare_values=np.empty(n_items),
-            spare_entries=np.empty(n_items, np.int64),
-            buckets=np.empty(n_items, np.uint32),
-            counts=np.empty(MAX_BUCKETS, np.uint32),
-            pending=np.empty(n_items // SHORT_RUN + 2, np.int64),
-        ),
+        search=search,
+        sorter=new_sorter(max(n_rows, n_codes)),
         levels=Levels(
             tallies=np.zeros((n_codes, width)),
             codes=np.empty(n_codes, np.int64),
@@ -53,6 +63,7 @@ def new_workspace(
             found=np.empty(n_levels.sum() + 2 * len(columns), np.int32),
         ),
         features=np.arange(len(columns), dtype=np.int64),
+        draws=np.empty(len(columns)),
         slots=np.zeros(n_slots, layout.SLOT),
         histograms=_aligned(n_slots * n_lines * width).reshape(n_slots, n_lines, width),
         bounds=np.empty(n_lines),
@@ -72,15 +83,16 @@ def _aligned(size: int) -> Floats:
     return room[start : start + size]
 
 
-def new_branch(start: int, stop: int, depth: int, seed: int, n_classes: int) -> Branch:
-    """A branch whose root holds a range of the sample."""
+def new_branch(start: int, stop: int, depth: int, seed: int, tally: Floats) -> Branch:
+    """A branch whose root holds a range of the sample, and starts with this tally."""
     n_nodes = min(2 * int(stop - start) + 1, _FIRST_NODES)
     progress, nodes = np.zeros(1, layout.PROGRESS)[0], np.zeros(n_nodes, layout.NODE)
     progress["unfilled"] = progress["heir"] = progress["fork"] = layout.NONE
     root = nodes[0]
     root["start"], root["stop"], root["depth"], root["seed"] = start, stop, depth, seed
     root["slot"] = layout.NONE
-    tallies = np.empty((n_nodes, tally_width(n_classes)))
+    tallies = np.empty((n_nodes, len(tally)))
+    tallies[0] = tally
     return Branch(progress, nodes, tallies, np.empty(256, np.int32), np.empty(n_nodes, np.uint32))
 
 

@@ -6,9 +6,16 @@ from `Branch.progress` when called again.
 
 import numpy as np
 
+from treejit.kernels.columns import part_of
 from treejit.kernels.compiler import inlined, kernel
 from treejit.kernels.growth.frontier import pop, push
-from treejit.kernels.growth.partition import move_rows, route_by_level, route_by_value, sum_up
+from treejit.kernels.growth.partition import (
+    hand_down_limits,
+    move_rows,
+    route_by_level,
+    route_by_value,
+    sum_up,
+)
 from treejit.kernels.growth.slots import (
     PASSING_SLOT,
     is_sound,
@@ -28,8 +35,8 @@ from treejit.kernels.layout import (
     Sample,
     Workspace,
 )
-from treejit.kernels.search.node import find_split, open_contest, part_of
-from treejit.kernels.search.sorted_lists import sort_node, split_lists
+from treejit.kernels.search.node import find_split, open_contest
+from treejit.kernels.search.sorted_lists import prepare_rows, split_lists
 from treejit.kernels.seeds import derive_seed
 
 #: Why `grow` returned.
@@ -71,9 +78,10 @@ def _split(
     rules: Rules,
     branch: Branch,
     space: Workspace,
-    node: Record,
+    parent: int,
 ) -> None:
-    """Carry out the split found for `node`, and open its children."""
+    """Carry out the split found for a node, and open its children."""
+    node = branch.nodes[parent]
     progress, nodes, tallies, sorter = branch.progress, branch.nodes, branch.tallies, space.sorter
     column, part = columns[node["feature"]], part_of(sample, node)
     if column["n_levels"]:
@@ -83,7 +91,7 @@ def _split(
         )
         node["n_levels"] -= saw_missing
     else:
-        saw_missing = route_by_value(column, bins, part.rows, node, sorter)
+        saw_missing = route_by_value(column, bins, part.rows, node, rules.is_random, sorter)
     middle = move_rows(part, node["start"], sorter)
 
     left = node["left"] = progress["n_nodes"]
@@ -94,7 +102,8 @@ def _split(
         child["stop"] = node["stop"] if side else middle
         child["depth"], child["seed"] = node["depth"] + 1, derive_seed(node["seed"], side)
         child["is_sorted"] = node["is_sorted"]
-        sum_up(part_of(sample, child), child, tallies[left + side], rules)
+        sum_up(part_of(sample, child), child, tallies[left + side], rules, space.search)
+    hand_down_limits(space.search, column["direction"], tallies[parent], tallies[left : left + 2])
     node["saw_missing"] = saw_missing
     if not saw_missing:
         node["missing_left"] = tallies[left, WEIGHT] > tallies[left + 1, WEIGHT] * (1.0 + 2.0**-40)
@@ -129,15 +138,9 @@ def _search(
 ) -> float:
     """Find a node's split, if it has one, and return its merit."""
     progress, node = branch.progress, branch.nodes[index]
-    n_rows = node["stop"] - node["start"]
-    if not node["is_sorted"] and n_rows <= space.lists.shape[1] and node["slot"] == NONE:
-        node["is_sorted"], progress["list_origin"] = True, node["start"]
-        for feature in range(len(columns)):
-            if not columns[feature]["n_levels"]:
-                entries = space.lists[columns[feature]["place"]][:n_rows]
-                sort_node(columns[feature], sample.rows, node["start"], entries, space.sorter)
+    prepare_rows(columns, sample, rules, node, progress, space)
     centre = node["centre"] if node["slot"] == NONE else space.slots[node["slot"]]["centre"]
-    open_contest(space.search, node, branch.tallies[index], centre, rules)
+    open_contest(space.search, sample, node, branch.tallies[index], centre, rules)
     merit = find_split(
         columns, bins, sample, rules, node, node["start"] - progress["list_origin"], space
     )
@@ -177,7 +180,7 @@ def grow(
     progress, nodes, frontier = branch.progress, branch.nodes, branch.frontier
     if progress["n_nodes"] == 0:
         progress["n_nodes"], slot = 1, nodes[0]["slot"]
-        sum_up(part_of(sample, nodes[0]), nodes[0], branch.tallies[0], rules)
+        sum_up(part_of(sample, nodes[0]), nodes[0], branch.tallies[0], rules, space.search)
         progress["n_open"], frontier[0], nodes[0]["slot"] = nodes[0]["is_open"], 0, slot
     n_cells = 0
     while n_cells < _CELLS_PER_CALL:
@@ -226,5 +229,5 @@ def grow(
             if rules.max_leaves != NONE:
                 push(frontier, progress, nodes, index)
                 continue
-        _split(columns, bins, sample, rules, branch, space, node)
+        _split(columns, bins, sample, rules, branch, space, index)
     return PAUSED

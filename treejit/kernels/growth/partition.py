@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from treejit.kernels.columns import value_at, weight_at
+from treejit.kernels.columns import read_values, value_at, weight_at
 from treejit.kernels.compiler import helper, inlined
 from treejit.kernels.layout import (
     FIRST_CLASS,
@@ -19,6 +19,7 @@ from treejit.kernels.layout import (
     Record,
     Rules,
     Sample,
+    Search,
     Sorter,
 )
 from treejit.kernels.search.criteria import cost_of
@@ -62,8 +63,13 @@ def _route_by_bin(
 
 
 @helper
-def route_by_value(column: Record, bins: Bins, rows: Indices, node: Record, sorter: Sorter) -> bool:
-    """Flag left-going rows in `sorter.buckets`, centre the threshold, and say if any is missing."""
+def route_by_value(
+    column: Record, bins: Bins, rows: Indices, node: Record, is_drawn: bool, sorter: Sorter
+) -> bool:
+    """Flag left-going rows in `sorter.buckets`, and say if any is missing.
+
+    The threshold is centred between its neighbours, unless it was drawn at random.
+    """
     values, near, goes_left, cut = sorter.values, sorter.entries, sorter.buckets, node["threshold"]
     if node["near_bins"][0] != NONE:
         n_near, n_missing = _route_by_bin(bins, column["binned"], rows, node, sorter)
@@ -71,8 +77,7 @@ def route_by_value(column: Record, bins: Bins, rows: Indices, node: Record, sort
         n_near, n_missing = len(rows), 0
         for i in range(n_near):
             near[i] = i
-    for i in range(n_near):
-        values[i] = value_at(column, rows[np.uint64(near[i])])
+    read_values(column, rows, near[:n_near], values)
     low, high, missing_left, n_above = -np.inf, np.inf, node["missing_left"], 0
     for i in range(n_near):
         value = values[i]
@@ -83,7 +88,8 @@ def route_by_value(column: Record, bins: Bins, rows: Indices, node: Record, sort
         goes_left[np.uint64(near[i])] = (value <= cut) | ((value != value) & missing_left)
         n_missing += value != value
         n_above += value > cut
-    threshold = node["threshold"] = _midpoint(low, high) if n_above else np.inf
+    threshold = cut if is_drawn else _midpoint(low, high)
+    threshold = node["threshold"] = threshold if n_above else np.inf
     node["margin"] = min(threshold - low, high - threshold)
     return n_missing > 0
 
@@ -169,15 +175,26 @@ def _sum_up_classes(part: Sample, node: Record, tally: Floats) -> None:
     node["centre"], node["reach"] = 0.0, n_classes > 1
 
 
-@helper
-def sum_up(part: Sample, node: Record, tally: Floats, rules: Rules) -> None:
-    """Start a node from its rows: its tally and cost, and whether the limits let it split."""
-    tally[ROWS] = len(part.rows)
+@inlined
+def measure(part: Sample, node: Record, tally: Floats, rules: Rules, search: Search) -> None:
+    """Work out a node's tally, cost and reach."""
     if rules.n_classes:
         _sum_up_classes(part, node, tally)
     else:
         _sum_up_values(part, node, tally)
     node["cost"] = cost_of(tally, rules.criterion)
+
+
+@inlined
+def hand_down_limits(search: Search, direction: int, parent: Floats, children: Floats) -> None:
+    """Give two children the range that their values must keep. Ordinary searches have none."""
+
+
+@helper
+def sum_up(part: Sample, node: Record, tally: Floats, rules: Rules, search: Search) -> None:
+    """Start a node from its rows: its tally and cost, and whether the limits let it split."""
+    tally[ROWS] = len(part.rows)
+    measure(part, node, tally, rules, search)
     node["left"] = node["feature"] = node["slot"] = NONE
     node["n_levels"] = 0
     node["is_open"] = (

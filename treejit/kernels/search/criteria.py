@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from treejit.kernels.columns import weight_at
 from treejit.kernels.compiler import helper, inlined
 from treejit.kernels.layout import (
     ENTROPY,
@@ -16,6 +17,7 @@ from treejit.kernels.layout import (
     SUM,
     WEIGHT,
     Floats,
+    Sample,
     Search,
 )
 
@@ -58,6 +60,25 @@ def set_tally(tally: Floats, other: Floats, factor: float) -> None:
     """Overwrite with `factor` times another tally."""
     for k in range(len(tally)):
         tally[k] = factor * other[k]
+
+
+@inlined
+def clear_left(search: Search) -> None:
+    """Send every row right."""
+    set_tally(search.left, search.total, 0.0)
+
+
+@inlined
+def tally_row(tally: Floats, search: Search, sample: Sample, position: int) -> None:
+    """Add the row at a position of the sample to a tally."""
+    target = sample.targets[position] - search.contest["centre"]
+    add_row(tally, search.contest["criterion"], target, weight_at(sample, position))
+
+
+@inlined
+def move_left(search: Search, sample: Sample, position: int) -> None:
+    """Send one more row left."""
+    tally_row(search.left, search, sample, position)
 
 
 @helper
@@ -139,21 +160,29 @@ def gain_of(search: Search, bar: float) -> float:
 
 
 @inlined
+def is_large_enough(search: Search) -> bool:
+    """Whether both sides have the rows and the weight that a leaf needs."""
+    contest, left, total = search.contest, search.left, search.total
+    return (
+        min(left[ROWS], total[ROWS] - left[ROWS]) >= contest["min_rows"]
+        and min(left[WEIGHT], total[WEIGHT] - left[WEIGHT]) >= contest["min_weight"]
+    )
+
+
+@inlined
 def is_allowed(search: Search) -> bool:
     """Whether the limits allow sending `search.left` left."""
-    contest, left, total = search.contest, search.left, search.total
-    if min(left[ROWS], total[ROWS] - left[ROWS]) < contest["min_rows"]:
-        return False
-    if min(left[WEIGHT], total[WEIGHT] - left[WEIGHT]) < contest["min_weight"]:
-        return False
-    needed = contest["min_errors_saved"]
-    return needed <= 0.0 or errors_saved(left, total) >= needed
+    needed = search.contest["min_errors_saved"]
+    return is_large_enough(search) and (
+        needed <= 0.0 or errors_saved(search.left, search.total) >= needed
+    )
 
 
 @helper
-def chance_gain(total: Floats, criterion: int, n_levels: int) -> float:
+def chance_gain(search: Search, criterion: int, n_levels: int) -> float:
     """The gain that one of `n_levels` meaningless levels brings, on average."""
-    if criterion == GINI or criterion == SQUARED_ERROR:  # noqa: SIM109 (tuples compile slowly)
+    total = search.total
+    if criterion == GINI or criterion == SQUARED_ERROR:
         return cost_of(total, criterion) / total[ROWS]
     row_weight = total[WEIGHT] / total[ROWS]
     n_classes, leader = 0, FIRST_CLASS

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from treejit.kernels.columns import value_at
+from treejit.kernels.columns import part_of, value_at
 from treejit.kernels.compiler import helper, inlined
 from treejit.kernels.layout import (
     ENTROPY,
@@ -10,7 +10,6 @@ from treejit.kernels.layout import (
     GINI,
     MISCLASSIFICATION,
     NONE,
-    ROWS,
     SQUARED_ERROR,
     TIE_GRAINS,
     WEIGHT,
@@ -27,16 +26,9 @@ from treejit.kernels.layout import (
 from treejit.kernels.search.binned import note_near_bins, refine_bins, scan_bins
 from treejit.kernels.search.contest import TURN_SHIFT, clear, gain_to_beat, tolerance, winner
 from treejit.kernels.search.criteria import BITS_PER_NAT, cost_of, set_tally
-from treejit.kernels.search.sorted_lists import is_constant, search_list, sort_node
+from treejit.kernels.search.sorted_lists import search_rows
 from treejit.kernels.search.subsets import levels_from_bins, levels_from_rows, search_levels
 from treejit.kernels.seeds import derive_seed
-
-
-@inlined
-def part_of(sample: Sample, node: Record) -> Sample:
-    """A node's own range of the sample."""
-    start, stop = node["start"], node["stop"]
-    return Sample(sample.rows[start:stop], sample.targets[start:stop], sample.weights[start:stop])
 
 
 @inlined
@@ -45,27 +37,38 @@ def drowns(weight: float, node: Record) -> bool:
     return weight * node["reach"] > (2.0**18 + 8.0 * (node["stop"] - node["start"])) * node["cost"]
 
 
+@inlined
+def set_limits(contest: Record, node: Record, rules: Rules) -> None:
+    """Start a node's contest, with the limits that its splits must keep."""
+    relative_tolerance = 2.0**-36 + (node["stop"] - node["start"]) * 2.0**-50
+    contest["criterion"], contest["cost"] = rules.criterion, node["cost"]
+    contest["grain"] = max(node["cost"] * relative_tolerance / TIE_GRAINS, 1e-300)
+    contest["min_rows"] = rules.min_leaf_rows
+    contest["min_weight"] = rules.min_leaf_weight if rules.min_leaf_weight > 0.0 else -np.inf
+    contest["min_gain"] = rules.min_gain - tolerance(contest)
+    contest["min_errors_saved"] = -np.inf
+    contest["is_random"], contest["seed"] = rules.is_random, node["seed"]
+    contest["is_lopsided"], contest["keeps_ties"] = False, True
+    clear(contest)
+
+
 @helper
-def open_contest(search: Search, node: Record, tally: Floats, centre: float, rules: Rules) -> None:
+def open_contest(
+    search: Search, sample: Sample, node: Record, tally: Floats, centre: float, rules: Rules
+) -> None:
     """Prepare to search a node with tallies whose targets are less `centre`."""
     contest, total = search.contest, search.total
     set_tally(total, tally, 1.0)
-    contest["criterion"], contest["centre"], contest["cost"] = rules.criterion, centre, node["cost"]
+    set_limits(contest, node, rules)
+    contest["centre"] = centre
     contest["shift"] = (node["centre"] - centre) + total[len(total) - 1] / total[WEIGHT]
     if rules.criterion != SQUARED_ERROR:
         for k in range(FIRST_CLASS, len(total)):
             search.shares[k], search.stretch[k] = total[k] / total[WEIGHT], 1.0
             if rules.criterion == ENTROPY and total[k] > 0.0:
                 search.stretch[k] = BITS_PER_NAT / search.shares[k]
-    relative_tolerance = 2.0**-36 + total[ROWS] * 2.0**-50
-    contest["grain"] = max(node["cost"] * relative_tolerance / TIE_GRAINS, 1e-300)
-    contest["min_rows"] = rules.min_leaf_rows
-    contest["min_weight"] = rules.min_leaf_weight if rules.min_leaf_weight > 0.0 else -np.inf
-    contest["min_gain"] = rules.min_gain - tolerance(contest)
-    contest["min_errors_saved"] = -np.inf
     contest["is_lopsided"] = drowns(total[WEIGHT], node)
     contest["keeps_ties"] = rules.criterion != MISCLASSIFICATION or contest["is_lopsided"]
-    clear(contest)
 
 
 @inlined
@@ -88,13 +91,14 @@ def _search_features(
     space: Workspace,
 ) -> None:
     """Offer the splits of the features whose turns run from `first` to `last`."""
-    search, sorter, n_rows = space.search, space.sorter, node["stop"] - node["start"]
+    search, sorter = space.search, space.sorter
     contest, lines = search.contest, space.histograms[max(node["slot"], 0)]
     turn = first
     # Once a split leaves no cost, no later feature can win.
     while turn < last and gain_to_beat(contest, turn << TURN_SHIFT) <= contest["cost"]:
         column, order = columns[space.features[turn]], turn << TURN_SHIFT
         turn += 1
+        contest["direction"] = column["direction"]
         if column["n_levels"]:
             n_present = 0
             if node["slot"] != NONE and column["binned"] != NONE:
@@ -102,18 +106,12 @@ def _search_features(
                 least = space.slots[node["slot"]]["weight"] * 2.0**-20 * (len(sample.weights) > 0)
                 n_present = levels_from_bins(own, least, space.levels)
             if not n_present:
-                n_present = levels_from_rows(column, part_of(sample, node), contest, space.levels)
+                n_present = levels_from_rows(column, part_of(sample, node), search, space.levels)
             search_levels(column, n_present, penalty, search, order, space.levels, sorter)
         elif node["slot"] != NONE:
             scan_bins(lines, bins, column["binned"], search, order, space.bounds)
         else:
-            if node["is_sorted"]:
-                entries = space.lists[column["place"]][list_start : list_start + n_rows]
-            else:
-                entries = sorter.entries[:n_rows]
-                sort_node(column, sample.rows, node["start"], entries, sorter)
-            if not is_constant(entries):
-                search_list(entries, sample, search, order, sorter)
+            search_rows(column, sample, node, list_start, order, space)
     if node["slot"] == NONE:
         return
     for scanned in range(first, turn):
@@ -171,6 +169,9 @@ def find_split(
         if not column["n_levels"]:
             node["threshold"] = bins.edges[~cut] if cut < 0 else value_at(column, sample.rows[cut])
             node["near_bins"][0] = NONE
+            if rules.is_random:
+                drawn = space.draws[column["place"]]  # a cut above it parts the missing values
+                node["threshold"] = drawn if node["threshold"] <= drawn else np.inf
             if node["slot"] != NONE:
                 row = NONE if cut < 0 else np.int64(sample.rows[cut])
                 note_near_bins(

@@ -30,6 +30,7 @@ from treejit.kernels.search.criteria import (
     gain_of,
     is_allowed,
     leverage,
+    move_left,
     set_tally,
 )
 
@@ -139,3 +140,23 @@ def scan_both_ends(
         gain = max(contest["cost"] - cost_of(left, criterion) - costs[i], 0.0)
         if _is_cut(entries, i) and gain >= contest["min_gain"] and is_allowed(search):
             offer(contest, gain, order + ORDER_PER_ROW * (i + 1), position)
+
+
+@helper
+def scan_row_by_row(entries: Ints, sample: Sample, search: Search, order: int, step: int) -> None:
+    """Like `scan`, for any kind of search. With a `step` of -1 the entries come from the right.
+
+    The last entry is never moved, so it may stand for many rows.
+    """
+    contest = search.contest
+    bar, here = gain_to_beat(contest, order), order
+    if step < 0:
+        here += ORDER_PER_ROW * int(search.total[ROWS])
+    for i in range(len(entries) - 1):
+        move_left(search, sample, entries[i] & POSITION_MASK)
+        here += ORDER_PER_ROW * step
+        if _is_cut(entries, i):
+            gain = gain_of(search, bar)
+            if gain >= bar and is_allowed(search):
+                offer(contest, gain, here, np.int64(np.int32(entries[i + (step < 0)])))
+                bar = gain_to_beat(contest, order)

@@ -2,21 +2,26 @@
 
 import numpy as np
 
-from treejit.kernels.columns import weight_at
+from treejit.kernels.columns import part_of, value_at
 from treejit.kernels.compiler import helper, inlined
 from treejit.kernels.layout import (
     MISSING_RANK,
+    NONE,
     POSITION_MASK,
     RANK_SHIFT,
     Indices,
     Ints,
     Record,
+    Records,
+    Rules,
     Sample,
     Search,
     Sorter,
+    Workspace,
 )
-from treejit.kernels.search.criteria import add_row, set_tally
+from treejit.kernels.search.criteria import clear_left, move_left
 from treejit.kernels.search.scans import scan, scan_both_ends
+from treejit.kernels.seeds import draw_between, feature_seed
 from treejit.kernels.sorting import rank_rows
 
 
@@ -26,6 +31,32 @@ def sort_node(column: Record, rows: Indices, start: int, entries: Ints, sorter: 
     for i in range(len(entries)):
         entries[i] = start + i
     rank_rows(column, rows, entries, sorter)
+
+
+@helper
+def draw_cut(column: Record, part: Sample, start: int, seed: int, sorter: Sorter) -> float:
+    """Draw a threshold. List the rows in `sorter.entries`, ranked only by their side of it."""
+    values, entries, n_rows = sorter.values, sorter.entries, len(part.rows)
+    for i in range(n_rows):
+        values[i] = value_at(column, part.rows[i])
+    low, high = np.inf, -np.inf
+    for i in range(n_rows):
+        low, high = values[i] if values[i] < low else low, values[i] if values[i] > high else high
+    threshold = draw_between(low, high, seed)
+    n_left = n_present = 0
+    for i in range(n_rows):
+        n_left += values[i] <= threshold
+        n_present += values[i] == values[i]
+    left, right = 0, n_left
+    for i in range(n_rows):
+        is_right = np.int64(values[i] > threshold)
+        if values[i] != values[i]:
+            entries[n_present] = MISSING_RANK << RANK_SHIFT | start + i
+            n_present += 1
+            continue
+        entries[np.uint64(left + is_right * (right - left))] = is_right << RANK_SHIFT | start + i
+        left, right = left + 1 - is_right, right + is_right
+    return threshold
 
 
 @inlined
@@ -38,19 +69,49 @@ def is_constant(entries: Ints) -> bool:
 def search_list(entries: Ints, sample: Sample, search: Search, order: int, sorter: Sorter) -> None:
     """Offer every cut of a whole node's list, with its missing rows on the right, then the left."""
     contest, n_present = search.contest, len(entries)
-    set_tally(search.left, search.total, 0.0)
+    clear_left(search)
     for missing_left in range(1 + (entries[n_present - 1] >> RANK_SHIFT == MISSING_RANK)):
         if missing_left:
-            set_tally(search.left, search.total, 0.0)
+            clear_left(search)
             while entries[n_present - 1] >> RANK_SHIFT == MISSING_RANK:
                 n_present -= 1
-                position = entries[n_present] & POSITION_MASK
-                target = sample.targets[position] - contest["centre"]
-                add_row(search.left, contest["criterion"], target, weight_at(sample, position))
+                move_left(search, sample, entries[n_present] & POSITION_MASK)
         if contest["is_lopsided"]:
             scan_both_ends(entries[:n_present], sample, search, order + missing_left, sorter.values)
         else:
             scan(entries[:n_present], sample, search, order + missing_left)
+
+
+@inlined
+def prepare_rows(
+    columns: Records, sample: Sample, rules: Rules, node: Record, progress: Record, space: Workspace
+) -> None:
+    """Before a node's search: sort its lists, if it is the first of a small subtree."""
+    n_rows = node["stop"] - node["start"]
+    if not node["is_sorted"] and n_rows <= space.lists.shape[1] and node["slot"] == NONE:
+        node["is_sorted"], progress["list_origin"] = True, node["start"]
+        for feature in range(len(columns)):
+            if not columns[feature]["n_levels"]:
+                entries = space.lists[columns[feature]["place"]][:n_rows]
+                sort_node(columns[feature], sample.rows, node["start"], entries, space.sorter)
+
+
+@inlined
+def search_rows(
+    column: Record, sample: Sample, node: Record, list_start: int, order: int, space: Workspace
+) -> None:
+    """Offer a numeric feature's cuts from the node's rows, with no histogram."""
+    sorter, n_rows, place = space.sorter, node["stop"] - node["start"], column["place"]
+    entries = sorter.entries[:n_rows]
+    if node["is_sorted"]:
+        entries = space.lists[place][list_start : list_start + n_rows]
+    elif space.search.contest["is_random"]:
+        seed = feature_seed(node["seed"], order)
+        space.draws[place] = draw_cut(column, part_of(sample, node), node["start"], seed, sorter)
+    else:
+        sort_node(column, sample.rows, node["start"], entries, sorter)
+    if not is_constant(entries):
+        search_list(entries, sample, space.search, order, sorter)
 
 
 @helper

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from treejit.kernels.columns import value_at, weight_at
+from treejit.kernels.columns import value_at
 from treejit.kernels.compiler import helper, inlined
 from treejit.kernels.layout import (
     FIRST_CLASS,
@@ -24,14 +24,16 @@ from treejit.kernels.layout import (
 )
 from treejit.kernels.search.contest import merit_to_beat, offer, tolerance
 from treejit.kernels.search.criteria import (
-    add_row,
     add_tally,
     chance_gain,
+    clear_left,
     cost_of,
     gain_of,
     is_allowed,
     set_tally,
+    tally_row,
 )
+from treejit.kernels.seeds import derive_seed, feature_seed
 from treejit.kernels.sorting import sort_entries
 
 MAX_ENUMERATED_LEVELS = 12  # not counting missing
@@ -40,17 +42,28 @@ _MAX_SWEEPS = 4
 
 
 @inlined
-def levels_from_rows(column: Record, part: Sample, contest: Record, levels: Levels) -> int:
+def join_level(levels: Levels, code: int, search: Search, part: Sample, i: int) -> None:
+    """Count one of the node's rows in its level."""
+    tally_row(levels.tallies[code], search, part, i)
+
+
+@inlined
+def move_level(levels: Levels, code: int, search: Search, sign: float) -> None:
+    """Send a level left, or with a sign of -1 back."""
+    add_tally(search.left, levels.tallies[code], sign)
+
+
+@inlined
+def levels_from_rows(column: Record, part: Sample, search: Search, levels: Levels) -> int:
     """Tally the rows by level, list the levels present, and return their number."""
     n_present, missing = 0, float(column["n_levels"])
-    criterion, centre = contest["criterion"], contest["centre"]
     for i in range(len(part.rows)):
         value = value_at(column, part.rows[i])
         code = np.uint32(value if value < missing else missing)
         if levels.tallies[code, 0] == 0.0:
             levels.codes[n_present] = code
             n_present += 1
-        add_row(levels.tallies[code], criterion, part.targets[i] - centre, weight_at(part, i))
+        join_level(levels, code, search, part, i)
     return n_present
 
 
@@ -73,13 +86,13 @@ def levels_from_bins(lines: Floats, least_weight: float, levels: Levels) -> int:
 def _move(levels: Levels, i: int, search: Search) -> float:
     """Move level `i` to the other side, and return the gain of that split, allowed or not."""
     levels.sides[i] = not levels.sides[i]
-    add_tally(search.left, levels.tallies[levels.codes[i]], 1.0 if levels.sides[i] else -1.0)
+    move_level(levels, levels.codes[i], search, 1.0 if levels.sides[i] else -1.0)
     return gain_of(search, -np.inf)
 
 
 @helper
 def _restart(levels: Levels, n_present: int, search: Search) -> None:
-    set_tally(search.left, search.total, 0.0)
+    clear_left(search)
     for i in range(n_present):
         levels.sides[i] = False
 
@@ -171,7 +184,7 @@ def _improve_by_moves(
 
 
 @inlined
-def _next_class(search: Search, previous: int) -> int:
+def next_class(search: Search, previous: int) -> int:
     """The class after `previous` in order of falling weight; WEIGHT starts and ends the series."""
     total, chosen = search.total, WEIGHT
     for k in range(FIRST_CLASS, len(total)):
@@ -181,21 +194,57 @@ def _next_class(search: Search, previous: int) -> int:
     return chosen
 
 
-@helper
-def _best_subset(
-    levels: Levels, n_present: int, is_few: bool, search: Search, sorter: Sorter, found: Ints
-) -> float:
+@inlined
+def next_ordering(search: Search, previous: int) -> int:
+    """The tally entry to order levels by, after `previous`."""
+    return SUM if search.contest["criterion"] == SQUARED_ERROR else next_class(search, previous)
+
+
+@inlined
+def count_orderings(search: Search) -> int:
+    """How many orderings of the levels are worth trying; 0 if the first holds the best subset."""
     n_classes = 0
     if search.contest["criterion"] != SQUARED_ERROR:
         for k in range(FIRST_CLASS, len(search.total)):
             n_classes += search.total[k] > 0.0
-    best, key = -np.inf, WEIGHT
-    if n_present > 3 and (n_classes <= 2 or not is_few):
-        n_keys = 1 if n_classes <= 2 else min(n_classes, _MAX_ORDERINGS)
+    return n_classes if n_classes > 2 else 0
+
+
+@inlined
+def most_gain(search: Search, levels: Levels, codes: Ints) -> float:
+    """Two sides gain no more than a side for each level."""
+    most = search.contest["cost"]
+    for code in codes:
+        most -= cost_of(levels.tallies[code], search.contest["criterion"])
+    return most
+
+
+@helper
+def _draw_subset(levels: Levels, n_present: int, search: Search, order: int, found: Ints) -> float:
+    """Toss a coin for each level, again and again until both sides have some."""
+    seed, n_tosses, n_left, gain = feature_seed(search.contest["seed"], order), 0, 0, 0.0
+    while n_left % n_present == 0:
+        _restart(levels, n_present, search)
+        n_left = 0
+        for i in range(n_present):
+            n_tosses += 1
+            if derive_seed(seed, n_tosses) >> np.uint64(63):
+                gain, n_left = _move(levels, i, search), n_left + 1
+    _keep(levels, n_present, found)
+    return gain if is_allowed(search) else -np.inf
+
+
+@helper
+def _best_subset(
+    levels: Levels, n_present: int, is_few: bool, search: Search, sorter: Sorter, found: Ints
+) -> float:
+    best, key, n_orderings = -np.inf, WEIGHT, count_orderings(search)
+    if n_present > 3 and (not n_orderings or not is_few):
+        n_keys = min(max(n_orderings, 1), _MAX_ORDERINGS)
         for attempt in range(n_keys + 1):
-            key = WEIGHT if attempt == n_keys else _next_class(search, key) if n_classes else SUM
+            key = WEIGHT if attempt == n_keys else next_ordering(search, key)
             best, highest = _try_ordering(levels, n_present, key, search, sorter, best, found)
-            if n_classes <= 2 and attempt == 0 and best >= highest - tolerance(search.contest):
+            if n_orderings + attempt == 0 and best >= highest - tolerance(search.contest):
                 return best  # the best subset is a cut of this ordering, and no limit forbade it
     if is_few:
         return _try_all_subsets(levels, n_present, search, found)
@@ -216,22 +265,22 @@ def search_levels(
     contest, criterion = search.contest, search.contest["criterion"]
     codes, needed = levels.codes[:n_present], contest["min_errors_saved"]
     charge = 0.0
-    if n_present > 2 and penalty > 0.0:
-        charge = penalty * (n_present - 2) * chance_gain(search.total, criterion, n_present)
+    if n_present > 2 and penalty > 0.0 and not contest["is_random"]:
+        charge = penalty * (n_present - 2) * chance_gain(search, criterion, n_present)
         if criterion == GINI and needed > -np.inf:
-            chance = chance_gain(search.total, MISCLASSIFICATION, n_present)
+            chance = chance_gain(search, MISCLASSIFICATION, n_present)
             contest["min_errors_saved"] += penalty * (n_present - 2) * chance
-    most = contest["cost"] + tolerance(contest)  # two sides gain no more than a side for each level
-    for code in codes:
-        most -= cost_of(levels.tallies[code], criterion)
+    most = most_gain(search, levels, codes) + tolerance(contest)
     if n_present > 1 and most >= max(merit_to_beat(contest, order) + charge, contest["min_gain"]):
         for i in range(n_present):
             sorter.values[i] = codes[i]
         sort_entries(sorter, codes)
         is_few = n_present - (codes[n_present - 1] == column["n_levels"]) <= MAX_ENUMERATED_LEVELS
-        gain = _best_subset(
-            levels, n_present, is_few, search, sorter, levels.found[column["place"] :]
-        )
+        found = levels.found[column["place"] :]
+        if contest["is_random"]:
+            gain = _draw_subset(levels, n_present, search, order, found)
+        else:
+            gain = _best_subset(levels, n_present, is_few, search, sorter, found)
         if gain > -np.inf and gain >= contest["min_gain"]:
             offer(contest, gain - charge, order, 0)
     contest["min_errors_saved"] = needed

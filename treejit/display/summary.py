@@ -1,0 +1,51 @@
+"""A forest in a notebook: what it is, how it scores, and the columns that matter most."""
+
+import numpy as np
+
+from treejit.data.messages import count
+from treejit.display.canvas import BELOW, MARGIN, WIDTH, Canvas
+from treejit.display.outline import ROW_HEIGHT
+from treejit.display.picture import embedded
+from treejit.display.typography import shorten, width_of
+from treejit.kernels.layout import Floats
+from treejit.model import words
+from treejit.model.fitted import Model
+
+_MOST_BARS = 10
+
+
+class Summary:
+    """A few lines of facts above bars of importance."""
+
+    def __init__(self, model: Model, importances: Floats, measure: str) -> None:
+        self.target, n_leaves = words.target_names(model), [t.n_leaves for t in model.trees]
+        size = f"about {count(round(np.mean(n_leaves)), 'leaf', 'leaves')} each"
+        self.facts = f" · {count(len(n_leaves), 'tree')} · {size}"
+        self.score = "Fit with oob_score=True for a score on rows that the trees did not see."
+        if "oob_score" in model.notes:
+            self.score = f"Out-of-bag {measure}: {model.notes['oob_score']:.3f}"
+        top = np.argsort(-importances, kind="stable")[:_MOST_BARS]
+        self.bars = [(words.label(model.schema.names[i]), float(importances[i])) for i in top]
+        rest = f" (the first {len(top)} of {len(importances):,})" * (len(top) < len(importances))
+        self.title = f"Columns by their share of the impurity removed{rest}"
+
+    def to_svg(self) -> str:
+        """The summary as an SVG document."""
+        canvas, y = Canvas(), MARGIN + 8
+        canvas.text(MARGIN, y, (shorten(self.target, 300, True), "ink b"), (self.facts, "ink"))
+        canvas.text(MARGIN, y := y + 17, (self.score, "ink"))
+        canvas.text(MARGIN, y := y + 26, (self.title, "muted"))
+        start = MARGIN + min(max(width_of(name) for name, _ in self.bars), 260) + 8
+        scale = (WIDTH - start - 60) / (self.bars[0][1] or 1.0)
+        for name, share in self.bars:
+            canvas.text(start - 8, y := y + ROW_HEIGHT, (shorten(name, 260), "ink"), anchor="end")
+            canvas.box(start, y - 6, share * scale, 12, BELOW)
+            canvas.text(start + share * scale + 6, y, (words.percent(share), "muted"))
+        return canvas.svg(y + MARGIN + 8)
+
+    def __repr__(self) -> str:
+        bars = [f"{words.percent(share):>6}  {name}" for name, share in self.bars]
+        return "\n".join([self.target + self.facts, self.score, self.title, *bars])
+
+    def _repr_html_(self) -> str:
+        return f"<div>{embedded(self.to_svg(), repr(self))}</div>"

@@ -1,0 +1,93 @@
+"""Path-dependent TreeSHAP in one walk of the tree for each row.
+
+Let z be the share of the weight that passes a path's tests of a feature, and o be 1 if the row
+does. A leaf gives feature j its value times (o_j - z_j) times the integral from 0 to 1 of the
+product, over the other features, of z + (o - z) t. That is a polynomial, so a few Gauss-Legendre
+points give it exactly. Each edge adds its own term, less that of the feature's previous edge.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from treejit.kernels.bundles import Bundle
+from treejit.kernels.compiler import inlined, kernel
+from treejit.kernels.layout import Floats, Ints, Records, Routes
+from treejit.kernels.traversal import next_node
+
+
+@dataclass(frozen=True, eq=False)
+class Walk(Bundle):
+    """A tree's weights and values, and the state of a depth-first walk."""
+
+    weights: Floats
+    values: Floats  # (nodes, width)
+    points: Floats
+    point_weights: Floats
+    passes: Floats  # by feature: z and o, which start as 1
+    nodes: Ints  # by depth, as are the rest
+    earlier: Floats  # the z and o that the edge into the node replaced
+    products: Floats  # (depths, points)
+    factors: Floats  # (depths, points): what turns the sums below an edge into its term
+    sums: Floats  # (depths, width, points): of value times product, over the leaves below
+
+
+@inlined
+def _enter(walk: Walk, depth: int, node: int, feature: int, is_taken: bool, is_leaf: bool) -> None:
+    z0, o0 = walk.passes[feature, 0], walk.passes[feature, 1]
+    z, o = z0 * (walk.weights[node] / walk.weights[walk.nodes[depth - 1]]), o0 * is_taken
+    walk.nodes[depth], walk.earlier[depth, 0], walk.earlier[depth, 1] = node, z0, o0
+    walk.passes[feature, 0], walk.passes[feature, 1] = z, o
+    above, product, factor = walk.products[depth - 1], walk.products[depth], walk.factors[depth]
+    for q in range(len(product)):
+        new, old = z + (o - z) * walk.points[q], z0 + (o0 - z0) * walk.points[q]
+        inverse = 1.0 / (new * old)
+        product[q] = above[q] * (new * new * inverse)
+        factor[q] = walk.point_weights[q] * ((o - z) * old - (o0 - z0) * new) * inverse
+    for k in range(walk.values.shape[1]):
+        value, sums = walk.values[node, k] * is_leaf, walk.sums[depth, k]
+        for q in range(len(product)):
+            sums[q] = value * product[q]
+
+
+@inlined
+def _leave(walk: Walk, depth: int, feature: int, shares: Floats) -> None:
+    walk.passes[feature, 0], walk.passes[feature, 1] = (
+        walk.earlier[depth, 0],
+        walk.earlier[depth, 1],
+    )
+    factor = walk.factors[depth]
+    for k in range(len(shares)):
+        sums, above, term = walk.sums[depth, k], walk.sums[depth - 1, k], 0.0
+        for q in range(len(factor)):
+            term += sums[q] * factor[q]
+            above[q] += sums[q]
+        shares[k] += term
+
+
+@kernel
+def add_shapley_values(
+    columns: Records, routes: Routes, index: int, first_row: int, walk: Walk, shares: Floats
+) -> None:
+    """Add one tree's values, which has splits, to `shares`, shaped (rows, features, width)."""
+    steps, root = routes.steps, routes.trees[index]["root"]
+    subsets = routes.level_starts, routes.levels
+    for i in range(len(shares)):
+        depth, node, walk.nodes[0] = 1, 1, 0
+        while depth:
+            parent = root + walk.nodes[depth - 1]
+            taken = next_node(columns, steps, subsets, parent, first_row + i, True)
+            left = np.int64(steps[root + node]["left"]) - root
+            feature = steps[parent]["test"] >> np.uint32(1)
+            _enter(walk, depth, node, feature, taken == root + node, left == node)
+            if left != node:
+                depth, node = depth + 1, left
+                continue
+            while depth:
+                node = walk.nodes[depth]
+                feature = steps[root + walk.nodes[depth - 1]]["test"] >> np.uint32(1)
+                _leave(walk, depth, feature, shares[i, feature])
+                if node % 2:  # a left child, whose sibling is next
+                    node += 1
+                    break
+                depth -= 1

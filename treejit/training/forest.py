@@ -1,0 +1,105 @@
+"""Growing many trees, each from a seed of its own."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from treejit.data.dataset import Dataset
+from treejit.data.matrix import Matrix
+from treejit.kernels.layout import Floats, Indices, Ints
+from treejit.kernels.threads import Team
+from treejit.model.fitted import Model
+from treejit.model.prediction import look_up
+from treejit.model.tree import Tree
+from treejit.training import pruning
+from treejit.training.growth import Grower
+
+MAX_DRAWS = 2**31 - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """The trees that one call of `fit` added, and all that decides which rows they drew."""
+
+    start: int
+    stop: int
+    seed: int
+    n_rows: int
+    n_draws: int  # 0 if every tree has all the rows
+    weights: Floats | None  # the rows' chances
+
+    @cached_property
+    def _edges(self) -> Floats | None:
+        weights = self.weights
+        if weights is None or weights.min() == weights.max():
+            return None
+        return (weights / weights.max()).cumsum()
+
+    def draw(self, index: int) -> tuple[Ints, int]:
+        """A tree's rows, with repeats, and the seed of its growth."""
+        source = np.random.Generator(np.random.PCG64([self.seed, index]))
+        seed = int(source.random() * 2**53)
+        if not self.n_draws:
+            return np.arange(self.n_rows), seed
+        shares = source.random(self.n_draws)
+        if self._edges is None:
+            return (shares * self.n_rows).astype(np.int64), seed
+        return np.searchsorted(self._edges, np.sort(shares) * self._edges[-1], "right"), seed
+
+
+def count_draws(max_samples: float | None, n_rows: int, weights: Floats | None) -> int:
+    """How many rows each tree draws."""
+    wanted = n_rows if max_samples is None else max_samples
+    if isinstance(wanted, float):
+        wanted *= n_rows if weights is None else float(weights.sum())
+    if wanted > MAX_DRAWS:
+        raise ValueError(f"max_samples asks for {wanted:.3g} rows, and the limit is {MAX_DRAWS:,}.")
+    return max(int(wanted), 1)
+
+
+def sample_of(drawn: Ints, data: Dataset, is_balanced: bool) -> tuple[Indices, Floats]:
+    """The distinct rows of a draw, and their weights. The cost follows the size of the draw."""
+    if 8 * len(drawn) < data.matrix.n_rows:
+        rows, counts = np.unique(drawn, return_counts=True)
+    else:
+        counts = np.bincount(drawn)
+        counts = counts[rows := np.flatnonzero(counts > 0)]
+    weights = counts.astype(np.float64)
+    for labels in data.outputs[rows].T.astype(np.intp) if is_balanced else ():
+        sizes = np.bincount(labels, counts)
+        weights *= len(drawn) / np.count_nonzero(sizes) / sizes[labels]
+    return rows.astype(np.uint32), weights
+
+
+def grow_forest(
+    grower: Grower, batch: Batch, alpha: float, is_balanced: bool, team: Team
+) -> list[Tree]:
+    """The batch's trees. Each takes one thread, unless there are fewer trees than threads."""
+    indices, trees = range(batch.start, batch.stop), dict[int, Tree]()
+    alone = Team(1, within=team)
+    outer, inner = (team, alone) if len(indices) >= team.n_threads else (alone, team)
+
+    def grow(index: int) -> None:
+        drawn, seed = batch.draw(index)
+        data = grower.data
+        sample = sample_of(drawn, data, is_balanced) if batch.n_draws else data.sample()
+        trees[index] = pruning.at_alpha(grower.grow(*sample, seed, inner), alpha)
+
+    outer.share(grow, indices)
+    return [trees[index] for index in indices]
+
+
+def out_of_bag(model: Model, batches: list[Batch], matrix: Matrix, team: Team) -> Floats:
+    """Each row's mean answer from the trees that did not draw it; NaN if all did."""
+    sums, counts = np.zeros((matrix.n_rows, model.trees[0].value[0].size)), np.zeros(matrix.n_rows)
+    for batch in batches:
+        if batch.n_rows != matrix.n_rows:
+            raise ValueError("oob_score with warm_start needs the same rows in every fit.")
+        for index in range(batch.start, batch.stop):
+            is_out = np.ones(matrix.n_rows)
+            is_out[batch.draw(index)[0]] = 0.0
+            votes = look_up(model, matrix, model.votes(model.trees[index]), team, index=index)
+            sums += is_out[:, None] * votes
+            counts += is_out
+    return sums / np.where(counts, counts, np.nan)[:, None]
