@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 
 import treejit as tj
+from tests.reference import NUMBER_CRITERIA
 
 CRITERIA = ["gini", "entropy", "misclassification", "squared_error"]
 
 
 def make_tree(criterion, **parameters):
-    kind = tj.DecisionTreeRegressor if criterion == "squared_error" else tj.DecisionTreeClassifier
+    kind = tj.DecisionTreeRegressor if criterion in NUMBER_CRITERIA else tj.DecisionTreeClassifier
     return kind(criterion=criterion, **parameters)
 
 
@@ -44,10 +45,15 @@ def noisy_target(rng, X, n_classes=0):
     return np.searchsorted(np.quantile(signal, np.sort(rng.random(n_classes - 1))), signal)
 
 
+def random_target(rng, X, criterion):
+    y = noisy_target(rng, X, 0 if criterion in NUMBER_CRITERIA else rng.choice([2, 2, 3, 6]))
+    return rng.poisson(np.exp(y / 2)) if criterion == "poisson" else y
+
+
 def random_problem(seed, criterion, n_rows=150, categories=True):
     rng = np.random.default_rng(seed)
     X = mixed_table(rng, n_rows, categories)
-    return X, noisy_target(rng, X, 0 if criterion == "squared_error" else rng.choice([2, 2, 3, 6]))
+    return X, random_target(rng, X, criterion)
 
 
 def random_weights(rng, n_rows):

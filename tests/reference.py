@@ -5,12 +5,28 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import xlogy
 
 from treejit.model.tree import NODE_ARRAYS
 
+NUMBER_CRITERIA = "squared_error", "absolute_error", "poisson"
+
+
+def median(y, w):
+    """The middle of the values that have the least absolute error."""
+    errors = np.abs(y[:, None] - y) @ w
+    best = y[errors <= errors.min() * (1 + 1e-12)]
+    return best.min() / 2 + best.max() / 2
+
 
 def cost(y, w, criterion):
-    """Weight times impurity."""
+    """Weight times impurity; of several outputs, the mean."""
+    if y.ndim > 1:
+        return np.mean([cost(output, w, criterion) for output in y.T])
+    if criterion == "absolute_error":
+        return float((np.abs(y[:, None] - y) @ w).min())
+    if criterion == "poisson":
+        return float(w @ xlogy(y, y / np.average(y, weights=w))) if np.ptp(y) else 0.0
     if criterion == "squared_error":
         shifted = y - y[np.argmax(w)]
         return float(w @ (shifted - np.average(shifted, weights=w)) ** 2)
@@ -78,6 +94,7 @@ def allowed_splits(columns, unordered, y, w, criterion, min_rows=1, min_weight=0
         for left in candidates(values, unordered[feature])
         if min(left.sum(), (~left).sum()) >= min_rows
         and min(w[left].sum(), w[~left].sum()) >= min_weight
+        and (criterion != "poisson" or (y[left].any(axis=0) & y[~left].any(axis=0)).all())
     ]
 
 
@@ -105,11 +122,9 @@ def assert_is_cart(model, X, y, weights=None):
     tree, criterion = model.tree_, model.criterion
     columns = np.array([as_numbers(X[name]) for name in X])
     unordered = [is_unordered(X[name]) for name in X]
-    y = (
-        np.asarray(y, float)
-        if criterion == "squared_error"
-        else np.unique(y, return_inverse=True)[1]
-    )
+    y = np.asarray(y, float)
+    if criterion not in NUMBER_CRITERIA:
+        y = np.apply_along_axis(lambda labels: np.unique(labels, return_inverse=True)[1], 0, y)
     w = np.ones(len(y)) if weights is None else np.asarray(weights, float)
     min_weight, min_gain = (
         model.min_weight_fraction_leaf * w.sum(),
@@ -118,7 +133,7 @@ def assert_is_cart(model, X, y, weights=None):
     for node, rows in rows_by_node(tree, columns, np.flatnonzero(w)).items():
         _assert_statistics(tree, node, y[rows], w[rows], criterion)
         is_open = (
-            len(set(y[rows])) > 1
+            np.ptp(y[rows], axis=0).any()
             and len(rows) >= model.min_samples_split
             and tree.depth[node] < (model.max_depth or np.inf)
         )
@@ -144,12 +159,13 @@ def _assert_statistics(tree, node, y, w, criterion):
     assert tree.n_rows[node] == len(y)
     np.testing.assert_allclose(tree.weight[node], w.sum(), rtol=1e-12)
     np.testing.assert_allclose(tree.impurity[node], cost(y, w, criterion) / w.sum(), rtol=1e-9)
-    if criterion == "squared_error":
-        error = abs(tree.value[node, 0, 0] - np.average(y, weights=w))
-        assert error <= 1e-13 * np.abs(y).max()
-    else:
-        shares = np.bincount(y, w, tree.value.shape[2]) / w.sum()
-        np.testing.assert_allclose(tree.value[node, 0], shares, rtol=1e-12)
+    for value, output in zip(tree.value[node], y.reshape(len(y), -1).T, strict=True):
+        if criterion in NUMBER_CRITERIA:
+            is_median = criterion == "absolute_error"
+            middle = median(output, w) if is_median else np.average(output, weights=w)
+            assert abs(value[0] - middle) <= 1e-13 * np.abs(y).max()
+        else:
+            np.testing.assert_allclose(value, np.bincount(output, w, len(value)) / w.sum(), 1e-12)
 
 
 def _assert_threshold(tree, node, values, left, w):

@@ -25,7 +25,8 @@ def _to_frame_or_array(X: Any) -> tuple[pd.DataFrame | NDArray[Any], bool]:
     if hasattr(X, "to_pandas"):
         return _to_frame_or_array(X.to_pandas())
     is_records = isinstance(X, list) and X and isinstance(X[0], Mapping)
-    if isinstance(X, Mapping) or is_records or (isinstance(X, np.ndarray) and X.dtype.names):
+    is_columns = isinstance(X, Mapping) and not issparse(X)
+    if is_columns or is_records or (isinstance(X, np.ndarray) and X.dtype.names):
         return pd.DataFrame(X), True
     array = X if issparse(X) else np.asarray(X)
     if array.dtype.kind in "US" and not isinstance(X, np.ndarray):

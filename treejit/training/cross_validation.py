@@ -32,7 +32,7 @@ def make_folds(cv: Any, data: Dataset, groups: pd.Series | None, seed: int) -> l
         )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")
-        splits = list(check_cv(cv).split(rows[:, None], data.targets[rows], codes))
+        splits = list(check_cv(cv).split(rows[:, None], data.outputs[rows, 0], codes))
     folds = [(rows[train], rows[test]) for train, test in splits]
     folds = [(train[is_used[train]], test[is_used[test]]) for train, test in folds]
     if not (folds := [fold for fold in folds if all(map(len, fold))]):

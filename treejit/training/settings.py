@@ -126,8 +126,8 @@ class ScaledSample:
         if weights is not None:
             unit = float(weights.max())
             if weights.min() < unit:
-                exponent = math.frexp(unit)[1] - 1
-                unit = 1.0 if abs(exponent) <= 20 else 2.0**exponent
+                size = math.frexp(unit)[1] - 1
+                unit = 1.0 if abs(size) <= 20 else 2.0**size
                 scaled = np.maximum(weights / unit, 2.0**-200)  # so that products cannot vanish
         total = float(scaled.sum()) if len(scaled) else float(len(rows))
         return cls(Sample(rows.copy(), targets, scaled), exponent, power * exponent, unit, total)

@@ -1,0 +1,138 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.metrics import mean_absolute_error
+
+import treejit as tj
+from tests.problems import answers, make_tree, random_problem
+from tests.reference import assert_is_cart, assert_same_tree
+
+FORESTS = {
+    tj.RandomForestClassifier: "gini",
+    tj.ExtraTreesClassifier: "gini",
+    tj.RandomForestRegressor: "squared_error",
+    tj.ExtraTreesRegressor: "squared_error",
+}
+
+
+@pytest.mark.parametrize("kind", FORESTS)
+def test_threads_and_warm_starts_do_not_change_a_bit(kind):
+    X, y = random_problem(0, FORESTS[kind], n_rows=5_000)
+    first = kind(6, random_state=0, n_jobs=1).fit(X, y)
+    second = kind(2, random_state=0, n_jobs=3, warm_start=True).fit(X, y)
+    for ours, other in zip(first, second.set_params(n_estimators=6).fit(X, y), strict=True):
+        assert_same_tree(ours, other)
+    np.testing.assert_array_equal(answers(first, X), answers(second, X))
+    np.testing.assert_allclose(
+        answers(first, X), np.mean([answers(t, X) for t in first], 0), atol=1e-12
+    )
+
+
+@pytest.mark.parametrize("kind", [tj.RandomForestClassifier, tj.RandomForestRegressor])
+@pytest.mark.parametrize("max_samples", [None, 0.1])
+def test_each_tree_is_the_exact_tree_of_its_sample(kind, max_samples):
+    X, y = random_problem(1, FORESTS[kind], n_rows=3_000)
+    forest = kind(3, max_features=None, max_samples=max_samples, random_state=0).fit(X, y)
+    for tree, rows in zip(forest, forest.estimators_samples_, strict=True):
+        assert len(rows) == len(X) * (max_samples or 1)
+        counts = np.bincount(rows, minlength=len(X))
+        assert_same_tree(tree, make_tree(FORESTS[kind]).fit(X, y, counts), rtol=1e-12)
+
+
+@pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error"])
+@pytest.mark.parametrize("n_drawn", [1, 2, 5])
+def test_a_drawn_column_is_split_at_its_best(criterion, n_drawn):
+    X, y = random_problem(2, criterion, n_rows=3_000, categories=False)
+    X = pd.concat([X["smooth"].rename(i) for i in range(30)], axis=1)
+    exact = make_tree(criterion).fit(X[[0]], y)
+    drawn = make_tree(criterion, max_features=n_drawn, random_state=0).fit(X, y)
+    np.testing.assert_array_equal(drawn.tree_.threshold, exact.tree_.threshold)
+    assert_is_cart(clone(exact).fit(X[[0]][:90], y[:90]), X[[0]][:90], y[:90])
+
+
+@pytest.mark.parametrize("kind", FORESTS)
+def test_out_of_bag_answers_come_from_trees_that_did_not_see_the_row(kind):
+    X, y = random_problem(3, FORESTS[kind], n_rows=200)
+    forest = kind(3, bootstrap=True, oob_score=True, random_state=0).fit(X, y)
+    is_out = np.array([~np.isin(np.arange(200), rows) for rows in forest.estimators_samples_])
+    each = np.array([answers(tree, X).reshape(200, -1) for tree in forest])
+    is_scored = is_out.any(axis=0)
+    expected = (each * is_out[..., None]).sum(0)[is_scored] / is_out.sum(0)[is_scored, None]
+    is_classes = hasattr(forest, "classes_")
+    found = forest.oob_decision_function_ if is_classes else forest.oob_prediction_[:, None]
+    assert np.isnan(found[~is_scored]).all() and not is_scored.all()
+    np.testing.assert_allclose(found[is_scored], expected, atol=1e-12)
+    predicted = found[is_scored].argmax(axis=1) if is_classes else expected[:, 0]
+    truth = y[is_scored]
+    score = (
+        np.mean(predicted == truth)
+        if is_classes
+        else 1 - np.mean((predicted - truth) ** 2) / truth.var()
+    )
+    assert forest.oob_score_ == pytest.approx(score)
+    forest.set_params(oob_score=mean_absolute_error).fit(X, y)
+    assert forest.oob_score_ == pytest.approx(np.abs(predicted - truth).mean())
+
+
+def test_balanced_subsample_evens_each_root(penguins):
+    forest = tj.RandomForestClassifier(4, class_weight="balanced_subsample").fit(*penguins)
+    np.testing.assert_allclose([tree.tree_.value[0] for tree in forest], 1 / 3)
+
+
+def test_quantiles_are_those_of_the_leaves_rows():
+    X, y = random_problem(4, "squared_error", n_rows=300)
+    forest = tj.RandomForestRegressor(7, min_samples_leaf=5, keep_targets=True, random_state=0)
+    leaves, levels = forest.fit(X, y).apply(X), [0.0, 0.13, 0.51, 1.0]
+    counts = np.column_stack(
+        [np.bincount(rows, minlength=300) for rows in forest.estimators_samples_]
+    )
+    for row, found in enumerate(
+        pickle.loads(pickle.dumps(forest)).predict_quantiles(X[:40], levels)
+    ):
+        shared = counts * (leaves == leaves[row])
+        weights = (shared / shared.sum(axis=0)).mean(axis=1)
+        order = np.argsort(np.where(weights > 0, y, np.inf))
+        assert found.tolist() == [
+            y[order][(weights[order].cumsum() >= q - 1e-9).argmax()] for q in levels
+        ]
+    with pytest.raises(ValueError, match="keep_targets=True"):
+        forest.set_params(keep_targets=False).fit(X, y).predict_quantiles(X, [0.5])
+
+
+def test_intervals_cover_held_out_prices(diamonds):
+    rows = np.random.default_rng(0).permutation(len(diamonds[1]))
+    (X, y), (new_X, new_y) = ([part.iloc[rows[i::5]] for part in diamonds] for i in (0, 1))
+    forest = tj.RandomForestRegressor(min_samples_leaf=5, keep_targets=True, random_state=0)
+    low, high = forest.fit(X, y).predict_quantiles(new_X, [0.05, 0.95]).T
+    assert 0.87 < ((low <= new_y) & (new_y <= high)).mean() < 0.95
+    assert np.median(high - low) < 0.3 * y.std()
+
+
+def test_an_identifier_has_no_held_out_importance(diamonds):
+    X, y = (
+        diamonds[0][::9].assign(ident=lambda X: np.random.default_rng(0).permutation(len(X))),
+        diamonds[1][::9],
+    )
+    forest = tj.RandomForestClassifier(40, random_state=0).fit(X[::2], y[::2] > 2_400)
+    table = forest.importances(X[1::2], y[1::2] > 2_400)
+    assert table.loc["ident", "impurity"] > 0.002
+    assert (
+        abs(table.loc["ident", "permutation_mean"]) < 0.002 < 0.03 < table["permutation_mean"].max()
+    )
+
+
+def test_a_forest_and_its_trees_explain_and_show_themselves(penguins):
+    X, y = penguins
+    forest = tj.RandomForestClassifier(30, oob_score=True, random_state=0).fit(X, y)
+    for model in (forest, forest.estimators_[3]):
+        sums = model.explain(X[:9]).groupby("row")["contribution"].sum()
+        np.testing.assert_allclose(sums, model.predict_proba(X[:9]).max(axis=1))
+        assert "<img" in model._repr_mimebundle_()["text/html"]
+    assert (
+        f"Out-of-bag accuracy: {forest.oob_score_:.3f}" in forest._repr_mimebundle_()["text/plain"]
+    )
+    paths, starts = forest.decision_path(X)
+    assert (paths[:, starts[3] : starts[4]] != forest[3].decision_path(X)).nnz == 0

@@ -1,0 +1,56 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import treejit as tj
+
+
+def problem(is_stable):
+    """A step in `a`; or a faint slope in `a`, whose near copy is `b`."""
+    rng = np.random.default_rng(0)
+    a, b, noise = rng.normal(size=(3, 500))
+    X = pd.DataFrame({"a": a, "b": b if is_stable else a + 0.05 * b})
+    return X, (a + 0.05 * noise if is_stable else a + 2 * noise) > 0
+
+
+@pytest.mark.parametrize("perturb", ["bootstrap", "subsample", "noise", "labels"])
+def test_a_stable_problem_is_told_from_an_unstable_one(perturb):
+    stable, unstable = (
+        tj.stability(
+            tj.DecisionTreeClassifier(max_depth=depth),
+            *problem(depth == 1),
+            perturb=perturb,
+            random_state=0,
+        )
+        for depth in (1, 3)
+    )
+    root = stable.splits.loc[0]
+    assert (root["feature"], root["recurs"], root["rivals"]) == ("a", 1.0, {})
+    assert -0.15 < root["low"] <= root["high"] < 0.15
+    assert stable.features["used"].to_dict() == {"a": 1.0, "b": 0.0}
+    assert unstable.splits["recurs"].min() < 0.8
+    assert any(unstable.splits["rivals"]) and unstable.features["used"].min() > 0.8
+    assert unstable.rows["std"].median() > 2 * stable.rows["std"].median()
+    measure = "splits that recur, by rows"
+    assert stable.summary.loc[measure, "mean"] == 1.0 > unstable.summary.loc[measure, "mean"]
+
+
+def test_any_model_is_left_as_it_was(estimator, penguins):
+    X, y = penguins[0].set_axis(penguins[0].index + 7), penguins[1].factorize()[0]
+    report = tj.stability(estimator, X, y, n_repeats=2, random_state=0)
+    assert not estimator.__sklearn_is_fitted__()
+    assert report.rows.index.equals(X.index)
+    assert "<table" in report._repr_mimebundle_()["text/html"]
+    before = pickle.dumps(estimator.fit(X, y))
+    first, second = (
+        tj.stability(estimator, X.iloc[:, ::-1], y, n_repeats=2, random_state=0) for _ in "ab"
+    )
+    pd.testing.assert_frame_equal(first.rows, second.rows)
+    assert pickle.dumps(estimator) == before
+
+
+def test_the_picture_shows_each_splits_stability(penguins):
+    report = tj.stability(tj.DecisionTreeClassifier(max_depth=2), *penguins, random_state=0)
+    assert all(f"recurs {share:.0%}" in report.plot().to_svg() for share in report.splits["recurs"])
