@@ -11,7 +11,9 @@ from treejit.estimators.forests import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from treejit.estimators.optimal_tree import OptimalTreeClassifier, OptimalTreeRegressor
 from treejit.estimators.saving import load
+from treejit.estimators.soft_tree import SoftTreeClassifier, SoftTreeRegressor
 from treejit.estimators.stability import stability
 
 __version__ = "0.1.0"
@@ -21,8 +23,12 @@ __all__ = [
     "DecisionTreeRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "OptimalTreeClassifier",
+    "OptimalTreeRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "SoftTreeClassifier",
+    "SoftTreeRegressor",
     "TreejitWarning",
     "datasets",
     "load",

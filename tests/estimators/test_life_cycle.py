@@ -24,7 +24,11 @@ def test_a_failed_refit_leaves_the_model(estimator, penguins):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 @pytest.mark.parametrize("n_jobs", [1, 2])
-def test_ctrl_c_stops_a_fit_and_leaves_the_model(penguins, n_jobs, monkeypatch):
+def test_ctrl_c_stops_a_fit_and_leaves_the_model(penguins, n_jobs, monkeypatch, request):
+    inherited = signal.signal(
+        signal.SIGINT, signal.default_int_handler
+    )  # background jobs ignore it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     tree, calls = fit(*penguins, n_jobs=n_jobs), []
     before = tree.predict(penguins[0])
 

@@ -24,23 +24,33 @@ def can_bin(columns: Records) -> Flags:
 
 
 def make_bins(matrix: Matrix, max_bins: int, team: Team) -> Bins:
-    """Choose edges from a sample of the rows, then code every row."""
-    features, n_rows = np.flatnonzero(can_bin(matrix.columns)), matrix.n_rows
-    columns, rulers = matrix.columns[features], np.empty(len(features), RULER)
+    """Bin the features that fit in a byte."""
+    matrix = matrix.select(np.flatnonzero(can_bin(matrix.columns)))
+    return code_bins(matrix, choose_rulers(matrix, max_bins, team), team)
+
+
+def choose_rulers(matrix: Matrix, max_bins: int, team: Team) -> Records:
+    """Each feature's edges, from a sample of the rows."""
+    columns, n_rows, rulers = matrix.columns, matrix.n_rows, np.empty(len(matrix.columns), RULER)
     rows = np.arange(min(_SAMPLE_ROWS, n_rows))
     if len(rows) < n_rows:  # steps of the golden ratio are even, and match no period of the data
         rows = np.sort(rows * 0.6180339887498949 % 1.0 * n_rows)
 
     def measure(start: int, stop: int) -> None:
-        samples = matrix.take(rows, features[start:stop])
+        samples = matrix.take(rows, slice(start, stop))
         samples.sort(axis=1)
         make_rulers(columns[start:stop], samples, max_bins, rulers[start:stop])
 
-    team.share_range(measure, len(features), 16)
-    n_lines = rulers["n_edges"] + 2
+    team.share_range(measure, len(columns), 16)
+    return rulers
+
+
+def code_bins(matrix: Matrix, rulers: Records, team: Team) -> Bins:
+    """Every value's bin."""
+    columns, n_rows, n_lines = matrix.columns, matrix.n_rows, rulers["n_edges"] + 2
     bins = Bins(
-        by_row=np.empty((n_rows, len(features)), np.uint8),
-        by_feature=np.empty((len(features), n_rows), np.uint8),
+        by_row=np.empty((n_rows, len(columns)), np.uint8),
+        by_feature=np.empty((len(columns), n_rows), np.uint8),
         starts=np.concatenate([[0], n_lines.cumsum()]).astype(np.uint32),
         edges=rulers["edges"][:, :256][np.arange(256) < n_lines[:, None]],
         is_mixed=np.zeros(n_lines.sum(), np.bool_),
@@ -51,5 +61,5 @@ def make_bins(matrix: Matrix, max_bins: int, team: Team) -> Bins:
         room = np.empty(_BLOCK_ROWS), np.empty(_BLOCK_ROWS, np.uint32)
         code_rows(columns, rulers, start, stop, bins, room)
 
-    team.share_range(code, n_rows, max(_CELLS_PER_TASK // len(features), _BLOCK_ROWS))
+    team.share_range(code, n_rows, max(_CELLS_PER_TASK // max(len(columns), 1), _BLOCK_ROWS))
     return bins

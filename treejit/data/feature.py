@@ -1,7 +1,7 @@
 """One feature: what it held at fit, and how to read it again at predict."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -104,6 +104,28 @@ def learn_feature(name: Hashable, column: pd.Series, is_category: bool) -> tuple
     elif kind == "time" and not (values % cells.MICROSECONDS_PER_DAY > 0).any():
         kind = "date"
     return Feature(name, kind, dtype=dtype), values
+
+
+def merge_features(parts: Iterable[Feature]) -> Feature:
+    """One description of a column, from those of its partitions."""
+    parts = list(parts)
+    first, *others = parts = [part for part in parts if part.kind != "empty"] or parts
+    kinds = {part.kind for part in parts}
+    if len({_FAMILIES.get(kind, kind) for kind in kinds}) > 1:
+        raise ValueError(
+            f"Column {quote(first.name)} differs between partitions ({', '.join(sorted(kinds))}). "
+            "Give it one dtype."
+        )
+    if first.kind == "ordered" and any(other.levels != first.levels for other in others):
+        raise ValueError(
+            f"Column {quote(first.name)} has other ordered categories in each partition. Give it "
+            "one CategoricalDtype."
+        )
+    if first.kind == "category":
+        levels = list(dict.fromkeys(level for part in parts for level in part.levels))
+        _check_level_count(first.name, len(levels))
+        return replace(first, levels=tuple(levels[i] for i in _sorted_order(levels)))
+    return max(parts, key=lambda part: (part.kind in ("number", "time"), part.kind == "integer"))
 
 
 def _learn_levels(name: Hashable, column: pd.Series, is_ordered: bool) -> tuple[Feature, Floats]:

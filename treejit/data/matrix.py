@@ -29,11 +29,15 @@ class Matrix:
         columns["stride"][where] = block.strides[0]
         columns["is_single"][where] = block.itemsize == 4
 
-    def select(self, features: Sequence[int]) -> "Matrix":
+    def select(self, features: Any) -> "Matrix":
         """Some of the features, not copied."""
         part = Matrix(self.n_rows, 0)
         part.columns, part._blocks = self.columns[list(features)], list(self._blocks)
         return part
+
+    def emptied(self) -> "Matrix":
+        """The same features, with no rows."""
+        return Matrix(0, len(self.columns))
 
     def replaced(self, feature: int, values: Floats) -> "Matrix":
         """The same features, but with other values in one."""
@@ -65,7 +69,7 @@ class SparseMatrix(Matrix):
         self.columns["rows_address"] = rows.ctypes.data + 4 * starts[:-1]
         self.columns["n_stored"] = np.diff(starts)
 
-    def select(self, features: Sequence[int]) -> Matrix:
+    def select(self, features: Any) -> Matrix:
         return SparseMatrix(self.sparse[:, list(features)])
 
     def replaced(self, feature: int, values: Floats) -> Matrix:

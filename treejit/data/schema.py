@@ -33,6 +33,13 @@ class Schema:
         """Whether every feature is a plain number."""
         return all(feature.kind in (*NUMBER_KINDS, "empty") for feature in self.features)
 
+    def matrix_of(self, values: np.ndarray) -> Matrix:
+        """The matrix of values that were read before, shaped (features, rows)."""
+        matrix = Matrix(values.shape[1], len(values))
+        matrix.put(range(len(values)), values.T)
+        matrix.columns["n_levels"] = [len(f.levels) * (f.kind == "category") for f in self.features]
+        return matrix
+
     def locate(self, table: Table, owner: str, remarks: list[str]) -> list[int]:
         """Each feature's position in `table`: by label if both have labels, else in order."""
         in_order = list(range(len(self.features)))

@@ -13,6 +13,11 @@ from treejit.data.messages import count, examples, plain
 MAX_ROWS = 2**31 - 1
 
 
+def is_dask(X: Any) -> bool:
+    """Whether it is a Dask collection."""
+    return hasattr(type(X), "__dask_graph__")
+
+
 def _to_frame_or_array(X: Any) -> tuple[pd.DataFrame | NDArray[Any], bool]:
     """The data, and whether its columns have labels."""
     if isinstance(X, pd.DataFrame):
@@ -21,6 +26,11 @@ def _to_frame_or_array(X: Any) -> tuple[pd.DataFrame | NDArray[Any], bool]:
         raise ValueError(
             "X is a Series, but must be a table. Reshape your data with frame[[column]] for one "
             "column, or frame.iloc[[position]] for one row."
+        )
+    if is_dask(X):
+        raise TypeError(
+            "A Dask X is taken only by apply, by the predict methods, and by fit of decision trees "
+            "and forests. Pass X.compute(), or a sample of it."
         )
     if hasattr(X, "to_pandas"):
         return _to_frame_or_array(X.to_pandas())

@@ -131,8 +131,8 @@ def learn_classes(
     return Target(_name_of(column), labels[order]), np.argsort(order).astype(np.float64)[codes]
 
 
-def read_weights(sample_weight: Any, table: Table) -> Floats | None:
-    """Row weights, or None if there are none."""
+def read_weights(sample_weight: Any, table: Table, is_part: bool = False) -> Floats | None:
+    """Row weights, or None if there are none. Those of a part of the rows may all be zero."""
     if sample_weight is None:
         return None
     if np.isscalar(sample_weight):
@@ -143,7 +143,7 @@ def read_weights(sample_weight: Any, table: Table) -> Floats | None:
             f"sample_weight has {_where(is_negative, 'negative value', table)}. Weights must be "
             "zero or more."
         )
-    if not weights.any():
+    if not weights.any() and not is_part:
         raise ValueError("Every sample_weight is zero. At least one weight must be non-zero.")
     return weights
 
@@ -164,15 +164,16 @@ def weigh_classes(
     )
     for rule, target, column in zip(each, targets, columns, strict=True):
         with np.errstate(over="ignore"):
-            product = product * _class_factors(rule, target, column, weights)
+            product = product * class_factors(rule, target, column, weights)
     if not 0 < product.max() < np.inf:
         raise ValueError("class_weight makes every row's weight zero, or some weight infinite.")
     return product
 
 
-def _class_factors(
+def class_factors(
     class_weight: Any, target: Target, codes: Floats, weights: Floats | None
 ) -> Floats:
+    """The weight of each row's class."""
     labels = codes.astype(np.intp)
     is_known = labels >= 0  # held-out rows may have new classes
     if isinstance(class_weight, Mapping):

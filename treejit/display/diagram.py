@@ -88,7 +88,7 @@ class Diagram:
     def _draw_split(self, canvas: Canvas, node: int, y: float) -> float:
         scene, room = self.scene, self.room[node] - 12
         lines = [
-            (text, "ink b") for text in wrap(scene.subject(node), room, scene.SUBJECT_LINES, True)
+            (text, "ink b") for name in scene.subjects(node) for text in wrap(name, room, 2, True)
         ]
         label, amount = scene.outcome(node)
         facts = [f"#{node}", count(int(self.tree.n_rows[node]), "row"), *[amount] * (not label)]

@@ -139,7 +139,7 @@ def _typical(column: pd.Series) -> Any:
     return present.array[[np.bincount(codes)[codes].argmax()]]
 
 
-def _palette(model: Any, shares: Floats) -> Any:
+def _palette(model: Any, shares: Any) -> Any:
     colours = class_colours(
         model._model.trees[0].value[0, 0] if hasattr(model, "_model") else shares
     )
@@ -225,9 +225,7 @@ def plot_surface(model: Any, X: Any, features: Any = None, ax: Any = None) -> An
         axis.get_major_locator().set_params(nbins=4)
         axis.labelpad = 8
     grid.label(ax)
-    name = (
-        "predicted class" if len(classes) > 2 else literal(classes[-1], 120) if len(classes) else ""
-    )
+    name = "predicted class" if len(classes) > 2 else "".join(literal(x, 120) for x in classes[-1:])
     ax.set_zlabel(f"P({name})" if name else grid.target)
     ax.set_box_aspect(None, zoom=0.88)
     return ax

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,8 +35,6 @@ class Badge(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Scene:
     """The part of a tree under `root`, with all but its strongest splits folded."""
-
-    SUBJECT_LINES: ClassVar = 2
 
     model: Model
     root: int = 0
@@ -84,9 +82,9 @@ class Scene:
         """Whether it is an end with too few rows to trust."""
         return node not in self.opened and self.model.tree.n_rows[node] < TINY_ROWS
 
-    def subject(self, node: int) -> str:
+    def subjects(self, node: int) -> list[str]:
         """What a node splits on."""
-        return words.label(self.model.schema.names[self.model.tree.feature[node]])
+        return [words.label(self.model.schema.names[self.model.tree.feature[node]])]
 
     def predicate(self, node: int, width: float) -> str:
         """What the subject must be to enter a node, listing as many levels as fit."""
@@ -101,7 +99,7 @@ class Scene:
         """The whole condition on one line."""
         if node == self.root:
             return f"node {node}" if node else "all rows"
-        subject = self.subject(int(self.model.tree.parent[node]))
+        (subject,) = self.subjects(int(self.model.tree.parent[node]))
         share = min(width_of(subject, bold), 0.45 * width)
         predicate = shorten(" " + self.predicate(node, width - share - 5), width - share, bold)
         return shorten(subject, width - width_of(predicate, bold), bold) + predicate

@@ -6,12 +6,14 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.utils import Bunch
 
+from treejit.data.table import is_dask
 from treejit.data.targets import as_column
 from treejit.estimators.greedy import Greedy
 from treejit.estimators.hard_tree import HardTree, HardTreeClassifier, HardTreeRegressor
-from treejit.estimators.parameters import draw_seed
+from treejit.estimators.parameters import draw_seed, thread_count
 from treejit.model.fitted import Model
 from treejit.training import pruning
+from treejit.training.cluster.growth import grow_tree
 from treejit.training.cross_validation import grow_to_best_size, make_folds
 from treejit.training.growth import Grower
 from treejit.training.progress import Progress
@@ -34,13 +36,16 @@ class DecisionTree(Greedy, HardTree):
         Parameters
         ----------
         X : DataFrame, array, Polars frame, Arrow table, sparse matrix or list of rows
-            Numbers, text, categories, times and gaps need no preparation.
+            Numbers, text, categories, times and gaps need no preparation. With a Dask
+            DataFrame, `y` and `sample_weight` are Dask Series from the same frame.
         y : one target for each row, or a table of several
         sample_weight : one non-negative weight for each row, optional
         groups : one group for each row, optional
             For `cv`. With a number of folds, each group stays within one fold.
         """
         parameters = self._parameters()
+        if is_dask(X):
+            return self._fit_partitions(X, y, sample_weight)
         schema, targets, data, table = self._learn(X, y, sample_weight)
         settings, alpha = self._settings(schema, data), parameters["ccp_alpha"]
         source, folds = parameters["random_state"], []
@@ -55,8 +60,26 @@ class DecisionTree(Greedy, HardTree):
                 tree, notes = grow_to_best_size(grower, folds, alpha, seed, team)
             else:
                 tree = pruning.at_alpha(grower.grow(*data.sample(), seed, team), alpha)
-                notes = {"ccp_alpha": float(alpha), "sizing": settings.in_words(alpha)}
+                notes = settings.notes(alpha) | {"ccp_alpha": float(alpha)}
         self._fitted = Model(schema, targets, (tree,), notes | {"criterion": settings.criterion})
+        return self
+
+    def _fit_partitions(self, X: Any, y: Any, sample_weight: Any) -> Self:
+        given = self._parameters()
+        unsupported = {
+            "criterion": given["criterion"] in ("absolute_error", "poisson"),
+            "splitter": given["splitter"] == "random",
+            "max_features": given["max_features"] is not None,
+            "monotonic_cst": given["monotonic_cst"] is not None,
+            "ccp_alpha": isinstance(alpha := given["ccp_alpha"], str),
+        }
+        class_weight = given.get("class_weight")
+        parts, survey, settings = self._survey(X, y, sample_weight, class_weight, unsupported)
+        with Progress(given["verbose"]) as bar:
+            tree = grow_tree(parts, survey, settings, thread_count(self.n_jobs), bar)
+        reader, trees = survey.reader, (pruning.at_alpha(tree, alpha),)
+        notes = settings.notes(alpha) | {"ccp_alpha": float(alpha)}
+        self._fitted = Model(reader.schema, (reader.target,), trees, notes)
         return self
 
     @property

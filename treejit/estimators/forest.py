@@ -11,10 +11,12 @@ from treejit.data.dataset import Dataset
 from treejit.data.matrix import Matrix
 from treejit.data.messages import quote, warn
 from treejit.data.schema import Schema
+from treejit.data.table import as_table, is_dask
 from treejit.data.targets import Target, stack_outputs
 from treejit.display.summary import Summary
 from treejit.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from treejit.estimators.greedy import Greedy
+from treejit.estimators.lazy import lazy_on_dask
 from treejit.estimators.parameters import ALLOWED, draw_seed, one_of, real
 from treejit.estimators.tasks import Classifier, Regressor, Task
 from treejit.explain.paths import explain_forest
@@ -23,6 +25,7 @@ from treejit.kernels.threads import Team
 from treejit.model import prediction
 from treejit.model.fitted import Model
 from treejit.training import forest
+from treejit.training.cluster import forest as cluster
 from treejit.training.forest import Batch
 from treejit.training.growth import Grower
 from treejit.training.progress import Progress
@@ -48,6 +51,8 @@ class Forest(Greedy, Task):
         n_trees = parameters["n_estimators"]
         if not parameters["bootstrap"] and (parameters["oob_score"] or parameters["max_samples"]):
             raise ValueError("oob_score and max_samples need bootstrap=True.")
+        if is_dask(X):
+            return self._fit_partitions(X, y, sample_weight)
         if parameters["warm_start"] and self.__sklearn_is_fitted__():
             model, data = self._model, self._read_more(X, y, sample_weight, n_trees)
         else:
@@ -71,17 +76,29 @@ class Forest(Greedy, Task):
             alpha = parameters["ccp_alpha"]
             trees = forest.grow_forest(grower, batch, alpha, self._balances_samples, team)
             model = replace(model, trees=(*model.trees, *trees))
-            notes = {
-                "criterion": settings.criterion,
-                "sizing": settings.in_words(alpha),
-                "batches": [*model.notes.get("batches", ()), asdict(batch)],
-            }
+            batches = [*model.notes.get("batches", ()), asdict(batch)]
+            notes = settings.notes(alpha) | {"batches": batches}
             if keeps_targets:
                 notes["kept"] = keep_targets(model, batch, data, team)
             model = replace(model, notes=notes)
             if parameters["oob_score"]:
                 notes |= self._with(model)._out_of_bag(data, team)
         self._fitted = model
+        return self
+
+    def _fit_partitions(self, X: Any, y: Any, sample_weight: Any) -> Self:
+        given, is_balanced = self._parameters(), self._balances_samples
+        unsupported = {
+            name: given.get(name) for name in ("oob_score", "warm_start", "keep_targets")
+        }
+        class_weight = None if is_balanced else given.get("class_weight")
+        parts, survey, settings = self._survey(X, y, sample_weight, class_weight, unsupported)
+        batch = replace(self._new_batch(0, sum(survey.sizes), survey.weights), weights=None)
+        alpha, reader = given["ccp_alpha"], survey.reader
+        with Progress(self.verbose, batch.stop) as bar:
+            trees = cluster.grow_forest(parts, survey, settings, batch, alpha, is_balanced, bar)
+        notes = settings.notes(alpha) | ({"batches": [asdict(batch)]} if survey.is_even else {})
+        self._fitted = Model(reader.schema, (reader.target,), tuple(trees), notes)
         return self
 
     def _settings(self, schema: Schema, data: Dataset) -> Settings:
@@ -111,7 +128,9 @@ class Forest(Greedy, Task):
 
     @property
     def _batches(self) -> list[Batch]:
-        return [Batch(**batch) for batch in self._note("batches", "on a forest as it was fitted")]
+        if "batches" not in self._model.notes:
+            raise AttributeError("The draws are not kept by for_output, or by a weighted Dask fit.")
+        return [Batch(**batch) for batch in self._model.notes["batches"]]
 
     def _out_of_bag(self, data: Dataset, team: Team) -> dict[str, Any]:
         answers = forest.out_of_bag(self._model, self._batches, data.matrix, team)
@@ -176,6 +195,7 @@ class Forest(Greedy, Task):
     def __bool__(self) -> bool:
         return True  # or `__len__` would be asked, which needs a fit
 
+    @lazy_on_dask
     def apply(self, X: Any) -> Ints:
         """The id of each row's leaf in each tree, shaped (rows, trees)."""
         matrix, model = self._read(X), self._model
@@ -187,7 +207,7 @@ class Forest(Greedy, Task):
 
     def decision_path(self, X: Any) -> tuple[Any, Ints]:
         """The trees' sparse path matrices side by side, and the column at which each starts."""
-        paths = list(map(prediction.path_matrix, self._model.trees, self.apply(X).T))
+        paths = list(map(prediction.path_matrix, self._model.trees, self.apply(as_table(X)).T))
         return hstack(paths).tocsr(), np.cumsum([0, *(path.shape[1] for path in paths)])
 
     def _answers(self, matrix: Matrix) -> Floats:

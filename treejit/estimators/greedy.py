@@ -5,10 +5,13 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 import pandas as pd
+from sklearn.base import is_classifier
 
 from treejit.data.dataset import Dataset
 from treejit.data.messages import count, plain, quote, suggestion
+from treejit.data.partitions import Partitions
 from treejit.data.schema import Schema
+from treejit.data.survey import Survey, survey
 from treejit.estimators.hard_model import HardModel
 from treejit.training.settings import Settings
 
@@ -37,6 +40,22 @@ class Greedy(HardModel):
                 "criterion='poisson' needs y that is never negative, and not all zero."
             )
         return settings
+
+    def _survey(
+        self, X: Any, y: Any, sample_weight: Any, class_weight: Any, unsupported: Mapping[str, Any]
+    ) -> tuple[Partitions, Survey, Settings]:
+        """Read a Dask frame once, unless one of the `unsupported` options is set."""
+        for name, is_set in unsupported.items():
+            if is_set:
+                raise ValueError(
+                    f"{name}={quote(getattr(self, name))} cannot be used with a Dask X. Leave it "
+                    "out, or fit in memory on X.compute() or a sample."
+                )
+        parts = Partitions(X, y, *[sample_weight] * (sample_weight is not None))
+        regressor = type(self).__name__.replace("Classifier", "Regressor")
+        regressor = regressor if is_classifier(self) else ""
+        found = survey(parts, self.categorical_features, regressor, class_weight)
+        return parts, found, self._settings(found.reader.schema, found.extremes)
 
 
 def _directions(given: Any, schema: Schema) -> tuple[int, ...]:

@@ -14,6 +14,7 @@ from treejit.data.table import as_table
 from treejit.data.targets import read_outputs
 from treejit.estimators.drawing import Drawable
 from treejit.estimators.hard_model import HardModel
+from treejit.estimators.lazy import lazy_on_dask
 from treejit.estimators.parameters import FLAG, checked, one_of, real, whole
 from treejit.estimators.tasks import Classifier, Regressor
 from treejit.explain import rivals
@@ -50,13 +51,14 @@ class HardTree(Drawable, HardModel):
         """The number of leaves."""
         return self.tree_.n_leaves
 
+    @lazy_on_dask
     def apply(self, X: Any, check_input: bool = True) -> Ints:
         """The id of each row's leaf."""
         return self._look_up(X, None)
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """A sparse matrix, shaped (rows, nodes), with 1 where a row passes through a node."""
-        return prediction.path_matrix(self.tree_, self.apply(X))
+        return prediction.path_matrix(self.tree_, self._look_up(X, None))
 
     def to_text(self, max_depth: int | None = None) -> str:
         """The tree as an outline: each node's id, condition, rows and prediction."""
@@ -170,6 +172,7 @@ class HardTree(Drawable, HardModel):
 class HardTreeClassifier(Classifier, HardTree):
     """Predictions of a classification tree."""
 
+    @lazy_on_dask
     def predict(self, X: Any, check_input: bool = True) -> NDArray[Any]:
         """Each row's most likely class, as it was labelled at fit."""
         if self.n_outputs_ > 1:

@@ -102,6 +102,8 @@ def load(path: str | os.PathLike[str]) -> Any:
             estimator._fitted = model = restore(state["model"])
             if is_classifier(estimator) != (model.n_classes > 0):
                 raise ValueError("its target does not fit its estimator")
+            if hasattr(type(estimator), "gates_") != (model.gates is not None):
+                raise ValueError("its splits do not fit its estimator")
             estimator._check_restored()
         except Exception as error:  # damaged bytes can make a parser raise anything
             reason = (

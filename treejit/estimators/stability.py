@@ -120,7 +120,8 @@ class _Comparison:
         answers = model._answers(model._read(table))
         self.best = answers.argmax(axis=1)
         self.cells = np.arange(table.n_rows), model._model.target.focus(self.best)
-        self.own, self.leaves = answers[self.cells], self.is_tree and model.apply(table)
+        self.own = answers[self.cells]
+        self.leaves: Any = model.apply(table) if self.is_tree else None
         self.refits: list[dict[str, Any]] = []
         self.measures: list[dict[str, float]] = []
 

@@ -12,6 +12,7 @@ from treejit.data import targets
 from treejit.data.table import Table, as_table
 from treejit.data.targets import Target
 from treejit.estimators.base import Estimator
+from treejit.estimators.lazy import lazy_on_dask
 from treejit.estimators.parameters import one_of
 from treejit.kernels.layout import Floats
 
@@ -27,6 +28,7 @@ class Task(Estimator):
     _predictions: Callable[[Floats], NDArray[Any]]
     _score: Callable[[Floats, Floats, Floats | None], float]
 
+    @lazy_on_dask
     def predict(self, X: Any) -> NDArray[Any]:
         """Each row's most likely class, as it was labelled at fit, or its predicted number."""
         return self._predictions(self._answers(self._read(X)))
@@ -56,11 +58,13 @@ class Classifier(ClassifierMixin, Task):
         """The number of classes."""
         return one_or_list([target.n_classes for target in self._model.targets])
 
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Any:
         """Each row's class probabilities, in the order of `classes_`."""
         shares = self._answers(self._read(X))
         return one_or_list(self._model.by_output(shares))
 
+    @lazy_on_dask
     def predict_log_proba(self, X: Any) -> Any:
         """The natural logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):

@@ -17,7 +17,7 @@ def permutation_falls(
     unit = np.abs(truth).max() or 1.0  # keeps the squares finite
 
     def loss(answers: Floats) -> float:
-        return weights @ (((answers - truth) / unit) ** 2).sum(axis=1)
+        return float(weights @ (((answers - truth) / unit) ** 2).sum(axis=1))
 
     rng, falls = np.random.default_rng(seed), np.empty((len(matrix.columns), n_repeats))
     before = loss(answer(data.matrix))

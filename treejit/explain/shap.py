@@ -43,10 +43,12 @@ def shap_values(model: Model, matrix: Matrix, team: Team) -> Floats:
 def _new_walk(tree: Tree, n_features: int) -> Walk:
     values, n_depths = tree.value.reshape(tree.node_count, -1), tree.max_depth + 1
     n_points = (min(tree.max_depth, n_features) + 1) // 2
+    points, point_weights = _gauss_points(n_points)
     return Walk(
         tree.weight,
         values,
-        *_gauss_points(n_points),
+        points,
+        point_weights,
         passes=np.ones((n_features, 2)),
         nodes=np.empty(n_depths, np.int64),
         earlier=np.empty((n_depths, 2)),

@@ -47,6 +47,8 @@ class Bundle:
 
 
 class _BundleType(types.Type):
+    fields: list[str]
+
     def __init__(self, name: str, members: tuple[tuple[str, int, Any], ...]) -> None:
         self.members = members
         inner = [kind for *_, kind in members if isinstance(kind, _BundleType)]

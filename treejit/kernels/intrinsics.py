@@ -15,7 +15,7 @@ from treejit.kernels.compiler import Function
 from treejit.kernels.layout import Floats
 
 
-def _lowered(result: Any, *arguments: Any, emit: Any) -> Callable[[Function], Function]:
+def lowered(result: Any, *arguments: Any, emit: Any) -> Callable[[Function], Function]:
     """Make compiled code run the instructions from `emit` in place of the function's body."""
 
     def register(function: Function) -> Function:
@@ -36,19 +36,19 @@ def _emit_load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.load(builder.inttoptr(args[0], pointer), align=1)
 
 
-@_lowered(types.float64, types.int64, emit=_emit_load)
+@lowered(types.float64, types.int64, emit=_emit_load)
 def load_double(address: int) -> float:
     """The float64 at `address`."""
     return ctypes.c_double.from_address(int(address)).value
 
 
-@_lowered(types.float32, types.int64, emit=_emit_load)
+@lowered(types.float32, types.int64, emit=_emit_load)
 def load_single(address: int) -> float:
     """The float32 at `address`."""
     return ctypes.c_float.from_address(int(address)).value
 
 
-@_lowered(types.int32, types.int64, emit=_emit_load)
+@lowered(types.int32, types.int64, emit=_emit_load)
 def load_index(address: int) -> int:
     """The int32 at `address`."""
     return ctypes.c_int32.from_address(int(address)).value
@@ -63,7 +63,7 @@ def _emit_prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any
     return context.get_dummy_value()
 
 
-@_lowered(types.none, types.int64, emit=_emit_prefetch)
+@lowered(types.none, types.int64, emit=_emit_prefetch)
 def prefetch(address: int) -> None:
     """Start moving `address` into the cache. Any address is safe."""
 
@@ -72,27 +72,31 @@ def _emit_bits(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.bitcast(args[0], ir.IntType(64))
 
 
-@_lowered(types.int64, types.float64, emit=_emit_bits)
+@lowered(types.int64, types.float64, emit=_emit_bits)
 def float_bits(value: float) -> int:
     """The bits of a float64, as an integer."""
     return int(np.float64(value).view(np.int64))
 
 
-def _emit_add_four(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    table, line, *terms = args
-    array = context.make_array(signature.args[0])(context, builder, table)
+def address_of_line(context: Any, builder: Any, signature: Any, args: Any, kind: Any) -> Any:
+    """A pointer to line `args[1]` of the table `args[0]`, whose lines are vectors of this kind."""
+    array = context.make_array(signature.args[0])(context, builder, args[0])
     if context.enable_boundscheck:
-        cgutils.do_boundscheck(context, builder, line, builder.extract_value(array.shape, 0))
+        cgutils.do_boundscheck(context, builder, args[1], builder.extract_value(array.shape, 0))
+    return builder.gep(builder.bitcast(array.data, kind.as_pointer()), [args[1]])
+
+
+def _emit_add_four(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     kind = ir.VectorType(ir.DoubleType(), 4)
     vector = ir.Constant(kind, ir.Undefined)
-    for lane, term in enumerate(terms):
+    for lane, term in enumerate(args[2:]):
         vector = builder.insert_element(vector, term, cgutils.int32_t(lane))
-    pointer = builder.gep(builder.bitcast(array.data, kind.as_pointer()), [line])
+    pointer = address_of_line(context, builder, signature, args, kind)
     builder.store(builder.fadd(builder.load(pointer, align=8), vector), pointer, align=8)
     return context.get_dummy_value()
 
 
-@_lowered(types.none, types.Array, types.int64, *[types.float64] * 4, emit=_emit_add_four)
+@lowered(types.none, types.Array, types.int64, *[types.float64] * 4, emit=_emit_add_four)
 def add_four(table: Floats, line: int, a: float, b: float, c: float, d: float) -> None:
     """Add four numbers to a line of a contiguous table four wide, in one vector instruction."""
     table[line] += (a, b, c, d)

@@ -88,9 +88,9 @@ class Rules(NamedTuple):
     max_features: int
     is_random: bool  # each feature offers one split, drawn at random
     category_penalty: float
-    small_rows: int  # nodes up to this size skip histograms
-    shared_rows: int  # histograms from this size are filled by Python, on threads
-    fork_rows: int  # children from this size become branches of their own
+    small_rows: int = 0  # nodes up to this size skip histograms
+    shared_rows: int = 0  # histograms from this size are filled by Python, on threads
+    fork_rows: int = 0  # children from this size become branches of their own
 
 
 NODE = record(
@@ -234,6 +234,7 @@ class NodeArrays(Bundle):
     feature: NDArray[np.int32]
     threshold: Floats
     margin: Floats
+    merit: Floats
     missing_left: Flags
     saw_missing: Flags
     n_rows: NDArray[np.int32]

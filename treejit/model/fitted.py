@@ -11,6 +11,7 @@ from treejit.data.messages import quote
 from treejit.data.schema import Schema
 from treejit.data.targets import Target
 from treejit.kernels.layout import Floats
+from treejit.model.gates import Gates
 from treejit.model.tree import Tree
 
 
@@ -23,6 +24,14 @@ class Model:
     trees: tuple[Tree, ...]
     #: Further results of the fit, as plain values and arrays. `docs/saving.md` lists them.
     notes: Mapping[str, Any] = field(default_factory=dict)
+    gates: Gates | None = None  # of a soft tree, in place of its thresholds
+
+    @property
+    def soft(self) -> Gates:
+        """The gates of a soft tree."""
+        if self.gates is None:
+            raise ValueError("it has no gates")
+        return self.gates
 
     @property
     def target(self) -> Target:

@@ -11,9 +11,11 @@ import numpy as np
 
 from treejit.data.cells import LEVEL_KINDS, Kind
 from treejit.data.feature import MAX_LEVELS, Feature
+from treejit.data.inputs import Inputs
 from treejit.data.schema import Schema
 from treejit.data.targets import Target
 from treejit.model.fitted import Model
+from treejit.model.gates import Gates
 from treejit.model.tree import LEAF, NO_FEATURE, NODE_ARRAYS, Tree
 
 FORMAT = 1
@@ -48,6 +50,7 @@ def state_of(model: Model) -> dict[str, Any]:
         "nodes": arrays,
         "levels": np.concatenate([tree.levels for tree in trees]),
         "notes": dict(model.notes),
+        "gates": model.gates and vars(model.gates.inputs) | {"weights": model.gates.weights},
     }
 
 
@@ -72,6 +75,7 @@ def restore(state: Mapping[str, Any]) -> Model:
 
     trees, start = [], 0
     n_levels = np.array([len(f.levels) if f.kind == "category" else 0 for f in schema.features])
+    gates = state["gates"] and _gates(state["gates"], sum(sizes), schema)
     for description in state["trees"]:
         stop, exponent = start + description["n_nodes"], description["impurity_exponent"]
         _require(isinstance(exponent, int) and abs(exponent) < 5_000, "a scale is out of range")
@@ -82,10 +86,12 @@ def restore(state: Mapping[str, Any]) -> Model:
             levels=levels[first:last],
             impurity_exponent=exponent,
         )
-        _check_tree(tree, n_levels)
+        _check_tree(tree, n_levels * (not gates))
+        is_complete = len(sizes) == 1 and tree.n_leaves == 2**tree.max_depth
+        _require(is_complete if gates else tree.n_rows.all(), "a node is empty or absent")
         trees.append(tree)
         start = stop
-    return Model(schema, targets, tuple(trees), dict(state["notes"]))
+    return Model(schema, targets, tuple(trees), dict(state["notes"]), gates)
 
 
 def _require(holds: Any, problem: str) -> None:
@@ -105,6 +111,22 @@ def _feature(state: Mapping[str, Any]) -> Feature:
     _require(bool(levels) == (kind in LEVEL_KINDS), "a column's levels do not fit its kind")
     _require(len(set(levels)) == len(levels) <= MAX_LEVELS, "a column's levels are not distinct")
     return Feature(state["name"], kind, levels, str(state["dtype"]))
+
+
+def _gates(state: Mapping[str, Any], n_nodes: int, schema: Schema) -> Gates:
+    kinds = {"feature": np.int64, "is_flag": np.bool_} | dict.fromkeys(
+        ("low", "high", "centre", "scale", "spread"), np.float64
+    )
+    n_inputs, n_levels = len(state["feature"]), np.array([len(f.levels) for f in schema.features])
+    inputs = Inputs(**{k: _array(state[k], kind, (n_inputs,), k) for k, kind in kinds.items()})
+    _require(
+        ((inputs.feature >= 0) & (inputs.feature < len(n_levels))).all(), "a column is unknown"
+    )
+    is_unknown = (inputs.low < 0) | (inputs.low >= n_levels[inputs.feature])
+    _require(not (inputs.is_flag & is_unknown).any(), "a level is unknown")
+    weights = _array(state["weights"], np.float64, (n_nodes // 2, n_inputs + 1), "weights")
+    _require(np.isfinite(weights).all() and (inputs.scale > 0).all(), "a gate is impossible")
+    return Gates(inputs, weights)
 
 
 def _check_tree(tree: Tree, n_levels: np.ndarray) -> None:
@@ -128,7 +150,7 @@ def _check_tree(tree: Tree, n_levels: np.ndarray) -> None:
     _require((np.diff(keys) > 0).all(), "a node's levels are out of order")
     _require(
         np.isfinite(tree.value).all()
-        and (tree.n_rows > 0).all()
+        and (tree.n_rows >= 0).all()
         and (tree.weight > 0).all()
         and (tree.scaled_impurity >= 0).all(),
         "a node's statistics are impossible",

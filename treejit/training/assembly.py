@@ -23,8 +23,10 @@ class Limb:
     forks: dict[int, "Limb"] = field(default_factory=dict)
 
 
-def assemble(root: Limb, scaled: ScaledSample, n_classes: int, wide: WideTargets | None) -> Tree:
-    """The tree that these limbs make."""
+def assemble(
+    root: Limb, scaled: ScaledSample, n_classes: int, wide: WideTargets | None
+) -> tuple[Tree, Floats]:
+    """The tree that these limbs make, and its splits' merits."""
     limbs = [root]
     for limb in limbs:
         limbs += limb.forks.values()
@@ -35,6 +37,7 @@ def assemble(root: Limb, scaled: ScaledSample, n_classes: int, wide: WideTargets
         feature=np.empty(n_nodes, np.int32),
         threshold=np.empty(n_nodes),
         margin=np.empty(n_nodes),
+        merit=np.empty(n_nodes),
         missing_left=np.empty(n_nodes, np.bool_),
         saw_missing=np.empty(n_nodes, np.bool_),
         n_rows=np.empty(n_nodes, np.int32),
@@ -51,14 +54,20 @@ def assemble(root: Limb, scaled: ScaledSample, n_classes: int, wide: WideTargets
             arrays.value[own_ids] = wide.values(branch.tallies[: len(own_ids)])
         levels.append(branch.levels[: branch.progress["n_levels"]])
         n_levels += len(levels[-1])
-    digits = np.log10(arrays.margin, out=np.full(n_nodes, -np.inf), where=arrays.margin > 0.0)
     in_users_units = {
-        "decimals": np.ceil(-digits).clip(-_MOST_DECIMALS, _MOST_DECIMALS).astype(np.int16),
+        "decimals": decimals_for(arrays.margin),
         "value": np.ldexp(arrays.value, scaled.target_exponent).reshape(n_nodes, *shape),
         "weight": arrays.weight * scaled.weight_unit,
     }
     subsets = arrays.level_start, arrays.n_levels, np.concatenate(levels)
-    return make_tree(vars(arrays) | in_users_units, is_leaf, subsets, scaled.impurity_exponent)
+    tree = make_tree(vars(arrays) | in_users_units, is_leaf, subsets, scaled.impurity_exponent)
+    return tree, arrays.merit / scaled.weight
+
+
+def decimals_for(margins: Floats) -> np.ndarray:
+    """How far thresholds may be rounded, given their distances to the nearest values."""
+    digits = np.log10(margins, out=np.full(len(margins), -np.inf), where=margins > 0.0)
+    return np.ceil(-digits).clip(-_MOST_DECIMALS, _MOST_DECIMALS).astype(np.int16)
 
 
 def _number_nodes(limbs: list[Limb]) -> tuple[list[Ints], Flags]:

@@ -67,8 +67,8 @@ def grow_to_best_size(
     sums = np.zeros((2, len(probes)))
     for train, test in folds:
         grown = grower.grow(*data.sample_of(train), seed, team)
-        held_out = look_up(grown, data.matrix, None, team), data.targets, data.relative_weights
-        losses = pruning.node_losses(grown, *(x[test] for x in held_out), loss, exponent)
+        leaves, weights = look_up(grown, data.matrix, None, team)[test], data.relative_weights[test]
+        losses = pruning.node_losses(grown, leaves, data.targets[test], weights, loss, exponent)
         sums += _pruned_losses(
             probes, grown, pruning.collapse_alphas(grown, alpha_exponent), losses
         )

@@ -36,13 +36,17 @@ class Batch:
             return None
         return (weights / weights.max()).cumsum()
 
-    def draw(self, index: int) -> tuple[Ints, int]:
-        """A tree's rows, with repeats, and the seed of its growth."""
+    def shares(self, index: int) -> tuple[Floats, int]:
+        """A tree's draws as numbers from 0 to 1, and the seed of its growth."""
         source = np.random.Generator(np.random.PCG64([self.seed, index]))
         seed = int(source.random() * 2**53)
+        return source.random(self.n_draws), seed
+
+    def draw(self, index: int) -> tuple[Ints, int]:
+        """A tree's rows, with repeats, and the seed of its growth."""
+        shares, seed = self.shares(index)
         if not self.n_draws:
             return np.arange(self.n_rows), seed
-        shares = source.random(self.n_draws)
         if self._edges is None:
             return (shares * self.n_rows).astype(np.int64), seed
         return np.searchsorted(self._edges, np.sort(shares) * self._edges[-1], "right"), seed

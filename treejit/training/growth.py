@@ -21,7 +21,7 @@ from treejit.model.tree import Tree
 from treejit.training import workspace
 from treejit.training.assembly import Limb, assemble
 from treejit.training.progress import Progress
-from treejit.training.settings import CRITERIA, ScaledSample, Settings, scale_targets
+from treejit.training.settings import ScaledSample, Settings, scale_targets
 from treejit.training.variants import WideTargets, for_sparse, sort_stored
 
 # Sizes that choose between methods. None may depend on the number of threads, or the tree could.
@@ -65,12 +65,12 @@ class Grower:
 
     def grow(self, rows: Indices, weights: Floats | None, seed: int, team: Team) -> Tree:
         """Grow a tree on `rows`, which are in order and have these positive `weights`."""
-        return self.grow_with_merit(rows, weights, seed, team)[0]
+        return self.grow_with_merits(rows, weights, seed, team)[0]
 
-    def grow_with_merit(
+    def grow_with_merits(
         self, rows: Indices, weights: Floats | None, seed: int, team: Team
-    ) -> tuple[Tree, float]:
-        """The same, and the root's gain less its category charge, in the units of `Tree.cost`."""
+    ) -> tuple[Tree, Floats]:
+        """The same, and each split's gain less its category charge, in the units of `Tree.cost`."""
         data, wide = self.data, self.wide
         if wide:
             targets, exponent, tally = np.zeros(len(rows)), wide.exponent, wide.root_tally()
@@ -82,8 +82,7 @@ class Grower:
         job = _Job(self, scaled.sample, self._rules(scaled), team)
         root = Limb(workspace.new_branch(0, len(rows), 0, seed, tally))
         team.complete(job.grow_limb, root)
-        merit = root.branch.nodes[0]["priority"] / scaled.weight
-        return assemble(root, scaled, data.n_classes, wide), float(merit)
+        return assemble(root, scaled, data.n_classes, wide)
 
     def workspace(self) -> Workspace:
         """The calling thread's workspace, with every histogram slot free."""
@@ -105,24 +104,12 @@ class Grower:
 
     def _rules(self, scaled: ScaledSample) -> Rules:
         n_rows, n_features = len(scaled.sample.rows), len(self.columns)
-        settings = self.settings.counted(n_rows)
-        budget = settings.max_leaf_nodes
+        settings, least = self.settings, scaled.least(self.settings)
         fork_rows = max(n_rows // _MAX_FORKS, _CELLS_TO_FORK // n_features, 64)
-        return Rules(
-            criterion=CRITERIA[settings.criterion],
-            n_classes=self.data.n_classes,
-            max_depth=min(settings.max_depth or n_rows, n_rows),
-            max_leaves=min(budget, n_rows) if budget else NONE,
-            min_split_rows=int(settings.min_samples_split),
-            min_leaf_rows=int(settings.min_samples_leaf),
-            min_leaf_weight=scaled.min_leaf_weight(settings.min_weight_fraction_leaf),
-            min_gain=scaled.min_gain(settings.min_impurity_decrease),
-            max_features=settings.n_drawn(n_features),
-            is_random=settings.splitter == "random",
-            category_penalty=float(settings.category_penalty),
+        return settings.rules(n_rows, n_features, self.data.n_classes, least)._replace(
             small_rows=self.small_rows,
             shared_rows=_CELLS_TO_SHARE // n_features,
-            fork_rows=n_rows if budget else fork_rows,
+            fork_rows=n_rows if settings.max_leaf_nodes else fork_rows,
         )
 
 

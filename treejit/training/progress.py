@@ -34,6 +34,7 @@ class Progress:
 
     def __init__(self, verbose: int | None, total: float = 1.0) -> None:
         self.total = total
+        self.remark = ""  # shown after the bar
         self._is_silent = verbose == 0
         self._is_wanted = _has_audience() if verbose is None else verbose > 0
         self._due = time.monotonic() + (0.0 if verbose else _DELAY_SECONDS)
@@ -61,11 +62,17 @@ class Progress:
                 return
             share = min(max(self._done / self.total, 0.0), 1.0)
             if self._bar is not None:
+                self._bar.set_postfix_str(self.remark, refresh=False)
                 self._bar.update(max(share - self._bar.n, 0.0))
             elif share < 0.99:
                 from tqdm import tqdm
 
-                layout = "{desc} {percentage:3.0f}%|{bar}| {remaining} left"
+                layout = "{desc} {percentage:3.0f}%|{bar}| {remaining} left{postfix}"
                 self._bar = tqdm(
-                    desc="Fitting", total=1.0, initial=share, bar_format=layout, leave=False
+                    desc="Fitting",
+                    total=1.0,
+                    miniters=0,
+                    initial=share,
+                    bar_format=layout,
+                    leave=False,
                 )

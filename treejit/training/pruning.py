@@ -116,6 +116,7 @@ def on_held_out(tree: Tree, data: Dataset, loss: str, team: Team) -> Tree:
 def without_redundant(tree: Tree, is_classes: bool) -> Tree:
     """The smallest subtree that predicts the same for every row."""
     leaves = tree.leaves  # stand in for rows, each with its own prediction as its target
-    answers = tree.value[leaves].argmax(axis=2) * 1.0 if is_classes else tree.value[leaves, :, 0]
+    values = tree.value[leaves]
+    answers = values.argmax(axis=2).astype(float) if is_classes else values[:, :, 0]
     loss = "misclassification" if is_classes else "squared_error"
     return _least_loss(tree, leaves, answers, np.ones(len(leaves)), loss)

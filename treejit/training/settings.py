@@ -43,6 +43,8 @@ class Settings:
     category_penalty: float = 2.0
     max_bins: int = 256
     directions: tuple[int, ...] = ()  # `monotonic_cst` by position, unless it is all 0
+    #: For a part of a larger tree: the least weight of a leaf and the least gain of a split.
+    least: tuple[float, float] | None = None
 
     @classmethod
     def of(cls, parameters: Mapping[str, Any]) -> Self:
@@ -73,6 +75,10 @@ class Settings:
         limits = [f"{name}={given[name]:g}" for name in names if given[name] != defaults[name]]
         return ", ".join(limits) or "fully grown"
 
+    def notes(self, ccp_alpha: float) -> dict[str, Any]:
+        """What a model records of how it was grown."""
+        return {"criterion": self.criterion, "sizing": self.in_words(ccp_alpha)}
+
     def counted(self, n_rows: int) -> Self:
         """These settings with fractions of the rows turned into numbers of rows."""
 
@@ -83,6 +89,36 @@ class Settings:
             self,
             min_samples_split=max(rows(self.min_samples_split), 2),
             min_samples_leaf=max(rows(self.min_samples_leaf), 1),
+        )
+
+    def least_of(self, weight: float, exponent: int, is_rounded: bool) -> tuple[float, float]:
+        """The least leaf weight and gain in a whole tree, whose impurity is scaled by `exponent`.
+
+        The weight has some slack if sums of weights are rounded.
+        """
+        fraction = max(self.min_weight_fraction_leaf - 2.0**-40 * is_rounded, 0.0)
+        with np.errstate(over="ignore"):
+            return fraction * weight, float(
+                np.ldexp(self.min_impurity_decrease * weight, -exponent)
+            )
+
+    def rules(
+        self, n_rows: int, n_features: int, n_classes: int, least: tuple[float, float]
+    ) -> layout.Rules:
+        """These settings as kernels read them, apart from the sizes that choose between methods."""
+        counted = self.counted(n_rows)
+        return layout.Rules(
+            criterion=CRITERIA[self.criterion],
+            n_classes=n_classes,
+            max_depth=min(self.max_depth or n_rows, n_rows),
+            max_leaves=min(self.max_leaf_nodes, n_rows) if self.max_leaf_nodes else layout.NONE,
+            min_split_rows=int(counted.min_samples_split),
+            min_leaf_rows=int(counted.min_samples_leaf),
+            min_leaf_weight=least[0],
+            min_gain=least[1],
+            max_features=self.n_drawn(n_features),
+            is_random=self.splitter == "random",
+            category_penalty=float(self.category_penalty),
         )
 
     def n_drawn(self, n_features: int) -> int:
@@ -97,11 +133,11 @@ class Settings:
         return min(max(wanted, 1), n_features)
 
 
-def scale_targets(targets: Floats, n_classes: int) -> int:
-    """Bring regression targets to the kernels' scale, in place; return the exponent taken out."""
+def scale_targets(targets: Floats, n_classes: int, size: int = _TARGET_EXPONENT) -> int:
+    """Bring regression targets to about 2 ** `size`, in place; return the exponent taken out."""
     if n_classes:
         return 0
-    exponent = math.frexp(max(targets.max(), -targets.min()))[1] - _TARGET_EXPONENT
+    exponent = math.frexp(max(targets.max(), -targets.min()))[1] - size
     for half in (exponent // 2, exponent - exponent // 2):  # the whole might overflow
         targets *= 2.0**-half
     return exponent
@@ -132,13 +168,11 @@ class ScaledSample:
         total = float(scaled.sum()) if len(scaled) else float(len(rows))
         return cls(Sample(rows.copy(), targets, scaled), exponent, power * exponent, unit, total)
 
-    def min_leaf_weight(self, fraction: float) -> float:
-        """The least weight of a leaf, with slack where sums of weights are rounded."""
-        weights = self.sample.weights
-        is_rounded = fraction > 0.0 and (weights != np.floor(weights)).any()
-        return (fraction - (2.0**-40 if is_rounded else 0.0)) * self.weight
-
-    def min_gain(self, impurity_decrease: float) -> float:
-        """The least gain of a split."""
-        with np.errstate(over="ignore"):
-            return float(np.ldexp(impurity_decrease * self.weight, -self.impurity_exponent))
+    def least(self, settings: Settings) -> tuple[float, float]:
+        """The least weight of a leaf and the least gain of a split."""
+        if settings.least:
+            weight, gain = (x / self.weight_unit for x in settings.least)
+            with np.errstate(over="ignore"):
+                return weight, float(np.ldexp(gain, -self.impurity_exponent))
+        is_rounded = settings.min_weight_fraction_leaf > 0.0 and (self.sample.weights % 1.0).any()
+        return settings.least_of(self.weight, self.impurity_exponent, bool(is_rounded))

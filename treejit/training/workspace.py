@@ -65,7 +65,7 @@ def new_workspace(
         features=np.arange(len(columns), dtype=np.int64),
         draws=np.empty(len(columns)),
         slots=np.zeros(n_slots, layout.SLOT),
-        histograms=_aligned(n_slots * n_lines * width).reshape(n_slots, n_lines, width),
+        histograms=aligned(n_slots * n_lines * width).reshape(n_slots, n_lines, width),
         bounds=np.empty(n_lines),
         lists=np.empty((np.count_nonzero(n_levels == 0), list_rows), np.int64),
     )
@@ -76,7 +76,7 @@ def free_all(slots: Records) -> None:
     slots["next_free"][:-1], slots["next_free"][-1] = np.arange(1, len(slots)), 0
 
 
-def _aligned(size: int) -> Floats:
+def aligned(size: int) -> Floats:
     """An array that starts on a cache line, so that no vector add straddles two."""
     room = np.empty(size + 8)
     start = -room.ctypes.data % 64 // 8

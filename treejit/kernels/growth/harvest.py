@@ -16,7 +16,7 @@ def harvest(
         arrays.missing_left[i], arrays.saw_missing[i] = node["missing_left"], node["saw_missing"]
         arrays.weight[i], arrays.scaled_impurity[i] = tally[WEIGHT], node["cost"] / tally[WEIGHT]
         arrays.level_start[i] = level_offset + node["level_start"]
-        arrays.n_levels[i] = node["n_levels"]
+        arrays.n_levels[i], arrays.merit[i] = node["n_levels"], node["priority"]
         arrays.value[i, 0] = node["centre"] + tally[SUM] / tally[WEIGHT]
         for k in range(n_classes):
             arrays.value[i, k] = tally[FIRST_CLASS + k] / tally[WEIGHT]

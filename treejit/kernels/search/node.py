@@ -122,13 +122,29 @@ def _search_features(
                 refine_bins(lines, bins, column, node, sample, search, order, space.bounds, sorter)
 
 
-@inlined
-def _priority(merit: float, contest: Record) -> float:
+def rounded_merit(merit: float) -> float:
     """A merit rounded to 30 bits, so that leaves which tie but for rounding go by age."""
-    if abs(merit) <= tolerance(contest):
-        return 0.0
     scaled = merit * (2.0**23 + 1.0)
     return scaled - (scaled - merit)
+
+
+_rounded_merit = inlined(rounded_merit)
+
+
+@inlined
+def priority_of(merit: float, contest: Record) -> float:
+    """What ranks a leaf under a leaf budget."""
+    return 0.0 if abs(merit) <= tolerance(contest) else _rounded_merit(merit)
+
+
+@inlined
+def break_ties_by_gini(search: Search) -> None:
+    """Reopen a contest of misclassification, among the splits that save the most errors."""
+    contest = search.contest
+    contest["min_errors_saved"] = (contest["top"] - TIE_GRAINS) * contest["grain"]
+    contest["criterion"], contest["keeps_ties"], contest["min_gain"] = GINI, True, -np.inf
+    contest["cost"] = cost_of(search.total, GINI)
+    clear(contest)
 
 
 @inlined
@@ -163,7 +179,7 @@ def find_split(
             continue
         order, cut = contest["orders"][best], contest["cuts"][best]
         if node["feature"] == NONE:
-            merit = _priority(contest["merits"][best], contest)
+            merit = priority_of(contest["merits"][best], contest)
         node["feature"], node["missing_left"] = features[order >> TURN_SHIFT], order & 1
         column = columns[node["feature"]]
         if not column["n_levels"]:
@@ -179,11 +195,7 @@ def find_split(
                 )
         if contest["keeps_ties"]:
             break
-        # Misclassification: search again, by Gini, among the splits that save as many errors.
-        contest["min_errors_saved"] = (contest["top"] - TIE_GRAINS) * contest["grain"]
-        contest["criterion"], contest["keeps_ties"], contest["min_gain"] = GINI, True, -np.inf
-        contest["cost"] = cost_of(space.search.total, GINI)
-        clear(contest)
+        break_ties_by_gini(space.search)
     while n_drawn:
         n_drawn -= 1
         _swap_drawn(features, n_drawn, node["seed"])

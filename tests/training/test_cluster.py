@@ -1,0 +1,169 @@
+"""Fits on Dask frames against fits in memory."""
+
+import itertools
+import os
+import signal
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from sklearn.base import clone
+
+import treejit as tj
+from tests.problems import (
+    CRITERIA,
+    answers,
+    awkward_table,
+    make_tree,
+    random_limits,
+    random_problem,
+    random_weights,
+)
+
+
+def partitioned(X, y, weights=None, cuts=(0.1, 0.1, 0.6)):
+    """Uneven partitions, one of them empty."""
+    frame = X.assign(y=y, weight=1.0 if weights is None else weights)
+    stops = [0, *(int(cut * len(X)) for cut in cuts), len(X)]
+    parts = [frame.iloc[start:stop] for start, stop in itertools.pairwise(stops)]
+    with dask.config.set({"dataframe.convert-string": False}):
+        whole = dd.from_map(parts.__getitem__, range(len(parts)), meta=frame.iloc[:0])
+    return whole[list(X)], whole["y"], None if weights is None else whole["weight"]
+
+
+def tasks_of(n_bytes):
+    return dask.config.set({"treejit.task-bytes": n_bytes})
+
+
+def assert_same_tree(ours, expected):
+    exact = "left feature threshold missing_left saw_missing n_rows decimals levels level_starts"
+    for name in exact.split():
+        np.testing.assert_array_equal(getattr(ours, name), getattr(expected, name), name)
+    for name in ("value", "weight", "impurity"):
+        scale = np.abs(getattr(expected, name)).max()
+        np.testing.assert_allclose(
+            getattr(ours, name), getattr(expected, name), 1e-9, 1e-12 * scale
+        )
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize("seed", range(10))
+def test_the_tree_is_the_in_memory_tree(criterion, seed):
+    rng = np.random.default_rng([seed, len(criterion)])
+    X, y = random_problem(seed, criterion, 600)
+    order = np.argsort([y, X["smooth"], X["text"].factorize()[0]][seed % 3], kind="stable")
+    X, y, weights = X.iloc[order], y[order], random_weights(rng, len(X))
+    limits = {"max_depth": 7} | random_limits(rng) | {"max_bins": int(rng.choice([16, 256]))}
+    if criterion != "squared_error" and seed % 4 == 0:
+        limits["class_weight"] = "balanced"
+    with tasks_of(int(rng.choice([8_000, 16_000]))):
+        ours = make_tree(criterion, **limits).fit(*partitioned(X, y, weights))
+    assert_same_tree(ours.tree_, make_tree(criterion, **limits).fit(X, y, weights).tree_)
+
+
+@pytest.mark.parametrize("n_bytes", [8_000, 10**9])
+def test_every_kind_of_column(n_bytes):
+    X = awkward_table().sort_values("R&D <5")
+    X.iloc[:40, [0, 8]] = None
+    y = 1e9 + np.random.default_rng(0).normal(size=len(X))
+    with tasks_of(n_bytes):
+        ours = tj.DecisionTreeRegressor(ccp_alpha=0.002).fit(*partitioned(X, y))
+    assert ours.to_text() == clone(ours).fit(X, y).to_text()
+
+
+@pytest.mark.parametrize("columns", [["island", "sex"], ["year"]])
+def test_only_text_or_only_numbers(penguins, columns):
+    X, y = penguins[0][columns], penguins[1]
+    with tasks_of(1_000):
+        ours = tj.DecisionTreeClassifier().fit(*partitioned(X, y))
+    assert ours.to_text().split(":", 1)[1] == clone(ours).fit(X, y).to_text().split(":", 1)[1]
+
+
+@pytest.mark.parametrize(
+    "forest, is_weighted",
+    [
+        (tj.RandomForestClassifier(5, max_samples=90, class_weight="balanced_subsample"), False),
+        (tj.RandomForestRegressor(5, max_samples=90, criterion="absolute_error"), True),
+        (tj.ExtraTreesRegressor(3), True),
+    ],
+)
+def test_a_forest_is_the_in_memory_forest(forest, is_weighted, penguins):
+    X, y = penguins[0], penguins[1].factorize()[0]
+    weights = np.arange(len(X)) % 4 * 1.0 if is_weighted else None
+    with tasks_of(30_000):
+        ours = clone(forest).set_params(random_state=0).fit(*partitioned(X, y, weights))
+    for tree, expected in zip(ours, clone(ours).fit(X, y, weights), strict=True):
+        assert_same_tree(tree.tree_, expected.tree_)
+
+
+@pytest.mark.parametrize(
+    "model, name",
+    [
+        (tj.RandomForestRegressor(), "max_samples"),
+        (tj.RandomForestRegressor(oob_score=True), "oob_score"),
+        (tj.DecisionTreeRegressor(ccp_alpha="cv"), "ccp_alpha"),
+        (tj.DecisionTreeRegressor(criterion="poisson"), "criterion"),
+        (tj.DecisionTreeRegressor(max_features=2), "max_features"),
+        (tj.OptimalTreeRegressor(), "compute"),
+    ],
+)
+def test_what_cannot_be_done_is_named(model, name, penguins):
+    with tasks_of(8_000), pytest.raises((TypeError, ValueError), match=name):
+        model.fit(*partitioned(penguins[0], np.arange(344)))
+
+
+def test_inputs_that_do_not_line_up(penguins):
+    X, y, _ = partitioned(*penguins)
+    tree = tj.DecisionTreeClassifier()
+    with pytest.raises(TypeError, match="y must be one Dask Series"):
+        tree.fit(X, penguins[1])
+    with pytest.raises(ValueError, match="4 partitions, but y has 2"):
+        tree.fit(X, y.repartition(npartitions=2))
+    mixed = pd.DataFrame({"x": pd.Series([1.5] * 10 + ["a"] * 10, dtype=object)})
+    with pytest.raises(ValueError, match="'x' differs between partitions"):
+        tree.fit(*partitioned(mixed, np.arange(20) % 2, cuts=[0.5]))
+    drifting = X.map_partitions(
+        lambda part: part.assign(year=np.random.default_rng().random(len(part)))
+    )
+    with tasks_of(1_000), pytest.raises(ValueError, match="changed between two passes"):
+        tree.fit(drifting[["year"]], y)
+
+
+def test_answers_are_lazy(estimator, penguins):
+    X, y = penguins[0], penguins[1].factorize()[0]
+    model, frame = estimator.fit(X, y), partitioned(X, y)[0]
+    for name in {"predict", "predict_proba", "apply"} & set(dir(model)):
+        lazy = getattr(model, name)(frame[list(X)[::-1]])
+        assert dask.is_dask_collection(lazy)
+        np.testing.assert_allclose(lazy.compute(), getattr(model, name)(X), 1e-12, 1e-15)
+    with pytest.raises(ValueError, match="lacks 1 column"):
+        model.predict(frame.drop(columns="year"))
+
+
+def die_once(part, folder):
+    """End this worker at the table's tenth reading of a partition."""
+    with (folder / "count").open("ab") as file:
+        file.write(b".")
+        file.flush()
+        if file.tell() == 10:
+            (folder / "died").touch()
+            os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
+    return part
+
+
+def test_a_cluster_that_loses_a_worker(diamonds, tmp_path):
+    X, y = diamonds
+    dd.from_pandas(X.assign(price=y), npartitions=4).to_parquet(tmp_path / "table")
+    frame, tree = dd.read_parquet(tmp_path / "table"), tj.DecisionTreeRegressor(max_depth=5)
+    fragile = frame.map_partitions(die_once, tmp_path, meta=frame._meta)
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster), tasks_of("2MB"):
+        tree.fit(fragile[list(X)], fragile["price"])
+        forest = tj.RandomForestRegressor(4, max_samples=500, random_state=0)
+        predicted = forest.fit(frame[list(X)], frame["price"]).predict(frame).compute()
+    assert (tmp_path / "died").exists()
+    assert_same_tree(tree.tree_, clone(tree).fit(X, y).tree_)
+    np.testing.assert_allclose(predicted, answers(clone(forest).fit(X, y), X))

@@ -1,0 +1,105 @@
+"""Dask frames: running work on every partition, wherever Dask schedules it."""
+
+import functools
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from treejit.data.messages import import_extra
+from treejit.data.table import is_dask
+
+_FAN_IN = 8
+_LOCAL_TASK_BYTES = 256 * 2**20
+_MEMORY_PER_TASK_BYTE = 10  # a task's rows are held in pieces, joined, binned and sorted
+
+
+class Part(NamedTuple):
+    """One partition, in memory."""
+
+    X: pd.DataFrame
+    y: Any = None
+    sample_weight: Any = None
+
+
+def _bundle(*pieces: Any) -> pd.Series:
+    return pd.Series(np.fromiter([Part(*pieces)], object))
+
+
+def _run(work: Callable[..., Any], bundle: pd.Series, *more: Any) -> Any:
+    return work(bundle.iloc[0], *more)
+
+
+class Partitions:
+    """The partitions of some aligned Dask collections. Each pass over them reads them afresh."""
+
+    def __init__(self, X: Any, *columns: Any) -> None:
+        self.dask, frames = import_extra("dask", "dask"), import_extra("dask.dataframe", "dask")
+        if not isinstance(X, frames.DataFrame):
+            raise TypeError(f"X must be a Dask DataFrame, not a Dask {type(X).__name__}.")
+        for name, column in zip(("y", "sample_weight"), columns, strict=False):
+            if not is_dask(column) or not isinstance(column, frames.Series):
+                raise TypeError(
+                    f"With a Dask X, {name} must be one Dask Series, such as ddf[name]."
+                )
+            if column.npartitions != X.npartitions:
+                raise ValueError(
+                    f"X has {X.npartitions:,} partitions, but {name} has {column.npartitions:,}. "
+                    "Take both from one frame."
+                )
+        options = {"align_dataframes": False, "enforce_metadata": False, "meta": (None, object)}
+        self._bundles = frames.map_partitions(_bundle, X, *columns, **options).to_delayed()
+
+    def __len__(self) -> int:
+        return len(self._bundles)
+
+    @functools.cached_property
+    def _workers(self) -> list[dict[str, Any]]:
+        client: Any = getattr(self.dask.base.get_scheduler(), "__self__", None)
+        if not hasattr(client, "scheduler_info"):
+            return []
+        client.wait_for_workers(1)
+        return list(client.scheduler_info(n_workers=-1)["workers"].values())
+
+    @property
+    def is_local(self) -> bool:
+        """Whether tasks run without a cluster."""
+        return not self._workers
+
+    @property
+    def n_hands(self) -> int:
+        """How many tasks can run at once."""
+        return sum(worker["nthreads"] for worker in self._workers) or os.cpu_count() or 1
+
+    @property
+    def task_bytes(self) -> int:
+        """The most data that one task is given, as float64."""
+        shares = [w["memory_limit"] // w["nthreads"] for w in self._workers if w["memory_limit"]]
+        usual = min(shares) // _MEMORY_PER_TASK_BYTE if shares else _LOCAL_TASK_BYTES
+        return self.dask.utils.parse_bytes(self.dask.config.get("treejit.task-bytes", usual))
+
+    def constant(self, value: Any) -> Any:
+        """A value that is sent once, however many tasks use it."""
+        return self.dask.delayed(value, traverse=False)
+
+    def task(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        """A lazy call, whose arguments may be lazy."""
+        return self.dask.delayed(work)(*arguments)
+
+    def each(self, work: Callable[..., Any], *extras: Sequence[Any]) -> list[Any]:
+        """Lazy calls of `work` on each `Part`, and on that partition's entry in any `extras`."""
+        shared = self.constant(work)
+        return [self.task(_run, shared, *own) for own in zip(self._bundles, *extras, strict=True)]
+
+    def fold(self, results: list[Any], join: Callable[[list[Any]], Any]) -> Any:
+        """Lazy results joined a few at a time, in an order that no schedule changes."""
+        while len(results) > 1:
+            groups = range(0, len(results), _FAN_IN)
+            results = [self.task(join, results[start : start + _FAN_IN]) for start in groups]
+        return results[0]
+
+    def compute(self, lazy: list[Any]) -> list[Any]:
+        """Run some tasks in one pass."""
+        return self.task(list, lazy).compute()

@@ -1,0 +1,128 @@
+"""Learning the schema and the target of a partitioned table, in one pass."""
+
+import functools
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from treejit.data import targets
+from treejit.data.dataset import Dataset
+from treejit.data.feature import merge_features
+from treejit.data.matrix import Matrix
+from treejit.data.messages import warn
+from treejit.data.partitions import Part, Partitions
+from treejit.data.schema import Schema, learn_schema
+from treejit.data.table import MAX_ROWS, Table
+from treejit.data.targets import Target
+from treejit.kernels.layout import Floats
+
+_SAMPLE_ROWS = 4_096
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """How any partition becomes arrays."""
+
+    schema: Schema
+    target: Target
+    class_factors: Floats | None
+
+    def read(self, part: Part) -> Dataset:
+        """One partition's features, targets and weights."""
+        table = Table(part.X)
+        if not table.n_rows:
+            table = Table(part.X.astype(object))  # an empty partition's dtypes may be anything
+        codes = self.target.read(part.y, table)
+        weights = targets.read_weights(part.sample_weight, table, is_part=True)
+        if self.class_factors is not None:
+            factors = self.class_factors[codes.astype(np.intp)]
+            weights = factors if weights is None else weights * factors
+        return Dataset(self.schema.read(table), codes, weights, self.target.n_classes)
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """What must be known of a whole table before a tree can grow on it."""
+
+    reader: Reader
+    sample: Matrix  # a few rows from everywhere
+    extremes: Dataset  # two rows, with the least and the greatest target
+    sizes: list[int]  # by partition
+    weights: Floats  # by partition
+    n_rows: int  # that have weight
+    heaviest: float
+    has_fractions: bool  # among the weights
+    is_even: bool  # whether all rows weigh the same
+
+
+class _Findings(NamedTuple):
+    schema: Schema
+    target: Target
+    remarks: list[str]
+    n_rows: int
+    sample: pd.DataFrame
+    ends: Floats  # of the targets, then of the weights
+    sums: Floats  # by class: the rows that have weight, their weight, and those with fractions
+
+
+def _look(categorical: Any, regressor: str, n_sampled: int, part: Part) -> _Findings | None:
+    table, remarks = Table(part.X), list[str]()
+    if not table.n_rows and not len(part.y):
+        return None
+    schema, _ = learn_schema(table, categorical, remarks)
+    if regressor:
+        target, codes = targets.learn_classes(part.y, table, regressor, remarks)
+    else:
+        target, codes = targets.learn_numbers(part.y, table)
+    weights = targets.read_weights(part.sample_weight, table, is_part=True)
+    weights = np.ones(table.n_rows) if weights is None else weights
+    labels = codes.astype(np.intp) if regressor else np.zeros(table.n_rows, np.intp)
+    sums = np.array([np.bincount(labels, x) for x in (weights > 0, weights, weights % 1 > 0)])
+    ends = np.array([[x.min(), x.max()] for x in (codes, weights)])
+    sample = part.X.sample(min(n_sampled, table.n_rows), random_state=0)
+    return _Findings(schema, target, remarks, table.n_rows, sample, ends, sums)
+
+
+def survey(parts: Partitions, categorical: Any, regressor: str, class_weight: Any) -> Survey:
+    """Read every partition once. `regressor` is as in `learn_classes`, or empty for numbers."""
+    look = functools.partial(_look, categorical, regressor, -(-_SAMPLE_ROWS // len(parts)))
+    each = parts.compute(parts.each(look))
+    sizes, found = [own.n_rows if own else 0 for own in each], [own for own in each if own]
+    if not 0 < sum(sizes) <= MAX_ROWS:
+        raise ValueError(f"X has {sum(sizes):,} rows, and must have from 1 to {MAX_ROWS:,}.")
+    warn(max(found, key=lambda own: own.n_rows).remarks)
+    if any(own.schema.names != found[0].schema.names for own in found):
+        raise ValueError("X's partitions have different columns.")
+    columns = zip(*(own.schema.features for own in found), strict=True)
+    schema, target = Schema(tuple(map(merge_features, columns)), True), found[0].target
+    if regressor:
+        labels = pd.concat([pd.Series(own.target.classes) for own in found], ignore_index=True)
+        merged, _ = targets.learn_classes(labels, Table(labels.to_frame()), regressor, [])
+        target = replace(merged, name=target.name)
+    sums = np.zeros((len(each), 3, target.n_classes or 1))
+    known = pd.Index(target.labels)
+    for own, own_sums in zip(each, sums, strict=True):
+        if own:
+            own_sums[:, known.get_indexer(own.target.labels) if regressor else [0]] = own.sums
+    factors, (n_rows, weights, n_fractions) = np.ones(sums.shape[2]), sums.sum(axis=0)
+    if class_weight is not None:
+        rule = class_weight[0] if isinstance(class_weight, list) else class_weight
+        factors = targets.class_factors(rule, target, np.arange(len(factors), dtype=float), weights)
+    if not 0.0 < weights @ factors < np.inf:
+        raise ValueError("The weights are all zero, or their sum is infinite.")
+    ends = np.array([own.ends for own in found])
+    lows, highs = ends[:, :, 0].min(axis=0), ends[:, :, 1].max(axis=0)
+    values = np.hstack([schema.read(Table(own.sample)).take() for own in found])
+    return Survey(
+        reader=Reader(schema, target, None if class_weight is None else factors),
+        sample=schema.matrix_of(values),
+        extremes=Dataset(Matrix(2, 0), np.array([lows[0], highs[0]]), None, target.n_classes),
+        sizes=sizes,
+        weights=sums[:, 1] @ factors,
+        n_rows=int(n_rows[factors > 0].sum()),
+        heaviest=float(highs[1] * factors.max()),
+        has_fractions=bool(n_fractions.any() or (factors % 1).any()),
+        is_even=bool(lows[1] == highs[1] and factors.min() == factors.max()),
+    )

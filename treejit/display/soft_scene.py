@@ -1,0 +1,36 @@
+"""The words in the picture of a soft tree."""
+
+from treejit.display.scene import Scene
+from treejit.display.typography import shorten, width_of
+from treejit.explain.gates import gate_condition, gate_terms
+from treejit.model import words
+
+_LEGEND = "Weights: log-odds of “high” for one standard deviation. Rows: by likeliest path."
+
+
+class SoftScene(Scene):
+    """A scene whose splits are gates."""
+
+    def subjects(self, node: int) -> list[str]:
+        return gate_terms(self.model, node)
+
+    def predicate(self, node: int, width: float) -> str:
+        return "low" if node % 2 else "high"
+
+    def condition(self, node: int, width: float, bold: bool) -> str:
+        if node == self.root:
+            return super().condition(node, width, bold)
+        terms = [f"{self.predicate(node, width)}:", *self.subjects((node - 1) // 2)]
+        while len(terms) > 2 and width_of(" ".join(terms), bold) > width:
+            terms.pop()
+        return shorten(" ".join(terms), width, bold)
+
+    def described(self, node: int) -> str:
+        return gate_condition(self.model, node)
+
+    def rule(self, node: int) -> str:
+        return words.join_rule([self.described(x) for x in self.model.tree.path_to(node)[1:]])
+
+    @property
+    def footnotes(self) -> list[tuple[str, str]]:
+        return [*super().footnotes, (_LEGEND, "muted")]

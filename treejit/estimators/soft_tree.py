@@ -1,0 +1,228 @@
+"""Soft decision trees."""
+
+from dataclasses import fields
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+
+from treejit.data.dataset import Dataset
+from treejit.data.matrix import Matrix
+from treejit.data.messages import examples
+from treejit.data.table import as_table
+from treejit.data.targets import Target
+from treejit.display.soft_scene import SoftScene
+from treejit.estimators.drawing import Drawable
+from treejit.estimators.lazy import lazy_on_dask
+from treejit.estimators.parameters import ALLOWED, checked, draw_seed, whole
+from treejit.estimators.tasks import Classifier, Regressor
+from treejit.explain.gates import explain_soft, input_name
+from treejit.kernels.layout import Floats, Ints
+from treejit.model import words
+from treejit.model.fitted import Model
+from treejit.model.tree import Tree
+from treejit.training.progress import Progress
+from treejit.training.soft import Recipe, fit_soft
+
+_ALLOWED = {"max_depth": [whole(1, 12)]}
+
+
+class SoftTree(Drawable):
+    """A complete tree of linear gates, which send each row both ways."""
+
+    _scene_type = SoftScene
+    teacher: Any
+    routing: str
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train the tree. `X` and `y` are as for `DecisionTreeClassifier.fit`."""
+        parameters = self._parameters()
+        schema, targets, data, _ = self._learn(X, y, sample_weight)
+        taught, share = data.truth, parameters["teacher_weight"]
+        if self.teacher is not None:
+            lesson = _ask(self.teacher, X, y, sample_weight, targets[0], data)
+            taught = (1.0 - share) * taught + share * lesson
+        recipe = Recipe(**{field.name: parameters[field.name] for field in fields(Recipe)})
+        with Progress(parameters["verbose"]) as bar:
+            seed = draw_seed(parameters["random_state"])
+            tree, gates, notes = fit_soft(data, taught, recipe, seed, bar)
+        notes["sizing"] = f"soft, max_depth={recipe.max_depth}"
+        self._fitted = Model(schema, targets, (tree,), notes, gates)
+        return self
+
+    @property
+    def tree_(self) -> Tree:
+        """The nodes' arrays. `feature` is a gate's strongest column, and `threshold` is unused."""
+        return self._model.tree
+
+    @property
+    def gates_(self) -> pd.DataFrame:
+        """Each gate's log-odds of going right, for one standard deviation of each input."""
+        strengths = self._model.soft.strengths
+        names = [input_name(self._model, index) for index in range(strengths.shape[1])]
+        return pd.DataFrame(strengths, columns=names, copy=True).rename_axis("node")
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """The impurity that each gate removes, shared among its columns by their strength."""
+        total = self.tree_.gains @ self._model.soft.shares(self.n_features_in_)
+        return total / total.sum() if total.any() else total
+
+    @property
+    def loss_curve_(self) -> list[float]:
+        """Each epoch's mean cross-entropy, or squared error as a share of the variance."""
+        return self._model.notes["loss_curve"].tolist()
+
+    @property
+    def validation_curve_(self) -> list[float]:
+        """The held-out Brier score or relative squared error after each epoch."""
+        return self._note("validation_curve", "after a fit with early_stopping=True").tolist()
+
+    @property
+    def n_iter_(self) -> int:
+        """The number of epochs that were run."""
+        return len(self.loss_curve_)
+
+    @lazy_on_dask
+    def apply(self, X: Any) -> Ints:
+        """The id of each row's most probable leaf."""
+        return self._model.soft.likeliest_leaves(self._read(X))
+
+    def explain(self, X: Any) -> pd.DataFrame:
+        """Each row's most probable path, with the `probability` of each step.
+
+        `feature` is the column that pushed the row hardest that way. A last line adds the effect
+        of all other paths, so that the contributions sum to the prediction.
+        """
+        matrix = self._read(table := as_table(X))
+        return explain_soft(self._model, table, matrix, self._answers(matrix))
+
+    def _answers(self, matrix: Matrix) -> Floats:
+        gates, values = self._model.soft, self.tree_.value[:, 0]
+        if checked("routing", self.routing, ALLOWED["routing"]) == "best_path":
+            return values[gates.likeliest_leaves(matrix)]
+        return gates.average(matrix, values)
+
+    def _shown_values(self, steps: pd.DataFrame) -> list[str]:
+        pairs = zip(steps["node"][:-1], steps["probability"], strict=False)
+        return [f"{'low' if node % 2 else 'high'} ({words.percent(p)})" for node, p in pairs] + [""]
+
+
+def _ask(teacher: Any, X: Any, y: Any, sample_weight: Any, target: Target, data: Dataset) -> Floats:
+    """The teacher's answers for the training rows. If it is not fitted, a copy of it is."""
+    method = "predict_proba" if data.n_classes else "predict"
+    if not hasattr(teacher, method):
+        raise TypeError(
+            f"teacher must have a {method} method; a {type(teacher).__name__} has none."
+        )
+    try:
+        answers = getattr(teacher, method)(X)
+    except NotFittedError:
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        teacher = clone(teacher).fit(X, y, **weights)
+        answers = getattr(teacher, method)(X)
+    answers = np.asarray(answers, np.float64)
+    labels = pd.Series(getattr(teacher, "classes_", target.labels)).tolist()
+    if data.n_classes and set(labels) != set(target.labels):
+        raise ValueError(
+            f"The teacher's classes are {examples(labels, 10)}, but y's are "
+            f"{examples(target.labels, 10)}."
+        )
+    shape = data.matrix.n_rows, data.n_classes or 1
+    if answers.size != np.prod(shape) or not np.isfinite(answers).all():
+        raise ValueError(f"The teacher's {method} must give finite numbers, shaped {shape}.")
+    return answers.reshape(shape)[:, [labels.index(label) for label in target.labels] or [0]]
+
+
+class SoftTreeClassifier(Classifier, SoftTree):
+    """The soft decision tree of Frosst and Hinton (2017), trained by gradient descent.
+
+    Parameters that are not listed are those of `DecisionTreeClassifier`.
+
+    Parameters
+    ----------
+    max_depth : int from 1 to 12
+        The tree is complete, with 2 ** `max_depth` leaves.
+    max_iter : int or None
+        Epochs. None is about 6,000 batches, but from 10 to 100 epochs.
+    learning_rate, weight_decay : float
+        Of Adam. The rate falls linearly to zero.
+    batch_size : int
+    balance_penalty : float
+        Keeps each gate using both its children. It halves with each level.
+    inverse_temperature : float
+        The gates' sharpness, which moves from 1 to this during training.
+    routing : {"average", "best_path"}
+        Predict by all leaves, weighted by their probabilities, or by the most probable one. It may
+        be changed after fitting.
+    teacher : a model with `predict_proba`, optional
+        Its answers are mixed into the targets. If it is not fitted, a copy is fitted on the same
+        data. `clone` unfits it, unless it is wrapped in scikit-learn's `FrozenEstimator`.
+    teacher_weight : float from 0 to 1
+        The teacher's share of the targets.
+    early_stopping : bool
+        Hold out `validation_fraction` of the rows, stop after `n_iter_no_change` epochs that do no
+        better on them, and keep the best epoch.
+
+    Examples
+    --------
+    >>> import treejit as tj
+    >>> X, y = tj.datasets.load_penguins()
+    >>> tj.SoftTreeClassifier(max_depth=2, random_state=0).fit(X, y).score(X, y) > 0.98
+    True
+    """
+
+    _allowed: ClassVar = _ALLOWED
+
+    def __init__(
+        self,
+        *,
+        max_depth: int = 4,
+        max_iter: int | None = None,
+        learning_rate: float = 0.02,
+        batch_size: int = 128,
+        weight_decay: float = 0.2,
+        balance_penalty: float = 0.01,
+        inverse_temperature: float = 5.0,
+        routing: str = "average",
+        teacher: Any = None,
+        teacher_weight: float = 0.5,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        class_weight: Any = None,
+        categorical_features: Any = "from_dtype",
+        verbose: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self._keep(locals())
+
+
+class SoftTreeRegressor(Regressor, SoftTree):
+    """A soft tree for numbers. See `SoftTreeClassifier`; here a teacher needs `predict`."""
+
+    _allowed: ClassVar = _ALLOWED
+
+    def __init__(
+        self,
+        *,
+        max_depth: int = 4,
+        max_iter: int | None = None,
+        learning_rate: float = 0.02,
+        batch_size: int = 128,
+        weight_decay: float = 0.2,
+        balance_penalty: float = 0.01,
+        inverse_temperature: float = 5.0,
+        routing: str = "average",
+        teacher: Any = None,
+        teacher_weight: float = 0.5,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        categorical_features: Any = "from_dtype",
+        verbose: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self._keep(locals())

@@ -1,0 +1,81 @@
+"""A soft tree in words: its gates, and a row's most probable path through them."""
+
+import numpy as np
+import pandas as pd
+
+from treejit.data.matrix import Matrix
+from treejit.data.table import Table
+from treejit.explain.paths import cells_at, explanation, steps_of
+from treejit.kernels.layout import Floats
+from treejit.model import words
+from treejit.model.fitted import Model
+from treejit.model.tree import NO_FEATURE
+
+_MOST_TERMS = 3
+
+
+def input_name(model: Model, index: int) -> str:
+    """A column's name, with the level or gap that the input flags."""
+    inputs = model.soft.inputs
+    feature, code = model.schema.features[inputs.feature[index]], inputs.low[index]
+    if not inputs.is_flag[index]:
+        return words.label(feature.name)
+    level = "missing" if code != code else words.label(feature.levels[int(code)])
+    return f"{words.label(feature.name)} is {level}"
+
+
+def gate_terms(model: Model, node: int) -> list[str]:
+    """The strongest input of each of a gate's strongest columns, with its signed strength."""
+    strengths, features = model.soft.strengths[node], model.soft.inputs.feature
+    order = np.argsort(-np.abs(strengths), kind="stable")
+    chosen = order[np.sort(np.unique(features[order], return_index=True)[1])][:_MOST_TERMS]
+    return [
+        f"{strengths[i]:+.1f} {input_name(model, i)}".replace("-", "−", int(strengths[i] < 0))
+        for i in chosen
+    ]
+
+
+def gate_condition(model: Model, node: int) -> str:
+    """What tends to send a row from a node's parent to it."""
+    terms = " ".join(gate_terms(model, (node - 1) // 2))
+    return f"{'low' if node % 2 else 'high'} ({terms})"
+
+
+def explain_soft(model: Model, table: Table, matrix: Matrix, answers: Floats) -> pd.DataFrame:
+    """One line for each row and step, and a last one for the other paths' part in `answers`."""
+    tree, gates, n_rows = model.tree, model.soft, matrix.n_rows
+    classes = model.target.focus(answers.argmax(axis=1))
+    rows, nodes, _, predictions, _ = steps_of(tree, gates.likeliest_leaves(matrix), classes)
+    paths = nodes.reshape(n_rows, tree.max_depth + 1)
+    features, chances = (
+        np.full((n_rows, tree.max_depth + 2), NO_FEATURE),
+        np.ones((n_rows, tree.max_depth + 2)),
+    )
+    for part, masses in gates.blocks(matrix):
+        own, inputs = paths[part], gates.inputs.read(matrix, np.arange(n_rows)[part])[:-1].T
+        reached = np.take_along_axis(masses.T, own, 1)
+        chances[part, 1:-1], chances[part, -1] = (
+            reached[:, 1:] / reached[:, :-1],
+            1 - reached[:, -1],
+        )
+        for step in range(1, own.shape[1]):
+            pushes = (
+                gates.weights[own[:, step - 1], :-1] * inputs * (1 - own[:, step, None] % 2 * 2)
+            )
+            features[part, step] = gates.inputs.feature[pushes.argmax(axis=1)]
+    texts = np.full(tree.node_count + 1, "other paths", object)
+    for node in np.unique(nodes).tolist():
+        texts[node] = gate_condition(model, node) if node else "all rows"
+    final = answers[np.arange(n_rows), classes]
+    predictions = np.column_stack([predictions.reshape(paths.shape), final])
+    rows = np.arange(n_rows).repeat(features.shape[1])
+    columns = {
+        "step": np.tile(np.arange(features.shape[1]), n_rows),
+        "node": np.column_stack([paths, paths[:, -1]]).ravel(),
+        **cells_at(model.schema, table, matrix, rows, features.ravel())[0],
+        "condition": texts[np.column_stack([paths, np.full(n_rows, -1)]).ravel()],
+        "probability": chances.ravel(),
+        "prediction": predictions.ravel(),
+        "contribution": np.diff(predictions, axis=1, prepend=0.0).ravel(),
+    }
+    return explanation(model, table, rows, classes, columns)

@@ -1,0 +1,101 @@
+"""What the search for an optimal tree works on.
+
+A *view* is an order of the rows, and every split is a *cut* of some view: the rows before a *place*
+go left. A node is one sorted list of entries for each view, with rows in place of positions.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from treejit.kernels.bundles import Bundle
+from treejit.kernels.compiler import inlined, kernel
+from treejit.kernels.layout import POSITION_MASK, RANK_SHIFT, Floats, Ints, Record, record
+
+TERMS = record(
+    n_classes="i8",  # 0 for regression
+    min_rows="i8",
+    price="f8",  # of a leaf
+    tolerance="f8",  # costs this close are tied
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem(Bundle):
+    """The objective, and by row all that it depends on."""
+
+    terms: Record
+    targets: Floats
+    weights: Floats
+    reaches: Floats  # the most that the row can add to a tree's cost
+
+
+@inlined
+def row_of(entry: int) -> np.uint64:
+    """An entry's row."""
+    return np.uint64(entry & POSITION_MASK)
+
+
+@inlined
+def differ(first: int, second: int) -> bool:
+    """Whether a cut may part two entries."""
+    return (first ^ second) >> RANK_SHIFT != 0
+
+
+@inlined
+def mark_places(entries: Ints, marks: Floats) -> None:
+    """Write down, by row, where each lies in a list."""
+    for i in range(len(entries)):
+        marks[row_of(entries[i])] = i
+
+
+@kernel
+def split_views(lists: Ints, view: int, place: int, marks: Floats, halves: Ints) -> None:
+    """Write the left child's lists end to end in `halves`, then a spare cell, then the right's."""
+    mark_places(lists[view], marks)
+    left, right = np.uint64(0), np.uint64(len(lists) * place + 1)
+    for entries in lists:
+        for i in range(len(entries)):  # writing to both sides avoids an unpredictable branch
+            halves[left] = halves[right] = entries[i]
+            goes_left = marks[row_of(entries[i])] < place
+            left, right = left + np.uint64(goes_left), right + np.uint64(not goes_left)
+
+
+@inlined
+def _running_costs(problem: Problem, entries: Ints, step: int, sums: Floats, costs: Floats) -> None:
+    """The cost of one leaf for the rows up to each entry, from the start or from the end."""
+    for k in range(len(sums)):
+        sums[k] = 0.0
+    weight = most = mean = cost = 0.0
+    for turn in range(len(entries)):
+        i = turn if step > 0 else len(entries) - 1 - turn
+        target, own = problem.targets[row_of(entries[i])], problem.weights[row_of(entries[i])]
+        weight += own
+        if problem.terms["n_classes"]:
+            sums[np.uint64(target)] += own
+            most = max(most, sums[np.uint64(target)])
+            cost = weight - most
+        else:  # Welford's update
+            deviation = target - mean
+            mean += deviation * (own / weight)
+            cost += own * deviation * (target - mean)
+        costs[i] = cost
+
+
+@kernel
+def best_stump(
+    problem: Problem, lists: Ints, n_views: int, sums: Floats, costs: Floats
+) -> tuple[float, int, int]:
+    """The cost, view and place of the best cut in the first views; place 0 if a leaf is as good."""
+    terms, n_rows = problem.terms, lists.shape[1]
+    _running_costs(problem, lists[0], 1, sums, costs[0])
+    best, best_view, best_place = costs[0, n_rows - 1] + terms["price"], 0, 0
+    for view in range(n_views):
+        entries = lists[view]
+        _running_costs(problem, entries, 1, sums, costs[0])
+        _running_costs(problem, entries, -1, sums, costs[1])
+        for place in range(terms["min_rows"], n_rows - terms["min_rows"] + 1):
+            cost = costs[0, place - 1] + costs[1, place] + 2.0 * terms["price"]
+            if cost < best - terms["tolerance"] and differ(entries[place - 1], entries[place]):
+                best, best_view, best_place = cost, view, place
+    return best, best_view, best_place

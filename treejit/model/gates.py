@@ -1,0 +1,66 @@
+"""The gates of a soft tree, and sending rows through them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from treejit.data.inputs import Inputs
+from treejit.data.matrix import Matrix
+from treejit.kernels.gating import flow_down
+from treejit.kernels.layout import Floats, Ints
+
+_CELLS_AT_A_TIME = 250_000
+_MOST_LOGIT = 24.0  # no path's probability may become a slow subnormal float
+
+
+def flow(weights: Floats, inputs: Floats, row_weights: Floats | float) -> tuple[Floats, Floats]:
+    """Each gate's lean (twice its probability of right, less 1), and the mass at every node."""
+    leans = (weights / 2) @ inputs
+    np.tanh(leans.clip(-_MOST_LOGIT / 2, _MOST_LOGIT / 2, leans), leans)
+    masses = np.empty((2 * len(leans) + 1, inputs.shape[1]))
+    masses[0] = row_weights
+    flow_down(leans, masses)
+    return leans, masses
+
+
+@dataclass(frozen=True, eq=False)
+class Gates:
+    """Gate i sends a row right with probability sigmoid(`weights[i]` times its inputs)."""
+
+    inputs: Inputs
+    weights: Floats  # (gates, inputs + 1), with the inverse temperature multiplied in
+
+    def blocks(self, matrix: Matrix, rows: Ints | None = None) -> Iterator[tuple[slice, Floats]]:
+        """The probability that each row reaches each node, for a slice of the rows at a time."""
+        rows = np.arange(matrix.n_rows) if rows is None else rows
+        step = max(_CELLS_AT_A_TIME // (sum(self.weights.shape) + len(matrix.columns)), 16)
+        for start in range(0, len(rows), step):
+            part = slice(start, start + step)
+            yield part, flow(self.weights, self.inputs.read(matrix, rows[part]), 1.0)[1]
+
+    def likeliest_leaves(self, matrix: Matrix) -> Ints:
+        """The end of each row's most probable path."""
+        leaves, first = np.empty(matrix.n_rows, np.int64), len(self.weights)
+        for part, masses in self.blocks(matrix):
+            leaves[part] = first + masses[first:].argmax(axis=0)
+        return leaves
+
+    def average(self, matrix: Matrix, values: Floats) -> Floats:
+        """The leaves' lines of `values`, weighted by each row's probability of reaching them."""
+        answers, first = np.empty((matrix.n_rows, values.shape[1])), len(self.weights)
+        for part, masses in self.blocks(matrix):
+            answers[part] = masses[first:].T @ values[first:]
+        return answers
+
+    @cached_property
+    def strengths(self) -> Floats:
+        """The weights without the bias, per standard deviation of each input."""
+        return self.weights[:, :-1] * (self.inputs.spread / self.inputs.scale)
+
+    def shares(self, n_features: int) -> Floats:
+        """Each feature's share of each gate's squared strength."""
+        squares = np.zeros((n_features, len(self.weights)))
+        np.add.at(squares, self.inputs.feature, self.strengths.T**2)
+        return (squares / np.maximum(squares.sum(axis=0), 1e-300)).T

@@ -1,0 +1,1 @@
+"""Trees and forests from Dask frames. `docs/scaling.md` explains the method."""

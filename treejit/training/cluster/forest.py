@@ -1,0 +1,112 @@
+"""Growing a forest from partitions: each tree's sample is collected on a worker.
+
+A draw is a point on a line along which the rows lie end to end, each as long as its chance.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from treejit.data.partitions import Part, Partitions
+from treejit.data.survey import Reader, Survey
+from treejit.kernels.layout import Floats, Ints
+from treejit.kernels.threads import ALONE
+from treejit.model.tree import Tree
+from treejit.training import pruning
+from treejit.training.cluster.tasks import dataset_of
+from treejit.training.forest import Batch, sample_of
+from treejit.training.growth import Grower
+from treejit.training.progress import Progress
+from treejit.training.settings import Settings
+
+
+class _Job(NamedTuple):
+    reader: Reader
+    settings: Settings
+    batch: Batch
+    alpha: float
+    is_balanced: bool
+    is_weighted: bool  # whether the draws follow the weights
+    starts: Floats  # of the partitions on the line, and then its end
+
+
+def _points(job: _Job, index: int) -> Floats:
+    if not job.batch.n_draws:
+        return np.arange(job.starts[-1])
+    points = job.batch.shares(index)[0] * job.starts[-1]
+    return points if job.is_weighted else np.floor(points)
+
+
+def _all_points(job: _Job, indices: range) -> Floats:
+    return np.unique(np.concatenate([_points(job, index) for index in indices]))
+
+
+def _pick(job: _Job, part: Part, position: int, groups: list[Floats]) -> list[tuple[Floats, Ints]]:
+    """For each group, the rows under its points in this partition, and each one's count of them."""
+    data, (start, stop), picked = job.reader.read(part), job.starts[position : position + 2], []
+    rows, weights = data.sample() if job.is_weighted else (np.arange(data.matrix.n_rows), None)
+    edges = rows + 1.0 if weights is None else weights.cumsum()
+    for points in groups:
+        own = points[slice(*np.searchsorted(points, [start, stop]))] - start
+        at, counts = np.unique(np.searchsorted(edges[:-1], own, "right"), return_counts=True)
+        columns = (
+            [data.targets]
+            if job.batch.n_draws or data.weights is None
+            else [data.targets, data.weights]
+        )
+        picked.append(
+            (np.vstack([data.matrix.take(rows[at]), *(x[rows[at]] for x in columns)]), counts)
+        )
+    return picked
+
+
+def _grow(
+    job: _Job, indices: range, points: Floats, pieces: list[tuple[Floats, Ints]]
+) -> list[Tree]:
+    tables, counts = zip(*pieces, strict=True)
+    data = dataset_of(np.hstack(tables), job.reader.schema, job.reader.target.n_classes)
+    rows = np.arange(data.matrix.n_rows).repeat(np.concatenate(counts))
+    grower, trees = Grower(data, job.settings, ALONE, Progress(0), job.batch.n_draws), []
+    for index in indices:
+        drawn = rows[np.searchsorted(points, _points(job, index))]
+        sample = sample_of(drawn, data, job.is_balanced) if job.batch.n_draws else data.sample()
+        tree = grower.grow(*sample, job.batch.shares(index)[1], ALONE)
+        trees.append(pruning.at_alpha(tree, job.alpha))
+    return trees
+
+
+def grow_forest(
+    parts: Partitions,
+    survey: Survey,
+    settings: Settings,
+    batch: Batch,
+    alpha: float,
+    is_balanced: bool,
+    bar: Progress,
+) -> list[Tree]:
+    """The batch's trees. A task grows as many as it can hold the rows of."""
+    n_drawn, n_trees = batch.n_draws or batch.n_rows, batch.stop
+    task_rows = parts.task_bytes // (8 * (len(survey.reader.schema.features) + 2))
+    if min(n_drawn, batch.n_rows) > task_rows:
+        raise ValueError(
+            f"Each tree would have {n_drawn:,} rows, and a worker can hold {task_rows:,}. Set "
+            f"max_samples={task_rows} or less, with bootstrap=True."
+        )
+    is_weighted = bool(batch.n_draws) and not survey.is_even
+    starts = np.append(0.0, np.cumsum(survey.weights if is_weighted else survey.sizes))
+    job = _Job(survey.reader, settings, batch, alpha, is_balanced, is_weighted, starts)
+    size = min(max(task_rows // n_drawn, 1), -(-n_trees // parts.n_hands))
+    groups, trees = [range(n_trees)[i : i + size] for i in range(0, n_trees, size)], list[Tree]()
+    for first in range(0, len(groups), parts.n_hands):
+        wave = groups[first : first + parts.n_hands]
+        points = [parts.task(partial(_all_points, job, group)) for group in wave]
+        pieces = parts.each(partial(_pick, job), range(len(parts)), [points] * len(parts))
+        grown = [
+            parts.task(partial(_grow, job, group), points[i], [piece[i] for piece in pieces])
+            for i, group in enumerate(wave)
+        ]
+        for own in parts.compute(grown):
+            trees += own
+            bar.advance(len(own))
+    return trees

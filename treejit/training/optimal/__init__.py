@@ -1,0 +1,1 @@
+"""Optimal trees. `docs/optimal.md` explains the search."""

@@ -1,0 +1,213 @@
+"""From the greedy tree to the optimal one, by replacing ever taller subtrees with the best."""
+
+import functools
+import math
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from treejit.data.dataset import Dataset
+from treejit.kernels.layout import POSITION_MASK, Floats, Ints
+from treejit.kernels.optimal.problem import TERMS, Problem
+from treejit.kernels.threads import ALONE, Team
+from treejit.model.prediction import look_up
+from treejit.model.tree import LEAF, Tree
+from treejit.training.drafts import Draft
+from treejit.training.growth import Grower
+from treejit.training.optimal.search import Contest, Plan, Solver
+from treejit.training.optimal.views import make_views
+from treejit.training.progress import Progress
+from treejit.training.settings import Settings, scale_targets
+
+_TOLERANCE = 2.0**-36  # of the cost of a single leaf
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+@dataclass(eq=False)
+class _Node:
+    """A subtree by the rows that go each way, with its cost."""
+
+    rows: Ints
+    cost: float
+    feature: int = 0
+    children: "tuple[_Node, ...]" = ()
+
+
+def fit_optimal(
+    data: Dataset, settings: Settings, alpha: float, seconds: float, team: Team, bar: Progress
+) -> tuple[Tree, dict[str, Any]]:
+    """The best tree found in the time, and the notes on what was proved."""
+    greedy = Grower(data, settings, team, Progress(0)).grow(*data.sample(), 0, team)
+    job = _Job(data, settings, alpha, team, bar)
+    leaves = look_up(greedy, data.matrix, None, team)[job.rows]
+    root = job.from_greedy(greedy, 0, np.arange(len(leaves)), leaves)
+    lower_bound = job.improve(root, settings.max_depth or 0, seconds)
+    is_finished = lower_bound >= root.cost - 2 * job.solver.tolerance
+    if job.views.partly_searched:
+        lower_bound = min(root.cost, 2.0 * job.price)
+    is_optimal = lower_bound >= root.cost - 2 * job.solver.tolerance
+    lower_bound = root.cost if is_optimal else lower_bound
+    verdict = f"best found in {seconds:g} s, {_gap(root.cost, lower_bound)}"
+    if is_finished:
+        verdict = "proved optimal" if is_optimal else "best of the level subsets searched"
+    with np.errstate(over="ignore"):
+        in_units = np.ldexp(np.array([root.cost, lower_bound]) / job.weight, 2 * job.exponent)
+    notes = {"is_optimal": bool(is_optimal), "sizing": f"{verdict} at {settings.in_words(alpha)}"}
+    notes |= {"objective": float(in_units[0]), "lower_bound": float(in_units[1])}
+    return job.draft(root).to_tree(2 * job.exponent), notes
+
+
+def _gap(cost: float, lower_bound: float) -> str:
+    return f"gap {math.ceil(100 - 100 * lower_bound / (cost or 1.0))}%"
+
+
+@functools.cache
+def _compile() -> None:
+    """Run every kernel once, so that compiling takes none of a fit's time."""
+    problem = Problem(
+        np.array([(2, 1, 0.0, 1e-9)], TERMS)[0], np.tile([0.0, 1.0], 8), *np.ones((2, 16))
+    )
+    lists = np.arange(16)[None] * (POSITION_MASK + 2)
+    for depth in (2, 3):
+        Contest(Solver(problem, lambda: None), lists, depth, Plan(9.0)).run(ALONE)
+
+
+class _Job:
+    """One fit. Rows are known by their places among those that have weight."""
+
+    def __init__(
+        self, data: Dataset, settings: Settings, alpha: float, team: Team, bar: Progress
+    ) -> None:
+        self.data, self.team, self.bar = data, team, bar
+        self.rows, weights = data.sample()
+        self.given_weights = np.ones(len(self.rows)) if weights is None else weights
+        self.weights = np.maximum(self.given_weights / self.given_weights.max(), 2.0**-200)
+        self.weight, self.n_classes = float(self.weights.sum()), data.n_classes
+        self.targets, self.exponent, reaches = data.targets[self.rows], 0, self.weights
+        centred = self.targets
+        if not self.n_classes:
+            self.exponent = scale_targets(self.targets, 0, size=0)
+            centred = self.targets - np.average(self.targets, weights=self.weights)
+            reaches = reaches * np.maximum(centred.max() - centred, centred - centred.min()) ** 2
+        self.values = data.matrix.take(self.rows)
+        n_levels = self.n_levels = data.matrix.columns["n_levels"]
+        self.views = make_views(self.values, n_levels, centred, self.weights, self.n_classes)
+        cost = self._summary(np.arange(len(self.rows)))[1]
+        with np.errstate(over="ignore"):  # no split is worth more than the whole cost
+            self.price = min(float(np.ldexp(alpha * self.weight, -2 * self.exponent)), 1e300)
+        min_rows = settings.counted(len(self.rows)).min_samples_leaf
+        terms = np.array([(self.n_classes, min_rows, self.price, cost * _TOLERANCE)], TERMS)[0]
+        self.solver = Solver(Problem(terms, centred, self.weights, reaches), self._check)
+        self.root_contest: Contest | None = None
+        self.started, self.seconds, self.reported = 0.0, 0.0, 0.0
+
+    def _summary(self, rows: Ints) -> tuple[Floats, float]:
+        """The value and the loss of some rows as one leaf."""
+        targets, weights = self.targets[rows], self.weights[rows]
+        if self.n_classes:
+            sums = np.bincount(targets.astype(np.intp), weights, self.n_classes)
+            return sums / (weight := sums.sum()), float(weight - sums.max())
+        mean = targets[0] + ((targets - targets[0]) * weights).sum() / weights.sum()
+        return np.ldexp([mean], self.exponent), float(((targets - mean) ** 2 * weights).sum())
+
+    def _joined(self, rows: Ints, feature: int, children: tuple[_Node, ...]) -> _Node:
+        """A split, or a leaf if that does as well."""
+        leaf, cost = self._summary(rows)[1] + self.price, sum(child.cost for child in children)
+        is_worth = children and cost < leaf - self.solver.tolerance
+        return _Node(rows, cost, feature, children) if is_worth else _Node(rows, leaf)
+
+    def from_greedy(self, tree: Tree, node: int, rows: Ints, leaves: Ints) -> _Node:
+        """The subtree of a greedy node, given the leaf of each of its rows."""
+        if (left := int(tree.left[node])) == LEAF:
+            return self._joined(rows, 0, ())
+        is_left = np.zeros(tree.node_count, np.bool_)
+        is_left[tree.below(left)] = True
+        sides = enumerate((is_left[leaves], ~is_left[leaves]), left)
+        children = tuple(self.from_greedy(tree, i, rows[s], leaves[s]) for i, s in sides)
+        return self._joined(rows, int(tree.feature[node]), children)
+
+    def _from_plan(self, lists: Ints, plan: Plan, depth: int) -> _Node:
+        rows, children = np.sort(lists[0] & POSITION_MASK), []
+        for side, half in enumerate(self.solver.split(lists, *plan[1:3]) if plan.place else ()):
+            below = (
+                plan.children[side] if plan.children else self.solver.solve(half, min(depth - 1, 1))
+            )
+            children.append(self._from_plan(half, below, depth - 1))
+        return self._joined(rows, self.views.features[plan.view], tuple(children))
+
+    def improve(self, root: _Node, depth: int, seconds: float) -> float:
+        """Search until `root` is optimal or the time is up, and return a bound on its cost."""
+        _compile()
+        self.started, self.seconds, self.root = time.monotonic(), seconds, root
+        try:
+            for height in range(min(2, depth), depth + 1):
+                self._improve_at(root, depth - height, height)
+        except _OutOfTime:
+            return self._lower_bound
+        return root.cost
+
+    def _improve_at(self, node: _Node, n_above: int, height: int) -> None:
+        """Give the nodes `n_above` levels under this one their best subtrees of some height."""
+        if n_above:
+            try:
+                for child in node.children:
+                    self._improve_at(child, n_above - 1, height)
+            finally:
+                node.cost = sum(child.cost for child in node.children) or node.cost
+            return
+        lists, is_inside = self.views.lists, np.zeros(len(self.rows), np.bool_)
+        if node is not self.root:
+            is_inside[node.rows] = True
+            lists = lists[is_inside[lists & POSITION_MASK]].reshape(len(lists), -1)
+        contest = Contest(self.solver, lists, height, Plan(node.cost))
+        self.root_contest = contest if node is self.root else None
+        try:
+            if height == 1:
+                contest.best = self.solver.solve(lists, 1)
+            else:
+                contest.run(self.team)
+        finally:
+            if contest.best.cost < node.cost - self.solver.tolerance:
+                vars(node).update(vars(self._from_plan(lists, contest.best, height)))
+
+    @property
+    def _lower_bound(self) -> float:
+        contest = self.root_contest
+        return contest.lower_bound if contest else min(self.root.cost, 2.0 * self.price)
+
+    def _check(self) -> None:
+        self.team.check()
+        elapsed = time.monotonic() - self.started
+        if elapsed > self.seconds:
+            raise _OutOfTime
+        if elapsed > self.reported + 0.1:
+            before, self.reported = self.reported, elapsed
+            cost = self.root_contest.best.cost if self.root_contest else self.root.cost
+            self.bar.remark = _gap(cost, self._lower_bound)
+            self.bar.advance((elapsed - before) / self.seconds)
+
+    def draft(self, node: _Node) -> Draft:
+        """A subtree with its thresholds, sets of levels and statistics."""
+        (value, cost), weight = self._summary(node.rows), self.weights[node.rows].sum()
+        draft = Draft(len(node.rows), self.given_weights[node.rows].sum(), cost / weight, value)
+        if not node.children:
+            return draft
+        sides = [(self.values[node.feature, child.rows], child) for child in node.children]
+        sides.sort(key=lambda side: np.nan_to_num(np.fmin.reduce(side[0]), nan=np.inf, posinf=None))
+        (left, _), (right, _) = sides
+        draft.feature, draft.children = node.feature, [self.draft(child) for _, child in sides]
+        if n_levels := int(self.n_levels[node.feature]):
+            codes = np.nan_to_num(np.concatenate([left, right]), nan=n_levels).astype(np.int64)
+            entries = 2 * codes + (np.arange(len(codes)) < len(left))
+            draft.take_levels(np.unique(entries).tolist(), n_levels)
+        else:
+            draft.cut_between(float(np.fmax.reduce(left)), float(np.fmin.reduce(right)))
+            draft.missing_left = bool(np.isnan(left).any())
+            draft.saw_missing = draft.missing_left or bool(np.isnan(right).any())
+        draft.settle_missing()
+        return draft

@@ -1,0 +1,175 @@
+"""Branch and bound over the cuts of every view."""
+
+import hashlib
+import heapq
+import math
+import threading
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from treejit.kernels.lanes import N_LANES
+from treejit.kernels.layout import NONE, Floats, Ints
+from treejit.kernels.optimal import cuts as kernels
+from treejit.kernels.optimal.cuts import CUT_WIDTH, LEFT, PLACE, RIGHT
+from treejit.kernels.optimal.depth_two import ROUNDS, Room, solve_cuts, solve_depth_two
+from treejit.kernels.optimal.problem import Problem, best_stump, split_views
+from treejit.kernels.optimal.sweeps import CLASSES, LINES_PER_CLASS
+from treejit.kernels.threads import ALONE, Team
+from treejit.training.workspace import aligned
+
+_MOST_CACHED = 200_000
+
+
+class Plan(NamedTuple):
+    """A tree by its cuts. Place 0 is a leaf, and children that are not given are best stumps."""
+
+    cost: float
+    view: int = NONE
+    place: int = 0
+    children: "tuple[Plan, ...]" = ()
+
+
+class Solver:
+    """Solves nodes exactly, on any thread. `check` is called often, and may raise to stop it."""
+
+    def __init__(self, problem: Problem, check: Callable[[], None]) -> None:
+        self.problem, self.check = problem, check
+        self.tolerance = float(problem.terms["tolerance"])
+        self._cache: dict[tuple[int, bytes], Plan] = {}
+        self._local = threading.local()
+        #: The solver with no limit on leaf size, whose costs are the bounds.
+        self.relaxed = self
+        if problem.terms["min_rows"] > 1:
+            terms = np.array([problem.terms])[0]
+            terms["min_rows"] = 1
+            rows = problem.targets, problem.weights, problem.reaches
+            self.relaxed = Solver(Problem(terms, *rows), check)
+
+    @property
+    def room(self) -> Room:
+        """The calling thread's room."""
+        if not hasattr(self._local, "room"):
+            n_rows = len(self.problem.targets)
+            n_lines = CLASSES + LINES_PER_CLASS * int(self.problem.terms["n_classes"])
+            self._local.room = Room(
+                rounds=np.zeros(1, ROUNDS)[0],
+                marks=np.empty(n_rows),
+                table=aligned(n_lines * N_LANES).reshape(n_lines, N_LANES),
+                cuts=np.empty((n_rows + 1, CUT_WIDTH)),
+                solved=np.empty((N_LANES, CUT_WIDTH)),
+            )
+        return self._local.room
+
+    def split(self, lists: Ints, view: int, place: int) -> tuple[Ints, Ints]:
+        """The lists of a cut's two sides."""
+        halves, middle = np.empty(lists.size + 2, np.int64), len(lists) * place
+        split_views(lists, view, place, self.room.marks, halves)
+        return halves[:middle].reshape(-1, place), halves[middle + 1 : -1].reshape(len(lists), -1)
+
+    def solve(self, lists: Ints, depth: int) -> Plan:
+        """The best tree of at most this depth. It depends on nothing but the node."""
+        if depth < 2:
+            sums, costs = np.empty(self.problem.terms["n_classes"]), np.empty((2, lists.shape[1]))
+            return Plan(*best_stump(self.problem, lists, depth * len(lists), sums, costs))
+        key = depth, hashlib.sha256(lists[0].data).digest()
+        if (plan := self._cache.get(key)) is None:
+            plan = self.solve(lists, 0)
+            if depth == 2:
+                plan = self._solve_two(lists, plan)
+            else:
+                plan = Contest(self, lists, depth, self.solve(lists, depth - 1)).run(ALONE)
+            if len(self._cache) > _MOST_CACHED >> depth - 2:
+                self._cache.clear()
+            self._cache[key] = plan
+        return plan
+
+    def _solve_two(self, lists: Ints, leaf: Plan) -> Plan:
+        room, rounds = self.room, self.room.rounds
+        rounds["view"], rounds["n_open"] = NONE, 0
+        rounds["cost"], rounds["best_place"], rounds["best_view"] = leaf.cost, 0, NONE
+        self.check()
+        while not solve_depth_two(self.problem, lists, room):
+            self.check()
+        return Plan(*room.rounds.item()[2:])
+
+
+class Contest:
+    """The search for a tree that beats `best` at one node.
+
+    The view with the lowest bound takes the next step. Of tied cuts the first wins, so the result
+    does not depend on the order of the steps.
+    """
+
+    def __init__(self, solver: Solver, lists: Ints, depth: int, best: Plan) -> None:
+        self.solver, self.lists, self.depth, self.best = solver, lists, depth, best
+        self._rank = NONE, 0  # the best cut's view and place, once the search has found one
+        self._floors = [2.0 * float(solver.problem.terms["price"])] * len(lists)
+        self._queue = [(floor, 0, view) for view, floor in enumerate(self._floors)]
+        self._cuts: dict[int, Floats] = {}
+        self._lock = threading.Lock()
+
+    @property
+    def lower_bound(self) -> float:
+        """No tree of the views' cuts costs less."""
+        return min(self.best.cost, *self._floors)
+
+    def run(self, team: Team) -> Plan:
+        """Search to the end, and return the best tree."""
+        team.share(self._work, range(team.n_threads))
+        return self.best
+
+    def _work(self, _: int) -> None:
+        while True:
+            with self._lock:
+                if not self._queue:
+                    return
+                floor, n_steps, view = heapq.heappop(self._queue)
+            self.solver.check()
+            floor = self._floors[view] = self._step(view)
+            with self._lock:
+                if floor < math.inf:
+                    heapq.heappush(self._queue, (floor, n_steps + 1, view))
+
+    def _step(self, view: int) -> float:
+        """Solve some of a view's cuts, and return the lowest bound of those still open."""
+        solver, lists = self.solver, self.lists
+        if (cuts := self._cuts.pop(view, None)) is None:
+            cuts = np.empty((lists.shape[1] + 1, CUT_WIDTH))
+            cuts = cuts[: kernels.list_cuts(solver.problem, lists[view], cuts)]
+        if not len(cuts := self._tighten(view, cuts, cuts[:0])):
+            return math.inf
+        if self.depth == 2:
+            cost, place = solve_cuts(solver.problem, lists, view, cuts, solver.room)
+            solved = solver.room.solved
+            self._offer(Plan(cost, view, place))
+        else:
+            solved = cuts[kernels.middle_of_longest_run(cuts)][None].copy()
+            solved[0, LEFT], solved[0, RIGHT] = self._try(view, int(solved[0, PLACE]))
+        cuts = self._cuts[view] = self._tighten(view, cuts, solved)
+        return float((cuts[:, LEFT] + cuts[:, RIGHT]).min(initial=math.inf))
+
+    def _try(self, view: int, place: int) -> tuple[float, float]:
+        """Offer the best tree that starts with a cut, and return bounds for its two sides."""
+        solver, depth = self.solver, self.depth - 1
+        halves = solver.split(self.lists, view, place)
+        left, right = children = tuple(solver.relaxed.solve(half, depth) for half in halves)
+        if left.cost + right.cost <= self.best.cost + solver.tolerance:
+            if solver.relaxed is not solver:
+                children = tuple(solver.solve(half, depth) for half in halves)
+            self._offer(Plan(children[0].cost + children[1].cost, view, place, children))
+        return left.cost, right.cost
+
+    def _offer(self, plan: Plan) -> None:
+        with self._lock:
+            slack = self.solver.tolerance * (1 if (plan.view, plan.place) < self._rank else -1)
+            if plan.cost < self.best.cost + slack:
+                self.best, self._rank = plan, (plan.view, plan.place)
+
+    def _tighten(self, view: int, cuts: Floats, solved: Floats) -> Floats:
+        with self._lock:
+            cost, (best_view, place) = self.best.cost, self._rank
+        ties = place if view == best_view else self.lists.shape[1] * (view < best_view)
+        bars = cost - self.solver.tolerance, ties, cost + self.solver.tolerance
+        return cuts[: kernels.tighten(cuts, solved, *bars)]
