@@ -86,3 +86,16 @@ def test_bad_parameters_are_named(penguins, name, value, message):
 def test_use_before_fit(estimator, penguins):
     with pytest.raises(NotFittedError, match="Call fit first"):
         estimator.predict(penguins[0])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_long_tables_are_routed_like_short_ones(dtype, order):
+    """They take a shorter loop, until it meets a gap."""
+    rng = np.random.default_rng(0)
+    X = np.array(rng.normal(size=(5_000, 4)), dtype, order=order)
+    X[3_000::7, 1], X[2_500, :2] = np.nan, [np.inf, -np.inf]
+    tree = tj.DecisionTreeRegressor().fit(X, rng.normal(size=5_000))
+    expected = np.concatenate([tree.apply(part) for part in np.split(X, 50)])
+    np.testing.assert_array_equal(tree.apply(X), expected)
+    assert len(set(expected)) == 5_000

@@ -167,3 +167,25 @@ def test_a_cluster_that_loses_a_worker(diamonds, tmp_path):
     assert (tmp_path / "died").exists()
     assert_same_tree(tree.tree_, clone(tree).fit(X, y).tree_)
     np.testing.assert_allclose(predicted, answers(clone(forest).fit(X, y), X))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_balanced_classes_tie_alike(seed):
+    X, y = random_problem(seed, "gini", 300)
+    tree = tj.DecisionTreeClassifier(class_weight="balanced", min_impurity_decrease=0.9)
+    with tasks_of(8_000):
+        assert set(tree.fit(*partitioned(X, y)).predict(X)) == {y.min()}
+    assert set(tree.fit(X, y).predict(X)) == {y.min()}
+
+
+def test_parquet_columns_line_up(penguins, tmp_path):
+    X, y = penguins
+    dd.from_pandas(X.assign(y=y, half=X["year"] / 2), npartitions=6).to_parquet(tmp_path)
+    frame, used = dd.read_parquet(tmp_path), ["island", "bill_length_mm"]
+    tree = tj.DecisionTreeClassifier().fit(frame[used], frame["y"])
+    answered = frame.assign(predicted=tree.predict(frame[used])).compute()
+    assert answered["predicted"].tolist() == tree.predict(X).tolist()
+    assert list(tree.predict_proba(frame).columns) == list(tree.classes_)
+    assert tree.fit(frame[used], frame["half"].astype("category")).classes_[0] == 1003.5
+    with pytest.raises(ValueError, match="other row labels"):
+        tree.fit(dd.from_pandas(X, 4), dd.from_pandas(y[::-1], 4, sort=False))

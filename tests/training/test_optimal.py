@@ -28,12 +28,16 @@ def every_split(X):
             yield frozenset(gaps).union(*some)
 
 
-def least_cost(X, y, weights, is_classes, max_depth, min_samples_leaf, ccp_alpha):
+def least_cost(
+    X, y, weights, is_classes, max_depth, min_samples_leaf, ccp_alpha, min_weight_fraction_leaf
+):
     splits = set(every_split(X))
 
     @functools.cache
     def best(rows, depth):
         own, values = weights[list(rows)], y[list(rows)]
+        if own.sum() < min_weight_fraction_leaf * weights.sum() - 1e-9:
+            return np.inf
         if is_classes:
             loss = own.sum() - np.bincount(values, own).max()
         else:
@@ -79,6 +83,7 @@ def test_the_objective_is_that_of_brute_force(kind, depth, n_rows, n_problems):
         limits = {
             "max_depth": depth,
             "min_samples_leaf": int(rng.choice([1, 1, 2, 4])),
+            "min_weight_fraction_leaf": rng.choice([0.0, 0.0, 0.0, 0.125]),
             "ccp_alpha": rng.choice([0.0, 0.0, 0.01, 0.06]),
         }
         model = kind(**limits).fit(X, y, weights)
@@ -158,3 +163,14 @@ def test_the_scale_of_the_targets_changes_no_split(offset, scale):
     X, y = datasets.load_diabetes(return_X_y=True)
     plain, moved = (tj.OptimalTreeRegressor().fit(X, t) for t in (y, offset + scale * y))
     np.testing.assert_array_equal(plain.apply(X), moved.apply(X))
+
+
+@pytest.mark.parametrize("outlier", [1e7, 1e17])
+def test_a_huge_outlier_costs_no_split_and_makes_no_false_proof(outlier):
+    X = np.random.default_rng(0).normal(size=(300, 3))
+    y = 2.0 * (X[:, 0] > 0) + (X[:, 1] > 0)
+    y[X[:, 2].argmax()] = outlier
+    exact = tj.OptimalTreeRegressor(max_depth=3).fit(X, y)
+    assert exact.is_optimal_ and (exact.predict(X) == y).all()
+    short = tj.OptimalTreeRegressor(max_depth=2).fit(X, y)
+    assert not short.is_optimal_ and short.lower_bound_ < short.objective_ < 0.3

@@ -133,3 +133,10 @@ def test_the_picture_names_the_strongest_columns(penguins):
     for layout in ("diagram", "outline"):
         svg = model.plot(row=X.iloc[[0]], layout=layout).to_svg()
         assert strongest in svg and "Gentoo" in svg and "This row ends in leaf" in svg
+
+
+def test_an_outlier_and_many_levels():
+    x = np.append(np.random.default_rng(0).normal(size=299), 999_999)
+    assert tj.SoftTreeClassifier(random_state=0).fit(frame(x), x > 0).score(frame(x), x > 0) > 0.97
+    X, y = frame([f"level {i}" for i in range(300)] * 5), np.arange(1_500) % 2
+    assert tj.SoftTreeClassifier(max_depth=1, random_state=0).fit(X, y).score(X, y) == 1.0

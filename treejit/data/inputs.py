@@ -8,8 +8,10 @@ import numpy as np
 from treejit.data.matrix import Matrix
 from treejit.kernels.layout import Flags, Floats, Ints
 
-MOST_LEVELS = 64  # rarer ones share the effect of having no flag
+#: The commonest levels get flags, and up to the most, so do others that have some rows.
+_FIRST_FLAGS, _MOST_FLAGS, _ROWS_FOR_A_FLAG = 64, 1_024, 5
 _TAIL = 0.001  # a number is clipped to its range without this share at each end
+_FENCE = 2.0  # and to this many times the width of its middle 90%, beyond that middle
 _LEAST_SPREAD = 0.25  # of half the range, so that a column which rarely varies is not magnified
 
 
@@ -38,8 +40,13 @@ class Inputs:
             flags, is_present = [np.nan], ~np.isnan(values)
             if n_levels:
                 sizes = np.bincount(values[is_present].astype(np.intp), minlength=n_levels)
-                common = np.sort(np.argsort(-sizes, kind="stable")[:MOST_LEVELS])
-                flags += common[sizes[common] > (n_levels > MOST_LEVELS)].tolist()
+                common = np.argsort(-sizes, kind="stable")[:_MOST_FLAGS]
+                least = np.where(
+                    np.arange(len(common)) < _FIRST_FLAGS,
+                    n_levels > _FIRST_FLAGS,
+                    _ROWS_FOR_A_FLAG - 1,
+                )
+                flags += np.sort(common[sizes[common] > least]).tolist()
             elif (ends := _range_of(values[is_present])) is not None:
                 unit = _to_unit(values[is_present], *ends)
                 centre = np.average(unit, weights=weights[is_present])
@@ -75,7 +82,10 @@ def _range_of(values: Floats) -> tuple[float, float] | None:
         return None
     for n_outside in (int(_TAIL * len(finite)), 0) if len(finite) else ():
         if (low := finite[n_outside]) / 2 < (high := finite[-1 - n_outside]) / 2:
-            return low, high
+            n_tail = min(len(finite) // 20 + 1, (len(finite) - 1) // 2)
+            first, last = float(finite[n_tail]), float(finite[-1 - n_tail])
+            fence = _FENCE * (last - first) if first / 2 < last / 2 else np.inf
+            return max(low, first - fence), min(high, last + fence)
     only = finite[0] / 2 if len(finite) else 0.0  # beside infinities
     return min(only, -1.0) * 2 - 1.0, max(only, 1.0) * 2 + 1.0
 

@@ -80,6 +80,10 @@ class Partitions:
         usual = min(shares) // _MEMORY_PER_TASK_BYTE if shares else _LOCAL_TASK_BYTES
         return self.dask.utils.parse_bytes(self.dask.config.get("treejit.task-bytes", usual))
 
+    def task_rows(self, n_features: int) -> int:
+        """The same in rows, each with a target and a weight."""
+        return max(self.task_bytes // (8 * (n_features + 2)), 1)
+
     def constant(self, value: Any) -> Any:
         """A value that is sent once, however many tasks use it."""
         return self.dask.delayed(value, traverse=False)

@@ -1,6 +1,7 @@
 """Learning the schema and the target of a partitioned table, in one pass."""
 
 import functools
+import re
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -71,6 +72,11 @@ def _look(categorical: Any, regressor: str, n_sampled: int, part: Part) -> _Find
     table, remarks = Table(part.X), list[str]()
     if not table.n_rows and not len(part.y):
         return None
+    for name, column in zip(("y", "sample_weight"), part[1:], strict=True):
+        if column is not None and not column.index.equals(part.X.index):
+            raise ValueError(
+                f"{name} and X have other row labels in a partition. Take both from one frame."
+            )
     schema, _ = learn_schema(table, categorical, remarks)
     if regressor:
         target, codes = targets.learn_classes(part.y, table, regressor, remarks)
@@ -85,6 +91,16 @@ def _look(categorical: Any, regressor: str, n_sampled: int, part: Part) -> _Find
     return _Findings(schema, target, remarks, table.n_rows, sample, ends, sums)
 
 
+def _distinct_remarks(found: list[_Findings]) -> list[str]:
+    """One remark of each kind on each column. In a small partition any text looks unique."""
+    largest, *others = sorted(found, key=lambda own: -own.n_rows)
+    later = [remark for own in others for remark in own.remarks if "an identifier" not in remark]
+    kinds: dict[str, str] = {}
+    for remark in largest.remarks + later:
+        kinds.setdefault(re.split(r" \d", remark)[0], remark)
+    return list(kinds.values())
+
+
 def survey(parts: Partitions, categorical: Any, regressor: str, class_weight: Any) -> Survey:
     """Read every partition once. `regressor` is as in `learn_classes`, or empty for numbers."""
     look = functools.partial(_look, categorical, regressor, -(-_SAMPLE_ROWS // len(parts)))
@@ -92,13 +108,14 @@ def survey(parts: Partitions, categorical: Any, regressor: str, class_weight: An
     sizes, found = [own.n_rows if own else 0 for own in each], [own for own in each if own]
     if not 0 < sum(sizes) <= MAX_ROWS:
         raise ValueError(f"X has {sum(sizes):,} rows, and must have from 1 to {MAX_ROWS:,}.")
-    warn(max(found, key=lambda own: own.n_rows).remarks)
+    warn(_distinct_remarks(found))
     if any(own.schema.names != found[0].schema.names for own in found):
         raise ValueError("X's partitions have different columns.")
     columns = zip(*(own.schema.features for own in found), strict=True)
     schema, target = Schema(tuple(map(merge_features, columns)), True), found[0].target
     if regressor:
         labels = pd.concat([pd.Series(own.target.classes) for own in found], ignore_index=True)
+        labels = labels.astype("category") if labels.dtype.kind == "f" else labels
         merged, _ = targets.learn_classes(labels, Table(labels.to_frame()), regressor, [])
         target = replace(merged, name=target.name)
     sums = np.zeros((len(each), 3, target.n_classes or 1))

@@ -29,8 +29,8 @@ def _to_frame_or_array(X: Any) -> tuple[pd.DataFrame | NDArray[Any], bool]:
         )
     if is_dask(X):
         raise TypeError(
-            "A Dask X is taken only by apply, by the predict methods, and by fit of decision trees "
-            "and forests. Pass X.compute(), or a sample of it."
+            "A Dask DataFrame is taken only by apply, by the predict methods, and by fit of "
+            "decision trees and forests. Pass X.compute(), or a sample of it."
         )
     if hasattr(X, "to_pandas"):
         return _to_frame_or_array(X.to_pandas())

@@ -38,7 +38,7 @@ def plot_splits(
 
     The curve is that of `feature`, or else of the best column that has thresholds.
     """
-    contest, features = model._contest(X, y, node), model._model.schema.features
+    contest, features = model._rivalry(X, y, node), model._model.schema.features
     rivals = contest.rivals()
     ordered = {
         features[r.position].name: r for r in rivals if features[r.position].kind != "category"

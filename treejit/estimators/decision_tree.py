@@ -3,8 +3,6 @@
 from typing import Any, Self
 
 import pandas as pd
-from sklearn.base import clone
-from sklearn.utils import Bunch
 
 from treejit.data.table import is_dask
 from treejit.data.targets import as_column
@@ -61,7 +59,7 @@ class DecisionTree(Greedy, HardTree):
             else:
                 tree = pruning.at_alpha(grower.grow(*data.sample(), seed, team), alpha)
                 notes = settings.notes(alpha) | {"ccp_alpha": float(alpha)}
-        self._fitted = Model(schema, targets, (tree,), notes | {"criterion": settings.criterion})
+        self._fitted = Model(schema, targets, (tree,), notes)
         return self
 
     def _fit_partitions(self, X: Any, y: Any, sample_weight: Any) -> Self:
@@ -91,14 +89,6 @@ class DecisionTree(Greedy, HardTree):
     def cv_results_(self) -> pd.DataFrame:
         """The pruning path, with each size's cross-validated `mean_loss` and its `std_error`."""
         return pd.DataFrame(self._note("cv_results", "after a fit with ccp_alpha='cv' or '1se'"))
-
-    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
-        """The strictly rising `ccp_alphas` at which the unpruned tree shrinks.
-
-        Beside them are the `impurities` and `n_leaves` of each. This estimator is unchanged.
-        """
-        tree = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight).tree_
-        return Bunch(**pruning.path_of(tree, pruning.collapse_alphas(tree)))
 
 
 class DecisionTreeClassifier(HardTreeClassifier, DecisionTree):

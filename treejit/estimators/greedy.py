@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 import pandas as pd
-from sklearn.base import is_classifier
 
 from treejit.data.dataset import Dataset
 from treejit.data.messages import count, plain, quote, suggestion
@@ -52,8 +51,7 @@ class Greedy(HardModel):
                     "out, or fit in memory on X.compute() or a sample."
                 )
         parts = Partitions(X, y, *[sample_weight] * (sample_weight is not None))
-        regressor = type(self).__name__.replace("Classifier", "Regressor")
-        regressor = regressor if is_classifier(self) else ""
+        regressor = getattr(self, "_regressor_name", "")
         found = survey(parts, self.categorical_features, regressor, class_weight)
         return parts, found, self._settings(found.reader.schema, found.extremes)
 

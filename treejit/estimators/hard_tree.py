@@ -6,6 +6,8 @@ from typing import Any, Self
 
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.utils import Bunch
 
 from treejit.data.dataset import Dataset
 from treejit.data.matrix import Matrix
@@ -87,7 +89,7 @@ class HardTree(Drawable, HardModel):
 
         `gain` is the fall in the node's impurity, and `score` that less any `category_penalty`.
         """
-        return rivals.splits_table(self._model, self._contest(X, y, node, sample_weight).rivals())
+        return rivals.splits_table(self._model, self._rivalry(X, y, node, sample_weight).rivals())
 
     def prune(
         self,
@@ -149,10 +151,18 @@ class HardTree(Drawable, HardModel):
             notes["ccp_alpha"] = max(float(ccp_alpha), self._model.notes["ccp_alpha"])
         return self._with(replace(self._model, trees=(tree,), notes=notes))
 
-    def _contest(self, X: Any, y: Any, node: int, sample_weight: Any = None) -> rivals.Contest:
+    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+        """The strictly rising `ccp_alphas` at which the unpruned tree shrinks.
+
+        Beside them are the `impurities` and `n_leaves` of each. This estimator is unchanged.
+        """
+        tree = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight).tree_
+        return Bunch(**pruning.path_of(tree, pruning.collapse_alphas(tree)))
+
+    def _rivalry(self, X: Any, y: Any, node: int, sample_weight: Any = None) -> rivals.Rivalry:
         data, node = self._read_labelled(X, y, sample_weight), self.tree_.checked_node(node)
         settings = self._settings(self._model.schema, data)
-        return rivals.Contest(data, rivals.rows_at(self.tree_, data, node), settings)
+        return rivals.Rivalry(data, rivals.rows_at(self.tree_, data, node), settings)
 
     def _look_up(self, X: Any, by_node: NDArray[Any] | None, labels: Any = None) -> NDArray[Any]:
         matrix = self._read(X)

@@ -1,21 +1,27 @@
-"""Answers for Dask frames, as lazy Dask arrays."""
+"""Answers for Dask frames, as lazy Series and frames with the same rows."""
 
 import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import numpy as np
 import pandas as pd
 
-from treejit.data.messages import import_extra
-from treejit.data.partitions import Part, Partitions
 from treejit.data.table import is_dask
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def _answer(model: Any, name: str, part: Part) -> Any:
-    return getattr(model, name)(part.X)
+def _labelled(model: Any, name: str, X: pd.DataFrame) -> pd.Series | pd.DataFrame:
+    answers, targets = getattr(model, name)(X if len(X) else X.astype(object)), model._model.targets
+    if name.endswith("proba"):
+        pairs = zip(targets, answers if len(targets) > 1 else [answers], strict=True)
+        parts = {t.name: pd.DataFrame(own, X.index, t.labels) for t, own in pairs}
+        return pd.concat(parts, axis=1) if len(parts) > 1 else parts[targets[0].name]
+    names = [target.name for target in targets] if name == "predict" else None
+    dtype = object if answers.dtype.kind in "OU" else answers.dtype
+    if answers.ndim > 1:
+        return pd.DataFrame(answers, X.index, names, dtype)
+    return pd.Series(answers, X.index, dtype, names[0] if names else "node")
 
 
 def lazy_on_dask(method: Method) -> Method:
@@ -23,20 +29,10 @@ def lazy_on_dask(method: Method) -> Method:
 
     @functools.wraps(method)
     def answer(model: Any, X: Any, *arguments: Any, **options: Any) -> Any:
-        if not is_dask(X):
+        if not is_dask(X) or not hasattr(X, "columns"):
             return method(model, X, *arguments, **options)
-        parts, arrays = Partitions(X), import_extra("dask.array", "dask")
-        like = method(model, pd.DataFrame(columns=X.columns, dtype=object))
         frozen = model._with(model._model)  # a later refit must not change the answers
-        blocks = parts.each(functools.partial(_answer, frozen, method.__name__))
-
-        def joined(own: list[Any], empty: np.ndarray) -> Any:
-            shape = np.nan, *empty.shape[1:]
-            chunks = [arrays.from_delayed(block, shape, meta=empty) for block in own]
-            return arrays.concatenate(chunks, allow_unknown_chunksizes=True)
-
-        if isinstance(like, list):
-            return [joined([block[i] for block in blocks], x) for i, x in enumerate(like)]
-        return joined(blocks, like)
+        work = functools.partial(_labelled, frozen, method.__name__)
+        return X.map_partitions(work, meta=work(X._meta))
 
     return answer  # type: ignore[return-value]

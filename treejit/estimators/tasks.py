@@ -79,9 +79,12 @@ class Classifier(ClassifierMixin, Task):
         best = np.column_stack([shares.argmax(axis=1) for shares in self._model.by_output(answers)])
         return float(np.average((best == codes.reshape(best.shape)).all(axis=1), weights=weights))
 
+    @property
+    def _regressor_name(self) -> str:
+        return type(self).__name__.replace("Classifier", "Regressor")
+
     def _learn_target(self, y: Any, table: Table, remarks: list[str]) -> tuple[Target, Floats]:
-        regressor = type(self).__name__.replace("Classifier", "Regressor")
-        return targets.learn_classes(y, table, regressor, remarks)
+        return targets.learn_classes(y, table, self._regressor_name, remarks)
 
     def _weigh(
         self, learned: tuple[Target, ...], codes: Floats, weights: Floats | None

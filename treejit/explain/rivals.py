@@ -54,7 +54,7 @@ def rows_at(tree: Tree, data: Dataset, node: int) -> Ints:
 
 
 @dataclass(frozen=True)
-class Contest:
+class Rivalry:
     """The rows at a node, and the settings that its tree grew by."""
 
     data: Dataset

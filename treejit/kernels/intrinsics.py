@@ -82,7 +82,8 @@ def address_of_line(context: Any, builder: Any, signature: Any, args: Any, kind:
     """A pointer to line `args[1]` of the table `args[0]`, whose lines are vectors of this kind."""
     array = context.make_array(signature.args[0])(context, builder, args[0])
     if context.enable_boundscheck:
-        cgutils.do_boundscheck(context, builder, args[1], builder.extract_value(array.shape, 0))
+        n_lines = builder.udiv(array.nitems, cgutils.intp_t(kind.count))
+        cgutils.do_boundscheck(context, builder, args[1], n_lines)
     return builder.gep(builder.bitcast(array.data, kind.as_pointer()), [args[1]])
 
 

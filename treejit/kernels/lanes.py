@@ -65,8 +65,8 @@ def _emit_load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 @lowered(_LANES, types.Array, types.int64, emit=_emit_load)
 def load(table: Floats, line: int) -> Lanes:
-    """A line of a contiguous table that is `N_LANES` wide."""
-    return table[line].copy()
+    """A line of a contiguous array, seen as a table that is `N_LANES` wide."""
+    return table.reshape(-1)[N_LANES * line : N_LANES * (line + 1)].copy()
 
 
 def _emit_store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -77,7 +77,7 @@ def _emit_store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 @lowered(types.none, types.Array, types.int64, _LANES, emit=_emit_store)
 def store(table: Floats, line: int, lanes: Lanes) -> None:
     """Overwrite such a line."""
-    table[line] = lanes
+    table.reshape(-1)[N_LANES * line : N_LANES * (line + 1)] = lanes
 
 
 def _emit_if_below(context: Any, builder: Any, signature: Any, args: Any) -> Any:

@@ -47,8 +47,9 @@ COLUMN = record(
     binned="i8",  # its index in `Bins`, or NONE
 )
 #: A sparse column: float64 values at `address`, for the rising int32 rows at `rows_address`.
+#: Its own fields come first, or Numba would take it for a `COLUMN` with more at the end.
 SPARSE_COLUMN = record(
-    **{name: COLUMN[name] for name in COLUMN.names or ()}, rows_address="i8", n_stored="i8"
+    rows_address="i8", n_stored="i8", **{name: COLUMN[name] for name in COLUMN.names or ()}
 )
 
 
@@ -89,6 +90,7 @@ class Rules(NamedTuple):
     is_random: bool  # each feature offers one split, drawn at random
     category_penalty: float
     small_rows: int = 0  # nodes up to this size skip histograms
+    afresh_rows: int = 0  # nodes up to this size sort the features that they draw
     shared_rows: int = 0  # histograms from this size are filled by Python, on threads
     fork_rows: int = 0  # children from this size become branches of their own
 
@@ -146,6 +148,9 @@ class Branch(Bundle):
     levels: NDArray[np.int32]  # for each subset split, 2 * code + goes left, in code order
     frontier: Indices  # a heap of open nodes
 
+
+#: A class with this share of the largest's weight is its equal, so rounding never picks the label.
+TIED_SHARE = 1.0 - 2.0**-44
 
 #: Gains are compared in whole grains; those within this many of the best are tied.
 TIE_GRAINS = 16

@@ -5,10 +5,12 @@ import numpy as np
 from treejit.kernels.columns import value_at
 from treejit.kernels.compiler import helper, inlined
 from treejit.kernels.intrinsics import float_bits
+from treejit.kernels.lanes import N_LANES, if_below, load, splat, store
 from treejit.kernels.layout import MISSING_RANK, RANK_SHIFT, Indices, Ints, Record, Sorter
 
 SHORT_RUN = 24  # left to the final insertion sort
 MAX_BUCKETS = 16_384
+_MOST_COUNTED = 96
 
 
 @inlined
@@ -81,6 +83,25 @@ def sort_entries(sorter: Sorter, entries: Ints) -> None:
             values[place], entries[place] = value, entry
 
 
+@inlined
+def _rank_by_counting(entries: Ints, sorter: Sorter) -> None:
+    """Rank a short list by counting the smaller values: quadratic, but eight at a time."""
+    values, ranks, taken, one = sorter.values, sorter.spare_values, sorter.counts, splat(1.0)
+    for block in range((len(entries) + N_LANES - 1) // N_LANES):
+        own, even, odd = load(values, block), splat(0.0), splat(0.0)
+        values[len(entries)] = np.inf
+        for i in range((len(entries) + 1) // 2):
+            even = if_below(splat(values[np.uint64(2 * i)]), own, even + one, even)
+            odd = if_below(splat(values[np.uint64(2 * i + 1)]), own, odd + one, odd)
+        store(ranks, block, even + odd)
+    for i in range(len(entries)):
+        taken[i], sorter.spare_entries[i] = i, entries[i]
+    for i in range(len(entries)):
+        rank = np.uint32(np.int32(ranks[i]))
+        entries[taken[rank]] = np.int64(rank) << RANK_SHIFT | sorter.spare_entries[i]
+        taken[rank] += 1
+
+
 @helper
 def rank_rows(column: Record, rows: Indices, entries: Ints, sorter: Sorter) -> None:
     """Turn sample positions into a sorted list of entries, with the missing values last."""
@@ -95,6 +116,9 @@ def rank_rows(column: Record, rows: Indices, entries: Ints, sorter: Sorter) -> N
         n_present += value == value
     for i in range(n_present, len(entries)):
         entries[i] = MISSING_RANK << RANK_SHIFT | sorter.spare_entries[i - n_present]
+    if n_present <= _MOST_COUNTED:
+        _rank_by_counting(entries[:n_present], sorter)
+        return
     sort_entries(sorter, entries[:n_present])
     rank = 0
     for i in range(1, n_present):

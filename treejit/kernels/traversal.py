@@ -4,13 +4,14 @@ import numpy as np
 
 from treejit.kernels.columns import value_at
 from treejit.kernels.compiler import inlined, kernel
-from treejit.kernels.intrinsics import load_double
+from treejit.kernels.intrinsics import load_double, load_single
 from treejit.kernels.layout import Floats, Indices, Ints, Record, Records, Routes
 
-BLOCK_ROWS = 1024
 _LEVELS_AT_A_TIME = 4
 
 Subsets = tuple[Ints, Ints]  # as `Routes.level_starts` and `Routes.levels`
+#: A block's rows and nodes; and each column's address twice, if all are alike and hold numbers.
+Room = tuple[Indices, Indices, Ints]
 
 
 @kernel
@@ -76,8 +77,26 @@ def _step_down(
 
 
 @inlined
+def _step_down_plainly(
+    addresses: Ints, stride: int, steps: Records, rows: Indices, nodes: Indices, is_single: bool
+) -> bool:
+    """The same in half the instructions, for like columns of numbers. False if it met a gap."""
+    total = 0.0
+    for i in range(len(rows)):
+        offset, node = stride * np.int64(rows[i]), nodes[i]
+        for _ in range(2):
+            step = steps[node]
+            address = addresses[step["test"]] + offset
+            value = np.float64(load_single(address)) if is_single else load_double(address)
+            total += value
+            node = np.uint32(step["left"] + np.uint32(step["threshold"] < value))
+        nodes[i] = node
+    return total == total
+
+
+@inlined
 def _descend(
-    columns: Records, routes: Routes, tree: Record, first_row: int, leaves: Ints, room: Indices
+    columns: Records, routes: Routes, tree: Record, first_row: int, leaves: Ints, room: Room
 ) -> None:
     """A block of rows descends a level at a time.
 
@@ -85,18 +104,24 @@ def _descend(
     overlaps many. After the tree's `first_levels`, and every few levels from there, the rows that
     have arrived leave the block.
     """
-    rows, nodes, steps, root = room[0], room[1], routes.steps, tree["root"]
-    for start in range(0, len(leaves), BLOCK_ROWS):
-        n_active = min(BLOCK_ROWS, len(leaves) - start)
+    (rows, nodes, addresses), steps, root = room, routes.steps, tree["root"]
+    is_plain, stride, start = len(addresses) > 0, columns[0]["stride"], 0
+    while start < len(leaves):
+        n_active = min(len(rows), len(leaves) - start)
         for i in range(n_active):
             rows[i], nodes[i] = first_row + start + i, root
-        n_levels = tree["first_levels"]
-        while n_active:
-            for _ in range(n_levels // 2):
-                if len(routes.levels):  # two copies of the loop, so that the usual one is shorter
-                    _step_down(columns, routes, rows[:n_active], nodes, True)
+        n_levels, is_sound = tree["first_levels"], True
+        while n_active and is_sound:
+            own = rows[:n_active]
+            for _ in range(n_levels // 2):  # each case has its own copy of the loop
+                if is_plain and columns[0]["is_single"]:
+                    is_sound &= _step_down_plainly(addresses, stride, steps, own, nodes, True)
+                elif is_plain:
+                    is_sound &= _step_down_plainly(addresses, stride, steps, own, nodes, False)
+                elif len(routes.levels):
+                    _step_down(columns, routes, own, nodes, True)
                 else:
-                    _step_down(columns, routes, rows[:n_active], nodes, False)
+                    _step_down(columns, routes, own, nodes, False)
             n_kept = np.uint64(0)
             for i in range(n_active):
                 row, node = rows[i], nodes[i]
@@ -104,13 +129,15 @@ def _descend(
                 rows[n_kept], nodes[n_kept] = row, node
                 n_kept += np.uint64(steps[node]["left"] != node)
             n_active, n_levels = np.int64(n_kept), _LEVELS_AT_A_TIME
+        is_plain &= is_sound
+        start += len(rows) * is_sound
 
 
 @kernel
 def find_leaves(
-    columns: Records, routes: Routes, index: int, first_row: int, leaves: Ints, room: Indices
+    columns: Records, routes: Routes, index: int, first_row: int, leaves: Ints, room: Room
 ) -> None:
-    """Write each row's leaf in one tree, from `first_row` on. `room` is (2, `BLOCK_ROWS`)."""
+    """Write each row's leaf in one tree, from `first_row` on."""
     _descend(columns, routes, routes.trees[index], first_row, leaves, room)
 
 
@@ -121,12 +148,13 @@ def add_votes(
     rounding: float,
     first_row: int,
     sums: Floats,
-    room: tuple[Ints, Indices],
+    leaves: Ints,
+    room: Room,
 ) -> None:
     """Add the values of each row's leaves, tree by tree, rounded as in `Model.votes`."""
-    leaves, width = room[0], sums.shape[1]
+    width = sums.shape[1]
     for tree in routes.trees:
-        _descend(columns, routes, tree, first_row, leaves, room[1])
+        _descend(columns, routes, tree, first_row, leaves, room)
         for i in range(len(sums)):
             address = tree["values_address"] + 8 * width * leaves[i]
             for k in range(width):

@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 
 from treejit.data.matrix import Matrix
-from treejit.kernels.layout import ROUTED_TREE, STEP, Floats, Indices, Ints, Routes
+from treejit.kernels.layout import ROUTED_TREE, STEP, Floats, Ints, Routes
 from treejit.kernels.threads import Team
-from treejit.kernels.traversal import BLOCK_ROWS, add_votes, find_leaves
+from treejit.kernels.traversal import Room, add_votes, find_leaves
 from treejit.model.fitted import Model
 from treejit.model.tree import LEAF, Tree
 
+_BLOCK_ROWS = 1_024
 _ROWS_PER_TASK = 32_768
-_ROWS_PER_FOREST_TASK = 8_192  # few enough to stay in cache from tree to tree
 _routes: weakref.WeakKeyDictionary[Tree | Model, Routes] = weakref.WeakKeyDictionary()
 
 
@@ -42,8 +42,13 @@ def _make_routes(trees: Sequence[Tree]) -> Routes:
     return Routes(heads, all_steps, np.concatenate([[0], *lengths]).cumsum(), levels)
 
 
-def _room() -> Indices:
-    return np.empty((2, BLOCK_ROWS), np.uint32)
+def _room(matrix: Matrix, routes: Routes) -> Room:
+    columns, addresses = matrix.columns, np.empty(0, np.int64)
+    if matrix.n_rows > max(_BLOCK_ROWS, len(columns)) and not len(routes.levels):
+        strides, is_single = columns["stride"], columns["is_single"]
+        if strides[0] and (strides == strides[0]).all() and (is_single == is_single[0]).all():
+            addresses = columns["address"].repeat(2)
+    return np.empty(_BLOCK_ROWS, np.uint32), np.empty(_BLOCK_ROWS, np.uint32), addresses
 
 
 def look_up(
@@ -56,15 +61,20 @@ def look_up(
 ) -> NDArray[Any]:
     """Each row's leaf in tree `index`; or its entry in `by_node`; or that entry's in `labels`."""
     tables, routes = [x for x in (by_node, labels) if x is not None], routes_of(owner)
+    if len(tables) == 2 and matrix.n_rows > len(tables[0]):
+        tables = [labels.take(by_node)]
     like = tables[-1] if tables else np.empty(0, np.intp)
     answers = np.empty((matrix.n_rows, *like.shape[1:]), like.dtype)
 
     def answer(start: int, stop: int) -> None:
         found = np.empty(stop - start, np.int64)
-        find_leaves(matrix.columns, routes, index, start, found, _room())
-        for table in tables:
-            found = table.take(found, axis=0)
-        answers[start:stop] = found
+        find_leaves(matrix.columns, routes, index, start, found, _room(matrix, routes))
+        for table in tables[:-1]:
+            found = table.take(found)
+        if tables:
+            tables[-1].take(found, 0, answers[start:stop], "clip")  # this mode needs no buffer
+        else:
+            answers[start:stop] = found
 
     team.share_range(answer, matrix.n_rows, _ROWS_PER_TASK)
     return answers
@@ -75,10 +85,10 @@ def mean_votes(model: Model, matrix: Matrix, team: Team) -> Floats:
     sums, routes = np.zeros((matrix.n_rows, model.trees[0].value[0].size)), routes_of(model)
 
     def add(start: int, stop: int) -> None:
-        room = np.empty(stop - start, np.int64), _room()
-        add_votes(matrix.columns, routes, model.vote_rounding, start, sums[start:stop], room)
+        room = np.empty(stop - start, np.int64), _room(matrix, routes)
+        add_votes(matrix.columns, routes, model.vote_rounding, start, sums[start:stop], *room)
 
-    step = min(_ROWS_PER_FOREST_TASK, -(-matrix.n_rows // team.n_threads))
+    step = min(_ROWS_PER_TASK, -(-matrix.n_rows // team.n_threads))
     team.share_range(add, matrix.n_rows, step)
     return sums / len(model.trees)
 

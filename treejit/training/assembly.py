@@ -1,5 +1,6 @@
 """Joining the branches that threads have grown into one tree, in the user's units."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from treejit.kernels.growth.harvest import harvest
 from treejit.kernels.layout import Branch, Flags, Floats, Ints, NodeArrays, Record
-from treejit.model.tree import Tree, breadth_first, make_tree
+from treejit.model.tree import NODE_ARRAYS, Tree, breadth_first, make_tree
 from treejit.training.settings import ScaledSample
 from treejit.training.variants import WideTargets
 
@@ -85,3 +86,26 @@ def _number_nodes(limbs: list[Limb]) -> tuple[list[Ints], Flags]:
     ids[order] = np.arange(len(order))
     ids[roots] = ids[forks]
     return [ids[start:stop] for start, stop in pairwise(starts)], left[order] < 0
+
+
+def graft(top: Tree, subtrees: Mapping[int, Tree]) -> tuple[Tree, Ints]:
+    """A tree with some leaves replaced, and each node's id among all those trees end to end."""
+    trees = [top, *subtrees.values()]
+    starts = np.cumsum([0, *(tree.node_count for tree in trees)])
+    sources = np.arange(starts[-1])
+    sources[list(subtrees)] = starts[1:-1]
+    lefts = [
+        np.where(t.left < 0, t.left, t.left + at) for t, at in zip(trees, starts, strict=False)
+    ]
+    left = np.concatenate(lefts)
+    sources = sources[breadth_first(left[sources])[0]]
+    arrays = {name: np.concatenate([getattr(t, name) for t in trees]) for name in NODE_ARRAYS}
+    shifts = [tree.impurity_exponent - top.impurity_exponent for tree in trees]
+    arrays["scaled_impurity"] = np.ldexp(
+        arrays["scaled_impurity"], np.repeat(shifts, np.diff(starts))
+    )
+    lengths = np.concatenate([np.diff(tree.level_starts) for tree in trees])
+    levels = np.concatenate([tree.levels for tree in trees])
+    subsets = (lengths.cumsum() - lengths)[sources], lengths[sources], levels
+    kept = {name: array[sources] for name, array in arrays.items()}
+    return make_tree(kept, left[sources] < 0, subsets, top.impurity_exponent), sources

@@ -89,7 +89,7 @@ def grow_to_best_size(
     path["ccp_alphas"][1:] = np.maximum(path["ccp_alphas"][1:], np.finfo(float).tiny)
     how = f"{len(folds)}-fold cross-validation" + " (1-SE rule)" * (rule == "1se")
     notes = {"ccp_alpha": float(path["ccp_alphas"][best]), "cv_results": path}
-    return pruned, notes | {"sizing": f"sized by {how}"}
+    return pruned, notes | {"criterion": grower.settings.criterion, "sizing": f"sized by {how}"}
 
 
 def _pruned_losses(probes: Floats, tree: Tree, alphas: Floats, sums: Floats) -> Floats:

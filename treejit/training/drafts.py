@@ -1,13 +1,13 @@
 """Trees that Python builds a node at a time, and their conversion to arrays."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from treejit.kernels.layout import Floats, Ints
-from treejit.model.tree import NODE_ARRAYS, Tree, breadth_first, make_tree
+from treejit.kernels.layout import TIED_SHARE, Floats
+from treejit.model.tree import NODE_ARRAYS, Tree, make_tree
 from treejit.training.assembly import decimals_for
 
 
@@ -60,33 +60,12 @@ class Draft:
             for name, kind in NODE_ARRAYS.items()
             if name not in ("left", "decimals")
         }
-        arrays["value"] = arrays["value"].reshape(len(nodes), 1, -1)
+        values = arrays["value"].reshape(len(nodes), 1, -1)
+        most = values.max(axis=2, keepdims=True)
+        arrays["value"] = np.where(values >= most * TIED_SHARE, most, values)
         arrays["decimals"] = decimals_for(np.array([node.margin for node in nodes]))
         lengths = np.array([len(node.levels) for node in nodes])
         levels = np.array([entry for node in nodes for entry in node.levels], np.int32)
         is_leaf = np.array([not node.children for node in nodes])
         subsets = lengths.cumsum() - lengths, lengths, levels
         return make_tree(arrays, is_leaf, subsets, impurity_exponent)
-
-
-def graft(top: Tree, subtrees: Mapping[int, Tree]) -> tuple[Tree, Ints]:
-    """A tree with some leaves replaced, and each node's id among all those trees end to end."""
-    trees = [top, *subtrees.values()]
-    starts = np.cumsum([0, *(tree.node_count for tree in trees)])
-    sources = np.arange(starts[-1])
-    sources[list(subtrees)] = starts[1:-1]
-    lefts = [
-        np.where(t.left < 0, t.left, t.left + at) for t, at in zip(trees, starts, strict=False)
-    ]
-    left = np.concatenate(lefts)
-    sources = sources[breadth_first(left[sources])[0]]
-    arrays = {name: np.concatenate([getattr(t, name) for t in trees]) for name in NODE_ARRAYS}
-    shifts = [tree.impurity_exponent - top.impurity_exponent for tree in trees]
-    arrays["scaled_impurity"] = np.ldexp(
-        arrays["scaled_impurity"], np.repeat(shifts, np.diff(starts))
-    )
-    lengths = np.concatenate([np.diff(tree.level_starts) for tree in trees])
-    levels = np.concatenate([tree.levels for tree in trees])
-    subsets = (lengths.cumsum() - lengths)[sources], lengths[sources], levels
-    kept = {name: array[sources] for name, array in arrays.items()}
-    return make_tree(kept, left[sources] < 0, subsets, top.impurity_exponent), sources

@@ -25,10 +25,12 @@ from treejit.training.settings import ScaledSample, Settings, scale_targets
 from treejit.training.variants import WideTargets, for_sparse, sort_stored
 
 # Sizes that choose between methods. None may depend on the number of threads, or the tree could.
-_SMALL_ROWS_PER_BIN = 2
+_SMALL_ROWS_PER_BIN = 3
 _CELLS_TO_SHARE = 1_000_000
 _CELLS_TO_FORK = 30_000
 _MAX_FORKS = 32
+_AFRESH_ROWS = 64
+_LISTS_PAY = 12  # while a node draws at least one in this many features
 _MOST_LIST_ROWS = 16_384
 
 
@@ -55,10 +57,9 @@ class Grower:
             n_bins = len(self.bins.edges) / len(self.bins.by_feature)
             line_cost = 0.5 + workspace.tally_width(data.n_classes) / 8
             self.small_rows = int(_SMALL_ROWS_PER_BIN * n_bins * line_cost) + 8
-        # Keeping every feature in order pays unless a node draws very few of them.
         n_features = len(self.columns)
         keeps_order &= (
-            not settings.max_leaf_nodes and 12 * settings.n_drawn(n_features) >= n_features
+            not settings.max_leaf_nodes and _LISTS_PAY * settings.n_drawn(n_features) >= n_features
         )
         self._list_rows = min(self.small_rows, _MOST_LIST_ROWS) * keeps_order
         self._local = threading.local()
@@ -108,6 +109,8 @@ class Grower:
         fork_rows = max(n_rows // _MAX_FORKS, _CELLS_TO_FORK // n_features, 64)
         return settings.rules(n_rows, n_features, self.data.n_classes, least)._replace(
             small_rows=self.small_rows,
+            afresh_rows=min(self.small_rows, _AFRESH_ROWS)
+            * (3 * settings.n_drawn(n_features) < n_features),
             shared_rows=_CELLS_TO_SHARE // n_features,
             fork_rows=n_rows if settings.max_leaf_nodes else fork_rows,
         )

@@ -4,12 +4,13 @@ import numpy as np
 
 from treejit.data.bins import can_bin
 from treejit.kernels import layout
+from treejit.kernels.lanes import N_LANES
 from treejit.kernels.layout import Branch, Floats, Levels, Records, Search, Sorter, Workspace
 from treejit.kernels.sorting import MAX_BUCKETS, SHORT_RUN
 
 #: A thread's histograms take about the first size, and at most the second if two fit in it.
 _HISTOGRAM_BYTES = 8 * 2**20, 64 * 2**20
-_FIRST_NODES = 1_024
+_FIRST_NODES = 3_072
 
 
 def tally_width(n_classes: int) -> int:
@@ -33,7 +34,7 @@ def new_search(width: int) -> Search:
 
 def new_sorter(n_items: int) -> Sorter:
     """Room to sort this many items."""
-    n_items += 1
+    n_items += N_LANES
     return Sorter(
         values=np.empty(n_items),
         entries=np.empty(n_items, np.int64),

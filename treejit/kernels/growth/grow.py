@@ -71,6 +71,11 @@ def _hand_down_histogram(
 
 
 @inlined
+def _needs_lists(node: Record) -> bool:
+    return node["is_sorted"] and node["is_open"]
+
+
+@inlined
 def _split(
     columns: Records,
     bins: Bins,
@@ -101,13 +106,15 @@ def _split(
         child["start"] = middle if side else node["start"]
         child["stop"] = node["stop"] if side else middle
         child["depth"], child["seed"] = node["depth"] + 1, derive_seed(node["seed"], side)
-        child["is_sorted"] = node["is_sorted"]
+        child["is_sorted"] = (
+            node["is_sorted"] and child["stop"] - child["start"] > rules.afresh_rows
+        )
         sum_up(part_of(sample, child), child, tallies[left + side], rules, space.search)
     hand_down_limits(space.search, column["direction"], tallies[parent], tallies[left : left + 2])
     node["saw_missing"] = saw_missing
     if not saw_missing:
         node["missing_left"] = tallies[left, WEIGHT] > tallies[left + 1, WEIGHT] * (1.0 + 2.0**-40)
-    if node["is_sorted"] and (nodes[left]["is_open"] or nodes[left + 1]["is_open"]):
+    if _needs_lists(nodes[left]) or _needs_lists(nodes[left + 1]):
         first = node["start"] - progress["list_origin"]
         split_lists(space.lists, first, node, middle, sorter.buckets, sorter.spare_entries)
 
@@ -117,9 +124,11 @@ def _split(
     for index in range(left, left + 2):
         child = nodes[index]
         # Under a budget, a node is searched at once so that its gain can rank it. Otherwise all
-        # are equal, except that the subtree in the sorted lists must be finished before the next.
-        child["priority"] = np.inf if rules.max_leaves != NONE else 1.0 * child["is_sorted"]
-        is_large = child["stop"] - child["start"] >= rules.fork_rows and not child["is_sorted"]
+        # are equal, except that a small subtree is finished while it is in the sorted lists.
+        n_rows = child["stop"] - child["start"]
+        is_in_cache = child["is_sorted"] or n_rows <= rules.afresh_rows
+        child["priority"] = np.inf if rules.max_leaves != NONE else 1.0 * is_in_cache
+        is_large = n_rows >= rules.fork_rows and not is_in_cache
         if child["is_open"] and index == smaller and is_large:
             progress["fork"] = index
         elif child["is_open"]:

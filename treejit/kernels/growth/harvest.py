@@ -1,7 +1,7 @@
 """Copying a grown branch into a tree's parallel arrays."""
 
 from treejit.kernels.compiler import kernel
-from treejit.kernels.layout import FIRST_CLASS, SUM, WEIGHT, Branch, Ints, NodeArrays
+from treejit.kernels.layout import FIRST_CLASS, SUM, TIED_SHARE, WEIGHT, Branch, Ints, NodeArrays
 
 
 @kernel
@@ -18,5 +18,9 @@ def harvest(
         arrays.level_start[i] = level_offset + node["level_start"]
         arrays.n_levels[i], arrays.merit[i] = node["n_levels"], node["priority"]
         arrays.value[i, 0] = node["centre"] + tally[SUM] / tally[WEIGHT]
+        most = 0.0
         for k in range(n_classes):
-            arrays.value[i, k] = tally[FIRST_CLASS + k] / tally[WEIGHT]
+            most = max(most, tally[FIRST_CLASS + k])
+        for k in range(n_classes):
+            weight = tally[FIRST_CLASS + k]
+            arrays.value[i, k] = (most if weight >= most * TIED_SHARE else weight) / tally[WEIGHT]

@@ -8,7 +8,7 @@ import numpy as np
 
 from treejit.kernels.compiler import kernel
 from treejit.kernels.layout import Floats, Ints
-from treejit.kernels.optimal.problem import Problem, differ, row_of
+from treejit.kernels.optimal.problem import Problem, allowed_places, differ, row_of
 
 #: The columns of a table of cuts. REACH sums over the rows on the left; SERIAL counts all cuts.
 PLACE, SERIAL, REACH, LEFT, RIGHT = range(5)
@@ -18,14 +18,14 @@ CUT_WIDTH = 5
 @kernel
 def list_cuts(problem: Problem, entries: Ints, cuts: Floats) -> int:
     """List the cuts that the limits allow, and return their number."""
-    terms, n_cuts, reach = problem.terms, 0, 0.0
-    price, min_rows = terms["price"], terms["min_rows"]
-    for place in range(1, len(entries) - min_rows + 1):
+    (start, stop), price = allowed_places(problem, entries), problem.terms["price"]
+    n_cuts, reach = 0, 0.0
+    for place in range(1, stop):
         reach += problem.reaches[row_of(entries[place - 1])]
         cut = cuts[np.uint64(n_cuts)]
         cut[PLACE], cut[SERIAL], cut[REACH] = place, n_cuts, reach
         cut[LEFT] = cut[RIGHT] = price
-        n_cuts += differ(entries[place - 1], entries[place]) & (place >= min_rows)
+        n_cuts += differ(entries[place - 1], entries[place]) & (place >= start)
     return n_cuts
 
 

@@ -40,7 +40,7 @@ def solve_cuts(
     measure_sides(problem, lists[view], room.marks, table)
     cost_sides(problem, lists, room.marks, table, BOUNDS, False)
     line, best, best_place = BOUNDS, 0.0, 0
-    if terms["min_rows"] > 1:
+    if terms["min_rows"] > 1 or terms["min_weight"] > 0.0:
         line = COSTS
         cost_sides(problem, lists, room.marks, table, COSTS, True)
     for lane in range(N_LANES):

@@ -15,6 +15,7 @@ from treejit.kernels.layout import POSITION_MASK, RANK_SHIFT, Floats, Ints, Reco
 TERMS = record(
     n_classes="i8",  # 0 for regression
     min_rows="i8",
+    min_weight="f8",
     price="f8",  # of a leaf
     tolerance="f8",  # costs this close are tied
 )
@@ -40,6 +41,19 @@ def row_of(entry: int) -> np.uint64:
 def differ(first: int, second: int) -> bool:
     """Whether a cut may part two entries."""
     return (first ^ second) >> RANK_SHIFT != 0
+
+
+@inlined
+def allowed_places(problem: Problem, entries: Ints) -> tuple[int, int]:
+    """The range of places that leave both sides the rows and the weight of a leaf."""
+    terms, n_rows = problem.terms, len(entries)
+    n_first = n_last = 0
+    first = last = 0.0
+    while n_first < n_rows and first < terms["min_weight"]:
+        first, n_first = first + problem.weights[row_of(entries[n_first])], n_first + 1
+    while n_last < n_rows and last < terms["min_weight"]:
+        last, n_last = last + problem.weights[row_of(entries[n_rows - 1 - n_last])], n_last + 1
+    return max(n_first, terms["min_rows"]), n_rows - max(n_last, terms["min_rows"]) + 1
 
 
 @inlined
@@ -94,7 +108,8 @@ def best_stump(
         entries = lists[view]
         _running_costs(problem, entries, 1, sums, costs[0])
         _running_costs(problem, entries, -1, sums, costs[1])
-        for place in range(terms["min_rows"], n_rows - terms["min_rows"] + 1):
+        start, stop = allowed_places(problem, entries)
+        for place in range(start, stop):
             cost = costs[0, place - 1] + costs[1, place] + 2.0 * terms["price"]
             if cost < best - terms["tolerance"] and differ(entries[place - 1], entries[place]):
                 best, best_view, best_place = cost, view, place

@@ -12,7 +12,9 @@ from treejit.kernels.layout import Floats, Ints
 from treejit.kernels.optimal.problem import Problem, differ, row_of
 
 #: Lines of the table that sweeps work in. After PLACES each is a pair, for the left and the right.
-PLACES, WEIGHTS, MEANS, LEAF_COSTS, COSTS, BOUNDS, CLASSES = 0, 1, 3, 5, 7, 9, 11
+PLACES, WEIGHTS, MEANS, LEAF_COSTS, COSTS, BOUNDS = 0, 1, 3, 5, 7, 9
+SEEN = 11  # so far: the rows on the left, and the weight on each side
+CLASSES = 14
 LINES_PER_CLASS = 4
 
 _GATES = np.array([-np.inf, 0.0])
@@ -26,21 +28,43 @@ def _share_out(amount: float, mark: float, places: Lanes) -> Sides:
 
 
 @inlined
-def _limited(gate: Lanes, n_seen: Lanes, n_all: Lanes, min_rows: Lanes) -> Lanes:
-    shut = splat(-np.inf)
-    return if_below(n_seen, min_rows, shut, if_below(n_all - n_seen, min_rows, shut, gate))
+def _limited(gate: Lanes, seen: Lanes, whole: Lanes, least: float) -> Lanes:
+    shut, limit = splat(-np.inf), splat(least)
+    return if_below(seen, limit, shut, if_below(whole - seen, limit, shut, gate))
 
 
 @inlined
-def _gates(
-    entries: Ints, i: int, n_left: Lanes, places: Lanes, min_rows: int, is_limited: bool
+def _gate_after(entries: Ints, i: int) -> Lanes:
+    return splat(_GATES[np.uint64(differ(entries[np.uint64(i)], entries[np.uint64(i + 1)]))])
+
+
+@inlined
+def _pass_row(
+    problem: Problem, entries: Ints, i: int, marks: Floats, table: Floats, is_limited: bool
 ) -> Sides:
-    """The gates of the cut before entry `i`, where `n_left` rows of the left side have passed."""
-    gate = splat(_GATES[np.uint64(differ(entries[np.uint64(i - 1)], entries[np.uint64(i)]))])
-    if not is_limited:
-        return gate, gate
-    least, n_right = splat(min_rows), splat(len(entries)) - places
-    return _limited(gate, n_left, places, least), _limited(gate, splat(i) - n_left, n_right, least)
+    """The gates of the cut after entry `i`. Under limits, this counts the rows as they pass."""
+    left = right = _gate_after(entries, i)
+    if is_limited:
+        row, places, terms = row_of(entries[i]), load(table, PLACES), problem.terms
+        a, b = _share_out(problem.weights[row], marks[row], places)
+        n_left = _share_out(1.0, marks[row], places)[0]
+        if i:
+            n_left, a, b = (
+                n_left + load(table, SEEN),
+                a + load(table, SEEN + 1),
+                b + load(table, SEEN + 2),
+            )
+        store(table, SEEN, n_left)
+        store(table, SEEN + 1, a)
+        store(table, SEEN + 2, b)
+        left = _limited(left, n_left, places, terms["min_rows"])
+        right = _limited(
+            right, splat(i + 1) - n_left, splat(len(entries)) - places, terms["min_rows"]
+        )
+        if terms["min_weight"] > 0.0:
+            left = _limited(left, a, load(table, WEIGHTS), terms["min_weight"])
+            right = _limited(right, b, load(table, WEIGHTS + 1), terms["min_weight"])
+    return left, right
 
 
 @helper
@@ -80,16 +104,16 @@ def _sweep_two_classes(
     problem: Problem, entries: Ints, marks: Floats, table: Floats, is_limited: bool
 ) -> Sides:
     """A cut gains what the running excess of ones strays from half its total, beyond that half."""
-    places, zero, min_rows = load(table, PLACES), splat(0.0), problem.terms["min_rows"]
+    places, zero = load(table, PLACES), splat(0.0)
     left_half, right_half = load(table, MEANS) * splat(0.5), load(table, MEANS + 1) * splat(0.5)
     left, right = zero - left_half, zero - right_half
-    left_high = left_low = right_high = right_low = n_left = zero
-    for i in range(1, len(entries)):
-        row = row_of(entries[np.uint64(i - 1)])
+    left_high = left_low = right_high = right_low = zero
+    for i in range(len(entries) - 1):
+        row = row_of(entries[i])
         signed = problem.weights[row] * (2.0 * problem.targets[row] - 1.0)
         a, b = _share_out(signed, marks[row], places)
-        left, right, n_left = left + a, right + b, n_left + _share_out(1.0, marks[row], places)[0]
-        left_gate, right_gate = _gates(entries, i, n_left, places, min_rows, is_limited)
+        left, right = left + a, right + b
+        left_gate, right_gate = _pass_row(problem, entries, i, marks, table, is_limited)
         left_high, left_low = (
             larger(left_high, left_gate + left),
             larger(left_low, left_gate - left),
@@ -119,15 +143,15 @@ def _add_to_class(table: Floats, line: int, weight: Lanes, most: Lanes, at_cut: 
 def _sweep_classes(
     problem: Problem, entries: Ints, marks: Floats, table: Floats, is_limited: bool
 ) -> Sides:
-    places, zero, min_rows = load(table, PLACES), splat(0.0), problem.terms["min_rows"]
+    places, zero = load(table, PLACES), splat(0.0)
     for line in range(CLASSES, len(table), 2):
         store(table, line, zero)
         store(table, line + 1, splat(-np.inf))
-    left = right = n_left = zero
+    left = right = zero
     left_at_cut = right_at_cut = splat(-np.inf)
     for i in range(len(entries)):
         if i:
-            left_gate, right_gate = _gates(entries, i, n_left, places, min_rows, is_limited)
+            left_gate, right_gate = _pass_row(problem, entries, i - 1, marks, table, is_limited)
             left_at_cut = larger(left_at_cut, left + left_gate)
             right_at_cut = larger(right_at_cut, right + right_gate)
         row = row_of(entries[i])
@@ -135,7 +159,6 @@ def _sweep_classes(
         line = CLASSES + LINES_PER_CLASS * np.int64(problem.targets[row])
         left = _add_to_class(table, line, a, left, left_at_cut)
         right = _add_to_class(table, line + 2, b, right, right_at_cut)
-        n_left = n_left + _share_out(1.0, marks[row], places)[0]
     store(table, LEAF_COSTS, load(table, WEIGHTS) - left)
     store(table, LEAF_COSTS + 1, load(table, WEIGHTS + 1) - right)
     left_best = right_best = zero
@@ -155,18 +178,17 @@ def _gain(excess: Lanes, seen: Lanes, weight: Lanes) -> Lanes:
 def _sweep_numbers(
     problem: Problem, entries: Ints, marks: Floats, table: Floats, is_limited: bool
 ) -> Sides:
-    places, min_rows = load(table, PLACES), problem.terms["min_rows"]
+    places = load(table, PLACES)
     left_all, right_all = load(table, WEIGHTS), load(table, WEIGHTS + 1)
     left_mean, right_mean = load(table, MEANS), load(table, MEANS + 1)
-    left = right = left_sum = right_sum = left_best = right_best = n_left = splat(0.0)
-    for i in range(1, len(entries)):
-        row = row_of(entries[np.uint64(i - 1)])
+    left = right = left_sum = right_sum = left_best = right_best = splat(0.0)
+    for i in range(len(entries) - 1):
+        row = row_of(entries[i])
         a, b = _share_out(problem.weights[row], marks[row], places)
         target = splat(problem.targets[row])
         left, left_sum = left + a, left_sum + a * (target - left_mean)
         right, right_sum = right + b, right_sum + b * (target - right_mean)
-        n_left = n_left + _share_out(1.0, marks[row], places)[0]
-        left_gate, right_gate = _gates(entries, i, n_left, places, min_rows, is_limited)
+        left_gate, right_gate = _pass_row(problem, entries, i, marks, table, is_limited)
         left_best = larger(left_best, _gain(left_sum, left, left_all) + left_gate)
         right_best = larger(right_best, _gain(right_sum, right, right_all) + right_gate)
     return left_best * left_all, right_best * right_all

@@ -17,6 +17,7 @@ from treejit.kernels.layout import (
     SUM,
     WEIGHT,
     Floats,
+    Ints,
     Sample,
     Search,
 )
@@ -79,6 +80,26 @@ def tally_row(tally: Floats, search: Search, sample: Sample, position: int) -> N
 def move_left(search: Search, sample: Sample, position: int) -> None:
     """Send one more row left."""
     tally_row(search.left, search, sample, position)
+
+
+@inlined
+def move_all_left(search: Search, sample: Sample, positions: Ints) -> None:
+    """Send some more rows left."""
+    left, contest = search.left, search.contest
+    if len(left) != SUM + 1:
+        for position in positions:
+            move_left(search, sample, position)
+        return
+    weight = total = 0.0  # in registers; no gain needs the squares
+    for position in positions:
+        weight += weight_at(sample, position)
+        total += weight_at(sample, position) * (
+            sample.targets[np.uint64(position)] - contest["centre"]
+        )
+    left[ROWS] += len(positions)
+    left[WEIGHT] += weight
+    left[FIRST_CLASS] += weight - total
+    left[SUM] += total
 
 
 @helper

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from treejit.kernels.columns import part_of, value_at
 from treejit.kernels.compiler import helper, inlined
 from treejit.kernels.layout import (
     MISSING_RANK,
@@ -20,8 +19,8 @@ from treejit.kernels.layout import (
     Workspace,
 )
 from treejit.kernels.search.criteria import clear_left, move_left
+from treejit.kernels.search.random_cuts import offer_random_cut
 from treejit.kernels.search.scans import scan, scan_both_ends
-from treejit.kernels.seeds import draw_between, feature_seed
 from treejit.kernels.sorting import rank_rows
 
 
@@ -31,32 +30,6 @@ def sort_node(column: Record, rows: Indices, start: int, entries: Ints, sorter: 
     for i in range(len(entries)):
         entries[i] = start + i
     rank_rows(column, rows, entries, sorter)
-
-
-@helper
-def draw_cut(column: Record, part: Sample, start: int, seed: int, sorter: Sorter) -> float:
-    """Draw a threshold. List the rows in `sorter.entries`, ranked only by their side of it."""
-    values, entries, n_rows = sorter.values, sorter.entries, len(part.rows)
-    for i in range(n_rows):
-        values[i] = value_at(column, part.rows[i])
-    low, high = np.inf, -np.inf
-    for i in range(n_rows):
-        low, high = values[i] if values[i] < low else low, values[i] if values[i] > high else high
-    threshold = draw_between(low, high, seed)
-    n_left = n_present = 0
-    for i in range(n_rows):
-        n_left += values[i] <= threshold
-        n_present += values[i] == values[i]
-    left, right = 0, n_left
-    for i in range(n_rows):
-        is_right = np.int64(values[i] > threshold)
-        if values[i] != values[i]:
-            entries[n_present] = MISSING_RANK << RANK_SHIFT | start + i
-            n_present += 1
-            continue
-        entries[np.uint64(left + is_right * (right - left))] = is_right << RANK_SHIFT | start + i
-        left, right = left + 1 - is_right, right + is_right
-    return threshold
 
 
 @inlined
@@ -88,7 +61,8 @@ def prepare_rows(
 ) -> None:
     """Before a node's search: sort its lists, if it is the first of a small subtree."""
     n_rows = node["stop"] - node["start"]
-    if not node["is_sorted"] and n_rows <= space.lists.shape[1] and node["slot"] == NONE:
+    is_small = rules.afresh_rows < n_rows <= space.lists.shape[1]
+    if is_small and not node["is_sorted"] and node["slot"] == NONE:
         node["is_sorted"], progress["list_origin"] = True, node["start"]
         for feature in range(len(columns)):
             if not columns[feature]["n_levels"]:
@@ -106,8 +80,8 @@ def search_rows(
     if node["is_sorted"]:
         entries = space.lists[place][list_start : list_start + n_rows]
     elif space.search.contest["is_random"]:
-        seed = feature_seed(node["seed"], order)
-        space.draws[place] = draw_cut(column, part_of(sample, node), node["start"], seed, sorter)
+        space.draws[place] = offer_random_cut(column, sample, node, space.search, order, sorter)
+        return
     else:
         sort_node(column, sample.rows, node["start"], entries, sorter)
     if not is_constant(entries):

@@ -173,6 +173,12 @@ def _move_left(search: WideSearch, sample: Sample, position: int) -> None:
         ranked.move_row(search.medians, position - search.state["start"], 1.0)
 
 
+@variant_of(criteria.move_all_left, "outputs")
+def _move_all_left(search: WideSearch, sample: Sample, positions: Ints) -> None:
+    for position in positions:
+        criteria.move_left(search, sample, position)
+
+
 @variant_of(criteria.clear_left, "outputs")
 def _clear_left(search: WideSearch) -> None:
     set_tally(search.left, search.total, 0.0)

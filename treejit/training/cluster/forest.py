@@ -87,7 +87,7 @@ def grow_forest(
 ) -> list[Tree]:
     """The batch's trees. A task grows as many as it can hold the rows of."""
     n_drawn, n_trees = batch.n_draws or batch.n_rows, batch.stop
-    task_rows = parts.task_bytes // (8 * (len(survey.reader.schema.features) + 2))
+    task_rows = parts.task_rows(len(survey.reader.schema.features))
     if min(n_drawn, batch.n_rows) > task_rows:
         raise ValueError(
             f"Each tree would have {n_drawn:,} rows, and a worker can hold {task_rows:,}. Set "

@@ -18,15 +18,15 @@ from treejit.kernels.search.node import rounded_merit
 from treejit.kernels.threads import ALONE
 from treejit.model.tree import LEAF, Tree
 from treejit.training import workspace
+from treejit.training.assembly import graft
 from treejit.training.cluster import tasks
 from treejit.training.cluster.search import CHANGED, Dialogue, Node, NodeSearch
-from treejit.training.drafts import graft
 from treejit.training.progress import Progress
 from treejit.training.settings import Settings, scale_targets
 
 _log = logging.getLogger("treejit")
 
-_SUMMARIES_IN_A_TASK = 8  # as many as are added at once
+_DIGESTS_IN_A_TASK = 8  # as many as are added at once
 _BYTES_PER_FETCHED_ROW = 128  # with its copies, and the room to sort it
 
 
@@ -85,9 +85,9 @@ class _Growth:
         )
         self.bins = self.coding.bins_of(survey.sample.emptied())
         self.root = Node(survey.n_rows, value=np.zeros(n_classes or 1))
-        self.task_rows = max(parts.task_bytes // (8 * (len(self.columns) + 2)), 1)
-        summary_bytes = 8 * self.coding.n_lines * workspace.tally_width(n_classes)
-        self.nodes_per_pass = max(parts.task_bytes // (_SUMMARIES_IN_A_TASK * summary_bytes), 16)
+        self.task_rows = parts.task_rows(len(self.columns))
+        digest_bytes = 8 * self.coding.n_lines * workspace.tally_width(n_classes)
+        self.nodes_per_pass = max(parts.task_bytes // (_DIGESTS_IN_A_TASK * digest_bytes), 16)
 
     def advance(self, todo: list[Node]) -> None:
         """Measure some new nodes, and find the split or the whole subtree of each."""
@@ -141,14 +141,14 @@ class _Growth:
     def _search(self, nodes: list[Node], searched: set[Node]) -> int:
         """Measure the nodes and search some, in step. Return the number of values fetched."""
         parts, wanted = self.parts, {self.ids[node]: node in searched for node in nodes}
-        each = parts.each(partial(tasks.summarise, self.coding, self.top, wanted))
-        (summaries,) = parts.compute([parts.fold(each, tasks.add_summaries)])
+        each = parts.each(partial(tasks.digest_nodes, self.coding, self.top, wanted))
+        (digests,) = parts.compute([parts.fold(each, tasks.add_digests)])
         dialogues: dict[int, Dialogue] = {}
         most_rows = parts.task_bytes // (_BYTES_PER_FETCHED_ROW * max(sum(wanted.values()), 1)) + 1
         for index, node in zip(wanted, nodes, strict=True):
-            if index not in summaries or summaries[index].lines[-1, ROWS] != node.n_rows:
+            if index not in digests or digests[index].lines[-1, ROWS] != node.n_rows:
                 raise ValueError(CHANGED)
-            search = NodeSearch(node, summaries[index], self.coding, self.columns, self.bins)
+            search = NodeSearch(node, digests[index], self.coding, self.columns, self.bins)
             if wanted[index] and search.is_open:
                 dialogues[index] = search.find_split(most_rows)
         requests, n_fetched = {i: own for i, d in dialogues.items() if (own := next(d, None))}, 0

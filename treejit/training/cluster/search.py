@@ -12,7 +12,7 @@ from treejit.kernels.search import steps
 from treejit.kernels.search.contest import ORDER_PER_ROW, TURN_SHIFT
 from treejit.model.tree import Tree
 from treejit.training import workspace
-from treejit.training.cluster.tasks import Coding, Summary
+from treejit.training.cluster.tasks import Coding, Digest
 from treejit.training.drafts import Draft
 
 CHANGED = "The rows changed between two passes. Write the frame to Parquet, and fit on that."
@@ -37,25 +37,25 @@ class NodeSearch:
     """Fills in a node's statistics; and then, through `find_split`, its split and children."""
 
     def __init__(
-        self, node: Node, summary: Summary, coding: Coding, columns: Records, bins: Bins
+        self, node: Node, digest: Digest, coding: Coding, columns: Records, bins: Bins
     ) -> None:
         self.node, self.coding, self.columns, self.lines = (
             node,
             coding,
             columns,
-            summary.lines.copy(),
+            digest.lines.copy(),
         )
         self.bins = Bins(
-            bins.by_row, bins.by_feature, bins.starts, bins.edges, summary.is_mixed.copy()
+            bins.by_row, bins.by_feature, bins.starts, bins.edges, digest.is_mixed.copy()
         )
         tally, rules, record = self.lines[-1], coding.rules, np.zeros(1, layout.NODE)[0]
-        spread = summary.highs[0] - summary.lows[0]
-        record["stop"], record["centre"] = tally[ROWS], summary.centre
+        spread = digest.highs[0] - digest.lows[0]
+        record["stop"], record["centre"] = tally[ROWS], digest.centre
         record["cost"] = steps.cost_of(tally, rules.criterion)
         record["reach"] = spread > 0 if rules.n_classes else spread**2
-        node.is_measured, node.ends = True, (summary.lows[1], summary.highs[1])
+        node.is_measured, node.ends = True, (digest.lows[1], digest.highs[1])
         node.weight, node.scaled_impurity = tally[WEIGHT], record["cost"] / tally[WEIGHT]
-        node.value = tally[-(rules.n_classes or 1) :] / node.weight + summary.centre
+        node.value = tally[-(rules.n_classes or 1) :] / node.weight + digest.centre
         if rules.n_classes == 1:
             node.value = np.ones(1)
         self.record = record

@@ -60,7 +60,7 @@ class Coding:
             yield Sample(rows[chosen], targets, np.maximum(own, 2.0**-200))
 
 
-class Summary(NamedTuple):
+class Digest(NamedTuple):
     """Some rows of one node."""
 
     lines: Floats  # with targets less the centre; only the last line, if the node is not searched
@@ -78,11 +78,11 @@ class Summary(NamedTuple):
         return lines
 
 
-def summarise(
+def digest_nodes(
     coding: Coding, tree: Tree, is_searched: dict[int, bool], part: Part
-) -> dict[int, Summary]:
-    """A summary of each of some leaves that has rows in this partition."""
-    data, rules, summaries = coding.reader.read(part), coding.rules, {}
+) -> dict[int, Digest]:
+    """A digest of each of some leaves that has rows in this partition."""
+    data, rules, digests = coding.reader.read(part), coding.rules, {}
     bins = coding.bins_of(data.matrix if any(is_searched.values()) else data.matrix.emptied())
     search = workspace.new_search(width := workspace.tally_width(rules.n_classes))
     node, codes = np.zeros(1, layout.NODE)[0], np.empty(coding.n_lines, np.int64)
@@ -101,19 +101,19 @@ def summarise(
         values = data.matrix.take(own.rows, [tree.feature[tree.parent[index]] if index else 0])[0]
         both = np.array([own.targets, values])
         ends = np.fmin.reduce(both, axis=1), np.fmax.reduce(both, axis=1)
-        summaries[index] = Summary(lines, centre, *ends, bins.is_mixed)
-    return summaries
+        digests[index] = Digest(lines, centre, *ends, bins.is_mixed)
+    return digests
 
 
-def _add(a: Summary, b: Summary) -> Summary:
+def _add(a: Digest, b: Digest) -> Digest:
     share = b.lines[-1, WEIGHT] / (a.lines[-1, WEIGHT] + b.lines[-1, WEIGHT])
     centre = a.centre + (b.centre - a.centre) * share
     ends = np.fmin(a.lows, b.lows), np.fmax(a.highs, b.highs)
-    return Summary(a.centred(centre) + b.centred(centre), centre, *ends, a.is_mixed | b.is_mixed)
+    return Digest(a.centred(centre) + b.centred(centre), centre, *ends, a.is_mixed | b.is_mixed)
 
 
-def add_summaries(results: list[dict[int, Summary]]) -> dict[int, Summary]:
-    """The summaries of several partitions as one."""
+def add_digests(results: list[dict[int, Digest]]) -> dict[int, Digest]:
+    """The digests of several partitions as one."""
     return {node: functools.reduce(_add, own) for node, own in _by_key(results).items()}
 
 

@@ -16,12 +16,14 @@ from treejit.model.prediction import look_up
 from treejit.model.tree import LEAF, Tree
 from treejit.training.drafts import Draft
 from treejit.training.growth import Grower
-from treejit.training.optimal.search import Contest, Plan, Solver
+from treejit.training.optimal.search import BranchAndBound, Plan, Solver
 from treejit.training.optimal.views import make_views
 from treejit.training.progress import Progress
 from treejit.training.settings import Settings, scale_targets
 
-_TOLERANCE = 2.0**-36  # of the cost of a single leaf
+#: Costs tie within the first share of the greedy tree's, or the second of a single leaf's.
+_TIE, _ROUNDING = 2.0**-36, 2.0**-44
+_PROOF = 1e-6  # a tree is optimal if the bound is within this share of its cost
 
 
 class _OutOfTime(Exception):
@@ -43,23 +45,30 @@ def fit_optimal(
 ) -> tuple[Tree, dict[str, Any]]:
     """The best tree found in the time, and the notes on what was proved."""
     greedy = Grower(data, settings, team, Progress(0)).grow(*data.sample(), 0, team)
-    job = _Job(data, settings, alpha, team, bar)
+    job = _Job(data, alpha, team, bar)
     leaves = look_up(greedy, data.matrix, None, team)[job.rows]
-    root = job.from_greedy(greedy, 0, np.arange(len(leaves)), leaves)
-    lower_bound = job.improve(root, settings.max_depth or 0, seconds)
-    is_finished = lower_bound >= root.cost - 2 * job.solver.tolerance
-    if job.views.partly_searched:
-        lower_bound = min(root.cost, 2.0 * job.price)
-    is_optimal = lower_bound >= root.cost - 2 * job.solver.tolerance
-    lower_bound = root.cost if is_optimal else lower_bound
-    verdict = f"best found in {seconds:g} s, {_gap(root.cost, lower_bound)}"
-    if is_finished:
-        verdict = "proved optimal" if is_optimal else "best of the level subsets searched"
+    root, depth = (
+        job.from_greedy(greedy, 0, np.arange(len(leaves)), leaves),
+        settings.max_depth or 1,
+    )
+    bound = job.improve(root, settings, seconds)
+    verdict = "best to within rounding" * (bound >= root.cost)
+    is_ordering_exact = depth == 1 and data.n_classes <= 2 and job.solver.relaxed is job.solver
+    if job.views.partly_searched and not is_ordering_exact:
+        bound, verdict = 0.0, verdict and "best of the level subsets searched"
+    bound = max(bound - 2**depth * job.solver.tolerance, min(root.cost, 2.0 * job.price))
+    verdict = verdict or f"best found in {seconds:g} s, {_gap(root.cost, bound)}"
+    if is_optimal := bool(bound >= root.cost * (1.0 - _PROOF)):
+        verdict = "proved optimal"
+    tree = job.draft(root).to_tree(2 * job.exponent)
     with np.errstate(over="ignore"):
-        in_units = np.ldexp(np.array([root.cost, lower_bound]) / job.weight, 2 * job.exponent)
-    notes = {"is_optimal": bool(is_optimal), "sizing": f"{verdict} at {settings.in_words(alpha)}"}
-    notes |= {"objective": float(in_units[0]), "lower_bound": float(in_units[1])}
-    return job.draft(root).to_tree(2 * job.exponent), notes
+        loss, bound = np.ldexp([tree.cost[tree.leaves].sum(), bound / job.weight], 2 * job.exponent)
+    objective = float(loss + alpha * tree.n_leaves)
+    notes = {"is_optimal": is_optimal, "sizing": f"{verdict} at {settings.in_words(alpha)}"}
+    return tree, notes | {
+        "objective": objective,
+        "lower_bound": objective if is_optimal else float(bound),
+    }
 
 
 def _gap(cost: float, lower_bound: float) -> str:
@@ -70,19 +79,17 @@ def _gap(cost: float, lower_bound: float) -> str:
 def _compile() -> None:
     """Run every kernel once, so that compiling takes none of a fit's time."""
     problem = Problem(
-        np.array([(2, 1, 0.0, 1e-9)], TERMS)[0], np.tile([0.0, 1.0], 8), *np.ones((2, 16))
+        np.array([(2, 1, 0.0, 0.0, 1e-9)], TERMS)[0], np.tile([0.0, 1.0], 8), *np.ones((2, 16))
     )
     lists = np.arange(16)[None] * (POSITION_MASK + 2)
     for depth in (2, 3):
-        Contest(Solver(problem, lambda: None), lists, depth, Plan(9.0)).run(ALONE)
+        BranchAndBound(Solver(problem, lambda: None), lists, depth, Plan(9.0)).run(ALONE)
 
 
 class _Job:
     """One fit. Rows are known by their places among those that have weight."""
 
-    def __init__(
-        self, data: Dataset, settings: Settings, alpha: float, team: Team, bar: Progress
-    ) -> None:
+    def __init__(self, data: Dataset, alpha: float, team: Team, bar: Progress) -> None:
         self.data, self.team, self.bar = data, team, bar
         self.rows, weights = data.sample()
         self.given_weights = np.ones(len(self.rows)) if weights is None else weights
@@ -97,13 +104,10 @@ class _Job:
         self.values = data.matrix.take(self.rows)
         n_levels = self.n_levels = data.matrix.columns["n_levels"]
         self.views = make_views(self.values, n_levels, centred, self.weights, self.n_classes)
-        cost = self._summary(np.arange(len(self.rows)))[1]
-        with np.errstate(over="ignore"):  # no split is worth more than the whole cost
+        self.by_row = centred, self.weights, reaches
+        with np.errstate(over="ignore"):
             self.price = min(float(np.ldexp(alpha * self.weight, -2 * self.exponent)), 1e300)
-        min_rows = settings.counted(len(self.rows)).min_samples_leaf
-        terms = np.array([(self.n_classes, min_rows, self.price, cost * _TOLERANCE)], TERMS)[0]
-        self.solver = Solver(Problem(terms, centred, self.weights, reaches), self._check)
-        self.root_contest: Contest | None = None
+        self.root_search: BranchAndBound | None = None
         self.started, self.seconds, self.reported = 0.0, 0.0, 0.0
 
     def _summary(self, rows: Ints) -> tuple[Floats, float]:
@@ -118,7 +122,7 @@ class _Job:
     def _joined(self, rows: Ints, feature: int, children: tuple[_Node, ...]) -> _Node:
         """A split, or a leaf if that does as well."""
         leaf, cost = self._summary(rows)[1] + self.price, sum(child.cost for child in children)
-        is_worth = children and cost < leaf - self.solver.tolerance
+        is_worth = children and cost < leaf * (1.0 - _TIE)
         return _Node(rows, cost, feature, children) if is_worth else _Node(rows, leaf)
 
     def from_greedy(self, tree: Tree, node: int, rows: Ints, leaves: Ints) -> _Node:
@@ -140,15 +144,21 @@ class _Job:
             children.append(self._from_plan(half, below, depth - 1))
         return self._joined(rows, self.views.features[plan.view], tuple(children))
 
-    def improve(self, root: _Node, depth: int, seconds: float) -> float:
+    def improve(self, root: _Node, settings: Settings, seconds: float) -> float:
         """Search until `root` is optimal or the time is up, and return a bound on its cost."""
         _compile()
+        least_weight, depth = settings.least_of(self.weight, 0, True)[0], settings.max_depth or 1
+        least = settings.counted(len(self.rows)).min_samples_leaf, least_weight
+        whole = self._summary(root.rows)[1]
+        tolerance = max(_TIE * min(root.cost, whole), _ROUNDING * whole)
+        terms = np.array([(self.n_classes, *least, self.price, tolerance)], TERMS)[0]
+        self.solver = Solver(Problem(terms, *self.by_row), self._check)
         self.started, self.seconds, self.root = time.monotonic(), seconds, root
         try:
             for height in range(min(2, depth), depth + 1):
                 self._improve_at(root, depth - height, height)
         except _OutOfTime:
-            return self._lower_bound
+            return min(self._lower_bound, root.cost * (1.0 - _TIE))
         return root.cost
 
     def _improve_at(self, node: _Node, n_above: int, height: int) -> None:
@@ -164,21 +174,23 @@ class _Job:
         if node is not self.root:
             is_inside[node.rows] = True
             lists = lists[is_inside[lists & POSITION_MASK]].reshape(len(lists), -1)
-        contest = Contest(self.solver, lists, height, Plan(node.cost))
-        self.root_contest = contest if node is self.root else None
+        search = BranchAndBound(self.solver, lists, height, Plan(node.cost))
+        self.root_search = search if node is self.root else None
         try:
             if height == 1:
-                contest.best = self.solver.solve(lists, 1)
+                search.best = self.solver.solve(lists, 1)
             else:
-                contest.run(self.team)
+                search.run(self.team)
         finally:
-            if contest.best.cost < node.cost - self.solver.tolerance:
-                vars(node).update(vars(self._from_plan(lists, contest.best, height)))
+            if search.best.cost < node.cost - self.solver.tolerance:
+                better = self._from_plan(lists, search.best, height)
+                if better.cost < node.cost:  # worked out afresh, from each leaf's own rows
+                    vars(node).update(vars(better))
 
     @property
     def _lower_bound(self) -> float:
-        contest = self.root_contest
-        return contest.lower_bound if contest else min(self.root.cost, 2.0 * self.price)
+        search = self.root_search
+        return search.lower_bound if search else min(self.root.cost, 2.0 * self.price)
 
     def _check(self) -> None:
         self.team.check()
@@ -187,7 +199,7 @@ class _Job:
             raise _OutOfTime
         if elapsed > self.reported + 0.1:
             before, self.reported = self.reported, elapsed
-            cost = self.root_contest.best.cost if self.root_contest else self.root.cost
+            cost = self.root_search.best.cost if self.root_search else self.root.cost
             self.bar.remark = _gap(cost, self._lower_bound)
             self.bar.advance((elapsed - before) / self.seconds)
 

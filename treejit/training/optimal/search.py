@@ -41,9 +41,9 @@ class Solver:
         self._local = threading.local()
         #: The solver with no limit on leaf size, whose costs are the bounds.
         self.relaxed = self
-        if problem.terms["min_rows"] > 1:
+        if problem.terms["min_rows"] > 1 or problem.terms["min_weight"] > 0.0:
             terms = np.array([problem.terms])[0]
-            terms["min_rows"] = 1
+            terms["min_rows"], terms["min_weight"] = 1, 0.0
             rows = problem.targets, problem.weights, problem.reaches
             self.relaxed = Solver(Problem(terms, *rows), check)
 
@@ -79,7 +79,7 @@ class Solver:
             if depth == 2:
                 plan = self._solve_two(lists, plan)
             else:
-                plan = Contest(self, lists, depth, self.solve(lists, depth - 1)).run(ALONE)
+                plan = BranchAndBound(self, lists, depth, self.solve(lists, depth - 1)).run(ALONE)
             if len(self._cache) > _MOST_CACHED >> depth - 2:
                 self._cache.clear()
             self._cache[key] = plan
@@ -95,7 +95,7 @@ class Solver:
         return Plan(*room.rounds.item()[2:])
 
 
-class Contest:
+class BranchAndBound:
     """The search for a tree that beats `best` at one node.
 
     The view with the lowest bound takes the next step. Of tied cuts the first wins, so the result

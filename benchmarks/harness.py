@@ -1,0 +1,54 @@
+"""Timing, checking and printing."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+
+def timed(work, budget=1.5):
+    """The best time of `work` in about `budget` seconds, and its result."""
+    times = []
+    while sum(times) < budget and len(times) < 300:
+        start = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - start)
+    return min(times), result
+
+
+def duration(seconds):
+    return f"{seconds:,.2f} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
+
+
+def heading(title, *columns):
+    print(f"\n### {title}\n\n| {' | '.join(columns)} |\n|{'---|' * len(columns)}", flush=True)
+
+
+def line(*cells):
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def versus(peer_seconds, our_seconds):
+    return f"{peer_seconds / our_seconds:.1f}x"
+
+
+def require_close(ours, theirs, tolerance, what):
+    if not np.allclose(ours, theirs, rtol=tolerance, atol=1e-9):
+        sys.exit(f"The results disagree on {what}: {ours} against {theirs}")
+
+
+def geometric_mean(ratios):
+    return f"{np.exp(np.log(ratios).mean()):.1f}x"
+
+
+def resident_bytes(field):
+    status = Path("/proc/self/status").read_text()
+    return 1024 * int(status.split(f"{field}:")[1].split()[0])
+
+
+def run_python(*arguments, **environment):
+    command, folder = [sys.executable, *arguments], Path(__file__).parents[1]
+    return subprocess.check_output(command, env=os.environ | environment, cwd=folder)
