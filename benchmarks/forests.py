@@ -33,7 +33,8 @@ def race(libraries, train, test, is_classes, **parameters):
         forest = forest_of(library, is_classes, **parameters)
         seconds, _ = timed(lambda forest=forest: forest.fit(*train))
         results.append((seconds, forest, forest.score(*test)))
-        require_close(1 + results[0][2], 1 + results[-1][2], 0.02, "the held-out score")
+        best = max(score for *_, score in results)
+        require_close(1 + results[0][2], 1 + best, 0.01, f"{library.__name__}'s held-out score")
     return results
 
 

@@ -27,6 +27,7 @@ def training_loss(model, X, y):
 
 def race(X, y, is_classes, **parameters):
     """Our time and scikit-learn's for one tree."""
+    tree_of(tj, is_classes, **parameters).fit(X, y)  # may compile
     ours, our_tree = timed(lambda: tree_of(tj, is_classes, **parameters).fit(X, y))
     theirs, their_tree = timed(lambda: tree_of(sklearn.tree, is_classes, **parameters).fit(X, y))
     losses = (1 + training_loss(tree, X, y) for tree in (our_tree, their_tree))
@@ -134,11 +135,8 @@ def onnx_runner(tree, X):
     model = onnx.helper.make_model(
         graph, opset_imports=model.opset_import, ir_version=model.ir_version
     )
-    session, used = (
-        onnxruntime.InferenceSession(model.SerializeToString()),
-        tree.feature_importances_ > 0,
-    )
-    feed = {node.input[0]: np.ascontiguousarray(X.loc[:, used], np.float64)}
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    feed = {node.input[0]: np.ascontiguousarray(X, np.float64)}
     return lambda: session.run(None, feed)[0]
 
 

@@ -76,6 +76,6 @@ def test_ranks_are_those_of_a_stable_sort(n_rows):
         entries = np.arange(n_rows)
         _rank(column, np.arange(n_rows, dtype=np.uint32), entries, sorter)
         order = np.argsort(values, kind="stable")
-        ranks = np.where(np.isnan(values), MISSING_RANK, np.unique(values, return_inverse=True)[1])
+        ranks = np.where(np.isnan(values), MISSING_RANK, np.searchsorted(values[order], values))
         np.testing.assert_array_equal(entries & POSITION_MASK, order)
         np.testing.assert_array_equal(entries >> RANK_SHIFT, ranks[order])

@@ -25,7 +25,7 @@ GINI, ENTROPY, MISCLASSIFICATION, SQUARED_ERROR, POISSON, ABSOLUTE_ERROR = range
 ROWS, WEIGHT, SQUARES, SUM = range(4)
 FIRST_CLASS = 2
 
-# An *entry* of a sorted list is a row's rank (equal for equal values) above its sample position.
+# An *entry* of a sorted list is a row's rank (how many values are smaller) above its sample position.
 RANK_SHIFT = 32
 POSITION_MASK = 2**RANK_SHIFT - 1
 MISSING_RANK = 2**31 - 1

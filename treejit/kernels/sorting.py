@@ -122,5 +122,5 @@ def rank_rows(column: Record, rows: Indices, entries: Ints, sorter: Sorter) -> N
     sort_entries(sorter, entries[:n_present])
     rank = 0
     for i in range(1, n_present):
-        rank += values[i] != values[i - 1]
+        rank = i if values[i] != values[i - 1] else rank
         entries[i] |= rank << RANK_SHIFT

@@ -21,8 +21,7 @@ from treejit.training.optimal.views import make_views
 from treejit.training.progress import Progress
 from treejit.training.settings import Settings, scale_targets
 
-#: Costs tie within the first share of the greedy tree's, or the second of a single leaf's.
-_TIE, _ROUNDING = 2.0**-36, 2.0**-44
+_TIE = 2.0**-44  # costs tie within this share of a single leaf's
 _PROOF = 1e-6  # a tree is optimal if the bound is within this share of its cost
 
 
@@ -149,8 +148,7 @@ class _Job:
         _compile()
         least_weight, depth = settings.least_of(self.weight, 0, True)[0], settings.max_depth or 1
         least = settings.counted(len(self.rows)).min_samples_leaf, least_weight
-        whole = self._summary(root.rows)[1]
-        tolerance = max(_TIE * min(root.cost, whole), _ROUNDING * whole)
+        tolerance = _TIE * self._summary(root.rows)[1]
         terms = np.array([(self.n_classes, *least, self.price, tolerance)], TERMS)[0]
         self.solver = Solver(Problem(terms, *self.by_row), self._check)
         self.started, self.seconds, self.root = time.monotonic(), seconds, root
