@@ -54,3 +54,9 @@ def test_any_model_is_left_as_it_was(estimator, penguins):
 def test_the_picture_shows_each_splits_stability(penguins):
     report = tj.stability(tj.DecisionTreeClassifier(max_depth=2), *penguins, random_state=0)
     assert all(f"recurs {share:.0%}" in report.plot().to_svg() for share in report.splits["recurs"])
+
+
+def test_rows_are_ranked_within_each_of_several_classes(penguins):
+    tree = tj.DecisionTreeClassifier(max_depth=2)
+    low = tj.stability(tree, *penguins, n_repeats=30, random_state=0).summary["low"]
+    assert low["rank correlation"] > 0.6 and low["overlap of the top tenth"] > 0.6

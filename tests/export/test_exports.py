@@ -29,6 +29,8 @@ def test_exports_equal_predict_on_awkward_rows(engine, estimator):
         if is_classifier(estimator)
         else rng.random(len(X))
     )
+    if hasattr(estimator, "n_estimators"):  # databases are slow to plan long queries
+        estimator.set_params(n_estimators=3, max_leaf_nodes=30)
     model = estimator.fit(X, y)
     assert_agrees(engine, model, trying_rows(model, X))
 

@@ -18,6 +18,7 @@ from treejit.training.progress import Progress
 
 #: Each perturbation's usual `amount`.
 _AMOUNTS = {"bootstrap": 1.0, "subsample": 0.2, "noise": 0.1, "labels": 0.05}
+_MOST_RANKED = 10
 
 
 def stability(
@@ -121,6 +122,11 @@ class _Comparison:
         self.best = answers.argmax(axis=1)
         self.cells = np.arange(table.n_rows), model._model.target.focus(self.best)
         self.own = answers[self.cells]
+        #: The answers by which rows are ranked: of several classes, the commonest.
+        self.ranked = np.argsort(-answers.sum(axis=0), kind="stable")[:_MOST_RANKED]
+        if answers.shape[1] <= 2:
+            self.ranked = np.ravel(self.cells[1])[:1]
+        self.rankings = answers[:, self.ranked]
         self.leaves: Any = model.apply(table) if self.is_tree else None
         self.refits: list[dict[str, Any]] = []
         self.measures: list[dict[str, float]] = []
@@ -131,7 +137,8 @@ class _Comparison:
         found["agrees"] = answers.argmax(1) == self.best
         if refit._model.n_classes:
             measures["label agreement"] = found["agrees"].mean()
-        measures |= recurrence.compare_predictions(self.own, found["numbers"])
+        measures["mean change of prediction"] = np.abs(self.own - found["numbers"]).mean()
+        measures |= recurrence.compare_rankings(self.rankings, answers[:, self.ranked])
         if self.is_tree:
             tree, other = self.model.tree_, refit.tree_
             matches = recurrence.counterparts(tree, self.leaves, other, refit.apply(self.table))

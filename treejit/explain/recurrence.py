@@ -60,14 +60,14 @@ def rows_table(own: Floats, refits: Floats, index: Any) -> pd.DataFrame:
     return pd.DataFrame({"prediction": own, **spread, "low": low, "high": high}, index)
 
 
-def compare_predictions(own: Floats, refit: Floats) -> dict[str, float]:
-    """How alike two models' numbers are, in value and in how they rank the rows."""
-    ranks = [rankdata(x) - (len(x) + 1) / 2 for x in (own, refit)]
-    scale = np.sqrt((ranks[0] @ ranks[0]) * (ranks[1] @ ranks[1]))
-    top, other_top = _top_tenth(own), _top_tenth(refit)
+def compare_rankings(own: Floats, refit: Floats) -> dict[str, float]:
+    """How alike two models rank the rows, on average over the columns of their answers."""
+    ranks, others = (rankdata(x, axis=0) - (len(x) + 1) / 2 for x in (own, refit))
+    scales = np.sqrt((ranks**2).sum(axis=0) * (others**2).sum(axis=0))
+    correlations = (ranks * others).sum(axis=0)[scales > 0.0] / scales[scales > 0.0]
+    top, other_top = (np.apply_along_axis(_top_tenth, 0, x) for x in (own, refit))
     return {
-        "mean change of prediction": float(np.abs(own - refit).mean()),
-        "rank correlation": ranks[0] @ ranks[1] / scale if scale else np.nan,
+        "rank correlation": correlations.mean() if len(correlations) else np.nan,
         "overlap of the top tenth": np.minimum(top, other_top).sum() / top.sum(),
     }
 
