@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from treejit.data.bins import make_bins
+from treejit.data.bins import make_bins, no_bins
 from treejit.data.matrix import Matrix
 from treejit.kernels.compiler import kernel
 from treejit.kernels.histogram import fill_histogram
 from treejit.kernels.layout import MISSING_RANK, POSITION_MASK, RANK_SHIFT, Sample
-from treejit.kernels.sorting import rank_rows
+from treejit.kernels.search.sorted_lists import sort_node
 from treejit.kernels.threads import Team
-from treejit.training.workspace import new_sorter, tally_width
+from treejit.training.workspace import new_sorter, place_columns, tally_width
 
 
 def awkward_columns(rng, n_rows):
@@ -64,17 +64,18 @@ def test_a_histogram_is_a_tally_by_bin(n_classes, is_weighted):
 
 
 @kernel
-def _rank(column, rows, entries, sorter):
-    rank_rows(column, rows, entries, sorter)
+def _rank(column, bins, rows, entries, sorter):
+    sort_node(column, bins, rows, 0, entries, sorter)
 
 
 @pytest.mark.parametrize("n_rows", [1, 20, 700, 50_000])
-def test_ranks_are_those_of_a_stable_sort(n_rows):
+@pytest.mark.parametrize("has_bins", [False, True])
+def test_ranks_are_those_of_a_stable_sort(n_rows, has_bins):
     columns, matrix = awkward_columns(np.random.default_rng(n_rows), n_rows)
-    sorter = new_sorter(n_rows)
-    for values, column in zip(columns, matrix.columns, strict=True):
+    sorter, bins = new_sorter(n_rows), make_bins(matrix, 256, Team(1)) if has_bins else no_bins()
+    for values, column in zip(columns, place_columns(matrix.columns), strict=True):
         entries = np.arange(n_rows)
-        _rank(column, np.arange(n_rows, dtype=np.uint32), entries, sorter)
+        _rank(column, bins, np.arange(n_rows, dtype=np.uint32), entries, sorter)
         order = np.argsort(values, kind="stable")
         ranks = np.where(np.isnan(values), MISSING_RANK, np.searchsorted(values[order], values))
         np.testing.assert_array_equal(entries & POSITION_MASK, order)

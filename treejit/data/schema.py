@@ -146,7 +146,8 @@ def _is_plain(dtype: Any) -> bool:
 
 
 def _is_huge(values: np.ndarray) -> bool:
-    return max(values.max(), -values.min()) >= 2.0**53
+    """Whether some integers may be too large for floats to tell apart."""
+    return np.einsum("i,i", values, values) >= 2.0**106
 
 
 def _by_label(wanted: list[Hashable], table: Table, complaint: str) -> list[int]:

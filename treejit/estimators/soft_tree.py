@@ -146,7 +146,7 @@ class SoftTreeClassifier(Classifier, SoftTree):
     max_depth : int from 1 to 12
         The tree is complete, with 2 ** `max_depth` leaves.
     max_iter : int or None
-        Epochs. None is about 6,000 batches, but from 10 to 100 epochs.
+        Epochs. None is about 6,000 batches, but from 10 to 300 epochs.
     learning_rate, weight_decay : float
         Of Adam. The rate falls linearly to zero.
     batch_size : int

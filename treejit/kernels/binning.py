@@ -5,7 +5,7 @@ import numpy as np
 from treejit.kernels.columns import value_at
 from treejit.kernels.compiler import helper, inlined, kernel
 from treejit.kernels.intrinsics import prefetch
-from treejit.kernels.layout import Bins, Flags, Floats, Indices, Record, Records
+from treejit.kernels.layout import Bins, Codes, Flags, Floats, Indices, Record, Records
 
 #: A feature's range is cut into this many equal cells, each of which knows its first bin.
 N_CELLS = 2048
@@ -16,9 +16,9 @@ RULER = np.dtype(
         ("n_edges", "i8"),
         ("origin", "f8"),
         ("scale", "f8"),
-        ("first_step", "u8"),
+        ("n_steps", "i8"),
         ("edges", "f8", 512),  # padded with infinity, so that the search needs no end test
-        ("first_bin", "u1", N_CELLS),
+        ("first_bin", "u1", N_CELLS + 8),  # the cell after the range is for missing values
     ]
 )
 
@@ -27,7 +27,8 @@ RULER = np.dtype(
 def _cell(value: float, origin: float, scale: float) -> int:
     offset = (value - origin) * scale
     offset = offset if offset > 0.0 else 0.0  # NaN too
-    return np.int32(offset if offset < N_CELLS - 1.0 else N_CELLS - 1.0)  # type: ignore[return-value]
+    offset = offset if offset < N_CELLS - 1.0 else N_CELLS - 1.0
+    return np.int32(offset if value == value else N_CELLS)  # type: ignore[return-value]
 
 
 @helper
@@ -66,9 +67,10 @@ def _index_edges(ruler: Record) -> None:
     edges, n_edges = ruler["edges"], ruler["n_edges"]
     for i in range(n_edges, len(edges)):
         edges[i] = np.inf
-    origin = ruler["origin"] = edges[0]
+    # The edge just below zero is subnormal, and arithmetic on those is ten times slower.
+    origin = ruler["origin"] = edges[0] if abs(edges[0]) > 1e-300 else 0.0
     scale = (N_CELLS - 1) / (edges[max(n_edges - 1, 0)] - origin)
-    scale = ruler["scale"] = scale if scale < np.inf else 0.0
+    scale = ruler["scale"] = scale if 0.0 < scale < np.inf else 0.0
     n_before = n_steps = 0
     for cell in range(N_CELLS):
         ruler["first_bin"][cell] = first = n_before
@@ -76,7 +78,7 @@ def _index_edges(ruler: Record) -> None:
             n_before += 1
         while (n_before - first) >> n_steps:
             n_steps += 1
-    ruler["first_step"] = (1 << n_steps) >> 1
+    ruler["n_steps"], ruler["first_bin"][N_CELLS] = n_steps, n_edges + 1
 
 
 @kernel
@@ -94,28 +96,41 @@ def make_rulers(columns: Records, samples: Floats, max_bins: int, rulers: Record
 
 
 @inlined
-def _code_block(ruler: Record, values: Floats, codes: Indices, is_mixed: Flags) -> None:
-    """Short loops, each waiting on one load, keep the processor fuller than one long one would."""
-    edges, first_bin = ruler["edges"], ruler["first_bin"]
-    origin, scale, step = ruler["origin"], ruler["scale"], ruler["first_step"]
+def _code_if_on_edges(ruler: Record, values: Floats, cells: Indices, codes: Codes) -> bool:
+    """Give each value its cell's first bin, and say whether all are that bin's edge or missing."""
+    edges, first_bin, n_off = ruler["edges"], ruler["first_bin"], 0
     for i in range(len(values)):
-        codes[i] = _cell(values[i], origin, scale)
+        value, code = values[i], first_bin[cells[i]]
+        codes[i] = code
+        n_off += (value < edges[code]) | (value > edges[code])
+    return n_off == 0
+
+
+@inlined
+def _code_block(
+    ruler: Record, values: Floats, work: Indices, codes: Codes, is_mixed: Flags
+) -> None:
+    """Short loops without branches keep the processor fuller than one long one would."""
+    edges, first_bin, n_pure = ruler["edges"], ruler["first_bin"], 0
+    origin, scale = ruler["origin"], ruler["scale"]
     for i in range(len(values)):
-        codes[i] = first_bin[codes[i]]
-    one, missing = np.uint64(1), ruler["n_edges"] + 1
-    while step:
-        for i in range(len(values)):
-            codes[i] += step * np.uint64(values[i] > edges[codes[i] + step - one])
-        step >>= one
-    for i in range(len(values)):
-        codes[i] = codes[i] if values[i] == values[i] else missing
-    n_pure = 0
-    for code in range(missing - 1):
+        work[i] = _cell(values[i], origin, scale)
+    for code in range(ruler["n_edges"]):
         n_pure += not is_mixed[code]
-    if n_pure:
-        for i in range(len(values)):
-            if values[i] != edges[codes[i]] and not is_mixed[codes[i]]:
-                is_mixed[codes[i]] = True
+    is_discrete = n_pure == ruler["n_edges"] and ruler["n_steps"] <= 1
+    if is_discrete and _code_if_on_edges(ruler, values, work, codes):
+        return
+    for i in range(len(values)):
+        work[i] = first_bin[work[i]]
+    for level in range(ruler["n_steps"] - 1, 0, -1):
+        shift, later = np.uint64(level), edges[(1 << level) - 1 :]
+        for i in range(len(values)):  # a product in place of the shift would become a branch
+            work[i] += np.uint64(values[i] > later[work[i]]) << shift
+    for i in range(len(values)):
+        codes[i] = work[i] + np.uint32(values[i] > edges[work[i]])
+    for i in range(len(values) if n_pure else 0):
+        if (values[i] < edges[codes[i]]) > is_mixed[codes[i]]:  # one rare branch, not two
+            is_mixed[codes[i]] = True
 
 
 @kernel
@@ -131,7 +146,7 @@ def code_rows(
 
     Rows go a block at a time, as many as `room` holds, so that both layouts are written in cache.
     """
-    block_rows, codes = len(room[0]), room[1]
+    block_rows, work = len(room[0]), room[1]
     for first in range(start, stop, block_rows):
         last = min(first + block_rows, stop)
         values, by_row = room[0][: last - first], bins.by_row[first:last]
@@ -145,8 +160,7 @@ def code_rows(
                 values[i] = value_at(column, first + i)
             for i in range(0, len(values), 8):
                 prefetch(ahead + coming["stride"] * i)
-            _code_block(rulers[feature], values, codes, bins.is_mixed[bins.starts[feature] :])
+            is_mixed = bins.is_mixed[bins.starts[feature] :]
+            _code_block(rulers[feature], values, work, by_feature, is_mixed)
             for i in range(len(values)):
-                by_feature[i] = codes[i]
-            for i in range(len(values)):
-                by_row[i, feature] = codes[i]
+                by_row[i, feature] = by_feature[i]

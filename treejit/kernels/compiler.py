@@ -117,7 +117,7 @@ def _with_variants(function: Any, **options: Any) -> Any:
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call. Having no Python entry saves compile time."""
-    return _with_variants(function)
+    return _with_variants(function, forceinline=False)  # or it would follow its first caller
 
 
 def inlined(function: Function) -> Function:

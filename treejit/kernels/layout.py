@@ -25,7 +25,7 @@ GINI, ENTROPY, MISCLASSIFICATION, SQUARED_ERROR, POISSON, ABSOLUTE_ERROR = range
 ROWS, WEIGHT, SQUARES, SUM = range(4)
 FIRST_CLASS = 2
 
-# An *entry* of a sorted list is a row's rank (how many values are smaller) above its sample position.
+# An *entry* of a sorted list is a row's rank (the values below it) above its sample position.
 RANK_SHIFT = 32
 POSITION_MASK = 2**RANK_SHIFT - 1
 MISSING_RANK = 2**31 - 1
@@ -162,6 +162,7 @@ CONTEST = record(
     centre="f8",  # what tallies subtract from each target
     shift="f8",  # the node's mean, less the centre
     cost="f8",
+    purity="f8",  # the stretched, squared shares of the classes, summed
     min_rows="f8",
     min_weight="f8",
     min_gain="f8",

@@ -6,7 +6,7 @@ from treejit.kernels.columns import value_at
 from treejit.kernels.compiler import helper, inlined
 from treejit.kernels.intrinsics import float_bits
 from treejit.kernels.lanes import N_LANES, if_below, load, splat, store
-from treejit.kernels.layout import MISSING_RANK, RANK_SHIFT, Indices, Ints, Record, Sorter
+from treejit.kernels.layout import MISSING_RANK, RANK_SHIFT, Bins, Indices, Ints, Record, Sorter
 
 SHORT_RUN = 24  # left to the final insertion sort
 MAX_BUCKETS = 16_384
@@ -100,6 +100,38 @@ def _rank_by_counting(entries: Ints, sorter: Sorter) -> None:
         rank = np.uint32(np.int32(ranks[i]))
         entries[taken[rank]] = np.int64(rank) << RANK_SHIFT | sorter.spare_entries[i]
         taken[rank] += 1
+
+
+@helper
+def rank_by_bin(bins: Bins, place: int, rows: Indices, entries: Ints, sorter: Sorter) -> bool:
+    """Like `rank_rows` and quicker, by a counting sort, if no row's bin is mixed. Say if none is.
+
+    It reads one line of memory for all a row's features, where values take a line each.
+    """
+    first, codes, counts = bins.starts[place], sorter.buckets, sorter.counts
+    n_bins, is_mixed = np.int64(bins.starts[place + 1] - first), bins.is_mixed[first:]
+    if n_bins > 4 * len(entries):
+        return False
+    for i in range(len(entries)):
+        code = codes[i] = bins.by_row[rows[np.uint64(entries[i])], np.uint64(place)]
+        if is_mixed[code]:
+            return False
+    for code in range(n_bins):
+        counts[code] = 0
+    for i in range(len(entries)):
+        counts[codes[i]] += 1
+        sorter.spare_entries[i] = entries[i]
+    n_before, ranks = 0, counts[n_bins:]
+    for code in range(n_bins):
+        count = counts[code]
+        counts[code] = ranks[code] = n_before
+        n_before += count
+    ranks[n_bins - 1] = MISSING_RANK
+    for i in range(len(entries)):
+        code = codes[i]
+        entries[counts[code]] = np.int64(ranks[code]) << RANK_SHIFT | sorter.spare_entries[i]
+        counts[code] += 1
+    return True
 
 
 @helper

@@ -20,7 +20,7 @@ from treejit.training.progress import Progress
 from treejit.training.settings import scale_targets
 
 MOST_WEIGHTS = 20_000_000
-_USUAL_STEPS, _USUAL_EPOCHS = 6_000, (10, 100)
+_USUAL_STEPS, _USUAL_EPOCHS = 6_000, (10, 300)
 _LEAF_PACE = 3.0  # leaves learn this much faster than gates
 _CELLS_AT_A_TIME = 250_000
 _libraries = functools.cache(ThreadpoolController)

@@ -147,7 +147,7 @@ def _search(
 ) -> float:
     """Find a node's split, if it has one, and return its merit."""
     progress, node = branch.progress, branch.nodes[index]
-    prepare_rows(columns, sample, rules, node, progress, space)
+    prepare_rows(columns, bins, sample, rules, node, progress, space)
     centre = node["centre"] if node["slot"] == NONE else space.slots[node["slot"]]["centre"]
     open_contest(space.search, sample, node, branch.tallies[index], centre, rules)
     merit = find_split(

@@ -2,13 +2,54 @@
 
 import numpy as np
 
-from treejit.kernels.compiler import helper
-from treejit.kernels.layout import ROWS, Bins, Floats, Record, Sample, Search, Sorter
+from treejit.kernels.compiler import helper, inlined
+from treejit.kernels.layout import (
+    FIRST_CLASS,
+    ROWS,
+    SUM,
+    WEIGHT,
+    Bins,
+    Floats,
+    Record,
+    Sample,
+    Search,
+    Sorter,
+)
 from treejit.kernels.search.bounds import bound_inside
 from treejit.kernels.search.contest import ORDER_PER_ROW, gain_to_beat, offer
-from treejit.kernels.search.criteria import add_tally, gain_of, is_allowed, set_tally
+from treejit.kernels.search.criteria import (
+    add_tally,
+    gain_of,
+    is_allowed,
+    is_two_class_gini,
+    set_tally,
+)
 from treejit.kernels.search.scans import scan
 from treejit.kernels.sorting import rank_rows
+
+
+@inlined
+def _pass_hopeless_bins(lines: Floats, line: int, stop: int, search: Search, bar: float) -> int:
+    """Send bins left while no cut in or after them can reach `bar`. Return the first that might.
+
+    This is the bound of Gini for any number of classes, worked out for two in registers.
+    """
+    left, total, share = search.left, search.total[WEIGHT], search.shares[SUM]
+    n_rows, weight, zeros, ones = left[ROWS], left[WEIGHT], left[FIRST_CLASS], left[SUM]
+    limit = (bar - search.contest["grain"]) / (2.0 * total)
+    while line < stop:
+        inside = lines[np.uint64(line)]
+        excess, after = ones - weight * share, weight + inside[WEIGHT]
+        most = max(inside[FIRST_CLASS] * share - excess, excess + inside[SUM] * (1.0 - share))
+        least_balance = max(min(weight * (total - weight), after * (total - after)), 0.0)
+        if not (most * most < limit * least_balance) | (inside[ROWS] == 0.0):
+            break
+        keep = min(inside[ROWS], 1.0)  # an empty bin may hold rounding noise
+        n_rows, weight = n_rows + inside[ROWS], weight + keep * inside[WEIGHT]
+        zeros, ones = zeros + keep * inside[FIRST_CLASS], ones + keep * inside[SUM]
+        line += 1
+    left[ROWS], left[WEIGHT], left[FIRST_CLASS], left[SUM] = n_rows, weight, zeros, ones
+    return line
 
 
 @helper
@@ -23,11 +64,14 @@ def scan_bins(
     first, missing = np.int64(bins.starts[place]), np.int64(bins.starts[place + 1]) - 1
     for line in range(first, missing):
         bounds[line] = -np.inf
-    highest = -np.inf
+    highest, is_screened = -np.inf, is_two_class_gini(search)
     for missing_left in range(1 + (lines[missing, ROWS] > 0.0)):
         set_tally(left, lines[missing], float(missing_left))
-        bar, here = gain_to_beat(contest, order), order + missing_left
-        for line in range(first, missing):
+        bar, n_missing, line = gain_to_beat(contest, order), left[ROWS], first - 1
+        while line + 1 < missing:
+            line += 1
+            if is_screened:
+                line = _pass_hopeless_bins(lines, line, missing - 1, search, bar)
             inside = lines[np.uint64(line)]
             if inside[ROWS] == 0.0:
                 continue
@@ -36,9 +80,9 @@ def scan_bins(
                 if bound >= bar:
                     bounds[line], highest = max(bounds[line], bound), max(highest, bound)
             add_tally(left, inside, 1.0)
-            here += ORDER_PER_ROW * int(inside[ROWS])
             gain = gain_of(search, bar)
             if gain >= bar and is_allowed(search):
+                here = order + missing_left + ORDER_PER_ROW * int(left[ROWS] - n_missing)
                 offer(contest, gain, here, ~line)
                 bar = gain_to_beat(contest, order)
     bounds[missing] = highest

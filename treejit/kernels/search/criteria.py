@@ -127,6 +127,13 @@ def cost_of(tally: Floats, criterion: int) -> float:
 
 
 @inlined
+def is_two_class_gini(search: Search) -> bool:
+    """Whether a gain is just twice the squared error that the split removes from the labels."""
+    is_gini = search.contest["criterion"] == GINI and search.contest["min_errors_saved"] <= 0.0
+    return is_gini and len(search.left) == FIRST_CLASS + 2
+
+
+@inlined
 def leverage(left_weight: float, weight: float) -> float:
     """1 / left weight + 1 / right weight, kept finite where subtraction has eaten a side."""
     return 1.0 / max(left_weight * ((weight - left_weight) / weight), _EPSILON * weight)

@@ -63,10 +63,12 @@ def open_contest(
     contest["centre"] = centre
     contest["shift"] = (node["centre"] - centre) + total[len(total) - 1] / total[WEIGHT]
     if rules.criterion != SQUARED_ERROR:
+        contest["purity"] = 0.0
         for k in range(FIRST_CLASS, len(total)):
             search.shares[k], search.stretch[k] = total[k] / total[WEIGHT], 1.0
             if rules.criterion == ENTROPY and total[k] > 0.0:
                 search.stretch[k] = BITS_PER_NAT / search.shares[k]
+            contest["purity"] += search.stretch[k] * search.shares[k] * search.shares[k]
     contest["is_lopsided"] = drowns(total[WEIGHT], node)
     contest["keeps_ties"] = rules.criterion != MISCLASSIFICATION or contest["is_lopsided"]
 
@@ -111,7 +113,7 @@ def _search_features(
         elif node["slot"] != NONE:
             scan_bins(lines, bins, column["binned"], search, order, space.bounds)
         else:
-            search_rows(column, sample, node, list_start, order, space)
+            search_rows(column, bins, sample, node, list_start, order, space)
     if node["slot"] == NONE:
         return
     for scanned in range(first, turn):

@@ -10,7 +10,6 @@ from treejit.kernels.columns import weight_at
 from treejit.kernels.compiler import helper, inlined
 from treejit.kernels.layout import (
     FIRST_CLASS,
-    GINI,
     MISCLASSIFICATION,
     POSITION_MASK,
     RANK_SHIFT,
@@ -29,10 +28,13 @@ from treejit.kernels.search.criteria import (
     cost_of,
     gain_of,
     is_allowed,
+    is_two_class_gini,
     leverage,
     move_left,
     set_tally,
 )
+
+_LEAST_TO_SKIP = 12
 
 
 @inlined
@@ -40,9 +42,26 @@ def _is_cut(entries: Ints, i: int) -> bool:
     return (entries[i] ^ entries[i + 1]) >> RANK_SHIFT != 0
 
 
+@helper
+def _skip_lowest_value(entries: Ints, sample: Sample, search: Search) -> int:
+    """Send left all but the last row of a whole list's lowest value, by subtracting the others."""
+    left, contest, place = search.left, search.contest, len(entries)
+    set_tally(left, search.total, 1.0)
+    if contest["criterion"] == SQUARED_ERROR:  # the total has a centre of its own
+        left[SUM] = left[WEIGHT] * contest["shift"]
+    while True:
+        place -= 1
+        position = entries[place] & POSITION_MASK
+        target = sample.targets[position] - contest["centre"]
+        add_row(left, contest["criterion"], target, -weight_at(sample, position))
+        if (entries[place] ^ entries[0]) >> RANK_SHIFT == 0:
+            left[ROWS] = place
+            return place
+
+
 @inlined
 def _scan_means(entries: Ints, n_cuts: int, sample: Sample, search: Search, order: int) -> None:
-    """Squared error, and Gini for two classes, which is twice the squared error of the labels."""
+    """Squared error, and Gini for two classes."""
     contest, total = search.contest, search.total[WEIGHT]
     centre, shift = contest["centre"], contest["shift"]
     factor = 1.0 if contest["criterion"] == SQUARED_ERROR else 2.0
@@ -77,11 +96,10 @@ def _scan_classes(entries: Ints, n_cuts: int, sample: Sample, search: Search, or
     """Any number of classes. Running sums screen each cut by its `spread`, in constant time."""
     contest, left, shares, stretch = search.contest, search.left, search.shares, search.stretch
     total, n_before, weight = search.total[WEIGHT], left[ROWS], left[WEIGHT]
-    squares = overlap = purity = 0.0
-    for k in range(FIRST_CLASS, len(left)):
+    squares, overlap, purity = 0.0, 0.0, contest["purity"]
+    for k in range(FIRST_CLASS, len(left) if n_before else 0):
         squares += stretch[k] * left[k] * left[k]
         overlap += stretch[k] * left[k] * shares[k]
-        purity += stretch[k] * shares[k] * shares[k]
     padding = 1.0 + (n_cuts + len(left)) * 2.0**-50  # the three terms nearly cancel
     per_gain = 0.0 if contest["criterion"] == MISCLASSIFICATION else 1.0 / total
     bar = max(gain_to_beat(contest, order), 0.0)
@@ -110,10 +128,13 @@ def _scan_classes(entries: Ints, n_cuts: int, sample: Sample, search: Search, or
 def scan(entries: Ints, sample: Sample, search: Search, order: int) -> None:
     """Offer the cuts between `entries` that could win."""
     contest = search.contest
+    is_long = len(entries) == search.total[ROWS] and len(entries) >= _LEAST_TO_SKIP
+    if is_long and (entries[0] ^ entries[len(entries) * 5 // 8]) >> RANK_SHIFT == 0:
+        n_skipped = _skip_lowest_value(entries, sample, search)
+        entries, order = entries[n_skipped:], order + ORDER_PER_ROW * n_skipped
     n_spare = int(search.total[ROWS] - search.left[ROWS] - contest["min_rows"])
     n_cuts = min(len(entries) - 1, n_spare)
-    is_plain_gini = contest["criterion"] == GINI and contest["min_errors_saved"] <= 0.0
-    if contest["criterion"] == SQUARED_ERROR or (is_plain_gini and len(search.left) == SUM + 1):
+    if contest["criterion"] == SQUARED_ERROR or is_two_class_gini(search):
         _scan_means(entries, n_cuts, sample, search, order)
     else:
         _scan_classes(entries, n_cuts, sample, search, order)

@@ -8,6 +8,7 @@ from treejit.kernels.layout import (
     NONE,
     POSITION_MASK,
     RANK_SHIFT,
+    Bins,
     Indices,
     Ints,
     Record,
@@ -21,15 +22,18 @@ from treejit.kernels.layout import (
 from treejit.kernels.search.criteria import clear_left, move_left
 from treejit.kernels.search.random_cuts import offer_random_cut
 from treejit.kernels.search.scans import scan, scan_both_ends
-from treejit.kernels.sorting import rank_rows
+from treejit.kernels.sorting import rank_by_bin, rank_rows
 
 
-@inlined
-def sort_node(column: Record, rows: Indices, start: int, entries: Ints, sorter: Sorter) -> None:
+@helper
+def sort_node(
+    column: Record, bins: Bins, rows: Indices, start: int, entries: Ints, sorter: Sorter
+) -> None:
     """Fill `entries` with the sorted list of the node that begins at position `start`."""
     for i in range(len(entries)):
         entries[i] = start + i
-    rank_rows(column, rows, entries, sorter)
+    if not (len(bins.by_row) and rank_by_bin(bins, column["binned"], rows, entries, sorter)):
+        rank_rows(column, rows, entries, sorter)
 
 
 @inlined
@@ -57,7 +61,13 @@ def search_list(entries: Ints, sample: Sample, search: Search, order: int, sorte
 
 @inlined
 def prepare_rows(
-    columns: Records, sample: Sample, rules: Rules, node: Record, progress: Record, space: Workspace
+    columns: Records,
+    bins: Bins,
+    sample: Sample,
+    rules: Rules,
+    node: Record,
+    progress: Record,
+    space: Workspace,
 ) -> None:
     """Before a node's search: sort its lists, if it is the first of a small subtree."""
     n_rows = node["stop"] - node["start"]
@@ -67,12 +77,18 @@ def prepare_rows(
         for feature in range(len(columns)):
             if not columns[feature]["n_levels"]:
                 entries = space.lists[columns[feature]["place"]][:n_rows]
-                sort_node(columns[feature], sample.rows, node["start"], entries, space.sorter)
+                sort_node(columns[feature], bins, sample.rows, node["start"], entries, space.sorter)
 
 
 @inlined
 def search_rows(
-    column: Record, sample: Sample, node: Record, list_start: int, order: int, space: Workspace
+    column: Record,
+    bins: Bins,
+    sample: Sample,
+    node: Record,
+    list_start: int,
+    order: int,
+    space: Workspace,
 ) -> None:
     """Offer a numeric feature's cuts from the node's rows, with no histogram."""
     sorter, n_rows, place = space.sorter, node["stop"] - node["start"], column["place"]
@@ -83,7 +99,7 @@ def search_rows(
         space.draws[place] = offer_random_cut(column, sample, node, space.search, order, sorter)
         return
     else:
-        sort_node(column, sample.rows, node["start"], entries, sorter)
+        sort_node(column, bins, sample.rows, node["start"], entries, sorter)
     if not is_constant(entries):
         search_list(entries, sample, space.search, order, sorter)
 

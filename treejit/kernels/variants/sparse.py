@@ -12,6 +12,7 @@ from treejit.kernels.compiler import helper, inlined, variant_of
 from treejit.kernels.layout import (
     POSITION_MASK,
     RANK_SHIFT,
+    Bins,
     Floats,
     Indices,
     Ints,
@@ -64,6 +65,7 @@ class SparseWorkspace(Workspace):
 @variant_of(prepare_rows, "stored")
 def _prepare_rows(
     columns: Records,
+    bins: Bins,
     sample: Sample,
     rules: Rules,
     node: Record,
@@ -145,6 +147,7 @@ def _search_stored(
 @variant_of(search_rows, "stored")
 def _search_rows(
     column: Record,
+    bins: Bins,
     sample: Sample,
     node: Record,
     list_start: int,

@@ -208,7 +208,9 @@ class _Job:
         if not node.children:
             return draft
         sides = [(self.values[node.feature, child.rows], child) for child in node.children]
-        sides.sort(key=lambda side: np.nan_to_num(np.fmin.reduce(side[0]), nan=np.inf, posinf=None))
+        first, second = (np.fmin.reduce(values) for values, _ in sides)
+        if second < first or first != first:  # a side of nothing but gaps goes right
+            sides.reverse()
         (left, _), (right, _) = sides
         draft.feature, draft.children = node.feature, [self.draft(child) for _, child in sides]
         if n_levels := int(self.n_levels[node.feature]):
