@@ -11,7 +11,7 @@ import treejit as tj
 from benchmarks.harness import duration, heading, line, require_close, resident_bytes, timed, versus
 from benchmarks.tables import synthetic
 
-WORKER_BYTES = 740 * 10**6
+WORKER_BYTES = 10**9  # about half goes to the libraries
 FILE_ROWS = 100_000
 
 
@@ -62,7 +62,7 @@ def bench_cluster(options):
 
     if sys.platform != "linux":
         return
-    n_files = 20 if options.quick else 200
+    n_files = 20 if options.quick else 270
     columns = "Parquet / memory limits", "Workers", "Time", "In-memory fits", "Peak of a worker"
     heading("Dask, x 28, depth 8", "Rows", *columns, "MB sent at each level")
     with tempfile.TemporaryDirectory() as folder:

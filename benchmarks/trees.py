@@ -121,7 +121,7 @@ def bench_tables(options):
 
 
 def onnx_runner(tree, X):
-    """onnxruntime on the tree's ensemble operator alone, from one ready array."""
+    """onnxruntime on the tree's ensemble operator alone: from one ready array to leaves."""
     import onnx.utils
     import onnxruntime
 
@@ -158,7 +158,8 @@ def bench_predict(options):
             cells += [duration(ours), versus(theirs, ours)]
             if rows is X:
                 runtime, third = timed(onnx_runner(trees[0], X))
-                require_close(first, third.argmax(axis=1) if n_classes else third[:, 0], 0, "ONNX")
+                leaves = trees[0].tree_.leaves[third[:, 0].astype(int)]
+                require_close(trees[0].apply(X), leaves, 0.0, "onnxruntime's leaves")
                 cells[1:] = copies(X, ours), cells[1], versus(runtime, ours)
         line(f"{task}, {dtype}", *cells)
 
