@@ -90,7 +90,6 @@ class Rules(NamedTuple):
     is_random: bool  # each feature offers one split, drawn at random
     category_penalty: float
     small_rows: int = 0  # nodes up to this size skip histograms
-    afresh_rows: int = 0  # nodes up to this size sort the features that they draw
     shared_rows: int = 0  # histograms from this size are filled by Python, on threads
     fork_rows: int = 0  # children from this size become branches of their own
 

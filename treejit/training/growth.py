@@ -29,8 +29,7 @@ _SMALL_ROWS_PER_BIN = 3
 _CELLS_TO_SHARE = 1_000_000
 _CELLS_TO_FORK = 30_000
 _MAX_FORKS = 32
-_AFRESH_ROWS = 64
-_LISTS_PAY = 12  # while a node draws at least one in this many features
+_LISTS_PAY, _BINS_PAY = 3, 20  # while a node draws at least one in this many features
 _MOST_LIST_ROWS = 16_384
 
 
@@ -47,9 +46,11 @@ class Grower:
         self.stored = sort_stored(matrix.sparse) if isinstance(matrix, SparseMatrix) else None
         self.max_rows = self.small_rows = min(max_rows or matrix.n_rows, matrix.n_rows)
         self.bins, keeps_order = no_bins(), settings.splitter == "best" and not self.stored
+        per_draw = len(self.columns) / settings.n_drawn(len(self.columns))
         if (
             keeps_order
             and not self.wide
+            and per_draw <= _BINS_PAY
             and self.max_rows > _SMALL_ROWS_PER_BIN * settings.max_bins
             and can_bin(self.columns).any()
         ):
@@ -57,10 +58,7 @@ class Grower:
             n_bins = len(self.bins.edges) / len(self.bins.by_feature)
             line_cost = 0.5 + workspace.tally_width(data.n_classes) / 8
             self.small_rows = int(_SMALL_ROWS_PER_BIN * n_bins * line_cost) + 8
-        n_features = len(self.columns)
-        keeps_order &= (
-            not settings.max_leaf_nodes and _LISTS_PAY * settings.n_drawn(n_features) >= n_features
-        )
+        keeps_order &= not settings.max_leaf_nodes and per_draw <= _LISTS_PAY
         self._list_rows = min(self.small_rows, _MOST_LIST_ROWS) * keeps_order
         self._local = threading.local()
 
@@ -109,8 +107,6 @@ class Grower:
         fork_rows = max(n_rows // _MAX_FORKS, _CELLS_TO_FORK // n_features, 64)
         return settings.rules(n_rows, n_features, self.data.n_classes, least)._replace(
             small_rows=self.small_rows,
-            afresh_rows=min(self.small_rows, _AFRESH_ROWS)
-            * (3 * settings.n_drawn(n_features) < n_features),
             shared_rows=_CELLS_TO_SHARE // n_features,
             fork_rows=n_rows if settings.max_leaf_nodes else fork_rows,
         )

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from treejit.data.dataset import Dataset
-from treejit.kernels.layout import FIRST_CLASS, Floats, Workspace
+from treejit.kernels.layout import FIRST_CLASS, Floats, Indices, Workspace
 from treejit.kernels.variants.medians import MEDIAN_STATE, Medians
 from treejit.kernels.variants.sparse import SPARSE_STATE, SparseWorkspace, Stored
 from treejit.kernels.variants.wide import HIGH, LOW, WIDE_STATE, WideSearch
@@ -77,16 +77,22 @@ class WideTargets:
         )
 
 
+def _stable_order(keys: Indices) -> Indices:
+    """A stable argsort, several times faster than NumPy's."""
+    return np.sort(keys.astype(np.int64) << 32 | np.arange(len(keys))).astype(np.uint32)
+
+
 def sort_stored(sparse: Any) -> Stored:
     """The values of a CSC matrix, sorted within each column and indexed by row."""
     if sparse.nnz >= 2**31:
         raise ValueError(f"X stores {sparse.nnz:,} values, and the limit is {2**31 - 1:,}.")
     starts = sparse.indptr.astype(np.int64)
     features = np.arange(sparse.shape[1], dtype=np.uint32).repeat(np.diff(starts))
-    order = np.lexsort((sparse.data, features))
+    by_value = np.argsort(sparse.data)
+    order = by_value[_stable_order(features[by_value])]
     rows = sparse.indices[order].astype(np.uint32)
     row_starts = np.concatenate([[0], np.bincount(rows, minlength=sparse.shape[0]).cumsum()])
-    by_row = np.argsort(rows).astype(np.uint32)
+    by_row = _stable_order(rows)
     return Stored(sparse.data[order], rows, features, starts, by_row, row_starts)
 
 

@@ -43,6 +43,7 @@ from treejit.kernels.seeds import derive_seed
 DONE, PAUSED, NEEDS_ROOM, NEEDS_FILL, FORKED = range(5)
 
 _CELLS_PER_CALL = 5_000_000  # some tens of milliseconds
+_CACHED_ROWS = 1_024
 
 
 @inlined
@@ -106,9 +107,7 @@ def _split(
         child["start"] = middle if side else node["start"]
         child["stop"] = node["stop"] if side else middle
         child["depth"], child["seed"] = node["depth"] + 1, derive_seed(node["seed"], side)
-        child["is_sorted"] = (
-            node["is_sorted"] and child["stop"] - child["start"] > rules.afresh_rows
-        )
+        child["is_sorted"] = node["is_sorted"]
         sum_up(part_of(sample, child), child, tallies[left + side], rules, space.search)
     hand_down_limits(space.search, column["direction"], tallies[parent], tallies[left : left + 2])
     node["saw_missing"] = saw_missing
@@ -124,11 +123,11 @@ def _split(
     for index in range(left, left + 2):
         child = nodes[index]
         # Under a budget, a node is searched at once so that its gain can rank it. Otherwise all
-        # are equal, except that a small subtree is finished while it is in the sorted lists.
+        # are equal, except that a small subtree is finished while it is in cache.
         n_rows = child["stop"] - child["start"]
-        is_in_cache = child["is_sorted"] or n_rows <= rules.afresh_rows
-        child["priority"] = np.inf if rules.max_leaves != NONE else 1.0 * is_in_cache
-        is_large = n_rows >= rules.fork_rows and not is_in_cache
+        haste = 2.0 if child["is_sorted"] else 1.0 * (n_rows <= _CACHED_ROWS)
+        child["priority"] = np.inf if rules.max_leaves != NONE else haste
+        is_large = n_rows >= rules.fork_rows and not child["is_sorted"]
         if child["is_open"] and index == smaller and is_large:
             progress["fork"] = index
         elif child["is_open"]:

@@ -76,7 +76,8 @@ def open_contest(
 @inlined
 def _swap_drawn(features: Ints, turn: int, seed: int) -> None:
     """One step of a shuffle. Repeating the steps backwards undoes it."""
-    other = turn + np.int64(derive_seed(seed, 2 + turn) % np.uint64(len(features) - turn))
+    bits = np.int64(derive_seed(seed, 2 + turn) >> np.uint64(33))
+    other = turn + (bits * (len(features) - turn) >> 31)  # a remainder would need a slow division
     features[turn], features[other] = features[other], features[turn]
 
 

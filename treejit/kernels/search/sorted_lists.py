@@ -71,8 +71,7 @@ def prepare_rows(
 ) -> None:
     """Before a node's search: sort its lists, if it is the first of a small subtree."""
     n_rows = node["stop"] - node["start"]
-    is_small = rules.afresh_rows < n_rows <= space.lists.shape[1]
-    if is_small and not node["is_sorted"] and node["slot"] == NONE:
+    if n_rows <= space.lists.shape[1] and not node["is_sorted"] and node["slot"] == NONE:
         node["is_sorted"], progress["list_origin"] = True, node["start"]
         for feature in range(len(columns)):
             if not columns[feature]["n_levels"]:
