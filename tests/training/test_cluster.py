@@ -30,7 +30,7 @@ def partitioned(X, y, weights=None, cuts=(0.1, 0.1, 0.6)):
     stops = [0, *(int(cut * len(X)) for cut in cuts), len(X)]
     parts = [frame.iloc[start:stop] for start, stop in itertools.pairwise(stops)]
     with dask.config.set({"dataframe.convert-string": False}):
-        whole = dd.from_map(parts.__getitem__, range(len(parts)), meta=frame.iloc[:0])
+        whole = dd.from_map(lambda i: parts[i], range(len(parts)), meta=frame.iloc[:0])
     return whole[list(X)], whole["y"], None if weights is None else whole["weight"]
 
 

@@ -85,7 +85,8 @@ def _look(categorical: Any, regressor: str, n_sampled: int, part: Part) -> _Find
     weights = targets.read_weights(part.sample_weight, table, is_part=True)
     weights = np.ones(table.n_rows) if weights is None else weights
     labels = codes.astype(np.intp) if regressor else np.zeros(table.n_rows, np.intp)
-    sums = np.array([np.bincount(labels, x) for x in (weights > 0, weights, weights % 1 > 0)])
+    terms = weights > 0, weights, weights % 1 > 0
+    sums = np.array([np.bincount(labels, x) for x in terms], np.float64)
     ends = np.array([[x.min(), x.max()] for x in (codes, weights)])
     sample = part.X.sample(min(n_sampled, table.n_rows), random_state=0)
     return _Findings(schema, target, remarks, table.n_rows, sample, ends, sums)
