@@ -209,6 +209,7 @@ def test_cells_that_are_not_values():
     [
         (["1.5", "2.5", "?", "3.5"], r"look like numbers .* apart from '\?'.*pd.to_numeric"),
         (["1,5", "2,5", "3,5", "4,5"], "numbers with commas.*decimal=','"),
+        (["1.5 mm", "2.5 mm", "3 mm", "4.5mm"], "numbers with units"),
         (["$1,000", "$20", "$3", "$4"], "numbers with commas"),
         ([f"2013-01-0{day}" for day in "1234"], "look like dates.*pd.to_datetime"),
         ([f"{day} Jan 2013" for day in "1234"], "look like dates"),

@@ -125,5 +125,7 @@ def as_floats(column: pd.Series, kind: Kind) -> Floats:
 
 def factorize(column: pd.Series) -> tuple[Ints, list[Any]]:
     """Each row's index among the distinct values (-1 if it is missing), and those values."""
-    indices, distinct = pd.factorize(column.values if column.dtype == object else column.array)
+    indices, distinct = (
+        pd.factorize(column.values) if column.dtype == object else column.array.factorize()
+    )
     return indices, [plain(value) for value in distinct.tolist()]

@@ -34,6 +34,11 @@ _DISGUISES = [
         "pd.read_csv(..., decimal=',' or thousands=','), or strip the symbols from X[{}] and use "
         "pd.to_numeric",
     ),
+    (
+        "numbers with units",
+        re.compile(r"[-+]?\d[\d,]*(\.\d+ ?| )(°|[^\W\d])[\w/]{0,3}"),  # but not "1st" or "4wd"
+        "pd.to_numeric, after stripping the unit from X[{}]",
+    ),
 ]
 _LEVELS_READ = 200
 

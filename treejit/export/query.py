@@ -74,7 +74,9 @@ class Query(Language):
             # pandas would round the threshold to the column's type, and perhaps upwards.
             nearest = np.dtype(narrow[0].lower()).type(threshold)
             threshold = float(
-                nearest if float(nearest) <= threshold else np.nextafter(nearest, -np.inf)
+                nearest
+                if float(nearest) <= threshold
+                else np.nextafter(nearest, type(nearest)(-np.inf))
             )
         return f"{name} {operator} {_literal(threshold)}"
 
