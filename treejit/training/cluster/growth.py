@@ -35,11 +35,11 @@ def grow_tree(
 ) -> Tree:
     """The tree that the in-memory engine would grow on all the rows."""
     growth = _Growth(parts, survey, settings, n_threads)
-    todo, bar.total = [growth.root], min(growth.rules.max_depth, math.log2(survey.n_rows + 1)) + 1
-    while todo:
-        growth.advance(todo)
+    newest, bar.total = [growth.root], min(growth.rules.max_depth, math.log2(survey.n_rows + 1)) + 1
+    while newest:
+        growth.advance(newest)
         bar.advance(1.0)
-        todo = growth.next_nodes()
+        newest = growth.next_nodes()
     tree, merits, _ = growth.known_tree()
     if settings.max_leaf_nodes:
         is_dropped = np.ones(tree.node_count, np.bool_)
@@ -89,16 +89,16 @@ class _Growth:
         digest_bytes = 8 * self.coding.n_lines * workspace.tally_width(n_classes)
         self.nodes_per_pass = max(parts.task_bytes // (_DIGESTS_IN_A_TASK * digest_bytes), 16)
 
-    def advance(self, todo: list[Node]) -> None:
+    def advance(self, newest: list[Node]) -> None:
         """Measure some new nodes, and find the split or the whole subtree of each."""
         rules, listed = self.rules, self.root.listed()
         self.top, self.ids = self.root.to_tree(0), {node: i for i, node in enumerate(listed)}
         least_rows = max(rules.min_split_rows, 2 * rules.min_leaf_rows)
-        allowed = [n for n in todo if n.depth < rules.max_depth and n.n_rows >= least_rows]
+        allowed = [n for n in newest if n.depth < rules.max_depth and n.n_rows >= least_rows]
         small = self._worth_handing_over(allowed)
         searched, n_fetched = set(allowed).difference(small), 0
-        for start in range(0, len(todo) * (small != [self.root]), self.nodes_per_pass):
-            n_fetched += self._search(todo[start : start + self.nodes_per_pass], searched)
+        for start in range(0, len(newest) * (small != [self.root]), self.nodes_per_pass):
+            n_fetched += self._search(newest[start : start + self.nodes_per_pass], searched)
         for node in listed:
             if node.children and all(child.is_measured for child in node.children):
                 if not self.columns["n_levels"][node.feature]:
@@ -109,7 +109,7 @@ class _Growth:
         self._hand_over(small)
         _log.info(
             "Depth %d: searched %d nodes, fetching %d values, and handed over %d.",
-            todo[-1].depth, len(searched), n_fetched, len(small),
+            newest[-1].depth, len(searched), n_fetched, len(small),
         )  # fmt: skip
 
     def next_nodes(self) -> list[Node]:
