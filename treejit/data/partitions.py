@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,8 @@ import pandas as pd
 from treejit.data.messages import import_extra
 from treejit.data.table import is_dask
 
-_FAN_IN = 8
+_LONGEST_RUN = 32  # partitions; a lost worker or a Ctrl-C costs a run
+_AS_IS = {"align_dataframes": False, "enforce_metadata": False, "meta": (None, object)}
 _LOCAL_TASK_BYTES = 256 * 2**20
 _MEMORY_PER_TASK_BYTE = 10  # a task's rows are held in pieces, joined, binned and sorted
 
@@ -32,6 +33,10 @@ def _run(work: Callable[..., Any], bundle: pd.Series, *more: Any) -> Any:
     return work(bundle.iloc[0], *more)
 
 
+def _run_in_turn(work: Callable[..., Any], bundles: list[Any]) -> Any:
+    return work((bundle() if callable(bundle) else bundle).iloc[0] for bundle in bundles)
+
+
 class Partitions:
     """The partitions of some aligned Dask collections. Each pass over them reads them afresh."""
 
@@ -49,11 +54,15 @@ class Partitions:
                     f"X has {X.npartitions:,} partitions, but {name} has {column.npartitions:,}. "
                     "Take both from one frame."
                 )
-        options = {"align_dataframes": False, "enforce_metadata": False, "meta": (None, object)}
-        self._bundles = frames.map_partitions(_bundle, X, *columns, **options).to_delayed()
+        self._X, self._bundle = X, lambda X: frames.map_partitions(_bundle, X, *columns, **_AS_IS)
 
     def __len__(self) -> int:
-        return len(self._bundles)
+        return self._X.npartitions
+
+    def _bundles(self, labels: list[Hashable] | None = None) -> list[Any]:
+        # Dask would merge the partitions of narrow reads, and so part X's rows from y's.
+        with self.dask.config.set({"optimization.tune.active": False}):
+            return self._bundle(self._X if labels is None else self._X[labels]).to_delayed()
 
     @functools.cached_property
     def _workers(self) -> list[dict[str, Any]]:
@@ -94,14 +103,30 @@ class Partitions:
 
     def each(self, work: Callable[..., Any], *extras: Sequence[Any]) -> list[Any]:
         """Lazy calls of `work` on each `Part`, and on that partition's entry in any `extras`."""
-        shared = self.constant(work)
-        return [self.task(_run, shared, *own) for own in zip(self._bundles, *extras, strict=True)]
+        shared, bundles = self.constant(work), self._bundles()
+        return [self.task(_run, shared, *own) for own in zip(bundles, *extras, strict=True)]
+
+    def runs(
+        self, work: Callable[..., Any], labels: list[Hashable] | None, most_parts: int
+    ) -> list[Any]:
+        """Lazy calls of `work` on iterators of `Part`s, which have only these columns of X.
+
+        Where reading a partition needs no other task, as with files, one task reads several in
+        turn. What `work` sums over them then stays on one worker.
+        """
+        shared, bundles = self.constant(work), self._bundles(labels)
+        graph = dict(bundles[0].dask)
+        if any(self.dask.core.get_dependencies(graph, bundle.key) for bundle in bundles):
+            return [self.task(_run_in_turn, shared, [bundle]) for bundle in bundles]
+        reads = [functools.partial(self.dask.get, {x.key: graph[x.key]}, x.key) for x in bundles]
+        most_at_once = self.n_hands * min(max(most_parts, 1), _LONGEST_RUN)
+        n_runs = min(self.n_hands * max(-(-len(reads) // most_at_once), 2), len(reads))
+        return [self.task(_run_in_turn, shared, reads[i::n_runs]) for i in range(n_runs)]
 
     def fold(self, results: list[Any], join: Callable[[list[Any]], Any]) -> Any:
-        """Lazy results joined a few at a time, in an order that no schedule changes."""
+        """Lazy results joined two at a time, in an order that no schedule changes."""
         while len(results) > 1:
-            groups = range(0, len(results), _FAN_IN)
-            results = [self.task(join, results[start : start + _FAN_IN]) for start in groups]
+            results = [self.task(join, results[i : i + 2]) for i in range(0, len(results), 2)]
         return results[0]
 
     def compute(self, lazy: list[Any]) -> list[Any]:

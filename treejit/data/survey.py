@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -29,6 +30,18 @@ class Reader:
     schema: Schema
     target: Target
     class_factors: Floats | None
+    #: The features to read, if not all. The matrix keeps its width, with the first in their stead.
+    wanted: list[int] | None = None
+
+    def only(self, features: Iterable[int]) -> "Reader":
+        """A reader that needs just these features' columns."""
+        wanted = sorted(set(features))
+        return replace(self, wanted=wanted if len(wanted) < len(self.schema.features) else None)
+
+    @property
+    def labels(self) -> list[Hashable] | None:
+        """The columns that it needs, or None for all."""
+        return None if self.wanted is None else [self.schema.names[i] for i in self.wanted]
 
     def read(self, part: Part) -> Dataset:
         """One partition's features, targets and weights."""
@@ -40,7 +53,15 @@ class Reader:
         if self.class_factors is not None:
             factors = self.class_factors[codes.astype(np.intp)]
             weights = factors if weights is None else weights * factors
-        return Dataset(self.schema.read(table), codes, weights, self.target.n_classes)
+        return Dataset(self._matrix_of(table), codes, weights, self.target.n_classes)
+
+    def _matrix_of(self, table: Table) -> Matrix:
+        if self.wanted is None:
+            return self.schema.read(table)
+        places = np.zeros(len(self.schema.features), np.intp)
+        places[self.wanted] = np.arange(len(self.wanted))
+        features = tuple(self.schema.features[i] for i in self.wanted)
+        return replace(self.schema, features=features).read(table).select(places)
 
 
 @dataclass(frozen=True, eq=False)

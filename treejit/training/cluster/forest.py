@@ -14,7 +14,7 @@ from treejit.kernels.layout import Floats, Ints
 from treejit.kernels.threads import ALONE
 from treejit.model.tree import Tree
 from treejit.training import pruning
-from treejit.training.cluster.tasks import dataset_of
+from treejit.training.cluster.tables import dataset_of
 from treejit.training.forest import Batch, sample_of
 from treejit.training.growth import Grower
 from treejit.training.progress import Progress
@@ -65,7 +65,7 @@ def _grow(
     job: _Job, indices: range, points: Floats, pieces: list[tuple[Floats, Ints]]
 ) -> list[Tree]:
     tables, counts = zip(*pieces, strict=True)
-    data = dataset_of(np.hstack(tables), job.reader.schema, job.reader.target.n_classes)
+    data = dataset_of(np.hstack(tables), job.reader)
     rows = np.arange(data.matrix.n_rows).repeat(np.concatenate(counts))
     grower, trees = Grower(data, job.settings, ALONE, Progress(0), job.batch.n_draws), []
     for index in indices:

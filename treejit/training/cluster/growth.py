@@ -1,12 +1,10 @@
 """Growing one tree from partitions, a level at a time."""
 
-import contextlib
 import heapq
 import itertools
 import logging
 import math
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -19,15 +17,13 @@ from treejit.kernels.threads import ALONE
 from treejit.model.tree import LEAF, Tree
 from treejit.training import workspace
 from treejit.training.assembly import graft
-from treejit.training.cluster import tasks
-from treejit.training.cluster.search import CHANGED, Dialogue, Node, NodeSearch
+from treejit.training.cluster.coding import CHANGED, Coding
+from treejit.training.cluster.passes import Passes
+from treejit.training.cluster.search import Node, NodeSearch
 from treejit.training.progress import Progress
 from treejit.training.settings import Settings, scale_targets
 
 _log = logging.getLogger("treejit")
-
-_DIGESTS_IN_A_TASK = 8  # as many as are added at once
-_BYTES_PER_FETCHED_ROW = 128  # with its copies, and the room to sort it
 
 
 def grow_tree(
@@ -35,11 +31,14 @@ def grow_tree(
 ) -> Tree:
     """The tree that the in-memory engine would grow on all the rows."""
     growth = _Growth(parts, survey, settings, n_threads)
-    newest, bar.total = [growth.root], min(growth.rules.max_depth, math.log2(survey.n_rows + 1)) + 1
-    while newest:
-        growth.advance(newest)
+    waiting, bar.total = (
+        [growth.root],
+        min(growth.rules.max_depth, math.log2(survey.n_rows + 1)) + 1,
+    )
+    while waiting:
+        growth.advance(waiting)
         bar.advance(1.0)
-        newest = growth.next_nodes()
+        waiting = growth.next_nodes()
     tree, merits, _ = growth.known_tree()
     if settings.max_leaf_nodes:
         is_dropped = np.ones(tree.node_count, np.bool_)
@@ -66,7 +65,7 @@ class _Growth:
     """The top of a tree and the subtrees under it, all in the kernels' units."""
 
     def __init__(self, parts: Partitions, survey: Survey, settings: Settings, n_threads: int):
-        self.parts, self.n_threads, n_classes = parts, n_threads, survey.extremes.n_classes
+        n_classes = survey.extremes.n_classes
         self.columns = workspace.place_columns(survey.sample.columns)
         exponent = scale_targets(survey.extremes.targets.copy(), n_classes)
         unit = 2.0 ** (math.frexp(survey.heaviest)[1] - 1)
@@ -80,36 +79,48 @@ class _Growth:
         for feature in np.flatnonzero(self.columns["n_levels"]).tolist():
             start, n_lines = n_lines, n_lines + int(self.columns["n_levels"][feature]) + 1
             spans[feature] = slice(start, n_lines)
-        self.coding = tasks.Coding(
+        self.coding = Coding(
             survey.reader, self.rules, numeric, rulers, spans, n_lines + 1, exponent, unit
         )
         self.bins = self.coding.bins_of(survey.sample.emptied())
         self.root = Node(survey.n_rows, value=np.zeros(n_classes or 1))
-        self.task_rows = parts.task_rows(len(self.columns))
-        digest_bytes = 8 * self.coding.n_lines * workspace.tally_width(n_classes)
-        self.nodes_per_pass = max(parts.task_bytes // (_DIGESTS_IN_A_TASK * digest_bytes), 16)
+        self.passes = Passes(parts, self.coding, max(survey.sizes), n_threads)
 
-    def advance(self, newest: list[Node]) -> None:
-        """Measure some new nodes, and find the split or the whole subtree of each."""
-        rules, listed = self.rules, self.root.listed()
-        self.top, self.ids = self.root.to_tree(0), {node: i for i, node in enumerate(listed)}
+    def advance(self, waiting: list[Node]) -> None:
+        """Measure as many new nodes as one pass can, and find each one's split or whole subtree."""
+        rules, passes, listed = self.rules, self.passes, self.root.listed()
+        top, ids = self.root.to_tree(0), {node: i for i, node in enumerate(listed)}
         least_rows = max(rules.min_split_rows, 2 * rules.min_leaf_rows)
-        allowed = [n for n in newest if n.depth < rules.max_depth and n.n_rows >= least_rows]
+        allowed = [n for n in waiting if n.depth < rules.max_depth and n.n_rows >= least_rows]
         small = self._worth_handing_over(allowed)
-        searched, n_fetched = set(allowed).difference(small), 0
-        for start in range(0, len(newest) * (small != [self.root]), self.nodes_per_pass):
-            n_fetched += self._search(newest[start : start + self.nodes_per_pass], searched)
+        searched = [ids[node] for node in allowed if node not in small][: passes.most_digests]
+        offered = {
+            ids[node]: replace(self.settings, max_depth=rules.max_depth - node.depth)
+            for node in allowed
+            if node in small
+        }
+        leaves = sorted(ids[node] for node in set(waiting).difference(allowed))
+        digests, subtrees = passes.start_level(top, leaves, searched, offered)
+        searches = {}
+        for index in (*leaves, *searched, *subtrees):
+            node = listed[index]
+            if index not in digests or digests[index].lines[-1, ROWS] != node.n_rows:
+                raise ValueError(CHANGED)
+            search = NodeSearch(node, digests[index], self.coding, self.columns, self.bins)
+            node.subtree = subtrees.get(index)
+            if index in searched and search.is_open:
+                searches[index] = search
+                search.begin()
+        n_fetched = passes.finish_searches(top, searches)
         for node in listed:
             if node.children and all(child.is_measured for child in node.children):
                 if not self.columns["n_levels"][node.feature]:
-                    node.cut_between(
-                        float(node.children[0].ends[1]), float(node.children[1].ends[0])
-                    )
+                    left, right = node.children
+                    node.cut_between(float(left.ends[1]), float(right.ends[0]))
                 node.settle_missing()
-        self._hand_over(small)
         _log.info(
             "Depth %d: searched %d nodes, fetching %d values, and handed over %d.",
-            newest[-1].depth, len(searched), n_fetched, len(small),
+            waiting[-1].depth, len(searched), n_fetched, len(subtrees),
         )  # fmt: skip
 
     def next_nodes(self) -> list[Node]:
@@ -130,63 +141,10 @@ class _Growth:
         merits = [[node.merit for node in listed], *(own for _, own in grown.values())]
         return tree, np.concatenate(merits)[sources], sources
 
-    def _worth_handing_over(self, nodes: list[Node]) -> list[Node]:
-        """Those that fit a worker, unless finishing them by histograms takes fewer passes."""
-        small = [node for node in nodes if node.n_rows <= self.task_rows]
-        n_levels = min(self.rules.max_depth - min((n.depth for n in small), default=0), 40)
-        n_waves = sum(node.n_rows for node in small) / (self.task_rows * self.parts.n_hands)
-        n_passes = 2 * (n_levels + len(small) * 2**n_levels // self.nodes_per_pass)
-        return small if n_waves <= n_passes else []
-
-    def _search(self, nodes: list[Node], searched: set[Node]) -> int:
-        """Measure the nodes and search some, in step. Return the number of values fetched."""
-        parts, wanted = self.parts, {self.ids[node]: node in searched for node in nodes}
-        each = parts.each(partial(tasks.digest_nodes, self.coding, self.top, wanted))
-        (digests,) = parts.compute([parts.fold(each, tasks.add_digests)])
-        dialogues: dict[int, Dialogue] = {}
-        most_rows = parts.task_bytes // (_BYTES_PER_FETCHED_ROW * max(sum(wanted.values()), 1)) + 1
-        for index, node in zip(wanted, nodes, strict=True):
-            if index not in digests or digests[index].lines[-1, ROWS] != node.n_rows:
-                raise ValueError(CHANGED)
-            search = NodeSearch(node, digests[index], self.coding, self.columns, self.bins)
-            if wanted[index] and search.is_open:
-                dialogues[index] = search.find_split(most_rows)
-        requests, n_fetched = {i: own for i, d in dialogues.items() if (own := next(d, None))}, 0
-        while requests:
-            each = parts.each(partial(tasks.fetch, self.coding, self.top, requests))
-            (found,) = parts.compute([parts.fold(each, tasks.join_rows)])
-            n_fetched += sum(table.shape[1] for table in found.values())
-            asked, requests = requests, {}
-            for index, places in asked.items():
-                with contextlib.suppress(StopIteration):
-                    tables = {
-                        place: found.get((index, place), np.empty((3, 0))) for place in places
-                    }
-                    requests[index] = dialogues[index].send(tables)
-        return n_fetched
-
-    def _hand_over(self, nodes: list[Node]) -> None:
-        """Grow subtrees on workers. A pass collects no more rows than they can hold at once."""
-        parts, groups = self.parts, list[list[Node]]()
-        most_rows = min(self.task_rows, sum(node.n_rows for node in nodes) // parts.n_hands + 1)
-        for node in nodes:
-            if not groups or sum(other.n_rows for other in groups[-1]) + node.n_rows > most_rows:
-                groups.append([])
-            groups[-1].append(node)
-        for start in range(0, len(groups), parts.n_hands):
-            wave = groups[start : start + parts.n_hands]
-            ids = [[self.ids[node] for node in group] for group in wave]
-            pieces, grown = parts.each(partial(tasks.collect, self.coding, self.top, ids)), []
-            n_threads = max(self.n_threads // len(wave), 1) if parts.is_local else 1
-            for i, group in enumerate(wave):
-                settings = {
-                    self.ids[node]: replace(
-                        self.settings, max_depth=self.rules.max_depth - node.depth
-                    )
-                    for node in group
-                }
-                work = partial(tasks.grow_subtrees, self.coding.reader, settings, n_threads)
-                grown.append(parts.task(work, [piece[i] for piece in pieces]))
-            for group, subtrees in zip(wave, parts.compute(grown), strict=True):
-                for node in group:
-                    node.subtree = subtrees[self.ids[node]]
+    def _worth_handing_over(self, nodes: list[Node]) -> set[Node]:
+        """Those that fit a worker, unless finishing by histograms takes fewer passes."""
+        passes = self.passes
+        n_levels = min(self.rules.max_depth - min((n.depth for n in nodes), default=0), 40)
+        n_waves = sum(node.n_rows for node in nodes) / (passes.task_rows * passes.parts.n_hands)
+        n_passes = 2 * (n_levels + len(nodes) * 2**n_levels // passes.most_digests)
+        return {node for node in nodes if node.n_rows <= passes.task_rows and n_waves <= n_passes}

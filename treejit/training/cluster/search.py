@@ -1,25 +1,21 @@
-"""One node's search, from its summed histogram and the few rows that it asks for."""
+"""One node's search, from its summed histogram and the answers to its questions."""
 
-from collections.abc import Generator
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from treejit.data.matrix import Matrix
 from treejit.kernels import layout
-from treejit.kernels.layout import NONE, ROWS, WEIGHT, Bins, Flags, Floats, Records, Sample
+from treejit.kernels.layout import NONE, ROWS, WEIGHT, Bins, Floats, Records, Sample
 from treejit.kernels.search import steps
 from treejit.kernels.search.contest import ORDER_PER_ROW, TURN_SHIFT
 from treejit.model.tree import Tree
 from treejit.training import workspace
-from treejit.training.cluster.tasks import Coding, Digest
+from treejit.training.cluster.coding import Coding
+from treejit.training.cluster.digests import Digest
+from treejit.training.cluster.questions import Candidate, Question
 from treejit.training.drafts import Draft
 
-CHANGED = "The rows changed between two passes. Write the frame to Parquet, and fit on that."
 _NO_ROWS = Sample(np.empty(0, np.uint32), np.empty(0), np.empty(0))
-
-#: Asks, by place, for the rows of some bins, and is sent their tables.
-Dialogue = Generator[dict[int, Flags], dict[int, Floats], None]
 
 
 @dataclass(eq=False)
@@ -34,17 +30,13 @@ class Node(Draft):
 
 
 class NodeSearch:
-    """Fills in a node's statistics; and then, through `find_split`, its split and children."""
+    """Fills in a node's statistics; and then, through `begin` and `ask`, its split and children."""
 
     def __init__(
         self, node: Node, digest: Digest, coding: Coding, columns: Records, bins: Bins
     ) -> None:
-        self.node, self.coding, self.columns, self.lines = (
-            node,
-            coding,
-            columns,
-            digest.lines.copy(),
-        )
+        self.node, self.coding, self.columns = node, coding, columns
+        self.lines = np.require(digest.lines, requirements="W")
         self.bins = Bins(
             bins.by_row, bins.by_feature, bins.starts, bins.edges, digest.is_mixed.copy()
         )
@@ -62,8 +54,8 @@ class NodeSearch:
         self.is_open = record["reach"] > 0.0 and node.weight >= 2 * rules.min_leaf_weight
         self._cut_values: dict[int, float] = {}
 
-    def find_split(self, most_rows: int) -> Dialogue:
-        """Search, asking for about `most_rows` at most at a time."""
+    def begin(self) -> None:
+        """Try all that the histogram shows."""
         search, rules = workspace.new_search(self.lines.shape[1]), self.coding.rules
         self.space, contest = workspace.new_workspace(self.columns, search, 0, 0, 0), search.contest
         steps.open_contest(
@@ -74,19 +66,30 @@ class NodeSearch:
                 "The weights differ so much that light rows vanish from sums over partitions. "
                 "Narrow their range, or fit in memory."
             )
-        while True:
-            bounds = self._offer_tallies()
-            while wanted := self._most_promising(bounds, most_rows):
-                for place, table in (yield wanted).items():
-                    self._offer_rows(place, table, wanted[place], bounds)
+        self._bounds = self._offer_tallies()
+
+    def ask(self, most_rows: int) -> list[Question]:
+        """The open questions, most promising first. If there are none, the search is over."""
+        search, contest = self.space.search, self.space.search.contest
+        while not (questions := self._questions(most_rows)):
             if (best := steps.winner(contest)) == NONE:
-                return
+                break
             if not self.node.children:
                 self.node.merit = steps.priority_of(contest["merits"][best], contest)
             self._split(int(contest["orders"][best]), int(contest["cuts"][best]))
             if contest["keeps_ties"]:
-                return
+                break
             steps.break_ties_by_gini(search)
+            self._bounds = self._offer_tallies()
+        return questions
+
+    def hear(self, question: Question, candidates: list[Candidate]) -> None:
+        """Take the answer to a question."""
+        span = self._span(self.coding.numeric.index(question.feature))
+        self._bounds[span][question.is_asked] = -np.inf
+        for merit, order, value in candidates:
+            steps.offer(self.space.search.contest, merit, order, 0)
+            self._cut_values[order] = value
 
     def _span(self, place: int) -> slice:
         return slice(int(self.bins.starts[place]), int(self.bins.starts[place + 1]))
@@ -112,45 +115,23 @@ class NodeSearch:
             steps.search_levels(self.columns[feature], len(codes), penalty, *room)
         return bounds
 
-    def _most_promising(self, bounds: Floats, most_rows: int) -> dict[int, Flags]:
+    def _questions(self, most_rows: int) -> list[Question]:
+        """On the bins whose bounds reach the best gain, about `most_rows` of them to a question."""
+        search, ranked = self.space.search, list[tuple[float, Question]]()
+        tallies = [search.total, search.left, search.right, search.shares, search.stretch]
+        state = np.array([search.contest], layout.CONTEST), np.array(tallies)
         for place, feature in enumerate(self.coding.numeric):
-            own = bounds[self._span(place)]
-            own[
-                own < steps.gain_to_beat(self.space.search.contest, feature << TURN_SHIFT)
-            ] = -np.inf
-        lines = np.flatnonzero(bounds > -np.inf)
-        lines, is_wanted = lines[np.argsort(-bounds[lines])], np.zeros(len(bounds), np.bool_)
-        sizes = self.lines[lines, ROWS]
-        is_wanted[lines[sizes.cumsum() - sizes < most_rows]] = True
-        masks = {place: is_wanted[self._span(place)] for place in range(len(self.coding.numeric))}
-        return {place: mask for place, mask in masks.items() if mask.any()}
-
-    def _offer_rows(self, place: int, table: Floats, is_fetched: Flags, bounds: Floats) -> None:
-        """Offer the cuts inside one feature's fetched bins, as a node of just those rows."""
-        (codes, values, targets, *weights), span = table.copy(), self._span(place)
-        if not np.array_equal(
-            np.bincount(codes.astype(np.intp), minlength=len(is_fetched)),
-            self.lines[span, ROWS] * is_fetched,
-        ):
-            raise ValueError(CHANGED)
-        matrix, rows = Matrix(len(values), 1), np.zeros(1, layout.NODE)[0]
-        matrix.put([0], values[:, None])
-        rows["stop"], by_feature = len(values), codes.astype(np.uint8)[None]
-        starts, own = np.array([span.start, span.stop], np.uint32), np.full(len(bounds), -np.inf)
-        bins = Bins(self.bins.by_row, by_feature, starts, self.bins.edges, self.bins.is_mixed)
-        own[span][is_fetched], bounds[span][is_fetched] = bounds[span][is_fetched], -np.inf
-        sample = Sample(
-            np.arange(len(values), dtype=np.uint32), targets, (*weights, np.empty(0))[0]
-        )
-        search, feature = self.space.search, self.coding.numeric[place]
-        room = search, feature << TURN_SHIFT, own, workspace.new_sorter(len(values))
-        steps.refine_bins(self.lines, bins, matrix.columns[0], rows, sample, *room)
-        contest = search.contest
-        for order, cut in zip(
-            contest["orders"][: contest["n_ties"]], contest["cuts"], strict=False
-        ):
-            if order >> TURN_SHIFT == feature and cut >= 0 and order not in self._cut_values:
-                self._cut_values[order] = values[cut]
+            bounds = self._bounds[span := self._span(place)]
+            bar = steps.gain_to_beat(search.contest, feature << TURN_SHIFT)
+            codes = np.flatnonzero((bounds >= bar) & (bounds > -np.inf))
+            codes, lines = codes[np.argsort(-bounds[codes])], self.lines[span]
+            while len(codes):
+                n_asked = max(np.searchsorted(lines[codes, ROWS].cumsum(), most_rows, "right"), 1)
+                is_asked = np.bincount(codes[:n_asked], minlength=len(lines)) > 0
+                question = Question(feature, lines, self.bins.edges[span], is_asked, *state)
+                ranked.append((-bounds[codes[0]], question))
+                codes = codes[n_asked:]
+        return [question for _, question in sorted(ranked, key=lambda pair: pair[0])]
 
     def _split(self, order: int, cut: int) -> None:
         """Take a candidate. Its threshold is, for now, any value that separates the two sides."""
