@@ -3,92 +3,112 @@
 import logging
 import sys
 import tempfile
+from collections import Counter
+from functools import partial
 from pathlib import Path
 
-import numpy as np
+import pandas as pd
 
 import treejit as tj
-from benchmarks.harness import duration, heading, line, require_close, resident_bytes, timed, versus
+from benchmarks.harness import (
+    duration,
+    heading,
+    line,
+    require_close,
+    resident_bytes,
+    restart_peak,
+    timed,
+    versus,
+)
 from benchmarks.tables import synthetic
 
-WORKER_BYTES = 10**9  # about half goes to the libraries
 FILE_ROWS = 100_000
 
 
 class Traffic(logging.Handler):
-    """Notes the bytes that workers have sent whenever a level is finished."""
+    """Adds up the bytes that workers send, to each other or the client, at each level."""
 
     def __init__(self, client):
         super().__init__()
-        self.client, self.totals = client, []
-        self.emit(None)
+        self.client, self.by_depth = client, Counter()
+        self.before = self.sent()
+
+    def sent(self):
+        sent = self.client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total)
+        return sum(sent.values())
 
     def emit(self, record):
-        sent = self.client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total)
-        self.totals.append(sum(sent.values()))
+        self.by_depth[record.args[0]] += self.sent() - self.before - self.by_depth.total()
 
 
-def fit(paths):
-    import dask.dataframe as dd
-
-    frame = dd.read_parquet(paths)
+def fit(read_parquet, paths):
+    frame = read_parquet(paths)
     return tj.DecisionTreeClassifier(max_depth=8).fit(frame.drop(columns="y"), frame["y"])
 
 
-def measure(paths, n_workers):
-    """The tree, its time, the highest peak of a worker's memory, and the bytes sent by level."""
+def fit_on_dask(paths, **config):
+    import dask
+    import dask.dataframe as dd
+
+    with dask.config.set(config):
+        return fit(dd.read_parquet, paths)
+
+
+def warm_up(paths):
+    """Tasks this small take every kind of step, and so load every kernel."""
+    fit_on_dask(paths[:6], **{"treejit.task-bytes": "20MB"})
+
+
+def fit_on_workers(paths, n_workers, gigabytes):
+    """The time and the tree; and as text, the memory and the bytes sent."""
     from distributed import Client, LocalCluster
 
-    options = {"threads_per_worker": 1, "memory_limit": WORKER_BYTES, "dashboard_address": None}
+    limit, log = gigabytes * 10**9, logging.getLogger("treejit")
+    options = {"threads_per_worker": 1, "memory_limit": limit, "dashboard_address": None}
     with (
         LocalCluster(n_workers=n_workers, host="127.0.0.1", **options) as cluster,
         Client(cluster) as client,
     ):
-        workers, log = client.run(lambda: 0).keys(), logging.getLogger("treejit")
-        fit(paths[:2])  # loads the kernels
+        warm_up(paths)
+        workers, before = client.run(restart_peak).keys(), restart_peak()
         log.addHandler(traffic := Traffic(client))
         log.setLevel(logging.INFO)
-        seconds, tree = timed(lambda: fit(paths), 1e-9)
+        seconds, tree = timed(partial(fit_on_dask, paths), 1e-9)
         log.removeHandler(traffic)
-        peaks = client.run(resident_bytes, "VmHWM")
+        peaks, extra = client.run(resident_bytes, "VmHWM"), resident_bytes("VmHWM") - before
     if peaks.keys() != workers:
         sys.exit("A worker was killed.")
-    return tree, seconds, max(peaks.values()), np.diff(traffic.totals)
+    size = sum(Path(path).stat().st_size for path in paths) / (n_workers * limit)
+    sent = ", ".join(f"{n_bytes / 1e6:.0f}" for n_bytes in traffic.by_depth.values())
+    memory = (f"{n_bytes / 1e6:,.0f} MB" for n_bytes in (max(peaks.values()), extra))
+    return seconds, tree, [f"{size:.2f}", *memory, sent]
+
+
+def compare(paths, clusters):
+    """A line for each cluster, beside the in-memory fit. None stands for local threads."""
+    results = {}
+    for cluster in clusters:
+        if cluster:
+            results["{} x {} GB".format(*cluster)] = fit_on_workers(paths, *cluster)
+        else:
+            results["local threads"] = *timed(partial(fit_on_dask, paths), 15), [""] * 4
+    direct, expected = timed(partial(fit, pd.read_parquet, paths), 15)
+    line(rows := f"{len(paths) * FILE_ROWS:,}", "in memory", duration(direct), *[""] * 5)
+    for name, (seconds, tree, cells) in results.items():
+        require_close(tree.tree_.threshold, expected.tree_.threshold, 0.0, "the tree")
+        line(rows, name, duration(seconds), versus(seconds, direct), *cells)
 
 
 def bench_cluster(options):
-    import dask
-    import pandas as pd
-
     if sys.platform != "linux":
         return
-    n_files = 20 if options.quick else 270
-    columns = "Parquet / memory limits", "Workers", "Time", "In-memory fits", "Peak of a worker"
-    heading("Dask, x 28, depth 8", "Rows", *columns, "MB sent at each level")
+    columns = "Time", "In-memory fits", "Parquet / memory limits", "Worker's peak", "Client's extra"
+    heading("Dask, x 28, depth 8", "Rows", "Workers", *columns, "MB sent at each level")
     with tempfile.TemporaryDirectory() as folder:
-        paths = [str(Path(folder, f"{i:03}.parquet")) for i in range(n_files)]
+        paths = [str(Path(folder, f"{i:03}.parquet")) for i in range(270 // options.shrink)]
         for seed, path in enumerate(paths):
             X, y = synthetic(FILE_ROWS, 0, seed=seed)
             X.assign(y=y > 0).to_parquet(path, use_dictionary=False, compression=None)
-        few = paths[: n_files // 10]
-
-        def in_memory():
-            table = pd.read_parquet(few)
-            return tj.DecisionTreeClassifier(max_depth=8).fit(table.drop(columns="y"), table["y"])
-
-        direct, expected = timed(in_memory, 3)
-        with dask.config.set({"treejit.task-bytes": "20MB"}):
-            fit(few)  # compiles, which takes more memory than these workers have
-        for own, n_workers in ((few, 0), (few, 1), (few, 2), (paths, 2)):
-            cells = ["", "local threads", "", "", "", ""]
-            if n_workers:
-                tree, seconds, peak, sent = measure(own, n_workers)
-                size = sum(Path(path).stat().st_size for path in own) / (n_workers * WORKER_BYTES)
-                cells[:2] = f"{size:.2f}", str(n_workers)
-                cells[4:] = f"{peak / 1e6:.0f} MB", ", ".join(f"{x / 1e6:.0f}" for x in sent)
-            else:
-                seconds, tree = timed(lambda: fit(few), 3)
-            if own is few:
-                require_close(tree.tree_.threshold, expected.tree_.threshold, 0.0, "the tree")
-            cells[2:4] = duration(seconds), versus(seconds, direct) * (own is few)
-            line(f"{len(own) * FILE_ROWS:,}", *cells)
+        warm_up(paths)  # compiling takes more memory than the small workers have
+        compare(paths[: len(paths) // 10], [None, (2, 4), (1, 1), (2, 1)])
+        compare(paths, [(2, 1)])

@@ -49,6 +49,12 @@ def resident_bytes(field):
     return 1024 * int(status.split(f"{field}:")[1].split()[0])
 
 
+def restart_peak():
+    """Make this process forget its peak memory, and return what it holds now."""
+    Path("/proc/self/clear_refs").write_text("5")
+    return resident_bytes("VmRSS")
+
+
 def run_python(*arguments, **environment):
     command, folder = [sys.executable, *arguments], Path(__file__).parents[1]
     return subprocess.check_output(command, env=os.environ | environment, cwd=folder)

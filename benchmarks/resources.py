@@ -2,7 +2,6 @@
 
 import sys
 import tempfile
-from pathlib import Path
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from benchmarks.harness import (
     line,
     require_close,
     resident_bytes,
+    restart_peak,
     run_python,
     timed,
     versus,
@@ -25,8 +25,7 @@ def measure_fit(n_rows, n_classes):
     """Print the time and extra peak memory of a depth-8 fit. This needs a process of its own."""
     model = tree_of(tj, n_classes, max_depth=8).fit(*synthetic(40_000, n_classes))
     X, y = synthetic(n_rows, n_classes)
-    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
-    before = resident_bytes("VmRSS")
+    before = restart_peak()
     model.fit(X, y)
     extra = resident_bytes("VmHWM") - before
     print(timed(lambda: model.fit(X, y), 3)[0], extra)

@@ -1,6 +1,7 @@
 """Fits on Dask frames against fits in memory."""
 
 import itertools
+import logging
 import os
 import signal
 
@@ -62,6 +63,45 @@ def test_the_tree_is_the_in_memory_tree(criterion, seed):
     with tasks_of(int(rng.choice([8_000, 16_000]))):
         ours = make_tree(criterion, **limits).fit(*partitioned(X, y, weights))
     assert_same_tree(ours.tree_, make_tree(criterion, **limits).fit(X, y, weights).tree_)
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize("is_persisted", [False, True])
+def test_many_partitions_in_runs_or_one_by_one(criterion, is_persisted, monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 1)
+    X, y = random_problem(1, criterion, 900)
+    order = np.argsort(y, kind="stable")
+    X, y, weights = X.iloc[order], y[order], np.arange(len(X)) % 3 / 2
+    frames = partitioned(X, y, weights, cuts=np.linspace(0, 0.9, 11))
+    tree = make_tree(criterion, max_depth=4, max_bins=8)
+    with tasks_of(20_000):
+        tree.fit(*(dask.persist(*frames) if is_persisted else frames))
+    assert_same_tree(tree.tree_, clone(tree).fit(X, y, weights).tree_)
+
+
+def test_more_nodes_and_values_than_one_pass_holds(caplog):
+    X = pd.DataFrame(np.random.default_rng(0).random((3_000, 2)), columns=["a", "b"])
+    y, tree = X["a"] + X["b"], tj.DecisionTreeRegressor(max_depth=6, max_bins=16)
+    with tasks_of(1_000), caplog.at_level(logging.INFO, "treejit"):
+        tree.fit(*partitioned(X, y, cuts=[0.5]))
+    depths, n_searched, n_fetched, _ = zip(*(line.args for line in caplog.records), strict=True)
+    assert max(n_searched) == 16 and depths.count(5) + depths.count(6) > 2
+    assert max(n_fetched) > 1_000
+    assert_same_tree(tree.tree_, clone(tree).fit(X, y).tree_)
+
+
+def test_passes_read_only_the_columns_that_they_need():
+    X = pd.DataFrame(np.random.default_rng(0).random((2_000, 6))).add_prefix("x")
+    table, reads = X.assign(y=X["x4"] > 0.3), []
+
+    def read(half, columns=None):
+        reads.append(set(columns or table))
+        return table.iloc[half::2][columns or list(table)]
+
+    frame = dd.from_map(read, range(2), meta=table.iloc[:0])
+    with tasks_of(8_000):
+        tj.DecisionTreeClassifier(max_depth=1).fit(frame[list(X)], frame["y"])
+    assert reads == [set(table)] * 4 + [{"x4", "y"}] * 4
 
 
 @pytest.mark.parametrize("n_bytes", [8_000, 10**9])
@@ -189,3 +229,13 @@ def test_parquet_columns_line_up(penguins, tmp_path):
     assert tree.fit(frame[used], frame["half"].astype("category")).classes_[0] == 1003.5
     with pytest.raises(ValueError, match="other row labels"):
         tree.fit(dd.from_pandas(X, 4), dd.from_pandas(y[::-1], 4, sort=False))
+
+
+def test_x_and_y_from_two_datasets(penguins, tmp_path):
+    X, y = penguins
+    dd.from_pandas(X, npartitions=6).to_parquet(tmp_path / "X")
+    dd.from_pandas(X.assign(y=y), npartitions=6).to_parquet(tmp_path / "y")
+    with tasks_of(8_000):
+        tree = tj.DecisionTreeClassifier(max_depth=3)
+        tree.fit(dd.read_parquet(tmp_path / "X"), dd.read_parquet(tmp_path / "y")["y"])
+    assert_same_tree(tree.tree_, clone(tree).fit(X, y).tree_)

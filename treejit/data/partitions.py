@@ -12,6 +12,7 @@ from treejit.data.messages import import_extra
 from treejit.data.table import is_dask
 
 _LONGEST_RUN = 32  # partitions; a lost worker or a Ctrl-C costs a run
+_RUNS_PER_HAND = 3  # with fewer, Dask deals them out at once, not as hands come free
 _AS_IS = {"align_dataframes": False, "enforce_metadata": False, "meta": (None, object)}
 _LOCAL_TASK_BYTES = 256 * 2**20
 _MEMORY_PER_TASK_BYTE = 10  # a task's rows are held in pieces, joined, binned and sorted
@@ -120,7 +121,7 @@ class Partitions:
             return [self.task(_run_in_turn, shared, [bundle]) for bundle in bundles]
         reads = [functools.partial(self.dask.get, {x.key: graph[x.key]}, x.key) for x in bundles]
         most_at_once = self.n_hands * min(max(most_parts, 1), _LONGEST_RUN)
-        n_runs = min(self.n_hands * max(-(-len(reads) // most_at_once), 2), len(reads))
+        n_runs = min(self.n_hands * max(-(-len(reads) // most_at_once), _RUNS_PER_HAND), len(reads))
         return [self.task(_run_in_turn, shared, reads[i::n_runs]) for i in range(n_runs)]
 
     def fold(self, results: list[Any], join: Callable[[list[Any]], Any]) -> Any:

@@ -35,7 +35,7 @@ class Reader:
 
     def only(self, features: Iterable[int]) -> "Reader":
         """A reader that needs just these features' columns."""
-        wanted = sorted(set(features))
+        wanted = sorted(set(features)) or [0]
         return replace(self, wanted=wanted if len(wanted) < len(self.schema.features) else None)
 
     @property

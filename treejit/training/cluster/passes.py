@@ -19,8 +19,8 @@ from treejit.training.cluster.search import NodeSearch
 from treejit.training.settings import Settings
 
 _DIGESTS_IN_A_TASK = 3  # two, and their sum
-_FETCHED_BYTES = 24  # a value, its target and its weight
-_SORTED_BYTES = 128  # the same with its copies, and the room to sort it
+_FETCHED_BYTES = 16  # a value and its target; any weight goes in a task's room for copies
+_SORTED_BYTES = 128  # the same while its question is answered
 
 
 def _pack(sizes: dict[int, int], n_groups: int, most: int) -> list[list[int]]:
@@ -56,7 +56,7 @@ class Passes:
         runs = self._runs(
             partial(visit, nodes=nodes, searched=set(searched), groups=groups),
             tree,
-            self._features if searched or groups else [0],
+            self._features if searched or groups else [],
             self.task_rows if groups else None,
         )
         tasks = [parts.fold([run[0] for run in runs], add_digests)]
