@@ -225,6 +225,7 @@ def test_parquet_columns_line_up(penguins, tmp_path):
     tree = tj.DecisionTreeClassifier().fit(frame[used], frame["y"])
     answered = frame.assign(predicted=tree.predict(frame[used])).compute()
     assert answered["predicted"].tolist() == tree.predict(X).tolist()
+    assert (tree.predict(frame) == frame["y"]).mean().compute() == tree.score(X, y)
     assert list(tree.predict_proba(frame).columns) == list(tree.classes_)
     assert tree.fit(frame[used], frame["half"].astype("category")).classes_[0] == 1003.5
     with pytest.raises(ValueError, match="other row labels"):
@@ -239,3 +240,23 @@ def test_x_and_y_from_two_datasets(penguins, tmp_path):
         tree = tj.DecisionTreeClassifier(max_depth=3)
         tree.fit(dd.read_parquet(tmp_path / "X"), dd.read_parquet(tmp_path / "y")["y"])
     assert_same_tree(tree.tree_, clone(tree).fit(X, y).tree_)
+
+
+def test_a_random_split_keeps_the_rows_that_dask_gives_it(tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).random((500, 5)), columns=list("abcdy"))
+    dd.from_pandas(table, npartitions=5).to_parquet(tmp_path)
+    train, _ = dd.read_parquet(tmp_path)[["a", "b", "y"]].random_split([0.7, 0.3], random_state=0)
+    tree, rows = tj.DecisionTreeRegressor(max_depth=2), train.compute()
+    with tasks_of(4_000):
+        tree.fit(train[["a", "b"]], train["y"])
+    assert_same_tree(tree.tree_, clone(tree).fit(rows[["a", "b"]], rows["y"]).tree_)
+
+
+def test_a_categorized_frame(penguins):
+    X, y = penguins
+    frame = dd.from_pandas(X.assign(y=y), npartitions=3).categorize(["island"])
+    tree, used = tj.DecisionTreeClassifier(max_depth=2), ["island", "flipper_length_mm"]
+    with tasks_of(4_000):
+        tree.fit(frame[used], frame["y"])
+    assert_same_tree(tree.tree_, clone(tree).fit(X[used], y).tree_)
+    assert (tree.predict(frame) == frame["y"]).mean().compute() == tree.score(X, y)

@@ -1,6 +1,7 @@
 """Dask frames: running work on every partition, wherever Dask schedules it."""
 
 import functools
+import math
 import os
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
@@ -38,6 +39,16 @@ def _run_in_turn(work: Callable[..., Any], bundles: list[Any]) -> Any:
     return work((bundle() if callable(bundle) else bundle).iloc[0] for bundle in bundles)
 
 
+def _is_categorized(frame: Any) -> bool:
+    """Dask's optimiser garbles two selections of columns from the result of one `categorize`."""
+    return any(type(step).__name__ == "Categorize" for step in frame.expr.walk())
+
+
+def narrowed(X: Any, labels: list[Hashable] | None) -> Any:
+    """A Dask frame that has these columns, and if possible reads no others."""
+    return X if labels is None or _is_categorized(X) else X[labels]
+
+
 class Partitions:
     """The partitions of some aligned Dask collections. Each pass over them reads them afresh."""
 
@@ -55,15 +66,23 @@ class Partitions:
                     f"X has {X.npartitions:,} partitions, but {name} has {column.npartitions:,}. "
                     "Take both from one frame."
                 )
-        self._X, self._bundle = X, lambda X: frames.map_partitions(_bundle, X, *columns, **_AS_IS)
+        self._X, *self._columns = (x.simplify() if _is_categorized(x) else x for x in (X, *columns))
+        self._whole = self._bundles(None)
 
     def __len__(self) -> int:
-        return self._X.npartitions
+        return len(self._whole)
 
-    def _bundles(self, labels: list[Hashable] | None = None) -> list[Any]:
-        # Dask would merge the partitions of narrow reads, and so part X's rows from y's.
-        with self.dask.config.set({"optimization.tune.active": False}):
-            return self._bundle(self._X if labels is None else self._X[labels]).to_delayed()
+    def _bundles(self, labels: list[Hashable] | None) -> list[Any]:
+        """Lazy `Part`s, each in a Series.
+
+        Dask merges the partitions of narrow reads. That decides the rows of a `random_split`, so
+        it is stopped only where it would part X's rows from y's.
+        """
+        frames = narrowed(self._X, labels), *self._columns
+        bundled = self.dask.dataframe.map_partitions(_bundle, *frames, **_AS_IS)
+        counts = {x.npartitions for x in bundled.optimize(fuse=False).expr.dependencies()}
+        with self.dask.config.set({"optimization.tune.active": False} if len(counts) > 1 else {}):
+            return bundled.to_delayed()
 
     @functools.cached_property
     def _workers(self) -> list[dict[str, Any]]:
@@ -85,7 +104,7 @@ class Partitions:
 
     @property
     def task_bytes(self) -> int:
-        """The most data that one task is given, as float64."""
+        """The data, as float64, that one task is given if its work can be cut that fine."""
         shares = [w["memory_limit"] // w["nthreads"] for w in self._workers if w["memory_limit"]]
         usual = min(shares) // _MEMORY_PER_TASK_BYTE if shares else _LOCAL_TASK_BYTES
         return self.dask.utils.parse_bytes(self.dask.config.get("treejit.task-bytes", usual))
@@ -104,24 +123,26 @@ class Partitions:
 
     def each(self, work: Callable[..., Any], *extras: Sequence[Any]) -> list[Any]:
         """Lazy calls of `work` on each `Part`, and on that partition's entry in any `extras`."""
-        shared, bundles = self.constant(work), self._bundles()
-        return [self.task(_run, shared, *own) for own in zip(bundles, *extras, strict=True)]
+        shared = self.constant(work)
+        return [self.task(_run, shared, *own) for own in zip(self._whole, *extras, strict=True)]
 
     def runs(
-        self, work: Callable[..., Any], labels: list[Hashable] | None, most_parts: int
+        self, work: Callable[..., Any], labels: list[Hashable] | None, most_share: float
     ) -> list[Any]:
-        """Lazy calls of `work` on iterators of `Part`s, which have only these columns of X.
+        """Lazy calls of `work` on iterators of `Part`s, in which X needs only these columns.
 
         Where reading a partition needs no other task, as with files, one task reads several in
-        turn. What `work` sums over them then stays on one worker.
+        turn, up to a share of them all. What `work` sums over them then stays on one worker.
         """
-        shared, bundles = self.constant(work), self._bundles(labels)
+        shared = self.constant(work)
+        bundles = self._whole if labels is None else self._bundles(labels)
         graph = dict(bundles[0].dask)
         if any(self.dask.core.get_dependencies(graph, bundle.key) for bundle in bundles):
             return [self.task(_run_in_turn, shared, [bundle]) for bundle in bundles]
         reads = [functools.partial(self.dask.get, {x.key: graph[x.key]}, x.key) for x in bundles]
-        most_at_once = self.n_hands * min(max(most_parts, 1), _LONGEST_RUN)
-        n_runs = min(self.n_hands * max(-(-len(reads) // most_at_once), _RUNS_PER_HAND), len(reads))
+        length = min(max(int(most_share * len(reads)), 1), _LONGEST_RUN)
+        per_hand = max(math.ceil(len(reads) / (length * self.n_hands)), _RUNS_PER_HAND)
+        n_runs = min(per_hand * self.n_hands, len(reads))
         return [self.task(_run_in_turn, shared, reads[i::n_runs]) for i in range(n_runs)]
 
     def fold(self, results: list[Any], join: Callable[[list[Any]], Any]) -> Any:

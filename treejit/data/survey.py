@@ -30,7 +30,7 @@ class Reader:
     schema: Schema
     target: Target
     class_factors: Floats | None
-    #: The features to read, if not all. The matrix keeps its width, with the first in their stead.
+    #: The features to read, if not all. The others keep their places, with meaningless values.
     wanted: list[int] | None = None
 
     def only(self, features: Iterable[int]) -> "Reader":
@@ -90,7 +90,7 @@ class _Findings(NamedTuple):
 
 
 def _look(categorical: Any, regressor: str, n_sampled: int, part: Part) -> _Findings | None:
-    table, remarks = Table(part.X), list[str]()
+    table, remarks, is_classes = Table(part.X), list[str](), bool(regressor)
     if not table.n_rows and not len(part.y):
         return None
     for name, column in zip(("y", "sample_weight"), part[1:], strict=True):
@@ -99,13 +99,13 @@ def _look(categorical: Any, regressor: str, n_sampled: int, part: Part) -> _Find
                 f"{name} and X have other row labels in a partition. Take both from one frame."
             )
     schema, _ = learn_schema(table, categorical, remarks)
-    if regressor:
+    if is_classes:
         target, codes = targets.learn_classes(part.y, table, regressor, remarks)
     else:
         target, codes = targets.learn_numbers(part.y, table)
     weights = targets.read_weights(part.sample_weight, table, is_part=True)
     weights = np.ones(table.n_rows) if weights is None else weights
-    labels = codes.astype(np.intp) if regressor else np.zeros(table.n_rows, np.intp)
+    labels = codes.astype(np.intp) if is_classes else np.zeros(table.n_rows, np.intp)
     terms = weights > 0, weights, weights % 1 > 0
     sums = np.array([np.bincount(labels, x) for x in terms], np.float64)
     ends = np.array([[x.min(), x.max()] for x in (codes, weights)])
@@ -126,7 +126,7 @@ def _distinct_remarks(found: list[_Findings]) -> list[str]:
 def survey(parts: Partitions, categorical: Any, regressor: str, class_weight: Any) -> Survey:
     """Read every partition once. `regressor` is as in `learn_classes`, or empty for numbers."""
     look = functools.partial(_look, categorical, regressor, -(-_SAMPLE_ROWS // len(parts)))
-    each = parts.compute(parts.each(look))
+    each, is_classes = parts.compute(parts.each(look)), bool(regressor)
     sizes, found = [own.n_rows if own else 0 for own in each], [own for own in each if own]
     if not 0 < sum(sizes) <= MAX_ROWS:
         raise ValueError(f"X has {sum(sizes):,} rows, and must have from 1 to {MAX_ROWS:,}.")
@@ -135,7 +135,7 @@ def survey(parts: Partitions, categorical: Any, regressor: str, class_weight: An
         raise ValueError("X's partitions have different columns.")
     columns = zip(*(own.schema.features for own in found), strict=True)
     schema, target = Schema(tuple(map(merge_features, columns)), True), found[0].target
-    if regressor:
+    if is_classes:
         labels = pd.concat([pd.Series(own.target.classes) for own in found], ignore_index=True)
         labels = labels.astype("category") if labels.dtype.kind == "f" else labels
         merged, _ = targets.learn_classes(labels, Table(labels.to_frame()), regressor, [])
@@ -144,7 +144,7 @@ def survey(parts: Partitions, categorical: Any, regressor: str, class_weight: An
     known = pd.Index(target.labels)
     for own, own_sums in zip(each, sums, strict=True):
         if own:
-            own_sums[:, known.get_indexer(own.target.labels) if regressor else [0]] = own.sums
+            own_sums[:, known.get_indexer(own.target.labels) if is_classes else [0]] = own.sums
     factors, (n_rows, weights, n_fractions) = np.ones(sums.shape[2]), sums.sum(axis=0)
     if class_weight is not None:
         rule = class_weight[0] if isinstance(class_weight, list) else class_weight

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
+from treejit.data.partitions import narrowed
 from treejit.data.table import is_dask
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -33,6 +34,9 @@ def lazy_on_dask(method: Method) -> Method:
             return method(model, X, *arguments, **options)
         frozen = model._with(model._model)  # a later refit must not change the answers
         work = functools.partial(_labelled, frozen, method.__name__)
-        return X.map_partitions(work, meta=work(X._meta))
+        meta, schema = work(X._meta), model._model.schema
+        return narrowed(X, schema.names if schema.has_labels else None).map_partitions(
+            work, meta=meta
+        )
 
     return answer  # type: ignore[return-value]

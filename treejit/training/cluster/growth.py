@@ -31,10 +31,8 @@ def grow_tree(
 ) -> Tree:
     """The tree that the in-memory engine would grow on all the rows."""
     growth = _Growth(parts, survey, settings, n_threads)
-    waiting, bar.total = (
-        [growth.root],
-        min(growth.rules.max_depth, math.log2(survey.n_rows + 1)) + 1,
-    )
+    bar.total = min(growth.rules.max_depth, math.log2(survey.n_rows + 1)) + 1
+    waiting = [growth.root]
     while waiting:
         growth.advance(waiting)
         bar.advance(1.0)
@@ -120,7 +118,7 @@ class _Growth:
                 node.settle_missing()
         _log.info(
             "Depth %d: searched %d nodes, fetching %d values, and handed over %d.",
-            waiting[-1].depth, len(searched), n_fetched, len(subtrees),
+            max(listed[i].depth for i in digests), len(searched), n_fetched, len(subtrees),
         )  # fmt: skip
 
     def next_nodes(self) -> list[Node]:

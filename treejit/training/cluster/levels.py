@@ -28,10 +28,11 @@ def visit(
 ) -> tuple[dict[int, Digest], list[Tables]]:
     """From some partitions: a digest of each node, and the whole rows of each group of them."""
     sums, pieces = dict[int, Digest](), defaultdict(list)
+    collected = {node for group in groups for node in group}
     for data in map(coding.reader.read, parts):
         samples = dict(coding.samples_at(data, tree, nodes))
         add_to(sums, digest_nodes(coding, tree, searched, data.matrix, samples))
-        for node in samples.keys() & {node for group in groups for node in group}:
+        for node in samples.keys() & collected:
             pieces[node].append(table_of(data.matrix, samples[node]))
     return sums, parcels_of(pieces, groups)
 

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from treejit.data.partitions import Partitions
+from treejit.data.table import MAX_ROWS
 from treejit.kernels.layout import Floats
 from treejit.model.tree import LEAF, Tree
 from treejit.training import workspace
@@ -57,7 +58,7 @@ class Passes:
             partial(visit, nodes=nodes, searched=set(searched), groups=groups),
             tree,
             self._features if searched or groups else [],
-            self.task_rows if groups else None,
+            self.task_rows if groups else MAX_ROWS,
         )
         tasks = [parts.fold([run[0] for run in runs], add_digests)]
         for i, group in enumerate(groups):
@@ -98,10 +99,9 @@ class Passes:
                     n_fetched += sizes[number]
 
     def _runs(
-        self, work: Callable[..., Any], tree: Tree, features: Iterable[int], most_rows: int | None
+        self, work: Callable[..., Any], tree: Tree, features: Iterable[int], most_rows: int
     ) -> list[Any]:
         """Lazy calls of `work` on runs of partitions, with only these features and the tree's."""
         reader = self._coding.reader.only([*features, *tree.feature[tree.left != LEAF].tolist()])
         work = partial(work, replace(self._coding, reader=reader), tree)
-        most_parts = len(self.parts) if most_rows is None else most_rows // self._part_rows
-        return self.parts.runs(work, reader.labels, most_parts)
+        return self.parts.runs(work, reader.labels, most_rows / (self._part_rows * len(self.parts)))

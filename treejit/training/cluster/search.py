@@ -97,20 +97,16 @@ class NodeSearch:
     def _offer_tallies(self) -> Floats:
         """Offer all cuts between bins and all sets of levels; return the bounds inside the bins."""
         space, bounds = self.space, np.empty(len(self.bins.edges))
+        penalty = self.coding.rules.category_penalty
         for place, feature in enumerate(self.coding.numeric):
             steps.scan_bins(
                 self.lines, self.bins, place, space.search, feature << TURN_SHIFT, bounds
             )
             bounds[self._span(place).stop - 1] = -np.inf
         for feature, span in self.coding.level_lines.items():
-            codes, penalty = (
-                np.flatnonzero(self.lines[span, ROWS]),
-                self.coding.rules.category_penalty,
-            )
-            space.levels.codes[: len(codes)], space.levels.tallies[codes] = (
-                codes,
-                self.lines[span][codes],
-            )
+            codes = np.flatnonzero(self.lines[span, ROWS])
+            space.levels.codes[: len(codes)] = codes
+            space.levels.tallies[codes] = self.lines[span][codes]
             room = space.search, feature << TURN_SHIFT, space.levels, space.sorter
             steps.search_levels(self.columns[feature], len(codes), penalty, *room)
         return bounds
