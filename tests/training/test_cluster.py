@@ -227,6 +227,7 @@ def test_parquet_columns_line_up(penguins, tmp_path):
     assert answered["predicted"].tolist() == tree.predict(X).tolist()
     assert (tree.predict(frame) == frame["y"]).mean().compute() == tree.score(X, y)
     assert list(tree.predict_proba(frame).columns) == list(tree.classes_)
+    assert tree.fit(frame.drop(columns=["y", "half"]), frame["year"] > 2007).get_n_leaves() == 2
     assert tree.fit(frame[used], frame["half"].astype("category")).classes_[0] == 1003.5
     with pytest.raises(ValueError, match="other row labels"):
         tree.fit(dd.from_pandas(X, 4), dd.from_pandas(y[::-1], 4, sort=False))
@@ -254,7 +255,7 @@ def test_a_random_split_keeps_the_rows_that_dask_gives_it(tmp_path):
 
 def test_a_categorized_frame(penguins):
     X, y = penguins
-    frame = dd.from_pandas(X.assign(y=y), npartitions=3).categorize(["island"])
+    frame = dd.from_pandas(X.assign(y=y), npartitions=3).categorize(["island", "y"])
     tree, used = tj.DecisionTreeClassifier(max_depth=2), ["island", "flipper_length_mm"]
     with tasks_of(4_000):
         tree.fit(frame[used], frame["y"])

@@ -39,14 +39,29 @@ def _run_in_turn(work: Callable[..., Any], bundles: list[Any]) -> Any:
     return work((bundle() if callable(bundle) else bundle).iloc[0] for bundle in bundles)
 
 
-def _is_categorized(frame: Any) -> bool:
-    """Dask's optimiser garbles two selections of columns from the result of one `categorize`."""
-    return any(type(step).__name__ == "Categorize" for step in frame.expr.walk())
+def _same(part: pd.DataFrame) -> pd.DataFrame:
+    return part
 
 
-def narrowed(X: Any, labels: list[Hashable] | None) -> Any:
-    """A Dask frame that has these columns, and if possible reads no others."""
-    return X if labels is None or _is_categorized(X) else X[labels]
+def _shielded(frame: Any) -> Any:
+    """The frame, with selections of columns kept from any `categorize`, which Dask would garble."""
+    frames, plan = import_extra("dask.dataframe", "dask"), frame.expr
+    for step in frame.expr.walk():
+        if type(step).__name__ == "Categorize":
+            shield = frames.DataFrame(step).map_partitions(_same, meta=step._meta)
+            plan = plan.substitute(step, shield.expr)
+    return type(frame)(plan)
+
+
+def narrowed(frame: Any, labels: list[Hashable] | None) -> Any:
+    """A Dask frame with only these columns, if any are given."""
+    return _shielded(frame) if labels is None else _shielded(frame)[labels]
+
+
+def _are_in_step(plans: list[Any]) -> bool:
+    """Whether some optimised plans share a read, and end with as many partitions."""
+    reads = [{step._name for step in plan.walk() if not step.dependencies()} for plan in plans]
+    return bool(set.intersection(*reads)) and len({plan.npartitions for plan in plans}) == 1
 
 
 class Partitions:
@@ -66,7 +81,7 @@ class Partitions:
                     f"X has {X.npartitions:,} partitions, but {name} has {column.npartitions:,}. "
                     "Take both from one frame."
                 )
-        self._X, *self._columns = (x.simplify() if _is_categorized(x) else x for x in (X, *columns))
+        self._X, self._columns = X, [_shielded(column) for column in columns]
         self._whole = self._bundles(None)
 
     def __len__(self) -> int:
@@ -76,12 +91,12 @@ class Partitions:
         """Lazy `Part`s, each in a Series.
 
         Dask merges the partitions of narrow reads. That decides the rows of a `random_split`, so
-        it is stopped only where it would part X's rows from y's.
+        it is stopped only where it could part X's rows from y's.
         """
         frames = narrowed(self._X, labels), *self._columns
         bundled = self.dask.dataframe.map_partitions(_bundle, *frames, **_AS_IS)
-        counts = {x.npartitions for x in bundled.optimize(fuse=False).expr.dependencies()}
-        with self.dask.config.set({"optimization.tune.active": False} if len(counts) > 1 else {}):
+        is_safe = _are_in_step(bundled.optimize(fuse=False).expr.dependencies())
+        with self.dask.config.set({} if is_safe else {"optimization.tune.active": False}):
             return bundled.to_delayed()
 
     @functools.cached_property
