@@ -183,30 +183,34 @@ def test_answers_are_lazy(estimator, penguins):
         model.predict(frame.drop(columns="year"))
 
 
-def die_once(part, folder):
-    """End this worker at the table's tenth reading of a partition."""
-    with (folder / "count").open("ab") as file:
+def die_once(part, tally, fatal):
+    """Count the readings of partitions in a file, and end the worker that makes one of them."""
+    with tally.open("ab") as file:
         file.write(b".")
         file.flush()
-        if file.tell() == 10:
-            (folder / "died").touch()
+        if file.tell() == fatal:
             os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
     return part
 
 
-def test_a_cluster_that_loses_a_worker(diamonds, tmp_path):
+def test_a_cluster_that_loses_workers(diamonds, tmp_path):
     X, y = diamonds
     dd.from_pandas(X.assign(price=y), npartitions=4).to_parquet(tmp_path / "table")
-    frame, tree = dd.read_parquet(tmp_path / "table"), tj.DecisionTreeRegressor(max_depth=5)
-    fragile = frame.map_partitions(die_once, tmp_path, meta=frame._meta)
+    frame, tree = dd.read_parquet(tmp_path / "table"), tj.DecisionTreeRegressor(max_depth=4)
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
-    with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster), tasks_of("2MB"):
-        tree.fit(fragile[list(X)], fragile["price"])
+    with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster) as client:
         forest = tj.RandomForestRegressor(4, max_samples=500, random_state=0)
         predicted = forest.fit(frame[list(X)], frame["price"]).predict(frame).compute()
-    assert (tmp_path / "died").exists()
-    assert_same_tree(tree.tree_, clone(tree).fit(X, y).tree_)
-    np.testing.assert_allclose(predicted, answers(clone(forest).fit(X, y), X))
+        np.testing.assert_allclose(predicted, answers(clone(forest).fit(X, y), X))
+        for n_bytes, fatal, is_kept in [("2MB", 8, True), ("800kB", 14, False)]:
+            client.wait_for_workers(2, timeout=120)
+            tally, workers = tmp_path / n_bytes, set(client.nthreads())
+            fragile = frame.map_partitions(die_once, tally, fatal, meta=frame._meta)
+            with tasks_of(n_bytes):
+                tree.fit(fragile[list(X)], fragile["price"])
+            assert len(workers - set(client.nthreads())) == 1
+            assert (tally.stat().st_size <= 12) == is_kept
+            assert_same_tree(tree.tree_, clone(tree).fit(X, y).tree_)
 
 
 @pytest.mark.parametrize("seed", range(4))

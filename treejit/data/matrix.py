@@ -45,11 +45,13 @@ class Matrix:
         other.put([feature], values[:, None])
         return other
 
-    def take(self, rows: NDArray[Any] | None = None, features: Any = slice(None)) -> Floats:
-        """A copy of some rows (by default all) of some features, shaped (features, rows)."""
+    def take(
+        self, rows: NDArray[Any] | None = None, features: Any = slice(None), n_spare: int = 0
+    ) -> Floats:
+        """A copy of some rows (by default all) of some features: (features + spare, rows)."""
         chosen = np.arange(self.n_rows) if rows is None else rows
         columns = np.ascontiguousarray(self.columns[features])
-        values = np.empty((len(columns), len(chosen)))
+        values = np.empty((len(columns) + n_spare, len(chosen)))
         gather(columns, chosen.astype(np.uint32), values)
         return values
 

@@ -16,6 +16,7 @@ _LONGEST_RUN = 32  # partitions; a lost worker or a Ctrl-C costs a run
 _RUNS_PER_HAND = 3  # with fewer, Dask deals them out at once, not as hands come free
 _AS_IS = {"align_dataframes": False, "enforce_metadata": False, "meta": (None, object)}
 _LOCAL_TASK_BYTES = 256 * 2**20
+_KEPT_PER_TASK_BYTE = 2
 _MEMORY_PER_TASK_BYTE = 10  # a task's rows are held in pieces, joined, binned and sorted
 
 
@@ -65,7 +66,7 @@ def _are_in_step(plans: list[Any]) -> bool:
 
 
 class Partitions:
-    """The partitions of some aligned Dask collections. Each pass over them reads them afresh."""
+    """The partitions of aligned Dask collections. Each pass reads them, unless they are kept."""
 
     def __init__(self, X: Any, *columns: Any) -> None:
         self.dask, frames = import_extra("dask", "dask"), import_extra("dask.dataframe", "dask")
@@ -82,7 +83,7 @@ class Partitions:
                     "Take both from one frame."
                 )
         self._X, self._columns = X, [_shielded(column) for column in columns]
-        self._whole = self._bundles(None)
+        self._whole, self._is_kept = self._bundles(None), False
 
     def __len__(self) -> int:
         return len(self._whole)
@@ -128,6 +129,11 @@ class Partitions:
         """The same in rows, each with a target and a weight."""
         return max(self.task_bytes // (8 * (n_features + 2)), 1)
 
+    def keep_if_small(self, n_bytes: int) -> None:
+        """Have the workers hold the partitions, if they take a small part of their memory."""
+        if not self.is_local and n_bytes <= _KEPT_PER_TASK_BYTE * self.task_bytes * self.n_hands:
+            self._whole, self._is_kept = list(self.dask.persist(*self._whole)), True
+
     def constant(self, value: Any) -> Any:
         """A value that is sent once, however many tasks use it."""
         return self.dask.delayed(value, traverse=False)
@@ -150,9 +156,11 @@ class Partitions:
         turn, up to a share of them all. What `work` sums over them then stays on one worker.
         """
         shared = self.constant(work)
-        bundles = self._whole if labels is None else self._bundles(labels)
+        bundles = self._whole if labels is None or self._is_kept else self._bundles(labels)
         graph = dict(bundles[0].dask)
-        if any(self.dask.core.get_dependencies(graph, bundle.key) for bundle in bundles):
+        if self._is_kept or any(
+            self.dask.core.get_dependencies(graph, bundle.key) for bundle in bundles
+        ):
             return [self.task(_run_in_turn, shared, [bundle]) for bundle in bundles]
         reads = [functools.partial(self.dask.get, {x.key: graph[x.key]}, x.key) for x in bundles]
         length = min(max(int(most_share * len(reads)), 1), _LONGEST_RUN)

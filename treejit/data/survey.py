@@ -74,6 +74,7 @@ class Survey:
     sizes: list[int]  # by partition
     weights: Floats  # by partition
     n_rows: int  # that have weight
+    n_bytes: int  # of X in pandas
     heaviest: float
     has_fractions: bool  # among the weights
     is_even: bool  # whether all rows weigh the same
@@ -84,6 +85,7 @@ class _Findings(NamedTuple):
     target: Target
     remarks: list[str]
     n_rows: int
+    n_bytes: int
     sample: pd.DataFrame
     ends: Floats  # of the targets, then of the weights
     sums: Floats  # by class: the rows that have weight, their weight, and those with fractions
@@ -110,7 +112,8 @@ def _look(categorical: Any, regressor: str, n_sampled: int, part: Part) -> _Find
     sums = np.array([np.bincount(labels, x) for x in terms], np.float64)
     ends = np.array([[x.min(), x.max()] for x in (codes, weights)])
     sample = part.X.sample(min(n_sampled, table.n_rows), random_state=0)
-    return _Findings(schema, target, remarks, table.n_rows, sample, ends, sums)
+    n_bytes = int(part.X.memory_usage(deep=True).sum())
+    return _Findings(schema, target, remarks, table.n_rows, n_bytes, sample, ends, sums)
 
 
 def _distinct_remarks(found: list[_Findings]) -> list[str]:
@@ -161,6 +164,7 @@ def survey(parts: Partitions, categorical: Any, regressor: str, class_weight: An
         sizes=sizes,
         weights=sums[:, 1] @ factors,
         n_rows=int(n_rows[factors > 0].sum()),
+        n_bytes=sum(own.n_bytes for own in found),
         heaviest=float(highs[1] * factors.max()),
         has_fractions=bool(n_fractions.any() or (factors % 1).any()),
         is_even=bool(lows[1] == highs[1] and factors.min() == factors.max()),

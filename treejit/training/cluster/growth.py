@@ -31,6 +31,8 @@ def grow_tree(
 ) -> Tree:
     """The tree that the in-memory engine would grow on all the rows."""
     growth = _Growth(parts, survey, settings, n_threads)
+    if survey.n_rows > growth.passes.task_rows:
+        parts.keep_if_small(survey.n_bytes)
     bar.total = min(growth.rules.max_depth, math.log2(survey.n_rows + 1)) + 1
     waiting = [growth.root]
     while waiting:

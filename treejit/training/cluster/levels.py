@@ -12,7 +12,7 @@ from treejit.kernels.threads import Team
 from treejit.model.tree import Tree
 from treejit.training.cluster.coding import Coding
 from treejit.training.cluster.digests import Digest, add_to, digest_nodes
-from treejit.training.cluster.tables import Tables, dataset_of, joined, parcels_of, table_of
+from treejit.training.cluster.tables import Parcel, dataset_of, joined, parcels_of, table_of
 from treejit.training.growth import Grower
 from treejit.training.progress import Progress
 from treejit.training.settings import Settings
@@ -25,7 +25,7 @@ def visit(
     nodes: list[int],
     searched: set[int],
     groups: list[list[int]],
-) -> tuple[dict[int, Digest], list[Tables]]:
+) -> tuple[dict[int, Digest], list[Parcel]]:
     """From some partitions: a digest of each node, and the whole rows of each group of them."""
     sums, pieces = dict[int, Digest](), defaultdict(list)
     collected = {node for group in groups for node in group}
@@ -38,7 +38,7 @@ def visit(
 
 
 def grow_subtrees(
-    reader: Reader, settings: dict[int, Settings], n_threads: int, parcels: list[Tables]
+    reader: Reader, settings: dict[int, Settings], n_threads: int, parcels: list[Parcel]
 ) -> dict[int, tuple[Tree, Floats]]:
     """Each node's subtree by the in-memory engine, and the merits of its splits."""
     grown = {}

@@ -15,7 +15,7 @@ from treejit.kernels.search.contest import TURN_SHIFT
 from treejit.model.tree import Tree
 from treejit.training import workspace
 from treejit.training.cluster.coding import CHANGED, Coding
-from treejit.training.cluster.tables import Tables, joined, parcels_of, table_of
+from treejit.training.cluster.tables import Parcel, joined, parcels_of, table_of
 
 
 class Question(NamedTuple):
@@ -48,7 +48,7 @@ Wants = dict[int, list[tuple[int, int, Flags]]]
 
 def fetch(
     coding: Coding, tree: Tree, parts: Iterator[Part], wants: Wants, groups: list[list[int]]
-) -> list[Tables]:
+) -> list[Parcel]:
     """For each group of questions, their rows in some partitions."""
     places, pieces = sorted({x for own in wants.values() for _, x, _ in own}), defaultdict(list)
     for data in map(coding.reader.read, parts):
@@ -58,10 +58,12 @@ def fetch(
                 if len(at := np.flatnonzero(is_asked.take(codes[place].take(own.rows)))):
                     rows = Sample._make(array[at] if len(array) else array for array in own)
                     pieces[number].append(table_of(data.matrix, rows, [coding.numeric[place]]))
+    for own in pieces.values():
+        own[:] = [np.hstack(own)]  # small arrays are slow to send
     return parcels_of(pieces, groups)
 
 
-def answer(questions: dict[int, Question], parcels: list[Tables]) -> dict[int, list[Candidate]]:
+def answer(questions: dict[int, Question], parcels: list[Parcel]) -> dict[int, list[Candidate]]:
     """Each question's candidates."""
     return {number: _search(own, joined(parcels, number)) for number, own in questions.items()}
 

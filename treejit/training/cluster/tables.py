@@ -1,7 +1,5 @@
 """Rows on their way between workers. A *table*'s lines are values, targets and any weights."""
 
-from collections.abc import Mapping, Sequence
-
 import numpy as np
 
 from treejit.data.dataset import Dataset
@@ -10,24 +8,26 @@ from treejit.data.survey import Reader
 from treejit.kernels.layout import Floats, Sample
 from treejit.training.cluster.coding import CHANGED
 
-#: Tables by the number of the node or question that they are for.
-Tables = dict[int, Floats]
+#: Pieces of tables, by the number of the node or question that they are for.
+Parcel = dict[int, list[Floats]]
 
 
 def table_of(matrix: Matrix, rows: Sample, features: list[int] | slice = slice(None)) -> Floats:
     """The table of some rows."""
-    weights = [rows.weights] if len(rows.weights) else []
-    return np.vstack([matrix.take(rows.rows, features), rows.targets, *weights])
+    last_lines = [rows.targets, rows.weights] if len(rows.weights) else [rows.targets]
+    table = matrix.take(rows.rows, features, len(last_lines))
+    table[-len(last_lines) :] = last_lines
+    return table
 
 
-def parcels_of(pieces: dict[int, list[Floats]], groups: Sequence[Sequence[int]]) -> list[Tables]:
-    """The pieces, joined and sorted for the tasks that take each group of keys."""
-    return [{key: np.hstack(pieces.pop(key)) for key in own if key in pieces} for own in groups]
+def parcels_of(pieces: Parcel, groups: list[list[int]]) -> list[Parcel]:
+    """A parcel for the task that takes each group of keys."""
+    return [{key: pieces[key] for key in group if key in pieces} for group in groups]
 
 
-def joined(parcels: Sequence[Mapping[int, Floats]], key: int) -> Floats:
+def joined(parcels: list[Parcel], key: int) -> Floats:
     """One key's table from all the parcels."""
-    pieces = [parcel[key] for parcel in parcels if key in parcel]
+    pieces = [piece for parcel in parcels for piece in parcel.get(key, ())]
     if not pieces:
         raise ValueError(CHANGED)
     return np.hstack(pieces)
