@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from treejit.data.messages import import_extra
+from treejit.data.plans import are_in_step, narrowed, shielded
 from treejit.data.table import is_dask
 
 _LONGEST_RUN = 32  # partitions; a lost worker or a Ctrl-C costs a run
@@ -40,31 +41,6 @@ def _run_in_turn(work: Callable[..., Any], bundles: list[Any]) -> Any:
     return work((bundle() if callable(bundle) else bundle).iloc[0] for bundle in bundles)
 
 
-def _same(part: pd.DataFrame) -> pd.DataFrame:
-    return part
-
-
-def _shielded(frame: Any) -> Any:
-    """The frame, with selections of columns kept from any `categorize`, which Dask would garble."""
-    frames, plan = import_extra("dask.dataframe", "dask"), frame.expr
-    for step in frame.expr.walk():
-        if type(step).__name__ == "Categorize":
-            shield = frames.DataFrame(step).map_partitions(_same, meta=step._meta)
-            plan = plan.substitute(step, shield.expr)
-    return type(frame)(plan)
-
-
-def narrowed(frame: Any, labels: list[Hashable] | None) -> Any:
-    """A Dask frame with only these columns, if any are given."""
-    return _shielded(frame) if labels is None else _shielded(frame)[labels]
-
-
-def _are_in_step(plans: list[Any]) -> bool:
-    """Whether some optimised plans share a read, and end with as many partitions."""
-    reads = [{step._name for step in plan.walk() if not step.dependencies()} for plan in plans]
-    return bool(set.intersection(*reads)) and len({plan.npartitions for plan in plans}) == 1
-
-
 class Partitions:
     """The partitions of aligned Dask collections. Each pass reads them, unless they are kept."""
 
@@ -82,7 +58,7 @@ class Partitions:
                     f"X has {X.npartitions:,} partitions, but {name} has {column.npartitions:,}. "
                     "Take both from one frame."
                 )
-        self._X, self._columns = X, [_shielded(column) for column in columns]
+        self._X, self._columns = X, [shielded(column) for column in columns]
         self._whole, self._is_kept = self._bundles(None), False
 
     def __len__(self) -> int:
@@ -96,7 +72,7 @@ class Partitions:
         """
         frames = narrowed(self._X, labels), *self._columns
         bundled = self.dask.dataframe.map_partitions(_bundle, *frames, **_AS_IS)
-        is_safe = _are_in_step(bundled.optimize(fuse=False).expr.dependencies())
+        is_safe = are_in_step(bundled.optimize(fuse=False).expr.dependencies())
         with self.dask.config.set({} if is_safe else {"optimization.tune.active": False}):
             return bundled.to_delayed()
 

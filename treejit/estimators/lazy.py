@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from treejit.data.partitions import narrowed
+from treejit.data.plans import narrowed
 from treejit.data.table import is_dask
 
 Method = TypeVar("Method", bound=Callable[..., Any])

@@ -58,8 +58,8 @@ def fetch(
                 if len(at := np.flatnonzero(is_asked.take(codes[place].take(own.rows)))):
                     rows = Sample._make(array[at] if len(array) else array for array in own)
                     pieces[number].append(table_of(data.matrix, rows, [coding.numeric[place]]))
-    for own in pieces.values():
-        own[:] = [np.hstack(own)]  # small arrays are slow to send
+    for tables in pieces.values():
+        tables[:] = [np.hstack(tables)]  # small arrays are slow to send
     return parcels_of(pieces, groups)
 
 
