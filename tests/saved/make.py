@@ -1,7 +1,9 @@
 """Add saved models of this format: `python -m tests.saved.make`. Existing ones are never redone."""
 
+import datetime
 import json
 import pickle
+import warnings
 from pathlib import Path
 
 import pandas as pd
@@ -16,19 +18,40 @@ def saved_problem():
     X, species = tj.datasets.load_penguins()
     X["size"] = pd.cut(X.pop("body_mass_g"), [0, 3_500, 4_500, 9_000])
     X["season"] = pd.to_datetime(X.pop("year").astype(str), utc=True)
+    hours = (X["flipper_length_mm"].fillna(170) - 170) // 3
+    X.insert(0, "clock", [datetime.time(int(hour), 30) for hour in hours])
     return X, species, X.pop("bill_length_mm").fillna(44.0)
 
 
+def saved_models():
+    """Every estimator, and the options that add to what is saved."""
+    drawn = {"n_estimators": 3, "random_state": 0}
+    return {type(model).__name__: model for model in every_estimator()} | {
+        "weighted_tree": tj.DecisionTreeClassifier(class_weight={"Chinstrap": 9}),
+        "weighted_forest": tj.RandomForestClassifier(
+            class_weight="balanced", oob_score=True, **drawn
+        ),
+        "monotonic_tree": tj.DecisionTreeRegressor(monotonic_cst={"flipper_length_mm": 1}),
+        "clock_tree": tj.DecisionTreeRegressor(category_penalty=0),
+        "quantile_forest": tj.RandomForestRegressor(keep_targets=True, **drawn),
+    }
+
+
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", tj.TreejitWarning)  # three trees leave rows out of the score
     folder = Path(__file__).parent / f"format{FORMAT}"
     folder.mkdir(exist_ok=True)
     listing = folder / "answers.json"
     known = json.loads(listing.read_text()) if listing.exists() else {}
     X, species, length = saved_problem()
-    for model in every_estimator():
-        if (name := type(model).__name__) not in known:
+    for name, model in saved_models().items():
+        if name not in known:
             model.set_params(max_depth=min(model.max_depth or 4, 4))
             model.fit(X, species if is_classifier(model) else length).save(folder / f"{name}.tj")
             (folder / f"{name}.pkl").write_bytes(pickle.dumps(model))
             known[name] = answers(model, X[::12]).tolist()
     listing.write_text(json.dumps(known) + "\n")
+    if not (results := folder / "results.pickle").exists():
+        tree = tj.DecisionTreeClassifier(max_depth=2).fit(X, species)
+        report = tj.stability(tree, X[::8], species[::8], n_repeats=3, random_state=0)
+        results.write_bytes(pickle.dumps((tree.tree_, tree.plot(), report)))
