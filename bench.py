@@ -5,10 +5,10 @@ include conversion and binning. `docs/performance.md` holds the latest figures.
 """
 
 import argparse
-import os
 import warnings
 from pathlib import Path
 
+import joblib
 import sklearn
 
 import treejit as tj
@@ -35,7 +35,9 @@ def main():
     options = parser.parse_args()
     options.shrink = 10 if options.quick else 1
     warnings.simplefilter("ignore", tj.TreejitWarning)
-    print(f"treejit {tj.__version__}, scikit-learn {sklearn.__version__}, {os.cpu_count()} cores.")
+    print(
+        f"treejit {tj.__version__}, scikit-learn {sklearn.__version__}, {joblib.cpu_count()} cores."
+    )
     print("Under a peer's name: its time as a multiple of treejit's.")
     X, y = synthetic(40_000, 2)
     tj.DecisionTreeClassifier().fit(X, y).predict(X)  # compiles

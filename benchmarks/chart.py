@@ -6,6 +6,8 @@ from pathlib import Path
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
+from treejit.data.files import atomic_write
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -19,8 +21,9 @@ def main():
     ax.set_xticks([1, 3, 10, 30, 100, 300], ["1", "3", "10", "30", "100", "300"])
     ax.minorticks_off()
     ax.spines[["top", "right"]].set_visible(False)
-    with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "treejit"}):
-        figure.savefig(ROOT / "docs/speed.svg", metadata={"Date": None, "Creator": None})
+    style = {"svg.fonttype": "none", "svg.hashsalt": "treejit"}
+    with mpl.rc_context(style), atomic_write(ROOT / "docs/speed.svg") as file:
+        figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None})
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """One greedy tree: fitting, predicting and reading."""
 
-import os
-
+import joblib
 import numpy as np
 import scipy.sparse
 import sklearn.datasets
@@ -43,14 +42,14 @@ def other_peers(X, y, our_loss):
 
     shared = {"max_depth": 8, "learning_rate": 1.0, "reg_lambda": 0.0, "min_child_weight": 0.0}
     light = {"objective": "l2", "num_leaves": 256, "min_data_in_leaf": 1, "verbose": -1, **shared}
-    light |= {"force_col_wise": True, "num_threads": os.cpu_count()}
+    light |= {"force_col_wise": True, "num_threads": joblib.cpu_count()}
     light_time, first = timed(lambda: lightgbm.train(light, lightgbm.Dataset(X, y), 1), 3)
     extreme = {"objective": "reg:squarederror", "tree_method": "hist", **shared}
     extreme_time, second = timed(
         lambda: xgboost.train(extreme, xgboost.QuantileDMatrix(X, y), 1), 3
     )
     cart = {"max_depth": 9, "min_examples": 1, "validation_ratio": 0.0}  # its root has depth 1
-    learner = ydf.CartLearner("y", ydf.Task.REGRESSION, num_threads=os.cpu_count(), **cart)
+    learner = ydf.CartLearner("y", ydf.Task.REGRESSION, num_threads=joblib.cpu_count(), **cart)
     table = X.assign(y=y.astype(float))
     cart_time, third = timed(lambda: learner.train(table, verbose=0))
     for predicted in (first.predict(X), second.inplace_predict(X), third.predict(X)):

@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from sklearn.base import clone
@@ -38,6 +39,14 @@ def diamonds():
 @pytest.fixture(scope="session")
 def deep_tree():
     return fit(*deep_problem())
+
+
+@pytest.fixture
+def ctrl_c_raises():
+    """A background job inherits a handler that ignores Ctrl-C."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
 
 
 def pytest_configure():

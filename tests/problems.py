@@ -120,6 +120,7 @@ def awkward_table(n_rows=400, seed=0):
             "moment": days.sample(frac=1, random_state=1, ignore_index=True) + spans,
             "zoned": (days[0] + spans[::-1].reset_index(drop=True)).dt.tz_localize("Asia/Tokyo"),
             "span": spans,
+            "clock": (days[0] + 7 * spans).dt.floor("500ms").dt.time,
         }
     )
     return X.mask(rng.random(X.shape) < 0.1 * (np.arange(X.shape[1]) != 3))
@@ -150,5 +151,7 @@ def trying_rows(model, X):
                 near = pd.to_timedelta(cuts.astype(np.int64) + steps, "us").as_unit("us")
                 if X[name].dtype.kind == "M":
                     near += pd.Timestamp(0, unit="s", tz=X[name].dt.tz)
+                elif name == "clock":
+                    near = (near + pd.Timestamp(0)).time
             rows.loc[rng.permutation(1_500)[:750], name] = near
     return rows

@@ -88,6 +88,8 @@ def test_bad_weights(estimator, weights, message):
 def test_an_unknown_class_weight_key():
     with pytest.raises(ValueError, match=r"key 'Yes' \(did you mean 'yes'\?\)"):
         fit(X4, ["no", "no", "yes", "yes"], class_weight={"Yes": 2})
+    fold = fit(X4, ["no", "no", "yes", "yes"], class_weight={"no": 1, "yes": 3, "maybe": 9})
+    assert fold.tree_.value[0, 0].tolist() == [0.25, 0.75]
 
 
 @pytest.mark.parametrize("weight", [1e-200, 1e200])

@@ -187,13 +187,22 @@ def test_every_container_gives_the_same_tree(container, n_rows, tmp_path):
     np.testing.assert_array_equal(X, original)
 
 
-def test_raw_polars_and_arrow_tables_give_the_same_tree(penguins):
+def test_nullable_dtypes_give_the_same_tree(penguins):
     X, y = penguins
     X["hatched"] = pd.date_range("2001-01-01", periods=len(X), freq="7h", tz="UTC")[::-1]
-    for table in (pl.from_pandas(X), pa.Table.from_pandas(X), X.convert_dtypes()):
-        tree = fit(table, pl.Series(y.tolist()))
-        assert_same_tree(tree, fit(X, y))
-        assert (tree.predict(X) == tree.predict(table)).all()
+    tree = fit(X.convert_dtypes(), y)
+    assert_same_tree(tree, fit(X, y))
+    assert (tree.predict(X) == tree.predict(X.convert_dtypes())).all()
+
+
+def test_times_of_day_are_ordered_and_read_as_times():
+    shifts = frame([datetime.time(*at) for at in [(5, 45), (8, 0), (17, 0), (23, 59, 59)]])
+    tree = fit(shifts, ["early", "early", "late", "late"])
+    assert tree.rules()["rule"].tolist() == ["x <= 12:30:00", "x > 12:30:00"]
+    others = frame([datetime.time(0), datetime.time(12, 30), datetime.time(12, 30, 0, 1)])
+    assert tree.predict(others).tolist() == ["early", "early", "late"]
+    with pytest.raises(ValueError, match=r"held times of day .* now holds text.*\.dt\.time"):
+        tree.predict(frame(["08:00"]))
 
 
 def test_cells_that_are_not_values():
@@ -211,6 +220,7 @@ def test_cells_that_are_not_values():
         (["1,5", "2,5", "3,5", "4,5"], "numbers with commas.*decimal=','"),
         (["1.5 mm", "2.5 mm", "3 mm", "4.5mm"], "numbers with units"),
         (["$1,000", "$20", "$3", "$4"], "numbers with commas"),
+        (["8:30", "09:15:10", "5:05 PM", "23:00"], r"look like times of day.*\.dt\.time"),
         ([f"2013-01-0{day}" for day in "1234"], "look like dates.*pd.to_datetime"),
         ([f"{day} Jan 2013" for day in "1234"], "look like dates"),
     ],

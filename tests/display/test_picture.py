@@ -64,14 +64,24 @@ def test_a_row_shows_its_values_and_leaf(penguins):
         assert f"ends in leaf {tree.apply(row)[0]}," in shown
 
 
-@pytest.mark.parametrize("n_classes", [0, 2, 26])
+@pytest.mark.parametrize(
+    "n_classes, options",
+    [
+        (0, {}),
+        (2, {}),
+        (26, {}),
+        (0, {"monotonic_cst": [1] * 4 + [0] * 9}),
+        (2, {"class_weight": "balanced", "monotonic_cst": [1] * 4 + [0] * 9}),
+        (26, {"class_weight": "balanced"}),
+    ],
+)
 @pytest.mark.parametrize("n_leaves", [1, 3, 8, 30])
 @pytest.mark.parametrize("stretch", [1, 12])
-def test_no_text_overlaps_or_is_cut_off(n_classes, n_leaves, stretch):
+def test_no_text_overlaps_or_is_cut_off(n_classes, options, n_leaves, stretch):
     X = awkward_table().rename(columns=lambda name: name * stretch + "列" * stretch)
     y = np.random.default_rng(0).integers(0, n_classes or 10**9, len(X))
     kind = tj.DecisionTreeClassifier if n_classes else tj.DecisionTreeRegressor
-    tree = kind().fit(X, [f"class {k}" * stretch for k in y] if n_classes else y)
+    tree = kind(**options).fit(X, [f"class {k}" * stretch for k in y] if n_classes else y)
     texts = texts_of(tree.prune(n_leaves=n_leaves).plot(row=X.iloc[[1]]))
     for i, (left, right, y, text) in enumerate(texts):
         assert 0 <= left < right <= 760, text
@@ -124,6 +134,12 @@ def test_saving(penguins, tmp_path):
     assert path.read_text("utf-8").count("<details open>") == 2
     with pytest.raises(ValueError, match=".svg, .png or .html"):
         picture.save(tmp_path / "tree.jpg")
+
+
+def test_a_picture_prints_on_any_console(penguins, estimator):
+    X, y = penguins[0], penguins[1].factorize()[0]
+    tree = getattr(estimator.fit(X, y), "estimators_", [estimator])[0]
+    assert repr(tree.plot(max_leaves=3)).isascii()
 
 
 @pytest.mark.parametrize("bad", [{"node": 99}, {"layout": "round"}, {"max_leaves": 0}, {"row": 3}])

@@ -30,7 +30,9 @@ def test_other_models_are_drawn_on_a_grid():
     assert ax.collections[-1].get_array().shape[:2] == (250, 250)
 
 
-@pytest.mark.parametrize("features", [["R&D <5", "day"], ["select", "zoned"], ["span", "grade"]])
+@pytest.mark.parametrize(
+    "features", [["R&D <5", "day"], ["select", "zoned"], ["span", "grade"], ["clock", "a b"]]
+)
 def test_any_columns_can_be_plotted_and_the_title_says_how_the_rest_are_held(features):
     X = awkward_table().rename(columns={"plain": r"$\bad$"})
     y = X["a_b"].rename(r"$\worse$")

@@ -56,7 +56,8 @@ def test_a_drawn_column_is_split_at_its_best(criterion, n_drawn):
 @pytest.mark.parametrize("kind", FORESTS)
 def test_out_of_bag_answers_come_from_trees_that_did_not_see_the_row(kind):
     X, y = random_problem(3, FORESTS[kind], n_rows=200)
-    forest = kind(3, bootstrap=True, oob_score=True, random_state=0).fit(X, y)
+    with pytest.warns(tj.TreejitWarning, match="leaves out .* of 200, .*more trees") as caught:
+        forest = kind(3, bootstrap=True, oob_score=True, random_state=0).fit(X, y)
     is_out = np.array([~np.isin(np.arange(200), rows) for rows in forest.estimators_samples_])
     each = np.array([answers(tree, X).reshape(200, -1) for tree in forest])
     is_scored = is_out.any(axis=0)
@@ -64,6 +65,7 @@ def test_out_of_bag_answers_come_from_trees_that_did_not_see_the_row(kind):
     is_classes = hasattr(forest, "classes_")
     found = forest.oob_decision_function_ if is_classes else forest.oob_prediction_[:, None]
     assert np.isnan(found[~is_scored]).all() and not is_scored.all()
+    assert f"leaves out {(~is_scored).sum()} rows" in str(caught[0].message)
     np.testing.assert_allclose(found[is_scored], expected, atol=1e-12)
     predicted = found[is_scored].argmax(axis=1) if is_classes else expected[:, 0]
     truth = y[is_scored]
@@ -73,7 +75,8 @@ def test_out_of_bag_answers_come_from_trees_that_did_not_see_the_row(kind):
         else 1 - np.mean((predicted - truth) ** 2) / truth.var()
     )
     assert forest.oob_score_ == pytest.approx(score)
-    forest.set_params(oob_score=mean_absolute_error).fit(X, y)
+    with pytest.warns(tj.TreejitWarning, match="leaves out"):
+        forest.set_params(oob_score=mean_absolute_error).fit(X, y)
     assert forest.oob_score_ == pytest.approx(np.abs(predicted - truth).mean())
 
 

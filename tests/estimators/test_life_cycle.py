@@ -2,7 +2,6 @@ import os
 import pickle
 import signal
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -24,11 +23,8 @@ def test_a_failed_refit_leaves_the_model(estimator, penguins):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 @pytest.mark.parametrize("n_jobs", [1, 2])
-def test_ctrl_c_stops_a_fit_and_leaves_the_model(penguins, n_jobs, monkeypatch, request):
-    inherited = signal.signal(
-        signal.SIGINT, signal.default_int_handler
-    )  # background jobs ignore it
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
+@pytest.mark.usefixtures("ctrl_c_raises")
+def test_ctrl_c_stops_a_fit_and_leaves_the_model(penguins, n_jobs, monkeypatch):
     tree, calls = fit(*penguins, n_jobs=n_jobs), []
     before = tree.predict(penguins[0])
 
@@ -40,9 +36,6 @@ def test_ctrl_c_stops_a_fit_and_leaves_the_model(penguins, n_jobs, monkeypatch, 
     monkeypatch.setattr(progress.Progress, "advance", advance)
     with pytest.raises(KeyboardInterrupt):
         tree.fit(*deep_problem(300_000))  # would take many minutes
-    for thread in threading.enumerate():
-        if thread.name.startswith("treejit"):
-            thread.join()
     assert len(calls) < 50
     np.testing.assert_array_equal(tree.predict(penguins[0]), before)
 

@@ -5,6 +5,7 @@ import pickle
 import warnings
 import zipfile
 from pathlib import Path
+from unittest.mock import Mock
 
 import joblib
 import numpy as np
@@ -87,14 +88,14 @@ def test_parameters_survive(penguins, path):
 def test_the_header_is_readable(penguins, path):
     fit(*penguins).save(path)
     header = json.loads(members_of(path)["header.json"])
-    assert (header["format"], header["estimator"]) == (1, "DecisionTreeClassifier")
+    assert (header["format"], header["estimator"]) == (2, "DecisionTreeClassifier")
 
 
 def test_a_newer_format_is_refused(penguins, path):
     tree = fit(*penguins)
     tree.save(path)
     members = members_of(path)
-    members["header.json"] = members["header.json"].replace(b'"format": 1', b'"format": 99')
+    members["header.json"] = members["header.json"].replace(b'"format": 2', b'"format": 99')
     write_members(path, members)
     with pytest.raises(ValueError, match="format 99 by a newer treejit"):
         tj.load(path)
@@ -118,6 +119,29 @@ def test_a_failed_save_leaves_the_old_file(penguins, path, monkeypatch):
     assert list(path.parent.iterdir()) == [path]
 
 
+@pytest.mark.parametrize("name", ["model.tj", "tree.svg", "tree.png", "tree.html"])
+def test_every_file_is_replaced_whole_or_not_at_all(penguins, tmp_path, name, monkeypatch):
+    tree, path = fit(*penguins, max_depth=1), tmp_path / name
+    save = tree.save if name == "model.tj" else tree.plot().save
+    path.write_text("before")
+    path.chmod(0o600)
+    mode = path.stat().st_mode
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("os.fsync", Mock(side_effect=KeyboardInterrupt))
+        save(path)
+    assert {file: file.read_text() for file in tmp_path.iterdir()} == {path: "before"}
+    save(path)
+    assert (path.stat().st_mode, list(tmp_path.iterdir())) == (mode, [path])
+    assert path.stat().st_size > 500
+
+
+@pytest.mark.parametrize("name, call", [("a.PNG", "plot"), ("a.sql", "to_sql"), ("a.py", "to_py")])
+def test_a_model_under_the_name_of_a_picture_or_an_export(penguins, tmp_path, name, call):
+    with pytest.warns(tj.TreejitWarning, match=f"only treejit.load can open.* model.{call}"):
+        fit(*penguins).save(tmp_path / name)
+    assert tj.load(tmp_path / name).score(*penguins) == 1.0
+
+
 def test_damaged_files_are_refused_or_unharmed(penguins, path):
     tree, rng, n_refused = fit(*penguins), np.random.default_rng(0), 0
     tree.save(path)
@@ -137,6 +161,8 @@ def test_damaged_files_are_refused_or_unharmed(penguins, path):
 def test_forged_files_are_refused_or_safe(estimator, penguins, path):
     """Altered with valid checksums, so that only our own checks stand in the way."""
     X, rng, n_refused = penguins[0], np.random.default_rng(0), 0
+    if "class_weight" in estimator.get_params():  # which adds arrays to the file
+        estimator.set_params(class_weight="balanced")
     estimator.fit(X, penguins[1].factorize()[0]).save(path)
     whole = {name: content for name, content in members_of(path).items() if content}
     for _ in range(200):

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -88,3 +90,27 @@ def test_means_and_held_out_intervals(diamonds):
         found = rules.loc[leaf].filter(like="held_out").tolist()
         assert found == pytest.approx([len(prices), prices.mean(), *interval])
     assert tree.rules(X[:1], y[:1])["held_out_mean"].isna().sum() == 3
+
+
+def test_no_step_names_a_level_that_cannot_reach_it():
+    X = frame(pd.Categorical(list("abcdef") * 20, ordered=True))
+    for table in (X, X.astype(str)):
+        tree = tj.DecisionTreeRegressor(category_penalty=0).fit(table, [0, 1, 3, 50, 51, 53] * 20)
+        paths, steps = tree.decision_path(table).toarray(), tree.explain(table).query("step > 0")
+        for node, condition in zip(steps["node"], steps["condition"], strict=True):
+            assert set(re.findall(r"\b[a-f]\b", condition)) <= set(
+                table["x"][paths[:, tree.tree_.parent[node]] > 0]
+            )
+            assert f"[{node}] {condition}:" in tree.to_text()
+            assert f'"{condition}"' in tree.to_dot()
+        assert (
+            tree.splits(table, [0, 1, 3, 50, 51, 53] * 20, node=2)["condition"].item()
+            in tree.to_text()
+        )
+
+
+def test_text_in_ascii_leaves_the_users_own_names():
+    tree = fit(pd.DataFrame({"größe": [1, 2, 3]}), [0, 1, 2])
+    text = tree.to_text(max_depth=1, ascii=True)
+    assert text.replace("größe", "").isascii() and "größe" in text
+    assert re.findall(r"\w+", text) == re.findall(r"\w+", tree.to_text(max_depth=1))

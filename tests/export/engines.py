@@ -15,7 +15,7 @@ from treejit.data.cells import LEVEL_KINDS
 def with_text_intervals(X):
     """As a table reaches a database."""
     is_cut = [isinstance(getattr(t, "categories", None), pd.IntervalIndex) for t in X.dtypes]
-    return X.assign(**{name: X[name].cat.rename_categories(str) for name in X.columns[is_cut]})
+    return X.assign(**{name: X[name].astype("string") for name in X.columns[is_cut]})
 
 
 def _ask(database, model, dialect):
@@ -64,6 +64,9 @@ def run_onnx(model, X):
         column = X[feature.name]
         if port.type.tensor_type.elem_type == onnx.TensorProto.STRING:
             values = np.array(["<gap>" if pd.isna(x) else str(x) for x in column], object)
+        elif feature.kind == "time of day":
+            spans = pd.to_timedelta(column.map(str, na_action="ignore"))
+            values = (spans / pd.Timedelta(1, "us")).to_numpy()
         elif column.dtype.kind in "Mm" and feature.kind not in LEVEL_KINDS:
             values = np.where(column.isna(), np.nan, column.dt.as_unit("us").array.asi8)
         else:

@@ -29,8 +29,6 @@ def test_exports_equal_predict_on_awkward_rows(engine, estimator):
         if is_classifier(estimator)
         else rng.random(len(X))
     )
-    if hasattr(estimator, "n_estimators"):  # databases are slow to plan long queries
-        estimator.set_params(n_estimators=3, max_leaf_nodes=30)
     model = estimator.fit(X, y)
     assert_agrees(engine, model, trying_rows(model, X))
 
@@ -45,11 +43,16 @@ def test_exports_equal_predict_on_awkward_rows(engine, estimator):
         [1.0] * 5,
         ["a", "a", "a", None, None],
         pd.cut([1, 2, 3, 4, np.nan], 4),
+        pd.cut([1, 2, 3, 4, np.nan], range(5)),
+        pd.cut([1, 2, 3, 4, 5], range(6)),
         pd.Categorical([0.5, 1.5, 2.5, None, 0.1]),
         pd.Categorical([True, False, True, None, False]),
     ],
-    ids=["infinite", "close", "missing", "constant", "one level", "cut", "floats", "booleans"],
-)
+    ids=[
+        "infinite", "close", "missing", "constant", "one level", "cut", "whole cut with a gap",
+        "whole cut", "floats", "booleans",
+    ],
+)  # fmt: skip
 def test_edge_columns(engine, x):
     assert_agrees(engine, fit(frame(x), range(5)), frame(x))
 

@@ -43,7 +43,7 @@ def assert_same_tree(ours, expected):
     exact = "left feature threshold missing_left saw_missing n_rows decimals levels level_starts"
     for name in exact.split():
         np.testing.assert_array_equal(getattr(ours, name), getattr(expected, name), name)
-    for name in ("value", "weight", "impurity"):
+    for name in ("value", "weight", "impurity", "observed", "observed_weight"):
         scale = np.abs(getattr(expected, name)).max()
         np.testing.assert_allclose(
             getattr(ours, name), getattr(expected, name), 1e-9, 1e-12 * scale
@@ -68,7 +68,7 @@ def test_the_tree_is_the_in_memory_tree(criterion, seed):
 @pytest.mark.parametrize("criterion", CRITERIA)
 @pytest.mark.parametrize("is_persisted", [False, True])
 def test_many_partitions_in_runs_or_one_by_one(criterion, is_persisted, monkeypatch):
-    monkeypatch.setattr(os, "cpu_count", lambda: 1)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 1)
     X, y = random_problem(1, criterion, 900)
     order = np.argsort(y, kind="stable")
     X, y, weights = X.iloc[order], y[order], np.arange(len(X)) % 3 / 2

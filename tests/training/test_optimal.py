@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,9 @@ import pytest
 from sklearn import datasets
 
 import treejit as tj
+from tests.reference import assert_same_tree
 from treejit.training import progress
-from treejit.training.optimal import improve
+from treejit.training.optimal import improve, views
 from treejit.training.optimal.views import covering_orders
 
 
@@ -162,7 +164,8 @@ def test_class_weights_are_row_weights(penguins):
     X, y = penguins
     by_class = tj.OptimalTreeClassifier(class_weight={"Chinstrap": 9}).fit(X, y)
     by_row = tj.OptimalTreeClassifier().fit(X, y, 1 + 8 * (y == "Chinstrap"))
-    assert by_class.to_text() == by_row.to_text() != tj.OptimalTreeClassifier().fit(X, y).to_text()
+    assert_same_tree(by_class, by_row)
+    assert by_row.to_text() != tj.OptimalTreeClassifier().fit(X, y).to_text()
 
 
 @pytest.mark.parametrize("offset, scale", [(1e9, 1.0), (0.0, 1e-200), (0.0, 1e150)])
@@ -181,3 +184,16 @@ def test_a_huge_outlier_costs_no_split_and_makes_no_false_proof(outlier):
     assert exact.is_optimal_ and (exact.predict(X) == y).all()
     short = tj.OptimalTreeRegressor(max_depth=2).fit(X, y)
     assert not short.is_optimal_ and short.lower_bound_ < short.objective_ < 0.3
+
+
+def test_ranks_survive_a_default_integer_of_32_bits(penguins, monkeypatch):
+    """As NumPy 1.26 has on Windows."""
+    model, arange = tj.OptimalTreeClassifier(max_depth=2), np.arange
+    expected = model.fit(*penguins).tree_
+
+    def narrow_arange(*arguments, dtype=None):
+        values = arange(*arguments, dtype=dtype)
+        return values.astype(np.int32) if dtype is None and values.dtype == np.int64 else values
+
+    monkeypatch.setattr(views, "np", SimpleNamespace(**vars(np) | {"arange": narrow_arange}))
+    assert_same_tree(model.fit(*penguins), expected)

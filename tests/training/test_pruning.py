@@ -1,4 +1,5 @@
 import itertools
+import warnings
 
 import numpy as np
 import pytest
@@ -90,26 +91,54 @@ def test_the_path_is_scikit_learns():
     [(4, None), (TimeSeriesSplit(3), None), (GroupKFold(3), np.arange(200) // 20)],
     ids=["count", "time", "groups"],
 )
-def test_the_cross_validated_curve_is_that_of_refitting(criterion, cv, groups):
+@pytest.mark.parametrize("spread", [0.0, 1.5], ids=["even", "weighted"])
+def test_the_cross_validated_curve_is_that_of_refitting(criterion, cv, groups, spread):
     X, y = random_problem(1, criterion, n_rows=200, categories=False)
-    model = make_tree(criterion, ccp_alpha="cv", cv=cv, max_depth=4).fit(X, y, groups=groups)
+    weights = np.random.default_rng(0).lognormal(0.0, spread, 200)
+    given = weights if spread else None
+    model = make_tree(criterion, ccp_alpha="cv", cv=cv, max_depth=4).fit(X, y, given, groups=groups)
     curve, loss = model.cv_results_, "brier" if criterion == "gini" else criterion
     if cv == 4:
         cv = (StratifiedKFold if criterion == "gini" else KFold)(4, shuffle=True, random_state=0)
     alphas = curve["ccp_alphas"].to_numpy()
     for i, probe in enumerate([*(np.sqrt(alphas[:-1]) * np.sqrt(alphas[1:])), 1e300]):
-        losses = []
+        losses, w = [], []
         for train, test in cv.split(X, y, groups):
-            part = make_tree(criterion, ccp_alpha=probe, max_depth=4).fit(X.iloc[train], y[train])
+            part = make_tree(criterion, ccp_alpha=probe, max_depth=4)
+            part.fit(X.iloc[train], y[train], weights[train])
             losses.extend(row_losses(values_of(part, X.iloc[test]), y[test], loss))
-        assert curve["mean_loss"][i] == pytest.approx(np.mean(losses))
-        assert curve["std_error"][i] == pytest.approx(np.std(losses) / np.sqrt(len(losses)))
+            w.extend(weights[test])
+        mean = np.average(losses, weights=w)
+        assert curve["mean_loss"][i] == pytest.approx(mean)
+        assert curve["std_error"][i] == pytest.approx(np.linalg.norm(w * (losses - mean)) / sum(w))
     best = curve.loc[curve["mean_loss"][::-1].idxmin()]
     assert (model.ccp_alpha_, model.get_n_leaves()) == (best["ccp_alphas"], best["n_leaves"])
-    model.set_params(ccp_alpha="1se").fit(X, y, groups=groups)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        model.set_params(ccp_alpha="1se").fit(X, y, given, groups=groups)
+    assert len(caught) == (model.get_n_leaves() == 1 < best["n_leaves"])
+    assert all(f"A tree of {best['n_leaves']:.0f} leaves" in str(x.message) for x in caught)
     is_near = curve["mean_loss"] <= best["mean_loss"] + best["std_error"]
     assert model.get_n_leaves() == curve["n_leaves"][is_near].min()
-    assert_same_tree(model, clone(model).set_params(ccp_alpha=model.ccp_alpha_).fit(X, y))
+    assert_same_tree(model, clone(model).set_params(ccp_alpha=model.ccp_alpha_).fit(X, y, given))
+
+
+def test_testing_the_same_rows_again_does_not_narrow_the_error():
+    X, y = random_problem(1, "squared_error", n_rows=200)
+    folds, weights = list(KFold(4).split(X)), np.arange(200) % 7 + 0.1
+    once, thrice = (
+        tj.DecisionTreeRegressor(ccp_alpha="cv", cv=folds * n).fit(X, y, weights).cv_results_
+        for n in (1, 3)
+    )
+    np.testing.assert_allclose(once, thrice)
+
+
+def test_light_rows_with_wild_targets_do_not_prune_a_real_effect():
+    """Claims per year of cover, where some policies ran for a day."""
+    rng = np.random.default_rng(0)
+    is_urban, years = rng.random(30_000) < 0.5, rng.choice([1 / 365, 1.0], 30_000, p=[0.1, 0.9])
+    claims = rng.poisson(years * np.where(is_urban, 1.5, 0.1))
+    model = tj.DecisionTreeRegressor(ccp_alpha="1se").fit(frame(is_urban), claims / years, years)
+    assert model.get_n_leaves() == 2
 
 
 @pytest.mark.parametrize("factor", [1e200, 1e-200])

@@ -126,6 +126,14 @@ def test_a_teacher_fitted_or_not():
     assert mixed.predict(X).mean() == pytest.approx(5.5, abs=0.1)
 
 
+def test_a_teacher_may_know_a_class_that_these_rows_lack(penguins):
+    X, y = penguins
+    teacher, rows = tj.DecisionTreeClassifier().fit(X, y), y != "Chinstrap"
+    model = tj.SoftTreeClassifier(max_depth=1, teacher=teacher, random_state=0)
+    assert model.fit(X[rows], y[rows]).score(X[rows], y[rows]) > 0.98
+    assert model.classes_.tolist() == ["Adelie", "Gentoo"]
+
+
 def test_the_picture_names_the_strongest_columns(penguins):
     X, y = penguins
     model = tj.SoftTreeClassifier(max_depth=2, random_state=0).fit(X, y)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from treejit.data.matrix import Matrix
+from treejit.data.matrix import Matrix, spread_rows
 from treejit.kernels.binning import RULER, code_rows, make_rulers
 from treejit.kernels.layout import Bins, Flags, Records
 from treejit.kernels.threads import Team
@@ -31,10 +31,8 @@ def make_bins(matrix: Matrix, max_bins: int, team: Team) -> Bins:
 
 def choose_rulers(matrix: Matrix, max_bins: int, team: Team) -> Records:
     """Each feature's edges, from a sample of the rows."""
-    columns, n_rows, rulers = matrix.columns, matrix.n_rows, np.empty(len(matrix.columns), RULER)
-    rows = np.arange(min(_SAMPLE_ROWS, n_rows))
-    if len(rows) < n_rows:  # steps of the golden ratio are even, and match no period of the data
-        rows = np.sort(rows * 0.6180339887498949 % 1.0 * n_rows)
+    columns, rulers = matrix.columns, np.empty(len(matrix.columns), RULER)
+    rows = spread_rows(matrix.n_rows, _SAMPLE_ROWS)
 
     def measure(start: int, stop: int) -> None:
         samples = matrix.take(rows, slice(start, stop))

@@ -13,13 +13,13 @@ from treejit.data.messages import count, plain, quote
 from treejit.kernels.layout import Floats, Ints
 
 Kind = Literal[
-    "number", "integer", "bool", "date", "time", "zoned time", "duration", "category", "ordered",
-    "empty",
+    "number", "integer", "bool", "date", "time", "zoned time", "duration", "time of day",
+    "category", "ordered", "empty",
 ]  # fmt: skip
 
 KIND_BY_DTYPE: dict[str, Kind] = {"f": "number", "i": "integer", "u": "integer", "b": "bool"}
 NUMBER_KINDS = ("number", "integer", "bool")
-TIME_KINDS = ("date", "time", "zoned time", "duration")
+TIME_KINDS = ("date", "time", "zoned time", "duration", "time of day")
 LEVEL_KINDS = ("category", "ordered")
 MICROSECONDS_PER_DAY = 86_400_000_000
 
@@ -30,6 +30,7 @@ _KIND_BY_TYPE: list[tuple[Any, Kind]] = [  # in order, as some are subclasses of
     (numbers.Integral, "integer"),
     (numbers.Real | decimal.Decimal, "number"),
     (datetime.date | np.datetime64 | pd.Period, "time"),
+    (datetime.time, "time of day"),
 ]
 
 
@@ -94,13 +95,19 @@ def _kind_of_objects(column: pd.Series, name: Hashable) -> Kind:
                 "none. Give them all one."
             )
         return "zoned time" if is_zoned.pop() else "time"
+    if kinds == {"time of day"} and any(cell.tzinfo for cell in cells):
+        return "category"  # across zones, times of day have no one order
     if len(kinds) > 1:
         return "number" if kinds.issubset(NUMBER_KINDS) else "category"
     return kinds.pop() if kinds else "empty"
 
 
 def as_floats(column: pd.Series, kind: Kind) -> Floats:
-    """Numbers as they are, times as UTC microseconds since 1970, durations as microseconds."""
+    """Numbers as they are; durations in microseconds, and times too, from 1970 UTC or midnight."""
+    if kind == "time of day":
+        indices, distinct = factorize(column)
+        seconds = np.array([(x.hour * 60 + x.minute) * 60 + x.second for x in distinct], np.float64)
+        return np.append(seconds * 1e6 + [x.microsecond for x in distinct], np.nan)[indices]
     is_object = pd.api.types.is_object_dtype(column.dtype)
     if is_object:
         column = column.where(column.notna(), None)
@@ -121,6 +128,12 @@ def as_floats(column: pd.Series, kind: Kind) -> Floats:
         values = ticks * _MICROSECONDS_PER_TICK[unit]
     values[column.isna().to_numpy()] = np.nan
     return values
+
+
+def time_of_day(microseconds: float) -> datetime.time:
+    """The time so long after midnight, or the nearest that a day has."""
+    within = min(max(int(microseconds), 0), MICROSECONDS_PER_DAY - 1)
+    return (datetime.datetime.min + datetime.timedelta(microseconds=within)).time()
 
 
 def factorize(column: pd.Series) -> tuple[Ints, list[Any]]:

@@ -1,11 +1,16 @@
 """Training data as arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from treejit.data.matrix import Matrix
 from treejit.kernels.layout import Floats, Indices
+
+
+def relative(weights: Floats | None, n_rows: int) -> Floats:
+    """Weights as shares of the largest, whose sums and squares are safe."""
+    return np.ones(n_rows) if weights is None else weights / weights.max()
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +24,13 @@ class Dataset:
     targets: Floats
     weights: Floats | None
     n_classes: int  # 0 for regression; of several outputs, the most
+    #: If class weights went into `weights`: the rows' weights without them.
+    observed_weights: Floats | None = None
+
+    def with_class_weights(self, weights: Floats) -> "Dataset":
+        """The same rows with other `weights`: their own, times those of their classes."""
+        observed = np.ones(self.matrix.n_rows) if self.weights is None else self.weights
+        return replace(self, weights=weights, observed_weights=observed)
 
     @property
     def outputs(self) -> Floats:
@@ -36,8 +48,7 @@ class Dataset:
     @property
     def relative_weights(self) -> Floats:
         """Every row's weight as a share of the largest."""
-        weights = self.weights
-        return np.ones(self.matrix.n_rows) if weights is None else weights / weights.max()
+        return relative(self.weights, self.matrix.n_rows)
 
     def sample(self, counts: np.ndarray | None = None) -> tuple[Indices, Floats | None]:
         """The rows that have weight, and those weights, if each row is taken `counts` times."""

@@ -21,6 +21,7 @@ _FAMILIES: dict[str, str] = dict.fromkeys(NUMBER_KINDS, "numbers") | {
     "time": "times without a time zone",
     "zoned time": "times with a time zone",
     "duration": "durations",
+    "time of day": "times of day",
     "category": "text",
 }
 _REMEDIES = {
@@ -28,8 +29,11 @@ _REMEDIES = {
     "times without a time zone": "pd.to_datetime, or .dt.tz_localize(None)",
     "times with a time zone": "pd.to_datetime and .dt.tz_localize(zone)",
     "durations": "pd.to_timedelta",
+    "times of day": "pd.to_datetime and .dt.time",
     "text": ".astype(str)",
 }
+#: As levels, which is how format 1 holds times of day, either is merely unseen beside the other.
+_LIKE_TEXT = {"text", "times of day"}
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,11 @@ class Feature:
     @cached_property
     def _codes(self) -> dict[Any, float]:
         return {level: float(code) for code, level in enumerate(self.levels)}
+
+    def reads_like(self, other: "Feature") -> bool:
+        """Whether both turn the same column into the same floats."""
+        own, others = ((x.name, _FAMILIES.get(x.kind, x.kind), x.levels) for x in (self, other))
+        return own == others
 
     def read(self, column: pd.Series, remarks: list[str]) -> Floats:
         """The column as floats. Remarks on unseen levels are added to `remarks`."""
@@ -80,6 +89,8 @@ class Feature:
         if len(unknown):
             values = [distinct[i] for i in unknown]
             rows, families = indices[np.isin(indices, unknown)], _families(self.levels)
+            if families & _LIKE_TEXT:
+                families |= _LIKE_TEXT
             if self.levels and (foreign := _families(values) - families):
                 odd = [distinct[i] for i in rows if _families([distinct[i]]) <= foreign]
                 raise self._type_error(min(families), odd)

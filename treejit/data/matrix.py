@@ -35,6 +35,14 @@ class Matrix:
         part.columns, part._blocks = self.columns[list(features)], list(self._blocks)
         return part
 
+    def copied(self, rows: NDArray[Any] | None = None) -> "Matrix":
+        """The same features in memory of their own, with all the rows or with some."""
+        values = self.take(rows)
+        copy = Matrix(values.shape[1], len(values))
+        copy.put(range(len(values)), values.T)
+        copy.columns["n_levels"] = self.columns["n_levels"]
+        return copy
+
     def emptied(self) -> "Matrix":
         """The same features, with no rows."""
         return Matrix(0, len(self.columns))
@@ -74,6 +82,17 @@ class SparseMatrix(Matrix):
     def select(self, features: Any) -> Matrix:
         return SparseMatrix(self.sparse[:, list(features)])
 
+    def copied(self, rows: NDArray[Any] | None = None) -> Matrix:
+        return SparseMatrix(self.sparse if rows is None else self.sparse[rows])
+
     def replaced(self, feature: int, values: Floats) -> Matrix:
         parts = self.sparse[:, :feature], csc_array(values[:, None]), self.sparse[:, feature + 1 :]
         return SparseMatrix(hstack(parts))
+
+
+def spread_rows(n_rows: int, n_wanted: int) -> NDArray[Any]:
+    """A sample of the rows, in order; or all of them if they are few."""
+    rows = np.arange(min(n_wanted, n_rows))
+    if len(rows) < n_rows:  # steps of the golden ratio are even, and match no period of the data
+        rows = np.sort(rows * 0.6180339887498949 % 1.0 * n_rows).astype(np.int64)
+    return rows

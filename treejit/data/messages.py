@@ -1,9 +1,11 @@
 """The pieces of errors and warnings about data."""
 
+import contextvars
 import difflib
 import importlib
 import inspect
 import itertools
+import unicodedata
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -11,6 +13,8 @@ from typing import Any
 import numpy as np
 
 _MOST_REMARKS = 8
+_PLAIN_MARKS = str.maketrans("‘’“”‐–—", "''\"\"---")
+_gathered = contextvars.ContextVar[list[str] | None]("remarks", default=None)
 
 
 class TreejitWarning(UserWarning):
@@ -21,6 +25,9 @@ def warn(remarks: Sequence[str], category: type[Warning] = TreejitWarning) -> No
     """Give all of a call's remarks, if it has any, as one warning that points at the caller."""
     if not remarks:
         return
+    if category is TreejitWarning and (gathered := _gathered.get()) is not None:
+        gathered += remarks
+        return
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith("treejit."):
         frame, level = frame.f_back, level + 1
@@ -28,6 +35,19 @@ def warn(remarks: Sequence[str], category: type[Warning] = TreejitWarning) -> No
     if len(remarks) > len(lines):
         lines.append(f"There are {len(remarks) - len(lines):,} more remarks like these.")
     warnings.warn("\n".join(lines), category, stacklevel=level)
+
+
+class OneWarning:
+    """Gathers the remarks of a call that has several steps into one warning, at its end."""
+
+    def __enter__(self) -> None:
+        self._remarks: list[str] = []
+        self._token = _gathered.set(self._remarks)
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        _gathered.reset(self._token)
+        if error_type is None or issubclass(error_type, Exception):  # a remark may explain it
+            warn(list(dict.fromkeys(self._remarks)))
 
 
 def plain(value: Any) -> Any:
@@ -53,9 +73,25 @@ def count(number: int, noun: str, plural: str = "") -> str:
     return f"1 {noun}" if number == 1 else f"{number:,} {plural or noun + 's'}"
 
 
+def appearance(value: Any) -> str:
+    """A value's text, without what the eye misses: spacing, and other codes for the same marks."""
+    text = str(value)
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_PLAIN_MARKS)
+        text = "".join(c for c in text if unicodedata.category(c) != "Cf")  # such as zero widths
+    return " ".join(text.split())
+
+
 def folded(value: Any) -> str:
-    """A value's text without the differences that typing makes: letter case and spacing."""
-    return " ".join(str(value).split()).casefold()
+    """The same without letter case."""
+    return appearance(value).casefold()
+
+
+def quote_beside(value: Any, other: Any) -> str:
+    """A quoted value, with its characters' codes if it would look just like another."""
+    if appearance(value) != appearance(other):
+        return quote(value)
+    return quote(value).encode("ascii", "backslashreplace").decode()
 
 
 def suggestion(value: Any, known: Iterable[Any]) -> str:
@@ -64,7 +100,7 @@ def suggestion(value: Any, known: Iterable[Any]) -> str:
     text = folded(value)
     candidates = [text] if text in by_text else list(itertools.islice(by_text, 500))
     matches = difflib.get_close_matches(text[:200], candidates, n=1, cutoff=0.75)
-    return f" (did you mean {quote(by_text[matches[0]])}?)" if matches else ""
+    return f" (did you mean {quote_beside(by_text[matches[0]], value)}?)" if matches else ""
 
 
 def import_extra(module: str, extra: str) -> Any:

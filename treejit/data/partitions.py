@@ -2,20 +2,20 @@
 
 import functools
 import math
-import os
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
+import joblib
 import numpy as np
 import pandas as pd
 
 from treejit.data.messages import import_extra
-from treejit.data.plans import are_in_step, narrowed, shielded
+from treejit.data.plans import are_in_step, map_aligned
 from treejit.data.table import is_dask
 
 _LONGEST_RUN = 32  # partitions; a lost worker or a Ctrl-C costs a run
 _RUNS_PER_HAND = 3  # with fewer, Dask deals them out at once, not as hands come free
-_AS_IS = {"align_dataframes": False, "enforce_metadata": False, "meta": (None, object)}
+_AS_IS = {"enforce_metadata": False, "meta": (None, object)}
 _LOCAL_TASK_BYTES = 256 * 2**20
 _KEPT_PER_TASK_BYTE = 2
 _MEMORY_PER_TASK_BYTE = 10  # a task's rows are held in pieces, joined, binned and sorted
@@ -58,7 +58,7 @@ class Partitions:
                     f"X has {X.npartitions:,} partitions, but {name} has {column.npartitions:,}. "
                     "Take both from one frame."
                 )
-        self._X, self._columns = X, [shielded(column) for column in columns]
+        self._X, self._columns = X, columns
         self._whole, self._is_kept = self._bundles(None), False
 
     def __len__(self) -> int:
@@ -70,9 +70,9 @@ class Partitions:
         Dask merges the partitions of narrow reads. That decides the rows of a `random_split`, so
         it is stopped only where it could part X's rows from y's.
         """
-        frames = narrowed(self._X, labels), *self._columns
-        bundled = self.dask.dataframe.map_partitions(_bundle, *frames, **_AS_IS)
-        is_safe = are_in_step(bundled.optimize(fuse=False).expr.dependencies())
+        X = self._X if labels is None else self._X[labels]
+        bundled = map_aligned(_bundle, X, *self._columns, **_AS_IS)
+        is_safe = are_in_step(bundled)
         with self.dask.config.set({} if is_safe else {"optimization.tune.active": False}):
             return bundled.to_delayed()
 
@@ -92,7 +92,7 @@ class Partitions:
     @property
     def n_hands(self) -> int:
         """How many tasks can run at once."""
-        return sum(worker["nthreads"] for worker in self._workers) or os.cpu_count() or 1
+        return sum(worker["nthreads"] for worker in self._workers) or joblib.cpu_count()
 
     @property
     def task_bytes(self) -> int:

@@ -1,6 +1,6 @@
 """The features that a model was fitted on, and reading any table as those features."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
@@ -11,6 +11,7 @@ import pandas as pd
 from treejit.data import suspicions
 from treejit.data.cells import KIND_BY_DTYPE, NUMBER_KINDS, TIME_KINDS
 from treejit.data.feature import Feature, learn_feature
+from treejit.data.gaps import Gaps
 from treejit.data.matrix import Matrix, SparseMatrix
 from treejit.data.messages import count, plain, quote, suggestion, warn
 from treejit.data.table import Table
@@ -22,6 +23,7 @@ class Schema:
 
     features: tuple[Feature, ...]
     has_labels: bool
+    gaps: Gaps | None = None  # at fit; unknown for sparse tables and in format 1
 
     @cached_property
     def names(self) -> list[Hashable]:
@@ -64,8 +66,18 @@ class Schema:
             )
         return in_order
 
-    def read(self, table: Table, owner: str = "the model") -> Matrix:
-        """The table as this schema's features, with one warning for all that is doubtful."""
+    def ignored_in(self, table: Table) -> list[Hashable]:
+        """The columns of `table` that hold values, but were absent or empty at fit."""
+        pairs = zip(self.locate(table, "the model", []), self.features, strict=True)
+        read = {position for position, feature in pairs if feature.kind != "empty"}
+        labels, others = table.labels or self.names, sorted(set(range(table.n_columns)) - read)
+        return [labels[position] for position in others if table.has_values(position)]
+
+    def read(self, table: Table, owner: str = "the model", used: Sequence[int] = ()) -> Matrix:
+        """The table as this schema's features, with one warning for all that is doubtful.
+
+        The `used` features are expected to have about as many values as at fit.
+        """
         remarks: list[str] = []
         positions = self.locate(table, owner, remarks)
         if table.sparse is not None:
@@ -81,6 +93,14 @@ class Schema:
                 matrix.columns["n_levels"][i] = len(feature.levels)
         for part, block in table.plain_numbers([positions[i] for i in ready]):
             matrix.put(ready[part], block)
+        if gaps := self.gaps:
+            for i in gaps.suspects(matrix, used):
+                # Unseen levels are missing in the matrix too, but have a remark of their own.
+                has_levels = bool(self.features[i].levels)
+                values = table.column(positions[i]) if has_levels else matrix.take(None, [i])
+                remarks += gaps.on_column(
+                    i, self.names[i], int(pd.isna(values).sum()), table.n_rows
+                )
         warn(remarks)
         return matrix
 
@@ -118,13 +138,15 @@ def learn_schema(table: Table, categorical: Any, remarks: list[str]) -> tuple[Sc
         matrix.put([i], values[:, None])
         if features[i].kind in ("integer", *TIME_KINDS):
             remarks += suspicions.on_merging(features[i], column, values)
-        elif features[i].kind == "category":
+        found = []
+        if features[i].kind == "category":
             matrix.columns["n_levels"][i] = len(features[i].levels)
             if i not in declared:
                 is_text = not isinstance(column.dtype, pd.CategoricalDtype)
-                remarks += suspicions.on_levels(features[i], values, is_text)
-    schema = Schema(tuple(features[i] for i in range(table.n_columns)), table.labels is not None)
-    return schema, matrix
+                found = suspicions.on_levels(features[i], values, is_text)
+        remarks += found or suspicions.on_level_spellings(features[i])
+    in_order = tuple(features[i] for i in range(table.n_columns))
+    return Schema(in_order, table.labels is not None, Gaps.of(matrix)), matrix
 
 
 def _read_sparse(table: Table, is_numeric: bool) -> Matrix:

@@ -12,10 +12,12 @@ import pandas as pd
 from treejit.data import targets
 from treejit.data.dataset import Dataset
 from treejit.data.feature import merge_features
+from treejit.data.gaps import Gaps
 from treejit.data.matrix import Matrix
 from treejit.data.messages import warn
 from treejit.data.partitions import Part, Partitions
 from treejit.data.schema import Schema, learn_schema
+from treejit.data.suspicions import on_level_spellings
 from treejit.data.table import MAX_ROWS, Table
 from treejit.data.targets import Target
 from treejit.kernels.layout import Floats
@@ -50,10 +52,14 @@ class Reader:
             table = Table(part.X.astype(object))  # an empty partition's dtypes may be anything
         codes = self.target.read(part.y, table)
         weights = targets.read_weights(part.sample_weight, table, is_part=True)
-        if self.class_factors is not None:
-            factors = self.class_factors[codes.astype(np.intp)]
-            weights = factors if weights is None else weights * factors
-        return Dataset(self._matrix_of(table), codes, weights, self.target.n_classes)
+        return self.weigh(Dataset(self._matrix_of(table), codes, weights, self.target.n_classes))
+
+    def weigh(self, data: Dataset) -> Dataset:
+        """Some rows with any class weights applied."""
+        if self.class_factors is None:
+            return data
+        factors = self.class_factors[data.targets.astype(np.intp)]
+        return data.with_class_weights(factors if data.weights is None else data.weights * factors)
 
     def _matrix_of(self, table: Table) -> Matrix:
         if self.wanted is None:
@@ -116,12 +122,12 @@ def _look(categorical: Any, regressor: str, n_sampled: int, part: Part) -> _Find
     return _Findings(schema, target, remarks, table.n_rows, n_bytes, sample, ends, sums)
 
 
-def _distinct_remarks(found: list[_Findings]) -> list[str]:
+def _distinct_remarks(found: list[_Findings], on_whole: list[str]) -> list[str]:
     """One remark of each kind on each column. In a small partition any text looks unique."""
     largest, *others = sorted(found, key=lambda own: -own.n_rows)
     later = [remark for own in others for remark in own.remarks if "an identifier" not in remark]
     kinds: dict[str, str] = {}
-    for remark in largest.remarks + later:
+    for remark in on_whole + largest.remarks + later:
         kinds.setdefault(re.split(r" \d", remark)[0], remark)
     return list(kinds.values())
 
@@ -133,16 +139,18 @@ def survey(parts: Partitions, categorical: Any, regressor: str, class_weight: An
     sizes, found = [own.n_rows if own else 0 for own in each], [own for own in each if own]
     if not 0 < sum(sizes) <= MAX_ROWS:
         raise ValueError(f"X has {sum(sizes):,} rows, and must have from 1 to {MAX_ROWS:,}.")
-    warn(_distinct_remarks(found))
     if any(own.schema.names != found[0].schema.names for own in found):
         raise ValueError("X's partitions have different columns.")
     columns = zip(*(own.schema.features for own in found), strict=True)
-    schema, target = Schema(tuple(map(merge_features, columns)), True), found[0].target
+    gaps = Gaps.merged([own.schema.gaps for own in found], [own.n_rows for own in found])
+    schema, target = Schema(tuple(map(merge_features, columns)), True, gaps), found[0].target
+    remarks = [remark for feature in schema.features for remark in on_level_spellings(feature)]
     if is_classes:
         labels = pd.concat([pd.Series(own.target.classes) for own in found], ignore_index=True)
         labels = labels.astype("category") if labels.dtype.kind == "f" else labels
-        merged, _ = targets.learn_classes(labels, Table(labels.to_frame()), regressor, [])
+        merged, _ = targets.learn_classes(labels, Table(labels.to_frame()), regressor, remarks)
         target = replace(merged, name=target.name)
+    warn(_distinct_remarks(found, remarks))
     sums = np.zeros((len(each), 3, target.n_classes or 1))
     known = pd.Index(target.labels)
     for own, own_sums in zip(each, sums, strict=True):

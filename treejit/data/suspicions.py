@@ -1,6 +1,7 @@
 """Remarks on training data that can be used, but is probably not what the user meant."""
 
 import re
+import unicodedata
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from treejit.data.feature import Feature
-from treejit.data.messages import count, examples, folded, quote
+from treejit.data.messages import appearance, count, examples, folded, quote, quote_beside
 from treejit.kernels.layout import Floats
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -27,6 +28,11 @@ _DISGUISES = [
             rf"|(\w+,? )?(\d\d?[-. ]*{_MONTH}|{_MONTH} \d\d?(st|nd|rd|th)?)[-, ]+\d{{2,4}}){_CLOCK}"
         ),
         "pd.to_datetime(X[{}], format=..., errors='coerce')",
+    ),
+    (
+        "times of day",
+        re.compile(r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?( ?[ap]m)?"),
+        "pd.to_datetime(X[{}], format=..., errors='coerce').dt.time",
     ),
     (
         "numbers with commas, spaces or symbols",
@@ -79,7 +85,7 @@ def on_merging(feature: Feature, column: pd.Series, values: Floats) -> list[str]
 
 
 def on_levels(feature: Feature, codes: Floats, is_text: bool) -> list[str]:
-    """Levels that may be identifiers; text that may be numbers, dates or variant spellings."""
+    """Levels that may be identifiers; text that may be numbers or times."""
     name, n_levels = quote(feature.name), len(feature.levels)
     if is_text and (remark := _disguise(feature, codes)):
         return [remark]
@@ -90,11 +96,11 @@ def on_levels(feature: Feature, codes: Floats, is_text: bool) -> list[str]:
             f"rows, such as {quote(feature.levels[0])}. Splits on it will not carry over to new "
             "rows; drop it."
         ]
-    return on_spellings(feature.levels, f"X[{name}]") if is_text else []
+    return []
 
 
 def on_spellings(values: Iterable[Any], where: str) -> list[str]:
-    """Levels or classes that differ only in letter case or spacing."""
+    """Levels or classes that differ only in letter case, spacing or how a mark is encoded."""
     spellings: dict[str, list[Any]] = {}
     for value in values:
         spellings.setdefault(folded(value), []).append(value)
@@ -102,20 +108,35 @@ def on_spellings(values: Iterable[Any], where: str) -> list[str]:
         group
         for text, group in spellings.items()
         # Short codes ("a", "A") often differ by case on purpose.
-        if len(group) > 1 and (len(text) > 2 or len({str(x).strip() for x in group}) < len(group))
+        if len(group) > 1 and (len(text) > 2 or len(set(map(appearance, group))) < len(group))
     ]
     if not twins:
         return []
+    first, second, *_ = twins[0]
+    shown = quote_beside(first, second), quote_beside(second, first)
+    remedy = f"replace({shown[1]}, {shown[0]})"
+    if str(first).strip().lower() == str(second).strip().lower():
+        remedy = "str.strip().str.lower()"
+    elif len({unicodedata.normalize("NFKC", str(x)) for x in (first, second)}) == 1:
+        remedy = "str.normalize('NFKC')"
     return [
         f"{where} has {count(len(twins), 'value')} spelled in several ways, such as "
-        f"{examples(twins[0])}, and the spellings are kept apart. To merge them use "
-        f"{where}.str.strip().str.lower()."
+        f"{', '.join(shown)}, and the spellings are kept apart. To merge them use {where}.{remedy}."
     ]
+
+
+def on_level_spellings(feature: Feature) -> list[str]:
+    """The same for a column's levels."""
+    return on_spellings(feature.levels, f"X[{quote(feature.name)}]")
+
+
+def _lowered(level: Any) -> str:
+    return " ".join(str(level).split()).casefold()
 
 
 def _disguise(feature: Feature, codes: Floats) -> str | None:
     read = feature.levels[:: -(-len(feature.levels) // _LEVELS_READ)]
-    texts = [folded(level) for level in read]
+    texts = [_lowered(level) for level in read]
     verdicts = [[bool(pattern.fullmatch(text)) for text in texts] for _, pattern, _ in _DISGUISES]
     best = max(range(len(verdicts)), key=lambda i: sum(verdicts[i]))
     meaning, pattern, remedy = _DISGUISES[best]
@@ -123,7 +144,7 @@ def _disguise(feature: Feature, codes: Floats) -> str | None:
     n_odd = len(read) - n_fitting
     if n_fitting < 0.9 * len(read) and not (n_odd <= 2 and n_fitting > n_odd):
         return None
-    odd = [i for i, level in enumerate(feature.levels) if not pattern.fullmatch(folded(level))]
+    odd = [i for i, level in enumerate(feature.levels) if not pattern.fullmatch(_lowered(level))]
     n_rows = np.count_nonzero((codes == codes) & ~np.isin(codes, odd))
     example, name = read[verdicts[best].index(True)], quote(feature.name)
     exceptions = f", apart from {examples(feature.levels[i] for i in odd)}" if odd else ""

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
+from treejit.data.columnar import ColumnarFrame, from_other_library
 from treejit.data.messages import count, examples, plain
 
 MAX_ROWS = 2**31 - 1
@@ -18,9 +19,10 @@ def is_dask(X: Any) -> bool:
     return hasattr(type(X), "__dask_graph__")
 
 
-def _to_frame_or_array(X: Any) -> tuple[pd.DataFrame | NDArray[Any], bool]:
+def _to_frame_or_array(X: Any) -> tuple[pd.DataFrame | ColumnarFrame | NDArray[Any], bool]:
     """The data, and whether its columns have labels."""
-    if isinstance(X, pd.DataFrame):
+    X = from_other_library(X, "X")
+    if isinstance(X, pd.DataFrame | ColumnarFrame):
         return X, True
     if isinstance(X, pd.Series):
         raise ValueError(
@@ -32,8 +34,6 @@ def _to_frame_or_array(X: Any) -> tuple[pd.DataFrame | NDArray[Any], bool]:
             "A Dask DataFrame is taken only by apply, by the predict methods, and by fit of "
             "decision trees and forests. Pass X.compute(), or a sample of it."
         )
-    if hasattr(X, "to_pandas"):
-        return _to_frame_or_array(X.to_pandas())
     is_records = isinstance(X, list) and X and isinstance(X[0], Mapping)
     is_columns = isinstance(X, Mapping) and not issparse(X)
     if is_columns or is_records or (isinstance(X, np.ndarray) and X.dtype.names):
@@ -69,6 +69,8 @@ class Table:
             self.dtypes: list[Any] = self._data.dtypes.tolist()
             if has_labels:
                 self.labels = [plain(label) for label in self._data.columns.tolist()]
+        elif isinstance(self._data, ColumnarFrame):
+            self.dtypes, self.labels = self._data.dtypes, self._data.labels
         else:
             self.dtypes = [self._data.dtype] * self.n_columns
 
@@ -88,10 +90,18 @@ class Table:
         """One column."""
         if isinstance(self._data, pd.DataFrame):
             return self._data.iloc[:, position]
+        if isinstance(self._data, ColumnarFrame):
+            return self._data.column(position)
         if self.sparse is not None:
             return pd.Series(self.sparse.tocsc()[:, [position]].toarray()[:, 0])
         values = self._data[:, position]
         return pd.Series(values, dtype=object if values.dtype.kind in "OUS" else None, copy=False)
+
+    def has_values(self, position: int) -> bool:
+        """Whether a column holds anything but gaps."""
+        if isinstance(self._data, ColumnarFrame) and self.dtypes[position].kind == "O":
+            return self._data.n_nulls(position) < self.n_rows  # its type may be any at all
+        return bool(self.column(position).notna().any())
 
     def plain_numbers(self, positions: list[int]) -> list[tuple[slice, NDArray[Any]]]:
         """Columns of NumPy numbers as float arrays, each with its slice of `positions`."""
@@ -102,7 +112,9 @@ class Table:
         if isinstance(data, np.ndarray):
             return [(slice(None), _as_floats(data if is_all else data[:, positions]))]
         # Asking pandas for each column is slow beside copying a small frame, or viewing one block.
-        if self.n_rows <= 10_000 or (is_all and _is_one_block(data)):
+        if isinstance(data, pd.DataFrame) and (
+            self.n_rows <= 10_000 or (is_all and _is_one_block(data))
+        ):
             dtype = _float_type(*{self.dtypes[position] for position in positions})
             part = data if is_all else data.take(positions, axis=1)
             return [(slice(None), part.to_numpy(dtype))]

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
 
 from treejit.data import cells, suspicions
+from treejit.data.columnar import to_pandas
 from treejit.data.messages import count, examples, plain, quote, suggestion, warn
 from treejit.data.table import Table
 from treejit.kernels.layout import Floats
@@ -56,9 +57,9 @@ class Target:
 
 def split_outputs(y: Any) -> list[Any]:
     """The columns of a table of targets; or else `y` itself."""
-    y = y.to_pandas() if hasattr(y, "to_pandas") else y
+    y = frame if isinstance(frame := to_pandas(y, "y"), pd.DataFrame) else y
     is_nested = isinstance(y, list | tuple) and len(y) and np.ndim(y[0])
-    if is_nested or (hasattr(y, "__array__") and not hasattr(y, "shape")):
+    if is_nested or (hasattr(frame, "__array__") and not hasattr(frame, "shape")):
         y = np.asarray(y)
     if not isinstance(y, pd.DataFrame | np.ndarray) or y.ndim != 2 or not y.shape[1]:
         return [y]
@@ -82,8 +83,8 @@ def named_apart(targets: Sequence[Target]) -> tuple[Target, ...]:
 def read_outputs(targets: Sequence[Target], y: Any, table: Table) -> Floats:
     """More rows of all the targets, matched by name if `y` has the names seen at fit."""
     names = [target.name for target in targets]
-    if isinstance(y, pd.DataFrame) and all(name in y.columns for name in names):
-        y = y[names]
+    if isinstance(frame := to_pandas(y, "y"), pd.DataFrame) and all(x in frame for x in names):
+        y = frame[names]
     if len(columns := split_outputs(y)) != len(targets):
         raise ValueError(f"y has {count(len(columns), 'column')}, but had {len(targets)} at fit.")
     return stack_outputs([t.read(c, table) for t, c in zip(targets, columns, strict=True)])
@@ -177,26 +178,31 @@ def class_factors(
     labels = codes.astype(np.intp)
     is_known = labels >= 0  # held-out rows may have new classes
     if isinstance(class_weight, Mapping):
-        known = {label: code for code, label in enumerate(target.labels)}
-        factors = np.ones(target.n_classes)
-        for label, factor in class_weight.items():
-            if label not in known:
-                raise ValueError(
-                    f"class_weight has the key {quote(label)}{suggestion(label, known)}, which is "
-                    f"not a class of y. The classes are {examples(known, 10)}."
-                )
-            factors[known[label]] = factor
+        _refuse_misspelled_classes(class_weight, target)
+        factors = np.array([class_weight.get(label, 1.0) for label in target.labels], np.float64)
     else:
         sizes = np.bincount(labels + 1, weights, target.n_classes + 1)[1:]
         factors = sizes.sum() / np.count_nonzero(sizes) / np.where(sizes > 0, sizes, np.inf)
     return np.where(is_known, factors[labels], 1.0)
 
 
+def _refuse_misspelled_classes(class_weight: Mapping[Any, float], target: Target) -> None:
+    """A key that is no class is harmless if every class has one: a fold may lack a rare class."""
+    known = set(target.labels)
+    unknown = [label for label in class_weight if label not in known]
+    unweighted = [label for label in target.labels if label not in class_weight]
+    if unknown and unweighted:
+        raise ValueError(
+            f"class_weight has the key {quote(unknown[0])}{suggestion(unknown[0], unweighted)}, "
+            f"which is not a class of y, and none for {examples(unweighted, 10)}. Correct the key; "
+            "or, if these rows just lack that class, give every class a weight."
+        )
+
+
 def as_column(values: Any, name: str, table: Table) -> pd.Series:
     """One value for each row of the table, in the table's order."""
     index = values.index if isinstance(values, pd.Series | pd.DataFrame) else None
-    if hasattr(values, "to_pandas"):
-        values = values.to_pandas()
+    values = to_pandas(values, name)
     if isinstance(values, pd.api.extensions.ExtensionArray | pd.Index) or np.ma.is_masked(values):
         values = pd.Series(values)
     elif not isinstance(values, pd.Series | pd.DataFrame):
@@ -259,7 +265,7 @@ def _numbers(column: pd.Series, name: str, table: Table) -> Floats:
             f"{quote((odd if len(odd) else column).iloc[0])}. Convert it with pd.to_numeric"
             + (", or use a classifier to predict labels." if name == "y" else ".")
         )
-    values = cells.as_floats(column, "number")
+    values = cells.as_floats(column, "number").copy()  # or an edit could follow the checks
     if (is_odd := ~np.isfinite(values)).any():
         raise ValueError(
             f"{name} has {_where(is_odd, 'NaN or infinite value', table)}. Drop or correct those "

@@ -32,13 +32,21 @@ def plot_impurity(ax: Any = None) -> Any:
 
 
 def plot_splits(
-    model: Any, X: Any, y: Any, node: int = 0, ax: Any = None, *, feature: Any = None
+    model: Any,
+    X: Any,
+    y: Any,
+    node: int = 0,
+    ax: Any = None,
+    *,
+    feature: Any = None,
+    sample_weight: Any = None,
 ) -> Any:
     """Gain against threshold at a node, with the best gains of other columns as level lines.
 
-    The curve is that of `feature`, or else of the best column that has thresholds.
+    The curve is that of `feature`, or else of the best column that has thresholds. The rows count
+    by `sample_weight` and any `class_weight`, as at fit.
     """
-    contest, features = model._rivalry(X, y, node), model._model.schema.features
+    contest, features = model._rivalry(X, y, node, sample_weight), model._model.schema.features
     rivals = contest.rivals()
     ordered = {
         features[r.position].name: r for r in rivals if features[r.position].kind != "category"
@@ -94,6 +102,7 @@ def plot_pruning(model: Any, ax: Any = None) -> Any:
     )
     name = usual_loss(model.criterion, hasattr(model, "classes_"))
     name = "Brier score" if name == "brier" else "mean " + name.replace("_", " ")
+    name += ", weighted by class" * (model.tree_.class_counts is not None)
     ax.set(xscale="log", xlabel="leaves", ylabel=name)
     ax.xaxis.set_major_formatter("{x:,.0f}")
     if leaves.max() < 100:
@@ -103,9 +112,14 @@ def plot_pruning(model: Any, ax: Any = None) -> Any:
     return ax
 
 
-def plot_importances(model: Any, X: Any = None, y: Any = None, ax: Any = None) -> Any:
-    """The columns that matter most: by impurity, or with held-out data by permutation."""
-    table, ax = model.importances(X, y), axes_or_new(ax)
+def plot_importances(
+    model: Any, X: Any = None, y: Any = None, ax: Any = None, *, sample_weight: Any = None
+) -> Any:
+    """The columns that matter most: by impurity, or with held-out data by permutation.
+
+    `X`, `y` and `sample_weight` are as for the model's `importances`.
+    """
+    table, ax = model.importances(X, y, sample_weight=sample_weight), axes_or_new(ax)
     top = table[:_MOST_BARS][::-1]
     lengths, errors = top.get("permutation_mean", top["impurity"]), top.get("permutation_std")
     names = [literal(name) for name in top.index]

@@ -56,8 +56,7 @@ class Diagram:
 
     def _draw_edge(self, canvas: Canvas, node: int, start: tuple[float, float], end: float) -> None:
         (top, bent), x = start, self.x[node]
-        share = self.tree.weight[node] / self.tree.weight[self.scene.root]
-        width, middle = 1 + 13 * share, bent - _BEND / 2
+        width, middle = 1 + 13 * self.scene.share(node), bent - _BEND / 2
         origin = self.x[int(self.tree.parent[node])] + (-width if node % 2 else width) / 2
         path = f"M{origin:.1f} {top - 2:.1f}V{bent - _BEND:.1f}"
         path += (
@@ -85,6 +84,10 @@ class Diagram:
             text = text.replace(" or missing", " or\xa0missing")
         return self._draw_lines(canvas, node, y, [(t, style) for t in wrap(text, room, 4)], "paper")
 
+    def _adjusted(self, node: int) -> str:
+        amount = self.scene.adjusted(node)
+        return amount and f"{amount} {self.scene.adjusted_title}"
+
     def _draw_split(self, canvas: Canvas, node: int, y: float) -> float:
         scene, room = self.scene, self.room[node] - 12
         lines = [
@@ -93,6 +96,8 @@ class Diagram:
         label, amount = scene.outcome(node)
         facts = [f"#{node}", count(int(self.tree.n_rows[node]), "row"), *[amount] * (not label)]
         lines += [(text, "muted") for text in wrap(" · ".join(facts), room, 2)]
+        if not label and (adjusted := self._adjusted(node)):
+            lines += [(text, "muted") for text in wrap(adjusted, room, 2)]
         if node in scene.path:
             lines.append((shorten(f"this row: {scene.path[node]}", room, True), "path b"))
         if badge := scene.badges.get(node):
@@ -115,6 +120,7 @@ class Diagram:
             texts = [
                 (label, style),
                 (amount, style),
+                (self._adjusted(node), "ink"),
                 ("! " + rows, "warn") if is_tiny else (rows, "muted"),
             ]
             texts += [(text, "muted") for text in (f"#{node}", *folded)]

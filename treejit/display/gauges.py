@@ -22,11 +22,12 @@ class Gauge:
 
     def __init__(self, scene: Scene) -> None:
         self.scene, self.tree, self.target = scene, scene.model.tree, scene.model.target
-        self.overall = float(self.tree.value[0, 0, -1])
+        self.values = np.nan_to_num(scene.values)
+        self.overall = float(self.values[0, -1])
         self.low, self.high = self._limits()
 
     def _limits(self) -> tuple[float, float]:
-        highest = max(self.tree.value[[0, *self.scene.nodes], 0, -1].max(), 1e-6)
+        highest = max(self.values[[0, *self.scene.nodes], -1].max(), 1e-6)
         step = 10.0 ** math.floor(math.log10(highest))
         return 0.0, min(math.ceil(highest / step) * step, 1.0)
 
@@ -47,7 +48,11 @@ class Gauge:
     @property
     def legend(self) -> list[tuple[str, str]]:
         """Colours, or "" for none, and what they mean."""
-        return [("", f"Share that is {words.label(self.target.labels[1])}:"), *self._sides()]
+        return [self._title(f"share that is {words.label(self.target.labels[1])}"), *self._sides()]
+
+    def _title(self, subject: str) -> tuple[str, str]:
+        text = f"{self.scene.basis} {subject}:".lstrip()
+        return "", text[0].upper() + text[1:]
 
     def _sides(self) -> list[tuple[str, str]]:
         return [
@@ -57,7 +62,7 @@ class Gauge:
 
     def draw(self, node: int, track: Track) -> None:
         """Draw a node's prediction."""
-        rate = self.tree.value[node, 0, -1]
+        rate = self.values[node, -1]
         track.fill(0.0, 1.0, "faint")
         track.fill(0.0, self.place(rate), ABOVE if rate > self.overall else BELOW)
 
@@ -70,7 +75,7 @@ class MeanGauge(Gauge):
 
     def _limits(self) -> tuple[float, float]:
         nodes = self.scene.ends
-        means, spreads = self.tree.value[nodes, 0, -1], self._spread(nodes)
+        means, spreads = self.values[nodes, -1], self._spread(nodes)
         return min((means - spreads).min(), self.overall), max(
             (means + spreads).max(), self.overall
         )
@@ -80,10 +85,10 @@ class MeanGauge(Gauge):
         model = self.scene.model
         kind = "standard" if model.statistic == "mean" else "mean absolute"
         spread = f" ± {kind} deviation" * (model.spread is not None)
-        return [("", f"{model.statistic.title()}{spread}:"), *self._sides()]
+        return [self._title(model.statistic + spread), *self._sides()]
 
     def draw(self, node: int, track: Track) -> None:
-        mean, spread = self.tree.value[node, 0, -1], self._spread(node)
+        mean, spread = self.values[node, -1], self._spread(node)
         colour, size = ABOVE if mean > self.overall else BELOW, min(track.thickness, 10)
         track.fill(0.0, 1.0, "faint", 1)
         track.fill(self.place(mean - spread), self.place(mean + spread), colour, size / 4)
@@ -103,10 +108,11 @@ class ClassGauge(Gauge):
         colours = class_colours(self.tree.value[0, 0]).items()
         named = [(colour, words.label(self.target.labels[k])) for k, colour in colours]
         others = [("muted", "another class, predicted"), ("line", "the rest")]
-        return named + others * (len(named) < self.target.n_classes)
+        title = [self._title("shares")] * bool(self.scene.basis)
+        return title + named + others * (len(named) < self.target.n_classes)
 
     def draw(self, node: int, track: Track) -> None:
-        shares, done = self.tree.value[node, 0], 0.0
+        shares, done = self.values[node], 0.0
         colours = class_colours(self.tree.value[0, 0])
         colours.setdefault(int(self.tree.majority[node]), "muted")
         for k, colour in colours.items():

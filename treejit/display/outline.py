@@ -18,7 +18,13 @@ class Outline:
         self.scene, self.gauge, self.tree = scene, gauge, scene.model.tree
         labels, amounts = zip(*map(scene.outcome, scene.nodes), strict=True)
         self.title = scene.model.statistic if scene.model.target.classes is None else "share"
+        self.title = scene.basis.split(" ")[0] or self.title
+        adjusted = [text for text in map(scene.adjusted, scene.nodes) if text]
+        self.adjusted_title = scene.adjusted_title * bool(adjusted)
         self.gauge_stop = WIDTH - MARGIN - max(width_of(str(max(scene.nodes))), 28) - 12
+        self.adjusted_stop = self.gauge_stop
+        if adjusted:
+            self.gauge_stop -= max(map(width_of, (*adjusted, self.adjusted_title))) + 10
         self.gauge_start = self.gauge_stop - _GAUGE_WIDTH
         self.amount_stop = self.gauge_start - 12
         self.label_stop = (
@@ -48,6 +54,7 @@ class Outline:
         titles = [
             (self.rows_stop, "rows"),
             (self.amount_stop, self.title),
+            *[(self.adjusted_stop, self.adjusted_title)] * bool(self.adjusted_title),
             (WIDTH - MARGIN, "node"),
         ]
         if width_of(low + high) < _GAUGE_WIDTH:
@@ -71,13 +78,14 @@ class Outline:
         rows = f"{self.tree.n_rows[node]:,}"
         span = ("! " + rows, "warn b") if scene.is_tiny(node) else (rows, style)
         canvas.text(self.rows_stop, y, span, anchor="end")
-        share = self.tree.weight[node] / self.tree.weight[scene.root]
-        canvas.box(self.rows_stop + 4, y - 3, max(22 * share, 0.7), 6, "line")
+        canvas.box(self.rows_stop + 4, y - 3, max(22 * scene.share(node), 0.7), 6, "line")
         label, amount = scene.outcome(node)
         canvas.text(
             self.label_stop, y, (shorten(label, self.label_width, True), style), anchor="end"
         )
         canvas.text(self.amount_stop, y, (amount, style), anchor="end")
+        if adjusted := scene.adjusted(node):
+            canvas.text(self.adjusted_stop, y, (adjusted, style.removesuffix(" b")), anchor="end")
         canvas.text(WIDTH - MARGIN, y, (str(node), "muted"), anchor="end")
         track = Track(canvas, self.gauge_start, self.gauge_stop, y, 12 if is_end else 4)
         if not is_end and (badge := scene.badges.get(node)):

@@ -6,6 +6,7 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
+from treejit.data.files import atomic_write
 from treejit.data.messages import count, import_extra
 from treejit.display.canvas import Canvas
 from treejit.display.diagram import Diagram
@@ -14,7 +15,7 @@ from treejit.display.gauges import gauge_for
 from treejit.display.outline import Outline
 from treejit.display.page import to_page
 from treejit.display.scene import Scene
-from treejit.export.text import outline_text
+from treejit.export.text import ASCII, outline_text
 from treejit.model import words
 
 LAYOUTS = "auto", "diagram", "outline"
@@ -29,7 +30,7 @@ def embedded(svg: str, description: str) -> str:
 
 
 def _lines(lines: list[str]) -> str:
-    return "\n".join(x if len(x) <= _LONGEST_LINE else x[:_LONGEST_LINE] + "…" for x in lines)
+    return "\n".join(x if len(x) <= _LONGEST_LINE else x[:_LONGEST_LINE] + "..." for x in lines)
 
 
 class Picture:
@@ -53,12 +54,15 @@ class Picture:
         if suffix not in (".svg", ".png", ".html"):
             raise ValueError(f"A picture is saved as .svg, .png or .html, not {os.fspath(path)!r}.")
         text = to_page(self._scene) if suffix == ".html" else self.to_svg()
-        Path(path).write_bytes(_rasterised(text) if suffix == ".png" else text.encode())
+        content = _rasterised(text) if suffix == ".png" else text.encode()
+        with atomic_write(path) as file:
+            file.write(content)
 
     def __repr__(self) -> str:
         scene = self._scene
-        lines = outline_text(scene.model, scene.described, scene.root, scene.opened.__contains__)
-        return _lines([" · ".join(scene.heading), *lines])
+        is_open, (target, facts) = scene.opened.__contains__, scene.heading
+        lines = outline_text(scene.model, scene.described, scene.root, is_open, ASCII)
+        return _lines([f"{target}: {facts.replace(' · ', ', ')}", *lines])  # for any console
 
     def _repr_html_(self) -> str:
         scene, tree = self._scene, self._scene.model.tree

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from treejit.data.cells import LEVEL_KINDS, NUMBER_KINDS
+from treejit.data.cells import LEVEL_KINDS, NUMBER_KINDS, time_of_day
+from treejit.data.dataset import relative
 from treejit.data.feature import learn_feature
 from treejit.data.messages import import_extra, quote, suggestion
 from treejit.data.table import Table
-from treejit.data.targets import as_column
+from treejit.data.targets import as_column, read_weights
 from treejit.display.axes import axes_or_new, label_axis, literal
 from treejit.display.gauges import class_colours
 from treejit.kernels.layout import Floats
@@ -49,6 +50,8 @@ class _Axis:
             return pd.Series(self.feature.levels, dtype=object).infer_objects().array
         if kind in NUMBER_KINDS:
             return middles > 0.5 if kind == "bool" else middles
+        if kind == "time of day":
+            return np.array([time_of_day(middle) for middle in middles], object)
         times = pd.Index(
             middles.astype(np.int64).astype("m8[us]" if kind == "duration" else "M8[us]")
         )
@@ -58,8 +61,11 @@ class _Axis:
 class _Slice:
     """A grid over two features, on which a hard tree's thresholds are edges."""
 
-    def __init__(self, model: Any, X: Any, features: Any, n_cells: int, most_cuts: int) -> None:
+    def __init__(
+        self, model: Any, X: Any, features: Any, sample_weight: Any, n_cells: int, most_cuts: int
+    ) -> None:
         self.model, self.table = model, (table := Table(X))
+        self.weights = relative(read_weights(sample_weight, table), table.n_rows)
         own = model._model if type(model).__module__.startswith("treejit.") else None
         names = (
             own.schema.names if own else table.labels or [f"x{i}" for i in range(table.n_columns)]
@@ -68,6 +74,12 @@ class _Slice:
         self.columns = {name: table.column(i) for name, i in zip(names, positions, strict=True)}
         self.has_labels = own.schema.has_labels if own else table.labels is not None
         self.target = literal(own.target.name) if own else "prediction"
+        cause = max(
+            (words.adjustment(x, slice(None)) for x in (own.trees if own else ())),
+            key=len,
+            default="",
+        )
+        self.adjustment = f", {cause}" * bool(cause)
         chosen = _two_of(names, features, model)
         tree = own.tree if own and hasattr(model, "rules") else None
         cuts = [
@@ -85,7 +97,9 @@ class _Slice:
             for i, cut in zip(chosen, cuts, strict=True)
         )
         self.held = {
-            name: _typical(self.columns[name]) for i, name in enumerate(names) if i not in chosen
+            name: _typical(self.columns[name], self.weights)
+            for i, name in enumerate(names)
+            if i not in chosen
         }
 
     def ask(self, method: str) -> Any:
@@ -130,13 +144,19 @@ def _two_of(names: list[Any], features: Any, model: Any) -> list[int]:
     return chosen
 
 
-def _typical(column: pd.Series) -> Any:
-    """An array of one value: the column's median, or its commonest level."""
-    present = column.dropna() if column.notna().any() else column
+def _typical(column: pd.Series, weights: Floats) -> Any:
+    """An array of one value: the column's weighted median, or its heaviest level."""
+    is_used = column.notna().to_numpy() & (weights > 0.0)
+    if not is_used.any():
+        return column.array[[weights.argmax()]]
+    present, weights = column.array[is_used], weights[is_used]
     if column.dtype.kind in "iufmM":
-        return present.sort_values().array[[len(present) // 2]]
-    codes = present.factorize(use_na_sentinel=False)[0]
-    return present.array[[np.bincount(codes)[codes].argmax()]]
+        order = present.argsort()
+        return present[
+            [order[np.searchsorted(weights[order].cumsum(), weights.sum() / 2, "right")]]
+        ]
+    codes = present.factorize()[0]
+    return present[[np.bincount(codes, weights)[codes].argmax()]]
 
 
 def _palette(model: Any, shares: Any) -> Any:
@@ -147,18 +167,22 @@ def _palette(model: Any, shares: Any) -> Any:
     return import_extra("matplotlib.colors", "plot").to_rgba_array(names)
 
 
-def plot_partition(model: Any, X: Any, y: Any, features: Any = None, ax: Any = None) -> Any:
+def plot_partition(
+    model: Any, X: Any, y: Any, features: Any = None, ax: Any = None, *, sample_weight: Any = None
+) -> Any:
     """A model's regions over the data: exact rectangles for a hard tree, else a fine grid.
 
     `features` names two columns; by default, the two most important. For classes, a paler region is
-    a less certain one. The model may be another library's.
+    a less certain one. The model may be another library's. With `sample_weight`, a dot's area
+    follows its row's weight, and the other columns are held at their weighted medians.
     """
-    grid, ax = _Slice(model, X, features, 250, _MOST_CUTS), axes_or_new(ax)
+    grid, ax = _Slice(model, X, features, sample_weight, 250, _MOST_CUTS), axes_or_new(ax)
     truth = as_column(y, "y", grid.table)
-    shown = np.random.default_rng(0).permutation(len(truth))[:_MOST_POINTS]
+    shown = np.random.default_rng(0).permutation(np.flatnonzero(grid.weights))[:_MOST_POINTS]
+    areas = (grid.weights[shown] / grid.weights[shown].mean()).clip(0.2, 10.0)
     points = grid.x.places[shown], grid.y.places[shown]
     style = {
-        "s": 18 if len(shown) < 1_000 else 6,
+        "s": areas * (18 if len(shown) < 1_000 else 6),
         "edgecolors": "white",
         "linewidths": 0.3,
         "zorder": 3,
@@ -174,9 +198,8 @@ def plot_partition(model: Any, X: Any, y: Any, features: Any = None, ax: Any = N
         marks = [ax.scatter([], [], color=palette[k]) for k in named]
         ax.legend(marks, [literal(model.classes_[k], 120) for k in named], fontsize="small")
     else:
-        dots = ax.scatter(
-            *points, c=truth.to_numpy(float)[shown], vmin=truth.min(), vmax=truth.max(), **style
-        )
+        values, counted = truth.to_numpy(float)[shown], truth[grid.weights > 0.0]
+        dots = ax.scatter(*points, c=values, vmin=counted.min(), vmax=counted.max(), **style)
         colours = dots.to_rgba(grid.ask("predict"), alpha=0.6)
         ax.figure.colorbar(dots, ax=ax, label=grid.target)
     if grid.is_exact:
@@ -200,13 +223,16 @@ def _draw_rectangles(ax: Any, grid: _Slice, colours: Floats) -> None:
         ax.add_artist(rectangle((x, y), x_stop - x, y_stop - y, **look))
 
 
-def plot_surface(model: Any, X: Any, features: Any = None, ax: Any = None) -> Any:
+def plot_surface(
+    model: Any, X: Any, features: Any = None, ax: Any = None, *, sample_weight: Any = None
+) -> Any:
     """The prediction over two features, in perspective: for a hard tree, plateaus and cliffs.
 
     The height is the predicted number, or the probability of the second of two classes, or else
-    that of the predicted class, whose colour it then has. `ax` must have `projection="3d"`.
+    that of the predicted class, whose colour it then has. `ax` must have `projection="3d"`. With
+    `sample_weight`, the other columns are held at their weighted medians.
     """
-    grid, ax = _Slice(model, X, features, 50, 60), axes_or_new(ax, projection="3d")
+    grid, ax = _Slice(model, X, features, sample_weight, 50, 60), axes_or_new(ax, projection="3d")
     if ax.name != "3d":
         raise ValueError("plot_surface needs an Axes made with projection='3d'.")
     classes = getattr(model, "classes_", ())
@@ -226,6 +252,6 @@ def plot_surface(model: Any, X: Any, features: Any = None, ax: Any = None) -> An
         axis.labelpad = 8
     grid.label(ax)
     name = "predicted class" if len(classes) > 2 else "".join(literal(x, 120) for x in classes[-1:])
-    ax.set_zlabel(f"P({name})" if name else grid.target)
+    ax.set_zlabel((f"P({name})" if name else grid.target) + grid.adjustment)
     ax.set_box_aspect(None, zoom=0.88)
     return ax

@@ -10,14 +10,20 @@ import numpy as np
 from treejit.data.messages import count
 from treejit.display.canvas import Track
 from treejit.display.typography import shorten, width_of
+from treejit.kernels.layout import Floats
 from treejit.model import words
-from treejit.model.conditions import condition_into, rule_of
+from treejit.model.conditions import Steps, rule_of
 from treejit.model.fitted import Model
 from treejit.model.tree import LEAF
 from treejit.training.pruning import strongest_splits
 
 TINY_ROWS = 10
 _LONGEST_PATH = 40  # the splits of a row's path that are unfolded
+_MEANINGS = {
+    "weighted": "Weighted: the share after class_weight. Predictions follow it.",
+    "constrained": "Constrained: what the tree predicts where monotonic_cst overrules the rows.",
+    "adjusted": "Adjusted: the share after class_weight and monotonic_cst. Predictions follow it.",
+}
 
 
 class Badge(NamedTuple):
@@ -69,6 +75,35 @@ class Scene:
         """The leaves and folded subtrees shown."""
         return [node for node in self.nodes if node not in self.opened]
 
+    @cached_property
+    def _steps(self) -> Steps:
+        return Steps(self.model.tree, self.model.schema)
+
+    @cached_property
+    def adjustment(self) -> str:
+        """What makes some of the tree's values differ from what was observed, if anything does."""
+        return words.adjustment(self.model.tree, slice(None))
+
+    @property
+    def is_observed(self) -> bool:
+        """Whether the tree knows what was observed. If not, its own values are drawn."""
+        return not np.isnan(self.model.tree.observed[0, 0, 0])
+
+    @property
+    def values(self) -> Floats:
+        """The rates or means that are drawn, shaped (nodes, classes)."""
+        return (self.model.tree.observed if self.is_observed else self.model.tree.value)[:, 0]
+
+    @property
+    def basis(self) -> str:
+        """The word that goes before "share" or "mean", where a reader could be in doubt."""
+        return "observed" if self.adjustment and self.is_observed else self.adjustment
+
+    def share(self, node: int) -> float:
+        """A node's part of the rows at the picture's root."""
+        weights = self.model.tree.observed_weight if self.is_observed else self.model.tree.weight
+        return float(weights[node] / weights[self.root]) if weights[self.root] else 0.0
+
     def children(self, node: int) -> list[int]:
         """A node's children, if they are shown."""
         left = int(self.model.tree.left[node])
@@ -88,7 +123,7 @@ class Scene:
 
     def predicate(self, node: int, width: float) -> str:
         """What the subject must be to enter a node, listing as many levels as fit."""
-        condition = condition_into(self.model.tree, self.model.schema, node)
+        condition = self._steps.into(node)
         for most_levels in range(8, 0, -1):
             text = words.predicate(condition, most_levels)[1]
             if width_of(text, True) <= width:
@@ -106,7 +141,7 @@ class Scene:
 
     def described(self, node: int) -> str:
         """The whole condition as plain text."""
-        return words.describe(condition_into(self.model.tree, self.model.schema, node), 12)
+        return words.describe(self._steps.into(node), 12)
 
     def rule(self, node: int) -> str:
         """All that leads to a node."""
@@ -122,24 +157,39 @@ class Scene:
         if n_classes > 2:
             spread = count(len(np.unique(tree.majority[leaves])), "class", "classes")
         else:
-            values = tree.value[leaves, 0, -1]
-            low, high = self.amount(values.min()), self.amount(values.max())
+            values = self.values[leaves, -1]
+            low, high = self.amount(np.fmin.reduce(values)), self.amount(np.fmax.reduce(values))
             spread = f"{low[:-1]}–{high}" if n_classes else f"{low} to {high}"
         return [count(len(leaves), "leaf", "leaves"), spread]
 
     def amount(self, value: float) -> str:
         """A rate or a mean."""
+        if np.isnan(value):  # no row was observed
+            return "–"
         if self.model.target.n_classes:
             return words.percent(value)
         return words.number(value, words.digits_for(self.model) - 1)
 
+    def _column(self, node: int) -> int:
+        """Whose rate a node shows: the predicted class's, unless there are just two."""
+        return -1 if self.model.target.n_classes in (0, 2) else int(self.model.tree.majority[node])
+
     def outcome(self, node: int) -> tuple[str, str]:
         """A node's class (unless there are just two) and its rate or mean."""
-        tree, target = self.model.tree, self.model.target
-        if target.n_classes in (0, 2):
-            return "", self.amount(tree.value[node, 0, -1])
-        best = tree.majority[node]
-        return words.label(target.labels[best]), self.amount(tree.value[node, 0, best])
+        k = self._column(node)
+        label = "" if k < 0 else words.label(self.model.target.labels[k])
+        return label, self.amount(self.values[node, k])
+
+    def adjusted(self, node: int) -> str:
+        """The tree's own rate or number at a node, if that is not the one drawn."""
+        if self.is_observed and words.adjustment(self.model.tree, node):
+            return self.amount(self.model.tree.value[node, 0, self._column(node)])
+        return ""
+
+    @property
+    def adjusted_title(self) -> str:
+        """One word for those."""
+        return "adjusted" if " " in self.adjustment else self.adjustment
 
     @property
     def heading(self) -> tuple[str, str]:
@@ -155,6 +205,8 @@ class Scene:
         notes = [(self.remark, "path" if self.path else "muted")] * bool(self.remark)
         if "shares_impurity" in self.model.notes:
             notes.append(("One of several outputs. Choose with for_output(name).plot().", "muted"))
+        if self.basis == "observed":
+            notes.append((_MEANINGS[self.adjusted_title], "muted"))
         if any(map(self.is_tiny, self.ends)):
             notes.append((f"! Fewer than {TINY_ROWS} training rows.", "warn"))
         if folded := [node for node in self.ends if self.model.tree.left[node] != LEAF]:

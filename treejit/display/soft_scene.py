@@ -1,5 +1,7 @@
 """The words in the picture of a soft tree."""
 
+import re
+
 from treejit.display.scene import Scene
 from treejit.display.typography import shorten, width_of
 from treejit.explain.gates import gate_condition, gate_terms
@@ -12,7 +14,7 @@ class SoftScene(Scene):
     """A scene whose splits are gates."""
 
     def subjects(self, node: int) -> list[str]:
-        return gate_terms(self.model, node)
+        return [re.sub("^-", "−", term) for term in gate_terms(self.model, node)]
 
     def predicate(self, node: int, width: float) -> str:
         return "low" if node % 2 else "high"

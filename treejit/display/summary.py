@@ -6,12 +6,20 @@ from treejit.data.messages import count
 from treejit.display.canvas import BELOW, MARGIN, WIDTH, Canvas
 from treejit.display.outline import ROW_HEIGHT
 from treejit.display.picture import embedded
-from treejit.display.typography import shorten, width_of
+from treejit.display.typography import shorten, width_of, wrap
 from treejit.kernels.layout import Floats
 from treejit.model import words
 from treejit.model.fitted import Model
 
 _MOST_BARS = 10
+
+
+def _left_out(model: Model) -> str:
+    """What the out-of-bag score does not cover."""
+    is_left_out = np.isnan(model.notes["oob_answers"][:, 0])
+    classes = model.notes.get("oob_classes_left_out")
+    text = f", without {is_left_out.sum():,} of {len(is_left_out):,} rows, which every tree drew"
+    return (text + f" (including {classes})" * bool(classes)) * bool(is_left_out.any())
 
 
 class Summary:
@@ -23,7 +31,7 @@ class Summary:
         self.facts = f" · {count(len(n_leaves), 'tree')} · {size}"
         self.score = "Fit with oob_score=True for a score on rows that the trees did not see."
         if "oob_score" in model.notes:
-            self.score = f"Out-of-bag {measure}: {model.notes['oob_score']:.3f}"
+            self.score = f"Out-of-bag {measure}: {model.notes['oob_score']:.3f}{_left_out(model)}"
         top = np.argsort(-importances, kind="stable")[:_MOST_BARS]
         self.bars = [(words.label(model.schema.names[i]), float(importances[i])) for i in top]
         rest = f" (the first {len(top)} of {len(importances):,})" * (len(top) < len(importances))
@@ -33,7 +41,8 @@ class Summary:
         """The summary as an SVG document."""
         canvas, y = Canvas(), MARGIN + 8
         canvas.text(MARGIN, y, (shorten(self.target, 300, True), "ink b"), (self.facts, "ink"))
-        canvas.text(MARGIN, y := y + 17, (self.score, "ink"))
+        for line in wrap(self.score, WIDTH - 2 * MARGIN, 3):
+            canvas.text(MARGIN, y := y + 17, (line, "ink"))
         canvas.text(MARGIN, y := y + 26, (self.title, "muted"))
         start = MARGIN + min(max(width_of(name) for name, _ in self.bars), 260) + 8
         scale = (WIDTH - start - 60) / (self.bars[0][1] or 1.0)

@@ -18,12 +18,14 @@ from treejit.data.messages import warn
 from treejit.data.schema import Schema, learn_schema
 from treejit.data.table import Table, as_table
 from treejit.data.targets import Target
+from treejit.data.totals import on_totals
 from treejit.estimators import saving
 from treejit.estimators.parameters import (
     ALLOWED,
     Allowed,
     checked,
     draw_seed,
+    has_held_out,
     thread_count,
     whole,
 )
@@ -90,19 +92,42 @@ class Estimator(BaseEstimator):
         saving.save(self, self._model, path)
 
     def importances(
-        self, X: Any = None, y: Any = None, *, n_repeats: int = 5, random_state: Any = 0
+        self,
+        X: Any = None,
+        y: Any = None,
+        *,
+        n_repeats: int = 5,
+        random_state: Any = 0,
+        sample_weight: Any = None,
     ) -> pd.DataFrame:
         """How much each column matters, most first.
 
-        `impurity` is `feature_importances_`, which favours columns of many values. With held-out
-        `X` and `y`, `permutation_mean` and `permutation_std` say how much R² falls when the column
-        is shuffled. For classes that is the R² of the probabilities: the Brier skill score.
+        Parameters
+        ----------
+        X, y : held-out rows and their targets, optional
+        n_repeats : int
+            How many times each column is shuffled.
+        random_state : int, RandomState or None
+            The seed of the shuffles.
+        sample_weight : one non-negative weight for each held-out row, optional
+            A row counts by its weight in the score, and gives its values to other rows in
+            proportion to it. Any `class_weight` applies to the score too, as it did at fit.
+
+        Returns
+        -------
+        DataFrame
+            `impurity` is `feature_importances_`, which favours columns of many values. With `X`
+            and `y`, `permutation_mean` and `permutation_std` say how much R² falls when the column
+            is shuffled. For classes that is the R² of the probabilities: the Brier skill score.
         """
         names = pd.Index(self._model.schema.names, name="feature", tupleize_cols=False)
         table = pd.DataFrame({"impurity": self.feature_importances_}, names)
-        if X is None and y is None:
+        if not has_held_out(X, y, sample_weight):
             return table.sort_values("impurity", ascending=False, kind="stable")
-        data, n_repeats = self._read_labelled(X, y), checked("n_repeats", n_repeats, [whole(1)])
+        data, n_repeats = (
+            self._read_labelled(X, y, sample_weight),
+            checked("n_repeats", n_repeats, [whole(1)]),
+        )
         falls = permutation_falls(self._answers, data, n_repeats, draw_seed(random_state))
         table = table.assign(permutation_mean=falls.mean(axis=1), permutation_std=falls.std(axis=1))
         return table.sort_values("permutation_mean", ascending=False, kind="stable")
@@ -133,22 +158,23 @@ class Estimator(BaseEstimator):
             found = [self._learn_target(column, table, remarks) for column in columns]
             learned = targets.named_apart([target for target, _ in found])
             codes = targets.stack_outputs([codes for _, codes in found])
-            weights = self._weigh(learned, codes, targets.read_weights(sample_weight, table))
+            n_classes = max(target.n_classes for target in learned)
+            data = Dataset(matrix, codes, targets.read_weights(sample_weight, table), n_classes)
+            remarks += on_totals(table, schema, learned, data)
+            return schema, learned, self._weigh(learned, data), table
         finally:  # a remark on X can be the cause of an error in y
             warn(remarks)
-        n_classes = max(target.n_classes for target in learned)
-        return schema, learned, Dataset(matrix, codes, weights, n_classes), table
 
     def _learn_target(self, y: Any, table: Table, remarks: list[str]) -> tuple[Target, Floats]:
         return targets.learn_numbers(y, table)
 
-    def _weigh(
-        self, learned: tuple[Target, ...], codes: Floats, weights: Floats | None
-    ) -> Floats | None:
-        return weights
+    def _weigh(self, learned: tuple[Target, ...], data: Dataset) -> Dataset:
+        """The rows with any class weights applied."""
+        return data
 
     def _read(self, X: Any) -> Matrix:
-        return self._model.schema.read(as_table(X), type(self).__name__)
+        model = self._model
+        return model.schema.read(as_table(X), type(self).__name__, model.used_features)
 
     def _read_labelled(self, X: Any, y: Any, sample_weight: Any = None) -> Dataset:
         """Read more rows and their targets, weighted as at fit."""
@@ -156,8 +182,8 @@ class Estimator(BaseEstimator):
         matrix, codes = self._read(table), targets.read_outputs(model.targets, y, table)
         if not table.n_rows:
             raise ValueError("X has no rows.")
-        weights = self._weigh(model.targets, codes, targets.read_weights(sample_weight, table))
-        return Dataset(matrix, codes, weights, model.n_classes)
+        weights = targets.read_weights(sample_weight, table)
+        return self._weigh(model.targets, Dataset(matrix, codes, weights, model.n_classes))
 
     def _note(self, name: str, condition: str) -> Any:
         """A result that only some fits have."""

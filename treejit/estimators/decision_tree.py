@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import pandas as pd
 
+from treejit.data.messages import OneWarning
 from treejit.data.table import is_dask
 from treejit.data.targets import as_column
 from treejit.estimators.greedy import Greedy
@@ -12,8 +13,10 @@ from treejit.estimators.parameters import draw_seed, thread_count
 from treejit.model.fitted import Model
 from treejit.training import pruning
 from treejit.training.cluster.growth import grow_tree
+from treejit.training.cluster.observed import observe_partitions
 from treejit.training.cross_validation import grow_to_best_size, make_folds
 from treejit.training.growth import Grower
+from treejit.training.observed import observe
 from treejit.training.progress import Progress
 
 
@@ -41,9 +44,16 @@ class DecisionTree(Greedy, HardTree):
         groups : one group for each row, optional
             For `cv`. With a number of folds, each group stays within one fold.
         """
+        with OneWarning():
+            if is_dask(X):
+                model = self._grow_on_partitions(X, y, sample_weight)
+            else:
+                model = self._grow(X, y, sample_weight, groups)
+        self._fitted = model
+        return self
+
+    def _grow(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Model:
         parameters = self._parameters()
-        if is_dask(X):
-            return self._fit_partitions(X, y, sample_weight)
         schema, targets, data, table = self._learn(X, y, sample_weight)
         settings, alpha = self._settings(schema, data), parameters["ccp_alpha"]
         source, folds = parameters["random_state"], []
@@ -59,10 +69,9 @@ class DecisionTree(Greedy, HardTree):
             else:
                 tree = pruning.at_alpha(grower.grow(*data.sample(), seed, team), alpha)
                 notes = settings.notes(alpha) | {"ccp_alpha": float(alpha)}
-        self._fitted = Model(schema, targets, (tree,), notes)
-        return self
+            return Model(schema, targets, (observe(tree, data, team),), notes)
 
-    def _fit_partitions(self, X: Any, y: Any, sample_weight: Any) -> Self:
+    def _grow_on_partitions(self, X: Any, y: Any, sample_weight: Any) -> Model:
         given = self._parameters()
         unsupported = {
             "criterion": given["criterion"] in ("absolute_error", "poisson"),
@@ -75,10 +84,10 @@ class DecisionTree(Greedy, HardTree):
         parts, survey, settings = self._survey(X, y, sample_weight, class_weight, unsupported)
         with Progress(given["verbose"]) as bar:
             tree = grow_tree(parts, survey, settings, thread_count(self.n_jobs), bar)
-        reader, trees = survey.reader, (pruning.at_alpha(tree, alpha),)
+        reader = survey.reader
+        tree = observe_partitions(pruning.at_alpha(tree, alpha), parts, reader)
         notes = settings.notes(alpha) | {"ccp_alpha": float(alpha)}
-        self._fitted = Model(reader.schema, (reader.target,), trees, notes)
-        return self
+        return Model(reader.schema, (reader.target,), (tree,), notes)
 
     @property
     def ccp_alpha_(self) -> float:
@@ -112,6 +121,7 @@ class DecisionTreeClassifier(HardTreeClassifier, DecisionTree):
         How many columns, drawn at random, each node tries. None is all.
     class_weight : dict, list of dicts, "balanced" or None
         Weights by class, which multiply `sample_weight`. A list has one dict for each output.
+        Text, pictures and `rules` then give the observed rates beside the weighted ones.
     monotonic_cst : list, or dict by column, of 1, 0 and -1
         Makes the prediction (of two classes, the second's probability) rise or fall with a column.
     ccp_alpha : float, "cv" or "1se"

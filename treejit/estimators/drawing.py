@@ -50,7 +50,8 @@ class Drawable(Estimator):
             row = pd.DataFrame([dict(row)])
         elif np.isscalar(row):
             raise ValueError("row must hold a row's values, such as X.iloc[[0]], not its position.")
-        table = as_table([row] if np.ndim(row) == 1 else row)
+        n_dimensions = len(row.shape) if hasattr(row, "shape") else np.ndim(row)
+        table = as_table([row] if n_dimensions == 1 else row)
         if table.n_rows != 1:
             raise ValueError(f"row must be one row, such as X.iloc[[0]], not {table.n_rows:,}.")
         steps = self.explain(table)

@@ -34,7 +34,10 @@ class HardModel(Estimator):
 
     @property
     def expected_value_(self) -> Any:
-        """The base that `shap_values` add to: the mean prediction over the training rows."""
+        """The base that `shap_values` add to: the mean prediction over the training rows.
+
+        The rows are weighted as at fit, by `class_weight` too.
+        """
         return self._as_shap_does(shap.expected_value(self._model))
 
     def shap_values(self, X: Any) -> Any:
@@ -57,7 +60,8 @@ class HardModel(Estimator):
 
         A tree has one line for each step of the row's path, and a forest one for each column. For
         classes, the prediction is the probability of `class`: the second of two, or else the one
-        predicted. `note` marks a value that was missing or unseen.
+        predicted. `note` marks a value that was missing or unseen. If class weights or a monotonic
+        constraint changed a tree's values, `observed` has each node's rate or mean without them.
         """
         table, outputs = as_table(X), self._model.outputs
         matrix = self._read(table)
@@ -109,7 +113,8 @@ class HardModel(Estimator):
     def to_onnx(self) -> Any:
         """An ONNX model with one input for each column, shaped (rows, 1). Needs the `onnx` extra.
 
-        Text levels are strings; all else is float64, with times in UTC microseconds since 1970.
-        The outputs are "prediction" and, for classes, "probabilities".
+        Text levels are strings; all else is float64, with times in UTC microseconds since 1970,
+        and times of day in microseconds since midnight. The outputs are "prediction" and, for
+        classes, "probabilities".
         """
         return to_onnx(self._model)

@@ -9,19 +9,19 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils import Bunch
 
-from treejit.data.dataset import Dataset
+from treejit.data.dataset import Dataset, relative
 from treejit.data.matrix import Matrix
 from treejit.data.schema import Schema
 from treejit.data.table import as_table
-from treejit.data.targets import read_outputs
+from treejit.data.targets import read_outputs, read_weights
 from treejit.estimators.drawing import Drawable
 from treejit.estimators.hard_model import HardModel
 from treejit.estimators.lazy import lazy_on_dask
-from treejit.estimators.parameters import FLAG, checked, one_of, real, whole
+from treejit.estimators.parameters import FLAG, checked, has_held_out, one_of, real, whole
 from treejit.estimators.tasks import Classifier, Regressor
 from treejit.explain import rivals
 from treejit.explain.paths import explain_tree
-from treejit.explain.rules import rules_table
+from treejit.explain.rules import HeldOut, rules_table
 from treejit.export.dot import to_dot
 from treejit.export.text import to_text
 from treejit.kernels.layout import Floats, Ints
@@ -62,34 +62,59 @@ class HardTree(Drawable, HardModel):
         """A sparse matrix, shaped (rows, nodes), with 1 where a row passes through a node."""
         return prediction.path_matrix(self.tree_, self._look_up(X, None))
 
-    def to_text(self, max_depth: int | None = None) -> str:
-        """The tree as an outline: each node's id, condition, rows and prediction."""
-        return to_text(self._model, max_depth)
+    def to_text(self, max_depth: int | None = None, *, ascii: bool = False) -> str:
+        """The tree as an outline: each node's id, condition, rows and prediction.
+
+        Where class weights or a monotonic constraint changed a value, it says so, and gives the
+        observed one beside it.
+
+        Parameters
+        ----------
+        max_depth : int or None
+            Show only this many levels under the root.
+        ascii : bool
+            Draw with ASCII alone, which every Windows code page can print. Your own names and
+            levels stay as they are.
+        """
+        return to_text(self._model, max_depth, checked("ascii", ascii, [FLAG]))
 
     def to_dot(self) -> str:
         """The tree in Graphviz's DOT language."""
         return to_dot(self._model)
 
-    def rules(self, X: Any = None, y: Any = None) -> pd.DataFrame:
+    def rules(self, X: Any = None, y: Any = None, *, sample_weight: Any = None) -> pd.DataFrame:
         """One line for each leaf, indexed by its id.
 
-        `rule` is the leaf in words, and `query` selects its rows in `DataFrame.query`. `rate` is
-        that of the second of two classes, or else of the predicted one. Training rates flatter
-        small leaves, so pass held-out `X` and `y` to add their count, rate or mean, and its 95%
-        interval.
+        Parameters
+        ----------
+        X, y : held-out rows and their targets, optional
+            Training rates flatter small leaves. These add each leaf's `held_out_n`, its
+            `held_out_rate` or `held_out_mean`, and a 95% interval.
+        sample_weight : one non-negative weight for each held-out row, optional
+            The interval allows for it. `class_weight` never applies to held-out rates.
+
+        Returns
+        -------
+        DataFrame
+            `rule` is the leaf in words, and `query` selects its rows in `DataFrame.query`. `rate`
+            is that of the second of two classes, or else of the predicted one. `rate` and `share`
+            follow `class_weight`; `observed_rate` and `observed_share` do not. A monotonic
+            constraint changes only `prediction` and `rate_<class>`, which are the model's answers.
         """
-        if X is None and y is None:
+        if not has_held_out(X, y, sample_weight):
             return rules_table(self._model, None)
         table = as_table(X)
         truth = read_outputs(self._model.targets, y, table)
-        return rules_table(self._model, (self.apply(table), truth))
+        weights = relative(read_weights(sample_weight, table), table.n_rows)
+        return rules_table(self._model, HeldOut(self.apply(table), truth, weights))
 
     def splits(self, X: Any, y: Any, node: int = 0, *, sample_weight: Any = None) -> pd.DataFrame:
         """Each column's best split of the rows that reach a node, best first.
 
         `gain` is the fall in the node's impurity, and `score` that less any `category_penalty`.
         """
-        return rivals.splits_table(self._model, self._rivalry(X, y, node, sample_weight).rivals())
+        found = self._rivalry(X, y, node, sample_weight).rivals()
+        return rivals.splits_table(self._model, int(node), found)
 
     def prune(
         self,

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from treejit.data.plans import narrowed
+from treejit.data.plans import map_aligned
 from treejit.data.table import is_dask
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -35,8 +35,7 @@ def lazy_on_dask(method: Method) -> Method:
         frozen = model._with(model._model)  # a later refit must not change the answers
         work = functools.partial(_labelled, frozen, method.__name__)
         meta, schema = work(X._meta), model._model.schema
-        return narrowed(X, schema.names if schema.has_labels else None).map_partitions(
-            work, meta=meta
-        )
+        labels = schema.names if schema.has_labels else list(X.columns)
+        return map_aligned(work, X[labels], meta=meta)
 
     return answer  # type: ignore[return-value]

@@ -8,6 +8,7 @@ from treejit.data.schema import Schema
 from treejit.estimators.hard_tree import HardTree, HardTreeClassifier, HardTreeRegressor
 from treejit.estimators.parameters import real, whole
 from treejit.model.fitted import Model
+from treejit.training.observed import observe
 from treejit.training.optimal.improve import fit_optimal
 from treejit.training.progress import Progress
 from treejit.training.settings import Settings
@@ -27,6 +28,7 @@ class OptimalTree(HardTree):
         n_cells = data.matrix.n_rows * len(schema.features) * 4 ** parameters["max_depth"] // 4
         with self._team(n_cells) as team, Progress(parameters["verbose"]) as bar:
             tree, notes = fit_optimal(data, settings, parameters["ccp_alpha"], seconds, team, bar)
+            tree = observe(tree, data, team)
         criterion = "misclassification" if data.n_classes else "squared_error"
         self._fitted = Model(schema, targets, (tree,), notes | {"criterion": criterion})
         return self

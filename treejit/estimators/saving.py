@@ -14,10 +14,20 @@ from treejit.data.messages import quote, warn
 from treejit.model.archive import read_archive, write_archive
 from treejit.model.fitted import Model
 from treejit.model.literals import CODECS, Codec, encode
+from treejit.model.migrations import migrated
 from treejit.model.state import FORMAT, check_format, restore, state_of
 
 #: The classes that a file may name. Each estimator enters itself.
 ESTIMATORS: dict[str, type] = {}
+
+_METHOD_BY_SUFFIX = {
+    **dict.fromkeys([".svg", ".png", ".html", ".htm", ".pdf", ".jpg", ".jpeg"], "plot"),
+    **dict.fromkeys([".dot", ".gv"], "to_dot"),
+    ".txt": "to_text",
+    ".py": "to_python",
+    ".sql": "to_sql",
+    ".onnx": "to_onnx",
+}
 
 _SPLITTERS = {
     name: getattr(model_selection, name)
@@ -67,14 +77,30 @@ def unpack(estimator_class: type, state: Mapping[str, Any]) -> dict[str, Any]:
     attributes = {p.name: p.default for p in signature if p.default is not p.empty}
     attributes.update(state["parameters"])
     if state["model"] is not None:
-        attributes["_fitted"] = restore(state["model"])
+        attributes["_fitted"] = _model_in(state)
     return attributes
+
+
+def _model_in(state: Mapping[str, Any]) -> Model:
+    return migrated(restore(state["model"]), state["format"], state["parameters"])
+
+
+def _on_suffix(path: Path, estimator: Any) -> list[str]:
+    """A remark if the name is that of a picture or an export, which no other program could open."""
+    if (method := _METHOD_BY_SUFFIX.get(path.suffix.lower())) is None:
+        return []
+    owner = "model" if hasattr(estimator, method) else "tree"
+    call = f"{owner}.{method}()" + ".save(path)" * (method == "plot")
+    return [
+        f"{quote(path.name)} holds the model, which only treejit.load can open. For what its name "
+        f"suggests, use {call}; for the model, end the name with .tj."
+    ]
 
 
 def save(estimator: Any, model: Model, path: str | os.PathLike[str]) -> None:
     """Write an estimator to a file."""
     name = next(c.__name__ for c in type(estimator).__mro__ if ESTIMATORS.get(c.__name__) is c)
-    parameters, remarks = {}, []
+    parameters, remarks = {}, _on_suffix(Path(path), estimator)
     codecs: dict[str, Codec] = {"array": (np.ndarray, np.ndarray.tolist, list)}
     codecs |= CODECS | _PARAMETER_CODECS
     for key in inspect.signature(ESTIMATORS[name]).parameters:
@@ -99,7 +125,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         try:
             state = read_archive(file, _PARAMETER_CODECS)
             estimator = ESTIMATORS[state["estimator"]](**state["parameters"])
-            estimator._fitted = model = restore(state["model"])
+            estimator._fitted = model = _model_in(state)
             if is_classifier(estimator) != (model.n_classes > 0):
                 raise ValueError("its target does not fit its estimator")
             if hasattr(type(estimator), "gates_") != (model.gates is not None):

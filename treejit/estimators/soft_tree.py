@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 
 from treejit.data.dataset import Dataset
 from treejit.data.matrix import Matrix
-from treejit.data.messages import examples
+from treejit.data.messages import OneWarning, examples
 from treejit.data.table import as_table
 from treejit.data.targets import Target
 from treejit.display.soft_scene import SoftScene
@@ -39,11 +39,12 @@ class SoftTree(Drawable):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train the tree. `X` and `y` are as for `DecisionTreeClassifier.fit`."""
         parameters = self._parameters()
-        schema, targets, data, _ = self._learn(X, y, sample_weight)
-        taught, share = data.truth, parameters["teacher_weight"]
-        if self.teacher is not None:
-            lesson = _ask(self.teacher, X, y, sample_weight, targets[0], data)
-            taught = (1.0 - share) * taught + share * lesson
+        with OneWarning():  # a treejit teacher reads the same table
+            schema, targets, data, _ = self._learn(X, y, sample_weight)
+            taught, share = data.truth, parameters["teacher_weight"]
+            if self.teacher is not None:
+                lesson = _ask(self.teacher, X, y, sample_weight, targets[0], data)
+                taught = (1.0 - share) * taught + share * lesson
         recipe = Recipe(**{field.name: parameters[field.name] for field in fields(Recipe)})
         with Progress(parameters["verbose"]) as bar:
             seed = draw_seed(parameters["random_state"])
@@ -125,15 +126,19 @@ def _ask(teacher: Any, X: Any, y: Any, sample_weight: Any, target: Target, data:
         answers = getattr(teacher, method)(X)
     answers = np.asarray(answers, np.float64)
     labels = pd.Series(getattr(teacher, "classes_", target.labels)).tolist()
-    if data.n_classes and set(labels) != set(target.labels):
+    if data.n_classes and not set(labels) >= set(target.labels):
         raise ValueError(
             f"The teacher's classes are {examples(labels, 10)}, but y's are "
             f"{examples(target.labels, 10)}."
         )
-    shape = data.matrix.n_rows, data.n_classes or 1
+    shape = data.matrix.n_rows, len(labels) if data.n_classes else 1
     if answers.size != np.prod(shape) or not np.isfinite(answers).all():
         raise ValueError(f"The teacher's {method} must give finite numbers, shaped {shape}.")
-    return answers.reshape(shape)[:, [labels.index(label) for label in target.labels] or [0]]
+    answers = answers.reshape(shape)[:, [labels.index(label) for label in target.labels] or [0]]
+    if answers.shape != shape:  # a fold may lack a rare class that the teacher knows
+        totals = answers.sum(axis=1, keepdims=True)
+        answers = np.divide(answers, totals, out=data.truth, where=totals > 0.0)
+    return answers
 
 
 class SoftTreeClassifier(Classifier, SoftTree):

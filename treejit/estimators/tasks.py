@@ -9,6 +9,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
 
 from treejit.data import targets
+from treejit.data.dataset import Dataset
 from treejit.data.table import Table, as_table
 from treejit.data.targets import Target
 from treejit.estimators.base import Estimator
@@ -86,12 +87,11 @@ class Classifier(ClassifierMixin, Task):
     def _learn_target(self, y: Any, table: Table, remarks: list[str]) -> tuple[Target, Floats]:
         return targets.learn_classes(y, table, self._regressor_name, remarks)
 
-    def _weigh(
-        self, learned: tuple[Target, ...], codes: Floats, weights: Floats | None
-    ) -> Floats | None:
+    def _weigh(self, learned: tuple[Target, ...], data: Dataset) -> Dataset:
         if self.class_weight is None:
-            return weights
-        return targets.weigh_classes(self.class_weight, learned, codes, weights)
+            return data
+        weights = targets.weigh_classes(self.class_weight, learned, data.targets, data.weights)
+        return data.with_class_weights(weights)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -29,10 +29,7 @@ def gate_terms(model: Model, node: int) -> list[str]:
     strengths, features = model.soft.strengths[node], model.soft.inputs.feature
     order = np.argsort(-np.abs(strengths), kind="stable")
     chosen = order[np.sort(np.unique(features[order], return_index=True)[1])][:_MOST_TERMS]
-    return [
-        f"{strengths[i]:+.1f} {input_name(model, i)}".replace("-", "−", int(strengths[i] < 0))
-        for i in chosen
-    ]
+    return [f"{strengths[i]:+.1f} {input_name(model, i)}" for i in chosen]
 
 
 def gate_condition(model: Model, node: int) -> str:
@@ -78,4 +75,7 @@ def explain_soft(model: Model, table: Table, matrix: Matrix, answers: Floats) ->
         "prediction": predictions.ravel(),
         "contribution": np.diff(predictions, axis=1, prepend=0.0).ravel(),
     }
+    if words.adjustment(tree, 0):
+        observed = tree.observed[paths, 0, classes[:, None]]
+        columns["observed"] = np.column_stack([observed, np.full(n_rows, np.nan)]).ravel()
     return explanation(model, table, rows, classes, columns)

@@ -11,7 +11,7 @@ from treejit.data.table import Table
 from treejit.kernels.layout import Floats, Ints
 from treejit.kernels.threads import Team
 from treejit.model import words
-from treejit.model.conditions import condition_into
+from treejit.model.conditions import Steps
 from treejit.model.fitted import Model
 from treejit.model.prediction import look_up, mean_votes, paths_to
 from treejit.model.tree import NO_FEATURE, Tree
@@ -33,14 +33,16 @@ def explain_tree(model: Model, table: Table, matrix: Matrix, team: Team) -> pd.D
     leaves = look_up(tree, matrix, None, team)
     classes = model.target.focus(tree.majority[leaves])
     rows, nodes, features, predictions, changes = steps_of(tree, leaves, classes)
-    texts = np.full(tree.node_count, "all rows", object)
+    texts, steps = np.full(tree.node_count, "all rows", object), Steps(tree, schema)
     for node in np.unique(nodes[nodes > 0]).tolist():
-        texts[node] = words.describe(condition_into(tree, schema, node))
+        texts[node] = words.describe(steps.into(node))
     cells, coded = cells_at(schema, table, matrix, rows, features)
     for place in np.flatnonzero(_is_new_at_node(tree, tree.parent[nodes], coded)):
         cells["note"][place] = "unseen at this node"
     columns = {"step": tree.depth[nodes], "node": nodes, **cells, "condition": texts[nodes]}
     numbers = {"prediction": predictions, "contribution": changes}
+    if words.adjustment(tree, slice(None)):
+        numbers["observed"] = tree.observed[nodes, 0, classes[rows]]
     return explanation(model, table, rows, classes, columns | numbers)
 
 
@@ -80,7 +82,7 @@ def explanation(
 def _is_new_at_node(tree: Tree, nodes: Ints, codes: Floats) -> Any:
     """Which known levels met a subset split that had none of them in training."""
     is_tested = np.isnan(tree.threshold[nodes]) & ~np.isnan(codes)
-    owners = np.arange(tree.node_count).repeat(np.diff(tree.level_starts))
+    owners = np.arange(tree.node_count, dtype=np.int64).repeat(np.diff(tree.level_starts))
     keys = (nodes << 16) + np.where(is_tested, codes, 0).astype(np.int64)
     return is_tested & ~np.isin(keys, (owners << 16) + (tree.levels >> 1))
 

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_matrix
-from scipy.stats import rankdata
 
 from treejit.kernels.layout import Floats, Ints
 from treejit.model import words
-from treejit.model.conditions import condition_into
+from treejit.model.conditions import Steps
 from treejit.model.fitted import Model
 from treejit.model.prediction import path_matrix
 from treejit.model.tree import NO_FEATURE, Tree
@@ -20,14 +19,16 @@ _LEAST_OVERLAP = 0.5
 _INTERVAL = 0.05, 0.95
 
 
-def counterparts(tree: Tree, leaves: Ints, other: Tree, other_leaves: Ints) -> tuple[Ints, Floats]:
+def counterparts(
+    tree: Tree, leaves: Ints, other: Tree, other_leaves: Ints, weights: Floats
+) -> tuple[Ints, Floats]:
     """For each split of `tree`: the feature and threshold of the node most like it in `other`."""
     shape = tree.node_count, other.node_count
-    together = csr_matrix((np.ones(len(leaves)), (leaves, other_leaves)), shape)
+    together = csr_matrix((weights, (leaves, other_leaves)), shape)
     above, other_above = (path_matrix(t, np.arange(t.node_count)) for t in (tree, other))
     shared = (above.T.tocsr()[tree.inner] @ together @ other_above).tocoo()
-    sizes = (above.T @ np.bincount(leaves, minlength=shape[0]))[tree.inner]
-    other_sizes = other_above.T @ np.bincount(other_leaves, minlength=shape[1])
+    sizes = (above.T @ np.bincount(leaves, weights, shape[0]))[tree.inner]
+    other_sizes = other_above.T @ np.bincount(other_leaves, weights, shape[1])
     overlap = shared.data / (sizes[shared.row] + other_sizes[shared.col] - shared.data)
     order = np.lexsort((-shared.col, overlap))
     order = order[overlap[order] >= _LEAST_OVERLAP]
@@ -39,13 +40,14 @@ def counterparts(tree: Tree, leaves: Ints, other: Tree, other_leaves: Ints) -> t
 def splits_table(model: Model, features: Ints, thresholds: Floats) -> pd.DataFrame:
     """One line for each split, from `counterparts` shaped (repeats, splits)."""
     tree, names, lines = model.tree, model.schema.names, []
+    steps = Steps(tree, model.schema)
     for node, found, cuts in zip(tree.inner, features.T, thresholds.T, strict=True):
         own = tree.feature[node]
         cuts = cuts[(found == own) & np.isfinite(cuts)]
         interval = np.quantile(cuts, _INTERVAL, method="nearest") if len(cuts) else [np.nan] * 2
         others = Counter(found[(found != own) & (found >= 0)].tolist()).most_common(3)
         rivals = {names[feature]: n / len(found) for feature, n in others}
-        condition = words.describe(condition_into(tree, model.schema, tree.left[node]))
+        condition = words.describe(steps.into(int(tree.left[node])))
         shares = np.mean(found == own), np.mean(found < 0)
         lines.append((names[own], condition, tree.n_rows[node], *shares, *interval, rivals))
     columns = ["feature", "condition", "n", "recurs", "absent", "low", "high", "rivals"]
@@ -60,21 +62,27 @@ def rows_table(own: Floats, refits: Floats, index: Any) -> pd.DataFrame:
     return pd.DataFrame({"prediction": own, **spread, "low": low, "high": high}, index)
 
 
-def compare_rankings(own: Floats, refit: Floats) -> dict[str, float]:
+def compare_rankings(own: Floats, refit: Floats, weights: Floats) -> dict[str, float]:
     """How alike two models rank the rows, on average over the columns of their answers."""
-    ranks, others = (rankdata(x, axis=0) - (len(x) + 1) / 2 for x in (own, refit))
-    scales = np.sqrt((ranks**2).sum(axis=0) * (others**2).sum(axis=0))
-    correlations = (ranks * others).sum(axis=0)[scales > 0.0] / scales[scales > 0.0]
-    top, other_top = (np.apply_along_axis(_top_tenth, 0, x) for x in (own, refit))
+    correlations, overlaps = [], []
+    for pair in zip(own.T, refit.T, strict=True):
+        (ranks, top), (others, other_top) = (_ranked(values, weights) for values in pair)
+        if scale := np.sqrt((weights @ ranks**2) * (weights @ others**2)):
+            correlations.append(weights @ (ranks * others) / scale)
+        overlaps.append(weights @ np.minimum(top, other_top) / (weights @ top))
     return {
-        "rank correlation": correlations.mean() if len(correlations) else np.nan,
-        "overlap of the top tenth": np.minimum(top, other_top).sum() / top.sum(),
+        "rank correlation": float(np.mean(correlations)) if correlations else np.nan,
+        "overlap of the top tenth": float(np.mean(overlaps)),
     }
 
 
-def _top_tenth(values: Floats) -> Floats:
-    """Each row's membership of the highest tenth. Rows that tie at its edge share what is left."""
-    size = max(len(values) // 10, 1)
-    edge = np.partition(values, -size)[-size]
-    is_above, is_tied = values > edge, values == edge
-    return is_above + is_tied * ((size - is_above.sum()) / is_tied.sum())
+def _ranked(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Each row's centred rank by weight, and its membership of the highest tenth of the weight.
+
+    Rows that tie share their ranks, and at the edge of the tenth what is left of it.
+    """
+    places = np.unique(values, return_inverse=True)[1]
+    tied = np.bincount(places, weights)
+    above, below = tied[::-1].cumsum()[::-1] - tied, tied.cumsum() - tied
+    tenth = max(len(values) // 10, 1) * weights.mean()
+    return (below - above)[places], ((tenth - above).clip(0.0, tied) / tied)[places]

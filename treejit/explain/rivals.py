@@ -12,7 +12,7 @@ from treejit.data.schema import Schema
 from treejit.kernels.layout import Floats, Ints
 from treejit.kernels.threads import ALONE
 from treejit.model import words
-from treejit.model.conditions import condition_into
+from treejit.model.conditions import Steps, condition_into
 from treejit.model.fitted import Model
 from treejit.model.prediction import look_up
 from treejit.model.tree import Tree
@@ -99,12 +99,13 @@ class Rivalry:
         return chosen, gains
 
 
-def splits_table(model: Model, rivals: list[Rival]) -> pd.DataFrame:
-    """The rivals in words. A score is the gain less any category charge."""
-    lines = []
+def splits_table(model: Model, node: int, rivals: list[Rival]) -> pd.DataFrame:
+    """The rivals at a node, in words. A score is the gain less any category charge."""
+    lines, steps = [], Steps(model.tree, model.schema)
     for rival in rivals:
         feature, stump = model.schema.features[rival.position], rival.stump
-        condition = words.describe(condition_into(stump, Schema((feature,), True), 1))
+        left = condition_into(stump, Schema((feature,), True), 1)
+        condition = words.describe(steps.at(node, replace(left, position=rival.position)))
         score = rival.in_users_units(rival.merit) if feature.kind == "category" else rival.gain
         lines.append(
             (feature.name, condition, stump.threshold[0], rival.gain, score, *stump.n_rows[1:])

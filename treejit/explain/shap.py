@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import roots_sh_legendre
 
 from treejit.data.matrix import Matrix
+from treejit.kernels.cancellation import check_cancelled
 from treejit.kernels.layout import Floats
 from treejit.kernels.shapley import Walk, add_shapley_values
 from treejit.kernels.threads import Team
@@ -31,7 +32,7 @@ def shap_values(model: Model, matrix: Matrix, team: Team) -> Floats:
     def add(start: int, stop: int) -> None:
         for index, tree in enumerate(model.trees):
             if tree.n_leaves > 1:
-                team.check()
+                check_cancelled()
                 walk = _new_walk(tree, n_features)
                 add_shapley_values(matrix.columns, routes, index, start, walk, shares[start:stop])
 

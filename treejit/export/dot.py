@@ -2,7 +2,7 @@
 
 from treejit.data.messages import count
 from treejit.model import words
-from treejit.model.conditions import condition_into
+from treejit.model.conditions import Steps
 from treejit.model.fitted import Model
 from treejit.model.tree import LEAF
 
@@ -16,13 +16,13 @@ def _label(*lines: str) -> str:
 
 def to_dot(model: Model) -> str:
     """A box for each node, with its rows and prediction, and each edge's condition."""
-    tree = model.tree
+    tree, steps = model.tree, Steps(model.tree, model.schema)
     lines = ['node [shape=box, style=rounded, fontname="Helvetica"]', 'edge [fontname="Helvetica"]']
     for node in range(tree.node_count):
         rows = f"[{node}] {count(int(tree.n_rows[node]), 'row')}"
         fill = ', style="rounded,filled", fillcolor="#e3eef7"' * bool(tree.left[node] == LEAF)
         lines.append(f"{node} [{_label(words.outcome(model, node), rows)}{fill}]")
         if node:
-            condition = words.describe(condition_into(tree, model.schema, node), _MOST_LEVELS)
+            condition = words.describe(steps.into(node), _MOST_LEVELS)
             lines.append(f"{tree.parent[node]} -> {node} [{_label(condition)}]")
     return "digraph tree {\n" + "".join(f"  {line};\n" for line in lines) + "}\n"

@@ -5,8 +5,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
+import pandas as pd
+
 from treejit.data.feature import Feature
-from treejit.data.messages import examples
+from treejit.data.messages import examples, quote
 from treejit.model.conditions import Condition, Rule
 
 _LONGEST_CHAIN = 16
@@ -26,6 +28,18 @@ def portable(values: Sequence[Any], what: str) -> list[Any]:
             "Convert it with .astype(str) and refit."
         )
     return texts
+
+
+def spellings(feature: Feature) -> list[list[Any]]:
+    """The portable forms of each level, the usual one first.
+
+    Once a column has a gap, pandas may hand out its interval `(0, 5]` as `(0.0, 5.0]`.
+    """
+    found = [[value] for value in portable(feature.levels, f"column {quote(feature.name)}")]
+    for forms, level in zip(found, feature.levels, strict=True):
+        if isinstance(level, pd.Interval) and isinstance(level.left, numbers.Integral):
+            forms.append(str(level * 1.0))
+    return found
 
 
 def balanced(terms: Sequence[str], operator: str) -> str:

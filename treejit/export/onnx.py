@@ -7,13 +7,14 @@ import numpy as np
 from treejit.data.cells import LEVEL_KINDS, TIME_KINDS
 from treejit.data.feature import Feature
 from treejit.data.messages import import_extra, quote
-from treejit.export.expressions import portable
+from treejit.export.expressions import portable, spellings
 from treejit.model.conditions import Branching, branchings
 from treejit.model.fitted import Model
 from treejit.model.tree import LEAF
 
 _ML = "ai.onnx.ml"
 _AT_MOST, _MEMBER = 0, 6  # the operator's modes
+_UNITS = {"duration": "microseconds", "time of day": "microseconds since midnight"}
 
 
 class _Graph:
@@ -68,7 +69,7 @@ def _outputs(graph: _Graph, model: Model, leaves: str, suffix: str) -> list[Any]
     votes = np.concatenate([model.votes(tree)[tree.leaves] for tree in model.trees])
     is_classes = model.target.n_classes > 0
     gathered = graph.add("Gather", votes if is_classes else votes[:, 0], leaves)
-    total = graph.add("ReduceSum", gathered, [1], keepdims=0)
+    total = graph.add("ReduceSum", gathered, np.array([1], np.int64), keepdims=0)
     name = "probabilities" if is_classes else "prediction"
     mean = graph.add("Div", total, float(len(model.trees)), name=name + suffix)
     outputs = [graph.port(mean, float, ["rows", *[model.target.n_classes] * is_classes])]
@@ -89,10 +90,13 @@ def _input(graph: _Graph, feature: Feature) -> tuple[Any, str]:
     """A column's input, and the name of its values in the tree's units."""
     name, shape = str(feature.name), ["rows", 1]
     if feature.kind not in LEVEL_KINDS:
-        unit = "microseconds (UTC, since 1970)" if feature.kind in TIME_KINDS else "a number"
+        usual = "microseconds (UTC, since 1970)" if feature.kind in TIME_KINDS else "a number"
+        unit = _UNITS.get(feature.kind, usual)
         return graph.port(name, float, shape, f"{unit}; NaN if missing"), name
-    levels = portable(feature.levels, f"column {quote(feature.name)}")
-    keys = np.array(levels, object if isinstance(levels[0], str) else float)
+    levels = spellings(feature)
+    keys = np.array(
+        [x for forms in levels for x in forms], object if isinstance(levels[0][0], str) else float
+    )
     if len(set(keys)) < len(keys):
         raise ValueError(f"The levels of column {quote(name)} are too large for ONNX's floats.")
     codes = graph.add(
@@ -100,7 +104,7 @@ def _input(graph: _Graph, feature: Feature) -> tuple[Any, str]:
         name,
         domain=_ML,
         keys_tensor=graph.tensor(keys),
-        values_tensor=graph.tensor(np.arange(len(keys)), float),
+        values_tensor=graph.tensor(np.arange(len(levels)).repeat(list(map(len, levels))), float),
         default_tensor=graph.tensor([np.nan]),
     )
     return graph.port(name, keys.dtype, shape, "a level; anything else if missing"), codes

@@ -5,7 +5,7 @@ from typing import Any
 from treejit.data.cells import LEVEL_KINDS, TIME_KINDS
 from treejit.data.feature import Feature
 from treejit.data.messages import quote
-from treejit.export.expressions import portable
+from treejit.export.expressions import portable, spellings
 from treejit.model.conditions import branchings
 from treejit.model.fitted import Model
 from treejit.model.tree import Tree
@@ -28,6 +28,8 @@ def _read(value, kind):
         return str(value)
     if kind == "number":
         return float(value)
+    if kind == "time of day":
+        value = f"1970-01-01 {value}"
     if kind != "duration":
         moment = datetime.datetime.fromisoformat(str(getattr(value, "start_time", value)))
         zone = datetime.timezone.utc if kind == "zoned time" else None
@@ -86,7 +88,7 @@ _FOR_SEVERAL_NUMBERS = _FOR_NUMBERS.replace("[0]", "").replace("number", "number
 def to_python(model: Model) -> str:
     """The trees as tables of nodes, and a loop that walks them."""
     used = {position: model.schema.features[position] for position in model.used_features}
-    levels = {i: portable(f.levels, f"column {quote(f.name)}") for i, f in used.items()}
+    levels = {i: spellings(feature) for i, feature in used.items()}
     lines = [_OPENING, "COLUMNS = ["]
     lines += [f"    ({_key(f.name)!r}, {_kind(f, levels[i])!r})," for i, f in used.items()] + ["]"]
     is_several = len(model.targets) > 1
@@ -109,18 +111,18 @@ def _key(name: Any) -> Any:
     return name
 
 
-def _kind(feature: Feature, levels: list[Any]) -> str:
+def _kind(feature: Feature, levels: list[list[Any]]) -> str:
     if feature.kind in LEVEL_KINDS:
-        converted = "text" if isinstance(levels[0], str) else "number"
-        return "level" if levels == list(feature.levels) else converted
+        converted = "text" if isinstance(levels[0][0], str) else "number"
+        return "level" if [forms[0] for forms in levels] == list(feature.levels) else converted
     return feature.kind if feature.kind in TIME_KINDS else "number"
 
 
-def _nodes(model: Model, tree: Tree, levels: dict[int, list[Any]]) -> list[str]:
+def _nodes(model: Model, tree: Tree, levels: dict[int, list[list[Any]]]) -> list[str]:
     nodes = [repr(votes) for votes in model.votes(tree).tolist()]
     columns = {position: i for i, position in enumerate(levels)}
     for node, (position, threshold, codes, *children) in branchings(tree, model.schema).items():
-        listed = ", ".join(repr(levels[position][code]) for code in codes or ())
+        listed = ", ".join(repr(x) for code in codes or () for x in levels[position][code])
         test = repr(threshold) if codes is None else "{" + listed + "}" if codes else "set()"
         nodes[node] = f"({columns[position]}, {test}, {', '.join(map(str, children))})"
     return nodes

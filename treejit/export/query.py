@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from treejit.data.cells import TIME_KINDS
+from treejit.data.cells import TIME_KINDS, time_of_day
 from treejit.data.feature import Feature
 from treejit.data.schema import Schema
 from treejit.export.expressions import Language, portable
 from treejit.model.conditions import Rule
+
+_AS_TEXT = ".astype('object').map('{}'.format)"
 
 
 def _literal(value: Any) -> str:
@@ -66,6 +68,9 @@ class Query(Language):
         name = self._name(feature.name)
         if feature.kind == "bool":
             return f"{name} == {operator == '>'}"
+        if feature.kind == "time of day":  # which has no literal, but sorts as its text does
+            text = time_of_day(threshold).isoformat("microseconds")
+            return f"{name}{_AS_TEXT} {operator} '{text}' and {self.missing(feature, False)}"
         if feature.kind in TIME_KINDS:
             if feature.kind in ("date", "time") and re.match("object|date[36]", feature.dtype):
                 name += ".astype('datetime64[us]')"
@@ -83,7 +88,7 @@ class Query(Language):
     def member(self, feature: Feature, codes: list[int], is_member: bool) -> str:
         if feature.name not in self._levels:
             values = portable(feature.levels, f"column {feature.name!r}")
-            cast = "" if values == list(feature.levels) else ".astype('object').map('{}'.format)"
+            cast = "" if values == list(feature.levels) else _AS_TEXT
             self._levels[feature.name] = cast, [_literal(value) for value in values]
         cast, literals = self._levels[feature.name]
         listed = ", ".join(literals[code] for code in codes)

@@ -6,9 +6,10 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from treejit.data.cells import time_of_day
 from treejit.data.feature import Feature
 from treejit.data.messages import quote
-from treejit.export.expressions import Language, balanced, portable
+from treejit.export.expressions import Language, balanced, portable, spellings
 from treejit.model.conditions import leaf_rules
 from treejit.model.fitted import Model
 
@@ -70,6 +71,8 @@ class Ansi(Language):
     def compare_time(self, feature: Feature, operator: str, microseconds: int) -> str:
         if feature.kind == "duration":
             literal = self.interval(microseconds)
+        elif feature.kind == "time of day":
+            literal = f"TIME '{time_of_day(microseconds)}'"
         elif feature.kind == "zoned time":
             literal = f"TIMESTAMP WITH TIME ZONE '{_moment(microseconds)}+00:00'"
         else:
@@ -83,8 +86,7 @@ class Ansi(Language):
     def member(self, feature: Feature, codes: list[int], is_member: bool) -> str:
         name = self.name(feature.name)
         if name not in self._literals:
-            values = portable(feature.levels, f"column {quote(feature.name)}")
-            self._literals[name] = [self.literal(value) for value in values]
+            self._literals[name] = [", ".join(map(self.literal, x)) for x in spellings(feature)]
         listed = ", ".join(self._literals[name][code] for code in codes)
         return (
             f"{name} IN ({listed})"
@@ -127,6 +129,8 @@ class SQLite(Ansi):
                 f"SQLite has no type for the durations in column {quote(feature.name)}. Convert "
                 "them with .dt.total_seconds() and refit."
             )
+        if feature.kind == "time of day":
+            return f"{name} {operator} '{time_of_day(microseconds).isoformat('microseconds')}'"
         if feature.kind != "zoned time":
             return f"replace({name}, 'T', ' ') {operator} '{_moment(microseconds, 'microseconds')}'"
         seconds = (

@@ -1,29 +1,49 @@
 """A tree as an indented outline."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from treejit.data.messages import count
 from treejit.model import words
-from treejit.model.conditions import condition_into
+from treejit.model.conditions import Steps
 from treejit.model.fitted import Model
 from treejit.model.tree import LEAF
 
 _MOST_INDENTS = 40  # deeper lines state their depth, so that the text grows linearly
 
 
-def to_text(model: Model, max_depth: int | None = None) -> str:
+class Marks(NamedTuple):
+    """What an outline is drawn with."""
+
+    branch: str
+    last_branch: str
+    trunk: str
+    arrow: str
+    more: str
+
+
+BOXES, ASCII = Marks("├─ ", "└─ ", "│  ", " → ", " …"), Marks("|- ", "`- ", "|  ", " -> ", " ...")
+
+
+def to_text(model: Model, max_depth: int | None, is_ascii: bool) -> str:
     """The whole tree, or its first levels."""
+    steps = Steps(model.tree, model.schema)
     lines = outline_text(
         model,
-        lambda node: words.describe(condition_into(model.tree, model.schema, node)),
+        lambda node: words.describe(steps.into(node)),
         0,
         lambda node: max_depth is None or model.tree.depth[node] < max_depth,
+        ASCII if is_ascii else BOXES,
     )
     return "\n".join(lines)
 
 
 def outline_text(
-    model: Model, describe: Callable[[int], str], root: int, is_open: Callable[[int], bool]
+    model: Model,
+    describe: Callable[[int], str],
+    root: int,
+    is_open: Callable[[int], bool],
+    marks: Marks,
 ) -> list[str]:
     """One line for each node: its id, condition, rows and prediction."""
     tree, lines = model.tree, []
@@ -33,18 +53,18 @@ def outline_text(
         depth, left = int(tree.depth[node] - tree.depth[root]), int(tree.left[node])
         if node != root:
             is_last = node % 2 == 0
-            branch = indent + ("└─ " if is_last else "├─ ")
+            branch = indent + (marks.last_branch if is_last else marks.branch)
             condition = describe(node)
             if depth <= _MOST_INDENTS:
-                indent += "   " if is_last else "│  "
+                indent += "   " if is_last else marks.trunk
             else:
                 branch += f"(depth {depth}) "
         else:
             branch, condition = "", words.target_names(model)
         is_cut = left != LEAF and not is_open(node)
         rows, outcome = count(int(tree.n_rows[node]), "row"), words.outcome(model, node)
-        arrow = " → " if left == LEAF else ", "
-        lines.append(f"{branch}[{node}] {condition}: {rows}{arrow}{outcome}{' …' * is_cut}")
+        arrow = marks.arrow if left == LEAF else ", "
+        lines.append(f"{branch}[{node}] {condition}: {rows}{arrow}{outcome}{marks.more * is_cut}")
         if left != LEAF and not is_cut:
             stack += [(left + 1, indent), (left, indent)]
     return lines

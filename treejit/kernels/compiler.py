@@ -7,10 +7,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
+import joblib
 import numba
 from numba.core.caching import FunctionCache
 
 from treejit.kernels.bundles import members_of
+from treejit.kernels.cancellation import cancel_scope
 from treejit.kernels.pipeline import HelperCompiler, KernelCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -20,10 +22,12 @@ compile_listeners: list[Callable[[], None]] = []
 
 
 def default_thread_count() -> int:
-    """Numba's thread count, read without starting its (fork-unsafe) thread pool."""
-    if numba.np.ufunc.parallel._is_initialized:  # the user may have called set_num_threads
-        return int(numba.get_num_threads())
-    return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    """The cores that the process may use, unless the user has given Numba a thread count."""
+    config: Any = numba.config
+    is_started = numba.np.ufunc.parallel._is_initialized  # to start its pool is not fork-safe
+    count = int(numba.get_num_threads() if is_started else config.NUMBA_NUM_THREADS)
+    # Numba's own default knows nothing of a container's quota.
+    return min(count, joblib.cpu_count()) if count == config.NUMBA_DEFAULT_NUM_THREADS else count
 
 
 def _fingerprint() -> str:
@@ -77,14 +81,18 @@ def kernel(function: Function) -> Function:
         dispatcher._cache = _ForgivingCache(function)
     function.__qualname__ = name
 
-    compile_afresh = dispatcher._compiler.compile
+    load_or_compile, compile_afresh = dispatcher.compile, dispatcher._compiler.compile
+
+    def compile_interruptibly(signature: Any) -> Any:
+        with cancel_scope():
+            return load_or_compile(signature)
 
     def announce_and_compile(*signature: Any) -> Any:
         for listener in compile_listeners:
             listener()
         return compile_afresh(*signature)
 
-    dispatcher._compiler.compile = announce_and_compile
+    dispatcher.compile, dispatcher._compiler.compile = compile_interruptibly, announce_and_compile
     return dispatcher
 
 

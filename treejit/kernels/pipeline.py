@@ -13,6 +13,8 @@ import llvmlite.binding as llvm
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
+from treejit.kernels.cancellation import check_cancelled
+
 _MANY_HELPERS = 30
 
 
@@ -48,6 +50,7 @@ class _KernelLibrary(_Library):
         super().finalize()
 
     def _optimize_final_module(self) -> None:
+        check_cancelled()  # the last chance before LLVM's long passes
         for function in self.get_defined_functions():
             if function.name not in self._own:
                 function.linkage = llvm.Linkage.internal  # so that unused arguments are dropped
@@ -67,6 +70,7 @@ class KernelCompiler(Compiler):
     library_class: type[_Library] = _KernelLibrary
 
     def compile_extra(self, func: Any) -> Any:
+        check_cancelled()
         self.state.library = self.library_class(self.state.targetctx.codegen(), func.__qualname__)
         self.state.library.enable_object_caching()
         # Signatures that were cached by different processes must not share a symbol.

@@ -82,7 +82,7 @@ def add_losses(
     rows: tuple[Ints, Floats, Floats],
     sums: Floats,
 ) -> None:
-    """Add each row's weighted loss, and its square, to every node above its leaf.
+    """Add each row's w x loss, w² x loss and w² x loss² to every node above its leaf.
 
     `rows` holds leaves, targets and weights. `summaries` holds each node's sum of squared shares
     for the Brier score, or its class for the error count.
@@ -97,7 +97,8 @@ def add_losses(
                     _loss_of(values[node, k], summaries[node, k], loss, targets[i, k]) / n_outputs
                 )
             sums[0, node] += weights[i] * amount
-            sums[1, node] += weights[i] * amount * amount
+            sums[1, node] += weights[i] * weights[i] * amount
+            sums[2, node] += weights[i] * weights[i] * amount * amount
             node = parent[node]
 
 

@@ -1,60 +1,77 @@
-"""Threads for kernels, which release the GIL. A pool lasts one call, so forking stays safe."""
+"""Threads for kernels, which release the GIL. A pool lasts one call, so forking stays safe.
 
+Kernels read memory by address, so no method here returns or raises while its work is still running.
+"""
+
+import contextlib
+import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent import futures
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
+
+from treejit.kernels.cancellation import CancelScope, cancel_scope, check_cancelled
 
 Item = TypeVar("Item")
 
 
-def _await(future: futures.Future[None]) -> None:
-    while not futures.wait([future], timeout=0.1).done:  # an endless wait can be deaf to Ctrl-C
-        pass
-    future.result()
+def _finish(tasks: deque[futures.Future[None]], scope: CancelScope) -> None:
+    """Wait for the tasks and for any that they add; then stop if one of them has failed."""
+    while tasks:
+        try:  # with a timeout, since an endless wait can be deaf to Ctrl-C
+            if tasks[0].cancelled() or futures.wait([tasks[0]], timeout=0.1).done:
+                tasks.popleft()
+        except BaseException as error:  # from the handler of another signal, such as an alarm
+            scope.cancel(error)
+    check_cancelled()
 
 
 class Team:
-    """A pool of threads. A team of one does everything on the calling thread.
+    """A pool of threads. A team of one does everything on the calling thread."""
 
-    A team that works `within` another ends when that does.
-    """
-
-    def __init__(self, n_threads: int, within: "Team | None" = None) -> None:
-        self.n_threads, self._within = n_threads, within
-        self._is_dismissed = False
+    def __init__(self, n_threads: int) -> None:
+        self.n_threads = n_threads
         self._pool = futures.ThreadPoolExecutor(n_threads, "treejit") if n_threads > 1 else None
 
     def __enter__(self) -> Self:
+        if self._pool:  # Ctrl-C is held throughout, or it could strike on the way to the shutdown
+            self._ending = contextlib.ExitStack()
+            self._ending.enter_context(cancel_scope())
+            self._ending.callback(self._pool.shutdown)
         return self
 
-    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        self._is_dismissed = True
+    def __exit__(self, *error: Any) -> None:
         if self._pool:
-            self._pool.shutdown(wait=error_type is None, cancel_futures=True)
-
-    def check(self) -> None:
-        """End the calling task if the team's work has failed or been interrupted."""
-        if self._is_dismissed:
-            raise futures.CancelledError
-        if self._within:
-            self._within.check()
+            self._ending.__exit__(*error)
 
     def share(self, work: Callable[[Item], object], items: Sequence[Item]) -> None:
         """Do `work` on every item, on this thread and on any that are free to help."""
-        remaining = iter(items)
+        places, lock = iter(range(len(items))), threading.Lock()
+
+        def next_place() -> int | None:
+            check_cancelled()
+            with lock:
+                return next(places, None)
 
         def drain() -> None:
-            for item in remaining:
-                self.check()
-                work(item)
+            while (place := next_place()) is not None:
+                work(items[place])
 
-        n_helpers = min(self.n_threads, len(items)) - 1
-        helpers = [self._pool.submit(drain) for _ in range(n_helpers)] if self._pool else []
-        drain()
-        for helper in helpers:
-            if not helper.cancel():
-                _await(helper)
+        pool, helpers = self._pool, deque[futures.Future[None]]()
+        if pool is None or len(items) < 2:
+            drain()
+            return
+
+        def lead() -> None:
+            for _ in range(min(self.n_threads, len(items)) - 1):
+                helpers.append(pool.submit(scope.run, drain))
+            drain()
+
+        with cancel_scope() as scope:
+            scope.run(lead)
+            for helper in helpers:
+                helper.cancel()  # if it has not begun, nothing is left for it
+            _finish(helpers, scope)
 
     def share_range(self, work: Callable[[int, int], object], n_items: int, step: int) -> None:
         """Share out `work(start, stop)` over the pieces of a range."""
@@ -63,20 +80,19 @@ class Team:
 
     def complete(self, work: Callable[[Item, Callable[[Item], None]], None], first: Item) -> None:
         """Do `work(item, add)` on `first`, and on every item that the work passes to `add`."""
-        pool = self._pool
+        pool, tasks = self._pool, deque[futures.Future[None]]()
         if pool is None:
             items = deque([first])
             while items:
                 work(items.pop(), items.append)
             return
-        tasks: deque[futures.Future[None]] = deque()
 
         def add(item: Item) -> None:
-            tasks.append(pool.submit(work, item, add))
+            tasks.append(pool.submit(scope.run, work, item, add))
 
-        add(first)
-        while tasks:
-            _await(tasks.popleft())
+        with cancel_scope() as scope:
+            scope.run(add, first)
+            _finish(tasks, scope)
 
 
 #: The calling thread, for work that is small or already one thread's share.

@@ -39,6 +39,14 @@ def cap_by_ancestors(parent: Ints, values: Floats) -> None:
         values[node] = min(values[node], values[parent[node]])
 
 
+@kernel
+def add_to_ancestors(parent: Ints, sums: Floats) -> None:
+    """Add each node's line of `sums` to those of all the nodes above it."""
+    for node in range(len(parent) - 1, 0, -1):
+        for k in range(sums.shape[1]):
+            sums[parent[node], k] += sums[node, k]
+
+
 @inlined
 def _level_goes_right(levels: Ints, start: int, stop: int, code: int, otherwise: bool) -> bool:
     place, n_left = np.uint64(start), np.uint64(stop - start)

@@ -2,14 +2,13 @@
 
 import json
 import os
-import uuid
 import zipfile
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from treejit.data.files import atomic_write
 from treejit.model.literals import CODECS, Codec, decode, encode
 from treejit.model.state import check_format
 
@@ -28,20 +27,9 @@ def write_archive(path: str | os.PathLike[str], state: Any, codecs: Mapping[str,
 
     form = encode(state, {"array": (np.ndarray, store, np.array), **CODECS, **codecs})
     members = {_HEADER: json.dumps(form, indent=1).encode(), **members}
-    path = Path(path).resolve()
-    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with draft.open("xb") as file:
-            with zipfile.ZipFile(file, "w") as archive:
-                for name, content in members.items():  # undated, so equal models give equal files
-                    archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 1)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        raise type(error)(error.errno, error.strerror, str(path)) from None
-    finally:
-        draft.unlink(missing_ok=True)
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, content in members.items():  # undated, so equal models give equal files
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 1)
 
 
 def read_archive(file: Any, codecs: Mapping[str, Codec]) -> Any:

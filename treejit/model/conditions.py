@@ -1,7 +1,7 @@
 """What a row must satisfy to reach a node. All text, pictures and exports are written from this."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,20 +35,27 @@ class Condition:
     low: Bound | None = None
     high: Bound | None = None
     codes: frozenset[int] | None = None
+    #: For one step of a path: the codes of the levels that get as far as its parent.
+    reaching: frozenset[int] | None = None
     _texts: dict[object, str] = field(default_factory=dict, compare=False, repr=False)
+
+    @property
+    def possible(self) -> Collection[int]:
+        """The codes that it chooses among."""
+        return range(len(self.feature.levels)) if self.reaching is None else self.reaching
 
     @property
     def takes_all_present(self) -> bool:
         """Whether it means 'is not missing'."""
         if self.codes is not None:
-            return len(self.codes) == (0 if self.takes_missing else len(self.feature.levels))
+            return len(self.codes) == (0 if self.takes_missing else len(self.possible))
         return self.low is None and self.high is None
 
     @property
     def takes_none_present(self) -> bool:
         """Whether it means 'is missing'."""
         if self.codes is not None:
-            return len(self.codes) == (len(self.feature.levels) if self.takes_missing else 0)
+            return len(self.codes) == (len(self.possible) if self.takes_missing else 0)
         return self.low is not None and self.low.value == np.inf
 
     @property
@@ -97,6 +104,45 @@ def condition_into(tree: Tree, schema: Schema, node: int) -> Condition:
     if is_left:
         return Condition(*shared, high=None if threshold == np.inf else bound)
     return Condition(*shared, low=bound)
+
+
+class Steps:
+    """The conditions into a tree's nodes, as a reader who came down from the root needs them.
+
+    They name no level that an earlier split has already sent elsewhere.
+    """
+
+    def __init__(self, tree: Tree, schema: Schema) -> None:
+        self._tree, self._schema = tree, schema
+        self._reaching: dict[
+            int, frozenset[int]
+        ] = {}  # of the feature that the node's parent splits
+
+    def into(self, node: int) -> Condition:
+        """What sends a row from `node`'s parent to `node`."""
+        return self.at(int(self._tree.parent[node]), condition_into(self._tree, self._schema, node))
+
+    def at(self, node: int, condition: Condition) -> Condition:
+        """A condition on the rows that reach a node."""
+        if condition.codes is None:
+            return condition
+        tree, steps = self._tree, []
+        levels = None
+        while node and levels is None:
+            if tree.feature[parent := int(tree.parent[node])] == condition.position:
+                levels = self._reaching.get(node)
+                steps += [node] * (levels is None)
+            node = parent
+        if levels is None and not steps:
+            return condition
+        levels = frozenset(condition.possible) if levels is None else levels
+        for step in reversed(steps):
+            earlier = condition_into(tree, self._schema, step)
+            codes = earlier.codes or frozenset()
+            levels = self._reaching[step] = (
+                levels - codes if earlier.takes_missing else levels & codes
+            )
+        return replace(condition, codes=condition.codes & levels, reaching=levels, _texts={})
 
 
 class Branching(NamedTuple):

@@ -1,7 +1,7 @@
 """Everything that fitting learns, in one immutable object."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -59,8 +59,7 @@ class Model:
         if len(self.targets) == 1:
             return self
         target = self.targets[index]
-        part = np.s_[:, index : index + 1, : max(target.n_classes, 1)]
-        trees = tuple(replace(tree, value=tree.value[part].copy()) for tree in self.trees)
+        trees = tuple(tree.for_output(index, target.n_classes) for tree in self.trees)
         return Model(self.schema, (target,), trees, self.lasting_notes | {"shares_impurity": True})
 
     @property
@@ -94,10 +93,15 @@ class Model:
         (tree,) = self.trees
         return tree
 
-    @property
+    @cached_property
     def used_features(self) -> list[int]:
-        """The positions of the features that some split reads."""
-        return np.unique(np.concatenate([t.feature[t.inner] for t in self.trees])).tolist()
+        """The positions of the features that some split or gate reads."""
+        if self.gates is not None:
+            return np.unique(self.gates.inputs.feature[self.gates.inputs.spread > 0.0]).tolist()
+        is_used = np.zeros(len(self.schema.features), np.bool_)
+        for tree in self.trees:
+            is_used[tree.feature[tree.inner]] = True
+        return np.flatnonzero(is_used).tolist()
 
     def votes(self, tree: Tree) -> Floats:
         """What each of a tree's nodes adds to the sum over trees, by output and class."""

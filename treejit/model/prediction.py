@@ -35,11 +35,11 @@ def _make_routes(trees: Sequence[Tree]) -> Routes:
         steps["threshold"] = np.where(is_leaf, np.inf, tree.threshold)
         steps["left"] = roots[i] + np.where(is_leaf, np.arange(len(steps)), tree.left)
         steps["test"] = np.where(is_leaf, 0, 2 * tree.feature + ~tree.missing_left)
-        mean_depth = tree.n_rows[~is_leaf].sum() / tree.n_rows[0]
+        mean_depth = tree.n_rows[~is_leaf].sum(dtype=np.int64) / tree.n_rows[0]
         heads[i] = roots[i], 2 * round(min(mean_depth, 64) / 2), tree.value.ctypes.data
     levels = np.concatenate([tree.levels for tree in trees])
     lengths = [np.diff(tree.level_starts) for tree in trees if len(levels)]
-    return Routes(heads, all_steps, np.concatenate([[0], *lengths]).cumsum(), levels)
+    return Routes(heads, all_steps, np.concatenate([[0], *lengths]).cumsum(dtype=np.int64), levels)
 
 
 def _room(matrix: Matrix, routes: Routes) -> Room:

@@ -11,14 +11,15 @@ import numpy as np
 
 from treejit.data.cells import LEVEL_KINDS, Kind
 from treejit.data.feature import MAX_LEVELS, Feature
+from treejit.data.gaps import Gaps
 from treejit.data.inputs import Inputs
 from treejit.data.schema import Schema
 from treejit.data.targets import Target
 from treejit.model.fitted import Model
 from treejit.model.gates import Gates
-from treejit.model.tree import LEAF, NO_FEATURE, NODE_ARRAYS, Tree
+from treejit.model.tree import LEAF, NO_FEATURE, NODE_ARRAYS, OPTIONAL_ARRAYS, Tree
 
-FORMAT = 1
+FORMAT = 2
 
 
 def check_format(number: Any) -> None:
@@ -33,7 +34,7 @@ def check_format(number: Any) -> None:
 
 def state_of(model: Model) -> dict[str, Any]:
     """The model as dictionaries, lists, labels and arrays. Trees lie end to end."""
-    trees = model.trees
+    trees, gaps = model.trees, model.schema.gaps
     arrays = {name: np.concatenate([getattr(tree, name) for tree in trees]) for name in NODE_ARRAYS}
     arrays["n_levels"] = np.concatenate([np.diff(t.level_starts).astype(np.int32) for t in trees])
     return {
@@ -42,9 +43,11 @@ def state_of(model: Model) -> dict[str, Any]:
             for f in model.schema.features
         ],
         "has_labels": model.schema.has_labels,
+        "gaps": gaps and {"n_rows": gaps.n_rows, "shares": np.array(gaps.shares)},
         "targets": [{"name": t.name, "classes": t.classes} for t in model.targets],
         "trees": [
             {"n_nodes": tree.node_count, "impurity_exponent": tree.impurity_exponent}
+            | {name: getattr(tree, name) for name in OPTIONAL_ARRAYS}
             for tree in trees
         ],
         "nodes": arrays,
@@ -56,7 +59,8 @@ def state_of(model: Model) -> dict[str, Any]:
 
 def restore(state: Mapping[str, Any]) -> Model:
     """The model that a state describes, or a ValueError that says what is wrong with it."""
-    schema = Schema(tuple(map(_feature, state["features"])), bool(state["has_labels"]))
+    features = tuple(map(_feature, state["features"]))
+    schema = Schema(features, bool(state["has_labels"]), _gaps(state.get("gaps"), len(features)))
     _require(len(set(schema.names)) == len(schema.names) > 0, "its columns are not distinct")
     targets = tuple(Target(target["name"], target["classes"]) for target in state["targets"])
     _require(len({target.classes is None for target in targets}) == 1, "its targets do not agree")
@@ -80,7 +84,13 @@ def restore(state: Mapping[str, Any]) -> Model:
         stop, exponent = start + description["n_nodes"], description["impurity_exponent"]
         _require(isinstance(exponent, int) and abs(exponent) < 5_000, "a scale is out of range")
         first, last = level_starts[start], level_starts[stop]
+        optional = {
+            name: _array(description[name], np.float64, (stop - start, *value_shape), name)
+            for name in OPTIONAL_ARRAYS
+            if description.get(name) is not None
+        }
         tree = Tree(
+            **optional,
             **{name: array[start:stop] for name, array in nodes.items()},
             level_starts=level_starts[start : stop + 1] - first,
             levels=levels[first:last],
@@ -111,6 +121,15 @@ def _feature(state: Mapping[str, Any]) -> Feature:
     _require(bool(levels) == (kind in LEVEL_KINDS), "a column's levels do not fit its kind")
     _require(len(set(levels)) == len(levels) <= MAX_LEVELS, "a column's levels are not distinct")
     return Feature(state["name"], kind, levels, str(state["dtype"]))
+
+
+def _gaps(state: Mapping[str, Any] | None, n_features: int) -> Gaps | None:
+    if state is None:
+        return None
+    n_rows, shares = state["n_rows"], _array(state["shares"], np.float64, (n_features,), "shares")
+    is_possible = isinstance(n_rows, int) and n_rows > 0 and ((shares >= 0) & (shares <= 1)).all()
+    _require(is_possible, "its shares of missing values are impossible")
+    return Gaps(n_rows, tuple(shares.tolist()))
 
 
 def _gates(state: Mapping[str, Any], n_nodes: int, schema: Schema) -> Gates:
@@ -146,12 +165,14 @@ def _check_tree(tree: Tree, n_levels: np.ndarray) -> None:
         "a split does not fit its column",
     )
     _require(((codes >= 0) & (codes < limits.repeat(lengths))).all(), "a level is unknown")
-    keys = np.arange(tree.node_count).repeat(lengths) * (MAX_LEVELS + 1) + codes
+    keys = np.arange(tree.node_count, dtype=np.int64).repeat(lengths) * (MAX_LEVELS + 1) + codes
     _require((np.diff(keys) > 0).all(), "a node's levels are out of order")
     _require(
         np.isfinite(tree.value).all()
         and (tree.n_rows >= 0).all()
         and (tree.weight > 0).all()
-        and (tree.scaled_impurity >= 0).all(),
+        and (tree.scaled_impurity >= 0).all()
+        and (tree.class_counts is None or not (tree.class_counts < 0).any())
+        and (tree.unclipped is None or not np.isinf(tree.unclipped).any()),
         "a node's statistics are impossible",
     )

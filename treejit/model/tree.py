@@ -1,7 +1,7 @@
 """A tree as flat parallel arrays."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -27,6 +27,8 @@ NODE_ARRAYS: dict[str, Any] = {
     "weight": np.float64,
     "scaled_impurity": np.float64,
 }
+#: Those that are shaped like `value`, and that only some trees have.
+OPTIONAL_ARRAYS = "unclipped", "class_counts"
 _AT_LEAVES = {
     "left": LEAF,
     "feature": NO_FEATURE,
@@ -69,6 +71,12 @@ class Tree:
     level_starts, levels
         `levels[level_starts[node] : level_starts[node + 1]]` holds 2 * code + (1 if it goes left)
         for each level that the node saw, in order.
+    unclipped
+        If a monotonic constraint changed some `value`: all of them as they were before. Else None.
+    class_counts
+        If class weights applied: each class's rows, by `sample_weight` alone. Else None.
+    observed, observed_weight
+        `value` and `weight` with neither of those. NaN in these four means that it is not known.
     """
 
     feature: NDArray[np.int32]
@@ -84,15 +92,54 @@ class Tree:
     level_starts: Ints
     levels: NDArray[np.int32]
     impurity_exponent: int
+    unclipped: Floats | None = None
+    class_counts: Floats | None = None
 
     def __post_init__(self) -> None:
-        for name in (*NODE_ARRAYS, "level_starts", "levels"):
-            _read_only(getattr(self, name))
+        for array in (*self.node_arrays.values(), self.level_starts, self.levels):
+            _read_only(array)
         if not self.value.flags.c_contiguous:  # a forest reads it by address
             raise ValueError("value must be contiguous")
 
     def __repr__(self) -> str:
         return f"<Tree of {self.node_count:,} nodes and depth {self.max_depth:,}>"
+
+    @property
+    def node_arrays(self) -> dict[str, NDArray[Any]]:
+        """The stored arrays that have an entry for each node, by name."""
+        arrays = {name: getattr(self, name) for name in (*NODE_ARRAYS, *OPTIONAL_ARRAYS)}
+        return {name: array for name, array in arrays.items() if array is not None}
+
+    @cached_property
+    def observed(self) -> Floats:
+        if self.class_counts is None:
+            return self.value if self.unclipped is None else self.unclipped
+        with np.errstate(invalid="ignore"):  # no row's likeliest path passes some soft nodes
+            return _read_only(self.class_counts / self.class_counts.sum(axis=2, keepdims=True))
+
+    @cached_property
+    def observed_weight(self) -> Floats:
+        counts = self.class_counts
+        return self.weight if counts is None else _read_only(counts[:, 0].sum(axis=1))
+
+    @cached_property
+    def is_clipped(self) -> Flags:
+        """Whether a monotonic constraint changed each node's value, or may have."""
+        if self.unclipped is None:
+            return np.broadcast_to(False, self.node_count)
+        is_same = np.isclose(self.value[:, 0, -1] / 2, self.unclipped[:, 0, -1] / 2, 1e-13, 0.0)
+        return _read_only(~is_same)
+
+    def with_unknown(self, name: str) -> "Tree":
+        """The same tree, in which one of the optional arrays applies but is not known."""
+        unknown: dict[str, Any] = {name: np.broadcast_to(np.nan, self.value.shape)}
+        return replace(self, **unknown)
+
+    def for_output(self, index: int, n_classes: int) -> "Tree":
+        """The same splits, with the values of one output."""
+        part, arrays = np.s_[:, index : index + 1, : max(n_classes, 1)], self.node_arrays.items()
+        values: dict[str, Any] = {name: x[part].copy() for name, x in arrays if x.ndim == 3}
+        return replace(self, **values)
 
     @cached_property
     def right(self) -> NDArray[np.int32]:
@@ -174,7 +221,7 @@ class Tree:
         left = self.left.copy()
         left[nodes] = LEAF
         kept, _ = breadth_first(left)
-        arrays = {name: getattr(self, name)[kept] for name in NODE_ARRAYS}
+        arrays = {name: array[kept] for name, array in self.node_arrays.items()}
         subsets = self.level_starts[kept], np.diff(self.level_starts)[kept], self.levels
         return make_tree(arrays, left[kept] == LEAF, subsets, self.impurity_exponent)
 
@@ -208,7 +255,7 @@ def make_tree(
 
     `subsets` holds each node's start and length in an array of levels, and that array.
     """
-    kept = {name: arrays[name] for name in NODE_ARRAYS if name != "left"}
+    kept = {name: arrays[name] for name in (*NODE_ARRAYS, *OPTIONAL_ARRAYS) if name in arrays}
     kept["left"] = 2 * (~is_leaf).cumsum(dtype=np.int32) - 1
     leaves = np.flatnonzero(is_leaf)
     for name, filler in _AT_LEAVES.items():

@@ -1,5 +1,6 @@
 """Conditions, values and predictions in words."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -7,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from treejit.data.cells import MICROSECONDS_PER_DAY, TIME_KINDS
+from treejit.data.cells import MICROSECONDS_PER_DAY, TIME_KINDS, time_of_day
 from treejit.data.feature import Feature
 from treejit.model.conditions import Bound, Condition, Rule
 from treejit.model.fitted import Model
+from treejit.model.tree import Tree
 
 _MARGIN_DIGITS = 4  # a threshold shows at least this many
 
@@ -48,10 +50,13 @@ def time_text(feature: Feature, microseconds: float) -> str:
     """A time or duration, given as it is held in a tree."""
     whole = math.floor(microseconds)
     if abs(whole) >= 2**63:
-        return f"{microseconds:g} µs"
+        return f"{microseconds:g} microseconds"
+    if feature.kind == "time of day":
+        return str(time_of_day(whole))
     if feature.kind == "duration":
-        is_fine = whole != microseconds and abs(whole) < 1e6
-        return f"{microseconds:g} µs" if is_fine else str(pd.Timedelta(np.timedelta64(whole, "us")))
+        if whole != microseconds and abs(whole) < 1e6:
+            return f"{microseconds:g} microseconds"
+        return str(pd.Timedelta(np.timedelta64(whole, "us")))
     unit: Any = "D" if feature.kind == "date" else "us" if whole % 1_000_000 else "s"
     text = str(np.datetime_as_string(np.datetime64(whole, "us"), unit)).replace("T", " ")
     return text + " UTC" if feature.kind == "zoned time" else text
@@ -90,8 +95,10 @@ def predicate(condition: Condition, most_levels: int | None = None) -> tuple[str
     tail = " or missing" if condition.takes_missing and condition.saw_missing else ""
     if condition.codes is not None:
         levels, is_negated = condition.levels, condition.takes_missing
-        if is_negated and len(feature.levels) <= 2 * len(levels) + 2:  # as short, and plainer
-            levels = [x for code, x in enumerate(feature.levels) if code not in condition.codes]
+        if is_negated and len(condition.possible) <= 2 * len(levels) + 2:  # as short, and plainer
+            levels = [
+                feature.levels[x] for x in sorted(condition.possible) if x not in condition.codes
+            ]
             is_negated = False
         if len(levels) == 1:
             return "", f"{'is not' if is_negated else 'is'} {label(levels[0])}{tail}"
@@ -131,14 +138,33 @@ def target_names(model: Model) -> str:
     return ", ".join(label(target.name) for target in model.targets)
 
 
+def adjustment(tree: Tree, nodes: Any) -> str:
+    """What makes the value of a node, or of any of several, differ from what was observed there."""
+    causes = {
+        "weighted": tree.class_counts is not None,
+        "constrained": tree.is_clipped[nodes].any(),
+    }
+    return " and ".join(word for word, applies in causes.items() if applies)
+
+
 def outcome(model: Model, node: int) -> str:
     """A node's prediction for each output: its class with that class's share, or its number."""
-    parts = []
-    for target, value in zip(model.targets, model.tree.value[node], strict=True):
-        if target.classes is None:
-            parts.append(number(value[0], digits_for(model)))
+    tree, parts = model.tree, []
+    cause = adjustment(tree, node)
+    for target, value, observed in zip(
+        model.targets, tree.value[node], tree.observed[node], strict=True
+    ):
+        k = int(value.argmax())
+        write = percent if target.n_classes else functools.partial(number, digits=digits_for(model))
+        remark = cause + (
+            f", {write(observed[k])} observed" if cause and not np.isnan(observed[k]) else ""
+        )
+        if target.n_classes:
+            parts.append(
+                f"{label(target.labels[k])} ({write(value[k])}{' ' * bool(cause)}{remark})"
+            )
         else:
-            parts.append(f"{label(target.labels[value.argmax()])} ({percent(value.max())})")
+            parts.append(write(value[k]) + f" ({remark})" * bool(cause))
     return ", ".join(parts)
 
 

@@ -48,11 +48,13 @@ def assemble(
         level_start=np.empty(n_nodes, np.int64),
         n_levels=np.empty(n_nodes, np.int64),
     )
-    levels, n_levels = [], 0
+    levels, n_levels, unclipped = [], 0, np.empty_like(arrays.value) if wide else arrays.value
     for branch, own_ids in zip(branches, ids, strict=True):  # a limb's root overwrites its fork
         harvest(branch, own_ids, n_levels, n_classes, arrays)
         if wide:
-            arrays.value[own_ids] = wide.values(branch.tallies[: len(own_ids)])
+            tallies = branch.tallies[: len(own_ids)]
+            arrays.value[own_ids] = wide.values(tallies, is_clipped=True)
+            unclipped[own_ids] = wide.values(tallies, is_clipped=False)
         levels.append(branch.levels[: branch.progress["n_levels"]])
         n_levels += len(levels[-1])
     in_users_units = {
@@ -60,6 +62,10 @@ def assemble(
         "value": np.ldexp(arrays.value, scaled.target_exponent).reshape(n_nodes, *shape),
         "weight": arrays.weight * scaled.weight_unit,
     }
+    if wide and not np.array_equal(unclipped, arrays.value):
+        in_users_units["unclipped"] = np.ldexp(unclipped, scaled.target_exponent).reshape(
+            -1, *shape
+        )
     subsets = arrays.level_start, arrays.n_levels, np.concatenate(levels)
     tree = make_tree(vars(arrays) | in_users_units, is_leaf, subsets, scaled.impurity_exponent)
     return tree, arrays.merit / scaled.weight

@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, check_cv
 
 from treejit.data.dataset import Dataset
+from treejit.data.messages import warn
 from treejit.kernels.layout import Floats, Ints
 from treejit.kernels.threads import Team
 from treejit.model.prediction import look_up
@@ -16,6 +17,12 @@ from treejit.training import pruning
 from treejit.training.growth import Grower
 
 Fold = tuple[Ints, Ints]
+
+_ONE_LEAF = (
+    'ccp_alpha="1se" gave one leaf, which predicts the same for every row. A tree of {:,} leaves '
+    'has a lower held-out loss, though by less than a standard error. Use ccp_alpha="cv" for that '
+    "one; plot_pruning shows the curve."
+)
 
 
 def make_folds(cv: Any, data: Dataset, groups: pd.Series | None, seed: int) -> list[Fold]:
@@ -64,7 +71,7 @@ def grow_to_best_size(
     # As in rpart, each tree of the path stands for the geometric middle of its range of alphas.
     roots = np.sqrt(path["ccp_alphas"])
     probes = np.append(roots[:-1] * roots[1:], np.inf)
-    sums = np.zeros((2, len(probes)))
+    sums = np.zeros((3, len(probes)))
     for train, test in folds:
         grown = grower.grow(*data.sample_of(train), seed, team)
         leaves, weights = look_up(grown, data.matrix, None, team)[test], data.relative_weights[test]
@@ -73,14 +80,13 @@ def grow_to_best_size(
             probes, grown, pruning.collapse_alphas(grown, alpha_exponent), losses
         )
     tested = np.concatenate([test for _, test in folds])
-    mean, mean_square = sums / data.relative_weights[tested].sum()
-    weights = data.relative_weights[np.unique(tested)]
-    n_effective = weights.sum() ** 2 / (weights @ weights)
-    error = np.sqrt(np.maximum(mean_square - mean * mean, 0.0) / n_effective)
+    mean, error = _mean_and_error(sums, data.relative_weights, tested)
 
     best = np.flatnonzero(mean <= mean.min() + 1e-12 * mean[-1])[-1]
     if rule == "1se":
-        best = np.flatnonzero(mean <= mean[best] + error[best])[-1]
+        least, best = best, np.flatnonzero(mean <= mean[best] + error[best])[-1]
+        if path["n_leaves"][best] == 1 < path["n_leaves"][least]:
+            warn([_ONE_LEAF.format(path["n_leaves"][least])])
     pruned = tree.collapsed(tree.inner[alphas <= path["ccp_alphas"][best]])
     with np.errstate(over="ignore"):
         unit = exponent * (1 if loss == "absolute_error" else 2)
@@ -90,6 +96,17 @@ def grow_to_best_size(
     how = f"{len(folds)}-fold cross-validation" + " (1-SE rule)" * (rule == "1se")
     notes = {"ccp_alpha": float(path["ccp_alphas"][best]), "cv_results": path}
     return pruned, notes | {"criterion": grower.settings.criterion, "sizing": f"sized by {how}"}
+
+
+def _mean_and_error(sums: Floats, weights: Floats, tested: Ints) -> tuple[Floats, Floats]:
+    """The weighted mean loss m, and its standard error: sqrt(sum of w² (loss - m)²) / sum of w.
+
+    A row that several folds test tells no more for that, so it counts once in the sample's size.
+    """
+    each, distinct = weights[tested], weights[np.unique(tested)]
+    mean = sums[0] / each.sum()
+    variance = (sums[2] - 2.0 * mean * sums[1]) / (each @ each) + mean * mean
+    return mean, np.sqrt(np.maximum(variance, 0.0) * (distinct @ distinct)) / distinct.sum()
 
 
 def _pruned_losses(probes: Floats, tree: Tree, alphas: Floats, sums: Floats) -> Floats:

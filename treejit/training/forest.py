@@ -8,12 +8,13 @@ import numpy as np
 from treejit.data.dataset import Dataset
 from treejit.data.matrix import Matrix
 from treejit.kernels.layout import Floats, Indices, Ints
-from treejit.kernels.threads import Team
+from treejit.kernels.threads import ALONE, Team
 from treejit.model.fitted import Model
 from treejit.model.prediction import look_up
 from treejit.model.tree import Tree
 from treejit.training import pruning
 from treejit.training.growth import Grower
+from treejit.training.observed import observe, observe_draw
 
 MAX_DRAWS = 2**31 - 1
 
@@ -76,19 +77,31 @@ def sample_of(drawn: Ints, data: Dataset, is_balanced: bool) -> tuple[Indices, F
     return rows.astype(np.uint32), weights
 
 
+def grow_member(
+    grower: Grower, drawn: Ints | None, seed: int, alpha: float, is_balanced: bool, team: Team
+) -> Tree:
+    """One tree, on some drawn rows or on all."""
+    data = grower.data
+    rows, weights = data.sample() if drawn is None else sample_of(drawn, data, is_balanced)
+    tree = pruning.at_alpha(grower.grow(rows, weights, seed, team), alpha)
+    if drawn is None:
+        return observe(tree, data, team)
+    if is_balanced or data.observed_weights is not None:
+        return observe_draw(tree, data, *sample_of(drawn, data, False), team)
+    return tree
+
+
 def grow_forest(
     grower: Grower, batch: Batch, alpha: float, is_balanced: bool, team: Team
 ) -> list[Tree]:
     """The batch's trees. Each takes one thread, unless there are fewer trees than threads."""
     indices, trees = range(batch.start, batch.stop), dict[int, Tree]()
-    alone = Team(1, within=team)
-    outer, inner = (team, alone) if len(indices) >= team.n_threads else (alone, team)
+    outer, inner = (team, ALONE) if len(indices) >= team.n_threads else (ALONE, team)
 
     def grow(index: int) -> None:
         drawn, seed = batch.draw(index)
-        data = grower.data
-        sample = sample_of(drawn, data, is_balanced) if batch.n_draws else data.sample()
-        trees[index] = pruning.at_alpha(grower.grow(*sample, seed, inner), alpha)
+        rows = drawn if batch.n_draws else None
+        trees[index] = grow_member(grower, rows, seed, alpha, is_balanced, inner)
 
     outer.share(grow, indices)
     return [trees[index] for index in indices]

@@ -11,7 +11,16 @@ import numpy as np
 from treejit.data.bins import can_bin, make_bins, no_bins
 from treejit.data.dataset import Dataset
 from treejit.data.matrix import SparseMatrix
-from treejit.kernels.growth.grow import DONE, FORKED, NEEDS_FILL, NEEDS_ROOM, PAUSED, grow
+from treejit.kernels.cancellation import check_cancelled
+from treejit.kernels.growth.grow import (
+    DATA_CHANGED,
+    DONE,
+    FORKED,
+    NEEDS_FILL,
+    NEEDS_ROOM,
+    PAUSED,
+    grow,
+)
 from treejit.kernels.growth.slots import PASSING_SLOT
 from treejit.kernels.histogram import fill_histogram
 from treejit.kernels.layout import NONE, Branch, Floats, Indices, Record, Rules, Sample, Workspace
@@ -133,9 +142,14 @@ class _Job:
             space.slots[slot - 1]["next_free"], limb.histogram = PASSING_SLOT, None
         status = PAUSED
         while status != DONE:
-            self.team.check()
+            check_cancelled()
             branch = limb.branch
             status = grow(grower.columns, grower.bins, self.sample, self.rules, branch, space)
+            if status == DATA_CHANGED:
+                raise RuntimeError(
+                    "X changed while the tree was growing. Do not edit it during a fit, or pass "
+                    "X.copy()."
+                )
             if status == NEEDS_ROOM:
                 limb.branch = workspace.enlarged(branch, len(space.levels.codes))
             elif status == NEEDS_FILL:

@@ -91,8 +91,8 @@ def loss_exponent(targets: Floats, is_classes: int) -> int:
 def node_losses(
     tree: Tree, leaves: Ints, targets: Floats, weights: Floats, loss: str, exponent: int = 0
 ) -> Floats:
-    """The weighted sums of the rows' losses, and of their squares, if each node were a leaf."""
-    values, sums = np.ldexp(tree.value, -exponent), np.zeros((2, tree.node_count))
+    """The rows' sums of w x loss, w² x loss and w² x loss², if each node were a leaf."""
+    values, sums = np.ldexp(tree.value, -exponent), np.zeros((3, tree.node_count))
     summaries = (values**2).sum(axis=2) if loss == "brier" else values.argmax(axis=2).astype(float)
     rows = leaves, np.ldexp(targets.reshape(len(leaves), -1), -exponent, order="C"), weights
     kernels.add_losses(tree.parent.copy(), values, summaries, _LOSSES[loss], rows, sums)

@@ -1,6 +1,6 @@
 """Quantile regression forests (Meinshausen, 2006): each leaf keeps the targets it grew from."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from treejit.kernels.layout import Floats
 from treejit.kernels.threads import Team
 from treejit.model.fitted import Model
 from treejit.model.prediction import look_up
+from treejit.model.tree import Tree
 from treejit.training.forest import Batch, sample_of
 
 _TARGETS_AT_A_TIME = 5_000_000
@@ -32,10 +33,20 @@ def keep_targets(model: Model, batch: Batch, data: Dataset, team: Team) -> dict[
     return {"targets": np.concatenate(targets), "weights": np.concatenate(weights)}
 
 
+def kept_of(model: Model, trees: Sequence[Tree]) -> dict[str, Any]:
+    """The kept targets and weights of some of a model's trees."""
+    stops = np.cumsum([tree.n_rows[0] for tree in model.trees], dtype=np.int64)
+    parts = {x: slice(stop - x.n_rows[0], stop) for x, stop in zip(model.trees, stops, strict=True)}
+    return {
+        name: np.concatenate([array[parts[tree]] for tree in trees])
+        for name, array in model.notes["kept"].items()
+    }
+
+
 def _by_node(model: Model, kept: Mapping[str, Any]) -> tuple[Any, Floats]:
     """A matrix of each distinct target's share in each node, and those targets."""
     distinct, ranks = np.unique(kept["targets"], return_inverse=True)
-    sizes = np.concatenate([tree.n_rows * (tree.left < 0) for tree in model.trees])
+    sizes = np.concatenate([tree.n_rows * (tree.left < 0) for tree in model.trees], dtype=np.int64)
     if not sizes.sum() == len(ranks) == len(kept["weights"]):
         raise ValueError("The kept targets do not fit the trees.")
     shares = kept["weights"] / np.concatenate([t.weight for t in model.trees]).repeat(sizes)

@@ -16,6 +16,7 @@ from treejit.kernels.layout import Floats, Ints
 from treejit.model.gates import Gates, flow
 from treejit.model.tree import Tree
 from treejit.training.drafts import Draft
+from treejit.training.observed import counts_at_leaves, with_counts
 from treejit.training.progress import Progress
 from treejit.training.settings import scale_targets
 
@@ -116,7 +117,11 @@ def fit_soft(
     for node in root.listed() if not data.n_classes else ():
         node.value = np.ldexp(centre + unit * node.value, exponent)
         node.scaled_impurity *= unit * unit
-    return root.to_tree(2 * exponent), gates, notes
+    tree = root.to_tree(2 * exponent)
+    if data.observed_weights is not None:
+        by_row = gates.likeliest_leaves(data.matrix), data.outputs, data.observed_weights
+        tree = with_counts(tree, counts_at_leaves(tree, *by_row))
+    return tree, gates, notes
 
 
 @dataclass

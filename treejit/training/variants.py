@@ -44,13 +44,13 @@ class WideTargets:
         """The line of a node whose values may be anything."""
         return np.append(np.zeros(self.width), [-np.inf, np.inf])
 
-    def values(self, tallies: Floats) -> Floats:
-        """Nodes' values, each brought within its range."""
+    def values(self, tallies: Floats, is_clipped: bool) -> Floats:
+        """Nodes' values: as their rows give them, or each brought within its range."""
         values = tallies[:, FIRST_CLASS:LOW].copy()
-        last = values[:, -1].clip(tallies[:, LOW], tallies[:, HIGH])
+        if is_clipped:
+            values[:, -1] = values[:, -1].clip(tallies[:, LOW], tallies[:, HIGH])
         if self.shape == (1, 2):
-            values[:, 0] = 1.0 - last
-        values[:, -1] = last
+            values[:, 0] = 1.0 - values[:, -1]
         return values
 
     def new_search(self, n_rows: int, n_levels: int, has_medians: bool) -> WideSearch:

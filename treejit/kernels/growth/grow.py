@@ -40,7 +40,7 @@ from treejit.kernels.search.sorted_lists import prepare_rows, split_lists
 from treejit.kernels.seeds import derive_seed
 
 #: Why `grow` returned.
-DONE, PAUSED, NEEDS_ROOM, NEEDS_FILL, FORKED = range(5)
+DONE, PAUSED, NEEDS_ROOM, NEEDS_FILL, FORKED, DATA_CHANGED = range(6)
 
 _CELLS_PER_CALL = 5_000_000  # some tens of milliseconds
 _CACHED_ROWS = 1_024
@@ -85,8 +85,11 @@ def _split(
     branch: Branch,
     space: Workspace,
     parent: int,
-) -> None:
-    """Carry out the split found for a node, and open its children."""
+) -> bool:
+    """Carry out the split found for a node, and open its children.
+
+    False if a side would be empty, which only an edit to the user's table since the search causes.
+    """
     node = branch.nodes[parent]
     progress, nodes, tallies, sorter = branch.progress, branch.nodes, branch.tallies, space.sorter
     column, part = columns[node["feature"]], part_of(sample, node)
@@ -99,6 +102,8 @@ def _split(
     else:
         saw_missing = route_by_value(column, bins, part.rows, node, rules.is_random, sorter)
     middle = move_rows(part, node["start"], sorter)
+    if middle == node["start"] or middle == node["stop"]:
+        return False
 
     left = node["left"] = progress["n_nodes"]
     progress["n_nodes"] += 2
@@ -132,6 +137,7 @@ def _split(
             progress["fork"] = index
         elif child["is_open"]:
             push(branch.frontier, progress, nodes, index)
+    return True
 
 
 @inlined
@@ -237,5 +243,6 @@ def grow(
             if rules.max_leaves != NONE:
                 push(frontier, progress, nodes, index)
                 continue
-        _split(columns, bins, sample, rules, branch, space, index)
+        if not _split(columns, bins, sample, rules, branch, space, index):
+            return DATA_CHANGED
     return PAUSED

@@ -13,9 +13,8 @@ from treejit.data.survey import Reader, Survey
 from treejit.kernels.layout import Floats, Ints
 from treejit.kernels.threads import ALONE
 from treejit.model.tree import Tree
-from treejit.training import pruning
 from treejit.training.cluster.tables import dataset_of
-from treejit.training.forest import Batch, sample_of
+from treejit.training.forest import Batch, grow_member
 from treejit.training.growth import Grower
 from treejit.training.progress import Progress
 from treejit.training.settings import Settings
@@ -47,14 +46,11 @@ def _pick(job: _Job, part: Part, position: int, groups: list[Floats]) -> list[tu
     data, (start, stop), picked = job.reader.read(part), job.starts[position : position + 2], []
     rows, weights = data.sample() if job.is_weighted else (np.arange(data.matrix.n_rows), None)
     edges = rows + 1.0 if weights is None else weights.cumsum()
+    given = data.weights if data.observed_weights is None else data.observed_weights
+    columns = [data.targets] if job.batch.n_draws or given is None else [data.targets, given]
     for points in groups:
         own = points[slice(*np.searchsorted(points, [start, stop]))] - start
         at, counts = np.unique(np.searchsorted(edges[:-1], own, "right"), return_counts=True)
-        columns = (
-            [data.targets]
-            if job.batch.n_draws or data.weights is None
-            else [data.targets, data.weights]
-        )
         picked.append(
             (np.vstack([data.matrix.take(rows[at]), *(x[rows[at]] for x in columns)]), counts)
         )
@@ -65,14 +61,13 @@ def _grow(
     job: _Job, indices: range, points: Floats, pieces: list[tuple[Floats, Ints]]
 ) -> list[Tree]:
     tables, counts = zip(*pieces, strict=True)
-    data = dataset_of(np.hstack(tables), job.reader)
+    data = job.reader.weigh(dataset_of(np.hstack(tables), job.reader))
     rows = np.arange(data.matrix.n_rows).repeat(np.concatenate(counts))
     grower, trees = Grower(data, job.settings, ALONE, Progress(0), job.batch.n_draws), []
     for index in indices:
-        drawn = rows[np.searchsorted(points, _points(job, index))]
-        sample = sample_of(drawn, data, job.is_balanced) if job.batch.n_draws else data.sample()
-        tree = grower.grow(*sample, job.batch.shares(index)[1], ALONE)
-        trees.append(pruning.at_alpha(tree, job.alpha))
+        drawn = rows[np.searchsorted(points, _points(job, index))] if job.batch.n_draws else None
+        seed = job.batch.shares(index)[1]
+        trees.append(grow_member(grower, drawn, seed, job.alpha, job.is_balanced, ALONE))
     return trees
 
 

@@ -3,12 +3,13 @@
 import functools
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from treejit.data.dataset import Dataset
+from treejit.kernels.cancellation import check_cancelled
 from treejit.kernels.layout import POSITION_MASK, Floats, Ints
 from treejit.kernels.optimal.problem import TERMS, Problem
 from treejit.kernels.threads import ALONE, Team
@@ -43,6 +44,7 @@ def fit_optimal(
     data: Dataset, settings: Settings, alpha: float, seconds: float, team: Team, bar: Progress
 ) -> tuple[Tree, dict[str, Any]]:
     """The best tree found in the time, and the notes on what was proved."""
+    data = replace(data, matrix=data.matrix.copied())  # both searches must see the same values
     greedy = Grower(data, settings, team, Progress(0)).grow(*data.sample(), 0, team)
     job = _Job(data, alpha, team, bar)
     leaves = look_up(greedy, data.matrix, None, team)[job.rows]
@@ -80,7 +82,7 @@ def _compile() -> None:
     problem = Problem(
         np.array([(2, 1, 0.0, 0.0, 1e-9)], TERMS)[0], np.tile([0.0, 1.0], 8), *np.ones((2, 16))
     )
-    lists = np.arange(16)[None] * (POSITION_MASK + 2)
+    lists = np.arange(16, dtype=np.int64)[None] * (POSITION_MASK + 2)
     for depth in (2, 3):
         BranchAndBound(Solver(problem, lambda: None), lists, depth, Plan(9.0)).run(ALONE)
 
@@ -191,7 +193,7 @@ class _Job:
         return search.lower_bound if search else min(self.root.cost, 2.0 * self.price)
 
     def _check(self) -> None:
-        self.team.check()
+        check_cancelled()
         elapsed = time.monotonic() - self.started
         if elapsed > self.seconds:
             raise _OutOfTime

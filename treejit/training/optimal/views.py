@@ -55,7 +55,7 @@ def make_views(
 ) -> Views:
     """The views of some features, shaped (features, rows)."""
     lists, features, partly = list[Ints](), list[int](), []
-    rows = np.arange(values.shape[1])
+    rows = np.arange(values.shape[1], dtype=np.int64)
     for feature, column in enumerate(values):
         distinct, codes = np.unique(column, return_inverse=True)
         orders = np.arange(len(distinct))[None]
@@ -73,6 +73,6 @@ def make_views(
                     "for a number, two with gaps, up to 35 for a category). Use a sample of the "
                     "rows, or fewer columns."
                 )
-            lists.append(np.sort(order[codes] << RANK_SHIFT | rows))
+            lists.append(np.sort(order.astype(np.int64)[codes] << RANK_SHIFT | rows))
             features.append(feature)
     return Views(np.array(lists or [rows]), features or [0], partly)

@@ -1,0 +1,79 @@
+"""Models of format 1 keep their answers, and say what they cannot know."""
+
+import datetime
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import treejit as tj
+from tests.display.test_picture import words_of
+from tests.export.engines import assert_agrees, run_duckdb, run_python
+from tests.saved.make import saved_problem
+
+FOLDER = Path(__file__).parents[1] / "saved/format1"
+
+
+@pytest.fixture(params=["file", "pickle", "saved again"])
+def load(request, tmp_path):
+    def open_model(name):
+        if request.param == "pickle":
+            return pickle.loads((FOLDER / f"{name}.pkl").read_bytes())
+        model = tj.load(FOLDER / f"{name}.tj")
+        if request.param == "saved again":
+            model.save(tmp_path / "again.tj")
+            return tj.load(tmp_path / "again.tj")
+        return model
+
+    return open_model
+
+
+def test_rates_without_counts_are_called_weighted(load):
+    for tree in (load("weighted_tree"), load("weighted_forest")[0]):
+        for text in (tree.to_text(), tree.prune(n_leaves=2).to_dot(), words_of(tree.plot())):
+            assert "weighted" in text.lower() and "observed" not in text.lower()
+        rules = tree.rules()
+        assert rules.filter(like="observed").isna().all(axis=None)
+        assert rules["rate"].notna().all()
+
+
+def test_a_plain_tree_observed_what_it_shows(load):
+    tree = load("DecisionTreeClassifier")
+    assert tree.rules()["observed_rate"].equals(tree.rules()["rate"])
+    assert "weighted" not in tree.to_text()
+
+
+def test_means_that_may_be_clipped_are_called_constrained(load):
+    tree = load("monotonic_tree")
+    assert "(constrained)" in tree.to_text() and "observed" not in tree.to_text()
+    assert tree.rules()["mean"].equals(tree.rules()["prediction"])
+
+
+def test_times_of_day_that_were_levels_stay_levels(load):
+    tree, X = load("clock_tree"), saved_problem()[0]
+    assert "clock in {" in tree.to_text()
+    with pytest.warns(tj.TreejitWarning, match="unseen level"):
+        unseen = tree.predict(X.assign(clock=datetime.time(9, 31)))
+    np.testing.assert_array_equal(unseen, tree.predict(X.assign(clock=None)))
+    assert_agrees(run_python, tree, X)
+    assert_agrees(run_duckdb, tree, X)
+
+
+def test_forests_keep_their_results_and_grow_on(load):
+    X, species, _ = saved_problem()
+    assert load("quantile_forest").predict_quantiles(X, [0.1, 0.9]).shape == (344, 2)
+    forest = load("weighted_forest")
+    is_scored = ~np.isnan(forest.oob_decision_function_[:, 0])
+    hits = forest.classes_[forest.oob_decision_function_.argmax(axis=1)] == species
+    assert forest.oob_score_ == hits[is_scored].mean()
+    assert "without" in forest._repr_mimebundle_()["text/plain"]
+    forest.set_params(n_estimators=40, warm_start=True).fit(X, species)
+    assert ["observed" in tree.to_text() for tree in forest] == [False] * 3 + [True] * 37
+
+
+def test_pickled_trees_pictures_and_reports_open():
+    tree, picture, report = pickle.loads((FOLDER / "results.pickle").read_bytes())
+    np.testing.assert_array_equal(tree.observed, tree.value)
+    assert "Gentoo" in words_of(picture) and "Gentoo" in repr(picture)
+    assert "recurs" in words_of(report.plot())

@@ -1,0 +1,106 @@
+"""Polars and Arrow data, read through Narwhals a column at a time."""
+
+import sys
+from collections.abc import Hashable
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+from narwhals import dependencies as libraries
+
+_PLAIN_DTYPES = {
+    getattr(nw, name): np.dtype(name.lower())
+    for name in (
+        "Float32", "Float64", "Int8", "Int16", "Int32", "Int64",
+        "UInt8", "UInt16", "UInt32", "UInt64",
+    )
+}  # fmt: skip
+
+
+class ColumnarFrame:
+    """A Polars frame or an Arrow table. Only the columns that are asked for are converted."""
+
+    def __init__(self, native: Any) -> None:
+        self.labels: list[Hashable]
+        if libraries.is_pyarrow_table(native):
+            native, self.labels = _numbered_columns(native)
+        else:
+            self.labels = list(native.columns)
+        frame = nw.from_native(native, eager_only=True)
+        self._columns, self.shape = list(frame.iter_columns()), frame.shape
+        #: NumPy's dtype for a column that is just such an array, and `object` for any other.
+        self.dtypes = [_plain_dtype(column) for column in self._columns]
+
+    def column(self, position: int) -> pd.Series:
+        """One column."""
+        return _to_series(self._columns[position]).rename(self.labels[position])
+
+    def n_nulls(self, position: int) -> int:
+        """A column's number of nulls."""
+        return self._columns[position].null_count()
+
+
+def from_other_library(data: Any, name: str) -> Any:
+    """Another library's table or column, as a `ColumnarFrame` or in pandas; all else as is."""
+    if arrow := sys.modules.get("pyarrow"):  # Narwhals takes only the chunked forms
+        data = arrow.table(data) if isinstance(data, arrow.RecordBatch) else data
+        data = arrow.chunked_array([data]) if isinstance(data, arrow.Array) else data
+    if libraries.is_polars_dataframe(data) or libraries.is_pyarrow_table(data):
+        return ColumnarFrame(data)
+    if libraries.is_polars_series(data) or libraries.is_pyarrow_chunked_array(data):
+        series = _to_series(nw.from_native(data, series_only=True))
+        return series.rename(getattr(data, "name", None))
+    if hasattr(type(data), "to_pandas"):
+        return data.to_pandas()
+    if hasattr(type(data), "collect"):
+        raise TypeError(
+            f"{name} is a {type(data).__name__} whose rows are not in memory. Pass "
+            f"{name}.collect()."
+        )
+    return data
+
+
+def to_pandas(data: Any, name: str) -> Any:
+    """The same, with every column converted."""
+    data = from_other_library(data, name)
+    if isinstance(data, ColumnarFrame):
+        return pd.concat(map(data.column, range(data.shape[1])), axis=1)
+    return data
+
+
+def _numbered_columns(table: Any) -> tuple[Any, list[Hashable]]:
+    """An Arrow table without any index that pandas stored in it, and the columns' own labels."""
+    stored = table.schema.pandas_metadata or {}
+    index = stored.get("index_columns", ())
+    table = table.select([i for i, name in enumerate(table.column_names) if name not in index])
+    labels, label_types = (
+        table.column_names,
+        [x["pandas_type"] for x in stored.get("column_indexes", ())],
+    )
+    if label_types not in ([], ["unicode"]):  # pandas' numbers or tuples, which Arrow holds as text
+        labels = table.slice(0, 0).to_pandas().columns.tolist()
+    return table.rename_columns(list(map(str, range(len(labels))))), labels  # labels may repeat
+
+
+def _plain_dtype(column: nw.Series[Any]) -> np.dtype[Any]:
+    dtype = _PLAIN_DTYPES.get(type(column.dtype), np.dtype(object))
+    return np.dtype(object) if dtype.kind in "iu" and column.null_count() else dtype
+
+
+def _to_series(column: nw.Series[Any]) -> pd.Series:
+    dtype = column.dtype
+    if type(dtype) in _PLAIN_DTYPES and dtype.is_integer() and column.null_count():
+        values = column.fill_null(0).to_numpy()  # either library would make floats of them
+        return pd.Series(pd.arrays.IntegerArray(values, column.is_null().to_numpy()))
+    if column.implementation.is_pyarrow():
+        return column.to_native().to_pandas()  # Narwhals' own would drop zones and categories
+    if dtype in (nw.Int128, nw.UInt128) or dtype.is_nested():
+        return pd.Series(column.to_list(), dtype=object)
+    values = column.to_numpy()  # Polars' own way to pandas needs pyarrow
+    if isinstance(dtype, nw.Enum):
+        return pd.Series(pd.Categorical(values, list(dtype.categories), ordered=True))
+    series = pd.Series(values, dtype=object if values.dtype == object else None, copy=False)
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        return series.dt.tz_localize("UTC").dt.tz_convert(dtype.time_zone)
+    return series.astype("category") if dtype == nw.Categorical else series

@@ -1,0 +1,67 @@
+"""How many values each column lacked at fit, to notice one that later arrives far emptier."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.stats import hypergeom
+
+from treejit.data.matrix import Matrix, spread_rows
+from treejit.data.messages import quote
+from treejit.kernels.layout import Floats
+
+_SAMPLE_ROWS = 1_024
+_LEAST_ROWS = 20
+_MOST_KEPT = 2 / 3  # of a column's share of present values at fit
+_MOST_CHANCE = 1e-6
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """Each feature's share of missing values, in a sample of so many training rows."""
+
+    n_rows: int
+    shares: tuple[float, ...]
+
+    @classmethod
+    def of(cls, matrix: Matrix) -> Self:
+        """Those of a table."""
+        shares = _missing_shares(matrix, slice(None))
+        return cls(min(matrix.n_rows, _SAMPLE_ROWS), tuple(shares.tolist()))
+
+    @classmethod
+    def merged(cls, parts: Sequence[Any], sizes: Sequence[int]) -> Self:
+        """Those of a table, from those of its partitions."""
+        shares = np.average([part.shares for part in parts], 0, sizes).clip(0.0, 1.0)
+        return cls(min(sum(sizes), _SAMPLE_ROWS), tuple(shares.tolist()))
+
+    def suspects(self, matrix: Matrix, features: Sequence[int]) -> list[int]:
+        """Those of some features that are far emptier in a sample of these rows."""
+        if matrix.n_rows < _LEAST_ROWS or not len(features):
+            return []
+        shares = zip(features, _missing_shares(matrix, list(features)).tolist(), strict=True)
+        n_rows = min(matrix.n_rows, _SAMPLE_ROWS)
+        return [i for i, share in shares if self._is_far_emptier(i, share, n_rows)]
+
+    def on_column(self, feature: int, name: Any, n_missing: int, n_rows: int) -> list[str]:
+        """A remark on such a feature, if a count of all its rows bears the sample out."""
+        if not self._is_far_emptier(feature, n_missing / n_rows, n_rows):
+            return []
+        return [
+            f"Column {quote(name)} is missing in {n_missing:,} of {n_rows:,} rows "
+            f"({n_missing / n_rows:.0%}), against about {self.shares[feature]:.0%} at fit. The "
+            "model uses it, so their predictions may be far off. Check how it was read or joined."
+        ]
+
+    def _is_far_emptier(self, feature: int, share: float, n_rows: int) -> bool:
+        before = self.shares[feature]
+        if 1.0 - share > _MOST_KEPT * (1.0 - before):
+            return False
+        n_now, n_before = round(share * n_rows), round(before * self.n_rows)
+        chance = hypergeom.sf(n_now - 1, n_rows + self.n_rows, n_now + n_before, n_rows)
+        return bool(chance < _MOST_CHANCE)  # by Fisher's exact test
+
+
+def _missing_shares(matrix: Matrix, features: Any) -> Floats:
+    return np.isnan(matrix.take(spread_rows(matrix.n_rows, _SAMPLE_ROWS), features)).mean(axis=1)

@@ -1,0 +1,47 @@
+"""The rate or mean of weighted rows in each of some groups, with a 95% interval."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from treejit.kernels.layout import Floats, Ints
+
+_UPPER_QUANTILE = 0.975
+
+
+def _summed_up(groups: Ints, n_groups: int, values: Floats, weights: Floats) -> tuple[Floats, ...]:
+    """Each group's mean, that mean's standard error, and Kish's effective number of rows."""
+    heaviest = np.zeros(n_groups)
+    np.maximum.at(heaviest, groups, weights)
+    weights = weights / heaviest[groups]
+    unit = np.abs(values).max(initial=0.0) or 1.0  # keeps the squares finite
+
+    def total(terms: Floats) -> Any:
+        return np.bincount(groups, terms, n_groups)
+
+    mean = total(weights * values) / total(weights)
+    squares = total((weights * (values - mean[groups]) / unit) ** 2)
+    return mean, np.sqrt(squares) / total(weights) * unit, total(weights) ** 2 / total(weights**2)
+
+
+@np.errstate(divide="ignore", invalid="ignore")  # a group without rows is NaN
+def rates(groups: Ints, n_groups: int, hits: Floats, weights: Floats) -> dict[str, Floats]:
+    """Rates of 0/1 `hits`, with Wilson's interval for the effective number of rows.
+
+    That is Kish's, or fewer if the heavy rows are the hits and the standard error shows it.
+    """
+    rate, error, size = _summed_up(groups, n_groups, hits, weights)
+    size, z = np.fmin(size, rate * (1.0 - rate) / error**2), ndtri(_UPPER_QUANTILE)
+    middle = (rate * size + z * z / 2) / (size + z * z)
+    reach = z * np.sqrt(rate * (1.0 - rate) * size + z * z / 4) / (size + z * z)
+    low, high = (middle - reach).clip(0.0, rate), (middle + reach).clip(rate, 1.0)
+    return {"rate": rate, "low": low, "high": high}
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def means(groups: Ints, n_groups: int, values: Floats, weights: Floats) -> dict[str, Floats]:
+    """Means, with Student's interval for the effective number of rows."""
+    mean, error, size = _summed_up(groups, n_groups, values, weights)
+    reach = stdtrit(size - 1, _UPPER_QUANTILE) * error * np.sqrt(size / (size - 1))
+    return {"mean": mean, "low": mean - reach, "high": mean + reach}
