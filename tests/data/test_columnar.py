@@ -100,3 +100,18 @@ for column in columns:
 
 def test_polars_needs_no_pyarrow():
     assert run_python(WITHOUT_PYARROW).stdout.splitlines() == ["a b c"] * 13
+
+
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical, pl.Enum(["a", "b"])])
+def test_text_with_no_rows_or_no_values(dtype):
+    tree = fit(pl.DataFrame({"x": ["a", "b", None]}), [0, 1, 2])
+    for cells, expected in [([], []), ([None], [2]), (["b", "a"], [1, 0])]:
+        assert tree.predict(pl.DataFrame({"x": pl.Series(cells, dtype=dtype)})).tolist() == expected
+
+
+def test_numbers_in_text_are_noticed_unless_they_are_declared_categories():
+    X = pl.DataFrame({"zip": ["101", "102", "103", "104"]})
+    with pytest.warns(tj.TreejitWarning, match="look like numbers"):
+        tree = fit(X, pl.Series(list("abab")))
+    assert_same_tree(tree, fit(X.cast(pl.Categorical), list("abab")))
+    assert tree.classes_.dtype == object

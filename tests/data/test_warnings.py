@@ -94,6 +94,7 @@ def test_an_outlier_is_no_total():
         "Côte\xa0d'Or",
         "Côte d'Or\u200b",
         "CÔTE D'OR ",
+        "Côte d'Or.",
     ],
     ids=ascii,
 )

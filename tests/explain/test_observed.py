@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_matrix
 
 import treejit as tj
 from tests.display.test_picture import words_of
@@ -34,6 +35,7 @@ def assert_observes(tree, X, y, weights):
         tj.DecisionTreeClassifier(class_weight="balanced"),
         tj.DecisionTreeClassifier(class_weight={1: 7.5}, ccp_alpha="cv"),
         tj.DecisionTreeClassifier(class_weight={1: 0.0}, max_depth=3),
+        tj.DecisionTreeClassifier(class_weight={1: 3}, ccp_alpha=0.004, max_leaf_nodes=20),
         tj.DecisionTreeClassifier(),
         tj.OptimalTreeClassifier(max_depth=2, class_weight="balanced"),
     ],
@@ -60,6 +62,14 @@ def test_a_forests_tree_observes_its_draw_without_class_weights(
     oversampling = 1 + 3 * (y == "Chinstrap").to_numpy() * isinstance(class_weight, dict)
     for tree, rows in zip(forest, forest.estimators_samples_, strict=True):
         assert_observes(tree, X, y, np.bincount(rows, minlength=len(X)) / oversampling)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, csr_matrix])
+def test_trees_that_were_grown_in_parts(convert):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(40_000, 4)).clip(0.0), rng.integers(0, 3, 40_000)
+    tree = fit(convert(X), y, class_weight={0: 2}, min_samples_leaf=50, n_jobs=2)
+    assert_observes(tree, X, y, np.ones(len(y)))
 
 
 def test_trees_on_all_rows_and_of_several_outputs(penguins):

@@ -29,7 +29,7 @@ class ColumnarFrame:
             self.labels = list(native.columns)
         frame = nw.from_native(native, eager_only=True)
         self._columns, self.shape = list(frame.iter_columns()), frame.shape
-        #: NumPy's dtype for a column that is just such an array, and `object` for any other.
+        #: NumPy's dtype for a column that is just such an array; else `category` or `object`.
         self.dtypes = [_plain_dtype(column) for column in self._columns]
 
     def column(self, position: int) -> pd.Series:
@@ -83,7 +83,9 @@ def _numbered_columns(table: Any) -> tuple[Any, list[Hashable]]:
     return table.rename_columns(list(map(str, range(len(labels))))), labels  # labels may repeat
 
 
-def _plain_dtype(column: nw.Series[Any]) -> np.dtype[Any]:
+def _plain_dtype(column: nw.Series[Any]) -> Any:
+    if column.dtype == nw.Categorical:
+        return pd.CategoricalDtype()
     dtype = _PLAIN_DTYPES.get(type(column.dtype), np.dtype(object))
     return np.dtype(object) if dtype.kind in "iu" and column.null_count() else dtype
 
@@ -97,10 +99,20 @@ def _to_series(column: nw.Series[Any]) -> pd.Series:
         return column.to_native().to_pandas()  # Narwhals' own would drop zones and categories
     if dtype in (nw.Int128, nw.UInt128) or dtype.is_nested():
         return pd.Series(column.to_list(), dtype=object)
+    if dtype in (nw.String, nw.Categorical, nw.Enum):
+        return _from_polars_text(column)
     values = column.to_numpy()  # Polars' own way to pandas needs pyarrow
-    if isinstance(dtype, nw.Enum):
-        return pd.Series(pd.Categorical(values, list(dtype.categories), ordered=True))
     series = pd.Series(values, dtype=object if values.dtype == object else None, copy=False)
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
         return series.dt.tz_localize("UTC").dt.tz_convert(dtype.time_zone)
-    return series.astype("category") if dtype == nw.Categorical else series
+    return series
+
+
+def _from_polars_text(column: nw.Series[Any]) -> pd.Series:
+    """As categories, since a Python string for each cell would cost more than the fit."""
+    dtype = column.dtype
+    distinct = dtype.categories if isinstance(dtype, nw.Enum) else column.unique().to_list()
+    levels = [level for level in distinct if level is not None]
+    codes = column.cast(nw.Enum(levels)).to_native().to_physical().to_numpy()
+    codes = np.nan_to_num(codes, nan=-1).astype(np.int32)
+    return pd.Series(pd.Categorical.from_codes(codes, pd.Index(levels, object), dtype == nw.Enum))

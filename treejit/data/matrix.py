@@ -35,9 +35,9 @@ class Matrix:
         part.columns, part._blocks = self.columns[list(features)], list(self._blocks)
         return part
 
-    def copied(self, rows: NDArray[Any] | None = None) -> "Matrix":
-        """The same features in memory of their own, with all the rows or with some."""
-        values = self.take(rows)
+    def copied(self) -> "Matrix":
+        """The same features in memory of their own."""
+        values = self.take()
         copy = Matrix(values.shape[1], len(values))
         copy.put(range(len(values)), values.T)
         copy.columns["n_levels"] = self.columns["n_levels"]
@@ -81,9 +81,6 @@ class SparseMatrix(Matrix):
 
     def select(self, features: Any) -> Matrix:
         return SparseMatrix(self.sparse[:, list(features)])
-
-    def copied(self, rows: NDArray[Any] | None = None) -> Matrix:
-        return SparseMatrix(self.sparse if rows is None else self.sparse[rows])
 
     def replaced(self, feature: int, values: Floats) -> Matrix:
         parts = self.sparse[:, :feature], csc_array(values[:, None]), self.sparse[:, feature + 1 :]

@@ -74,12 +74,12 @@ def count(number: int, noun: str, plural: str = "") -> str:
 
 
 def appearance(value: Any) -> str:
-    """A value's text, without what the eye misses: spacing, and other codes for the same marks."""
+    """A value's text, without spacing, a last full stop, and other codes for the same marks."""
     text = str(value)
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_PLAIN_MARKS)
         text = "".join(c for c in text if unicodedata.category(c) != "Cf")  # such as zero widths
-    return " ".join(text.split())
+    return " ".join(text.split()).removesuffix(".")
 
 
 def folded(value: Any) -> str:

@@ -142,7 +142,7 @@ def learn_schema(table: Table, categorical: Any, remarks: list[str]) -> tuple[Sc
         if features[i].kind == "category":
             matrix.columns["n_levels"][i] = len(features[i].levels)
             if i not in declared:
-                is_text = not isinstance(column.dtype, pd.CategoricalDtype)
+                is_text = not isinstance(table.dtypes[i], pd.CategoricalDtype)
                 found = suspicions.on_levels(features[i], values, is_text)
         remarks += found or suspicions.on_level_spellings(features[i])
     in_order = tuple(features[i] for i in range(table.n_columns))

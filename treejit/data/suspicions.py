@@ -100,7 +100,7 @@ def on_levels(feature: Feature, codes: Floats, is_text: bool) -> list[str]:
 
 
 def on_spellings(values: Iterable[Any], where: str) -> list[str]:
-    """Levels or classes that differ only in letter case, spacing or how a mark is encoded."""
+    """Levels or classes that differ only in letter case, spacing, a full stop or an encoding."""
     spellings: dict[str, list[Any]] = {}
     for value in values:
         spellings.setdefault(folded(value), []).append(value)
@@ -117,6 +117,8 @@ def on_spellings(values: Iterable[Any], where: str) -> list[str]:
     remedy = f"replace({shown[1]}, {shown[0]})"
     if str(first).strip().lower() == str(second).strip().lower():
         remedy = "str.strip().str.lower()"
+    elif str(first).rstrip(".") == str(second).rstrip("."):
+        remedy = "str.rstrip('.')"
     elif len({unicodedata.normalize("NFKC", str(x)) for x in (first, second)}) == 1:
         remedy = "str.normalize('NFKC')"
     return [

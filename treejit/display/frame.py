@@ -6,6 +6,7 @@ from treejit.display.scene import Scene
 from treejit.display.typography import LINE_HEIGHT, shorten, width_of, wrap
 
 _ROOM = WIDTH - 2 * MARGIN
+_WIDEST_FONT = 1.12  # DejaVu Sans, which stands in where there is no Helvetica
 
 
 def draw_heading(canvas: Canvas, scene: Scene, gauge: Gauge) -> float:
@@ -27,7 +28,7 @@ def draw_heading(canvas: Canvas, scene: Scene, gauge: Gauge) -> float:
         if colour:
             canvas.box(MARGIN + x, y - 5, 10, 10, colour, 2)
         canvas.text(MARGIN + x + indent, y, (meaning, "muted"))
-        x += indent + width_of(meaning) + 8
+        x += indent + width_of(meaning) * _WIDEST_FONT + 4
     return y + 18
 
 

@@ -63,13 +63,14 @@ class DecisionTree(Greedy, HardTree):
         seed = draw_seed(source) if settings.is_random else 0
         n_cells = data.matrix.n_rows * len(schema.features)
         with self._team(n_cells) as team, Progress(parameters["verbose"], 1 + len(folds)) as bar:
-            grower = Grower(data, settings, team, bar)
+            grower, rows = Grower(data, settings, team, bar), None
             if folds:
                 tree, notes = grow_to_best_size(grower, folds, alpha, seed, team)
             else:
-                tree = pruning.at_alpha(grower.grow(*data.sample(), seed, team), alpha)
+                tree, _, rows = grower.grow_in_full(*data.sample(), seed, team)
+                tree = pruning.at_alpha(tree, alpha)
                 notes = settings.notes(alpha) | {"ccp_alpha": float(alpha)}
-            return Model(schema, targets, (observe(tree, data, team),), notes)
+            return Model(schema, targets, (observe(tree, data, team, rows),), notes)
 
     def _grow_on_partitions(self, X: Any, y: Any, sample_weight: Any) -> Model:
         given = self._parameters()

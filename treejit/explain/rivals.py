@@ -77,7 +77,7 @@ class Rivalry:
             alone = replace(data, matrix=matrix.select([position]))
             directions = settings.directions[position : position + 1]
             grower = Grower(alone, replace(limits, directions=directions), ALONE, Progress(0))
-            stump, merits = grower.grow_with_merits(*sample, 0, ALONE)
+            stump, merits, _ = grower.grow_in_full(*sample, 0, ALONE)
             if stump.n_leaves == 2:
                 rivals.append(Rival(position, stump, float(merits[0])))
         return sorted(rivals, key=lambda rival: -rival.merit)

@@ -40,6 +40,19 @@ def cap_by_ancestors(parent: Ints, values: Floats) -> None:
 
 
 @kernel
+def label_leaves(left: Ints, n_rows: Ints, rows: Indices, starts: Ints, leaves: Ints) -> None:
+    """Set `leaves[row]` for `rows`, which are listed leaf by leaf from left to right."""
+    starts[0] = 0
+    for node in range(len(left)):
+        child, start = left[node], starts[node]
+        if child >= 0:
+            starts[child], starts[child + 1] = start, start + n_rows[child]
+        else:
+            for place in range(start, start + n_rows[node]):
+                leaves[rows[place]] = node
+
+
+@kernel
 def add_to_ancestors(parent: Ints, sums: Floats) -> None:
     """Add each node's line of `sums` to those of all the nodes above it."""
     for node in range(len(parent) - 1, 0, -1):

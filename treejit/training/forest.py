@@ -83,11 +83,12 @@ def grow_member(
     """One tree, on some drawn rows or on all."""
     data = grower.data
     rows, weights = data.sample() if drawn is None else sample_of(drawn, data, is_balanced)
-    tree = pruning.at_alpha(grower.grow(rows, weights, seed, team), alpha)
+    grown = grower.grow_in_full(rows, weights, seed, team)
+    tree = pruning.at_alpha(grown.tree, alpha)
     if drawn is None:
-        return observe(tree, data, team)
+        return observe(tree, data, team, grown.rows)
     if is_balanced or data.observed_weights is not None:
-        return observe_draw(tree, data, *sample_of(drawn, data, False), team)
+        return observe_draw(tree, data, grown.rows, *sample_of(drawn, data, False))
     return tree
 
 

@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,6 +42,14 @@ _LISTS_PAY, _BINS_PAY = 3, 20  # while a node draws at least one in this many fe
 _MOST_LIST_ROWS = 16_384
 
 
+class Grown(NamedTuple):
+    """A tree, and what else its growth found."""
+
+    tree: Tree
+    merits: Floats  # each split's gain less its category charge, in the units of `Tree.cost`
+    rows: Indices  # leaf by leaf, from left to right
+
+
 class Grower:
     """Grows trees of up to `max_rows` distinct rows on a dataset, whose features it bins once."""
 
@@ -73,12 +81,10 @@ class Grower:
 
     def grow(self, rows: Indices, weights: Floats | None, seed: int, team: Team) -> Tree:
         """Grow a tree on `rows`, which are in order and have these positive `weights`."""
-        return self.grow_with_merits(rows, weights, seed, team)[0]
+        return self.grow_in_full(rows, weights, seed, team).tree
 
-    def grow_with_merits(
-        self, rows: Indices, weights: Floats | None, seed: int, team: Team
-    ) -> tuple[Tree, Floats]:
-        """The same, and each split's gain less its category charge, in the units of `Tree.cost`."""
+    def grow_in_full(self, rows: Indices, weights: Floats | None, seed: int, team: Team) -> Grown:
+        """The same, with all that was found on the way."""
         data, wide = self.data, self.wide
         if wide:
             targets, exponent, tally = np.zeros(len(rows)), wide.exponent, wide.root_tally()
@@ -90,7 +96,7 @@ class Grower:
         job = _Job(self, scaled.sample, self._rules(scaled), team)
         root = Limb(workspace.new_branch(0, len(rows), 0, seed, tally))
         team.complete(job.grow_limb, root)
-        return assemble(root, scaled, data.n_classes, wide)
+        return Grown(*assemble(root, scaled, data.n_classes, wide), scaled.sample.rows)
 
     def workspace(self) -> Workspace:
         """The calling thread's workspace, with every histogram slot free."""

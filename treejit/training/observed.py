@@ -1,13 +1,14 @@
 """Counting the classes at each node without `class_weight`, so that true rates can be shown."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from treejit.data.dataset import Dataset
 from treejit.kernels.layout import Floats, Indices, Ints
 from treejit.kernels.threads import Team
-from treejit.kernels.traversal import add_to_ancestors
+from treejit.kernels.traversal import add_to_ancestors, label_leaves
 from treejit.model.prediction import look_up
 from treejit.model.tree import Tree
 
@@ -15,9 +16,8 @@ from treejit.model.tree import Tree
 def counts_at_leaves(tree: Tree, leaves: Ints, labels: Floats, weights: Floats) -> Floats:
     """The weight of each class at each leaf, shaped like `tree.value`, from (rows, outputs)."""
     _, n_outputs, n_classes = shape = tree.value.shape
-    cells = (leaves[:, None] * n_outputs + np.arange(n_outputs)) * n_classes + labels.astype(
-        np.intp
-    )
+    firsts = (leaves[:, None] * n_outputs + np.arange(n_outputs)) * n_classes
+    cells = firsts + labels.astype(np.intp)
     counts = np.bincount(cells.ravel(), weights.repeat(n_outputs), tree.value.size)
     return counts.astype(np.float64).reshape(shape)
 
@@ -29,20 +29,28 @@ def with_counts(tree: Tree, at_leaves: Floats) -> Tree:
     return replace(tree, class_counts=counts)
 
 
-def observe(tree: Tree, data: Dataset, team: Team) -> Tree:
-    """The tree with the counts of all the rows, if class weights applied to them."""
-    if data.observed_weights is None:
+def observe(tree: Tree, data: Dataset, team: Team, grown: Indices | None = None) -> Tree:
+    """The tree with the counts of all the rows, if class weights applied to them.
+
+    `grown`, its rows as the grower left them, saves a prediction unless a class had no weight.
+    """
+    if (weights := data.observed_weights) is None:
         return tree
+    if grown is not None and len(grown) == np.count_nonzero(weights):
+        rows = np.flatnonzero(weights)
+        return _with_counts_of(tree, data, grown, rows, weights[rows])
     leaves = look_up(tree, data.matrix, None, team)
-    return with_counts(tree, counts_at_leaves(tree, leaves, data.outputs, data.observed_weights))
+    return with_counts(tree, counts_at_leaves(tree, leaves, data.outputs, weights))
 
 
-def observe_draw(tree: Tree, data: Dataset, rows: Indices, times: Floats, team: Team) -> Tree:
+def observe_draw(tree: Tree, data: Dataset, grown: Indices, rows: Indices, times: Floats) -> Tree:
     """The same for rows that were drawn so many times, undoing what class weights did to that."""
     if data.observed_weights is not None and data.weights is not None:
         times = times * (data.observed_weights[rows] / data.weights[rows])
-    if 8 * len(rows) < data.matrix.n_rows:  # the cost must follow the size of the draw
-        leaves = look_up(tree, data.matrix.copied(rows), None, team)
-    else:
-        leaves = look_up(tree, data.matrix, None, team)[rows]
-    return with_counts(tree, counts_at_leaves(tree, leaves, data.outputs[rows], times))
+    return _with_counts_of(tree, data, grown, rows, times)
+
+
+def _with_counts_of(tree: Tree, data: Dataset, grown: Indices, rows: Any, weights: Floats) -> Tree:
+    starts, leaves = np.empty(tree.node_count, np.int64), np.empty(data.matrix.n_rows, np.int64)
+    label_leaves(tree.left.astype(np.int64), tree.n_rows.astype(np.int64), grown, starts, leaves)
+    return with_counts(tree, counts_at_leaves(tree, leaves[rows], data.outputs[rows], weights))

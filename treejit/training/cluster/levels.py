@@ -46,6 +46,6 @@ def grow_subtrees(
         for node, own in settings.items():
             data = dataset_of(joined(parcels, node), reader)
             grower = Grower(data, own, team, Progress(0))
-            tree, merits = grower.grow_with_merits(*data.sample(), 0, team)
+            tree, merits, _ = grower.grow_in_full(*data.sample(), 0, team)
             grown[node] = tree, np.ldexp(merits * tree.weight[0], tree.impurity_exponent)
     return grown
