@@ -115,3 +115,9 @@ def test_numbers_in_text_are_noticed_unless_they_are_declared_categories():
         tree = fit(X, pl.Series(list("abab")))
     assert_same_tree(tree, fit(X.cast(pl.Categorical), list("abab")))
     assert tree.classes_.dtype == object
+
+
+def test_an_arrow_column_names_the_target():
+    table = pa.table({"x": [1.0, 2.0, 3.0], "late": [0, 1, 1]})
+    tree = tj.DecisionTreeClassifier().fit(table.select(["x"]), table["late"])
+    assert tree.to_text().startswith("[0] late:")

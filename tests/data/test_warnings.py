@@ -79,6 +79,21 @@ def test_a_labelled_total_need_not_add_up():
     assert "Row 8" in message and "labelled 'Grand Total'" in message
 
 
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_total_beside_subtotals_or_in_one_column(step):
+    shops = ["a", "b", "c", "North", "d", "e", "f", "South", "Total"]
+    X = pd.DataFrame({"shop": shops, "sales": [4.0, 7, 3, 14, 9, 5, 8, 22, 36]})
+    X = X.assign(year=2_024, rate=0.5)[::step]
+    (message,) = warnings_of(Tree().fit, X, np.arange(9) % 2)
+    assert "Row 8" in message and "labelled 'Total'" in message
+    assert not warnings_of(Tree().fit, X.assign(sales=X["sales"] % 18), np.arange(9) % 2)
+
+
+@pytest.mark.parametrize("levels, n_warnings", [("No no", 1), ("OK ok", 1), ("aa Aa", 0)])
+def test_short_words_are_spellings_and_short_codes_are_not(levels, n_warnings):
+    assert len(warnings_of(Tree().fit, frame(levels.split() * 2), [0, 1, 1, 0])) == n_warnings
+
+
 def test_an_outlier_is_no_total():
     rng = np.random.default_rng(0)
     for _ in range(300):

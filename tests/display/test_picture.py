@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import treejit as tj
+from tests.display.fonts import real_width
 from tests.problems import awkward_table, fit
-from treejit.display.typography import width_of
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -18,7 +18,7 @@ def texts_of(picture):
     """Each line of text in a picture, as (left, right, middle height, text)."""
     found = []
     for line in ElementTree.fromstring(picture.to_svg()).iter(f"{SVG}text"):
-        width = sum(width_of(span.text, " b" in span.get("class")) for span in line)
+        width = sum(real_width(span.text, " b" in span.get("class")) for span in line)
         back = {"start": 0, "middle": 0.5, "end": 1}[line.get("text-anchor")]
         left, text = float(line.get("x")) - back * width, "".join(line.itertext())
         found += [(left, left + width, float(line.get("y")), text)] * bool(text.strip())

@@ -1,14 +1,13 @@
 import pickle
 
 import numpy as np
-import pandas as pd
 import pytest
-from sklearn.base import clone
 from sklearn.metrics import mean_absolute_error
 
 import treejit as tj
+from tests import reference
 from tests.problems import answers, make_tree, random_problem
-from tests.reference import assert_is_cart, assert_same_tree
+from tests.reference import assert_same_tree
 
 FORESTS = {
     tj.RandomForestClassifier: "gini",
@@ -43,14 +42,22 @@ def test_each_tree_is_the_exact_tree_of_its_sample(kind, max_samples):
 
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error"])
-@pytest.mark.parametrize("n_drawn", [1, 2, 5])
+@pytest.mark.parametrize("n_drawn", [1, 2, 5, 12])
 def test_a_drawn_column_is_split_at_its_best(criterion, n_drawn):
-    X, y = random_problem(2, criterion, n_rows=3_000, categories=False)
-    X = pd.concat([X["smooth"].rename(i) for i in range(30)], axis=1)
-    exact = make_tree(criterion).fit(X[[0]], y)
-    drawn = make_tree(criterion, max_features=n_drawn, random_state=0).fit(X, y)
-    np.testing.assert_array_equal(drawn.tree_.threshold, exact.tree_.threshold)
-    assert_is_cart(clone(exact).fit(X[[0]][:90], y[:90]), X[[0]][:90], y[:90])
+    """Each share of the 30 columns takes another way through the splitters."""
+    rng = np.random.default_rng(n_drawn)
+    X = rng.normal(size=(1_500, 30)).round(2)
+    y = np.sin(2 * X).sum(axis=1) + rng.normal(size=len(X))
+    y = y if criterion == "squared_error" else np.digitize(y, [-2, 1])
+    options = {"max_features": n_drawn, "max_depth": 5, "max_bins": 32, "random_state": 0}
+    tree = make_tree(criterion, **options).fit(X, y).tree_
+    reached = reference.rows_by_node(tree, X.T, np.arange(len(X)))
+    for node in tree.inner:
+        values, here = X[reached[node], tree.feature[node]], y[reached[node]]
+        splits = reference.allowed_splits([values], [False], here, np.ones(len(here)), criterion)
+        gain = reference.gain(values <= tree.threshold[node], here, np.ones(len(here)), criterion)
+        assert gain >= max(split.gain for split in splits) - 1e-9
+    assert len(set(tree.feature[tree.inner])) > 8
 
 
 @pytest.mark.parametrize("kind", FORESTS)

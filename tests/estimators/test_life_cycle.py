@@ -10,7 +10,7 @@ import pytest
 import treejit as tj
 from tests.problems import deep_problem, fit
 from tests.processes import run_python
-from treejit.training import progress
+from treejit.engine import progress
 
 
 def test_a_failed_refit_leaves_the_model(estimator, penguins):
@@ -84,3 +84,9 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
 def test_a_forked_child_fits_the_same_tree():
     assert run_python(FORK).stdout == "True\n"
+
+
+def test_any_method_is_at_most_two_steps_up_the_classes(estimator):
+    near = [type(estimator), *type(estimator).__bases__]
+    near += [base for parent in near[1:] for base in parent.__bases__]
+    assert {x for x in type(estimator).__mro__ if x.__module__.startswith("treejit")} <= set(near)

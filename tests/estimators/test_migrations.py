@@ -50,6 +50,15 @@ def test_means_that_may_be_clipped_are_called_constrained(load):
     assert tree.rules()["mean"].equals(tree.rules()["prediction"])
 
 
+def test_leaves_keep_the_statistic_of_their_criterion(load):
+    for name, criterion in ("median_tree", "absolute_error"), ("poisson_tree", "poisson"):
+        X, _, length = saved_problem()
+        tree = tj.DecisionTreeRegressor(criterion=criterion, max_depth=2).fit(X, length)
+        assert list(load(name).rules()) == list(tree.rules())
+    assert {"median", "deviation"} < set(load("median_tree").rules())
+    assert "std" not in load("poisson_tree").rules()
+
+
 def test_times_of_day_that_were_levels_stay_levels(load):
     tree, X = load("clock_tree"), saved_problem()[0]
     assert "clock in {" in tree.to_text()

@@ -131,3 +131,17 @@ def test_a_clipped_leaf_keeps_its_prediction_and_shows_its_rows(criterion):
     assert ["constrained" in line for line in lines] == is_clipped.tolist()
     assert 0 < is_clipped.sum() < len(rules)
     assert "Constrained: " in words_of(model.plot())
+
+
+@pytest.mark.parametrize("options", [{"class_weight": {True: 9}}, {"monotonic_cst": [1, 0]}, {}])
+def test_a_forest_explains_what_its_leaves_observed(options):
+    rng = np.random.default_rng(0)
+    X = rng.random((400, 2))
+    y = rng.random(400) < 0.1 + 0.5 * np.sin(5 * X[:, 0]) ** 2
+    forest = tj.RandomForestClassifier(5, max_depth=4, random_state=0, **options).fit(X, y)
+    ends = forest.explain(X).groupby("row").last()
+    assert ("observed" in ends) == bool(options)
+    if options:
+        rates = np.mean([tree.tree_.observed[tree.apply(X), 0, 1] for tree in forest], axis=0)
+        np.testing.assert_allclose(ends["observed"], rates, atol=1e-12)
+        assert not np.allclose(ends["prediction"], rates)

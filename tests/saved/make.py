@@ -33,6 +33,8 @@ def saved_models():
         ),
         "monotonic_tree": tj.DecisionTreeRegressor(monotonic_cst={"flipper_length_mm": 1}),
         "clock_tree": tj.DecisionTreeRegressor(category_penalty=0),
+        "median_tree": tj.DecisionTreeRegressor(criterion="absolute_error"),
+        "poisson_tree": tj.DecisionTreeRegressor(criterion="poisson"),
         "quantile_forest": tj.RandomForestRegressor(keep_targets=True, **drawn),
     }
 

@@ -1,15 +1,186 @@
-"""Binning the features, once for all the trees that grow on them."""
+"""Coding numeric features as bytes. Any edges give the same tree; even bins give it sooner."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
+from treejit._jit import Bundle, ThreadPool, helper, inlined, kernel
+from treejit._jit.arrays import Codes, Flags, Floats, Indices, Record, Records
+from treejit._jit.intrinsics import prefetch
+from treejit.data.columns import value_at
 from treejit.data.matrix import Matrix, spread_rows
-from treejit.kernels.binning import RULER, code_rows, make_rulers
-from treejit.kernels.layout import Bins, Flags, Records
-from treejit.kernels.threads import Team
 
 _SAMPLE_ROWS = 4_096
 _BLOCK_ROWS = 768
 _CELLS_PER_TASK = 200_000
+_Block = tuple[Floats, Indices]  # scratch space for some rows of one feature
+
+
+@dataclass(frozen=True, eq=False)
+class Bins(Bundle):
+    """The numeric features, and those of few levels, as bytes.
+
+    A feature's last bin holds its missing values.
+    """
+
+    by_row: Codes  # (rows, features), for histograms
+    by_feature: Codes  # (features, rows), for finding the rows of a bin
+    starts: Indices  # each feature's first bin in a histogram, then the number of bins
+    edges: Floats  # by bin: the largest value that the bin may hold
+    is_mixed: Flags  # by bin: whether it may hold other values too
+
+
+#: A feature's range is cut into this many equal cells, each of which knows its first bin.
+N_CELLS = 2048
+
+#: How to find a value's bin: its cell, then a binary search among the edges in that cell.
+BIN_MAPPER = np.dtype(
+    [
+        ("n_edges", "i8"),
+        ("origin", "f8"),
+        ("scale", "f8"),
+        ("n_steps", "i8"),
+        ("edges", "f8", 512),  # padded with infinity, so that the search needs no end test
+        ("first_bin", "u1", N_CELLS + 8),  # the cell after the range is for missing values
+    ]
+)
+
+
+@inlined
+def _cell(value: float, origin: float, scale: float) -> int:
+    offset = (value - origin) * scale
+    offset = offset if offset > 0.0 else 0.0  # NaN too
+    offset = offset if offset < N_CELLS - 1.0 else N_CELLS - 1.0
+    return np.int32(offset if value == value else N_CELLS)  # type: ignore[return-value]
+
+
+@helper
+def _place_edges(ordered: Floats, max_edges: int, edges: Floats) -> int:
+    """Write at most `max_edges` finite edges for a sorted sample, and return their number."""
+    n_values = n_distinct = n_lone = 0
+    while n_values < len(ordered) and ordered[n_values] < np.inf:
+        is_new = n_values == 0 or ordered[n_values] != ordered[n_values - 1]
+        is_last = n_values + 1 == len(ordered) or ordered[n_values] != ordered[n_values + 1]
+        n_distinct += is_new
+        n_lone += is_new and is_last
+        n_values += 1
+    quota = n_distinct / (max_edges + 0.01)
+    while True:
+        n_edges = run_start = bin_start = 0
+        for stop in range(1, n_values + 1):
+            value = ordered[stop - 1]
+            if stop < n_values and ordered[stop] == value:
+                continue
+            if value > -np.inf and stop - bin_start >= quota and n_edges <= max_edges:
+                # Lone values hint at unsampled ones, which must stay out of a frequent value's bin.
+                if n_lone and stop - run_start >= max(quota, n_values / 32):
+                    edges[n_edges] = np.nextafter(value, -np.inf)
+                    n_edges += 1
+                edges[n_edges] = value
+                n_edges += 1
+                bin_start = stop
+            run_start = stop
+        if n_edges <= max_edges:
+            return n_edges
+        quota = max(quota, 1.0) * 1.2
+
+
+@helper
+def _index_edges(mapper: Record) -> None:
+    edges, n_edges = mapper["edges"], mapper["n_edges"]
+    for i in range(n_edges, len(edges)):
+        edges[i] = np.inf
+    # The edge just below zero is subnormal, and arithmetic on those is ten times slower.
+    origin = mapper["origin"] = edges[0] if abs(edges[0]) > 1e-300 else 0.0
+    scale = (N_CELLS - 1) / (edges[max(n_edges - 1, 0)] - origin)
+    scale = mapper["scale"] = scale if 0.0 < scale < np.inf else 0.0
+    n_before = n_steps = 0
+    for cell in range(N_CELLS):
+        mapper["first_bin"][cell] = first = n_before
+        while n_before < n_edges and _cell(edges[n_before], origin, scale) == cell:
+            n_before += 1
+        while (n_before - first) >> n_steps:
+            n_steps += 1
+    mapper["n_steps"], mapper["first_bin"][N_CELLS] = n_steps, n_edges + 1
+
+
+@kernel
+def _make_mappers(columns: Records, samples: Floats, max_bins: int, mappers: Records) -> None:
+    """Choose each feature's edges from a sorted sample of its values. A level is its own bin."""
+    for feature in range(len(mappers)):
+        mapper = mappers[feature]
+        mapper["n_edges"] = columns[feature]["n_levels"]
+        for code in range(mapper["n_edges"]):
+            mapper["edges"][code] = code
+        if not mapper["n_edges"]:
+            # Two bins have no finite edge: values above the last one, and missing values.
+            mapper["n_edges"] = _place_edges(samples[feature], max_bins - 2, mapper["edges"])
+        _index_edges(mapper)
+
+
+@inlined
+def _code_if_on_edges(mapper: Record, values: Floats, cells: Indices, codes: Codes) -> bool:
+    """Give each value its cell's first bin, and say whether all are that bin's edge or missing."""
+    edges, first_bin, n_off = mapper["edges"], mapper["first_bin"], 0
+    for i in range(len(values)):
+        value, code = values[i], first_bin[cells[i]]
+        codes[i] = code
+        n_off += (value < edges[code]) | (value > edges[code])
+    return n_off == 0
+
+
+@inlined
+def _code_block(
+    mapper: Record, values: Floats, work: Indices, codes: Codes, is_mixed: Flags
+) -> None:
+    """Short loops without branches keep the processor fuller than one long one would."""
+    edges, first_bin, n_pure = mapper["edges"], mapper["first_bin"], 0
+    origin, scale = mapper["origin"], mapper["scale"]
+    for i in range(len(values)):
+        work[i] = _cell(values[i], origin, scale)
+    for code in range(mapper["n_edges"]):
+        n_pure += not is_mixed[code]
+    is_discrete = n_pure == mapper["n_edges"] and mapper["n_steps"] <= 1
+    if is_discrete and _code_if_on_edges(mapper, values, work, codes):
+        return
+    for i in range(len(values)):
+        work[i] = first_bin[work[i]]
+    for level in range(mapper["n_steps"] - 1, 0, -1):
+        shift, later = np.uint64(level), edges[(1 << level) - 1 :]
+        for i in range(len(values)):  # a product in place of the shift would become a branch
+            work[i] += np.uint64(values[i] > later[work[i]]) << shift
+    for i in range(len(values)):
+        codes[i] = work[i] + np.uint32(values[i] > edges[work[i]])
+    for i in range(len(values) if n_pure else 0):
+        if (values[i] < edges[codes[i]]) > is_mixed[codes[i]]:  # one rare branch, not two
+            is_mixed[codes[i]] = True
+
+
+@kernel
+def _code_rows(
+    columns: Records, mappers: Records, start: int, stop: int, bins: Bins, scratch: _Block
+) -> None:
+    """Write the bin of every value in rows `start` to `stop`, and note which bins are mixed.
+
+    Rows go a block at a time, so that both layouts are written in cache.
+    """
+    block_rows, work = len(scratch[0]), scratch[1]
+    for first in range(start, stop, block_rows):
+        last = min(first + block_rows, stop)
+        values, by_row = scratch[0][: last - first], bins.by_row[first:last]
+        for feature in range(len(columns)):
+            column, by_feature = columns[feature], bins.by_feature[feature][first:last]
+            coming = columns[(feature + 1) % len(columns)]
+            coming_row = first if feature + 1 < len(columns) else last
+            ahead = coming["address"] + coming["stride"] * coming_row
+            for i in range(len(values)):
+                values[i] = value_at(column, first + i)
+            for i in range(0, len(values), 8):
+                prefetch(ahead + coming["stride"] * i)
+            is_mixed = bins.is_mixed[bins.starts[feature] :]
+            _code_block(mappers[feature], values, work, by_feature, is_mixed)
+            for i in range(len(values)):
+                by_row[i, feature] = by_feature[i]
 
 
 def no_bins() -> Bins:
@@ -23,41 +194,41 @@ def can_bin(columns: Records) -> Flags:
     return columns["n_levels"] <= 256 - 2
 
 
-def make_bins(matrix: Matrix, max_bins: int, team: Team) -> Bins:
+def make_bins(matrix: Matrix, max_bins: int, pool: ThreadPool) -> Bins:
     """Bin the features that fit in a byte."""
     matrix = matrix.select(np.flatnonzero(can_bin(matrix.columns)))
-    return code_bins(matrix, choose_rulers(matrix, max_bins, team), team)
+    return code_bins(matrix, choose_mappers(matrix, max_bins, pool), pool)
 
 
-def choose_rulers(matrix: Matrix, max_bins: int, team: Team) -> Records:
+def choose_mappers(matrix: Matrix, max_bins: int, pool: ThreadPool) -> Records:
     """Each feature's edges, from a sample of the rows."""
-    columns, rulers = matrix.columns, np.empty(len(matrix.columns), RULER)
+    columns, mappers = matrix.columns, np.empty(len(matrix.columns), BIN_MAPPER)
     rows = spread_rows(matrix.n_rows, _SAMPLE_ROWS)
 
     def measure(start: int, stop: int) -> None:
         samples = matrix.take(rows, slice(start, stop))
         samples.sort(axis=1)
-        make_rulers(columns[start:stop], samples, max_bins, rulers[start:stop])
+        _make_mappers(columns[start:stop], samples, max_bins, mappers[start:stop])
 
-    team.share_range(measure, len(columns), 16)
-    return rulers
+    pool.share_range(measure, len(columns), 16)
+    return mappers
 
 
-def code_bins(matrix: Matrix, rulers: Records, team: Team) -> Bins:
+def code_bins(matrix: Matrix, mappers: Records, pool: ThreadPool) -> Bins:
     """Every value's bin."""
-    columns, n_rows, n_lines = matrix.columns, matrix.n_rows, rulers["n_edges"] + 2
+    columns, n_rows, histogram_size = matrix.columns, matrix.n_rows, mappers["n_edges"] + 2
     bins = Bins(
         by_row=np.empty((n_rows, len(columns)), np.uint8),
         by_feature=np.empty((len(columns), n_rows), np.uint8),
-        starts=np.concatenate([[0], n_lines.cumsum()]).astype(np.uint32),
-        edges=rulers["edges"][:, :256][np.arange(256) < n_lines[:, None]],
-        is_mixed=np.zeros(n_lines.sum(), np.bool_),
+        starts=np.concatenate([[0], histogram_size.cumsum()]).astype(np.uint32),
+        edges=mappers["edges"][:, :256][np.arange(256) < histogram_size[:, None]],
+        is_mixed=np.zeros(histogram_size.sum(), np.bool_),
     )
     bins.is_mixed[bins.starts[1:] - 2] = True  # the values above the last finite edge
 
     def code(start: int, stop: int) -> None:
-        room = np.empty(_BLOCK_ROWS), np.empty(_BLOCK_ROWS, np.uint32)
-        code_rows(columns, rulers, start, stop, bins, room)
+        scratch = np.empty(_BLOCK_ROWS), np.empty(_BLOCK_ROWS, np.uint32)
+        _code_rows(columns, mappers, start, stop, bins, scratch)
 
-    team.share_range(code, n_rows, max(_CELLS_PER_TASK // max(len(columns), 1), _BLOCK_ROWS))
+    pool.share_range(code, n_rows, max(_CELLS_PER_TASK // max(len(columns), 1), _BLOCK_ROWS))
     return bins

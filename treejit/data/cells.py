@@ -9,8 +9,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from treejit._jit import Floats, Ints
 from treejit.data.messages import count, plain, quote
-from treejit.kernels.layout import Floats, Ints
 
 Kind = Literal[
     "number", "integer", "bool", "date", "time", "zoned time", "duration", "time of day",
@@ -138,7 +138,6 @@ def time_of_day(microseconds: float) -> datetime.time:
 
 def factorize(column: pd.Series) -> tuple[Ints, list[Any]]:
     """Each row's index among the distinct values (-1 if it is missing), and those values."""
-    indices, distinct = (
-        pd.factorize(column.values) if column.dtype == object else column.array.factorize()
-    )
+    is_object = column.dtype == object
+    indices, distinct = pd.factorize(column.values) if is_object else column.array.factorize()
     return indices, [plain(value) for value in distinct.tolist()]

@@ -50,7 +50,7 @@ def from_other_library(data: Any, name: str) -> Any:
         return ColumnarFrame(data)
     if libraries.is_polars_series(data) or libraries.is_pyarrow_chunked_array(data):
         series = _to_series(nw.from_native(data, series_only=True))
-        return series.rename(getattr(data, "name", None))
+        return series.rename(getattr(data, "name", getattr(data, "_name", None)))  # Arrow's
     if hasattr(type(data), "to_pandas"):
         return data.to_pandas()
     if hasattr(type(data), "collect"):
@@ -74,10 +74,8 @@ def _numbered_columns(table: Any) -> tuple[Any, list[Hashable]]:
     stored = table.schema.pandas_metadata or {}
     index = stored.get("index_columns", ())
     table = table.select([i for i, name in enumerate(table.column_names) if name not in index])
-    labels, label_types = (
-        table.column_names,
-        [x["pandas_type"] for x in stored.get("column_indexes", ())],
-    )
+    labels = table.column_names
+    label_types = [x["pandas_type"] for x in stored.get("column_indexes", ())]
     if label_types not in ([], ["unicode"]):  # pandas' numbers or tuples, which Arrow holds as text
         labels = table.slice(0, 0).to_pandas().columns.tolist()
     return table.rename_columns(list(map(str, range(len(labels))))), labels  # labels may repeat

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from treejit._jit import Floats, Indices
 from treejit.data.matrix import Matrix
-from treejit.kernels.layout import Floats, Indices
 
 
 def relative(weights: Floats | None, n_rows: int) -> Floats:

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from treejit._jit import Floats
 from treejit.data import cells
 from treejit.data.cells import LEVEL_KINDS, NUMBER_KINDS, Kind
 from treejit.data.messages import count, quote, suggestion
-from treejit.kernels.layout import Floats
 
 MAX_LEVELS = 65_535
 
@@ -82,9 +82,7 @@ class Feature:
     def _read_levels(self, column: pd.Series, remarks: list[str]) -> NDArray[Any]:
         cells.kind_of(column, self.name)  # refuses cells that cannot be levels
         indices, distinct = cells.factorize(column)
-        codes = np.array(
-            [self._codes.get(value, np.nan) for value in distinct] + [np.nan], np.float32
-        )
+        codes = np.array([self._codes.get(x, np.nan) for x in distinct] + [np.nan], np.float32)
         unknown = np.flatnonzero(np.isnan(codes[:-1]))
         if len(unknown):
             values = [distinct[i] for i in unknown]

@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 from scipy.stats import hypergeom
 
+from treejit._jit import Floats
 from treejit.data.matrix import Matrix, spread_rows
 from treejit.data.messages import quote
-from treejit.kernels.layout import Floats
 
 _SAMPLE_ROWS = 1_024
 _LEAST_ROWS = 20

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from treejit._jit import Flags, Floats, Ints
 from treejit.data.matrix import Matrix
-from treejit.kernels.layout import Flags, Floats, Ints
 
 #: The commonest levels get flags, and up to the most, so do others that have some rows.
 _FIRST_FLAGS, _MOST_FLAGS, _ROWS_FOR_A_FLAG = 64, 1_024, 5
@@ -41,11 +41,8 @@ class Inputs:
             if n_levels:
                 sizes = np.bincount(values[is_present].astype(np.intp), minlength=n_levels)
                 common = np.argsort(-sizes, kind="stable")[:_MOST_FLAGS]
-                least = np.where(
-                    np.arange(len(common)) < _FIRST_FLAGS,
-                    n_levels > _FIRST_FLAGS,
-                    _ROWS_FOR_A_FLAG - 1,
-                )
+                is_first = np.arange(len(common)) < _FIRST_FLAGS
+                least = np.where(is_first, n_levels > _FIRST_FLAGS, _ROWS_FOR_A_FLAG - 1)
                 flags += np.sort(common[sizes[common] > least]).tolist()
             elif (ends := _range_of(values[is_present])) is not None:
                 unit = _to_unit(values[is_present], *ends)

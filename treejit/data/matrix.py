@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csc_array, hstack
 
-from treejit.kernels.columns import gather
-from treejit.kernels.layout import COLUMN, SPARSE_COLUMN, Floats
+from treejit._jit import Floats
+from treejit.data.columns import COLUMN, SPARSE_COLUMN, gather
 
 
 class Matrix:

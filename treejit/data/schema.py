@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from treejit.data import suspicions
+from treejit.data import diagnostics
 from treejit.data.cells import KIND_BY_DTYPE, NUMBER_KINDS, TIME_KINDS
 from treejit.data.feature import Feature, learn_feature
 from treejit.data.gaps import Gaps
@@ -29,6 +29,11 @@ class Schema:
     def names(self) -> list[Hashable]:
         """Each feature's label."""
         return [feature.name for feature in self.features]
+
+    @property
+    def index(self) -> pd.Index:
+        """The same as the index of a table by feature."""
+        return pd.Index(self.names, name="feature", tupleize_cols=False)
 
     @cached_property
     def is_numeric(self) -> bool:
@@ -98,9 +103,8 @@ class Schema:
                 # Unseen levels are missing in the matrix too, but have a remark of their own.
                 has_levels = bool(self.features[i].levels)
                 values = table.column(positions[i]) if has_levels else matrix.take(None, [i])
-                remarks += gaps.on_column(
-                    i, self.names[i], int(pd.isna(values).sum()), table.n_rows
-                )
+                n_missing = int(pd.isna(values).sum())
+                remarks += gaps.on_column(i, self.names[i], n_missing, table.n_rows)
         warn(remarks)
         return matrix
 
@@ -113,8 +117,8 @@ def learn_schema(table: Table, categorical: Any, remarks: list[str]) -> tuple[Sc
             f"(shape=({table.n_rows}, {table.n_columns})) while a minimum of 1 is required."
         )
     table.refuse_duplicates()
-    names = table.labels or [f"x{i}" for i in range(table.n_columns)]
-    remarks += suspicions.on_header(names)
+    names = table.names
+    remarks += diagnostics.on_header(names)
     declared = _declared_positions(categorical, table)
     if table.sparse is not None:
         numbers = tuple(Feature(name, "number", dtype="float64") for name in names)
@@ -130,21 +134,21 @@ def learn_schema(table: Table, categorical: Any, remarks: list[str]) -> tuple[Sc
             kind = "empty" if is_empty else KIND_BY_DTYPE[dtype.kind]
             features[i] = Feature(names[i], kind, dtype=_name_of(dtype))
             if dtype.kind != "f" and dtype.itemsize == 8 and _is_huge(values):
-                remarks += suspicions.on_merging(features[i], table.column(i), values)
+                remarks += diagnostics.on_merging(features[i], table.column(i), values)
 
     for i in sorted(set(range(table.n_columns)).difference(ready)):
         column = table.column(i)
         features[i], values = learn_feature(names[i], column, i in declared)
         matrix.put([i], values[:, None])
         if features[i].kind in ("integer", *TIME_KINDS):
-            remarks += suspicions.on_merging(features[i], column, values)
+            remarks += diagnostics.on_merging(features[i], column, values)
         found = []
         if features[i].kind == "category":
             matrix.columns["n_levels"][i] = len(features[i].levels)
             if i not in declared:
                 is_text = not isinstance(table.dtypes[i], pd.CategoricalDtype)
-                found = suspicions.on_levels(features[i], values, is_text)
-        remarks += found or suspicions.on_level_spellings(features[i])
+                found = diagnostics.on_levels(features[i], values, is_text)
+        remarks += found or diagnostics.on_level_spellings(features[i])
     in_order = tuple(features[i] for i in range(table.n_columns))
     return Schema(in_order, table.labels is not None, Gaps.of(matrix)), matrix
 
@@ -181,7 +185,7 @@ def _by_label(wanted: list[Hashable], table: Table, complaint: str) -> list[int]
         others = [label for label in positions if label in spare]
         shown = ", ".join(quote(name) + suggestion(name, others) for name in absent[:5])
         problem = f"{complaint.format(count(len(absent), 'column'))}: {shown}"
-        remedies = suspicions.on_header(list(positions)) or ["Add or rename them."]
+        remedies = diagnostics.on_header(list(positions)) or ["Add or rename them."]
         raise ValueError(f"{problem}{', ...' * (len(absent) > 5)}. {remedies[0]}")
     return [positions[name] for name in wanted]
 

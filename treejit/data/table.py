@@ -74,6 +74,11 @@ class Table:
         else:
             self.dtypes = [self._data.dtype] * self.n_columns
 
+    @property
+    def names(self) -> list[Hashable]:
+        """The columns' labels; or if they have none, x0, x1, ..."""
+        return self.labels or [f"x{i}" for i in range(self.n_columns)]
+
     def refuse_duplicates(self, among: set[Hashable] | None = None) -> None:
         """Raise if columns share a label (one of `among`, if that is given)."""
         if self.labels is None or len(set(self.labels)) == self.n_columns:
@@ -105,23 +110,20 @@ class Table:
 
     def plain_numbers(self, positions: list[int]) -> list[tuple[slice, NDArray[Any]]]:
         """Columns of NumPy numbers as float arrays, each with its slice of `positions`."""
-        data = self._data
+        data: Any = self._data
         if not positions:
             return []
         is_all = positions == list(range(self.n_columns))
         if isinstance(data, np.ndarray):
             return [(slice(None), _as_floats(data if is_all else data[:, positions]))]
         # Asking pandas for each column is slow beside copying a small frame, or viewing one block.
-        if isinstance(data, pd.DataFrame) and (
-            self.n_rows <= 10_000 or (is_all and _is_one_block(data))
-        ):
+        is_frame = isinstance(data, pd.DataFrame)
+        if is_frame and (self.n_rows <= 10_000 or (is_all and _is_one_block(data))):
             dtype = _float_type(*{self.dtypes[position] for position in positions})
             part = data if is_all else data.take(positions, axis=1)
             return [(slice(None), part.to_numpy(dtype))]
-        return [
-            (slice(i, i + 1), _as_floats(self.column(position).to_numpy())[:, None])
-            for i, position in enumerate(positions)
-        ]
+        columns = (self.column(position).to_numpy() for position in positions)
+        return [(slice(i, i + 1), _as_floats(values)[:, None]) for i, values in enumerate(columns)]
 
 
 def as_table(X: Any) -> Table:

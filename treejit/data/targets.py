@@ -10,11 +10,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
 
-from treejit.data import cells, suspicions
+from treejit._jit import Floats
+from treejit.data import cells, diagnostics
 from treejit.data.columnar import to_pandas
 from treejit.data.messages import count, examples, plain, quote, suggestion, warn
 from treejit.data.table import Table
-from treejit.kernels.layout import Floats
 
 MAX_CLASSES = 10_000
 
@@ -30,10 +30,6 @@ class Target:
     def n_classes(self) -> int:
         """The number of classes, or 0 for regression."""
         return 0 if self.classes is None else len(self.classes)
-
-    def focus(self, predicted: Any) -> Any:
-        """The class whose rate tables show: the second of two, or else the one predicted."""
-        return np.ones_like(predicted) if self.n_classes == 2 else predicted
 
     @cached_property
     def labels(self) -> list[Any]:
@@ -90,17 +86,11 @@ def read_outputs(targets: Sequence[Target], y: Any, table: Table) -> Floats:
     return stack_outputs([t.read(c, table) for t, c in zip(targets, columns, strict=True)])
 
 
-def learn_numbers(y: Any, table: Table) -> tuple[Target, Floats]:
-    """Describe and read regression targets."""
+def learn_target(y: Any, table: Table, regressor: str, remarks: list[str]) -> tuple[Target, Floats]:
+    """Describe and read numbers; or, given a `regressor` to suggest for those, classes as codes."""
     column = _complete_column(y, table)
-    return Target(_name_of(column)), _numbers(column, "y", table)
-
-
-def learn_classes(
-    y: Any, table: Table, regressor: str, remarks: list[str]
-) -> tuple[Target, Floats]:
-    """Describe class labels, and read them as codes. `regressor` is what to suggest for numbers."""
-    column = _complete_column(y, table)
+    if not regressor:
+        return Target(_name_of(column)), _numbers(column, "y", table)
     kind = cells.kind_of(column, "y")
     if kind == "number":
         values = _numbers(column, "y", table)
@@ -128,7 +118,7 @@ def learn_classes(
         raise ValueError(
             f"y mixes labels of different types ({examples(one_of_each)}). Use y.astype(str)."
         ) from None
-    remarks += suspicions.on_spellings(labels, "y")
+    remarks += diagnostics.on_spellings(labels, "y")
     return Target(_name_of(column), labels[order]), np.argsort(order).astype(np.float64)[codes]
 
 
@@ -159,11 +149,8 @@ def weigh_classes(
         raise ValueError(
             f"class_weight must be a list of {len(targets)} dicts, one for each output."
         )
-    product, columns = (
-        np.ones(len(codes)) if weights is None else weights,
-        codes.reshape(len(codes), -1).T,
-    )
-    for rule, target, column in zip(each, targets, columns, strict=True):
+    product = np.ones(len(codes)) if weights is None else weights
+    for rule, target, column in zip(each, targets, codes.reshape(len(codes), -1).T, strict=True):
         with np.errstate(over="ignore"):
             product = product * class_factors(rule, target, column, weights)
     if not 0 < product.max() < np.inf:

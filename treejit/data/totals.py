@@ -5,26 +5,27 @@ from collections.abc import Hashable
 
 import numpy as np
 
+from treejit._jit import Floats, Ints
 from treejit.data.dataset import Dataset
 from treejit.data.matrix import spread_rows
 from treejit.data.messages import count, examples, folded, quote
 from treejit.data.schema import Schema
 from treejit.data.table import Table
 from treejit.data.targets import Target
-from treejit.kernels.layout import Floats, Ints
 
 _SAMPLE_ROWS = 1_024
 _MOST_COLUMNS = 32
 _LEAST_LEAD = 2.5  # of a total over the next largest value, in some column
 _LEAST_TERMS = 8  # in all the columns that add up; fewer could be chance
 _ROUNDING = 1e-3  # the terms may have been rounded after they were added
+_TOTAL = re.compile(r"\W*(grand )?totals?\W*")
 _LABEL = re.compile(r"\W*(grand |sub-?)?(totals?|sum|all)\W*")
 
 
 def on_totals(
     table: Table, schema: Schema, targets: tuple[Target, ...], data: Dataset
 ) -> list[str]:
-    """A row that holds the sums of the others, or that dwarfs them and is labelled as a total.
+    """A row that holds the sums of the others, or that is large and is labelled as a total.
 
     In a table of more than `_SAMPLE_ROWS`, it is found only as the first or last row.
     """
@@ -41,14 +42,16 @@ def on_totals(
 
     rows = spread_rows(table.n_rows, _SAMPLE_ROWS)
     rows[-1] = table.n_rows - 1
-    if (place := _dwarfing_row(np.abs(numbers(rows)))) is None:
-        return []
-    row = int(rows[place])
-    if data.weights is not None and not data.weights[row]:
-        return []
-    names = [schema.names[i] for i in numeric] + [target.name for target in targets]
-    evidence = _label_of(row, table, schema, data)
-    if not (evidence := evidence or _sums_of(row, numbers(np.arange(table.n_rows)), names)):
+    sizes, evidence = np.abs(numbers(rows)), ""
+    if (place := _dwarfing_row(sizes)) is not None:
+        row, names = int(rows[place]), [schema.names[i] for i in numeric]
+        evidence = _label_of(row, table, schema, data, _LABEL) or _sums_of(
+            row, numbers(np.arange(table.n_rows)), names + [target.name for target in targets]
+        )
+    for end, others in ((-1, sizes[:, :-1]), (0, sizes[:, 1:])):
+        if not evidence and (sizes[:, end] > others.max(axis=1)).any():
+            evidence = _label_of(row := int(rows[end]), table, schema, data, _TOTAL)
+    if not evidence or (data.weights is not None and not data.weights[row]):
         return []
     return [
         f"Row {quote(row if table.index is None else table.index[row])} looks like a row of "
@@ -68,11 +71,13 @@ def _dwarfing_row(sizes: Floats) -> int | None:
     return row if has_lead and 2 * len(own) >= np.count_nonzero(sizes[:, row]) else None
 
 
-def _label_of(row: int, table: Table, schema: Schema, data: Dataset) -> str:
+def _label_of(
+    row: int, table: Table, schema: Schema, data: Dataset, pattern: re.Pattern[str]
+) -> str:
     codes = zip(schema.features, data.matrix.take(np.array([row]))[:, 0], strict=True)
     labels = [feature.levels[int(code)] for feature, code in codes if feature.levels and code >= 0]
     labels += [] if table.index is None else [table.index[row]]
-    found = [label for label in labels if _LABEL.fullmatch(folded(label))]
+    found = [label for label in labels if pattern.fullmatch(folded(label))]
     return f"it is labelled {quote(found[0])}" if found else ""
 
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from treejit.data import Feature
 from treejit.data.cells import MICROSECONDS_PER_DAY, TIME_KINDS
-from treejit.data.feature import Feature
 from treejit.data.messages import import_extra
 from treejit.display.typography import shorten
 from treejit.model import words
@@ -41,9 +41,8 @@ def label_axis(axis: Any, feature: Feature) -> None:
     elif feature.kind == "time of day":
         low, high = axis.get_data_interval()
         step = next((x for x in _CLOCK_STEPS if high - low <= 7e6 * x), _CLOCK_STEPS[-1])
-        axis.set_major_locator(
-            import_extra("matplotlib.ticker", "plot").MultipleLocator(1e6 * step)
-        )
+        ticker = import_extra("matplotlib.ticker", "plot")
+        axis.set_major_locator(ticker.MultipleLocator(1e6 * step))
         axis.set_major_formatter(lambda x, _: _clock_text(feature, x, step < 60))
     elif feature.kind in TIME_KINDS:
         axis.set_major_formatter(

@@ -31,10 +31,8 @@ _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff]+(?: [\u0590-\u08ff]+)*")
 
 
 def _rules(theme: int) -> str:
-    return "".join(
-        f".{role}{{fill:{pair[theme]}}}.{role}-s{{stroke:{pair[theme]}}}"
-        for role, pair in _ROLES.items()
-    )
+    colours = {role: pair[theme] for role, pair in _ROLES.items()}
+    return "".join(f".{role}{{fill:{x}}}.{role}-s{{stroke:{x}}}" for role, x in colours.items())
 
 
 STYLE = (
@@ -69,9 +67,8 @@ class Canvas:
     def stroke(self, path: str, role: str = "line", width: float = 1, dashed: bool = False) -> None:
         """A line, given as SVG path commands."""
         dashes = ' stroke-dasharray="3 3"' * dashed
-        self.shapes.append(
-            f'<path d="{path}" class="{role}-s" stroke-width="{width:.1f}"{dashes}/>'
-        )
+        look = f'class="{role}-s" stroke-width="{width:.1f}"{dashes}'
+        self.shapes.append(f'<path d="{path}" {look}/>')
 
     def text(self, x: float, y: float, *spans: Span, anchor: str = "start") -> None:
         """One line of text, centred on the height `y`."""

@@ -8,9 +8,9 @@ from scipy.special import entr
 from treejit.data.messages import quote, suggestion
 from treejit.display.axes import axes_or_new, label_axis, literal
 from treejit.display.canvas import ABOVE, BELOW, CLASS_COLOURS
-from treejit.training.pruning import usual_loss
+from treejit.engine import CRITERIA
 
-_MOST_RIVALS = 5
+_MOST_COMPETITORS = 5
 _MOST_BARS = 20
 
 
@@ -22,10 +22,8 @@ def plot_impurity(ax: Any = None) -> Any:
         "Gini": 2 * p * (1 - p),
         "entropy / 2": (entr(p) + entr(1 - p)) / np.log(4),
     }
-    for (name, curve), colour, dashes in zip(
-        curves.items(), CLASS_COLOURS, (":", "-", "--"), strict=False
-    ):
-        ax.plot(p, curve, dashes, color=colour, label=name, linewidth=2)
+    for name, colour, dashes in zip(curves, CLASS_COLOURS, (":", "-", "--"), strict=False):
+        ax.plot(p, curves[name], dashes, color=colour, label=name, linewidth=2)
     ax.set(xlabel="share of one class", ylabel="impurity", xlim=(0, 1), ylim=(0, None))
     ax.legend(loc="lower center", frameon=False)
     return ax
@@ -46,36 +44,27 @@ def plot_splits(
     The curve is that of `feature`, or else of the best column that has thresholds. The rows count
     by `sample_weight` and any `class_weight`, as at fit.
     """
-    contest, features = model._rivalry(X, y, node, sample_weight), model._model.schema.features
-    rivals = contest.rivals()
-    ordered = {
-        features[r.position].name: r for r in rivals if features[r.position].kind != "category"
-    }
+    at_node, features = model._rows_at(X, y, node, sample_weight), model._model.schema.features
+    competitors = at_node.competitors()
+    ordered = {features[x.position].name: x for x in competitors if not len(x.stump.levels)}
     if feature is not None and feature not in ordered:
         name = quote(feature) + suggestion(feature, ordered)
         raise ValueError(f"{name} has no threshold that could split node {node}.")
-    main, ax = (
-        next(iter(ordered.values()), None) if feature is None else ordered[feature],
-        axes_or_new(ax),
-    )
+    main = next(iter(ordered.values()), None) if feature is None else ordered[feature]
+    ax = axes_or_new(ax)
     lines, labels = [], []
     if main:
-        thresholds, gains = contest.curve(main)
-        lines += ax.plot(
-            thresholds, gains, color=BELOW, marker="." * (len(gains) < 30), linewidth=2
-        )
+        thresholds, gains = at_node.curve(main)
+        lines += ax.plot(thresholds, gains, color=BELOW, marker="." * (len(gains) < 30), lw=2)
         labels.append(literal(features[main.position].name, 150))
         ax.plot(main.stump.threshold[0], main.gain, "o", color=BELOW)
         label_axis(ax.xaxis, features[main.position])
-    others = [rival for rival in rivals if rival is not main][:_MOST_RIVALS]
-    for rival, colour in zip(others, CLASS_COLOURS[1:], strict=False):
-        lines.append(ax.axhline(rival.gain, color=colour, linestyle="--", linewidth=1))
-        labels.append(f"best of {literal(features[rival.position].name, 150)}")
-    ax.set(
-        ylabel="gain",
-        ylim=(0, None),
-        title=f"Splits of the {len(contest.rows):,} rows at node {node}",
-    )
+    others = [other for other in competitors if other is not main][:_MOST_COMPETITORS]
+    for competitor, colour in zip(others, CLASS_COLOURS[1:], strict=False):
+        lines.append(ax.axhline(competitor.gain, color=colour, linestyle="--", linewidth=1))
+        labels.append(f"best of {literal(features[competitor.position].name, 150)}")
+    title = f"Splits of the {len(at_node.rows):,} rows at node {node}"
+    ax.set(ylabel="gain", ylim=(0, None), title=title)
     ax.legend(lines, labels, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return ax
 
@@ -86,21 +75,13 @@ def plot_pruning(model: Any, ax: Any = None) -> Any:
         raise ValueError("plot_pruning needs a tree fitted with ccp_alpha='cv' or '1se'.")
     curve, ax = model.cv_results_, axes_or_new(ax)
     leaves, loss, error = (curve[name] for name in ("n_leaves", "mean_loss", "std_error"))
-    ax.fill_between(
-        leaves, loss - error, loss + error, color=BELOW, alpha=0.2, label="± 1 standard error", lw=0
-    )
+    low, high = loss - error, loss + error
+    ax.fill_between(leaves, low, high, color=BELOW, alpha=0.2, label="± 1 standard error", lw=0)
     ax.plot(leaves, loss, color=BELOW, marker="." * (len(curve) < 40), label="held out")
-    ax.axhline(
-        (loss + error)[loss.idxmin()],
-        color="grey",
-        linestyle=":",
-        label="least loss + 1 standard error",
-    )
+    ax.axhline(high[loss.idxmin()], color="grey", ls=":", label="least loss + 1 standard error")
     size = model.get_n_leaves()
-    ax.plot(
-        size, loss[leaves == size], "o", color=ABOVE, markersize=8, label=f"chosen: {size:,} leaves"
-    )
-    name = usual_loss(model.criterion, hasattr(model, "classes_"))
+    ax.plot(size, loss[leaves == size], "o", color=ABOVE, ms=8, label=f"chosen: {size:,} leaves")
+    name = CRITERIA[model._model.fit_info["criterion"]].held_out_loss
     name = "Brier score" if name == "brier" else "mean " + name.replace("_", " ")
     name += ", weighted by class" * (model.tree_.class_counts is not None)
     ax.set(xscale="log", xlabel="leaves", ylabel=name)

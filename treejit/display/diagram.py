@@ -29,9 +29,8 @@ class Diagram:
             first, second = scene.children(node)
             self.x[node] = (self.x[first] + self.x[second]) / 2
             spans[node] = spans[first][0], spans[second][1]
-        self.room = {
-            n: min(2 * min(x - spans[n][0], spans[n][1] - x) - 6, 320) for n, x in self.x.items()
-        }
+        reach = {node: min(x - spans[node][0], spans[node][1] - x) for node, x in self.x.items()}
+        self.room = {node: min(2 * half - 6, 320) for node, half in reach.items()}
 
     def draw(self, canvas: Canvas, y: float) -> float:
         """Draw from `y` down, and return where it ends."""
@@ -59,9 +58,8 @@ class Diagram:
         width, middle = 1 + 13 * self.scene.share(node), bent - _BEND / 2
         origin = self.x[int(self.tree.parent[node])] + (-width if node % 2 else width) / 2
         path = f"M{origin:.1f} {top - 2:.1f}V{bent - _BEND:.1f}"
-        path += (
-            f"C{origin:.1f} {middle + 6:.1f} {x:.1f} {middle - 8:.1f} {x:.1f} {bent:.1f}V{end:.1f}"
-        )
+        path += f"C{origin:.1f} {middle + 6:.1f} {x:.1f} {middle - 8:.1f} {x:.1f} {bent:.1f}"
+        path += f"V{end:.1f}"
         canvas.stroke(path, "path" if node in self.scene.path else "line", width)
 
     def _draw_lines(
@@ -90,9 +88,7 @@ class Diagram:
 
     def _draw_split(self, canvas: Canvas, node: int, y: float) -> float:
         scene, room = self.scene, self.room[node] - 12
-        lines = [
-            (text, "ink b") for name in scene.subjects(node) for text in wrap(name, room, 2, True)
-        ]
+        lines = [(t, "ink b") for name in scene.subjects(node) for t in wrap(name, room, 2, True)]
         label, amount = scene.outcome(node)
         facts = [f"#{node}", count(int(self.tree.n_rows[node]), "row"), *[amount] * (not label)]
         lines += [(text, "muted") for text in wrap(" · ".join(facts), room, 2)]

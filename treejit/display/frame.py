@@ -15,9 +15,8 @@ def draw_heading(canvas: Canvas, scene: Scene, gauge: Gauge) -> float:
     target, y = shorten(target, 220, True), MARGIN + 8
     first, *rest = wrap(" · " + facts, _ROOM - width_of(target, True), 2)
     canvas.text(MARGIN, y, (target, "ink b"), (first, "ink"))
-    rest += (
-        wrap(f"Under node {scene.root}: {scene.rule(scene.root)}", _ROOM, 3) if scene.root else []
-    )
+    if scene.root:
+        rest += wrap(f"Under node {scene.root}: {scene.rule(scene.root)}", _ROOM, 3)
     for line in rest:
         canvas.text(MARGIN, y := y + LINE_HEIGHT + 2, (line, "ink"))
     x, y = 0.0, y + LINE_HEIGHT + 4

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from treejit._jit import Floats
 from treejit.display.canvas import ABOVE, BELOW, CLASS_COLOURS, Track
 from treejit.display.scene import Scene
-from treejit.kernels.layout import Floats
 from treejit.model import words
 
 
@@ -55,10 +55,8 @@ class Gauge:
         return "", text[0].upper() + text[1:]
 
     def _sides(self) -> list[tuple[str, str]]:
-        return [
-            (BELOW, "below"),
-            (ABOVE, f"above the overall {self.scene.amount(self.overall)} (dashed)"),
-        ]
+        overall = self.scene.amount(self.overall)
+        return [(BELOW, "below"), (ABOVE, f"above the overall {overall} (dashed)")]
 
     def draw(self, node: int, track: Track) -> None:
         """Draw a node's prediction."""
@@ -76,9 +74,7 @@ class MeanGauge(Gauge):
     def _limits(self) -> tuple[float, float]:
         nodes = self.scene.ends
         means, spreads = self.values[nodes, -1], self._spread(nodes)
-        return min((means - spreads).min(), self.overall), max(
-            (means + spreads).max(), self.overall
-        )
+        return min(*(means - spreads), self.overall), max(*(means + spreads), self.overall)
 
     @property
     def legend(self) -> list[tuple[str, str]]:
@@ -114,7 +110,7 @@ class ClassGauge(Gauge):
     def draw(self, node: int, track: Track) -> None:
         shares, done = self.values[node], 0.0
         colours = class_colours(self.tree.value[0, 0])
-        colours.setdefault(int(self.tree.majority[node]), "muted")
+        colours.setdefault(int(self.scene.model.predicted[node]), "muted")
         for k, colour in colours.items():
             if shares[k]:
                 track.fill(done, done := done + shares[k], colour)

@@ -27,9 +27,8 @@ class Outline:
             self.gauge_stop -= max(map(width_of, (*adjusted, self.adjusted_title))) + 10
         self.gauge_start = self.gauge_stop - _GAUGE_WIDTH
         self.amount_stop = self.gauge_start - 12
-        self.label_stop = (
-            self.amount_stop - max(width_of(t, True) for t in (*amounts, self.title)) - 6
-        )
+        amount_width = max(width_of(text, True) for text in (*amounts, self.title))
+        self.label_stop = self.amount_stop - amount_width - 6
         self.label_width = min(max(width_of(label, True) for label in labels), 90)
         self.rows_stop = self.label_stop - self.label_width - 32
         self.text_stop = self.rows_stop - width_of(f"! {self.tree.n_rows[scene.root]:,}", True) - 4
@@ -51,12 +50,9 @@ class Outline:
     def draw_titles(self, canvas: Canvas, top: float) -> float:
         """Draw the line of column titles, and return where it ends."""
         y, ((_, low), (_, high)) = top + 6, self.gauge.marks
-        titles = [
-            (self.rows_stop, "rows"),
-            (self.amount_stop, self.title),
-            *[(self.adjusted_stop, self.adjusted_title)] * bool(self.adjusted_title),
-            (WIDTH - MARGIN, "node"),
-        ]
+        titles = [(self.rows_stop, "rows"), (self.amount_stop, self.title)]
+        titles += [(self.adjusted_stop, self.adjusted_title)] * bool(self.adjusted_title)
+        titles += [(WIDTH - MARGIN, "node")]
         if width_of(low + high) < _GAUGE_WIDTH:
             canvas.text(self.gauge_start, y, (low, "muted"))
         for x, title in [*titles, (self.gauge_stop, shorten(high, _GAUGE_WIDTH))]:
@@ -80,9 +76,8 @@ class Outline:
         canvas.text(self.rows_stop, y, span, anchor="end")
         canvas.box(self.rows_stop + 4, y - 3, max(22 * scene.share(node), 0.7), 6, "line")
         label, amount = scene.outcome(node)
-        canvas.text(
-            self.label_stop, y, (shorten(label, self.label_width, True), style), anchor="end"
-        )
+        label = shorten(label, self.label_width, True)
+        canvas.text(self.label_stop, y, (label, style), anchor="end")
         canvas.text(self.amount_stop, y, (amount, style), anchor="end")
         if adjusted := scene.adjusted(node):
             canvas.text(self.adjusted_stop, y, (adjusted, style.removesuffix(" b")), anchor="end")
@@ -90,9 +85,8 @@ class Outline:
         track = Track(canvas, self.gauge_start, self.gauge_stop, y, 12 if is_end else 4)
         if not is_end and (badge := scene.badges.get(node)):
             badge.draw(track._replace(start=track.start + 78, thickness=6))
-            canvas.text(
-                track.start, y, (badge.text.split(",")[0], "ink" if badge.share >= 0.5 else "warn")
-            )
+            style = "ink" if badge.share >= 0.5 else "warn"
+            canvas.text(track.start, y, (badge.text.split(",")[0], style))
             return
         self.gauge.draw(node, track)
         if self.gauge.reference is not None:
@@ -104,9 +98,8 @@ class Outline:
             xs = (MARGIN + self.indent * depth + 3.5 for depth in self.guides[node])
             path = "".join(f"M{x:.0f} {top:.0f}v{ROW_HEIGHT}" for x in xs)
             x = self.text_start(node) - self.indent + 3.5
-            canvas.stroke(
-                f"{path}M{x:.0f} {top:.0f}v{ROW_HEIGHT // 2}h{max(self.indent - 6, 2):.0f}"
-            )
+            path += f"M{x:.0f} {top:.0f}v{ROW_HEIGHT // 2}h{max(self.indent - 6, 2):.0f}"
+            canvas.stroke(path)
 
     def _draw_condition(self, canvas: Canvas, node: int, y: float, style: str) -> None:
         scene, x, bold = self.scene, self.text_start(node), " b" in style

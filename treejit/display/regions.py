@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from treejit._jit import Floats
+from treejit.data import Table, relative
 from treejit.data.cells import LEVEL_KINDS, NUMBER_KINDS, time_of_day
-from treejit.data.dataset import relative
 from treejit.data.feature import learn_feature
 from treejit.data.messages import import_extra, quote, suggestion
-from treejit.data.table import Table
 from treejit.data.targets import as_column, read_weights
 from treejit.display.axes import axes_or_new, label_axis, literal
 from treejit.display.gauges import class_colours
-from treejit.kernels.layout import Floats
 from treejit.model import words
 
 _MOST_POINTS = 5_000
@@ -39,9 +38,8 @@ class _Axis:
             return
         pad = 0.04 * (finite.max() - finite.min()) or 0.5
         low, high = finite.min() - pad, finite.max() + pad
-        self.edges = np.union1d(
-            np.linspace(low, high, n_cells + 1), cuts[(low < cuts) & (cuts < high)]
-        )
+        inner = cuts[(low < cuts) & (cuts < high)]
+        self.edges = np.union1d(np.linspace(low, high, n_cells + 1), inner)
 
     def values(self) -> Any:
         """A value of the column's own type from each cell."""
@@ -52,9 +50,8 @@ class _Axis:
             return middles > 0.5 if kind == "bool" else middles
         if kind == "time of day":
             return np.array([time_of_day(middle) for middle in middles], object)
-        times = pd.Index(
-            middles.astype(np.int64).astype("m8[us]" if kind == "duration" else "M8[us]")
-        )
+        dtype = "m8[us]" if kind == "duration" else "M8[us]"
+        times = pd.Index(middles.astype(np.int64).astype(dtype))
         return times.tz_localize("UTC") if kind == "zoned time" else times
 
 
@@ -67,40 +64,28 @@ class _Slice:
         self.model, self.table = model, (table := Table(X))
         self.weights = relative(read_weights(sample_weight, table), table.n_rows)
         own = model._model if type(model).__module__.startswith("treejit.") else None
-        names = (
-            own.schema.names if own else table.labels or [f"x{i}" for i in range(table.n_columns)]
-        )
+        names = own.schema.names if own else table.names
         positions = own.schema.locate(table, "the model", []) if own else range(len(names))
         self.columns = {name: table.column(i) for name, i in zip(names, positions, strict=True)}
         self.has_labels = own.schema.has_labels if own else table.labels is not None
         self.target = literal(own.target.name) if own else "prediction"
-        cause = max(
-            (words.adjustment(x, slice(None)) for x in (own.trees if own else ())),
-            key=len,
-            default="",
-        )
+        causes = [words.adjustment(tree, slice(None)) for tree in (own.trees if own else ())]
+        cause = max(causes, key=len, default="")
         self.adjustment = f", {cause}" * bool(cause)
         chosen = _two_of(names, features, model)
         tree = own.tree if own and hasattr(model, "rules") else None
-        cuts = [
-            np.unique(tree.threshold[tree.feature == i]) if tree else np.empty(0) for i in chosen
-        ]
-        self.is_exact = tree is not None and max(map(len, cuts)) <= most_cuts
-        self.x, self.y = (
-            _Axis(
-                names[i],
-                self.columns[names[i]],
-                own is not None and own.schema.features[i].kind == "category",
-                cut[: None if self.is_exact else 0],
-                min(n_cells, 20) if self.is_exact else n_cells,
-            )
-            for i, cut in zip(chosen, cuts, strict=True)
-        )
-        self.held = {
-            name: _typical(self.columns[name], self.weights)
-            for i, name in enumerate(names)
-            if i not in chosen
-        }
+        cuts = {i: np.unique(tree.threshold[tree.feature == i] if tree else []) for i in chosen}
+        self.is_exact = tree is not None and max(map(len, cuts.values())) <= most_cuts
+        if self.is_exact:
+            n_cells = min(n_cells, 20)
+        axes = []
+        for i in chosen:
+            is_category = own is not None and own.schema.features[i].kind == "category"
+            edges = cuts[i] if self.is_exact else np.empty(0)
+            axes.append(_Axis(names[i], self.columns[names[i]], is_category, edges, n_cells))
+        self.x, self.y = axes
+        others = [name for i, name in enumerate(names) if i not in chosen]
+        self.held = {name: _typical(self.columns[name], self.weights) for name in others}
 
     def ask(self, method: str) -> Any:
         """The model's answers for every cell, shaped (y cells, x cells, ...)."""
@@ -109,19 +94,16 @@ class _Slice:
         grid = {name: cell.repeat(len(rows)) for name, cell in self.held.items()}
         grid |= {self.x.feature.name: across[columns], self.y.feature.name: down[rows]}
         frame = pd.DataFrame({name: grid[name] for name in self.columns})
-        answers = np.asarray(
-            getattr(self.model, method)(frame if self.has_labels else frame.to_numpy())
-        )
+        X = frame if self.has_labels else frame.to_numpy()
+        answers = np.asarray(getattr(self.model, method)(X))
         return answers.reshape(len(down), len(across), *answers.shape[1:])
 
     def label(self, ax: Any) -> None:
         """Name the axes, and say in the title how the other features are held."""
         label_axis(ax.xaxis, self.x.feature)
         label_axis(ax.yaxis, self.y.feature)
-        held = [
-            f"{literal(k, 130)}\xa0=\xa0{literal(words.cell(v[0]), 130)}"
-            for k, v in self.held.items()
-        ]
+        cells = [(literal(k, 130), literal(words.cell(v[0]), 130)) for k, v in self.held.items()]
+        held = [f"{name}\xa0=\xa0{cell}" for name, cell in cells]
         if held:
             listed = ", ".join(held[:6] + [f"and {len(held) - 6:,} more"] * (len(held) > 6))
             title = f"Others at their median or commonest: {listed}"
@@ -152,17 +134,15 @@ def _typical(column: pd.Series, weights: Floats) -> Any:
     present, weights = column.array[is_used], weights[is_used]
     if column.dtype.kind in "iufmM":
         order = present.argsort()
-        return present[
-            [order[np.searchsorted(weights[order].cumsum(), weights.sum() / 2, "right")]]
-        ]
+        middle = np.searchsorted(weights[order].cumsum(), weights.sum() / 2, "right")
+        return present[[order[middle]]]
     codes = present.factorize()[0]
     return present[[np.bincount(codes, weights)[codes].argmax()]]
 
 
 def _palette(model: Any, shares: Any) -> Any:
-    colours = class_colours(
-        model._model.trees[0].value[0, 0] if hasattr(model, "_model") else shares
-    )
+    is_ours = hasattr(model, "_model")
+    colours = class_colours(model._model.trees[0].value[0, 0] if is_ours else shares)
     names = [colours.get(k, _OTHER_CLASSES) for k in range(len(shares))]
     return import_extra("matplotlib.colors", "plot").to_rgba_array(names)
 
@@ -244,9 +224,8 @@ def plot_surface(
     else:
         colours = import_extra("matplotlib.cm", "plot").ScalarMappable().to_rgba(heights)
     corners = np.meshgrid(grid.x.edges.repeat(2)[1:-1], grid.y.edges.repeat(2)[1:-1])
-    ax.plot_surface(
-        *corners, heights, facecolors=colours, rstride=1, cstride=1, linewidth=0, antialiased=False
-    )
+    look = {"rstride": 1, "cstride": 1, "linewidth": 0, "antialiased": False}
+    ax.plot_surface(*corners, heights, facecolors=colours, **look)
     for axis in (ax.xaxis, ax.yaxis, ax.zaxis):
         axis.get_major_locator().set_params(nbins=4)
         axis.labelpad = 8

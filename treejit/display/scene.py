@@ -7,15 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treejit._jit import Floats
 from treejit.data.messages import count
 from treejit.display.canvas import Track
 from treejit.display.typography import shorten, width_of
-from treejit.kernels.layout import Floats
-from treejit.model import words
+from treejit.methods.pruning.cost_complexity import strongest_splits
+from treejit.model import LEAF, Model, words
 from treejit.model.conditions import Steps, rule_of
-from treejit.model.fitted import Model
-from treejit.model.tree import LEAF
-from treejit.training.pruning import strongest_splits
 
 TINY_ROWS = 10
 _LONGEST_PATH = 40  # the splits of a row's path that are unfolded
@@ -155,7 +153,7 @@ class Scene:
             return []
         leaves = (below := tree.below(node))[tree.left[below] == LEAF]
         if n_classes > 2:
-            spread = count(len(np.unique(tree.majority[leaves])), "class", "classes")
+            spread = count(len(np.unique(self.model.predicted[leaves])), "class", "classes")
         else:
             values = self.values[leaves, -1]
             low, high = self.amount(np.fmin.reduce(values)), self.amount(np.fmax.reduce(values))
@@ -172,7 +170,7 @@ class Scene:
 
     def _column(self, node: int) -> int:
         """Whose rate a node shows: the predicted class's, unless there are just two."""
-        return -1 if self.model.target.n_classes in (0, 2) else int(self.model.tree.majority[node])
+        return -1 if self.model.target.n_classes in (0, 2) else int(self.model.predicted[node])
 
     def outcome(self, node: int) -> tuple[str, str]:
         """A node's class (unless there are just two) and its rate or mean."""
@@ -196,14 +194,14 @@ class Scene:
         """The target, and the facts about the tree."""
         tree = self.model.tree
         facts = [count(int(tree.n_rows[0]), "row"), count(tree.n_leaves, "leaf", "leaves")]
-        facts += filter(None, [str(self.model.notes.get("sizing", ""))])
+        facts += filter(None, [str(self.model.fit_info.get("sizing", ""))])
         return words.label(self.model.target.name), " · ".join(facts)
 
     @property
     def footnotes(self) -> list[tuple[str, str]]:
         """Remarks under the picture, each with its style."""
         notes = [(self.remark, "path" if self.path else "muted")] * bool(self.remark)
-        if "shares_impurity" in self.model.notes:
+        if "shares_impurity" in self.model.fit_info:
             notes.append(("One of several outputs. Choose with for_output(name).plot().", "muted"))
         if self.basis == "observed":
             notes.append((_MEANINGS[self.adjusted_title], "muted"))

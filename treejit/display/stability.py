@@ -10,9 +10,8 @@ import pandas as pd
 from treejit.data.cells import LEVEL_KINDS
 from treejit.display.picture import Picture
 from treejit.display.scene import Badge, Scene
-from treejit.model import words
+from treejit.model import Model, words
 from treejit.model.conditions import Bound
-from treejit.model.fitted import Model
 
 _MOST_BADGES = 1_000  # beyond those in view, for a page that unfolds
 
@@ -40,9 +39,8 @@ class Stability:
             raise ValueError("Only the stability of one hard tree can be drawn.")
         remark = f"Meters: how often a split recurs in {self._method}; 90% range of its threshold."
         badges = {split: self._badge(split) for split in self.splits.index[:_MOST_BADGES]}
-        scene = Scene(
-            self._model, self._model.tree.checked_node(node), max_leaves, {}, remark, badges
-        )
+        root = self._model.tree.checked_node(node)
+        scene = Scene(self._model, root, max_leaves, {}, remark, badges)
         badges |= {split: self._badge(split) for split in scene.opened}
         return Picture(scene, layout)
 
@@ -65,9 +63,6 @@ class Stability:
         return f"Stability in {self._method}\n{self.summary.round(3)}"
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        first = (
-            self.features[:10].round(3).to_html()
-            if self.splits.empty
-            else self.plot()._repr_html_()
-        )
+        is_drawn = not self.splits.empty
+        first = self.plot()._repr_html_() if is_drawn else self.features[:10].round(3).to_html()
         return {"text/html": first + self.summary.round(3).to_html(), "text/plain": repr(self)}

@@ -2,22 +2,21 @@
 
 import numpy as np
 
+from treejit._jit import Floats
 from treejit.data.messages import count
 from treejit.display.canvas import BELOW, MARGIN, WIDTH, Canvas
 from treejit.display.outline import ROW_HEIGHT
 from treejit.display.picture import embedded
 from treejit.display.typography import shorten, width_of, wrap
-from treejit.kernels.layout import Floats
-from treejit.model import words
-from treejit.model.fitted import Model
+from treejit.model import Model, words
 
 _MOST_BARS = 10
 
 
 def _left_out(model: Model) -> str:
     """What the out-of-bag score does not cover."""
-    is_left_out = np.isnan(model.notes["oob_answers"][:, 0])
-    classes = model.notes.get("oob_classes_left_out")
+    is_left_out = np.isnan(model.fit_info["oob_answers"][:, 0])
+    classes = model.fit_info.get("oob_classes_left_out")
     text = f", without {is_left_out.sum():,} of {len(is_left_out):,} rows, which every tree drew"
     return (text + f" (including {classes})" * bool(classes)) * bool(is_left_out.any())
 
@@ -30,8 +29,9 @@ class Summary:
         size = f"about {count(round(np.mean(n_leaves)), 'leaf', 'leaves')} each"
         self.facts = f" · {count(len(n_leaves), 'tree')} · {size}"
         self.score = "Fit with oob_score=True for a score on rows that the trees did not see."
-        if "oob_score" in model.notes:
-            self.score = f"Out-of-bag {measure}: {model.notes['oob_score']:.3f}{_left_out(model)}"
+        if "oob_score" in model.fit_info:
+            score = model.fit_info["oob_score"]
+            self.score = f"Out-of-bag {measure}: {score:.3f}{_left_out(model)}"
         top = np.argsort(-importances, kind="stable")[:_MOST_BARS]
         self.bars = [(words.label(model.schema.names[i]), float(importances[i])) for i in top]
         rest = f" (the first {len(top)} of {len(importances):,})" * (len(top) < len(importances))

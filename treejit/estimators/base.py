@@ -11,40 +11,33 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from treejit.data import targets
-from treejit.data.dataset import Dataset
-from treejit.data.matrix import Matrix
+from treejit._jit import Floats, ThreadPool
+from treejit.data import Dataset, Matrix, Schema, Table, Target, as_table, targets
 from treejit.data.messages import warn
-from treejit.data.schema import Schema, learn_schema
-from treejit.data.table import Table, as_table
-from treejit.data.targets import Target
+from treejit.data.schema import learn_schema
 from treejit.data.totals import on_totals
-from treejit.estimators import saving
-from treejit.estimators.parameters import (
-    ALLOWED,
-    Allowed,
-    checked,
-    draw_seed,
-    has_held_out,
-    thread_count,
-    whole,
-)
+from treejit.estimators import parameters, saving
+from treejit.estimators.lazy import lazy_on_dask
+from treejit.estimators.parameters import Allowed, checked, draw_seed, has_held_out, whole
 from treejit.explain.importances import permutation_falls
-from treejit.kernels.layout import Floats
-from treejit.kernels.threads import Team
-from treejit.model.fitted import Model
+from treejit.model import Model
 
-_CELLS_FOR_THREADS = 30_000
+_CELLS_TO_SHARE = 30_000
 
 
 class Estimator(BaseEstimator):
-    """An estimator whose whole fitted state is one `Model`, so a failed refit changes nothing."""
+    """An estimator whose whole fitted state is one `Model`, so a failed refit changes nothing.
+
+    Each public class is a task (`Classifier` or `Regressor`) and a family, such as `Forest`.
+    """
 
     _allowed: ClassVar[dict[str, list[Allowed]]] = {}
     #: Whether it takes sparse features, and several outputs.
     _takes_anything: ClassVar = False
+    _for_classes: ClassVar[bool]
     _fitted: Model
     categorical_features: Any
+    class_weight: Any
     n_jobs: int | None
     feature_importances_: Any
     #: Each row's class shares or one number, shaped (rows, outputs x classes).
@@ -87,6 +80,18 @@ class Estimator(BaseEstimator):
         mask = np.array([bool(feature.levels) for feature in self._model.schema.features])
         return mask if mask.any() else None
 
+    @lazy_on_dask
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Each row's most likely class, as it was labelled at fit, or its predicted number."""
+        return self._model.output.predictions(self._answers(self._read(X)))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The (weighted) share of rows that are classed rightly in every output, or R²."""
+        table = as_table(X)
+        truth = targets.read_outputs(self._model.targets, y, table)
+        weights = targets.read_weights(sample_weight, table)
+        return self._model.output.score(self._answers(self._read(table)), truth, weights)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, for `treejit.load`. It holds no pickle or rows."""
         saving.save(self, self._model, path)
@@ -120,14 +125,11 @@ class Estimator(BaseEstimator):
             and `y`, `permutation_mean` and `permutation_std` say how much R² falls when the column
             is shuffled. For classes that is the R² of the probabilities: the Brier skill score.
         """
-        names = pd.Index(self._model.schema.names, name="feature", tupleize_cols=False)
-        table = pd.DataFrame({"impurity": self.feature_importances_}, names)
+        table = pd.DataFrame({"impurity": self.feature_importances_}, self._model.schema.index)
         if not has_held_out(X, y, sample_weight):
             return table.sort_values("impurity", ascending=False, kind="stable")
-        data, n_repeats = (
-            self._read_labelled(X, y, sample_weight),
-            checked("n_repeats", n_repeats, [whole(1)]),
-        )
+        data = self._read_labelled(X, y, sample_weight)
+        n_repeats = checked("n_repeats", n_repeats, [whole(1)])
         falls = permutation_falls(self._answers, data, n_repeats, draw_seed(random_state))
         table = table.assign(permutation_mean=falls.mean(axis=1), permutation_std=falls.std(axis=1))
         return table.sort_values("permutation_mean", ascending=False, kind="stable")
@@ -135,15 +137,9 @@ class Estimator(BaseEstimator):
     def _check_restored(self) -> None:
         """Raise ValueError if a model from a file does not suit this estimator."""
 
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's arguments unchanged, as scikit-learn requires."""
-        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
-
     def _parameters(self) -> dict[str, Any]:
         """The parameters that have rules, checked and as Python values."""
-        rules = ALLOWED | self._allowed
-        given = vars(self).items()
-        return {name: checked(name, value, rules[name]) for name, value in given if name in rules}
+        return parameters.checked_all(vars(self), self._for_classes, self._allowed)
 
     def _learn(
         self, X: Any, y: Any, sample_weight: Any
@@ -155,7 +151,7 @@ class Estimator(BaseEstimator):
         schema, matrix = learn_schema(table, self.categorical_features, remarks)
         try:
             columns = targets.split_outputs(y) if self._takes_anything else [y]
-            found = [self._learn_target(column, table, remarks) for column in columns]
+            found = [targets.learn_target(x, table, self._regressor_name, remarks) for x in columns]
             learned = targets.named_apart([target for target, _ in found])
             codes = targets.stack_outputs([codes for _, codes in found])
             n_classes = max(target.n_classes for target in learned)
@@ -165,12 +161,22 @@ class Estimator(BaseEstimator):
         finally:  # a remark on X can be the cause of an error in y
             warn(remarks)
 
-    def _learn_target(self, y: Any, table: Table, remarks: list[str]) -> tuple[Target, Floats]:
-        return targets.learn_numbers(y, table)
+    @property
+    def _regressor_name(self) -> str:
+        """What to suggest if the classes turn out to be numbers; empty for a regressor."""
+        return type(self).__name__.replace("Classifier", "Regressor") * self._for_classes
+
+    @property
+    def _class_weight(self) -> Any:
+        """The `class_weight` that applies to the whole table."""
+        return self.class_weight
 
     def _weigh(self, learned: tuple[Target, ...], data: Dataset) -> Dataset:
         """The rows with any class weights applied."""
-        return data
+        if (rule := self._class_weight) is None:
+            return data
+        weights = targets.weigh_classes(rule, learned, data.targets, data.weights)
+        return data.with_class_weights(weights)
 
     def _read(self, X: Any) -> Matrix:
         model = self._model
@@ -185,15 +191,15 @@ class Estimator(BaseEstimator):
         weights = targets.read_weights(sample_weight, table)
         return self._weigh(model.targets, Dataset(matrix, codes, weights, model.n_classes))
 
-    def _note(self, name: str, condition: str) -> Any:
+    def _fit_result(self, name: str, condition: str) -> Any:
         """A result that only some fits have."""
-        if name not in self._model.notes:
+        if name not in self._model.fit_info:
             raise AttributeError(f"{name}_ exists only {condition}.")
-        return self._model.notes[name]
+        return self._model.fit_info[name]
 
-    def _team(self, n_cells: int) -> Team:
+    def _pool(self, n_cells: int) -> ThreadPool:
         """Threads for work of this size; a small job is over before they could start."""
-        return Team(thread_count(self.n_jobs) if n_cells >= _CELLS_FOR_THREADS else 1)
+        return ThreadPool(parameters.thread_count(self.n_jobs) if n_cells >= _CELLS_TO_SHARE else 1)
 
     def _with(self, model: Model) -> Self:
         """A copy of this estimator that holds another model."""

@@ -1,27 +1,36 @@
 """Greedy (CART) trees."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import pandas as pd
 
+from treejit.data import is_dask
 from treejit.data.messages import OneWarning
-from treejit.data.table import is_dask
 from treejit.data.targets import as_column
+from treejit.engine import CRITERIA, Grower, Progress
+from treejit.estimators.drawing import Drawable
 from treejit.estimators.greedy import Greedy
-from treejit.estimators.hard_tree import HardTree, HardTreeClassifier, HardTreeRegressor
+from treejit.estimators.hard_model import HardModel
+from treejit.estimators.hard_tree import HardTree
 from treejit.estimators.parameters import draw_seed, thread_count
-from treejit.model.fitted import Model
-from treejit.training import pruning
-from treejit.training.cluster.growth import grow_tree
-from treejit.training.cluster.observed import observe_partitions
-from treejit.training.cross_validation import grow_to_best_size, make_folds
-from treejit.training.growth import Grower
-from treejit.training.observed import observe
-from treejit.training.progress import Progress
+from treejit.estimators.tasks import Classifier, Regressor
+from treejit.methods.dask.growth import grow_tree
+from treejit.methods.dask.observed import observe_partitions
+from treejit.methods.dask.partitions import Partitions
+from treejit.methods.observed import observe
+from treejit.methods.pruning import cost_complexity
+from treejit.methods.pruning.cross_validation import grow_to_best_size, make_folds
+from treejit.model import Model
 
 
-class DecisionTree(Greedy, HardTree):
+@dataclass(kw_only=True, eq=False, repr=False)
+class DecisionTree(Greedy, HardTree, Drawable, HardModel):
     """Fitting by the best split at each node."""
+
+    splitter: str = "best"
+    ccp_alpha: float | str = 0.0
+    cv: Any = 5
 
     def fit(
         self,
@@ -62,46 +71,47 @@ class DecisionTree(Greedy, HardTree):
             folds = make_folds(parameters["cv"], data, groups, draw_seed(source or 0))
         seed = draw_seed(source) if settings.is_random else 0
         n_cells = data.matrix.n_rows * len(schema.features)
-        with self._team(n_cells) as team, Progress(parameters["verbose"], 1 + len(folds)) as bar:
-            grower, rows = Grower(data, settings, team, bar), None
+        with self._pool(n_cells) as pool, Progress(parameters["verbose"], 1 + len(folds)) as bar:
+            grower, rows = Grower(data, settings, pool, bar), None
             if folds:
-                tree, notes = grow_to_best_size(grower, folds, alpha, seed, team)
+                tree, fit_info = grow_to_best_size(grower, folds, alpha, seed, pool)
             else:
-                tree, _, rows = grower.grow_in_full(*data.sample(), seed, team)
-                tree = pruning.at_alpha(tree, alpha)
-                notes = settings.notes(alpha) | {"ccp_alpha": float(alpha)}
-            return Model(schema, targets, (observe(tree, data, team, rows),), notes)
+                tree, _, rows = grower.grow(*data.sample(), seed, pool)
+                tree = cost_complexity.at_alpha(tree, alpha)
+                fit_info = settings.fit_info(alpha) | {"ccp_alpha": float(alpha)}
+            return Model(schema, targets, (observe(tree, data, pool, rows),), fit_info)
 
     def _grow_on_partitions(self, X: Any, y: Any, sample_weight: Any) -> Model:
-        given = self._parameters()
-        unsupported = {
-            "criterion": given["criterion"] in ("absolute_error", "poisson"),
-            "splitter": given["splitter"] == "random",
-            "max_features": given["max_features"] is not None,
-            "monotonic_cst": given["monotonic_cst"] is not None,
-            "ccp_alpha": isinstance(alpha := given["ccp_alpha"], str),
-        }
-        class_weight = given.get("class_weight")
-        parts, survey, settings = self._survey(X, y, sample_weight, class_weight, unsupported)
+        given, parts = self._parameters(), Partitions(X, y, sample_weight)
+        summary, settings = self._summarise(
+            parts,
+            criterion=not CRITERIA[given["criterion"]].has_bound(),
+            splitter=given["splitter"] == "random",
+            max_features=given["max_features"] is not None,
+            monotonic_cst=given["monotonic_cst"] is not None,
+            ccp_alpha=isinstance(alpha := given["ccp_alpha"], str),
+        )
         with Progress(given["verbose"]) as bar:
-            tree = grow_tree(parts, survey, settings, thread_count(self.n_jobs), bar)
-        reader = survey.reader
-        tree = observe_partitions(pruning.at_alpha(tree, alpha), parts, reader)
-        notes = settings.notes(alpha) | {"ccp_alpha": float(alpha)}
-        return Model(reader.schema, (reader.target,), (tree,), notes)
+            tree = grow_tree(parts, summary, settings, thread_count(self.n_jobs), bar)
+        reader = summary.reader
+        tree = observe_partitions(cost_complexity.at_alpha(tree, alpha), parts, reader)
+        fit_info = settings.fit_info(alpha) | {"ccp_alpha": float(alpha)}
+        return Model(reader.schema, (reader.target,), (tree,), fit_info)
 
     @property
     def ccp_alpha_(self) -> float:
         """The `ccp_alpha` that gives this tree: the one given, or the one chosen."""
-        return self._note("ccp_alpha", "on a tree whose size an alpha decided")
+        return self._fit_result("ccp_alpha", "on a tree whose size an alpha decided")
 
     @property
     def cv_results_(self) -> pd.DataFrame:
         """The pruning path, with each size's cross-validated `mean_loss` and its `std_error`."""
-        return pd.DataFrame(self._note("cv_results", "after a fit with ccp_alpha='cv' or '1se'"))
+        path = self._fit_result("cv_results", "after a fit with ccp_alpha='cv' or '1se'")
+        return pd.DataFrame(path)
 
 
-class DecisionTreeClassifier(HardTreeClassifier, DecisionTree):
+@dataclass(kw_only=True, eq=False, repr=False)
+class DecisionTreeClassifier(Classifier, DecisionTree):
     """The exact CART classification tree.
 
     Parameters
@@ -153,33 +163,16 @@ class DecisionTreeClassifier(HardTreeClassifier, DecisionTree):
     ['Adelie', 'Gentoo']
     """
 
-    def __init__(
-        self,
-        *,
-        criterion: str = "gini",
-        splitter: str = "best",
-        max_depth: int | None = None,
-        max_leaf_nodes: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        min_impurity_decrease: float = 0.0,
-        max_features: float | str | None = None,
-        class_weight: Any = None,
-        monotonic_cst: Any = None,
-        ccp_alpha: float | str = 0.0,
-        cv: Any = 5,
-        categorical_features: Any = "from_dtype",
-        category_penalty: float = 2.0,
-        max_bins: int = 256,
-        n_jobs: int | None = None,
-        verbose: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self._keep(locals())
+    criterion: str = "gini"
+    class_weight: Any = None
+
+    def predict_proba(self, X: Any, check_input: bool = True) -> Any:
+        """Each row's class probabilities, in the order of `classes_`."""
+        return super().predict_proba(X)
 
 
-class DecisionTreeRegressor(HardTreeRegressor, DecisionTree):
+@dataclass(kw_only=True, eq=False, repr=False)
+class DecisionTreeRegressor(Regressor, DecisionTree):
     """The exact CART regression tree.
 
     Its parameters are those of `DecisionTreeClassifier`, without `class_weight`. Its `criterion`
@@ -193,26 +186,4 @@ class DecisionTreeRegressor(HardTreeRegressor, DecisionTree):
     [1.5, 8.5]
     """
 
-    def __init__(
-        self,
-        *,
-        criterion: str = "squared_error",
-        splitter: str = "best",
-        max_depth: int | None = None,
-        max_leaf_nodes: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        min_impurity_decrease: float = 0.0,
-        max_features: float | str | None = None,
-        monotonic_cst: Any = None,
-        ccp_alpha: float | str = 0.0,
-        cv: Any = 5,
-        categorical_features: Any = "from_dtype",
-        category_penalty: float = 2.0,
-        max_bins: int = 256,
-        n_jobs: int | None = None,
-        verbose: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self._keep(locals())
+    criterion: str = "squared_error"

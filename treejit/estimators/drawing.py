@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from treejit.data.table import as_table
+from treejit.data import as_table
 from treejit.display.picture import LAYOUTS, Picture
 from treejit.display.scene import Scene
 from treejit.estimators.base import Estimator
@@ -37,8 +37,7 @@ class Drawable(Estimator):
             "auto" is a top-down diagram up to 8 ends, and above that one line for each node.
         """
         if self.n_outputs_ > 1:
-            first = self._with(self._model.output(0))
-            return first.plot(node, max_leaves, row, layout)
+            return self._with(self._model.for_output(0)).plot(node, max_leaves, row, layout)
         tree = self._model.tree
         max_leaves = checked("max_leaves", max_leaves, [whole(1), NONE]) or tree.n_leaves
         path, remark = ({}, "") if row is None else self._path_of(row)
@@ -61,10 +60,7 @@ class Drawable(Estimator):
         return dict(zip(nodes, values, strict=True)), remark
 
     def _shown_values(self, steps: pd.DataFrame) -> list[str]:
-        return [
-            words.cell(value, note)
-            for value, note in zip(steps["value"], steps["note"], strict=True)
-        ]
+        return list(map(words.cell, steps["value"], steps["note"]))
 
     def _display(self) -> Picture:
         return self.plot()

@@ -1,11 +1,206 @@
-"""The four forests, which differ only in their parameters."""
+"""Random forests and extra trees."""
 
-from typing import Any, ClassVar
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
 
-from treejit.estimators.forest import ForestClassifier, ForestRegressor
+import numpy as np
+from scipy.sparse import hstack
+from sklearn.base import is_regressor
+from sklearn.utils.metaestimators import available_if
+
+from treejit._jit import Floats, Ints
+from treejit.data import Matrix, as_table, is_dask
+from treejit.data.messages import OneWarning, quote
+from treejit.display.summary import Summary
+from treejit.engine import Grower, Progress
+from treejit.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+from treejit.estimators.greedy import Greedy
+from treejit.estimators.hard_model import HardModel
+from treejit.estimators.lazy import lazy_on_dask
+from treejit.estimators.members import TreeList, forest_of, members_of
+from treejit.estimators.parameters import ALLOWED, draw_seed, one_of, real
+from treejit.estimators.tasks import Classifier, Regressor
+from treejit.explain.paths import explain_forest
+from treejit.methods.dask.forest import fit_forest
+from treejit.methods.dask.partitions import Partitions
+from treejit.methods.forest import bagging
+from treejit.methods.forest.extending import add_trees, check_warm_start
+from treejit.methods.forest.quantiles import quantiles_of
+from treejit.model import Model, prediction
+
+_NOT_ON_DASK = "oob_score", "warm_start", "keep_targets"
+_WITH_OOB = "after a fit with oob_score=True, and until estimators_ is assigned"
 
 
-class RandomForestClassifier(ForestClassifier):
+@dataclass(kw_only=True, eq=False, repr=False)
+class Forest(Greedy, HardModel):
+    """Trees whose answers are averaged."""
+
+    n_estimators: int = field(default=100, kw_only=False)
+    max_samples: float | None = None
+    oob_score: Any = False
+    warm_start: bool = False
+    ccp_alpha: float = 0.0
+
+    _splitter: ClassVar = "best"
+    _allowed: ClassVar = {
+        "ccp_alpha": [real()],
+        "class_weight": [one_of("balanced_subsample"), *ALLOWED["class_weight"]],
+    }
+    _explain = staticmethod(explain_forest)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the trees. `X` and `y` are as for `DecisionTreeClassifier.fit`."""
+        parameters = self._parameters()
+        if not parameters["bootstrap"] and (parameters["oob_score"] or parameters["max_samples"]):
+            raise ValueError("oob_score and max_samples need bootstrap=True.")
+        with OneWarning():
+            model = (self._grow_on_partitions if is_dask(X) else self._grow)(X, y, sample_weight)
+        self._fitted = model
+        return self
+
+    def _grow(self, X: Any, y: Any, sample_weight: Any) -> Model:
+        given = self._parameters()
+        if given["warm_start"] and self.__sklearn_is_fitted__():
+            model, data = self._model, self._read_labelled(X := as_table(X), y, sample_weight)
+            check_warm_start(model, X, data, given["n_estimators"])
+        else:
+            schema, targets, data, _ = self._learn(X, y, sample_weight)
+            model = Model(schema, targets, (), {"batches": []})
+        settings, seed = self._settings(model.schema, data), draw_seed(given["random_state"])
+        batch = bagging.new_batch(given, len(model.trees), seed, data.matrix.n_rows, data.weights)
+        n_cells = (batch.n_draws or batch.n_rows) * len(model.schema.features) * batch.stop
+        n_new = batch.stop - batch.start
+        with self._pool(n_cells) as pool, Progress(self.verbose, n_new or 1) as bar:
+            grower = Grower(data, settings, pool, bar, batch.n_draws)
+            return add_trees(model, grower, batch, given, pool)
+
+    def _grow_on_partitions(self, X: Any, y: Any, sample_weight: Any) -> Model:
+        given, parts = self._parameters(), Partitions(X, y, sample_weight)
+        summary, settings = self._summarise(parts, **{x: given.get(x) for x in _NOT_ON_DASK})
+        with Progress(self.verbose, given["n_estimators"]) as bar:
+            return fit_forest(parts, summary, settings, given, draw_seed(self.random_state), bar)
+
+    def _parameters(self) -> dict[str, Any]:
+        return super()._parameters() | {"splitter": self._splitter}
+
+    @property
+    def _class_weight(self) -> Any:
+        return None if bagging.balances_samples(self._parameters()) else self.class_weight
+
+    @property
+    def _tree_type(self) -> Any:
+        return DecisionTreeClassifier if self._for_classes else DecisionTreeRegressor
+
+    @property
+    def oob_decision_function_(self) -> Floats:
+        """A classifier's probabilities from the trees that left each row out; NaN if none did."""
+        answers, n_outputs = self._oob_answers(for_classes=True), self.n_outputs_
+        return answers if n_outputs == 1 else np.dstack(np.split(answers, n_outputs, axis=1))
+
+    @property
+    def oob_prediction_(self) -> Floats:
+        """A regressor's predictions from the trees that left each row out; NaN if none did."""
+        return self._model.output.predictions(self._oob_answers(for_classes=False))
+
+    def _oob_answers(self, for_classes: bool) -> Floats:
+        if for_classes != self._for_classes:
+            raise AttributeError("Classifiers have oob_decision_function_, others oob_prediction_.")
+        return self._fit_result("oob_answers", _WITH_OOB).copy()
+
+    @property
+    def oob_score_(self) -> float:
+        """The unweighted score of the rows that some tree did not draw, as those trees predict."""
+        return self._fit_result("oob_score", _WITH_OOB)
+
+    @property
+    def estimator_params(self) -> tuple[str, ...]:
+        """The parameters that the trees take from the forest."""
+        shared = self._tree_type().get_params().keys() & vars(self).keys()
+        return tuple(sorted(shared - {"class_weight"}))
+
+    @property
+    def estimator(self) -> Any:
+        """An unfitted tree like those of the forest."""
+        shared = {name: getattr(self, name) for name in self.estimator_params}
+        return self._tree_type(splitter=self._splitter, **shared)
+
+    @property
+    def estimator_(self) -> Any:
+        """The same, once the forest is fitted."""
+        return self._model and self.estimator
+
+    @property
+    def estimators_(self) -> list[Any]:
+        """The trees, each an ordinary fitted estimator.
+
+        The list is a copy. Assign a list of fitted trees to thin this forest or to merge it with
+        another, as in `forest.estimators_ += other.estimators_`. They must have its columns,
+        levels and classes. The out-of-bag results and `estimators_samples_` are then dropped.
+        """
+        return TreeList(members_of(self._model, lambda: self.estimator))
+
+    @estimators_.setter
+    def estimators_(self, trees: Iterable[Any]) -> None:
+        self._fitted = forest_of(trees, vars(self).get("_fitted"), self._for_classes)
+
+    @property
+    def estimators_samples_(self) -> list[Ints]:
+        """The positions of the rows that each tree drew, with repeats."""
+        batches = bagging.batches_of(self._model)
+        return [batch.draw(i)[0] for batch in batches for i in range(batch.start, batch.stop)]
+
+    def __len__(self) -> int:
+        return len(self._model.trees)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Any:
+        return iter(self.estimators_)
+
+    def __bool__(self) -> bool:
+        return True  # or `__len__` would be asked, which needs a fit
+
+    @lazy_on_dask
+    def apply(self, X: Any) -> Ints:
+        """The id of each row's leaf in each tree, shaped (rows, trees)."""
+        matrix, model = self._read(X), self._model
+        with self._pool(matrix.n_rows // 2) as pool:
+            return prediction.apply_all(model, matrix, pool)
+
+    def decision_path(self, X: Any) -> tuple[Any, Ints]:
+        """The trees' sparse path matrices side by side, and the column at which each starts."""
+        paths = list(map(prediction.path_matrix, self._model.trees, self.apply(as_table(X)).T))
+        return hstack(paths).tocsr(), np.cumsum([0, *(path.shape[1] for path in paths)])
+
+    @available_if(is_regressor)
+    def predict_quantiles(self, X: Any, quantiles: Any) -> Floats:
+        """Quantiles of each row's target, shaped (rows, quantiles). Needs `keep_targets=True`."""
+        if "kept" not in self._model.fit_info:
+            raise ValueError(
+                "predict_quantiles needs a fit with keep_targets=True, and no trees from elsewhere."
+            )
+        levels = np.array(quantiles, np.float64, ndmin=1)
+        if levels.ndim > 1 or not ((levels >= 0.0) & (levels <= 1.0)).all():
+            raise ValueError(f"quantiles must be numbers from 0 to 1, not {quote(quantiles)}.")
+        matrix = self._read(X)
+        with self._pool(matrix.n_rows * len(self)) as pool:
+            return quantiles_of(self._model, matrix, levels, pool)
+
+    def _answers(self, matrix: Matrix) -> Floats:
+        with self._pool(matrix.n_rows * len(self) // 2) as pool:
+            return prediction.mean_votes(self._model, matrix, pool)
+
+    def _display(self) -> Summary:
+        measure = "accuracy" if self._model.n_classes else "R²"
+        measure = "score" if callable(self.oob_score) else measure
+        return Summary(self._model, self.feature_importances_, measure)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class RandomForestClassifier(Classifier, Forest):
     """The mean of many exact trees, each grown on a random sample of the rows.
 
     Parameters that are not listed are those of `DecisionTreeClassifier`.
@@ -33,36 +228,14 @@ class RandomForestClassifier(ForestClassifier):
     True
     """
 
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        criterion: str = "gini",
-        max_depth: int | None = None,
-        max_leaf_nodes: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        min_impurity_decrease: float = 0.0,
-        max_features: float | str | None = "sqrt",
-        bootstrap: bool = True,
-        max_samples: float | None = None,
-        oob_score: Any = False,
-        warm_start: bool = False,
-        class_weight: Any = None,
-        monotonic_cst: Any = None,
-        ccp_alpha: float = 0.0,
-        categorical_features: Any = "from_dtype",
-        category_penalty: float = 2.0,
-        max_bins: int = 256,
-        n_jobs: int | None = None,
-        verbose: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self._keep(locals())
+    criterion: str = "gini"
+    max_features: float | str | None = "sqrt"
+    bootstrap: bool = True
+    class_weight: Any = None
 
 
-class RandomForestRegressor(ForestRegressor):
+@dataclass(kw_only=True, eq=False, repr=False)
+class RandomForestRegressor(Regressor, Forest):
     """A random forest for numbers. See `RandomForestClassifier` and `DecisionTreeRegressor`.
 
     Parameters
@@ -71,98 +244,31 @@ class RandomForestRegressor(ForestRegressor):
         Whether to store the training targets in each leaf, which `predict_quantiles` needs.
     """
 
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        criterion: str = "squared_error",
-        max_depth: int | None = None,
-        max_leaf_nodes: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        min_impurity_decrease: float = 0.0,
-        max_features: float | str | None = 1.0,
-        bootstrap: bool = True,
-        max_samples: float | None = None,
-        oob_score: Any = False,
-        warm_start: bool = False,
-        keep_targets: bool = False,
-        monotonic_cst: Any = None,
-        ccp_alpha: float = 0.0,
-        categorical_features: Any = "from_dtype",
-        category_penalty: float = 2.0,
-        max_bins: int = 256,
-        n_jobs: int | None = None,
-        verbose: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self._keep(locals())
+    criterion: str = "squared_error"
+    max_features: float | str | None = 1.0
+    bootstrap: bool = True
+    keep_targets: bool = False
 
 
-class ExtraTreesClassifier(ForestClassifier):
+@dataclass(kw_only=True, eq=False, repr=False)
+class ExtraTreesClassifier(Classifier, Forest):
     """A forest whose nodes choose among random splits. See `RandomForestClassifier`."""
 
+    criterion: str = "gini"
+    max_features: float | str | None = "sqrt"
+    bootstrap: bool = False
+    class_weight: Any = None
+
     _splitter: ClassVar = "random"
 
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        criterion: str = "gini",
-        max_depth: int | None = None,
-        max_leaf_nodes: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        min_impurity_decrease: float = 0.0,
-        max_features: float | str | None = "sqrt",
-        bootstrap: bool = False,
-        max_samples: float | None = None,
-        oob_score: Any = False,
-        warm_start: bool = False,
-        class_weight: Any = None,
-        monotonic_cst: Any = None,
-        ccp_alpha: float = 0.0,
-        categorical_features: Any = "from_dtype",
-        category_penalty: float = 2.0,
-        max_bins: int = 256,
-        n_jobs: int | None = None,
-        verbose: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self._keep(locals())
 
-
-class ExtraTreesRegressor(ForestRegressor):
+@dataclass(kw_only=True, eq=False, repr=False)
+class ExtraTreesRegressor(Regressor, Forest):
     """A forest whose nodes choose among random splits. See `RandomForestRegressor`."""
 
-    _splitter: ClassVar = "random"
+    criterion: str = "squared_error"
+    max_features: float | str | None = 1.0
+    bootstrap: bool = False
+    keep_targets: bool = False
 
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        criterion: str = "squared_error",
-        max_depth: int | None = None,
-        max_leaf_nodes: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        min_impurity_decrease: float = 0.0,
-        max_features: float | str | None = 1.0,
-        bootstrap: bool = False,
-        max_samples: float | None = None,
-        oob_score: Any = False,
-        warm_start: bool = False,
-        keep_targets: bool = False,
-        monotonic_cst: Any = None,
-        ccp_alpha: float = 0.0,
-        categorical_features: Any = "from_dtype",
-        category_penalty: float = 2.0,
-        max_bins: int = 256,
-        n_jobs: int | None = None,
-        verbose: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self._keep(locals())
+    _splitter: ClassVar = "random"

@@ -1,22 +1,38 @@
 """What greedy trees and their forests share: the parameters of growth."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import pandas as pd
 
-from treejit.data.dataset import Dataset
+from treejit.data import Dataset, Schema
 from treejit.data.messages import count, plain, quote, suggestion
-from treejit.data.partitions import Partitions
-from treejit.data.schema import Schema
-from treejit.data.survey import Survey, survey
-from treejit.estimators.hard_model import HardModel
-from treejit.training.settings import Settings
+from treejit.engine import Settings
+from treejit.estimators.base import Estimator
+from treejit.methods.dask.partitions import Partitions
+from treejit.methods.dask.summary import TableSummary, summarise
 
 
-class Greedy(HardModel):
+@dataclass(kw_only=True, eq=False, repr=False)
+class Greedy(Estimator):
     """A model whose trees take the best split at each node."""
+
+    criterion: str
+    max_depth: int | None = None
+    max_leaf_nodes: int | None = None
+    min_samples_split: float = 2
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    min_impurity_decrease: float = 0.0
+    max_features: float | str | None = None
+    monotonic_cst: Any = None
+    categorical_features: Any = "from_dtype"
+    category_penalty: float = 2.0
+    max_bins: int = 256
+    n_jobs: int | None = None
+    verbose: int | None = None
+    random_state: Any = None
 
     _takes_anything: ClassVar = True
 
@@ -29,31 +45,23 @@ class Greedy(HardModel):
         """The parameters of growth, checked against the data."""
         parameters = self._parameters()
         directions = _directions(parameters["monotonic_cst"], schema)
-        settings = replace(Settings.of(parameters), directions=directions)
+        settings = Settings.of(parameters | {"directions": directions})
         if directions and (data.targets.ndim > 1 or data.n_classes > 2):
             raise ValueError("monotonic_cst needs one output, of numbers or of two classes.")
-        if settings.criterion == "misclassification" and settings.is_wide(data):
-            raise ValueError("criterion='misclassification' takes one output and no monotonic_cst.")
-        if settings.criterion == "poisson" and (data.targets.min() < 0 or not data.targets.any()):
-            raise ValueError(
-                "criterion='poisson' needs y that is never negative, and not all zero."
-            )
+        settings.criterion_for(data).check_targets(data.targets)
         return settings
 
-    def _survey(
-        self, X: Any, y: Any, sample_weight: Any, class_weight: Any, unsupported: Mapping[str, Any]
-    ) -> tuple[Partitions, Survey, Settings]:
-        """Read a Dask frame once, unless one of the `unsupported` options is set."""
-        for name, is_set in unsupported.items():
-            if is_set:
-                raise ValueError(
-                    f"{name}={quote(getattr(self, name))} cannot be used with a Dask X. Leave it "
-                    "out, or fit in memory on X.compute() or a sample."
-                )
-        parts = Partitions(X, y, *[sample_weight] * (sample_weight is not None))
-        regressor = getattr(self, "_regressor_name", "")
-        found = survey(parts, self.categorical_features, regressor, class_weight)
-        return parts, found, self._settings(found.reader.schema, found.extremes)
+    def _summarise(self, parts: Partitions, **is_unsupported: Any) -> tuple[TableSummary, Settings]:
+        """Read a Dask frame once, unless a parameter asks for what cannot be done on one."""
+        for name in filter(is_unsupported.get, is_unsupported):
+            raise ValueError(
+                f"{name}={quote(getattr(self, name))} cannot be used with a Dask X. Leave it out, "
+                "or fit in memory on X.compute() or a sample."
+            )
+        found = summarise(
+            parts, self.categorical_features, self._regressor_name, self._class_weight
+        )
+        return found, self._settings(found.reader.schema, found.extremes)
 
 
 def _directions(given: Any, schema: Schema) -> tuple[int, ...]:

@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from treejit.data.matrix import Matrix
+from treejit._jit import Floats, ThreadPool
+from treejit.data import Matrix, Table, as_table
 from treejit.data.messages import examples, quote
-from treejit.data.table import Table, as_table
 from treejit.estimators.base import Estimator
 from treejit.estimators.parameters import checked, one_of
 from treejit.estimators.tasks import one_or_list
@@ -16,15 +16,13 @@ from treejit.explain import shap
 from treejit.export import sql
 from treejit.export.onnx import to_onnx
 from treejit.export.python import to_python
-from treejit.kernels.layout import Floats
-from treejit.kernels.threads import Team
-from treejit.model.fitted import Model
+from treejit.model import Model
 
 
 class HardModel(Estimator):
     """A model whose prediction is the mean over its trees of one leaf each."""
 
-    _explain: Callable[[Model, Table, Matrix, Team], pd.DataFrame]
+    _explain: Callable[[Model, Table, Matrix, ThreadPool], pd.DataFrame]
 
     @property
     def feature_importances_(self) -> Floats:
@@ -47,12 +45,12 @@ class HardModel(Estimator):
         outputs of classes give a list.
         """
         matrix = self._read(X)
-        with self._team(matrix.n_rows * sum(t.node_count for t in self._model.trees)) as team:
-            return self._as_shap_does(shap.shap_values(self._model, matrix, team))
+        with self._pool(matrix.n_rows * sum(t.node_count for t in self._model.trees)) as pool:
+            return self._as_shap_does(shap.shap_values(self._model, matrix, pool))
 
     def _as_shap_does(self, values: Floats) -> Any:
         if self._model.n_classes:
-            return one_or_list(self._model.by_output(values))
+            return one_or_list(self._model.output.by_target(values))
         return values if values.shape[-1] > 1 else values[..., 0][()]
 
     def explain(self, X: Any) -> pd.DataFrame:
@@ -61,18 +59,16 @@ class HardModel(Estimator):
         A tree has one line for each step of the row's path, and a forest one for each column. For
         classes, the prediction is the probability of `class`: the second of two, or else the one
         predicted. `note` marks a value that was missing or unseen. If class weights or a monotonic
-        constraint changed a tree's values, `observed` has each node's rate or mean without them.
+        constraint changed the values, `observed` is what `prediction` would be without them.
         """
-        table, outputs = as_table(X), self._model.outputs
+        table, outputs = as_table(X), self._model.each_output
         matrix = self._read(table)
-        with self._team(table.n_rows // 2) as team:
-            parts = [self._explain(output, table, matrix, team) for output in outputs]
+        with self._pool(table.n_rows // 2) as pool:
+            parts = [self._explain(output, table, matrix, pool) for output in outputs]
         if len(parts) == 1:
             return parts[0]
-        named = [
-            p.assign(output=[o.target.name] * len(p)) for p, o in zip(parts, outputs, strict=True)
-        ]
-        return pd.concat(named, ignore_index=True)
+        names = [output.target.name for output in outputs for _ in range(len(parts[0]))]
+        return pd.concat(parts, ignore_index=True).assign(output=names)
 
     def for_output(self, name: Any) -> Self:
         """A model with the same splits that predicts one of the outputs, by name or position."""
@@ -80,16 +76,13 @@ class HardModel(Estimator):
         if name not in names and name not in range(len(names)):
             raise ValueError(f"The outputs are {examples(names, 10)}; {quote(name)} is not one.")
         index = names.index(name) if name in names else name
-        twin = self._with(self._model.output(index))
-        if isinstance(weights := getattr(self, "class_weight", None), list):
+        twin = self._with(self._model.for_output(index))
+        if isinstance(weights := self.class_weight, list):
             twin.set_params(class_weight=weights[index])
         return twin
 
     def to_sql(
-        self,
-        output: str = "predict",
-        dialect: str = "ansi",
-        table: str | Sequence[str] | None = None,
+        self, output: str = "predict", dialect: str = "ansi", table: Sequence[str] | None = None
     ) -> str:
         """A SQL expression that gives the same answers, gaps and unseen levels included.
 

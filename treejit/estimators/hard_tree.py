@@ -9,29 +9,23 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils import Bunch
 
-from treejit.data.dataset import Dataset, relative
-from treejit.data.matrix import Matrix
-from treejit.data.schema import Schema
-from treejit.data.table import as_table
+from treejit._jit import Floats, Ints
+from treejit.data import Dataset, Matrix, Schema, as_table, relative
 from treejit.data.targets import read_outputs, read_weights
-from treejit.estimators.drawing import Drawable
-from treejit.estimators.hard_model import HardModel
+from treejit.engine import CRITERIA, Settings
+from treejit.estimators.base import Estimator
 from treejit.estimators.lazy import lazy_on_dask
 from treejit.estimators.parameters import FLAG, checked, has_held_out, one_of, real, whole
-from treejit.estimators.tasks import Classifier, Regressor
-from treejit.explain import rivals
+from treejit.explain import competitors
 from treejit.explain.paths import explain_tree
 from treejit.explain.rules import HeldOut, rules_table
 from treejit.export.dot import to_dot
 from treejit.export.text import to_text
-from treejit.kernels.layout import Floats, Ints
-from treejit.model import prediction
-from treejit.model.tree import Tree
-from treejit.training import pruning
-from treejit.training.settings import Settings
+from treejit.methods.pruning import cost_complexity, held_out
+from treejit.model import Tree, prediction
 
 
-class HardTree(Drawable, HardModel):
+class HardTree(Estimator):
     """Methods of a fitted tree. Node ids are the same in all of them.
 
     `check_input` is accepted as in scikit-learn, but input is always checked.
@@ -54,13 +48,21 @@ class HardTree(Drawable, HardModel):
         return self.tree_.n_leaves
 
     @lazy_on_dask
+    def predict(self, X: Any, check_input: bool = True) -> NDArray[Any]:
+        """Each row's most likely class, as it was labelled at fit, or its predicted number."""
+        model = self._model
+        if len(model.targets) > 1 or not model.n_classes:
+            return super().predict(X)
+        return self._apply(X, model.predicted, model.target.classes)  # without each row's shares
+
+    @lazy_on_dask
     def apply(self, X: Any, check_input: bool = True) -> Ints:
         """The id of each row's leaf."""
-        return self._look_up(X, None)
+        return self._apply(X, None)
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """A sparse matrix, shaped (rows, nodes), with 1 where a row passes through a node."""
-        return prediction.path_matrix(self.tree_, self._look_up(X, None))
+        return prediction.path_matrix(self.tree_, self._apply(X, None))
 
     def to_text(self, max_depth: int | None = None, *, ascii: bool = False) -> str:
         """The tree as an outline: each node's id, condition, rows and prediction.
@@ -113,8 +115,8 @@ class HardTree(Drawable, HardModel):
 
         `gain` is the fall in the node's impurity, and `score` that less any `category_penalty`.
         """
-        found = self._rivalry(X, y, node, sample_weight).rivals()
-        return rivals.splits_table(self._model, int(node), found)
+        found = self._rows_at(X, y, node, sample_weight).competitors()
+        return competitors.splits_table(self._model, int(node), found)
 
     def prune(
         self,
@@ -151,30 +153,30 @@ class HardTree(Drawable, HardModel):
             tree = tree.collapsed([tree.checked_node(node) for node in ids])
             ways.append("at chosen nodes")
         if X is not None or y is not None:
-            usual = pruning.usual_loss(self._model.notes.get("criterion", ""), is_classes)
-            losses = pruning.CLASS_LOSSES if is_classes else pruning.NUMBER_LOSSES
+            usual = CRITERIA[self._model.fit_info["criterion"]].held_out_loss
+            losses = held_out.CLASS_LOSSES if is_classes else held_out.NUMBER_LOSSES
             loss = checked("loss", loss or usual, [one_of(*losses)])
             data = self._read_labelled(X, y, sample_weight)
-            with self._team(data.matrix.n_rows // 2) as team:
-                tree = pruning.on_held_out(tree, data, loss, team)
+            with self._pool(data.matrix.n_rows // 2) as pool:
+                tree = held_out.least_loss(tree, data, loss, pool)
             ways.append(f"on {data.matrix.n_rows:,} held-out rows")
         elif loss is not None or sample_weight is not None:
             raise ValueError("loss and sample_weight need validation data: prune(X, y, ...).")
         if ccp_alpha is not None:
-            tree = pruning.at_alpha(tree, checked("ccp_alpha", ccp_alpha, [real()]))
+            tree = cost_complexity.at_alpha(tree, checked("ccp_alpha", ccp_alpha, [real()]))
             ways.append(f"at ccp_alpha={ccp_alpha:.3g}")
         if n_leaves is not None:
-            tree = pruning.to_size(tree, checked("n_leaves", n_leaves, [whole(1)]))
+            tree = cost_complexity.to_size(tree, checked("n_leaves", n_leaves, [whole(1)]))
             ways.append("to size")
         if checked("redundant", redundant, [FLAG]):
-            tree = pruning.without_redundant(tree, is_classes)
+            tree = held_out.without_redundant(tree, self._model.output)
             ways.append("of redundant splits")
         if not ways:
             raise ValueError("Say how to prune: X and y, n_leaves, ccp_alpha, nodes or redundant.")
-        notes = self._model.lasting_notes | {"sizing": "pruned " + " and ".join(ways)}
-        if ccp_alpha is not None and len(ways) == 1 and "ccp_alpha" in self._model.notes:
-            notes["ccp_alpha"] = max(float(ccp_alpha), self._model.notes["ccp_alpha"])
-        return self._with(replace(self._model, trees=(tree,), notes=notes))
+        fit_info = self._model.lasting_info | {"sizing": "pruned " + " and ".join(ways)}
+        if ccp_alpha is not None and len(ways) == 1 and "ccp_alpha" in self._model.fit_info:
+            fit_info["ccp_alpha"] = max(float(ccp_alpha), self._model.fit_info["ccp_alpha"])
+        return self._with(replace(self._model, trees=(tree,), fit_info=fit_info))
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """The strictly rising `ccp_alphas` at which the unpruned tree shrinks.
@@ -182,46 +184,25 @@ class HardTree(Drawable, HardModel):
         Beside them are the `impurities` and `n_leaves` of each. This estimator is unchanged.
         """
         tree = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight).tree_
-        return Bunch(**pruning.path_of(tree, pruning.collapse_alphas(tree)))
+        return Bunch(**cost_complexity.path_of(tree, cost_complexity.collapse_alphas(tree)))
 
-    def _rivalry(self, X: Any, y: Any, node: int, sample_weight: Any = None) -> rivals.Rivalry:
+    def _rows_at(
+        self, X: Any, y: Any, node: int, sample_weight: Any = None
+    ) -> competitors.NodeRows:
         data, node = self._read_labelled(X, y, sample_weight), self.tree_.checked_node(node)
         settings = self._settings(self._model.schema, data)
-        return rivals.Rivalry(data, rivals.rows_at(self.tree_, data, node), settings)
+        return competitors.NodeRows(data, competitors.rows_at(self.tree_, data, node), settings)
 
-    def _look_up(self, X: Any, by_node: NDArray[Any] | None, labels: Any = None) -> NDArray[Any]:
+    def _apply(self, X: Any, by_node: NDArray[Any] | None, labels: Any = None) -> NDArray[Any]:
         matrix = self._read(X)
-        with self._team(matrix.n_rows // 2) as team:
-            return prediction.look_up(self.tree_, matrix, by_node, team, labels)
+        with self._pool(matrix.n_rows // 2) as pool:
+            return prediction.apply(self.tree_, matrix, by_node, pool, labels)
 
     def _answers(self, matrix: Matrix) -> Floats:
-        with self._team(matrix.n_rows // 2) as team:
+        with self._pool(matrix.n_rows // 2) as pool:
             values = self.tree_.value.reshape(self.tree_.node_count, -1)
-            return prediction.look_up(self.tree_, matrix, values, team)
+            return prediction.apply(self.tree_, matrix, values, pool)
 
     def _check_restored(self) -> None:
         if len(self._model.trees) != 1:
             raise ValueError("it holds several trees")
-
-
-class HardTreeClassifier(Classifier, HardTree):
-    """Predictions of a classification tree."""
-
-    @lazy_on_dask
-    def predict(self, X: Any, check_input: bool = True) -> NDArray[Any]:
-        """Each row's most likely class, as it was labelled at fit."""
-        if self.n_outputs_ > 1:
-            return super().predict(X)
-        return self._look_up(X, self.tree_.majority, self.classes_)
-
-    def predict_proba(self, X: Any, check_input: bool = True) -> Any:
-        """Each row's class probabilities, in the order of `classes_`."""
-        return super().predict_proba(X)
-
-
-class HardTreeRegressor(Regressor, HardTree):
-    """Predictions of a regression tree."""
-
-    def predict(self, X: Any, check_input: bool = True) -> Floats:
-        """Each row's predicted number, or numbers."""
-        return super().predict(X)

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from treejit.data.plans import map_aligned
-from treejit.data.table import is_dask
+from treejit.data import is_dask
+from treejit.methods.dask.plans import map_aligned
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 

@@ -1,36 +1,50 @@
 """Provably optimal shallow trees."""
 
 import math
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from treejit.data.dataset import Dataset
-from treejit.data.schema import Schema
-from treejit.estimators.hard_tree import HardTree, HardTreeClassifier, HardTreeRegressor
+from treejit.data import Dataset, Schema
+from treejit.engine import Progress, Settings
+from treejit.estimators.drawing import Drawable
+from treejit.estimators.hard_model import HardModel
+from treejit.estimators.hard_tree import HardTree
 from treejit.estimators.parameters import real, whole
-from treejit.model.fitted import Model
-from treejit.training.observed import observe
-from treejit.training.optimal.improve import fit_optimal
-from treejit.training.progress import Progress
-from treejit.training.settings import Settings
+from treejit.estimators.tasks import Classifier, Regressor
+from treejit.methods.observed import observe
+from treejit.methods.optimal.improve import fit_optimal
+from treejit.model import Model
 
-_ALLOWED = {"max_depth": [whole(1, 10)], "ccp_alpha": [real()]}
 _AS_FITTED = "on an optimal tree as it was fitted"
 
 
-class OptimalTree(HardTree):
+@dataclass(kw_only=True, eq=False, repr=False)
+class OptimalTree(HardTree, Drawable, HardModel):
     """Fitting by a search of all trees up to some depth."""
+
+    max_depth: int = 2
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    ccp_alpha: float = 0.0
+    time_limit: float | None = 60.0
+    categorical_features: Any = "from_dtype"
+    n_jobs: int | None = None
+    verbose: int | None = None
+
+    _allowed: ClassVar = {"max_depth": [whole(1, 10)], "ccp_alpha": [real()]}
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Search for the best tree. `X` and `y` are as for `DecisionTreeClassifier.fit`."""
         parameters = self._parameters()
         schema, targets, data, _ = self._learn(X, y, sample_weight)
         settings, seconds = self._settings(schema, data), parameters["time_limit"] or math.inf
+        alpha = parameters["ccp_alpha"]
         n_cells = data.matrix.n_rows * len(schema.features) * 4 ** parameters["max_depth"] // 4
-        with self._team(n_cells) as team, Progress(parameters["verbose"]) as bar:
-            tree, notes = fit_optimal(data, settings, parameters["ccp_alpha"], seconds, team, bar)
-            tree = observe(tree, data, team)
+        with self._pool(n_cells) as pool, Progress(parameters["verbose"]) as bar:
+            tree, fit_info = fit_optimal(data, settings, alpha, seconds, pool, bar)
+            tree = observe(tree, data, pool)
         criterion = "misclassification" if data.n_classes else "squared_error"
-        self._fitted = Model(schema, targets, (tree,), notes | {"criterion": criterion})
+        self._fitted = Model(schema, targets, (tree,), fit_info | {"criterion": criterion})
         return self
 
     def _settings(self, schema: Schema, data: Dataset) -> Settings:
@@ -40,20 +54,21 @@ class OptimalTree(HardTree):
     @property
     def is_optimal_(self) -> bool:
         """Whether it was proved that no tree within the limits has a lower objective."""
-        return self._note("is_optimal", _AS_FITTED)
+        return self._fit_result("is_optimal", _AS_FITTED)
 
     @property
     def objective_(self) -> float:
         """The weighted mean loss on the training rows, plus `ccp_alpha` for each leaf."""
-        return self._note("objective", _AS_FITTED)
+        return self._fit_result("objective", _AS_FITTED)
 
     @property
     def lower_bound_(self) -> float:
         """No tree within the limits has an objective below this."""
-        return self._note("lower_bound", _AS_FITTED)
+        return self._fit_result("lower_bound", _AS_FITTED)
 
 
-class OptimalTreeClassifier(HardTreeClassifier, OptimalTree):
+@dataclass(kw_only=True, eq=False, repr=False)
+class OptimalTreeClassifier(Classifier, OptimalTree):
     """The tree of a given depth that makes the fewest training errors, over every threshold.
 
     Every subset is searched of categories that have at most 8 levels, counting missing as one.
@@ -78,39 +93,13 @@ class OptimalTreeClassifier(HardTreeClassifier, OptimalTree):
     (True, True)
     """
 
-    _allowed: ClassVar = _ALLOWED
+    class_weight: Any = None
 
-    def __init__(
-        self,
-        *,
-        max_depth: int = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        ccp_alpha: float = 0.0,
-        time_limit: float | None = 60.0,
-        class_weight: Any = None,
-        categorical_features: Any = "from_dtype",
-        n_jobs: int | None = None,
-        verbose: int | None = None,
-    ) -> None:
-        self._keep(locals())
+    def predict_proba(self, X: Any, check_input: bool = True) -> Any:
+        """Each row's class probabilities, in the order of `classes_`."""
+        return super().predict_proba(X)
 
 
-class OptimalTreeRegressor(HardTreeRegressor, OptimalTree):
+@dataclass(kw_only=True, eq=False, repr=False)
+class OptimalTreeRegressor(Regressor, OptimalTree):
     """The tree of a given depth with the least squared error. See `OptimalTreeClassifier`."""
-
-    _allowed: ClassVar = _ALLOWED
-
-    def __init__(
-        self,
-        *,
-        max_depth: int = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        ccp_alpha: float = 0.0,
-        time_limit: float | None = 60.0,
-        categorical_features: Any = "from_dtype",
-        n_jobs: int | None = None,
-        verbose: int | None = None,
-    ) -> None:
-        self._keep(locals())

@@ -9,8 +9,9 @@ import joblib
 import numpy as np
 import pandas as pd
 
+from treejit._jit.compiler import default_thread_count
 from treejit.data.messages import plain, quote, suggestion
-from treejit.kernels.compiler import default_thread_count
+from treejit.engine import CRITERIA
 
 _MAX_THREADS = 256
 
@@ -23,11 +24,9 @@ class Allowed(NamedTuple):
     options: tuple[str, ...] = ()
 
 
-def whole(low: float = -math.inf, high: float = math.inf) -> Allowed:
+def whole(low: int, high: float = math.inf) -> Allowed:
     """Integers in a range."""
-    words = (
-        f" from {low} to {high}" if high < math.inf else f" of at least {low}" * (low > -math.inf)
-    )
+    words = f" from {low} to {high}" if high < math.inf else f" of at least {low}"
     return Allowed(f"an integer{words}", lambda x: type(x) is int and low <= x <= high)
 
 
@@ -44,10 +43,8 @@ def one_of(*options: str) -> Allowed:
 
 
 def _are_weights(value: Any) -> bool:
-    return isinstance(value, Mapping) and all(
-        isinstance(weight, numbers.Real) and 0 <= float(weight) < math.inf
-        for weight in value.values()
-    )
+    weights = value.values() if isinstance(value, Mapping) else [None]
+    return all(isinstance(x, numbers.Real) and 0 <= float(x) < math.inf for x in weights)
 
 
 NONE = Allowed("None", lambda x: x is None)
@@ -124,6 +121,13 @@ def checked(name: str, value: Any, allowed: list[Allowed]) -> Any:
         f"{name} must be {', '.join(firsts) + ' or ' if firsts else 'one of ' * (',' in last)}"
         f"{last}, not {quote(value)}{near}."
     )
+
+
+def checked_all(given: Mapping[str, Any], for_classes: bool, own: Any) -> dict[str, Any]:
+    """The same for all of an estimator's parameters that have rules, some of them its `own`."""
+    criteria = (name for name, kind in CRITERIA.items() if kind.for_classes == for_classes)
+    rules = ALLOWED | {"criterion": [one_of(*criteria)]} | own
+    return {name: checked(name, given[name], rules[name]) for name in given if name in rules}
 
 
 def has_held_out(X: Any, y: Any, sample_weight: Any) -> bool:

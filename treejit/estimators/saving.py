@@ -11,8 +11,8 @@ from sklearn import model_selection
 from sklearn.base import is_classifier
 
 from treejit.data.messages import quote, warn
+from treejit.model import Model
 from treejit.model.archive import read_archive, write_archive
-from treejit.model.fitted import Model
 from treejit.model.literals import CODECS, Codec, encode
 from treejit.model.migrations import migrated
 from treejit.model.state import FORMAT, check_format, restore, state_of
@@ -132,10 +132,7 @@ def load(path: str | os.PathLike[str]) -> Any:
                 raise ValueError("its splits do not fit its estimator")
             estimator._check_restored()
         except Exception as error:  # damaged bytes can make a parser raise anything
-            reason = (
-                str(error)
-                if type(error) is ValueError
-                else f"it is damaged or no model ({error!r})"
-            )
+            is_ours = type(error) is ValueError
+            reason = str(error) if is_ours else f"it is damaged or no model ({error!r})"
             raise ValueError(f"Cannot load {os.fspath(path)!r}: {reason}.") from error
     return estimator

@@ -1,40 +1,48 @@
 """Soft decision trees."""
 
-from dataclasses import fields
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-import numpy as np
 import pandas as pd
-from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
 
-from treejit.data.dataset import Dataset
-from treejit.data.matrix import Matrix
-from treejit.data.messages import OneWarning, examples
-from treejit.data.table import as_table
-from treejit.data.targets import Target
+from treejit._jit import Floats, Ints
+from treejit.data import Matrix, as_table
+from treejit.data.messages import OneWarning
 from treejit.display.soft_scene import SoftScene
+from treejit.engine import Progress
 from treejit.estimators.drawing import Drawable
 from treejit.estimators.lazy import lazy_on_dask
 from treejit.estimators.parameters import ALLOWED, checked, draw_seed, whole
 from treejit.estimators.tasks import Classifier, Regressor
 from treejit.explain.gates import explain_soft, input_name
-from treejit.kernels.layout import Floats, Ints
-from treejit.model import words
-from treejit.model.fitted import Model
-from treejit.model.tree import Tree
-from treejit.training.progress import Progress
-from treejit.training.soft import Recipe, fit_soft
-
-_ALLOWED = {"max_depth": [whole(1, 12)]}
+from treejit.methods.soft.teacher import ask
+from treejit.methods.soft.training import TrainingParams, fit_soft
+from treejit.model import Model, Tree, words
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class SoftTree(Drawable):
     """A complete tree of linear gates, which send each row both ways."""
 
+    max_depth: int = 4
+    max_iter: int | None = None
+    learning_rate: float = 0.02
+    batch_size: int = 128
+    weight_decay: float = 0.2
+    balance_penalty: float = 0.01
+    inverse_temperature: float = 5.0
+    routing: str = "average"
+    teacher: Any = None
+    teacher_weight: float = 0.5
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    n_iter_no_change: int = 10
+    categorical_features: Any = "from_dtype"
+    verbose: int | None = None
+    random_state: Any = None
+
     _scene_type = SoftScene
-    teacher: Any
-    routing: str
+    _allowed: ClassVar = {"max_depth": [whole(1, 12)]}
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train the tree. `X` and `y` are as for `DecisionTreeClassifier.fit`."""
@@ -43,14 +51,14 @@ class SoftTree(Drawable):
             schema, targets, data, _ = self._learn(X, y, sample_weight)
             taught, share = data.truth, parameters["teacher_weight"]
             if self.teacher is not None:
-                lesson = _ask(self.teacher, X, y, sample_weight, targets[0], data)
+                lesson = ask(self.teacher, X, y, sample_weight, targets[0], data)
                 taught = (1.0 - share) * taught + share * lesson
-        recipe = Recipe(**{field.name: parameters[field.name] for field in fields(Recipe)})
+        params = TrainingParams(*(parameters[name] for name in TrainingParams._fields))
         with Progress(parameters["verbose"]) as bar:
             seed = draw_seed(parameters["random_state"])
-            tree, gates, notes = fit_soft(data, taught, recipe, seed, bar)
-        notes["sizing"] = f"soft, max_depth={recipe.max_depth}"
-        self._fitted = Model(schema, targets, (tree,), notes, gates)
+            tree, gates, fit_info = fit_soft(data, taught, params, seed, bar)
+        fit_info["sizing"] = f"soft, max_depth={params.max_depth}"
+        self._fitted = Model(schema, targets, (tree,), fit_info, gates)
         return self
 
     @property
@@ -74,12 +82,12 @@ class SoftTree(Drawable):
     @property
     def loss_curve_(self) -> list[float]:
         """Each epoch's mean cross-entropy, or squared error as a share of the variance."""
-        return self._model.notes["loss_curve"].tolist()
+        return self._model.fit_info["loss_curve"].tolist()
 
     @property
     def validation_curve_(self) -> list[float]:
         """The held-out Brier score or relative squared error after each epoch."""
-        return self._note("validation_curve", "after a fit with early_stopping=True").tolist()
+        return self._fit_result("validation_curve", "after a fit with early_stopping=True").tolist()
 
     @property
     def n_iter_(self) -> int:
@@ -111,36 +119,7 @@ class SoftTree(Drawable):
         return [f"{'low' if node % 2 else 'high'} ({words.percent(p)})" for node, p in pairs] + [""]
 
 
-def _ask(teacher: Any, X: Any, y: Any, sample_weight: Any, target: Target, data: Dataset) -> Floats:
-    """The teacher's answers for the training rows. If it is not fitted, a copy of it is."""
-    method = "predict_proba" if data.n_classes else "predict"
-    if not hasattr(teacher, method):
-        raise TypeError(
-            f"teacher must have a {method} method; a {type(teacher).__name__} has none."
-        )
-    try:
-        answers = getattr(teacher, method)(X)
-    except NotFittedError:
-        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-        teacher = clone(teacher).fit(X, y, **weights)
-        answers = getattr(teacher, method)(X)
-    answers = np.asarray(answers, np.float64)
-    labels = pd.Series(getattr(teacher, "classes_", target.labels)).tolist()
-    if data.n_classes and not set(labels) >= set(target.labels):
-        raise ValueError(
-            f"The teacher's classes are {examples(labels, 10)}, but y's are "
-            f"{examples(target.labels, 10)}."
-        )
-    shape = data.matrix.n_rows, len(labels) if data.n_classes else 1
-    if answers.size != np.prod(shape) or not np.isfinite(answers).all():
-        raise ValueError(f"The teacher's {method} must give finite numbers, shaped {shape}.")
-    answers = answers.reshape(shape)[:, [labels.index(label) for label in target.labels] or [0]]
-    if answers.shape != shape:  # a fold may lack a rare class that the teacher knows
-        totals = answers.sum(axis=1, keepdims=True)
-        answers = np.divide(answers, totals, out=data.truth, where=totals > 0.0)
-    return answers
-
-
+@dataclass(kw_only=True, eq=False, repr=False)
 class SoftTreeClassifier(Classifier, SoftTree):
     """The soft decision tree of Frosst and Hinton (2017), trained by gradient descent.
 
@@ -179,55 +158,9 @@ class SoftTreeClassifier(Classifier, SoftTree):
     True
     """
 
-    _allowed: ClassVar = _ALLOWED
-
-    def __init__(
-        self,
-        *,
-        max_depth: int = 4,
-        max_iter: int | None = None,
-        learning_rate: float = 0.02,
-        batch_size: int = 128,
-        weight_decay: float = 0.2,
-        balance_penalty: float = 0.01,
-        inverse_temperature: float = 5.0,
-        routing: str = "average",
-        teacher: Any = None,
-        teacher_weight: float = 0.5,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 10,
-        class_weight: Any = None,
-        categorical_features: Any = "from_dtype",
-        verbose: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self._keep(locals())
+    class_weight: Any = None
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class SoftTreeRegressor(Regressor, SoftTree):
     """A soft tree for numbers. See `SoftTreeClassifier`; here a teacher needs `predict`."""
-
-    _allowed: ClassVar = _ALLOWED
-
-    def __init__(
-        self,
-        *,
-        max_depth: int = 4,
-        max_iter: int | None = None,
-        learning_rate: float = 0.02,
-        batch_size: int = 128,
-        weight_decay: float = 0.2,
-        balance_penalty: float = 0.01,
-        inverse_temperature: float = 5.0,
-        routing: str = "average",
-        teacher: Any = None,
-        teacher_weight: float = 0.5,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 10,
-        categorical_features: Any = "from_dtype",
-        verbose: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self._keep(locals())

@@ -1,21 +1,12 @@
-"""What estimators of classes share, and what estimators of numbers do."""
+"""The two tasks: classes and numbers."""
 
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import r2_score
 
-from treejit.data import targets
-from treejit.data.dataset import Dataset
-from treejit.data.table import Table, as_table
-from treejit.data.targets import Target
 from treejit.estimators.base import Estimator
 from treejit.estimators.lazy import lazy_on_dask
-from treejit.estimators.parameters import one_of
-from treejit.kernels.layout import Floats
 
 
 def one_or_list(items: list[Any]) -> Any:
@@ -23,31 +14,11 @@ def one_or_list(items: list[Any]) -> Any:
     return items[0] if len(items) == 1 else items
 
 
-class Task(Estimator):
-    """An estimator whose answers become predictions and scores."""
-
-    _predictions: Callable[[Floats], NDArray[Any]]
-    _score: Callable[[Floats, Floats, Floats | None], float]
-
-    @lazy_on_dask
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Each row's most likely class, as it was labelled at fit, or its predicted number."""
-        return self._predictions(self._answers(self._read(X)))
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The (weighted) share of rows that are classed rightly in every output, or R²."""
-        table = as_table(X)
-        truth = targets.read_outputs(self._model.targets, y, table)
-        weights = targets.read_weights(sample_weight, table)
-        return self._score(self._answers(self._read(table)), truth, weights)
-
-
-class Classifier(ClassifierMixin, Task):
+class Classifier(ClassifierMixin, Estimator):
     """An estimator of classes. With several outputs, its results are lists with one for each."""
 
-    _allowed: ClassVar = {"criterion": [one_of("gini", "entropy", "log_loss", "misclassification")]}
-    class_weight: Any
-    score = Task.score
+    _for_classes: ClassVar = True
+    score = Estimator.score
 
     @property
     def classes_(self) -> Any:
@@ -62,36 +33,13 @@ class Classifier(ClassifierMixin, Task):
     @lazy_on_dask
     def predict_proba(self, X: Any) -> Any:
         """Each row's class probabilities, in the order of `classes_`."""
-        shares = self._answers(self._read(X))
-        return one_or_list(self._model.by_output(shares))
+        return one_or_list(self._model.output.by_target(self._answers(self._read(X))))
 
     @lazy_on_dask
     def predict_log_proba(self, X: Any) -> Any:
         """The natural logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
-            logs = np.log(self._answers(self._read(X)))
-        return one_or_list(self._model.by_output(logs))
-
-    def _predictions(self, answers: Floats) -> NDArray[Any]:
-        parts = zip(self._model.targets, self._model.by_output(answers), strict=True)
-        return targets.stack_outputs([np.asarray(t.classes).take(p.argmax(1)) for t, p in parts])
-
-    def _score(self, answers: Floats, codes: Floats, weights: Floats | None) -> float:
-        best = np.column_stack([shares.argmax(axis=1) for shares in self._model.by_output(answers)])
-        return float(np.average((best == codes.reshape(best.shape)).all(axis=1), weights=weights))
-
-    @property
-    def _regressor_name(self) -> str:
-        return type(self).__name__.replace("Classifier", "Regressor")
-
-    def _learn_target(self, y: Any, table: Table, remarks: list[str]) -> tuple[Target, Floats]:
-        return targets.learn_classes(y, table, self._regressor_name, remarks)
-
-    def _weigh(self, learned: tuple[Target, ...], data: Dataset) -> Dataset:
-        if self.class_weight is None:
-            return data
-        weights = targets.weigh_classes(self.class_weight, learned, data.targets, data.weights)
-        return data.with_class_weights(weights)
+            return one_or_list(self._model.output.by_target(np.log(self._answers(self._read(X)))))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -99,19 +47,9 @@ class Classifier(ClassifierMixin, Task):
         return tags
 
 
-class Regressor(RegressorMixin, Task):
+class Regressor(RegressorMixin, Estimator):
     """An estimator of numbers."""
 
-    _allowed: ClassVar = {
-        "criterion": [one_of("squared_error", "friedman_mse", "absolute_error", "poisson")]
-    }
+    _for_classes: ClassVar = False
     class_weight = None
-    score = Task.score
-
-    def _predictions(self, answers: Floats) -> Floats:
-        return answers[:, 0] if answers.shape[1] == 1 else answers
-
-    def _score(self, answers: Floats, truth: Floats, weights: Floats | None) -> float:
-        exponent = -np.frexp(np.abs(truth).max(initial=0.0))[1]  # keeps the squares finite
-        scaled = (np.ldexp(x, exponent) for x in (truth, answers))
-        return float(r2_score(*scaled, sample_weight=weights))
+    score = Estimator.score

@@ -3,13 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from treejit.data.matrix import Matrix
-from treejit.data.table import Table
+from treejit._jit import Floats
+from treejit.data import Matrix, Table
 from treejit.explain.paths import cells_at, explanation, steps_of
-from treejit.kernels.layout import Floats
-from treejit.model import words
-from treejit.model.fitted import Model
-from treejit.model.tree import NO_FEATURE
+from treejit.model import NO_FEATURE, Model, words
 
 _MOST_TERMS = 3
 
@@ -41,24 +38,19 @@ def gate_condition(model: Model, node: int) -> str:
 def explain_soft(model: Model, table: Table, matrix: Matrix, answers: Floats) -> pd.DataFrame:
     """One line for each row and step, and a last one for the other paths' part in `answers`."""
     tree, gates, n_rows = model.tree, model.soft, matrix.n_rows
-    classes = model.target.focus(answers.argmax(axis=1))
+    classes = model.output.shown_class(answers)
     rows, nodes, _, predictions, _ = steps_of(tree, gates.likeliest_leaves(matrix), classes)
     paths = nodes.reshape(n_rows, tree.max_depth + 1)
-    features, chances = (
-        np.full((n_rows, tree.max_depth + 2), NO_FEATURE),
-        np.ones((n_rows, tree.max_depth + 2)),
-    )
+    features = np.full((n_rows, tree.max_depth + 2), NO_FEATURE)
+    chances = np.ones(features.shape)
     for part, masses in gates.blocks(matrix):
         own, inputs = paths[part], gates.inputs.read(matrix, np.arange(n_rows)[part])[:-1].T
         reached = np.take_along_axis(masses.T, own, 1)
-        chances[part, 1:-1], chances[part, -1] = (
-            reached[:, 1:] / reached[:, :-1],
-            1 - reached[:, -1],
-        )
+        chances[part, 1:-1] = reached[:, 1:] / reached[:, :-1]
+        chances[part, -1] = 1 - reached[:, -1]
         for step in range(1, own.shape[1]):
-            pushes = (
-                gates.weights[own[:, step - 1], :-1] * inputs * (1 - own[:, step, None] % 2 * 2)
-            )
+            signs = 1 - own[:, step, None] % 2 * 2  # -1 on a step to the left
+            pushes = gates.weights[own[:, step - 1], :-1] * inputs * signs
             features[part, step] = gates.inputs.feature[pushes.argmax(axis=1)]
     texts = np.full(tree.node_count + 1, "other paths", object)
     for node in np.unique(nodes).tolist():

@@ -4,9 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from treejit.data.dataset import Dataset, relative
-from treejit.data.matrix import Matrix
-from treejit.kernels.layout import Floats, Ints
+from treejit._jit import Floats, Ints
+from treejit.data import Dataset, Matrix, relative
 
 
 def permutation_falls(

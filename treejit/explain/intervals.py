@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from treejit.kernels.layout import Floats, Ints
+from treejit._jit import Floats, Ints
 
 _UPPER_QUANTILE = 0.975
 

@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from treejit.data.matrix import Matrix
-from treejit.data.schema import Schema
-from treejit.data.table import Table
-from treejit.kernels.layout import Floats, Ints
-from treejit.kernels.threads import Team
-from treejit.model import words
+from treejit._jit import Floats, Ints, ThreadPool
+from treejit.data import Matrix, Schema, Table
+from treejit.model import NO_FEATURE, Model, Tree, apply, words
 from treejit.model.conditions import Steps
-from treejit.model.fitted import Model
-from treejit.model.prediction import look_up, mean_votes, paths_to
-from treejit.model.tree import NO_FEATURE, Tree
+from treejit.model.prediction import mean_votes, paths_to
+
+
+def _changes(values: Floats, nodes: Ints) -> Floats:
+    """What each node adds to its parent's value, along paths that lie end to end."""
+    return np.where(nodes > 0, np.diff(values, prepend=0.0), values)
 
 
 def steps_of(tree: Tree, leaves: Ints, classes: Ints) -> tuple[Ints, Ints, Ints, Floats, Floats]:
@@ -22,16 +22,15 @@ def steps_of(tree: Tree, leaves: Ints, classes: Ints) -> tuple[Ints, Ints, Ints,
     nodes, starts = paths_to(tree, leaves)
     rows = np.arange(len(leaves)).repeat(np.diff(starts))
     predictions = tree.value[nodes, 0, classes[rows]]
-    changes = np.where(nodes > 0, np.diff(predictions, prepend=0.0), predictions)
     features = np.where(nodes > 0, tree.feature[tree.parent[nodes]], NO_FEATURE)
-    return rows, nodes, features, predictions, changes
+    return rows, nodes, features, predictions, _changes(predictions, nodes)
 
 
-def explain_tree(model: Model, table: Table, matrix: Matrix, team: Team) -> pd.DataFrame:
+def explain_tree(model: Model, table: Table, matrix: Matrix, pool: ThreadPool) -> pd.DataFrame:
     """One line for each row and step, starting at the root."""
     tree, schema = model.tree, model.schema
-    leaves = look_up(tree, matrix, None, team)
-    classes = model.target.focus(tree.majority[leaves])
+    leaves = apply(tree, matrix, None, pool)
+    classes = model.output.shown_class(tree.value[leaves, 0])
     rows, nodes, features, predictions, changes = steps_of(tree, leaves, classes)
     texts, steps = np.full(tree.node_count, "all rows", object), Steps(tree, schema)
     for node in np.unique(nodes[nodes > 0]).tolist():
@@ -61,11 +60,8 @@ def cells_at(
             coded[places] = matrix.take(rows[places], [feature])[0]
             notes[places[np.isnan(coded[places])]] = "unseen"
             notes[places[column.isna().to_numpy()]] = "missing"
-    as_objects = {
-        "feature": pd.Series(names, dtype=object),
-        "value": pd.Series(values, dtype=object),
-    }
-    return as_objects | {"note": notes}, coded
+    columns = pd.Series(names, dtype=object), pd.Series(values, dtype=object), notes
+    return dict(zip(("feature", "value", "note"), columns, strict=True)), coded
 
 
 def explanation(
@@ -87,17 +83,24 @@ def _is_new_at_node(tree: Tree, nodes: Ints, codes: Floats) -> Any:
     return is_tested & ~np.isin(keys, (owners << 16) + (tree.levels >> 1))
 
 
-def explain_forest(model: Model, table: Table, matrix: Matrix, team: Team) -> pd.DataFrame:
+def explain_forest(model: Model, table: Table, matrix: Matrix, pool: ThreadPool) -> pd.DataFrame:
     """For each row, a line for the base and one for each column: its steps' mean over the trees."""
     n_rows, used = matrix.n_rows, np.array([NO_FEATURE, *model.used_features], np.int64)
-    classes = model.target.focus(mean_votes(model, matrix, team).argmax(axis=1))
-    sums = np.zeros((n_rows, len(used)))
+    classes = model.output.shown_class(mean_votes(model, matrix, pool))
+    sums, observed = np.zeros((2, n_rows, len(used)))
+    is_adjusted = any(words.adjustment(tree, slice(None)) for tree in model.trees)
     for index, tree in enumerate(model.trees):
-        leaves = look_up(model, matrix, None, team, index=index)
-        rows, _, features, _, changes = steps_of(tree, leaves, classes)
-        np.add.at(sums, (rows, np.searchsorted(used, features)), changes / len(model.trees))
+        leaves = apply(model, matrix, None, pool, index=index)
+        rows, nodes, features, _, changes = steps_of(tree, leaves, classes)
+        places = rows, np.searchsorted(used, features)
+        np.add.at(sums, places, changes / len(model.trees))
+        if is_adjusted:
+            changes = _changes(tree.observed[nodes, 0, classes[rows]], nodes)
+            np.add.at(observed, places, changes / len(model.trees))
     order = np.argsort(np.where(used < 0, -np.inf, -np.abs(sums)), axis=1, kind="stable")
     sums, rows = np.take_along_axis(sums, order, 1), np.arange(n_rows).repeat(len(used))
     cells, _ = cells_at(model.schema, table, matrix, rows, used[order].ravel())
     numbers = {"prediction": sums.cumsum(axis=1).ravel(), "contribution": sums.ravel()}
+    if is_adjusted:
+        numbers["observed"] = np.take_along_axis(observed, order, 1).cumsum(axis=1).ravel()
     return explanation(model, table, rows, classes, cells | numbers)

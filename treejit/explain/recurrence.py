@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_matrix
 
-from treejit.kernels.layout import Floats, Ints
-from treejit.model import words
+from treejit._jit import Floats, Ints
+from treejit.data import Table
+from treejit.model import NO_FEATURE, Model, Tree, words
 from treejit.model.conditions import Steps
-from treejit.model.fitted import Model
 from treejit.model.prediction import path_matrix
-from treejit.model.tree import NO_FEATURE, Tree
 
 #: Two nodes are counterparts if they share at least this much of the rows that reach either.
 _LEAST_OVERLAP = 0.5
+_MOST_RANKED = 10
 _INTERVAL = 0.05, 0.95
 
 
@@ -86,3 +86,77 @@ def _ranked(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
     above, below = tied[::-1].cumsum()[::-1] - tied, tied.cumsum() - tied
     tenth = max(len(values) // 10, 1) * weights.mean()
     return (below - above)[places], ((tenth - above).clip(0.0, tied) / tied)[places]
+
+
+class Comparison:
+    """What each refit has in common with the model, on the unperturbed rows."""
+
+    def __init__(self, model: Any, table: Table, weights: Floats) -> None:
+        self.model, self.table, self.is_tree = model, table, hasattr(model, "rules")
+        self.rows = np.flatnonzero(weights)
+        self.weights, answers = weights[self.rows], model._answers(model._read(table))
+        self.output = model._model.output
+        self.best = self.output.choose(answers)
+        self.cells = np.arange(table.n_rows), self.output.shown_class(answers)
+        self.own = answers[self.cells]
+        #: The answers by which rows are ranked: of several classes, the commonest.
+        self.ranked = np.argsort(-(weights @ answers), kind="stable")[:_MOST_RANKED]
+        if answers.shape[1] <= 2:
+            self.ranked = np.ravel(self.cells[1])[:1]
+        self.rankings = answers[np.ix_(self.rows, self.ranked)]
+        self.leaves: Any = model.apply(table)[self.rows] if self.is_tree else None
+        self.refits: list[dict[str, Any]] = []
+        self.measures: list[dict[str, float]] = []
+
+    def _answers_of(self, refit: Any) -> Floats:
+        """A refit's answers, by the model's classes: these rows may lack some, or have others."""
+        answers, target = refit._answers(refit._read(self.table)), self.model._model.target
+        if not target.n_classes:
+            return answers
+        places = pd.Index(refit._model.target.labels).get_indexer(target.labels)
+        return np.where(places < 0, 0.0, answers[:, places])
+
+    def _mean(self, by_row: Any) -> float:
+        return float(np.average(by_row[self.rows], weights=self.weights))
+
+    def add(self, refit: Any) -> None:
+        """Compare one more refit."""
+        answers, measures = self._answers_of(refit), dict[str, Any]()
+        found = {"numbers": answers[self.cells], "importances": refit.feature_importances_}
+        found["agrees"] = self.output.choose(answers) == self.best
+        if refit._model.n_classes:
+            measures["label agreement"] = self._mean(found["agrees"])
+        measures["mean change of prediction"] = self._mean(np.abs(self.own - found["numbers"]))
+        rankings = answers[np.ix_(self.rows, self.ranked)]
+        measures |= compare_rankings(self.rankings, rankings, self.weights)
+        if self.is_tree:
+            tree, other = self.model.tree_, refit.tree_
+            leaves = refit.apply(self.table)[self.rows]
+            matches = counterparts(tree, self.leaves, other, leaves, self.weights)
+            found["features"], found["thresholds"] = matches
+            if tree.n_leaves > 1:
+                recurs = matches[0] == tree.feature[tree.inner]
+                weights = tree.weight[tree.inner]
+                measures["splits that recur, by rows"] = np.average(recurs, weights=weights)
+            measures["leaves"] = other.n_leaves
+        self.refits.append(found)
+        self.measures.append(measures)
+
+    def tables(self) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+        """The summary, and the tables by feature, by split and by row."""
+        model, each = self.model._model, {k: [r[k] for r in self.refits] for k in self.refits[0]}
+        shares = np.array(each["importances"])
+        features = pd.DataFrame({"used": (shares > 0.0).mean(axis=0)}, model.schema.index)
+        features["importance"] = self.model.feature_importances_
+        features["mean"], features["std"] = shares.mean(axis=0), shares.std(axis=0)
+        features = features.sort_values("mean", ascending=False, kind="stable")
+        splits = pd.DataFrame()
+        if self.is_tree:
+            matches = np.array(each["features"]), np.array(each["thresholds"])
+            splits = splits_table(model, *matches)
+        rows = rows_table(self.own, np.array(each["numbers"]), self.table.index)
+        if model.n_classes:
+            rows["agreement"] = np.mean(each["agrees"], axis=0)
+        measures = pd.DataFrame(self.measures)
+        ends = {"low": measures.quantile(0.05), "high": measures.quantile(0.95)}
+        return pd.DataFrame({"mean": measures.mean(), **ends}), features, splits, rows

@@ -5,12 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from treejit._jit import Floats, Ints
 from treejit.explain import intervals
 from treejit.export.query import Query
-from treejit.kernels.layout import Floats, Ints
-from treejit.model import words
+from treejit.model import Model, words
 from treejit.model.conditions import leaf_rules
-from treejit.model.fitted import Model
 
 
 class HeldOut(NamedTuple):
@@ -26,7 +25,7 @@ def rules_table(model: Model, held_out: HeldOut | None) -> pd.DataFrame:
     if len(model.targets) == 1:
         return _one_output(model, held_out)
     parts, shared = [], ["rule", "query", "n", "share", "observed_share"]
-    for i, output in enumerate(model.outputs):
+    for i, output in enumerate(model.each_output):
         table = _one_output(output, held_out and held_out._replace(targets=held_out.targets[:, i]))
         parts.append(table.drop(columns=shared).add_suffix(f"_{output.target.name}"))
     return pd.concat([table[shared[:-1]], *parts, table[shared[-1:]]], axis=1)
@@ -62,8 +61,8 @@ def _of_numbers(model: Model) -> dict[str, Any]:
 
 def _of_classes(model: Model) -> dict[str, Any]:
     tree, target = model.tree, model.target
-    focus = np.arange(tree.node_count), target.focus(tree.majority)
-    columns = {"prediction": np.asarray(target.classes)[tree.majority]}
+    focus = np.arange(tree.node_count), model.output.shown_class(tree.value[:, 0])
+    columns = {"prediction": np.asarray(target.classes)[model.predicted]}
     columns["rate"] = _unclipped(model)[focus]
     columns |= {f"rate_{label}": tree.value[:, 0, k] for k, label in enumerate(target.labels)}
     columns["observed_rate"] = (observed := tree.observed[:, 0])[focus]
@@ -76,5 +75,5 @@ def _of_held_out(model: Model, held_out: HeldOut) -> dict[str, Any]:
     sizes = {"n": np.bincount(leaves, minlength=n_nodes)}
     if not model.n_classes:
         return sizes | intervals.means(leaves, n_nodes, targets, weights)
-    hits = targets == model.target.focus(tree.majority)[leaves]
+    hits = targets == model.output.shown_class(tree.value[:, 0])[leaves]
     return sizes | intervals.rates(leaves, n_nodes, hits.astype(np.float64), weights)

@@ -1,21 +1,100 @@
-"""Shapley values of trees and forests."""
+"""Path-dependent TreeSHAP in one walk of the tree for each row.
+
+Let z be the share of the weight that passes a path's tests of a feature, and o be 1 if the row
+does. A leaf gives feature j its value times (o_j - z_j) times the integral from 0 to 1 of the
+product, over the other features, of z + (o - z) t. That is a polynomial, so a few Gauss-Legendre
+points give it exactly. Each edge adds its own term, less that of the feature's previous edge.
+"""
 
 import functools
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import roots_sh_legendre
 
-from treejit.data.matrix import Matrix
-from treejit.kernels.cancellation import check_cancelled
-from treejit.kernels.layout import Floats
-from treejit.kernels.shapley import Walk, add_shapley_values
-from treejit.kernels.threads import Team
-from treejit.model.fitted import Model
+from treejit._jit import Bundle, Floats, Ints, Records, ThreadPool, check_cancelled, inlined, kernel
+from treejit.data import Matrix
+from treejit.model import Model, Tree
 from treejit.model.prediction import routes_of
-from treejit.model.tree import Tree
+from treejit.model.traversal import Routes, next_node
 
 _VISITS_PER_CALL = 1_000_000
 _gauss_points = functools.cache(roots_sh_legendre)
+
+
+@dataclass(frozen=True, eq=False)
+class Walk(Bundle):
+    """A tree's weights and values, and the state of a depth-first walk."""
+
+    weights: Floats
+    values: Floats  # (nodes, width)
+    points: Floats
+    point_weights: Floats
+    passes: Floats  # by feature: z and o, which start as 1
+    nodes: Ints  # by depth, as are the rest
+    earlier: Floats  # the z and o that the edge into the node replaced
+    products: Floats  # (depths, points)
+    factors: Floats  # (depths, points): what turns the sums below an edge into its term
+    sums: Floats  # (depths, width, points): of value times product, over the leaves below
+
+
+@inlined
+def _enter(walk: Walk, depth: int, node: int, feature: int, is_taken: bool, is_leaf: bool) -> None:
+    z0, o0 = walk.passes[feature, 0], walk.passes[feature, 1]
+    z, o = z0 * (walk.weights[node] / walk.weights[walk.nodes[depth - 1]]), o0 * is_taken
+    walk.nodes[depth], walk.earlier[depth, 0], walk.earlier[depth, 1] = node, z0, o0
+    walk.passes[feature, 0], walk.passes[feature, 1] = z, o
+    above, product, factor = walk.products[depth - 1], walk.products[depth], walk.factors[depth]
+    for q in range(len(product)):
+        new, old = z + (o - z) * walk.points[q], z0 + (o0 - z0) * walk.points[q]
+        inverse = 1.0 / (new * old)
+        product[q] = above[q] * (new * new * inverse)
+        factor[q] = walk.point_weights[q] * ((o - z) * old - (o0 - z0) * new) * inverse
+    for k in range(walk.values.shape[1]):
+        value, sums = walk.values[node, k] * is_leaf, walk.sums[depth, k]
+        for q in range(len(product)):
+            sums[q] = value * product[q]
+
+
+@inlined
+def _leave(walk: Walk, depth: int, feature: int, shares: Floats) -> None:
+    walk.passes[feature, 0] = walk.earlier[depth, 0]
+    walk.passes[feature, 1] = walk.earlier[depth, 1]
+    factor = walk.factors[depth]
+    for k in range(len(shares)):
+        sums, above, term = walk.sums[depth, k], walk.sums[depth - 1, k], 0.0
+        for q in range(len(factor)):
+            term += sums[q] * factor[q]
+            above[q] += sums[q]
+        shares[k] += term
+
+
+@kernel
+def _add_shapley_values(
+    columns: Records, routes: Routes, index: int, first_row: int, walk: Walk, shares: Floats
+) -> None:
+    """Add one tree's values, which has splits, to `shares`, shaped (rows, features, width)."""
+    steps, root = routes.steps, routes.trees[index]["root"]
+    subsets = routes.level_starts, routes.levels
+    for i in range(len(shares)):
+        depth, node, walk.nodes[0] = 1, 1, 0
+        while depth:
+            parent = root + walk.nodes[depth - 1]
+            taken = next_node(columns, steps, subsets, parent, first_row + i, True)
+            left = np.int64(steps[root + node]["left"]) - root
+            feature = steps[parent]["test"] >> np.uint32(1)
+            _enter(walk, depth, node, feature, taken == root + node, left == node)
+            if left != node:
+                depth, node = depth + 1, left
+                continue
+            while depth:
+                node = walk.nodes[depth]
+                feature = steps[root + walk.nodes[depth - 1]]["test"] >> np.uint32(1)
+                _leave(walk, depth, feature, shares[i, feature])
+                if node % 2:  # a left child, whose sibling is next
+                    node += 1
+                    break
+                depth -= 1
 
 
 def expected_value(model: Model) -> Floats:
@@ -24,7 +103,7 @@ def expected_value(model: Model) -> Floats:
     return np.mean(means, axis=0)
 
 
-def shap_values(model: Model, matrix: Matrix, team: Team) -> Floats:
+def shap_values(model: Model, matrix: Matrix, pool: ThreadPool) -> Floats:
     """The values, shaped (rows, features, outputs x classes)."""
     n_features, routes = len(matrix.columns), routes_of(model)
     shares = np.zeros((matrix.n_rows, n_features, model.trees[0].value[0].size))
@@ -34,10 +113,10 @@ def shap_values(model: Model, matrix: Matrix, team: Team) -> Floats:
             if tree.n_leaves > 1:
                 check_cancelled()
                 walk = _new_walk(tree, n_features)
-                add_shapley_values(matrix.columns, routes, index, start, walk, shares[start:stop])
+                _add_shapley_values(matrix.columns, routes, index, start, walk, shares[start:stop])
 
     step = _VISITS_PER_CALL // max(tree.node_count for tree in model.trees)
-    team.share_range(add, matrix.n_rows, min(step, -(-matrix.n_rows // team.n_threads)))
+    pool.share_range(add, matrix.n_rows, min(step, -(-matrix.n_rows // pool.n_threads)))
     return shares / len(model.trees)
 
 

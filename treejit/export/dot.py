@@ -1,10 +1,8 @@
 """A tree in Graphviz's DOT language."""
 
 from treejit.data.messages import count
-from treejit.model import words
+from treejit.model import LEAF, Model, words
 from treejit.model.conditions import Steps
-from treejit.model.fitted import Model
-from treejit.model.tree import LEAF
 
 _MOST_LEVELS = 12
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from treejit.data.feature import Feature
+from treejit.data import Feature
 from treejit.data.messages import examples, quote
 from treejit.model.conditions import Condition, Rule
 
@@ -84,6 +84,5 @@ class Language(ABC):
 
     def rule(self, rule: Rule) -> str:
         """All of a node's conditions."""
-        return (
-            balanced([c.written_by(self.condition) for c in rule.values()], self.AND) or self.ALWAYS
-        )
+        tests = [condition.written_by(self.condition) for condition in rule.values()]
+        return balanced(tests, self.AND) or self.ALWAYS

@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from treejit.data import Feature
 from treejit.data.cells import LEVEL_KINDS, TIME_KINDS
-from treejit.data.feature import Feature
 from treejit.data.messages import import_extra, quote
 from treejit.export.expressions import portable, spellings
+from treejit.model import LEAF, Model
 from treejit.model.conditions import Branching, branchings
-from treejit.model.fitted import Model
-from treejit.model.tree import LEAF
 
 _ML = "ai.onnx.ml"
 _AT_MOST, _MEMBER = 0, 6  # the operator's modes
@@ -34,7 +33,7 @@ class _Graph:
     def add(self, operator: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
         """Add an operator, and return its result's name. Inputs are names or constants."""
         names = [
-            x if isinstance(x, str) else self.add("Constant", value=self.tensor(x)) for x in inputs
+            x if type(x) is str else self.add("Constant", value=self.tensor(x)) for x in inputs
         ]
         name = name or f"{operator}{len(self.nodes)}"
         while name in self.taken:
@@ -54,24 +53,21 @@ def to_onnx(model: Model) -> Any:
     found = graph.add("TreeEnsemble", matrix, domain=_ML, **_ensemble(graph, model))
     leaves = graph.add("Cast", found, to=graph.onnx.TensorProto.INT64)
     outputs = []
-    for part in model.outputs:
+    for part in model.each_output:
         outputs += _outputs(graph, part, leaves, f"_{part.target.name}" * (part is not model))
     helper = graph.onnx.helper
-    return helper.make_model(
-        helper.make_graph(graph.nodes, "treejit", inputs, outputs),
-        opset_imports=[helper.make_opsetid("", 21), helper.make_opsetid(_ML, 5)],
-        ir_version=10,
-        producer_name="treejit",
-    )
+    whole = helper.make_graph(graph.nodes, "treejit", inputs, outputs)
+    opsets = [helper.make_opsetid("", 21), helper.make_opsetid(_ML, 5)]
+    return helper.make_model(whole, opset_imports=opsets, ir_version=10, producer_name="treejit")
 
 
 def _outputs(graph: _Graph, model: Model, leaves: str, suffix: str) -> list[Any]:
-    votes = np.concatenate([model.votes(tree)[tree.leaves] for tree in model.trees])
+    votes = np.concatenate([model.output.votes(tree)[tree.leaves] for tree in model.trees])
     is_classes = model.target.n_classes > 0
     gathered = graph.add("Gather", votes if is_classes else votes[:, 0], leaves)
     total = graph.add("ReduceSum", gathered, np.array([1], np.int64), keepdims=0)
     name = "probabilities" if is_classes else "prediction"
-    mean = graph.add("Div", total, float(len(model.trees)), name=name + suffix)
+    mean = graph.add("Div", total, float(model.output.n_trees), name=name + suffix)
     outputs = [graph.port(mean, float, ["rows", *[model.target.n_classes] * is_classes])]
     if is_classes:
         labels = _array(portable(model.target.labels, "the target"))
@@ -94,19 +90,13 @@ def _input(graph: _Graph, feature: Feature) -> tuple[Any, str]:
         unit = _UNITS.get(feature.kind, usual)
         return graph.port(name, float, shape, f"{unit}; NaN if missing"), name
     levels = spellings(feature)
-    keys = np.array(
-        [x for forms in levels for x in forms], object if isinstance(levels[0][0], str) else float
-    )
+    dtype = object if isinstance(levels[0][0], str) else float
+    keys = np.array([x for forms in levels for x in forms], dtype)
     if len(set(keys)) < len(keys):
         raise ValueError(f"The levels of column {quote(name)} are too large for ONNX's floats.")
-    codes = graph.add(
-        "LabelEncoder",
-        name,
-        domain=_ML,
-        keys_tensor=graph.tensor(keys),
-        values_tensor=graph.tensor(np.arange(len(levels)).repeat(list(map(len, levels))), float),
-        default_tensor=graph.tensor([np.nan]),
-    )
+    values = graph.tensor(np.arange(len(levels)).repeat(list(map(len, levels))), float)
+    tensors = {"keys_tensor": graph.tensor(keys), "default_tensor": graph.tensor([np.nan])}
+    codes = graph.add("LabelEncoder", name, domain=_ML, values_tensor=values, **tensors)
     return graph.port(name, keys.dtype, shape, "a level; anything else if missing"), codes
 
 
@@ -129,16 +119,8 @@ def _ensemble(graph: _Graph, model: Model) -> dict[str, Any]:
             mode = _AT_MOST if split.codes is None else _MEMBER
             members += [] if split.codes is None else [*(split.codes or [-1]), np.nan]
             is_missing_true = split.if_missing == split.if_true
-            rows.append(
-                (
-                    split.position,
-                    mode,
-                    split.threshold,
-                    is_missing_true,
-                    *ids[[*sides]],
-                    *is_leaf[[*sides]],
-                )
-            )
+            test = split.position, mode, split.threshold, is_missing_true
+            rows.append((*test, *ids[[*sides]], *is_leaf[[*sides]]))
     features, modes, thresholds, *integers = zip(*rows, strict=True)
     keys = "missing_value_tracks_true", "truenodeids", "falsenodeids", "trueleafs", "falseleafs"
     return {

@@ -2,13 +2,12 @@
 
 from typing import Any
 
+from treejit.data import Feature
 from treejit.data.cells import LEVEL_KINDS, TIME_KINDS
-from treejit.data.feature import Feature
 from treejit.data.messages import quote
 from treejit.export.expressions import portable, spellings
+from treejit.model import Model, Tree
 from treejit.model.conditions import branchings
-from treejit.model.fitted import Model
-from treejit.model.tree import Tree
 
 _OPENING = '''"""A tree model, exported by treejit. Call predict with a dict of one row's values."""
 
@@ -119,7 +118,7 @@ def _kind(feature: Feature, levels: list[list[Any]]) -> str:
 
 
 def _nodes(model: Model, tree: Tree, levels: dict[int, list[list[Any]]]) -> list[str]:
-    nodes = [repr(votes) for votes in model.votes(tree).tolist()]
+    nodes = [repr(votes) for votes in model.output.votes(tree).tolist()]
     columns = {position: i for i, position in enumerate(levels)}
     for node, (position, threshold, codes, *children) in branchings(tree, model.schema).items():
         listed = ", ".join(repr(x) for code in codes or () for x in levels[position][code])

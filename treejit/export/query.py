@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from treejit.data import Feature, Schema
 from treejit.data.cells import TIME_KINDS, time_of_day
-from treejit.data.feature import Feature
-from treejit.data.schema import Schema
 from treejit.export.expressions import Language, portable
 from treejit.model.conditions import Rule
 
@@ -22,9 +21,8 @@ _AS_TEXT = ".astype('object').map('{}'.format)"
 
 def _literal(value: Any) -> str:
     if isinstance(value, str):  # pandas looks for these three before it parses strings
-        return (
-            "'" + "".join(rf"\x{ord(c):02x}" if c in "'`\\" else repr(c)[1:-1] for c in value) + "'"
-        )
+        escaped = (rf"\x{ord(c):02x}" if c in "'`\\" else repr(c)[1:-1] for c in value)
+        return f"'{''.join(escaped)}'"
     return repr(value).replace("inf", "1e999")
 
 
@@ -78,11 +76,8 @@ class Query(Language):
         if narrow := re.match(r"(?i)float(16|32)", feature.dtype):
             # pandas would round the threshold to the column's type, and perhaps upwards.
             nearest = np.dtype(narrow[0].lower()).type(threshold)
-            threshold = float(
-                nearest
-                if float(nearest) <= threshold
-                else np.nextafter(nearest, type(nearest)(-np.inf))
-            )
+            below = np.nextafter(nearest, type(nearest)(-np.inf))
+            threshold = float(nearest if float(nearest) <= threshold else below)
         return f"{name} {operator} {_literal(threshold)}"
 
     def member(self, feature: Feature, codes: list[int], is_member: bool) -> str:

@@ -6,12 +6,12 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from treejit.data import Feature
 from treejit.data.cells import time_of_day
-from treejit.data.feature import Feature
 from treejit.data.messages import quote
 from treejit.export.expressions import Language, balanced, portable, spellings
+from treejit.model import Model
 from treejit.model.conditions import leaf_rules
-from treejit.model.fitted import Model
 
 OUTPUTS = "predict", "proba", "node"
 
@@ -49,11 +49,8 @@ class Ansi(Language):
     def missing(self, feature: Feature, is_missing: bool) -> str:
         name = self.name(feature.name)
         if self.NAN and feature.kind == "number":
-            return (
-                f"({name} IS NULL OR {name} = {self.NAN})"
-                if is_missing
-                else f"{name} <> {self.NAN}"
-            )
+            is_gap = f"({name} IS NULL OR {name} = {self.NAN})"
+            return is_gap if is_missing else f"{name} <> {self.NAN}"
         return f"{name} IS {'' if is_missing else 'NOT '}NULL"
 
     def compare(self, feature: Feature, operator: str, threshold: float) -> str:
@@ -88,11 +85,8 @@ class Ansi(Language):
         if name not in self._literals:
             self._literals[name] = [", ".join(map(self.literal, x)) for x in spellings(feature)]
         listed = ", ".join(self._literals[name][code] for code in codes)
-        return (
-            f"{name} IN ({listed})"
-            if is_member
-            else f"({name} NOT IN ({listed}) OR {name} IS NULL)"
-        )
+        is_other = f"({name} NOT IN ({listed}) OR {name} IS NULL)"
+        return f"{name} IN ({listed})" if is_member else is_other
 
 
 class DuckDB(Ansi):
@@ -133,12 +127,9 @@ class SQLite(Ansi):
             return f"{name} {operator} '{time_of_day(microseconds).isoformat('microseconds')}'"
         if feature.kind != "zoned time":
             return f"replace({name}, 'T', ' ') {operator} '{_moment(microseconds, 'microseconds')}'"
-        seconds = (
-            f"strftime('%s', substr({name}, 1, 19) || ltrim(substr({name}, 20), '.0123456789'))"
-        )
-        return (
-            f"{seconds} * 1e6 + round(('0' || substr({name}, 20)) * 1e6) {operator} {microseconds}"
-        )
+        whole = f"substr({name}, 1, 19) || ltrim(substr({name}, 20), '.0123456789')"
+        fraction = f"round(('0' || substr({name}, 20)) * 1e6)"
+        return f"strftime('%s', {whole}) * 1e6 + {fraction} {operator} {microseconds}"
 
 
 DIALECTS = {"ansi": Ansi, "sqlite": SQLite, "duckdb": DuckDB, "postgres": Postgres}
@@ -156,7 +147,7 @@ def to_sql(model: Model, output: str, dialect: str, table: str | Sequence[str] |
     """An expression; or a list of named ones, where there are several; or a whole SELECT."""
     sql = DIALECTS[dialect]()
     _refuse_ambiguous_names(model, sql, dialect)
-    outputs = [model] if output == "node" else model.outputs
+    outputs = [model] if output == "node" else model.each_output
     columns = [
         (name + (f"_{part.target.name}" if len(outputs) > 1 else ""), expression)
         for part in outputs
@@ -190,14 +181,14 @@ def _columns(model: Model, output: str, sql: Ansi) -> list[tuple[str, str]]:
 
     def case(index: int, by_node: Sequence[Any]) -> str:
         *firsts, (last, _) = tests[index]
-        whens = "".join(
-            f"\n  WHEN {test} THEN {sql.literal(by_node[leaf])}" for leaf, test in firsts
-        )
+        whens = "".join(f"\n  WHEN {test} THEN {sql.literal(by_node[i])}" for i, test in firsts)
         otherwise = sql.literal(by_node[last])
         return f"CASE{whens}\n  ELSE {otherwise}\nEND" if firsts else otherwise
 
+    votes = [model.output.votes(tree) for tree in trees]
+
     def mean(k: int) -> str:
-        cases = [case(i, model.votes(tree)[:, k].tolist()) for i, tree in enumerate(trees)]
+        cases = [case(i, own[:, k].tolist()) for i, own in enumerate(votes)]
         return cases[0] if len(trees) == 1 else f"({balanced(cases, ' + ')}) / {len(trees)}"
 
     if output == "node":
@@ -209,7 +200,7 @@ def _columns(model: Model, output: str, sql: Ansi) -> list[tuple[str, str]]:
     if output == "proba":
         return [(f"proba_{label}", mean(k)) for k, label in enumerate(labels)]
     if len(trees) == 1 or len(labels) == 1:
-        return [("prediction", case(0, [labels[k] for k in trees[0].majority]))]
+        return [("prediction", case(0, [labels[k] for k in model.output.choose(votes[0])]))]
     means = [mean(k) for k in range(len(labels))]
     whens = "".join(f"\nWHEN {m} THEN {sql.literal(x)}" for m, x in zip(means, labels, strict=True))
     return [("prediction", f"CASE {_greatest(means, sql)}{whens}\nEND")]

@@ -1,14 +1,14 @@
 """A tree as an indented outline."""
 
+import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from treejit.data.messages import count
-from treejit.model import words
+from treejit.model import LEAF, Model, words
 from treejit.model.conditions import Steps
-from treejit.model.fitted import Model
-from treejit.model.tree import LEAF
 
+_Test = Callable[[int], Any]
 _MOST_INDENTS = 40  # deeper lines state their depth, so that the text grows linearly
 
 
@@ -28,22 +28,14 @@ BOXES, ASCII = Marks("├─ ", "└─ ", "│  ", " → ", " …"), Marks("|- 
 def to_text(model: Model, max_depth: int | None, is_ascii: bool) -> str:
     """The whole tree, or its first levels."""
     steps = Steps(model.tree, model.schema)
-    lines = outline_text(
-        model,
-        lambda node: words.describe(steps.into(node)),
-        0,
-        lambda node: max_depth is None or model.tree.depth[node] < max_depth,
-        ASCII if is_ascii else BOXES,
-    )
+    n_levels, marks = math.inf if max_depth is None else max_depth, ASCII if is_ascii else BOXES
+    is_open = (model.tree.depth < n_levels).__getitem__
+    lines = outline_text(model, lambda node: words.describe(steps.into(node)), 0, is_open, marks)
     return "\n".join(lines)
 
 
 def outline_text(
-    model: Model,
-    describe: Callable[[int], str],
-    root: int,
-    is_open: Callable[[int], bool],
-    marks: Marks,
+    model: Model, describe: Callable[[int], str], root: int, is_open: _Test, marks: Marks
 ) -> list[str]:
     """One line for each node: its id, condition, rows and prediction."""
     tree, lines = model.tree, []

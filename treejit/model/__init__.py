@@ -1,1 +1,8 @@
 """Fitted trees: their arrays, conditions, predictions and saved form."""
+
+from treejit.model.builder import Node, TreeBuilder
+from treejit.model.fitted import Model
+from treejit.model.output import Output
+from treejit.model.prediction import apply
+from treejit.model.split import Split
+from treejit.model.tree import LEAF, NO_FEATURE, Tree

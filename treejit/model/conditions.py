@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from treejit.data import Feature, Schema
 from treejit.data.cells import LEVEL_KINDS
-from treejit.data.feature import Feature
-from treejit.data.schema import Schema
 from treejit.model.tree import LEAF, Tree
 
 
@@ -114,9 +113,8 @@ class Steps:
 
     def __init__(self, tree: Tree, schema: Schema) -> None:
         self._tree, self._schema = tree, schema
-        self._reaching: dict[
-            int, frozenset[int]
-        ] = {}  # of the feature that the node's parent splits
+        #: By node: the levels that reach it, of the feature that its parent splits.
+        self._reaching: dict[int, frozenset[int]] = {}
 
     def into(self, node: int) -> Condition:
         """What sends a row from `node`'s parent to `node`."""
@@ -139,9 +137,8 @@ class Steps:
         for step in reversed(steps):
             earlier = condition_into(tree, self._schema, step)
             codes = earlier.codes or frozenset()
-            levels = self._reaching[step] = (
-                levels - codes if earlier.takes_missing else levels & codes
-            )
+            levels = levels - codes if earlier.takes_missing else levels & codes
+            self._reaching[step] = levels
         return replace(condition, codes=condition.codes & levels, reaching=levels, _texts={})
 
 

@@ -7,12 +7,21 @@ from typing import Any
 
 import numpy as np
 
+from treejit._jit import Floats, Ints
+from treejit.data import Schema, Target
 from treejit.data.messages import quote
-from treejit.data.schema import Schema
-from treejit.data.targets import Target
-from treejit.kernels.layout import Floats
 from treejit.model.gates import Gates
+from treejit.model.output import Output
 from treejit.model.tree import Tree
+
+
+def fit_info_of_format_1(fit_info: Mapping[str, Any]) -> dict[str, Any]:
+    """With what its criterion's leaves hold, which that format did not record."""
+    leaves: dict[Any, dict[str, Any]] = {
+        "absolute_error": {"statistic": "median", "spread": "deviation"},
+        "poisson": {"spread": None},
+    }
+    return {**fit_info, **leaves.get(fit_info.get("criterion"), {})}
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,8 +32,14 @@ class Model:
     targets: tuple[Target, ...]
     trees: tuple[Tree, ...]
     #: Further results of the fit, as plain values and arrays. `docs/saving.md` lists them.
-    notes: Mapping[str, Any] = field(default_factory=dict)
+    fit_info: Mapping[str, Any] = field(default_factory=dict)
     gates: Gates | None = None  # of a soft tree, in place of its thresholds
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickled picture or report holds a model as it is, and one of format 1 has "notes"."""
+        if "notes" in state:
+            state["fit_info"] = fit_info_of_format_1(state.pop("notes"))
+        vars(self).update(state)
 
     @property
     def soft(self) -> Gates:
@@ -43,47 +58,52 @@ class Model:
             )
         return self.targets[0]
 
+    @cached_property
+    def output(self) -> Output:
+        """The rule from leaf values to predictions."""
+        return Output(self.targets, len(self.trees))
+
+    @cached_property
+    def predicted(self) -> Ints:
+        """The class that each node of a one-tree model predicts, for the first target."""
+        return self.output.choose(self.tree.value[:, 0])
+
     @property
     def n_classes(self) -> int:
         """The most classes of any output; 0 for regression."""
         return max(target.n_classes for target in self.targets)
 
     @property
-    def lasting_notes(self) -> dict[str, Any]:
-        """The notes that hold for a part of the model too."""
-        lasting = "sizing", "criterion", "shares_impurity"
-        return {name: self.notes[name] for name in lasting if name in self.notes}
+    def lasting_info(self) -> dict[str, Any]:
+        """What of `fit_info` holds for a part of the model too."""
+        lasting = "sizing", "criterion", "statistic", "spread", "shares_impurity"
+        return {name: self.fit_info[name] for name in lasting if name in self.fit_info}
 
-    def output(self, index: int) -> "Model":
+    def for_output(self, index: int) -> "Model":
         """The same splits, predicting one output. Its impurities are still those of all."""
         if len(self.targets) == 1:
             return self
         target = self.targets[index]
         trees = tuple(tree.for_output(index, target.n_classes) for tree in self.trees)
-        return Model(self.schema, (target,), trees, self.lasting_notes | {"shares_impurity": True})
+        return Model(self.schema, (target,), trees, self.lasting_info | {"shares_impurity": True})
 
     @property
-    def outputs(self) -> list["Model"]:
+    def each_output(self) -> list["Model"]:
         """A model for each output."""
-        return [self.output(index) for index in range(len(self.targets))]
-
-    def by_output(self, answers: Floats) -> list[Floats]:
-        """Answers whose last axis runs over outputs and classes, as an array for each output."""
-        parts = np.split(answers, len(self.targets), -1) if len(self.targets) > 1 else [answers]
-        return [x[..., : t.n_classes or 1] for x, t in zip(parts, self.targets, strict=True)]
+        return [self.for_output(index) for index in range(len(self.targets))]
 
     @property
     def statistic(self) -> str:
         """What a regression tree's values are."""
-        return "median" if self.notes.get("criterion") == "absolute_error" else "mean"
+        return self.fit_info.get("statistic", "mean")
 
     @cached_property
     def spread(self) -> Floats | None:
         """Each node's standard deviation, or mean distance from the median, if that is known."""
-        if self.notes.get("criterion") == "poisson" or "shares_impurity" in self.notes:
+        if not (kind := self.fit_info.get("spread", "std")) or "shares_impurity" in self.fit_info:
             return None
         tree = self.tree
-        if self.statistic == "median":
+        if kind == "deviation":
             return tree.impurity
         return np.ldexp(np.sqrt(tree.scaled_impurity), tree.impurity_exponent // 2)
 
@@ -102,16 +122,3 @@ class Model:
         for tree in self.trees:
             is_used[tree.feature[tree.inner]] = True
         return np.flatnonzero(is_used).tolist()
-
-    def votes(self, tree: Tree) -> Floats:
-        """What each of a tree's nodes adds to the sum over trees, by output and class."""
-        return tree.value.reshape(tree.node_count, -1) + self.vote_rounding - self.vote_rounding
-
-    @property
-    def vote_rounding(self) -> float:
-        """Adding and subtracting this rounds a class share so that sums over trees are exact.
-
-        Then the order of adding cannot decide a tie, here or in an export.
-        """
-        is_needed = self.n_classes and len(self.trees) > 1
-        return 2.0 ** len(self.trees).bit_length() if is_needed else 0.0

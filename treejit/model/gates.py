@@ -6,10 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from treejit._jit import Floats, Ints, kernel
+from treejit.data import Matrix
 from treejit.data.inputs import Inputs
-from treejit.data.matrix import Matrix
-from treejit.kernels.gating import flow_down
-from treejit.kernels.layout import Floats, Ints
 
 _CELLS_AT_A_TIME = 250_000
 _MOST_LOGIT = 24.0  # no path's probability may become a slow subnormal float
@@ -48,7 +47,7 @@ class Gates:
         return leaves
 
     def average(self, matrix: Matrix, values: Floats) -> Floats:
-        """The leaves' lines of `values`, weighted by each row's probability of reaching them."""
+        """The leaves' `values`, weighted by each row's probability of reaching them."""
         answers, first = np.empty((matrix.n_rows, values.shape[1])), len(self.weights)
         for part, masses in self.blocks(matrix):
             answers[part] = masses[first:].T @ values[first:]
@@ -64,3 +63,13 @@ class Gates:
         squares = np.zeros((n_features, len(self.weights)))
         np.add.at(squares, self.inputs.feature, self.strengths.T**2)
         return (squares / np.maximum(squares.sum(axis=0), 1e-300)).T
+
+
+@kernel
+def flow_down(leans: Floats, masses: Floats) -> None:
+    """Share the root's `masses` out to all nodes. A gate sends (1 + lean) / 2 right."""
+    for node in range(len(leans)):
+        lean, here = leans[node], masses[node]
+        left, right = masses[2 * node + 1], masses[2 * node + 2]
+        for i in range(len(here)):
+            left[i], right[i] = here[i] * (0.5 - 0.5 * lean[i]), here[i] * (0.5 + 0.5 * lean[i])

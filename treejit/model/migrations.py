@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from treejit.model.fitted import Model
+from treejit.model.fitted import Model, fit_info_of_format_1
 from treejit.model.tree import Tree
 
 
@@ -20,7 +20,7 @@ def migrated(model: Model, number: int, parameters: Mapping[str, Any]) -> Model:
         trees = tuple(tree.with_unknown("class_counts") for tree in trees)
     if parameters.get("monotonic_cst") is not None:
         trees = tuple(x if _averages_out(x) else x.with_unknown("unclipped") for x in trees)
-    return replace(model, trees=trees)
+    return replace(model, trees=trees, fit_info=fit_info_of_format_1(model.fit_info))
 
 
 def _averages_out(tree: Tree) -> bool:

@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 
-from treejit.data.matrix import Matrix
-from treejit.kernels.layout import ROUTED_TREE, STEP, Floats, Ints, Routes
-from treejit.kernels.threads import Team
-from treejit.kernels.traversal import Room, add_votes, find_leaves
+from treejit._jit import Floats, Ints, ThreadPool
+from treejit.data import Matrix
 from treejit.model.fitted import Model
+from treejit.model.traversal import ROUTED_TREE, STEP, Routes, Scratch, add_votes, find_leaves
 from treejit.model.tree import LEAF, Tree
 
 _BLOCK_ROWS = 1_024
@@ -42,7 +41,7 @@ def _make_routes(trees: Sequence[Tree]) -> Routes:
     return Routes(heads, all_steps, np.concatenate([[0], *lengths]).cumsum(dtype=np.int64), levels)
 
 
-def _room(matrix: Matrix, routes: Routes) -> Room:
+def _scratch(matrix: Matrix, routes: Routes) -> Scratch:
     columns, addresses = matrix.columns, np.empty(0, np.int64)
     if matrix.n_rows > max(_BLOCK_ROWS, len(columns)) and not len(routes.levels):
         strides, is_single = columns["stride"], columns["is_single"]
@@ -51,11 +50,11 @@ def _room(matrix: Matrix, routes: Routes) -> Room:
     return np.empty(_BLOCK_ROWS, np.uint32), np.empty(_BLOCK_ROWS, np.uint32), addresses
 
 
-def look_up(
+def apply(
     owner: Tree | Model,
     matrix: Matrix,
     by_node: NDArray[Any] | None,
-    team: Team,
+    pool: ThreadPool,
     labels: Any = None,
     index: int = 0,
 ) -> NDArray[Any]:
@@ -68,7 +67,7 @@ def look_up(
 
     def answer(start: int, stop: int) -> None:
         found = np.empty(stop - start, np.int64)
-        find_leaves(matrix.columns, routes, index, start, found, _room(matrix, routes))
+        find_leaves(matrix.columns, routes, index, start, found, _scratch(matrix, routes))
         for table in tables[:-1]:
             found = table.take(found)
         if tables:
@@ -76,20 +75,26 @@ def look_up(
         else:
             answers[start:stop] = found
 
-    team.share_range(answer, matrix.n_rows, _ROWS_PER_TASK)
+    pool.share_range(answer, matrix.n_rows, _ROWS_PER_TASK)
     return answers
 
 
-def mean_votes(model: Model, matrix: Matrix, team: Team) -> Floats:
+def apply_all(model: Model, matrix: Matrix, pool: ThreadPool) -> Ints:
+    """Each row's leaf in each tree, shaped (rows, trees)."""
+    indices = range(len(model.trees))
+    return np.column_stack([apply(model, matrix, None, pool, index=index) for index in indices])
+
+
+def mean_votes(model: Model, matrix: Matrix, pool: ThreadPool) -> Floats:
     """The mean over the trees of each row's leaf values, shaped (rows, outputs x classes)."""
     sums, routes = np.zeros((matrix.n_rows, model.trees[0].value[0].size)), routes_of(model)
 
     def add(start: int, stop: int) -> None:
-        room = np.empty(stop - start, np.int64), _room(matrix, routes)
-        add_votes(matrix.columns, routes, model.vote_rounding, start, sums[start:stop], *room)
+        scratch = np.empty(stop - start, np.int64), _scratch(matrix, routes)
+        add_votes(matrix.columns, routes, model.output.rounding, start, sums[start:stop], *scratch)
 
-    step = min(_ROWS_PER_TASK, -(-matrix.n_rows // team.n_threads))
-    team.share_range(add, matrix.n_rows, step)
+    step = min(_ROWS_PER_TASK, -(-matrix.n_rows // pool.n_threads))
+    pool.share_range(add, matrix.n_rows, step)
     return sums / len(model.trees)
 
 
@@ -106,6 +111,5 @@ def paths_to(tree: Tree, leaves: Ints) -> tuple[Ints, Ints]:
 def path_matrix(tree: Tree, leaves: Ints) -> Any:
     """The same as a sparse matrix, shaped (leaves, nodes), with 1 on each path."""
     nodes, starts = paths_to(tree, leaves)
-    return csr_matrix(
-        (np.ones(len(nodes), np.int64), nodes, starts), (len(leaves), tree.node_count)
-    )
+    shape = len(leaves), tree.node_count
+    return csr_matrix((np.ones(len(nodes), np.int64), nodes, starts), shape)

@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from treejit.data import Feature, Schema, Target
 from treejit.data.cells import LEVEL_KINDS, Kind
-from treejit.data.feature import MAX_LEVELS, Feature
+from treejit.data.feature import MAX_LEVELS
 from treejit.data.gaps import Gaps
 from treejit.data.inputs import Inputs
-from treejit.data.schema import Schema
-from treejit.data.targets import Target
 from treejit.model.fitted import Model
 from treejit.model.gates import Gates
 from treejit.model.tree import LEAF, NO_FEATURE, NODE_ARRAYS, OPTIONAL_ARRAYS, Tree
@@ -52,7 +51,7 @@ def state_of(model: Model) -> dict[str, Any]:
         ],
         "nodes": arrays,
         "levels": np.concatenate([tree.levels for tree in trees]),
-        "notes": dict(model.notes),
+        "notes": dict(model.fit_info),
         "gates": model.gates and vars(model.gates.inputs) | {"weights": model.gates.weights},
     }
 
@@ -84,11 +83,9 @@ def restore(state: Mapping[str, Any]) -> Model:
         stop, exponent = start + description["n_nodes"], description["impurity_exponent"]
         _require(isinstance(exponent, int) and abs(exponent) < 5_000, "a scale is out of range")
         first, last = level_starts[start], level_starts[stop]
-        optional = {
-            name: _array(description[name], np.float64, (stop - start, *value_shape), name)
-            for name in OPTIONAL_ARRAYS
-            if description.get(name) is not None
-        }
+        shape = stop - start, *value_shape
+        given = [name for name in OPTIONAL_ARRAYS if description.get(name) is not None]
+        optional = {name: _array(description[name], np.float64, shape, name) for name in given}
         tree = Tree(
             **optional,
             **{name: array[start:stop] for name, array in nodes.items()},
@@ -133,14 +130,12 @@ def _gaps(state: Mapping[str, Any] | None, n_features: int) -> Gaps | None:
 
 
 def _gates(state: Mapping[str, Any], n_nodes: int, schema: Schema) -> Gates:
-    kinds = {"feature": np.int64, "is_flag": np.bool_} | dict.fromkeys(
-        ("low", "high", "centre", "scale", "spread"), np.float64
-    )
+    kinds: dict[str, Any] = {"feature": np.int64, "is_flag": np.bool_}
+    kinds |= dict.fromkeys(("low", "high", "centre", "scale", "spread"), np.float64)
     n_inputs, n_levels = len(state["feature"]), np.array([len(f.levels) for f in schema.features])
     inputs = Inputs(**{k: _array(state[k], kind, (n_inputs,), k) for k, kind in kinds.items()})
-    _require(
-        ((inputs.feature >= 0) & (inputs.feature < len(n_levels))).all(), "a column is unknown"
-    )
+    is_known = (inputs.feature >= 0) & (inputs.feature < len(n_levels))
+    _require(is_known.all(), "a column is unknown")
     is_unknown = (inputs.low < 0) | (inputs.low >= n_levels[inputs.feature])
     _require(not (inputs.is_flag & is_unknown).any(), "a level is unknown")
     weights = _array(state["weights"], np.float64, (n_nodes // 2, n_inputs + 1), "weights")
@@ -160,10 +155,8 @@ def _check_tree(tree: Tree, n_levels: np.ndarray) -> None:
     limits[inner] = n_levels[features]
     lengths, codes = np.diff(tree.level_starts), tree.levels >> 1
     is_subset = limits > 0
-    _require(
-        (is_subset == (lengths > 0)).all() and (is_subset == np.isnan(tree.threshold)).all(),
-        "a split does not fit its column",
-    )
+    do_agree = (is_subset == (lengths > 0)) & (is_subset == np.isnan(tree.threshold))
+    _require(do_agree.all(), "a split does not fit its column")
     _require(((codes >= 0) & (codes < limits.repeat(lengths))).all(), "a level is unknown")
     keys = np.arange(tree.node_count, dtype=np.int64).repeat(lengths) * (MAX_LEVELS + 1) + codes
     _require((np.diff(keys) > 0).all(), "a node's levels are out of order")

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treejit.kernels.layout import Flags, Floats, Ints
-from treejit.kernels.traversal import number_breadth_first
+from treejit._jit import Flags, Floats, Ints
+from treejit.model.traversal import number_breadth_first
 
 LEAF = -1
 NO_FEATURE = -2
@@ -246,14 +246,12 @@ def breadth_first(left: NDArray[Any], root: int = 0) -> tuple[Ints, Ints]:
 
 
 def make_tree(
-    arrays: Mapping[str, NDArray[Any]],
-    is_leaf: Flags,
-    subsets: tuple[Ints, Ints, NDArray[np.int32]],
-    impurity_exponent: int,
+    arrays: Mapping[str, Any], is_leaf: Flags, subsets: tuple[Ints, Ints, Any], exponent: int
 ) -> Tree:
     """A tree of nodes in breadth-first order, which takes over their `arrays`.
 
-    `subsets` holds each node's start and length in an array of levels, and that array.
+    `subsets` holds each node's start and length in an array of levels, and that array. `exponent`
+    is its `impurity_exponent`.
     """
     kept = {name: arrays[name] for name in (*NODE_ARRAYS, *OPTIONAL_ARRAYS) if name in arrays}
     kept["left"] = 2 * (~is_leaf).cumsum(dtype=np.int32) - 1
@@ -268,6 +266,4 @@ def make_tree(
         level_starts = np.concatenate([[0], lengths.cumsum()])
         offsets = (starts - level_starts[:-1]).repeat(lengths)
         levels = levels[offsets + np.arange(len(offsets))]
-    return Tree(
-        **kept, level_starts=level_starts, levels=levels, impurity_exponent=impurity_exponent
-    )
+    return Tree(**kept, level_starts=level_starts, levels=levels, impurity_exponent=exponent)

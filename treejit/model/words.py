@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from treejit.data import Feature
 from treejit.data.cells import MICROSECONDS_PER_DAY, TIME_KINDS, time_of_day
-from treejit.data.feature import Feature
 from treejit.model.conditions import Bound, Condition, Rule
 from treejit.model.fitted import Model
 from treejit.model.tree import Tree
@@ -96,9 +96,8 @@ def predicate(condition: Condition, most_levels: int | None = None) -> tuple[str
     if condition.codes is not None:
         levels, is_negated = condition.levels, condition.takes_missing
         if is_negated and len(condition.possible) <= 2 * len(levels) + 2:  # as short, and plainer
-            levels = [
-                feature.levels[x] for x in sorted(condition.possible) if x not in condition.codes
-            ]
+            codes = sorted(set(condition.possible) - condition.codes)
+            levels = [feature.levels[code] for code in codes]
             is_negated = False
         if len(levels) == 1:
             return "", f"{'is not' if is_negated else 'is'} {label(levels[0])}{tail}"
@@ -151,18 +150,15 @@ def outcome(model: Model, node: int) -> str:
     """A node's prediction for each output: its class with that class's share, or its number."""
     tree, parts = model.tree, []
     cause = adjustment(tree, node)
-    for target, value, observed in zip(
-        model.targets, tree.value[node], tree.observed[node], strict=True
-    ):
-        k = int(value.argmax())
+    for i, target in enumerate(model.targets):
+        value, observed = tree.value[node, i], tree.observed[node, i]
+        k = int(model.output.choose(value))
         write = percent if target.n_classes else functools.partial(number, digits=digits_for(model))
-        remark = cause + (
-            f", {write(observed[k])} observed" if cause and not np.isnan(observed[k]) else ""
-        )
+        is_known = cause and not np.isnan(observed[k])
+        remark = f"{cause}, {write(observed[k])} observed" if is_known else cause
         if target.n_classes:
-            parts.append(
-                f"{label(target.labels[k])} ({write(value[k])}{' ' * bool(cause)}{remark})"
-            )
+            share = f"{write(value[k])} {remark}".rstrip()
+            parts.append(f"{label(target.labels[k])} ({share})")
         else:
             parts.append(write(value[k]) + f" ({remark})" * bool(cause))
     return ", ".join(parts)

@@ -1,0 +1,57 @@
+"""Every criterion in `CRITERIA`, a new one too, is held to a naive search by its own definition."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import treejit as tj
+from tests import reference
+from treejit.engine.criteria import CRITERIA
+from treejit.engine.criteria.gini import Gini
+
+
+def own_cost(kind, y, w):
+    """Weight times impurity, from the criterion's `cost` or `loss` run as plain Python."""
+    if kind.for_classes:
+        return kind.cost(None, np.r_[len(y), w.sum(), np.bincount(y, w, 3)])
+    if kind.has_bound():  # it has no `loss`, but sums of squares
+        return kind.cost(None, np.array([len(y), w.sum(), w @ y**2, w @ y]))
+    value = reference.median(y, w) if kind.statistic == "median" else np.average(y, weights=w)
+    return w @ [kind.loss(None, target, value) for target in y]
+
+
+@pytest.mark.parametrize("name", CRITERIA)
+@pytest.mark.parametrize("max_bins", [4, 256])
+@pytest.mark.parametrize("seed", range(3))
+def test_every_node_has_the_best_split_by_the_criterions_own_cost(name, max_bins, seed):
+    kind, rng = CRITERIA[name], np.random.default_rng(seed)
+    X = pd.DataFrame({"smooth": rng.normal(size=80), "tied": rng.integers(0, 6, 80) * 1.0})
+    signal = X["smooth"].to_numpy() + np.sin(X["tied"].to_numpy()) + rng.normal(size=80)
+    X["smooth"] = X["smooth"].mask(rng.random(80) < 0.1)
+    X["text"] = rng.choice(list("abcd"), 80)
+    y = np.digitize(signal, [-0.5, 1.0]) if kind.for_classes else 1 / (1 + np.exp(-signal))
+    w = rng.random(80) + 0.1
+    model = tj.DecisionTreeClassifier() if kind.for_classes else tj.DecisionTreeRegressor()
+    model.set_params(criterion=name, max_depth=3, max_bins=max_bins, category_penalty=0)
+    tree = model.fit(X, y, w).tree_
+    columns = np.array([reference.as_numbers(X[column]) for column in X])
+    reached = reference.rows_by_node(tree, columns, np.arange(80))
+
+    def cost(*parts):
+        return sum(own_cost(kind, y[rows], w[rows]) for rows in parts)
+
+    assert tree.n_leaves > 3
+    for node in tree.inner:
+        rows = reached[node]
+        assert tree.impurity[node] * tree.weight[node] == pytest.approx(cost(rows))
+        least = min(
+            cost(rows[left], rows[~left])
+            for values, column in zip(columns, X, strict=True)
+            for left in reference.candidates(values[rows], column == "text")
+        )
+        assert cost(reached[tree.left[node]], reached[tree.right[node]]) <= least + 1e-9
+
+
+def test_a_new_impurity_cannot_inherit_anothers_gain():
+    with pytest.raises(TypeError, match="Subclass ClassCounts or MeanLoss, not Gini"):
+        type("Hellinger", (Gini,), {"cost": staticmethod(lambda search, stats: 0.0)})

@@ -1,0 +1,151 @@
+"""No thread outlives the call that owns the memory it reads."""
+
+import _thread
+import os
+import signal
+import sys
+import threading
+import time
+
+import numpy as np
+import pytest
+
+import treejit as tj
+from tests.processes import run_python, start_python
+from treejit._jit.threads import ThreadPool
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="sends a POSIX signal")
+
+
+def our_threads():
+    return [thread for thread in threading.enumerate() if thread.name.startswith("treejit")]
+
+
+def test_every_item_is_done_once():
+    done, interval = [], sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPool(8) as pool:
+            pool.share(done.append, range(50_000))
+    finally:
+        sys.setswitchinterval(interval)
+    assert sorted(done) == list(range(50_000))
+
+
+@pytest.mark.usefixtures("ctrl_c_raises")
+@pytest.mark.parametrize("method", ["share", "complete"])
+@pytest.mark.parametrize("error", [KeyboardInterrupt, ZeroDivisionError])
+def test_work_that_has_begun_ends_before_an_error_leaves(method, error):
+    begun, ended, all_busy = [], [], threading.Barrier(3)
+
+    def work(item, add=None):
+        if item is None:
+            return [add(each) for each in range(100)]
+        begun.append(item)
+        try:
+            if item < 3 and all_busy.wait(60) == 0:
+                return _thread.interrupt_main() if error is KeyboardInterrupt else 1 / 0
+            return time.sleep(0.3)
+        finally:
+            ended.append(item)
+
+    with pytest.raises(error), ThreadPool(3) as pool:
+        try:
+            getattr(pool, method)(work, range(100) if method == "share" else None)
+        finally:
+            running = set(begun) - set(ended)
+    assert not running and 3 <= len(begun) < 100
+    assert not our_threads()
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+@pytest.mark.usefixtures("ctrl_c_raises")
+@pytest.mark.parametrize(
+    "model, method",
+    [
+        (tj.DecisionTreeRegressor(), "fit"),
+        (tj.DecisionTreeRegressor(ccp_alpha="cv", max_depth=6), "fit"),
+        (tj.RandomForestRegressor(4, max_depth=8), "fit"),
+        (tj.OptimalTreeRegressor(max_depth=3, time_limit=1), "fit"),
+        (tj.RandomForestRegressor(4, max_depth=8), "predict"),
+        (tj.RandomForestRegressor(4, max_depth=5), "shap_values"),
+    ],
+    ids=str,
+)
+def test_ctrl_c_at_any_moment_leaves_no_thread(model, method):
+    X = np.random.default_rng(0).random((60_000, 6))
+    arguments = (X, X[:, 0] * X[:, 1])[: 1 + (method == "fit")]
+    call = getattr(model.set_params(n_jobs=2, verbose=0).fit(X, X[:, 0]), method)
+    call(*arguments)  # compiles
+    for delay in np.geomspace(0.001, 0.1, 12):
+        timer = threading.Timer(delay, _thread.interrupt_main)
+        with pytest.raises(KeyboardInterrupt):
+            timer.start()
+            while True:
+                call(*arguments)
+        assert not our_threads()
+
+
+FIRST_FIT = """
+import signal, numpy as np, treejit as tj
+from numba.core import event
+signal.signal(signal.SIGINT, signal.default_int_handler)
+class Counter(event.RecordingListener):
+    n_functions = 0
+    def on_start(self, event):
+        self.n_functions += 1
+        if self.n_functions == {}:
+            print("compiling", flush=True)
+event.register("numba:compile", Counter())
+X = np.random.default_rng(0).random((100_000, 6))
+tj.RandomForestRegressor(4, n_jobs={}).fit(X, X[:, 0])
+print("fitted")
+"""
+
+
+@posix_only
+@pytest.mark.parametrize("n_helpers, n_jobs", [(1, 1), (25, 1), (25, 2)])
+def test_ctrl_c_during_the_first_compile_ends_a_script(tmp_path, n_helpers, n_jobs):
+    script = start_python(FIRST_FIT.format(n_helpers, n_jobs), NUMBA_CACHE_DIR=str(tmp_path))
+    assert script.stdout.readline() == "compiling\n"
+    script.send_signal(signal.SIGINT)
+    output, errors = script.communicate(timeout=600)
+    assert (script.returncode, output) == (-signal.SIGINT, ""), errors
+    assert errors.endswith("KeyboardInterrupt\n") and "ignored" not in errors
+
+
+@pytest.mark.parametrize("fill", [0.5, np.nan, np.inf])
+def test_a_table_edited_during_a_fit(estimator, fill):
+    """Any model or a clear error will do; a hang, a crash or an empty leaf will not."""
+    rng, stop = np.random.default_rng(0), threading.Event()
+    X, y = rng.random((4_000, 3)), rng.integers(0, 2, 4_000)
+    if hasattr(estimator, "time_limit"):
+        estimator.set_params(max_depth=2)
+
+    def scribble():
+        while not stop.is_set():
+            rng.random(out=X)
+            X[X < 0.3] = fill
+
+    (editor := threading.Thread(target=scribble)).start()
+    try:
+        estimator.fit(X, y)
+    except RuntimeError as error:
+        assert "X changed while" in str(error)
+    else:
+        assert all((tree.weight > 0).all() for tree in estimator._model.trees)
+    finally:
+        stop.set()
+        editor.join()
+
+
+ONE_CORE = """
+import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+from treejit.estimators.parameters import thread_count
+print(*map(thread_count, [None, -1, -2, 3]))
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="sets the CPU affinity")
+def test_all_cores_are_those_that_the_process_may_use():
+    assert run_python(ONE_CORE).stdout.split() == ["1", "1", "1", "3"]

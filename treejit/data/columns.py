@@ -1,0 +1,71 @@
+"""Reading feature values where the user keeps them."""
+
+import numpy as np
+
+from treejit._jit import Floats, Indices, Ints, Record, Records, by_type, kernel, record
+from treejit._jit.intrinsics import load_double, load_index, load_single
+
+#: Where one feature's values lie. Kernels read the user's own memory, so a frame is never copied.
+COLUMN = record(
+    address="i8",
+    stride="i8",
+    is_single="?",  # float32, not float64
+    direction="i1",  # 1 if predictions must rise with it, -1 if fall, else 0
+    n_levels="i8",  # 0 unless the values are codes of unordered levels
+    place="i8",  # numeric: its index among the sorted lists; else its start in `Levels.found`
+    binned="i8",  # its index in `Bins`, or NONE
+)
+
+#: A sparse column: float64 values at `address`, for the rising int32 rows at `rows_address`.
+#: Its own fields come first, or Numba would take it for a `COLUMN` with more at the end.
+SPARSE_COLUMN = record(
+    rows_address="i8", n_stored="i8", **{name: COLUMN[name] for name in COLUMN.names or ()}
+)
+
+
+def _dense_value(column: Record, row: int) -> float:
+    address = column["address"] + column["stride"] * np.int64(row)
+    return np.float64(load_single(address)) if column["is_single"] else load_double(address)
+
+
+def _sparse_value(column: Record, row: int) -> float:
+    first, n_left, wanted = 0, column["n_stored"], np.int64(row)
+    while n_left > 1:
+        half = n_left >> 1
+        first += half * (load_index(column["rows_address"] + 4 * (first + half)) <= wanted)
+        n_left -= half
+    is_stored = n_left > 0 and load_index(column["rows_address"] + 4 * first) == wanted
+    return load_double(column["address"] + 8 * first) if is_stored else 0.0
+
+
+def _dense_values(column: Record, rows: Indices, places: Ints, values: Floats) -> None:
+    for i in range(len(places)):
+        values[i] = value_at(column, rows[np.uint64(places[i])])
+
+
+def _sparse_values(column: Record, rows: Indices, places: Ints, values: Floats) -> None:
+    done, n_stored = 0, column["n_stored"]
+    for i in range(len(places)):
+        row = np.int64(rows[np.uint64(places[i])])
+        if n_stored > 16 * len(places):
+            values[i] = value_at(column, row)
+            continue
+        while done < n_stored and load_index(column["rows_address"] + 4 * done) < row:
+            done += 1
+        is_stored = done < n_stored and load_index(column["rows_address"] + 4 * done) == row
+        values[i] = load_double(column["address"] + 8 * done) if is_stored else 0.0
+
+
+#: `value_at(column, row)` is one cell, as a float64.
+value_at = by_type(lambda kind: _sparse_value if kind == SPARSE_COLUMN else _dense_value)
+#: `read_values(column, rows, places, values)` reads the rising `rows` at some rising places.
+read_values = by_type(lambda kind: _sparse_values if kind == SPARSE_COLUMN else _dense_values)
+
+
+@kernel
+def gather(columns: Records, rows: Indices, values: Floats) -> None:
+    """Copy `rows` of every column into `values`, shaped (columns, rows)."""
+    for feature in range(len(columns)):
+        column = columns[feature]
+        for i in range(len(rows)):
+            values[feature, i] = value_at(column, rows[i])

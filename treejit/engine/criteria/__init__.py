@@ -1,0 +1,21 @@
+"""Measures of impurity, a file each. To add one, see `criterion.py`, and name it below."""
+
+from treejit.engine.criteria.absolute_error import AbsoluteError
+from treejit.engine.criteria.criterion import Criterion
+from treejit.engine.criteria.entropy import Entropy
+from treejit.engine.criteria.gini import Gini
+from treejit.engine.criteria.misclassification import Misclassification
+from treejit.engine.criteria.poisson import Poisson
+from treejit.engine.criteria.squared_error import SquaredError
+
+#: By the name that the estimators' `criterion` takes.
+CRITERIA: dict[str, type[Criterion]] = {
+    "gini": Gini,
+    "entropy": Entropy,
+    "log_loss": Entropy,
+    "misclassification": Misclassification,
+    "squared_error": SquaredError,
+    "friedman_mse": SquaredError,
+    "absolute_error": AbsoluteError,
+    "poisson": Poisson,
+}

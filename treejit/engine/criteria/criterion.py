@@ -1,0 +1,239 @@
+"""What a criterion must provide, and the functions through which compiled code asks for it.
+
+A node's *cost* is its weight times its impurity, and a split's *gain* is the cost that it removes.
+
+Static methods are compiled. Each takes the node's `Search` first, and is called through the
+function of the same name at the end of this file, which picks the right criterion's.
+"""
+
+import functools
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+
+from treejit._jit import Floats, Indices, Ints, Record, by_type, inlined
+from treejit._jit.compiler import switch
+from treejit.data import Dataset
+from treejit.engine.sample import Sample
+from treejit.engine.search import Search, is_large_enough
+from treejit.engine.statistics import ROWS, WEIGHT, add_stats, set_stats
+
+
+class Accumulator(ABC):
+    """How rows are summed into statistics. `ClassCounts` and `MeanLoss` provide all of this."""
+
+    #: Criteria of one type of search share a compiled grower.
+    search_type: ClassVar[type[Search]] = Search
+
+    def __init__(self, data: Dataset) -> None:
+        self.data = data
+        #: Of a node's value: (outputs, classes or 1).
+        self.shape = data.outputs.shape[1], max(data.n_classes, 1)
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """How many numbers the statistics have."""
+
+    @abstractmethod
+    def targets(self, rows: Indices) -> tuple[Floats, int]:
+        """`Sample.targets` for some rows, and the power of two that was divided out of them."""
+
+    @abstractmethod
+    def new_search(self, max_rows: int) -> Search:
+        """Scratch space for one thread to search nodes of up to so many rows."""
+
+    @staticmethod
+    @abstractmethod
+    def measure(search: Search, part: Sample, node: Record, stats: Floats) -> None:
+        """From a new node's rows, work out its statistics, `cost`, `centre` and `squared_range`."""
+
+    @staticmethod
+    @abstractmethod
+    def leaf_value(search: Search, node: Record, stats: Floats, value: Floats) -> None:
+        """Write what a measured node predicts."""
+
+    @staticmethod
+    @abstractmethod
+    def start(search: Search, sample: Sample, node: Record, stats: Floats, centre: float) -> None:
+        """Set `search.total` for a measured node, whose histogram is of targets less `centre`."""
+
+    @staticmethod
+    @abstractmethod
+    def add_row(search: Search, stats: Floats, sample: Sample, position: int, sign: float) -> None:
+        """Add the row at a position of the sample to some statistics, or take it out with -1."""
+
+    @staticmethod
+    def clear_left(search: Search) -> None:
+        """Send every row right."""
+        set_stats(search.left, search.total, 0.0)
+
+    @staticmethod
+    def move_left(search: Search, sample: Sample, position: int) -> None:
+        """Send one more row left."""
+        add_row(search, search.left, sample, position, 1.0)
+
+    @staticmethod
+    def move_all_left(search: Search, sample: Sample, positions: Ints) -> None:
+        """Send some more rows left."""
+        for position in positions:
+            move_left(search, sample, position)
+
+    @staticmethod
+    def add_to_level(search: Search, levels: Floats, code: int, part: Sample, i: int) -> None:
+        """Count the node's row `i` in the statistics of its level."""
+        add_row(search, levels[code], part, i, 1.0)
+
+    @staticmethod
+    def move_level(search: Search, levels: Floats, code: int, sign: float) -> None:
+        """Send a level left, or with -1 back."""
+        add_stats(search.left, levels[code], sign)
+
+    @staticmethod
+    def count_orderings(search: Search) -> int:
+        """How many orderings of levels are worth trying; 0 if the first holds the best subset."""
+        return 0
+
+    @staticmethod
+    def next_ordering(search: Search, previous: int) -> int:
+        """The sum by whose mean to order the levels next. The first `previous` is WEIGHT."""
+        return previous + 1
+
+    @staticmethod
+    def mean_scale(search: Search) -> tuple[float, float]:
+        """The middle and the typical spread of those means, to which their ties are relative."""
+        return 0.0, 1.0
+
+
+class Criterion(Accumulator):
+    """A measure of impurity. Subclass `ClassCounts` and write `cost`, or `MeanLoss` and `loss`.
+
+    All else has a default that gives the exact tree. `gain` and `bound` can make it quicker.
+    """
+
+    for_classes: ClassVar[bool]
+    #: Impurity grows as this power of the targets' scale. Given that, targets are rescaled so that
+    #: nothing overflows. With None they are left as they are.
+    power: ClassVar[int | None] = None
+    #: The loss that pruning and cross-validation use unless told otherwise.
+    held_out_loss: ClassVar[str] = "squared_error"
+    #: What a regression leaf holds; and whether its impurity gives a "std" or a mean "deviation".
+    statistic: ClassVar[str] = "mean"
+    spread: ClassVar[str | None] = None
+    #: The class to use in its place for several outputs or monotonic constraints.
+    multi_output: ClassVar["type[Criterion] | None"] = None
+    #: The criterion that chooses among the splits that this one ties.
+    tie_breaker: ClassVar["type[Criterion] | None"] = None
+
+    def __init_subclass__(cls) -> None:
+        """Refuse a new impurity that would be searched by the gain or bound of its parent's."""
+        parent = cls.__mro__[1]
+        if {"cost", "loss"} & vars(cls).keys() and not inspect.isabstract(parent):
+            raise TypeError(f"Subclass ClassCounts or MeanLoss, not {parent.__name__}.")
+
+    @classmethod
+    def code(cls) -> int:
+        """Its number in compiled code."""
+        return _all_criteria().index(cls)
+
+    @classmethod
+    def has_bound(cls) -> bool:
+        """Whether it can be searched by histograms, and so on a Dask frame too."""
+        return cls.bound is not Criterion.bound
+
+    @classmethod
+    def check_targets(cls, targets: Floats) -> None:
+        """Raise ValueError if it cannot take these targets."""
+
+    @staticmethod
+    @abstractmethod
+    def cost(search: Search, stats: Floats) -> float:
+        """The cost of rows with these statistics; or less, where the statistics cannot tell."""
+
+    @staticmethod
+    def loss(search: Search, target: float, value: float) -> float:
+        """For criteria that sum their cost from the rows: one row's loss from a prediction."""
+        return np.nan
+
+    @staticmethod
+    def prepare(search: Search) -> None:
+        """Work out, once for a node, whatever `gain` and `bound` need."""
+
+    @staticmethod
+    def gain(search: Search, to_beat: float) -> float:
+        """The gain from sending `search.left` left. If it is below `to_beat`, any such number."""
+        set_stats(search.right, search.total, 1.0)
+        add_stats(search.right, search.left, -1.0)
+        if min(search.left[WEIGHT], search.right[WEIGHT]) <= 0.0:
+            return 0.0
+        cost_left, cost_right = cost(search, search.left), cost(search, search.right)
+        return max(search.best["cost"] - cost_left - cost_right, 0.0)
+
+    @staticmethod
+    def is_allowed(search: Search) -> bool:
+        """Whether `search.left` may go left."""
+        return is_large_enough(search)
+
+    @staticmethod
+    def bound(search: Search, inside: Floats, to_beat: float) -> float:
+        """A gain that no cut passes inside a bin, with `search.left` holding the rows before it.
+
+        A bound that is already below `to_beat` need not be tightened.
+        """
+        return np.inf
+
+    @staticmethod
+    def skip_bins(search: Search, histogram: Floats, bin_: int, stop: int, to_beat: float) -> int:
+        """Send bins left while no cut in or after them can reach `to_beat`. Return the next."""
+        return bin_
+
+    @staticmethod
+    def category_charge(search: Search, n_levels: int, multiple: float) -> float:
+        """A multiple of the gain that one of `n_levels` meaningless levels brings on average."""
+        return multiple * (search.best["cost"] / search.total[ROWS])
+
+
+@functools.cache
+def _all_criteria() -> list[type[Criterion]]:
+    from treejit.engine.criteria import CRITERIA  # which imports this file
+
+    kinds = [x for kind in CRITERIA.values() for x in (kind, kind.multi_output, kind.tie_breaker)]
+    return list(dict.fromkeys(kind for kind in kinds if kind))
+
+
+@inlined
+def _code_of(search: Search) -> int:
+    return search.best["criterion"]
+
+
+def _dispatched(name: str, inline: bool = True) -> Callable[..., Any]:
+    def for_search(search_type: type) -> Any:
+        kinds = [kind for kind in _all_criteria() if kind.search_type is search_type]
+        return switch(_code_of, {kind.code(): getattr(kind, name) for kind in kinds}, inline)
+
+    return by_type(for_search, inline)
+
+
+measure = _dispatched("measure")
+leaf_value = _dispatched("leaf_value")
+start = _dispatched("start")
+add_row = _dispatched("add_row")
+clear_left = _dispatched("clear_left")
+move_left = _dispatched("move_left")
+move_all_left = _dispatched("move_all_left")
+add_to_level = _dispatched("add_to_level")
+move_level = _dispatched("move_level")
+count_orderings = _dispatched("count_orderings")
+next_ordering = _dispatched("next_ordering")
+mean_scale = _dispatched("mean_scale")
+cost = _dispatched("cost", inline=False)
+loss = _dispatched("loss")
+prepare = _dispatched("prepare", inline=False)
+gain = _dispatched("gain")
+is_allowed = _dispatched("is_allowed")
+bound = _dispatched("bound")
+skip_bins = _dispatched("skip_bins")
+category_charge = _dispatched("category_charge", inline=False)

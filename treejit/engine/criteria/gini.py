@@ -1,0 +1,120 @@
+"""Gini impurity: the summed squared error of the classes' indicators."""
+
+import numpy as np
+
+from treejit._jit import Floats, helper, inlined
+from treejit.engine.criteria.excess import excess_bound, is_outermost, set_scales, weighted_excess
+from treejit.engine.criteria.multi_output import MultiOutputCounts, MultiOutputSearch
+from treejit.engine.criteria.single_output import ClassCounts
+from treejit.engine.search import Search
+from treejit.engine.statistics import FIRST_SUM, ROWS, SUM, WEIGHT, leverage
+
+
+@inlined
+def _skip_two_class_bins(
+    histogram: Floats, bin_: int, stop: int, search: Search, to_beat: float
+) -> int:
+    """`excess_bound`, worked out for two classes in registers."""
+    left, total, share = search.left, search.total[WEIGHT], search.shares[SUM]
+    n_rows, weight, zeros, ones = left[ROWS], left[WEIGHT], left[FIRST_SUM], left[SUM]
+    limit = (to_beat - search.best["resolution"]) / (2.0 * total)
+    while bin_ < stop:
+        bin_stats = histogram[np.uint64(bin_)]
+        excess, after = ones - weight * share, weight + bin_stats[WEIGHT]
+        most = max(bin_stats[FIRST_SUM] * share - excess, excess + bin_stats[SUM] * (1.0 - share))
+        least_balance = max(min(weight * (total - weight), after * (total - after)), 0.0)
+        if not (most * most < limit * least_balance) | (bin_stats[ROWS] == 0.0):
+            break
+        keep = min(bin_stats[ROWS], 1.0)  # an empty bin may hold rounding noise
+        n_rows, weight = n_rows + bin_stats[ROWS], weight + keep * bin_stats[WEIGHT]
+        zeros, ones = zeros + keep * bin_stats[FIRST_SUM], ones + keep * bin_stats[SUM]
+        bin_ += 1
+    left[ROWS], left[WEIGHT], left[FIRST_SUM], left[SUM] = n_rows, weight, zeros, ones
+    return bin_
+
+
+@inlined
+def _two_class_bound(search: Search, inside: Floats) -> float:
+    """The gain is convex, so it peaks where just one of the bin's classes goes left."""
+    left, weight, share = search.left, search.total[WEIGHT], search.shares[SUM]
+    excess = left[SUM] - left[WEIGHT] * share
+    zeros, ones = inside[FIRST_SUM], inside[SUM]
+    only_zeros = (excess - zeros * share) ** 2 * leverage(left[WEIGHT] + zeros, weight)
+    only_ones = (excess + ones * (1.0 - share)) ** 2 * leverage(left[WEIGHT] + ones, weight)
+    return 2.0 * max(only_zeros, only_ones)
+
+
+@helper
+def _outermost_bound(inside: Floats, shares: Floats, weight: float) -> float:
+    """For a first or last bin, where the leverage has no limit."""
+    purity = 0.0
+    for k in range(FIRST_SUM, len(inside)):
+        purity += shares[k] * shares[k]
+    largest = surplus = scatter = 0.0
+    for k in range(FIRST_SUM, len(inside)):
+        largest = max(largest, inside[k])
+        surplus += inside[k] * max(purity - 2.0 * shares[k], 0.0)
+        scatter += inside[k] * (1.0 + purity - 2.0 * shares[k])
+    return min(largest + surplus, scatter) * weight / max(weight - inside[WEIGHT], 1e-300)
+
+
+@inlined
+def gini_bound(search: Search, inside: Floats) -> float:
+    """A gain that no cut inside a bin passes."""
+    if len(inside) == FIRST_SUM + 2:
+        return _two_class_bound(search, inside)
+    if is_outermost(search, inside):
+        return _outermost_bound(inside, search.shares, search.total[WEIGHT])
+    return excess_bound(search, inside)
+
+
+class MultiOutputGini(MultiOutputCounts):
+    """The mean over the outputs."""
+
+    @staticmethod
+    def loss(search: Search, target: float, value: float) -> float:
+        return 1.0 - value
+
+    @staticmethod
+    def prepare(search: MultiOutputSearch) -> None:
+        set_scales(search, 1.0 / search.outputs.shape[1], False)
+
+    @staticmethod
+    def gain(search: Search, to_beat: float) -> float:
+        return weighted_excess(search)
+
+
+class Gini(ClassCounts):
+    """The chance that two rows drawn from a node differ in class."""
+
+    multi_output = MultiOutputGini
+
+    @staticmethod
+    def cost(search: Search, stats: Floats) -> float:
+        cost = seen = 0.0
+        for k in range(FIRST_SUM, len(stats)):  # by pairs, which is accurate in a nearly pure node
+            cost += 2.0 * stats[k] * (seen / stats[WEIGHT])
+            seen += stats[k]
+        return cost
+
+    @staticmethod
+    def prepare(search: Search) -> None:
+        set_scales(search, 1.0, False)
+        # With two classes, a gain is twice the squared error removed from the labels. The quick
+        # scan that knows this would overlook the condition that a tie-break adds.
+        is_plain = len(search.total) == FIRST_SUM + 2 and search.best["tied_gain"] <= 0.0
+        search.best["mean_factor"] = 2.0 * is_plain
+
+    @staticmethod
+    def gain(search: Search, to_beat: float) -> float:
+        return weighted_excess(search)
+
+    @staticmethod
+    def bound(search: Search, inside: Floats, to_beat: float) -> float:
+        return gini_bound(search, inside)
+
+    @staticmethod
+    def skip_bins(search: Search, histogram: Floats, bin_: int, stop: int, to_beat: float) -> int:
+        if search.best["mean_factor"]:
+            return _skip_two_class_bins(histogram, bin_, stop, search, to_beat)
+        return bin_

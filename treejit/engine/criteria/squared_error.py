@@ -1,0 +1,115 @@
+"""Squared error. Targets are summed less a centre near their mean, to keep squares accurate."""
+
+import math
+
+import numpy as np
+
+from treejit._jit import Floats, Record
+from treejit.engine.criteria import criterion
+from treejit.engine.criteria.excess import is_outermost, most_leverage
+from treejit.engine.criteria.gini import MultiOutputGini
+from treejit.engine.criteria.multi_output import MeanLoss, MultiOutputSearch, sum_outputs
+from treejit.engine.criteria.single_output import SingleOutput
+from treejit.engine.sample import Sample, part_of, weight_at
+from treejit.engine.search import Search
+from treejit.engine.statistics import ROWS, SQUARES, SUM, WEIGHT, leverage
+
+
+class MultiOutputSquaredError(MeanLoss):
+    """The mean over the outputs."""
+
+    power = 2
+
+    @staticmethod
+    def loss(search: Search, target: float, value: float) -> float:
+        return (target - value) * (target - value)
+
+    @staticmethod
+    def start(
+        search: MultiOutputSearch, sample: Sample, node: Record, stats: Floats, centre: float
+    ) -> None:
+        sum_outputs(search, part_of(sample, node), stats, True)
+
+    @staticmethod
+    def mean_scale(search: Search) -> tuple[float, float]:
+        return 0.0, math.sqrt(search.best["cost"] / search.total[WEIGHT])
+
+    prepare, gain = staticmethod(MultiOutputGini.prepare), staticmethod(MultiOutputGini.gain)
+
+
+class SquaredError(SingleOutput):
+    """The variance of a node's targets."""
+
+    for_classes, power, spread = False, 2, "std"
+    multi_output = MultiOutputSquaredError
+
+    @staticmethod
+    def measure(search: Search, part: Sample, node: Record, stats: Floats) -> None:
+        first = low = high = part.targets[0]
+        weight = total = 0.0
+        for i in range(len(part.targets)):
+            target = part.targets[i]
+            low, high = min(low, target), max(high, target)
+            weight += weight_at(part, i)
+            total += weight_at(part, i) * target
+        centre = total / weight if low < high else first
+        residue = squares = 0.0
+        for i in range(len(part.targets)):
+            deviation = part.targets[i] - centre
+            residue += weight_at(part, i) * deviation
+            squares += weight_at(part, i) * deviation * deviation
+        stats[WEIGHT], stats[SQUARES], stats[SUM] = weight, squares, residue
+        node["centre"], node["squared_range"] = centre, (high - low) ** 2
+        node["cost"] = criterion.cost(search, stats)
+
+    @staticmethod
+    def leaf_value(search: Search, node: Record, stats: Floats, value: Floats) -> None:
+        value[0] = node["centre"] + stats[SUM] / stats[WEIGHT]
+
+    @staticmethod
+    def add_row(search: Search, stats: Floats, sample: Sample, position: int, sign: float) -> None:
+        weight = sign * weight_at(sample, position)
+        target = sample.targets[position] - search.best["centre"]
+        stats[ROWS] += sign
+        stats[WEIGHT] += weight
+        stats[SUM] += weight * target
+        stats[SQUARES] += weight * target * target
+
+    @staticmethod
+    def next_ordering(search: Search, previous: int) -> int:
+        return SUM
+
+    @staticmethod
+    def mean_scale(search: Search) -> tuple[float, float]:
+        return search.best["shift"], math.sqrt(search.best["cost"] / search.total[WEIGHT])
+
+    @staticmethod
+    def cost(search: Search, stats: Floats) -> float:
+        return max(stats[SQUARES] - stats[SUM] * (stats[SUM] / stats[WEIGHT]), 0.0)
+
+    @staticmethod
+    def prepare(search: Search) -> None:
+        search.total[SUM] = search.total[WEIGHT] * search.best["shift"]  # about the search's centre
+        search.best["mean_factor"] = 1.0
+
+    @staticmethod
+    def gain(search: Search, to_beat: float) -> float:
+        left = search.left
+        excess = left[SUM] - left[WEIGHT] * search.best["shift"]
+        return excess * excess * leverage(left[WEIGHT], search.total[WEIGHT])
+
+    @staticmethod
+    def bound(search: Search, inside: Floats, to_beat: float) -> float:
+        """The excess leaves the line between its ends by half the root of the scatter, at most."""
+        left, best, weight = search.left, search.best, inside[WEIGHT]
+        if weight <= 0.0:  # lost in subtraction
+            return np.inf
+        step = inside[SUM] - weight * best["shift"]
+        # The square root would magnify rounding in the bin's own cost, so that is padded first.
+        padding = weight * best["resolution"]
+        scatter = max(weight * inside[SQUARES] - inside[SUM] ** 2, 0.0) + padding
+        if is_outermost(search, inside):
+            return (scatter + step * step) * leverage(weight, search.total[WEIGHT])
+        before = left[SUM] - left[WEIGHT] * best["shift"]
+        excess = max(abs(before), abs(before + step)) + math.sqrt(scatter) / 2
+        return excess * excess * most_leverage(search, inside)

@@ -1,0 +1,186 @@
+"""Growing a tree: running the growth kernel on threads, one subtree to a task."""
+
+import math
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from treejit._jit import NONE, Floats, Indices, Record, ThreadPool, check_cancelled
+from treejit.data import Dataset
+from treejit.engine.constraints import clipped
+from treejit.engine.histograms import fill_histogram
+from treejit.engine.loop import DATA_CHANGED, DONE, FORKED, NEEDS_FILL, NEEDS_ROOM, PAUSED, grow
+from treejit.engine.progress import Progress
+from treejit.engine.sample import Sample, ScaledSample
+from treejit.engine.settings import GrowthParams, Settings
+from treejit.engine.slots import SCRATCH_SLOT, free_all
+from treejit.engine.splitters.choice import plan_search
+from treejit.engine.subtree import Subtree, as_part, enlarged, new_root, new_subtree
+from treejit.engine.workspace import Workspace, new_workspace
+from treejit.model import Tree, TreeBuilder
+
+# Sizes at which work is shared out. None may depend on the number of threads, or the tree could.
+_CELLS_TO_SHARE = 1_000_000
+_CELLS_TO_FORK = 30_000
+_MAX_FORKS = 32
+_CHANGED = "X changed while the tree was growing. Do not edit it during a fit, or pass X.copy()."
+
+
+@dataclass(eq=False)
+class _Task:
+    """A subtree that one thread grows, and the tasks that took over some of its nodes."""
+
+    subtree: Subtree
+    histogram: tuple[Record, Floats] | None = None  # its root's slot and bins, until it starts
+    forks: dict[int, "_Task"] = field(default_factory=dict)
+
+
+class Grown(NamedTuple):
+    """A tree, and what else its growth found."""
+
+    tree: Tree
+    scores: Floats  # each split's gain less its category charge, in the units of `Tree.cost`
+    rows: Indices  # leaf by leaf, from left to right
+
+
+class Grower:
+    """Grows trees on a dataset, whose features it prepares once."""
+
+    def __init__(
+        self, data: Dataset, settings: Settings, pool: ThreadPool, bar: Progress, n_draws: int = 0
+    ) -> None:
+        """`n_draws`, if given, is the most rows that any of the trees will have."""
+        self.data, self.settings, self.bar = data, settings, bar
+        self.criterion = settings.criterion_for(data)(data)
+        self.max_rows = min(n_draws or data.matrix.n_rows, data.matrix.n_rows)
+        self.plan = plan_search(self.criterion, settings, self.max_rows, pool)
+        self._local = threading.local()
+
+    def grow(self, rows: Indices, weights: Floats | None, seed: int, pool: ThreadPool) -> Grown:
+        """Grow a tree on `rows`, which are in order and have these positive `weights`."""
+        criterion = self.criterion
+        scaled = ScaledSample.of(rows, weights, *criterion.targets(rows), criterion.power or 0)
+        root = _Task(new_subtree(new_root(len(rows), seed), criterion.width))
+        pool.complete(_Job(self, scaled.sample, self._params(scaled), pool).grow_subtree, root)
+        return self._join(root, scaled)
+
+    def _join(self, root: _Task, scaled: ScaledSample) -> Grown:
+        """One tree from the subtrees that the threads have grown."""
+        search, tasks = self.criterion.new_search(0), [(0, root)]
+        builder = TreeBuilder(self.criterion.shape, as_part(root.subtree, search))
+        for start, task in tasks:
+            for index, fork in task.forks.items():
+                tasks.append((builder.graft(start + index, as_part(fork.subtree, search)), fork))
+        units = scaled.impurity_exponent, scaled.target_exponent, scaled.weight_unit
+        tree, sources = builder.build(*units)
+        parts = [task.subtree.nodes[: task.subtree.progress["n_nodes"]] for _, task in tasks]
+
+        def by_node(name: str) -> Floats:
+            return np.concatenate([nodes[name] for nodes in parts])[sources]
+
+        if self.settings.directions:
+            ranges = (np.ldexp(by_node(end), scaled.target_exponent) for end in ("low", "high"))
+            tree = clipped(tree, *ranges)
+        return Grown(tree, by_node("priority") / scaled.weight, scaled.sample.rows)
+
+    def workspace(self) -> Workspace:
+        """The calling thread's workspace, with every histogram slot free."""
+        if not hasattr(self._local, "space"):
+            search, plan = self.criterion.new_search(self.max_rows), self.plan
+            self._local.space = new_workspace(plan.store, search, self.max_rows, plan.list_rows)
+        free_all(self._local.space.slots)
+        return self._local.space
+
+    def _params(self, scaled: ScaledSample) -> GrowthParams:
+        n_rows, n_features = len(scaled.sample.rows), len(self.plan.store.columns)
+        settings, least = self.settings, self.settings.least_in(scaled)
+        fork_rows = max(n_rows // _MAX_FORKS, _CELLS_TO_FORK // n_features, 64)
+        return settings.params(self.criterion, n_rows, least)._replace(
+            small_rows=self.plan.small_rows,
+            shared_rows=_CELLS_TO_SHARE // n_features,
+            fork_rows=n_rows if settings.max_leaf_nodes else fork_rows,
+        )
+
+
+@dataclass
+class _Job:
+    """One tree's growth."""
+
+    grower: Grower
+    sample: Sample
+    params: GrowthParams
+    pool: ThreadPool
+    #: The tasks begun or waiting for a thread, and the share of the work that each has left.
+    busy: dict[_Task, float] = field(default_factory=dict)
+
+    def grow_subtree(self, task: _Task, add: Callable[[_Task], None]) -> None:
+        """Run the kernel on one subtree, doing what it asks for, until that is complete."""
+        space = self.grower.workspace()
+        self.busy.setdefault(task, 1.0)
+        if task.histogram is not None:
+            slot = task.subtree.nodes[0]["slot"] = len(space.slots) - 1
+            space.slots[slot], space.histograms[slot] = task.histogram
+            space.slots[slot - 1]["next_free"], task.histogram = SCRATCH_SLOT, None
+        status = PAUSED
+        while status != DONE:
+            check_cancelled()
+            subtree = task.subtree
+            status = grow(space, self.sample, self.params, subtree)
+            if status == DATA_CHANGED:
+                raise RuntimeError(_CHANGED)
+            if status == NEEDS_ROOM:
+                task.subtree = enlarged(subtree, len(space.levels.codes))
+            elif status == NEEDS_FILL:
+                self._fill(subtree.nodes[subtree.progress["unfilled"]], space)
+            elif status == FORKED:
+                add(self._fork(task, space))
+            elif status == PAUSED:
+                self._report(task, self._work_left(subtree))
+        self._report(task, None)
+
+    def _report(self, task: _Task, work_left: float | None) -> None:
+        """Advance the progress bar, given a task's work left, or None if it is complete."""
+        before = self.busy.pop(task) if work_left is None else self.busy[task]
+        if work_left is not None:
+            self.busy[task] = work_left
+        self.grower.bar.advance(before - (work_left or 0.0))
+
+    def _fill(self, node: Record, space: Workspace) -> None:
+        """Fill a large node's histogram, sharing its features with the idle threads."""
+        bins, slot, n_classes = space.store.bins, node["slot"], self.params.n_classes
+        part = Sample._make(array[node["start"] : node["stop"]] for array in self.sample)
+        centre, histogram = space.slots[slot]["centre"], space.histograms[slot]
+        n_features, n_idle = len(bins.by_feature), max(self.pool.n_threads - len(self.busy), 0)
+        fill = partial(fill_histogram, bins, part, centre, n_classes)
+        step = -(-n_features // (n_idle + 1))
+        self.pool.share_range(lambda start, stop: fill(start, stop, histogram), n_features, step)
+
+    def _fork(self, task: _Task, space: Workspace) -> _Task:
+        """Make a task of the node that the kernel has set aside, and move its histogram there."""
+        index = int(task.subtree.progress["fork"])
+        node, task.subtree.progress["fork"] = task.subtree.nodes[index], NONE
+        fork = task.forks[index] = _Task(new_subtree(node, self.grower.criterion.width))
+        if (slot := node["slot"]) != NONE:
+            fork.histogram = space.slots[slot].copy(), space.histograms[slot].copy()
+            scratch = space.slots[SCRATCH_SLOT]
+            space.slots[slot]["next_free"], scratch["next_free"] = scratch["next_free"], slot
+        self.busy[fork] = self._work_below(int(node["stop"] - node["start"]), int(node["depth"]))
+        self.busy[task] -= self.busy[fork]
+        return fork
+
+    def _work_left(self, subtree: Subtree) -> float:
+        nodes, params = subtree.nodes[subtree.frontier[: subtree.progress["n_open"]]], self.params
+        left = self._work_below(nodes["stop"] - nodes["start"], nodes["depth"])
+        if params.max_leaves == NONE:
+            return left
+        return left * (1.0 - subtree.progress["n_nodes"] / (2 * params.max_leaves))
+
+    def _work_below(self, n_rows: Any, depth: Any) -> float:
+        """The share of the tree's work that lies below some nodes, if splits are even."""
+        n_all, max_depth = len(self.sample.rows), self.params.max_depth
+        work = n_rows * np.minimum(max_depth - depth, np.log2(n_rows + 1))
+        return float(work.sum()) / (n_all * min(max_depth, math.log2(n_all + 1)))

@@ -1,0 +1,73 @@
+"""Histograms: the statistics of every bin of every binned feature."""
+
+import numpy as np
+
+from treejit._jit import Floats, helper, kernel
+from treejit._jit.intrinsics import add_four, prefetch
+from treejit.data.bins import Bins
+from treejit.engine.sample import Sample, weight_at
+from treejit.engine.statistics import FIRST_SUM, ROWS, WEIGHT
+
+_CACHED_NUMBERS = 65_536  # half a megabyte of histogram at a time stays in cache
+_LOOKAHEAD = 24
+
+
+@helper
+def _add_rows(
+    bins: Bins, part: Sample, centre: float, n_classes: int, first: int, last: int, out: Floats
+) -> None:
+    rows, starts = part.rows, bins.starts[first:last]
+    address, stride = np.int64(bins.by_row.ctypes.data) + first, bins.by_row.shape[1]
+    for i in range(len(rows)):
+        ahead = address + stride * np.int64(rows[min(i + _LOOKAHEAD, len(rows) - 1)])
+        prefetch(ahead)
+        prefetch(ahead + len(starts) - 1)
+        codes = bins.by_row[rows[i]]
+        target, weight = part.targets[i] - centre, weight_at(part, i)
+        if n_classes <= 2:
+            total = weight * target
+            other = weight - total if n_classes else total * target
+            for j in range(len(starts)):
+                add_four(out, starts[j] + codes[np.uint64(first + j)], 1.0, weight, other, total)
+            continue
+        label = np.uint64(FIRST_SUM + target)
+        for j in range(len(starts)):
+            out[starts[j] + codes[np.uint64(first + j)], label] += weight
+        if len(part.weights):
+            for j in range(len(starts)):
+                out[starts[j] + codes[np.uint64(first + j)], ROWS] += 1.0
+
+
+@kernel
+def fill_histogram(
+    bins: Bins, part: Sample, centre: float, n_classes: int, start: int, stop: int, out: Floats
+) -> None:
+    """Sum the rows of `part` into the bins of features `start` to `stop`.
+
+    Each bin is summed in row order, so it does not matter how features are shared out.
+    """
+    width = out.shape[1]
+    while start < stop:
+        last = start + 1
+        while last < stop and (bins.starts[last] - bins.starts[start]) * width < _CACHED_NUMBERS:
+            last += 1
+        block = out[bins.starts[start] : bins.starts[last]]
+        for i in range(block.size):
+            block.flat[i] = 0.0
+        _add_rows(bins, part, centre, n_classes, start, last, out)
+        if n_classes > 2:
+            for bin_ in range(len(block)):
+                weight = 0.0
+                for k in range(FIRST_SUM, width):
+                    weight += block[bin_, k]
+                block[bin_, WEIGHT] = weight
+                if not len(part.weights):
+                    block[bin_, ROWS] = weight
+        start = last
+
+
+@kernel
+def subtract_histogram(parent: Floats, child: Floats) -> None:
+    """Turn a parent's histogram into that of its other child."""
+    for i in range(parent.size):
+        parent.flat[i] -= child.flat[i]

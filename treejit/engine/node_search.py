@@ -1,0 +1,120 @@
+"""The search for one node's split, over all its features."""
+
+import numpy as np
+
+from treejit._jit import NONE, Floats, Ints, Record, helper, inlined
+from treejit.data.columns import value_at
+from treejit.engine.criteria import criterion
+from treejit.engine.frontier import priority_of
+from treejit.engine.sample import Sample
+from treejit.engine.search import Search
+from treejit.engine.seeds import derive_seed
+from treejit.engine.settings import GrowthParams
+from treejit.engine.splitters import choice, histogram
+from treejit.engine.ties import FEATURE_SHIFT, TIE_STEPS, clear, gain_to_beat, tolerance, winner
+from treejit.engine.workspace import Workspace
+
+
+@helper
+def start_search(
+    search: Search, sample: Sample, node: Record, stats: Floats, centre: float, params: GrowthParams
+) -> None:
+    """Prepare to search a node, with statistics whose targets are less `centre`."""
+    best, relative_tolerance = search.best, 2.0**-36 + (node["stop"] - node["start"]) * 2.0**-50
+    best["criterion"], best["start"], best["seed"] = params.criterion, node["start"], node["seed"]
+    best["cost"], best["low"], best["high"] = node["cost"], node["low"], node["high"]
+    best["resolution"] = max(node["cost"] * relative_tolerance / TIE_STEPS, 1e-300)
+    best["min_rows"] = params.min_leaf_rows
+    best["min_weight"] = params.min_leaf_weight if params.min_leaf_weight > 0.0 else -np.inf
+    best["min_gain"], best["tied_gain"] = params.min_gain - tolerance(best), -np.inf
+    best["is_random"], best["category_penalty"] = params.is_random, params.category_penalty
+    best["mean_factor"], best["is_below_excess"] = 0.0, False
+    clear(best)
+    criterion.start(search, sample, node, stats, centre)
+    criterion.prepare(search)
+    best["keeps_ties"] = params.tie_breaker == NONE or best["has_extreme_weights"]
+
+
+@inlined
+def start_tie_break(search: Search, params: GrowthParams) -> None:
+    """Prepare to search again by a second criterion, among the splits that the first tied."""
+    best = search.best
+    best["tied_gain"] = (best["top"] - TIE_STEPS) * best["resolution"]
+    best["criterion"], best["keeps_ties"], best["min_gain"] = params.tie_breaker, True, -np.inf
+    best["cost"] = criterion.cost(search, search.total)
+    clear(best)
+    criterion.prepare(search)
+
+
+@inlined
+def _swap_drawn(features: Ints, turn: int, seed: int) -> None:
+    """One step of a shuffle. Repeating the steps backwards undoes it."""
+    bits = np.int64(derive_seed(seed, 2 + turn) >> np.uint64(33))
+    other = turn + (bits * (len(features) - turn) >> 31)  # a remainder would need a slow division
+    features[turn], features[other] = features[other], features[turn]
+
+
+@inlined
+def _search_features(space: Workspace, sample: Sample, node: Record, first: int, last: int) -> None:
+    """Search the features from place `first` to place `last` of the node's draw."""
+    best, columns, turn = space.search.best, space.store.columns, first
+    # Once a split leaves no cost, no later feature can win.
+    while turn < last and gain_to_beat(best, turn << FEATURE_SHIFT) <= best["cost"]:
+        column = columns[space.features[turn]]
+        best["direction"] = column["direction"]
+        choice.search_feature(space, sample, node, column, turn << FEATURE_SHIFT)
+        turn += 1
+    for scanned in range(first, turn if node["slot"] != NONE else first):
+        column = columns[space.features[scanned]]
+        if not column["n_levels"]:
+            histogram.refine_feature(space, sample, node, column, scanned << FEATURE_SHIFT)
+
+
+@inlined
+def _place_threshold(
+    space: Workspace, sample: Sample, node: Record, column: Record, cut: int
+) -> None:
+    """Any value that separates the two sides will do, until the rows are partitioned."""
+    row = NONE if cut < 0 else np.int64(sample.rows[cut])
+    node["threshold"] = space.store.bins.edges[~cut] if cut < 0 else value_at(column, row)
+    node["near_bins"][0] = NONE
+    if space.search.best["is_random"]:
+        # If the last value on the left is past the drawn threshold, the winner was the other
+        # candidate: all values left, and only the missing ones right.
+        drawn = space.draws[column["place"]]
+        node["threshold"] = drawn if node["threshold"] <= drawn else np.inf
+    if node["slot"] != NONE:
+        histogram.note_near_bins(space, column["binned"], cut, row, node)
+
+
+@inlined
+def find_split(space: Workspace, sample: Sample, params: GrowthParams, node: Record) -> float:
+    """After `start_search`: set the node's split, if one is allowed, and return its priority."""
+    best, features = space.search.best, space.features
+    is_drawn = params.max_features < len(features)
+    first, last, n_drawn, priority = 0, params.max_features, 0, 0.0
+    while True:
+        while is_drawn and n_drawn < last:
+            _swap_drawn(features, n_drawn, node["seed"])
+            n_drawn += 1
+        _search_features(space, sample, node, first, last)
+        top = winner(best)
+        if top == NONE:
+            if last == len(features) or node["feature"] != NONE:
+                break
+            first, last = last, last + 1  # as in scikit-learn, draw until some feature can split
+            continue
+        if node["feature"] == NONE:
+            priority = priority_of(best["scores"][top], tolerance(best))
+        order = best["orders"][top]
+        node["feature"], node["missing_left"] = features[order >> FEATURE_SHIFT], order & 1
+        column = space.store.columns[node["feature"]]
+        if not column["n_levels"]:
+            _place_threshold(space, sample, node, column, best["cuts"][top])
+        if best["keeps_ties"]:
+            break
+        start_tie_break(space.search, params)
+    while n_drawn:
+        n_drawn -= 1
+        _swap_drawn(features, n_drawn, node["seed"])
+    return priority

@@ -1,0 +1,75 @@
+"""The state of the search at one node."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from treejit._jit import Bundle, Floats, Record, inlined, record
+from treejit.engine.statistics import ROWS, WEIGHT
+from treejit.engine.ties import MOST_TIES
+
+BEST_SPLIT = record(
+    # Of the node:
+    criterion="i8",
+    start="i8",  # the sample position of its first row
+    centre="f8",  # what statistics subtract from each target
+    shift="f8",  # its mean, less the centre
+    cost="f8",
+    low="f8",  # the range that monotonic constraints leave for its children's values
+    high="f8",
+    seed="u8",
+    has_extreme_weights="?",  # its light rows would vanish from a sum that holds the heavy ones
+    # What the criterion promises the scans, which are then quicker:
+    mean_factor="f8",  # if not 0, a gain is this times the squared error removed from SUM
+    is_below_excess="?",  # no gain is above `weighted_excess`
+    purity="f8",  # for that: the scaled, squared shares, summed
+    # What a split must satisfy:
+    min_rows="f8",
+    min_weight="f8",
+    min_gain="f8",
+    tied_gain="f8",  # while a second criterion breaks ties: the gain by the first
+    direction="i1",  # the constraint on the feature being searched
+    is_random="?",
+    category_penalty="f8",
+    # The splits that are tied for best:
+    keeps_ties="?",  # if not, only the top score matters
+    resolution="f8",
+    top="f8",  # in steps
+    top_order="i8",
+    n_ties="i8",
+    rounded=("f8", MOST_TIES),
+    orders=("i8", MOST_TIES),
+    cuts=("i8", MOST_TIES),
+    scores=("f8", MOST_TIES),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Search(Bundle):
+    """The best split so far, and the statistics of the one being tried."""
+
+    best: Record
+    total: Floats
+    left: Floats
+    saved: Floats  # scratch space for a splitter's own statistics
+    right: Floats  # scratch space for the criterion's
+    shares: Floats  # each sum of `total`, divided by its weight
+    scales: Floats  # what each sum counts for in `weighted_excess`
+
+    @classmethod
+    def empty(cls, criterion: int, width: int) -> Self:
+        """Scratch space to compare splits whose statistics have this many numbers."""
+        best = np.zeros(1, BEST_SPLIT)[0]
+        best["criterion"] = criterion
+        return cls(best, *np.zeros((6, width)))
+
+
+@inlined
+def is_large_enough(search: Search) -> bool:
+    """Whether both sides have the rows and the weight that a leaf needs."""
+    best, left, total = search.best, search.left, search.total
+    return (
+        min(left[ROWS], total[ROWS] - left[ROWS]) >= best["min_rows"]
+        and min(left[WEIGHT], total[WEIGHT] - left[WEIGHT]) >= best["min_weight"]
+    )

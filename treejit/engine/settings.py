@@ -1,0 +1,148 @@
+"""The parameters of growth, and their translation into the units that kernels work in."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from treejit._jit import NONE
+from treejit.data import Dataset
+from treejit.engine.criteria import CRITERIA
+from treejit.engine.criteria.criterion import Criterion
+from treejit.engine.criteria.multi_output import MultiOutput
+from treejit.engine.sample import ScaledSample
+
+
+class GrowthParams(NamedTuple):
+    """What to grow, in rows and in the units of `Sample`."""
+
+    criterion: int
+    tie_breaker: int  # or NONE
+    n_classes: int  # 0 for regression
+    max_depth: int
+    max_leaves: int  # NONE: no budget, so breadth-first
+    min_split_rows: int
+    min_leaf_rows: int
+    min_leaf_weight: float
+    min_gain: float
+    max_features: int
+    is_random: bool  # each feature has one split, drawn at random
+    category_penalty: float
+    small_rows: int = 0  # nodes up to this size skip histograms
+    shared_rows: int = 0  # histograms from this size are filled by Python, on threads
+    fork_rows: int = 0  # children from this size are grown as tasks of their own
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The estimators' growth parameters, already checked."""
+
+    criterion: str
+    splitter: str = "best"
+    max_depth: int | None = None
+    max_leaf_nodes: int | None = None
+    min_samples_split: float = 2
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    min_impurity_decrease: float = 0.0
+    max_features: float | str | None = None
+    category_penalty: float = 2.0
+    max_bins: int = 256
+    directions: tuple[int, ...] = ()  # `monotonic_cst` by position, unless it is all 0
+    #: For a part of a larger tree: the least weight of a leaf and the least gain of a split.
+    least: tuple[float, float] | None = None
+
+    @classmethod
+    def of(cls, parameters: Mapping[str, Any]) -> Self:
+        """Those of an estimator's parameters that concern growth."""
+        return cls(**{f.name: parameters[f.name] for f in fields(cls) if f.name in parameters})
+
+    @property
+    def is_random(self) -> bool:
+        """Whether the tree depends on a seed."""
+        return self.max_features is not None or self.splitter == "random"
+
+    def criterion_for(self, data: Dataset) -> type[Criterion]:
+        """The criterion, in the form that takes these outputs and constraints."""
+        kind = CRITERIA[self.criterion]
+        if issubclass(kind, MultiOutput) or not (data.targets.ndim > 1 or self.directions):
+            return kind
+        if kind.multi_output is None:
+            raise ValueError(f"criterion={self.criterion!r} takes one output and no monotonic_cst.")
+        return kind.multi_output
+
+    def in_words(self, ccp_alpha: float = 0.0) -> str:
+        """What limits the tree's size."""
+        given = vars(self) | {"ccp_alpha": ccp_alpha}
+        defaults = vars(Settings("")) | {"ccp_alpha": 0}
+        names = [name for name in given if name.startswith(("max_d", "max_l", "min_", "ccp_"))]
+        limits = [f"{name}={given[name]:g}" for name in names if given[name] != defaults[name]]
+        return ", ".join(limits) or "fully grown"
+
+    def fit_info(self, ccp_alpha: float) -> dict[str, Any]:
+        """What a model records of how it was grown."""
+        kind = CRITERIA[self.criterion]
+        leaves = {} if kind.for_classes else {"statistic": kind.statistic, "spread": kind.spread}
+        return {"criterion": self.criterion, **leaves, "sizing": self.in_words(ccp_alpha)}
+
+    def counted(self, n_rows: int) -> Self:
+        """These settings with fractions of the rows turned into numbers of rows."""
+
+        def rows(limit: float) -> int:
+            return min(limit, n_rows + 1) if isinstance(limit, int) else math.ceil(limit * n_rows)
+
+        to_split, in_leaf = (
+            max(rows(self.min_samples_split), 2),
+            max(rows(self.min_samples_leaf), 1),
+        )
+        return replace(self, min_samples_split=to_split, min_samples_leaf=in_leaf)
+
+    def least_of(self, weight: float, exponent: int, is_rounded: bool) -> tuple[float, float]:
+        """The least leaf weight and gain in a whole tree, whose impurity is scaled by `exponent`.
+
+        The weight has some slack if sums of weights are rounded.
+        """
+        fraction = max(self.min_weight_fraction_leaf - 2.0**-40 * is_rounded, 0.0)
+        with np.errstate(over="ignore"):
+            gain = float(np.ldexp(self.min_impurity_decrease * weight, -exponent))
+        return fraction * weight, gain
+
+    def least_in(self, scaled: ScaledSample) -> tuple[float, float]:
+        """The same in the units of a sample, which may be a part of a larger tree."""
+        if self.least:
+            weight, gain = (x / scaled.weight_unit for x in self.least)
+            with np.errstate(over="ignore"):
+                return weight, float(np.ldexp(gain, -scaled.impurity_exponent))
+        is_rounded = self.min_weight_fraction_leaf > 0.0 and (scaled.sample.weights % 1.0).any()
+        return self.least_of(scaled.weight, scaled.impurity_exponent, bool(is_rounded))
+
+    def params(self, criterion: Criterion, n_rows: int, least: tuple[float, float]) -> GrowthParams:
+        """These settings as kernels read them, apart from the sizes that choose between methods."""
+        counted, data = self.counted(n_rows), criterion.data
+        return GrowthParams(
+            criterion=criterion.code(),
+            tie_breaker=criterion.tie_breaker.code() if criterion.tie_breaker else NONE,
+            n_classes=data.n_classes,
+            max_depth=min(self.max_depth or n_rows, n_rows),
+            max_leaves=min(self.max_leaf_nodes, n_rows) if self.max_leaf_nodes else NONE,
+            min_split_rows=int(counted.min_samples_split),
+            min_leaf_rows=int(counted.min_samples_leaf),
+            min_leaf_weight=least[0],
+            min_gain=least[1],
+            max_features=self.n_drawn(len(data.matrix.columns)),
+            is_random=self.splitter == "random",
+            category_penalty=float(self.category_penalty),
+        )
+
+    def n_drawn(self, n_features: int) -> int:
+        """How many features each node tries."""
+        wanted = self.max_features
+        if wanted is None:
+            return n_features
+        if isinstance(wanted, str):
+            wanted = int(math.sqrt(n_features) if wanted == "sqrt" else math.log2(n_features))
+        elif isinstance(wanted, float):
+            wanted = int(wanted * n_features)
+        return min(max(wanted, 1), n_features)

@@ -1,0 +1,77 @@
+"""Which splitter searches which node. No size here depends on the threads, or the tree could."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from treejit._jit import NONE, Floats, Record, ThreadPool, by_type, inlined
+from treejit.data.bins import can_bin, make_bins, no_bins
+from treejit.data.matrix import SparseMatrix
+from treejit.engine.criteria.criterion import Criterion
+from treejit.engine.sample import Sample
+from treejit.engine.settings import GrowthParams, Settings
+from treejit.engine.splitters import histogram, presorted, random, sparse, subset
+from treejit.engine.statistics import WEIGHT, loses_precision
+from treejit.engine.store import FeatureStore, place_columns, sparse_store
+from treejit.engine.workspace import SparseWorkspace, Workspace
+
+_SMALL_ROWS_PER_BIN = 3
+_LISTS_PAY, _BINS_PAY = 3, 20  # while a node draws at least one in this many features
+_MOST_LIST_ROWS = 16_384
+
+
+class SearchPlan(NamedTuple):
+    """What a fit's splitters read, and the sizes of node at which one gives way to another."""
+
+    store: FeatureStore
+    small_rows: int  # nodes up to this size skip histograms
+    list_rows: int  # subtrees up to this size keep sorted lists
+
+
+def plan_search(
+    criterion: Criterion, settings: Settings, max_rows: int, pool: ThreadPool
+) -> SearchPlan:
+    """Prepare the features for trees of up to `max_rows` distinct rows."""
+    matrix = criterion.data.matrix
+    columns = place_columns(matrix.columns)
+    columns["direction"] = settings.directions or 0
+    if isinstance(matrix, SparseMatrix):
+        return SearchPlan(sparse_store(columns, matrix.sparse), max_rows, 0)
+    bins, small_rows, is_best = no_bins(), max_rows, settings.splitter == "best"
+    per_draw = len(columns) / settings.n_drawn(len(columns))
+    is_large = max_rows > _SMALL_ROWS_PER_BIN * settings.max_bins and can_bin(columns).any()
+    if is_best and is_large and criterion.has_bound() and per_draw <= _BINS_PAY:
+        bins = make_bins(matrix, settings.max_bins, pool)
+        n_bins, bin_cost = len(bins.edges) / len(bins.by_feature), 0.5 + criterion.width / 8
+        small_rows = int(_SMALL_ROWS_PER_BIN * n_bins * bin_cost) + 8
+    keeps_lists = is_best and not settings.max_leaf_nodes and per_draw <= _LISTS_PAY
+    list_rows = min(small_rows, _MOST_LIST_ROWS) * keeps_lists
+    return SearchPlan(FeatureStore(columns, bins), small_rows, list_rows)
+
+
+@inlined
+def wants_histogram(node: Record, stats: Floats, params: GrowthParams) -> bool:
+    """Whether a node is to be searched by bins."""
+    is_large = node["stop"] - node["start"] > params.small_rows
+    return is_large and node["is_open"] and not loses_precision(stats[WEIGHT], node)
+
+
+def _pick_splitter(space_type: type) -> Callable[..., None]:
+    search_drawn = (sparse if space_type is SparseWorkspace else random).search_feature
+    search_rows = (sparse if space_type is SparseWorkspace else presorted).search_feature
+
+    def search(space: Workspace, sample: Sample, node: Record, column: Record, order: int) -> None:
+        if column["n_levels"]:
+            subset.search_feature(space, sample, node, column, order)
+        elif node["slot"] != NONE:
+            histogram.search_feature(space, sample, node, column, order)
+        elif space.search.best["is_random"]:
+            search_drawn(space, sample, node, column, order)
+        else:
+            search_rows(space, sample, node, column, order)
+
+    return search
+
+
+search_feature = by_type(_pick_splitter)
+#: What a splitter does once for a node, before any of its features.
+prepare_node = by_type(lambda kind: (sparse if kind is SparseWorkspace else presorted).prepare_node)

@@ -1,0 +1,92 @@
+"""Small nodes: each feature's rows are sorted once, and kept in order as the subtree splits."""
+
+import numpy as np
+
+from treejit._jit import NONE, Floats, Indices, Ints, Record, helper, inlined
+from treejit.engine.criteria import criterion
+from treejit.engine.sample import Sample
+from treejit.engine.search import Search
+from treejit.engine.settings import GrowthParams
+from treejit.engine.sorting import MISSING_RANK, POSITION_MASK, RANK_SHIFT, rank_by_bin, rank_rows
+from treejit.engine.splitters.scans import scan, scan_both_ends
+from treejit.engine.workspace import Workspace
+
+
+@helper
+def sort_node(space: Workspace, column: Record, rows: Indices, start: int, entries: Ints) -> None:
+    """Fill `entries` with the sorted list of the node that begins at position `start`."""
+    bins, sorter = space.store.bins, space.sorter
+    for i in range(len(entries)):
+        entries[i] = start + i
+    if not (len(bins.by_row) and rank_by_bin(bins, column["binned"], rows, entries, sorter)):
+        rank_rows(column, rows, entries, sorter)
+
+
+@inlined
+def is_constant(entries: Ints) -> bool:
+    """Whether a sorted list holds one value."""
+    return entries[0] >> RANK_SHIFT == entries[len(entries) - 1] >> RANK_SHIFT
+
+
+@inlined
+def search_list(entries: Ints, sample: Sample, search: Search, order: int, spare: Floats) -> None:
+    """Consider every cut of a whole node's list, with its missing rows on each side in turn."""
+    best, n_present = search.best, len(entries)
+    criterion.clear_left(search)
+    for missing_left in range(1 + (entries[n_present - 1] >> RANK_SHIFT == MISSING_RANK)):
+        if missing_left:
+            criterion.clear_left(search)
+            while entries[n_present - 1] >> RANK_SHIFT == MISSING_RANK:
+                n_present -= 1
+                criterion.move_left(search, sample, entries[n_present] & POSITION_MASK)
+        if best["has_extreme_weights"]:
+            scan_both_ends(entries[:n_present], sample, search, order + missing_left, spare)
+        else:
+            scan(search, entries[:n_present], sample, order + missing_left)
+
+
+def prepare_node(space: Workspace, sample: Sample, params: GrowthParams, node: Record) -> None:
+    """Sort a node's lists, if it is the first of a small subtree."""
+    n_rows, columns = node["stop"] - node["start"], space.store.columns
+    if n_rows <= space.lists.shape[1] and not node["is_sorted"] and node["slot"] == NONE:
+        node["is_sorted"], node["list_origin"] = True, node["start"]
+        for feature in range(len(columns)):
+            if not columns[feature]["n_levels"]:
+                entries = space.lists[columns[feature]["place"]][:n_rows]
+                sort_node(space, columns[feature], sample.rows, node["start"], entries)
+
+
+@inlined
+def search_feature(
+    space: Workspace, sample: Sample, node: Record, column: Record, order: int
+) -> None:
+    """Consider every cut of a numeric feature, sorting its rows unless its list is kept."""
+    sorter, n_rows = space.sorter, node["stop"] - node["start"]
+    entries = sorter.entries[:n_rows]
+    if node["is_sorted"]:
+        first = node["start"] - node["list_origin"]
+        entries = space.lists[column["place"]][first : first + n_rows]
+    else:
+        sort_node(space, column, sample.rows, node["start"], entries)
+    if not is_constant(entries):
+        search_list(entries, sample, space.search, order, sorter.values)
+
+
+@helper
+def split_lists(space: Workspace, node: Record, middle: int) -> None:
+    """After `move_rows`: split a node's range of each list, keeping both halves sorted."""
+    lists, moves, spare = space.lists, space.sorter.buckets, space.sorter.spare_entries
+    first = node["start"] - node["list_origin"]
+    start, n_rows, n_left = node["start"], node["stop"] - node["start"], middle - node["start"]
+    for feature in range(len(lists)):
+        entries = lists[feature][first : first + n_rows]
+        if is_constant(entries):  # and so it will look in both children, untouched
+            continue
+        left = np.uint64(0)
+        for i in range(n_rows):  # writing to both sides avoids an unpredictable branch
+            old = entries[i] & POSITION_MASK
+            new = np.int64(moves[np.uint64(old - start)])
+            entries[left] = spare[np.uint64(i) - left] = entries[i] - old + new
+            left += np.uint64(new < middle)
+        for i in range(n_rows - n_left):
+            entries[np.uint64(n_left + i)] = spare[i]

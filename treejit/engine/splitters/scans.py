@@ -1,0 +1,156 @@
+"""Trying every cut of a sorted list of rows.
+
+Each scan starts from `search.left`, the rows known to go left, whose cut has the given `order`.
+It names a cut by the sample position of the last row on its left.
+"""
+
+import numpy as np
+
+from treejit._jit import Floats, Ints, by_type, helper, inlined
+from treejit.engine.criteria import criterion
+from treejit.engine.sample import Sample, weight_at
+from treejit.engine.search import Search
+from treejit.engine.sorting import POSITION_MASK, RANK_SHIFT
+from treejit.engine.statistics import FIRST_SUM, ROWS, SUM, WEIGHT, leverage, set_stats
+from treejit.engine.ties import ORDER_PER_ROW, consider, gain_to_beat
+
+_LEAST_TO_SKIP = 12
+
+
+@inlined
+def _is_cut(entries: Ints, i: int) -> bool:
+    return (entries[i] ^ entries[i + 1]) >> RANK_SHIFT != 0
+
+
+@helper
+def _skip_lowest_value(entries: Ints, sample: Sample, search: Search) -> int:
+    """Send left all but the last row of a whole list's lowest value, by subtracting the others."""
+    left, place = search.left, len(entries)
+    set_stats(left, search.total, 1.0)
+    while True:
+        place -= 1
+        criterion.add_row(search, left, sample, entries[place] & POSITION_MASK, -1.0)
+        if (entries[place] ^ entries[0]) >> RANK_SHIFT == 0:
+            return place
+
+
+@inlined
+def _scan_means(entries: Ints, n_cuts: int, sample: Sample, search: Search, order: int) -> None:
+    """For a gain that is a multiple of the squared error removed from one sum."""
+    best, total = search.best, search.total[WEIGHT]
+    centre, shift = best["centre"], best["shift"]
+    factor = best["mean_factor"]
+    per_gain = 1.0 / (factor * total)
+    weight = search.left[WEIGHT]
+    excess = search.left[SUM] - weight * shift
+    first_cut = int(best["min_rows"] - search.left[ROWS]) - 1
+    to_beat = max(gain_to_beat(best, order), 0.0) * per_gain
+    for i in range(n_cuts):
+        position = entries[i] & POSITION_MASK
+        row_weight = weight_at(sample, position)
+        weight += row_weight
+        excess += row_weight * (sample.targets[position] - centre - shift)
+        if excess * excess < to_beat * weight * (total - weight):  # nearly always
+            continue
+        is_heavy_enough = min(weight, total - weight) >= best["min_weight"]
+        if _is_cut(entries, i) and i >= first_cut and is_heavy_enough:
+            gain = factor * excess * excess * leverage(weight, total)
+            here = order + ORDER_PER_ROW * (i + 1)
+            if gain >= best["min_gain"]:
+                consider(best, gain, here, position)
+                to_beat = max(gain_to_beat(best, here + 1), 0.0) * per_gain
+
+
+@helper
+def _scan_classes(entries: Ints, n_cuts: int, sample: Sample, search: Search, order: int) -> None:
+    """For class counts. Running sums give each cut's `weighted_excess` in constant time."""
+    best, left, shares, scales = search.best, search.left, search.shares, search.scales
+    total, n_before, weight = search.total[WEIGHT], left[ROWS], left[WEIGHT]
+    squares, overlap, purity = 0.0, 0.0, best["purity"]
+    for k in range(FIRST_SUM, len(left) if n_before else 0):
+        squares += scales[k] * left[k] * left[k]
+        overlap += scales[k] * left[k] * shares[k]
+    padding = 1.0 + (n_cuts + len(left)) * 2.0**-50  # the three terms nearly cancel
+    per_gain = 1.0 / total if best["is_below_excess"] else np.nan  # which screens nothing out
+    to_beat = max(gain_to_beat(best, order), 0.0)
+    for i in range(n_cuts):
+        position = entries[i] & POSITION_MASK
+        k = np.uint64(FIRST_SUM + np.int64(sample.targets[position]))
+        row_weight = weight_at(sample, position)
+        stretched = scales[k] * row_weight
+        squares += stretched * (2.0 * left[k] + row_weight)
+        overlap += stretched * shares[k]
+        left[k] += row_weight
+        weight += row_weight
+        most = (squares + weight * weight * purity) * padding - 2.0 * weight * overlap
+        if most < to_beat * per_gain * weight * (total - weight) or not _is_cut(entries, i):
+            continue
+        left[ROWS], left[WEIGHT] = n_before + i + 1, weight
+        gain, here = criterion.gain(search, to_beat), order + ORDER_PER_ROW * (i + 1)
+        is_enough = gain >= max(to_beat - best["resolution"], best["min_gain"])
+        if is_enough and criterion.is_allowed(search):
+            consider(best, gain, here, position)
+            to_beat = max(gain_to_beat(best, here + 1), 0.0)
+
+
+def _scan_single_output(search: Search, entries: Ints, sample: Sample, order: int) -> None:
+    best = search.best
+    is_long = len(entries) == search.total[ROWS] and len(entries) >= _LEAST_TO_SKIP
+    if is_long and (entries[0] ^ entries[len(entries) * 5 // 8]) >> RANK_SHIFT == 0:
+        n_skipped = _skip_lowest_value(entries, sample, search)
+        entries, order = entries[n_skipped:], order + ORDER_PER_ROW * n_skipped
+    n_spare = int(search.total[ROWS] - search.left[ROWS] - best["min_rows"])
+    n_cuts = min(len(entries) - 1, n_spare)
+    if best["mean_factor"]:
+        _scan_means(entries, n_cuts, sample, search, order)
+    else:
+        _scan_classes(entries, n_cuts, sample, search, order)
+
+
+@helper
+def scan_both_ends(
+    entries: Ints, sample: Sample, search: Search, order: int, costs: Floats
+) -> None:
+    """Like `scan`, for all the rows not in `search.left`, but with no subtraction of sums.
+
+    That is slower, and stays accurate when light rows would vanish beside heavy ones.
+    """
+    best, left, right = search.best, search.left, search.saved
+    set_stats(right, right, 0.0)
+    for i in range(len(entries) - 1, 0, -1):
+        criterion.add_row(search, right, sample, entries[i] & POSITION_MASK, 1.0)
+        costs[i - 1] = criterion.cost(search, right)
+    for i in range(len(entries) - 1):
+        position = entries[i] & POSITION_MASK
+        criterion.move_left(search, sample, position)
+        gain = max(best["cost"] - criterion.cost(search, left) - costs[i], 0.0)
+        if _is_cut(entries, i) and gain >= best["min_gain"] and criterion.is_allowed(search):
+            consider(best, gain, order + ORDER_PER_ROW * (i + 1), position)
+
+
+@helper
+def scan_row_by_row(entries: Ints, sample: Sample, search: Search, order: int, step: int) -> None:
+    """Like `scan`, for any kind of search. With a `step` of -1 the entries come from the right.
+
+    The last entry is never moved, so it may stand for many rows.
+    """
+    best = search.best
+    to_beat, here = gain_to_beat(best, order), order
+    if step < 0:
+        here += ORDER_PER_ROW * int(search.total[ROWS])
+    for i in range(len(entries) - 1):
+        criterion.move_left(search, sample, entries[i] & POSITION_MASK)
+        here += ORDER_PER_ROW * step
+        if _is_cut(entries, i):
+            gain = criterion.gain(search, to_beat)
+            if gain >= to_beat and criterion.is_allowed(search):
+                consider(best, gain, here, np.int64(np.int32(entries[i + (step < 0)])))
+                to_beat = gain_to_beat(best, order)
+
+
+def _scan_any(search: Search, entries: Ints, sample: Sample, order: int) -> None:
+    scan_row_by_row(entries, sample, search, order, 1)
+
+
+#: `scan(search, entries, sample, order)` considers the cuts between `entries` that could win.
+scan = by_type(lambda kind: _scan_single_output if kind is Search else _scan_any)

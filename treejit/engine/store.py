@@ -1,0 +1,57 @@
+"""A table's features in the forms that splitters read. Each is made once, for all the trees."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from treejit._jit import NONE, Bundle, Floats, Indices, Ints, Records
+from treejit.data.bins import Bins, can_bin, no_bins
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureStore(Bundle):
+    """Where each feature's values lie, and their bins if any splitter needs those."""
+
+    columns: Records
+    bins: Bins
+
+
+@dataclass(frozen=True, eq=False)
+class SparseStore(FeatureStore):
+    """The non-zero values as well, in order of feature and then of value."""
+
+    values: Floats
+    rows: Indices
+    features: Indices
+    starts: Ints  # by feature
+    by_row: Indices  # the indices of each row's values
+    row_starts: Ints
+
+
+def place_columns(columns: Records) -> Records:
+    """A copy of the columns with each one's `place` and `binned` set."""
+    placed, n_levels = columns.copy(), columns["n_levels"]
+    sizes = np.where(n_levels > 0, n_levels + 2, 0)
+    placed["place"] = np.where(n_levels > 0, sizes.cumsum() - sizes, (n_levels == 0).cumsum() - 1)
+    placed["binned"] = np.where(can_bin(columns), can_bin(columns).cumsum() - 1, NONE)
+    return placed
+
+
+def _stable_order(keys: Indices) -> Indices:
+    """A stable argsort, several times faster than NumPy's."""
+    return np.sort(keys.astype(np.int64) << 32 | np.arange(len(keys))).astype(np.uint32)
+
+
+def sparse_store(columns: Records, sparse: Any) -> SparseStore:
+    """The values of a CSC matrix, sorted within each column and indexed by row."""
+    if sparse.nnz >= 2**31:
+        raise ValueError(f"X stores {sparse.nnz:,} values, and the limit is {2**31 - 1:,}.")
+    starts = sparse.indptr.astype(np.int64)
+    features = np.arange(sparse.shape[1], dtype=np.uint32).repeat(np.diff(starts))
+    by_value = np.argsort(sparse.data)
+    order = by_value[_stable_order(features[by_value])]
+    values, rows = sparse.data[order], sparse.indices[order].astype(np.uint32)
+    row_starts = np.concatenate([[0], np.bincount(rows, minlength=sparse.shape[0]).cumsum()])
+    by_row = _stable_order(rows)
+    return SparseStore(columns, no_bins(), values, rows, features, starts, by_row, row_starts)

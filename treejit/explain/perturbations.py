@@ -1,0 +1,44 @@
+"""Ways to disturb training data, to see whether a model stays the same."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from treejit._jit import Floats
+from treejit.data import Table, relative
+
+
+def perturbed(
+    how: str, amount: float, table: Table, y: pd.Series, weights: Any, rng: np.random.Generator
+) -> tuple[Any, Any, Any]:
+    """Rows are redrawn through their weights, so every refit knows the same levels and classes."""
+    n_rows, shares = table.n_rows, relative(weights, table.n_rows)
+    rows = np.flatnonzero(shares)  # a row without weight is no row
+    chosen = rng.permutation(rows)[: round(min(amount, 1.0) * len(rows))]
+    if how == "labels":
+        order = np.arange(n_rows)
+        order[chosen] = rng.permutation(chosen)
+        return table, y.take(order).array, weights
+    if how == "noise":
+        return _with_noise(table, amount, shares, rng), y.array, weights
+    counts = np.bincount(rows[rng.integers(len(rows), size=len(rows))], minlength=n_rows)
+    if how == "subsample":
+        counts = np.ones(n_rows)
+        counts[chosen[: len(rows) - 1]] = 0.0
+    return table, y.array, counts if weights is None else counts * weights
+
+
+def _with_noise(table: Table, amount: float, weights: Floats, rng: np.random.Generator) -> Any:
+    if table.sparse is not None:
+        raise ValueError("perturb='noise' would make a sparse X dense. Choose another way.")
+    columns = [table.column(position) for position in range(table.n_columns)]
+    for position, column in enumerate(columns):
+        if column.dtype.kind in "iuf":
+            values = column.to_numpy(np.float64, na_value=np.nan)
+            is_used, spread = np.isfinite(values) & (weights > 0.0), 0.0
+            if is_used.any():
+                spread = float(np.cov(values[is_used], aweights=weights[is_used], ddof=0)) ** 0.5
+            noise = rng.normal(0.0, amount * spread, len(values))
+            columns[position] = pd.Series(values + noise, column.index, name=column.name)
+    return pd.concat(columns, axis=1)

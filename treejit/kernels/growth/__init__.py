@@ -1,1 +1,0 @@
-"""Growing a tree from splits."""

@@ -1,1 +1,0 @@
-"""Finding the best split of one node."""

@@ -1,0 +1,175 @@
+"""Learning the schema and the target of a partitioned table, in one pass."""
+
+import functools
+import re
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from treejit._jit import Floats
+from treejit.data import Dataset, Matrix, Schema, Table, Target, targets
+from treejit.data.diagnostics import on_level_spellings
+from treejit.data.feature import merge_features
+from treejit.data.gaps import Gaps
+from treejit.data.messages import warn
+from treejit.data.schema import learn_schema
+from treejit.data.table import MAX_ROWS
+from treejit.methods.dask.partitions import Part, Partitions
+
+_SAMPLE_ROWS = 4_096
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """How any partition becomes arrays."""
+
+    schema: Schema
+    target: Target
+    class_factors: Floats | None
+    #: The features to read, if not all. The others keep their places, with meaningless values.
+    wanted: list[int] | None = None
+
+    def only(self, features: Iterable[int]) -> "Reader":
+        """A reader that needs just these features' columns."""
+        wanted = sorted(set(features)) or [0]
+        return replace(self, wanted=wanted if len(wanted) < len(self.schema.features) else None)
+
+    @property
+    def labels(self) -> list[Hashable] | None:
+        """The columns that it needs, or None for all."""
+        return None if self.wanted is None else [self.schema.names[i] for i in self.wanted]
+
+    def read(self, part: Part) -> Dataset:
+        """One partition's features, targets and weights."""
+        table = Table(part.X)
+        if not table.n_rows:
+            table = Table(part.X.astype(object))  # an empty partition's dtypes may be anything
+        codes = self.target.read(part.y, table)
+        weights = targets.read_weights(part.sample_weight, table, is_part=True)
+        return self.weigh(Dataset(self._matrix_of(table), codes, weights, self.target.n_classes))
+
+    def weigh(self, data: Dataset) -> Dataset:
+        """Some rows with any class weights applied."""
+        if self.class_factors is None:
+            return data
+        factors = self.class_factors[data.targets.astype(np.intp)]
+        return data.with_class_weights(factors if data.weights is None else data.weights * factors)
+
+    def _matrix_of(self, table: Table) -> Matrix:
+        if self.wanted is None:
+            return self.schema.read(table)
+        places = np.zeros(len(self.schema.features), np.intp)
+        places[self.wanted] = np.arange(len(self.wanted))
+        features = tuple(self.schema.features[i] for i in self.wanted)
+        return replace(self.schema, features=features).read(table).select(places)
+
+
+@dataclass(frozen=True, eq=False)
+class TableSummary:
+    """What must be known of a whole table before a tree can grow on it."""
+
+    reader: Reader
+    sample: Matrix  # a few rows from everywhere
+    extremes: Dataset  # two rows, with the least and the greatest target
+    sizes: list[int]  # by partition
+    weights: Floats  # by partition
+    n_rows: int  # that have weight
+    n_bytes: int  # of X in pandas
+    heaviest: float
+    has_fractions: bool  # among the weights
+    is_even: bool  # whether all rows weigh the same
+
+
+class _Findings(NamedTuple):
+    schema: Schema
+    target: Target
+    remarks: list[str]
+    n_rows: int
+    n_bytes: int
+    sample: pd.DataFrame
+    ends: Floats  # of the targets, then of the weights
+    sums: Floats  # by class: the rows that have weight, their weight, and those with fractions
+
+
+def _look(categorical: Any, regressor: str, n_sampled: int, part: Part) -> _Findings | None:
+    table, remarks, is_classes = Table(part.X), list[str](), bool(regressor)
+    if not table.n_rows and not len(part.y):
+        return None
+    for name, column in zip(("y", "sample_weight"), part[1:], strict=True):
+        if column is not None and not column.index.equals(part.X.index):
+            raise ValueError(
+                f"{name} and X have other row labels in a partition. Take both from one frame."
+            )
+    schema, _ = learn_schema(table, categorical, remarks)
+    target, codes = targets.learn_target(part.y, table, regressor, remarks)
+    weights = targets.read_weights(part.sample_weight, table, is_part=True)
+    weights = np.ones(table.n_rows) if weights is None else weights
+    labels = codes.astype(np.intp) if is_classes else np.zeros(table.n_rows, np.intp)
+    terms = weights > 0, weights, weights % 1 > 0
+    sums = np.array([np.bincount(labels, x) for x in terms], np.float64)
+    ends = np.array([[x.min(), x.max()] for x in (codes, weights)])
+    sample = part.X.sample(min(n_sampled, table.n_rows), random_state=0)
+    n_bytes = int(part.X.memory_usage(deep=True).sum())
+    return _Findings(schema, target, remarks, table.n_rows, n_bytes, sample, ends, sums)
+
+
+def _distinct_remarks(found: list[_Findings], on_whole: list[str]) -> list[str]:
+    """One remark of each kind on each column. In a small partition any text looks unique."""
+    largest, *others = sorted(found, key=lambda own: -own.n_rows)
+    later = [remark for own in others for remark in own.remarks if "an identifier" not in remark]
+    kinds: dict[str, str] = {}
+    for remark in on_whole + largest.remarks + later:
+        kinds.setdefault(re.split(r" \d", remark)[0], remark)
+    return list(kinds.values())
+
+
+def summarise(
+    parts: Partitions, categorical: Any, regressor: str, class_weight: Any
+) -> TableSummary:
+    """Read every partition once. `regressor` is as in `learn_target`."""
+    look = functools.partial(_look, categorical, regressor, -(-_SAMPLE_ROWS // len(parts)))
+    each, is_classes = parts.compute(parts.each(look)), bool(regressor)
+    sizes, found = [own.n_rows if own else 0 for own in each], [own for own in each if own]
+    if not 0 < sum(sizes) <= MAX_ROWS:
+        raise ValueError(f"X has {sum(sizes):,} rows, and must have from 1 to {MAX_ROWS:,}.")
+    if any(own.schema.names != found[0].schema.names for own in found):
+        raise ValueError("X's partitions have different columns.")
+    columns = zip(*(own.schema.features for own in found), strict=True)
+    gaps = Gaps.merged([own.schema.gaps for own in found], [own.n_rows for own in found])
+    schema, target = Schema(tuple(map(merge_features, columns)), True, gaps), found[0].target
+    remarks = [remark for feature in schema.features for remark in on_level_spellings(feature)]
+    if is_classes:
+        labels = pd.concat([pd.Series(own.target.classes) for own in found], ignore_index=True)
+        labels = labels.astype("category") if labels.dtype.kind == "f" else labels
+        merged, _ = targets.learn_target(labels, Table(labels.to_frame()), regressor, remarks)
+        target = replace(merged, name=target.name)
+    warn(_distinct_remarks(found, remarks))
+    sums = np.zeros((len(each), 3, target.n_classes or 1))
+    known = pd.Index(target.labels)
+    for own, own_sums in zip(each, sums, strict=True):
+        if own:
+            own_sums[:, known.get_indexer(own.target.labels) if is_classes else [0]] = own.sums
+    factors, (n_rows, weights, n_fractions) = np.ones(sums.shape[2]), sums.sum(axis=0)
+    if class_weight is not None:
+        rule = class_weight[0] if isinstance(class_weight, list) else class_weight
+        factors = targets.class_factors(rule, target, np.arange(len(factors), dtype=float), weights)
+    if not 0.0 < weights @ factors < np.inf:
+        raise ValueError("The weights are all zero, or their sum is infinite.")
+    ends = np.array([own.ends for own in found])
+    lows, highs = ends[:, :, 0].min(axis=0), ends[:, :, 1].max(axis=0)
+    values = np.hstack([schema.read(Table(own.sample)).take() for own in found])
+    return TableSummary(
+        reader=Reader(schema, target, None if class_weight is None else factors),
+        sample=schema.matrix_of(values),
+        extremes=Dataset(Matrix(2, 0), np.array([lows[0], highs[0]]), None, target.n_classes),
+        sizes=sizes,
+        weights=sums[:, 1] @ factors,
+        n_rows=int(n_rows[factors > 0].sum()),
+        n_bytes=sum(own.n_bytes for own in found),
+        heaviest=float(highs[1] * factors.max()),
+        has_fractions=bool(n_fractions.any() or (factors % 1).any()),
+        is_even=bool(lows[1] == highs[1] and factors.min() == factors.max()),
+    )

@@ -1,0 +1,1 @@
+"""Growing many trees on drawn rows."""

@@ -1,0 +1,74 @@
+"""Counting the classes at each node without `class_weight`, so that true rates can be shown."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from treejit._jit import Floats, Indices, Ints, ThreadPool, kernel
+from treejit.data import Dataset
+from treejit.model import Tree, apply
+
+
+def counts_at_leaves(tree: Tree, leaves: Ints, labels: Floats, weights: Floats) -> Floats:
+    """The weight of each class at each leaf, shaped like `tree.value`, from (rows, outputs)."""
+    _, n_outputs, n_classes = shape = tree.value.shape
+    firsts = (leaves[:, None] * n_outputs + np.arange(n_outputs)) * n_classes
+    cells = firsts + labels.astype(np.intp)
+    counts = np.bincount(cells.ravel(), weights.repeat(n_outputs), tree.value.size)
+    return counts.astype(np.float64).reshape(shape)
+
+
+def with_counts(tree: Tree, at_leaves: Floats) -> Tree:
+    """The tree with these counts, and their sums at the inner nodes."""
+    counts = np.array(at_leaves, np.float64)
+    add_to_ancestors(tree.parent.copy(), counts.reshape(tree.node_count, -1))
+    return replace(tree, class_counts=counts)
+
+
+def observe(tree: Tree, data: Dataset, pool: ThreadPool, grown: Indices | None = None) -> Tree:
+    """The tree with the counts of all the rows, if class weights applied to them.
+
+    `grown`, its rows as the grower left them, saves a prediction unless a class had no weight.
+    """
+    if (weights := data.observed_weights) is None:
+        return tree
+    if grown is not None and len(grown) == np.count_nonzero(weights):
+        rows = np.flatnonzero(weights)
+        return _with_counts_of(tree, data, grown, rows, weights[rows])
+    leaves = apply(tree, data.matrix, None, pool)
+    return with_counts(tree, counts_at_leaves(tree, leaves, data.outputs, weights))
+
+
+def observe_draw(tree: Tree, data: Dataset, grown: Indices, rows: Indices, times: Floats) -> Tree:
+    """The same for rows that were drawn so many times, undoing what class weights did to that."""
+    if data.observed_weights is not None and data.weights is not None:
+        times = times * (data.observed_weights[rows] / data.weights[rows])
+    return _with_counts_of(tree, data, grown, rows, times)
+
+
+def _with_counts_of(tree: Tree, data: Dataset, grown: Indices, rows: Any, weights: Floats) -> Tree:
+    starts, leaves = np.empty(tree.node_count, np.int64), np.empty(data.matrix.n_rows, np.int64)
+    label_leaves(tree.left.astype(np.int64), tree.n_rows.astype(np.int64), grown, starts, leaves)
+    return with_counts(tree, counts_at_leaves(tree, leaves[rows], data.outputs[rows], weights))
+
+
+@kernel
+def label_leaves(left: Ints, n_rows: Ints, rows: Indices, starts: Ints, leaves: Ints) -> None:
+    """Set `leaves[row]` for `rows`, which are listed leaf by leaf from left to right."""
+    starts[0] = 0
+    for node in range(len(left)):
+        child, start = left[node], starts[node]
+        if child >= 0:
+            starts[child], starts[child + 1] = start, start + n_rows[child]
+        else:
+            for place in range(start, start + n_rows[node]):
+                leaves[rows[place]] = node
+
+
+@kernel
+def add_to_ancestors(parent: Ints, sums: Floats) -> None:
+    """Add each node's `sums` to those of all the nodes above it."""
+    for node in range(len(parent) - 1, 0, -1):
+        for k in range(sums.shape[1]):
+            sums[parent[node], k] += sums[node, k]

@@ -1,0 +1,225 @@
+"""From the greedy tree to the optimal one, by replacing ever taller subtrees with the best."""
+
+import functools
+import math
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from treejit._jit import SERIAL, Floats, Ints, ThreadPool, check_cancelled
+from treejit.data import Dataset
+from treejit.engine import Grower, Progress, Settings
+from treejit.engine.sample import scale_targets, scale_weights
+from treejit.engine.sorting import POSITION_MASK
+from treejit.methods.optimal.orderings import make_orderings
+from treejit.methods.optimal.problem import OBJECTIVE, Problem
+from treejit.methods.optimal.search import BranchAndBound, Plan, Solver
+from treejit.model import LEAF, Node, Split, Tree, apply
+from treejit.model.builder import class_shares
+
+_TIE = 2.0**-44  # costs tie within this share of a single leaf's
+_PROOF = 1e-6  # a tree is optimal if the bound is within this share of its cost
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+@dataclass(eq=False)
+class _Candidate:
+    """A subtree by the rows that go each way, with its cost."""
+
+    rows: Ints
+    cost: float
+    feature: int = 0
+    children: "tuple[_Candidate, ...]" = ()
+
+
+def fit_optimal(
+    data: Dataset, settings: Settings, alpha: float, seconds: float, pool: ThreadPool, bar: Progress
+) -> tuple[Tree, dict[str, Any]]:
+    """The best tree found in the time, and the `fit_info` of what was proved."""
+    data = replace(data, matrix=data.matrix.copied())  # both searches must see the same values
+    greedy = Grower(data, settings, pool, Progress(0)).grow(*data.sample(), 0, pool).tree
+    job = _Job(data, alpha, pool, bar)
+    leaves = apply(greedy, data.matrix, None, pool)[job.rows]
+    root = job.from_greedy(greedy, 0, np.arange(len(leaves)), leaves)
+    depth = settings.max_depth or 1
+    bound = job.improve(root, settings, seconds)
+    verdict = "best to within rounding" * (bound >= root.cost)
+    is_ordering_exact = depth == 1 and data.n_classes <= 2 and job.solver.relaxed is job.solver
+    if job.orderings.partly_searched and not is_ordering_exact:
+        bound, verdict = 0.0, verdict and "best of the level subsets searched"
+    bound = max(bound - 2**depth * job.solver.tolerance, min(root.cost, 2.0 * job.price))
+    verdict = verdict or f"best found in {seconds:g} s, {_gap(root.cost, bound)}"
+    if is_optimal := bool(bound >= root.cost * (1.0 - _PROOF)):
+        verdict = "proved optimal"
+    tree = job.finished(root).to_tree(2 * job.exponent)
+    with np.errstate(over="ignore"):
+        loss, bound = np.ldexp([tree.cost[tree.leaves].sum(), bound / job.weight], 2 * job.exponent)
+    objective = float(loss + alpha * tree.n_leaves)
+    fit_info = {"is_optimal": is_optimal, "sizing": f"{verdict} at {settings.in_words(alpha)}"}
+    return tree, fit_info | {
+        "objective": objective,
+        "lower_bound": objective if is_optimal else float(bound),
+    }
+
+
+def _gap(cost: float, lower_bound: float) -> str:
+    return f"gap {math.ceil(100 - 100 * lower_bound / (cost or 1.0))}%"
+
+
+@functools.cache
+def _compile() -> None:
+    """Run every kernel once, so that compiling takes none of a fit's time."""
+    objective = np.array([(2, 1, 0.0, 0.0, 1e-9)], OBJECTIVE)[0]
+    problem = Problem(objective, np.tile([0.0, 1.0], 8), *np.ones((2, 16)))
+    lists = np.arange(16, dtype=np.int64)[None] * (POSITION_MASK + 2)
+    for depth in (2, 3):
+        BranchAndBound(Solver(problem, lambda: None), lists, depth, Plan(9.0)).run(SERIAL)
+
+
+class _Job:
+    """One fit. Rows are known by their places among those that have weight."""
+
+    def __init__(self, data: Dataset, alpha: float, pool: ThreadPool, bar: Progress) -> None:
+        self.data, self.pool, self.bar = data, pool, bar
+        self.rows, weights = data.sample()
+        self.given_weights = np.ones(len(self.rows)) if weights is None else weights
+        self.weights = scale_weights(self.given_weights, self.given_weights.max())
+        self.weight, self.n_classes = float(self.weights.sum()), data.n_classes
+        self.targets, self.exponent, reaches = data.targets[self.rows], 0, self.weights
+        centred = self.targets
+        if not self.n_classes:
+            self.exponent = scale_targets(self.targets, size=0)
+            centred = self.targets - np.average(self.targets, weights=self.weights)
+            reaches = reaches * np.maximum(centred.max() - centred, centred - centred.min()) ** 2
+        self.values = data.matrix.take(self.rows)
+        n_levels = self.n_levels = data.matrix.columns["n_levels"]
+        self.orderings = make_orderings(
+            self.values, n_levels, centred, self.weights, data.n_classes
+        )
+        self.by_row = centred, self.weights, reaches
+        with np.errstate(over="ignore"):
+            self.price = min(float(np.ldexp(alpha * self.weight, -2 * self.exponent)), 1e300)
+        self.root_search: BranchAndBound | None = None
+        self.started, self.seconds, self.reported = 0.0, 0.0, 0.0
+
+    def _summary(self, rows: Ints) -> tuple[Floats, float]:
+        """The value and the loss of some rows as one leaf."""
+        targets, weights = self.targets[rows], self.weights[rows]
+        if self.n_classes:
+            sums = np.bincount(targets.astype(np.intp), weights, self.n_classes)
+            return sums / (weight := sums.sum()), float(weight - sums.max())
+        mean = targets[0] + ((targets - targets[0]) * weights).sum() / weights.sum()
+        return np.ldexp([mean], self.exponent), float(((targets - mean) ** 2 * weights).sum())
+
+    def _joined(self, rows: Ints, feature: int, children: tuple[_Candidate, ...]) -> _Candidate:
+        """A split, or a leaf if that does as well."""
+        leaf, cost = self._summary(rows)[1] + self.price, sum(child.cost for child in children)
+        is_worth = children and cost < leaf * (1.0 - _TIE)
+        return _Candidate(rows, cost, feature, children) if is_worth else _Candidate(rows, leaf)
+
+    def from_greedy(self, tree: Tree, node: int, rows: Ints, leaves: Ints) -> _Candidate:
+        """The subtree of a greedy node, given the leaf of each of its rows."""
+        if (left := int(tree.left[node])) == LEAF:
+            return self._joined(rows, 0, ())
+        is_left = np.zeros(tree.node_count, np.bool_)
+        is_left[tree.below(left)] = True
+        sides = enumerate((is_left[leaves], ~is_left[leaves]), left)
+        children = tuple(self.from_greedy(tree, i, rows[s], leaves[s]) for i, s in sides)
+        return self._joined(rows, int(tree.feature[node]), children)
+
+    def _from_plan(self, lists: Ints, plan: Plan, depth: int) -> _Candidate:
+        rows, children = np.sort(lists[0] & POSITION_MASK), []
+        for side, half in enumerate(self.solver.split(lists, *plan[1:3]) if plan.place else ()):
+            below = (
+                plan.children[side] if plan.children else self.solver.solve(half, int(depth > 1))
+            )
+            children.append(self._from_plan(half, below, depth - 1))
+        return self._joined(rows, self.orderings.features[plan.ordering], tuple(children))
+
+    def improve(self, root: _Candidate, settings: Settings, seconds: float) -> float:
+        """Search until `root` is optimal or the time is up, and return a bound on its cost."""
+        _compile()
+        least_weight, depth = settings.least_of(self.weight, 0, True)[0], settings.max_depth or 1
+        least = settings.counted(len(self.rows)).min_samples_leaf, least_weight
+        tolerance = _TIE * self._summary(root.rows)[1]
+        objective = np.array([(self.n_classes, *least, self.price, tolerance)], OBJECTIVE)[0]
+        self.solver = Solver(Problem(objective, *self.by_row), self._check)
+        self.started, self.seconds, self.root = time.monotonic(), seconds, root
+        try:
+            for height in range(min(2, depth), depth + 1):
+                self._improve_at(root, depth - height, height)
+        except _OutOfTime:
+            return min(self._lower_bound, root.cost * (1.0 - _TIE))
+        return root.cost
+
+    def _improve_at(self, node: _Candidate, n_above: int, height: int) -> None:
+        """Give the nodes `n_above` levels under this one their best subtrees of some height."""
+        if n_above:
+            try:
+                for child in node.children:
+                    self._improve_at(child, n_above - 1, height)
+            finally:
+                node.cost = sum(child.cost for child in node.children) or node.cost
+            return
+        lists, is_inside = self.orderings.lists, np.zeros(len(self.rows), np.bool_)
+        if node is not self.root:
+            is_inside[node.rows] = True
+            lists = lists[is_inside[lists & POSITION_MASK]].reshape(len(lists), -1)
+        search = BranchAndBound(self.solver, lists, height, Plan(node.cost))
+        self.root_search = search if node is self.root else None
+        try:
+            if height == 1:
+                search.best = self.solver.solve(lists, 1)
+            else:
+                search.run(self.pool)
+        finally:
+            if search.best.cost < node.cost - self.solver.tolerance:
+                better = self._from_plan(lists, search.best, height)
+                if better.cost < node.cost:  # worked out afresh, from each leaf's own rows
+                    vars(node).update(vars(better))
+
+    @property
+    def _lower_bound(self) -> float:
+        search = self.root_search
+        return search.lower_bound if search else min(self.root.cost, 2.0 * self.price)
+
+    def _check(self) -> None:
+        check_cancelled()
+        elapsed = time.monotonic() - self.started
+        if elapsed > self.seconds:
+            raise _OutOfTime
+        if elapsed > self.reported + 0.1:
+            before, self.reported = self.reported, elapsed
+            cost = self.root_search.best.cost if self.root_search else self.root.cost
+            self.bar.remark = _gap(cost, self._lower_bound)
+            self.bar.advance((elapsed - before) / self.seconds)
+
+    def finished(self, node: _Candidate) -> Node:
+        """A subtree with its thresholds, sets of levels and statistics."""
+        (value, cost), weight = self._summary(node.rows), self.weights[node.rows].sum()
+        if self.n_classes:
+            class_shares(value.copy(), 1.0, value)
+        done = Node(len(node.rows), self.given_weights[node.rows].sum(), cost / weight, value)
+        if not node.children:
+            return done
+        sides = [(self.values[node.feature, child.rows], child) for child in node.children]
+        first, second = (np.fmin.reduce(values) for values, _ in sides)
+        if second < first or first != first:  # a side of nothing but gaps goes right
+            sides.reverse()
+        done.split = self._split_between(node.feature, sides[0][0], sides[1][0])
+        done.children = [self.finished(child) for _, child in sides]
+        return done
+
+    def _split_between(self, feature: int, left: Floats, right: Floats) -> Split:
+        if n_levels := int(self.n_levels[feature]):
+            codes = np.nan_to_num(np.concatenate([left, right]), nan=n_levels).astype(np.int64)
+            entries = 2 * codes + (np.arange(len(codes)) < len(left))
+            return Split.of_levels(feature, np.unique(entries).tolist(), n_levels)
+        has_gaps = [bool(np.isnan(side).any()) for side in (left, right)]
+        split = Split(feature, missing_left=has_gaps[0], saw_missing=any(has_gaps))
+        return split.between(float(np.fmax.reduce(left)), float(np.fmin.reduce(right)))

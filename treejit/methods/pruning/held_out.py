@@ -1,0 +1,101 @@
+"""Pruning by the loss on rows that the tree has not seen."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from treejit._jit import Flags, Floats, Ints, ThreadPool, helper, kernel
+from treejit.data import Dataset
+from treejit.model import Output, Tree, apply
+
+SQUARED_LOSS, ABSOLUTE_LOSS, BRIER_LOSS, ERROR_LOSS, LOG_LOSS = range(5)
+CLASS_LOSSES = {"brier": BRIER_LOSS, "misclassification": ERROR_LOSS, "log_loss": LOG_LOSS}
+NUMBER_LOSSES = {"squared_error": SQUARED_LOSS, "absolute_error": ABSOLUTE_LOSS}
+#: A loss of numbers grows as this power of their scale.
+POWERS = {"squared_error": 2, "absolute_error": 1}
+_LOSSES = CLASS_LOSSES | NUMBER_LOSSES
+_Rows = tuple[Ints, Floats, Floats]  # their leaves, targets and weights
+_LEAST_SHARE = 2.0**-52  # keeps the log loss finite
+
+
+@helper
+def _loss_of(value: Floats, summary: float, loss: int, target: float) -> float:
+    if loss <= ABSOLUTE_LOSS:
+        error = abs(value[0] - target)
+        return error * error if loss == SQUARED_LOSS else error
+    share = value[int(target)] if target >= 0.0 else 0.0
+    if loss == BRIER_LOSS:
+        return max(1.0 - 2.0 * share + summary, 0.0)
+    return 1.0 * (summary != target) if loss == ERROR_LOSS else -math.log(max(share, _LEAST_SHARE))
+
+
+@kernel
+def add_losses(
+    parent: Ints, values: Floats, summaries: Floats, loss: int, rows: _Rows, sums: Floats
+) -> None:
+    """Add each row's w x loss, w² x loss and w² x loss² to every node above its leaf.
+
+    `summaries` holds each node's sum of squared shares (Brier score) or its class (error count).
+    """
+    leaves, targets, weights = rows
+    for i in range(len(leaves)):
+        node, n_outputs = leaves[i], targets.shape[1]
+        while node >= 0:
+            amount = 0.0
+            for k in range(n_outputs):
+                own = _loss_of(values[node, k], summaries[node, k], loss, targets[i, k])
+                amount += own / n_outputs
+            sums[0, node] += weights[i] * amount
+            sums[1, node] += weights[i] * weights[i] * amount
+            sums[2, node] += weights[i] * weights[i] * amount * amount
+            node = parent[node]
+
+
+@kernel
+def mark_useless(left: Ints, losses: Floats, is_useless: Flags) -> None:
+    """Mark the nodes that do as well alone as with any splits below. `losses` is overwritten."""
+    for node in range(len(left) - 1, -1, -1):
+        if left[node] >= 0:
+            below = losses[left[node]] + losses[left[node] + 1]
+            is_useless[node] = losses[node] <= below * (1.0 + 1e-12)
+            losses[node] = min(losses[node], below)
+
+
+def loss_exponent(targets: Floats, is_classes: int) -> int:
+    """Dividing targets by 2 to this power keeps even the squares of their losses finite."""
+    return 0 if is_classes else int(np.frexp(np.abs(targets).max())[1])
+
+
+def node_losses(
+    tree: Tree, leaves: Ints, targets: Floats, weights: Floats, loss: str, exponent: int = 0
+) -> Floats:
+    """The rows' sums of w x loss, w² x loss and w² x loss², if each node were a leaf."""
+    values, sums = np.ldexp(tree.value, -exponent), np.zeros((3, tree.node_count))
+    summaries = (values**2).sum(axis=2) if loss == "brier" else values.argmax(axis=2).astype(float)
+    rows = leaves, np.ldexp(targets.reshape(len(leaves), -1), -exponent, order="C"), weights
+    add_losses(tree.parent.copy(), values, summaries, _LOSSES[loss], rows, sums)
+    return sums
+
+
+def _useless_nodes(tree: Tree, leaves: Ints, targets: Floats, weights: Floats, loss: str) -> Flags:
+    exponent = loss_exponent(np.append(targets, tree.value[0]), loss in CLASS_LOSSES)
+    losses = node_losses(tree, leaves, targets, weights, loss, exponent)[0]
+    is_useless = np.zeros(tree.node_count, np.bool_)
+    mark_useless(tree.left.astype(np.int64), losses, is_useless)
+    return is_useless
+
+
+def least_loss(tree: Tree, data: Dataset, loss: str, pool: ThreadPool) -> Tree:
+    """The smallest of the subtrees with the least loss on `data`."""
+    rows = apply(tree, data.matrix, None, pool), data.targets, data.relative_weights
+    return tree.collapsed(_useless_nodes(tree, *rows, loss))
+
+
+def without_redundant(tree: Tree, output: Output) -> Tree:
+    """The smallest subtree that predicts the same for every row."""
+    codes = output.codes(output.votes(tree)).astype(np.float64)
+    # The leaves stand in for rows, each with its own prediction as its target.
+    rows = tree.leaves, codes[tree.leaves], np.ones(tree.n_leaves)
+    as_numbers = replace(tree, value=codes[..., None])
+    return tree.collapsed(_useless_nodes(as_numbers, *rows, "squared_error"))

@@ -1,0 +1,172 @@
+"""The one way from splits to a `Tree`: its parts are joined and numbered breadth-first."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treejit._jit import Bundle, Flags, Floats, Ints, inlined
+from treejit.model.split import Split, decimals_for
+from treejit.model.tree import LEAF, NODE_ARRAYS, Tree, breadth_first, make_tree
+
+_TIED_SHARE = 1.0 - 2.0**-44
+_HEAVIER = 1.0 + 2.0**-40
+
+
+@inlined
+def class_shares(weights: Floats, total: float, shares: Floats) -> None:
+    """Each class's share. One that ties with the largest equals it, so rounding picks no label."""
+    most = 0.0
+    for k in range(len(shares)):
+        most = max(most, weights[k])
+    for k in range(len(shares)):
+        shares[k] = (most if weights[k] >= most * _TIED_SHARE else weights[k]) / total
+
+
+@dataclass(frozen=True, eq=False)
+class NodeArrays(Bundle):
+    """The arrays of a `Tree` while they are written, in the units of whatever grew it."""
+
+    feature: NDArray[np.int32]
+    threshold: Floats
+    missing_left: Flags
+    saw_missing: Flags
+    decimals: NDArray[np.int16]
+    n_rows: NDArray[np.int32]
+    weight: Floats
+    scaled_impurity: Floats
+    value: Floats  # (nodes, outputs x classes)
+    level_start: Ints  # in the `levels` of the node's part
+    n_levels: Ints
+
+
+_NUMBERS = [name for name in NODE_ARRAYS if name not in ("left", "value")]
+
+
+class Part(NamedTuple):
+    """A subtree in any form. Its root is its first node, and a right child follows its sibling."""
+
+    left: NDArray[Any]  # negative at leaves
+    levels: NDArray[np.int32]
+    write: Callable[[NodeArrays, Ints], None]  # its nodes, at these ids
+
+    @classmethod
+    def of_tree(cls, tree: Tree) -> Self:
+        """A finished tree."""
+        columns = {name: getattr(tree, name) for name in _NUMBERS}
+        columns["scaled_impurity"] = tree.impurity
+        n_levels = np.diff(tree.level_starts)
+        return cls.of_columns(tree.left, tree.value, n_levels, tree.levels, columns)
+
+    @classmethod
+    def of_columns(
+        cls, left: Any, values: Floats, n_levels: Ints, levels: Any, columns: dict[str, Any]
+    ) -> Self:
+        """Nodes that are given as an array for each field."""
+        columns = columns | {"n_levels": n_levels, "level_start": n_levels.cumsum() - n_levels}
+        columns["value"] = values.reshape(len(left), -1)
+
+        def write(arrays: NodeArrays, ids: Ints) -> None:
+            for name, column in columns.items():
+                getattr(arrays, name)[ids] = column
+
+        return cls(left, levels, write)
+
+
+@dataclass(eq=False)
+class Node:
+    """A node of a tree that Python grows. It is a leaf until it has a split and two children."""
+
+    n_rows: int = 0
+    weight: float = 0.0
+    scaled_impurity: float = 0.0
+    value: Floats = field(default_factory=lambda: np.zeros(1))
+    split: Split = Split(0)  # noqa: RUF009
+    children: list[Any] = field(default_factory=list)
+
+    def listed(self) -> list[Any]:
+        """This node and all under it, breadth-first."""
+        nodes = [self]
+        for node in nodes:
+            nodes += node.children
+        return nodes
+
+    def as_part(self) -> Part:
+        """The subtree that starts here."""
+        nodes = self.listed()
+        splits, is_split = [node.split for node in nodes], [bool(node.children) for node in nodes]
+        records = [vars(node) | vars(node.split) for node in nodes]
+        columns = {k: np.array([x[k] for x in records]) for k in _NUMBERS if k in records[0]}
+        columns["decimals"] = decimals_for(np.array([split.margin for split in splits]))
+        left = np.where(is_split, 2 * np.cumsum(is_split) - 1, LEAF)
+        n_levels = np.array([len(split.levels) for split in splits])
+        levels = np.array([entry for split in splits for entry in split.levels], np.int32)
+        return Part.of_columns(left, np.array([x.value for x in nodes]), n_levels, levels, columns)
+
+    def to_tree(self, impurity_exponent: int) -> Tree:
+        """The same as a tree of one output."""
+        return TreeBuilder((1, len(self.value)), self.as_part()).build(impurity_exponent)[0]
+
+
+class TreeBuilder:
+    """Joins parts into a tree. Until then, nodes are numbered through the parts, end to end."""
+
+    def __init__(self, value_shape: tuple[int, int], top: Part) -> None:
+        self._shape, self._parts = value_shape, [top]
+        self._starts, self._replaced = [0, len(top.left)], list[int]()
+
+    def graft(self, leaf: int, part: Part) -> int:
+        """Put a part in place of a leaf, and return the number of its root."""
+        self._parts.append(part)
+        self._replaced.append(leaf)
+        self._starts.append(self._starts[-1] + len(part.left))
+        return self._starts[-2]
+
+    def build(
+        self, impurity_exponent: int, value_exponent: int = 0, weight_unit: float = 1.0
+    ) -> tuple[Tree, Ints]:
+        """The tree in the user's units, and each of its nodes' numbers among the parts."""
+        sources, ids, is_leaf = self._number_nodes()
+        arrays = NodeArrays(
+            **{name: np.empty(len(sources), NODE_ARRAYS[name]) for name in _NUMBERS},
+            value=np.empty((len(sources), math.prod(self._shape))),
+            level_start=np.empty(len(sources), np.int64),
+            n_levels=np.empty(len(sources), np.int64),
+        )
+        n_levels = 0
+        for part, (start, stop) in zip(self._parts, pairwise(self._starts), strict=True):
+            part.write(arrays, ids[start:stop])  # its root overwrites the leaf that it replaces
+            if n_levels:
+                arrays.level_start[ids[start:stop]] += n_levels
+            n_levels += len(part.levels)
+        # Where no training row had a gap, gaps go to the heavier child.
+        inner = np.flatnonzero(~is_leaf)
+        is_heavier = arrays.weight[1::2] > arrays.weight[2::2] * _HEAVIER
+        saw_missing = arrays.saw_missing[inner]
+        arrays.missing_left[inner] = np.where(saw_missing, arrays.missing_left[inner], is_heavier)
+        in_users_units = {
+            "value": np.ldexp(arrays.value, value_exponent).reshape(-1, *self._shape),
+            "weight": arrays.weight * weight_unit,
+        }
+        levels = np.concatenate([part.levels for part in self._parts])
+        subsets = arrays.level_start, arrays.n_levels, levels
+        tree = make_tree(vars(arrays) | in_users_units, is_leaf, subsets, impurity_exponent)
+        return tree, sources
+
+    def _number_nodes(self) -> tuple[Ints, Ints, Flags]:
+        """By id, each node's number and whether it is a leaf; and by number, its id."""
+        pairs = zip(self._parts, self._starts, strict=False)
+        left = np.concatenate(
+            [x.left + start * (x.left >= 0) for x, start in pairs], dtype=np.int64
+        )
+        roots = self._starts[1:-1]
+        left[self._replaced] = left[roots]
+        sources, ids = breadth_first(left)[0], np.empty(len(left), np.int64)
+        ids[sources] = np.arange(len(sources))
+        ids[roots] = ids[self._replaced]
+        sources[ids[roots]] = roots
+        return sources, ids, left[sources] < 0

@@ -1,0 +1,80 @@
+"""From leaf values to predictions. `predict`, the tables, the pictures and every export follow it.
+
+Each tree gives a row its leaf's *votes*. Their mean is the row's *answer*: for each target, a
+number or the classes' shares. Exports take the votes from here, and spell the mean and `choose`.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics import r2_score
+
+from treejit._jit import Floats, Ints
+from treejit.data import Target
+from treejit.data.targets import stack_outputs
+from treejit.model.tree import Tree
+
+
+@dataclass(frozen=True)
+class Output:
+    """The rule of a model with these targets and so many trees."""
+
+    targets: tuple[Target, ...]
+    n_trees: int
+
+    @property
+    def is_classes(self) -> bool:
+        """Whether it predicts classes, and not numbers."""
+        return self.targets[0].classes is not None
+
+    @property
+    def rounding(self) -> float:
+        """Adding and subtracting this rounds a class share so that sums over trees are exact.
+
+        Then the order of adding cannot decide a tie, here or in an export.
+        """
+        return 2.0 ** self.n_trees.bit_length() if self.is_classes and self.n_trees > 1 else 0.0
+
+    def votes(self, tree: Tree) -> Floats:
+        """What each of a tree's nodes adds to the sum, shaped (nodes, targets x classes)."""
+        return tree.value.reshape(tree.node_count, -1) + self.rounding - self.rounding
+
+    def by_target(self, answers: Floats) -> list[Floats]:
+        """Answers whose last axis runs over targets and classes, as an array for each target."""
+        parts = np.split(answers, len(self.targets), -1) if len(self.targets) > 1 else [answers]
+        return [x[..., : t.n_classes or 1] for x, t in zip(parts, self.targets, strict=True)]
+
+    def choose(self, shares: Floats) -> Ints:
+        """The predicted class, from one target's shares: the likeliest, and of equals the first."""
+        return shares.argmax(axis=-1)
+
+    def shown_class(self, shares: Floats) -> Ints:
+        """The class whose rate tables show: the second of two, or else the one predicted."""
+        return np.ones(shares.shape[:-1], int) if shares.shape[-1] == 2 else self.choose(shares)
+
+    def codes(self, answers: Floats) -> NDArray[Any]:
+        """The predicted numbers, or the codes of the predicted classes, shaped (rows, targets)."""
+        if not self.is_classes:
+            return answers
+        return np.column_stack([self.choose(shares) for shares in self.by_target(answers)])
+
+    def decode(self, codes: NDArray[Any]) -> NDArray[Any]:
+        """Such codes as the user gave their targets: labels, and one axis for one target."""
+        pairs = zip(self.targets, codes.T, strict=True)
+        columns = [x if t.classes is None else t.classes.take(x.astype(int)) for t, x in pairs]
+        return stack_outputs(columns)
+
+    def predictions(self, answers: Floats) -> NDArray[Any]:
+        """What `predict` returns."""
+        return self.decode(self.codes(answers))
+
+    def score(self, answers: Floats, truth: Floats, weights: Floats | None) -> float:
+        """The share of rows that are classed rightly in every target, or R²."""
+        if self.is_classes:
+            codes = self.codes(answers)
+            return float(np.average((codes == truth.reshape(codes.shape)).all(axis=1), 0, weights))
+        exponent = -np.frexp(np.abs(truth).max(initial=0.0))[1]  # keeps the squares finite
+        scaled = np.ldexp(truth, exponent), np.ldexp(answers, exponent)
+        return float(r2_score(*scaled, sample_weight=weights))

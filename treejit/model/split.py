@@ -1,0 +1,48 @@
+"""One split, and the rules that place it, for every way of growing a tree."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from treejit._jit import Floats, inlined
+
+_MOST_DECIMALS = 400  # more than any float has
+
+
+@inlined
+def midpoint(low: float, high: float) -> float:
+    """The threshold between two neighbouring values: `low` goes left, and `high` right."""
+    middle = low / 2 + high / 2
+    return middle if low <= middle < high else low
+
+
+def decimals_for(margins: Floats) -> np.ndarray:
+    """How far thresholds may be rounded, given their distances to the nearest values."""
+    digits = np.log10(margins, out=np.full(len(margins), -np.inf), where=margins > 0.0)
+    return np.ceil(-digits).clip(-_MOST_DECIMALS, _MOST_DECIMALS).astype(np.int16)
+
+
+@dataclass(frozen=True)
+class Split:
+    """A test on one feature, with the fields of `Tree`."""
+
+    feature: int
+    threshold: float = 0.0
+    missing_left: bool = False
+    saw_missing: bool = False
+    margin: float = 0.0  # from the threshold to the nearest value
+    levels: tuple[int, ...] = ()
+
+    @classmethod
+    def of_levels(cls, feature: int, entries: Sequence[int], n_levels: int) -> Self:
+        """A split on a set: `entries` are as in `Tree.levels`, with missing as code `n_levels`."""
+        saw_missing = entries[-1] >> 1 == n_levels
+        levels = tuple(entries[: len(entries) - saw_missing])
+        return cls(feature, np.nan, saw_missing and bool(entries[-1] & 1), saw_missing, 0.0, levels)
+
+    def between(self, low: float, high: float) -> Self:
+        """With its threshold between two neighbours. If `high` is NaN, no value goes right."""
+        threshold = np.inf if high != high else midpoint(low, high)
+        return replace(self, threshold=threshold, margin=min(threshold - low, high - threshold))

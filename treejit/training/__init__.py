@@ -1,1 +1,0 @@
-"""Growing and pruning: arrays in, trees out."""
