@@ -1,11 +1,16 @@
 """Every criterion in `CRITERIA`, a new one too, is held to a naive search by its own definition."""
 
+from pathlib import Path
+from textwrap import dedent
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import treejit as tj
 from tests import reference
+from tests.processes import run_python
+from tests.test_docs import EXAMPLE
 from treejit.engine.criteria import CRITERIA
 from treejit.engine.criteria.gini import Gini
 
@@ -55,3 +60,15 @@ def test_every_node_has_the_best_split_by_the_criterions_own_cost(name, max_bins
 def test_a_new_impurity_cannot_inherit_anothers_gain():
     with pytest.raises(TypeError, match="Subclass ClassCounts or MeanLoss, not Gini"):
         type("Hellinger", (Gini,), {"cost": staticmethod(lambda search, stats: 0.0)})
+
+
+def test_the_manuals_criterion_grows_its_own_tree():
+    manual = (Path(__file__).parents[2] / "docs/architecture.md").read_text("utf-8")
+    script = EXAMPLE.search(manual)[1] + dedent("""
+        import treejit as tj
+        tj.engine.CRITERIA["hellinger"] = Hellinger
+        tree = tj.DecisionTreeClassifier(criterion="hellinger").fit([[1], [2], [3]], [0, 1, 1])
+        print(*tree.tree_.impurity)
+    """)
+    impurities = run_python(script, NUMBA_DISABLE_JIT="1").stdout.split()
+    assert list(map(float, impurities)) == pytest.approx([(1 + 2**0.5) / 3**0.5 - 1, 0, 0])

@@ -114,6 +114,7 @@ def test_a_budget_splits_the_leaf_with_most_to_gain(criterion):
 
 @pytest.mark.parametrize("criterion", CRITERIA)
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.large
 def test_an_integer_weight_is_a_repeated_row(criterion, seed):
     X, y = random_problem(seed, criterion, n_rows=2_000)
     counts = np.random.default_rng(seed).integers(0, 4, len(X))
@@ -144,6 +145,7 @@ def test_ties_go_to_the_first_column_and_the_lowest_threshold():
     assert (tree.feature[0], tree.threshold[0]) == (0, 999.5)
 
 
+@pytest.mark.large
 def test_max_features_draws_by_seed_until_a_column_can_split():
     rng = np.random.default_rng(0)
     X, y = np.c_[np.zeros((900, 5)), rng.normal(size=(900, 3))], rng.normal(size=900)

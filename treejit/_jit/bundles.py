@@ -32,8 +32,7 @@ class Bundle:
             if not member.flags.c_contiguous:
                 raise ValueError(f"{name} must be contiguous")
             members.append((name, len(words), member.dtype, member.ndim))
-            array = member if member.ndim else np.frombuffer(member, np.uint8)
-            words += (array.ctypes.data, *member.shape)
+            words += (np.asarray(member).ctypes.data, *member.shape)  # a record gives a view
         table = np.array(words, np.int64)
         numba_type = _type_of(type(self), tuple(members))
         vars(self).update(_table=table, address=table.ctypes.data, _numba_type_=numba_type)

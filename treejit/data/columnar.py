@@ -43,6 +43,8 @@ class ColumnarFrame:
 
 def from_other_library(data: Any, name: str) -> Any:
     """Another library's table or column, as a `ColumnarFrame` or in pandas; all else as is."""
+    if isinstance(data, pd.DataFrame | pd.Series | np.ndarray):
+        return data
     if arrow := sys.modules.get("pyarrow"):  # Narwhals takes only the chunked forms
         data = arrow.table(data) if isinstance(data, arrow.RecordBatch) else data
         data = arrow.chunked_array([data]) if isinstance(data, arrow.Array) else data

@@ -58,7 +58,7 @@ class Grower:
         self.criterion = settings.criterion_for(data)(data)
         self.max_rows = min(n_draws or data.matrix.n_rows, data.matrix.n_rows)
         self.plan = plan_search(self.criterion, settings, self.max_rows, pool)
-        self._local = threading.local()
+        self._local, self._search = threading.local(), self.criterion.new_search(0)
 
     def grow(self, rows: Indices, weights: Floats | None, seed: int, pool: ThreadPool) -> Grown:
         """Grow a tree on `rows`, which are in order and have these positive `weights`."""
@@ -70,7 +70,7 @@ class Grower:
 
     def _join(self, root: _Task, scaled: ScaledSample) -> Grown:
         """One tree from the subtrees that the threads have grown."""
-        search, tasks = self.criterion.new_search(0), [(0, root)]
+        search, tasks = self._search, [(0, root)]
         builder = TreeBuilder(self.criterion.shape, as_part(root.subtree, search))
         for start, task in tasks:
             for index, fork in task.forks.items():

@@ -64,7 +64,7 @@ class DecisionTree(Greedy, HardTree, Drawable, HardModel):
     def _grow(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Model:
         parameters = self._parameters()
         schema, targets, data, table = self._learn(X, y, sample_weight)
-        settings, alpha = self._settings(schema, data), parameters["ccp_alpha"]
+        settings, alpha = self._settings(parameters, schema, data), parameters["ccp_alpha"]
         source, folds = parameters["random_state"], []
         if isinstance(alpha, str):
             groups = None if groups is None else as_column(groups, "groups", table)

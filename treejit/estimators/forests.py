@@ -68,7 +68,7 @@ class Forest(Greedy, HardModel):
         else:
             schema, targets, data, _ = self._learn(X, y, sample_weight)
             model = Model(schema, targets, (), {"batches": []})
-        settings, seed = self._settings(model.schema, data), draw_seed(given["random_state"])
+        settings, seed = self._settings(given, model.schema, data), draw_seed(given["random_state"])
         batch = bagging.new_batch(given, len(model.trees), seed, data.matrix.n_rows, data.weights)
         n_cells = (batch.n_draws or batch.n_rows) * len(model.schema.features) * batch.stop
         n_new = batch.stop - batch.start

@@ -41,9 +41,8 @@ class Greedy(Estimator):
         """How many columns each node tries."""
         return Settings.of(self._parameters()).n_drawn(self.n_features_in_)
 
-    def _settings(self, schema: Schema, data: Dataset) -> Settings:
+    def _settings(self, parameters: dict[str, Any], schema: Schema, data: Dataset) -> Settings:
         """The parameters of growth, checked against the data."""
-        parameters = self._parameters()
         directions = _directions(parameters["monotonic_cst"], schema)
         settings = Settings.of(parameters | {"directions": directions})
         if directions and (data.targets.ndim > 1 or data.n_classes > 2):
@@ -61,7 +60,7 @@ class Greedy(Estimator):
         found = summarise(
             parts, self.categorical_features, self._regressor_name, self._class_weight
         )
-        return found, self._settings(found.reader.schema, found.extremes)
+        return found, self._settings(self._parameters(), found.reader.schema, found.extremes)
 
 
 def _directions(given: Any, schema: Schema) -> tuple[int, ...]:

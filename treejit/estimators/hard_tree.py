@@ -32,7 +32,7 @@ class HardTree(Estimator):
     """
 
     _explain = staticmethod(explain_tree)
-    _settings: Callable[[Schema, Dataset], Settings]
+    _settings: Callable[[dict[str, Any], Schema, Dataset], Settings]
 
     @property
     def tree_(self) -> Tree:
@@ -190,7 +190,7 @@ class HardTree(Estimator):
         self, X: Any, y: Any, node: int, sample_weight: Any = None
     ) -> competitors.NodeRows:
         data, node = self._read_labelled(X, y, sample_weight), self.tree_.checked_node(node)
-        settings = self._settings(self._model.schema, data)
+        settings = self._settings(self._parameters(), self._model.schema, data)
         return competitors.NodeRows(data, competitors.rows_at(self.tree_, data, node), settings)
 
     def _apply(self, X: Any, by_node: NDArray[Any] | None, labels: Any = None) -> NDArray[Any]:

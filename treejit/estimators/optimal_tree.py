@@ -37,8 +37,8 @@ class OptimalTree(HardTree, Drawable, HardModel):
         """Search for the best tree. `X` and `y` are as for `DecisionTreeClassifier.fit`."""
         parameters = self._parameters()
         schema, targets, data, _ = self._learn(X, y, sample_weight)
-        settings, seconds = self._settings(schema, data), parameters["time_limit"] or math.inf
-        alpha = parameters["ccp_alpha"]
+        settings = self._settings(parameters, schema, data)
+        alpha, seconds = parameters["ccp_alpha"], parameters["time_limit"] or math.inf
         n_cells = data.matrix.n_rows * len(schema.features) * 4 ** parameters["max_depth"] // 4
         with self._pool(n_cells) as pool, Progress(parameters["verbose"]) as bar:
             tree, fit_info = fit_optimal(data, settings, alpha, seconds, pool, bar)
@@ -47,9 +47,9 @@ class OptimalTree(HardTree, Drawable, HardModel):
         self._fitted = Model(schema, targets, (tree,), fit_info | {"criterion": criterion})
         return self
 
-    def _settings(self, schema: Schema, data: Dataset) -> Settings:
+    def _settings(self, parameters: dict[str, Any], schema: Schema, data: Dataset) -> Settings:
         criterion = "gini" if data.n_classes else "squared_error"
-        return Settings.of(self._parameters() | {"criterion": criterion})
+        return Settings.of(parameters | {"criterion": criterion})
 
     @property
     def is_optimal_(self) -> bool:

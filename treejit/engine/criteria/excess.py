@@ -62,7 +62,7 @@ def excess_bound(search: Search, inside: Floats) -> float:
 def deviance(observed: float, expected: float) -> float:
     """Half the Poisson deviance."""
     excess = observed - expected
-    if observed <= 2.0**-50 * expected:
+    if observed <= 2.0**-50 * expected or expected <= 0.0:  # an empty side may round below zero
         return expected
     return observed * math.log1p(excess / expected) - excess
 
