@@ -7,7 +7,7 @@ from tests import reference
 from tests.problems import CRITERIA, make_tree
 from treejit._jit.compiler import kernel
 from treejit.engine.criteria import CRITERIA as CODES
-from treejit.engine.criteria.criterion import category_charge
+from treejit.engine.criteria.criterion import level_penalty
 from treejit.engine.search import Search
 
 
@@ -47,7 +47,7 @@ def test_the_penalty_prefers_a_real_signal_to_many_meaningless_levels(criterion)
 
 @kernel
 def _chance_gain(search, n_levels):
-    return category_charge(search, n_levels, 1.0)
+    return level_penalty(search, n_levels, 1.0)
 
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "misclassification"])

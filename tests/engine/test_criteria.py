@@ -72,3 +72,19 @@ def test_the_manuals_criterion_grows_its_own_tree():
     """)
     impurities = run_python(script, NUMBA_DISABLE_JIT="1").stdout.split()
     assert list(map(float, impurities)) == pytest.approx([(1 + 2**0.5) / 3**0.5 - 1, 0, 0])
+
+
+def test_a_loss_that_is_not_rescaled_orders_levels_at_any_scale():
+    script = dedent("""
+        import math, numpy as np, pandas as pd, treejit as tj
+        from treejit.engine.criteria.multi_output import MeanLoss
+        class Gamma(MeanLoss):
+            loss = staticmethod(lambda search, y, mean: y / mean - 1 - math.log(y / mean))
+        tj.engine.CRITERIA["gamma"] = Gamma
+        tree = tj.DecisionTreeRegressor(criterion="gamma", max_depth=1, category_penalty=0)
+        for scale in 1e-13, 1.0, 1e300:
+            tree.fit(pd.DataFrame({"t": list("abcd")}), np.array([1, 9, 1, 9]) * scale)
+            print(tree.rules()["rule"].iloc[0])
+    """)
+    rules = run_python(script, NUMBA_DISABLE_JIT="1").stdout.splitlines()
+    assert rules == ["t in {a, c}"] * 3

@@ -43,7 +43,7 @@ class Grown(NamedTuple):
     """A tree, and what else its growth found."""
 
     tree: Tree
-    scores: Floats  # each split's gain less its category charge, in the units of `Tree.cost`
+    scores: Floats  # each split's gain less its category penalty, in the units of `Tree.cost`
     rows: Indices  # leaf by leaf, from left to right
 
 
@@ -63,7 +63,7 @@ class Grower:
     def grow(self, rows: Indices, weights: Floats | None, seed: int, pool: ThreadPool) -> Grown:
         """Grow a tree on `rows`, which are in order and have these positive `weights`."""
         criterion = self.criterion
-        scaled = ScaledSample.of(rows, weights, *criterion.targets(rows), criterion.power or 0)
+        scaled = ScaledSample.of(rows, weights, *criterion.targets(rows), criterion.power)
         root = _Task(new_subtree(new_root(len(rows), seed), criterion.width))
         pool.complete(_Job(self, scaled.sample, self._params(scaled), pool).grow_subtree, root)
         return self._join(root, scaled)
@@ -82,7 +82,7 @@ class Grower:
         def by_node(name: str) -> Floats:
             return np.concatenate([nodes[name] for nodes in parts])[sources]
 
-        if self.settings.directions:
+        if self.settings.monotonic:
             ranges = (np.ldexp(by_node(end), scaled.target_exponent) for end in ("low", "high"))
             tree = clipped(tree, *ranges)
         return Grown(tree, by_node("priority") / scaled.weight, scaled.sample.rows)
@@ -97,7 +97,7 @@ class Grower:
 
     def _params(self, scaled: ScaledSample) -> GrowthParams:
         n_rows, n_features = len(scaled.sample.rows), len(self.plan.store.columns)
-        settings, least = self.settings, self.settings.least_in(scaled)
+        settings, least = self.settings, self.settings.min_weight_and_gain_in(scaled)
         fork_rows = max(n_rows // _MAX_FORKS, _CELLS_TO_FORK // n_features, 64)
         return settings.params(self.criterion, n_rows, least)._replace(
             small_rows=self.plan.small_rows,

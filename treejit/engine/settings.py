@@ -37,7 +37,7 @@ class GrowthParams(NamedTuple):
 
 @dataclass(frozen=True)
 class Settings:
-    """The estimators' growth parameters, already checked."""
+    """The estimators' growth parameters, already checked, in the user's units."""
 
     criterion: str
     splitter: str = "best"
@@ -50,9 +50,9 @@ class Settings:
     max_features: float | str | None = None
     category_penalty: float = 2.0
     max_bins: int = 256
-    directions: tuple[int, ...] = ()  # `monotonic_cst` by position, unless it is all 0
+    monotonic: tuple[int, ...] = ()  # `monotonic_cst` by position, unless it is all 0
     #: For a part of a larger tree: the least weight of a leaf and the least gain of a split.
-    least: tuple[float, float] | None = None
+    part_limits: tuple[float, float] | None = None
 
     @classmethod
     def of(cls, parameters: Mapping[str, Any]) -> Self:
@@ -67,7 +67,7 @@ class Settings:
     def criterion_for(self, data: Dataset) -> type[Criterion]:
         """The criterion, in the form that takes these outputs and constraints."""
         kind = CRITERIA[self.criterion]
-        if issubclass(kind, MultiOutput) or not (data.targets.ndim > 1 or self.directions):
+        if issubclass(kind, MultiOutput) or not (data.targets.ndim > 1 or self.monotonic):
             return kind
         if kind.multi_output is None:
             raise ValueError(f"criterion={self.criterion!r} takes one output and no monotonic_cst.")
@@ -99,24 +99,26 @@ class Settings:
         )
         return replace(self, min_samples_split=to_split, min_samples_leaf=in_leaf)
 
-    def least_of(self, weight: float, exponent: int, is_rounded: bool) -> tuple[float, float]:
-        """The least leaf weight and gain in a whole tree, whose impurity is scaled by `exponent`.
+    def min_weight_and_gain(
+        self, weight: float, exponent: int, is_rounded: bool
+    ) -> tuple[float, float]:
+        """What a leaf must weigh and a split must gain, in a tree of this total `weight`.
 
-        The weight has some slack if sums of weights are rounded.
+        Its impurity is in units of 2 ** `exponent`. The weight has slack if its sums are rounded.
         """
         fraction = max(self.min_weight_fraction_leaf - 2.0**-40 * is_rounded, 0.0)
         with np.errstate(over="ignore"):
             gain = float(np.ldexp(self.min_impurity_decrease * weight, -exponent))
         return fraction * weight, gain
 
-    def least_in(self, scaled: ScaledSample) -> tuple[float, float]:
+    def min_weight_and_gain_in(self, scaled: ScaledSample) -> tuple[float, float]:
         """The same in the units of a sample, which may be a part of a larger tree."""
-        if self.least:
-            weight, gain = (x / scaled.weight_unit for x in self.least)
+        if self.part_limits:
+            weight, gain = (x / scaled.weight_unit for x in self.part_limits)
             with np.errstate(over="ignore"):
                 return weight, float(np.ldexp(gain, -scaled.impurity_exponent))
         is_rounded = self.min_weight_fraction_leaf > 0.0 and (scaled.sample.weights % 1.0).any()
-        return self.least_of(scaled.weight, scaled.impurity_exponent, bool(is_rounded))
+        return self.min_weight_and_gain(scaled.weight, scaled.impurity_exponent, bool(is_rounded))
 
     def params(self, criterion: Criterion, n_rows: int, least: tuple[float, float]) -> GrowthParams:
         """These settings as kernels read them, apart from the sizes that choose between methods."""

@@ -26,7 +26,7 @@ class Sorter(Bundle):
     entries: Ints
     spare_values: Floats
     spare_entries: Ints
-    buckets: Indices
+    buckets: Indices  # between sorts, `partition.py` borrows it for where each row goes
     counts: Indices
     pending: Ints
 

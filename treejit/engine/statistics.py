@@ -29,7 +29,7 @@ def set_stats(stats: Floats, other: Floats, factor: float) -> None:
 
 
 @inlined
-def leverage(left_weight: float, weight: float) -> float:
+def size_factor(left_weight: float, weight: float) -> float:
     """1 / left weight + 1 / right weight, kept finite where subtraction has eaten a side."""
     return 1.0 / max(left_weight * ((weight - left_weight) / weight), 2.0**-53 * weight)
 

@@ -1,6 +1,6 @@
 """Choosing a node's best split so that neither rounding nor the order of the search matters.
 
-A split's *score* is its gain less any charge for a category's levels. Scores are rounded to whole
+A split's *score* is its gain less any penalty for a category's levels. Scores are rounded to whole
 steps of the node's resolution. Of the splits within `TIE_STEPS` of the top, the one of lowest
 *order* wins. A split is kept only while no earlier one scores as high, so few are ever held.
 """
@@ -39,7 +39,7 @@ def score_to_beat(best: Record, order: int) -> float:
 
 @inlined
 def gain_to_beat(best: Record, order: int) -> float:
-    """The same for an uncharged split, whose gain must also reach the minimum."""
+    """The same for a split without a penalty, whose gain must also reach the minimum."""
     return max(score_to_beat(best, order), best["min_gain"])
 
 

@@ -43,9 +43,9 @@ class Greedy(Estimator):
 
     def _settings(self, parameters: dict[str, Any], schema: Schema, data: Dataset) -> Settings:
         """The parameters of growth, checked against the data."""
-        directions = _directions(parameters["monotonic_cst"], schema)
-        settings = Settings.of(parameters | {"directions": directions})
-        if directions and (data.targets.ndim > 1 or data.n_classes > 2):
+        monotonic = _monotonic_signs(parameters["monotonic_cst"], schema)
+        settings = Settings.of(parameters | {"monotonic": monotonic})
+        if monotonic and (data.targets.ndim > 1 or data.n_classes > 2):
             raise ValueError("monotonic_cst needs one output, of numbers or of two classes.")
         settings.criterion_for(data).check_targets(data.targets)
         return settings
@@ -63,7 +63,7 @@ class Greedy(Estimator):
         return found, self._settings(self._parameters(), found.reader.schema, found.extremes)
 
 
-def _directions(given: Any, schema: Schema) -> tuple[int, ...]:
+def _monotonic_signs(given: Any, schema: Schema) -> tuple[int, ...]:
     if given is None:
         return ()
     if isinstance(given, pd.Series) and not isinstance(given.index, pd.RangeIndex):

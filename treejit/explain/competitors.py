@@ -67,8 +67,8 @@ class NodeRows:
         matrix, sample, competitors = matrix or data.matrix, data.sample_of(self.rows), []
         for position in range(len(matrix.columns)):
             alone = replace(data, matrix=matrix.select([position]))
-            directions = settings.directions[position : position + 1]
-            grower = Grower(alone, replace(limits, directions=directions), SERIAL, Progress(0))
+            monotonic = settings.monotonic[position : position + 1]
+            grower = Grower(alone, replace(limits, monotonic=monotonic), SERIAL, Progress(0))
             stump, scores, _ = grower.grow(*sample, 0, SERIAL)
             if stump.n_leaves == 2:
                 competitors.append(Competitor(position, stump, float(scores[0])))
@@ -83,7 +83,7 @@ class NodeRows:
         chosen = np.union1d(middles[:: len(middles) // _CURVE_POINTS + 1], best)
         gains, sides = np.full(len(chosen), np.nan), Matrix(len(values), 1)
         sides.put([0], (column := values.copy())[:, None])
-        free = replace(self, settings=replace(self.settings, directions=()))
+        free = replace(self, settings=replace(self.settings, monotonic=()))
         for i, threshold in enumerate(chosen):
             column[:] = np.where(np.isnan(values), np.nan, values > threshold)
             for found in free.competitors(sides):
@@ -92,7 +92,7 @@ class NodeRows:
 
 
 def splits_table(model: Model, node: int, competitors: list[Competitor]) -> pd.DataFrame:
-    """The competitors at a node, in words. A score is the gain less any category charge."""
+    """The competitors at a node, in words. A score is the gain less any category penalty."""
     lines, steps = [], Steps(model.tree, model.schema)
     for competitor in competitors:
         feature = model.schema.features[competitor.position]

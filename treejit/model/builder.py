@@ -143,7 +143,7 @@ class TreeBuilder:
             if n_levels:
                 arrays.level_start[ids[start:stop]] += n_levels
             n_levels += len(part.levels)
-        # Where no training row had a gap, gaps go to the heavier child.
+        # Where no training value was missing, missing values go to the heavier child.
         inner = np.flatnonzero(~is_leaf)
         is_heavier = arrays.weight[1::2] > arrays.weight[2::2] * _HEAVIER
         saw_missing = arrays.saw_missing[inner]

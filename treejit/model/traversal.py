@@ -18,7 +18,7 @@ STEP = record(
 
 ROUTED_TREE = record(
     root="i8",
-    first_levels="i8",  # about its mean depth
+    first_steps="i8",  # about its mean depth
     values_address="i8",
 )
 
@@ -33,7 +33,7 @@ class Routes(Bundle):
     levels: NDArray[np.int32]
 
 
-_LEVELS_AT_A_TIME = 4
+_STEPS_AT_A_TIME = 4
 
 Subsets = tuple[Ints, Ints]  # as `Routes.level_starts` and `Routes.levels`
 #: A block's rows and nodes; and each column's address twice, if all are alike and hold numbers.
@@ -88,7 +88,7 @@ def next_node(
 def _step_down(
     columns: Records, routes: Routes, rows: Indices, nodes: Indices, has_subsets: bool
 ) -> None:
-    """Move each row down two levels."""
+    """Move each row down two steps."""
     steps, subsets = routes.steps, (routes.level_starts, routes.levels)
     for i in range(len(rows)):
         node = next_node(columns, steps, subsets, nodes[i], rows[i], has_subsets)
@@ -117,10 +117,10 @@ def _step_down_plainly(
 def _descend(
     columns: Records, routes: Routes, tree: Record, first_row: int, leaves: Ints, scratch: Scratch
 ) -> None:
-    """A block of rows descends a level at a time.
+    """A block of rows descends a step at a time.
 
     No step depends on the one before it, and none branches on a comparison, so the processor
-    overlaps many. After the tree's `first_levels`, and every few levels from there, the rows that
+    overlaps many. After the tree's `first_steps`, and every few steps from there, the rows that
     have arrived leave the block.
     """
     (rows, nodes, addresses), steps, root = scratch, routes.steps, tree["root"]
@@ -129,10 +129,10 @@ def _descend(
         n_active = min(len(rows), len(leaves) - start)
         for i in range(n_active):
             rows[i], nodes[i] = first_row + start + i, root
-        n_levels, is_sound = tree["first_levels"], True
+        n_steps, is_sound = tree["first_steps"], True
         while n_active and is_sound:
             own = rows[:n_active]
-            for _ in range(n_levels // 2):  # each case has its own copy of the loop
+            for _ in range(n_steps // 2):  # each case has its own copy of the loop
                 if is_plain and columns[0]["is_single"]:
                     is_sound &= _step_down_plainly(addresses, stride, steps, own, nodes, True)
                 elif is_plain:
@@ -147,7 +147,7 @@ def _descend(
                 leaves[np.uint64(row - first_row)] = np.int64(node) - root
                 rows[n_kept], nodes[n_kept] = row, node
                 n_kept += np.uint64(steps[node]["left"] != node)
-            n_active, n_levels = np.int64(n_kept), _LEVELS_AT_A_TIME
+            n_active, n_steps = np.int64(n_kept), _STEPS_AT_A_TIME
         is_plain &= is_sound
         start += len(rows) * is_sound
 

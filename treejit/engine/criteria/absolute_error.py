@@ -114,6 +114,6 @@ class AbsoluteError(MeanLoss):
         return is_monotonic(search.best, search.centres[FIRST_SUM], left, right)
 
     @staticmethod
-    def category_charge(search: Search, n_levels: int, multiple: float) -> float:
+    def level_penalty(search: Search, n_levels: int, multiple: float) -> float:
         """The factor is that of normal errors."""
         return multiple * (np.pi / 4 * search.best["cost"] / search.total[ROWS])

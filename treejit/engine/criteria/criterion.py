@@ -10,7 +10,7 @@ import functools
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -99,12 +99,12 @@ class Accumulator(ABC):
 
     @staticmethod
     def next_ordering(search: Search, previous: int) -> int:
-        """The sum by whose mean to order the levels next. The first `previous` is WEIGHT."""
+        """Levels are ordered by `stats[k] / stats[WEIGHT]`: the next k. The first follows WEIGHT."""
         return previous + 1
 
     @staticmethod
     def mean_scale(search: Search) -> tuple[float, float]:
-        """The middle and the typical spread of those means, to which their ties are relative."""
+        """The middle and the spread of those means, for rounding them; a spread of 0 for none."""
         return 0.0, 1.0
 
 
@@ -116,10 +116,10 @@ class Criterion(Accumulator):
 
     for_classes: ClassVar[bool]
     #: Impurity grows as this power of the targets' scale. Given that, targets are rescaled so that
-    #: nothing overflows. With None they are left as they are.
-    power: ClassVar[int | None] = None
-    #: The loss that pruning and cross-validation use unless told otherwise.
-    held_out_loss: ClassVar[str] = "squared_error"
+    #: nothing overflows. With 0 they are left as they are.
+    power: ClassVar[int] = 0
+    #: Which of their losses pruning and cross-validation use unless told otherwise.
+    held_out_loss: ClassVar[Literal["brier", "squared_error", "absolute_error"]] = "squared_error"
     #: What a regression leaf holds; and whether its impurity gives a "std" or a mean "deviation".
     statistic: ClassVar[str] = "mean"
     spread: ClassVar[str | None] = None
@@ -151,7 +151,7 @@ class Criterion(Accumulator):
     @staticmethod
     @abstractmethod
     def cost(search: Search, stats: Floats) -> float:
-        """The cost of rows with these statistics; or less, where the statistics cannot tell."""
+        """Weight times impurity, from statistics. A criterion that needs the rows for it gives 0."""
 
     @staticmethod
     def loss(search: Search, target: float, value: float) -> float:
@@ -191,7 +191,7 @@ class Criterion(Accumulator):
         return bin_
 
     @staticmethod
-    def category_charge(search: Search, n_levels: int, multiple: float) -> float:
+    def level_penalty(search: Search, n_levels: int, multiple: float) -> float:
         """A multiple of the gain that one of `n_levels` meaningless levels brings on average."""
         return multiple * (search.best["cost"] / search.total[ROWS])
 
@@ -236,4 +236,4 @@ gain = _dispatched("gain")
 is_allowed = _dispatched("is_allowed")
 bound = _dispatched("bound")
 skip_bins = _dispatched("skip_bins")
-category_charge = _dispatched("category_charge", inline=False)
+level_penalty = _dispatched("level_penalty", inline=False)

@@ -70,7 +70,7 @@ class MultiOutputEntropy(MultiOutputCounts):
         return excess.deviance_gain(search) if most >= to_beat else most
 
     @staticmethod
-    def category_charge(search: MultiOutputSearch, n_levels: int, multiple: float) -> float:
+    def level_penalty(search: MultiOutputSearch, n_levels: int, multiple: float) -> float:
         n_classes = count_classes(search.total) / search.outputs.shape[1]
         return multiple * _chance_gain(search.total, n_classes)
 
@@ -116,5 +116,5 @@ class Entropy(ClassCounts):
         return most
 
     @staticmethod
-    def category_charge(search: Search, n_levels: int, multiple: float) -> float:
+    def level_penalty(search: Search, n_levels: int, multiple: float) -> float:
         return multiple * _chance_gain(search.total, float(count_classes(search.total)))

@@ -7,7 +7,7 @@ import math
 
 from treejit._jit import Floats, helper, inlined
 from treejit.engine.search import Search
-from treejit.engine.statistics import FIRST_SUM, ROWS, WEIGHT, leverage
+from treejit.engine.statistics import FIRST_SUM, ROWS, WEIGHT, size_factor
 
 
 @inlined
@@ -23,12 +23,12 @@ def set_scales(search: Search, unit: float, is_relative: bool) -> None:
 
 @inlined
 def weighted_excess(search: Search) -> float:
-    """The scaled, squared excesses, times the split's leverage."""
+    """The scaled, squared excesses, times the split's `size_factor`."""
     left, squares = search.left, 0.0
     for k in range(FIRST_SUM, len(left)):
         excess = left[k] - left[WEIGHT] * search.shares[k]
         squares += search.scales[k] * excess * excess
-    return squares * leverage(left[WEIGHT], search.total[WEIGHT])
+    return squares * size_factor(left[WEIGHT], search.total[WEIGHT])
 
 
 @inlined
@@ -39,10 +39,10 @@ def is_outermost(search: Search, inside: Floats) -> bool:
 
 
 @inlined
-def most_leverage(search: Search, inside: Floats) -> float:
-    """The greatest leverage of a cut inside a bin, which is at one of its ends."""
+def most_size_factor(search: Search, inside: Floats) -> float:
+    """The greatest `size_factor` of a cut inside a bin, which is at one of its ends."""
     before, weight = search.left[WEIGHT], search.total[WEIGHT]
-    return leverage(min(before, weight - before - inside[WEIGHT]), weight)
+    return size_factor(min(before, weight - before - inside[WEIGHT]), weight)
 
 
 @inlined
@@ -55,7 +55,7 @@ def excess_bound(search: Search, inside: Floats) -> float:
         others = inside[WEIGHT] - inside[k]
         most = max(others * share - excess, excess + inside[k] * (1.0 - share))
         squares += search.scales[k] * most * most
-    return squares * most_leverage(search, inside)
+    return squares * most_size_factor(search, inside)
 
 
 @inlined

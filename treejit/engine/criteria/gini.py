@@ -7,7 +7,7 @@ from treejit.engine.criteria.excess import excess_bound, is_outermost, set_scale
 from treejit.engine.criteria.multi_output import MultiOutputCounts, MultiOutputSearch
 from treejit.engine.criteria.single_output import ClassCounts
 from treejit.engine.search import Search
-from treejit.engine.statistics import FIRST_SUM, ROWS, SUM, WEIGHT, leverage
+from treejit.engine.statistics import FIRST_SUM, ROWS, SUM, WEIGHT, size_factor
 
 
 @inlined
@@ -39,14 +39,14 @@ def _two_class_bound(search: Search, inside: Floats) -> float:
     left, weight, share = search.left, search.total[WEIGHT], search.shares[SUM]
     excess = left[SUM] - left[WEIGHT] * share
     zeros, ones = inside[FIRST_SUM], inside[SUM]
-    only_zeros = (excess - zeros * share) ** 2 * leverage(left[WEIGHT] + zeros, weight)
-    only_ones = (excess + ones * (1.0 - share)) ** 2 * leverage(left[WEIGHT] + ones, weight)
+    only_zeros = (excess - zeros * share) ** 2 * size_factor(left[WEIGHT] + zeros, weight)
+    only_ones = (excess + ones * (1.0 - share)) ** 2 * size_factor(left[WEIGHT] + ones, weight)
     return 2.0 * max(only_zeros, only_ones)
 
 
 @helper
 def _outermost_bound(inside: Floats, shares: Floats, weight: float) -> float:
-    """For a first or last bin, where the leverage has no limit."""
+    """For a first or last bin, where `size_factor` has no limit."""
     purity = 0.0
     for k in range(FIRST_SUM, len(inside)):
         purity += shares[k] * shares[k]

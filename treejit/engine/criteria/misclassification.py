@@ -69,8 +69,8 @@ class GiniAmongTies(Gini):
         return gini_bound(search, inside)
 
     @staticmethod
-    def category_charge(search: Search, n_levels: int, multiple: float) -> float:
-        """A subset must also save the errors that it was charged in the first search."""
+    def level_penalty(search: Search, n_levels: int, multiple: float) -> float:
+        """A subset must also save the errors that were its penalty in the first search."""
         search.best["tied_gain"] += multiple * _errors_saved_by_chance(search.total, n_levels)
         return multiple * (search.best["cost"] / search.total[ROWS])
 
@@ -97,5 +97,5 @@ class Misclassification(ClassCounts):
         return _most_errors_saved(inside, search.left, search.total)
 
     @staticmethod
-    def category_charge(search: Search, n_levels: int, multiple: float) -> float:
+    def level_penalty(search: Search, n_levels: int, multiple: float) -> float:
         return multiple * _errors_saved_by_chance(search.total, n_levels)

@@ -150,6 +150,11 @@ class MultiOutputCounts(MultiOutput):
             stats[np.uint64(places[output])] += weight
 
     @staticmethod
+    @abstractmethod
+    def gain(search: Search, to_beat: float) -> float:
+        """From the sums, as `cost` is not known."""
+
+    @staticmethod
     def next_ordering(search: Search, previous: int) -> int:
         return next_class(search.total, previous)
 
@@ -185,6 +190,10 @@ class MeanLoss(MultiOutput):
         for output in range(len(targets)):
             k = np.uint64(FIRST_SUM + output)
             stats[k] += weight * (targets[output] - search.centres[k])
+
+    @staticmethod
+    def mean_scale(search: Search) -> tuple[float, float]:
+        return 0.0, 0.0
 
     @staticmethod
     def gain(search: MultiOutputSearch, to_beat: float) -> float:

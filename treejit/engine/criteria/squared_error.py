@@ -6,13 +6,13 @@ import numpy as np
 
 from treejit._jit import Floats, Record
 from treejit.engine.criteria import criterion
-from treejit.engine.criteria.excess import is_outermost, most_leverage
+from treejit.engine.criteria.excess import is_outermost, most_size_factor
 from treejit.engine.criteria.gini import MultiOutputGini
 from treejit.engine.criteria.multi_output import MeanLoss, MultiOutputSearch, sum_outputs
 from treejit.engine.criteria.single_output import SingleOutput
 from treejit.engine.sample import Sample, part_of, weight_at
 from treejit.engine.search import Search
-from treejit.engine.statistics import ROWS, SQUARES, SUM, WEIGHT, leverage
+from treejit.engine.statistics import ROWS, SQUARES, SUM, WEIGHT, size_factor
 
 
 class MultiOutputSquaredError(MeanLoss):
@@ -96,7 +96,7 @@ class SquaredError(SingleOutput):
     def gain(search: Search, to_beat: float) -> float:
         left = search.left
         excess = left[SUM] - left[WEIGHT] * search.best["shift"]
-        return excess * excess * leverage(left[WEIGHT], search.total[WEIGHT])
+        return excess * excess * size_factor(left[WEIGHT], search.total[WEIGHT])
 
     @staticmethod
     def bound(search: Search, inside: Floats, to_beat: float) -> float:
@@ -109,7 +109,7 @@ class SquaredError(SingleOutput):
         padding = weight * best["resolution"]
         scatter = max(weight * inside[SQUARES] - inside[SUM] ** 2, 0.0) + padding
         if is_outermost(search, inside):
-            return (scatter + step * step) * leverage(weight, search.total[WEIGHT])
+            return (scatter + step * step) * size_factor(weight, search.total[WEIGHT])
         before = left[SUM] - left[WEIGHT] * best["shift"]
         excess = max(abs(before), abs(before + step)) + math.sqrt(scatter) / 2
-        return excess * excess * most_leverage(search, inside)
+        return excess * excess * most_size_factor(search, inside)

@@ -33,7 +33,7 @@ def plan_search(
     """Prepare the features for trees of up to `max_rows` distinct rows."""
     matrix = criterion.data.matrix
     columns = place_columns(matrix.columns)
-    columns["direction"] = settings.directions or 0
+    columns["direction"] = settings.monotonic or 0
     if isinstance(matrix, SparseMatrix):
         return SearchPlan(sparse_store(columns, matrix.sparse), max_rows, 0)
     bins, small_rows, is_best = no_bins(), max_rows, settings.splitter == "best"

@@ -11,7 +11,7 @@ from treejit.engine.criteria import criterion
 from treejit.engine.sample import Sample, weight_at
 from treejit.engine.search import Search
 from treejit.engine.sorting import POSITION_MASK, RANK_SHIFT
-from treejit.engine.statistics import FIRST_SUM, ROWS, SUM, WEIGHT, leverage, set_stats
+from treejit.engine.statistics import FIRST_SUM, ROWS, SUM, WEIGHT, set_stats, size_factor
 from treejit.engine.ties import ORDER_PER_ROW, consider, gain_to_beat
 
 _LEAST_TO_SKIP = 12
@@ -54,7 +54,7 @@ def _scan_means(entries: Ints, n_cuts: int, sample: Sample, search: Search, orde
             continue
         is_heavy_enough = min(weight, total - weight) >= best["min_weight"]
         if _is_cut(entries, i) and i >= first_cut and is_heavy_enough:
-            gain = factor * excess * excess * leverage(weight, total)
+            gain = factor * excess * excess * size_factor(weight, total)
             here = order + ORDER_PER_ROW * (i + 1)
             if gain >= best["min_gain"]:
                 consider(best, gain, here, position)

@@ -86,7 +86,7 @@ def _try_ordering(
         stats = levels.statistics[codes[i]]
         mean = stats[key] / (stats[WEIGHT] if key != WEIGHT else 1.0)
         # Rounded, so that levels which tie stay in code order however their sums were made.
-        rounded = np.floor((mean - origin) / unit * 2.0**38 + 0.5)
+        rounded = np.floor((mean - origin) / unit * 2.0**38 + 0.5) if unit else mean
         ordering[i], sorter.values[i] = i, rounded if rounded == rounded else 0.0
     sort_entries(sorter, ordering)
     _restart(levels, n_present, search)
@@ -190,13 +190,13 @@ def search_levels(
     column: Record, n_present: int, search: Search, order: int, levels: Levels, sorter: Sorter
 ) -> None:
     """Consider the best subset of the summed levels, and leave it in `levels.found`."""
-    best, penalty = search.best, search.best["category_penalty"]
+    best, multiple = search.best, search.best["category_penalty"]
     codes, needed = levels.codes[:n_present], best["tied_gain"]
-    charge = 0.0
-    if n_present > 2 and penalty > 0.0 and not best["is_random"]:
-        charge = criterion.category_charge(search, n_present, penalty * (n_present - 2))
+    penalty = 0.0
+    if n_present > 2 and multiple > 0.0 and not best["is_random"]:
+        penalty = criterion.level_penalty(search, n_present, multiple * (n_present - 2))
     most = _most_gain(search, levels, codes) + tolerance(best)
-    if n_present > 1 and most >= max(score_to_beat(best, order) + charge, best["min_gain"]):
+    if n_present > 1 and most >= max(score_to_beat(best, order) + penalty, best["min_gain"]):
         for i in range(n_present):
             sorter.values[i] = codes[i]
         sort_entries(sorter, codes)
@@ -207,8 +207,8 @@ def search_levels(
         else:
             gain = _best_subset(levels, n_present, is_few, search, sorter, found)
         if gain > -np.inf and gain >= best["min_gain"]:
-            consider(best, gain - charge, order, 0)
-    best["tied_gain"] = needed  # the charge may have raised it
+            consider(best, gain - penalty, order, 0)
+    best["tied_gain"] = needed  # the penalty may have raised it
     for code in codes:
         set_stats(levels.statistics[code], search.total, 0.0)
 

@@ -61,11 +61,11 @@ class _Growth:
         self.criterion = criterion = settings.criterion_for(summary.extremes)(summary.extremes)
         self.columns = place_columns(summary.sample.columns)
         exponent = criterion.targets(np.arange(len(summary.extremes.targets), dtype=np.uint32))[1]
-        self.impurity_exponent = (criterion.power or 0) * exponent
+        self.impurity_exponent = criterion.power * exponent
         unit = 2.0 ** (math.frexp(summary.heaviest)[1] - 1)
         weight = float(summary.weights.sum()) / unit
-        least = settings.least_of(weight, self.impurity_exponent, summary.has_fractions)
-        self.settings = replace(settings.counted(summary.n_rows), least=least)
+        least = settings.min_weight_and_gain(weight, self.impurity_exponent, summary.has_fractions)
+        self.settings = replace(settings.counted(summary.n_rows), part_limits=least)
         self.params = self.settings.params(criterion, summary.n_rows, least)
         numeric = np.flatnonzero(self.columns["n_levels"] == 0).tolist()
         mappers = choose_mappers(summary.sample.select(numeric), settings.max_bins, SERIAL)

@@ -144,7 +144,10 @@ class _Job:
     def improve(self, root: _Candidate, settings: Settings, seconds: float) -> float:
         """Search until `root` is optimal or the time is up, and return a bound on its cost."""
         _compile()
-        least_weight, depth = settings.least_of(self.weight, 0, True)[0], settings.max_depth or 1
+        least_weight, depth = (
+            settings.min_weight_and_gain(self.weight, 0, True)[0],
+            settings.max_depth or 1,
+        )
         least = settings.counted(len(self.rows)).min_samples_leaf, least_weight
         tolerance = _TIE * self._summary(root.rows)[1]
         objective = np.array([(self.n_classes, *least, self.price, tolerance)], OBJECTIVE)[0]

@@ -62,7 +62,7 @@ def grow_to_best_size(
     exponent = held_out.loss_exponent(data.targets, data.n_classes)
     tree = grower.grow(*data.sample(), seed, pool).tree
     loss = grower.criterion.held_out_loss
-    alpha_exponent = (grower.criterion.power or 0) * exponent
+    alpha_exponent = grower.criterion.power * exponent
     alphas = cost_complexity.collapse_alphas(tree, alpha_exponent)
     path = cost_complexity.path_of(tree, alphas)
     # As in rpart, each tree of the path stands for the geometric middle of its range of alphas.
