@@ -142,7 +142,7 @@ def switch(code_of: Callable[[Any], int], cases: Mapping[int, Any], inline: bool
     if not others:
         return last
     parameters = list(inspect.signature(last).parameters)
-    call, name = f"({', '.join(parameters)})", last.__name__.strip("<>")
+    call, name = f"({', '.join(parameters)})", "switched"
     lines = [f"def {name}{call}:", f"    code = code_of({parameters[0]})"]
     for i, case in enumerate(others):
         test = " or ".join(f"code == {code}" for code in codes[case])

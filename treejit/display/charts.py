@@ -81,8 +81,8 @@ def plot_pruning(model: Any, ax: Any = None) -> Any:
     ax.axhline(high[loss.idxmin()], color="grey", ls=":", label="least loss + 1 standard error")
     size = model.get_n_leaves()
     ax.plot(size, loss[leaves == size], "o", color=ABOVE, ms=8, label=f"chosen: {size:,} leaves")
-    name = CRITERIA[model._model.fit_info["criterion"]].held_out_loss
-    name = "Brier score" if name == "brier" else "mean " + name.replace("_", " ")
+    kind = CRITERIA[model._model.fit_info["criterion"]].held_out_loss
+    name = "Brier score" if kind == "brier" else "mean " + kind.replace("_", " ")
     name += ", weighted by class" * (model.tree_.class_counts is not None)
     ax.set(xscale="log", xlabel="leaves", ylabel=name)
     ax.xaxis.set_major_formatter("{x:,.0f}")

@@ -99,7 +99,7 @@ class Accumulator(ABC):
 
     @staticmethod
     def next_ordering(search: Search, previous: int) -> int:
-        """Levels are ordered by `stats[k] / stats[WEIGHT]`: the next k. The first follows WEIGHT."""
+        """Levels are ordered by `stats[k] / stats[WEIGHT]`: the next k, from WEIGHT on."""
         return previous + 1
 
     @staticmethod
@@ -151,7 +151,7 @@ class Criterion(Accumulator):
     @staticmethod
     @abstractmethod
     def cost(search: Search, stats: Floats) -> float:
-        """Weight times impurity, from statistics. A criterion that needs the rows for it gives 0."""
+        """Weight times impurity, from statistics. One that needs the rows for it gives 0."""
 
     @staticmethod
     def loss(search: Search, target: float, value: float) -> float:
