@@ -9,8 +9,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from treejit._jit.arrays import Floats
-from treejit._jit.intrinsics import address_of_vector, lowered
+from treejit._jit.arrays import Floats, Indices, Ints
+from treejit._jit.intrinsics import address_of_vector, load_index, lowered
 
 N_LANES = 8
 Lanes: TypeAlias = Floats
@@ -95,3 +95,63 @@ def _emit_larger(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 def larger(a: Lanes, b: Lanes) -> Lanes:
     """The larger in each lane."""
     return np.where(a < b, b, a)
+
+
+def _emit_highest(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    (vector,), order_type = args, ir.VectorType(cgutils.int32_t, N_LANES)
+    for step in (4, 2, 1):
+        order = ir.Constant(order_type, [lane ^ step for lane in range(N_LANES)])
+        other = builder.shuffle_vector(vector, vector, order)
+        vector = _emit_larger(context, builder, signature, (vector, other))
+    return builder.extract_element(vector, cgutils.int32_t(0))
+
+
+@lowered(types.float64, _LANES, emit=_emit_highest)
+def highest(lanes: Lanes) -> float:
+    """The largest of the lanes."""
+    return lanes.max()
+
+
+def _emit_lanes_below(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    bits = builder.bitcast(builder.fcmp_ordered("<", *args), ir.IntType(N_LANES))
+    return builder.zext(bits, ir.IntType(64))
+
+
+@lowered(types.int64, _LANES, _LANES, emit=_emit_lanes_below)
+def lanes_below(a: Lanes, b: Lanes) -> int:
+    """A bit for each lane where `a < b`; the first lane's is the lowest."""
+    return int(np.packbits(a < b, bitorder="little")[0])
+
+
+def _emit_gather(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    int32, (offsets, index, address, mask) = cgutils.int32_t, args
+    kind, words = ir.VectorType(ir.IntType(64), N_LANES), ir.VectorType(int32, N_LANES)
+    first = address_of_vector(context, builder, signature, (offsets, index), kind)
+    first, found = builder.bitcast(first, kind.element.as_pointer()), words(ir.Undefined)
+    masks, mask = found, builder.trunc(mask, int32)
+    for lane in map(int32, range(N_LANES)):
+        place = builder.add(address, builder.load(builder.gep(first, [lane])))
+        word = builder.load(builder.inttoptr(place, int32.as_pointer()), align=1)
+        found = builder.insert_element(found, word, lane)
+        masks = builder.insert_element(masks, mask, lane)
+    return builder.sitofp(builder.and_(found, masks), _VECTOR)
+
+
+@lowered(_LANES, types.Array, *[types.int64] * 3, emit=_emit_gather)
+def gather(offsets: Ints, index: int, address: int, mask: int) -> Lanes:
+    """The masked int32s that lie at one vector of offsets from an address, as floats."""
+    own = offsets[N_LANES * index : N_LANES * (index + 1)]
+    return np.array([load_index(address + offset) & mask for offset in own], np.float64)
+
+
+def _emit_store_whole(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    kind = ir.VectorType(cgutils.int32_t, N_LANES)
+    pointer = address_of_vector(context, builder, signature, args, kind)
+    builder.store(builder.fptosi(args[2], kind), pointer, align=4)
+    return context.get_dummy_value()
+
+
+@lowered(types.none, types.Array, types.int64, _LANES, emit=_emit_store_whole)
+def store_whole(table: Indices, index: int, lanes: Lanes) -> None:
+    """Like `store`, rounded down. The lanes must be from 0 to 2 ** 31."""
+    table[N_LANES * index : N_LANES * (index + 1)] = lanes

@@ -51,7 +51,7 @@ def _cell(value: float, origin: float, scale: float) -> int:
     offset = (value - origin) * scale
     offset = offset if offset > 0.0 else 0.0  # NaN too
     offset = offset if offset < N_CELLS - 1.0 else N_CELLS - 1.0
-    return np.int32(offset if value == value else N_CELLS)  # type: ignore[return-value]
+    return np.int32(offset if value == value else N_CELLS)
 
 
 @helper

@@ -15,13 +15,16 @@ from treejit.engine.constraints import clipped
 from treejit.engine.histograms import fill_histogram
 from treejit.engine.loop import DATA_CHANGED, DONE, FORKED, NEEDS_FILL, NEEDS_ROOM, PAUSED, grow
 from treejit.engine.progress import Progress
+from treejit.engine.ranks import RankStore
 from treejit.engine.sample import Sample, ScaledSample
 from treejit.engine.settings import GrowthParams, Settings
 from treejit.engine.slots import SCRATCH_SLOT, free_all
 from treejit.engine.splitters.choice import plan_search
-from treejit.engine.subtree import Subtree, as_part, enlarged, new_root, new_subtree
+from treejit.engine.splitters.rank import centre_thresholds
+from treejit.engine.subtree import FIRST_NODES, Subtree, as_part, enlarged, new_root, new_subtree
 from treejit.engine.workspace import Workspace, new_workspace
 from treejit.model import Tree, TreeBuilder
+from treejit.model.builder import Part
 
 # Sizes at which work is shared out. None may depend on the number of threads, or the tree could.
 _CELLS_TO_SHARE = 1_000_000
@@ -51,30 +54,43 @@ class Grower:
     """Grows trees on a dataset, whose features it prepares once."""
 
     def __init__(
-        self, data: Dataset, settings: Settings, pool: ThreadPool, bar: Progress, n_draws: int = 0
+        self,
+        data: Dataset,
+        settings: Settings,
+        pool: ThreadPool,
+        bar: Progress,
+        n_draws: int = 0,
+        n_trees: int = 1,
     ) -> None:
-        """`n_draws`, if given, is the most rows that any of the trees will have."""
+        """It is to grow about `n_trees`, of at most `n_draws` rows if that is given."""
         self.data, self.settings, self.bar = data, settings, bar
         self.criterion = settings.criterion_for(data)(data)
         self.max_rows = min(n_draws or data.matrix.n_rows, data.matrix.n_rows)
-        self.plan = plan_search(self.criterion, settings, self.max_rows, pool)
+        self.plan = plan_search(self.criterion, settings, self.max_rows, n_trees, pool)
+        self._n_nodes = FIRST_NODES
+        self._is_ranked = isinstance(self.plan.store, RankStore)
         self._local, self._search = threading.local(), self.criterion.new_search(0)
 
     def grow(self, rows: Indices, weights: Floats | None, seed: int, pool: ThreadPool) -> Grown:
         """Grow a tree on `rows`, which are in order and have these positive `weights`."""
         criterion = self.criterion
+        if self.data.n_classes and self._is_ranked:  # see `rank_classes.py`
+            order = np.argsort(self.data.targets[rows].astype(np.uint16), kind="stable")
+            rows, weights = rows[order], None if weights is None else weights[order]
         scaled = ScaledSample.of(rows, weights, *criterion.targets(rows), criterion.power)
-        root = _Task(new_subtree(new_root(len(rows), seed), criterion.width))
-        pool.complete(_Job(self, scaled.sample, self._params(scaled), pool).grow_subtree, root)
+        root = _Task(new_subtree(new_root(len(rows), seed), criterion.width, self._n_nodes))
+        pool.complete(
+            _Job(self, scaled.sample, self._params(scaled, pool), pool).grow_subtree, root
+        )
+        self._n_nodes = len(root.subtree.nodes)  # the next tree will need about as many
         return self._join(root, scaled)
 
     def _join(self, root: _Task, scaled: ScaledSample) -> Grown:
         """One tree from the subtrees that the threads have grown."""
-        search, tasks = self._search, [(0, root)]
-        builder = TreeBuilder(self.criterion.shape, as_part(root.subtree, search))
+        builder, tasks = TreeBuilder(self.criterion.shape, self._as_part(root)), [(0, root)]
         for start, task in tasks:
             for index, fork in task.forks.items():
-                tasks.append((builder.graft(start + index, as_part(fork.subtree, search)), fork))
+                tasks.append((builder.graft(start + index, self._as_part(fork)), fork))
         units = scaled.impurity_exponent, scaled.target_exponent, scaled.weight_unit
         tree, sources = builder.build(*units)
         parts = [task.subtree.nodes[: task.subtree.progress["n_nodes"]] for _, task in tasks]
@@ -87,6 +103,12 @@ class Grower:
             tree = clipped(tree, *ranges)
         return Grown(tree, by_node("priority") / scaled.weight, scaled.sample.rows)
 
+    def _as_part(self, task: _Task) -> Part:
+        nodes = task.subtree.nodes[: task.subtree.progress["n_nodes"]]
+        if self._is_ranked and not centre_thresholds(self.plan.store.columns, nodes):
+            raise RuntimeError(_CHANGED)
+        return as_part(task.subtree, self._search)
+
     def workspace(self) -> Workspace:
         """The calling thread's workspace, with every histogram slot free."""
         if not hasattr(self._local, "space"):
@@ -95,14 +117,16 @@ class Grower:
         free_all(self._local.space.slots)
         return self._local.space
 
-    def _params(self, scaled: ScaledSample) -> GrowthParams:
+    def _params(self, scaled: ScaledSample, pool: ThreadPool) -> GrowthParams:
         n_rows, n_features = len(scaled.sample.rows), len(self.plan.store.columns)
         settings, least = self.settings, self.settings.min_weight_and_gain_in(scaled)
         fork_rows = max(n_rows // _MAX_FORKS, _CELLS_TO_FORK // n_features, 64)
+        # Only a histogram's rounding could tell whether a subtree was forked.
+        is_alone = pool.n_threads == 1 and not len(self.plan.store.bins.by_row)
         return settings.params(self.criterion, n_rows, least)._replace(
             small_rows=self.plan.small_rows,
             shared_rows=_CELLS_TO_SHARE // n_features,
-            fork_rows=n_rows if settings.max_leaf_nodes else fork_rows,
+            fork_rows=n_rows if settings.max_leaf_nodes or is_alone else fork_rows,
         )
 
 
@@ -138,7 +162,7 @@ class _Job:
                 self._fill(subtree.nodes[subtree.progress["unfilled"]], space)
             elif status == FORKED:
                 add(self._fork(task, space))
-            elif status == PAUSED:
+            elif status == PAUSED and self.grower.bar.is_wanted:
                 self._report(task, self._work_left(subtree))
         self._report(task, None)
 

@@ -11,12 +11,13 @@ from treejit.engine.constraints import divide_range
 from treejit.engine.frontier import pop, push
 from treejit.engine.histograms import fill_histogram, subtract_histogram
 from treejit.engine.node_search import find_split, start_search
-from treejit.engine.partition import move_rows, route_by_level, route_by_value, start_node
+from treejit.engine.partition import move_rows, route_by_level, start_node
 from treejit.engine.sample import Sample, part_of
 from treejit.engine.seeds import derive_seed
 from treejit.engine.settings import GrowthParams
 from treejit.engine.slots import SCRATCH_SLOT, is_precise, release_slot, take_slot
-from treejit.engine.splitters.choice import prepare_node, wants_histogram
+from treejit.engine.splitters import choice
+from treejit.engine.splitters.choice import wants_histogram
 from treejit.engine.splitters.presorted import split_lists
 from treejit.engine.subtree import Subtree
 from treejit.engine.workspace import Workspace
@@ -25,7 +26,7 @@ from treejit.engine.workspace import Workspace
 DONE, PAUSED, NEEDS_ROOM, NEEDS_FILL, FORKED, DATA_CHANGED = range(6)
 
 _CELLS_PER_CALL = 5_000_000  # some tens of milliseconds
-_CACHED_ROWS = 1_024
+_CACHED_ROWS = 4_096
 
 
 @kernel
@@ -73,9 +74,9 @@ def grow(space: Workspace, sample: Sample, params: GrowthParams, subtree: Subtre
 def _search(space: Workspace, sample: Sample, params: GrowthParams, tree: Subtree, i: int) -> float:
     """Find node `i`'s split, if it has one, and return its priority."""
     progress, node, columns = tree.progress, tree.nodes[i], space.store.columns
-    prepare_node(space, sample, params, node)
     centre = node["centre"] if node["slot"] == NONE else space.slots[node["slot"]]["centre"]
     start_search(space.search, sample, node, tree.statistics[i], centre, params)
+    choice.prepare_node(space, sample, params, node)
     priority = find_split(space, sample, params, node)
     if node["feature"] != NONE and columns[node["feature"]]["n_levels"]:
         found = space.levels.found[columns[node["feature"]]["place"] :]
@@ -102,8 +103,8 @@ def _split(
         subset = subtree.levels[node["level_start"] : node["level_start"] + node["n_levels"]]
         route_by_level(space, column, part.rows, node, subset)
     else:
-        route_by_value(space, column, part.rows, node, params.is_random)
-    middle = move_rows(part, node["start"], space.sorter)
+        choice.route(space, column, part.rows, node)
+    middle = node["start"] + move_rows(part, space.sorter)
     if middle == node["start"] or middle == node["stop"]:
         return False
 
@@ -140,9 +141,10 @@ def _open(subtree: Subtree, params: GrowthParams, index: int, may_fork: bool) ->
     """Put a new node on the frontier, or set it aside for another thread, unless it is a leaf."""
     node = subtree.nodes[index]
     # Under a budget, a node is searched at once so that its gain can rank it. Otherwise all are
-    # equal, except that a small subtree is finished while it is in cache.
+    # equal, except that a small subtree is finished, depth first, while it is in cache.
     n_rows = node["stop"] - node["start"]
-    urgency = 2.0 if node["is_sorted"] else 1.0 * (n_rows <= _CACHED_ROWS)
+    is_small = node["is_sorted"] or n_rows <= _CACHED_ROWS
+    urgency = is_small * (1.0 + node["depth"]) + 2.0**32 * node["is_sorted"]
     node["priority"] = np.inf if params.max_leaves != NONE else urgency
     if node["is_open"] and may_fork and n_rows >= params.fork_rows and not node["is_sorted"]:
         subtree.progress["fork"] = index

@@ -3,7 +3,6 @@
 import numpy as np
 
 from treejit._jit import NONE, Floats, Ints, Record, helper, inlined
-from treejit.data.columns import value_at
 from treejit.engine.criteria import criterion
 from treejit.engine.frontier import priority_of
 from treejit.engine.sample import Sample
@@ -71,23 +70,6 @@ def _search_features(space: Workspace, sample: Sample, node: Record, first: int,
 
 
 @inlined
-def _place_threshold(
-    space: Workspace, sample: Sample, node: Record, column: Record, cut: int
-) -> None:
-    """Any value that separates the two sides will do, until the rows are partitioned."""
-    row = NONE if cut < 0 else np.int64(sample.rows[cut])
-    node["threshold"] = space.store.bins.edges[~cut] if cut < 0 else value_at(column, row)
-    node["near_bins"][0] = NONE
-    if space.search.best["is_random"]:
-        # If the last value on the left is past the drawn threshold, the winner was the other
-        # candidate: all values left, and only the missing ones right.
-        drawn = space.draws[column["place"]]
-        node["threshold"] = drawn if node["threshold"] <= drawn else np.inf
-    if node["slot"] != NONE:
-        histogram.note_near_bins(space, column["binned"], cut, row, node)
-
-
-@inlined
 def find_split(space: Workspace, sample: Sample, params: GrowthParams, node: Record) -> float:
     """After `start_search`: set the node's split, if one is allowed, and return its priority."""
     best, features = space.search.best, space.features
@@ -110,7 +92,7 @@ def find_split(space: Workspace, sample: Sample, params: GrowthParams, node: Rec
         node["feature"], node["missing_left"] = features[order >> FEATURE_SHIFT], order & 1
         column = space.store.columns[node["feature"]]
         if not column["n_levels"]:
-            _place_threshold(space, sample, node, column, best["cuts"][top])
+            choice.note_cut(space, sample, node, column, best["cuts"][top])
         if best["keeps_ties"]:
             break
         start_tie_break(space.search, params)

@@ -9,11 +9,26 @@ from treejit.engine.sample import Sample
 from treejit.engine.search import Search
 from treejit.engine.settings import GrowthParams
 from treejit.engine.sorting import Sorter
+from treejit.engine.splitters import histogram
 from treejit.engine.statistics import ROWS, WEIGHT
 from treejit.engine.workspace import Workspace
 from treejit.model.split import midpoint
 
 _ASIDE = np.array([0.0, np.inf])
+
+
+def note_cut(space: Workspace, sample: Sample, node: Record, column: Record, cut: int) -> None:
+    """Give a node the winning cut. Any value between the two sides will do until it is routed."""
+    row = NONE if cut < 0 else np.int64(sample.rows[cut])
+    node["threshold"] = space.store.bins.edges[~cut] if cut < 0 else value_at(column, row)
+    node["near_bins"][0] = NONE
+    if space.search.best["is_random"]:
+        # If the last value on the left is past the drawn threshold, the winner was the other
+        # candidate: all values left, and only the missing ones right.
+        drawn = space.draws[column["place"]]
+        node["threshold"] = drawn if node["threshold"] <= drawn else np.inf
+    if node["slot"] != NONE:
+        histogram.note_near_bins(space, column["binned"], cut, row, node)
 
 
 @inlined
@@ -44,10 +59,7 @@ def _route_by_bin(space: Workspace, place: int, rows: Indices, node: Record) -> 
     return n_near, n_missing
 
 
-@helper
-def route_by_value(
-    space: Workspace, column: Record, rows: Indices, node: Record, is_drawn: bool
-) -> None:
+def route_by_value(space: Workspace, column: Record, rows: Indices, node: Record) -> None:
     """Flag left-going rows in `sorter.buckets`, and centre the threshold unless it was drawn."""
     values, near, goes_left = space.sorter.values, space.sorter.entries, space.sorter.buckets
     cut = node["threshold"]
@@ -68,7 +80,7 @@ def route_by_value(
         goes_left[np.uint64(near[i])] = (value <= cut) | ((value != value) & missing_left)
         n_missing += value != value
         n_above += value > cut
-    threshold = cut if is_drawn else midpoint(low, high)
+    threshold = cut if space.search.best["is_random"] else midpoint(low, high)
     threshold = node["threshold"] = threshold if n_above else np.inf
     node["margin"], node["saw_missing"] = min(threshold - low, high - threshold), n_missing > 0
 
@@ -92,29 +104,24 @@ def route_by_level(
 
 
 @helper
-def move_rows(part: Sample, start: int, sorter: Sorter) -> int:
-    """Put the flagged rows first, keeping their order, and return the position after them.
-
-    Each flag in `sorter.buckets` is replaced by the row's new position.
-    """
-    moves, n_rows = sorter.buckets, len(part.rows)
-    n_left = 0
-    for i in range(n_rows):
-        n_left += moves[i]
-    n_gone_left = 0
-    for i in range(n_rows):
-        goes_left = np.int64(moves[i])
-        place = np.uint64(n_gone_left if goes_left else n_left + i - n_gone_left)
-        n_gone_left += goes_left
-        moves[i] = start + np.int64(place)
-        sorter.entries[place], sorter.values[place] = part.rows[i], part.targets[i]
-        if len(part.weights):
-            sorter.spare_values[place] = part.weights[i]
-    for i in range(n_rows):
-        part.rows[i], part.targets[i] = sorter.entries[i], sorter.values[i]
-    for i in range(len(part.weights)):
-        part.weights[i] = sorter.spare_values[i]
-    return start + n_left
+def move_rows(part: Sample, sorter: Sorter) -> int:
+    """Put the rows flagged in `sorter.buckets` first, in order, and return their number."""
+    rows, targets, weights, goes_left = part.rows, part.targets, part.weights, sorter.buckets
+    n_left = np.uint64(0)
+    for i in range(len(rows)):  # writing to both sides avoids an unpredictable branch
+        n_right = np.uint64(i) - n_left
+        row, target = rows[i], targets[i]
+        rows[n_left], targets[n_left] = row, target
+        sorter.entries[n_right], sorter.values[n_right] = row, target
+        if len(weights):
+            weights[n_left] = sorter.spare_values[n_right] = weights[i]
+        n_left += np.uint64(goes_left[i])
+    rows, targets, weights = rows[n_left:], targets[n_left:], weights[n_left:]
+    for i in range(len(rows)):
+        rows[i], targets[i] = sorter.entries[i], sorter.values[i]
+        if len(weights):
+            weights[i] = sorter.spare_values[i]
+    return np.int64(n_left)
 
 
 @helper

@@ -36,7 +36,7 @@ class Progress:
         self.total = total
         self.remark = ""  # shown after the bar
         self._is_silent = verbose == 0
-        self._is_wanted = _has_audience() if verbose is None else verbose > 0
+        self.is_wanted = _has_audience() if verbose is None else verbose > 0
         self._due = time.monotonic() + (0.0 if verbose else _DELAY_SECONDS)
         self._done = 0.0
         self._bar: Any = None
@@ -50,7 +50,7 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         Progress.n_silent -= self._is_silent
         with self._lock:
-            self._is_wanted = False
+            self.is_wanted = False
             if self._bar is not None:
                 self._bar.close()
 
@@ -58,7 +58,7 @@ class Progress:
         """Count `amount` more work as done."""
         with self._lock:
             self._done += amount
-            if not self._is_wanted or time.monotonic() < self._due:
+            if not self.is_wanted or time.monotonic() < self._due:
                 return
             share = min(max(self._done / self.total, 0.0), 1.0)
             if self._bar is not None:

@@ -12,6 +12,7 @@ from treejit.engine.ties import MOST_TIES
 BEST_SPLIT = record(
     # Of the node:
     criterion="i8",
+    is_by_class="?",  # its rows lie class by class
     start="i8",  # the sample position of its first row
     centre="f8",  # what statistics subtract from each target
     shift="f8",  # its mean, less the centre

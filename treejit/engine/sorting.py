@@ -143,7 +143,7 @@ def rank_by_bin(bins: Bins, place: int, rows: Indices, entries: Ints, sorter: So
 
     One cache line holds the bins of all a row's features, where values take a line each.
     """
-    first, codes, counts = bins.starts[place], sorter.buckets, sorter.counts
+    first, codes = bins.starts[place], sorter.buckets
     n_bins, is_mixed = np.int64(bins.starts[place + 1] - first), bins.is_mixed[first:]
     if n_bins > 4 * len(entries):
         return False
@@ -151,6 +151,14 @@ def rank_by_bin(bins: Bins, place: int, rows: Indices, entries: Ints, sorter: So
         code = codes[i] = bins.by_row[rows[np.uint64(entries[i])], np.uint64(place)]
         if is_mixed[code]:
             return False
+    rank_by_counts(n_bins, entries, sorter)
+    return True
+
+
+@helper
+def rank_by_counts(n_bins: int, entries: Ints, sorter: Sorter) -> None:
+    """Like `rank_values`, for small codes in `sorter.buckets`. The last code means missing."""
+    codes, counts = sorter.buckets, sorter.counts
     for code in range(n_bins):
         counts[code] = 0
     for i in range(len(entries)):
@@ -166,7 +174,6 @@ def rank_by_bin(bins: Bins, place: int, rows: Indices, entries: Ints, sorter: So
         code = codes[i]
         entries[counts[code]] = np.int64(ranks[code]) << RANK_SHIFT | sorter.spare_entries[i]
         counts[code] += 1
-    return True
 
 
 @helper
@@ -175,7 +182,13 @@ def rank_rows(column: Record, rows: Indices, entries: Ints, sorter: Sorter) -> N
     values = sorter.values
     for i in range(len(entries)):  # a loop of its own keeps many cache misses in flight
         values[i] = value_at(column, rows[np.uint64(entries[i])])
-    n_present = 0
+    rank_values(entries, sorter)
+
+
+@helper
+def rank_values(entries: Ints, sorter: Sorter) -> None:
+    """The same, once their values are in `sorter.values`."""
+    values, n_present = sorter.values, 0
     for i in range(len(entries)):
         value, entry = values[i], entries[i]
         values[np.uint64(n_present)], entries[np.uint64(n_present)] = value, entry

@@ -12,7 +12,7 @@ from treejit.engine.statistics import WEIGHT
 from treejit.model.builder import NodeArrays, Part
 from treejit.model.split import decimals_for
 
-_FIRST_NODES = 3_072
+FIRST_NODES = 3_072
 
 NODE = record(
     start="i4",
@@ -29,6 +29,7 @@ NODE = record(
     list_origin="i4",  # if so, the sample position at which those lists begin
     is_open="?",  # the limits let it be split
     near_bins=("i2", 2),  # those of the values on each side of the threshold, or NONE
+    near_rows=("u4", 2),  # or, after a search by ranks, the rows that hold those values
     threshold="f8",
     margin="f8",  # from the threshold to the nearest value
     cost="f8",  # weight times impurity
@@ -69,9 +70,9 @@ def new_root(n_rows: int, seed: int) -> Record:
     return root
 
 
-def new_subtree(root: Record, width: int) -> Subtree:
+def new_subtree(root: Record, width: int, n_nodes: int = FIRST_NODES) -> Subtree:
     """A subtree that starts from a copy of this node, whose statistics have `width` numbers."""
-    n_nodes = min(2 * int(root["stop"] - root["start"]) + 1, _FIRST_NODES)
+    n_nodes = min(2 * int(root["stop"] - root["start"]) + 1, n_nodes)
     progress, nodes = np.zeros(1, PROGRESS)[0], np.zeros(n_nodes, NODE)
     progress["unfilled"] = progress["sibling"] = progress["fork"] = NONE
     nodes[0], nodes["slot"][0] = root, NONE

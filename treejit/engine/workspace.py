@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 
 from treejit._jit import Bundle, Flags, Floats, Ints, Record, Records, record
 from treejit._jit.arrays import aligned
+from treejit.engine.ranks import RankStore
 from treejit.engine.search import Search
 from treejit.engine.slots import SLOT
 from treejit.engine.sorting import Sorter, new_sorter
+from treejit.engine.splitters.keys import Keys, new_keys
 from treejit.engine.store import FeatureStore, SparseStore
 
 #: A thread's histograms take about the first size, and at most the second if two fit in it.
@@ -66,6 +68,14 @@ class SparseWorkspace(Workspace):
     runs: Ints  # by feature: a node's stamp, and the start and stop of its collected values
 
 
+@dataclass(frozen=True, eq=False)
+class RankWorkspace(Workspace):
+    """A workspace for the rank splitter."""
+
+    store: RankStore
+    keys: Keys
+
+
 def new_workspace(store: FeatureStore, search: Search, n_rows: int, list_rows: int) -> Workspace:
     """For nodes of up to `n_rows`, with sorted lists for those of up to `list_rows`."""
     width, n_levels, n_bins = len(search.total), store.columns["n_levels"], store.bins.starts[-1]
@@ -85,6 +95,9 @@ def new_workspace(store: FeatureStore, search: Search, n_rows: int, list_rows: i
         bounds=np.empty(n_bins),
         lists=np.empty((np.count_nonzero(n_levels == 0), list_rows), np.int64),
     )
+    if isinstance(store, RankStore):
+        search.best["is_by_class"] = True
+        return RankWorkspace(**space.members(), keys=new_keys(n_rows, width))
     if not isinstance(store, SparseStore):
         return space
     state, positions = np.zeros(1, SPARSE_STATE)[0], np.zeros(len(store.row_starts) - 1, np.int64)

@@ -73,7 +73,7 @@ class Forest(Greedy, HardModel):
         n_cells = (batch.n_draws or batch.n_rows) * len(model.schema.features) * batch.stop
         n_new = batch.stop - batch.start
         with self._pool(n_cells) as pool, Progress(self.verbose, n_new or 1) as bar:
-            grower = Grower(data, settings, pool, bar, batch.n_draws)
+            grower = Grower(data, settings, pool, bar, batch.n_draws, n_new)
             return add_trees(model, grower, batch, given, pool)
 
     def _grow_on_partitions(self, X: Any, y: Any, sample_weight: Any) -> Model:

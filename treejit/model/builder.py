@@ -148,8 +148,9 @@ class TreeBuilder:
         is_heavier = arrays.weight[1::2] > arrays.weight[2::2] * _HEAVIER
         saw_missing = arrays.saw_missing[inner]
         arrays.missing_left[inner] = np.where(saw_missing, arrays.missing_left[inner], is_heavier)
+        values = np.ldexp(arrays.value, value_exponent) if value_exponent else arrays.value
         in_users_units = {
-            "value": np.ldexp(arrays.value, value_exponent).reshape(-1, *self._shape),
+            "value": values.reshape(-1, *self._shape),
             "weight": arrays.weight * weight_unit,
         }
         levels = np.concatenate([part.levels for part in self._parts])

@@ -18,6 +18,13 @@ def midpoint(low: float, high: float) -> float:
     return middle if low <= middle < high else low
 
 
+@inlined
+def threshold_between(low: float, high: float) -> tuple[float, float]:
+    """That threshold, and its distance to the nearer value. If `high` is NaN, none goes right."""
+    threshold = midpoint(low, high) if high == high else np.inf
+    return threshold, min(threshold - low, high - threshold) if high == high else threshold - low
+
+
 def decimals_for(margins: Floats) -> np.ndarray:
     """How far thresholds may be rounded, given their distances to the nearest values."""
     digits = np.log10(margins, out=np.full(len(margins), -np.inf), where=margins > 0.0)
@@ -44,5 +51,5 @@ class Split:
 
     def between(self, low: float, high: float) -> Self:
         """With its threshold between two neighbours. If `high` is NaN, no value goes right."""
-        threshold = np.inf if high != high else midpoint(low, high)
-        return replace(self, threshold=threshold, margin=min(threshold - low, high - threshold))
+        threshold, margin = threshold_between(low, high)
+        return replace(self, threshold=threshold, margin=margin)

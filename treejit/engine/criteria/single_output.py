@@ -20,8 +20,7 @@ class SingleOutput(Criterion):
         return statistics.stats_width(self.data.n_classes)
 
     def targets(self, rows: Indices) -> tuple[Floats, int]:
-        given = self.data.targets
-        targets = given.copy() if len(rows) == len(given) else given[rows]
+        targets = self.data.targets.take(rows)
         return targets, scale_targets(targets) if self.power else 0
 
     def new_search(self, max_rows: int) -> Search:
@@ -72,6 +71,12 @@ class ClassCounts(SingleOutput):
                 zeros += weight_at(part, i) * (1.0 - part.targets[i])
                 ones += weight_at(part, i) * part.targets[i]
             stats[FIRST_SUM], stats[SUM] = zeros, ones
+        elif search.best["is_by_class"]:  # likewise
+            label, weight = part.targets[0], 0.0
+            for i in range(len(part.targets)):
+                weight = (weight if part.targets[i] == label else 0.0) + weight_at(part, i)
+                label = part.targets[i]
+                stats[np.uint64(FIRST_SUM + np.int64(label))] = weight
         else:
             for i in range(len(part.targets)):
                 stats[np.uint64(FIRST_SUM + np.int64(part.targets[i]))] += weight_at(part, i)

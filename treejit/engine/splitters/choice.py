@@ -1,21 +1,25 @@
 """Which splitter searches which node. No size here depends on the threads, or the tree could."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from treejit._jit import NONE, Floats, Record, ThreadPool, by_type, inlined
 from treejit.data.bins import can_bin, make_bins, no_bins
 from treejit.data.matrix import SparseMatrix
+from treejit.engine import partition
 from treejit.engine.criteria.criterion import Criterion
+from treejit.engine.ranks import rank_store
 from treejit.engine.sample import Sample
+from treejit.engine.search import Search
 from treejit.engine.settings import GrowthParams, Settings
-from treejit.engine.splitters import histogram, presorted, random, sparse, subset
+from treejit.engine.splitters import histogram, presorted, random, rank, sparse, subset
 from treejit.engine.statistics import WEIGHT, loses_precision
 from treejit.engine.store import FeatureStore, place_columns, sparse_store
-from treejit.engine.workspace import SparseWorkspace, Workspace
+from treejit.engine.workspace import RankWorkspace, SparseWorkspace, Workspace
 
 _SMALL_ROWS_PER_BIN = 3
 _LISTS_PAY, _BINS_PAY = 3, 20  # while a node draws at least one in this many features
+_RANKS_PAY = 2  # once it draws at most one in this many
+_RANKS_REPAID = 3  # once the trees together have this many times the rows of the table
 _MOST_LIST_ROWS = 16_384
 
 
@@ -28,9 +32,9 @@ class SearchPlan(NamedTuple):
 
 
 def plan_search(
-    criterion: Criterion, settings: Settings, max_rows: int, pool: ThreadPool
+    criterion: Criterion, settings: Settings, max_rows: int, n_trees: int, pool: ThreadPool
 ) -> SearchPlan:
-    """Prepare the features for trees of up to `max_rows` distinct rows."""
+    """Prepare the features for `n_trees` of up to `max_rows` distinct rows."""
     matrix = criterion.data.matrix
     columns = place_columns(matrix.columns)
     columns["direction"] = settings.monotonic or 0
@@ -38,6 +42,9 @@ def plan_search(
         return SearchPlan(sparse_store(columns, matrix.sparse), max_rows, 0)
     bins, small_rows, is_best = no_bins(), max_rows, settings.splitter == "best"
     per_draw = len(columns) / settings.n_drawn(len(columns))
+    can_rank = is_best and criterion.search_type is Search and not columns["n_levels"].all()
+    if can_rank and per_draw >= _RANKS_PAY and n_trees * max_rows >= _RANKS_REPAID * matrix.n_rows:
+        return SearchPlan(rank_store(columns, matrix.n_rows, pool), max_rows, 0)
     is_large = max_rows > _SMALL_ROWS_PER_BIN * settings.max_bins and can_bin(columns).any()
     if is_best and is_large and criterion.has_bound() and per_draw <= _BINS_PAY:
         bins = make_bins(matrix, settings.max_bins, pool)
@@ -55,23 +62,36 @@ def wants_histogram(node: Record, stats: Floats, params: GrowthParams) -> bool:
     return is_large and node["is_open"] and not loses_precision(stats[WEIGHT], node)
 
 
-def _pick_splitter(space_type: type) -> Callable[..., None]:
-    search_drawn = (sparse if space_type is SparseWorkspace else random).search_feature
-    search_rows = (sparse if space_type is SparseWorkspace else presorted).search_feature
-
-    def search(space: Workspace, sample: Sample, node: Record, column: Record, order: int) -> None:
-        if column["n_levels"]:
-            subset.search_feature(space, sample, node, column, order)
-        elif node["slot"] != NONE:
-            histogram.search_feature(space, sample, node, column, order)
-        elif space.search.best["is_random"]:
-            search_drawn(space, sample, node, column, order)
-        else:
-            search_rows(space, sample, node, column, order)
-
-    return search
+def _search_dense(
+    space: Workspace, sample: Sample, node: Record, column: Record, order: int
+) -> None:
+    if node["slot"] != NONE:
+        histogram.search_feature(space, sample, node, column, order)
+    elif space.search.best["is_random"]:
+        random.search_feature(space, sample, node, column, order)
+    else:
+        presorted.search_feature(space, sample, node, column, order)
 
 
-search_feature = by_type(_pick_splitter)
+def _by_workspace(dense: Any, for_sparse: Any, for_ranks: Any, inline: bool = True) -> Any:
+    cases = {Workspace: dense, SparseWorkspace: for_sparse, RankWorkspace: for_ranks}
+    return by_type(cases.get, inline)
+
+
+_search_numbers = _by_workspace(_search_dense, sparse.search_feature, rank.search_feature)
 #: What a splitter does once for a node, before any of its features.
-prepare_node = by_type(lambda kind: (sparse if kind is SparseWorkspace else presorted).prepare_node)
+prepare_node = _by_workspace(presorted.prepare_node, sparse.prepare_node, rank.prepare_node)
+#: Recording the winning cut of a numeric feature, and later sending the rows to its sides.
+note_cut = _by_workspace(partition.note_cut, partition.note_cut, rank.note_cut)
+route = _by_workspace(partition.route_by_value, partition.route_by_value, rank.route, False)
+
+
+@inlined
+def search_feature(
+    space: Workspace, sample: Sample, node: Record, column: Record, order: int
+) -> None:
+    """Pass a feature to its splitter."""
+    if column["n_levels"]:
+        subset.search_feature(space, sample, node, column, order)
+    else:
+        _search_numbers(space, sample, node, column, order)

@@ -28,7 +28,7 @@ def is_constant(entries: Ints) -> bool:
     return entries[0] >> RANK_SHIFT == entries[len(entries) - 1] >> RANK_SHIFT
 
 
-@inlined
+@helper
 def search_list(entries: Ints, sample: Sample, search: Search, order: int, spare: Floats) -> None:
     """Consider every cut of a whole node's list, with its missing rows on each side in turn."""
     best, n_present = search.best, len(entries)
@@ -78,6 +78,11 @@ def split_lists(space: Workspace, node: Record, middle: int) -> None:
     lists, moves, spare = space.lists, space.sorter.buckets, space.sorter.spare_entries
     first = node["start"] - node["list_origin"]
     start, n_rows, n_left = node["start"], node["stop"] - node["start"], middle - node["start"]
+    n_gone_left = 0
+    for i in range(n_rows):  # each flag becomes its row's new position
+        goes_left = np.int64(moves[i])
+        moves[i] = start + n_gone_left if goes_left else middle + i - n_gone_left
+        n_gone_left += goes_left
     for feature in range(len(lists)):
         entries = lists[feature][first : first + n_rows]
         if is_constant(entries):  # and so it will look in both children, untouched

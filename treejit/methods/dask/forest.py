@@ -61,7 +61,8 @@ def _grow(
     tables, counts = zip(*pieces, strict=True)
     data = job.reader.weigh(dataset_of(np.hstack(tables), job.reader))
     rows = np.arange(data.matrix.n_rows).repeat(np.concatenate(counts))
-    grower, trees = Grower(data, job.settings, SERIAL, Progress(0), job.batch.n_draws), []
+    grower = Grower(data, job.settings, SERIAL, Progress(0), job.batch.n_draws, len(indices))
+    trees = []
     for index in indices:
         drawn = rows[np.searchsorted(points, _points(job, index))] if job.batch.n_draws else None
         seed = job.batch.shares(index)[1]
