@@ -13,6 +13,7 @@ import sklearn
 
 import treejit as tj
 from benchmarks import cluster, forests, models, resources, trees
+from benchmarks.harness import processor
 from benchmarks.tables import LOCAL_TABLES, synthetic
 
 SECTIONS = {
@@ -35,9 +36,8 @@ def main():
     options = parser.parse_args()
     options.shrink = 10 if options.quick else 1
     warnings.simplefilter("ignore", tj.TreejitWarning)
-    print(
-        f"treejit {tj.__version__}, scikit-learn {sklearn.__version__}, {joblib.cpu_count()} cores."
-    )
+    print(f"treejit {tj.__version__}, scikit-learn {sklearn.__version__}.")
+    print(f"{joblib.cpu_count()} cores of {processor()}.")
     print("Under a peer's name: its time as a multiple of treejit's.")
     X, y = synthetic(40_000, 2)
     tj.DecisionTreeClassifier().fit(X, y).predict(X)  # compiles

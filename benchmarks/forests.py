@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import sklearn.ensemble
+from sklearn.base import clone
 
 import treejit as tj
 from benchmarks.harness import duration, geometric_mean, heading, line, require_close, timed, versus
@@ -31,6 +32,7 @@ def race(libraries, train, test, is_classes, **parameters):
     results = []
     for library in libraries:
         forest = forest_of(library, is_classes, **parameters)
+        clone(forest).set_params(n_estimators=4).fit(*train)  # may compile
         seconds, _ = timed(lambda forest=forest: forest.fit(*train))
         results.append((seconds, forest, forest.score(*test)))
         best = max(score for *_, score in results)

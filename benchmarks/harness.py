@@ -6,6 +6,8 @@ import sys
 import time
 from pathlib import Path
 
+import llvmlite.binding as llvm
+import numba
 import numpy as np
 
 
@@ -17,6 +19,13 @@ def timed(work, budget=1.5):
         result = work()
         times.append(time.perf_counter() - start)
     return min(times), result
+
+
+def processor():
+    """The processor that Numba compiles for, and its widest vectors."""
+    features = numba.config.CPU_FEATURES or llvm.get_host_cpu_features().flatten()
+    widest = next((name for name in ("avx512f", "avx2", "neon") if f"+{name}" in features), "no")
+    return f"{numba.config.CPU_NAME or llvm.get_host_cpu_name()}, with {widest} vectors"
 
 
 def duration(seconds):

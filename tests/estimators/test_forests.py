@@ -1,7 +1,9 @@
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
+import scipy.sparse
 from sklearn.metrics import mean_absolute_error
 
 import treejit as tj
@@ -146,3 +148,29 @@ def test_a_forest_and_its_trees_explain_and_show_themselves(penguins):
     )
     paths, starts = forest.decision_path(X)
     assert (paths[:, starts[3] : starts[4]] != forest[3].decision_path(X)).nnz == 0
+
+
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_many_classes_are_answered_in_blocks(is_sparse):
+    X, y = np.random.default_rng(0).random((30_000, 3)), np.arange(30_000) % 500
+    forest = tj.RandomForestClassifier(2, max_depth=3, random_state=0).fit(X, y)
+    shares, truth = forest.predict_proba(X), np.eye(500)[y]
+    rows = scipy.sparse.csr_array(X) if is_sparse else X
+    forest.predict(rows[:9])  # may compile
+    tracemalloc.start()
+    labels, score = forest.predict(rows), forest.score(rows, y)
+    falls = forest.importances(rows, y, n_repeats=1)["permutation_mean"]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < shares.nbytes / 2
+    np.testing.assert_array_equal(labels, shares.argmax(axis=1))
+    assert score == np.mean(labels == y)
+    X[:, 0] = X[np.random.default_rng(0).permutation(len(X)), 0]
+    fall = ((forest.predict_proba(X) - truth) ** 2).sum() - ((shares - truth) ** 2).sum()
+    assert falls["x0"] == pytest.approx(fall / ((truth - truth.mean(axis=0)) ** 2).sum())
+
+
+def test_a_large_forest_reads_its_rows_from_a_copy():
+    X, y = random_problem(0, "squared_error", n_rows=5_000)
+    forest = tj.RandomForestRegressor(12, random_state=0).fit(X, y)
+    np.testing.assert_allclose(forest.predict(X), np.mean([t.predict(X) for t in forest], axis=0))

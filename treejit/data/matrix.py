@@ -1,6 +1,7 @@
 """The features as kernels read them: float columns, wherever in memory each one lies."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -35,11 +36,18 @@ class Matrix:
         part.columns, part._blocks = self.columns[list(features)], list(self._blocks)
         return part
 
-    def copied(self) -> "Matrix":
-        """The same features in memory of their own."""
+    def rows(self, start: int, stop: int) -> "Matrix":
+        """A range of the rows, not copied."""
+        part = Matrix(min(stop, self.n_rows) - start, 0)
+        part.columns, part._blocks = self.columns.copy(), self._blocks
+        part.columns["address"] += start * self.columns["stride"]
+        return part
+
+    def copied(self, by_row: bool = False) -> "Matrix":
+        """The same features in memory of their own, column by column or row by row."""
         values = self.take()
         copy = Matrix(values.shape[1], len(values))
-        copy.put(range(len(values)), values.T)
+        copy.put(range(len(values)), values.T.copy() if by_row else values.T)
         copy.columns["n_levels"] = self.columns["n_levels"]
         return copy
 
@@ -81,6 +89,13 @@ class SparseMatrix(Matrix):
 
     def select(self, features: Any) -> Matrix:
         return SparseMatrix(self.sparse[:, list(features)])
+
+    def rows(self, start: int, stop: int) -> Matrix:
+        return SparseMatrix(self._by_row[start:stop])
+
+    @cached_property
+    def _by_row(self) -> Any:
+        return self.sparse.tocsr()
 
     def replaced(self, feature: int, values: Floats) -> Matrix:
         parts = self.sparse[:, :feature], csc_array(values[:, None]), self.sparse[:, feature + 1 :]

@@ -83,14 +83,16 @@ class Estimator(BaseEstimator):
     @lazy_on_dask
     def predict(self, X: Any) -> NDArray[Any]:
         """Each row's most likely class, as it was labelled at fit, or its predicted number."""
-        return self._model.output.predictions(self._answers(self._read(X)))
+        output = self._model.output
+        return output.decode(output.codes_by_block(self._answers, self._read(X)))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The (weighted) share of rows that are classed rightly in every output, or R²."""
         table = as_table(X)
         truth = targets.read_outputs(self._model.targets, y, table)
         weights = targets.read_weights(sample_weight, table)
-        return self._model.output.score(self._answers(self._read(table)), truth, weights)
+        output = self._model.output
+        return output.score(output.codes_by_block(self._answers, self._read(table)), truth, weights)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, for `treejit.load`. It holds no pickle or rows."""
@@ -130,7 +132,9 @@ class Estimator(BaseEstimator):
             return table.sort_values("impurity", ascending=False, kind="stable")
         data = self._read_labelled(X, y, sample_weight)
         n_repeats = checked("n_repeats", n_repeats, [whole(1)])
-        falls = permutation_falls(self._answers, data, n_repeats, draw_seed(random_state))
+        falls = permutation_falls(
+            self._model, self._answers, data, n_repeats, draw_seed(random_state)
+        )
         table = table.assign(permutation_mean=falls.mean(axis=1), permutation_std=falls.std(axis=1))
         return table.sort_values("permutation_mean", ascending=False, kind="stable")
 

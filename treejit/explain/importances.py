@@ -6,27 +6,43 @@ import numpy as np
 
 from treejit._jit import Floats, Ints
 from treejit.data import Dataset, Matrix, relative
+from treejit.model import Model
 
 
 def permutation_falls(
-    answer: Callable[[Matrix], Floats], data: Dataset, n_repeats: int, seed: int
+    model: Model, answer: Callable[[Matrix], Floats], data: Dataset, n_repeats: int, seed: int
 ) -> Floats:
     """The fall in R², shaped (features, repeats). Classes count as one 0/1 target each."""
-    truth, weights, matrix = data.truth, data.relative_weights, data.matrix
-    unit = np.abs(truth).max() or 1.0  # keeps the squares finite
+    weights, matrix = data.relative_weights, data.matrix
+    unit = 1.0 if data.n_classes else np.abs(data.targets).max() or 1.0  # keeps the squares finite
 
-    def loss(answers: Floats) -> float:
-        return float(weights @ (((answers - truth) / unit) ** 2).sum(axis=1))
+    def loss(answer: Callable[[Matrix], Floats], features: Matrix) -> float:
+        total = 0.0
+        for part, block in model.output.blocks(features):
+            truth = Dataset(block, data.targets[part], None, data.n_classes).truth
+            total += weights[part] @ (((answer(block) - truth) / unit) ** 2).sum(axis=1)
+        return total
 
     given = data.weights if data.observed_weights is None else data.observed_weights
     rows, donors = _resampled(relative(given, matrix.n_rows))
-    rng, falls = np.random.default_rng(seed), np.empty((len(matrix.columns), n_repeats))
-    before, sources = loss(answer(data.matrix)), np.arange(matrix.n_rows)
+    rng, falls = np.random.default_rng(seed), np.zeros((len(matrix.columns), n_repeats))
+    before, sources, used = loss(answer, matrix), np.arange(matrix.n_rows), set(model.used_features)
     for feature, repeat in np.ndindex(falls.shape):
-        sources[rows] = donors[rng.permutation(len(rows))]
-        shuffled = matrix.take(sources, [feature])[0]
-        falls[feature, repeat] = loss(answer(matrix.replaced(feature, shuffled))) - before
-    return falls / (loss(np.average(truth, 0, weights)) or weights.sum())
+        order = rng.permutation(len(rows))  # drawn in any case, so that a seed keeps its meaning
+        if feature in used:
+            sources[rows] = donors[order]
+            shuffled = matrix.take(sources, [feature])[0]
+            falls[feature, repeat] = loss(answer, matrix.replaced(feature, shuffled)) - before
+    mean = _mean_truth(data)
+    return falls / (loss(lambda _: mean, matrix) or weights.sum())
+
+
+def _mean_truth(data: Dataset) -> Floats:
+    weights = data.relative_weights
+    if not data.n_classes:
+        return np.average(data.outputs, 0, weights)
+    sums = [np.bincount(y.astype(int) + 1, weights, data.n_classes + 1)[1:] for y in data.outputs.T]
+    return np.concatenate(sums) / weights.sum()
 
 
 def _resampled(weights: Floats) -> tuple[Ints, Ints]:

@@ -4,6 +4,7 @@ Each tree gives a row its leaf's *votes*. Their mean is the row's *answer*: for 
 number or the classes' shares. Exports take the votes from here, and spell the mean and `choose`.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,9 +13,11 @@ from numpy.typing import NDArray
 from sklearn.metrics import r2_score
 
 from treejit._jit import Floats, Ints
-from treejit.data import Target
+from treejit.data import Matrix, Target
 from treejit.data.targets import stack_outputs
 from treejit.model.tree import Tree
+
+_ANSWERS_AT_A_TIME = 2**20
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,21 @@ class Output:
             return answers
         return np.column_stack([self.choose(shares) for shares in self.by_target(answers)])
 
+    def codes_by_block(self, answer: Callable[[Matrix], Floats], matrix: Matrix) -> NDArray[Any]:
+        """The same for a table, without ever holding the shares of all its rows."""
+        return np.concatenate([self.codes(answer(block)) for _, block in self.blocks(matrix)])
+
+    def blocks(self, matrix: Matrix) -> Iterator[tuple[slice, Matrix]]:
+        """Ranges of a table's rows whose answers take little memory."""
+        width = len(self.targets) * max(target.n_classes or 1 for target in self.targets)
+        step = max(_ANSWERS_AT_A_TIME // width, 256)
+        for start in range(0, max(matrix.n_rows, 1), step):
+            is_whole = matrix.n_rows <= step
+            yield (
+                slice(start, start + step),
+                matrix if is_whole else matrix.rows(start, start + step),
+            )
+
     def decode(self, codes: NDArray[Any]) -> NDArray[Any]:
         """Such codes as the user gave their targets: labels, and one axis for one target."""
         pairs = zip(self.targets, codes.T, strict=True)
@@ -70,11 +88,10 @@ class Output:
         """What `predict` returns."""
         return self.decode(self.codes(answers))
 
-    def score(self, answers: Floats, truth: Floats, weights: Floats | None) -> float:
+    def score(self, codes: NDArray[Any], truth: Floats, weights: Floats | None) -> float:
         """The share of rows that are classed rightly in every target, or R²."""
         if self.is_classes:
-            codes = self.codes(answers)
             return float(np.average((codes == truth.reshape(codes.shape)).all(axis=1), 0, weights))
         exponent = -np.frexp(np.abs(truth).max(initial=0.0))[1]  # keeps the squares finite
-        scaled = np.ldexp(truth, exponent), np.ldexp(answers, exponent)
+        scaled = np.ldexp(truth, exponent), np.ldexp(codes, exponent)
         return float(r2_score(*scaled, sample_weight=weights))

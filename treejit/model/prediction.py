@@ -16,6 +16,7 @@ from treejit.model.tree import LEAF, Tree
 
 _BLOCK_ROWS = 1_024
 _ROWS_PER_TASK = 32_768
+_STEPS_TO_COPY = 12  # a row's steps through a forest, for each of its values
 _routes: weakref.WeakKeyDictionary[Tree | Model, Routes] = weakref.WeakKeyDictionary()
 
 
@@ -89,9 +90,15 @@ def mean_votes(model: Model, matrix: Matrix, pool: ThreadPool) -> Floats:
     """The mean over the trees of each row's leaf values, shaped (rows, outputs x classes)."""
     sums, routes = np.zeros((matrix.n_rows, model.trees[0].value[0].size)), routes_of(model)
 
+    n_steps = routes.trees["first_steps"].sum()
+    is_copied = type(matrix) is Matrix and n_steps > _STEPS_TO_COPY * len(matrix.columns)
+
     def add(start: int, stop: int) -> None:
-        scratch = np.empty(stop - start, np.int64), _scratch(matrix, routes)
-        add_votes(matrix.columns, routes, model.output.rounding, start, sums[start:stop], *scratch)
+        own, first = matrix, start
+        if is_copied and stop - start > _BLOCK_ROWS:  # a row's values then share cache lines
+            own, first = matrix.rows(start, stop).copied(by_row=True), 0
+        scratch = np.empty(stop - start, np.int64), _scratch(own, routes)
+        add_votes(own.columns, routes, model.output.rounding, first, sums[start:stop], *scratch)
 
     step = min(_ROWS_PER_TASK, -(-matrix.n_rows // pool.n_threads))
     pool.share_range(add, matrix.n_rows, step)

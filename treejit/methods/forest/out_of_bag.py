@@ -26,7 +26,7 @@ def out_of_bag(model: Model, data: Dataset, scorer: Any, pool: ThreadPool) -> di
     if len(truth) and callable(scorer):
         score = scorer(output.decode(truth), output.predictions(scored))
     elif len(truth):
-        score = output.score(scored, truth, None)
+        score = output.score(output.codes(scored), truth, None)
     return {"oob_answers": answers, "oob_classes_left_out": classes, "oob_score": float(score)}
 
 

@@ -1,5 +1,6 @@
 """Quantile regression forests (Meinshausen, 2006): each leaf keeps the targets it grew from."""
 
+import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from treejit.model import Model, Tree, apply
 from treejit.model.prediction import apply_all
 
 _TARGETS_AT_A_TIME = 5_000_000
+_tables: weakref.WeakKeyDictionary[Model, tuple[Any, Floats]] = weakref.WeakKeyDictionary()
 
 
 def keep_targets(model: Model, batch: Batch, data: Dataset, pool: ThreadPool) -> dict[str, Any]:
@@ -49,7 +51,9 @@ def _by_node(model: Model, kept: Mapping[str, Any]) -> tuple[Any, Floats]:
 
 def quantiles_of(model: Model, matrix: Matrix, levels: Floats, pool: ThreadPool) -> Floats:
     """For each row and level, the least target whose share, with those below it, reaches that."""
-    (by_node, distinct), n_trees = _by_node(model, model.fit_info["kept"]), len(model.trees)
+    if model not in _tables:
+        _tables[model] = _by_node(model, model.fit_info["kept"])
+    (by_node, distinct), n_trees = _tables[model], len(model.trees)
     roots = np.cumsum([0, *(tree.node_count for tree in model.trees)])
     nodes = apply_all(model, matrix, pool) + roots[:-1]
     answers = np.empty((matrix.n_rows, len(levels)))
