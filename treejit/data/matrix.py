@@ -47,7 +47,8 @@ class Matrix:
         """The same features in memory of their own, column by column or row by row."""
         values = self.take()
         copy = Matrix(values.shape[1], len(values))
-        copy.put(range(len(values)), values.T.copy() if by_row else values.T)
+        dtype = np.float32 if self.columns["is_single"].all() else np.float64
+        copy.put(range(len(values)), values.T.astype(dtype, order="C") if by_row else values.T)
         copy.columns["n_levels"] = self.columns["n_levels"]
         return copy
 

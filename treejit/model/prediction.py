@@ -100,8 +100,8 @@ def mean_votes(model: Model, matrix: Matrix, pool: ThreadPool) -> Floats:
         scratch = np.empty(stop - start, np.int64), _scratch(own, routes)
         add_votes(own.columns, routes, model.output.rounding, first, sums[start:stop], *scratch)
 
-    step = min(_ROWS_PER_TASK, -(-matrix.n_rows // pool.n_threads))
-    pool.share_range(add, matrix.n_rows, step)
+    n_tasks = pool.n_threads * (matrix.n_rows // (pool.n_threads * _ROWS_PER_TASK) + 1)
+    pool.share_range(add, matrix.n_rows, -(-matrix.n_rows // n_tasks))
     return sums / len(model.trees)
 
 
