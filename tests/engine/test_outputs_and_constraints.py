@@ -22,13 +22,17 @@ from tests.problems import (
 from tests.processes import run_python
 from tests.reference import assert_is_cart, assert_same_tree
 
-WIDE_CRITERIA = ["gini", "entropy", "squared_error", "absolute_error", "poisson"]
+MULTI_OUTPUT_CRITERIA = ["gini", "entropy", "squared_error", "absolute_error", "poisson"]
 
 
-@pytest.mark.parametrize("criterion", WIDE_CRITERIA)
+def large(*values):
+    return [pytest.param(value, marks=pytest.mark.large) for value in values]
+
+
+@pytest.mark.parametrize("criterion", MULTI_OUTPUT_CRITERIA)
 @pytest.mark.parametrize("seed", range(10))
 def test_every_node_has_the_best_split(criterion, seed):
-    rng = np.random.default_rng([seed, WIDE_CRITERIA.index(criterion)])
+    rng = np.random.default_rng([seed, MULTI_OUTPUT_CRITERIA.index(criterion)])
     X, n_outputs = mixed_table(rng, 70), rng.integers(2 if criterion in CRITERIA else 1, 4)
     y = np.column_stack([random_target(rng, X, criterion) for _ in range(n_outputs)]).squeeze()
     weights = random_weights(rng, len(X))
@@ -58,8 +62,8 @@ def test_the_charge_for_medians_is_what_a_meaningless_level_gains():
     assert np.mean(charges) / 8 == pytest.approx(np.mean(gains) / 9, rel=0.25)
 
 
-@pytest.mark.parametrize("criterion", WIDE_CRITERIA)
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("criterion", MULTI_OUTPUT_CRITERIA)
+@pytest.mark.parametrize("seed", [0, 3, *large(1, 2, 4, 5)])  # the large ones are forests
 def test_predictions_are_monotone(criterion, seed):
     rng = np.random.default_rng(seed)
     X, y = random_problem(rng, criterion, n_rows=400)
@@ -88,7 +92,7 @@ def test_constraints_that_make_no_sense_are_refused(penguins):
 
 
 @pytest.mark.parametrize("criterion", [*CRITERIA, "absolute_error", "poisson"])
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", [1, 3, *large(0, 2, 4, 5, 6, 7)])
 def test_sparse_input_gives_the_dense_tree(criterion, seed):
     rng = np.random.default_rng(seed)
     shape = 400, rng.choice([4, 60])

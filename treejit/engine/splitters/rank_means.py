@@ -106,10 +106,8 @@ def _promising(search: Search, keys: Keys, block: int, mass: float, excess: floa
     to_beat = gain_to_beat(search.best, state["order"])
     limit = splat(to_beat / (search.best["mean_factor"] * total) if to_beat > 0.0 else -1.0)
     w0, w1 = load(sums[MASS], block) + splat(mass), load(sums[MASS, 1:], block) + splat(mass)
-    e0, e1 = (
-        load(sums[EXCESS], block) + splat(excess),
-        load(sums[EXCESS, 1:], block) + splat(excess),
-    )
+    e0 = load(sums[EXCESS], block) + splat(excess)
+    e1 = load(sums[EXCESS, 1:], block) + splat(excess)
     above = load(sums[ABOVE, 1:], block)
     peak, dip = e0 + above, e1 - above
     most = larger(peak, splat(0.0) - dip)
@@ -125,7 +123,7 @@ def _promising(search: Search, keys: Keys, block: int, mass: float, excess: floa
 
 @inlined
 def _choose_buckets(search: Search, keys: Keys, n_buckets: int) -> int:
-    """Flag the promising buckets, and sum each run of others into one row. Return those rows."""
+    """Flag the promising buckets, and sum each run of others into one row. Count those rows."""
     sums, chosen, missing, n_chosen, done = keys.sums, keys.chosen, keys.state["missing"], 0, 0
     for block in range((n_buckets + N_LANES - 1) // N_LANES):
         bits = 0
@@ -154,11 +152,8 @@ def _try_in_order(search: Search, keys: Keys, n_rows: int, sorter: Sorter) -> No
     count = mass = excess = sorter.values[n_rows] = 0.0
     for place in range(n_rows):
         i, at = np.uint64(sorter.entries[place]), np.uint64(n_cuts)
-        count, mass, excess = (
-            count + chosen[COUNT, i],
-            mass + chosen[MASS, i],
-            excess + chosen[EXCESS, i],
-        )
+        count, mass = count + chosen[COUNT, i], mass + chosen[MASS, i]
+        excess += chosen[EXCESS, i]
         sums[KEY, at], sums[COUNT, at] = sorter.values[place], count
         sums[MASS, at], sums[EXCESS, at] = mass, excess
         n_cuts += sorter.values[place] != sorter.values[place + 1]
