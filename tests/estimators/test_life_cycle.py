@@ -25,7 +25,7 @@ def test_a_failed_refit_leaves_the_model(estimator, penguins):
 @pytest.mark.parametrize("n_jobs", [1, 2])
 @pytest.mark.usefixtures("ctrl_c_raises")
 def test_ctrl_c_stops_a_fit_and_leaves_the_model(penguins, n_jobs, monkeypatch):
-    tree, calls = fit(*penguins, n_jobs=n_jobs), []
+    tree, calls = fit(*penguins, n_jobs=n_jobs, verbose=1), []  # so that it reports progress
     before = tree.predict(penguins[0])
 
     def advance(_, amount):
