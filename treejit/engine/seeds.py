@@ -8,7 +8,7 @@ from treejit._jit import inlined
 @inlined
 def derive_seed(seed: int, index: int) -> np.uint64:
     """Number `index` of the SplitMix64 sequence that starts at `seed`."""
-    z = np.uint64(seed) + np.uint64(index + 1) * np.uint64(0x9E3779B97F4A7C15)
+    z = np.uint64(seed) + np.uint64(np.int64(index + 1)) * np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return z ^ (z >> np.uint64(31))
