@@ -13,7 +13,7 @@ from treejit.engine.search import Search
 from treejit.engine.sorting import MISSING_RANK, POSITION_MASK, RANK_SHIFT
 from treejit.engine.splitters.presorted import sort_node
 from treejit.engine.statistics import stats_width
-from treejit.engine.store import FeatureStore, place_columns
+from treejit.engine.store import place_columns, plain_store
 from treejit.engine.workspace import new_workspace
 
 
@@ -81,7 +81,7 @@ def test_ranks_are_those_of_a_stable_sort(n_rows, has_bins):
     bins = make_bins(matrix, 256, ThreadPool(1)) if has_bins else no_bins()
     for values, column in zip(columns, place_columns(matrix.columns), strict=True):
         entries = np.arange(n_rows)
-        space = new_workspace(FeatureStore(matrix.columns, bins), Search.empty(0, 4), n_rows, 0)
+        space = new_workspace(plain_store(matrix.columns, bins), Search.empty(0, 4), n_rows, 0)
         _rank(space, column, np.arange(n_rows, dtype=np.uint32), entries)
         order = np.argsort(values, kind="stable")
         ranks = np.where(np.isnan(values), MISSING_RANK, np.searchsorted(values[order], values))

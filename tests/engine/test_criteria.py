@@ -19,7 +19,7 @@ def own_cost(kind, y, w):
     """Weight times impurity, from the criterion's `cost` or `loss` run as plain Python."""
     if kind.for_classes:
         return kind.cost(None, np.r_[len(y), w.sum(), np.bincount(y, w, 3)])
-    if kind.has_bound():  # it has no `loss`, but sums of squares
+    if kind.adds_histograms():  # it has no `loss`, but sums of squares
         return kind.cost(None, np.array([len(y), w.sum(), w @ y**2, w @ y]))
     value = reference.median(y, w) if kind.statistic == "median" else np.average(y, weights=w)
     return w @ [kind.loss(None, target, value) for target in y]

@@ -28,7 +28,7 @@ def by_ranks(monkeypatch):
         made = []
         with monkeypatch.context() as patch:
             patch.setattr(choice, "_RANKS_PAY", 0)
-            patch.setattr(choice, "_RANKS_REPAID", 0)
+            patch.setattr(choice, "_COPIES_REPAID", 0)
             patch.setattr(choice, "rank_store", lambda *x: made.append(x) or ranks.rank_store(*x))
             model.fit(*data)
         assert made
@@ -42,7 +42,7 @@ def test_ranks_count_the_distinct_values_below(n_rows):
     columns, matrix = awkward_columns(np.random.default_rng(n_rows), n_rows)
     store = ranks.rank_store(matrix.columns, n_rows, ThreadPool(1))
     expected = np.array([np.unique(values, return_inverse=True)[1] for values in columns])
-    dtype = np.min_scalar_type(expected.max())
+    dtype = np.min_scalar_type(store.n_distinct.max())
     np.testing.assert_array_equal(store.by_feature.view(dtype)[: expected.size], expected.ravel())
     np.testing.assert_array_equal(store.by_row.view(dtype)[: expected.size], expected.T.ravel())
     assert store.n_distinct.tolist() == [pd.Series(values).nunique() for values in columns]

@@ -13,11 +13,11 @@ from treejit._jit import compiler
 
 SCRIPT = """
 import numpy as np
-from treejit.data.columns import COLUMN, gather
+from treejit.data.columns import COLUMN, copy_cells
 x, columns, values = np.array([1.0, 2.0]), np.zeros(1, COLUMN), np.empty((1, 1))
 columns["address"], columns["stride"] = x.ctypes.data, 8
-gather(columns, np.array([1], np.uint32), values)
-print(values[0, 0], "cached" if gather.stats.cache_hits else "compiled")
+copy_cells(columns, np.array([1], np.uint32), values)
+print(values[0, 0], "cached" if copy_cells.stats.cache_hits else "compiled")
 """
 
 

@@ -1,5 +1,6 @@
 """The kinds of arrays and records that compiled code takes."""
 
+import ctypes
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,8 +22,19 @@ def record(**fields: Any) -> np.dtype[np.void]:
     return np.dtype(list(fields.items()), align=True)
 
 
-def aligned(size: int) -> Floats:
+def aligned(size: int, make: Any = np.empty) -> Floats:
     """An array that starts on a cache line, so that no vector add straddles two."""
-    room = np.empty(size + 8)
-    start = -room.ctypes.data % 64 // 8
+    room = make(size + 8)
+    start = -address_of(room) % 64 // 8
     return room[start : start + size]
+
+
+def times_power_of_two(values: Floats, exponent: int) -> None:
+    """Like `np.ldexp`, in place and many times faster."""
+    for half in (exponent // 2, exponent - exponent // 2) if exponent else ():
+        values *= 2.0**half  # the whole might overflow
+
+
+def address_of(array: NDArray[Any]) -> int:
+    """`array.ctypes.data`, ten times sooner. In NumPy's ABI it follows the object's header."""
+    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value

@@ -14,6 +14,8 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
 
+from treejit._jit.arrays import address_of
+
 
 class Bundle:
     """Base of frozen dataclasses that hold contiguous arrays, records and other bundles."""
@@ -32,10 +34,10 @@ class Bundle:
             if not member.flags.c_contiguous:
                 raise ValueError(f"{name} must be contiguous")
             members.append((name, len(words), member.dtype, member.ndim))
-            words += (np.asarray(member).ctypes.data, *member.shape)  # a record gives a view
+            words += (address_of(np.asarray(member)), *member.shape)  # a record gives a view
         table = np.array(words, np.int64)
         numba_type = _type_of(type(self), tuple(members))
-        vars(self).update(_table=table, address=table.ctypes.data, _numba_type_=numba_type)
+        vars(self).update(_table=table, address=address_of(table), _numba_type_=numba_type)
 
     def members(self) -> dict[str, Any]:
         """The members by name, from which to make a bundle of a subclass."""

@@ -54,6 +54,12 @@ def load_index(address: int) -> int:
     return ctypes.c_int32.from_address(int(address)).value
 
 
+@lowered(types.int64, types.int64, emit=_emit_load)
+def load_word(address: int) -> int:
+    """The int64 at `address`."""
+    return ctypes.c_int64.from_address(int(address)).value
+
+
 def _emit_prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     int32 = cgutils.int32_t
     kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
@@ -78,7 +84,7 @@ def float_bits(value: float) -> int:
     return int(np.float64(value).view(np.int64))
 
 
-def address_of_vector(context: Any, builder: Any, signature: Any, args: Any, kind: Any) -> Any:
+def _address_of_vector(context: Any, builder: Any, signature: Any, args: Any, kind: Any) -> Any:
     """A pointer to vector `args[1]` of the array `args[0]`, seen as vectors of this kind."""
     array = context.make_array(signature.args[0])(context, builder, args[0])
     if context.enable_boundscheck:
@@ -92,7 +98,7 @@ def _emit_add_four(context: Any, builder: Any, signature: Any, args: Any) -> Any
     vector = ir.Constant(kind, ir.Undefined)
     for lane, term in enumerate(args[2:]):
         vector = builder.insert_element(vector, term, cgutils.int32_t(lane))
-    pointer = address_of_vector(context, builder, signature, args, kind)
+    pointer = _address_of_vector(context, builder, signature, args, kind)
     builder.store(builder.fadd(builder.load(pointer, align=8), vector), pointer, align=8)
     return context.get_dummy_value()
 

@@ -1,6 +1,12 @@
-"""Eight floats that the processor treats as one. With the JIT off they are NumPy arrays."""
+"""Eight numbers that the processor treats as one. With the JIT off they are NumPy arrays.
 
+Operators work lane by lane, and repeat a plain number in every lane. `vectors.py` moves lanes to
+and from memory. Sums are made in one fixed order, so they are the same on every processor.
+"""
+
+import functools
 import operator
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,149 +15,238 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from treejit._jit.arrays import Floats, Indices, Ints
-from treejit._jit.intrinsics import address_of_vector, load_index, lowered
+from treejit._jit.compiler import Function
 
 N_LANES = 8
-Lanes: TypeAlias = Floats
+Lanes: TypeAlias = Any  # of floats, signed integers or booleans
 
-_VECTOR = ir.VectorType(ir.DoubleType(), N_LANES)
-
-
-class _LanesType(types.Type):
-    pass
+_ORDER = ir.VectorType(cgutils.int32_t, N_LANES)
 
 
-@register_model(_LanesType)
+class LanesType(types.Type):
+    """Their type in compiled code."""
+
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = types.int32 if dtype == types.uint32 else dtype
+        super().__init__(f"Lanes({self.dtype})")
+
+
+@register_model(LanesType)
 class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _VECTOR)
+    def __init__(self, manager: Any, kind: LanesType) -> None:
+        element = manager[kind.dtype].get_value_type()
+        super().__init__(manager, kind, ir.VectorType(element, N_LANES))
 
 
-_LANES = _LanesType("Lanes")
+class Emitter:
+    """Writes the instructions of one call, whose arguments have the types `kinds`."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any) -> None:
+        self.context, self.builder = context, builder
+        self.kinds, self.result = signature.args, signature.return_type
+
+    def spread(self, value: Any, given: Any, wanted: LanesType) -> Any:
+        """Lanes as they are, or a number in every lane."""
+        if isinstance(given, LanesType):
+            return value
+        return self.repeat(self.context.cast(self.builder, value, given, wanted.dtype))
+
+    def repeat(self, value: Any) -> Any:
+        """A machine value in every lane."""
+        empty = ir.VectorType(value.type, N_LANES)(None)
+        return self.shuffle(self.builder.insert_element(empty, value, cgutils.int32_t(0)), [0] * 8)
+
+    def shuffle(self, vector: Any, order: list[int]) -> Any:
+        """Some of a vector's lanes. The one after the last is zero."""
+        chosen = ir.VectorType(cgutils.int32_t, len(order))(order)
+        return self.builder.shuffle_vector(vector, vector.type(None), chosen)
+
+    def binary(self, code: str, a: Any, b: Any) -> Any:
+        """A comparison, or an instruction by its name for integers."""
+        is_float = not isinstance(a.type.element, ir.IntType)
+        if code[0] not in "<=>!":
+            return getattr(self.builder, "f" * is_float + code)(a, b)
+        floats = self.builder.fcmp_unordered if code == "!=" else self.builder.fcmp_ordered
+        return (floats if is_float else self.builder.icmp_signed)(code, a, b)
+
+    def pick(self, code: str, a: Any, b: Any) -> Any:
+        """`b` where the comparison holds, and `a` in the rest."""
+        return self.builder.select(self.binary(code, a, b), b, a)
+
+    def reduce(self, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
+        """Combine a vector's halves until one number is left."""
+        while (half := vector.type.count // 2) > 0:
+            lanes = list(range(2 * half))
+            vector = combine(self.shuffle(vector, lanes[:half]), self.shuffle(vector, lanes[half:]))
+        return self.builder.extract_element(vector, cgutils.int32_t(0))
+
+    def call(self, name: str, result: Any, *arguments: Any) -> Any:
+        """One of LLVM's own functions."""
+        kind = ir.FunctionType(result, [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(self.builder.module, kind, f"llvm.{name}")
+        return self.builder.call(function, arguments)
 
 
-def _define(operation: Any, instruction: str) -> None:
-    type_callable(operation)(lambda context: lambda a, b: _LANES if a == b == _LANES else None)
-    lower_builtin(operation, _LANES, _LANES)(
-        lambda context, builder, signature, args: getattr(builder, instruction)(*args)
-    )
+def _lower(function: Any, emit: Callable[..., Any], *patterns: Any) -> None:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return emit(Emitter(context, builder, signature), *args) or context.get_dummy_value()
+
+    for pattern in patterns:
+        lower_builtin(function, *pattern)(lower)
 
 
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
-_define(operator.truediv, "fdiv")
+def compiled_as(result: Any, emit: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Compile calls as `emit(emitter, *arguments)`, whose type is `result(*their types)`."""
+
+    def register(function: Function) -> Function:
+        @functools.wraps(function)  # Numba reads the parameter names
+        def typer(*kinds: Any) -> Any:
+            return result(*kinds)(*kinds)
+
+        type_callable(function)(lambda context: typer)
+        _lower(function, emit, [types.VarArg(types.Any)])
+        return function
+
+    return register
 
 
-def _emit_splat(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    first = builder.insert_element(ir.Constant(_VECTOR, ir.Undefined), args[0], cgutils.int32_t(0))
-    zeros = ir.Constant(ir.VectorType(cgutils.int32_t, N_LANES), None)
-    return builder.shuffle_vector(first, first, zeros)
+def _lanes_among(*kinds: Any) -> Any:
+    return next((kind for kind in kinds if isinstance(kind, LanesType)), None)
 
 
-@lowered(_LANES, types.float64, emit=_emit_splat)
+def _alike(e: Emitter, *values: Any) -> list[Any]:
+    """The last arguments of a call, all as lanes."""
+    kinds = e.kinds[-len(values) :]
+    return [e.spread(*pair, _lanes_among(*kinds)) for pair in zip(values, kinds, strict=True)]
+
+
+def _define_operator(name: str, code: str) -> None:
+    def typer(a: Any, b: Any) -> Any:
+        kind = _lanes_among(a, b)
+        return LanesType(types.boolean) if kind and code[0] in "<=>!" else kind
+
+    type_callable(function := getattr(operator, name))(lambda context: typer)
+    pairs = (LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType)
+    _lower(function, lambda e, a, b: e.binary(code, *_alike(e, a, b)), *pairs)
+
+
+for _name, _code in {
+    **{"add": "add", "iadd": "add", "sub": "sub", "mul": "mul", "truediv": "div"},
+    **{"and_": "and_", "or_": "or_", "lshift": "shl", "rshift": "ashr"},
+    **{"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="},
+}.items():
+    _define_operator(_name, _code)
+
+
+def _splat_type(kind: Any) -> LanesType:
+    return LanesType(types.float64 if isinstance(kind, types.Float) else types.int32)
+
+
+@compiled_as(_splat_type, lambda e, value: e.spread(value, e.kinds[0], e.result))
 def splat(value: float) -> Lanes:
-    """One number in every lane."""
-    return np.full(N_LANES, value, np.float64)
+    """One number in every lane, as a float64 or an int32."""
+    return np.full(N_LANES, value, np.float64 if isinstance(value, float) else np.int32)
 
 
-def _emit_load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return builder.load(address_of_vector(context, builder, signature, args, _VECTOR), align=8)
+@compiled_as(lambda: LanesType(types.int32), lambda e: _ORDER(list(range(N_LANES))))
+def lane_numbers() -> Lanes:
+    """0 to 7."""
+    return np.arange(N_LANES, dtype=np.int32)
 
 
-@lowered(_LANES, types.Array, types.int64, emit=_emit_load)
-def load(table: Floats, index: int) -> Lanes:
-    """One vector of a contiguous array, seen as vectors of `N_LANES` floats."""
-    return table.reshape(-1)[N_LANES * index : N_LANES * (index + 1)].copy()
+@compiled_as(lambda lanes, i: lanes.dtype, lambda e, lanes, i: e.builder.extract_element(lanes, i))
+def lane(lanes: Lanes, index: int) -> Any:
+    """One of the lanes."""
+    return lanes[index]
 
 
-def _emit_store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    builder.store(args[2], address_of_vector(context, builder, signature, args, _VECTOR), align=8)
-    return context.get_dummy_value()
+def _emit_cast(e: Emitter, lanes: Any, _: Any) -> Any:
+    given, wanted = e.kinds[0].dtype, e.result.dtype
+    is_float = isinstance(given, types.Float), isinstance(wanted, types.Float)
+    resizes = ("fptrunc", "fpext") if all(is_float) else ("trunc", "sext")
+    converts = {(True, False): "fptosi", (False, True): "sitofp"}
+    name = converts.get(is_float, resizes[wanted.bitwidth > given.bitwidth])
+    return getattr(e.builder, name)(lanes, e.context.get_value_type(e.result))
 
 
-@lowered(types.none, types.Array, types.int64, _LANES, emit=_emit_store)
-def store(table: Floats, index: int, lanes: Lanes) -> None:
-    """Overwrite such a vector."""
-    table.reshape(-1)[N_LANES * index : N_LANES * (index + 1)] = lanes
+@compiled_as(lambda lanes, dtype: LanesType(dtype.instance_type), _emit_cast)
+def cast(lanes: Lanes, dtype: Any) -> Lanes:
+    """As numbers of another type, which must hold them. Fractions are dropped."""
+    return lanes.astype(dtype)
 
 
-def _emit_if_below(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return builder.select(builder.fcmp_ordered("<", args[0], args[1]), args[-2], args[-1])
+@compiled_as(
+    lambda mask, a, b: _lanes_among(a, b), lambda e, m, a, b: e.builder.select(m, *_alike(e, a, b))
+)
+def where(mask: Lanes, then: Lanes, otherwise: Lanes) -> Lanes:
+    """`then` in the lanes where the mask is set, and `otherwise` in the rest."""
+    return np.where(mask, then, otherwise)
 
 
-@lowered(_LANES, *[_LANES] * 4, emit=_emit_if_below)
-def if_below(a: Lanes, b: Lanes, then: Lanes, otherwise: Lanes) -> Lanes:
-    """`then` in the lanes where `a < b`, and `otherwise` in the rest."""
-    return np.where(a < b, then, otherwise)
-
-
-def _emit_larger(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return _emit_if_below(context, builder, signature, (*args, *args[::-1]))
-
-
-@lowered(_LANES, _LANES, _LANES, emit=_emit_larger)
+@compiled_as(_lanes_among, lambda e, a, b: e.pick("<", *_alike(e, a, b)))
 def larger(a: Lanes, b: Lanes) -> Lanes:
-    """The larger in each lane."""
+    """The larger in each lane; `a` if either is NaN."""
     return np.where(a < b, b, a)
 
 
-def _emit_highest(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    (vector,), order_type = args, ir.VectorType(cgutils.int32_t, N_LANES)
-    for step in (4, 2, 1):
-        order = ir.Constant(order_type, [lane ^ step for lane in range(N_LANES)])
-        other = builder.shuffle_vector(vector, vector, order)
-        vector = _emit_larger(context, builder, signature, (vector, other))
-    return builder.extract_element(vector, cgutils.int32_t(0))
+@compiled_as(_lanes_among, lambda e, a, b: e.pick(">", *_alike(e, a, b)))
+def smaller(a: Lanes, b: Lanes) -> Lanes:
+    """The smaller in each lane; `a` if either is NaN."""
+    return np.where(a > b, b, a)
 
 
-@lowered(types.float64, _LANES, emit=_emit_highest)
-def highest(lanes: Lanes) -> float:
-    """The largest of the lanes."""
-    return lanes.max()
+@compiled_as(lambda v: v.dtype, lambda e, v: e.reduce(v, functools.partial(e.pick, "<")))
+def highest(lanes: Lanes) -> Any:
+    """The largest of the lanes, none of which is NaN."""
+    return lanes.max().item()
 
 
-def _emit_lanes_below(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    bits = builder.bitcast(builder.fcmp_ordered("<", *args), ir.IntType(N_LANES))
-    return builder.zext(bits, ir.IntType(64))
+@compiled_as(lambda v: v.dtype, lambda e, v: e.reduce(v, functools.partial(e.pick, ">")))
+def lowest(lanes: Lanes) -> Any:
+    """The smallest of them."""
+    return lanes.min().item()
 
 
-@lowered(types.int64, _LANES, _LANES, emit=_emit_lanes_below)
-def lanes_below(a: Lanes, b: Lanes) -> int:
-    """A bit for each lane where `a < b`; the first lane's is the lowest."""
-    return int(np.packbits(a < b, bitorder="little")[0])
+@compiled_as(lambda v: v.dtype, lambda e, v: e.reduce(v, functools.partial(e.binary, "add")))
+def summed(lanes: Lanes) -> Any:
+    """The sum of the lanes."""
+    while (half := len(lanes) // 2) > 0:
+        lanes = lanes[:half] + lanes[half:]
+    return lanes[0]
 
 
-def _emit_gather(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    int32, (offsets, index, address, mask) = cgutils.int32_t, args
-    kind, words = ir.VectorType(ir.IntType(64), N_LANES), ir.VectorType(int32, N_LANES)
-    first = address_of_vector(context, builder, signature, (offsets, index), kind)
-    first, found = builder.bitcast(first, kind.element.as_pointer()), words(ir.Undefined)
-    masks, mask = found, builder.trunc(mask, int32)
-    for lane in map(int32, range(N_LANES)):
-        place = builder.add(address, builder.load(builder.gep(first, [lane])))
-        word = builder.load(builder.inttoptr(place, int32.as_pointer()), align=1)
-        found = builder.insert_element(found, word, lane)
-        masks = builder.insert_element(masks, mask, lane)
-    return builder.sitofp(builder.and_(found, masks), _VECTOR)
+def _emit_running_sum(e: Emitter, before: Any, lanes: Any) -> Any:
+    for step in (1, 2, 4):
+        earlier = e.shuffle(lanes, [N_LANES] * step + list(range(N_LANES - step)))
+        lanes = e.binary("add", lanes, earlier)
+    return e.binary("add", lanes, e.shuffle(before, [N_LANES - 1] * N_LANES))
 
 
-@lowered(_LANES, types.Array, *[types.int64] * 3, emit=_emit_gather)
-def gather(offsets: Ints, index: int, address: int, mask: int) -> Lanes:
-    """The masked int32s that lie at one vector of offsets from an address, as floats."""
-    own = offsets[N_LANES * index : N_LANES * (index + 1)]
-    return np.array([load_index(address + offset) & mask for offset in own], np.float64)
+@compiled_as(_lanes_among, _emit_running_sum)
+def running_sum(before: Lanes, lanes: Lanes) -> Lanes:
+    """The sums up to each lane, carried on from the last of those `before`."""
+    for step in (1, 2, 4):
+        lanes = np.concatenate([lanes[:step], lanes[step:] + lanes[:-step]])
+    return lanes + before[-1]
 
 
-def _emit_store_whole(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    kind = ir.VectorType(cgutils.int32_t, N_LANES)
-    pointer = address_of_vector(context, builder, signature, args, kind)
-    builder.store(builder.fptosi(args[2], kind), pointer, align=4)
-    return context.get_dummy_value()
+def _emit_bits(e: Emitter, mask: Any) -> Any:
+    return e.builder.zext(e.builder.bitcast(mask, ir.IntType(N_LANES)), cgutils.intp_t)
 
 
-@lowered(types.none, types.Array, types.int64, _LANES, emit=_emit_store_whole)
-def store_whole(table: Indices, index: int, lanes: Lanes) -> None:
-    """Like `store`, rounded down. The lanes must be from 0 to 2 ** 31."""
-    table[N_LANES * index : N_LANES * (index + 1)] = lanes
+@compiled_as(lambda mask: types.intp, _emit_bits)
+def bits_of(mask: Lanes) -> int:
+    """A bit for each lane that is set; the first lane's is the lowest."""
+    return int(np.packbits(mask, bitorder="little")[0])
+
+
+@compiled_as(lambda bits: bits, lambda e, bits: e.builder.ctpop(bits))
+def count_bits(bits: int) -> int:
+    """How many are set."""
+    return int(bits).bit_count()
+
+
+@compiled_as(lambda bits: bits, lambda e, bits: e.builder.cttz(bits, cgutils.false_bit))
+def first_bit(bits: int) -> int:
+    """The place of the lowest that is set."""
+    return int(bits & -bits).bit_length() - 1

@@ -1,16 +1,17 @@
 """Coding numeric features as bytes. Any edges give the same tree; even bins give it sooner."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 
 from treejit._jit import Bundle, ThreadPool, helper, inlined, kernel
-from treejit._jit.arrays import Codes, Flags, Floats, Indices, Record, Records
+from treejit._jit.arrays import Codes, Flags, Floats, Indices, Ints, Record, Records
 from treejit._jit.intrinsics import prefetch
 from treejit.data.columns import value_at
 from treejit.data.matrix import Matrix, spread_rows
 
-_SAMPLE_ROWS = 4_096
+_SAMPLE_ROWS = 1_024, 4_096
 _BLOCK_ROWS = 768
 _CELLS_PER_TASK = 200_000
 _Block = tuple[Floats, Indices]  # scratch space for some rows of one feature
@@ -55,22 +56,24 @@ def _cell(value: float, origin: float, scale: float) -> int:
 
 
 @helper
-def _place_edges(ordered: Floats, max_edges: int, edges: Floats) -> int:
+def _place_edges(ordered: Floats, stops: Ints, max_edges: int, edges: Floats) -> int:
     """Write at most `max_edges` finite edges for a sorted sample, and return their number."""
-    n_values = n_distinct = n_lone = 0
-    while n_values < len(ordered) and ordered[n_values] < np.inf:
-        is_new = n_values == 0 or ordered[n_values] != ordered[n_values - 1]
-        is_last = n_values + 1 == len(ordered) or ordered[n_values] != ordered[n_values + 1]
-        n_distinct += is_new
-        n_lone += is_new and is_last
-        n_values += 1
-    quota = n_distinct / (max_edges + 0.01)
+    n_values, n_distinct, n_lone = len(ordered), np.uint64(0), 0
+    while n_values and not ordered[n_values - 1] < np.inf:
+        n_values -= 1
+    for i in range(n_values):  # `ordered` becomes the distinct values, and `stops` where they end
+        value, is_last = ordered[i], i + 1 == n_values or ordered[i] != ordered[i + 1]
+        ordered[n_distinct], stops[n_distinct] = value, i + 1
+        n_distinct += np.uint64(is_last)
+    n_rare, run_start = 0, 0  # rows whose values could not fill a bin
+    for run in range(n_distinct):
+        n_rows, run_start = stops[run] - run_start, stops[run]
+        n_lone, n_rare = n_lone + (n_rows == 1), n_rare + n_rows * (n_rows * max_edges < n_values)
+    quota = (n_rare if n_distinct > max_edges else 0) / (max_edges + 0.01)
     while True:
         n_edges = run_start = bin_start = 0
-        for stop in range(1, n_values + 1):
-            value = ordered[stop - 1]
-            if stop < n_values and ordered[stop] == value:
-                continue
+        for run in range(n_distinct):
+            value, stop = ordered[run], stops[run]
             if value > -np.inf and stop - bin_start >= quota and n_edges <= max_edges:
                 # Lone values hint at unsampled ones, which must stay out of a frequent value's bin.
                 if n_lone and stop - run_start >= max(quota, n_values / 32):
@@ -94,18 +97,22 @@ def _index_edges(mapper: Record) -> None:
     origin = mapper["origin"] = edges[0] if abs(edges[0]) > 1e-300 else 0.0
     scale = (N_CELLS - 1) / (edges[max(n_edges - 1, 0)] - origin)
     scale = mapper["scale"] = scale if 0.0 < scale < np.inf else 0.0
-    n_before = n_steps = 0
-    for cell in range(N_CELLS):
-        mapper["first_bin"][cell] = first = n_before
-        while n_before < n_edges and _cell(edges[n_before], origin, scale) == cell:
-            n_before += 1
-        while (n_before - first) >> n_steps:
+    first_bin, n_done, first, n_steps = mapper["first_bin"], 0, 0, 0
+    for i in range(n_edges + 1):
+        last = _cell(edges[i], origin, scale) if i < n_edges else N_CELLS - 1
+        first = i if last >= n_done else first
+        for cell in range(n_done, last + 1):
+            first_bin[np.uint64(cell)] = i
+        n_done = last + 1
+        while (min(i + 1, n_edges) - first) >> n_steps:
             n_steps += 1
-    mapper["n_steps"], mapper["first_bin"][N_CELLS] = n_steps, n_edges + 1
+    mapper["n_steps"], first_bin[N_CELLS] = n_steps, n_edges + 1
 
 
 @kernel
-def _make_mappers(columns: Records, samples: Floats, max_bins: int, mappers: Records) -> None:
+def _make_mappers(
+    columns: Records, samples: Floats, stops: Ints, max_bins: int, mappers: Records
+) -> None:
     """Choose each feature's edges from a sorted sample of its values. A level is its own bin."""
     for feature in range(len(mappers)):
         mapper = mappers[feature]
@@ -114,7 +121,7 @@ def _make_mappers(columns: Records, samples: Floats, max_bins: int, mappers: Rec
             mapper["edges"][code] = code
         if not mapper["n_edges"]:
             # Two bins have no finite edge: values above the last one, and missing values.
-            mapper["n_edges"] = _place_edges(samples[feature], max_bins - 2, mapper["edges"])
+            mapper["n_edges"] = _place_edges(samples[feature], stops, max_bins - 2, mapper["edges"])
         _index_edges(mapper)
 
 
@@ -183,6 +190,7 @@ def _code_rows(
                 by_row[i, feature] = by_feature[i]
 
 
+@functools.cache
 def no_bins() -> Bins:
     """Bins for a search that needs none. The one edge is the zero of sparse features."""
     codes = np.empty((0, 0), np.uint8)
@@ -203,14 +211,17 @@ def make_bins(matrix: Matrix, max_bins: int, pool: ThreadPool) -> Bins:
 def choose_mappers(matrix: Matrix, max_bins: int, pool: ThreadPool) -> Records:
     """Each feature's edges, from a sample of the rows."""
     columns, mappers = matrix.columns, np.empty(len(matrix.columns), BIN_MAPPER)
-    rows = spread_rows(matrix.n_rows, _SAMPLE_ROWS)
+    rows = spread_rows(
+        matrix.n_rows, min(max(matrix.n_rows // 8, _SAMPLE_ROWS[0]), _SAMPLE_ROWS[1])
+    )
 
     def measure(start: int, stop: int) -> None:
         samples = matrix.take(rows, slice(start, stop))
         samples.sort(axis=1)
-        _make_mappers(columns[start:stop], samples, max_bins, mappers[start:stop])
+        stops = np.empty(len(rows), np.int64)
+        _make_mappers(columns[start:stop], samples, stops, max_bins, mappers[start:stop])
 
-    pool.share_range(measure, len(columns), 16)
+    pool.share_range(measure, len(columns), _CELLS_PER_TASK // len(rows))
     return mappers
 
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from treejit._jit import Floats, Ints
+from treejit._jit import Floats, Ints, kernel
 from treejit.data.messages import count, plain, quote
 
 Kind = Literal[
@@ -23,6 +23,7 @@ TIME_KINDS = ("date", "time", "zoned time", "duration", "time of day")
 LEVEL_KINDS = ("category", "ordered")
 MICROSECONDS_PER_DAY = 86_400_000_000
 
+_FIRST_CELLS, _ADDRESS_SLOTS = 100, 4_096
 _MICROSECONDS_PER_TICK = {"s": 1e6, "ms": 1e3, "us": 1.0}
 _KIND_BY_TYPE: list[tuple[Any, Kind]] = [  # in order, as some are subclasses of others
     (bool | np.bool_, "bool"),
@@ -60,7 +61,7 @@ def kind_of(column: pd.Series, name: Hashable) -> Kind:
         return "zoned time" if isinstance(dtype, pd.DatetimeTZDtype) else "time"
     if dtype.kind == "c":
         raise _complex_error(name)
-    if pd.api.types.is_object_dtype(dtype):
+    if column.dtype == object:
         return _kind_of_objects(column, name)
     return "duration" if dtype.kind == "m" else KIND_BY_DTYPE.get(dtype.kind, "category")
 
@@ -108,9 +109,11 @@ def as_floats(column: pd.Series, kind: Kind) -> Floats:
         indices, distinct = factorize(column)
         seconds = np.array([(x.hour * 60 + x.minute) * 60 + x.second for x in distinct], np.float64)
         return np.append(seconds * 1e6 + [x.microsecond for x in distinct], np.nan)[indices]
-    is_object = pd.api.types.is_object_dtype(column.dtype)
+    is_object = column.dtype == object
     if is_object:
         column = column.where(column.notna(), None)
+    if kind in NUMBER_KINDS and isinstance(column.dtype, np.dtype) and not is_object:
+        return np.asarray(column.array, np.float64)
     if kind in NUMBER_KINDS:
         return column.to_numpy(np.float64, na_value=np.nan)
     if is_object and kind == "duration":
@@ -141,3 +144,35 @@ def factorize(column: pd.Series) -> tuple[Ints, list[Any]]:
     is_object = column.dtype == object
     indices, distinct = pd.factorize(column.values) if is_object else column.array.factorize()
     return indices, [plain(value) for value in distinct.tolist()]
+
+
+def factorize_text(column: pd.Series) -> tuple[Ints, list[Any]] | None:
+    """The same for a column of nothing but text, in one look at its cells. Otherwise None."""
+    if isinstance(column.dtype, pd.StringDtype) and column.dtype.storage != "python":
+        return factorize(column)
+    if column.dtype != object and not isinstance(column.dtype, pd.StringDtype):
+        return None
+    cells = np.asarray(column.array)
+    if not any(type(cell) is str for cell in cells[:_FIRST_CELLS]):
+        return None
+    # Equal text is mostly one object, and addresses are far quicker to compare than text is.
+    objects, firsts = np.empty((2, len(cells)), np.int64)
+    slots = np.full(_ADDRESS_SLOTS, -1, np.int64)
+    n_objects = _number_objects(np.frombuffer(cells.tobytes(), np.intp), slots, objects, firsts)
+    cells = cells.take(firsts[:n_objects])
+    if pd.api.types.infer_dtype(cells) != "string":
+        return None
+    indices, distinct = pd.factorize(cells)
+    return indices.take(objects), [plain(text) for text in distinct.tolist()]
+
+
+@kernel
+def _number_objects(addresses: Ints, slots: Ints, objects: Ints, firsts: Ints) -> int:
+    """Number the addresses, and list each number's first row. One may get several numbers."""
+    n_objects = 0
+    for row in range(len(addresses)):
+        slot = np.uint64((addresses[row] >> 4) * 40_503 >> 8 & len(slots) - 1)
+        if slots[slot] < 0 or addresses[firsts[slots[slot]]] != addresses[row]:
+            slots[slot], firsts[n_objects], n_objects = n_objects, row, n_objects + 1
+        objects[row] = slots[slot]
+    return n_objects

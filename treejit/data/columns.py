@@ -4,6 +4,10 @@ import numpy as np
 
 from treejit._jit import Floats, Indices, Ints, Record, Records, by_type, kernel, record
 from treejit._jit.intrinsics import load_double, load_index, load_single
+from treejit._jit.lanes import N_LANES, cast
+from treejit._jit.vectors import gather, load_or, store
+
+_BLOCK_ROWS = 128
 
 #: Where one feature's values lie. Kernels read the user's own memory, so a frame is never copied.
 COLUMN = record(
@@ -38,16 +42,21 @@ def _sparse_value(column: Record, row: int) -> float:
     return load_double(column["address"] + 8 * first) if is_stored else 0.0
 
 
-def _dense_values(column: Record, rows: Indices, places: Ints, values: Floats) -> None:
-    for i in range(len(places)):
-        values[i] = value_at(column, rows[np.uint64(places[i])])
+def _dense_values(column: Record, rows: Indices, values: Floats) -> None:
+    address, stride = column["address"], column["stride"]
+    for i in range(0, len(rows), N_LANES):
+        offsets = cast(load_or(rows, i, rows[0]), np.int64) * stride
+        if column["is_single"]:
+            store(values, i, cast(gather(address, offsets, np.float32), np.float64))
+        else:
+            store(values, i, gather(address, offsets, np.float64))
 
 
-def _sparse_values(column: Record, rows: Indices, places: Ints, values: Floats) -> None:
+def _sparse_values(column: Record, rows: Indices, values: Floats) -> None:
     done, n_stored = 0, column["n_stored"]
-    for i in range(len(places)):
-        row = np.int64(rows[np.uint64(places[i])])
-        if n_stored > 16 * len(places):
+    for i in range(len(rows)):
+        row = np.int64(rows[i])
+        if n_stored > 16 * len(rows):
             values[i] = value_at(column, row)
             continue
         while done < n_stored and load_index(column["rows_address"] + 4 * done) < row:
@@ -58,14 +67,35 @@ def _sparse_values(column: Record, rows: Indices, places: Ints, values: Floats) 
 
 #: `value_at(column, row)` is one cell, as a float64.
 value_at = by_type(lambda kind: _sparse_value if kind == SPARSE_COLUMN else _dense_value)
-#: `read_values(column, rows, places, values)` reads the rising `rows` at some rising places.
+#: `read_values(column, rows, values)` reads some rising rows. It may repeat the first in 7 more.
 read_values = by_type(lambda kind: _sparse_values if kind == SPARSE_COLUMN else _dense_values)
 
 
 @kernel
-def gather(columns: Records, rows: Indices, values: Floats) -> None:
+def copy_cells(columns: Records, rows: Indices, values: Floats) -> None:
     """Copy `rows` of every column into `values`, shaped (columns, rows)."""
     for feature in range(len(columns)):
         column = columns[feature]
         for i in range(len(rows)):
             values[feature, i] = value_at(column, rows[i])
+
+
+@kernel
+def copy_rows(columns: Records, first_row: int, values: Floats) -> None:
+    """Copy a range of rows into `values`, shaped (rows, columns), a few at a time."""
+    for start in range(0, len(values), _BLOCK_ROWS):
+        block = values[start : start + _BLOCK_ROWS]
+        for feature in range(len(columns)):
+            column = columns[feature]
+            for i in range(len(block)):
+                block[i, feature] = value_at(column, first_row + start + i)
+
+
+@kernel
+def count_gaps(columns: Records, rows: Indices, counts: Ints) -> None:
+    """Count each column's missing values among some rows."""
+    for feature in range(len(columns)):
+        column, count = columns[feature], 0
+        for row in rows:
+            count += np.isnan(value_at(column, row))
+        counts[feature] = count

@@ -46,6 +46,7 @@ _DISGUISES = [
         "pd.to_numeric, after stripping the unit from X[{}]",
     ),
 ]
+_NUMBER_SIGN = re.compile(r"\d|inf", re.IGNORECASE)  # every disguise has one
 _LEVELS_READ = 200
 _SHORT_WORDS = "no", "ok", "on", "up", "ja", "si", "sí"
 
@@ -89,7 +90,7 @@ def on_levels(feature: Feature, codes: Floats, is_text: bool) -> list[str]:
     name, n_levels = quote(feature.name), len(feature.levels)
     if is_text and (remark := _disguise(feature, codes)):
         return [remark]
-    n_rows = np.count_nonzero(codes == codes)
+    n_rows = np.count_nonzero(codes == codes) if n_levels >= 18 else 0
     if n_rows >= 20 and n_levels >= 0.9 * n_rows:
         return [
             f"Column {name} looks like an identifier: it has {n_levels:,} levels in {n_rows:,} "
@@ -102,7 +103,7 @@ def on_levels(feature: Feature, codes: Floats, is_text: bool) -> list[str]:
 def _are_twins(text: str, group: list[Any]) -> bool:
     """Short codes, such as "a" and "A", often differ by case on purpose."""
     is_word = len(text) > 2 or text in _SHORT_WORDS
-    return len(group) > 1 and (is_word or len(set(map(appearance, group))) < len(group))
+    return is_word or len(set(map(appearance, group))) < len(group)
 
 
 def on_spellings(values: Iterable[Any], where: str) -> list[str]:
@@ -110,7 +111,9 @@ def on_spellings(values: Iterable[Any], where: str) -> list[str]:
     spellings: dict[str, list[Any]] = {}
     for value in values:
         spellings.setdefault(folded(value), []).append(value)
-    twins = [group for text, group in spellings.items() if _are_twins(text, group)]
+    twins = [
+        group for text, group in spellings.items() if len(group) > 1 and _are_twins(text, group)
+    ]
     if not twins:
         return []
     first, second, *_ = twins[0]
@@ -139,6 +142,8 @@ def _lowered(level: Any) -> str:
 
 def _disguise(feature: Feature, codes: Floats) -> str | None:
     read = feature.levels[:: -(-len(feature.levels) // _LEVELS_READ)]
+    if not _NUMBER_SIGN.search(" ".join(map(str, read))):
+        return None
     texts = [_lowered(level) for level in read]
     verdicts = [[bool(pattern.fullmatch(text)) for text in texts] for _, pattern, _ in _DISGUISES]
     best = max(range(len(verdicts)), key=lambda i: sum(verdicts[i]))

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from treejit._jit import Floats
+from treejit._jit import Floats, Ints
 from treejit.data import cells
 from treejit.data.cells import LEVEL_KINDS, NUMBER_KINDS, Kind
 from treejit.data.messages import count, quote, suggestion
 
 MAX_LEVELS = 65_535
+_MANY_ROWS = 1_000_000
 
 _FAMILIES: dict[str, str] = dict.fromkeys(NUMBER_KINDS, "numbers") | {
     "date": "times without a time zone",
@@ -80,8 +81,9 @@ class Feature:
         )
 
     def _read_levels(self, column: pd.Series, remarks: list[str]) -> NDArray[Any]:
-        cells.kind_of(column, self.name)  # refuses cells that cannot be levels
-        indices, distinct = cells.factorize(column)
+        if not (found := cells.factorize_text(column)):
+            cells.kind_of(column, self.name)  # refuses cells that cannot be levels
+        indices, distinct = found or cells.factorize(column)
         codes = np.array([self._codes.get(x, np.nan) for x in distinct] + [np.nan], np.float32)
         unknown = np.flatnonzero(np.isnan(codes[:-1]))
         if len(unknown):
@@ -103,16 +105,22 @@ class Feature:
 
 def learn_feature(name: Hashable, column: pd.Series, is_category: bool) -> tuple[Feature, Floats]:
     """Describe a training column, and read it. `is_category` makes categories of any values."""
-    dtype, column = str(column.dtype), cells.unwrapped(column)
+    if len(column) <= _MANY_ROWS and (found := cells.factorize_text(column)):
+        return _learn_levels(name, *found, False)
+    dtype, column = column.dtype, cells.unwrapped(column)
     kind = cells.kind_of(column, name)
+    if kind == "ordered":
+        return _learn_levels(name, column.array.codes, column.array.categories.tolist(), True)
     if kind in LEVEL_KINDS or is_category:
-        return _learn_levels(name, column, kind == "ordered")
+        if len(column) > _MANY_ROWS:  # refuse identifiers before listing them all
+            _check_level_count(name, column.iloc[: 2 * MAX_LEVELS].nunique())
+        return _learn_levels(name, *cells.factorize(column), False)
     values = np.full(len(column), np.nan) if kind == "empty" else cells.as_floats(column, kind)
     if np.isnan(values).all():
         kind = "empty"
     elif kind == "time" and not (values % cells.MICROSECONDS_PER_DAY > 0).any():
         kind = "date"
-    return Feature(name, kind, dtype=dtype), values
+    return Feature(name, kind, dtype=str(dtype)), values
 
 
 def merge_features(parts: Iterable[Feature]) -> Feature:
@@ -137,13 +145,9 @@ def merge_features(parts: Iterable[Feature]) -> Feature:
     return max(parts, key=lambda part: (part.kind in ("number", "time"), part.kind == "integer"))
 
 
-def _learn_levels(name: Hashable, column: pd.Series, is_ordered: bool) -> tuple[Feature, Floats]:
-    if is_ordered:
-        indices, distinct = column.cat.codes.to_numpy(), column.cat.categories.tolist()
-    else:
-        if len(column) > 1_000_000:  # refuse identifiers before listing them all
-            _check_level_count(name, column.iloc[: 2 * MAX_LEVELS].nunique())
-        indices, distinct = cells.factorize(column)
+def _learn_levels(
+    name: Hashable, indices: Ints, distinct: list[Any], is_ordered: bool
+) -> tuple[Feature, Floats]:
     _check_level_count(name, len(distinct))
     order = list(range(len(distinct))) if is_ordered else _sorted_order(distinct)
     codes = np.full(len(distinct) + 1, np.nan, np.float32)

@@ -64,4 +64,5 @@ class Gaps:
 
 
 def _missing_shares(matrix: Matrix, features: Any) -> Floats:
-    return np.isnan(matrix.take(spread_rows(matrix.n_rows, _SAMPLE_ROWS), features)).mean(axis=1)
+    rows = spread_rows(matrix.n_rows, _SAMPLE_ROWS)
+    return matrix.count_missing(rows, features) / len(rows)

@@ -1,7 +1,7 @@
 """The features as kernels read them: float columns, wherever in memory each one lies."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,10 @@ from numpy.typing import NDArray
 from scipy.sparse import csc_array, hstack
 
 from treejit._jit import Floats
-from treejit.data.columns import COLUMN, SPARSE_COLUMN, gather
+from treejit._jit.arrays import address_of
+from treejit.data.columns import COLUMN, SPARSE_COLUMN, copy_cells, copy_rows, count_gaps
+
+_GAP = np.array([np.nan])
 
 
 class Matrix:
@@ -25,15 +28,22 @@ class Matrix:
         if block.shape != (self.n_rows, len(features)) or block.dtype.char not in "fd":
             raise ValueError(f"Expected {self.n_rows} rows of floats, not {block.shape}.")
         self._blocks.append(block)
-        columns, where = self.columns, np.asarray(features)
-        columns["address"][where] = block.ctypes.data + block.strides[1] * np.arange(len(where))
-        columns["stride"][where] = block.strides[0]
-        columns["is_single"][where] = block.itemsize == 4
+        columns, (stride, step) = self.columns, block.strides
+        where = features[0] if len(features) == 1 else np.asarray(features)
+        columns["address"][where] = address_of(block) + (
+            step * np.arange(len(features)) if len(features) != 1 else 0
+        )
+        columns["stride"][where], columns["is_single"][where] = stride, block.itemsize == 4
+
+    def put_gaps(self) -> None:
+        """Make every value missing."""
+        self.columns["address"], self.columns["stride"] = _GAP.ctypes.data, 0
+        self.columns["is_single"] = False
 
     def select(self, features: Any) -> "Matrix":
         """Some of the features, not copied."""
         part = Matrix(self.n_rows, 0)
-        part.columns, part._blocks = self.columns[list(features)], list(self._blocks)
+        part.columns, part._blocks = self._at(features), list(self._blocks)
         return part
 
     def rows(self, start: int, stop: int) -> "Matrix":
@@ -43,12 +53,19 @@ class Matrix:
         part.columns["address"] += start * self.columns["stride"]
         return part
 
+    def by_row(self, dtype: Any, start: int = 0, stop: int | None = None) -> NDArray[Any]:
+        """A copy of a range of the rows, shaped (rows, features)."""
+        values = np.empty(
+            ((self.n_rows if stop is None else stop) - start, len(self.columns)), dtype
+        )
+        copy_rows(self.columns, start, values)
+        return values
+
     def copied(self, by_row: bool = False) -> "Matrix":
         """The same features in memory of their own, column by column or row by row."""
-        values = self.take()
-        copy = Matrix(values.shape[1], len(values))
         dtype = np.float32 if self.columns["is_single"].all() else np.float64
-        copy.put(range(len(values)), values.T.astype(dtype, order="C") if by_row else values.T)
+        copy = Matrix(self.n_rows, len(self.columns))
+        copy.put(range(len(self.columns)), self.by_row(dtype) if by_row else self.take().T)
         copy.columns["n_levels"] = self.columns["n_levels"]
         return copy
 
@@ -62,14 +79,25 @@ class Matrix:
         other.put([feature], values[:, None])
         return other
 
+    def _at(self, features: Any) -> NDArray[Any]:
+        if isinstance(features, slice):
+            return self.columns[features]
+        return self.columns.take(np.asarray(features, np.intp))  # indexing copies field by field
+
+    def count_missing(self, rows: NDArray[Any], features: Any) -> NDArray[Any]:
+        """How many of some rows lack each of some features."""
+        counts = np.empty(len(columns := self._at(features)), np.int64)
+        count_gaps(columns, rows.astype(np.uint32), counts)
+        return counts
+
     def take(
         self, rows: NDArray[Any] | None = None, features: Any = slice(None), n_spare: int = 0
     ) -> Floats:
         """A copy of some rows (by default all) of some features: (features + spare, rows)."""
         chosen = np.arange(self.n_rows) if rows is None else rows
-        columns = np.ascontiguousarray(self.columns[features])
+        columns = self._at(features)
         values = np.empty((len(columns) + n_spare, len(chosen)))
-        gather(columns, chosen.astype(np.uint32), values)
+        copy_cells(columns, chosen.astype(np.uint32), values)
         return values
 
 
@@ -103,9 +131,11 @@ class SparseMatrix(Matrix):
         return SparseMatrix(hstack(parts))
 
 
+@lru_cache(16)
 def spread_rows(n_rows: int, n_wanted: int) -> NDArray[Any]:
-    """A sample of the rows, in order; or all of them if they are few."""
+    """A sample of the rows, in order; or all of them if they are few. It is read-only."""
     rows = np.arange(min(n_wanted, n_rows))
     if len(rows) < n_rows:  # steps of the golden ratio are even, and match no period of the data
-        rows = np.sort(rows * 0.6180339887498949 % 1.0 * n_rows).astype(np.int64)
+        rows = np.sort(np.modf(rows * 0.6180339887498949)[0] * n_rows).astype(np.int64)
+    rows.setflags(write=False)
     return rows

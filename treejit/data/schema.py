@@ -78,10 +78,17 @@ class Schema:
         labels, others = table.labels or self.names, sorted(set(range(table.n_columns)) - read)
         return [labels[position] for position in others if table.has_values(position)]
 
-    def read(self, table: Table, owner: str = "the model", used: Sequence[int] = ()) -> Matrix:
+    def read(
+        self,
+        table: Table,
+        owner: str = "the model",
+        used: Sequence[int] = (),
+        reads_all: bool = True,
+    ) -> Matrix:
         """The table as this schema's features, with one warning for all that is doubtful.
 
-        The `used` features are expected to have about as many values as at fit.
+        The `used` features are expected to have about as many values as at fit. Unless it
+        `reads_all`, the others must be present but are read as gaps.
         """
         remarks: list[str] = []
         positions = self.locate(table, owner, remarks)
@@ -89,13 +96,18 @@ class Schema:
             warn(remarks)
             return _read_sparse(table, self.is_numeric)
         matrix, ready = Matrix(table.n_rows, len(positions)), []
-        for i, (feature, position) in enumerate(zip(self.features, positions, strict=True)):
+        if not reads_all:
+            matrix.put_gaps()
+        for i in range(len(positions)) if reads_all else used:
+            feature, position = self.features[i], positions[i]
             if feature.kind in NUMBER_KINDS and _is_plain(table.dtypes[position]):
                 ready.append(i)
                 continue
             matrix.put([i], feature.read(table.column(position), remarks)[:, None])
             if feature.kind == "category":
                 matrix.columns["n_levels"][i] = len(feature.levels)
+        if not reads_all and table.is_one_array and self.is_numeric:  # a view of all is cheaper
+            ready = [i for i, feature in enumerate(self.features) if feature.kind != "empty"]
         for part, block in table.plain_numbers([positions[i] for i in ready]):
             matrix.put(ready[part], block)
         if gaps := self.gaps:
@@ -128,16 +140,22 @@ def learn_schema(table: Table, categorical: Any, remarks: list[str]) -> tuple[Sc
     ready = [i for i, dtype in enumerate(table.dtypes) if _is_plain(dtype) and i not in declared]
     for part, block in table.plain_numbers(ready):
         matrix.put(ready[part], block)
-        for i, values in zip(ready[part], block.T, strict=True):
+        # Only the largest integers are too large for floats to tell apart.
+        sizes, firsts = (
+            np.einsum("ij,ij->j", block, block).tolist() if _has_long(table, ready[part]) else [],
+            block[0].tolist(),
+        )
+        for place, i in enumerate(ready[part]):
             dtype = table.dtypes[i]
-            is_empty = values[0] != values[0] and np.isnan(values).all()
-            kind = "empty" if is_empty else KIND_BY_DTYPE[dtype.kind]
-            features[i] = Feature(names[i], kind, dtype=_name_of(dtype))
-            if dtype.kind != "f" and dtype.itemsize == 8 and _is_huge(values):
-                remarks += diagnostics.on_merging(features[i], table.column(i), values)
+            is_empty = firsts[place] != firsts[place] and np.isnan(block[:, place]).all()
+            features[i] = Feature(
+                names[i], "empty" if is_empty else KIND_BY_DTYPE[dtype.kind], (), _name_of(dtype)
+            )
+            if _is_long(dtype) and sizes[place] >= 2.0**106:
+                remarks += diagnostics.on_merging(features[i], table.column(i), block[:, place])
 
-    for i in sorted(set(range(table.n_columns)).difference(ready)):
-        column = table.column(i)
+    others = sorted(set(range(table.n_columns)).difference(ready))
+    for i, column in zip(others, table.columns(others), strict=True):
         features[i], values = learn_feature(names[i], column, i in declared)
         matrix.put([i], values[:, None])
         if features[i].kind in ("integer", *TIME_KINDS):
@@ -171,9 +189,12 @@ def _is_plain(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in KIND_BY_DTYPE and dtype.isnative
 
 
-def _is_huge(values: np.ndarray) -> bool:
-    """Whether some integers may be too large for floats to tell apart."""
-    return np.einsum("i,i", values, values) >= 2.0**106
+def _is_long(dtype: Any) -> bool:
+    return dtype.kind != "f" and dtype.itemsize == 8
+
+
+def _has_long(table: Table, positions: list[int]) -> bool:
+    return any(_is_long(table.dtypes[i]) for i in positions)
 
 
 def _by_label(wanted: list[Hashable], table: Table, complaint: str) -> list[int]:

@@ -1,6 +1,7 @@
 """One view of every kind of table: pandas, NumPy, Polars, Arrow and plain lists."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from treejit.data.columnar import ColumnarFrame, from_other_library
 from treejit.data.messages import count, examples, plain
 
 MAX_ROWS = 2**31 - 1
+_SMALL_ROWS = 10_000
 
 
 def is_dask(X: Any) -> bool:
@@ -102,11 +104,29 @@ class Table:
         values = self._data[:, position]
         return pd.Series(values, dtype=object if values.dtype.kind in "OUS" else None, copy=False)
 
+    def columns(self, positions: Sequence[int]) -> Iterator[pd.Series]:
+        """Some columns. Those of a small frame are copied together, which is quicker."""
+        if (
+            isinstance(self._data, pd.DataFrame)
+            and self.n_rows <= _SMALL_ROWS
+            and len(positions) > 3
+        ):
+            return (column for _, column in self._data.take(positions, axis=1).items())
+        return map(self.column, positions)
+
     def has_values(self, position: int) -> bool:
         """Whether a column holds anything but gaps."""
         if isinstance(self._data, ColumnarFrame) and self.dtypes[position].kind == "O":
             return self._data.n_nulls(position) < self.n_rows  # its type may be any at all
         return bool(self.column(position).notna().any())
+
+    @cached_property
+    def is_one_array(self) -> bool:
+        """Whether all the columns are floats in one array, which can be read without a copy."""
+        data, kinds = self._data, set(self.dtypes)
+        if kinds not in ({np.dtype("f4")}, {np.dtype("f8")}) or isinstance(data, ColumnarFrame):
+            return False
+        return isinstance(data, np.ndarray) or self.n_rows <= _SMALL_ROWS or _is_one_block(data)
 
     def plain_numbers(self, positions: list[int]) -> list[tuple[slice, NDArray[Any]]]:
         """Columns of NumPy numbers as float arrays, each with its slice of `positions`."""
@@ -118,11 +138,11 @@ class Table:
             return [(slice(None), _as_floats(data if is_all else data[:, positions]))]
         # Asking pandas for each column is slow beside copying a small frame, or viewing one block.
         is_frame = isinstance(data, pd.DataFrame)
-        if is_frame and (self.n_rows <= 10_000 or (is_all and _is_one_block(data))):
+        if is_frame and (self.n_rows <= _SMALL_ROWS or (is_all and self.is_one_array)):
             dtype = _float_type(*{self.dtypes[position] for position in positions})
             part = data if is_all else data.take(positions, axis=1)
             return [(slice(None), part.to_numpy(dtype))]
-        columns = (self.column(position).to_numpy() for position in positions)
+        columns = (np.asarray(column.array) for column in self.columns(positions))
         return [(slice(i, i + 1), _as_floats(values)[:, None]) for i, values in enumerate(columns)]
 
 

@@ -100,7 +100,8 @@ def learn_target(y: Any, table: Table, regressor: str, remarks: list[str]) -> tu
                 f"such as {quote(values[is_fraction][0])}. Use {regressor} to predict numbers, or "
                 "y.astype('category') if these are classes."
             )
-    codes, distinct = column.array.factorize()
+    is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
+    codes, distinct = pd.factorize(column.values) if is_plain else column.array.factorize()
     if len(distinct) > MAX_CLASSES:
         raise ValueError(
             f"y has {len(distinct):,} classes, and the limit is {MAX_CLASSES:,}. Merge rare "
@@ -233,7 +234,7 @@ def _complete_column(y: Any, table: Table) -> pd.Series:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     column = as_column(y, "y", table)
-    if (is_missing := pd.isna(column.array)).any():
+    if (is_missing := pd.isna(column.values)).any():
         raise ValueError(
             f"y has {_where(is_missing, 'missing value', table)}: NaN is not a target. Drop "
             "those rows, which may be empty lines of a file, with X[y.notna()] and y.dropna()."

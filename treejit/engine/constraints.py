@@ -35,4 +35,4 @@ def clipped(tree: Tree, lows: Floats, highs: Floats) -> Tree:
     kept[:, 0, -1] = free[:, 0, -1].clip(lows, highs)
     for values in (free, kept) if tree.max_n_classes == 2 else ():
         values[:, 0, 0] = 1.0 - values[:, 0, 1]
-    return replace(tree, value=kept, unclipped=None if np.array_equal(free, kept) else free)
+    return replace(tree, stored_value=kept, unclipped=None if np.array_equal(free, kept) else free)

@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,19 +16,21 @@ from treejit.engine.histograms import fill_histogram
 from treejit.engine.loop import DATA_CHANGED, DONE, FORKED, NEEDS_FILL, NEEDS_ROOM, PAUSED, grow
 from treejit.engine.progress import Progress
 from treejit.engine.ranks import RankStore
-from treejit.engine.sample import Sample, ScaledSample
+from treejit.engine.sample import Sample, ScaledSample, by_class
+from treejit.engine.search import Search
 from treejit.engine.settings import GrowthParams, Settings
 from treejit.engine.slots import SCRATCH_SLOT, free_all
 from treejit.engine.splitters.choice import plan_search
 from treejit.engine.splitters.rank import centre_thresholds
-from treejit.engine.subtree import FIRST_NODES, Subtree, as_part, enlarged, new_root, new_subtree
+from treejit.engine.subtree import Subtree, as_part, enlarged, leaf_classes, new_root, new_subtree
 from treejit.engine.workspace import Workspace, new_workspace
 from treejit.model import Tree, TreeBuilder
 from treejit.model.builder import Part
+from treejit.model.leaf_classes import MOST_DENSE_CLASSES
 
 # Sizes at which work is shared out. None may depend on the number of threads, or the tree could.
 _CELLS_TO_SHARE = 1_000_000
-_CELLS_TO_FORK = 30_000
+_CELLS_TO_FORK = 50_000
 _MAX_FORKS = 32
 _CHANGED = "X changed while the tree was growing. Do not edit it during a fit, or pass X.copy()."
 
@@ -46,7 +48,8 @@ class Grown(NamedTuple):
     """A tree, and what else its growth found."""
 
     tree: Tree
-    scores: Floats  # each split's gain less its category penalty, in the units of `Tree.cost`
+    #: Gives each split's gain less its category penalty, in the units of `Tree.cost`.
+    scores: Callable[[], Floats]
     rows: Indices  # leaf by leaf, from left to right
 
 
@@ -67,27 +70,31 @@ class Grower:
         self.criterion = settings.criterion_for(data)(data)
         self.max_rows = min(n_draws or data.matrix.n_rows, data.matrix.n_rows)
         self.plan = plan_search(self.criterion, settings, self.max_rows, n_trees, pool)
-        self._n_nodes = FIRST_NODES
+        is_one_output = self.criterion.search_type is Search
+        self._keeps_stats = not (is_one_output and data.n_classes > MOST_DENSE_CLASSES)
         self._is_ranked = isinstance(self.plan.store, RankStore)
         self._local, self._search = threading.local(), self.criterion.new_search(0)
 
     def grow(self, rows: Indices, weights: Floats | None, seed: int, pool: ThreadPool) -> Grown:
         """Grow a tree on `rows`, which are in order and have these positive `weights`."""
         criterion = self.criterion
-        if self.data.n_classes and self._is_ranked:  # see `rank_classes.py`
-            order = np.argsort(self.data.targets[rows].astype(np.uint16), kind="stable")
-            rows, weights = rows[order], None if weights is None else weights[order]
         scaled = ScaledSample.of(rows, weights, *criterion.targets(rows), criterion.power)
-        root = _Task(new_subtree(new_root(len(rows), seed), criterion.width, self._n_nodes))
-        pool.complete(
-            _Job(self, scaled.sample, self._params(scaled, pool), pool).grow_subtree, root
-        )
-        self._n_nodes = len(root.subtree.nodes)  # the next tree will need about as many
+        if self.data.n_classes and self._is_ranked:  # see `rank_classes.py`
+            scaled = replace(scaled, sample=by_class(scaled.sample, self.data.n_classes))
+        root = self.new_task(new_root(len(rows), seed))
+        job = _Job(self, scaled.sample, self._params(scaled, pool), pool)
+        pool.complete(job.grow_subtree, root)
         return self._join(root, scaled)
+
+    def new_task(self, root: Record) -> _Task:
+        """To grow the subtree of a node."""
+        most_leaves = self.settings.max_leaf_nodes or 2 ** min(self.settings.max_depth or 31, 31)
+        return _Task(new_subtree(root, self.criterion.width, most_leaves, self._keeps_stats))
 
     def _join(self, root: _Task, scaled: ScaledSample) -> Grown:
         """One tree from the subtrees that the threads have grown."""
-        builder, tasks = TreeBuilder(self.criterion.shape, self._as_part(root)), [(0, root)]
+        shape = self.criterion.shape if self._keeps_stats else (1, 0)
+        builder, tasks = TreeBuilder(shape, self._as_part(root)), [(0, root)]
         for start, task in tasks:
             for index, fork in task.forks.items():
                 tasks.append((builder.graft(start + index, self._as_part(fork)), fork))
@@ -101,7 +108,11 @@ class Grower:
         if self.settings.monotonic:
             ranges = (np.ldexp(by_node(end), scaled.target_exponent) for end in ("low", "high"))
             tree = clipped(tree, *ranges)
-        return Grown(tree, by_node("priority") / scaled.weight, scaled.sample.rows)
+        if not self._keeps_stats:
+            tree = replace(
+                tree, stored_value=leaf_classes(tree, scaled.sample, self.data.n_classes)
+            )
+        return Grown(tree, lambda: by_node("priority") / scaled.weight, scaled.sample.rows)
 
     def _as_part(self, task: _Task) -> Part:
         nodes = task.subtree.nodes[: task.subtree.progress["n_nodes"]]
@@ -115,6 +126,8 @@ class Grower:
             search, plan = self.criterion.new_search(self.max_rows), self.plan
             self._local.space = new_workspace(plan.store, search, self.max_rows, plan.list_rows)
         free_all(self._local.space.slots)
+        if self._is_ranked:
+            self._local.space.keys.constant_in[:] = 0
         return self._local.space
 
     def _params(self, scaled: ScaledSample, pool: ThreadPool) -> GrowthParams:
@@ -124,6 +137,7 @@ class Grower:
         # Only a histogram's rounding could tell whether a subtree was forked.
         is_alone = pool.n_threads == 1 and not len(self.plan.store.bins.by_row)
         return settings.params(self.criterion, n_rows, least)._replace(
+            has_whole_weights=scaled.is_whole,
             small_rows=self.plan.small_rows,
             shared_rows=_CELLS_TO_SHARE // n_features,
             fork_rows=n_rows if settings.max_leaf_nodes or is_alone else fork_rows,
@@ -187,7 +201,7 @@ class _Job:
         """Make a task of the node that the kernel has set aside, and move its histogram there."""
         index = int(task.subtree.progress["fork"])
         node, task.subtree.progress["fork"] = task.subtree.nodes[index], NONE
-        fork = task.forks[index] = _Task(new_subtree(node, self.grower.criterion.width))
+        fork = task.forks[index] = self.grower.new_task(node)
         if (slot := node["slot"]) != NONE:
             fork.histogram = space.slots[slot].copy(), space.histograms[slot].copy()
             scratch = space.slots[SCRATCH_SLOT]

@@ -4,7 +4,11 @@ import numpy as np
 
 from treejit._jit import Floats, helper, kernel
 from treejit._jit.intrinsics import add_four, prefetch
+from treejit._jit.lanes import N_LANES
+from treejit._jit.vectors import load, store
 from treejit.data.bins import Bins
+from treejit.engine.criteria import criterion
+from treejit.engine.criteria.multi_output import MultiOutputSearch
 from treejit.engine.sample import Sample, weight_at
 from treejit.engine.statistics import FIRST_SUM, ROWS, WEIGHT
 
@@ -64,6 +68,30 @@ def fill_histogram(
                 if not len(part.weights):
                     block[bin_, ROWS] = weight
         start = last
+
+
+@helper
+def fill_by_criterion(bins: Bins, part: Sample, search: MultiOutputSearch, out: Floats) -> None:
+    """The same for any statistics of the node being searched, and their scaled squares."""
+    row, width, rows = search.row, len(search.total), part.rows
+    for i in range(out.size):
+        out.flat[i] = 0.0
+    address, stride = np.int64(bins.by_row.ctypes.data), bins.by_row.shape[1]
+    for i in range(len(rows)):
+        prefetch(address + stride * np.int64(rows[min(i + _LOOKAHEAD, len(rows) - 1)]))
+        for k in range(width):
+            row[k] = 0.0
+        criterion.add_row(search, row, part, i, 1.0)
+        squares, codes = 0.0, bins.by_row[rows[i]]
+        for k in range(FIRST_SUM, width):
+            excess = row[k] - row[WEIGHT] * search.shares[k]
+            squares += search.scales[k] * excess * excess
+        row[width] = squares / row[WEIGHT]
+        for k in range(0, len(row), N_LANES):
+            terms = load(row, k)
+            for j in range(len(codes)):
+                bin_ = out[bins.starts[j] + codes[j]]
+                store(bin_, k, load(bin_, k) + terms)
 
 
 @kernel

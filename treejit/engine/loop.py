@@ -19,7 +19,7 @@ from treejit.engine.slots import SCRATCH_SLOT, is_precise, release_slot, take_sl
 from treejit.engine.splitters import choice
 from treejit.engine.splitters.choice import wants_histogram
 from treejit.engine.splitters.presorted import split_lists
-from treejit.engine.subtree import Subtree
+from treejit.engine.subtree import Subtree, stats_row
 from treejit.engine.workspace import Workspace
 
 #: Why `grow` returned.
@@ -50,10 +50,13 @@ def grow(space: Workspace, sample: Sample, params: GrowthParams, subtree: Subtre
             return NEEDS_ROOM
 
         index = np.int64(frontier[0])
-        node, stats = nodes[index], subtree.statistics[index]
+        node = nodes[index]
         is_searched = node["feature"] != NONE
-        if not is_searched and node["slot"] == NONE and wants_histogram(node, stats, params):
-            take_slot(space.slots, node, stats, node["centre"])
+        lacks_histogram = not is_searched and node["slot"] == NONE
+        if lacks_histogram and choice.subtracts(space.search) and wants_histogram(node, params):
+            take_slot(
+                space.slots, node, subtree.statistics[stats_row(subtree, index)], node["centre"]
+            )
             progress["unfilled"] = index
             continue
         pop(frontier, progress, nodes)
@@ -75,7 +78,12 @@ def _search(space: Workspace, sample: Sample, params: GrowthParams, tree: Subtre
     """Find node `i`'s split, if it has one, and return its priority."""
     progress, node, columns = tree.progress, tree.nodes[i], space.store.columns
     centre = node["centre"] if node["slot"] == NONE else space.slots[node["slot"]]["centre"]
-    start_search(space.search, sample, node, tree.statistics[i], centre, params)
+    stats = tree.statistics[stats_row(tree, i)]
+    if i + len(tree.statistics) < progress["n_nodes"]:  # newer nodes have taken their place
+        stats, slot = space.search.saved, node["slot"]
+        start_node(part_of(sample, node), node, stats, params, space.search)
+        node["slot"] = slot
+    start_search(space.search, sample, node, stats, centre, params)
     choice.prepare_node(space, sample, params, node)
     priority = find_split(space, sample, params, node)
     if node["feature"] != NONE and columns[node["feature"]]["n_levels"]:
@@ -97,7 +105,7 @@ def _split(
 
     False if a side would be empty, which only an edit to the user's table since the search causes.
     """
-    progress, nodes, statistics = subtree.progress, subtree.nodes, subtree.statistics
+    progress, nodes = subtree.progress, subtree.nodes
     column, part = space.store.columns[node["feature"]], part_of(sample, node)
     if column["n_levels"]:
         subset = subtree.levels[node["level_start"] : node["level_start"] + node["n_levels"]]
@@ -116,8 +124,15 @@ def _split(
         child["stop"] = node["stop"] if side else middle
         child["depth"], child["seed"] = node["depth"] + 1, derive_seed(node["seed"], side)
         child["is_sorted"], child["list_origin"] = node["is_sorted"], node["list_origin"]
-        start_node(part_of(sample, child), child, statistics[left + side], params, space.search)
-    values = statistics[left, -1], statistics[left + 1, -1]  # of a criterion that takes constraints
+        start_node(
+            part_of(sample, child),
+            child,
+            subtree.statistics[stats_row(subtree, left + side)],
+            params,
+            space.search,
+        )
+    rows = stats_row(subtree, left), stats_row(subtree, left + 1)
+    values = subtree.statistics[rows[0], -1], subtree.statistics[rows[1], -1]  # under constraints
     divide_range(node, nodes[left:], values, column["direction"])
     if node["is_sorted"] and (nodes[left]["is_open"] or nodes[left + 1]["is_open"]):
         split_lists(space, node, middle)
@@ -128,7 +143,12 @@ def _split(
     if slot != NONE and _can_use(space.slots[slot], sample, params, subtree, larger):
         # The larger child's histogram will be its parent's less the smaller child's.
         nodes[larger]["slot"], node["slot"] = slot, NONE
-        take_slot(space.slots, nodes[smaller], statistics[smaller], space.slots[slot]["centre"])
+        take_slot(
+            space.slots,
+            nodes[smaller],
+            subtree.statistics[stats_row(subtree, smaller)],
+            space.slots[slot]["centre"],
+        )
         progress["unfilled"], progress["sibling"] = smaller, larger
     release_slot(space.slots, node)
     for index in range(left, left + 2):
@@ -155,7 +175,7 @@ def _open(subtree: Subtree, params: GrowthParams, index: int, may_fork: bool) ->
 @inlined
 def _can_use(slot: Record, sample: Sample, params: GrowthParams, tree: Subtree, i: int) -> bool:
     """Whether node `i` is to be searched by a histogram with this slot's rounding noise."""
-    is_wanted = wants_histogram(tree.nodes[i], tree.statistics[i], params)
+    is_wanted = wants_histogram(tree.nodes[i], params)
     return is_wanted and is_precise(slot, tree.nodes[i], params, len(sample.weights) > 0)
 
 

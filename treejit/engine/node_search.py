@@ -10,8 +10,18 @@ from treejit.engine.search import Search
 from treejit.engine.seeds import derive_seed
 from treejit.engine.settings import GrowthParams
 from treejit.engine.splitters import choice, histogram
-from treejit.engine.ties import FEATURE_SHIFT, TIE_STEPS, clear, gain_to_beat, tolerance, winner
+from treejit.engine.statistics import SUM, WEIGHT
+from treejit.engine.ties import FEATURE_SHIFT, TIE_STEPS, clear, is_settled, tolerance, winner
 from treejit.engine.workspace import Workspace
+
+
+@inlined
+def _prepare(search: Search) -> None:
+    best = search.best
+    best["mean_factor"], best["is_below_excess"], best["most_gain"] = 0.0, False, best["cost"]
+    best["sum_place"], best["sum_unit"] = SUM, 1.0
+    criterion.prepare(search)
+    best["per_gain"] = 1.0 / (best["mean_factor"] * search.total[WEIGHT])
 
 
 @helper
@@ -27,10 +37,9 @@ def start_search(
     best["min_weight"] = params.min_leaf_weight if params.min_leaf_weight > 0.0 else -np.inf
     best["min_gain"], best["tied_gain"] = params.min_gain - tolerance(best), -np.inf
     best["is_random"], best["category_penalty"] = params.is_random, params.category_penalty
-    best["mean_factor"], best["is_below_excess"] = 0.0, False
     clear(best)
     criterion.start(search, sample, node, stats, centre)
-    criterion.prepare(search)
+    _prepare(search)
     best["keeps_ties"] = params.tie_breaker == NONE or best["has_extreme_weights"]
 
 
@@ -42,7 +51,7 @@ def start_tie_break(search: Search, params: GrowthParams) -> None:
     best["criterion"], best["keeps_ties"], best["min_gain"] = params.tie_breaker, True, -np.inf
     best["cost"] = criterion.cost(search, search.total)
     clear(best)
-    criterion.prepare(search)
+    _prepare(search)
 
 
 @inlined
@@ -57,8 +66,7 @@ def _swap_drawn(features: Ints, turn: int, seed: int) -> None:
 def _search_features(space: Workspace, sample: Sample, node: Record, first: int, last: int) -> None:
     """Search the features from place `first` to place `last` of the node's draw."""
     best, columns, turn = space.search.best, space.store.columns, first
-    # Once a split leaves no cost, no later feature can win.
-    while turn < last and gain_to_beat(best, turn << FEATURE_SHIFT) <= best["cost"]:
+    while turn < last and not is_settled(best, turn << FEATURE_SHIFT):
         column = columns[space.features[turn]]
         best["direction"] = column["direction"]
         choice.search_feature(space, sample, node, column, turn << FEATURE_SHIFT)
@@ -66,6 +74,7 @@ def _search_features(space: Workspace, sample: Sample, node: Record, first: int,
     for scanned in range(first, turn if node["slot"] != NONE else first):
         column = columns[space.features[scanned]]
         if not column["n_levels"]:
+            best["direction"] = column["direction"]
             histogram.refine_feature(space, sample, node, column, scanned << FEATURE_SHIFT)
 
 

@@ -3,6 +3,19 @@
 import numpy as np
 
 from treejit._jit import NONE, Floats, Indices, Ints, Record, helper, inlined
+from treejit._jit.lanes import (
+    N_LANES,
+    bits_of,
+    count_bits,
+    first_bit,
+    highest,
+    larger,
+    lowest,
+    smaller,
+    splat,
+    where,
+)
+from treejit._jit.vectors import copy_into, load, load_or, store, store_chosen
 from treejit.data.columns import read_values, value_at
 from treejit.engine.criteria import criterion
 from treejit.engine.sample import Sample
@@ -11,16 +24,16 @@ from treejit.engine.settings import GrowthParams
 from treejit.engine.sorting import Sorter
 from treejit.engine.splitters import histogram
 from treejit.engine.statistics import ROWS, WEIGHT
+from treejit.engine.store import nearest
 from treejit.engine.workspace import Workspace
 from treejit.model.split import midpoint
-
-_ASIDE = np.array([0.0, np.inf])
 
 
 def note_cut(space: Workspace, sample: Sample, node: Record, column: Record, cut: int) -> None:
     """Give a node the winning cut. Any value between the two sides will do until it is routed."""
     row = NONE if cut < 0 else np.int64(sample.rows[cut])
-    node["threshold"] = space.store.bins.edges[~cut] if cut < 0 else value_at(column, row)
+    own = nearest(space.store, column, node["stop"] - node["start"])
+    node["threshold"] = space.store.bins.edges[~cut] if cut < 0 else value_at(own, row)
     node["near_bins"][0] = NONE
     if space.search.best["is_random"]:
         # If the last value on the left is past the drawn threshold, the winner was the other
@@ -36,61 +49,71 @@ def _route_by_bin(space: Workspace, place: int, rows: Indices, node: Record) -> 
     """Flag rows by their bins, which are far smaller to read than their values.
 
     Lists, in `sorter.entries`, the rows whose values are still needed: those of a mixed bin next
-    to the threshold, and one of a pure bin. Returns their number and that of the missing rows.
+    to the threshold, and one of a pure bin. Returns their number, and whether any row is missing.
     """
     bins, sorter = space.store.bins, space.sorter
-    codes, goes_left, first = bins.by_feature[place], sorter.buckets, bins.starts[place]
+    by_row, codes, first = bins.by_feature[place], sorter.buckets[: len(rows)], bins.starts[place]
     for i in range(len(rows)):  # a loop of its own keeps many cache misses in flight
-        goes_left[i] = codes[rows[i]]
+        codes[i] = by_row[rows[i]]
     low, high = np.int64(node["near_bins"][0]), np.int64(node["near_bins"][1])
     missing = np.int64(bins.starts[place + 1] - first) - 1
-    wanted_low, wanted_high, missing_left = low, high, node["missing_left"]
-    n_near = n_missing = 0
-    for i in range(len(rows)):
-        code = np.int64(goes_left[i])
-        goes_left[i] = (code <= low) | ((code == missing) & missing_left)
-        n_missing += code == missing
-        if (code - wanted_low) * (code - wanted_high) == 0:  # one rare branch, not two
-            sorter.entries[n_near] = i
-            n_near += 1
+    wanted_low, wanted_high, also_left = low, high, missing if node["missing_left"] else NONE
+    n_near = saw_missing = 0
+    for start in range(0, len(rows), N_LANES):
+        own = load_or(codes, start, missing + 1)
+        store(sorter.flags, start, where((own <= low) | (own == also_left), splat(1), 0))
+        saw_missing |= bits_of(own == missing)
+        bits = bits_of((own == wanted_low) | (own == wanted_high))
+        while bits:
+            i, bits = start + first_bit(bits), bits & bits - 1
+            sorter.entries[n_near], n_near, code = i, n_near + 1, np.int64(codes[i])
             if not bins.is_mixed[first + code]:
                 wanted_low = NONE if code == low else wanted_low
                 wanted_high = NONE if code == high else wanted_high
-    return n_near, n_missing
+    return n_near, saw_missing
 
 
 def route_by_value(space: Workspace, column: Record, rows: Indices, node: Record) -> None:
-    """Flag left-going rows in `sorter.buckets`, and centre the threshold unless it was drawn."""
-    values, near, goes_left = space.sorter.values, space.sorter.entries, space.sorter.buckets
-    cut = node["threshold"]
-    if node["near_bins"][0] != NONE:
-        n_near, n_missing = _route_by_bin(space, column["binned"], rows, node)
-    else:
-        n_near, n_missing = len(rows), 0
+    """Flag left-going rows in `sorter.flags`, and centre the threshold unless it was drawn."""
+    sorter, cut, is_binned = space.sorter, node["threshold"], node["near_bins"][0] != NONE
+    values, goes_left, saw_missing = sorter.values[: len(rows)], sorter.flags, 0
+    if is_binned:
+        n_near, saw_missing = _route_by_bin(space, column["binned"], rows, node)
+        values, goes_left = values[:n_near], sorter.buckets
         for i in range(n_near):
-            near[i] = i
-    read_values(column, rows, near[:n_near], values)
-    low, high, missing_left, n_above = -np.inf, np.inf, node["missing_left"], 0
-    for i in range(n_near):
-        value = values[i]
-        # Adding infinity sets a value aside without a branch, and a NaN compares false.
-        below = value - _ASIDE[np.uint64(value > cut)]
-        above = value + _ASIDE[np.uint64(value <= cut)]
-        low, high = below if below > low else low, above if above < high else high
-        goes_left[np.uint64(near[i])] = (value <= cut) | ((value != value) & missing_left)
-        n_missing += value != value
-        n_above += value > cut
+            goes_left[i] = rows[np.uint64(sorter.entries[i])]
+        read_values(column, goes_left[:n_near], sorter.values)
+    else:
+        read_values(nearest(space.store, column, len(rows)), rows, sorter.values)
+    lows, highs, saw_above, for_missing = (
+        splat(-np.inf),
+        splat(np.inf),
+        0,
+        int(node["missing_left"]),
+    )
+    for i in range(0, len(values), N_LANES):
+        own = load_or(values, i, -np.inf)
+        is_below, is_above = own <= cut, own > cut
+        lows, highs = (
+            where(is_below, larger(lows, own), lows),
+            where(is_above, smaller(highs, own), highs),
+        )
+        store(goes_left, i, where(own == own, where(is_below, splat(1), 0), for_missing))
+        saw_missing, saw_above = saw_missing | bits_of(own != own), saw_above | bits_of(is_above)
+    for i in range(len(values) * is_binned):
+        sorter.flags[np.uint64(sorter.entries[i])] = goes_left[i]
+    low, high = highest(lows), lowest(highs)
     threshold = cut if space.search.best["is_random"] else midpoint(low, high)
-    threshold = node["threshold"] = threshold if n_above else np.inf
-    node["margin"], node["saw_missing"] = min(threshold - low, high - threshold), n_missing > 0
+    threshold = node["threshold"] = threshold if saw_above else np.inf
+    node["margin"], node["saw_missing"] = min(threshold - low, high - threshold), saw_missing > 0
 
 
 @helper
 def route_by_level(
     space: Workspace, column: Record, rows: Indices, node: Record, subset: Ints
 ) -> None:
-    """Flag left-going rows in `sorter.buckets`, and take any missing level out of the subset."""
-    sides, goes_left = space.levels.sides, space.sorter.buckets
+    """Flag left-going rows in `sorter.flags`, and take any missing level out of the subset."""
+    sides, goes_left = space.levels.sides, space.sorter.flags
     for entry in subset:
         sides[entry >> 1] = entry & 1
     missing = float(column["n_levels"])
@@ -98,30 +121,41 @@ def route_by_level(
         value = value_at(column, rows[i])
         goes_left[i] = sides[np.uint32(value if value < missing else missing)]
     last = subset[len(subset) - 1]
-    node["threshold"], node["missing_left"] = np.nan, last & 1
+    node["threshold"], node["margin"], node["missing_left"] = np.nan, 0.0, last & 1
     node["saw_missing"] = last >> 1 == column["n_levels"]
     node["n_levels"] -= node["saw_missing"]
 
 
+@inlined
+def _move_eight(array: Floats, start: int, n_left: int, right: Floats, bits: int) -> None:
+    own = load(array, start)
+    store_chosen(array, n_left, own, bits)
+    store_chosen(right, start - n_left, own, ~bits)
+
+
 @helper
 def move_rows(part: Sample, sorter: Sorter) -> int:
-    """Put the rows flagged in `sorter.buckets` first, in order, and return their number."""
-    rows, targets, weights, goes_left = part.rows, part.targets, part.weights, sorter.buckets
-    n_left = np.uint64(0)
-    for i in range(len(rows)):  # writing to both sides avoids an unpredictable branch
-        n_right = np.uint64(i) - n_left
-        row, target = rows[i], targets[i]
-        rows[n_left], targets[n_left] = row, target
-        sorter.entries[n_right], sorter.values[n_right] = row, target
+    """Put the rows flagged in `sorter.flags` first, in order, and return their number."""
+    rows, targets, weights, goes_left = part.rows, part.targets, part.weights, sorter.flags
+    n_left, n_whole = 0, len(rows) - len(rows) % N_LANES
+    for i in range(0, n_whole, N_LANES):
+        bits = bits_of(load(goes_left, i) != 0)
+        _move_eight(rows, i, n_left, sorter.buckets, bits)
+        _move_eight(targets, i, n_left, sorter.values, bits)
         if len(weights):
-            weights[n_left] = sorter.spare_values[n_right] = weights[i]
-        n_left += np.uint64(goes_left[i])
-    rows, targets, weights = rows[n_left:], targets[n_left:], weights[n_left:]
-    for i in range(len(rows)):
-        rows[i], targets[i] = sorter.entries[i], sorter.values[i]
+            _move_eight(weights, i, n_left, sorter.spare_values, bits)
+        n_left += count_bits(bits)
+    for i in range(n_whole, len(rows)):  # writing to both sides avoids an unpredictable branch
+        here, left, right = np.uint64(i), np.uint64(n_left), np.uint64(i - n_left)
+        rows[left] = sorter.buckets[right] = rows[here]
+        targets[left] = sorter.values[right] = targets[here]
         if len(weights):
-            weights[i] = sorter.spare_values[i]
-    return np.int64(n_left)
+            weights[left] = sorter.spare_values[right] = weights[here]
+        n_left += np.int64(goes_left[here])
+    copy_into(rows[n_left:], sorter.buckets)
+    copy_into(targets[n_left:], sorter.values)
+    copy_into(weights[n_left:], sorter.spare_values)
+    return n_left
 
 
 @helper
@@ -131,9 +165,11 @@ def start_node(
     """Start a node from its rows: its statistics and cost, and whether the limits let it split."""
     stats[ROWS] = len(part.rows)
     search.best["criterion"] = params.criterion  # a tie-break may have left another
+    search.best["has_whole_weights"] = params.has_whole_weights
     criterion.measure(search, part, node, stats)
     node["left"] = node["feature"] = node["slot"] = NONE
-    node["n_levels"] = 0
+    node["n_levels"], node["weight"], node["margin"] = 0, stats[WEIGHT], 1.0
+    node["missing_left"] = node["saw_missing"] = False
     node["is_open"] = (
         node["squared_range"] > 0.0
         and node["depth"] < params.max_depth

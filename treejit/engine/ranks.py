@@ -7,13 +7,12 @@ import numpy as np
 from treejit._jit import Indices, Ints, Record, Records, ThreadPool, inlined, kernel
 from treejit._jit.arrays import Codes
 from treejit._jit.intrinsics import load_index
-from treejit.data.bins import no_bins
 from treejit.data.columns import value_at
 from treejit.engine.sorting import Sorter, new_sorter, sort_entries
-from treejit.engine.store import FeatureStore
+from treejit.engine.store import BY_ROW_BELOW, FeatureStore, plain_store
 
 _PADDING = 4  # four bytes are read for a rank of any size
-_BY_ROW_BELOW = 32  # a node with under one row in this many reads the ranks by row
+MOST_RANKS = 2**29  # so that 32 bits can hold where each lies
 _BLOCK_ROWS = 64
 
 
@@ -37,13 +36,15 @@ def rank_store(all_columns: Records, n_rows: int, pool: ThreadPool) -> RankStore
         _rank_columns(columns[own], new_sorter(n_rows), wide[own], n_distinct[own])
 
     pool.share_range(rank, len(columns), -(-len(columns) // (4 * pool.n_threads)))
-    dtype = np.min_scalar_type(wide.max())
+    dtype = np.min_scalar_type(int(n_distinct.max()))
     by_feature, by_row = np.zeros((2, wide.size + _PADDING), dtype)
     by_feature[: wide.size] = wide.ravel()
-    _transpose(wide, by_row.view(np.uint8), dtype.itemsize)
+    _transpose(by_feature[: wide.size].reshape(wide.shape), by_row[: wide.size].reshape(n_rows, -1))
     shape = np.array([n_rows, dtype.itemsize], np.int64)
-    as_bytes = by_feature.view(np.uint8), by_row.view(np.uint8)
-    return RankStore(all_columns, no_bins(), *as_bytes, n_distinct, shape)
+    as_bytes = {"by_feature": by_feature.view(np.uint8), "by_row": by_row.view(np.uint8)}
+    return RankStore(
+        **plain_store(all_columns).members(), **as_bytes, n_distinct=n_distinct, shape=shape
+    )
 
 
 @inlined
@@ -94,14 +95,13 @@ def _rank_columns(columns: Records, sorter: Sorter, ranks: Indices, n_distinct: 
 
 
 @kernel
-def _transpose(ranks: Indices, by_row: Codes, size: int) -> None:
-    n_features, n_rows = ranks.shape
-    for first in range(0, n_rows, _BLOCK_ROWS):
-        for feature in range(n_features):
-            for byte in range(size):
-                for row in range(first, min(first + _BLOCK_ROWS, n_rows)):
-                    place = np.uint64((row * n_features + feature) * size + byte)
-                    by_row[place] = ranks[feature, np.uint64(row)] >> 8 * byte & 0xFF
+def _transpose(ranks: Indices, by_row: Indices) -> None:
+    for first in range(0, len(by_row), _BLOCK_ROWS):
+        block = by_row[first : first + _BLOCK_ROWS]
+        for feature in range(len(ranks)):
+            own = ranks[feature, first:]
+            for row in range(len(block)):
+                block[row, feature] = own[row]
 
 
 @inlined
@@ -109,7 +109,7 @@ def rank_reader(ranks: RankStore, column: Record, n_rows: int) -> tuple[int, int
     """For `rank_at`: the address, stride and mask of a feature's ranks, for a node of this size."""
     n_all, size, place = ranks.shape[0], ranks.shape[1], column["place"]
     mask = (1 << 8 * size) - 1
-    if n_rows * _BY_ROW_BELOW < n_all:
+    if n_rows * BY_ROW_BELOW < n_all:
         return np.int64(ranks.by_row.ctypes.data) + place * size, size * len(ranks.n_distinct), mask
     return np.int64(ranks.by_feature.ctypes.data) + place * size * n_all, size, mask
 

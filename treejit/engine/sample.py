@@ -6,7 +6,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from treejit._jit import Floats, Indices, Record, inlined
+from treejit._jit import Floats, Indices, Ints, Record, inlined, kernel
+from treejit._jit.arrays import times_power_of_two
+from treejit._jit.lanes import N_LANES, Lanes, bits_of, count_bits, lane_numbers, splat, where
+from treejit._jit.vectors import load_or
 
 #: Targets are scaled to about 2**400, so that neither their squares overflow nor those of tiny
 #: differences underflow. Scaling by a power of two loses nothing.
@@ -34,17 +37,57 @@ def weight_at(sample: Sample, position: int) -> float:
     return sample.weights[np.uint64(position)] if len(sample.weights) else 1.0
 
 
+@inlined
+def weights_from(part: Sample, position: int) -> Lanes:
+    """The weights of eight rows, with 0 past the end."""
+    if len(part.weights):
+        return load_or(part.weights, position, 0.0)
+    return where(lane_numbers() < len(part.rows) - position, splat(1.0), 0.0)
+
+
+@inlined
+def class_from(part: Sample, start: int) -> tuple[int, Lanes]:
+    """In rows that lie class by class: where one class ends, and lanes that sum to its weight."""
+    label, weights, n_found = part.targets[start], splat(0.0), N_LANES
+    while n_found == N_LANES:
+        is_same = load_or(part.targets, start, -1.0) == label
+        weights = where(is_same, weights + weights_from(part, start), weights)
+        n_found = count_bits(bits_of(is_same))
+        start += n_found
+    return start, weights
+
+
 def scale_targets(targets: Floats, size: int = _TARGET_EXPONENT) -> int:
     """Bring regression targets to about 2 ** `size`, in place; return the exponent taken out."""
     exponent = math.frexp(max(targets.max(), -targets.min()))[1] - size
-    for half in (exponent // 2, exponent - exponent // 2):  # the whole might overflow
-        targets *= 2.0**-half
+    times_power_of_two(targets, -exponent)
     return exponent
 
 
 def scale_weights(weights: Floats, unit: float) -> Floats:
     """Weights in some unit, none so small that its products could vanish."""
     return np.maximum(weights / unit, 2.0**-200)
+
+
+@kernel
+def _deal_by_class(sample: Sample, starts: Ints, dealt: Sample) -> None:
+    for label in sample.targets:
+        starts[np.uint64(np.int64(label) + 2)] += 1
+    for k in range(1, len(starts)):
+        starts[k] += starts[k - 1]
+    for i in range(len(sample.rows)):
+        k = np.uint64(np.int64(sample.targets[i]) + 1)
+        place, starts[k] = np.uint64(starts[k]), starts[k] + 1
+        dealt.rows[place], dealt.targets[place] = sample.rows[i], sample.targets[i]
+        if len(sample.weights):
+            dealt.weights[place] = sample.weights[i]
+
+
+def by_class(sample: Sample, n_classes: int) -> Sample:
+    """The same rows, class by class."""
+    dealt = Sample._make(map(np.empty_like, sample))
+    _deal_by_class(sample, np.zeros(n_classes + 2, np.int64), dealt)
+    return dealt
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +99,7 @@ class ScaledSample:
     impurity_exponent: int
     weight_unit: float  # a weight is the sample's times this
     weight: float  # the sample's total
+    is_whole: bool  # all the sample's weights are
 
     @classmethod
     def of(
@@ -70,4 +114,5 @@ class ScaledSample:
                 unit = 1.0 if abs(size) <= 20 else 2.0**size
                 scaled = scale_weights(weights, unit)
         total = float(scaled.sum()) if len(scaled) else float(len(rows))
-        return cls(Sample(rows.copy(), targets, scaled), exponent, power * exponent, unit, total)
+        sample, is_whole = Sample(rows.copy(), targets, scaled), (np.floor(scaled) == scaled).all()
+        return cls(sample, exponent, power * exponent, unit, total, bool(is_whole))

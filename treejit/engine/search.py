@@ -13,6 +13,7 @@ BEST_SPLIT = record(
     # Of the node:
     criterion="i8",
     is_by_class="?",  # its rows lie class by class
+    has_whole_weights="?",
     start="i8",  # the sample position of its first row
     centre="f8",  # what statistics subtract from each target
     shift="f8",  # its mean, less the centre
@@ -22,7 +23,11 @@ BEST_SPLIT = record(
     seed="u8",
     has_extreme_weights="?",  # its light rows would vanish from a sum that holds the heavy ones
     # What the criterion promises the scans, which are then quicker:
-    mean_factor="f8",  # if not 0, a gain is this times the squared error removed from SUM
+    mean_factor="f8",  # if not 0, a gain is this times the squared error removed from the targets
+    per_gain="f8",  # 1 over that factor and the node's weight
+    sum_place="i8",  # the sum of the targets, less the centre, is this statistic
+    sum_unit="f8",  # times this
+    most_gain="f8",  # of any split
     is_below_excess="?",  # no gain is above `weighted_excess`
     purity="f8",  # for that: the scaled, squared shares, summed
     # What a split must satisfy:
@@ -64,6 +69,11 @@ class Search(Bundle):
         best = np.zeros(1, BEST_SPLIT)[0]
         best["criterion"] = criterion
         return cls(best, *np.zeros((6, width)))
+
+    @property
+    def bin_width(self) -> int:
+        """How many numbers a histogram has for each bin."""
+        return len(self.total)
 
 
 @inlined

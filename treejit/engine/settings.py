@@ -33,6 +33,7 @@ class GrowthParams(NamedTuple):
     small_rows: int = 0  # nodes up to this size skip histograms
     shared_rows: int = 0  # histograms from this size are filled by Python, on threads
     fork_rows: int = 0  # children from this size are grown as tasks of their own
+    has_whole_weights: bool = False
 
 
 @dataclass(frozen=True)
@@ -117,8 +118,9 @@ class Settings:
             weight, gain = (x / scaled.weight_unit for x in self.part_limits)
             with np.errstate(over="ignore"):
                 return weight, float(np.ldexp(gain, -scaled.impurity_exponent))
-        is_rounded = self.min_weight_fraction_leaf > 0.0 and (scaled.sample.weights % 1.0).any()
-        return self.min_weight_and_gain(scaled.weight, scaled.impurity_exponent, bool(is_rounded))
+        return self.min_weight_and_gain(
+            scaled.weight, scaled.impurity_exponent, not scaled.is_whole
+        )
 
     def params(self, criterion: Criterion, n_rows: int, least: tuple[float, float]) -> GrowthParams:
         """These settings as kernels read them, apart from the sizes that choose between methods."""

@@ -25,7 +25,7 @@ def take_slot(slots: Records, node: Record, stats: Floats, centre: float) -> Non
     node["slot"] = slots[SCRATCH_SLOT]["next_free"]
     slot, offset = slots[node["slot"]], node["centre"] - centre
     slots[SCRATCH_SLOT]["next_free"] = slot["next_free"]
-    slot["centre"], slot["weight"] = centre, stats[WEIGHT]
+    slot["centre"], slot["weight"] = centre, node["weight"]
     slot["squares"] = stats[SQUARES] + offset * (2.0 * stats[SUM] + offset * stats[WEIGHT])
 
 

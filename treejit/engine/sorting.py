@@ -6,7 +6,8 @@ import numpy as np
 
 from treejit._jit import Bundle, Floats, Indices, Ints, Record, helper, inlined
 from treejit._jit.intrinsics import float_bits
-from treejit._jit.lanes import N_LANES, if_below, load, splat, store
+from treejit._jit.lanes import N_LANES, splat, where
+from treejit._jit.vectors import load, store
 from treejit.data.bins import Bins
 from treejit.data.columns import value_at
 
@@ -26,20 +27,22 @@ class Sorter(Bundle):
     entries: Ints
     spare_values: Floats
     spare_entries: Ints
-    buckets: Indices  # between sorts, `partition.py` borrows it for where each row goes
+    buckets: Indices
+    flags: Indices  # while a node is split: whether each of its rows goes left
     counts: Indices
     pending: Ints
 
 
 def new_sorter(n_items: int) -> Sorter:
     """Scratch space to sort this many items."""
-    n_items += N_LANES
+    n_items += 2 * N_LANES
     return Sorter(
         values=np.empty(n_items),
         entries=np.empty(n_items, np.int64),
         spare_values=np.empty(n_items),
         spare_entries=np.empty(n_items, np.int64),
         buckets=np.empty(n_items, np.uint32),
+        flags=np.empty(n_items, np.uint32),
         counts=np.empty(MAX_BUCKETS, np.uint32),
         pending=np.empty(n_items // SHORT_RUN + 2, np.int64),
     )
@@ -121,13 +124,13 @@ def sort_entries(sorter: Sorter, entries: Ints) -> None:
 @inlined
 def _rank_by_counting(entries: Ints, sorter: Sorter) -> None:
     """Rank a short list by counting the smaller values: quadratic, but eight at a time."""
-    values, ranks, taken, one = sorter.values, sorter.spare_values, sorter.counts, splat(1.0)
-    for block in range((len(entries) + N_LANES - 1) // N_LANES):
+    values, ranks, taken = sorter.values, sorter.spare_values, sorter.counts
+    for block in range(0, len(entries), N_LANES):
         own, even, odd = load(values, block), splat(0.0), splat(0.0)
         values[len(entries)] = np.inf
         for i in range((len(entries) + 1) // 2):
-            even = if_below(splat(values[np.uint64(2 * i)]), own, even + one, even)
-            odd = if_below(splat(values[np.uint64(2 * i + 1)]), own, odd + one, odd)
+            even = where(values[np.uint64(2 * i)] < own, even + 1.0, even)
+            odd = where(values[np.uint64(2 * i + 1)] < own, odd + 1.0, odd)
         store(ranks, block, even + odd)
     for i in range(len(entries)):
         taken[i], sorter.spare_entries[i] = i, entries[i]

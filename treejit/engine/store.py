@@ -5,8 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from treejit._jit import NONE, Bundle, Floats, Indices, Ints, Records
+from treejit._jit import NONE, Bundle, Floats, Indices, Ints, Record, Records, inlined
 from treejit.data.bins import Bins, can_bin, no_bins
+from treejit.data.matrix import Matrix
+
+BY_ROW_BELOW = 16  # a node with under one row in this many reads a copy that lies row by row
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,6 +18,9 @@ class FeatureStore(Bundle):
 
     columns: Records
     bins: Bins
+    #: If not empty, the numeric features again. A small node's values then share cache lines.
+    copied: Records
+    copied_below: Ints  # the size of node that reads those
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,13 +35,34 @@ class SparseStore(FeatureStore):
     row_starts: Ints
 
 
+@inlined
+def nearest(store: FeatureStore, column: Record, n_rows: int) -> Record:
+    """A numeric column, or any copy of it that is quicker for a node of this size to read."""
+    return store.copied[column["place"]] if n_rows < store.copied_below[0] else column
+
+
 def place_columns(columns: Records) -> Records:
     """A copy of the columns with each one's `place` and `binned` set."""
-    placed, n_levels = columns.copy(), columns["n_levels"]
+    placed, n_levels = columns.view(np.uint8).copy().view(columns.dtype), columns["n_levels"]
     sizes = np.where(n_levels > 0, n_levels + 2, 0)
     placed["place"] = np.where(n_levels > 0, sizes.cumsum() - sizes, (n_levels == 0).cumsum() - 1)
-    placed["binned"] = np.where(can_bin(columns), can_bin(columns).cumsum() - 1, NONE)
+    placed["binned"] = np.where(is_binned := can_bin(columns), is_binned.cumsum() - 1, NONE)
     return placed
+
+
+def plain_store(columns: Records, bins: Bins | None = None) -> FeatureStore:
+    """The columns where they lie, and any bins."""
+    return FeatureStore(columns, bins or no_bins(), columns[:0], np.zeros(1, np.int64))
+
+
+def copied_store(columns: Records, matrix: Matrix) -> FeatureStore:
+    """With a copy of the numbers, row by row."""
+    copy = matrix.select(np.flatnonzero(columns["n_levels"] == 0)).copied(by_row=True)
+    store = FeatureStore(
+        columns, no_bins(), copy.columns, np.array([matrix.n_rows // BY_ROW_BELOW])
+    )
+    vars(store)["_owner"] = copy  # of the memory at those addresses
+    return store
 
 
 def _stable_order(keys: Indices) -> Indices:
@@ -54,4 +81,12 @@ def sparse_store(columns: Records, sparse: Any) -> SparseStore:
     values, rows = sparse.data[order], sparse.indices[order].astype(np.uint32)
     row_starts = np.concatenate([[0], np.bincount(rows, minlength=sparse.shape[0]).cumsum()])
     by_row = _stable_order(rows)
-    return SparseStore(columns, no_bins(), values, rows, features, starts, by_row, row_starts)
+    return SparseStore(
+        **plain_store(columns).members(),
+        values=values,
+        rows=rows,
+        features=features,
+        starts=starts,
+        by_row=by_row,
+        row_starts=row_starts,
+    )

@@ -5,14 +5,28 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from treejit._jit import NONE, Bundle, Floats, Indices, Ints, Record, Records, kernel, record
+from treejit._jit import (
+    NONE,
+    Bundle,
+    Floats,
+    Indices,
+    Ints,
+    Record,
+    Records,
+    inlined,
+    kernel,
+    record,
+)
 from treejit.engine.criteria import criterion
+from treejit.engine.sample import Sample, weight_at
 from treejit.engine.search import Search
-from treejit.engine.statistics import WEIGHT
+from treejit.model import Tree
 from treejit.model.builder import NodeArrays, Part
+from treejit.model.leaf_classes import LeafClasses
 from treejit.model.split import decimals_for
 
-FIRST_NODES = 3_072
+_FIRST_BYTES = 2**25  # of which only what is used takes memory
+_RECENT_NODES = 64
 
 NODE = record(
     start="i4",
@@ -32,6 +46,7 @@ NODE = record(
     near_rows=("u4", 2),  # or, after a search by ranks, the rows that hold those values
     threshold="f8",
     margin="f8",  # from the threshold to the nearest value
+    weight="f8",
     cost="f8",  # weight times impurity
     centre="f8",  # its mean target, to rounding
     squared_range="f8",  # of its targets, which scales rounding; if that is unknown 1, if pure 0
@@ -48,6 +63,7 @@ PROGRESS = record(
     unfilled="i8",  # a node whose slot awaits its rows, or NONE
     is_filled="?",
     sibling="i8",  # its sibling, holding their parent's histogram, or NONE
+    row_mask="i8",  # a node's row of the statistics is its index and this
     fork="i8",  # a node to hand to another thread, or NONE
 )
 
@@ -58,7 +74,7 @@ class Subtree(Bundle):
 
     progress: Record
     nodes: Records
-    statistics: Floats  # by node
+    statistics: Floats  # by node; or among many classes, of the newest nodes alone
     levels: NDArray[np.int32]  # for each subset split, 2 * code + goes left, in code order
     frontier: Indices  # a heap of open nodes
 
@@ -70,14 +86,24 @@ def new_root(n_rows: int, seed: int) -> Record:
     return root
 
 
-def new_subtree(root: Record, width: int, n_nodes: int = FIRST_NODES) -> Subtree:
+@inlined
+def stats_row(subtree: Subtree, index: int) -> np.uint64:
+    """Where a node's statistics lie, unless newer nodes have taken their place."""
+    return np.uint64(index & subtree.progress["row_mask"])
+
+
+def new_subtree(root: Record, width: int, most_leaves: int, keeps_stats: bool) -> Subtree:
     """A subtree that starts from a copy of this node, whose statistics have `width` numbers."""
-    n_nodes = min(2 * int(root["stop"] - root["start"]) + 1, n_nodes)
-    progress, nodes = np.zeros(1, PROGRESS)[0], np.zeros(n_nodes, NODE)
+    n_nodes = 2 * min(int(root["stop"] - root["start"]), most_leaves) + 1
+    n_nodes = min(n_nodes, _FIRST_BYTES // (NODE.itemsize + 8 * width * keeps_stats) + 3)
+    progress, nodes = np.zeros(1, PROGRESS)[0], np.empty(n_nodes, NODE)
     progress["unfilled"] = progress["sibling"] = progress["fork"] = NONE
+    progress["row_mask"] = -1 if keeps_stats else _RECENT_NODES - 1
     nodes[0], nodes["slot"][0] = root, NONE
-    levels, frontier = np.empty(256, np.int32), np.empty(n_nodes, np.uint32)
-    return Subtree(progress, nodes, np.empty((n_nodes, width)), levels, frontier)
+    statistics = np.empty((n_nodes if keeps_stats else _RECENT_NODES, width))
+    return Subtree(
+        progress, nodes, statistics, np.empty(256, np.int32), np.empty(n_nodes, np.uint32)
+    )
 
 
 def enlarged(subtree: Subtree, n_codes: int) -> Subtree:
@@ -86,28 +112,32 @@ def enlarged(subtree: Subtree, n_codes: int) -> Subtree:
     nodes, statistics, frontier = subtree.nodes, subtree.statistics, subtree.frontier
     if progress["n_nodes"] + 2 > len(nodes):
         size = min(3 * len(nodes), 2 * int(nodes[0]["stop"] - nodes[0]["start"]) + 1)
-        nodes, statistics, frontier = (_extended(x, size) for x in (nodes, statistics, frontier))
+        nodes, frontier = _extended(nodes, size), _extended(frontier, size)
+        statistics = _extended(statistics, size) if progress["row_mask"] < 0 else statistics
     if progress["n_levels"] + n_codes > len(levels):
         levels = _extended(levels, 3 * len(levels) + n_codes)
     return Subtree(progress, nodes, statistics, levels, frontier)
 
 
 def _extended(array: np.ndarray, size: int) -> np.ndarray:
-    longer = np.zeros((size, *array.shape[1:]), array.dtype)
+    longer = np.empty((size, *array.shape[1:]), array.dtype)
     longer[: len(array)].view(np.uint8)[:] = array.view(np.uint8)  # records copy slowly, by field
     return longer
 
 
 @kernel
-def _finalise(search: Search, subtree: Subtree, arrays: NodeArrays, ids: Ints) -> None:
+def _finalise(
+    search: Search, subtree: Subtree, arrays: NodeArrays, ids: Ints, margins: Floats
+) -> None:
     for index in range(len(ids)):
-        node, stats, i = subtree.nodes[index], subtree.statistics[index], ids[index]
+        node, i = subtree.nodes[index], np.uint64(ids[index])
         arrays.feature[i], arrays.threshold[i] = node["feature"], node["threshold"]
         arrays.missing_left[i], arrays.saw_missing[i] = node["missing_left"], node["saw_missing"]
         arrays.level_start[i], arrays.n_levels[i] = node["level_start"], node["n_levels"]
-        arrays.n_rows[i], arrays.weight[i] = node["stop"] - node["start"], stats[WEIGHT]
-        arrays.scaled_impurity[i] = node["cost"] / stats[WEIGHT]
-        criterion.leaf_value(search, node, stats, arrays.value[i])
+        arrays.n_rows[i], arrays.weight[i] = node["stop"] - node["start"], node["weight"]
+        arrays.scaled_impurity[i], margins[index] = node["cost"] / node["weight"], node["margin"]
+        if arrays.value.shape[1]:
+            criterion.leaf_value(search, node, subtree.statistics[index], arrays.value[i])
 
 
 def as_part(subtree: Subtree, search: Search) -> Part:
@@ -115,7 +145,43 @@ def as_part(subtree: Subtree, search: Search) -> Part:
     nodes = subtree.nodes[: subtree.progress["n_nodes"]]
 
     def write(arrays: NodeArrays, ids: Ints) -> None:
-        _finalise(search, subtree, arrays, ids)
-        arrays.decimals[ids] = decimals_for(nodes["margin"])
+        _finalise(search, subtree, arrays, ids, margins := np.empty(len(ids)))
+        arrays.decimals[ids] = decimals_for(margins)
 
     return Part(nodes["left"], subtree.levels[: subtree.progress["n_levels"]], write)
+
+
+@kernel
+def _list_classes(
+    left: Ints,
+    n_rows: Ints,
+    sample: Sample,
+    sums: Floats,
+    starts: Ints,
+    classes: Ints,
+    weights: Floats,
+) -> None:
+    """Until a node's turn, its place in `starts` holds its first position in the sample."""
+    n_listed = starts[0] = 0
+    for node in range(len(left)):
+        child, first, starts[node] = left[node], starts[node], n_listed
+        if child >= 0:
+            starts[child], starts[child + 1] = first, first + n_rows[child]
+            continue
+        for position in range(first, first + n_rows[node]):
+            label = classes[n_listed] = np.int32(sample.targets[position])
+            n_listed += sums[label] == 0.0
+            sums[label] += weight_at(sample, position)
+        for entry in range(starts[node], n_listed):
+            weights[entry], sums[classes[entry]] = sums[classes[entry]], 0.0
+    starts[len(left)] = n_listed
+
+
+def leaf_classes(tree: Tree, sample: Sample, n_classes: int) -> LeafClasses:
+    """The classes in a tree's leaves, from the sample as its growth left it."""
+    starts, n_rows = np.empty(tree.node_count + 1, np.int64), len(sample.rows)
+    classes, weights = np.empty(n_rows + 1, np.int32), np.empty(n_rows)
+    _list_classes(tree.left, tree.n_rows, sample, np.zeros(n_classes), starts, classes, weights)
+    return LeafClasses(
+        n_classes, starts, classes[: starts[-1]].copy(), weights[: starts[-1]].copy()
+    )

@@ -43,6 +43,13 @@ def gain_to_beat(best: Record, order: int) -> float:
     return max(score_to_beat(best, order), best["min_gain"])
 
 
+@inlined
+def is_settled(best: Record, order: int) -> bool:
+    """Whether an earlier split than this order has all the gain that the node allows."""
+    is_late = order > best["top_order"] or not best["keeps_ties"]
+    return is_late and (best["top"] + 0.5) * best["resolution"] > best["most_gain"]
+
+
 @helper
 def consider(best: Record, score: float, order: int, cut: int) -> None:
     """Enter a split. `cut` tells the caller later where its threshold lies."""

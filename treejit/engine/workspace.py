@@ -1,5 +1,6 @@
 """The memory that one thread grows trees in. Kernels never allocate."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -79,8 +80,11 @@ class RankWorkspace(Workspace):
 def new_workspace(store: FeatureStore, search: Search, n_rows: int, list_rows: int) -> Workspace:
     """For nodes of up to `n_rows`, with sorted lists for those of up to `list_rows`."""
     width, n_levels, n_bins = len(search.total), store.columns["n_levels"], store.bins.starts[-1]
-    usual, most = (size // (8 * width * max(int(n_bins), 1)) for size in _HISTOGRAM_BYTES)
+    usual, most = (
+        size // (8 * search.bin_width * max(int(n_bins), 1)) for size in _HISTOGRAM_BYTES
+    )
     n_slots = max(min(max(usual, 16), most, 1_024), 2) if n_bins else 1
+    shape = n_slots if type(search) is Search else 1, int(n_bins), search.bin_width
     if isinstance(store, SparseStore):
         n_rows = max(n_rows, len(store.values) // COST_BY_ROW) + 1
     space = Workspace(
@@ -90,14 +94,14 @@ def new_workspace(store: FeatureStore, search: Search, n_rows: int, list_rows: i
         levels=Levels.empty(n_levels, width),
         features=np.arange(len(n_levels), dtype=np.int64),
         draws=np.empty(len(n_levels)),
-        slots=np.zeros(n_slots, SLOT),
-        histograms=aligned(n_slots * int(n_bins) * width).reshape(n_slots, n_bins, width),
+        slots=np.zeros(shape[0], SLOT),
+        histograms=aligned(math.prod(shape)).reshape(shape),
         bounds=np.empty(n_bins),
         lists=np.empty((np.count_nonzero(n_levels == 0), list_rows), np.int64),
     )
     if isinstance(store, RankStore):
         search.best["is_by_class"] = True
-        return RankWorkspace(**space.members(), keys=new_keys(n_rows, width))
+        return RankWorkspace(**space.members(), keys=new_keys(n_rows, len(n_levels), width))
     if not isinstance(store, SparseStore):
         return space
     state, positions = np.zeros(1, SPARSE_STATE)[0], np.zeros(len(store.row_starts) - 1, np.int64)

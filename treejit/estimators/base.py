@@ -84,7 +84,7 @@ class Estimator(BaseEstimator):
     def predict(self, X: Any) -> NDArray[Any]:
         """Each row's most likely class, as it was labelled at fit, or its predicted number."""
         output = self._model.output
-        return output.decode(output.codes_by_block(self._answers, self._read(X)))
+        return output.decode(output.codes_by_block(self._answers, self._read_used(X)))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The (weighted) share of rows that are classed rightly in every output, or R²."""
@@ -92,7 +92,9 @@ class Estimator(BaseEstimator):
         truth = targets.read_outputs(self._model.targets, y, table)
         weights = targets.read_weights(sample_weight, table)
         output = self._model.output
-        return output.score(output.codes_by_block(self._answers, self._read(table)), truth, weights)
+        return output.score(
+            output.codes_by_block(self._answers, self._read_used(table)), truth, weights
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, for `treejit.load`. It holds no pickle or rows."""
@@ -185,6 +187,13 @@ class Estimator(BaseEstimator):
     def _read(self, X: Any) -> Matrix:
         model = self._model
         return model.schema.read(as_table(X), type(self).__name__, model.used_features)
+
+    def _read_used(self, X: Any) -> Matrix:
+        """The same for a prediction. Columns that the model never looks at are left as gaps."""
+        model = self._model
+        if model.gates is not None:
+            return self._read(X)
+        return model.schema.read(as_table(X), type(self).__name__, model.used_features, False)
 
     def _read_labelled(self, X: Any, y: Any, sample_weight: Any = None) -> Dataset:
         """Read more rows and their targets, weighted as at fit."""

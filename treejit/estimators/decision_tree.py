@@ -70,7 +70,7 @@ class DecisionTree(Greedy, HardTree, Drawable, HardModel):
             groups = None if groups is None else as_column(groups, "groups", table)
             folds = make_folds(parameters["cv"], data, groups, draw_seed(source or 0))
         seed = draw_seed(source) if settings.is_random else 0
-        n_cells = data.matrix.n_rows * len(schema.features)
+        n_cells = data.matrix.n_rows * len(schema.features) // 4  # a root is one thread's work
         with self._pool(n_cells) as pool, Progress(parameters["verbose"], 1 + len(folds)) as bar:
             grower, rows = Grower(data, settings, pool, bar), None
             if folds:
@@ -85,7 +85,7 @@ class DecisionTree(Greedy, HardTree, Drawable, HardModel):
         given, parts = self._parameters(), Partitions(X, y, sample_weight)
         summary, settings = self._summarise(
             parts,
-            criterion=not CRITERIA[given["criterion"]].has_bound(),
+            criterion=not CRITERIA[given["criterion"]].adds_histograms(),
             splitter=given["splitter"] == "random",
             max_features=given["max_features"] is not None,
             monotonic_cst=given["monotonic_cst"] is not None,

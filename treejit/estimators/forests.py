@@ -166,7 +166,7 @@ class Forest(Greedy, HardModel):
     @lazy_on_dask
     def apply(self, X: Any) -> Ints:
         """The id of each row's leaf in each tree, shaped (rows, trees)."""
-        matrix, model = self._read(X), self._model
+        matrix, model = self._read_used(X), self._model
         with self._pool(matrix.n_rows // 2) as pool:
             return prediction.apply_all(model, matrix, pool)
 
@@ -185,7 +185,7 @@ class Forest(Greedy, HardModel):
         levels = np.array(quantiles, np.float64, ndmin=1)
         if levels.ndim > 1 or not ((levels >= 0.0) & (levels <= 1.0)).all():
             raise ValueError(f"quantiles must be numbers from 0 to 1, not {quote(quantiles)}.")
-        matrix = self._read(X)
+        matrix = self._read_used(X)
         with self._pool(matrix.n_rows * len(self)) as pool:
             return quantiles_of(self._model, matrix, levels, pool)
 

@@ -53,7 +53,7 @@ class HardTree(Estimator):
         model = self._model
         if len(model.targets) > 1 or not model.n_classes:
             return super().predict(X)
-        return self._apply(X, model.predicted, model.target.classes)  # without each row's shares
+        return self._apply(X, model.leaf_predictions, model.target.classes)
 
     @lazy_on_dask
     def apply(self, X: Any, check_input: bool = True) -> Ints:
@@ -194,12 +194,14 @@ class HardTree(Estimator):
         return competitors.NodeRows(data, competitors.rows_at(self.tree_, data, node), settings)
 
     def _apply(self, X: Any, by_node: NDArray[Any] | None, labels: Any = None) -> NDArray[Any]:
-        matrix = self._read(X)
+        matrix = self._read_used(X)
         with self._pool(matrix.n_rows // 2) as pool:
             return prediction.apply(self.tree_, matrix, by_node, pool, labels)
 
     def _answers(self, matrix: Matrix) -> Floats:
         with self._pool(matrix.n_rows // 2) as pool:
+            if self.tree_.leaf_classes:
+                return prediction.mean_votes(self._model, matrix, pool)
             values = self.tree_.value.reshape(self.tree_.node_count, -1)
             return prediction.apply(self.tree_, matrix, values, pool)
 

@@ -33,13 +33,15 @@ class Classifier(ClassifierMixin, Estimator):
     @lazy_on_dask
     def predict_proba(self, X: Any) -> Any:
         """Each row's class probabilities, in the order of `classes_`."""
-        return one_or_list(self._model.output.by_target(self._answers(self._read(X))))
+        return one_or_list(self._model.output.by_target(self._answers(self._read_used(X))))
 
     @lazy_on_dask
     def predict_log_proba(self, X: Any) -> Any:
         """The natural logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
-            return one_or_list(self._model.output.by_target(np.log(self._answers(self._read(X)))))
+            return one_or_list(
+                self._model.output.by_target(np.log(self._answers(self._read_used(X))))
+            )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

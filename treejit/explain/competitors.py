@@ -71,7 +71,7 @@ class NodeRows:
             grower = Grower(alone, replace(limits, monotonic=monotonic), SERIAL, Progress(0))
             stump, scores, _ = grower.grow(*sample, 0, SERIAL)
             if stump.n_leaves == 2:
-                competitors.append(Competitor(position, stump, float(scores[0])))
+                competitors.append(Competitor(position, stump, float(scores()[0])))
         return sorted(competitors, key=lambda competitor: -competitor.score)
 
     def curve(self, competitor: Competitor) -> tuple[Floats, Floats]:

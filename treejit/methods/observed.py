@@ -1,5 +1,6 @@
 """Counting the classes at each node without `class_weight`, so that true rates can be shown."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -8,14 +9,15 @@ import numpy as np
 from treejit._jit import Floats, Indices, Ints, ThreadPool, kernel
 from treejit.data import Dataset
 from treejit.model import Tree, apply
+from treejit.model.leaf_classes import add_to_ancestors
 
 
 def counts_at_leaves(tree: Tree, leaves: Ints, labels: Floats, weights: Floats) -> Floats:
     """The weight of each class at each leaf, shaped like `tree.value`, from (rows, outputs)."""
-    _, n_outputs, n_classes = shape = tree.value.shape
+    _, n_outputs, n_classes = shape = tree.value_shape
     firsts = (leaves[:, None] * n_outputs + np.arange(n_outputs)) * n_classes
     cells = firsts + labels.astype(np.intp)
-    counts = np.bincount(cells.ravel(), weights.repeat(n_outputs), tree.value.size)
+    counts = np.bincount(cells.ravel(), weights.repeat(n_outputs), math.prod(shape))
     return counts.astype(np.float64).reshape(shape)
 
 
@@ -64,11 +66,3 @@ def label_leaves(left: Ints, n_rows: Ints, rows: Indices, starts: Ints, leaves: 
         else:
             for place in range(start, start + n_rows[node]):
                 leaves[rows[place]] = node
-
-
-@kernel
-def add_to_ancestors(parent: Ints, sums: Floats) -> None:
-    """Add each node's `sums` to those of all the nodes above it."""
-    for node in range(len(parent) - 1, 0, -1):
-        for k in range(sums.shape[1]):
-            sums[parent[node], k] += sums[node, k]

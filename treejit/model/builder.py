@@ -9,22 +9,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from treejit._jit import Bundle, Flags, Floats, Ints, inlined
+from treejit._jit import Bundle, Flags, Floats, Ints, kernel
+from treejit._jit.arrays import times_power_of_two
 from treejit.model.split import Split, decimals_for
 from treejit.model.tree import LEAF, NODE_ARRAYS, Tree, breadth_first, make_tree
 
-_TIED_SHARE = 1.0 - 2.0**-44
 _HEAVIER = 1.0 + 2.0**-40
-
-
-@inlined
-def class_shares(weights: Floats, total: float, shares: Floats) -> None:
-    """Each class's share. One that ties with the largest equals it, so rounding picks no label."""
-    most = 0.0
-    for k in range(len(shares)):
-        most = max(most, weights[k])
-    for k in range(len(shares)):
-        shares[k] = (most if weights[k] >= most * _TIED_SHARE else weights[k]) / total
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +29,23 @@ class NodeArrays(Bundle):
     n_rows: NDArray[np.int32]
     weight: Floats
     scaled_impurity: Floats
-    value: Floats  # (nodes, outputs x classes)
+    value: Floats  # (nodes, outputs x classes), or no columns if `LeafClasses` will follow
     level_start: Ints  # in the `levels` of the node's part
     n_levels: Ints
 
 
 _NUMBERS = [name for name in NODE_ARRAYS if name not in ("left", "value")]
+
+
+@kernel
+def _send_missing_to_heavier(arrays: NodeArrays, is_leaf: Flags) -> None:
+    """Where no training value was missing, missing values go to the heavier child."""
+    left = 1
+    for node in range(len(is_leaf) - 2):
+        is_heavier = arrays.weight[left] > arrays.weight[left + 1] * _HEAVIER
+        was_seen, went_left = arrays.saw_missing[node], arrays.missing_left[node]
+        arrays.missing_left[node] = (was_seen & went_left) | (is_heavier > was_seen)
+        left = min(left + 2 * (not is_leaf[node]), len(is_leaf) - 2)
 
 
 class Part(NamedTuple):
@@ -143,14 +144,10 @@ class TreeBuilder:
             if n_levels:
                 arrays.level_start[ids[start:stop]] += n_levels
             n_levels += len(part.levels)
-        # Where no training value was missing, missing values go to the heavier child.
-        inner = np.flatnonzero(~is_leaf)
-        is_heavier = arrays.weight[1::2] > arrays.weight[2::2] * _HEAVIER
-        saw_missing = arrays.saw_missing[inner]
-        arrays.missing_left[inner] = np.where(saw_missing, arrays.missing_left[inner], is_heavier)
-        values = np.ldexp(arrays.value, value_exponent) if value_exponent else arrays.value
+        _send_missing_to_heavier(arrays, is_leaf)
+        times_power_of_two(arrays.value, value_exponent)
         in_users_units = {
-            "value": values.reshape(-1, *self._shape),
+            "value": arrays.value.reshape(len(sources), *self._shape),
             "weight": arrays.weight * weight_unit,
         }
         levels = np.concatenate([part.levels for part in self._parts])
@@ -160,10 +157,9 @@ class TreeBuilder:
 
     def _number_nodes(self) -> tuple[Ints, Ints, Flags]:
         """By id, each node's number and whether it is a leaf; and by number, its id."""
-        pairs = zip(self._parts, self._starts, strict=False)
-        left = np.concatenate(
-            [x.left + start * (x.left >= 0) for x, start in pairs], dtype=np.int64
-        )
+        left = np.concatenate([part.left for part in self._parts], dtype=np.int64)
+        for start, stop in pairwise(self._starts[1:]):
+            left[start:stop] += start * (left[start:stop] >= 0)
         roots = self._starts[1:-1]
         left[self._replaced] = left[roots]
         sources, ids = breadth_first(left)[0], np.empty(len(left), np.int64)

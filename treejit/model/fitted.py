@@ -68,6 +68,16 @@ class Model:
         """The class that each node of a one-tree model predicts, for the first target."""
         return self.output.choose(self.tree.value[:, 0])
 
+    @cached_property
+    def leaf_predictions(self) -> Ints:
+        """The same at the leaves alone, which needs no table of all nodes and classes."""
+        tree, predicted = self.tree, np.zeros(self.tree.node_count, np.intp)
+        if not tree.leaf_classes:
+            return self.predicted
+        for leaves in np.array_split(tree.leaves, tree.n_leaves * self.n_classes // 2**20 + 1):
+            predicted[leaves] = self.output.choose(tree.value_at(leaves)[:, 0])
+        return predicted
+
     @property
     def n_classes(self) -> int:
         """The most classes of any output; 0 for regression."""
@@ -118,7 +128,4 @@ class Model:
         """The positions of the features that some split or gate reads."""
         if self.gates is not None:
             return np.unique(self.gates.inputs.feature[self.gates.inputs.spread > 0.0]).tolist()
-        is_used = np.zeros(len(self.schema.features), np.bool_)
-        for tree in self.trees:
-            is_used[tree.feature[tree.inner]] = True
-        return np.flatnonzero(is_used).tolist()
+        return sorted(set().union(*(tree.used_features for tree in self.trees)))

@@ -40,9 +40,12 @@ class Output:
         """
         return 2.0 ** self.n_trees.bit_length() if self.is_classes and self.n_trees > 1 else 0.0
 
-    def votes(self, tree: Tree) -> Floats:
-        """What each of a tree's nodes adds to the sum, shaped (nodes, targets x classes)."""
-        return tree.value.reshape(tree.node_count, -1) + self.rounding - self.rounding
+    def votes(self, tree: Tree, leaves: Ints | None = None) -> Floats:
+        """What some leaves, or all nodes, add to the sum, shaped (nodes, targets x classes)."""
+        values = tree.value if leaves is None else tree.value_at(leaves)
+        return (
+            values.reshape(-1, tree.n_outputs * tree.max_n_classes) + self.rounding - self.rounding
+        )
 
     def by_target(self, answers: Floats) -> list[Floats]:
         """Answers whose last axis runs over targets and classes, as an array for each target."""

@@ -27,8 +27,9 @@ def threshold_between(low: float, high: float) -> tuple[float, float]:
 
 def decimals_for(margins: Floats) -> np.ndarray:
     """How far thresholds may be rounded, given their distances to the nearest values."""
-    digits = np.log10(margins, out=np.full(len(margins), -np.inf), where=margins > 0.0)
-    return np.ceil(-digits).clip(-_MOST_DECIMALS, _MOST_DECIMALS).astype(np.int16)
+    digits = np.log10(np.fmax(margins, 5e-324))
+    digits[~(margins > 0.0)] = -_MOST_DECIMALS
+    return np.ceil(-np.minimum(digits, _MOST_DECIMALS)).astype(np.int16)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from treejit.data.gaps import Gaps
 from treejit.data.inputs import Inputs
 from treejit.model.fitted import Model
 from treejit.model.gates import Gates
+from treejit.model.leaf_classes import LeafClasses
 from treejit.model.tree import LEAF, NO_FEATURE, NODE_ARRAYS, OPTIONAL_ARRAYS, Tree
 
 FORMAT = 2
@@ -34,7 +35,10 @@ def check_format(number: Any) -> None:
 def state_of(model: Model) -> dict[str, Any]:
     """The model as dictionaries, lists, labels and arrays. Trees lie end to end."""
     trees, gaps = model.trees, model.schema.gaps
-    arrays = {name: np.concatenate([getattr(tree, name) for tree in trees]) for name in NODE_ARRAYS}
+    names = [name for name in NODE_ARRAYS if name != "value"]
+    arrays = {name: np.concatenate([getattr(tree, name) for tree in trees]) for name in names}
+    none = np.empty((0, *trees[0].value_shape[1:]))
+    arrays["value"] = np.concatenate([none if t.leaf_classes else t.value for t in trees])
     arrays["n_levels"] = np.concatenate([np.diff(t.level_starts).astype(np.int32) for t in trees])
     return {
         "features": [
@@ -47,6 +51,7 @@ def state_of(model: Model) -> dict[str, Any]:
         "trees": [
             {"n_nodes": tree.node_count, "impurity_exponent": tree.impurity_exponent}
             | {name: getattr(tree, name) for name in OPTIONAL_ARRAYS}
+            | {"leaf_classes": _state_of_classes(tree.leaf_classes)}
             for tree in trees
         ],
         "nodes": arrays,
@@ -54,6 +59,13 @@ def state_of(model: Model) -> dict[str, Any]:
         "notes": dict(model.fit_info),
         "gates": model.gates and vars(model.gates.inputs) | {"weights": model.gates.weights},
     }
+
+
+def _state_of_classes(held: LeafClasses | None) -> dict[str, Any] | None:
+    if held is None:
+        return None
+    lengths = np.diff(held.starts).astype(np.int32)
+    return {"lengths": lengths, "classes": held.classes, "weights": held.weights}
 
 
 def restore(state: Mapping[str, Any]) -> Model:
@@ -68,15 +80,15 @@ def restore(state: Mapping[str, Any]) -> Model:
     value_shape = len(targets), max(1, *(target.n_classes for target in targets))
     sizes = [tree["n_nodes"] for tree in state["trees"]]
     _require(bool(sizes) and all(n > 0 and n % 2 for n in sizes), "a tree has an impossible size")
-    nodes = {}
+    nodes, n_dense = {}, sum(x["n_nodes"] for x in state["trees"] if not x.get("leaf_classes"))
     for name, kind in (NODE_ARRAYS | {"n_levels": np.int32}).items():
-        shape = (sum(sizes), *value_shape) if name == "value" else (sum(sizes),)
+        shape = (n_dense, *value_shape) if name == "value" else (sum(sizes),)
         nodes[name] = _array(state["nodes"][name], kind, shape, name)
     _require((nodes["n_levels"] >= 0).all(), "a node has a negative number of levels")
     level_starts = np.concatenate([[0], nodes.pop("n_levels").cumsum(dtype=np.int64)])
     levels = _array(state["levels"], np.int32, (level_starts[-1],), "levels")
 
-    trees, start = [], 0
+    trees, start, values = [], 0, nodes.pop("value")
     n_levels = np.array([len(f.levels) if f.kind == "category" else 0 for f in schema.features])
     gates = state["gates"] and _gates(state["gates"], sum(sizes), schema)
     for description in state["trees"]:
@@ -86,7 +98,12 @@ def restore(state: Mapping[str, Any]) -> Model:
         shape = stop - start, *value_shape
         given = [name for name in OPTIONAL_ARRAYS if description.get(name) is not None]
         optional = {name: _array(description[name], np.float64, shape, name) for name in given}
+        if held := description.get("leaf_classes"):
+            own: Any = _leaf_classes(held, nodes["left"][start:stop], targets)
+        else:
+            own, values = values[: stop - start], values[stop - start :]
         tree = Tree(
+            stored_value=own,
             **optional,
             **{name: array[start:stop] for name, array in nodes.items()},
             level_starts=level_starts[start : stop + 1] - first,
@@ -118,6 +135,21 @@ def _feature(state: Mapping[str, Any]) -> Feature:
     _require(bool(levels) == (kind in LEVEL_KINDS), "a column's levels do not fit its kind")
     _require(len(set(levels)) == len(levels) <= MAX_LEVELS, "a column's levels are not distinct")
     return Feature(state["name"], kind, levels, str(state["dtype"]))
+
+
+def _leaf_classes(state: Mapping[str, Any], left: np.ndarray, targets: Any) -> LeafClasses:
+    lengths, n_classes = (
+        _array(state["lengths"], np.int32, left.shape, "lengths"),
+        targets[0].n_classes,
+    )
+    is_by_leaf = len(targets) == 1 and (np.sign(lengths) == (left == LEAF)).all()
+    _require(is_by_leaf, "a leaf holds no class, or a split holds some")
+    starts = np.concatenate([[0], lengths.cumsum(dtype=np.int64)])
+    classes = _array(state["classes"], np.int32, (starts[-1],), "classes")
+    weights = _array(state["weights"], np.float64, (starts[-1],), "weights")
+    _require(((classes >= 0) & (classes < n_classes)).all(), "a class is unknown")
+    _require(((weights > 0) & (weights < 2.0**900)).all(), "a node's statistics are impossible")
+    return LeafClasses(n_classes, starts, classes.copy(), weights.copy())
 
 
 def _gaps(state: Mapping[str, Any] | None, n_features: int) -> Gaps | None:
@@ -161,7 +193,7 @@ def _check_tree(tree: Tree, n_levels: np.ndarray) -> None:
     keys = np.arange(tree.node_count, dtype=np.int64).repeat(lengths) * (MAX_LEVELS + 1) + codes
     _require((np.diff(keys) > 0).all(), "a node's levels are out of order")
     _require(
-        np.isfinite(tree.value).all()
+        (tree.leaf_classes or np.isfinite(tree.value).all())
         and (tree.n_rows >= 0).all()
         and (tree.weight > 0).all()
         and (tree.scaled_impurity >= 0).all()

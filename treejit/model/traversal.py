@@ -1,12 +1,25 @@
 """Walking finished trees, without recursion."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from treejit._jit import Bundle, Floats, Indices, Ints, Record, Records, inlined, kernel, record
-from treejit._jit.intrinsics import load_double, load_single
+from treejit._jit import (
+    Bundle,
+    Floats,
+    Indices,
+    Ints,
+    Record,
+    Records,
+    helper,
+    inlined,
+    kernel,
+    record,
+)
+from treejit._jit.intrinsics import load_double, load_index, load_single, load_word
+from treejit._jit.lanes import count_bits
 from treejit.data.columns import value_at
 
 #: One node as prediction reads it. A leaf is its own left child, and sends everything left.
@@ -16,10 +29,18 @@ STEP = record(
     test="u4",  # 2 * feature + (1 if missing values go right)
 )
 
+#: The same in half the bytes. Rounding keeps order, so only a tie in float32 needs the `STEP`.
+COMPACT_STEP = record(
+    threshold="f4",
+    link="u4",  # the left child's place in its own tree, above the bits of the feature
+)
+
 ROUTED_TREE = record(
     root="i8",
     first_steps="i8",  # about its mean depth
-    values_address="i8",
+    values_address="i8",  # of `Tree.value`, or else of the shares of its `LeafClasses`
+    starts_address="i8",  # of those, or 0
+    classes_address="i8",
 )
 
 
@@ -36,8 +57,17 @@ class Routes(Bundle):
 _STEPS_AT_A_TIME = 4
 
 Subsets = tuple[Ints, Ints]  # as `Routes.level_starts` and `Routes.levels`
-#: A block's rows and nodes; and each column's address twice, if all are alike and hold numbers.
-Scratch = tuple[Indices, Indices, Ints]
+
+
+class Scratch(NamedTuple):
+    """A block's rows and nodes; and if compact steps apply, those and where their values lie."""
+
+    rows: Indices
+    nodes: Indices
+    compact: Records
+    addresses: Ints  # of the first row's values, for as many features as a link's bits can name
+    stride: int
+    is_single: bool
 
 
 @kernel
@@ -49,12 +79,10 @@ def number_breadth_first(left: Ints, order: Ints, depth: Ints) -> int:
     depth[0] = n_done = 0
     n_listed = 1
     while n_done < n_listed:
-        child = left[order[n_done]]
-        if child >= 0:
-            order[n_listed], order[n_listed + 1] = child, child + 1
-            depth[n_listed] = depth[n_listed + 1] = depth[n_done] + 1
-            n_listed += 2
-        n_done += 1
+        child, place = left[np.uint64(order[n_done])], np.uint64(n_listed)
+        order[place], order[place + np.uint64(1)] = child, child + 1  # a leaf's are overwritten
+        depth[place] = depth[place + np.uint64(1)] = depth[n_done] + 1
+        n_listed, n_done = n_listed + 2 * (child >= 0), n_done + 1
     return n_listed
 
 
@@ -95,22 +123,34 @@ def _step_down(
         nodes[i] = next_node(columns, steps, subsets, node, rows[i], has_subsets)
 
 
+@helper
+def _step_exactly(columns: Records, routes: Routes, root: int, node: int, row: int) -> np.uint32:
+    subsets = routes.level_starts, routes.levels
+    return np.uint32(
+        next_node(columns, routes.steps, subsets, np.uint32(root + node), row, False) - root
+    )
+
+
 @inlined
-def _step_down_plainly(
-    addresses: Ints, stride: int, steps: Records, rows: Indices, nodes: Indices, is_single: bool
-) -> bool:
-    """The same in half the instructions, for like columns of numbers. False if it met a gap."""
-    total = 0.0
+def _step_down_compactly(
+    columns: Records, routes: Routes, root: int, rows: Indices, scratch: Scratch, is_single: bool
+) -> int:
+    """The same with fewer instructions and cache misses. Count the slow steps: ties and gaps."""
+    steps, nodes, addresses, n_slow = scratch.compact[root:], scratch.nodes, scratch.addresses, 0
+    mask, n_bits = np.uint64(len(addresses) - 1), np.uint64(count_bits(len(addresses) - 1))
     for i in range(len(rows)):
-        offset, node = stride * np.int64(rows[i]), nodes[i]
+        offset, node = scratch.stride * np.int64(rows[i]), np.uint64(nodes[i])
         for _ in range(2):
-            step = steps[node]
-            address = addresses[step["test"]] + offset
-            value = np.float64(load_single(address)) if is_single else load_double(address)
-            total += value
-            node = np.uint32(step["left"] + np.uint32(step["threshold"] < value))
+            threshold, link = steps[node]["threshold"], np.uint64(steps[node]["link"])
+            address = addresses[link & mask] + offset
+            value = load_single(address) if is_single else np.float32(load_double(address))
+            if (threshold < value) | (threshold > value):
+                node = (link >> n_bits) + np.uint64(threshold < value)
+            else:
+                node = np.uint64(_step_exactly(columns, routes, root, np.int64(node), rows[i]))
+                n_slow += 1
         nodes[i] = node
-    return total == total
+    return n_slow
 
 
 @inlined
@@ -123,33 +163,37 @@ def _descend(
     overlaps many. After the tree's `first_steps`, and every few steps from there, the rows that
     have arrived leave the block.
     """
-    (rows, nodes, addresses), steps, root = scratch, routes.steps, tree["root"]
-    is_plain, stride, start = len(addresses) > 0, columns[0]["stride"], 0
-    while start < len(leaves):
-        n_active = min(len(rows), len(leaves) - start)
+    rows, nodes, root, n_slow = scratch.rows, scratch.nodes, tree["root"], 0
+    n_bits = count_bits(len(scratch.addresses) - 1)
+    for start in range(0, len(leaves), len(rows)):
+        is_compact = len(scratch.compact) > 0 and n_slow <= start
+        n_active, n_steps = min(len(rows), len(leaves) - start), tree["first_steps"]
+        origin = 0 if is_compact else root
         for i in range(n_active):
-            rows[i], nodes[i] = first_row + start + i, root
-        n_steps, is_sound = tree["first_steps"], True
-        while n_active and is_sound:
+            rows[i], nodes[i] = first_row + start + i, origin
+        while n_active:
             own = rows[:n_active]
             for _ in range(n_steps // 2):  # each case has its own copy of the loop
-                if is_plain and columns[0]["is_single"]:
-                    is_sound &= _step_down_plainly(addresses, stride, steps, own, nodes, True)
-                elif is_plain:
-                    is_sound &= _step_down_plainly(addresses, stride, steps, own, nodes, False)
+                if is_compact and scratch.is_single:
+                    n_slow += _step_down_compactly(columns, routes, root, own, scratch, True)
+                elif is_compact:
+                    n_slow += _step_down_compactly(columns, routes, root, own, scratch, False)
                 elif len(routes.levels):
                     _step_down(columns, routes, own, nodes, True)
                 else:
                     _step_down(columns, routes, own, nodes, False)
             n_kept = np.uint64(0)
             for i in range(n_active):
-                row, node = rows[i], nodes[i]
-                leaves[np.uint64(row - first_row)] = np.int64(node) - root
-                rows[n_kept], nodes[n_kept] = row, node
-                n_kept += np.uint64(steps[node]["left"] != node)
+                row, leaf = rows[i], np.int64(nodes[i]) - origin
+                leaves[np.uint64(row - first_row)], place = leaf, np.uint64(root + leaf)
+                rows[n_kept], nodes[n_kept] = row, nodes[i]
+                left = (
+                    scratch.compact[place]["link"] >> n_bits
+                    if is_compact
+                    else routes.steps[place]["left"]
+                )
+                n_kept += np.uint64(left != leaf + origin)
             n_active, n_steps = np.int64(n_kept), _STEPS_AT_A_TIME
-        is_plain &= is_sound
-        start += len(rows) * is_sound
 
 
 @kernel
@@ -174,7 +218,13 @@ def add_votes(
     width = sums.shape[1]
     for tree in routes.trees:
         _descend(columns, routes, tree, first_row, leaves, scratch)
-        for i in range(len(sums)):
-            address = tree["values_address"] + 8 * width * leaves[i]
+        values, starts = tree["values_address"], tree["starts_address"]
+        for i in range(0 if starts else len(sums)):
+            address = values + 8 * width * leaves[i]
             for k in range(width):
                 sums[i, k] += load_double(address + 8 * k) + rounding - rounding
+        for i in range(len(sums) if starts else 0):
+            address = starts + 8 * leaves[i]
+            for entry in range(load_word(address), load_word(address + 8)):
+                k = load_index(tree["classes_address"] + 4 * entry)
+                sums[i, k] += load_double(values + 8 * entry) + rounding - rounding

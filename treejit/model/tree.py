@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treejit._jit import Flags, Floats, Ints
+from treejit._jit import Flags, Floats, Ints, kernel
+from treejit.model.leaf_classes import LeafClasses
 from treejit.model.traversal import number_breadth_first
 
 LEAF = -1
@@ -29,14 +30,7 @@ NODE_ARRAYS: dict[str, Any] = {
 }
 #: Those that are shaped like `value`, and that only some trees have.
 OPTIONAL_ARRAYS = "unclipped", "class_counts"
-_AT_LEAVES = {
-    "left": LEAF,
-    "feature": NO_FEATURE,
-    "threshold": -2.0,
-    "missing_left": False,
-    "saw_missing": False,
-    "decimals": 0,
-}
+_AT_LEAVES = "left", "feature", "threshold", "missing_left", "saw_missing", "decimals"
 
 
 def _read_only(array: NDArray[Any]) -> NDArray[Any]:
@@ -60,7 +54,8 @@ class Tree:
     left, right
         The children; -1 at a leaf. `right` is always `left + 1`.
     value
-        Class fractions, means or medians, shaped (nodes, outputs, classes).
+        Class fractions, means or medians, shaped (nodes, outputs, classes). Of many classes, a
+        tree stores just those in each leaf, and makes this array when it is first asked for.
     missing_left, saw_missing
         Where missing values and unseen levels go, and whether training rows decided that.
     decimals
@@ -82,7 +77,7 @@ class Tree:
     feature: NDArray[np.int32]
     threshold: Floats
     left: NDArray[np.int32]
-    value: Floats
+    stored_value: Floats | LeafClasses
     missing_left: Flags
     saw_missing: Flags
     decimals: NDArray[np.int16]
@@ -96,10 +91,30 @@ class Tree:
     class_counts: Floats | None = None
 
     def __post_init__(self) -> None:
-        for array in (*self.node_arrays.values(), self.level_starts, self.levels):
-            _read_only(array)
-        if not self.value.flags.c_contiguous:  # a forest reads it by address
+        for array in vars(self).values():
+            if isinstance(array, np.ndarray):
+                _read_only(array)
+        if not self.leaf_classes and not self.value.flags.c_contiguous:  # it is read by address
             raise ValueError("value must be contiguous")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickled picture or report holds a tree as it is, and one of format 1 has "value"."""
+        vars(self).update({"stored_value": state.get("value")} | state)
+
+    @property
+    def leaf_classes(self) -> LeafClasses | None:
+        """The classes in each leaf, if those are stored in place of `value`."""
+        return self.stored_value if isinstance(self.stored_value, LeafClasses) else None
+
+    @cached_property
+    def value(self) -> Floats:
+        if isinstance(self.stored_value, LeafClasses):
+            return _read_only(self.stored_value.at_every_node(self.parent))
+        return self.stored_value
+
+    def value_at(self, leaves: Ints) -> Floats:
+        """`value` at some leaves, without making all of it."""
+        return self.leaf_classes.at(leaves) if self.leaf_classes else self.value.take(leaves, 0)
 
     def __repr__(self) -> str:
         return f"<Tree of {self.node_count:,} nodes and depth {self.max_depth:,}>"
@@ -132,14 +147,14 @@ class Tree:
 
     def with_unknown(self, name: str) -> "Tree":
         """The same tree, in which one of the optional arrays applies but is not known."""
-        unknown: dict[str, Any] = {name: np.broadcast_to(np.nan, self.value.shape)}
+        unknown: dict[str, Any] = {name: np.broadcast_to(np.nan, self.value_shape)}
         return replace(self, **unknown)
 
     def for_output(self, index: int, n_classes: int) -> "Tree":
         """The same splits, with the values of one output."""
         part, arrays = np.s_[:, index : index + 1, : max(n_classes, 1)], self.node_arrays.items()
         values: dict[str, Any] = {name: x[part].copy() for name, x in arrays if x.ndim == 3}
-        return replace(self, **values)
+        return replace(self, stored_value=values.pop("value"), **values)
 
     @cached_property
     def right(self) -> NDArray[np.int32]:
@@ -172,6 +187,11 @@ class Tree:
     def leaves(self) -> Ints:
         """The ids of the leaves."""
         return np.flatnonzero(self.left == LEAF)
+
+    @cached_property
+    def used_features(self) -> list[int]:
+        """The positions of the features that some split reads."""
+        return np.flatnonzero(np.bincount(self.feature - NO_FEATURE)[-NO_FEATURE:]).tolist()
 
     @cached_property
     def parent(self) -> Ints:
@@ -228,8 +248,9 @@ class Tree:
     node_count = property(lambda self: len(self.left))
     n_leaves = property(lambda self: (len(self.left) + 1) // 2)
     max_depth = property(lambda self: int(self.depth[-1]))
-    n_outputs = property(lambda self: self.value.shape[1])
-    max_n_classes = property(lambda self: self.value.shape[2])
+    value_shape = property(lambda self: self.stored_value.shape)
+    n_outputs = property(lambda self: self.value_shape[1])
+    max_n_classes = property(lambda self: self.value_shape[2])
     children_left = property(lambda self: self.left)
     children_right = property(lambda self: self.right)
     n_node_samples = property(lambda self: self.n_rows)
@@ -239,10 +260,35 @@ class Tree:
 
 def breadth_first(left: NDArray[Any], root: int = 0) -> tuple[Ints, Ints]:
     """The nodes that `root` leads to, level by level, and their depths. Siblings are adjacent."""
-    order, depth = np.empty((2, len(left)), np.int64)
+    order, depth = np.empty((2, len(left) + 2), np.int64)
     order[0] = root
-    n_nodes = number_breadth_first(left.astype(np.int64), order, depth)
+    n_nodes = number_breadth_first(np.array(left, np.int64), order, depth)
     return order[:n_nodes], depth[:n_nodes]
+
+
+@kernel
+def _mark_leaves(
+    is_leaf: Flags,
+    left: Ints,
+    feature: Ints,
+    threshold: Floats,
+    missing_left: Flags,
+    saw_missing: Flags,
+    decimals: Ints,
+) -> None:
+    child = 1
+    for node in range(len(is_leaf)):
+        left[node] = LEAF + (child - LEAF) * (not is_leaf[node])
+        child += 2 * (not is_leaf[node])
+    for node in range(len(is_leaf)):
+        is_inner = not is_leaf[node]
+        feature[node] = feature[node] if is_inner else NO_FEATURE
+        threshold[node] = threshold[node] if is_inner else -2.0
+        missing_left[node], saw_missing[node] = (
+            missing_left[node] & is_inner,
+            saw_missing[node] & is_inner,
+        )
+        decimals[node] *= is_inner
 
 
 def make_tree(
@@ -254,10 +300,8 @@ def make_tree(
     is its `impurity_exponent`.
     """
     kept = {name: arrays[name] for name in (*NODE_ARRAYS, *OPTIONAL_ARRAYS) if name in arrays}
-    kept["left"] = 2 * (~is_leaf).cumsum(dtype=np.int32) - 1
-    leaves = np.flatnonzero(is_leaf)
-    for name, filler in _AT_LEAVES.items():
-        kept[name][leaves] = filler
+    kept["stored_value"], kept["left"] = kept.pop("value"), np.empty(len(is_leaf), np.int32)
+    _mark_leaves(is_leaf, *(kept[name] for name in _AT_LEAVES))
     starts, lengths, levels = subsets
     if not len(levels):  # zeros that take no memory
         level_starts = np.broadcast_to(np.int64(0), len(is_leaf) + 1)

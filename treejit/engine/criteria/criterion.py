@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from treejit._jit import Floats, Indices, Ints, Record, by_type, inlined
+from treejit._jit import Floats, Indices, Record, by_type, inlined
 from treejit._jit.compiler import switch
 from treejit.data import Dataset
 from treejit.engine.sample import Sample
@@ -77,10 +77,10 @@ class Accumulator(ABC):
         add_row(search, search.left, sample, position, 1.0)
 
     @staticmethod
-    def move_all_left(search: Search, sample: Sample, positions: Ints) -> None:
+    def move_all_left(search: Search, sample: Sample, positions: Indices) -> None:
         """Send some more rows left."""
         for position in positions:
-            move_left(search, sample, position)
+            move_left(search, sample, np.int64(position))
 
     @staticmethod
     def add_to_level(search: Search, levels: Floats, code: int, part: Sample, i: int) -> None:
@@ -141,8 +141,13 @@ class Criterion(Accumulator):
 
     @classmethod
     def has_bound(cls) -> bool:
-        """Whether it can be searched by histograms, and so on a Dask frame too."""
+        """Whether it can be searched by histograms."""
         return cls.bound is not Criterion.bound
+
+    @classmethod
+    def adds_histograms(cls) -> bool:
+        """Whether histograms of different rows can be added, as a fit on a Dask frame needs."""
+        return cls.has_bound() and cls.search_type is Search
 
     @classmethod
     def check_targets(cls, targets: Floats) -> None:

@@ -70,6 +70,13 @@ class MultiOutputEntropy(MultiOutputCounts):
         return excess.deviance_gain(search) if most >= to_beat else most
 
     @staticmethod
+    def bound(search: Search, inside: Floats, to_beat: float) -> float:
+        most, stray = excess.scatter_bound(search, inside)
+        if most < to_beat or stray == np.inf:
+            return most
+        return min(most, excess.deviance_bound(search, inside, stray))
+
+    @staticmethod
     def level_penalty(search: MultiOutputSearch, n_levels: int, multiple: float) -> float:
         n_classes = count_classes(search.total) / search.outputs.shape[1]
         return multiple * _chance_gain(search.total, n_classes)

@@ -5,6 +5,8 @@ A sum's *excess* is how much more of it lies on the left than the node's mean wo
 
 import math
 
+import numpy as np
+
 from treejit._jit import Floats, helper, inlined
 from treejit.engine.search import Search
 from treejit.engine.statistics import FIRST_SUM, ROWS, WEIGHT, size_factor
@@ -67,13 +69,60 @@ def deviance(observed: float, expected: float) -> float:
     return observed * math.log1p(excess / expected) - excess
 
 
+@inlined
+def _deviance_removed(search: Search, k: int, weight: float, observed: float) -> float:
+    """From one sum, by a left side that has this weight and this much of it."""
+    total, share = search.total, search.shares[k]
+    on_right = deviance(total[k] - observed, (total[WEIGHT] - weight) * share)
+    return (deviance(observed, weight * share) + on_right) * search.scales[k] * share
+
+
 @helper
 def deviance_gain(search: Search) -> float:
     """The Poisson deviance that a split removes from the sums, given relative scales."""
-    left, total, gain = search.left, search.total, 0.0
-    for k in range(FIRST_SUM, len(left)):
-        share = search.shares[k]
-        on_left = deviance(left[k], left[WEIGHT] * share)
-        on_right = deviance(total[k] - left[k], (total[WEIGHT] - left[WEIGHT]) * share)
-        gain += (on_left + on_right) * search.scales[k] * share
+    gain = 0.0
+    for k in range(FIRST_SUM, len(search.left)):
+        gain += _deviance_removed(search, k, search.left[WEIGHT], search.left[k])
     return max(gain, 0.0)
+
+
+@inlined
+def scatter_bound(search: Search, inside: Floats) -> tuple[float, float]:
+    """The most `weighted_excess` inside a bin, whose rows' scaled squares follow its statistics.
+
+    Also returns how far the scaled excesses may stray from the line between their ends.
+    """
+    left, weight, squares = search.left, inside[WEIGHT], inside[len(search.left)]
+    if is_outermost(search, inside):
+        return squares * weight * size_factor(weight, search.total[WEIGHT]), np.inf
+    before = after = steps = 0.0
+    for k in range(FIRST_SUM, len(left)):
+        excess, step = (
+            left[k] - left[WEIGHT] * search.shares[k],
+            inside[k] - weight * search.shares[k],
+        )
+        before += search.scales[k] * excess * excess
+        after += search.scales[k] * (excess + step) * (excess + step)
+        steps += search.scales[k] * step * step
+    # The square root would magnify rounding in the bin's own scatter, so that is padded first.
+    stray = math.sqrt(max(weight * squares * (1.0 + 2.0**-30) - steps, 0.0)) / 2
+    return (math.sqrt(max(before, after)) + stray) ** 2 * most_size_factor(search, inside), stray
+
+
+@helper
+def deviance_bound(search: Search, inside: Floats, stray: float) -> float:
+    """The most `deviance_gain`. That is convex, so it peaks at a corner of where the sums lie."""
+    left, most = search.left, 0.0
+    for end in range(2):
+        weight, gain = left[WEIGHT] + end * inside[WEIGHT], 0.0
+        for k in range(FIRST_SUM, len(left)):
+            middle, reach = (
+                left[k] + end * inside[k],
+                min(stray / math.sqrt(search.scales[k]), inside[k]),
+            )
+            if reach > min(middle, search.total[k] - middle):
+                return np.inf
+            lower = _deviance_removed(search, k, weight, middle - reach)
+            gain += max(lower, _deviance_removed(search, k, weight, middle + reach))
+        most = max(most, gain)
+    return most

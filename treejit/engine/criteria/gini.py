@@ -3,7 +3,13 @@
 import numpy as np
 
 from treejit._jit import Floats, helper, inlined
-from treejit.engine.criteria.excess import excess_bound, is_outermost, set_scales, weighted_excess
+from treejit.engine.criteria.excess import (
+    excess_bound,
+    is_outermost,
+    scatter_bound,
+    set_scales,
+    weighted_excess,
+)
 from treejit.engine.criteria.multi_output import MultiOutputCounts, MultiOutputSearch
 from treejit.engine.criteria.single_output import ClassCounts
 from treejit.engine.search import Search
@@ -83,6 +89,10 @@ class MultiOutputGini(MultiOutputCounts):
     def gain(search: Search, to_beat: float) -> float:
         return weighted_excess(search)
 
+    @staticmethod
+    def bound(search: Search, inside: Floats, to_beat: float) -> float:
+        return scatter_bound(search, inside)[0]
+
 
 class Gini(ClassCounts):
     """The chance that two rows drawn from a node differ in class."""
@@ -91,19 +101,31 @@ class Gini(ClassCounts):
 
     @staticmethod
     def cost(search: Search, stats: Floats) -> float:
-        cost = seen = 0.0
-        for k in range(FIRST_SUM, len(stats)):  # by pairs, which is accurate in a nearly pure node
-            cost += 2.0 * stats[k] * (seen / stats[WEIGHT])
+        pairs = seen = 0.0
+        for k in range(FIRST_SUM, len(stats)):  # which is accurate in a nearly pure node
+            pairs += stats[k] * seen
             seen += stats[k]
-        return cost
+        return 2.0 * pairs / stats[WEIGHT]
 
     @staticmethod
     def prepare(search: Search) -> None:
         set_scales(search, 1.0, False)
-        # With two classes, a gain is twice the squared error removed from the labels. The quick
-        # scan that knows this would overlook the condition that a tie-break adds.
-        is_plain = len(search.total) == FIRST_SUM + 2 and search.best["tied_gain"] <= 0.0
-        search.best["mean_factor"] = 2.0 * is_plain
+        best, total, first, last, n_classes, largest = search.best, search.total, 0, 0, 0, 0.0
+        for k in range(FIRST_SUM, len(total)):
+            is_present = total[k] > 0.0
+            first, last = first or k * is_present, max(last, k * is_present)
+            n_classes, largest = n_classes + is_present, max(largest, total[k])
+        # A side's squared class weights, over its weight, sum to no more than its largest.
+        best["most_gain"] = min(
+            best["cost"],
+            2.0 * largest - best["purity"] * total[WEIGHT] if n_classes > 2 else np.inf,
+        )
+        # With two classes, a gain is a multiple of the squared error removed from their codes. The
+        # quick scan that knows this would overlook the condition that a tie-break adds.
+        if n_classes == 2 and best["tied_gain"] <= 0.0:
+            best["sum_place"], best["sum_unit"] = last, last - first
+            best["centre"], best["shift"] = first - FIRST_SUM, (last - first) * search.shares[last]
+            best["mean_factor"] = 2.0 / (best["sum_unit"] * best["sum_unit"])
 
     @staticmethod
     def gain(search: Search, to_beat: float) -> float:
@@ -115,6 +137,6 @@ class Gini(ClassCounts):
 
     @staticmethod
     def skip_bins(search: Search, histogram: Floats, bin_: int, stop: int, to_beat: float) -> int:
-        if search.best["mean_factor"]:
+        if search.best["mean_factor"] and len(search.total) == FIRST_SUM + 2:
             return _skip_two_class_bins(histogram, bin_, stop, search, to_beat)
         return bin_

@@ -1,6 +1,7 @@
 """Statistics of any number of outputs, which also serve monotonic constraints.
 
-A node's own statistics hold its values in place of sums. These criteria use no histograms.
+A node's own statistics hold its values in place of sums. Each node centres its sums on those, so
+it fills a histogram of its own, and none is found by subtraction.
 """
 
 from abc import abstractmethod
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from treejit._jit import Floats, Indices, Record, helper, inlined
+from treejit._jit.lanes import N_LANES
 from treejit.data import Dataset
 from treejit.engine.constraints import is_monotonic
 from treejit.engine.criteria import criterion
@@ -24,6 +26,11 @@ class MultiOutputSearch(Search):
 
     outputs: Floats  # (rows, outputs): scaled values, or the places of classes in the statistics
     centres: Floats  # what the statistics subtract from each output
+    row: Floats  # one row as a bin would hold it
+
+    @property
+    def bin_width(self) -> int:
+        return len(self.row)
 
 
 @inlined
@@ -88,7 +95,10 @@ class MultiOutput(Criterion):
 
     def new_search(self, max_rows: int) -> MultiOutputSearch:
         common = Search.empty(self.code(), self.width).members()
-        return MultiOutputSearch(**common, outputs=self.outputs, centres=np.zeros(self.width))
+        row = np.zeros((self.width // N_LANES + 1) * N_LANES)  # with room for its scaled squares
+        return MultiOutputSearch(
+            **common, outputs=self.outputs, centres=np.zeros(self.width), row=row
+        )
 
     @staticmethod
     @abstractmethod

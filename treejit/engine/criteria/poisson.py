@@ -37,4 +37,4 @@ class Poisson(MeanLoss):
                 return False
         return is_large_enough(search) and keeps_constraint(search)
 
-    gain = staticmethod(MultiOutputEntropy.gain)
+    gain, bound = staticmethod(MultiOutputEntropy.gain), staticmethod(MultiOutputEntropy.bound)

@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from treejit._jit import Floats, Indices, Ints, Record
+from treejit._jit import Floats, Indices, Record
+from treejit._jit.lanes import N_LANES, lane_numbers, splat, summed, where
+from treejit._jit.vectors import load_or, take
 from treejit.engine import statistics
 from treejit.engine.criteria import criterion
 from treejit.engine.criteria.criterion import Criterion
-from treejit.engine.sample import Sample, scale_targets, weight_at
+from treejit.engine.sample import Sample, class_from, scale_targets, weight_at, weights_from
 from treejit.engine.search import Search
 from treejit.engine.statistics import FIRST_SUM, ROWS, SUM, WEIGHT, count_classes, set_stats
-from treejit.model.builder import class_shares
+from treejit.model.leaf_classes import class_shares
 
 
 class SingleOutput(Criterion):
@@ -35,16 +37,26 @@ class SingleOutput(Criterion):
         best["has_extreme_weights"] = statistics.loses_precision(stats[WEIGHT], node)
 
     @staticmethod
-    def move_all_left(search: Search, sample: Sample, positions: Ints) -> None:
+    def move_all_left(search: Search, sample: Sample, positions: Indices) -> None:
         left, centre = search.left, search.best["centre"]
         if len(left) != SUM + 1:
+            weight = 0.0
             for position in positions:
-                criterion.move_left(search, sample, position)
+                weight += weight_at(sample, position)
+                label = np.int64(sample.targets[position])
+                left[np.uint64(FIRST_SUM + label)] += weight_at(sample, position)
+            left[ROWS], left[WEIGHT] = left[ROWS] + len(positions), left[WEIGHT] + weight
             return
-        weight = total = 0.0  # in registers; no gain needs the squares
-        for position in positions:
-            weight += weight_at(sample, position)
-            total += weight_at(sample, position) * (sample.targets[np.uint64(position)] - centre)
+        weights = totals = splat(0.0)  # no gain needs the squares
+        for i in range(0, len(positions), N_LANES):
+            own = load_or(positions, i, positions[0])
+            masses = take(sample.weights, own) if len(sample.weights) else splat(1.0)
+            masses = where(lane_numbers() < len(positions) - i, masses, 0.0)
+            weights, totals = (
+                weights + masses,
+                totals + masses * (take(sample.targets, own) - centre),
+            )
+        weight, total = summed(weights), summed(totals)
         left[ROWS] += len(positions)
         left[WEIGHT] += weight
         left[FIRST_SUM] += weight - total
@@ -65,25 +77,35 @@ class ClassCounts(SingleOutput):
     def measure(search: Search, part: Sample, node: Record, stats: Floats) -> None:
         for k in range(WEIGHT, len(stats)):
             stats[k] = 0.0
-        if len(stats) == FIRST_SUM + 2:  # in registers, which is several times faster
-            zeros = ones = 0.0
+        # Whole weights have the same sum in any order. Others are added row by row, so that the
+        # order of the classes cannot change a value.
+        is_whole = search.best["has_whole_weights"]
+        if len(stats) == FIRST_SUM + 2 and not is_whole:  # in registers, which is quicker
+            zero = one = 0.0
             for i in range(len(part.targets)):
-                zeros += weight_at(part, i) * (1.0 - part.targets[i])
-                ones += weight_at(part, i) * part.targets[i]
-            stats[FIRST_SUM], stats[SUM] = zeros, ones
-        elif search.best["is_by_class"]:  # likewise
-            label, weight = part.targets[0], 0.0
-            for i in range(len(part.targets)):
-                weight = (weight if part.targets[i] == label else 0.0) + weight_at(part, i)
-                label = part.targets[i]
-                stats[np.uint64(FIRST_SUM + np.int64(label))] = weight
+                zero += weight_at(part, i) * (1.0 - part.targets[i])
+                one += weight_at(part, i) * part.targets[i]
+            stats[FIRST_SUM], stats[SUM] = zero, one
+        elif len(stats) == FIRST_SUM + 2:
+            zeros = ones = splat(0.0)
+            for i in range(0, len(part.targets), N_LANES):
+                weights, labels = weights_from(part, i), load_or(part.targets, i, 0.0)
+                zeros, ones = zeros + weights * (1.0 - labels), ones + weights * labels
+            stats[FIRST_SUM], stats[SUM] = summed(zeros), summed(ones)
+        elif search.best["is_by_class"] and is_whole:
+            start = np.int64(0)
+            while start < len(part.targets):
+                place = np.uint64(FIRST_SUM + np.int64(part.targets[start]))
+                start, weights = class_from(part, start)
+                stats[place] = summed(weights)
         else:
             for i in range(len(part.targets)):
                 stats[np.uint64(FIRST_SUM + np.int64(part.targets[i]))] += weight_at(part, i)
+        weight, n_classes = 0.0, 0
         for k in range(FIRST_SUM, len(stats)):
-            stats[WEIGHT] += stats[k]
-        node["centre"], node["squared_range"] = 0.0, count_classes(stats) > 1
-        node["cost"] = criterion.cost(search, stats)
+            weight, n_classes = weight + stats[k], n_classes + (stats[k] > 0.0)
+        stats[WEIGHT], node["centre"], node["squared_range"] = weight, 0.0, n_classes > 1
+        node["cost"] = criterion.cost(search, stats) if n_classes > 1 else 0.0
 
     @staticmethod
     def leaf_value(search: Search, node: Record, stats: Floats, value: Floats) -> None:

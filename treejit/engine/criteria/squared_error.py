@@ -5,12 +5,14 @@ import math
 import numpy as np
 
 from treejit._jit import Floats, Record
+from treejit._jit.lanes import N_LANES, highest, larger, lowest, smaller, splat, summed
+from treejit._jit.vectors import load_or
 from treejit.engine.criteria import criterion
 from treejit.engine.criteria.excess import is_outermost, most_size_factor
 from treejit.engine.criteria.gini import MultiOutputGini
 from treejit.engine.criteria.multi_output import MeanLoss, MultiOutputSearch, sum_outputs
 from treejit.engine.criteria.single_output import SingleOutput
-from treejit.engine.sample import Sample, part_of, weight_at
+from treejit.engine.sample import Sample, part_of, weight_at, weights_from
 from treejit.engine.search import Search
 from treejit.engine.statistics import ROWS, SQUARES, SUM, WEIGHT, size_factor
 
@@ -35,6 +37,7 @@ class MultiOutputSquaredError(MeanLoss):
         return 0.0, math.sqrt(search.best["cost"] / search.total[WEIGHT])
 
     prepare, gain = staticmethod(MultiOutputGini.prepare), staticmethod(MultiOutputGini.gain)
+    bound = staticmethod(MultiOutputGini.bound)
 
 
 class SquaredError(SingleOutput):
@@ -45,21 +48,25 @@ class SquaredError(SingleOutput):
 
     @staticmethod
     def measure(search: Search, part: Sample, node: Record, stats: Floats) -> None:
-        first = low = high = part.targets[0]
-        weight = total = 0.0
-        for i in range(len(part.targets)):
-            target = part.targets[i]
-            low, high = min(low, target), max(high, target)
-            weight += weight_at(part, i)
-            total += weight_at(part, i) * target
-        centre = total / weight if low < high else first
-        residue = squares = 0.0
-        for i in range(len(part.targets)):
-            deviation = part.targets[i] - centre
-            residue += weight_at(part, i) * deviation
-            squares += weight_at(part, i) * deviation * deviation
-        stats[WEIGHT], stats[SQUARES], stats[SUM] = weight, squares, residue
-        node["centre"], node["squared_range"] = centre, (high - low) ** 2
+        first, n_rows = part.targets[0], len(part.targets)
+        if n_rows == 1:  # as half the nodes of a fully grown tree have
+            stats[WEIGHT], stats[SQUARES], stats[SUM] = weight_at(part, 0), 0.0, 0.0
+            node["centre"], node["squared_range"], node["cost"] = first, 0.0, 0.0
+            return
+        lows = highs = splat(first)
+        weights = totals = residues = squares = splat(0.0)
+        for i in range(0, n_rows, N_LANES):
+            targets, own = load_or(part.targets, i, first), weights_from(part, i)
+            lows, highs = smaller(lows, targets), larger(highs, targets)
+            weights, totals = weights + own, totals + own * targets
+        weight, spread = summed(weights), highest(highs) - lowest(lows)
+        centre = summed(totals) / weight if spread > 0.0 else first
+        for i in range(0, n_rows, N_LANES):
+            deviations = load_or(part.targets, i, centre) - centre
+            weighted = weights_from(part, i) * deviations
+            residues, squares = residues + weighted, squares + weighted * deviations
+        stats[WEIGHT], stats[SQUARES], stats[SUM] = weight, summed(squares), summed(residues)
+        node["centre"], node["squared_range"] = centre, spread * spread
         node["cost"] = criterion.cost(search, stats)
 
     @staticmethod

@@ -2,24 +2,33 @@
 
 from typing import Any, NamedTuple
 
-from treejit._jit import NONE, Floats, Record, ThreadPool, by_type, inlined
+from treejit._jit import NONE, Record, ThreadPool, by_type, inlined
 from treejit.data.bins import can_bin, make_bins, no_bins
 from treejit.data.matrix import SparseMatrix
 from treejit.engine import partition
 from treejit.engine.criteria.criterion import Criterion
-from treejit.engine.ranks import rank_store
-from treejit.engine.sample import Sample
+from treejit.engine.histograms import fill_by_criterion
+from treejit.engine.ranks import MOST_RANKS, rank_store
+from treejit.engine.sample import Sample, part_of
 from treejit.engine.search import Search
 from treejit.engine.settings import GrowthParams, Settings
+from treejit.engine.slots import SCRATCH_SLOT
 from treejit.engine.splitters import histogram, presorted, random, rank, sparse, subset
-from treejit.engine.statistics import WEIGHT, loses_precision
-from treejit.engine.store import FeatureStore, place_columns, sparse_store
+from treejit.engine.statistics import loses_precision
+from treejit.engine.store import (
+    FeatureStore,
+    copied_store,
+    place_columns,
+    plain_store,
+    sparse_store,
+)
 from treejit.engine.workspace import RankWorkspace, SparseWorkspace, Workspace
 
 _SMALL_ROWS_PER_BIN = 3
 _LISTS_PAY, _BINS_PAY = 3, 20  # while a node draws at least one in this many features
 _RANKS_PAY = 2  # once it draws at most one in this many
-_RANKS_REPAID = 3  # once the trees together have this many times the rows of the table
+_BINS_PAY_ROWS = 50_000  # or its trees have no more rows than this
+_COPIES_REPAID = 3  # once the trees together have this many times the rows of the table
 _MOST_LIST_ROWS = 16_384
 
 
@@ -43,8 +52,12 @@ def plan_search(
     bins, small_rows, is_best = no_bins(), max_rows, settings.splitter == "best"
     per_draw = len(columns) / settings.n_drawn(len(columns))
     can_rank = is_best and criterion.search_type is Search and not columns["n_levels"].all()
-    if can_rank and per_draw >= _RANKS_PAY and n_trees * max_rows >= _RANKS_REPAID * matrix.n_rows:
+    can_rank &= len(columns) * matrix.n_rows < MOST_RANKS
+    is_repaid = n_trees * max_rows >= _COPIES_REPAID * matrix.n_rows
+    if can_rank and is_repaid and (per_draw >= _RANKS_PAY or max_rows <= _BINS_PAY_ROWS):
         return SearchPlan(rank_store(columns, matrix.n_rows, pool), max_rows, 0)
+    if not is_best and is_repaid and not columns["n_levels"].all():
+        return SearchPlan(copied_store(columns, matrix), max_rows, 0)
     is_large = max_rows > _SMALL_ROWS_PER_BIN * settings.max_bins and can_bin(columns).any()
     if is_best and is_large and criterion.has_bound() and per_draw <= _BINS_PAY:
         bins = make_bins(matrix, settings.max_bins, pool)
@@ -52,14 +65,40 @@ def plan_search(
         small_rows = int(_SMALL_ROWS_PER_BIN * n_bins * bin_cost) + 8
     keeps_lists = is_best and not settings.max_leaf_nodes and per_draw <= _LISTS_PAY
     list_rows = min(small_rows, _MOST_LIST_ROWS) * keeps_lists
-    return SearchPlan(FeatureStore(columns, bins), small_rows, list_rows)
+    return SearchPlan(plain_store(columns, bins), small_rows, list_rows)
 
 
 @inlined
-def wants_histogram(node: Record, stats: Floats, params: GrowthParams) -> bool:
+def wants_histogram(node: Record, params: GrowthParams) -> bool:
     """Whether a node is to be searched by bins."""
     is_large = node["stop"] - node["start"] > params.small_rows
-    return is_large and node["is_open"] and not loses_precision(stats[WEIGHT], node)
+    return is_large and node["is_open"] and not loses_precision(node["weight"], node)
+
+
+def _fill_own_histogram(
+    search: Search, space: Workspace, sample: Sample, params: GrowthParams, node: Record
+) -> None:
+    if wants_histogram(node, params):
+        node["slot"] = SCRATCH_SLOT
+        fill_by_criterion(
+            space.store.bins, part_of(sample, node), search, space.histograms[SCRATCH_SLOT]
+        )
+
+
+def _leave_histogram(
+    search: Search, space: Workspace, sample: Sample, params: GrowthParams, node: Record
+) -> None:
+    """The growth loop has seen to it."""
+
+
+#: Whether the growth loop keeps histograms, to find a child's from its parent's.
+subtracts = by_type(lambda kind: (lambda search: True) if kind is Search else lambda search: False)
+_fill_histogram = by_type(lambda kind: _leave_histogram if kind is Search else _fill_own_histogram)
+
+
+def _prepare_dense(space: Workspace, sample: Sample, params: GrowthParams, node: Record) -> None:
+    _fill_histogram(space.search, space, sample, params, node)
+    presorted.prepare_node(space, sample, params, node)
 
 
 def _search_dense(
@@ -80,7 +119,7 @@ def _by_workspace(dense: Any, for_sparse: Any, for_ranks: Any, inline: bool = Tr
 
 _search_numbers = _by_workspace(_search_dense, sparse.search_feature, rank.search_feature)
 #: What a splitter does once for a node, before any of its features.
-prepare_node = _by_workspace(presorted.prepare_node, sparse.prepare_node, rank.prepare_node)
+prepare_node = _by_workspace(_prepare_dense, sparse.prepare_node, rank.prepare_node)
 #: Recording the winning cut of a numeric feature, and later sending the rows to its sides.
 note_cut = _by_workspace(partition.note_cut, partition.note_cut, rank.note_cut)
 route = _by_workspace(partition.route_by_value, partition.route_by_value, rank.route, False)

@@ -3,13 +3,17 @@
 import numpy as np
 
 from treejit._jit import NONE, Floats, Indices, Ints, Record, helper, inlined
+from treejit._jit.lanes import N_LANES, bits_of, cast, count_bits
+from treejit._jit.vectors import copy_into, load, store_chosen, take
 from treejit.engine.criteria import criterion
 from treejit.engine.sample import Sample
 from treejit.engine.search import Search
 from treejit.engine.settings import GrowthParams
 from treejit.engine.sorting import MISSING_RANK, POSITION_MASK, RANK_SHIFT, rank_by_bin, rank_rows
-from treejit.engine.splitters.scans import scan, scan_both_ends
+from treejit.engine.splitters.scans import scan, scan_both_ends, scan_means
 from treejit.engine.workspace import Workspace
+
+_SHORT_LIST = 64  # setting up a general scan would take longer than the scan
 
 
 @helper
@@ -45,6 +49,7 @@ def search_list(entries: Ints, sample: Sample, search: Search, order: int, spare
             scan(search, entries[:n_present], sample, order + missing_left)
 
 
+@inlined
 def prepare_node(space: Workspace, sample: Sample, params: GrowthParams, node: Record) -> None:
     """Sort a node's lists, if it is the first of a small subtree."""
     n_rows, columns = node["stop"] - node["start"], space.store.columns
@@ -68,30 +73,48 @@ def search_feature(
         entries = space.lists[column["place"]][first : first + n_rows]
     else:
         sort_node(space, column, sample.rows, node["start"], entries)
-    if not is_constant(entries):
+    if is_constant(entries):
+        return
+    best, has_missing = space.search.best, entries[n_rows - 1] >> RANK_SHIFT == MISSING_RANK
+    if (
+        best["mean_factor"]
+        and n_rows <= _SHORT_LIST
+        and not has_missing | best["has_extreme_weights"]
+    ):
+        scan_means(entries, sample, space.search, order, (0.0, 0.0, 0.0))
+    else:
         search_list(entries, sample, space.search, order, sorter.values)
 
 
 @helper
 def split_lists(space: Workspace, node: Record, middle: int) -> None:
     """After `move_rows`: split a node's range of each list, keeping both halves sorted."""
-    lists, moves, spare = space.lists, space.sorter.buckets, space.sorter.spare_entries
+    lists, moves, spare = space.lists, space.sorter.flags, space.sorter.spare_entries
     first = node["start"] - node["list_origin"]
     start, n_rows, n_left = node["start"], node["stop"] - node["start"], middle - node["start"]
     n_gone_left = 0
     for i in range(n_rows):  # each flag becomes its row's new position
         goes_left = np.int64(moves[i])
-        moves[i] = start + n_gone_left if goes_left else middle + i - n_gone_left
+        moves[i] = middle + i - n_gone_left + goes_left * (2 * n_gone_left - i - n_left)
         n_gone_left += goes_left
     for feature in range(len(lists)):
         entries = lists[feature][first : first + n_rows]
         if is_constant(entries):  # and so it will look in both children, untouched
             continue
-        left = np.uint64(0)
-        for i in range(n_rows):  # writing to both sides avoids an unpredictable branch
-            old = entries[i] & POSITION_MASK
-            new = np.int64(moves[np.uint64(old - start)])
-            entries[left] = spare[np.uint64(i) - left] = entries[i] - old + new
-            left += np.uint64(new < middle)
-        for i in range(n_rows - n_left):
-            entries[np.uint64(n_left + i)] = spare[i]
+        left, n_whole = 0, n_rows - n_rows % N_LANES
+        for i in range(0, n_whole, N_LANES):
+            own = load(entries, i)
+            old = own & POSITION_MASK
+            new = take(moves, old - start)
+            bits, own = bits_of(new < middle), own - old + cast(new, np.int64)
+            store_chosen(entries, left, own, bits)
+            store_chosen(spare, i - left, own, ~bits)
+            left += count_bits(bits)
+        for i in range(n_whole, n_rows):  # writing to both sides avoids an unpredictable branch
+            entry = entries[np.uint64(i)]
+            position = np.int64(moves[np.uint64((entry & POSITION_MASK) - start)])
+            entries[np.uint64(left)] = spare[np.uint64(i - left)] = (
+                entry & ~POSITION_MASK | position
+            )
+            left += position < middle
+        copy_into(entries[n_left:], spare)

@@ -7,15 +7,27 @@ just those features, and `rank_means.py` or `rank_classes.py` searches them.
 import numpy as np
 
 from treejit._jit import NONE, Indices, Record, Records, helper, inlined, kernel
-from treejit._jit.lanes import N_LANES, gather, highest, larger, splat, store
+from treejit._jit.lanes import (
+    N_LANES,
+    bits_of,
+    cast,
+    highest,
+    larger,
+    lowest,
+    smaller,
+    splat,
+    summed,
+    where,
+)
+from treejit._jit.vectors import gather, load, load_or, store
 from treejit.data.columns import value_at
 from treejit.engine.ranks import rank_at, rank_reader
-from treejit.engine.sample import Sample, part_of, weight_at
+from treejit.engine.sample import Sample, class_from, part_of, weights_from
 from treejit.engine.settings import GrowthParams
 from treejit.engine.sorting import rank_by_counts, rank_values
-from treejit.engine.splitters.keys import COUNT, EXCESS, KEY, MASS, Keys
+from treejit.engine.splitters.keys import CLASS, COUNT, EXCESS, KEY, MASS, Keys
 from treejit.engine.splitters.presorted import search_list
-from treejit.engine.splitters.rank_classes import is_quick, search_classes
+from treejit.engine.splitters.rank_classes import plan_classes, search_classes
 from treejit.engine.splitters.rank_means import search_means
 from treejit.engine.statistics import FIRST_SUM
 from treejit.engine.workspace import RankWorkspace
@@ -25,28 +37,30 @@ from treejit.model.split import threshold_between
 def prepare_node(space: RankWorkspace, sample: Sample, params: GrowthParams, node: Record) -> None:
     """Write down where a node's ranks lie, its weights, and its excesses or its classes' ends."""
     keys, best, part = space.keys, space.search.best, part_of(sample, node)
-    masses, excesses, state, targets = keys.rows[MASS], keys.rows[EXCESS], keys.state, part.targets
-    stride = rank_reader(space.store, space.store.columns[0], len(targets))[1]
-    offsets, rows = keys.offsets, part.rows
-    for i in range(len(rows)):
-        offsets[i] = stride * np.int64(rows[i])
-    for i in range(N_LANES):  # spare lanes repeat a row
-        offsets[np.uint64(len(rows) + i)] = offsets[0]
-    if best["mean_factor"]:
-        centre, shift, rise, fall = best["centre"], best["shift"], 1e-300, 1e-300
-        for i in range(len(targets)):
-            deviation = targets[i] - centre - shift
-            masses[i], excesses[i] = weight_at(part, i), weight_at(part, i) * deviation
-            rise, fall = max(rise, deviation), max(fall, -deviation)
-        state["rise"], state["fall"] = rise, fall
-    else:
-        place = np.int64(0)
-        for i in range(len(targets)):
-            place += i > 0 and targets[i] != targets[i - 1]
-            masses[i], keys.class_ends[np.uint64(place), 1] = weight_at(part, i), i + 1
-        state["n_classes"] = place + 1
-        for i in range(place + 1):
-            keys.class_ends[i, 0] = FIRST_SUM + targets[np.uint64(keys.class_ends[i, 1] - 1)]
+    table, state, rows, targets = keys.rows, keys.state, part.rows, part.targets
+    stride = rank_reader(space.store, space.store.columns[0], len(rows))[1]
+    rises = falls = splat(0.0)
+    for i in range(0, len(rows), N_LANES):  # spare lanes repeat the first row, without weight
+        weights = weights_from(part, i)
+        deviations = load_or(targets, i, targets[0]) - best["centre"] - best["shift"]
+        rises, falls = larger(rises, deviations), smaller(falls, deviations)
+        store(keys.offsets, i, load_or(rows, i, rows[0]) * stride)
+        store(table[MASS], i, weights)
+        store(table[EXCESS], i, weights * deviations)
+        if best["min_rows"] > 1.0:
+            store(table[COUNT], i, where(weights > 0.0, splat(1.0), 0.0))
+    state["rise"], state["fall"] = max(highest(rises), 1e-300), max(-lowest(falls), 1e-300)
+    start, n_classes = np.int64(0), 0
+    while start < len(rows) and not best["mean_factor"]:
+        stop = class_from(part, start)[0]
+        keys.class_ends[n_classes, 0], keys.class_ends[n_classes, 1] = (
+            FIRST_SUM + targets[start],
+            stop,
+        )
+        for i in range(start, stop + N_LANES, N_LANES):
+            store(table[CLASS], i, splat(float(n_classes)))
+        start, n_classes = stop, n_classes + 1
+    state["n_classes"] = n_classes
 
 
 @inlined
@@ -54,30 +68,32 @@ def _gather(space: RankWorkspace, column: Record, n_rows: int) -> bool:
     """Read one feature's keys, and say whether they differ."""
     keys, state = space.keys, space.keys.state
     address, _, mask = rank_reader(space.store, column, n_rows)
-    own, negated = keys.rows[KEY], splat(-np.inf)
-    high = zero = splat(0.0)
-    for block in range((n_rows + N_LANES - 1) // N_LANES):
-        ranks = gather(keys.offsets, block, address, mask)
-        store(own, block, ranks)
-        negated, high = larger(negated, zero - ranks), larger(high, ranks)
-    state["low"], state["high"], state["missing"][COUNT] = -highest(negated), highest(high), 0.0
-    is_varied = state["low"] < state["high"]
-    if is_varied and state["high"] == space.store.n_distinct[column["place"]]:
+    own, lows, highs = keys.rows[KEY], splat(2**31 - 1), splat(0)
+    for i in range(0, n_rows, N_LANES):
+        ranks = gather(address, load(keys.offsets, i), np.int32) & mask
+        store(own, i, cast(ranks, np.float64))
+        lows, highs = smaller(lows, ranks), larger(highs, ranks)
+    low, high = lowest(lows), highest(highs)
+    state["low"], state["high"], state["missing"][COUNT] = low, high, 0.0
+    if low < high and high == space.store.n_distinct[column["place"]]:
         _sum_missing(keys, n_rows)
-    return is_varied
+    return low < high
 
 
 @helper
 def _sum_missing(keys: Keys, n_rows: int) -> None:
-    rows, state, count, mass, excess, high = keys.rows, keys.state, 0.0, 0.0, 0.0, 0.0
-    for i in range(n_rows):
-        is_missing = rows[KEY, i] == state["high"]
-        high = max(high, rows[KEY, i] * (not is_missing))
-        count, mass = count + is_missing, mass + is_missing * rows[MASS, i]
-        excess += is_missing * rows[EXCESS, i]
-        rows[KEY, i] = np.inf if is_missing else rows[KEY, i]
-    missing, state["high"] = state["missing"], high
-    missing[COUNT], missing[MASS], missing[EXCESS] = count, mass, excess
+    rows, state = keys.rows, keys.state
+    counts = weights = excess = highs = splat(0.0)
+    for i in range(0, n_rows, N_LANES):
+        own, masses = load(rows[KEY], i), load(rows[MASS], i)
+        is_missing = own == state["high"]
+        highs = where(is_missing, highs, larger(highs, own))
+        counts = where(is_missing & (masses > 0.0), counts + 1.0, counts)
+        weights = where(is_missing, weights + masses, weights)
+        excess = where(is_missing, excess + load(rows[EXCESS], i), excess)
+        store(rows[KEY], i, where(is_missing, np.inf, own))
+    missing, state["high"] = state["missing"], highest(highs)
+    missing[COUNT], missing[MASS], missing[EXCESS] = summed(counts), summed(weights), summed(excess)
 
 
 @helper
@@ -103,14 +119,20 @@ def search_feature(
 ) -> None:
     """Consider every cut of a numeric feature."""
     search, keys, rows = space.search, space.keys, sample.rows[node["start"] : node["stop"]]
+    constant_in = keys.constant_in[column["place"]]
+    if (constant_in[0] <= node["start"]) & (node["stop"] <= constant_in[1]):
+        return
     if not _gather(space, column, len(rows)):
+        constant_in[0], constant_in[1] = node["start"], node["stop"]
         return
     best, keys.state["order"] = search.best, order
     is_plain = not best["has_extreme_weights"] and best["tied_gain"] == -np.inf
     if is_plain and best["mean_factor"]:
         search_means(search, keys, len(rows), space.sorter)
-    elif is_plain and best["is_below_excess"] and is_quick(keys, len(rows)):
-        search_classes(search, keys, len(rows))
+        return
+    width = plan_classes(keys, len(rows)) if is_plain and best["is_below_excess"] else NONE
+    if width != NONE:
+        search_classes(search, keys, len(rows), width)
     else:
         _search_sorted(space, sample, node, order)
 
@@ -122,20 +144,23 @@ def note_cut(space: RankWorkspace, sample: Sample, node: Record, column: Record,
 
 
 def route(space: RankWorkspace, column: Record, rows: Indices, node: Record) -> None:
-    """Flag left-going rows in `sorter.buckets`, and note the two rows next to the threshold."""
-    ranks, goes_left, cut = space.store, space.sorter.buckets, np.int64(node["threshold"])
-    reader, missing = rank_reader(ranks, column, len(rows)), ranks.n_distinct[column["place"]]
-    also_left, n_missing = missing if node["missing_left"] else NONE, 0
-    # A rank's distance past the cut goes above its row. Unsigned, those on the left are largest.
-    below, above = np.uint64(0), ~np.uint64(0)
-    for i in range(len(rows)):
-        rank = rank_at(reader, rows[i])
-        entry = np.uint64(np.int64(rank - cut - 1) << 32 | np.int64(rows[i]))
-        below, above = max(below, entry), min(above, entry)
-        goes_left[i] = (rank <= cut) | (rank == also_left)
-        n_missing += rank == missing
-    node["near_rows"][0], node["near_rows"][1] = np.uint32(below), np.uint32(above)
-    node["saw_missing"] = n_missing > 0
+    """Flag left-going rows in `sorter.flags`, and note the two rows next to the threshold."""
+    ranks, cut, saw_missing = space.store, np.int64(node["threshold"]), 0
+    address, stride, mask = rank_reader(ranks, column, len(rows))
+    missing = ranks.n_distinct[column["place"]]
+    also_left = missing if node["missing_left"] else NONE
+    below, above, rows_below, rows_above = splat(NONE), splat(2**31 - 1), splat(0), splat(0)
+    for i in range(0, len(rows), N_LANES):
+        own = load_or(rows, i, rows[0])
+        keys = gather(address, own * stride, np.int32) & mask
+        is_lower, is_upper = (keys <= cut) & (keys > below), (keys > cut) & (keys < above)
+        below, rows_below = where(is_lower, keys, below), where(is_lower, own, rows_below)
+        above, rows_above = where(is_upper, keys, above), where(is_upper, own, rows_above)
+        store(space.sorter.flags, i, where((keys <= cut) | (keys == also_left), splat(1), 0))
+        saw_missing |= bits_of(keys == missing)
+    node["near_rows"][0] = highest(where(below == highest(below), rows_below, 0))
+    node["near_rows"][1] = highest(where(above == lowest(above), rows_above, 0))
+    node["saw_missing"] = saw_missing > 0
 
 
 @kernel

@@ -2,119 +2,130 @@
 
 import numpy as np
 
-from treejit._jit import Floats, helper, inlined
-from treejit._jit.lanes import N_LANES, load, splat, store
+from treejit._jit import NONE, helper, inlined
+from treejit._jit.lanes import (
+    N_LANES,
+    Lanes,
+    bits_of,
+    cast,
+    first_bit,
+    highest,
+    lane,
+    larger,
+    running_sum,
+    smaller,
+    splat,
+    where,
+)
+from treejit._jit.vectors import add_at, load, store
 from treejit.engine.criteria import criterion
 from treejit.engine.search import Search
-from treejit.engine.splitters.keys import (
-    COUNT,
-    KEY,
-    MASS,
-    MOST_CELLS,
-    Keys,
-    allowed,
-    balance,
-    consider_key,
-    cuts_of,
-    keep_if_promising,
-    sum_left,
-    take_best,
-)
+from treejit.engine.splitters.keys import CLASS, COUNT, KEY, MASS, MOST_CELLS, Keys, sum_left
+from treejit.engine.splitters.means import allowed, balance, steps_from
 from treejit.engine.statistics import ROWS, WEIGHT
-from treejit.engine.ties import gain_to_beat
+from treejit.engine.ties import ORDER_PER_ROW, consider, gain_to_beat
 
-_FEW_CUTS = 5 * N_LANES
-_CELLS_PER_ROW = 6
+_FEW_KEYS = 6
+# Costs, in additions of one row to eight cuts:
+_COST_OF_SORTING_A_ROW = 14
+_COST_OF_A_CLASS = 3  # for eight cuts
 
 
 @helper
-def _consider_block(search: Search, keys: Keys, missing_left: int) -> None:
-    """Ask the criterion about the cuts that the screen has passed."""
-    left = search.left
+def _consider_lanes(search: Search, keys: Keys, most: Lanes, cuts: Lanes, order: int) -> None:
+    """Ask the criterion about eight cuts, for as long as the `most` that one gains could win."""
+    best, left = search.best, search.left
     while True:
-        most, key = take_best(search, keys)
-        if most < 0.0:
+        top, to_beat = highest(most), max(gain_to_beat(best, order), 0.0)
+        if not top >= to_beat:
             return
-        lane = 0
-        while keys.block[lane] != key:
-            lane += 1
+        place = first_bit(bits_of(most == top))
+        key = lane(cuts, place)
+        most = where(cuts == key, -1.0, most)
         criterion.clear_left(search)
-        left[ROWS] = search.best["min_rows"]  # the limit on rows is known to hold
+        left[ROWS] = best["min_rows"]  # the limit on rows is known to hold
         for i in range(keys.state["n_classes"]):
-            weight = left[np.uint64(keys.class_ends[i, 0])] = keys.class_sums[N_LANES * i + lane]
+            weight = left[np.uint64(keys.class_ends[i, 0])] = keys.class_sums[i, np.uint64(place)]
             left[WEIGHT] += weight
-        to_beat = gain_to_beat(search.best, keys.state["order"])
         gain = criterion.gain(search, to_beat)
         if gain >= to_beat and criterion.is_allowed(search):
-            consider_key(search, keys, gain, key, missing_left)
+            consider(best, gain, order + ORDER_PER_ROW * int(key), ~int(key))
 
 
 @inlined
-def _table_width(keys: Keys, n_rows: int) -> int:
-    """The length of a line of `by_key`; or 0 if the rows are better summed in lanes, or sorted."""
-    span = int(keys.state["high"] - keys.state["low"])
-    width = (span // N_LANES + 2) * N_LANES
-    n_cells = width * (keys.state["n_classes"] + 1)
-    return width * (span > N_LANES and n_cells <= min(_CELLS_PER_ROW * n_rows, MOST_CELLS))
+def plan_classes(keys: Keys, n_rows: int) -> int:
+    """The length of a line of `by_key`; 0 if rows are better summed in lanes; NONE if sorted."""
+    state = keys.state
+    span, per_block = int(state["high"] - state["low"]), _COST_OF_A_CLASS * state["n_classes"]
+    if span <= _FEW_KEYS:
+        return 0
+    n_blocks = (span + (state["missing"][COUNT] > 0.0) >> 3) + 1
+    in_lanes = (min(span, n_rows) + 7 >> 3) * (n_rows + 2 * per_block)
+    in_table = n_rows + n_blocks * (per_block + 2 * state["n_classes"] + 4)
+    if N_LANES * n_blocks * (state["n_classes"] + 1) > MOST_CELLS:
+        in_table = in_lanes
+    if min(in_lanes, in_table) > _COST_OF_SORTING_A_ROW * (n_rows + N_LANES):
+        return NONE
+    return N_LANES * n_blocks * (in_table < in_lanes)
 
 
 @inlined
-def is_quick(keys: Keys, n_rows: int) -> bool:
-    """Whether `search_classes` is quicker than sorting."""
-    n_cuts = min(keys.state["high"] - keys.state["low"], n_rows)
-    return n_cuts <= _FEW_CUTS or _table_width(keys, n_rows) > 0
+def _sum_by_key(keys: Keys, n_rows: int, width: int, counts_rows: bool) -> None:
+    """Fill a line of `by_key` for each class, and if need be one more with the rows."""
+    rows, low, n_classes = keys.rows, keys.state["low"], keys.state["n_classes"]
+    for i in range(0, n_rows, N_LANES):
+        place = smaller(larger(load(rows[KEY], i) - low, 0.0), width - 1)
+        cells = cast(load(rows[CLASS], i) * width + place, np.int32)
+        add_at(keys.by_key, cells, (load(rows[MASS], i),))
+        if counts_rows:
+            add_at(keys.by_key, cast(place + n_classes * width, np.int32), (load(rows[COUNT], i),))
+    for i in range(n_classes):
+        store(keys.class_sums, i, splat(0.0))
+
+
+@inlined
+def _take_running_sum(keys: Keys, cell: int, before: Lanes) -> Lanes:
+    own = load(keys.by_key, cell)
+    store(keys.by_key, cell, splat(0.0))
+    return running_sum(before, own)
 
 
 @helper
-def _sum_by_key(keys: Keys, terms: Floats, start: int, stop: int, sums: Floats) -> None:
-    """Write the sum of some rows' terms up to each key, from the lowest on."""
-    own, low, last = keys.rows[KEY], keys.state["low"], len(sums) - 1.0
-    for place in range(len(sums)):
-        sums[place] = 0.0
-    for i in range(start, stop):
-        place = np.int64(min(max(own[np.uint64(i)] - low, 0.0), last))
-        sums[np.uint64(place)] += terms[np.uint64(i)]
-    total = 0.0
-    for place in range(len(sums)):
-        total = sums[place] = total + sums[place]
-
-
-@helper
-def search_classes(search: Search, keys: Keys, n_rows: int) -> None:
+def search_classes(search: Search, keys: Keys, n_rows: int, width: int) -> None:
     """Consider every cut of the feature whose keys are in `keys.rows`, screened by their excess."""
     own, masses, state, total = keys.rows[KEY], keys.rows[MASS], keys.state, search.total[WEIGHT]
-    has_missing, n_classes = state["missing"][COUNT] > 0.0, state["n_classes"]
-    n_keys, width = state["high"] - state["low"] + has_missing, _table_width(keys, n_rows)
-    n_cuts, counts_rows = n_keys if width else min(n_keys, n_rows), search.best["min_rows"] > 1.0
-    padding = splat(1.0 + (n_rows + len(search.total)) * 2.0**-50)  # the three terms nearly cancel
+    best, has_missing, n_classes = search.best, state["missing"][COUNT] > 0.0, state["n_classes"]
+    n_keys, counts_rows = int(state["high"] - state["low"]) + has_missing, best["min_rows"] > 1.0
+    padding = 1.0 + (n_rows + len(search.total)) * 2.0**-50  # the three terms nearly cancel
     for missing_left in range(1 + has_missing):
-        for i in range(n_rows * missing_left):
-            own[i] = own[i] if own[i] <= state["high"] else -1.0
-        for i in range(n_classes if width else 0):
-            start, stop = keys.class_ends[i - 1, 1] if i else 0, keys.class_ends[i, 1]
-            _sum_by_key(keys, masses, start, stop, keys.by_key[width * i : width * (i + 1)])
-        if width and counts_rows:
-            line = keys.by_key[width * n_classes : width * (n_classes + 1)]
-            _sum_by_key(keys, keys.rows[COUNT], np.int64(0), n_rows, line)
-        for block in range((int(n_cuts) + N_LANES - 1) // N_LANES):
-            cuts, start = cuts_of(own, n_cuts == n_keys, state, block), 0
-            counts = weights = squares = overlap = splat(0.0)
+        for i in range(0, n_rows * missing_left, N_LANES):
+            store(own, i, where(load(own, i) <= state["high"], load(own, i), -1.0))
+        if width:
+            _sum_by_key(keys, n_rows, width, counts_rows)
+        counts, last = splat(0.0), state["high"] - (missing_left == has_missing)
+        for first in range(0, width or min(n_keys, n_rows), N_LANES):
+            is_range, start = width or n_keys <= n_rows, 0
+            cuts = steps_from(state["low"] + first) if is_range else load(own, first)
+            weights = squares = overlap = splat(0.0)
             for i in range(n_classes):
                 k, stop = np.uint64(keys.class_ends[i, 0]), keys.class_ends[i, 1]
                 if width:
-                    part = load(keys.by_key, width // N_LANES * i + block)
+                    part = _take_running_sum(keys, width * i + first, load(keys.class_sums, i))
                 else:
-                    part = sum_left(own, masses, start, stop, cuts)
+                    part = sum_left(own, masses, start, stop, cuts, n_keys)
                 store(keys.class_sums, i, part)
-                stretched, weights, start = part * splat(search.scales[k]), weights + part, stop
-                squares = squares + stretched * part
-                overlap = overlap + stretched * splat(search.shares[k])
+                stretched, weights, start = part * search.scales[k], weights + part, stop
+                squares, overlap = (
+                    squares + stretched * part,
+                    overlap + stretched * search.shares[k],
+                )
             if counts_rows and width:
-                counts = load(keys.by_key, width // N_LANES * n_classes + block)
+                counts = _take_running_sum(keys, width * n_classes + first, counts)
             elif counts_rows:
-                counts = sum_left(own, keys.rows[COUNT], 0, n_rows, cuts)
-            most = (squares + weights * weights * splat(search.best["purity"])) * padding
-            most = (most - splat(2.0) * weights * overlap) / balance(weights, total) * splat(total)
-            last = state["high"] - (missing_left == has_missing)
-            if keep_if_promising(search, keys, cuts, allowed(search, most, counts, weights), last):
-                _consider_block(search, keys, missing_left)
+                counts = sum_left(own, keys.rows[COUNT], 0, n_rows, cuts, n_keys)
+            most = (squares + weights * weights * best["purity"]) * padding
+            most, balances = (most - 2.0 * weights * overlap) * total, balance(weights, total)
+            is_cut = (cuts >= state["low"]) & (cuts <= last)
+            if bits_of(is_cut & (most >= gain_to_beat(best, state["order"]) * balances)):
+                most = allowed(search, where(is_cut, most / balances, -1.0), counts, weights)
+                _consider_lanes(search, keys, most, cuts, state["order"] + missing_left)

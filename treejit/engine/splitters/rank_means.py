@@ -7,17 +7,21 @@ keys, and only the buckets whose bounds reach the best gain are looked into.
 import numpy as np
 
 from treejit._jit import Floats, Indices, helper, inlined
-from treejit._jit.intrinsics import add_four
 from treejit._jit.lanes import (
     N_LANES,
     Lanes,
-    if_below,
-    lanes_below,
+    bits_of,
+    cast,
+    count_bits,
+    first_bit,
+    lane_numbers,
     larger,
-    load,
+    running_sum,
+    smaller,
     splat,
-    store_whole,
+    where,
 )
+from treejit._jit.vectors import add_at, load, load_fours, store, store_chosen
 from treejit.engine.search import Search
 from treejit.engine.sorting import Sorter, sort_entries
 from treejit.engine.splitters.keys import (
@@ -28,119 +32,168 @@ from treejit.engine.splitters.keys import (
     MASS,
     MAX_BUCKETS,
     Keys,
-    balance,
-    cuts_of,
-    score_means,
     sum_left,
 )
+from treejit.engine.splitters.means import balance, limit_for, steps_from, try_means
 from treejit.engine.statistics import WEIGHT
-from treejit.engine.ties import gain_to_beat
 
-_FEW_ROWS = 40
+_FEW_ROWS = 32
+_FEW_KEYS = 4
 _FEW_CHOSEN = 96
 _BUCKETS_PER_ROOT = 6.0  # the best excess grows as the root of the rows, and so may a bucket's
 
 
+@inlined
+def _try_cuts(search: Search, keys: Keys, cuts: Lanes, sums: tuple[Lanes, Lanes, Lanes]) -> None:
+    """Consider eight cuts, given their left sums, with any missing rows on each side in turn."""
+    state, missing = keys.state, keys.state["missing"]
+    last = state["high"] - (missing[COUNT] == 0.0)
+    for missing_left in range(1 + (missing[COUNT] > 0.0)):
+        if missing_left:
+            sums = sums[0] + missing[COUNT], sums[1] + missing[MASS], sums[2] + missing[EXCESS]
+        order, is_cut = state["order"] + missing_left, cuts <= last - missing_left
+        if try_means(search, state["limit"], is_cut, sums, order, cuts, -1.0 - cuts):
+            state["limit"] = limit_for(search.best, state["order"])
+
+
 @helper
-def _try_in_lanes(search: Search, keys: Keys, table: Floats, n_rows: int, n_keys: float) -> None:
+def _try_in_lanes(search: Search, keys: Keys, table: Floats, n_rows: int, n_keys: int) -> None:
     """Try the first `n_keys` of the range, or if the rows are fewer, each row's key."""
-    own, masses, excesses, state = table[KEY], table[MASS], table[EXCESS], keys.state
-    for block in range((int(min(n_keys, n_rows)) + N_LANES - 1) // N_LANES):
-        cuts = cuts_of(own, n_keys < n_rows, state, block)
-        counts = weights = excess = zero = splat(0.0)
-        for i in range(n_rows):
-            weights = weights + if_below(cuts, splat(own[i]), zero, splat(masses[i]))
-            excess = excess + if_below(cuts, splat(own[i]), zero, splat(excesses[i]))
+    own, masses, excesses = table[KEY], table[MASS], table[EXCESS]
+    for first in range(0, min(n_keys, n_rows), N_LANES):
+        cuts = steps_from(keys.state["low"] + first) if n_keys < n_rows else load(own, first)
+        counts = weights = excess = splat(0.0)
+        if n_keys <= _FEW_KEYS and n_rows > _FEW_ROWS:
+            weights = sum_left(own, masses, 0, n_rows, cuts, n_keys)
+            excess = sum_left(own, excesses, 0, n_rows, cuts, n_keys)
+        else:
+            for i in range(n_rows):
+                is_left = cuts >= own[i]
+                weights = where(is_left, weights + masses[i], weights)
+                excess = where(is_left, excess + excesses[i], excess)
         if search.best["min_rows"] > 1.0:
-            counts = sum_left(own, table[COUNT], 0, n_rows, cuts)
-        score_means(search, keys, cuts, counts, weights, excess)
-
-
-@helper
-def _try_sums(search: Search, keys: Keys, n_cuts: int) -> None:
-    """Consider the cuts in `keys.sums`, from place 1 on."""
-    sums = keys.sums
-    for i in range(n_cuts + 1, n_cuts + 1 + N_LANES):
-        sums[KEY, i] = np.inf
-    for block in range((n_cuts + N_LANES - 1) // N_LANES):
-        cuts, counts = load(sums[KEY, 1:], block), load(sums[COUNT, 1:], block)
-        weights, excess = load(sums[MASS, 1:], block), load(sums[EXCESS, 1:], block)
-        score_means(search, keys, cuts, counts, weights, excess)
+            counts = sum_left(own, table[COUNT], 0, n_rows, cuts, n_keys)
+        _try_cuts(search, keys, cuts, (counts, weights, excess))
 
 
 @inlined
-def _sum_buckets(keys: Keys, n_rows: int, width: float, n_buckets: int, places: Indices) -> None:
-    """Write the sums up to each bucket's end. The first bucket holds just the lowest key."""
+def _fill_buckets(keys: Keys, n_rows: int, width: float, n_buckets: int, places: Indices) -> None:
+    """Sum the rows by bucket. The first holds just the lowest key; the missing come after all."""
     own, masses, excesses = keys.rows[KEY], keys.rows[MASS], keys.rows[EXCESS]
-    buckets, sums, low = keys.buckets, keys.sums, keys.state["low"]
-    origin, scale, last = splat(low - width + 1.0), splat(1.0 / width), splat(n_buckets)
-    for block in range((n_rows + N_LANES - 1) // N_LANES):
-        place = (load(own, block) - origin) * scale
-        store_whole(places, block, if_below(place, last, place, last))  # missing rows go last
-    for i in range(n_rows):
-        add_four(buckets, places[i], 1.0, masses[i], excesses[i], max(excesses[i], 0.0))
-    count = mass = excess = 0.0
-    for b in range(n_buckets):
-        count, mass, excess = count + buckets[b, 0], mass + buckets[b, 1], excess + buckets[b, 2]
-        sums[KEY, b + 1] = min(low + b * width, keys.state["high"])
-        sums[COUNT, b + 1], sums[MASS, b + 1], sums[EXCESS, b + 1] = count, mass, excess
-        sums[ABOVE, b + 1] = buckets[b, 3]
-        buckets[b, 0] = buckets[b, 1] = buckets[b, 2] = buckets[b, 3] = 0.0
-    for k in range(4):
-        buckets[n_buckets, k] = 0.0
+    origin, scale = keys.state["low"] - width + 1.0, 1.0 / width
+    for i in range(0, n_rows, N_LANES):
+        place, excess = (
+            cast(smaller((load(own, i) - origin) * scale, n_buckets), np.int32),
+            load(excesses, i),
+        )
+        store(places, i, place)
+        add_at(
+            keys.buckets, where(excess > 0.0, 4 * place + 2, 4 * place), (load(masses, i), excess)
+        )
 
 
 @inlined
-def _beats(weights: Lanes, excess: Lanes, total: float, limit: Lanes) -> int:
-    return lanes_below(limit * balance(weights, total), excess * excess)
+def _try_bucket_ends(search: Search, keys: Keys, width: float, n_buckets: int) -> None:
+    """Consider the cut after each bucket, and leave its sums in `keys.sums`, from place 1 on."""
+    sums, buckets, state = keys.sums, keys.buckets, keys.state
+    counts = weights = excess = zero = splat(0.0)
+    for b in range(0, n_buckets, N_LANES):
+        light, below, heavy, above = load_fours(buckets, 4 * b)
+        weights, excess = running_sum(weights, light + heavy), running_sum(excess, below + above)
+        if search.best["min_rows"] > 1.0:
+            counts = running_sum(counts, load(keys.bucket_rows, b))
+            store(keys.bucket_rows, b, zero)
+            store(sums[COUNT], b + 1, counts)
+        store(sums[MASS], b + 1, weights)
+        store(sums[EXCESS], b + 1, excess)
+        store(sums[ABOVE], b + 1, above)
+        cuts = smaller(steps_from(b) * width + state["low"], state["high"])
+        _try_cuts(
+            search,
+            keys,
+            where(lane_numbers() < n_buckets - b, cuts, np.inf),
+            (counts, weights, excess),
+        )
+    for place in range(0, 4 * n_buckets + 4, N_LANES):
+        store(buckets, place, zero)
+    keys.bucket_rows[n_buckets] = 0.0
 
 
 @inlined
-def _promising(search: Search, keys: Keys, block: int, mass: float, excess: float) -> int:
+def _beats(weights: Lanes, excess: Lanes, total: float, limit: float) -> int:
+    return bits_of(limit * balance(weights, total) <= excess * excess)
+
+
+@inlined
+def _promising(search: Search, keys: Keys, first: int, mass: float, excess: float) -> int:
     """A bit for each of eight buckets that may hold the best cut, with some more rows on the left.
 
     The sums of a cut inside a bucket lie in a hexagon: the excess climbs no faster than `rise` for
     its weight, and falls no faster than `fall`. The gain is convex, so a corner bounds it.
     """
-    sums, state, total = keys.sums, keys.state, search.total[WEIGHT]
-    to_beat = gain_to_beat(search.best, state["order"])
-    limit = splat(to_beat / (search.best["mean_factor"] * total) if to_beat > 0.0 else -1.0)
-    w0, w1 = load(sums[MASS], block) + splat(mass), load(sums[MASS, 1:], block) + splat(mass)
-    e0 = load(sums[EXCESS], block) + splat(excess)
-    e1 = load(sums[EXCESS, 1:], block) + splat(excess)
-    above = load(sums[ABOVE, 1:], block)
+    sums, state, total, limit = keys.sums, keys.state, search.total[WEIGHT], keys.state["limit"]
+    w0, w1 = load(sums[MASS], first) + mass, load(sums[MASS], first + 1) + mass
+    e0, e1 = load(sums[EXCESS], first) + excess, load(sums[EXCESS], first + 1) + excess
+    above = load(sums[ABOVE], first + 1)
     peak, dip = e0 + above, e1 - above
-    most = larger(peak, splat(0.0) - dip)
+    most = larger(peak, 0.0 - dip)
     if not _beats(w0, most, total, limit) | _beats(w1, most, total, limit):
         return 0
-    up, down = above / splat(state["rise"]), (e0 - dip) / splat(state["fall"])
+    up, down = above * (1.0 / state["rise"]), (e0 - dip) * (1.0 / state["fall"])
     high = _beats(w0 + up, peak, total, limit) | _beats(w1 - down, peak, total, limit)
     low = _beats(w0 + down, dip, total, limit) | _beats(w1 - up, dip, total, limit)
-    ends = _beats(w0, e0, total, limit) | _beats(w1, e1, total, limit)
-    has_inside = lanes_below(load(sums[COUNT], block) + splat(1.5), load(sums[COUNT, 1:], block))
-    return (high | low | ends) & has_inside
+    return high | low | _beats(w0, e0, total, limit) | _beats(w1, e1, total, limit)
 
 
 @inlined
-def _choose_buckets(search: Search, keys: Keys, n_buckets: int) -> int:
-    """Flag the promising buckets, and sum each run of others into one row. Count those rows."""
-    sums, chosen, missing, n_chosen, done = keys.sums, keys.chosen, keys.state["missing"], 0, 0
-    for block in range((n_buckets + N_LANES - 1) // N_LANES):
+def _choose_buckets(
+    search: Search, keys: Keys, width: float, n_buckets: int
+) -> tuple[int, int, int]:
+    """Flag the promising buckets, and sum each run of others into one row.
+
+    Returns the number of those rows, and the range of the flagged buckets.
+    """
+    sums, chosen, missing = keys.sums, keys.chosen, keys.state["missing"]
+    n_chosen = start = stop = 0
+    for first in range(0, n_buckets, N_LANES):
         bits = 0
         for side in range(1 + (missing[COUNT] > 0.0)):
-            bits |= _promising(search, keys, block, side * missing[MASS], side * missing[EXCESS])
-        b = N_LANES * block
-        while bits and b < n_buckets:
-            if bits & 1 and b:
-                keys.is_chosen[b] = 1
-                if sums[COUNT, b] > sums[COUNT, done]:
-                    chosen[KEY, n_chosen] = sums[KEY, b]
-                    for part in range(COUNT, ABOVE):
-                        chosen[part, n_chosen] = sums[part, b] - sums[part, done]
-                    n_chosen += 1
-                done = b + 1
-            bits, b = bits >> 1, b + 1
-    return n_chosen
+            bits |= _promising(search, keys, first, side * missing[MASS], side * missing[EXCESS])
+        bits &= bits_of((lane_numbers() > -first) & (lane_numbers() < n_buckets - first))
+        while bits:
+            b, bits = first + first_bit(bits), bits & bits - 1
+            keys.is_chosen[b] = 1
+            if b > stop:
+                chosen[KEY, n_chosen] = keys.state["low"] + (b - 1) * width
+                for part in range(COUNT, ABOVE):
+                    chosen[part, n_chosen] = sums[part, b] - sums[part, stop]
+                n_chosen += 1
+            start, stop = start or b, b + 1
+    return n_chosen, start, stop
+
+
+@inlined
+def _add_chosen_rows(
+    keys: Keys, n_rows: int, n_chosen: int, start: int, stop: int, sorter: Sorter
+) -> int:
+    """Copy the rows of the flagged buckets after the first `n_chosen`, and clear the flags."""
+    rows, chosen, places, near, n_near = keys.rows, keys.chosen, sorter.buckets, sorter.flags, 0
+    for i in range(0, n_rows, N_LANES):
+        place, own = load(places, i), lane_numbers() + i
+        bits = bits_of((place >= start) & (place < stop) & (own < n_rows))
+        store_chosen(near, n_near, own, bits)
+        n_near += count_bits(bits)
+    n_found = np.uint64(0)
+    for i in range(n_near):
+        row = near[n_found] = near[i]
+        n_found += np.uint64(keys.is_chosen[places[row]])
+    for i in range(np.int64(n_found)):
+        row, at = near[i], np.uint64(n_chosen + i)
+        chosen[KEY, at], chosen[COUNT, at] = rows[KEY, row], 1.0
+        chosen[MASS, at], chosen[EXCESS, at] = rows[MASS, row], rows[EXCESS, row]
+    for b in range(start, stop):
+        keys.is_chosen[b] = 0
+    return n_chosen + np.int64(n_found)
 
 
 @inlined
@@ -157,46 +210,41 @@ def _try_in_order(search: Search, keys: Keys, n_rows: int, sorter: Sorter) -> No
         sums[KEY, at], sums[COUNT, at] = sorter.values[place], count
         sums[MASS, at], sums[EXCESS, at] = mass, excess
         n_cuts += sorter.values[place] != sorter.values[place + 1]
-    _try_sums(search, keys, n_cuts - 1)
+    store(sums[KEY], n_cuts, splat(np.inf))
+    for i in range(1, n_cuts, N_LANES):
+        own = load(sums[COUNT], i), load(sums[MASS], i), load(sums[EXCESS], i)
+        _try_cuts(search, keys, load(sums[KEY], i), own)
 
 
 @helper
 def _try_in_buckets(search: Search, keys: Keys, n_rows: int, sorter: Sorter) -> None:
-    span, width = int(keys.state["high"] - keys.state["low"]), 1
-    wanted = span + 1 if 2 * span <= n_rows else int(_BUCKETS_PER_ROOT * np.sqrt(n_rows))
-    most = min(wanted, MAX_BUCKETS)
-    while span > width * (most - 1):
-        width *= 2
-    n_buckets = (span + width - 1) // width + 1
-    _sum_buckets(keys, n_rows, float(width), n_buckets, sorter.buckets)
-    _try_sums(search, keys, n_buckets)
-    n_chosen = _choose_buckets(search, keys, n_buckets) if width > 1 else 0
+    span, shift = int(keys.state["high"] - keys.state["low"]), 0
+    wanted = span + 1 if span <= 2 * n_rows else int(_BUCKETS_PER_ROOT * np.sqrt(n_rows))
+    while span > min(wanted, MAX_BUCKETS) - 1 << shift:
+        shift += 1
+    width, n_buckets = float(1 << shift), (span - 1 >> shift) + 2
+    _fill_buckets(keys, n_rows, width, n_buckets, sorter.buckets)
+    for i in range(0, n_rows * (search.best["min_rows"] > 1.0), N_LANES):
+        add_at(keys.bucket_rows, load(sorter.buckets, i), (load(keys.rows[COUNT], i),))
+    _try_bucket_ends(search, keys, width, n_buckets)
+    n_chosen, start, stop = _choose_buckets(search, keys, width, n_buckets * (shift > 0))
     if not n_chosen:
         return
-    rows, chosen, places, n_found = keys.rows, keys.chosen, sorter.entries, np.uint64(0)
-    for i in range(n_rows):
-        places[n_found] = i
-        n_found += np.uint64(keys.is_chosen[sorter.buckets[i]])
-    for part in range(ABOVE):
-        source, target = rows[part], chosen[part, n_chosen:]
-        for i in range(np.int64(n_found)):
-            target[i] = source[np.uint64(places[i])]
-    n_chosen += np.int64(n_found)
-    for b in range(n_buckets):
-        keys.is_chosen[b] = 0
+    n_chosen = _add_chosen_rows(keys, n_rows, n_chosen, start, stop, sorter)
     if n_chosen > _FEW_CHOSEN:
         _try_in_order(search, keys, n_chosen, sorter)
         return
-    for i in range(n_chosen, n_chosen + N_LANES):
-        chosen[KEY, i] = np.inf  # spare lanes hold no cut
-    _try_in_lanes(search, keys, chosen, n_chosen, np.inf)
+    store(keys.chosen[KEY], n_chosen, splat(np.inf))  # spare lanes hold no cut
+    _try_in_lanes(search, keys, keys.chosen, n_chosen, span + n_chosen + N_LANES)
 
 
 @inlined
 def search_means(search: Search, keys: Keys, n_rows: int, sorter: Sorter) -> None:
     """Consider every cut of the feature whose keys are in `keys.rows`."""
-    span = keys.state["high"] - keys.state["low"]
-    if n_rows <= _FEW_ROWS or span <= N_LANES:
-        _try_in_lanes(search, keys, keys.rows, n_rows, span + (keys.state["missing"][COUNT] > 0.0))
+    state = keys.state
+    n_keys = int(state["high"] - state["low"]) + (state["missing"][COUNT] > 0.0)
+    state["limit"] = limit_for(search.best, state["order"])
+    if min(n_keys, n_rows) * n_rows <= _FEW_ROWS**2 or n_keys <= _FEW_KEYS:
+        _try_in_lanes(search, keys, keys.rows, n_rows, n_keys)
     else:
         _try_in_buckets(search, keys, n_rows, sorter)

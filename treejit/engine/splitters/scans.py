@@ -7,12 +7,15 @@ It names a cut by the sample position of the last row on its left.
 import numpy as np
 
 from treejit._jit import Floats, Ints, by_type, helper, inlined
+from treejit._jit.lanes import N_LANES, running_sum, splat
+from treejit._jit.vectors import load_or, take
 from treejit.engine.criteria import criterion
 from treejit.engine.sample import Sample, weight_at
 from treejit.engine.search import Search
 from treejit.engine.sorting import POSITION_MASK, RANK_SHIFT
-from treejit.engine.statistics import FIRST_SUM, ROWS, SUM, WEIGHT, set_stats, size_factor
-from treejit.engine.ties import ORDER_PER_ROW, consider, gain_to_beat
+from treejit.engine.splitters.means import limit_for, steps_from, try_means
+from treejit.engine.statistics import FIRST_SUM, ROWS, WEIGHT, set_stats
+from treejit.engine.ties import ORDER_PER_ROW, consider, gain_to_beat, is_settled
 
 _LEAST_TO_SKIP = 12
 
@@ -35,30 +38,29 @@ def _skip_lowest_value(entries: Ints, sample: Sample, search: Search) -> int:
 
 
 @inlined
-def _scan_means(entries: Ints, n_cuts: int, sample: Sample, search: Search, order: int) -> None:
-    """For a gain that is a multiple of the squared error removed from one sum."""
-    best, total = search.best, search.total[WEIGHT]
-    centre, shift = best["centre"], best["shift"]
-    factor = best["mean_factor"]
-    per_gain = 1.0 / (factor * total)
-    weight = search.left[WEIGHT]
-    excess = search.left[SUM] - weight * shift
-    first_cut = int(best["min_rows"] - search.left[ROWS]) - 1
-    to_beat = max(gain_to_beat(best, order), 0.0) * per_gain
-    for i in range(n_cuts):
-        position = entries[i] & POSITION_MASK
-        row_weight = weight_at(sample, position)
-        weight += row_weight
-        excess += row_weight * (sample.targets[position] - centre - shift)
-        if excess * excess < to_beat * weight * (total - weight):  # nearly always
-            continue
-        is_heavy_enough = min(weight, total - weight) >= best["min_weight"]
-        if _is_cut(entries, i) and i >= first_cut and is_heavy_enough:
-            gain = factor * excess * excess * size_factor(weight, total)
-            here = order + ORDER_PER_ROW * (i + 1)
-            if gain >= best["min_gain"]:
-                consider(best, gain, here, position)
-                to_beat = max(gain_to_beat(best, here + 1), 0.0) * per_gain
+def scan_means(
+    entries: Ints, sample: Sample, search: Search, order: int, before: tuple[float, float, float]
+) -> None:
+    """Like `scan`, where `try_means` applies, from the rows, weight and excess on the left."""
+    best, last = search.best, entries[len(entries) - 1]
+    centre, shift, limit = best["centre"], best["shift"], limit_for(best, order)
+    weights, excess = splat(before[1]), splat(before[2])
+    for i in range(0, len(entries) - 1, N_LANES):
+        own, steps = load_or(entries, i, last), steps_from(i + 1)
+        positions, is_cut = (
+            own & POSITION_MASK,
+            (load_or(entries, i + 1, last) | POSITION_MASK) > (own | POSITION_MASK),
+        )
+        deviations = take(sample.targets, positions) - centre - shift
+        if len(sample.weights):
+            masses = take(sample.weights, positions)
+            weights, deviations = running_sum(weights, masses), deviations * masses
+        else:
+            weights = steps + before[1]
+        excess = running_sum(excess, deviations)
+        sums = steps + before[0], weights, excess
+        if try_means(search, limit, is_cut, sums, order, steps, positions):
+            limit = limit_for(best, order + ORDER_PER_ROW * (i + 1 + N_LANES))
 
 
 @helper
@@ -91,20 +93,22 @@ def _scan_classes(entries: Ints, n_cuts: int, sample: Sample, search: Search, or
         if is_enough and criterion.is_allowed(search):
             consider(best, gain, here, position)
             to_beat = max(gain_to_beat(best, here + 1), 0.0)
+            if is_settled(best, here + 1):
+                return
 
 
 def _scan_single_output(search: Search, entries: Ints, sample: Sample, order: int) -> None:
-    best = search.best
+    best, left = search.best, search.left
     is_long = len(entries) == search.total[ROWS] and len(entries) >= _LEAST_TO_SKIP
     if is_long and (entries[0] ^ entries[len(entries) * 5 // 8]) >> RANK_SHIFT == 0:
         n_skipped = _skip_lowest_value(entries, sample, search)
         entries, order = entries[n_skipped:], order + ORDER_PER_ROW * n_skipped
-    n_spare = int(search.total[ROWS] - search.left[ROWS] - best["min_rows"])
-    n_cuts = min(len(entries) - 1, n_spare)
     if best["mean_factor"]:
-        _scan_means(entries, n_cuts, sample, search, order)
+        excess = left[best["sum_place"]] * best["sum_unit"] - left[WEIGHT] * best["shift"]
+        scan_means(entries, sample, search, order, (left[ROWS], left[WEIGHT], excess))
     else:
-        _scan_classes(entries, n_cuts, sample, search, order)
+        n_spare = int(search.total[ROWS] - left[ROWS] - best["min_rows"])
+        _scan_classes(entries, min(len(entries) - 1, n_spare), sample, search, order)
 
 
 @helper

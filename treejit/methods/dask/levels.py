@@ -44,5 +44,5 @@ def grow_subtrees(
             data = dataset_of(joined(parcels, node), reader)
             grower = Grower(data, own, pool, Progress(0))
             tree, scores, _ = grower.grow(*data.sample(), 0, pool)
-            grown[node] = tree, np.ldexp(scores * tree.weight[0], tree.impurity_exponent)
+            grown[node] = tree, np.ldexp(scores() * tree.weight[0], tree.impurity_exponent)
     return grown

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from treejit._jit import SERIAL, Floats, Indices, Ints, ThreadPool
+from treejit._jit import SERIAL, Floats, Indices, Ints, ThreadPool, kernel
 from treejit.data import Dataset
 from treejit.data.messages import warn
 from treejit.engine import Grower
@@ -81,18 +81,33 @@ def batches_of(model: Model) -> list[Batch]:
     return [Batch(**batch) for batch in model.fit_info["batches"]]
 
 
+@kernel
+def _count_draws(drawn: Ints, rows: Indices, times: Floats) -> int:
+    """List the distinct rows and how often each was drawn. `rows` starts as a zero for each."""
+    for row in drawn:
+        rows[np.uint64(row)] += 1
+    n_distinct = np.uint64(0)
+    for row in range(len(rows)):
+        count = rows[row]
+        rows[n_distinct], times[n_distinct] = row, count
+        n_distinct += np.uint64(count > 0)
+    return np.int64(n_distinct)
+
+
 def sample_of(drawn: Ints, data: Dataset, is_balanced: bool) -> tuple[Indices, Floats]:
     """The distinct rows of a draw, and their weights. The cost follows the size of the draw."""
     if 8 * len(drawn) < data.matrix.n_rows:
-        rows, counts = np.unique(drawn, return_counts=True)
+        distinct, counts = np.unique(drawn, return_counts=True)
+        rows, weights = distinct.astype(np.uint32), counts.astype(np.float64)
     else:
-        counts = np.bincount(drawn)
-        counts = counts[rows := np.flatnonzero(counts > 0)]
-    weights = counts.astype(np.float64)
+        rows, weights = np.zeros(data.matrix.n_rows, np.uint32), np.empty(data.matrix.n_rows)
+        n_distinct = _count_draws(drawn, rows, weights)
+        rows, weights = rows[:n_distinct], weights[:n_distinct]
+    times = weights.copy() if is_balanced else weights
     for labels in data.outputs[rows].T.astype(np.intp) if is_balanced else ():
-        sizes = np.bincount(labels, counts)
+        sizes = np.bincount(labels, times)
         weights *= len(drawn) / np.count_nonzero(sizes) / sizes[labels]
-    return rows.astype(np.uint32), weights
+    return rows, weights
 
 
 def grow_member(

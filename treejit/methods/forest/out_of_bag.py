@@ -1,5 +1,6 @@
 """Scoring each row by the trees that did not draw it, and saying which rows that misses."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,15 +33,16 @@ def out_of_bag(model: Model, data: Dataset, scorer: Any, pool: ThreadPool) -> di
 
 def _mean_answers(model: Model, matrix: Matrix, pool: ThreadPool) -> Floats:
     """Each row's mean answer from the trees that did not draw it; NaN if all did."""
-    sums, counts = np.zeros((matrix.n_rows, model.trees[0].value[0].size)), np.zeros(matrix.n_rows)
+    width = math.prod(model.trees[0].value_shape[1:])
+    sums, counts = np.zeros((matrix.n_rows, width)), np.zeros(matrix.n_rows)
     for batch in batches_of(model):
         if batch.n_rows != matrix.n_rows:
             raise ValueError("oob_score with warm_start needs the same rows in every fit.")
         for index in range(batch.start, batch.stop):
-            is_out = np.ones(matrix.n_rows)
-            is_out[batch.draw(index)[0]] = 0.0
-            votes = apply(model, matrix, model.output.votes(model.trees[index]), pool, index=index)
-            sums += is_out[:, None] * votes
+            is_out = np.ones(matrix.n_rows, np.bool_)
+            is_out[batch.draw(index)[0]] = False
+            rows, leaves = np.flatnonzero(is_out), apply(model, matrix, None, pool, index=index)
+            sums[rows] += model.output.votes(model.trees[index], leaves[rows])
             counts += is_out
     return sums / np.where(counts, counts, np.nan)[:, None]
 

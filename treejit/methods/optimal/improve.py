@@ -17,7 +17,7 @@ from treejit.methods.optimal.orderings import make_orderings
 from treejit.methods.optimal.problem import OBJECTIVE, Problem
 from treejit.methods.optimal.search import BranchAndBound, Plan, Solver
 from treejit.model import LEAF, Node, Split, Tree, apply
-from treejit.model.builder import class_shares
+from treejit.model.leaf_classes import class_shares
 
 _TIE = 2.0**-44  # costs tie within this share of a single leaf's
 _PROOF = 1e-6  # a tree is optimal if the bound is within this share of its cost

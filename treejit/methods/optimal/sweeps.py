@@ -7,7 +7,8 @@ is 0 where a stump may cut and minus infinity elsewhere, so that no loop branche
 import numpy as np
 
 from treejit._jit import Floats, Ints, helper, inlined
-from treejit._jit.lanes import Lanes, if_below, larger, load, splat, store
+from treejit._jit.lanes import Lanes, larger, splat, where
+from treejit._jit.vectors import load, store
 from treejit.methods.optimal.problem import Problem, differ, row_of
 
 #: Vectors of the table that sweeps work in. After PLACES each is a pair: left, then right.
@@ -22,14 +23,14 @@ Sides = tuple[Lanes, Lanes]
 
 @inlined
 def _share_out(amount: float, mark: float, places: Lanes) -> Sides:
-    left = if_below(splat(mark), places, splat(amount), splat(0.0))
+    left = where(mark < places, splat(amount), 0.0)
     return left, splat(amount) - left
 
 
 @inlined
 def _limited(mask: Lanes, seen: Lanes, whole: Lanes, least: float) -> Lanes:
-    shut, limit = splat(-np.inf), splat(least)
-    return if_below(seen, limit, shut, if_below(whole - seen, limit, shut, mask))
+    shut, limit = splat(-np.inf), least
+    return where(seen < limit, shut, where(whole - seen < limit, shut, mask))
 
 
 @inlined
@@ -54,8 +55,8 @@ def _pass_row(
         store(table, SEEN + 1, a)
         store(table, SEEN + 2, b)
         left = _limited(left, n_left, places, objective["min_rows"])
-        n_right = splat(i + 1) - n_left
-        right = _limited(right, n_right, splat(len(entries)) - places, objective["min_rows"])
+        n_right = i + 1 - n_left
+        right = _limited(right, n_right, len(entries) - places, objective["min_rows"])
         if objective["min_weight"] > 0.0:
             left = _limited(left, a, load(table, WEIGHTS), objective["min_weight"])
             right = _limited(right, b, load(table, WEIGHTS + 1), objective["min_weight"])

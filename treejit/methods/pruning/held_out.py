@@ -97,5 +97,5 @@ def without_redundant(tree: Tree, output: Output) -> Tree:
     codes = output.codes(output.votes(tree)).astype(np.float64)
     # The leaves stand in for rows, each with its own prediction as its target.
     rows = tree.leaves, codes[tree.leaves], np.ones(tree.n_leaves)
-    as_numbers = replace(tree, value=codes[..., None])
+    as_numbers = replace(tree, stored_value=codes[..., None])
     return tree.collapsed(_useless_nodes(as_numbers, *rows, "squared_error"))
