@@ -1,7 +1,7 @@
 """Time treejit beside its peers, and check that their results agree. Run it on an idle machine.
 
-Every library gets the same DataFrame and all cores. Times are the best of a few warm runs, and
-include conversion and binning. `docs/performance.md` holds the latest figures.
+Every library gets the same DataFrame and all cores. They take turns, and times are the best of the
+warm runs, with conversion and binning. `docs/performance.md` holds the latest figures.
 """
 
 import argparse
@@ -12,13 +12,13 @@ import joblib
 import sklearn
 
 import treejit as tj
-from benchmarks import cluster, forests, models, resources, trees
-from benchmarks.harness import processor
+from benchmarks import cluster, costs, forests, models, resources, trees
+from benchmarks.harness import SLOW, left_out, processor
 from benchmarks.tables import LOCAL_TABLES, synthetic
 
 SECTIONS = {
     name.removeprefix("bench_"): work
-    for module in (trees, resources, forests, models, cluster)
+    for module in (trees, resources, forests, costs, models, cluster)
     for name, work in vars(module).items()
     if name.startswith("bench_")
 }
@@ -39,6 +39,9 @@ def main():
     print(f"treejit {tj.__version__}, scikit-learn {sklearn.__version__}.")
     print(f"{joblib.cpu_count()} cores of {processor()}.")
     print("Under a peer's name: its time as a multiple of treejit's.")
+    print(f"† marks a ratio in which something took over {SLOW:g} s, and was timed only once.")
+    if not options.data:
+        left_out(", ".join(LOCAL_TABLES) + " and the optimal trees' tables", "--data was not given")
     X, y = synthetic(40_000, 2)
     tj.DecisionTreeClassifier().fit(X, y).predict(X)  # compiles
     for name in options.only or SECTIONS:

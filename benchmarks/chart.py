@@ -1,14 +1,12 @@
 """`python -m benchmarks.chart` draws the README's table of speeds as `docs/speed.svg`."""
 
 import re
-from pathlib import Path
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
+from benchmarks.harness import ROOT
 from treejit.data.files import atomic_write
-
-ROOT = Path(__file__).parents[1]
 
 
 def main():

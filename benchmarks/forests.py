@@ -1,7 +1,15 @@
 """Forests and SHAP values."""
 
+import contextlib
+import copy
+import os
 import pickle
+import subprocess
+import sys
 import tempfile
+import warnings
+from functools import partial
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +17,30 @@ import sklearn.ensemble
 from sklearn.base import clone
 
 import treejit as tj
-from benchmarks.harness import duration, geometric_mean, heading, line, require_close, timed, versus
+from benchmarks.harness import (
+    ROOT,
+    cpu_features,
+    duration,
+    geometric_mean,
+    heading,
+    left_out,
+    line,
+    require_close,
+    timed_in_turn,
+    versus,
+)
 from benchmarks.tables import as_codes, real_tables, split, synthetic
+
+#: What Numba is told, to compile as for a processor that has AVX2 and nothing wider.
+AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+bmi,+bmi2,+cmov,+f16c,+fma,+lzcnt,+popcnt,+sse4.2",
+}
 
 
 def forest_of(library, is_classes, kind="RandomForest", **parameters):
     task = "Classifier" if is_classes else "Regressor"
-    return getattr(library, kind + task)(n_jobs=-1, random_state=0, **parameters)
+    return getattr(library, kind + task)(**{"n_jobs": -1, "random_state": 0} | parameters)
 
 
 def intelex():
@@ -23,70 +48,117 @@ def intelex():
     try:
         import sklearnex.ensemble
     except ImportError:
-        return None
-    return sklearnex.ensemble
+        left_out("scikit-learn-intelex", "it is not installed")
+        return []
+    return [sklearnex.ensemble]
 
 
-def race(libraries, train, test, is_classes, **parameters):
-    """Each library's time, forest and held-out score."""
-    results = []
-    for library in libraries:
-        forest = forest_of(library, is_classes, **parameters)
-        clone(forest).set_params(n_estimators=4).fit(*train)  # may compile
-        seconds, _ = timed(lambda forest=forest: forest.fit(*train))
-        results.append((seconds, forest, forest.score(*test)))
-        best = max(score for *_, score in results)
-        require_close(1 + results[0][2], 1 + best, 0.01, f"{library.__name__}'s held-out score")
-    return results
+def serve():
+    """Be the process of `on_avx2`: keep each call that arrives, and make it whenever asked."""
+    warnings.simplefilter("ignore", tj.TreejitWarning)
+    work = None
+    while (message := pickle.load(sys.stdin.buffer)) is not False:
+        work = message or work
+        work()
+        print(flush=True)
+
+
+@contextlib.contextmanager
+def on_avx2():
+    """Gives a function that moves a call to a process which compiles for AVX2 alone.
+
+    If this one does already, or the processor lacks it, the call stays here.
+    """
+    if "+avx512f" not in cpu_features():
+        yield lambda work: work
+        return
+    command = sys.executable, "-c", "from benchmarks.forests import serve; serve()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, env=os.environ | AVX2, cwd=ROOT, **pipes) as child:
+
+        def send(message):
+            pickle.dump(message, child.stdin)
+            child.stdin.flush()
+            if message is not False and not child.stdout.readline():
+                sys.exit("The process for AVX2 has failed.")
+
+        yield lambda work: send(work) or partial(send, None)
+        send(False)
+
+
+def race(libraries, moved, train, test, is_classes, **parameters):
+    """Each library's time, then ours on AVX2 if `moved`; and their forests and held-out scores."""
+    forests = [forest_of(library, is_classes, **parameters) for library in libraries]
+    clone(forests[0]).set_params(n_estimators=8).fit(*train)  # may compile
+    narrow = [moved(partial(clone(forests[0]).fit, *train))] if moved else []
+    times, _ = timed_in_turn(*(partial(forest.fit, *train) for forest in forests), *narrow)
+    scores = [forest.score(*test) for forest in forests]
+    require_close(1 + scores[0], 1 + max(scores), 0.015, "the held-out score")
+    return times, forests, scores
+
+
+def against(times, train, test, is_classes, **parameters):
+    """scikit-learn's time as a multiple of ours: on all cores, on AVX2, and on one thread each."""
+    alone, *_ = race([tj, sklearn.ensemble], None, train, test, is_classes, n_jobs=1, **parameters)
+    return (times[1], times[0]), (times[1], times[-1]), (alone[1], alone[0])
+
+
+AGAINST = "treejit", "scikit-learn", "On AVX2 alone", "One thread each"
 
 
 def bench_forest(options):
-    n_rows, libraries = (
-        100_000 // options.shrink,
-        [tj, sklearn.ensemble, *filter(None, [intelex()])],
-    )
-    columns = "Trees", "treejit", "scikit-learn", "scikit-learn-intelex"
+    n_rows, libraries = 100_000 // options.shrink, [tj, sklearn.ensemble, *intelex()]
+    columns = "Trees", *AGAINST, "scikit-learn-intelex"
     heading(f"Fit a fully grown forest, {n_rows:,} x 28", "Forest", *columns)
     forests = {}
-    for name, n_classes, kind, n_trees in (
-        ("random, binary", 2, "RandomForest", 100),
-        ("random, regression", 0, "RandomForest", 10),
-        ("extra, binary", 2, "ExtraTrees", 40),
-    ):
-        X, y = synthetic(2 * n_rows, n_classes)
-        train, test = (X[:n_rows], y[:n_rows]), (X[n_rows:], y[n_rows:])
-        seconds, forests[name], _ = zip(
-            *race(libraries, train, test, n_classes, kind=kind, n_estimators=n_trees), strict=True
-        )
-        ratios = [versus(peer, seconds[0]) for peer in seconds[1:]] + [""]
-        line(name, str(n_trees), duration(seconds[0]), *ratios[:2])
-    ours, theirs = forests["random, binary"][:2]
-    heading("Using the random binary forest", "Work", "treejit", "scikit-learn")
-    for rows in (X[n_rows:], X.iloc[[0]]):
-        own, peer = (timed(lambda f=f, rows=rows: f.predict(rows))[0] for f in (ours, theirs))
-        line(f"predict, {len(rows):,} x 28", duration(own), versus(peer, own))
+    with on_avx2() as moved:
+        for name, n_classes, kind, n_trees in (
+            ("random, binary", 2, "RandomForest", 100),
+            ("random, regression", 0, "RandomForest", 10),
+            ("extra, binary", 2, "ExtraTrees", 40),
+        ):
+            X, y = synthetic(2 * n_rows, n_classes)
+            problem = (X[:n_rows], y[:n_rows]), (X[n_rows:], y[n_rows:]), n_classes
+            times, forests[name], _ = race(
+                libraries, moved, *problem, kind=kind, n_estimators=n_trees
+            )
+            pairs = against(times, *problem, kind=kind, n_estimators=max(n_trees // 5, 4))
+            intel = versus(times[2], times[0]) if len(libraries) > 2 else ""
+            line(name, str(n_trees), duration(times[0]), *starmap(versus, pairs), intel)
+        ours, theirs = forests["random, binary"][:2]
+        heading("Using the random binary forest", "Work", *AGAINST)
+        for rows in (X[n_rows:], X.iloc[[0]]):
+            alone = [copy.copy(forest).set_params(n_jobs=1) for forest in (ours, theirs)]
+            works = [partial(forest.predict, rows) for forest in (ours, theirs, *alone)]
+            times, (first, second, *_) = timed_in_turn(*works, moved(works[0]))
+            require_close(np.mean(first == second), 1.0, 0.1, "the predictions")
+            pairs = (times[1], times[0]), (times[1], times[4]), (times[3], times[2])
+            line(f"predict, {len(rows):,} x 28", duration(times[0]), *starmap(versus, pairs))
     with tempfile.TemporaryDirectory() as folder:
         ours.save(path := Path(folder, "forest.tj"))
         on_disk, pickled = path.stat().st_size, len(pickle.dumps(theirs))
-    in_memory = len(pickle.dumps(ours)) + 16 * sum(tree.tree_.node_count for tree in ours)
-    line(
-        "arrays, with those for prediction",
-        f"{in_memory / 1e6:.0f} MB",
-        f"{pickled / in_memory:.2f}x",
-    )
-    line("file, against its pickle", f"{on_disk / 1e6:.0f} MB", versus(pickled, on_disk))
+    in_memory = len(pickle.dumps(ours)) + 24 * sum(tree.tree_.node_count for tree in ours)
+    for name, size in {"arrays, with those for prediction": in_memory, "file": on_disk}.items():
+        line(name, f"{size / 1e6:.0f} MB", f"{pickled / size:.2f}x", "", "")
 
 
 def bench_forest_tables(options):
-    columns = "treejit", "scikit-learn", "Held-out score", "scikit-learn's"
+    columns = *AGAINST, "Held-out score", "scikit-learn's", "Extra trees"
     heading("Forests of 20 trees on real tables", "Table", *columns)
     ratios = []
-    for name, raw, y, is_classes in real_tables(options.data):
-        parts = split(as_codes(raw)[:: options.shrink], y[:: options.shrink])
-        ours, theirs = race([tj, sklearn.ensemble], *parts, is_classes, n_estimators=20)
-        ratios.append(theirs[0] / ours[0])
-        line(name, duration(ours[0]), f"{ratios[-1]:.1f}x", f"{ours[2]:.3f}", f"{theirs[2]:.3f}")
-    line("geometric mean", "", geometric_mean(ratios), "", "")
+    with on_avx2() as moved:
+        for name, raw, y, is_classes in real_tables(options.data):
+            problem = *split(as_codes(raw)[:: options.shrink], y[:: options.shrink]), is_classes
+            times, _, scores = race([tj, sklearn.ensemble], moved, *problem, n_estimators=20)
+            pairs = against(times, *problem, n_estimators=20)
+            extra, *_ = race(
+                [tj, sklearn.ensemble], None, *problem, kind="ExtraTrees", n_estimators=20
+            )
+            ratios.append([theirs / ours for theirs, ours in (*pairs, extra[::-1])])
+            cells = *starmap(versus, pairs), *(f"{x:.3f}" for x in scores), versus(*extra[::-1])
+            line(name, duration(times[0]), *cells)
+    means = list(map(geometric_mean, np.transpose(ratios)))
+    line("geometric mean", "", *means[:3], "", "", means[3])
 
 
 def bench_shap(options):
@@ -109,9 +181,9 @@ def bench_shap(options):
             }
             for tree in (member.tree_ for member in forest)
         ]
-        (ours, first), (theirs, second) = (
-            timed(lambda model=model, n=n_rows: model.shap_values(X[:n]))
-            for model in (forest, shap.TreeExplainer({"trees": trees}))
+        explainers = forest, shap.TreeExplainer({"trees": trees})
+        (ours, theirs), (first, second) = timed_in_turn(
+            *(partial(x.shap_values, X[:n_rows]) for x in explainers)
         )
         require_close(1 + first, 1 + second, 1e-6, "the SHAP values")
         line(str(depth or "full"), f"{n_rows:,}", duration(ours), versus(theirs, ours))

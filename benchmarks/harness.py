@@ -1,6 +1,8 @@
 """Timing, checking and printing."""
 
 import os
+import platform
+import re
 import subprocess
 import sys
 import time
@@ -9,6 +11,9 @@ from pathlib import Path
 import llvmlite.binding as llvm
 import numba
 import numpy as np
+
+ROOT = Path(__file__).parents[1]
+SLOW = 5.0
 
 
 def timed(work, budget=1.5):
@@ -21,11 +26,34 @@ def timed(work, budget=1.5):
     return min(times), result
 
 
+def timed_in_turn(*works, budget=2.0):
+    """Each work's best time and its result, from three turns or about `budget` seconds of them.
+
+    So all get the same number of runs, except that one which takes over `SLOW` seconds gets one.
+    """
+    runs, results = [[] for _ in works], [None] * len(works)
+    for turn in range(300):
+        for i, work in enumerate(works):
+            if not turn or runs[i][0] <= SLOW:
+                seconds, results[i] = timed(work, 1e-9)
+                runs[i].append(seconds)
+        if turn >= 2 and sum(map(sum, runs)) >= budget:
+            break
+    return [min(times) for times in runs], results
+
+
+def cpu_features():
+    return numba.config.CPU_FEATURES or llvm.get_host_cpu_features().flatten()
+
+
 def processor():
-    """The processor that Numba compiles for, and its widest vectors."""
-    features = numba.config.CPU_FEATURES or llvm.get_host_cpu_features().flatten()
-    widest = next((name for name in ("avx512f", "avx2", "neon") if f"+{name}" in features), "no")
-    return f"{numba.config.CPU_NAME or llvm.get_host_cpu_name()}, with {widest} vectors"
+    """The processor, what Numba compiles for, and its widest vectors."""
+    widest = next(
+        (name for name in ("avx512f", "avx2", "neon") if f"+{name}" in cpu_features()), "no"
+    )
+    listing = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
+    name = next(iter(re.findall(r"model name\s*: (.*)", listing)), platform.processor())
+    return f"{name} ({numba.config.CPU_NAME or llvm.get_host_cpu_name()}, with {widest} vectors)"
 
 
 def duration(seconds):
@@ -40,8 +68,12 @@ def line(*cells):
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
+def left_out(what, why):
+    print(f"\nLeft out: {what}, since {why}.", flush=True)
+
+
 def versus(peer_seconds, our_seconds):
-    return f"{peer_seconds / our_seconds:.1f}x"
+    return f"{peer_seconds / our_seconds:.1f}x" + "†" * (max(peer_seconds, our_seconds) > SLOW)
 
 
 def require_close(ours, theirs, tolerance, what):
@@ -65,5 +97,6 @@ def restart_peak():
 
 
 def run_python(*arguments, **environment):
-    command, folder = [sys.executable, *arguments], Path(__file__).parents[1]
-    return subprocess.check_output(command, env=os.environ | environment, cwd=folder)
+    return subprocess.check_output(
+        [sys.executable, *arguments], env=os.environ | environment, cwd=ROOT
+    )

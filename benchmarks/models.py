@@ -1,11 +1,22 @@
 """Soft and optimal trees."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import sklearn.datasets
 
 import treejit as tj
-from benchmarks.harness import duration, geometric_mean, heading, line, require_close, timed, versus
+from benchmarks.harness import (
+    duration,
+    geometric_mean,
+    heading,
+    line,
+    require_close,
+    timed,
+    timed_in_turn,
+    versus,
+)
 from benchmarks.tables import real_tables, split
 from benchmarks.trees import tree_of
 
@@ -72,10 +83,11 @@ def bench_optimal(options):
     )
     ratios = []
     for name, X, y in optimal_tables(options.data):
-        if name == "fault" or (options.quick and name == "digits"):  # pycontree is very slow there
+        if name == "fault" or (options.quick and name == "digits"):
+            line(name, "left out: pycontree is very slow there", *[""] * 6)
             continue
         models = tj.OptimalTreeClassifier(max_depth=3), ConTree(max_depth=3)
-        ours, theirs = (timed(lambda m=m, X=X, y=y: m.fit(X, y), 0.5)[0] for m in models)
+        (ours, theirs), _ = timed_in_turn(*(partial(m.fit, X, y) for m in models), budget=1.0)
         greedy = tj.DecisionTreeClassifier(max_depth=3).fit(X, y)
         errors = [int((model.predict(X) != y).sum()) for model in (greedy, *models)]
         require_close(*errors[1:], 0.0, f"the optimum of {name}")

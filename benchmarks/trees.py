@@ -1,5 +1,7 @@
 """One greedy tree: fitting, predicting and reading."""
 
+from functools import partial
+
 import joblib
 import numpy as np
 import scipy.sparse
@@ -7,8 +9,19 @@ import sklearn.datasets
 import sklearn.tree
 
 import treejit as tj
-from benchmarks.harness import duration, geometric_mean, heading, line, require_close, timed, versus
-from benchmarks.tables import TASKS, as_codes, hard_shapes, real_tables, synthetic
+from benchmarks.harness import (
+    duration,
+    geometric_mean,
+    heading,
+    line,
+    require_close,
+    timed,
+    timed_in_turn,
+    versus,
+)
+from benchmarks.tables import TASKS, as_codes, hard_shapes, real_tables, small_tables, synthetic
+
+AGAINST = "treejit", "scikit-learn", "One thread each"
 
 
 def tree_of(library, is_classes, **parameters):
@@ -24,18 +37,25 @@ def training_loss(model, X, y):
     return np.mean((model.predict_proba(X) - truth) ** 2) / truth.var(axis=0).mean()
 
 
-def race(X, y, is_classes, **parameters):
-    """Our time and scikit-learn's for one tree."""
-    tree_of(tj, is_classes, **parameters).fit(X, y)  # may compile
-    ours, our_tree = timed(lambda: tree_of(tj, is_classes, **parameters).fit(X, y))
-    theirs, their_tree = timed(lambda: tree_of(sklearn.tree, is_classes, **parameters).fit(X, y))
-    losses = (1 + training_loss(tree, X, y) for tree in (our_tree, their_tree))
+def race(X, y, is_classes, *others, **parameters):
+    """For one tree: our time, ours on one thread, scikit-learn's, and those of any other fits."""
+    variants = (tj, {}), (tj, {"n_jobs": 1}), (sklearn.tree, {})
+    models = [tree_of(library, is_classes, **parameters, **own) for library, own in variants]
+    fits = [*(partial(model.fit, X, y) for model in models), *others]
+    fits[0]()  # may compile
+    times, results = timed_in_turn(*fits)
+    losses = (1 + training_loss(model, X, y) for model in models[::2])
     require_close(*losses, 2e-3, "the training loss")  # ties and float32 move a few splits
-    return ours, theirs
+    return times, results
 
 
-def other_peers(X, y, our_loss):
-    """The times of one LightGBM, XGBoost and YDF tree of depth 8, with nothing held back."""
+def against(times):
+    """Our time, and scikit-learn's as a multiple of it and of ours on one thread."""
+    return duration(times[0]), versus(times[2], times[0]), versus(times[2], times[1])
+
+
+def other_peers(X, y):
+    """Fits of one LightGBM, XGBoost and YDF tree of depth 8, with nothing held back."""
     import lightgbm
     import xgboost
     import ydf
@@ -43,18 +63,15 @@ def other_peers(X, y, our_loss):
     shared = {"max_depth": 8, "learning_rate": 1.0, "reg_lambda": 0.0, "min_child_weight": 0.0}
     light = {"objective": "l2", "num_leaves": 256, "min_data_in_leaf": 1, "verbose": -1, **shared}
     light |= {"force_col_wise": True, "num_threads": joblib.cpu_count()}
-    light_time, first = timed(lambda: lightgbm.train(light, lightgbm.Dataset(X, y), 1), 3)
     extreme = {"objective": "reg:squarederror", "tree_method": "hist", **shared}
-    extreme_time, second = timed(
-        lambda: xgboost.train(extreme, xgboost.QuantileDMatrix(X, y), 1), 3
-    )
     cart = {"max_depth": 9, "min_examples": 1, "validation_ratio": 0.0}  # its root has depth 1
     learner = ydf.CartLearner("y", ydf.Task.REGRESSION, num_threads=joblib.cpu_count(), **cart)
     table = X.assign(y=y.astype(float))
-    cart_time, third = timed(lambda: learner.train(table, verbose=0))
-    for predicted in (first.predict(X), second.inplace_predict(X), third.predict(X)):
-        require_close(our_loss, np.mean((predicted - y) ** 2) / np.var(y), 0.03, "a peer's loss")
-    return light_time, extreme_time, cart_time
+    return (
+        lambda: lightgbm.train(light, lightgbm.Dataset(X, y), 1).predict,
+        lambda: xgboost.train(extreme, xgboost.QuantileDMatrix(X, y), 1).inplace_predict,
+        lambda: learner.train(table, verbose=0).predict,
+    )
 
 
 def copies(X, seconds):
@@ -71,52 +88,59 @@ def cases(options):
 
 def bench_fit(options):
     n_rows = 1_000_000 // options.shrink
-    heading(
-        f"Fit {n_rows:,} x 28, depth 8",
-        "Target",
-        "treejit",
-        "Frame copies",
-        "scikit-learn",
-        "LightGBM",
-        "XGBoost",
-        "YDF",
-    )
+    heading(f"Fit {n_rows:,} x 28, depth 8", "Target", *AGAINST, "LightGBM", "XGBoost", "YDF")
     for task, n_classes, dtype in cases(options):
         X, y = synthetic(n_rows, n_classes, dtype)
-        ours, theirs = race(X, y, n_classes, max_depth=8)
-        others = ["", "", ""]
-        if n_classes <= 2:  # a booster needs a tree for each class
-            loss = training_loss(tree_of(tj, n_classes, max_depth=8).fit(X, y), X, y)
-            others = [versus(seconds, ours) for seconds in other_peers(X, y, loss)]
-        line(f"{task}, {dtype}", duration(ours), copies(X, ours), versus(theirs, ours), *others)
+        others = (
+            other_peers(X, y) if n_classes <= 2 else ()
+        )  # a booster needs a tree for each class
+        times, results = race(X, y, n_classes, *others, max_depth=8)
+        for predict in results[3:]:
+            loss = np.mean((predict(X) - y) ** 2) / np.var(y)
+            require_close(training_loss(results[0], X, y), loss, 0.03, "a peer's loss")
+        ratios = [versus(seconds, times[0]) for seconds in times[3:]] or [""] * 3
+        line(f"{task}, {dtype}", *against(times), *ratios)
 
 
 def bench_deep(options):
     n_rows = 200_000 // options.shrink
-    heading(f"Fit {n_rows:,} x 28, fully grown", "Target", "treejit", "scikit-learn")
+    heading(f"Fit {n_rows:,} x 28, fully grown", "Target", *AGAINST)
     for task, n_classes, dtype in cases(options):
-        ours, theirs = race(*synthetic(n_rows, n_classes, dtype), n_classes)
-        line(f"{task}, {dtype}", duration(ours), versus(theirs, ours))
+        line(f"{task}, {dtype}", *against(race(*synthetic(n_rows, n_classes, dtype), n_classes)[0]))
+
+
+def race_on_tables(title, tables):
+    heading(title, "Table", "Depth", *AGAINST, "treejit on raw text", "scikit-learn, with coding")
+    ratios = []
+    for name, raw, y, is_classes in tables:
+        X = as_codes(raw)
+        for depth in (8, None):
+            on_raw = (
+                partial(tree_of(tj, is_classes, max_depth=depth).fit, raw, y),
+                partial(as_codes, raw),
+            )
+            has_text = not raw.dtypes.equals(X.dtypes)
+            times, _ = race(X, y, is_classes, *on_raw * has_text, max_depth=depth)
+            cells = (
+                (duration(times[3]), versus(times[2] + times[4], times[3]))
+                if has_text
+                else ("", "")
+            )
+            line(
+                f"{name}, {len(X):,} x {X.shape[1]}", str(depth or "full"), *against(times), *cells
+            )
+            ratios.append(times[2] / np.array(times[:2]))
+    line("geometric mean", "", "", *map(geometric_mean, np.transpose(ratios)), "", "")
 
 
 def bench_tables(options):
-    columns = "treejit", "scikit-learn", "treejit on raw text", "scikit-learn, with coding"
-    heading("Real tables", "Table", "Depth", *columns)
-    ratios = []
-    for name, raw, y, is_classes in real_tables(options.data):
-        coding, X = timed(lambda raw=raw: as_codes(raw), 0.2)
-        for depth in (8, None):
-            ours, theirs = race(X, y, is_classes, max_depth=depth)
-            cells = [duration(ours), versus(theirs, ours), "", ""]
-            if not raw.dtypes.equals(X.dtypes):
-                model = tree_of(tj, is_classes, max_depth=depth)
-                on_raw, _ = timed(lambda model=model, raw=raw, y=y: model.fit(raw, y))
-                cells[2:] = duration(on_raw), versus(theirs + coding, on_raw)
-            line(name, str(depth or "full"), *cells)
-            ratios.append(theirs / ours)
-    line("geometric mean", "", "", geometric_mean(ratios), "", "")
-    ours, theirs = race(*sklearn.datasets.load_iris(return_X_y=True, as_frame=True), True)
-    line("iris", "full", duration(ours), versus(theirs, ours), "", "")
+    race_on_tables("Real tables", real_tables(options.data))
+
+
+def bench_small(options):
+    race_on_tables("Everyday tables", small_tables())
+    iris = sklearn.datasets.load_iris(return_X_y=True, as_frame=True)
+    line("iris, 150 x 4", "full", *against(race(*iris, True)[0]), "", "")
 
 
 def onnx_runner(tree, X):
@@ -150,8 +174,8 @@ def bench_predict(options):
             tree_of(x, n_classes, **limits).fit(X[:50_000], y[:50_000]) for x in (tj, sklearn.tree)
         ]
         for rows in (X, X.iloc[[0]]):
-            (ours, first), (theirs, second) = (
-                timed(lambda t=t, r=rows: t.predict(r)) for t in trees
+            (ours, theirs), (first, second) = timed_in_turn(
+                *(partial(t.predict, rows) for t in trees)
             )
             require_close(np.isclose(first, second).mean(), 1.0, 0.01, "the predictions")
             cells += [duration(ours), versus(theirs, ours)]
@@ -165,17 +189,14 @@ def bench_predict(options):
 
 def bench_shapes(options):
     n_rows = 100_000 // options.shrink
-    heading(f"Awkward shapes, from {n_rows:,} x 28, depth 8", "Shape", "treejit", "scikit-learn")
+    heading(f"Awkward shapes, from {n_rows:,} x 28, depth 8", "Shape", *AGAINST)
     for name, X, y, n_classes in hard_shapes(n_rows):
-        ours, theirs = race(X, y, n_classes, max_depth=8)
-        line(name, duration(ours), versus(theirs, ours))
+        line(name, *against(race(X, y, n_classes, max_depth=8)[0]))
 
 
 def bench_variants(options):
     n_rows = 100_000 // options.shrink
-    heading(
-        f"Other criteria and inputs, {n_rows:,} rows, depth 8", "Fit", "treejit", "scikit-learn"
-    )
+    heading(f"Other criteria and inputs, {n_rows:,} rows, depth 8", "Fit", *AGAINST)
     (X, y), rng = synthetic(n_rows, 0), np.random.default_rng(0)
     several = np.column_stack([y, X["x1"] * y, X["x5"] + rng.normal(size=n_rows)])
     sparse = scipy.sparse.random(n_rows, 20_000, 0.001, "csc", np.float32, rng)
@@ -188,8 +209,7 @@ def bench_variants(options):
         "sparse, 20,000 columns at 0.1%": (sparse, sparse @ rng.normal(size=20_000), 0, {}),
     }
     for name, (*problem, parameters) in fits.items():
-        ours, theirs = race(*problem, max_depth=8, **parameters)
-        line(name, duration(ours), versus(theirs, ours))
+        line(name, *against(race(*problem, max_depth=8, **parameters)[0]))
 
 
 def bench_reading(options):

@@ -4,6 +4,7 @@ import pytest
 
 import treejit as tj
 from tests.problems import fit, frame
+from treejit.data import cells
 
 Y = [0, 0, 1, 1]
 
@@ -73,3 +74,16 @@ def test_variant_spellings_warn():
 def test_declared_categories(declared):
     X = frame([1, 3, 2, 4])
     assert fit(X, Y, max_depth=1, categorical_features=declared).predict(X).tolist() == Y
+
+
+@pytest.mark.parametrize("dtype", [object, "string[python]", "string[pyarrow]"])
+@pytest.mark.parametrize("n_levels", [3, 9_000])
+def test_text_is_numbered_by_its_value_and_not_by_its_object(dtype, n_levels):
+    numbers = np.random.default_rng(0).integers(n_levels, size=20_000).tolist()
+    shared = {number: f"level {number}" for number in numbers}
+    texts = [shared[x] if i % 2 else f"level {x}" for i, x in enumerate(numbers)]
+    column = pd.Series([None, *texts, np.nan], dtype=dtype)[::-1]
+    indices, distinct = cells.factorize_text(column)
+    assert len(distinct) == len(shared)
+    assert [distinct[i] if i >= 0 else None for i in indices] == [None, *texts[::-1], None]
+    assert cells.factorize_text(pd.Series([*texts, 1], dtype=object)) is None

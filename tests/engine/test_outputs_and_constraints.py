@@ -21,6 +21,7 @@ from tests.problems import (
 )
 from tests.processes import run_python
 from tests.reference import assert_is_cart, assert_same_tree
+from treejit.engine.splitters import choice
 
 MULTI_OUTPUT_CRITERIA = ["gini", "entropy", "squared_error", "absolute_error", "poisson"]
 
@@ -149,3 +150,19 @@ def test_random_thresholds_are_uniform_and_the_best_of_them_wins(criterion):
     cuts = np.sort([stump.fit(X[:, 1:], y).tree_.threshold[0] for stump in stumps])
     assert np.abs(cuts - np.linspace(0, 1, 200)).max() < 0.12
     assert np.mean([stump.fit(X, y).tree_.feature[0] for stump in stumps]) > 0.8
+
+
+@pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error", "poisson"])
+@pytest.mark.parametrize("seed", [0, 1, *large(*range(2, 16))])
+def test_bins_do_not_change_a_tree_of_several_outputs(monkeypatch, criterion, seed):
+    rng = np.random.default_rng([seed, MULTI_OUTPUT_CRITERIA.index(criterion), 1])
+    X, n_outputs = mixed_table(rng, 150 if seed < 2 else 3_000), 1 + seed % 3
+    y = np.column_stack([random_target(rng, X, criterion) for _ in range(n_outputs)]).squeeze()
+    limits, weights = random_limits(rng), random_weights(rng, len(X))
+    if n_outputs == 1 and criterion != "poisson":
+        y = y > np.median(y) if criterion != "squared_error" else y
+        limits["monotonic_cst"] = {"smooth": 1, "tailed": -1}
+    max_bins = 4 if seed < 2 else rng.choice([8, 40, 256])
+    binned = make_tree(criterion, max_bins=max_bins, **limits).fit(X, y, weights)
+    monkeypatch.setattr(choice, "_BINS_PAY", 0)
+    assert_same_tree(binned, make_tree(criterion, **limits).fit(X, y, weights))

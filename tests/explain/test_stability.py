@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import treejit as tj
+from treejit.explain.counterparts import counterparts
 
 
 def problem(is_stable):
@@ -60,3 +61,21 @@ def test_rows_are_ranked_within_each_of_several_classes(penguins):
     tree = tj.DecisionTreeClassifier(max_depth=2)
     low = tj.stability(tree, *penguins, n_repeats=30, random_state=0).summary["low"]
     assert low["rank correlation"] > 0.6 and low["overlap of the top tenth"] > 0.6
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_counterparts_share_the_most_rows(seed):
+    rng = np.random.default_rng(seed)
+    X, weights = rng.normal(size=(200, 3)), rng.integers(1, 2 + seed % 2 * 3, 200).astype(float)
+    models = [
+        tj.DecisionTreeClassifier().fit(X, X[:, 0] + rng.normal(size=200) / 2 > 0) for _ in "ab"
+    ]
+    (tree, other), leaves = (m.tree_ for m in models), [m.apply(X) for m in models]
+    own, others = (m.decision_path(X).toarray().T for m in models)
+    shared = (own[tree.inner] * weights) @ others.T
+    overlaps = shared / ((own[tree.inner] @ weights)[:, None] + others @ weights - shared)
+    best, is_matched = overlaps.argmax(axis=1), overlaps.max(axis=1) >= 0.5
+    features, thresholds = counterparts(tree, leaves[0], other, leaves[1], weights)
+    assert 0 < is_matched.sum() < len(is_matched)
+    np.testing.assert_array_equal(features, np.where(is_matched, other.feature[best], -2))
+    np.testing.assert_array_equal(thresholds[is_matched], other.threshold[best][is_matched])

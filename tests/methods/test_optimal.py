@@ -130,7 +130,7 @@ def test_known_optima_on_any_number_of_threads(name, depth, n_errors):
 @pytest.mark.parametrize("n_checks", [1, 30, 400])
 def test_an_unfinished_search_is_honest(n_checks, monkeypatch):
     X, y = datasets.load_breast_cancer(return_X_y=True)
-    monkeypatch.setattr(improve.time, "monotonic", itertools.count().__next__)
+    monkeypatch.setattr(improve, "working_time", itertools.count().__next__)
     model = tj.OptimalTreeClassifier(max_depth=3, time_limit=n_checks, n_jobs=1).fit(X, y)
     assert not model.is_optimal_ and "gap" in repr(model.plot())
     assert model.lower_bound_ <= 9 / len(X) <= model.objective_ + 1e-12
@@ -197,3 +197,19 @@ def test_ranks_survive_a_default_integer_of_32_bits(penguins, monkeypatch):
 
     monkeypatch.setattr(orderings, "np", SimpleNamespace(**vars(np) | {"arange": narrow_arange}))
     assert_same_tree(model.fit(*penguins), expected)
+
+
+def test_a_table_past_the_limit_is_refused_before_any_tree_grows(monkeypatch):
+    monkeypatch.setattr(improve, "Grower", None)
+    X = np.broadcast_to(np.arange(100_000.0)[:, None], (100_000, 400))
+    with pytest.raises(ValueError, match="at most 30,000,000 rows times"):
+        tj.OptimalTreeRegressor().fit(X, X[:, 0])
+
+
+def test_the_time_limit_covers_ordering_the_rows(monkeypatch, penguins):
+    monkeypatch.setattr(improve, "working_time", itertools.count().__next__)
+    monkeypatch.setattr(improve, "BranchAndBound", None)
+    model = tj.OptimalTreeClassifier(time_limit=3).fit(*penguins)
+    greedy = tj.DecisionTreeClassifier(max_depth=2).fit(*penguins)
+    assert not model.is_optimal_
+    assert model.score(*penguins) == greedy.score(*penguins)

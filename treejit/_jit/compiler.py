@@ -8,6 +8,7 @@ import functools
 import hashlib
 import inspect
 import re
+import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -65,17 +66,27 @@ _FINGERPRINT = hashlib.sha256(
 
 
 class _CompileListener(event.Listener):
+    depth, started, seconds = 0, 0.0, 0.0  # Numba compiles on one thread at a time
+
     def on_start(self, event: Any) -> None:
+        self.started = self.started if self.depth else time.monotonic()
+        self.depth += 1
         check_cancelled()
         if event.data["dispatcher"] in _kernels:
             for listener in compile_listeners:
                 listener()
 
     def on_end(self, event: Any) -> None:
-        pass
+        self.depth -= 1
+        self.seconds += 0.0 if self.depth else time.monotonic() - self.started
 
 
-event.register("numba:compile", _CompileListener())
+event.register("numba:compile", _listener := _CompileListener())
+
+
+def working_time() -> float:
+    """Seconds on a clock that stands still while Numba compiles."""
+    return (_listener.started if _listener.depth else time.monotonic()) - _listener.seconds
 
 
 def kernel(function: Function) -> Function:

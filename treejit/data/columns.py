@@ -81,14 +81,14 @@ def copy_cells(columns: Records, rows: Indices, values: Floats) -> None:
 
 
 @kernel
-def copy_rows(columns: Records, first_row: int, values: Floats) -> None:
-    """Copy a range of rows into `values`, shaped (rows, columns), a few at a time."""
+def copy_rows(columns: Records, values: Floats) -> None:
+    """Copy every row into `values`, shaped (rows, columns), a few at a time."""
     for start in range(0, len(values), _BLOCK_ROWS):
         block = values[start : start + _BLOCK_ROWS]
         for feature in range(len(columns)):
             column = columns[feature]
             for i in range(len(block)):
-                block[i, feature] = value_at(column, first_row + start + i)
+                block[i, feature] = value_at(column, start + i)
 
 
 @kernel

@@ -147,7 +147,7 @@ def merge_features(parts: Iterable[Feature]) -> Feature:
 
 def _learn_levels(
     name: Hashable, indices: Ints, distinct: list[Any], is_ordered: bool
-) -> tuple[Feature, Floats]:
+) -> tuple[Feature, NDArray[Any]]:
     _check_level_count(name, len(distinct))
     order = list(range(len(distinct))) if is_ordered else _sorted_order(distinct)
     codes = np.full(len(distinct) + 1, np.nan, np.float32)

@@ -1,12 +1,13 @@
 """The features as kernels read them: float columns, wherever in memory each one lies."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csc_array, hstack
+from scipy.sparse import csc_array
 
 from treejit._jit import Floats
 from treejit._jit.arrays import address_of
@@ -23,7 +24,7 @@ class Matrix:
         self.columns = np.zeros(n_features, COLUMN)
         self._blocks: list[NDArray[Any]] = []
 
-    def put(self, features: Sequence[int], block: NDArray[Any]) -> None:
+    def put(self, features: Sequence[int] | NDArray[Any], block: NDArray[Any]) -> None:
         """Point these features at the columns of `block`."""
         if block.shape != (self.n_rows, len(features)) or block.dtype.char not in "fd":
             raise ValueError(f"Expected {self.n_rows} rows of floats, not {block.shape}.")
@@ -53,19 +54,15 @@ class Matrix:
         part.columns["address"] += start * self.columns["stride"]
         return part
 
-    def by_row(self, dtype: Any, start: int = 0, stop: int | None = None) -> NDArray[Any]:
-        """A copy of a range of the rows, shaped (rows, features)."""
-        values = np.empty(
-            ((self.n_rows if stop is None else stop) - start, len(self.columns)), dtype
-        )
-        copy_rows(self.columns, start, values)
+    def by_row(self, dtype: Any) -> NDArray[Any]:
+        """A copy of all the values, shaped (rows, features)."""
+        copy_rows(self.columns, values := np.empty((self.n_rows, len(self.columns)), dtype))
         return values
 
-    def copied(self, by_row: bool = False) -> "Matrix":
-        """The same features in memory of their own, column by column or row by row."""
-        dtype = np.float32 if self.columns["is_single"].all() else np.float64
+    def copied(self) -> "Matrix":
+        """The same features in memory of their own."""
         copy = Matrix(self.n_rows, len(self.columns))
-        copy.put(range(len(self.columns)), self.by_row(dtype) if by_row else self.take().T)
+        copy.put(range(len(self.columns)), self.take().T)
         copy.columns["n_levels"] = self.columns["n_levels"]
         return copy
 
@@ -73,11 +70,21 @@ class Matrix:
         """The same features, with no rows."""
         return Matrix(0, len(self.columns))
 
-    def replaced(self, feature: int, values: Floats) -> "Matrix":
-        """The same features, but with other values in one."""
-        other = self.select(range(len(self.columns)))
-        other.put([feature], values[:, None])
-        return other
+    @contextmanager
+    def swapped(self, feature: int, values: Floats) -> Iterator[None]:
+        """For a while, predictions see other values in one feature."""
+        other, kept = self._of_one(values), self.columns[feature].copy()
+        other.columns["n_levels"] = kept["n_levels"]
+        self.columns[feature] = other.columns[0]
+        try:
+            yield
+        finally:
+            self.columns[feature] = kept
+
+    def _of_one(self, values: Floats) -> "Matrix":
+        one = Matrix(self.n_rows, 1)
+        one.put([0], values[:, None])
+        return one
 
     def _at(self, features: Any) -> NDArray[Any]:
         if isinstance(features, slice):
@@ -122,13 +129,12 @@ class SparseMatrix(Matrix):
     def rows(self, start: int, stop: int) -> Matrix:
         return SparseMatrix(self._by_row[start:stop])
 
+    def _of_one(self, values: Floats) -> Matrix:
+        return SparseMatrix(csc_array(values[:, None]))
+
     @cached_property
     def _by_row(self) -> Any:
         return self.sparse.tocsr()
-
-    def replaced(self, feature: int, values: Floats) -> Matrix:
-        parts = self.sparse[:, :feature], csc_array(values[:, None]), self.sparse[:, feature + 1 :]
-        return SparseMatrix(hstack(parts))
 
 
 @lru_cache(16)

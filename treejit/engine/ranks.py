@@ -7,6 +7,8 @@ import numpy as np
 from treejit._jit import Indices, Ints, Record, Records, ThreadPool, inlined, kernel
 from treejit._jit.arrays import Codes
 from treejit._jit.intrinsics import load_index
+from treejit._jit.lanes import N_LANES, bits_of, highest, larger, lowest, smaller, splat
+from treejit._jit.vectors import load_or
 from treejit.data.columns import value_at
 from treejit.engine.sorting import Sorter, new_sorter, sort_entries
 from treejit.engine.store import BY_ROW_BELOW, FeatureStore, plain_store
@@ -14,6 +16,7 @@ from treejit.engine.store import BY_ROW_BELOW, FeatureStore, plain_store
 _PADDING = 4  # four bytes are read for a rank of any size
 MOST_RANKS = 2**29  # so that 32 bits can hold where each lies
 _BLOCK_ROWS = 64
+_ROUNDER = 1.5 * 2.0**52  # adding it leaves no bits for a fraction
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +41,16 @@ def rank_store(all_columns: Records, n_rows: int, pool: ThreadPool) -> RankStore
     pool.share_range(rank, len(columns), -(-len(columns) // (4 * pool.n_threads)))
     dtype = np.min_scalar_type(int(n_distinct.max()))
     by_feature, by_row = np.zeros((2, wide.size + _PADDING), dtype)
-    by_feature[: wide.size] = wide.ravel()
-    _transpose(by_feature[: wide.size].reshape(wide.shape), by_row[: wide.size].reshape(n_rows, -1))
+    narrow, across = (
+        by_feature[: wide.size].reshape(wide.shape),
+        by_row[: wide.size].reshape(n_rows, -1),
+    )
+
+    def copy(start: int, stop: int) -> None:
+        narrow[:, start:stop] = wide[:, start:stop]
+        _transpose(narrow, start, across[start:stop])
+
+    pool.share_range(copy, n_rows, -(-n_rows // pool.n_threads))
     shape = np.array([n_rows, dtype.itemsize], np.int64)
     as_bytes = {"by_feature": by_feature.view(np.uint8), "by_row": by_row.view(np.uint8)}
     return RankStore(
@@ -55,10 +66,11 @@ def _rank_whole_numbers(sorter: Sorter, low: float, n_slots: int, ranks: Indices
         slots[slot] = 0
     for row in range(len(ranks)):
         ranks[row] = np.int32(values[row] - low)
-        slots[ranks[row]] = 1
+    for slot in ranks:
+        slots[slot] = 1
     for slot in range(n_slots):
         slots[slot], n_distinct = n_distinct, n_distinct + np.int64(slots[slot])
-    for row in range(len(ranks)):
+    for row in range(len(ranks) if n_distinct < n_slots else 0):
         ranks[row] = slots[ranks[row]]
     return n_distinct
 
@@ -82,12 +94,20 @@ def _rank_by_sorting(sorter: Sorter, ranks: Indices) -> int:
 @kernel
 def _rank_columns(columns: Records, sorter: Sorter, ranks: Indices, n_distinct: Ints) -> None:
     for feature in range(len(columns)):
-        column, low, high, is_whole = columns[feature], np.inf, -np.inf, True
-        for row in range(ranks.shape[1]):
-            value = sorter.values[row] = value_at(column, row)
-            low, high = value if value < low else low, value if value > high else high
-            is_whole &= value == np.floor(value)
-        if is_whole and high - low < min(ranks.shape[1], len(sorter.counts)):
+        column, values = columns[feature], sorter.values[: ranks.shape[1]]
+        for row in range(len(values)):
+            values[row] = value_at(column, row)
+        lows, highs, has_fractions = splat(np.inf), splat(-np.inf), 0
+        for row in range(0, len(values), N_LANES):
+            own = load_or(values, row, values[0])
+            lows, highs = smaller(lows, own), larger(highs, own)
+            has_fractions |= bits_of(own + _ROUNDER - _ROUNDER != own)  # or gaps
+        low, high = lowest(lows), highest(highs)
+        if (
+            not has_fractions
+            and max(-low, high) < 2.0**51
+            and high - low < min(ranks.shape[1], len(sorter.counts))
+        ):
             n_slots = int(high - low) + 1
             n_distinct[feature] = _rank_whole_numbers(sorter, low, n_slots, ranks[feature])
         else:
@@ -95,11 +115,11 @@ def _rank_columns(columns: Records, sorter: Sorter, ranks: Indices, n_distinct: 
 
 
 @kernel
-def _transpose(ranks: Indices, by_row: Indices) -> None:
+def _transpose(ranks: Indices, start: int, by_row: Indices) -> None:
     for first in range(0, len(by_row), _BLOCK_ROWS):
         block = by_row[first : first + _BLOCK_ROWS]
         for feature in range(len(ranks)):
-            own = ranks[feature, first:]
+            own = ranks[feature, start + first :]
             for row in range(len(block)):
                 block[row, feature] = own[row]
 

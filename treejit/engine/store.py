@@ -9,7 +9,7 @@ from treejit._jit import NONE, Bundle, Floats, Indices, Ints, Record, Records, i
 from treejit.data.bins import Bins, can_bin, no_bins
 from treejit.data.matrix import Matrix
 
-BY_ROW_BELOW = 16  # a node with under one row in this many reads a copy that lies row by row
+BY_ROW_BELOW = 8  # a node with under one row in this many reads a copy that lies row by row
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +56,15 @@ def plain_store(columns: Records, bins: Bins | None = None) -> FeatureStore:
 
 
 def copied_store(columns: Records, matrix: Matrix) -> FeatureStore:
-    """With a copy of the numbers, row by row."""
-    copy = matrix.select(np.flatnonzero(columns["n_levels"] == 0)).copied(by_row=True)
-    store = FeatureStore(
-        columns, no_bins(), copy.columns, np.array([matrix.n_rows // BY_ROW_BELOW])
+    """With a copy of the numbers, row by row, as float32 if that holds them all."""
+    values = matrix.select(np.flatnonzero(columns["n_levels"] == 0)).by_row(np.float64)
+    with np.errstate(over="ignore"):
+        narrow = values.astype(np.float32)
+    copy, below = Matrix(*values.shape), np.array([matrix.n_rows // BY_ROW_BELOW], np.int64)
+    copy.put(
+        range(values.shape[1]), values if ((narrow < values) | (narrow > values)).any() else narrow
     )
+    store = FeatureStore(columns, no_bins(), copy.columns, below)
     vars(store)["_owner"] = copy  # of the memory at those addresses
     return store
 

@@ -134,9 +134,8 @@ class Estimator(BaseEstimator):
             return table.sort_values("impurity", ascending=False, kind="stable")
         data = self._read_labelled(X, y, sample_weight)
         n_repeats = checked("n_repeats", n_repeats, [whole(1)])
-        falls = permutation_falls(
-            self._model, self._answers, data, n_repeats, draw_seed(random_state)
-        )
+        seed = draw_seed(random_state)
+        falls = permutation_falls(self._model, self._answers, data, n_repeats, seed)
         table = table.assign(permutation_mean=falls.mean(axis=1), permutation_std=falls.std(axis=1))
         return table.sort_values("permutation_mean", ascending=False, kind="stable")
 

@@ -1,12 +1,14 @@
 """Permutation importance: what a model loses when one column is shuffled."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from treejit._jit import Floats, Ints
+from treejit._jit import SERIAL, Floats, Ints
 from treejit.data import Dataset, Matrix, relative
 from treejit.model import Model
+from treejit.model.prediction import mean_votes
 
 
 def permutation_falls(
@@ -15,26 +17,40 @@ def permutation_falls(
     """The fall in R², shaped (features, repeats). Classes count as one 0/1 target each."""
     weights, matrix = data.relative_weights, data.matrix
     unit = 1.0 if data.n_classes else np.abs(data.targets).max() or 1.0  # keeps the squares finite
-
-    def loss(answer: Callable[[Matrix], Floats], features: Matrix) -> float:
-        total = 0.0
-        for part, block in model.output.blocks(features):
-            truth = Dataset(block, data.targets[part], None, data.n_classes).truth
-            total += weights[part] @ (((answer(block) - truth) / unit) ** 2).sum(axis=1)
-        return total
-
     given = data.weights if data.observed_weights is None else data.observed_weights
     rows, donors = _resampled(relative(given, matrix.n_rows))
-    rng, falls = np.random.default_rng(seed), np.zeros((len(matrix.columns), n_repeats))
-    before, sources, used = loss(answer, matrix), np.arange(matrix.n_rows), set(model.used_features)
-    for feature, repeat in np.ndindex(falls.shape):
-        order = rng.permutation(len(rows))  # drawn in any case, so that a seed keeps its meaning
-        if feature in used:
-            sources[rows] = donors[order]
-            shuffled = matrix.take(sources, [feature])[0]
-            falls[feature, repeat] = loss(answer, matrix.replaced(feature, shuffled)) - before
-    mean = _mean_truth(data)
-    return falls / (loss(lambda _: mean, matrix) or weights.sum())
+    falls, sources = np.zeros((len(matrix.columns), n_repeats)), np.arange(matrix.n_rows)
+    mean, users, baseline = _mean_truth(data), _trees_by_feature(model), 0.0
+
+    def loss(errors: Floats, part: slice) -> float:
+        return np.einsum("i,ij,ij", weights[part], errors / unit, errors / unit)
+
+    for part, block in model.output.blocks(matrix):
+        truth = Dataset(block, data.targets[part], None, data.n_classes).truth
+        before, rng = answer(block), np.random.default_rng(seed)
+        baseline, usual = baseline + loss(mean - truth, part), loss(before - truth, part)
+        for feature, trees in enumerate(users):
+            # A forest's other trees answer as they did.
+            is_few = 0 < 2 * len(trees) <= len(model.trees)
+            own = partial(mean_votes, model, pool=SERIAL, indices=trees) if is_few else answer
+            usual_part = own(block) if is_few else before
+            for repeat in range(n_repeats):
+                order = rng.permutation(len(rows))  # in any case, so that a seed keeps its meaning
+                if trees:
+                    sources[rows] = donors[order]
+                    with block.swapped(feature, matrix.take(sources[part], [feature])[0]):
+                        falls[feature, repeat] += (
+                            loss(before + (own(block) - usual_part) - truth, part) - usual
+                        )
+    return falls / (baseline or weights.sum())
+
+
+def _trees_by_feature(model: Model) -> list[list[int]]:
+    users: list[list[int]] = [[] for _ in model.schema.features]
+    for index, tree in enumerate(model.trees):
+        for feature in tree.used_features if model.gates is None else model.used_features:
+            users[feature].append(index)
+    return users
 
 
 def _mean_truth(data: Dataset) -> Floats:

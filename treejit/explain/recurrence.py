@@ -5,36 +5,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_matrix
 
 from treejit._jit import Floats, Ints
 from treejit.data import Table
-from treejit.model import NO_FEATURE, Model, Tree, words
+from treejit.explain.counterparts import counterparts
+from treejit.model import Model, words
 from treejit.model.conditions import Steps
-from treejit.model.prediction import path_matrix
 
-#: Two nodes are counterparts if they share at least this much of the rows that reach either.
-_LEAST_OVERLAP = 0.5
 _MOST_RANKED = 10
 _INTERVAL = 0.05, 0.95
-
-
-def counterparts(
-    tree: Tree, leaves: Ints, other: Tree, other_leaves: Ints, weights: Floats
-) -> tuple[Ints, Floats]:
-    """For each split of `tree`: the feature and threshold of the node most like it in `other`."""
-    shape = tree.node_count, other.node_count
-    together = csr_matrix((weights, (leaves, other_leaves)), shape)
-    above, other_above = (path_matrix(t, np.arange(t.node_count)) for t in (tree, other))
-    shared = (above.T.tocsr()[tree.inner] @ together @ other_above).tocoo()
-    sizes = (above.T @ np.bincount(leaves, weights, shape[0]))[tree.inner]
-    other_sizes = other_above.T @ np.bincount(other_leaves, weights, shape[1])
-    overlap = shared.data / (sizes[shared.row] + other_sizes[shared.col] - shared.data)
-    order = np.lexsort((-shared.col, overlap))
-    order = order[overlap[order] >= _LEAST_OVERLAP]
-    match = np.full(len(sizes), -1)
-    match[shared.row[order]] = shared.col[order]  # the best comes last
-    return np.where(match < 0, NO_FEATURE, other.feature[match]), other.threshold[match]
 
 
 def splits_table(model: Model, features: Ints, thresholds: Floats) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from scipy.special import roots_sh_legendre
 from treejit._jit import Bundle, Floats, Ints, Records, ThreadPool, check_cancelled, inlined, kernel
 from treejit.data import Matrix
 from treejit.model import Model, Tree
-from treejit.model.prediction import routes_of
+from treejit.model.routes import layout_of
 from treejit.model.traversal import Routes, next_node
 
 _VISITS_PER_CALL = 1_000_000
@@ -105,7 +105,7 @@ def expected_value(model: Model) -> Floats:
 
 def shap_values(model: Model, matrix: Matrix, pool: ThreadPool) -> Floats:
     """The values, shaped (rows, features, outputs x classes)."""
-    n_features, routes = len(matrix.columns), routes_of(model)
+    n_features, routes = len(matrix.columns), layout_of(model).routes
     shares = np.zeros((matrix.n_rows, n_features, model.trees[0].value[0].size))
 
     def add(start: int, stop: int) -> None:

@@ -55,6 +55,7 @@ class Routes(Bundle):
 
 
 _STEPS_AT_A_TIME = 4
+_SLOW_STEP = 8  # compact steps pay while no more than one in this many meets a tie or a gap
 
 Subsets = tuple[Ints, Ints]  # as `Routes.level_starts` and `Routes.levels`
 
@@ -166,7 +167,7 @@ def _descend(
     rows, nodes, root, n_slow = scratch.rows, scratch.nodes, tree["root"], 0
     n_bits = count_bits(len(scratch.addresses) - 1)
     for start in range(0, len(leaves), len(rows)):
-        is_compact = len(scratch.compact) > 0 and n_slow <= start
+        is_compact = len(scratch.compact) > 0 and _SLOW_STEP * n_slow <= start * tree["first_steps"]
         n_active, n_steps = min(len(rows), len(leaves) - start), tree["first_steps"]
         origin = 0 if is_compact else root
         for i in range(n_active):
@@ -208,6 +209,7 @@ def find_leaves(
 def add_votes(
     columns: Records,
     routes: Routes,
+    trees: Records,
     rounding: float,
     first_row: int,
     sums: Floats,
@@ -216,7 +218,7 @@ def add_votes(
 ) -> None:
     """Add the values of each row's leaves, tree by tree, rounded as in `Output.votes`."""
     width = sums.shape[1]
-    for tree in routes.trees:
+    for tree in trees:
         _descend(columns, routes, tree, first_row, leaves, scratch)
         values, starts = tree["values_address"], tree["starts_address"]
         for i in range(0 if starts else len(sums)):

@@ -8,6 +8,8 @@ import math
 import numpy as np
 
 from treejit._jit import Floats, helper, inlined
+from treejit._jit.lanes import N_LANES, splat, summed
+from treejit._jit.vectors import load
 from treejit.engine.search import Search
 from treejit.engine.statistics import FIRST_SUM, ROWS, WEIGHT, size_factor
 
@@ -26,8 +28,14 @@ def set_scales(search: Search, unit: float, is_relative: bool) -> None:
 @inlined
 def weighted_excess(search: Search) -> float:
     """The scaled, squared excesses, times the split's `size_factor`."""
-    left, squares = search.left, 0.0
-    for k in range(FIRST_SUM, len(left)):
+    left, squares, rest = search.left, 0.0, FIRST_SUM
+    if len(left) >= FIRST_SUM + N_LANES:
+        lanes = splat(0.0)
+        while rest + N_LANES <= len(left):
+            excesses = load(left, rest) - left[WEIGHT] * load(search.shares, rest)
+            lanes, rest = lanes + load(search.scales, rest) * excesses * excesses, rest + N_LANES
+        squares = summed(lanes)
+    for k in range(np.uint64(rest), np.uint64(len(left))):
         excess = left[k] - left[WEIGHT] * search.shares[k]
         squares += search.scales[k] * excess * excess
     return squares * size_factor(left[WEIGHT], search.total[WEIGHT])

@@ -3,8 +3,8 @@
 import numpy as np
 
 from treejit._jit import Floats, Indices, Record
-from treejit._jit.lanes import N_LANES, lane_numbers, splat, summed, where
-from treejit._jit.vectors import load_or, take
+from treejit._jit.lanes import N_LANES, splat, summed
+from treejit._jit.vectors import load_or
 from treejit.engine import statistics
 from treejit.engine.criteria import criterion
 from treejit.engine.criteria.criterion import Criterion
@@ -35,32 +35,6 @@ class SingleOutput(Criterion):
         best["centre"] = centre
         best["shift"] = (node["centre"] - centre) + stats[len(stats) - 1] / stats[WEIGHT]
         best["has_extreme_weights"] = statistics.loses_precision(stats[WEIGHT], node)
-
-    @staticmethod
-    def move_all_left(search: Search, sample: Sample, positions: Indices) -> None:
-        left, centre = search.left, search.best["centre"]
-        if len(left) != SUM + 1:
-            weight = 0.0
-            for position in positions:
-                weight += weight_at(sample, position)
-                label = np.int64(sample.targets[position])
-                left[np.uint64(FIRST_SUM + label)] += weight_at(sample, position)
-            left[ROWS], left[WEIGHT] = left[ROWS] + len(positions), left[WEIGHT] + weight
-            return
-        weights = totals = splat(0.0)  # no gain needs the squares
-        for i in range(0, len(positions), N_LANES):
-            own = load_or(positions, i, positions[0])
-            masses = take(sample.weights, own) if len(sample.weights) else splat(1.0)
-            masses = where(lane_numbers() < len(positions) - i, masses, 0.0)
-            weights, totals = (
-                weights + masses,
-                totals + masses * (take(sample.targets, own) - centre),
-            )
-        weight, total = summed(weights), summed(totals)
-        left[ROWS] += len(positions)
-        left[WEIGHT] += weight
-        left[FIRST_SUM] += weight - total
-        left[SUM] += total
 
 
 class ClassCounts(SingleOutput):
@@ -117,6 +91,15 @@ class ClassCounts(SingleOutput):
         stats[ROWS] += sign
         stats[WEIGHT] += weight
         stats[np.uint64(FIRST_SUM + sample.targets[position])] += weight
+
+    @staticmethod
+    def move_all_left(search: Search, sample: Sample, positions: Indices) -> None:
+        left, weight = search.left, 0.0
+        for position in positions:
+            weight += weight_at(sample, position)
+            label = np.int64(sample.targets[position])
+            left[np.uint64(FIRST_SUM + label)] += weight_at(sample, position)
+        left[ROWS], left[WEIGHT] = left[ROWS] + len(positions), left[WEIGHT] + weight
 
     @staticmethod
     def count_orderings(search: Search) -> int:

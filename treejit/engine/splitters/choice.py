@@ -29,6 +29,7 @@ _LISTS_PAY, _BINS_PAY = 3, 20  # while a node draws at least one in this many fe
 _RANKS_PAY = 2  # once it draws at most one in this many
 _BINS_PAY_ROWS = 50_000  # or its trees have no more rows than this
 _COPIES_REPAID = 3  # once the trees together have this many times the rows of the table
+_WIDE = 8_192, 512  # rows and columns at which a histogram is as large as the table
 _MOST_LIST_ROWS = 16_384
 
 
@@ -54,7 +55,9 @@ def plan_search(
     can_rank = is_best and criterion.search_type is Search and not columns["n_levels"].all()
     can_rank &= len(columns) * matrix.n_rows < MOST_RANKS
     is_repaid = n_trees * max_rows >= _COPIES_REPAID * matrix.n_rows
-    if can_rank and is_repaid and (per_draw >= _RANKS_PAY or max_rows <= _BINS_PAY_ROWS):
+    is_wide = matrix.n_rows <= _WIDE[0] and len(columns) >= _WIDE[1]
+    do_ranks_pay = is_repaid and (per_draw >= _RANKS_PAY or max_rows <= _BINS_PAY_ROWS)
+    if can_rank and (do_ranks_pay or is_wide):
         return SearchPlan(rank_store(columns, matrix.n_rows, pool), max_rows, 0)
     if not is_best and is_repaid and not columns["n_levels"].all():
         return SearchPlan(copied_store(columns, matrix), max_rows, 0)

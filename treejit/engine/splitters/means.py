@@ -35,6 +35,13 @@ def balance(weights: Lanes, total: float) -> Lanes:
 
 
 @inlined
+def left_excess(search: Search) -> float:
+    """The excess of `search.left`."""
+    best, left = search.best, search.left
+    return left[best["sum_place"]] * best["sum_unit"] - left[WEIGHT] * best["shift"]
+
+
+@inlined
 def limit_for(best: Record, order: int) -> float:
     """A cut of this order or later matters if its squared excess is this times its `balance`."""
     return max(gain_to_beat(best, order), 0.0) * best["per_gain"]

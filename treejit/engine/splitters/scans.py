@@ -13,7 +13,7 @@ from treejit.engine.criteria import criterion
 from treejit.engine.sample import Sample, weight_at
 from treejit.engine.search import Search
 from treejit.engine.sorting import POSITION_MASK, RANK_SHIFT
-from treejit.engine.splitters.means import limit_for, steps_from, try_means
+from treejit.engine.splitters.means import left_excess, limit_for, steps_from, try_means
 from treejit.engine.statistics import FIRST_SUM, ROWS, WEIGHT, set_stats
 from treejit.engine.ties import ORDER_PER_ROW, consider, gain_to_beat, is_settled
 
@@ -104,8 +104,7 @@ def _scan_single_output(search: Search, entries: Ints, sample: Sample, order: in
         n_skipped = _skip_lowest_value(entries, sample, search)
         entries, order = entries[n_skipped:], order + ORDER_PER_ROW * n_skipped
     if best["mean_factor"]:
-        excess = left[best["sum_place"]] * best["sum_unit"] - left[WEIGHT] * best["shift"]
-        scan_means(entries, sample, search, order, (left[ROWS], left[WEIGHT], excess))
+        scan_means(entries, sample, search, order, (left[ROWS], left[WEIGHT], left_excess(search)))
     else:
         n_spare = int(search.total[ROWS] - left[ROWS] - best["min_rows"])
         _scan_classes(entries, min(len(entries) - 1, n_spare), sample, search, order)

@@ -86,12 +86,12 @@ def _count_draws(drawn: Ints, rows: Indices, times: Floats) -> int:
     """List the distinct rows and how often each was drawn. `rows` starts as a zero for each."""
     for row in drawn:
         rows[np.uint64(row)] += 1
-    n_distinct = np.uint64(0)
+    n_distinct = 0
     for row in range(len(rows)):
-        count = rows[row]
-        rows[n_distinct], times[n_distinct] = row, count
-        n_distinct += np.uint64(count > 0)
-    return np.int64(n_distinct)
+        count, place = rows[row], np.uint64(n_distinct)
+        rows[place], times[place] = row, count
+        n_distinct += count > 0
+    return n_distinct
 
 
 def sample_of(drawn: Ints, data: Dataset, is_balanced: bool) -> tuple[Indices, Floats]:

@@ -1,24 +1,32 @@
 """From the greedy tree to the optimal one, by replacing ever taller subtrees with the best."""
 
-import functools
 import math
-import time
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from treejit._jit import SERIAL, Floats, Ints, ThreadPool, check_cancelled
+from treejit._jit import Floats, Ints, ThreadPool, check_cancelled
+from treejit._jit.compiler import working_time
 from treejit.data import Dataset
+from treejit.data.matrix import spread_rows
 from treejit.engine import Grower, Progress, Settings
 from treejit.engine.sample import scale_targets, scale_weights
 from treejit.engine.sorting import POSITION_MASK
-from treejit.methods.optimal.orderings import make_orderings
+from treejit.methods.optimal.orderings import (
+    MOST_CELLS,
+    MOST_ORDERS,
+    Orderings,
+    check_size,
+    least_orderings,
+    make_orderings,
+)
 from treejit.methods.optimal.problem import OBJECTIVE, Problem
 from treejit.methods.optimal.search import BranchAndBound, Plan, Solver
 from treejit.model import LEAF, Node, Split, Tree, apply
 from treejit.model.leaf_classes import class_shares
 
+_SAMPLE_ROWS = 4_096
 _TIE = 2.0**-44  # costs tie within this share of a single leaf's
 _PROOF = 1e-6  # a tree is optimal if the bound is within this share of its cost
 
@@ -41,13 +49,15 @@ def fit_optimal(
     data: Dataset, settings: Settings, alpha: float, seconds: float, pool: ThreadPool, bar: Progress
 ) -> tuple[Tree, dict[str, Any]]:
     """The best tree found in the time, and the `fit_info` of what was proved."""
+    started = working_time()
+    _refuse_too_large(data)
     data = replace(data, matrix=data.matrix.copied())  # both searches must see the same values
     greedy = Grower(data, settings, pool, Progress(0)).grow(*data.sample(), 0, pool).tree
-    job = _Job(data, alpha, pool, bar)
+    job = _Job(data, alpha, (started, seconds), pool, bar)
     leaves = apply(greedy, data.matrix, None, pool)[job.rows]
     root = job.from_greedy(greedy, 0, np.arange(len(leaves)), leaves)
     depth = settings.max_depth or 1
-    bound = job.improve(root, settings, seconds)
+    bound = job.improve(root, settings)
     verdict = "best to within rounding" * (bound >= root.cost)
     is_ordering_exact = depth == 1 and data.n_classes <= 2 and job.solver.relaxed is job.solver
     if job.orderings.partly_searched and not is_ordering_exact:
@@ -67,24 +77,29 @@ def fit_optimal(
     }
 
 
+def _refuse_too_large(data: Dataset) -> None:
+    rows, matrix = data.sample()[0], data.matrix
+    if len(rows) * len(matrix.columns) * MOST_ORDERS > MOST_CELLS:
+        sample = matrix.take(rows[spread_rows(len(rows), _SAMPLE_ROWS)])
+        check_size(len(rows), least_orderings(sample, matrix.columns["n_levels"]))
+
+
 def _gap(cost: float, lower_bound: float) -> str:
     return f"gap {math.ceil(100 - 100 * lower_bound / (cost or 1.0))}%"
-
-
-@functools.cache
-def _compile() -> None:
-    """Run every kernel once, so that compiling takes none of a fit's time."""
-    objective = np.array([(2, 1, 0.0, 0.0, 1e-9)], OBJECTIVE)[0]
-    problem = Problem(objective, np.tile([0.0, 1.0], 8), *np.ones((2, 16)))
-    lists = np.arange(16, dtype=np.int64)[None] * (POSITION_MASK + 2)
-    for depth in (2, 3):
-        BranchAndBound(Solver(problem, lambda: None), lists, depth, Plan(9.0)).run(SERIAL)
 
 
 class _Job:
     """One fit. Rows are known by their places among those that have weight."""
 
-    def __init__(self, data: Dataset, alpha: float, pool: ThreadPool, bar: Progress) -> None:
+    def __init__(
+        self,
+        data: Dataset,
+        alpha: float,
+        time: tuple[float, float],
+        pool: ThreadPool,
+        bar: Progress,
+    ) -> None:
+        (self.started, self.seconds), self.reported = time, 0.0
         self.data, self.pool, self.bar = data, pool, bar
         self.rows, weights = data.sample()
         self.given_weights = np.ones(len(self.rows)) if weights is None else weights
@@ -97,15 +112,12 @@ class _Job:
             centred = self.targets - np.average(self.targets, weights=self.weights)
             reaches = reaches * np.maximum(centred.max() - centred, centred - centred.min()) ** 2
         self.values = data.matrix.take(self.rows)
-        n_levels = self.n_levels = data.matrix.columns["n_levels"]
-        self.orderings = make_orderings(
-            self.values, n_levels, centred, self.weights, data.n_classes
-        )
+        self.n_levels = data.matrix.columns["n_levels"]
+        self.orderings = Orderings(np.empty((0, 0), np.int64), [], [])
         self.by_row = centred, self.weights, reaches
         with np.errstate(over="ignore"):
             self.price = min(float(np.ldexp(alpha * self.weight, -2 * self.exponent)), 1e300)
         self.root_search: BranchAndBound | None = None
-        self.started, self.seconds, self.reported = 0.0, 0.0, 0.0
 
     def _summary(self, rows: Ints) -> tuple[Floats, float]:
         """The value and the loss of some rows as one leaf."""
@@ -141,9 +153,8 @@ class _Job:
             children.append(self._from_plan(half, below, depth - 1))
         return self._joined(rows, self.orderings.features[plan.ordering], tuple(children))
 
-    def improve(self, root: _Candidate, settings: Settings, seconds: float) -> float:
+    def improve(self, root: _Candidate, settings: Settings) -> float:
         """Search until `root` is optimal or the time is up, and return a bound on its cost."""
-        _compile()
         least_weight, depth = (
             settings.min_weight_and_gain(self.weight, 0, True)[0],
             settings.max_depth or 1,
@@ -152,8 +163,10 @@ class _Job:
         tolerance = _TIE * self._summary(root.rows)[1]
         objective = np.array([(self.n_classes, *least, self.price, tolerance)], OBJECTIVE)[0]
         self.solver = Solver(Problem(objective, *self.by_row), self._check)
-        self.started, self.seconds, self.root = time.monotonic(), seconds, root
+        self.root = root
         try:
+            known = self.values, self.n_levels, *self.by_row[:2], self.n_classes
+            self.orderings = make_orderings(*known, self._check)
             for height in range(min(2, depth), depth + 1):
                 self._improve_at(root, depth - height, height)
         except _OutOfTime:
@@ -169,6 +182,7 @@ class _Job:
             finally:
                 node.cost = sum(child.cost for child in node.children) or node.cost
             return
+        self._check()
         lists, is_inside = self.orderings.lists, np.zeros(len(self.rows), np.bool_)
         if node is not self.root:
             is_inside[node.rows] = True
@@ -193,7 +207,7 @@ class _Job:
 
     def _check(self) -> None:
         check_cancelled()
-        elapsed = time.monotonic() - self.started
+        elapsed = working_time() - self.started
         if elapsed > self.seconds:
             raise _OutOfTime
         if elapsed > self.reported + 0.1:

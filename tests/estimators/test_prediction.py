@@ -1,0 +1,89 @@
+"""Compact steps, copies of rows and unread columns change no prediction."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import treejit as tj
+from tests.problems import random_problem
+from tests.reference import as_numbers, rows_by_node
+
+
+def naive_leaves(tree, columns):
+    leaves = np.empty(columns.shape[1], int)
+    for node, rows in rows_by_node(tree, columns, np.arange(len(leaves))).items():
+        leaves[rows] = node if tree.left[node] < 0 else leaves[rows]
+    return leaves
+
+
+def tables(rng, n_rows):
+    plain = rng.normal(size=(n_rows, 5))
+    yield "plain", plain
+    yield "float32", plain.astype(np.float32)
+    yield "equal in float32", 1.0 + plain * 1e-9
+    yield "past float32", plain * [1e300, 1e-300, 1e39, 1.0, 1e-46]
+    yield "a few gaps", np.where(rng.random(plain.shape) < 0.02, np.nan, plain)
+    yield "many gaps", np.where(rng.random(plain.shape) < 0.5, np.nan, plain)
+    yield "infinite", np.where(abs(plain) > 1.5, plain * np.inf, plain)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(
+    ("name", "X"),
+    dict(tables(np.random.default_rng(0), 5_000)).items(),
+    ids=lambda x: x if isinstance(x, str) else "",
+)
+def test_large_tables_descend_as_the_arrays_say(name, X, order):
+    X, y = np.array(X, order=order), np.random.default_rng(1).normal(size=400)
+    forest = tj.RandomForestRegressor(4, random_state=0).fit(X[:400], y)
+    for i, node in enumerate(forest[0].tree_.inner[:200]):  # rows that lie just on a threshold
+        X[-1 - i, forest[0].tree_.feature[node]] = forest[0].tree_.threshold[node]
+    leaves = [naive_leaves(member.tree_, X.T.astype(float)) for member in forest]
+    np.testing.assert_array_equal(forest[0].apply(X), leaves[0])
+    np.testing.assert_array_equal(forest.apply(X).T, leaves)
+    votes = [member.tree_.value[own, 0, 0] for member, own in zip(forest, leaves, strict=True)]
+    np.testing.assert_array_equal(forest.predict(X), sum(votes) / 4)
+
+
+def test_a_forest_with_subset_splits_on_a_large_table():
+    X, y = random_problem(0, "squared_error", n_rows=3_000)
+    forest = tj.RandomForestRegressor(6, random_state=0).fit(X, y)
+    columns = np.array([as_numbers(X[name]) for name in X])
+    votes = [t.tree_.value[naive_leaves(t.tree_, columns), 0, 0] for t in forest]
+    assert any(len(t.tree_.levels) for t in forest)
+    np.testing.assert_array_equal(forest.predict(X), sum(votes) / 6)
+
+
+@pytest.mark.parametrize("kind", [tj.DecisionTreeClassifier, tj.RandomForestClassifier])
+def test_columns_that_no_split_uses_must_be_present_but_are_not_read(kind):
+    X = pd.DataFrame({"idle": 1.0, "note": "same", "x": np.arange(40.0)})
+    model = kind().fit(X, y := X["x"] > 19)
+    changed = X.assign(idle="text", note=[["a list"]] * 40)
+    np.testing.assert_array_equal(model.predict_proba(changed), model.predict_proba(X))
+    assert model.score(changed, y) == model.score(X, y)
+    with pytest.raises(ValueError, match="lacks 1 column seen at fit: 'idle'"):
+        model.predict(X.drop(columns="idle"))
+    with pytest.raises(ValueError, match="'x' held numbers at fit"):
+        model.predict(X.assign(x="text"))
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 700])
+def test_importances_are_those_of_shuffling_and_predicting_in_full(n_classes):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2_100, 30))
+    y = (X[:, 0] + X[:, 1]).argsort().argsort() * n_classes // len(X) if n_classes else X[:, 0]
+    kind = tj.RandomForestClassifier if n_classes else tj.RandomForestRegressor
+    forest = kind(6, max_depth=3, max_features=3, random_state=0).fit(X, y)
+    answer, truth = (
+        (forest.predict_proba, np.eye(n_classes)[y]) if n_classes else (forest.predict, y)
+    )
+    rng, expected = np.random.default_rng(5), []
+    for feature in range(X.shape[1]):
+        shuffled = X.copy()
+        shuffled[:, feature] = X[rng.permutation(len(X)), feature]
+        expected.append(((answer(shuffled) - truth) ** 2 - (answer(X) - truth) ** 2).sum())
+    table = forest.importances(X, y, n_repeats=1, random_state=5)
+    found = table.loc[[f"x{i}" for i in range(30)], "permutation_mean"]
+    np.testing.assert_allclose(
+        found * ((truth - truth.mean(axis=0)) ** 2).sum(), expected, atol=1e-9
+    )
