@@ -1,4 +1,4 @@
-"""Memory, threads and start-up."""
+"""Memory and start-up."""
 
 import sys
 import tempfile
@@ -10,7 +10,6 @@ from benchmarks.harness import (
     duration,
     heading,
     line,
-    require_close,
     resident_bytes,
     restart_peak,
     run_python,
@@ -57,14 +56,3 @@ def bench_start(options):
         for name, budget in (("first run, compiling", 0.001), ("later runs", 6)):
             seconds, _ = timed(lambda: run_python("-m", "treejit", NUMBA_CACHE_DIR=cache), budget)
             line(name, duration(seconds), versus(seconds, imports))
-
-
-def bench_threads(options):
-    n_rows = 1_000_000 // options.shrink
-    heading(f"Threads, {n_rows:,} x 28, depth 8", "Target", "One thread", "Two are faster by")
-    for task, n_classes in TASKS.items():
-        X, y = synthetic(n_rows, n_classes)
-        trees = (tree_of(tj, n_classes, max_depth=8, n_jobs=n) for n in (1, 2))
-        (one, first), (two, second) = (timed(lambda t=t, X=X, y=y: t.fit(X, y)) for t in trees)
-        require_close(first.tree_.value, second.tree_.value, 0.0, "the tree")
-        line(task, duration(one), f"{one / two:.2f}x")

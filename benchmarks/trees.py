@@ -46,6 +46,7 @@ def race(X, y, is_classes, *others, **parameters):
     times, results = timed_in_turn(*fits)
     losses = (1 + training_loss(model, X, y) for model in models[::2])
     require_close(*losses, 2e-3, "the training loss")  # ties and float32 move a few splits
+    require_close(models[0].tree_.value, models[1].tree_.value, 0.0, "the tree on one thread")
     return times, results
 
 
