@@ -68,7 +68,8 @@ class Output:
 
     def codes_by_block(self, answer: Callable[[Matrix], Floats], matrix: Matrix) -> NDArray[Any]:
         """The same for a table, without ever holding the shares of all its rows."""
-        return np.concatenate([self.codes(answer(block)) for _, block in self.blocks(matrix)])
+        parts = [self.codes(answer(block)) for _, block in self.blocks(matrix)]
+        return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
     def blocks(self, matrix: Matrix) -> Iterator[tuple[slice, Matrix]]:
         """Ranges of a table's rows whose answers take little memory."""

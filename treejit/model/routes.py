@@ -22,7 +22,8 @@ class Layout:
     """Some trees, with what a step needs side by side."""
 
     def __init__(self, trees: Sequence[Tree], used_features: list[int]) -> None:
-        self.routes, self.used = _make_routes(trees), np.array(used_features or [0])
+        self._values = [_values_of(tree) for tree in trees]  # which the routes point at
+        self.routes, self.used = _make_routes(trees, self._values), np.array(used_features or [0])
         self._n_bits = int(self.used[-1]).bit_length()
 
     @cached_property
@@ -81,7 +82,12 @@ def layout_of(owner: Tree | Model) -> Layout:
     return _layouts[owner]
 
 
-def _make_routes(trees: Sequence[Tree]) -> Routes:
+def _values_of(tree: Tree) -> tuple[np.ndarray, ...]:
+    held = tree.leaf_classes
+    return (held.shares, held.starts, held.classes) if held else (tree.value,)
+
+
+def _make_routes(trees: Sequence[Tree], values: list[tuple[np.ndarray, ...]]) -> Routes:
     roots = np.cumsum([0, *(tree.node_count for tree in trees)])
     heads, all_steps = np.empty(len(trees), ROUTED_TREE), np.empty(roots[-1], STEP)
     for i, tree in enumerate(trees):
@@ -90,9 +96,7 @@ def _make_routes(trees: Sequence[Tree]) -> Routes:
         steps["left"] = roots[i] + np.where(is_leaf, np.arange(len(steps)), tree.left)
         steps["test"] = np.where(is_leaf, 0, 2 * tree.feature + ~tree.missing_left)
         mean_depth = tree.n_rows[~is_leaf].sum(dtype=np.int64) / tree.n_rows[0]
-        held = tree.leaf_classes
-        arrays = (held.shares, held.starts, held.classes) if held else (tree.value,)
-        addresses = *(address_of(array) for array in arrays), 0, 0
+        addresses = *map(address_of, values[i]), 0, 0
         heads[i] = roots[i], 2 * round(min(mean_depth, 64) / 2), *addresses[:3]
     levels = np.concatenate([tree.levels for tree in trees])
     lengths = [np.diff(tree.level_starts) for tree in trees if len(levels)]

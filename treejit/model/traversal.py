@@ -18,7 +18,7 @@ from treejit._jit import (
     kernel,
     record,
 )
-from treejit._jit.intrinsics import load_double, load_index, load_single, load_word
+from treejit._jit.intrinsics import load_double, load_index, load_single, load_word, prefetch
 from treejit._jit.lanes import count_bits
 from treejit.data.columns import value_at
 
@@ -55,6 +55,7 @@ class Routes(Bundle):
 
 
 _STEPS_AT_A_TIME = 4
+_LINE_BYTES = 64
 _SLOW_STEP = 8  # compact steps pay while no more than one in this many meets a tie or a gap
 
 Subsets = tuple[Ints, Ints]  # as `Routes.level_starts` and `Routes.levels`
@@ -202,7 +203,15 @@ def find_leaves(
     columns: Records, routes: Routes, index: int, first_row: int, leaves: Ints, scratch: Scratch
 ) -> None:
     """Write each row's leaf in one tree, from `first_row` on."""
-    _descend(columns, routes, routes.trees[index], first_row, leaves, scratch)
+    tree, n_rows, stride = routes.trees[index], len(scratch.rows), scratch.stride
+    # Few columns, each in one piece, arrive sooner as a stream than value by value.
+    is_streamed = 0 < stride <= 8 and len(scratch.addresses) <= 4 * tree["first_steps"]
+    for start in range(0, len(leaves), n_rows if is_streamed else len(leaves)):
+        own, first = leaves[start : start + n_rows] if is_streamed else leaves, first_row + start
+        for address in scratch.addresses[: len(scratch.addresses) * is_streamed]:
+            for offset in range(stride * first, stride * (first + len(own)), _LINE_BYTES):
+                prefetch(address + offset)
+        _descend(columns, routes, tree, first, own, scratch)
 
 
 @kernel
