@@ -5,11 +5,12 @@ import numpy as np
 from treejit._jit import NONE, Floats, Indices, Ints, Record, helper, inlined
 from treejit._jit.lanes import N_LANES, bits_of, cast, count_bits
 from treejit._jit.vectors import copy_into, load, store_chosen, take
+from treejit.data.columns import read_values
 from treejit.engine.criteria import criterion
 from treejit.engine.sample import Sample
 from treejit.engine.search import Search
 from treejit.engine.settings import GrowthParams
-from treejit.engine.sorting import MISSING_RANK, POSITION_MASK, RANK_SHIFT, rank_by_bin, rank_rows
+from treejit.engine.sorting import MISSING_RANK, POSITION_MASK, RANK_SHIFT, rank_by_bin, rank_values
 from treejit.engine.splitters.scans import scan, scan_both_ends, scan_means
 from treejit.engine.workspace import Workspace
 
@@ -23,7 +24,8 @@ def sort_node(space: Workspace, column: Record, rows: Indices, start: int, entri
     for i in range(len(entries)):
         entries[i] = start + i
     if not (len(bins.by_row) and rank_by_bin(bins, column["binned"], rows, entries, sorter)):
-        rank_rows(column, rows, entries, sorter)
+        read_values(column, rows[start : start + len(entries)], sorter.values)
+        rank_values(entries, sorter)
 
 
 @inlined
