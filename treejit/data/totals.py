@@ -13,7 +13,7 @@ from treejit.data.schema import Schema
 from treejit.data.table import Table
 from treejit.data.targets import Target
 
-_ALL_ROWS, _SAMPLE_ROWS = 1_024, 256
+_SAMPLE_ROWS = 1_024
 _MOST_COLUMNS = 32
 _LEAST_LEAD = 2.5  # of a total over the next largest value, in some column
 _LEAST_TERMS = 8  # in all the columns that add up; fewer could be chance
@@ -27,7 +27,7 @@ def on_totals(
 ) -> list[str]:
     """A row that holds the sums of the others, or that is large and is labelled as a total.
 
-    In a table of more than `_ALL_ROWS`, it is found only as the first or last row.
+    In a table of more than `_SAMPLE_ROWS`, it is found only as the first or last row.
     """
     numeric = [i for i, x in enumerate(schema.features) if x.kind in ("number", "integer")]
     numeric, n_outputs = numeric[:_MOST_COLUMNS], len(targets) * (not data.n_classes)
@@ -40,9 +40,7 @@ def on_totals(
         values[~(np.abs(values) < 1e290)] = 0.0  # gaps, and what could overflow a sum
         return values
 
-    rows = spread_rows(
-        table.n_rows, _ALL_ROWS if table.n_rows <= _ALL_ROWS else _SAMPLE_ROWS
-    ).copy()
+    rows = spread_rows(table.n_rows, _SAMPLE_ROWS).copy()
     rows[-1] = table.n_rows - 1
     sizes, evidence = np.abs(numbers(rows)), ""
     if (place := _dwarfing_row(sizes)) is not None:
