@@ -117,8 +117,11 @@ def rows_by_node(tree, columns, rows):
     return reached
 
 
-def assert_is_cart(model, X, y, weights=None):
-    """Check every node's statistics, and that it has the best split or may have none."""
+def assert_is_cart(model, X, y, weights=None, given=()):
+    """Check every node's statistics, and that it has the best split or may have none.
+
+    Of the `given` nodes, only the statistics are checked.
+    """
     tree, criterion = model.tree_, model.criterion
     columns = np.array([as_numbers(X[name]) for name in X])
     unordered = [is_unordered(X[name]) for name in X]
@@ -132,6 +135,8 @@ def assert_is_cart(model, X, y, weights=None):
     )
     for node, rows in rows_by_node(tree, columns, np.flatnonzero(w)).items():
         _assert_statistics(tree, node, y[rows], w[rows], criterion)
+        if node in given:
+            continue
         is_open = (
             np.ptp(y[rows], axis=0).any()
             and len(rows) >= model.min_samples_split

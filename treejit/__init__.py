@@ -12,6 +12,7 @@ from treejit.display.charts import (
 from treejit.display.regions import plot_partition, plot_surface
 from treejit.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from treejit.estimators.dependence import dependence, plot_dependence
+from treejit.estimators.editor import editor
 from treejit.estimators.forests import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -39,6 +40,7 @@ __all__ = [
     "TreejitWarning",
     "datasets",
     "dependence",
+    "editor",
     "load",
     "plot_dependence",
     "plot_gains",

@@ -62,6 +62,7 @@ def _reading(is_sparse: bool = False) -> None:
         tree = kind(ccp_alpha="cv").fit(X, counts)
         tree.predict(X), tree.shap_values(X), tree.explain(X), tree.splits(X, counts)
         tree.prune(X, counts, n_leaves=3, redundant=True).rules()
+        tree.split_node(X, counts, on=0).round_thresholds(X, counts).prune(n_leaves=2)
     tj.dependence(tree, X, 0)
     tj.RandomForestRegressor(4).fit(X, counts).predict(X)
     if not is_sparse:
@@ -106,7 +107,7 @@ def _dask() -> None:
 _FEATURES: dict[str, Callable[[], None]] = {
     "trees": _trees,
     "forests": _forests,
-    "pruning and explanations": _reading,
+    "pruning, editing and explanations": _reading,
     **{name: partial(_criterion, name) for name in CRITERIA},
     "optimal trees": _optimal_trees,
     "soft trees": _soft_trees,

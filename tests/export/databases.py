@@ -1,8 +1,6 @@
 """Each SQL engine, as a function that stores a frame as table t and returns one to run queries."""
 
-import contextlib
 import datetime
-import os
 import sqlite3
 import tempfile
 
@@ -10,18 +8,10 @@ import duckdb
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-import pytest
 import sqlglot
 
 from tests.export import servers
-
-
-@contextlib.contextmanager
-def skipped_if_not_installed():
-    try:
-        yield
-    except servers.NotInstalled as error:
-        (pytest.fail if os.environ.get("TREEJIT_TEST_ALL") else pytest.skip)(str(error))
+from tests.programs import skipped_if_not_installed
 
 
 def with_text_intervals(X):

@@ -12,8 +12,8 @@ import onnxruntime
 import pandas as pd
 from sklearn.base import is_classifier
 
-from tests.export.databases import DATABASES, skipped_if_not_installed
-from tests.export.servers import NotInstalled
+from tests.export.databases import DATABASES
+from tests.programs import NotInstalled, skipped_if_not_installed
 from treejit.data.cells import LEVEL_KINDS
 
 

@@ -11,16 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-
-class NotInstalled(Exception):
-    pass
-
-
-def find_program(name, *folders):
-    path = os.pathsep.join([os.environ["PATH"], "/usr/sbin", *map(str, folders)])
-    if not (found := shutil.which(name, path=path)):
-        raise NotInstalled(f"{name} is not installed")
-    return found
+from tests.programs import NotInstalled, find_program
 
 
 def _start(make_setup, make_server, stop_signal):

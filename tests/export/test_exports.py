@@ -8,10 +8,9 @@ import pytest
 from sklearn.base import is_classifier
 
 import treejit as tj
-from tests.export.databases import skipped_if_not_installed
 from tests.export.engines import ENGINES, assert_agrees
-from tests.export.servers import find_program
 from tests.problems import awkward_table, deep_problem, fit, frame, trying_rows
+from tests.programs import find_program, skipped_if_not_installed
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*unseen level:treejit.TreejitWarning")
 each_engine = pytest.mark.parametrize("engine", ENGINES)

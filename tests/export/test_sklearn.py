@@ -16,10 +16,9 @@ from sklearn.base import is_classifier
 from sklearn.datasets import load_diabetes, load_linnerud
 
 import treejit as tj
-from tests.export.databases import skipped_if_not_installed
 from tests.export.engines import assert_agrees
-from tests.export.servers import NotInstalled
 from tests.problems import answers, awkward_table, fit, frame, make_tree, random_problem
+from tests.programs import NotInstalled, skipped_if_not_installed
 from treejit.engine import CRITERIA
 
 

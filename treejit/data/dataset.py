@@ -38,6 +38,15 @@ class Dataset:
         observed = np.ones(self.matrix.n_rows) if self.weights is None else self.weights
         return replace(self, weights=weights, observed_weights=observed)
 
+    def copied(self) -> "Dataset":
+        """The same rows, which no later change to the user's table can reach."""
+        return replace(self, matrix=self.matrix.copied())
+
+    @property
+    def own_weights(self) -> Floats | None:
+        """The rows' weights without any class weights."""
+        return self.weights if self.observed_weights is None else self.observed_weights
+
     @property
     def outputs(self) -> Floats:
         """The targets, shaped (rows, outputs)."""

@@ -51,11 +51,19 @@ class Feature:
     def _codes(self) -> dict[Any, float]:
         return {level: float(code) for code, level in enumerate(self.levels)}
 
-    @property
+    @cached_property
     def float_type(self) -> Any:
         """The NumPy type to which the column rounds a number that is stored in it."""
         narrow = re.match("float(16|32)", self.dtype.lower())
         return np.dtype(narrow[0] if narrow else "float64").type
+
+    def shortest(self, value: float) -> float:
+        """The number of fewest digits that the column would store as a value, if it can hold it."""
+        if self.float_type is np.float64:
+            return value
+        with np.errstate(over="ignore"):
+            narrow = self.float_type(value)
+        return float(str(narrow)) if float(narrow) == value else value
 
     def reads_like(self, other: "Feature") -> bool:
         """Whether both turn the same column into the same floats."""

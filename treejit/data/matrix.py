@@ -123,6 +123,9 @@ class SparseMatrix(Matrix):
     def select(self, features: Any) -> Matrix:
         return SparseMatrix(self.sparse[:, list(features)])
 
+    def copied(self) -> Matrix:
+        return self  # which was made from a copy
+
     def rows(self, start: int, stop: int) -> Matrix:
         return SparseMatrix(self._by_row[start:stop])
 

@@ -13,6 +13,7 @@ from sklearn.exceptions import DataConversionWarning
 from treejit._jit import Floats, Ints
 from treejit.data import cells, diagnostics
 from treejit.data.columnar import to_pandas
+from treejit.data.dataset import Dataset
 from treejit.data.messages import count, examples, plain, quote, suggestion, warn
 from treejit.data.table import Table
 
@@ -227,6 +228,12 @@ def class_factors(
         sizes = np.bincount(labels + 1, weights, target.n_classes + 1)[1:]
         factors = sizes.sum() / np.count_nonzero(sizes) / np.where(sizes > 0, sizes, np.inf)
     return np.where(is_known, factors[labels], 1.0)
+
+
+def refuse_new_classes(data: Dataset, rows: Any = slice(None)) -> None:
+    """Raise ValueError unless a fitted tree's criterion can count all these rows."""
+    if data.n_classes and data.targets[rows].min() < 0:
+        raise ValueError("y holds classes that were not seen at fit. Drop those rows.")
 
 
 def _refuse_misspelled_classes(class_weight: Mapping[Any, float], target: Target) -> None:

@@ -25,6 +25,7 @@ _ROLES = {
     "faint": ("#eef1f4", "#2b3138"),
     "path": ("#6f35c9", "#c6a4ff"),
     "glow": ("#f1eafc", "#352a4d"),
+    "mark": ("#00735a", "#5fd4b1"),
     "warn": ("#9a5b00", "#f0b849"),
 }
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff]+(?: [\u0590-\u08ff]+)*")
@@ -35,10 +36,21 @@ def _rules(theme: int) -> str:
     return "".join(f".{role}{{fill:{x}}}.{role}-s{{stroke:{x}}}" for role, x in colours.items())
 
 
-STYLE = (
+_TYPE = (
     f"text{{font-family:{FONTS};font-size:{FONT_SIZE}px}}.b{{font-weight:bold}}path{{fill:none}}"
-    f"{_rules(0)}@media(prefers-color-scheme:dark){{{_rules(1)}}}"
 )
+STYLE = f"{_TYPE}{_rules(0)}@media(prefers-color-scheme:dark){{{_rules(1)}}}"
+
+
+def style_within(selector: str) -> str:
+    """The same for pictures inside one element of a page, by that element's `color-scheme`."""
+    colours = "".join(f"--tj-{role}:light-dark({x},{y});" for role, (x, y) in _ROLES.items())
+    rules = "".join(f".{x}{{fill:var(--tj-{x})}}.{x}-s{{stroke:var(--tj-{x})}}" for x in _ROLES)
+    return f"{selector}{{{colours}svg{{{_TYPE}{rules}}}}}"
+
+
+#: A rectangle's left, top, width and height.
+Area = tuple[float, float, float, float]
 
 #: A piece of a line of text, and its style: a role, with " b" added for bold.
 Span = tuple[str, str]

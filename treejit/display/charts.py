@@ -9,6 +9,7 @@ from treejit.data.messages import quote, suggestion
 from treejit.display.axes import axes_or_new, label_axis, literal
 from treejit.display.canvas import ABOVE, BELOW, CLASS_COLOURS
 from treejit.engine import CRITERIA
+from treejit.explain.competitors import gain_curve
 
 _MOST_COMPETITORS = 5
 _MOST_BARS = 20
@@ -57,7 +58,7 @@ def plot_splits(
     ax = axes_or_new(ax)
     lines, labels = [], []
     if main:
-        thresholds, gains = at_node.curve(main)
+        thresholds, gains = gain_curve(at_node, main)
         lines += ax.plot(thresholds, gains, color=BELOW, marker="." * (len(gains) < 30), lw=2)
         labels.append(literal(features[main.position].name, 150))
         ax.plot(main.stump.threshold[0], main.gain, "o", color=BELOW)

@@ -5,10 +5,11 @@ node's columns, so nothing can overlap.
 """
 
 from treejit.data.messages import count
-from treejit.display.canvas import MARGIN, WIDTH, Canvas, Span, Track
+from treejit.display.canvas import MARGIN, WIDTH, Area, Canvas, Span, Track
 from treejit.display.gauges import Gauge
 from treejit.display.scene import Scene
 from treejit.display.typography import LINE_HEIGHT, shorten, width_of, wrap
+from treejit.model import words
 
 _LEAST_COLUMN = 80
 _BEND = 26  # the height in which an edge moves across
@@ -31,6 +32,7 @@ class Diagram:
             spans[node] = spans[first][0], spans[second][1]
         reach = {node: min(x - spans[node][0], spans[node][1] - x) for node, x in self.x.items()}
         self.room = {node: min(2 * half - 6, 320) for node, half in reach.items()}
+        self.areas: dict[int, Area] = {}  # of the nodes, once they are drawn
 
     def draw(self, canvas: Canvas, y: float) -> float:
         """Draw from `y` down, and return where it ends."""
@@ -69,6 +71,8 @@ class Diagram:
         x, pad = self.x[node], {"": 0, "paper": 1}.get(paper, 4)
         width = max(width_of(text, " b" in style) for text, style in lines) + 3 * pad
         height = len(lines) * LINE_HEIGHT + 2 * pad
+        if pad > 1:
+            self.areas[node] = x - width / 2, y, width, height
         if paper:
             canvas.box(x - width / 2, y, width, height, paper, 5)
         for i, line in enumerate(lines):
@@ -94,6 +98,8 @@ class Diagram:
         lines += [(text, "muted") for text in wrap(" · ".join(facts), room, 2)]
         if not label and (adjusted := self._adjusted(node)):
             lines += [(text, "muted") for text in wrap(adjusted, room, 2)]
+        if self.tree.is_by_hand(node):
+            lines += [(text, "mark b") for text in wrap(words.BY_HAND, room, 2, True)]
         if node in scene.path:
             lines.append((shorten(f"this row: {scene.path[node]}", room, True), "path b"))
         if badge := scene.badges.get(node):
@@ -122,6 +128,9 @@ class Diagram:
             texts += [(text, "muted") for text in (f"#{node}", *folded)]
             lines = [(t, s) for text, s in texts if text for t in wrap(text, room, 2, " b" in s)]
             bottom = max(bottom, self._draw_lines(canvas, node, base + 8, lines))
+        for node in scene.ends:
+            width = min(self.column - 4, 140)
+            self.areas[node] = self.x[node] - width / 2, top - 6, width, bottom - top + 10
         for place, label in self.gauge.marks:
             canvas.text(self.left, track.at(place), (label, "muted"), anchor="end")
         if self.gauge.reference is not None:

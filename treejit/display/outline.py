@@ -1,9 +1,10 @@
 """The layout with one line for each node. Each line is drawn alone, so a page can fold them."""
 
-from treejit.display.canvas import MARGIN, WIDTH, Canvas, Span, Track
+from treejit.display.canvas import MARGIN, WIDTH, Area, Canvas, Span, Track
 from treejit.display.gauges import Gauge
 from treejit.display.scene import Scene
 from treejit.display.typography import shorten, width_of
+from treejit.model import words
 
 ROW_HEIGHT = 20
 _GAUGE_WIDTH = 118
@@ -33,6 +34,7 @@ class Outline:
         self.rows_stop = self.label_stop - self.label_width - 32
         self.text_stop = self.rows_stop - width_of(f"! {self.tree.n_rows[scene.root]:,}", True) - 4
         self.indent = min(14, 130 / max(*map(scene.depth, scene.ends), 1))
+        self.areas: dict[int, Area] = {}  # of the nodes, once they are drawn
         #: For each node, the depths of the guide lines that pass it on their way to a later node.
         self.guides: dict[int, list[int]] = {scene.root: []}
         for node in sorted(scene.opened):
@@ -66,8 +68,9 @@ class Outline:
     def draw_line(self, canvas: Canvas, node: int, top: float) -> None:
         """Draw one node."""
         scene, y, is_end = self.scene, top + ROW_HEIGHT / 2, node not in self.scene.opened
+        self.areas[node] = MARGIN - 6, top, WIDTH - 2 * MARGIN + 12, ROW_HEIGHT
         if node in scene.path:
-            canvas.box(MARGIN - 6, top, WIDTH - 2 * MARGIN + 12, ROW_HEIGHT, "glow")
+            canvas.box(*self.areas[node], "glow")
         self._draw_guides(canvas, node, top)
         style = "ink b" if is_end else "ink" if node in scene.path else "muted"
         self._draw_condition(canvas, node, y, style)
@@ -107,6 +110,8 @@ class Outline:
         if node in scene.path and node != scene.root:
             value = scene.path[int(self.tree.parent[node])]
             extras.append((f"  = {shorten(value, room / 4, True)}", "path b"))
+        if node != scene.root and self.tree.is_by_hand(self.tree.parent[node]):
+            extras.append((f"  {words.BY_HAND}", "mark"))
         if folded := scene.folded(node):
             needed = min(width_of(scene.condition(node, room, bold), bold), 0.6 * room)
             has_room = not extras and width_of(f"  + {', '.join(folded)}") + needed <= room

@@ -2,13 +2,14 @@
 
 import base64
 import os
+from functools import cached_property
 from html import escape
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from treejit.data.files import atomic_write
 from treejit.data.messages import count, import_extra
-from treejit.display.canvas import Canvas
+from treejit.display.canvas import Area, Canvas
 from treejit.display.diagram import Diagram
 from treejit.display.frame import draw_footnotes, draw_heading
 from treejit.display.gauges import gauge_for
@@ -33,6 +34,25 @@ def _lines(lines: list[str]) -> str:
     return "\n".join(x if len(x) <= _LONGEST_LINE else x[:_LONGEST_LINE] + "..." for x in lines)
 
 
+class Drawing(NamedTuple):
+    """A picture's shapes and size, and where each node lies."""
+
+    canvas: Canvas
+    height: float
+    width: float
+    areas: dict[int, Area]
+
+    def svg(self, is_whole: bool) -> str:
+        """As a document, or as a part of a page."""
+        return self.canvas.svg(self.height, self.width, is_whole)
+
+
+def collapsed_text(title: str, text: str) -> str:
+    """HTML for plain text that unfolds from a title."""
+    shown = escape(text, quote=False).replace("$", "<span>$</span>")  # or it is maths
+    return f"<details><summary>{title}</summary><pre>{shown}</pre></details>"
+
+
 class Picture:
     """What `plot` returns. As a cell's last line it draws itself."""
 
@@ -41,12 +61,17 @@ class Picture:
         self._scene = scene
         self._is_diagram = is_small if layout == "auto" else layout == "diagram"
 
-    def to_svg(self) -> str:
-        """The picture as an SVG document."""
+    @cached_property
+    def drawing(self) -> Drawing:
+        """Its shapes."""
         scene, gauge, canvas = self._scene, gauge_for(self._scene), Canvas()
         layout = Diagram(scene, gauge) if self._is_diagram else Outline(scene, gauge)
         bottom = layout.draw(canvas, draw_heading(canvas, scene, gauge))
-        return canvas.svg(draw_footnotes(canvas, scene, bottom), layout.width)
+        return Drawing(canvas, draw_footnotes(canvas, scene, bottom), layout.width, layout.areas)
+
+    def to_svg(self) -> str:
+        """The picture as an SVG document."""
+        return self.drawing.svg(is_whole=True)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write .svg, .png (with the `plot` extra), or .html in which subtrees fold and unfold."""
@@ -72,8 +97,7 @@ class Picture:
             for node in scene.ends
         ]
         image = embedded(self.to_svg(), _lines([f"A tree for {' · '.join(scene.heading)}"]))
-        text = escape(_lines(rules), quote=False).replace("$", "<span>$</span>")  # or it is maths
-        return f"<div>{image}<details><summary>Rules</summary><pre>{text}</pre></details></div>"
+        return f"<div>{image}{collapsed_text('Rules', _lines(rules))}</div>"
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         return {"text/html": self._repr_html_(), "text/plain": repr(self)}

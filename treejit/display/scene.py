@@ -13,7 +13,7 @@ from treejit.display.canvas import Track
 from treejit.display.typography import shorten, width_of
 from treejit.methods.pruning.cost_complexity import strongest_splits
 from treejit.model import LEAF, Model, words
-from treejit.model.conditions import Steps, rule_of
+from treejit.model.conditions import Condition, Steps, rule_of
 
 TINY_ROWS = 10
 _LONGEST_PATH = 40  # the splits of a row's path that are unfolded
@@ -22,6 +22,10 @@ _MEANINGS = {
     "constrained": "Constrained: what the tree predicts where monotonic_cst overrules the rows.",
     "adjusted": "Adjusted: the share after class_weight and monotonic_cst. Predictions follow it.",
 }
+
+
+def _described(condition: Condition) -> str:
+    return words.describe(condition, 12)
 
 
 class Badge(NamedTuple):
@@ -74,8 +78,9 @@ class Scene:
         return [node for node in self.nodes if node not in self.opened]
 
     @cached_property
-    def _steps(self) -> Steps:
-        return Steps(self.model.tree, self.model.schema)
+    def _conditions(self) -> dict[int, Condition]:
+        steps = Steps(self.model.tree, self.model.schema)
+        return {node: steps.into(node) for node in self.nodes if node}
 
     @cached_property
     def adjustment(self) -> str:
@@ -121,7 +126,7 @@ class Scene:
 
     def predicate(self, node: int, width: float) -> str:
         """What the subject must be to enter a node, listing as many levels as fit."""
-        condition = self._steps.into(node)
+        condition = self._conditions[node]
         for most_levels in range(8, 0, -1):
             text = words.predicate(condition, most_levels)[1]
             if width_of(text, True) <= width:
@@ -139,12 +144,12 @@ class Scene:
 
     def described(self, node: int) -> str:
         """The whole condition as plain text."""
-        return words.describe(self._steps.into(node), 12)
+        return self._conditions[node].written_by(_described)
 
     def rule(self, node: int) -> str:
         """All that leads to a node."""
         rule = rule_of(self.model.tree, self.model.schema, node)
-        return words.join_rule([words.describe(condition, 12) for condition in rule.values()])
+        return words.join_rule(list(map(_described, rule.values())))
 
     def folded(self, node: int) -> list[str]:
         """For a folded subtree, its number of leaves and the range of their predictions."""
@@ -227,5 +232,8 @@ class Scene:
             notes.append((f"! Fewer than {TINY_ROWS} training rows.", "warn"))
         if folded := [node for node in self.ends if self.model.tree.left[node] != LEAF]:
             largest = max(folded, key=self.model.tree.n_rows.__getitem__)
-            notes.append((f"+ Folded subtree. Open one with plot(node={largest}).", "muted"))
+            notes.append((f"+ Folded subtree. {self._how_to_unfold(largest)}", "muted"))
         return notes
+
+    def _how_to_unfold(self, node: int) -> str:
+        return f"Open one with plot(node={node})."

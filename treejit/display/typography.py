@@ -1,5 +1,6 @@
 """Fitting text into a width without a font at hand. Text is shortened or wrapped, never shrunk."""
 
+import functools
 import unicodedata
 
 FONT_SIZE = 12
@@ -31,12 +32,15 @@ def _ems(character: str) -> float:
     return 0.76 if character.isupper() else 0.66
 
 
+@functools.lru_cache(4_096)
 def width_of(text: str, bold: bool = False) -> float:
     """About how many pixels wide some text is; rather more than less."""
     return FONT_SIZE * sum(map(_ems, text)) * (1.08 if bold else 1.0)
 
 
 def _n_fitting(text: str, width: float, bold: bool) -> int:
+    if len(text) < width and width_of(text, bold) < width:
+        return len(text)
     for i, character in enumerate(text):
         if (width := width - width_of(character, bold)) < -1e-9:
             return i

@@ -1,7 +1,8 @@
 """The greedy grower: its criteria, its splitters and the loop around them."""
 
 from treejit.engine.criteria import CRITERIA
-from treejit.engine.grower import Grower, growth_job
+from treejit.engine.given import GivenSplits
+from treejit.engine.grower import Grower, Grown, growth_job
 from treejit.engine.progress import Progress
 from treejit.engine.sample import Sample
 from treejit.engine.settings import Settings

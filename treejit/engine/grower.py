@@ -13,6 +13,7 @@ import numpy as np
 from treejit._jit import NONE, Floats, Indices, Kernels, Record, ThreadPool, check_cancelled
 from treejit.data import Dataset
 from treejit.engine.constraints import clipped
+from treejit.engine.given import GivenSplits
 from treejit.engine.histograms import fill_histogram
 from treejit.engine.loop import DATA_CHANGED, DONE, FORKED, NEEDS_FILL, NEEDS_ROOM, PAUSED, grow
 from treejit.engine.progress import Progress
@@ -77,7 +78,7 @@ class Grower:
         n_draws: int = 0,
         n_trees: int = 1,
     ) -> None:
-        """It is to grow about `n_trees`, of at most `n_draws` rows if that is given."""
+        """It is to search about `n_trees`, of at most `n_draws` rows if that is given."""
         self.data, self.settings, self.bar = data, settings, bar
         self.criterion = settings.criterion_for(data)(data)
         self.max_rows = min(n_draws or data.matrix.n_rows, data.matrix.n_rows)
@@ -87,23 +88,35 @@ class Grower:
         self._is_ranked = isinstance(self.plan.store, RankStore)
         self._local, self._search = threading.local(), self.criterion.new_search(0)
 
-    def grow(self, rows: Indices, weights: Floats | None, seed: int, pool: ThreadPool) -> Grown:
-        """Grow a tree on `rows`, which are in order and have these positive `weights`."""
+    def grow(
+        self,
+        rows: Indices,
+        weights: Floats | None,
+        seed: int,
+        pool: ThreadPool,
+        given: GivenSplits | None = None,
+    ) -> Grown:
+        """Grow a tree on `rows`, which are in order and have these positive `weights`.
+
+        With `given` splits, it starts from those.
+        """
         criterion = self.criterion
         scaled = ScaledSample.of(rows, weights, *criterion.targets(rows), criterion.power)
         if self.data.n_classes and self._is_ranked:  # see `rank_classes.py`
             scaled = replace(scaled, sample=by_class(scaled.sample, self.data.n_classes))
-        root = self.new_task(new_root(len(rows), seed))
+        root = self.new_task(new_root(len(rows), seed), given.tree.node_count if given else 1)
         job = _Job(self, scaled.sample, self._params(scaled, pool), pool)
-        pool.complete(job.grow_subtree, root)
-        return self._join(root, scaled)
+        if given is None or given.carry_out(self.workspace(), job.sample, job.params, root.subtree):
+            pool.complete(job.grow_subtree, root)
+        return self._join(root, scaled, given)
 
-    def new_task(self, root: Record) -> _Task:
+    def new_task(self, root: Record, least_nodes: int = 1) -> _Task:
         """To grow the subtree of a node."""
         most_leaves = self.settings.max_leaf_nodes or 2 ** min(self.settings.max_depth or 31, 31)
-        return _Task(new_subtree(root, self.criterion.width, most_leaves, self._keeps_stats))
+        sizes = self.criterion.width, most_leaves, self._keeps_stats, least_nodes
+        return _Task(new_subtree(root, *sizes))
 
-    def _join(self, root: _Task, scaled: ScaledSample) -> Grown:
+    def _join(self, root: _Task, scaled: ScaledSample, given: GivenSplits | None) -> Grown:
         """One tree from the subtrees that the threads have grown."""
         shape = self.criterion.shape if self._keeps_stats else (1, 0)
         builder, tasks = TreeBuilder(shape, self._as_part(root)), [(0, root)]
@@ -112,6 +125,7 @@ class Grower:
                 tasks.append((builder.graft(start + index, self._as_part(fork)), fork))
         units = scaled.impurity_exponent, scaled.target_exponent, scaled.weight_unit
         tree, sources = builder.build(*units)
+        tree = given.written_into(tree, sources) if given else tree
         parts = [task.subtree.nodes[: task.subtree.progress["n_nodes"]] for _, task in tasks]
 
         def by_node(name: str) -> Floats:
@@ -136,12 +150,16 @@ class Grower:
         """The calling thread's workspace, with every histogram slot free."""
         if not hasattr(self._local, "space"):
             search, plan = self.criterion.new_search(self.max_rows), self.plan
-            sizes, is_random = (self.max_rows, plan.list_rows), self.settings.splitter == "random"
-            self._local.space = new_workspace(plan.store, search, *sizes, is_random)
+            sizes = self.max_rows, plan.list_rows
+            self._local.space = new_workspace(plan.store, search, *sizes, self.settings)
         free_all(self._local.space.slots)
         if self._is_ranked:
             self._local.space.keys.constant_in[:] = 0
         return self._local.space
+
+    def free_workspace(self) -> None:
+        """Give back the calling thread's, until it is next needed."""
+        vars(self._local).clear()
 
     def _params(self, scaled: ScaledSample, pool: ThreadPool) -> GrowthParams:
         n_rows, n_features = len(scaled.sample.rows), len(self.plan.store.columns)

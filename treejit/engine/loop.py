@@ -13,6 +13,7 @@ from treejit.engine.histograms import fill_histogram, subtract_histogram
 from treejit.engine.node_search import find_split, start_search
 from treejit.engine.partition import move_rows, route_by_level, start_node
 from treejit.engine.sample import Sample, part_of
+from treejit.engine.search import Search
 from treejit.engine.seeds import derive_seed
 from treejit.engine.settings import GrowthParams
 from treejit.engine.slots import SCRATCH_SLOT, is_precise, release_slot, take_slot
@@ -116,24 +117,7 @@ def _split(
     if middle == node["start"] or middle == node["stop"]:
         return False
 
-    left = node["left"] = progress["n_nodes"]
-    progress["n_nodes"] += 2
-    for side in range(2):
-        child = nodes[left + side]
-        child["start"] = middle if side else node["start"]
-        child["stop"] = node["stop"] if side else middle
-        child["depth"], child["seed"] = node["depth"] + 1, derive_seed(node["seed"], side)
-        child["is_sorted"], child["list_origin"] = node["is_sorted"], node["list_origin"]
-        start_node(
-            part_of(sample, child),
-            child,
-            subtree.statistics[stats_row(subtree, left + side)],
-            params,
-            space.search,
-        )
-    rows = stats_row(subtree, left), stats_row(subtree, left + 1)
-    values = subtree.statistics[rows[0], -1], subtree.statistics[rows[1], -1]  # under constraints
-    divide_range(node, nodes[left:], values, column["direction"])
+    left = add_children(sample, params, subtree, node, middle, space.search, column["direction"])
     if node["is_sorted"] and (nodes[left]["is_open"] or nodes[left + 1]["is_open"]):
         split_lists(space, node, middle)
 
@@ -152,12 +136,39 @@ def _split(
         progress["unfilled"], progress["sibling"] = smaller, larger
     release_slot(space.slots, node)
     for index in range(left, left + 2):
-        _open(subtree, params, index, index == smaller)
+        open_node(subtree, params, index, index == smaller)
     return True
 
 
 @inlined
-def _open(subtree: Subtree, params: GrowthParams, index: int, may_fork: bool) -> None:
+def add_children(
+    sample: Sample,
+    params: GrowthParams,
+    subtree: Subtree,
+    node: Record,
+    middle: int,
+    search: Search,
+    direction: int,
+) -> int:
+    """Start the children of a node whose rows part at `middle`, and return the left one's index."""
+    left = node["left"] = subtree.progress["n_nodes"]
+    subtree.progress["n_nodes"] += 2
+    for side in range(2):
+        child = subtree.nodes[left + side]
+        stats = subtree.statistics[stats_row(subtree, left + side)]
+        child["start"] = middle if side else node["start"]
+        child["stop"] = node["stop"] if side else middle
+        child["depth"], child["seed"] = node["depth"] + 1, derive_seed(node["seed"], side)
+        child["is_sorted"], child["list_origin"] = node["is_sorted"], node["list_origin"]
+        start_node(part_of(sample, child), child, stats, params, search)
+    rows = stats_row(subtree, left), stats_row(subtree, left + 1)
+    values = subtree.statistics[rows[0], -1], subtree.statistics[rows[1], -1]  # under constraints
+    divide_range(node, subtree.nodes[left:], values, direction)
+    return left
+
+
+@inlined
+def open_node(subtree: Subtree, params: GrowthParams, index: int, may_fork: bool) -> None:
     """Put a new node on the frontier, or set it aside for another thread, unless it is a leaf."""
     node = subtree.nodes[index]
     # Under a budget, a node is searched at once so that its gain can rank it. Otherwise all are

@@ -51,6 +51,7 @@ class Settings:
     category_penalty: float = 2.0
     max_bins: int = 256
     monotonic: tuple[int, ...] = ()  # `monotonic_cst` by position, unless it is all 0
+    excluded: frozenset[int] = frozenset()  # the positions of features that no split may use
     #: For a part of a larger tree: the least weight of a leaf and the least gain of a split.
     part_limits: tuple[float, float] | None = None
 
@@ -140,7 +141,7 @@ class Settings:
 
     def n_drawn(self, n_features: int) -> int:
         """How many features each node tries."""
-        wanted = self.max_features
+        wanted, n_features = self.max_features, n_features - len(self.excluded)
         if wanted is None:
             return n_features
         if isinstance(wanted, str):

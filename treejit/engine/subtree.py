@@ -65,10 +65,13 @@ def stats_row(subtree: Subtree, index: int) -> np.uint64:
     return np.uint64(index & subtree.progress["row_mask"])
 
 
-def new_subtree(root: Record, width: int, most_leaves: int, keeps_stats: bool) -> Subtree:
+def new_subtree(
+    root: Record, width: int, most_leaves: int, keeps_stats: bool, least_nodes: int = 1
+) -> Subtree:
     """A subtree that starts from a copy of this node, whose statistics have `width` numbers."""
     n_nodes = 2 * min(int(root["stop"] - root["start"]), most_leaves) + 1
     n_nodes = min(n_nodes, _FIRST_BYTES // (NODE.itemsize + 8 * width * keeps_stats) + 3)
+    n_nodes = max(n_nodes, least_nodes)
     progress, nodes = np.zeros(1, PROGRESS)[0], np.empty(n_nodes, NODE)
     progress["unfilled"] = progress["sibling"] = progress["fork"] = NONE
     progress["row_mask"] = -1 if keeps_stats else _RECENT_NODES - 1

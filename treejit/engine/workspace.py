@@ -11,6 +11,7 @@ from treejit._jit import Bundle, Flags, Floats, Ints, Record, Records, record
 from treejit._jit.arrays import aligned
 from treejit.engine.ranks import RankStore
 from treejit.engine.search import Search
+from treejit.engine.settings import Settings
 from treejit.engine.slots import SLOT
 from treejit.engine.sorting import Sorter, new_sorter
 from treejit.engine.splitters.keys import Keys, new_keys
@@ -83,7 +84,7 @@ class RandomWorkspace(Workspace):
 
 
 def new_workspace(
-    store: FeatureStore, search: Search, n_rows: int, list_rows: int, is_random: bool
+    store: FeatureStore, search: Search, n_rows: int, list_rows: int, settings: Settings
 ) -> Workspace:
     """For nodes of up to `n_rows`, with sorted lists for those of up to `list_rows`."""
     width, n_levels, n_bins = len(search.total), store.columns["n_levels"], store.bins.starts[-1]
@@ -99,7 +100,7 @@ def new_workspace(
         search=search,
         sorter=new_sorter(max(n_rows, int(n_levels.max()) + 1)),
         levels=Levels.empty(n_levels, width),
-        features=np.arange(len(n_levels), dtype=np.int64),
+        features=np.delete(np.arange(len(n_levels), dtype=np.int64), list(settings.excluded)),
         draws=np.empty(len(n_levels)),
         slots=np.zeros(shape[0], SLOT),
         histograms=aligned(math.prod(shape)).reshape(shape),
@@ -110,7 +111,7 @@ def new_workspace(
         search.best["is_by_class"] = True
         return RankWorkspace(**space.members(), keys=new_keys(n_rows, len(n_levels), width))
     if not isinstance(store, SparseStore):
-        return RandomWorkspace(**space.members()) if is_random else space
+        return RandomWorkspace(**space.members()) if settings.splitter == "random" else space
     state, positions = np.zeros(1, SPARSE_STATE)[0], np.zeros(len(store.row_starts) - 1, np.int64)
     runs = np.zeros((len(n_levels), 3), np.int64)
     return SparseWorkspace(**space.members(), state=state, positions=positions, runs=runs)

@@ -8,24 +8,23 @@ import pandas as pd
 from treejit.data import is_dask
 from treejit.data.messages import OneWarning
 from treejit.data.targets import read_groups
-from treejit.engine import CRITERIA, Grower, Progress, growth_job
+from treejit.engine import CRITERIA, Progress
 from treejit.estimators.drawing import Drawable
 from treejit.estimators.greedy import Greedy
 from treejit.estimators.hard_model import HardModel
 from treejit.estimators.hard_tree import HardTree
-from treejit.estimators.parameters import draw_seed, thread_count
+from treejit.estimators.parameters import thread_count
+from treejit.estimators.steering import Rows, Steerable
 from treejit.estimators.tasks import Classifier, Regressor
 from treejit.methods.dask.growth import grow_tree
 from treejit.methods.dask.observed import observe_partitions
 from treejit.methods.dask.partitions import Partitions
-from treejit.methods.observed import observe
 from treejit.methods.pruning import cost_complexity
-from treejit.methods.pruning.cross_validation import grow_to_best_size, make_folds
 from treejit.model import Model
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class DecisionTree(Greedy, HardTree, Drawable, HardModel):
+class DecisionTree(Greedy, HardTree, Steerable, Drawable, HardModel):
     """Fitting by the best split at each node."""
 
     splitter: str = "best"
@@ -61,30 +60,18 @@ class DecisionTree(Greedy, HardTree, Drawable, HardModel):
             if is_dask(X):
                 model = self._on_partitions(self._grow_on_partitions, X, y, sample_weight, exposure)
             else:
-                model = self._grow(X, y, sample_weight, groups, exposure)
+                model = self._fit_in_memory(X, y, sample_weight, groups, exposure)
         self._fitted = model
         return self
 
-    def _grow(self, X: Any, y: Any, sample_weight: Any, groups: Any, exposure: Any) -> Model:
+    def _fit_in_memory(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, exposure: Any
+    ) -> Model:
         parameters = self._parameters()
         schema, targets, data, table = self._learn(X, y, sample_weight, exposure)
-        settings, alpha = self._settings(parameters, schema, data), parameters["ccp_alpha"]
-        source, folds = parameters["random_state"], []
-        if isinstance(alpha, str):
-            groups = read_groups(groups, table)
-            folds = make_folds(parameters["cv"], data, groups, draw_seed(source or 0))
-        seed = draw_seed(source) if settings.is_random else 0
-        n_cells = data.matrix.n_rows * len(schema.features) // 4  # a root is one thread's work
-        bar = Progress(parameters["verbose"], n_trees := 1 + len(folds))
-        with growth_job(data, settings, n_trees), self._pool(n_cells) as pool, bar:
-            grower, rows = Grower(data, settings, pool, bar), None
-            if folds:
-                tree, fit_info = grow_to_best_size(grower, folds, alpha, seed, pool)
-            else:
-                tree, _, rows = grower.grow(*data.sample(), seed, pool)
-                tree = cost_complexity.at_alpha(tree, alpha)
-                fit_info = settings.fit_info(alpha) | {"ccp_alpha": float(alpha)}
-            return Model(schema, targets, (observe(tree, data, pool, rows),), fit_info)
+        codes = read_groups(groups, table) if isinstance(parameters["ccp_alpha"], str) else None
+        tree, fit_info = self._grow_tree(schema, Rows(data, codes), parameters)
+        return Model(schema, targets, (tree,), fit_info)
 
     def _grow_on_partitions(self, parts: Partitions) -> Model:
         given = self._parameters()

@@ -14,7 +14,7 @@ from treejit._jit import Floats, Ints
 from treejit.data import Dataset, Matrix, Schema, Table, as_table
 from treejit.data.schema import find_columns
 from treejit.data.table import one_row
-from treejit.data.targets import read_weights
+from treejit.data.targets import read_weights, refuse_new_classes
 from treejit.engine import CRITERIA, Settings
 from treejit.estimators.base import Estimator
 from treejit.estimators.lazy import lazy_on_dask
@@ -27,6 +27,7 @@ from treejit.explain.rules import HeldOut, rules_table
 from treejit.explain.what_if import what_if
 from treejit.export.dot import to_dot
 from treejit.export.text import to_text
+from treejit.methods.editing.node_rows import Competitor, NodeRows
 from treejit.methods.pruning import cost_complexity, held_out
 from treejit.model import prediction
 from treejit.model.public_tree import PublicTree, public_tree
@@ -207,7 +208,7 @@ class HardTree(Estimator):
 
         `gain` is the fall in the node's impurity, and `score` that less any `category_penalty`.
         """
-        found = self._rows_at(X, y, node, sample_weight, exposure).competitors()
+        found = self._competitors(self._rows_at(X, y, node, sample_weight, exposure))
         return competitors.splits_table(self._model, int(node), found)
 
     def prune(
@@ -224,6 +225,8 @@ class HardTree(Estimator):
         exposure: Any = None,
     ) -> Self:
         """A new, smaller fitted tree, with its own node ids. Several ways apply in this order.
+
+        Only `nodes` removes a split that was set by hand.
 
         Parameters
         ----------
@@ -284,15 +287,16 @@ class HardTree(Estimator):
         tree = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight).tree_
         return Bunch(**cost_complexity.path_of(tree, cost_complexity.collapse_alphas(tree)))
 
-    def _rows_at(
-        self, X: Any, y: Any, node: int, sample_weight: Any, exposure: Any
-    ) -> competitors.NodeRows:
-        data = self._read_labelled(X, y, sample_weight, exposure)
-        node = self._model.tree.checked_node(node)
-        settings = self._settings(self._parameters(), self._model.schema, data)
-        return competitors.NodeRows(
-            data, competitors.rows_at(self._model.tree, data, node), settings
-        )
+    def _competitors(self, here: NodeRows) -> list[Competitor]:
+        with self._pool(len(here.rows) * self.n_features_in_ // 4) as pool:
+            return here.competitors(pool)
+
+    def _rows_at(self, X: Any, y: Any, node: int, sample_weight: Any, exposure: Any) -> NodeRows:
+        data, model = self._read_labelled(X, y, sample_weight, exposure), self._model
+        settings = self._settings(self._parameters(), model.schema, data)
+        here = NodeRows.at(model.tree, model.tree.checked_node(node), data, settings)
+        refuse_new_classes(data, here.rows)
+        return here
 
     def _apply(self, X: Any, by_node: NDArray[Any] | None, labels: Any = None) -> NDArray[Any]:
         matrix = self._read_used(X)

@@ -10,6 +10,7 @@ from treejit.estimators.drawing import Drawable
 from treejit.estimators.hard_model import HardModel
 from treejit.estimators.hard_tree import HardTree
 from treejit.estimators.parameters import real, whole
+from treejit.estimators.steering import Steerable
 from treejit.estimators.tasks import Classifier, Regressor
 from treejit.methods.observed import observe
 from treejit.methods.optimal.improve import fit_optimal, search_job
@@ -19,7 +20,7 @@ _AS_FITTED = "on an optimal tree as it was fitted"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class OptimalTree(HardTree, Drawable, HardModel):
+class OptimalTree(HardTree, Steerable, Drawable, HardModel):
     """Fitting by a search of all trees up to some depth."""
 
     max_depth: int = 2

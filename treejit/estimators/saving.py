@@ -29,7 +29,7 @@ _METHOD_BY_SUFFIX = {
     ".onnx": "to_onnx",
 }
 
-_SPLITTERS = {
+SPLITTERS = {
     name: getattr(model_selection, name)
     for name in (
         "GroupKFold", "GroupShuffleSplit", "KFold", "LeaveOneGroupOut", "LeaveOneOut",
@@ -40,9 +40,10 @@ _SPLITTERS = {
 }  # fmt: skip
 
 
-def _splitter_parts(splitter: Any) -> list[Any]:
+def splitter_parts(splitter: Any) -> list[Any]:
+    """The name and the arguments of one of scikit-learn's splitters."""
     name, known = type(splitter).__name__, vars(splitter) | getattr(splitter, "cvargs", {})
-    if _SPLITTERS.get(name) is not type(splitter):
+    if SPLITTERS.get(name) is not type(splitter):
         raise TypeError(f"Cannot save a {name}.")
     return [name, {key: known[key] for key in inspect.signature(type(splitter)).parameters}]
 
@@ -57,9 +58,9 @@ def _random_state(*state: Any) -> np.random.RandomState:
 
 _PARAMETER_CODECS: dict[str, Codec] = {
     "splitter": (
-        tuple(_SPLITTERS.values()),
-        _splitter_parts,
-        lambda name, arguments: _SPLITTERS[name](**arguments),
+        tuple(SPLITTERS.values()),
+        splitter_parts,
+        lambda name, arguments: SPLITTERS[name](**arguments),
     ),
     "random_state": (np.random.RandomState, lambda x: list(x.get_state()), _random_state),
 }

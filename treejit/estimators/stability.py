@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from treejit.data import Table, relative
-from treejit.data.messages import OneWarning, TreejitWarning, count
+from treejit.data.messages import OneWarning, TreejitWarning, count, warn
 from treejit.data.targets import as_column, read_weights
 from treejit.display.stability import Stability
 from treejit.engine import Progress
@@ -19,6 +19,10 @@ from treejit.explain.recurrence import Comparison
 
 #: Each perturbation's usual `amount`.
 _AMOUNTS = {"bootstrap": 1.0, "subsample": 0.2, "noise": 0.1, "labels": 0.05}
+_EDITED = (
+    "This tree was edited, but refits start afresh from its parameters. So the report shows what "
+    "fit would find, and not how stable the edited tree is. Judge that on held-out rows."
+)
 
 
 def stability(
@@ -71,6 +75,8 @@ def stability(
         if not model.__sklearn_is_fitted__():
             model = _copy(model, rng).fit(X, y, weights)
         _ = model._model.target  # which refuses several
+        if "is_edited" in model._model.fit_info:
+            warn([_EDITED])
         comparison = Comparison(model, table, relative(weights, table.n_rows))
     labels = as_column(y, "y", table)
     positions = model._model.schema.locate(table, "the model", [])

@@ -46,7 +46,7 @@ def outline_text(
         if node != root:
             is_last = node % 2 == 0
             branch = indent + (marks.last_branch if is_last else marks.branch)
-            condition = describe(node)
+            condition = describe(node) + f" ({words.BY_HAND})" * tree.is_by_hand(tree.parent[node])
             if depth <= _MOST_INDENTS:
                 indent += "   " if is_last else marks.trunk
             else:

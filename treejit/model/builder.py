@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from treejit._jit import Bundle, Flags, Floats, Ints, kernel
+from treejit._jit import Bundle, Flags, Floats, Ints, inlined, kernel
 from treejit._jit.arrays import times_power_of_two
 from treejit.model.split import Split, decimals_for
 from treejit.model.tree import LEAF, NODE_ARRAYS, Tree, breadth_first, make_tree
@@ -37,6 +37,12 @@ class NodeArrays(Bundle):
 _NUMBERS = [name for name in NODE_ARRAYS if name not in ("left", "value")]
 
 
+@inlined
+def is_heavier(left: float, right: float) -> bool:
+    """Whether a left child outweighs its sibling by more than rounding."""
+    return left > right * _HEAVIER
+
+
 @kernel
 def _send_missing_to_heavier(
     weight: Floats, saw_missing: Flags, missing_left: Flags, is_leaf: Flags
@@ -44,9 +50,9 @@ def _send_missing_to_heavier(
     """Where no training value was missing, missing values go to the heavier child."""
     left = 1
     for node in range(len(is_leaf) - 2):
-        is_heavier = weight[left] > weight[left + 1] * _HEAVIER
+        is_left_heavier = is_heavier(weight[left], weight[left + 1])
         was_seen, went_left = saw_missing[node], missing_left[node]
-        missing_left[node] = (was_seen & went_left) | (is_heavier > was_seen)
+        missing_left[node] = (was_seen & went_left) | (is_left_heavier > was_seen)
         left = min(left + 2 * (not is_leaf[node]), len(is_leaf) - 2)
 
 

@@ -88,7 +88,7 @@ class Model:
     def lasting_info(self) -> dict[str, Any]:
         """What of `fit_info` holds for a part of the model too."""
         lasting = "sizing", "criterion", "statistic", "spread", "shares_impurity", "is_drawn"
-        return {name: self.fit_info[name] for name in lasting if name in self.fit_info}
+        return {k: self.fit_info[k] for k in (*lasting, "is_edited") if k in self.fit_info}
 
     def for_output(self, index: int) -> "Model":
         """The same splits, predicting one output. Its impurities are still those of all."""

@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from treejit._jit import Floats, inlined
+from treejit._jit import Flags, Floats, inlined
 
-_MOST_DECIMALS = 400  # more than any float has
+MOST_DECIMALS = 400  # more than any float has
 
 
 @inlined
@@ -28,8 +28,8 @@ def threshold_between(low: float, high: float) -> tuple[float, float]:
 def decimals_for(margins: Floats) -> np.ndarray:
     """How far thresholds may be rounded, given their distances to the nearest values."""
     digits = np.log10(np.fmax(margins, 5e-324))
-    digits[~(margins > 0.0)] = -_MOST_DECIMALS
-    return np.ceil(-np.minimum(digits, _MOST_DECIMALS)).astype(np.int16)
+    digits[~(margins > 0.0)] = -MOST_DECIMALS
+    return np.ceil(-np.minimum(digits, MOST_DECIMALS)).astype(np.int16)
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,15 @@ class Split:
         saw_missing = entries[-1] >> 1 == n_levels
         levels = tuple(entries[: len(entries) - saw_missing])
         return cls(feature, np.nan, saw_missing and bool(entries[-1] & 1), saw_missing, 0.0, levels)
+
+    def goes_left(self, values: Floats) -> Flags:
+        """Which of some values go left. A level that it does not list follows the missing ones."""
+        if not self.levels:
+            return ~(values > self.threshold) if self.missing_left else values <= self.threshold
+        entries = np.array(self.levels)
+        sides = np.full(entries[-1] // 2 + 2, self.missing_left)
+        sides[entries >> 1] = entries & 1
+        return sides[np.fmin(values, len(sides) - 1).astype(np.intp)]
 
     def between(self, low: float, high: float) -> Self:
         """With its threshold between two neighbours. If `high` is NaN, no value goes right."""

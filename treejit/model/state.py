@@ -18,7 +18,7 @@ from treejit.data.inputs import Inputs
 from treejit.model.fitted import Model
 from treejit.model.gates import Gates
 from treejit.model.leaf_classes import LeafClasses
-from treejit.model.tree import LEAF, NO_FEATURE, NODE_ARRAYS, OPTIONAL_ARRAYS, Tree
+from treejit.model.tree import ALL_BY_HAND, LEAF, NO_FEATURE, NODE_ARRAYS, OPTIONAL_ARRAYS, Tree
 
 FORMAT = 2
 
@@ -99,8 +99,11 @@ def restore(state: Mapping[str, Any]) -> Model:
         _require(isinstance(exponent, int) and abs(exponent) < 5_000, "a scale is out of range")
         first, last = level_starts[start], level_starts[stop]
         shape = stop - start, *value_shape
-        given = [name for name in OPTIONAL_ARRAYS if description.get(name) is not None]
-        optional = {name: _array(description[name], np.float64, shape, name) for name in given}
+        optional = {
+            name: _array(given, kind, shape if kind is np.float64 else shape[:1], name)
+            for name, kind in OPTIONAL_ARRAYS.items()
+            if (given := description.get(name)) is not None
+        }
         if held := description.get("leaf_classes"):
             own: Any = _leaf_classes(held, nodes["left"][start:stop], targets)
         else:
@@ -198,6 +201,9 @@ def _check_tree(tree: Tree, n_levels: np.ndarray) -> None:
     features = tree.feature[inner]
     is_known = (features >= 0) & (features < len(n_levels))
     _require(is_known.all() and (tree.feature[is_leaf] == NO_FEATURE).all(), "a column is unknown")
+    if tree.by_hand is not None:
+        are_possible = (tree.by_hand >= 0) & (tree.by_hand <= ALL_BY_HAND * ~is_leaf)
+        _require(are_possible.all(), "a mark of a split set by hand is impossible")
     limits = np.zeros(tree.node_count, np.int64)
     limits[inner] = n_levels[features]
     lengths, codes = np.diff(tree.level_starts), tree.levels >> 1

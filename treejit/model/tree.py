@@ -9,11 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treejit._jit import Flags, Floats, Ints, kernel
-from treejit.model.leaf_classes import LeafClasses
+from treejit.model.leaf_classes import LeafClasses, add_to_ancestors
+from treejit.model.split import Split
 from treejit.model.traversal import number_breadth_first, place_rows
 
 LEAF = -1
 NO_FEATURE = -2
+#: What a person chose of a split: its column; or its threshold or levels too.
+COLUMN_BY_HAND, ALL_BY_HAND = 1, 2
 
 #: The arrays with one entry for each node.
 NODE_ARRAYS: dict[str, Any] = {
@@ -28,8 +31,12 @@ NODE_ARRAYS: dict[str, Any] = {
     "weight": np.float64,
     "scaled_impurity": np.float64,
 }
-#: Those that are shaped like `value`, and that only some trees have.
-OPTIONAL_ARRAYS = "unclipped", "class_counts"
+#: Those that only some trees have. The floats are shaped like `value`.
+OPTIONAL_ARRAYS: dict[str, Any] = {
+    "unclipped": np.float64,
+    "class_counts": np.float64,
+    "by_hand": np.int8,
+}
 _AT_LEAVES = "left", "feature", "threshold", "missing_left", "saw_missing", "decimals"
 
 
@@ -57,7 +64,7 @@ class Tree:
         Class fractions, means or medians, shaped (nodes, outputs, classes). Of many classes, a
         tree stores just those in each leaf, and makes this array when it is first asked for.
     missing_left, saw_missing
-        Where missing values and unseen levels go, and whether training rows decided that.
+        Where missing values and unseen levels go, and whether rows or a person decided that.
     decimals
         The threshold, rounded to this many places, still splits the training rows alike.
     n_rows, weight, impurity
@@ -72,6 +79,9 @@ class Tree:
         If class weights applied: each class's rows, by `sample_weight` alone. Else None.
     observed, observed_weight
         `value` and `weight` with neither of those. NaN in these four means that it is not known.
+    by_hand
+        If `split_node` made some split: 1 where it was given at most the column, 2 where it was
+        given the threshold or levels too, and elsewhere 0. Else None.
     """
 
     feature: NDArray[np.int32]
@@ -89,6 +99,7 @@ class Tree:
     impurity_exponent: int
     unclipped: Floats | None = None
     class_counts: Floats | None = None
+    by_hand: NDArray[np.int8] | None = None
 
     def __post_init__(self) -> None:
         for array in vars(self).values():
@@ -144,6 +155,19 @@ class Tree:
             return np.broadcast_to(False, self.node_count)
         is_same = np.isclose(self.value[:, 0, -1] / 2, self.unclipped[:, 0, -1] / 2, 1e-13, 0.0)
         return _read_only(~is_same)
+
+    def is_by_hand(self, node: int) -> bool:
+        """Whether a person chose a node's split."""
+        return self.by_hand is not None and bool(self.by_hand[node])
+
+    @cached_property
+    def is_protected(self) -> Flags:
+        """Which nodes automatic pruning must keep split: those set by hand, and all above them."""
+        counts = np.zeros((self.node_count, 1))
+        if self.by_hand is not None:
+            counts[:, 0] = self.by_hand != 0
+            add_to_ancestors(self.parent.copy(), counts)
+        return _read_only(counts[:, 0] > 0.0)
 
     def with_unknown(self, name: str) -> "Tree":
         """The same tree, in which one of the optional arrays applies but is not known."""
@@ -249,10 +273,22 @@ class Tree:
         """A compact tree in which these nodes (ids, or a mask) are leaves."""
         left = self.left.copy()
         left[nodes] = LEAF
+        return self.rearranged(left, np.arange(self.node_count))
+
+    def rearranged(self, left: NDArray[Any], sources: Ints) -> "Tree":
+        """The tree whose nodes have these left children, and are copies of these of its own."""
         kept, _ = breadth_first(left)
+        is_leaf, kept = left[kept] == LEAF, sources[kept]
         arrays = {name: array[kept] for name, array in self.node_arrays.items()}
         subsets = self.level_starts[kept], np.diff(self.level_starts)[kept], self.levels
-        return make_tree(arrays, left[kept] == LEAF, subsets, self.impurity_exponent)
+        return make_tree(arrays, is_leaf, subsets, self.impurity_exponent)
+
+    def split_at(self, node: int) -> Split:
+        """A node's split, without its margin."""
+        levels = tuple(self.levels[self.level_starts[node] : self.level_starts[node + 1]].tolist())
+        arrays = self.feature, self.threshold, self.missing_left, self.saw_missing
+        feature, threshold, missing_left, saw_missing = (array[node].item() for array in arrays)
+        return Split(feature, threshold, missing_left, saw_missing, 0.0, levels)
 
     node_count = property(lambda self: len(self.left))
     n_leaves = property(lambda self: (len(self.left) + 1) // 2)
@@ -311,12 +347,19 @@ def make_tree(
     kept = {name: arrays[name] for name in (*NODE_ARRAYS, *OPTIONAL_ARRAYS) if name in arrays}
     kept["stored_value"], kept["left"] = kept.pop("value"), np.empty(len(is_leaf), np.int32)
     _mark_leaves(is_leaf, *(kept[name] for name in _AT_LEAVES))
+    if "by_hand" in kept:
+        marks = kept["by_hand"] * ~is_leaf
+        kept["by_hand"] = marks if marks.any() else None
     starts, lengths, levels = subsets
+    return Tree(
+        **kept, **packed_levels(starts, lengths * ~is_leaf, levels), impurity_exponent=exponent
+    )
+
+
+def packed_levels(starts: Ints, lengths: Ints, levels: Any) -> dict[str, Any]:
+    """A tree's `level_starts` and `levels`, from where each node's lie in a longer array."""
     if not len(levels):  # zeros that take no memory
-        level_starts = np.broadcast_to(np.int64(0), len(is_leaf) + 1)
-    else:
-        lengths = lengths * ~is_leaf
-        level_starts = np.concatenate([[0], lengths.cumsum()])
-        offsets = (starts - level_starts[:-1]).repeat(lengths)
-        levels = levels[offsets + np.arange(len(offsets))]
-    return Tree(**kept, level_starts=level_starts, levels=levels, impurity_exponent=exponent)
+        return {"level_starts": np.broadcast_to(np.int64(0), len(starts) + 1), "levels": levels}
+    level_starts = np.concatenate([[0], lengths.cumsum()])
+    offsets = (starts - level_starts[:-1]).repeat(lengths)
+    return {"level_starts": level_starts, "levels": levels[offsets + np.arange(len(offsets))]}

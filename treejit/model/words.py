@@ -13,8 +13,10 @@ from treejit.data.cells import MICROSECONDS_PER_DAY, TIME_KINDS, time_of_day
 from treejit.model.conditions import Bound, Condition, Rule
 from treejit.model.counts import Counts
 from treejit.model.fitted import Model
+from treejit.model.split import MOST_DECIMALS
 from treejit.model.tree import Tree
 
+BY_HAND = "set by hand"
 _MARGIN_DIGITS = 4  # a threshold shows at least this many
 
 
@@ -73,12 +75,14 @@ def bound_text(feature: Feature, bound: Bound) -> str:
         return time_text(feature, round(value, -6) if is_coarse else value)
     if feature.kind == "integer":
         return str(math.floor(value))
+    value = feature.shortest(value) if bound.decimals == MOST_DECIMALS else value
     leading = math.floor(math.log10(abs(value))) if value else 0
     decimals = max(bound.decimals, _MARGIN_DIGITS - 1 - leading, 0 if leading < 15 else -400)
     return repr(round(value, decimals)).removesuffix(".0")
 
 
-def _level_list(levels: Sequence[Any], most: int | None) -> str:
+def level_list(levels: Sequence[Any], most: int | None) -> str:
+    """Such as '{a, b, +3 more}'."""
     shown = [label(level) for level in levels[:most]]
     shown = [repr(text) if "," in text and text[0] not in "([" else text for text in shown]
     if len(levels) > len(shown):
@@ -102,7 +106,7 @@ def predicate(condition: Condition, most_levels: int | None = None) -> tuple[str
             is_negated = False
         if len(levels) == 1:
             return "", f"{'is not' if is_negated else 'is'} {label(levels[0])}{tail}"
-        return "", f"{'not in' if is_negated else 'in'} {_level_list(levels, most_levels)}{tail}"
+        return "", f"{'not in' if is_negated else 'in'} {level_list(levels, most_levels)}{tail}"
     if feature.kind == "bool":
         return "", f"is {high is None}{tail}"
     if low and high:

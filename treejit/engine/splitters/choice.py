@@ -50,6 +50,8 @@ def plan_search(
     columns["direction"] = settings.monotonic or 0
     if isinstance(matrix, SparseMatrix):
         return SearchPlan(sparse_store(columns, matrix.sparse), max_rows, 0)
+    if not n_trees:
+        return SearchPlan(plain_store(columns), max_rows, 0)
     bins, small_rows, is_best = no_bins(), max_rows, settings.splitter == "best"
     per_draw = len(columns) / settings.n_drawn(len(columns))
     can_rank = is_best and criterion.search_type is Search and not columns["n_levels"].all()

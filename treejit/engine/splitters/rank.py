@@ -172,7 +172,8 @@ def centre_thresholds(columns: Records, nodes: Records) -> bool:
     """
     is_sound = True
     for node in nodes:
-        if node["left"] != NONE and not columns[node["feature"]]["n_levels"]:
+        is_found = node["left"] != NONE and node["feature"] != NONE  # and was not given
+        if is_found and not columns[node["feature"]]["n_levels"]:
             column, near = columns[node["feature"]], node["near_rows"]
             low, high = value_at(column, near[0]), value_at(column, near[1])
             node["threshold"], node["margin"] = threshold_between(low, high)

@@ -2,7 +2,7 @@
 
 import math
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -60,7 +60,7 @@ def fit_optimal(
     """The best tree found in the time, and the `fit_info` of what was proved."""
     started = working_time()
     _refuse_too_large(data)
-    data = replace(data, matrix=data.matrix.copied())  # both searches must see the same values
+    data = data.copied()  # both searches must see the same values
     greedy = Grower(data, settings, pool, Progress(0)).grow(*data.sample(), 0, pool).tree
     job = _Job(data, alpha, (started, seconds), pool, bar)
     leaves = apply(greedy, data.matrix, None, pool)[job.rows]

@@ -1,10 +1,14 @@
-"""Pruning by the price of a leaf, or to a number of leaves. A child's id is above its parent's."""
+"""Pruning by the price of a leaf, or to a number of leaves. A child's id is above its parent's.
+
+Splits set by hand, and those above them, are infinitely strong: no alpha removes them.
+"""
 
 from typing import Any
 
 import numpy as np
 
 from treejit._jit import NONE, Floats, Ints, helper, kernel
+from treejit.data.messages import warn
 from treejit.model import Tree
 
 _SAME_ALPHA = 1e-9  # alphas this close, relatively, differ only by rounding
@@ -76,6 +80,7 @@ def _strengths(tree: Tree) -> Floats:
     gains, sizes, strengths = np.zeros((3, tree.node_count))
     gains[tree.inner] = tree.gains
     rate_splits(tree.left.astype(np.int64), gains, _no_links(tree), sizes, strengths)
+    strengths[tree.is_protected] = np.inf
     return strengths
 
 
@@ -87,20 +92,26 @@ def strongest_splits(tree: Tree, n_splits: int, root: int = 0) -> Ints:
 
 
 def collapse_alphas(tree: Tree, exponent: int = 0) -> Floats:
-    """The least alpha that removes each of the inner nodes' splits, in units of 2 ** `exponent`."""
+    """The least alpha that removes each of the inner nodes' splits, in units of 2 ** `exponent`.
+
+    It is NaN where none does.
+    """
     strengths = _strengths(tree)
     cap_by_ancestors(tree.parent.copy(), strengths)
     distinct, places = np.unique(strengths[tree.inner], return_inverse=True)
     distinct[1:][distinct[1:] <= distinct[:-1] * (1.0 + _SAME_ALPHA)] = 0.0
     with np.errstate(over="ignore"):
         alphas = np.ldexp(np.maximum.accumulate(distinct), tree.impurity_exponent - exponent)
-    return np.maximum(alphas, np.finfo(float).tiny)[places]  # alpha 0 keeps even a useless split
+    alphas = np.maximum(alphas, np.finfo(float).tiny)  # alpha 0 keeps even a useless split
+    return np.where(tree.is_protected[tree.inner], np.nan, alphas[places])
 
 
 def path_of(tree: Tree, alphas: Floats) -> dict[str, Any]:
     """The nested trees that rising alphas give, from `collapse_alphas`."""
-    distinct, places, counts = np.unique(alphas, return_inverse=True, return_counts=True)
-    costs = np.concatenate([[tree.cost[tree.leaves].sum()], np.bincount(places, tree.gains)])
+    is_free = ~np.isnan(alphas)
+    distinct, places, counts = np.unique(alphas[is_free], return_inverse=True, return_counts=True)
+    rises = np.bincount(places, tree.gains[is_free])
+    costs = np.concatenate([[tree.cost[tree.leaves].sum()], rises])
     with np.errstate(over="ignore"):
         impurities = np.ldexp(costs.cumsum(), tree.impurity_exponent)
     return {
@@ -119,6 +130,11 @@ def at_alpha(tree: Tree, alpha: float) -> Tree:
 
 def to_size(tree: Tree, n_leaves: int) -> Tree:
     """The subtree of the strongest splits. At a size on the pruning path, it is the path's tree."""
-    is_dropped = np.ones(tree.node_count, np.bool_)
+    is_dropped = ~tree.is_protected
+    if (least := np.count_nonzero(tree.is_protected) + 1) > n_leaves:
+        warn([
+            f"The splits set by hand need {least:,} leaves, so the pruned tree has that many. To "
+            "remove one of them, name its node in prune(nodes=...)."
+        ])  # fmt: skip
     is_dropped[strongest_splits(tree, n_leaves - 1)] = False
     return tree.collapsed(is_dropped)

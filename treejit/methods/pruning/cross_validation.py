@@ -1,19 +1,22 @@
 """Choosing `ccp_alpha`: one tree is grown for each fold, and every alpha is scored from it."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, check_cv
 
-from treejit._jit import Floats, Ints, ThreadPool
+from treejit._jit import Floats, Indices, Ints, ThreadPool
 from treejit.data import Dataset
 from treejit.data.messages import warn
-from treejit.engine import Grower
+from treejit.engine import Grower, Grown
+from treejit.methods.observed import observe
 from treejit.methods.pruning import cost_complexity, held_out
 from treejit.model import Tree, apply
 
 Fold = tuple[Ints, Ints]
+Grow = Callable[[Indices, Floats | None], Grown]  # from some rows and their weights
 
 _ONE_LEAF = (
     'ccp_alpha="1se" gave one leaf, which predicts the same for every row. A tree of {:,} leaves '
@@ -50,13 +53,24 @@ def _shuffled(n_folds: int, labels: Any, groups: Any, n_rows: int, seed: int) ->
     return kind(n_folds, shuffle=True, random_state=seed % 2**32)
 
 
-def grow_to_best_size(
-    grower: Grower, folds: list[Fold], rule: str, seed: int, pool: ThreadPool
+def grow_and_prune(
+    grower: Grower, grow: Grow, alpha: float | str, folds: list[Fold], pool: ThreadPool
 ) -> tuple[Tree, dict[str, Any]]:
-    """The tree that `rule` ("cv" or "1se") chooses, and the `fit_info` of that choice."""
+    """The tree of all the rows, pruned as `ccp_alpha` says, and the `fit_info` of that."""
+    grown, data = grow(*grower.data.sample()), grower.data
+    if isinstance(alpha, str):
+        tree, fit_info = _to_best_size(grown.tree, grower, grow, folds, alpha, pool)
+    else:
+        tree = cost_complexity.at_alpha(grown.tree, alpha)
+        fit_info = grower.settings.fit_info(alpha) | {"ccp_alpha": float(alpha)}
+    return observe(tree, data, pool, grown.rows), fit_info
+
+
+def _to_best_size(
+    tree: Tree, grower: Grower, grow: Grow, folds: list[Fold], rule: str, pool: ThreadPool
+) -> tuple[Tree, dict[str, Any]]:
     data = grower.data
     exponent = held_out.loss_exponent(data.targets, data.n_classes)
-    tree = grower.grow(*data.sample(), seed, pool).tree
     loss = grower.criterion.held_out_loss
     alpha_exponent = grower.criterion.power * exponent
     alphas = cost_complexity.collapse_alphas(tree, alpha_exponent)
@@ -66,7 +80,7 @@ def grow_to_best_size(
     probes = np.append(roots[:-1] * roots[1:], np.inf)
     sums = np.zeros((3, len(probes)))
     for train, test in folds:
-        grown = grower.grow(*data.sample_of(train), seed, pool).tree
+        grown = grow(*data.sample_of(train)).tree
         leaves, weights = apply(grown, data.matrix, None, pool)[test], data.relative_weights[test]
         losses = held_out.node_losses(grown, leaves, data.targets[test], weights, loss, exponent)
         own_alphas = cost_complexity.collapse_alphas(grown, alpha_exponent)

@@ -93,7 +93,7 @@ def _useless_nodes(tree: Tree, leaves: Ints, targets: Floats, weights: Floats, l
     losses = node_losses(tree, leaves, targets, weights, loss, exponent)[0]
     is_useless = np.zeros(tree.node_count, np.bool_)
     mark_useless(tree.left.astype(np.int64), losses, is_useless)
-    return is_useless
+    return is_useless & ~tree.is_protected
 
 
 def least_loss(tree: Tree, output: Output, data: Dataset, loss: str, pool: ThreadPool) -> Tree:

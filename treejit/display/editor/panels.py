@@ -1,0 +1,124 @@
+"""The editor's words and numbers: on the tree's scores, a node, its columns and a tried split."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from treejit._jit import Floats
+from treejit.data import Dataset
+from treejit.data.thresholds import has_scale, levels_of
+from treejit.display.editor.outcomes import Outcome, Routed
+from treejit.display.scene import Scene
+from treejit.explain.competitors import left_condition
+from treejit.methods.editing.node_rows import Competitor
+from treejit.model import Model, apply, words
+from treejit.model.conditions import Bound, Steps
+
+_SHOWN_LEVELS = 6
+
+
+class Version(NamedTuple):
+    """A tree, with the rows sent down it and their scores."""
+
+    model: Model
+    parts: list[Routed]  # the training rows, and any held-out ones
+    scores: list[dict[str, float]]
+
+    @classmethod
+    def of(cls, tree: Any, training: Dataset, held_out: Dataset | None) -> "Version":
+        """Score a fitted estimator."""
+        model, parts = tree._model, filter(None, (training, held_out))
+        with tree._pool(training.matrix.n_rows // 2) as pool:
+            routed = [Routed(model, x, apply(model.tree, x.matrix, None, pool)) for x in parts]
+        return cls(model, routed, [rows.scores() for rows in routed])
+
+    def summaries(self, outcome: Outcome, node: int) -> list[dict[str, str]]:
+        """Of the training rows at a node, and of any held-out ones."""
+        return [outcome.summary(rows, node, bool(i)) for i, rows in enumerate(self.parts)]
+
+
+def score_view(version: Version, before: Version) -> list[dict[str, Any]]:
+    """Each score on the training and held-out rows, and its change."""
+
+    def cell(name: str, score: float, earlier: float) -> dict[str, Any]:
+        if not np.isfinite(score):
+            return {"text": "–", "change": "", "is_worse": False}
+        scale, digits, unit = (100.0, 1, "%") if name == "Accuracy" else (1.0, 3, "")
+        change = float(np.nan_to_num(round(scale * score, digits) - round(scale * earlier, digits)))
+        text = f"{round(scale * score, digits) + 0.0:.{digits}f}{unit}"
+        return {
+            "text": text,
+            "change": f"{change:+.{digits}f}" * bool(change),
+            "is_worse": change < 0,
+        }
+
+    pairs = list(zip(version.scores, before.scores, strict=True))
+    return [
+        {"name": name, "cells": [cell(name, now[name], then[name]) for now, then in pairs]}
+        for name in version.scores[0]
+    ]
+
+
+def node_view(version: Version, scene: Scene, node: int) -> dict[str, Any]:
+    """A node's rule, rows and rate."""
+    outcome = Outcome(scene, node)
+    return {
+        "node": node,
+        "is_leaf": bool(version.model.tree.left[node] < 0),
+        "rule": scene.rule(node),
+        "prediction": words.outcome(version.model, node),
+        "title": outcome.title,
+        "summaries": version.summaries(outcome, node),
+    }
+
+
+def ranking_view(scene: Scene, node: int, ranking: list[Competitor]) -> list[dict[str, Any]]:
+    """Every column, by the share of the node's impurity that its best split removes."""
+    model, lines = scene.model, {}
+    steps = Steps(model.tree, model.schema)
+    for competitor in ranking:
+        condition, stump = left_condition(model, steps, node, competitor), competitor.stump
+        gain, score = (float(x / stump.cost[0]) for x in (stump.gains[0], competitor.score))
+        penalised = f"{words.percent(gain)} before the penalty for its levels"
+        lines[competitor.position] = {
+            "split": words.predicate(condition, _SHOWN_LEVELS)[1].replace(
+                "<=", "≤", condition.codes is None
+            ),
+            "gain": max(score, 0.0),
+            "gain_text": words.percent(max(score, 0.0)),
+            "note": penalised * (score < gain * (1 - 1e-6)),
+        }
+    none = {"split": "no split", "gain": 0.0, "gain_text": "", "note": ""}
+    lines |= {
+        position: none for position in range(len(model.schema.names)) if position not in lines
+    }
+    return [
+        x | {"position": i, "name": words.label(model.schema.names[i])} for i, x in lines.items()
+    ]
+
+
+def preview_view(tried: Version, current: Version, node: int, grid: Floats) -> dict[str, Any]:
+    """The children of a split that is being tried, and where the controls are to stand."""
+    tree, scene = tried.model.tree, Scene(tried.model.for_output(0))
+    split, left, outcome = tree.split_at(node), int(tree.left[node]), Outcome(scene, node)
+    feature, cost = scene.model.schema.features[split.feature], tree.cost
+    gain = max(1.0 - (cost[left] + cost[left + 1]) / cost[node], 0.0) if cost[node] else 0.0
+    view: dict[str, Any] = {
+        "children": [
+            {"condition": scene.described(child), "summaries": tried.summaries(outcome, child)}
+            for child in (left, left + 1)
+        ],
+        "gain": words.percent(gain),
+        "missing": "left" if split.missing_left else "right",
+        "scores": score_view(tried, current),
+        "replaces": len(current.model.tree.below(node)) // 2,
+    }
+    if has_scale(feature):
+        view["text"] = words.bound_text(feature, Bound(split.threshold, int(tree.decimals[node])))
+        view["place"] = (
+            float(np.interp(split.threshold, grid, range(len(grid)))) if len(grid) else 0
+        )
+    else:
+        codes = np.arange(len(levels_of(feature)), dtype=np.float64)
+        view["codes"] = np.flatnonzero(split.goes_left(codes)).tolist()
+    return view

@@ -1,0 +1,93 @@
+"""The gains of given thresholds among one node's rows, by any criterion."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from treejit._jit import Flags, Floats, Indices, Ints, Records, kernel
+from treejit._jit.lanes import count_bits
+from treejit.engine.criteria import criterion
+from treejit.engine.criteria.criterion import Criterion
+from treejit.engine.node import NODE
+from treejit.engine.node_search import start_search
+from treejit.engine.partition import start_node
+from treejit.engine.sample import Sample, ScaledSample
+from treejit.engine.search import Search
+from treejit.engine.settings import GrowthParams, Settings
+from treejit.engine.subtree import new_root
+
+
+class Cuts(NamedTuple):
+    """Of each of some thresholds. One that leaves a side empty gains NaN, and is not allowed."""
+
+    gains: Floats  # as shares of the node's cost
+    is_allowed: Flags  # by the leaf limits, any constraint, and the criterion
+
+
+@kernel
+def _sort_between(
+    values: Floats, edges: Floats, for_missing: int, groups: Indices, stops: Ints, order: Indices
+) -> None:
+    """List the rows by the first edge that sends them left, and say where each run stops.
+
+    `edges` is padded with infinity to a power of two, and `groups` starts at zero.
+    """
+    for level in range(count_bits(len(edges) - 1) - 1, -1, -1):  # a binary search without branches
+        shift, later = np.uint64(level), edges[(1 << level) - 1 :]
+        for i in range(len(values)):
+            groups[i] += np.uint64(values[i] > later[groups[i]]) << shift
+    for i in range(len(values)):
+        groups[i] = groups[i] if values[i] == values[i] else np.uint32(for_missing)
+        stops[groups[i] + np.uint64(1)] += 1
+    for k in range(1, len(stops)):
+        stops[k] += stops[k - 1]
+    for i in range(len(values)):
+        order[np.uint64(stops[groups[i]])] = i
+        stops[groups[i]] += 1
+
+
+@kernel
+def _score(
+    search: Search,
+    sample: Sample,
+    params: GrowthParams,
+    nodes: Records,
+    stats: Floats,
+    order: Indices,
+    stops: Ints,
+    cuts: Cuts,
+) -> None:
+    node, start = nodes[0], 0
+    start_node(sample, node, stats, params, search)
+    start_search(search, sample, node, stats, node["centre"], params)
+    criterion.clear_left(search)
+    for i in range(len(cuts.gains)):
+        criterion.move_all_left(search, sample, order[start : stops[i]])
+        start = stops[i]
+        if 0 < start < len(order):
+            cuts.gains[i] = criterion.gain(search, -np.inf) / node["cost"] if node["cost"] else 0.0
+            cuts.is_allowed[i] = criterion.is_allowed(search)
+
+
+def score_cuts(
+    measure: Criterion,
+    settings: Settings,
+    sample: tuple[Indices, Floats | None],
+    values: Floats,
+    thresholds: Floats,
+    missing_left: bool,
+    direction: int,
+) -> Cuts:
+    """Score one or more rising thresholds on the `values` of a sample's rows."""
+    (rows, weights), n_cuts = sample, len(thresholds)
+    stops, order = np.zeros(n_cuts + 2, np.int64), np.empty(len(rows), np.uint32)
+    edges, groups = np.full(2 ** n_cuts.bit_length(), np.inf), np.zeros(len(rows), np.uint32)
+    edges[:n_cuts] = thresholds
+    _sort_between(values, edges, 0 if missing_left else n_cuts, groups, stops, order)
+    scaled = ScaledSample.of(rows, weights, *measure.targets(rows), measure.power)
+    params = settings.params(measure, len(rows), settings.min_weight_and_gain_in(scaled))
+    search, nodes = measure.new_search(len(rows)), np.array([new_root(len(rows), 0)], NODE)
+    search.best["direction"] = direction
+    cuts = Cuts(np.full(n_cuts, np.nan), np.zeros(n_cuts, np.bool_))
+    _score(search, scaled.sample, params, nodes, np.zeros(measure.width), order, stops, cuts)
+    return cuts

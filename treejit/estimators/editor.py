@@ -1,0 +1,185 @@
+"""`editor`: where a tree's editing starts, and the history of its edits."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from treejit.data import Dataset, as_table
+from treejit.data.messages import OneWarning, import_extra, warn
+from treejit.display.editor.controller import Controller
+from treejit.estimators.greedy import Greedy
+from treejit.estimators.parameters import draw_seed
+from treejit.estimators.recipe import Call, Recipe, spelled_out
+from treejit.estimators.steering import Rows, Steerable
+from treejit.methods.editing.node_rows import Competitor, NodeRows
+from treejit.methods.editing.structure import has_same_splits
+from treejit.model import Model
+
+_ONE_LEAF = Call("grow", {"max_leaf_nodes": 1})
+
+
+def editor(
+    tree: Any,
+    X: Any,
+    y: Any,
+    held_out: tuple[Any, ...] | None = None,
+    *,
+    sample_weight: Any = None,
+    groups: Any = None,
+    exposure: Any = None,
+) -> Any:
+    """A notebook widget in which to split, grow, prune and round a tree by hand.
+
+    It needs the `editor` extra. It keeps its own copy of the rows, and never changes `tree`.
+
+    Parameters
+    ----------
+    tree : a decision tree or an optimal tree
+        If it is not fitted, editing starts from one leaf. Its parameters limit what is grown.
+    X, y : the training rows and their targets
+    held_out : (X, y), optional
+        Rows that the tree never learns from, whose rates and scores are shown beside the training
+        ones. A third item is their `exposure` if that is given, and else their `sample_weight`.
+    sample_weight, groups, exposure : as for `fit`
+
+    Returns
+    -------
+    Editor
+        Its `tree` is the current tree. Its `code` is Python that rebuilds that, as `tree`, from the
+        variables `X` and `y`, and from those named like any of the last three parameters you give.
+
+    Examples
+    --------
+    >>> import treejit as tj
+    >>> X, y = tj.datasets.load_penguins()
+    >>> editor = tj.editor(tj.DecisionTreeClassifier(max_depth=2).fit(X, y), X, y)
+    >>> print(editor.code)
+    import treejit as tj
+    <BLANKLINE>
+    tree = tj.DecisionTreeClassifier(max_depth=2)
+    tree = tree.fit(X, y)
+    <BLANKLINE>
+    """
+    if not isinstance(tree, Steerable):
+        raise TypeError(
+            f"editor needs a treejit decision tree or optimal tree, not a {type(tree).__name__}."
+        )
+    import_extra("anywidget", "editor")
+    from treejit.display.editor.widget import Editor  # whose imports are slow
+
+    given = {"sample_weight": sample_weight, "exposure": exposure, "groups": groups}
+    with OneWarning():
+        history = History(tree, X, y, given)
+        tested = None if held_out is None else _read_held_out(history.tree, held_out, exposure)
+    return Editor(Controller(history, tested))
+
+
+def _read_held_out(tree: Steerable, held_out: Any, exposure: Any) -> Dataset:
+    if not isinstance(held_out, tuple | list) or len(held_out) not in (2, 3):
+        raise ValueError("held_out must be (X, y), or those and their weights or exposure.")
+    X, y, third = [*held_out, None][:3]
+    if exposure is not None and third is None:
+        raise ValueError("With exposure, held_out must be (X, y, exposure).")
+    weighting = (third, None) if exposure is None else (None, third)
+    return tree._read_labelled(X, y, *weighting).copied()
+
+
+class _Version(NamedTuple):
+    tree: Any
+    calls: list[Call]  # all that lead to it
+
+
+class History:
+    """The trees that a series of edits made, on rows that are read once."""
+
+    def __init__(self, tree: Any, X: Any, y: Any, given: dict[str, Any]) -> None:
+        template, table, columns = _repeatable(tree), as_table(X), None
+        if is_fitted := tree.__sklearn_is_fitted__():
+            # The program will learn its columns and levels from X alone, so the same is done here.
+            schema, before = tree._model.schema, tree._model.tree
+            tree = tree._refit(tree._to_edit(X, y, **given)[1], before)
+            if (positions := schema.locate(table, "the tree", [])) != list(range(table.n_columns)):
+                X, columns = pd.concat(table.columns(positions), axis=1), schema.names
+        start, rows = template._to_edit(X, y, **given)
+        self.rows = Rows(rows.data.copied(), rows.groups)
+        self._recipe = Recipe(
+            template, [name for name in given if given[name] is not None], columns
+        )
+        self._versions = [self._like(start, tree, before) if is_fitted else self._leaf(start)]
+        self._place = 0
+
+    def _leaf(self, start: Any) -> _Version:
+        return _Version(start._refit(self.rows, start._model.tree, sizing=""), [])
+
+    def _like(self, start: Any, refitted: Any, before: Any) -> _Version:
+        """A tree with the splits of the user's: by `fit` if that gives them, or else one by one."""
+        if not np.array_equal(refitted._model.tree.n_rows, before.n_rows):
+            warn(["The tree was fitted on other rows. Its counts and values are now those of X."])
+        elif isinstance(start, Greedy) and before.by_hand is None:
+            with OneWarning(), warnings.catch_warnings(action="ignore"):
+                fitted = start._grow(self.rows)
+            is_read_alike = fitted._model.schema.features == refitted._model.schema.features
+            if is_read_alike and has_same_splits(fitted._model.tree, before):
+                return _Version(fitted, [Call("fit", {})])
+        tree, calls = spelled_out(refitted._model, start._model.schema)
+        return _Version(start._refit(self.rows, tree), calls)
+
+    @property
+    def tree(self) -> Any:
+        """The current estimator."""
+        return self._versions[self._place].tree
+
+    @property
+    def model(self) -> Model:
+        """Its model."""
+        return self.tree._model
+
+    @property
+    def code(self) -> str:
+        """The program that rebuilds it."""
+        return self._recipe.program(self._versions[self._place].calls or [_ONE_LEAF])
+
+    def all_rows(self) -> NodeRows:
+        """The rows at the root, with the limits on leaves."""
+        return NodeRows.at_root(self.rows.data, self.tree._own_settings(self.rows.data))
+
+    def competitors(self, here: NodeRows) -> list[Competitor]:
+        """Each column's best split of some of them."""
+        return self.tree._competitors(here)
+
+    def tried(self, method: str, **options: Any) -> Any:
+        """The estimator that an edit would give."""
+        if method == "prune":
+            return self.tree.prune(**options)
+        return getattr(self.tree, f"_{method}")(self.rows, **options)
+
+    def edit(self, method: str, **options: Any) -> bool:
+        """Make an edit, which ends all that could be redone, unless it would change nothing."""
+        tree, calls = self.tried(method, **options), self._versions[self._place].calls
+        if has_same_splits(tree._model.tree, self.model.tree):
+            return False
+        self._place += 1
+        self._versions[self._place :] = [_Version(tree, [*calls, Call(method, options)])]
+        return True
+
+    def can_move(self, n_steps: int) -> bool:
+        """Whether there is an edit to undo, for -1, or to redo, for 1."""
+        return 0 <= self._place + n_steps < len(self._versions)
+
+    def move(self, n_steps: int) -> None:
+        """Undo or redo it, if there is."""
+        self._place += n_steps * self.can_move(n_steps)
+
+
+def _repeatable(tree: Any) -> Any:
+    """An unfitted copy, with a seed if its growth is random."""
+    template, source = clone(tree), getattr(tree, "random_state", 0)
+    is_random = getattr(tree, "splitter", "") == "random" or getattr(tree, "max_features", None)
+    if isinstance(source, np.random.RandomState | np.random.Generator) or (
+        is_random and source is None
+    ):
+        template.set_params(random_state=draw_seed(template.random_state) % 2**32)
+    return template

@@ -1,0 +1,1 @@
+"""Changing a fitted tree: forcing splits, growing again, and rounding thresholds."""

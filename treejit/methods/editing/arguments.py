@@ -1,0 +1,40 @@
+"""Columns, levels and thresholds as plain values that `split_node` reads back."""
+
+import math
+from typing import Any
+
+from treejit.data import Feature, Schema
+from treejit.data.cells import TIME_KINDS
+from treejit.data.thresholds import has_scale, levels_of
+from treejit.model.words import time_text
+
+
+def is_literal(value: Any) -> bool:
+    """Whether Python's source can spell it without an import."""
+    return type(value) in (str, int, float, bool, type(None))
+
+
+def column_argument(schema: Schema, position: int) -> Any:
+    """Its name, or else its position."""
+    name = schema.names[position]
+    return name if all(map(is_literal, name if type(name) is tuple else [name])) else position
+
+
+def level_argument(level: Any) -> Any:
+    """The level, or else its text."""
+    return level if is_literal(level) else str(level)
+
+
+def threshold_argument(feature: Feature, threshold: float) -> Any:
+    """A number, the text of a time, or an ordered level."""
+    if math.isinf(threshold):
+        return threshold
+    if not has_scale(feature):
+        return level_argument(levels_of(feature)[math.floor(threshold)])
+    if feature.kind in TIME_KINDS:
+        return time_text(feature, math.floor(threshold))
+    return (
+        int(threshold)
+        if threshold % 1 == 0 and abs(threshold) < 1e15
+        else feature.shortest(threshold)
+    )

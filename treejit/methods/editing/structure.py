@@ -1,0 +1,84 @@
+"""Changes to a tree's splits alone. The grower then measures its nodes afresh."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from treejit._jit import Flags, Indices, Ints, ThreadPool
+from treejit.data import Matrix
+from treejit.data.messages import count, examples, warn
+from treejit.engine import GivenSplits
+from treejit.model import LEAF, Node, Split, Tree, apply
+from treejit.model.leaf_classes import add_to_ancestors
+from treejit.model.split import MOST_DECIMALS
+from treejit.model.tree import ALL_BY_HAND, packed_levels
+
+
+def bare(tree: Tree) -> Tree:
+    """The tree without its values, which can be large."""
+    nothing = np.empty((tree.node_count, 1, 0))
+    return replace(tree, stored_value=nothing, unclipped=None, class_counts=None)
+
+
+def one_leaf() -> Tree:
+    """A tree with no split, and no true counts."""
+    return Node(1, 1.0).to_tree(0)
+
+
+def with_split(tree: Tree, node: int, split: Split, by_hand: int) -> Tree:
+    """The bare tree with one split in place of all that is under a node, which keeps its id."""
+    left, n_nodes = np.append(tree.left, [LEAF, LEAF]), tree.node_count
+    left[node] = n_nodes
+    tree = bare(tree).rearranged(left, np.append(np.arange(n_nodes), [node, node]))
+    own = {name: getattr(split, name) for name in ("feature", "threshold")}
+    own |= {"missing_left": split.missing_left, "saw_missing": split.saw_missing}
+    is_exact = by_hand == ALL_BY_HAND or split.levels  # else the rows decide the digits shown
+    own |= {"decimals": MOST_DECIMALS if is_exact else -MOST_DECIMALS, "by_hand": by_hand}
+    before = {"by_hand": np.zeros(tree.node_count, np.int8)} | tree.node_arrays
+    arrays: dict[str, Any] = {name: before[name].copy() for name in own}
+    for name, array in arrays.items():
+        array[node] = own[name]
+    starts, lengths = tree.level_starts[:-1].copy(), np.diff(tree.level_starts)
+    starts[node], lengths[node] = len(tree.levels), len(split.levels)
+    levels = np.concatenate([tree.levels, np.array(split.levels, np.int32)])
+    return replace(tree, **arrays, **packed_levels(starts, lengths, levels))
+
+
+def has_same_splits(first: Tree, second: Tree) -> bool:
+    """Whether two trees have the same tests, and the same marks on them."""
+    names = "left", "feature", "threshold", "missing_left", "saw_missing", "level_starts", "levels"
+    pairs = [(getattr(first, name), getattr(second, name)) for name in names]
+    is_same = all(np.array_equal(*pair, equal_nan=True) for pair in pairs)
+    return is_same and np.array_equal(first.by_hand, second.by_hand)  # type: ignore[arg-type]
+
+
+def rows_by_node(tree: Tree, leaves: Ints) -> Ints:
+    """How many rows reach each node, given their leaves."""
+    counts = np.bincount(leaves, minlength=tree.node_count).astype(np.float64)
+    add_to_ancestors(tree.parent.copy(), counts[:, None])
+    return counts.astype(np.int64)
+
+
+def given_splits(
+    tree: Tree, may_grow: Flags, matrix: Matrix, rows: Indices, pool: ThreadPool, warns: bool
+) -> GivenSplits:
+    """A tree's splits for some rows. The sibling of a node without any replaces their parent."""
+    tree, leaves = bare(tree), apply(tree, matrix, None, pool)
+    n_rows = rows_by_node(tree, leaves.take(rows))
+    if n_rows.all():
+        return GivenSplits(tree, leaves, n_rows, may_grow)
+    empty = np.flatnonzero((n_rows == 0) & (n_rows[tree.parent] > 0)).tolist()
+    sources = np.arange(tree.node_count)
+    for node in reversed(empty):
+        sources[tree.parent[node]] = sources[node + 1 if node % 2 else node - 1]
+    if warns:
+        warn([
+            f"No row reaches {count(len(empty), 'branch', 'branches')} of the tree (at node "
+            f"{examples(empty)}). Each is cut off, and its sibling takes the place of their split. "
+            "Node ids have changed."
+        ])  # fmt: skip
+    tree = tree.rearranged(tree.left[sources], sources)
+    new_leaves, new_may_grow = apply(tree, matrix, None, pool), np.zeros(tree.node_count, bool)
+    new_may_grow[new_leaves[rows]] = may_grow[leaves[rows]]
+    return GivenSplits(tree, new_leaves, rows_by_node(tree, new_leaves[rows]), new_may_grow)
