@@ -21,7 +21,10 @@ CELLS = [
 
 
 def test_editing_by_mouse_and_keyboard(tmp_path):
-    window = {"viewport": {"width": 1400, "height": 1400}, "permissions": ["clipboard-read"]}
+    window = {
+        "viewport": {"width": 1400, "height": 1400},
+        "permissions": ["clipboard-read", "clipboard-write"],
+    }
     with jupyter_lab(tmp_path, CELLS) as address, chromium(**window) as page:
         open_notebook(page, address)
         run_command(page, "notebook:run-cell-and-select-next")

@@ -51,6 +51,9 @@ def results_of(model, X, y):
         results["shap"] = model.shap_values(X[:5])
     if hasattr(model, "plot") and len(trees) == 1:
         results["picture"] = model.plot()._repr_html_()
+    if hasattr(model, "grow"):
+        edited = model.split_node(X, y, 1).grow(X, y, max_depth=3, ccp_alpha=0.0)
+        results["edited"] = edited.round_thresholds(X, y, tolerance=0.0).to_text()
     return results | {"explanation": model.explain(X[:5])}
 
 
@@ -88,6 +91,21 @@ with event.install_recorder("numba:compile") as compiles:
 """
     done, compiled = run_cold(script, tmp_path)
     assert (done.stdout, done.stderr, compiled) == ("True []\n", "", set())
+
+
+def test_the_editor_starts_interpreted_and_carries_on_compiled(tmp_path):
+    script = """
+import os, pathlib, treejit as tj
+editor = tj.editor(tj.DecisionTreeClassifier(), *tj.datasets.load_penguins())
+editor._controller.handle({"do": "grow", "levels": 1})
+print(list(pathlib.Path(os.environ["NUMBA_CACHE_DIR"]).rglob("*.nbc")))
+os.environ["TREEJIT_COMPILE"] = "always"
+editor._controller.handle({"do": "select", "node": 1})
+print(editor._controller.views["panel"]["columns"][0]["name"])
+"""
+    done, compiled = run_cold(script, tmp_path)
+    assert done.stdout == "[]\nbill_length_mm\n"
+    assert "loop.grow" in compiled
 
 
 def test_a_saved_forest_scores_a_few_rows_without_compiling(diamonds, tmp_path):

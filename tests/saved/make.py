@@ -38,6 +38,7 @@ def saved_models():
         "costed_tree": tj.DecisionTreeClassifier(
             pos_label="Gentoo", costs={("Gentoo", "Adelie"): 9}
         ),
+        "edited_tree": tj.DecisionTreeClassifier(),
         "quantile_forest": tj.RandomForestRegressor(keep_targets=True, **drawn),
     }
 
@@ -52,7 +53,13 @@ if __name__ == "__main__":
     for name, model in saved_models().items():
         if name not in known:
             model.set_params(max_depth=min(model.max_depth or 4, 4))
-            model.fit(X, species if is_classifier(model) else length).save(folder / f"{name}.tj")
+            y = species if is_classifier(model) else length
+            if name == "edited_tree":
+                model = model.split_node(X, y, on="island", at=["Dream"]).grow(X, y)
+                model = model.split_node(X, y, 1, "bill_depth_mm").round_thresholds(X, y, None, 0)
+            else:
+                model.fit(X, y)
+            model.save(folder / f"{name}.tj")
             (folder / f"{name}.pkl").write_bytes(pickle.dumps(model))
             known[name] = answers(model, X[::12]).tolist()
     listing.write_text(json.dumps(known) + "\n")

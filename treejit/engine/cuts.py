@@ -8,7 +8,6 @@ from treejit._jit import Flags, Floats, Indices, Ints, Records, kernel
 from treejit._jit.lanes import count_bits
 from treejit.engine.criteria import criterion
 from treejit.engine.criteria.criterion import Criterion
-from treejit.engine.node import NODE
 from treejit.engine.node_search import start_search
 from treejit.engine.partition import start_node
 from treejit.engine.sample import Sample, ScaledSample
@@ -69,25 +68,33 @@ def _score(
             cuts.is_allowed[i] = criterion.is_allowed(search)
 
 
-def score_cuts(
-    measure: Criterion,
-    settings: Settings,
-    sample: tuple[Indices, Floats | None],
-    values: Floats,
-    thresholds: Floats,
-    missing_left: bool,
-    direction: int,
-) -> Cuts:
-    """Score one or more rising thresholds on the `values` of a sample's rows."""
-    (rows, weights), n_cuts = sample, len(thresholds)
-    stops, order = np.zeros(n_cuts + 2, np.int64), np.empty(len(rows), np.uint32)
-    edges, groups = np.full(2 ** n_cuts.bit_length(), np.inf), np.zeros(len(rows), np.uint32)
-    edges[:n_cuts] = thresholds
-    _sort_between(values, edges, 0 if missing_left else n_cuts, groups, stops, order)
-    scaled = ScaledSample.of(rows, weights, *measure.targets(rows), measure.power)
-    params = settings.params(measure, len(rows), settings.min_weight_and_gain_in(scaled))
-    search, nodes = measure.new_search(len(rows)), np.array([new_root(len(rows), 0)], NODE)
-    search.best["direction"] = direction
-    cuts = Cuts(np.full(n_cuts, np.nan), np.zeros(n_cuts, np.bool_))
-    _score(search, scaled.sample, params, nodes, np.zeros(measure.width), order, stops, cuts)
-    return cuts
+class CutScorer:
+    """Scores thresholds at nodes of up to `max_rows`, in scratch space that lasts for one job."""
+
+    def __init__(self, measure: Criterion, settings: Settings, max_rows: int) -> None:
+        self._measure, self._settings = measure, settings
+        self._search, self._stats = measure.new_search(max_rows), np.zeros(measure.width)
+        self._params = settings.params(measure, max_rows, (0.0, 0.0))
+
+    def score(
+        self,
+        sample: tuple[Indices, Floats | None],
+        values: Floats,
+        thresholds: Floats,
+        missing_left: bool,
+        direction: int,
+    ) -> Cuts:
+        """Those of one or more rising thresholds on the `values` of a sample's rows."""
+        (rows, weights), n_cuts, measure = sample, len(thresholds), self._measure
+        stops, (groups, order) = np.zeros(n_cuts + 2, np.int64), np.zeros((2, len(rows)), np.uint32)
+        edges = np.full(2 ** n_cuts.bit_length(), np.inf)
+        edges[:n_cuts] = thresholds
+        _sort_between(values, edges, 0 if missing_left else n_cuts, groups, stops, order)
+        scaled = ScaledSample.of(rows, weights, *measure.targets(rows), measure.power)
+        least_weight, _ = self._settings.min_weight_and_gain_in(scaled)
+        params = self._params._replace(min_leaf_weight=least_weight)
+        self._search.best["direction"] = direction
+        cuts = Cuts(np.full(n_cuts, np.nan), np.zeros(n_cuts, np.bool_))
+        nodes = np.asarray(new_root(len(rows), 0)).reshape(1)
+        _score(self._search, scaled.sample, params, nodes, self._stats, order, stops, cuts)
+        return cuts

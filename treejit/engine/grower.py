@@ -86,7 +86,7 @@ class Grower:
         is_one_output = self.criterion.search_type is Search
         self._keeps_stats = not (is_one_output and data.n_classes > MOST_DENSE_CLASSES)
         self._is_ranked = isinstance(self.plan.store, RankStore)
-        self._local, self._search = threading.local(), self.criterion.new_search(0)
+        self._local = threading.local()
 
     def grow(
         self,
@@ -144,7 +144,9 @@ class Grower:
         nodes = task.subtree.nodes[: task.subtree.progress["n_nodes"]]
         if self._is_ranked and not centre_thresholds(self.plan.store.columns, nodes):
             raise RuntimeError(_CHANGED)
-        return as_part(task.subtree, self._search)
+        if not hasattr(self._local, "search"):
+            self._local.search = self.criterion.new_search(0)
+        return as_part(task.subtree, self._local.search)
 
     def workspace(self) -> Workspace:
         """The calling thread's workspace, with every histogram slot free."""
@@ -152,13 +154,14 @@ class Grower:
             search, plan = self.criterion.new_search(self.max_rows), self.plan
             sizes = self.max_rows, plan.list_rows
             self._local.space = new_workspace(plan.store, search, *sizes, self.settings)
+            self._local.search = search
         free_all(self._local.space.slots)
         if self._is_ranked:
             self._local.space.keys.constant_in[:] = 0
         return self._local.space
 
     def free_workspace(self) -> None:
-        """Give back the calling thread's, until it is next needed."""
+        """Give back the calling thread's. One that an interpreted job made serves no other job."""
         vars(self._local).clear()
 
     def _params(self, scaled: ScaledSample, pool: ThreadPool) -> GrowthParams:

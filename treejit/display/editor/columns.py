@@ -10,7 +10,7 @@ from treejit.data import Feature
 from treejit.data.thresholds import Step, has_scale, levels_of, round_steps
 from treejit.display.canvas import Canvas, Track
 from treejit.display.editor.outcomes import Groups, Outcome
-from treejit.display.typography import width_of
+from treejit.display.typography import shorten, width_of
 from treejit.methods.editing.arguments import threshold_argument
 from treejit.methods.editing.node_rows import NodeRows
 from treejit.model import words
@@ -23,7 +23,7 @@ _LANE, _LANE_TITLE = 34, 18
 
 
 def column_view(
-    here: NodeRows, feature: Feature, position: int, outcome: Outcome, best: float
+    here: NodeRows, feature: Feature, position: int, outcome: Outcome, best: float | None
 ) -> tuple[dict[str, Any], Floats]:
     """What the page shows of a column; and the thresholds along it that can be dragged to."""
     values = here.values(position)
@@ -36,14 +36,14 @@ def column_view(
     return view | _axis(here, feature, values, outcome, grid), grid
 
 
-def _grid(feature: Feature, values: Floats, best: float) -> Floats:
+def _grid(feature: Feature, values: Floats, best: float | None) -> Floats:
     """Round thresholds, evenly spaced, from just under most values to just over."""
     if not len(values) or values.min() == values.max():
         return np.empty(0)
     low, high = np.quantile(values, [_TAIL, 1 - _TAIL], method="nearest")
     if low == high:
         low, high = values.min(), values.max()
-    if np.isfinite(best):
+    if best is not None:
         low, high = min(low, best), max(high, best)
     probes, grid = np.linspace(low / 2, high / 2, 4 * _MOST_THRESHOLDS) * 2, np.empty(0)
     for step in round_steps(feature, high / 2 - low / 2):
@@ -66,11 +66,11 @@ def _axis(
     groups = outcome.by_group(here.data, here.rows[is_present], bars, len(edges) - 1)
     labels = [str(threshold_argument(feature, threshold)) for threshold in grid.tolist()]
     xs = np.linspace(_LEFT, _RIGHT, len(grid))
-    svg = _draw(xs, xs[edges], groups, here.curve(values, grid), _ticks(feature, grid, labels))
+    svg = _draw(xs, xs[edges], groups, here.curve(values, grid), _ticks(feature, grid))
     return {"kind": "axis", "svg": svg, "thresholds": labels, "inset": _LEFT / _WIDTH}
 
 
-def _draw(xs: Floats, edges: Floats, groups: Groups, gains: Floats, ticks: dict[int, str]) -> str:
+def _draw(xs: Floats, edges: Floats, groups: Groups, gains: Floats, ticks: dict[float, str]) -> str:
     canvas, top, most_gain = Canvas(), 0, np.fmax.reduce(gains, initial=0.0)
     lanes = [
         ("Rows", f"up to {groups.sizes.max():,}"),
@@ -79,7 +79,8 @@ def _draw(xs: Floats, edges: Floats, groups: Groups, gains: Floats, ticks: dict[
     ]
     bases = []
     for title, scale in lanes:
-        canvas.text(_LEFT, top + 9, (title, "ink b"), (f"  {scale}", "muted"))
+        canvas.text(_LEFT, top + 9, (shorten(title, _WIDTH / 2, True), "ink b"))
+        canvas.text(_RIGHT, top + 9, (scale, "muted"), anchor="end")
         bases.append(top := top + _LANE_TITLE + _LANE)
         canvas.stroke(f"M{_LEFT} {top + 0.5}H{_RIGHT}")
         top += 3
@@ -93,21 +94,25 @@ def _draw(xs: Floats, edges: Floats, groups: Groups, gains: Floats, ticks: dict[
     points = [f"{x:.1f} {y:.1f}" for x, y in zip(xs[is_drawn], ys[is_drawn], strict=True)]
     if points:
         canvas.stroke(f"M{'L'.join(points)}h1", "mark", 2)
-    for i, text in ticks.items():
-        canvas.stroke(f"M{xs[i]:.1f} {bases[2]}v4")
-        x = min(max(xs[i], width_of(text) / 2), _WIDTH - width_of(text) / 2)
+    for share, text in ticks.items():
+        x = _LEFT + share * (_RIGHT - _LEFT)
+        canvas.stroke(f"M{x:.1f} {bases[2]}v4")
+        x = min(max(x, width_of(text) / 2), _WIDTH - width_of(text) / 2)
         canvas.text(x, bases[2] + 13, (text, "muted"), anchor="middle")
     return canvas.svg(bases[2] + 22, _WIDTH, is_whole=False)
 
 
-def _ticks(feature: Feature, grid: Floats, labels: list[str]) -> dict[int, str]:
-    """The labels of a few thresholds, as round as can be, by their places in the grid."""
-    texts = [label.removesuffix(" UTC").removesuffix(" 00:00:00") for label in labels]
+def _ticks(feature: Feature, grid: Floats) -> dict[float, str]:
+    """The labels of a few round values, by how far along the grid they lie."""
     for step in round_steps(feature, grid[-1] / 2 - grid[0] / 2):
-        if len(places := np.flatnonzero(np.isin(grid, step.around(grid)))) >= 4:
+        values = step.around(grid)
+        if len(values := values[(grid[0] <= values) & (values <= grid[-1])]) >= 4:
             break
-    most = max(int(_WIDTH / (1.5 * max(map(width_of, texts)) + 12)), 1)
-    return {i: texts[i] for i in places[:: len(places) // most + 1].tolist()}
+    labels = (str(threshold_argument(feature, value)) for value in values.tolist())
+    texts = [label.removesuffix(" UTC").removesuffix(" 00:00:00") for label in labels]
+    shares = np.interp(values, grid, np.linspace(0.0, 1.0, len(grid))).tolist()
+    most = max(int(_WIDTH / (1.5 * max(map(width_of, texts), default=0) + 12)), 1)
+    return dict(list(zip(shares, texts, strict=True))[:: max(-(-len(texts) // most), 1)])
 
 
 def _levels(here: NodeRows, feature: Feature, values: Floats, outcome: Outcome) -> dict[str, Any]:

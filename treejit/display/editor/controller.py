@@ -5,8 +5,6 @@ import warnings
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-import numpy as np
-
 from treejit.data import Dataset
 from treejit.data.messages import TreejitWarning, count
 from treejit.data.thresholds import levels_of, read_threshold
@@ -50,7 +48,7 @@ class Controller:
         self._version = self._before = self._scored(history.tree)
         self._is_unfolded: dict[Turns, bool] = {}
         self._max_leaves, self._excluded = _USUAL_LEAVES, set[int]()
-        self._rankings: dict[bytes, list[Competitor]] = {}
+        self._rankings: dict[bytes, list[dict[str, Any]]] = {}
         self._draft: dict[str, Any] = {}  # the arguments of the split that is being tried
         self._message, self._n_commands = ("", ""), 0
         self._draw()
@@ -94,10 +92,13 @@ class Controller:
 
     def do_choose(self, position: int) -> None:
         """Show a column at the node, and try its best split."""
-        schema, best = self.history.model.schema, np.nan
-        for competitor in self._ranking:
-            best = competitor.stump.threshold[0] if competitor.position == position else best
-        outcome, feature = Outcome(self._scene, self._node), schema.features[position]
+        outcome, feature = (
+            Outcome(self._scene, self._node),
+            self._scene.model.schema.features[position],
+        )
+        (best,) = (
+            x["threshold"] for x in self.views["panel"]["columns"] if x["position"] == position
+        )
         self.views["column"], self._grid = column_view(self._here, feature, position, outcome, best)
         self.do_try()
 
@@ -202,11 +203,10 @@ class Controller:
             here.rows.data, usedforsecurity=False
         ).digest()  # an edit spares most nodes
         if (ranking := self._rankings.pop(key, None)) is None:
-            ranking = self.history.competitors(here)
+            ranking = ranking_view(self._scene, node, self.history.competitors(here))
         self._rankings = dict([*self._rankings.items(), (key, ranking)][-_KEPT_RANKINGS:])
-        self._node, self._here, self._ranking, self._draft = node, here, ranking, {}
-        panel = node_view(self._version, self._scene, node)
-        panel["columns"] = ranking_view(self._scene, node, ranking)
+        self._node, self._here, self._draft = node, here, {}
+        panel = node_view(self._version, self._scene, node) | {"columns": ranking}
         self.views |= {"panel": panel, "column": None, "preview": None}
 
     def _show_status(self) -> None:

@@ -114,6 +114,7 @@ class TreePane {
     const onkeydown = (event) => this.onKey(event);
     this.items = make("div", { role: "tree", "aria-label": "Nodes", onkeydown });
     this.element = make("div.tree", {}, make("div.sheet", {}, this.image, this.items));
+    new ResizeObserver(() => this.mark(this.chosen)).observe(this.element);
   }
 
   show({ svg, nodes }) {

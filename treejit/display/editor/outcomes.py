@@ -69,13 +69,17 @@ class Outcome:
         weights = relative(None if weights is None else weights[rows], len(rows))
         return (values == self._class).astype(np.float64) if data.n_classes else values, weights
 
-    def summary(self, rows: Routed, node: int, has_interval: bool) -> dict[str, str]:
+    def summary(self, rows: Routed, node: int, is_held_out: bool) -> dict[str, str]:
         """The rows at a node in words: their number, and their rate or mean."""
+        scene, tree = self._scene, self._scene.model.tree
+        if not is_held_out and scene.model.statistic == "mean":
+            amount = self.text(scene.values[node, self._class])
+            return {"rows": f"{tree.n_rows[node]:,}", "amount": amount, "interval": ""}
         if not len(own := rows.at(node)):
             return {"rows": "0", "amount": "–", "interval": ""}
         values, weights = self._of(rows.data, own)
         amount, interval = self._scene.amount(float(np.average(values, weights=weights))), ""
-        if has_interval and len(own) > 1:
+        if is_held_out and len(own) > 1:
             estimate = intervals.rates if rows.data.n_classes else intervals.means
             found = estimate(np.zeros(len(own), np.intp), 1, values, weights)
             interval = " to ".join(self._scene.amount(found[end][0]) for end in ("low", "high"))

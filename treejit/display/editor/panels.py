@@ -84,11 +84,12 @@ def ranking_view(scene: Scene, node: int, ranking: list[Competitor]) -> list[dic
             "split": words.predicate(condition, _SHOWN_LEVELS)[1].replace(
                 "<=", "≤", condition.codes is None
             ),
+            "threshold": float(stump.threshold[0]) if np.isfinite(stump.threshold[0]) else None,
             "gain": max(score, 0.0),
             "gain_text": words.percent(max(score, 0.0)),
             "note": penalised * (score < gain * (1 - 1e-6)),
         }
-    none = {"split": "no split", "gain": 0.0, "gain_text": "", "note": ""}
+    none = {"split": "no split", "threshold": None, "gain": 0.0, "gain_text": "", "note": ""}
     lines |= {
         position: none for position in range(len(model.schema.names)) if position not in lines
     }

@@ -10,7 +10,7 @@ from treejit._jit import SERIAL, Floats, Indices, Ints, ThreadPool
 from treejit.data import Dataset
 from treejit.engine import Grower, Progress, Settings, growth_job
 from treejit.engine.criteria import Criterion
-from treejit.engine.cuts import Cuts, score_cuts
+from treejit.engine.cuts import Cuts, CutScorer
 from treejit.model import Split, Tree, apply
 
 
@@ -140,9 +140,9 @@ class NodeRows:
 
     def cuts(self, values: Floats, thresholds: Floats, missing_left: bool, direction: int) -> Cuts:
         """The gains of rising thresholds on some values, one for each row."""
-        given = self.sample, values, thresholds, missing_left, direction
         with growth_job(self.data, self.limits):
-            return score_cuts(self.measure, self.limits, *given)
+            scorer = CutScorer(self.measure, self.limits, len(self.rows))
+            return scorer.score(self.sample, values, thresholds, missing_left, direction)
 
     def curve(self, values: Floats, thresholds: Floats) -> Floats:
         """The same with missing values on the better side, and NaN where a leaf is too small."""
