@@ -213,6 +213,40 @@ def bench_variants(options):
         line(name, *against(race(*problem, max_depth=8, **parameters)[0]))
 
 
+def bench_custom(options):
+    n_rows = 100_000 // options.shrink
+    X, y = synthetic(n_rows, 0)
+    heading(
+        f"Criteria of your own, {n_rows:,} x 28, depth 8, against built-in squared error",
+        "Criterion", *AGAINST, "Compiling its functions",
+    )  # fmt: skip
+    rng, means = np.random.default_rng(0), np.exp(y / 4)
+    squared_error = tj.Criterion(
+        lambda y: y,
+        lambda weight, sums: -(sums[0] ** 2) / weight,
+        lambda weight, sums: sums[0] / weight,
+    )
+    times, is_treated = rng.exponential(means), rng.random(n_rows) < 0.5
+    fits = {
+        "squared error": (squared_error, y),
+        "`tweedie(2)`": (tj.criteria.tweedie(2), means),
+        "`tweedie(1.5)`": (tj.criteria.tweedie(1.5), means),
+        "`survival()`": (tj.criteria.survival(), np.c_[times.clip(0, 2), times < 2]),
+        "`uplift()`": (tj.criteria.uplift(), np.c_[y * is_treated, is_treated]),
+    }
+    tree_of(tj, False, criterion=tj.criteria.tweedie(0)).fit(X[:99], y[:99])  # may compile the rest
+    for name, (criterion, target) in fits.items():
+        models = [tree_of(tj, False, criterion=criterion, max_depth=8, n_jobs=n) for n in (None, 1)]
+        compiling, _ = timed(partial(models[0].fit, X[:99], target[:99]), 1e-9)
+        peer = partial(tree_of(sklearn.tree, False, max_depth=8).fit, X, y)
+        seconds, results = timed_in_turn(*(partial(x.fit, X, target) for x in models), peer)
+        require_close(models[0].tree_.value, models[1].tree_.value, 0.0, "the tree on one thread")
+        if criterion is squared_error:
+            losses = (1 + training_loss(model, X, y) for model in results[::2])
+            require_close(*losses, 2e-3, "the training loss")
+        line(name, *against(seconds), duration(compiling))
+
+
 def bench_reading(options):
     heading("Pruning and reading", "Work", "Time", "Against")
     _, X, y, _ = next(real_tables(None))

@@ -1,6 +1,7 @@
 """Exact CART decision trees at histogram speed, on raw DataFrames."""
 
-from treejit import datasets
+from treejit import criteria, datasets
+from treejit.criteria import Criterion
 from treejit.data.messages import TreejitWarning
 from treejit.display.charts import (
     plot_gains,
@@ -27,6 +28,7 @@ from treejit.estimators.stability import stability
 __version__ = "0.1.0"
 
 __all__ = [
+    "Criterion",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
     "ExtraTreesClassifier",
@@ -38,6 +40,7 @@ __all__ = [
     "SoftTreeClassifier",
     "SoftTreeRegressor",
     "TreejitWarning",
+    "criteria",
     "datasets",
     "dependence",
     "editor",

@@ -79,6 +79,13 @@ def _criterion(name: str) -> None:
         kind(criterion=name, max_depth=2, monotonic_cst={"a": 1}).fit(X, y)
 
 
+def _custom() -> None:
+    X, _, counts = _table()
+    tj.DecisionTreeRegressor(criterion=tj.criteria.tweedie(0), max_depth=2).fit(X, counts).prune(
+        X, counts
+    )
+
+
 def _optimal_trees() -> None:
     X, classes, counts = _table(60)
     for depth in 1, 3:
@@ -109,6 +116,7 @@ _FEATURES: dict[str, Callable[[], None]] = {
     "forests": _forests,
     "pruning, editing and explanations": _reading,
     **{name: partial(_criterion, name) for name in CRITERIA},
+    "criteria of your own": _custom,
     "optimal trees": _optimal_trees,
     "soft trees": _soft_trees,
     "sparse tables": partial(_reading, is_sparse=True),

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import warnings
 from xml.etree import ElementTree
 
@@ -10,7 +11,7 @@ import pandas as pd
 import pytest
 from scipy.sparse import csr_array
 from sklearn.metrics import brier_score_loss
-from sklearn.model_selection import GroupKFold
+from sklearn.model_selection import GroupKFold, KFold
 
 import treejit as tj
 from tests.problems import answers, awkward_table, make_tree, random_problem
@@ -107,14 +108,14 @@ def test_the_scores_are_those_of_the_tree():
 
 
 def test_a_split_is_shown_before_it_is_applied(editor, halves):
-    (X, y), before = halves[0], editor.tree
+    (X, y), before = halves[0], editor.tree._model
     choose(editor, "body_mass_g")
     send(editor, "try", text=" 4000 ", missing="right")
     left, right = editor._preview["children"]
     assert (left["condition"], editor._preview["replaces"]) == ("body_mass_g <= 4000", 3)
     for summary, (rows, _) in zip(right["summaries"], halves, strict=True):
         assert int(summary["rows"]) == (~(rows["body_mass_g"] <= 4000)).sum()
-    assert editor.tree is before
+    assert editor.tree._model is before
     send(editor, "split")
     assert editor.code.endswith("(X, y, node=0, on='body_mass_g', at=4000, missing='right')\n")
     assert "set by hand" in editor._picture["svg"]
@@ -137,28 +138,28 @@ def test_growth_leaves_out_excluded_columns(editor):
 
 
 def test_undo_and_redo(editor):
-    trees = [editor.tree]
+    trees = [editor.tree._model]
     for do in "round", "prune":
         send(editor, do)
-        trees.append(editor.tree)
+        trees.append(editor.tree._model)
     assert send(editor, "prune") == "The node is already a leaf."
     for do, place in ("undo", 1), ("undo", 0), ("undo", 0), ("redo", 1):
         send(editor, do)
-        assert editor.tree is trees[place]
+        assert editor.tree._model is trees[place]
     send(editor, "grow", levels=1)
     assert (editor._status["can_undo"], editor._status["can_redo"]) == (True, False)
 
 
 def test_an_error_shows_in_place_and_loses_nothing(editor):
     send(editor, "round")
-    tree, code = editor.tree, editor.code
+    tree, code = editor.tree._model, editor.code
     choose(editor, "year")
     for text, error in ("1999", "left side empty"), ("soon", "is a number"):
         send(editor, "try", text=text)
         assert error in editor._preview["error"]
     for command in {"do": "split"}, {"do": "select", "node": 99}, {"do": "grow", "levels": 0.5}:
         assert send(editor, **command)
-        assert (editor.tree, editor.code, editor._column["name"]) == (tree, code, "year")
+        assert (editor.tree._model, editor.code, editor._column["name"]) == (tree, code, "year")
     assert not send(editor, "undo")
 
 
@@ -238,12 +239,20 @@ def test_weights_groups_and_exposure_are_variables_of_the_code():
     assert_code_rebuilds(editor, X, y, **given)
 
 
+def test_shuffled_folds_get_a_seed(penguins):
+    folds = KFold(3, shuffle=True)
+    editor = tj.editor(tj.DecisionTreeClassifier(ccp_alpha="cv", cv=folds), *penguins)
+    assert re.search(r"shuffle=True, random_state=\d", editor.code)
+    assert folds.random_state is None
+
+
 @pytest.mark.parametrize("make", [np.asarray, csr_array])
 def test_the_editor_keeps_its_own_rows(make):
     values = np.random.default_rng(0).random((200, 3))
     X, y = make(values.copy()), values[:, 0]
     editor = tj.editor(tj.DecisionTreeRegressor(), X, y)
     X *= 0.0
+    editor.tree.fit(values[:9], y[:9])
     click_about(editor, np.random.default_rng(0), 4)
     assert_code_rebuilds(editor, make(values), y)
     assert pickle.loads(pickle.dumps(editor.tree)).to_text() == editor.tree.to_text()

@@ -37,6 +37,8 @@ def cases():
     tree = tj.DecisionTreeRegressor
     yield "pruned", tree(ccp_alpha="1se", cv=3, random_state=0), X, y
     yield "best first", tree(max_leaf_nodes=9), X, y
+    own = tree(criterion=tj.criteria.tweedie(0), max_depth=3)
+    yield "a user's criterion", own, *random_problem(2, "poisson", 60)
     yield "monotonic", tree(monotonic_cst={"tied": 1}), X, y
     yield "several outputs", tree(max_depth=4), X, np.column_stack([y, y**2])
     yield "sparse", tree(max_depth=4), csr_array(X.fillna(0.0).to_numpy()), y

@@ -41,7 +41,9 @@ from numba.core import event
 from tests.jit.test_first_answer import cases, results_of
 with event.install_recorder("numba:compile") as compiles:
     results = [results_of(*case) for _, *case in cases()]
-print({record.data["dispatcher"] for _, record in compiles.buffer})
+modules = {record.data["dispatcher"].py_func.__module__ for _, record in compiles.buffer}
+modules -= {"treejit.criteria", "treejit._jit.callbacks"}  # a user's functions are never cached
+print({name for name in modules if name.startswith("treejit.")})
 """
     assert run_python(READ_ONLY + script, **image).stdout == "set()\n"
     assert set(tmp_path.rglob("*")) == files

@@ -44,7 +44,7 @@ def neighbours(threshold):
 
 
 @pytest.mark.parametrize("criterion", [*CRITERIA, "absolute_error"])
-@pytest.mark.parametrize("tolerance", [0.0, 0.01, 0.2])
+@pytest.mark.parametrize("tolerance", [0.002, 0.01, 0.05])
 def test_each_threshold_is_the_roundest_that_loses_little_enough(criterion, tolerance):
     X, y = random_problem(5, criterion, 300)
     X, w = X[["smooth", "tailed", "lumpy", "text"]], np.ones(len(y))
@@ -107,8 +107,10 @@ START = pd.Timestamp("2019-01-01")
         (np.arange(1_000) * 1e-30, 298.5e-30, None, "3e-28"),
         (np.arange(1_000) * -1e30, -298.5e30, None, "-3e+32"),
         (pd.date_range(START, periods=999), pd.Timestamp("2020-01-02"), None, "2020-01-01"),
-        (pd.date_range(START, periods=999), pd.Timestamp("2020-02-27"), None, "2020-03-01"),
-        (pd.date_range(START, periods=999), pd.Timestamp("2020-03-12"), "quarter", "2020-04-01"),
+        (pd.date_range(START, periods=999), pd.Timestamp("2020-02-27"), None, "2020-02-29"),
+        (pd.date_range(START, periods=999), pd.Timestamp("2020-03-12"), "quarter", "2020-03-31"),
+        (pd.period_range(START, periods=30, freq="M"), pd.Period("2019-06"), "quarter",
+         "2019-06-30"),
         (pd.date_range(START, periods=999, freq="min"), START + pd.Timedelta("362min"), None,
          "2019-01-01 06:00:00"),
         (pd.date_range(START, periods=999, freq="min").time, pd.Timestamp("7:47").time(), "15min",
@@ -146,6 +148,13 @@ def test_rounding_a_full_tree_keeps_its_counts_true():
     with warnings.catch_warnings(action="ignore", category=tj.TreejitWarning):  # leaves may empty
         rounded = tj.DecisionTreeClassifier().fit(X, y).round_thresholds(X, y, tolerance=0.3)
     reference.assert_is_cart(rounded, X, y, given=range(rounded.tree_.node_count))
+
+
+@pytest.mark.parametrize("tolerance", [0.0, 0.01])
+def test_a_threshold_does_not_jump_to_a_tied_split_that_would_empty_leaves(tolerance):
+    X, y = frame([1.1, 7.3, 8.2, 12.4]), [0, 1, 1, 0]
+    tree = tj.DecisionTreeClassifier().fit(X, y).round_thresholds(X, y, tolerance=tolerance)
+    assert tree.tree_.threshold[tree.tree_.inner].tolist() == [5.0, 10.0]
 
 
 def test_a_step_that_parts_no_rows_warns():

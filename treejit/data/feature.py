@@ -113,7 +113,7 @@ class Feature:
             remarks.append(
                 f"Column {quote(self.name)} has {count(len(values), 'unseen level')} in "
                 f"{count(len(rows), 'row')}: {shown}{', ...' * (len(values) > 3)}. Levels not "
-                "seen at fit follow the missing values; correct them, or refit with them."
+                "seen at fit follow the missing values; correct them, or fit afresh with them."
             )
         return codes.take(indices)
 

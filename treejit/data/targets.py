@@ -29,6 +29,8 @@ class Target:
     positive: int | None = None  # the code of `pos_label`
     costs: tuple[tuple[int, int, float], ...] = ()  # the true and predicted codes, and the cost
     is_rate: bool = False  # whether it is per unit of exposure
+    #: If a user's criterion makes this one number from several columns of y: their names.
+    columns: tuple[Hashable, ...] = ()
 
     @property
     def n_classes(self) -> int:
@@ -98,8 +100,15 @@ def named_apart(targets: Sequence[Target]) -> tuple[Target, ...]:
     return tuple(replace(target, name=f"{target.name}{i}") for i, target in enumerate(targets))
 
 
+def joined(targets: Sequence[Target], predicts: str) -> Target:
+    """The one number that a user's criterion makes from several columns."""
+    names = tuple(target.name for target in targets)
+    return Target(f"{predicts} ({', '.join(map(str, names))})", columns=names)
+
+
 def read_outputs(targets: Sequence[Target], y: Any, table: Table) -> Floats:
     """More rows of all the targets, matched by name if `y` has the names seen at fit."""
+    targets = [Target(name) for name in targets[0].columns] or targets
     names = [target.name for target in targets]
     if isinstance(frame := to_pandas(y, "y"), pd.DataFrame) and all(x in frame for x in names):
         y = frame[names]

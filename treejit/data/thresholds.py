@@ -18,13 +18,13 @@ from treejit.data.messages import examples, plain, quote, suggestion
 _EXAMPLES = {
     "date": "a date, such as '2024-03-31'",
     "time": "a time without a time zone, such as '2024-03-31 18:00'",
-    "zoned time": "a time with its zone, such as '2024-03-31 18:00 UTC'",
+    "zoned time": "a time such as '2024-03-31 18:00 UTC', with its zone if clocks change then",
     "duration": "a duration, such as '90min' or '2 days'",
     "time of day": "a time of day, such as '18:30'",
 }
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
 _CLOCK_SECONDS = 43_200, 21_600, 3_600, 1_800, 900, 300, 60, 30, 10, 5
-_DAY_AND_MONTH = re.compile(r"\s*(\d\d?)[-/.](\d\d?)[-/.]\d")
+_DAY_AND_MONTH = re.compile(r"\s*(\d\d?)[-/. ](\d\d?)[-/. ]\d")
 
 
 def has_scale(feature: Feature) -> bool:
@@ -108,7 +108,9 @@ def _time(feature: Feature, given: Any) -> float:
     if isinstance(given, str) and feature.kind == "duration":
         given = pd.Timedelta(given) if re.search("[a-zA-Z:]", given) else None  # it needs a unit
     elif isinstance(given, str):
-        given = pd.Timestamp(given).time() if feature.kind == "time of day" else pd.Timestamp(given)
+        moment = pd.Timestamp(given)
+        has_year = re.search(r"\d{4}|\d[-/. ]\w+[-/. ]\d\d", given)  # or it would be guessed
+        given = moment.time() if feature.kind == "time of day" else moment if has_year else None
     zone = re.fullmatch(r"datetime64\[\w+, (.+)\]", feature.dtype)
     if zone and not isinstance(given, numbers.Number) and not getattr(given, "tzinfo", None):
         given = pd.Timestamp(given).tz_localize(zone[1])  # as pandas compares them
@@ -147,14 +149,34 @@ class Step(NamedTuple):
         return bool(self.size % 1.0) or self.size > 2.0**53  # 3 * 0.1 is not quite 0.3
 
 
+def multiples(feature: Feature, step: Step, values: Floats) -> Floats:
+    """The thresholds at a step that lie next to some values. A month of dates is kept whole."""
+    if step.is_months and feature.kind == "date":
+        return step.around(values + MICROSECONDS_PER_DAY) - MICROSECONDS_PER_DAY
+    return as_stored(feature, step.around(values))
+
+
+def neighbours(feature: Feature, step: Step, threshold: float) -> list[float]:
+    """The round thresholds next to one. A month's first day is round too, unless it is a period."""
+    near = step.next_to(threshold)
+    if step.is_months and feature.kind == "date":
+        ends = multiples(feature, step, np.array([threshold])).tolist()
+        return ends if feature.dtype.startswith("period") else ends + near
+    if feature.float_type is not np.float64:  # SQL would have to spell the others at length
+        return [x for x in near if as_stored(feature, np.array(x)) == x]
+    return near
+
+
 def read_step(feature: Feature, given: Any) -> Step:
     """The step that a user gives for a column."""
     name, given = quote(feature.name), plain(given)
     if not has_scale(feature):
         raise ValueError(f"to names {name}, which holds no numbers or times to round.")
     is_calendar = feature.kind in ("date", "time", "zoned time")
-    if is_calendar and isinstance(given, str) and given.lower() in _MONTHS:
-        return Step(_MONTHS[given.lower()], True)
+    word = given.lower() if isinstance(given, str) else ""
+    if is_calendar and word in _MONTHS:
+        return Step(_MONTHS[word], True)
+    given = f"1 {word}" if word in ("day", "hour", "minute", "second") else given
     is_time = feature.kind in TIME_KINDS
     try:
         size = _time(Feature(feature.name, "duration"), given) if is_time else _number(given)

@@ -8,7 +8,7 @@ from scipy.special import entr
 from treejit.data.messages import quote, suggestion
 from treejit.display.axes import axes_or_new, label_axis, literal
 from treejit.display.canvas import ABOVE, BELOW, CLASS_COLOURS
-from treejit.engine import CRITERIA
+from treejit.engine import criterion_class
 from treejit.explain.competitors import gain_curve
 
 _MOST_COMPETITORS = 5
@@ -85,7 +85,7 @@ def plot_pruning(model: Any, ax: Any = None) -> Any:
     ax.axhline(high[loss.idxmin()], color="grey", ls=":", label="least loss + 1 standard error")
     size = model.get_n_leaves()
     ax.plot(size, loss[leaves == size], "o", color=ABOVE, ms=8, label=f"chosen: {size:,} leaves")
-    kind = CRITERIA[model._model.fit_info["criterion"]].held_out_loss
+    kind = criterion_class(model._model.fit_info["criterion"]).held_out_loss
     name = _LOSS_NAMES.get(kind, "mean " + kind.replace("_", " "))
     name += ", weighted by class" * (model.tree_.class_counts is not None)
     ax.set(xscale="log", xlabel="leaves", ylabel=name)

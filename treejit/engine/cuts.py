@@ -10,17 +10,19 @@ from treejit.engine.criteria import criterion
 from treejit.engine.criteria.criterion import Criterion
 from treejit.engine.node_search import start_search
 from treejit.engine.partition import start_node
-from treejit.engine.sample import Sample, ScaledSample
+from treejit.engine.sample import Sample
 from treejit.engine.search import Search
 from treejit.engine.settings import GrowthParams, Settings
 from treejit.engine.subtree import new_root
+from treejit.engine.ties import tolerance
 
 
 class Cuts(NamedTuple):
-    """Of each of some thresholds. One that leaves a side empty gains NaN, and is not allowed."""
+    """Of each of some thresholds. One with an empty or forbidden side gains NaN."""
 
-    gains: Floats  # as shares of the node's cost
+    gains: Floats  # as shares of the node's cost; or if that can be negative, per unit of weight
     is_allowed: Flags  # by the leaf limits, any constraint, and the criterion
+    tolerance: float  # gains this close are tied
 
 
 @kernel
@@ -54,18 +56,19 @@ def _score(
     stats: Floats,
     order: Indices,
     stops: Ints,
-    cuts: Cuts,
+    gains: Floats,
+    is_allowed: Flags,
 ) -> None:
     node, start = nodes[0], 0
     start_node(sample, node, stats, params, search)
     start_search(search, sample, node, stats, node["centre"], params)
     criterion.clear_left(search)
-    for i in range(len(cuts.gains)):
+    for i in range(len(gains)):
         criterion.move_all_left(search, sample, order[start : stops[i]])
         start = stops[i]
         if 0 < start < len(order):
-            cuts.gains[i] = criterion.gain(search, -np.inf) / node["cost"] if node["cost"] else 0.0
-            cuts.is_allowed[i] = criterion.is_allowed(search)
+            gains[i] = criterion.gain(search, -np.inf) if node["squared_range"] else 0.0
+            is_allowed[i] = criterion.is_allowed(search)
 
 
 class CutScorer:
@@ -90,11 +93,17 @@ class CutScorer:
         edges = np.full(2 ** n_cuts.bit_length(), np.inf)
         edges[:n_cuts] = thresholds
         _sort_between(values, edges, 0 if missing_left else n_cuts, groups, stops, order)
-        scaled = ScaledSample.of(rows, weights, *measure.targets(rows), measure.power)
+        scaled = measure.sample_of(rows, weights)
         least_weight, _ = self._settings.min_weight_and_gain_in(scaled)
         params = self._params._replace(min_leaf_weight=least_weight)
         self._search.best["direction"] = direction
-        cuts = Cuts(np.full(n_cuts, np.nan), np.zeros(n_cuts, np.bool_))
+        found = gains, is_allowed = np.full(n_cuts, np.nan), np.zeros(n_cuts, np.bool_)
         nodes = np.asarray(new_root(len(rows), 0)).reshape(1)
-        _score(self._search, scaled.sample, params, nodes, self._stats, order, stops, cuts)
-        return cuts
+        _score(self._search, scaled.sample, params, nodes, self._stats, order, stops, *found)
+        measure.raise_fault(self._search)
+        unit, is_finite = (
+            nodes[0]["cost" if measure.is_cost_positive else "weight"] or 1.0,
+            np.isfinite(gains),
+        )
+        gains = np.where(is_finite, gains / unit, np.nan)
+        return Cuts(gains, is_allowed & is_finite, max(tolerance(self._search.best) / unit, 1e-300))

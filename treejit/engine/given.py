@@ -71,15 +71,14 @@ class GivenSplits:
 
     def carry_out(
         self, space: Workspace, sample: Sample, params: GrowthParams, subtree: Subtree
-    ) -> bool:
-        """Enter the splits in a new subtree, and say whether anything is left to grow."""
+    ) -> None:
+        """Enter the splits in a new subtree."""
         tree, starts = self.tree, self.tree.row_starts(self.n_rows)
         has_budget = params.max_leaves == NONE or tree.n_leaves < params.max_leaves
         features, may_grow = tree.feature.astype(np.int64), self.may_grow & has_budget
         nodes = _Nodes(features, tree.threshold.copy(), starts, may_grow)
         scratch = space.store.columns, space.search, space.sorter
         _carry_out(nodes, self.leaves, *scratch, sample, params, subtree)
-        return bool(subtree.progress["n_open"])
 
     def written_into(self, grown: Tree, sources: Ints) -> Tree:
         """The grown tree, which has only the counts of these splits, with their tests.

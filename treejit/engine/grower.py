@@ -13,6 +13,7 @@ import numpy as np
 from treejit._jit import NONE, Floats, Indices, Kernels, Record, ThreadPool, check_cancelled
 from treejit.data import Dataset
 from treejit.engine.constraints import clipped
+from treejit.engine.criteria import Criterion
 from treejit.engine.given import GivenSplits
 from treejit.engine.histograms import fill_histogram
 from treejit.engine.loop import DATA_CHANGED, DONE, FORKED, NEEDS_FILL, NEEDS_ROOM, PAUSED, grow
@@ -77,10 +78,14 @@ class Grower:
         bar: Progress,
         n_draws: int = 0,
         n_trees: int = 1,
+        measure: Criterion | None = None,
     ) -> None:
-        """It is to search about `n_trees`, of at most `n_draws` rows if that is given."""
+        """It is to search about `n_trees`, of at most `n_draws` rows if that is given.
+
+        A `measure` of the same rows spares making the criterion again.
+        """
         self.data, self.settings, self.bar = data, settings, bar
-        self.criterion = settings.criterion_for(data)(data)
+        self.criterion = measure.on(data.matrix) if measure else settings.measure(data)
         self.max_rows = min(n_draws or data.matrix.n_rows, data.matrix.n_rows)
         self.plan = plan_search(self.criterion, settings, self.max_rows, n_trees, pool)
         is_one_output = self.criterion.search_type is Search
@@ -100,13 +105,15 @@ class Grower:
 
         With `given` splits, it starts from those.
         """
-        criterion = self.criterion
-        scaled = ScaledSample.of(rows, weights, *criterion.targets(rows), criterion.power)
+        scaled = self.criterion.sample_of(rows, weights)
         if self.data.n_classes and self._is_ranked:  # see `rank_classes.py`
             scaled = replace(scaled, sample=by_class(scaled.sample, self.data.n_classes))
         root = self.new_task(new_root(len(rows), seed), given.tree.node_count if given else 1)
         job = _Job(self, scaled.sample, self._params(scaled, pool), pool)
-        if given is None or given.carry_out(self.workspace(), job.sample, job.params, root.subtree):
+        if given is not None:
+            given.carry_out(space := self.workspace(), job.sample, job.params, root.subtree)
+            self.criterion.raise_fault(space.search)
+        if given is None or root.subtree.progress["n_open"]:
             pool.complete(job.grow_subtree, root)
         return self._join(root, scaled, given)
 
@@ -138,6 +145,7 @@ class Grower:
             tree = replace(
                 tree, stored_value=leaf_classes(tree, scaled.sample, self.data.n_classes)
             )
+        tree = self.criterion.without_forbidden(tree)
         return Grown(tree, lambda: by_node("priority") / scaled.weight, scaled.sample.rows)
 
     def _as_part(self, task: _Task) -> Part:
@@ -202,6 +210,7 @@ class _Job:
             check_cancelled()
             subtree = task.subtree
             status = grow(space, self.sample, self.params, subtree)
+            self.grower.criterion.raise_fault(space.search)
             if status == DATA_CHANGED:
                 raise RuntimeError(_CHANGED)
             if status == NEEDS_ROOM:

@@ -35,10 +35,10 @@ def start_search(
     best["resolution"] = max(node["cost"] * relative_tolerance / TIE_STEPS, 1e-300)
     best["min_rows"] = params.min_leaf_rows
     best["min_weight"] = params.min_leaf_weight if params.min_leaf_weight > 0.0 else -np.inf
-    best["min_gain"], best["tied_gain"] = params.min_gain - tolerance(best), -np.inf
     best["is_random"], best["category_penalty"] = params.is_random, params.category_penalty
     clear(best)
-    criterion.start(search, sample, node, stats, centre)
+    criterion.start(search, sample, node, stats, centre)  # which may set its own resolution
+    best["min_gain"], best["tied_gain"] = params.min_gain - tolerance(best), -np.inf
     _prepare(search)
     best["keeps_ties"] = len(search.addresses) == 1 or best["has_extreme_weights"]
 

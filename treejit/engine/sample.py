@@ -103,11 +103,19 @@ class ScaledSample:
 
     @classmethod
     def of(
-        cls, rows: Indices, weights: Floats | None, targets: Floats, exponent: int, power: int
+        cls,
+        rows: Indices,
+        weights: Floats | None,
+        targets: Floats,
+        exponent: int,
+        power: int,
+        keeps_weights: bool,
     ) -> Self:
         """Take `rows`, which are in order and have these positive `weights` and scaled targets."""
         unit, scaled = 1.0, np.empty(0)
-        if weights is not None:
+        if weights is not None and keeps_weights:
+            scaled = weights.copy()
+        elif weights is not None:
             unit = float(weights.max())
             if weights.min() < unit:
                 size = math.frexp(unit)[1] - 1

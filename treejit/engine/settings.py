@@ -9,10 +9,12 @@ import numpy as np
 
 from treejit._jit import NONE
 from treejit.data import Dataset
-from treejit.engine.criteria import CRITERIA
+from treejit.engine.criteria import criterion_class
 from treejit.engine.criteria.criterion import Criterion
+from treejit.engine.criteria.functions import WITHOUT_FUNCTIONS, Functions
 from treejit.engine.criteria.multi_output import MultiOutput
 from treejit.engine.sample import ScaledSample
+from treejit.model.fitted import CUSTOM
 
 
 class GrowthParams(NamedTuple):
@@ -39,7 +41,7 @@ class GrowthParams(NamedTuple):
 class Settings:
     """The estimators' growth parameters, already checked, in the user's units."""
 
-    criterion: str
+    criterion: str | Functions
     splitter: str = "best"
     max_depth: int | None = None
     max_leaf_nodes: int | None = None
@@ -67,26 +69,44 @@ class Settings:
 
     def criterion_for(self, data: Dataset) -> type[Criterion]:
         """The criterion, in the form that takes these outputs and constraints."""
-        kind = CRITERIA[self.criterion]
+        if self.criterion == CUSTOM:
+            raise ValueError(WITHOUT_FUNCTIONS)
+        if isinstance(self.criterion, Functions) and self.monotonic:
+            raise ValueError("monotonic_cst cannot be used with a criterion of your own.")
+        kind = criterion_class(self.criterion)
         if issubclass(kind, MultiOutput) or not (data.targets.ndim > 1 or self.monotonic):
             return kind
         if kind.multi_output is None:
             raise ValueError(f"criterion={self.criterion!r} takes one output and no monotonic_cst.")
         return kind.multi_output
 
-    def in_words(self, ccp_alpha: float = 0.0) -> str:
+    def measure(self, data: Dataset) -> Criterion:
+        """That criterion, for these rows."""
+        kind: Any = self.criterion_for(data)
+        return kind(data, self.criterion) if isinstance(self.criterion, Functions) else kind(data)
+
+    def in_words(self, ccp_alpha: float | str = 0.0) -> str:
         """What limits the tree's size."""
         given = vars(self) | {"ccp_alpha": ccp_alpha}
         defaults = vars(Settings("")) | {"ccp_alpha": 0}
         names = [name for name in given if name.startswith(("max_d", "max_l", "min_", "ccp_"))]
-        limits = [f"{name}={given[name]:g}" for name in names if given[name] != defaults[name]]
+        own = {name: given[name] for name in names if given[name] != defaults[name]}
+        limits = [
+            f"{name}={x!r}" if isinstance(x, str) else f"{name}={x:g}" for name, x in own.items()
+        ]
         return ", ".join(limits) or "fully grown"
 
     def fit_info(self, ccp_alpha: float) -> dict[str, Any]:
         """What a model records of how it was grown."""
-        kind = CRITERIA[self.criterion]
+        kind, sizing = criterion_class(self.criterion), {"sizing": self.in_words(ccp_alpha)}
+        if isinstance(self.criterion, Functions):
+            return {
+                "criterion": CUSTOM,
+                "statistic": self.criterion.predicts,
+                "spread": None,
+            } | sizing
         leaves = {} if kind.for_classes else {"statistic": kind.statistic, "spread": kind.spread}
-        return {"criterion": self.criterion, **leaves, "sizing": self.in_words(ccp_alpha)}
+        return {"criterion": self.criterion, **leaves} | sizing
 
     def counted(self, n_rows: int) -> Self:
         """These settings with fractions of the rows turned into numbers of rows."""

@@ -28,12 +28,15 @@ from treejit.data.decisions import with_decisions
 from treejit.data.messages import warn
 from treejit.data.schema import learn_schema
 from treejit.data.totals import on_totals
+from treejit.engine.criteria.functions import Functions
 from treejit.estimators import parameters, saving
 from treejit.estimators.lazy import lazy_on_dask
 from treejit.estimators.parameters import FLAG, Allowed, checked, draw_seed, has_held_out, whole
 from treejit.explain.gains import gains_by_band
 from treejit.explain.importances import out_of_bag_falls, permutation_falls
+from treejit.methods.scoring import judging_functions, score_of
 from treejit.model import Model
+from treejit.model.fitted import CUSTOM
 
 _CELLS_TO_SHARE = 30_000
 
@@ -104,13 +107,12 @@ class Estimator(BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None) -> float:
         """The (weighted) share of rows that are classed rightly in every output, or R².
 
-        With `exposure` it is the R² of the rates, weighted by it.
+        With `exposure` it is the R² of the rates, weighted by it. If a criterion of your own
+        predicts one number from several columns of `y`, it is minus the mean loss.
         """
         truth, weights = self._read_outcomes(table := as_table(X), y, sample_weight, exposure)
-        output = self._model.output
-        return output.score(
-            output.codes_by_block(self._answers, self._read_used(table)), truth, weights
-        )
+        codes = self._model.output.codes_by_block(self._answers, self._read_used(table))
+        return score_of(self._model, self._criterion, codes, truth, weights)
 
     def gains(
         self, X: Any, y: Any, n_bins: int = 10, *, sample_weight: Any = None, exposure: Any = None
@@ -145,6 +147,8 @@ class Estimator(BaseEstimator):
         """
         table, n_bins = as_table(X), checked("n_bins", n_bins, [whole(1)])
         _ = self._model.event  # which refuses a model that has none
+        if self._model.target.columns:
+            raise ValueError("gains needs y of one column. Use rules(X, y) for held-out values.")
         truth, weights = self._read_outcomes(table, y, sample_weight, exposure)
         return self._gains(table, truth, relative(weights, table.n_rows), n_bins)
 
@@ -193,7 +197,8 @@ class Estimator(BaseEstimator):
         DataFrame
             `impurity` is `feature_importances_`, which favours columns of many values. With `X`
             and `y`, `permutation_mean` and `permutation_std` say how much R² falls when the column
-            is shuffled. For classes that is the R² of the probabilities: the Brier skill score.
+            is shuffled. For classes that is the R² of the probabilities: the Brier skill score. If
+            `score` is minus a criterion's mean loss, they say how much that falls.
         """
         table = pd.DataFrame({"impurity": self.feature_importances_}, self._model.schema.index)
         if checked("oob", oob, [FLAG]) and (y is None or not hasattr(type(self), "oob_score_")):
@@ -202,17 +207,26 @@ class Estimator(BaseEstimator):
             return table.sort_values("impurity", ascending=False, kind="stable")
         data = self._read_labelled(X, y, sample_weight, exposure)
         n_repeats = checked("n_repeats", n_repeats, [whole(1)])
-        seed = draw_seed(random_state)
+        seed, functions = draw_seed(random_state), judging_functions(self._model, self._criterion)
         if oob:
             with self._pool(data.matrix.n_rows // 2) as pool:
-                falls = out_of_bag_falls(self._model, data, n_repeats, seed, pool)
+                falls = out_of_bag_falls(self._model, functions, data, n_repeats, seed, pool)
         else:
-            falls = permutation_falls(self._model, self._answers, data, n_repeats, seed)
+            falls = permutation_falls(self._model, functions, self._answers, data, n_repeats, seed)
         table = table.assign(permutation_mean=falls.mean(axis=1), permutation_std=falls.std(axis=1))
         return table.sort_values("permutation_mean", ascending=False, kind="stable")
 
     def _check_restored(self) -> None:
         """Raise ValueError if a model from a file does not suit this estimator."""
+
+    @property
+    def _criterion(self) -> Any:
+        return getattr(self, "criterion", None)
+
+    @property
+    def _is_custom(self) -> bool:
+        """Whether the criterion is the user's own, or was before the model was saved."""
+        return isinstance(self._criterion, Functions) or self._criterion == CUSTOM
 
     def _parameters(self) -> dict[str, Any]:
         """The parameters that have rules, checked and as Python values."""
@@ -244,6 +258,8 @@ class Estimator(BaseEstimator):
             n_classes = max(target.n_classes for target in learned)
             data = Dataset(matrix, codes, targets.read_weights(sample_weight, table), n_classes)
             remarks += on_totals(table, schema, learned, data)
+            if isinstance(self._criterion, Functions) and len(learned) > 1:
+                learned = (targets.joined(learned, self._criterion.predicts),)
             return schema, learned, self._weigh(learned, data)
         finally:  # a remark on X can be the cause of an error in y
             warn(remarks)
@@ -269,6 +285,8 @@ class Estimator(BaseEstimator):
             return y, sample_weight
         if self._for_classes:
             raise ValueError("exposure is for regressors. To weigh rows, use sample_weight.")
+        if self._is_custom and len(targets.split_outputs(y)) > 1:
+            raise ValueError("With a criterion of your own, exposure needs y of one column.")
         if is_dask(y):  # what is impossible becomes infinite or negative, and is refused as that
             rates = (y / exposure).mask((exposure == 0) & (y == 0), 0.0).rename(y.name)
             return rates, exposure if sample_weight is None else exposure * sample_weight
@@ -314,6 +332,9 @@ class Estimator(BaseEstimator):
     def _read_labelled(self, X: Any, y: Any, sample_weight: Any, exposure: Any) -> Dataset:
         """Read more rows and their targets, weighted as at fit."""
         table, model = as_table(X), self._model
+        if self._is_custom and len(model.targets) > 1:
+            raise ValueError("The model has several outputs. For another criterion, fit it afresh.")
+        judging_functions(model, self._criterion)
         matrix, outcomes = self._read(table), self._read_outcomes(table, y, sample_weight, exposure)
         return self._weigh(model.targets, Dataset(matrix, *outcomes, model.n_classes))
 

@@ -9,6 +9,7 @@ from treejit.data import is_dask
 from treejit.data.messages import OneWarning
 from treejit.data.targets import read_groups
 from treejit.engine import CRITERIA, Progress
+from treejit.engine.criteria import Functions
 from treejit.estimators.drawing import Drawable
 from treejit.estimators.greedy import Greedy
 from treejit.estimators.hard_model import HardModel
@@ -175,7 +176,7 @@ class DecisionTreeRegressor(Regressor, DecisionTree):
 
     Its parameters are those of `DecisionTreeClassifier`, without `class_weight`, `pos_label` and
     `costs`. Its `criterion` is "squared_error", "absolute_error" (leaves hold medians) or
-    "poisson" (for counts, and with `exposure` at `fit` for rates).
+    "poisson" (for counts, and with `exposure` at `fit` for rates); or a `treejit.Criterion`.
 
     Examples
     --------
@@ -185,4 +186,4 @@ class DecisionTreeRegressor(Regressor, DecisionTree):
     [1.5, 8.5]
     """
 
-    criterion: str = "squared_error"
+    criterion: str | Functions = "squared_error"

@@ -1,6 +1,7 @@
 """`editor`: where a tree's editing starts, and the history of its edits."""
 
 import warnings
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.base import clone
 from treejit.data import Dataset, as_table
 from treejit.data.messages import OneWarning, import_extra, warn
 from treejit.display.editor.controller import Controller
+from treejit.engine import Settings
 from treejit.estimators.greedy import Greedy
 from treejit.estimators.parameters import draw_seed
 from treejit.estimators.recipe import Call, Recipe, spelled_out
@@ -50,6 +52,7 @@ def editor(
     Editor
         Its `tree` is the current tree. Its `code` is Python that rebuilds that, as `tree`, from the
         variables `X` and `y`, and from those named like any of the last three parameters you give.
+        It calls a criterion that you wrote `criterion`.
 
     Examples
     --------
@@ -59,6 +62,7 @@ def editor(
     >>> print(editor.code)
     import treejit as tj
     <BLANKLINE>
+    # X, y: the 344 training rows that the editor was given
     tree = tj.DecisionTreeClassifier(max_depth=2)
     tree = tree.fit(X, y)
     <BLANKLINE>
@@ -84,7 +88,10 @@ def _read_held_out(tree: Steerable, held_out: Any, exposure: Any) -> Dataset:
     if exposure is not None and third is None:
         raise ValueError("With exposure, held_out must be (X, y, exposure).")
     weighting = (third, None) if exposure is None else (None, third)
-    return tree._read_labelled(X, y, *weighting).copied()
+    try:
+        return tree._read_labelled(X, y, *weighting).copied()
+    except ValueError as error:
+        raise ValueError(f"In held_out: {error}") from None
 
 
 class _Version(NamedTuple):
@@ -106,7 +113,7 @@ class History:
         start, rows = template._to_edit(X, y, **given)
         self.rows = Rows(rows.data.copied(), rows.groups)
         self._recipe = Recipe(
-            template, [name for name in given if given[name] is not None], columns
+            template, [name for name in given if given[name] is not None], table.n_rows, columns
         )
         self._versions = [self._like(start, tree, before) if is_fitted else self._leaf(start)]
         self._place = 0
@@ -150,6 +157,11 @@ class History:
         """Each column's best split of some of them."""
         return self.tree._competitors(here)
 
+    def limits_in_words(self, options: dict[str, Any]) -> str:
+        """What limits growth with these arguments of `grow`."""
+        parameters = self.tree._parameters() | options
+        return Settings.of({"criterion": ""} | parameters).in_words(parameters["ccp_alpha"])
+
     def tried(self, method: str, **options: Any) -> Any:
         """The estimator that an edit would give."""
         if method == "prune":
@@ -175,11 +187,16 @@ class History:
 
 
 def _repeatable(tree: Any) -> Any:
-    """An unfitted copy, with a seed if its growth is random."""
+    """An unfitted copy, with seeds if its growth or its folds are random."""
     template, source = clone(tree), getattr(tree, "random_state", 0)
     is_random = getattr(tree, "splitter", "") == "random" or getattr(tree, "max_features", None)
     if isinstance(source, np.random.RandomState | np.random.Generator) or (
         is_random and source is None
     ):
         template.set_params(random_state=draw_seed(template.random_state) % 2**32)
+    folds = getattr(template, "cv", None)  # which is a copy too
+    if getattr(folds, "shuffle", True) and not isinstance(
+        getattr(folds, "random_state", 0), Integral
+    ):
+        template.cv.random_state = draw_seed(template.cv.random_state) % 2**32
     return template

@@ -16,6 +16,7 @@ from treejit.data.messages import OneWarning, quote, warn
 from treejit.data.targets import read_groups
 from treejit.display.summary import Summary
 from treejit.engine import Grower, Progress, growth_job
+from treejit.engine.criteria import Functions
 from treejit.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from treejit.estimators.greedy import Greedy
 from treejit.estimators.hard_model import HardModel
@@ -230,6 +231,7 @@ class Forest(Greedy, HardModel):
 
     def _display(self) -> Summary:
         measure = "accuracy" if self._model.n_classes else "R²"
+        measure = "score (minus the mean loss)" if self._model.targets[0].columns else measure
         measure = "score" if callable(self.oob_score) else measure
         return Summary(self._model, self.feature_importances_, measure)
 
@@ -279,7 +281,7 @@ class RandomForestRegressor(Regressor, Forest):
         Whether to store the training targets in each leaf, which `predict_quantiles` needs.
     """
 
-    criterion: str = "squared_error"
+    criterion: str | Functions = "squared_error"
     max_features: float | str | None = 1.0
     bootstrap: bool = True
     keep_targets: bool = False
@@ -301,7 +303,7 @@ class ExtraTreesClassifier(Classifier, Forest):
 class ExtraTreesRegressor(Regressor, Forest):
     """A forest whose nodes choose among random splits. See `RandomForestRegressor`."""
 
-    criterion: str = "squared_error"
+    criterion: str | Functions = "squared_error"
     max_features: float | str | None = 1.0
     bootstrap: bool = False
     keep_targets: bool = False

@@ -19,7 +19,7 @@ from treejit.model import Model
 class Greedy(Estimator):
     """A model whose trees take the best split at each node."""
 
-    criterion: str
+    criterion: Any
     max_depth: int | None = None
     max_leaf_nodes: int | None = None
     min_samples_split: float = 2
@@ -46,7 +46,8 @@ class Greedy(Estimator):
         """The parameters of growth, checked against the data."""
         monotonic = _monotonic_signs(parameters["monotonic_cst"], schema)
         settings = Settings.of(parameters | {"monotonic": monotonic})
-        if monotonic and (data.targets.ndim > 1 or data.n_classes > 2):
+        is_many = data.n_classes > 2 or (data.targets.ndim > 1 and not self._is_custom)
+        if monotonic and is_many:
             raise ValueError("monotonic_cst needs one output, of numbers or of two classes.")
         settings.criterion_for(data).check_targets(data.targets)
         return settings
@@ -55,6 +56,11 @@ class Greedy(Estimator):
         self, grow: Callable[[Partitions], Model], X: Any, y: Any, sample_weight: Any, exposure: Any
     ) -> Model:
         """The model that `grow` makes of a Dask frame."""
+        if self._is_custom:
+            raise ValueError(
+                f"criterion={self.criterion!r} cannot be used with a Dask X, as no criterion of "
+                "your own can. Fit in memory on X.compute(), or on a sample."
+            )
         if exposure is not None:
             if not is_dask(y) or not is_dask(exposure):
                 raise TypeError("With a Dask X, y and exposure must be Series of the same frame.")

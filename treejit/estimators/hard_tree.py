@@ -15,7 +15,7 @@ from treejit.data import Dataset, Matrix, Schema, Table, as_table
 from treejit.data.schema import find_columns
 from treejit.data.table import one_row
 from treejit.data.targets import read_weights, refuse_new_classes
-from treejit.engine import CRITERIA, Settings
+from treejit.engine import Settings, criterion_class
 from treejit.estimators.base import Estimator
 from treejit.estimators.lazy import lazy_on_dask
 from treejit.estimators.parameters import FLAG, checked, has_held_out, one_of, real, whole
@@ -29,6 +29,7 @@ from treejit.export.dot import to_dot
 from treejit.export.text import to_text
 from treejit.methods.editing.node_rows import Competitor, NodeRows
 from treejit.methods.pruning import cost_complexity, held_out
+from treejit.methods.scoring import functions_of, judging_functions
 from treejit.model import prediction
 from treejit.model.public_tree import PublicTree, public_tree
 
@@ -101,7 +102,8 @@ class HardTree(Estimator):
         ----------
         X, y : held-out rows and their targets, optional
             Training rates flatter small leaves. These add each leaf's `held_out_n`, its
-            `held_out_rate` or `held_out_mean`, and a 95% interval.
+            `held_out_rate` or `held_out_mean`, and a 95% interval. If a criterion of your own reads
+            several columns of `y`, its value on these rows takes the mean's place.
         sample_weight : one non-negative weight for each held-out row, optional
             The interval allows for it. `class_weight` never applies to held-out rates.
         exposure : one non-negative number for each row, optional
@@ -120,7 +122,8 @@ class HardTree(Estimator):
             return rules_table(self._model, None)
         truth, weights = self._read_outcomes(table := as_table(X), y, sample_weight, exposure)
         weights = np.ones(table.n_rows) if weights is None else weights
-        return rules_table(self._model, HeldOut(self.apply(table), truth, weights))
+        functions = judging_functions(self._model, self._criterion)
+        return rules_table(self._model, HeldOut(self.apply(table), truth, weights, functions))
 
     def drift(
         self, X: Any, y: Any = None, *, sample_weight: Any = None, exposure: Any = None
@@ -160,7 +163,8 @@ class HardTree(Estimator):
         else:
             _ = self._model.target  # which refuses several
             truth, weights = self._read_outcomes(table, y, sample_weight, exposure)
-        return drift_table(self._model, leaves, truth, weights)
+        functions = None if y is None else judging_functions(self._model, self._criterion)
+        return drift_table(self._model, leaves, truth, weights, functions)
 
     def what_if(self, row: Any, to: Any, fixed: Any = (), n: int = 3) -> pd.DataFrame:
         """The smallest changes to a row that would give it another prediction.
@@ -245,18 +249,16 @@ class HardTree(Estimator):
         redundant : bool
             Merge siblings that predict the same.
         """
-        tree, is_classes, ways = self._model.tree, self._model.n_classes > 0, []
+        tree, ways = self._model.tree, []
         if nodes is not None:
             ids = nodes if isinstance(nodes, Iterable) else [nodes]
             tree = tree.collapsed([tree.checked_node(node) for node in ids])
             ways.append("at chosen nodes")
         if X is not None or y is not None:
-            usual = CRITERIA[self._model.fit_info["criterion"]].held_out_loss
-            losses = held_out.CLASS_LOSSES if is_classes else held_out.NUMBER_LOSSES
-            loss = checked("loss", loss or usual, [one_of(*losses)])
+            judge = self._held_out_loss(loss)
             data = self._read_labelled(X, y, sample_weight, exposure)
             with self._pool(data.matrix.n_rows // 2) as pool:
-                tree = held_out.least_loss(tree, self._model.output, data, loss, pool)
+                tree = held_out.least_loss(tree, self._model.output, data, judge, pool)
             ways.append(f"on {data.matrix.n_rows:,} held-out rows")
         elif loss is not None or sample_weight is not None or exposure is not None:
             raise ValueError("exposure, loss and sample_weight need validation data: prune(X, y).")
@@ -286,6 +288,16 @@ class HardTree(Estimator):
         y, sample_weight = self._per_unit(X, y, sample_weight, exposure)
         tree = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight).tree_
         return Bunch(**cost_complexity.path_of(tree, cost_complexity.collapse_alphas(tree)))
+
+    def _held_out_loss(self, given: str | None) -> held_out.Loss:
+        model = self._model
+        if model.is_custom and given is None:
+            return functions_of(self._criterion)
+        if model.targets[0].columns:
+            raise ValueError(f"loss={given!r} needs y of one column. Leave it to the criterion.")
+        losses = held_out.CLASS_LOSSES if model.n_classes else held_out.NUMBER_LOSSES
+        usual = criterion_class(model.fit_info["criterion"]).held_out_loss
+        return checked("loss", given or usual, [one_of(*losses)])
 
     def _competitors(self, here: NodeRows) -> list[Competitor]:
         with self._pool(len(here.rows) * self.n_features_in_ // 4) as pool:

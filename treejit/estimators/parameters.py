@@ -12,6 +12,8 @@ import pandas as pd
 from treejit._jit.compiler import default_thread_count
 from treejit.data.messages import plain, quote, suggestion
 from treejit.engine import CRITERIA
+from treejit.engine.criteria.functions import Functions
+from treejit.model.fitted import CUSTOM
 
 _MAX_THREADS = 256
 
@@ -63,6 +65,10 @@ FRACTION = Allowed("a float above 0 and at most 1", lambda x: type(x) is float a
 WEIGHTS = Allowed("a dict of classes and non-negative weights", _are_weights)
 WEIGHTS_BY_OUTPUT = Allowed(
     "a list of such dicts", lambda x: isinstance(x, list) and all(map(_are_weights, x))
+)
+_FUNCTIONS = Allowed(
+    "a treejit.Criterion",
+    lambda x: isinstance(x, Functions) or (isinstance(x, str) and x == CUSTOM),
 )
 POSITIVE = Allowed("a number above 0", lambda x: type(x) in (int, float) and 0 < x < math.inf)
 
@@ -141,7 +147,9 @@ def checked(name: str, value: Any, allowed: list[Allowed]) -> Any:
 def checked_all(given: Mapping[str, Any], for_classes: bool, own: Any) -> dict[str, Any]:
     """The same for all of an estimator's parameters that have rules, some of them its `own`."""
     criteria = (name for name, kind in CRITERIA.items() if kind.for_classes == for_classes)
-    rules = ALLOWED | {"criterion": [one_of(*criteria)]} | own
+    if for_classes and isinstance(given.get("criterion"), Functions):
+        raise ValueError("A criterion of your own is for regressors. Classes can be coded in y.")
+    rules = ALLOWED | {"criterion": [one_of(*criteria), *[_FUNCTIONS] * (not for_classes)]} | own
     return {name: checked(name, given[name], rules[name]) for name in given if name in rules}
 
 

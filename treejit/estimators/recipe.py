@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from treejit.data import Feature, Schema
-from treejit.data.messages import plain
+from treejit.data.messages import count, plain
+from treejit.engine.criteria import Functions
 from treejit.estimators.saving import ESTIMATORS, SPLITTERS, class_name, splitter_parts
 from treejit.methods.editing.arguments import (
     column_argument,
@@ -47,8 +48,12 @@ class Call(NamedTuple):
 class Recipe:
     """Writes programs that start from an estimator, and have variables of the `given` names."""
 
-    def __init__(self, estimator: Any, given: list[str], columns: list[Any] | None) -> None:
+    def __init__(
+        self, estimator: Any, given: list[str], n_rows: int, columns: list[Any] | None
+    ) -> None:
         """The first call is to read only `columns` of X, unless that is None."""
+        names = ", ".join(["X", "y", *given])
+        self._remark = f"# {names}: the {count(n_rows, 'training row')} that the editor was given"
         self._modules, self._given, name = {"tj"}, given, class_name(estimator)
         defaults = inspect.signature(ESTIMATORS[name]).parameters
         own = {key: self._source(getattr(estimator, key)) for key in defaults}
@@ -60,7 +65,7 @@ class Recipe:
         """The program that makes these calls in turn."""
         lines = [self._line(call, "X" if i else self._first_X) for i, call in enumerate(calls)]
         imports = [line for module, line in _IMPORTS.items() if module in self._modules]
-        return "\n".join([*imports, "", self._start, *lines, ""])
+        return "\n".join([*imports, "", self._remark, self._start, *lines, ""])
 
     def _line(self, call: Call, X: str) -> str:
         arguments = [f"{name}={self._source(value)}" for name, value in call.options.items()]
@@ -84,6 +89,9 @@ class Recipe:
             return f"({', '.join(map(self._source, value))}{',' * (len(value) == 1)})"
         if isinstance(value, list | np.ndarray | pd.Index | pd.Series):
             return f"[{', '.join(map(self._source, value))}]"
+        if isinstance(value, Functions):  # whose functions have no source to quote
+            is_ready = getattr(value.statistics, "__module__", "") == "treejit.criteria"
+            return f"tj.criteria.{value!r}" if is_ready else "criterion"
         if type(value) in SPLITTERS.values():
             self._modules.add("model_selection")
             name, options = splitter_parts(value)

@@ -11,8 +11,10 @@ from sklearn import model_selection
 from sklearn.base import is_classifier
 
 from treejit.data.messages import quote, warn
+from treejit.engine.criteria.functions import Functions
 from treejit.model import Model
 from treejit.model.archive import read_archive, write_archive
+from treejit.model.fitted import CUSTOM
 from treejit.model.literals import CODECS, Codec, encode
 from treejit.model.migrations import migrated
 from treejit.model.state import FORMAT, check_format, restore, state_of
@@ -110,8 +112,9 @@ def save(estimator: Any, model: Model, path: str | os.PathLike[str]) -> None:
     codecs: dict[str, Codec] = {"array": (np.ndarray, np.ndarray.tolist, list)}
     codecs |= CODECS | _PARAMETER_CODECS
     for key in inspect.signature(ESTIMATORS[name]).parameters:
+        value = CUSTOM if isinstance(value := getattr(estimator, key), Functions) else value
         try:
-            encode(value := getattr(estimator, key), codecs)
+            encode(value, codecs)
             parameters[key] = value
         except TypeError:
             remarks.append(

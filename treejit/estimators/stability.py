@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 from treejit.data import Table, relative
 from treejit.data.messages import OneWarning, TreejitWarning, count, warn
-from treejit.data.targets import as_column, read_weights
+from treejit.data.targets import as_column, read_outputs, read_weights
 from treejit.display.stability import Stability
 from treejit.engine import Progress
 from treejit.estimators.base import Estimator
@@ -78,7 +78,8 @@ def stability(
         if "is_edited" in model._model.fit_info:
             warn([_EDITED])
         comparison = Comparison(model, table, relative(weights, table.n_rows))
-    labels = as_column(y, "y", table)
+    target = model._model.target
+    labels = read_outputs([target], y, table) if target.columns else as_column(y, "y", table).array
     positions = model._model.schema.locate(table, "the model", [])
     if positions != list(range(table.n_columns)):  # refits must see just the model's columns
         table = Table(pd.concat(map(table.column, positions), axis=1))

@@ -27,7 +27,7 @@ from treejit.estimators.parameters import (
 )
 from treejit.methods.editing import regrowing, rounding
 from treejit.methods.editing.node_rows import NodeRows
-from treejit.methods.editing.splitting import check_direction, choose_split
+from treejit.methods.editing.splitting import check_sides, choose_split
 from treejit.methods.editing.structure import bare, one_leaf, with_split
 from treejit.methods.pruning.cross_validation import grow_and_prune, make_folds
 from treejit.model import Model, Tree
@@ -197,7 +197,7 @@ class Steerable(Estimator):
             is a duration such as "15min"; or "month", "quarter" or "year".
         tolerance : float from 0 to 1
             Any other is rounded, up or down, as far as loses at most this share of its gain and
-            takes no leaf below `min_samples_leaf` or `min_weight_fraction_leaf`, if those are set.
+            takes no leaf below `min_samples_leaf` or `min_weight_fraction_leaf`. 0 moves no row.
         sample_weight, exposure : as for `fit`
 
         Returns
@@ -253,6 +253,8 @@ class Steerable(Estimator):
         by_hand: bool | str = True,
     ) -> Self:
         tree, schema = self._model.tree, self._model.schema
+        if isinstance(node, str):
+            raise ValueError(f"node is an id. Name a column with on={quote(node)}.")
         missing = checked("missing", missing, [one_of("left", "right"), NONE])
         by_hand, node = (
             checked("by_hand", by_hand, [FLAG, one_of("column")]),
@@ -265,8 +267,7 @@ class Steerable(Estimator):
         position = None if on is None else find_columns(schema.names, on)[0]
         here = NodeRows.at(tree, node, rows.data, self._own_settings(rows.data))
         split = choose_split(here, schema, position, at, missing and missing == "left")
-        if by_hand:
-            check_direction(here, schema.features[split.feature], split)
+        check_sides(here, schema.features[split.feature], split, keeps_order=bool(by_hand))
         mark = ALL_BY_HAND if by_hand is True and at is not None else COLUMN_BY_HAND * bool(by_hand)
         return self._refit(rows, with_split(tree, node, split, mark))
 

@@ -21,8 +21,8 @@ def gain_curve(here: NodeRows, competitor: Competitor) -> tuple[Floats, Floats]:
     middles = distinct[:-1] / 2 + distinct[1:] / 2
     best = middles[middles == competitor.stump.threshold[0]]
     chosen = np.union1d(middles[:: len(middles) // _CURVE_POINTS + 1], best)
-    shares = here.curve(values, chosen) if len(chosen) else chosen
-    return chosen, shares * competitor.stump.impurity[0]
+    gains = here.curve(values, chosen) if len(chosen) else chosen
+    return chosen, gains * (competitor.stump.impurity[0] if here.measure.is_cost_positive else 1.0)
 
 
 def left_condition(model: Model, steps: Steps, node: int, competitor: Competitor) -> Condition:

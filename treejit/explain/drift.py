@@ -4,12 +4,17 @@ import numpy as np
 import pandas as pd
 
 from treejit._jit import Floats, Ints
+from treejit.engine.criteria.functions import Functions
 from treejit.explain.rules import HeldOut, held_out_by_node
 from treejit.model import Model
 
 
 def drift_table(
-    model: Model, leaves: Ints, targets: Floats | None, weights: Floats | None
+    model: Model,
+    leaves: Ints,
+    targets: Floats | None,
+    weights: Floats | None,
+    functions: Functions | None,
 ) -> pd.DataFrame:
     """One line for each leaf, from left to right."""
     tree = model.tree
@@ -25,12 +30,14 @@ def drift_table(
     columns = {"n": sizes.astype(np.int64), "expected_share": expected, "share": shares}
     columns["psi"] = (shares - expected) * np.log(np.where(shares, shares, stand_in) / expected)
     if targets is not None:
-        found = held_out_by_node(model, HeldOut(leaves, targets, weights))
+        found = held_out_by_node(model, HeldOut(leaves, targets, weights, functions))
         shown = model.output.shown_class(tree.value[:, 0])
         if model.n_classes and model.target.event is None:
             columns["class"] = np.asarray(model.target.classes)[shown]
         columns["expected"] = tree.observed[np.arange(tree.node_count), 0, shown]
-        columns["observed"] = found["rate" if model.n_classes else "mean"]
+        columns["observed"] = found[
+            "rate" if model.n_classes else model.statistic if functions else "mean"
+        ]
         columns["low"], columns["high"] = found["low"], found["high"]
     order = tree.leaves[np.argsort(tree.row_starts()[tree.leaves])]
     return pd.DataFrame({x: own[order] for x, own in columns.items()}, pd.Index(order, name="node"))

@@ -9,6 +9,7 @@ import numpy as np
 from treejit._jit import SERIAL, Floats, Ints, ThreadPool
 from treejit.data import Dataset, Matrix, relative
 from treejit.data.dataset import systematic_sample
+from treejit.engine.criteria.functions import Functions, row_losses, row_statistics
 from treejit.methods.forest.bagging import NO_DRAWS, batches_of
 from treejit.methods.forest.out_of_bag import draws_of
 from treejit.model import Model, Tree, apply
@@ -16,17 +17,31 @@ from treejit.model.prediction import mean_votes
 
 
 def permutation_falls(
-    model: Model, answer: Callable[[Matrix], Floats], data: Dataset, n_repeats: int, seed: int
+    model: Model,
+    functions: Functions | None,
+    answer: Callable[[Matrix], Floats],
+    data: Dataset,
+    n_repeats: int,
+    seed: int,
 ) -> Floats:
-    """The fall in R², shaped (features, repeats). Classes count as one 0/1 target each."""
-    rises, baseline = _rises_in_loss(model, answer, data, n_repeats, seed)
+    """The fall in R², shaped (features, repeats). Classes count as one 0/1 target each.
+
+    Given a user's `functions`, it is the rise in their mean loss.
+    """
+    rises, baseline = _rises_in_loss(model, functions, answer, data, n_repeats, seed)
     return rises / (baseline or data.relative_weights.sum())
 
 
 def _rises_in_loss(
-    model: Model, answer: Callable[[Matrix], Floats], data: Dataset, n_repeats: int, seed: int
+    model: Model,
+    functions: Functions | None,
+    answer: Callable[[Matrix], Floats],
+    data: Dataset,
+    n_repeats: int,
+    seed: int,
 ) -> tuple[Floats, float]:
-    """Those in the summed squared error; and that error for predicting the mean."""
+    """Those in the summed squared error, and that error for predicting the mean; or those in the
+    user's summed loss, and the weight."""
     weights, matrix = data.relative_weights, data.matrix
     unit = 1.0 if data.n_classes else np.abs(data.targets).max() or 1.0  # keeps the squares finite
     given = data.weights if data.observed_weights is None else data.observed_weights
@@ -34,13 +49,20 @@ def _rises_in_loss(
     falls, sources = np.zeros((len(matrix.columns), n_repeats)), np.arange(matrix.n_rows)
     mean, users, baseline = _mean_truth(data), _trees_by_feature(model), 0.0
 
-    def loss(errors: Floats, part: slice) -> float:
-        return np.einsum("i,ij,ij", weights[part], errors / unit, errors / unit)
+    targets = row_statistics(functions, data.targets) if functions else data.targets
+
+    def loss(answers: Floats, truth: Floats, part: slice) -> float:
+        if functions:
+            losses = row_losses(functions, truth, answers[:, 0], "importances(X, y)")
+            return np.einsum("i,i", weights[part], losses)
+        errors = (answers - truth) / unit
+        return np.einsum("i,ij,ij", weights[part], errors, errors)
 
     for part, block in model.output.blocks(matrix):
-        truth = Dataset(block, data.targets[part], None, data.n_classes).truth
+        truth = Dataset(block, targets[part], None, data.n_classes).truth
         before, rng = answer(block), np.random.default_rng(seed)
-        baseline, usual = baseline + loss(mean - truth, part), loss(before - truth, part)
+        baseline += weights[part].sum() if functions else loss(mean, truth, part)
+        usual = loss(before, truth, part)
         for feature, trees in enumerate(users):
             # A forest's other trees answer as they did.
             is_few = 0 < 2 * len(trees) <= len(model.trees)
@@ -51,14 +73,18 @@ def _rises_in_loss(
                 if trees:
                     sources[rows] = donors[order]
                     with block.swapped(feature, matrix.take(sources[part], [feature])[0]):
-                        falls[feature, repeat] += (
-                            loss(before + (own(block) - usual_part) - truth, part) - usual
-                        )
+                        after = before + (own(block) - usual_part)
+                    falls[feature, repeat] += loss(after, truth, part) - usual
     return falls, baseline
 
 
 def out_of_bag_falls(
-    model: Model, data: Dataset, n_repeats: int, seed: int, pool: ThreadPool
+    model: Model,
+    functions: Functions | None,
+    data: Dataset,
+    n_repeats: int,
+    seed: int,
+    pool: ThreadPool,
 ) -> Floats:
     """The same, pooled over a forest's trees, each on the rows that it did not draw."""
     if "batches" not in model.fit_info or not all(x.n_draws for x in batches_of(model)):
@@ -79,7 +105,7 @@ def out_of_bag_falls(
                 observed_weights=None if observed is None else observed * is_out,
             )
             answer = partial(mean_votes, one, pool=pool)
-            found.append(_rises_in_loss(one, answer, own, n_repeats, seed + index))
+            found.append(_rises_in_loss(one, functions, answer, own, n_repeats, seed + index))
     if not found:
         raise ValueError("No row was left out of any tree, so there is nothing to shuffle.")
     rises, baselines = zip(*found, strict=True)

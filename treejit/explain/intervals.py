@@ -6,8 +6,10 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from treejit._jit import Floats, Ints
+from treejit.engine.criteria.functions import Functions, values_of
 
 _UPPER_QUANTILE = 0.975
+_STEP = 2.0**-26  # of a sum, to find how a value follows it
 
 
 def _summed_up(groups: Ints, n_groups: int, values: Floats, weights: Floats) -> tuple[Floats, ...]:
@@ -40,6 +42,26 @@ def rates(groups: Ints, n_groups: int, hits: Floats, weights: Floats) -> dict[st
     reach = z * np.sqrt(rate * (1.0 - rate) * size + z * z / 4) / (size + z * z)
     low, high = (middle - reach).clip(0.0, rate), (middle + reach).clip(rate, 1.0)
     return {"rate": rate, "low": low, "high": high}
+
+
+def own_values(
+    groups: Ints, n_groups: int, statistics: Floats, weights: Floats, functions: Functions
+) -> dict[str, Floats]:
+    """The values of a user's criterion, with normal intervals by the delta method."""
+    terms = np.column_stack([weights, weights[:, None] * statistics])
+    sums = np.array([np.bincount(groups, own, n_groups) for own in terms.T], np.float64)
+    sizes = np.array([np.bincount(groups, own, n_groups) for own in np.abs(terms.T)])
+    value, influences = values_of(functions, sums[0], sums[1:].T), np.zeros(len(groups))
+    for k, steps in enumerate(_STEP * sizes):
+        moved = sums.copy()
+        moved[k] += steps
+        change = values_of(functions, moved[0], moved[1:].T) - value
+        influences += (change / np.where(steps, steps, np.inf))[groups] * terms[:, k]
+    counts = np.bincount(groups, None, n_groups)
+    influences -= (np.bincount(groups, influences, n_groups) / np.maximum(counts, 1))[groups]
+    reach = ndtri(_UPPER_QUANTILE) * np.sqrt(np.bincount(groups, influences**2, n_groups))
+    reach[counts < 2] = np.nan
+    return {"value": value, "low": value - reach, "high": value + reach}
 
 
 @np.errstate(divide="ignore", invalid="ignore")

@@ -10,7 +10,7 @@ from treejit.data import Table, relative
 
 
 def perturbed(
-    how: str, amount: float, table: Table, y: pd.Series, weights: Any, rng: np.random.Generator
+    how: str, amount: float, table: Table, y: Any, weights: Any, rng: np.random.Generator
 ) -> tuple[Any, Any, Any]:
     """Rows are redrawn through their weights, so every refit knows the same levels and classes."""
     n_rows, shares = table.n_rows, relative(weights, table.n_rows)
@@ -19,14 +19,14 @@ def perturbed(
     if how == "labels":
         order = np.arange(n_rows)
         order[chosen] = rng.permutation(chosen)
-        return table, y.take(order).array, weights
+        return table, y[order], weights
     if how == "noise":
-        return _with_noise(table, amount, shares, rng), y.array, weights
+        return _with_noise(table, amount, shares, rng), y, weights
     counts = np.bincount(rows[rng.integers(len(rows), size=len(rows))], minlength=n_rows)
     if how == "subsample":
         counts = np.ones(n_rows)
         counts[chosen[: len(rows) - 1]] = 0.0
-    return table, y.array, counts if weights is None else counts * weights
+    return table, y, counts if weights is None else counts * weights
 
 
 def _with_noise(table: Table, amount: float, weights: Floats, rng: np.random.Generator) -> Any:

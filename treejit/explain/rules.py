@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from treejit._jit import Floats, Ints
+from treejit.engine.criteria.functions import Functions, row_statistics
 from treejit.explain import intervals
 from treejit.export.query import Query
 from treejit.model import Model, words
@@ -19,6 +20,7 @@ class HeldOut(NamedTuple):
     leaves: Ints
     targets: Floats
     weights: Floats  # as they were given
+    functions: Functions | None = None  # if only a user's criterion can read the targets
 
 
 def rules_table(model: Model, held_out: HeldOut | None) -> pd.DataFrame:
@@ -75,9 +77,15 @@ def _of_classes(model: Model) -> dict[str, Any]:
 def held_out_by_node(model: Model, held_out: HeldOut) -> dict[str, Any]:
     """The rows that end at each node: their number, and their rate or mean with its interval."""
     used: Any = slice(None) if held_out.weights.all() else held_out.weights > 0.0
-    leaves, targets, weights = HeldOut._make(array[used] for array in held_out)
+    leaves, targets, weights = (
+        x[used] for x in (held_out.leaves, held_out.targets, held_out.weights)
+    )
     tree, n_nodes = model.tree, model.tree.node_count
     sizes = {"n": np.bincount(leaves, minlength=n_nodes)}
+    if functions := held_out.functions:
+        statistics = row_statistics(functions, targets)
+        found = intervals.own_values(leaves, n_nodes, statistics, weights, functions)
+        return sizes | {model.statistic: found.pop("value")} | found
     if model.counts:
         sums: Any = (np.bincount(leaves, x, n_nodes) for x in (weights * targets, weights))
         counts = Counts.of(*sums)

@@ -15,6 +15,9 @@ from treejit.model.gates import Gates
 from treejit.model.output import Output
 from treejit.model.tree import Tree
 
+#: The name of a user's criterion in `fit_info`, and its stand-in in a model that was saved.
+CUSTOM = "custom"
+
 
 def fit_info_of_format_1(fit_info: Mapping[str, Any]) -> dict[str, Any]:
     """With what its criterion's leaves hold, which that format did not record."""
@@ -107,6 +110,11 @@ class Model:
     def statistic(self) -> str:
         """What a regression tree's values are."""
         return self.fit_info.get("statistic", "mean")
+
+    @property
+    def is_custom(self) -> bool:
+        """Whether a user's own criterion grew it. Its impurities may then be negative."""
+        return self.fit_info.get("criterion") == CUSTOM
 
     @cached_property
     def spread(self) -> Floats | None:

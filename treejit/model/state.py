@@ -15,7 +15,7 @@ from treejit.data.decisions import MAX_COSTED_CLASSES
 from treejit.data.feature import MAX_LEVELS
 from treejit.data.gaps import Gaps
 from treejit.data.inputs import Inputs
-from treejit.model.fitted import Model
+from treejit.model.fitted import CUSTOM, Model
 from treejit.model.gates import Gates
 from treejit.model.leaf_classes import LeafClasses
 from treejit.model.tree import ALL_BY_HAND, LEAF, NO_FEATURE, NODE_ARRAYS, OPTIONAL_ARRAYS, Tree
@@ -50,7 +50,7 @@ def state_of(model: Model) -> dict[str, Any]:
         "gaps": gaps and {"n_rows": gaps.n_rows, "shares": np.array(gaps.shares)},
         "targets": [
             {"name": t.name, "classes": t.classes, "positive": t.positive, "is_rate": t.is_rate}
-            | {"costs": [list(cost) for cost in t.costs]}
+            | {"costs": [list(cost) for cost in t.costs], "columns": list(t.columns)}
             for t in model.targets
         ],
         "trees": [
@@ -119,6 +119,10 @@ def restore(state: Mapping[str, Any]) -> Model:
         _check_tree(tree, n_levels * (not gates))
         is_complete = gates and len(sizes) == 1 and tree.n_leaves == 2**tree.max_depth
         _require(is_complete if gates else tree.n_rows.all(), "a node is empty or absent")
+        is_signed = state["notes"].get("criterion") == CUSTOM
+        _require(
+            is_signed or (tree.scaled_impurity >= 0).all(), "a node's statistics are impossible"
+        )
         trees.append(tree)
         start = stop
     return Model(schema, targets, tuple(trees), dict(state["notes"]), gates)
@@ -147,7 +151,8 @@ def _target(state: Mapping[str, Any]) -> Target:
     classes, positive = state["classes"], state.get("positive")
     _require(classes is None or (classes.ndim == 1 and len(classes)), "its classes are no list")
     costs = tuple((true, predicted, float(x)) for true, predicted, x in state.get("costs", ()))
-    target = Target(state["name"], classes, positive, costs, bool(state.get("is_rate")))
+    is_rate, columns = bool(state.get("is_rate")), tuple(state.get("columns", ()))
+    target = Target(state["name"], classes, positive, costs, is_rate, columns)
     codes = [code for cost in costs for code in cost[:2]] + [positive] * (positive is not None)
     _require(all(type(x) is int and 0 <= x < target.n_classes for x in codes), "a class is unknown")
     is_small = not costs or target.n_classes <= MAX_COSTED_CLASSES
@@ -217,7 +222,7 @@ def _check_tree(tree: Tree, n_levels: np.ndarray) -> None:
         (tree.leaf_classes or np.isfinite(tree.value).all())
         and (tree.n_rows >= 0).all()
         and (tree.weight > 0).all()
-        and (tree.scaled_impurity >= 0).all()
+        and (tree.scaled_impurity > -np.inf).all()
         and (tree.class_counts is None or not (tree.class_counts < 0).any())
         and (tree.unclipped is None or not np.isinf(tree.unclipped).any()),
         "a node's statistics are impossible",

@@ -200,7 +200,7 @@ class Tree:
         cost = self.cost
         before = cost[self.inner]
         gains = before - cost[1::2] - cost[2::2]
-        return np.where(gains > 2.0**-44 * before, gains, 0.0)
+        return np.where(gains > 2.0**-44 * np.abs(before), gains, 0.0)
 
     @property
     def inner(self) -> Ints:

@@ -1,6 +1,7 @@
 """One column at one node: its distribution, the target and the gain along it."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -66,16 +67,26 @@ def _axis(
     groups = outcome.by_group(here.data, here.rows[is_present], bars, len(edges) - 1)
     labels = [str(threshold_argument(feature, threshold)) for threshold in grid.tolist()]
     xs = np.linspace(_LEFT, _RIGHT, len(grid))
-    svg = _draw(xs, xs[edges], groups, here.curve(values, grid), _ticks(feature, grid))
-    return {"kind": "axis", "svg": svg, "thresholds": labels, "inset": _LEFT / _WIDTH}
+    gains = here.curve(values, grid)
+    svg = _draw(xs, xs[edges], groups, gains, _ticks(feature, grid), outcome.gain_text)
+    ends = np.searchsorted(grid, [np.nanmin(values), np.nanmax(values)]) - [0, 1]  # that part rows
+    view = {"kind": "axis", "svg": svg, "thresholds": labels, "ends": ends.tolist()}
+    return view | {"inset": _LEFT / _WIDTH}
 
 
-def _draw(xs: Floats, edges: Floats, groups: Groups, gains: Floats, ticks: dict[float, str]) -> str:
+def _draw(
+    xs: Floats,
+    edges: Floats,
+    groups: Groups,
+    gains: Floats,
+    ticks: dict[float, str],
+    gain_text: Callable[[float], str],
+) -> str:
     canvas, top, most_gain = Canvas(), 0, np.fmax.reduce(gains, initial=0.0)
     lanes = [
         ("Rows", f"up to {groups.sizes.max():,}"),
         (groups.title, " to ".join(groups.ends)),
-        ("Gain", f"up to {words.percent(most_gain)}"),
+        ("Gain", f"up to {gain_text(most_gain)}"),
     ]
     bases = []
     for title, scale in lanes:
@@ -90,7 +101,7 @@ def _draw(xs: Floats, edges: Floats, groups: Groups, gains: Floats, ticks: dict[
         rows.fill(0.0, max(size / groups.sizes.max(), 0.03 * bool(size)), "line")
         for colour, start, stop in gauge:
             target.fill(start, stop, colour, target.thickness / (3 if size < _FEW_ROWS else 1))
-    ys, is_drawn = bases[2] - _LANE * gains / (most_gain or 1.0), ~np.isnan(gains)
+    ys, is_drawn = bases[2] - _LANE * gains.clip(0.0) / (most_gain or 1.0), ~np.isnan(gains)
     points = [f"{x:.1f} {y:.1f}" for x, y in zip(xs[is_drawn], ys[is_drawn], strict=True)]
     if points:
         canvas.stroke(f"M{'L'.join(points)}h1", "mark", 2)
@@ -131,7 +142,7 @@ def _levels(here: NodeRows, feature: Feature, values: Floats, outcome: Outcome) 
     ranks, places = np.zeros(len(levels)), values.copy()
     ranks[order] = np.arange(len(order))
     places[is_present] = ranks[codes]
-    gains = np.nan_to_num(here.curve(places, ranks[order])).tolist()
+    gains = np.nan_to_num(here.curve(places, ranks[order])).clip(0.0).tolist()
     lines = [
         {
             "code": code,
@@ -140,7 +151,7 @@ def _levels(here: NodeRows, feature: Feature, values: Floats, outcome: Outcome) 
             "amount": outcome.text(groups.amounts[code]),
             "gauge": groups.gauges[code],
             "gain": gain,
-            "gain_text": words.percent(gain) if gain else "",
+            "gain_text": outcome.gain_text(gain) if gain else "",
         }
         for code, gain in zip(order.tolist(), gains, strict=True)
     ]

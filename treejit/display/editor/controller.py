@@ -33,6 +33,7 @@ class History(Protocol):
     def code(self) -> str: ...
     def all_rows(self) -> NodeRows: ...
     def competitors(self, here: NodeRows) -> list[Competitor]: ...
+    def limits_in_words(self, options: dict[str, Any]) -> str: ...
     def tried(self, method: str, **options: Any) -> Any: ...
     def edit(self, method: str, **options: Any) -> bool: ...
     def can_move(self, n_steps: int) -> bool: ...
@@ -93,7 +94,7 @@ class Controller:
     def do_choose(self, position: int) -> None:
         """Show a column at the node, and try its best split."""
         outcome, feature = (
-            Outcome(self._scene, self._node),
+            Outcome(self._scene, self._node, self._version.functions),
             self._scene.model.schema.features[position],
         )
         (best,) = (
@@ -141,7 +142,12 @@ class Controller:
             if getattr(self.history.tree, "max_leaf_nodes", None):
                 options["max_leaf_nodes"] = None
         is_leaf = model.tree.left[self._node] < 0
-        found = "No split here passes the limits." if is_leaf else "That grows the same splits."
+        limits = self.history.limits_in_words(options)
+        found = (
+            f"No split here passes the limits ({limits})."
+            if is_leaf
+            else "That grows the same splits."
+        )
         self._edit(found, "grow", **options)
 
     def do_prune(self) -> None:

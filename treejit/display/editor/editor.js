@@ -193,7 +193,10 @@ class NodePanel {
       "aria-label": "Levels to grow",
       title: "Leave it empty to grow to the tree's own limits.",
     });
-    const grow = () => commands.send("grow", { levels: levels.value ? Number(levels.value) : null });
+    const grow = () =>
+      levels.reportValidity() &&
+      commands.send("grow", { levels: levels.value ? Number(levels.value) : null });
+    levels.addEventListener("keydown", ({ key }) => key === "Enter" && grow());
     this.prune = button("Prune here", () => commands.send("prune"));
     this.without = make("span.muted");
     const growth = make("span.group", {}, button("Grow from here", grow), levels, "levels");
@@ -222,9 +225,11 @@ class Ranking {
     this.search = searchBox("Search columns", () => this.draw());
     this.list = make("div.list", { onkeydown: (event) => this.onKey(event) });
     const titles = ["Best split", "Gain", "Use"].map((title) => make("span", {}, title));
-    titles[1].title = "The share of the node's impurity that the split removes";
+    titles[1].title = "How much of the node's impurity the split removes";
     titles[2].title = "Whether Grow from here may use the column";
-    this.element = make("div.ranking", {}, this.search, make("div.titles", {}, titles), this.list);
+    this.footnote = make("p.muted", {}, "* Ranked lower: a column of many levels gains by chance.");
+    const parts = [this.search, make("div.titles", {}, titles), this.list, this.footnote];
+    this.element = make("div.ranking", {}, parts);
   }
 
   show(columns) {
@@ -236,9 +241,8 @@ class Ranking {
   draw() {
     const found = this.columns.filter(({ name }) => matches(name, this.search));
     const lines = found.slice(0, MOST_LINES).map((column) => this.line(column));
-    const hidden = !found.some(({ note }) => note);
-    const footnote = make("p.muted", { hidden }, "* Less a penalty for the number of levels.");
-    this.list.replaceChildren(...lines, leftOut(found.length, "column"), footnote);
+    this.footnote.hidden = !found.some(({ note }) => note);
+    this.list.replaceChildren(...lines, leftOut(found.length, "column"));
     this.mark();
   }
 
@@ -286,10 +290,13 @@ function leftOut(n, noun) {
 
 // A threshold that is dragged along the column's chart, or typed.
 class Axis {
-  constructor({ svg, thresholds = [], inset = 0 }, change) {
+  constructor({ svg, thresholds = [], ends, inset = 0 }, change) {
     const onchange = () => change({ text: this.box.value });
     this.box = make("input.threshold", { type: "text", "aria-label": "Threshold", onchange });
-    const oninput = () => change({ text: (this.box.value = thresholds[this.slider.value]) });
+    const oninput = () => {
+      this.slider.value = Math.min(Math.max(this.slider.value, ends[0]), ends[1]);
+      change({ text: (this.box.value = thresholds[this.slider.value]) });
+    };
     const style = { left: percent(inset), width: percent(1 - 2 * inset) };
     const max = thresholds.length - 1;
     this.slider = make("input", { type: "range", max, "aria-label": "Cut", style, oninput });
@@ -413,8 +420,11 @@ class SplitPanel {
     if (isLatest) this.editor.show(preview); // or it would pull back a drag that has moved on
     const { children, scores, gain, replaces, missing } = preview;
     this.missing.firstChild.textContent = this.missing.value ? "auto" : `auto (${missing})`;
-    const lines = children.map(({ condition, summaries }) => [
-      make("span.clipped", { title: condition }, condition),
+    const lines = children.map(({ condition, prediction, summaries }) => [
+      make("span.child", {}, [
+        make("span.clipped", { title: condition }, condition),
+        prediction && make("b", {}, `→ ${prediction}`),
+      ]),
       ...summaries.flatMap((summary) => [summary.rows, amountCell({ amount: summary.amount })]),
     ]);
     const titles = ["", "Rows", title, "Held out", title].slice(0, lines[0].length);

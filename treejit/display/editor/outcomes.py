@@ -9,9 +9,10 @@ from treejit.data import Dataset, relative
 from treejit.display.canvas import ABOVE, BELOW
 from treejit.display.gauges import class_colours
 from treejit.display.scene import Scene
+from treejit.engine.criteria.functions import Functions, loss_score, row_statistics
 from treejit.explain import intervals
 from treejit.methods.editing.node_rows import reaches
-from treejit.model import Model, words
+from treejit.model import Model, Tree, words
 
 #: A colour, and where it starts and stops along a gauge.
 Stretch = tuple[str, float, float]
@@ -29,10 +30,17 @@ class Routed(NamedTuple):
         is_there, weights = reaches(self.model.tree, self.leaves, node), self.data.own_weights
         return np.flatnonzero(is_there if weights is None else is_there & (weights > 0.0))
 
-    def scores(self) -> dict[str, float]:
+    def scores(self, functions: Functions | None) -> dict[str, float]:
         """`score`, and for classes the R² of the probabilities, which shows overfitting sooner."""
         model, data, output = self.model, self.data, self.model.output
         codes = output.codes(output.votes(model.tree)).take(self.leaves, 0)
+        if functions:
+            has_loss = functions.loss is not None
+            return {
+                "Score": loss_score(functions, codes, data.targets, data.own_weights)
+                if has_loss
+                else np.nan
+            }
         score = output.score(codes, data.targets, data.own_weights)
         return (
             {"Accuracy": score, "Brier skill": self._skill()} if data.n_classes else {"R²": score}
@@ -53,16 +61,35 @@ class Routed(NamedTuple):
 
 
 class Outcome:
-    """The rate of the class that is shown at a node, or the mean; of the first output."""
+    """The rate of the class that is shown at a node, or the mean; of the first output.
 
-    def __init__(self, scene: Scene, node: int) -> None:
-        self._scene, model = scene, scene.model
+    Given a user's `functions`, it is their value.
+    """
+
+    def __init__(self, scene: Scene, node: int, functions: Functions | None) -> None:
+        self._scene, self._node, self._functions, model = scene, node, functions, scene.model
         self._class = int(model.output.shown_class(model.tree.value[node, 0]))
         target = model.target
         if target.n_classes:
-            self.title = f"Share {words.label(target.labels[self._class])}"
+            label = target.labels[self._class]
+            start = "Share" if isinstance(label, str) else f"{words.label(target.name)} ="
+            self.title = f"{start} {words.label(label)}"
+        elif functions:
+            self.title = functions.predicts.capitalize()
         else:
             self.title = "Rate" if target.is_rate else "Mean"
+
+    def _estimates(self, data: Dataset, rows: Any, groups: Ints, n_groups: int) -> list[Floats]:
+        """By group: the amount, and the ends of its interval."""
+        values, weights = self._of(data, rows)
+        if self._functions:
+            weights = weights if data.weights is None else data.weights[rows]
+            statistics = row_statistics(self._functions, data.targets)[rows]
+            found = intervals.own_values(groups, n_groups, statistics, weights, self._functions)
+        else:
+            estimate = intervals.rates if data.n_classes else intervals.means
+            found = estimate(groups, n_groups, values, weights)
+        return list(found.values())
 
     def _of(self, data: Dataset, rows: Any) -> tuple[Floats, Floats]:
         values, weights = data.outputs[:, 0].take(rows), data.own_weights
@@ -72,27 +99,26 @@ class Outcome:
     def summary(self, rows: Routed, node: int, is_held_out: bool) -> dict[str, str]:
         """The rows at a node in words: their number, and their rate or mean."""
         scene, tree = self._scene, self._scene.model.tree
-        if not is_held_out and scene.model.statistic == "mean":
+        if not is_held_out and (scene.model.statistic == "mean" or self._functions):
             amount = self.text(scene.values[node, self._class])
             return {"rows": f"{tree.n_rows[node]:,}", "amount": amount, "interval": ""}
         if not len(own := rows.at(node)):
             return {"rows": "0", "amount": "–", "interval": ""}
-        values, weights = self._of(rows.data, own)
-        amount, interval = self._scene.amount(float(np.average(values, weights=weights))), ""
-        if is_held_out and len(own) > 1:
-            estimate = intervals.rates if rows.data.n_classes else intervals.means
-            found = estimate(np.zeros(len(own), np.intp), 1, values, weights)
-            interval = " to ".join(self._scene.amount(found[end][0]) for end in ("low", "high"))
+        found = [x[0] for x in self._estimates(rows.data, own, np.zeros(len(own), np.intp), 1)]
+        amount, *ends = map(self.text, found)
+        interval = " to ".join(ends) * bool(is_held_out and np.isfinite(found).all())
         return {"rows": f"{len(own):,}", "amount": amount, "interval": interval}
 
     @np.errstate(invalid="ignore")  # a group without rows is NaN
     def by_group(self, data: Dataset, rows: Any, groups: Ints, n_groups: int) -> "Groups":
         """The same for groups of rows, with a gauge for each."""
-        values, weights = self._of(data, rows)
-        masses = np.bincount(groups, weights, n_groups)
-        amounts = np.bincount(groups, weights * values, n_groups) / masses
-        overall, sizes = np.average(values, weights=weights), np.bincount(groups, None, n_groups)
+        amounts, sizes = (
+            self._estimates(data, rows, groups, n_groups)[0],
+            np.bincount(groups, None, n_groups),
+        )
         if self._scene.event is None:
+            weights = self._of(data, rows)[1]
+            masses = np.bincount(groups, weights, n_groups)
             labels, colours = (
                 data.outputs[rows, 0],
                 class_colours(self._scene.model.tree.value[0, 0]),
@@ -103,17 +129,28 @@ class Outcome:
             ends = np.nan_to_num([np.zeros(n_groups), *shares]).cumsum(axis=0).T.tolist()
             gauges = [list(zip(colours.values(), x, x[1:], strict=False)) for x in ends]
             return Groups(sizes, amounts, gauges, "Classes", ("0%", "100%"))
-        low, high = min(np.nanmin(amounts), 0.0), max(np.nanmax(amounts), 0.0)
+        low, high = np.fmin.reduce(amounts, initial=0.0), np.fmax.reduce(amounts, initial=0.0)
+        overall = self._scene.values[self._node, self._class]
         places = np.nan_to_num((np.append(amounts, 0.0) - low) / (high - low or 1.0)).tolist()
         gauges = [
-            [(ABOVE if amount > overall else BELOW, places[-1], place)] * bool(size)
-            for amount, place, size in zip(amounts, places, sizes, strict=False)
+            [] if np.isnan(amount) else [(ABOVE if amount > overall else BELOW, places[-1], place)]
+            for amount, place in zip(amounts, places, strict=False)
         ]
         return Groups(sizes, amounts, gauges, self.title, (self.text(low), self.text(high)))
 
     def text(self, amount: float) -> str:
         """A rate or a mean."""
         return self._scene.amount(amount)
+
+    def gain_of(self, cost: float, tree: Tree, node: int) -> float:
+        """A fall in `Tree.cost` at a node, in the units of `Cuts.gains`."""
+        if self._scene.model.is_custom:
+            return float(cost * tree.weight[0] / tree.weight[node])
+        return float(max(cost, 0.0) / (tree.cost[node] or 1.0))
+
+    def gain_text(self, gain: float) -> str:
+        """A gain in those units."""
+        return words.number(gain, 2) if self._scene.model.is_custom else words.percent(gain)
 
 
 class Groups(NamedTuple):

@@ -9,8 +9,10 @@ from treejit.data import Dataset
 from treejit.data.thresholds import has_scale, levels_of
 from treejit.display.editor.outcomes import Outcome, Routed
 from treejit.display.scene import Scene
+from treejit.engine.criteria import Functions
 from treejit.explain.competitors import left_condition
 from treejit.methods.editing.node_rows import Competitor
+from treejit.methods.scoring import judging_functions
 from treejit.model import Model, apply, words
 from treejit.model.conditions import Bound, Steps
 
@@ -23,6 +25,7 @@ class Version(NamedTuple):
     model: Model
     parts: list[Routed]  # the training rows, and any held-out ones
     scores: list[dict[str, float]]
+    functions: Functions | None  # if only the user's criterion can read the targets
 
     @classmethod
     def of(cls, tree: Any, training: Dataset, held_out: Dataset | None) -> "Version":
@@ -30,7 +33,8 @@ class Version(NamedTuple):
         model, parts = tree._model, filter(None, (training, held_out))
         with tree._pool(training.matrix.n_rows // 2) as pool:
             routed = [Routed(model, x, apply(model.tree, x.matrix, None, pool)) for x in parts]
-        return cls(model, routed, [rows.scores() for rows in routed])
+        functions = judging_functions(model, tree._criterion)
+        return cls(model, routed, [rows.scores(functions) for rows in routed], functions)
 
     def summaries(self, outcome: Outcome, node: int) -> list[dict[str, str]]:
         """Of the training rows at a node, and of any held-out ones."""
@@ -43,7 +47,9 @@ def score_view(version: Version, before: Version) -> list[dict[str, Any]]:
     def cell(name: str, score: float, earlier: float) -> dict[str, Any]:
         if not np.isfinite(score):
             return {"text": "–", "change": "", "is_worse": False}
-        scale, digits, unit = (100.0, 1, "%") if name == "Accuracy" else (1.0, 3, "")
+        scale, digits, unit = (
+            (100.0, 1, "%") if name == "Accuracy" else (1.0, 3 + (name == "Score"), "")
+        )
         change = float(np.nan_to_num(round(scale * score, digits) - round(scale * earlier, digits)))
         text = f"{round(scale * score, digits) + 0.0:.{digits}f}{unit}"
         return {
@@ -61,7 +67,7 @@ def score_view(version: Version, before: Version) -> list[dict[str, Any]]:
 
 def node_view(version: Version, scene: Scene, node: int) -> dict[str, Any]:
     """A node's rule, rows and rate."""
-    outcome = Outcome(scene, node)
+    outcome = Outcome(scene, node, version.functions)
     return {
         "node": node,
         "is_leaf": bool(version.model.tree.left[node] < 0),
@@ -74,19 +80,19 @@ def node_view(version: Version, scene: Scene, node: int) -> dict[str, Any]:
 
 def ranking_view(scene: Scene, node: int, ranking: list[Competitor]) -> list[dict[str, Any]]:
     """Every column, by the share of the node's impurity that its best split removes."""
-    model, lines = scene.model, {}
+    model, lines, outcome = scene.model, {}, Outcome(scene, node, None)
     steps = Steps(model.tree, model.schema)
     for competitor in ranking:
         condition, stump = left_condition(model, steps, node, competitor), competitor.stump
-        gain, score = (float(x / stump.cost[0]) for x in (stump.gains[0], competitor.score))
-        penalised = f"{words.percent(gain)} before the penalty for its levels"
+        gain, score = (outcome.gain_of(x, stump, 0) for x in (stump.gains[0], competitor.score))
+        penalised = f"{outcome.gain_text(max(score, 0.0))} after the penalty for its levels"
         lines[competitor.position] = {
             "split": words.predicate(condition, _SHOWN_LEVELS)[1].replace(
                 "<=", "≤", condition.codes is None
             ),
             "threshold": float(stump.threshold[0]) if np.isfinite(stump.threshold[0]) else None,
             "gain": max(score, 0.0),
-            "gain_text": words.percent(max(score, 0.0)),
+            "gain_text": outcome.gain_text(gain),
             "note": penalised * (score < gain * (1 - 1e-6)),
         }
     none = {"split": "no split", "threshold": None, "gain": 0.0, "gain_text": "", "note": ""}
@@ -101,15 +107,23 @@ def ranking_view(scene: Scene, node: int, ranking: list[Competitor]) -> list[dic
 def preview_view(tried: Version, current: Version, node: int, grid: Floats) -> dict[str, Any]:
     """The children of a split that is being tried, and where the controls are to stand."""
     tree, scene = tried.model.tree, Scene(tried.model.for_output(0))
-    split, left, outcome = tree.split_at(node), int(tree.left[node]), Outcome(scene, node)
+    split, left, outcome = (
+        tree.split_at(node),
+        int(tree.left[node]),
+        Outcome(scene, node, tried.functions),
+    )
     feature, cost = scene.model.schema.features[split.feature], tree.cost
-    gain = max(1.0 - (cost[left] + cost[left + 1]) / cost[node], 0.0) if cost[node] else 0.0
+    gain = outcome.gain_of(cost[node] - cost[left] - cost[left + 1], tree, node)
     view: dict[str, Any] = {
         "children": [
-            {"condition": scene.described(child), "summaries": tried.summaries(outcome, child)}
+            {
+                "condition": scene.described(child),
+                "summaries": tried.summaries(outcome, child),
+                "prediction": scene.outcome(child)[0] * (scene.event is None),
+            }
             for child in (left, left + 1)
         ],
-        "gain": words.percent(gain),
+        "gain": outcome.gain_text(gain),
         "missing": "left" if split.missing_left else "right",
         "scores": score_view(tried, current),
         "replaces": len(current.model.tree.below(node)) // 2,

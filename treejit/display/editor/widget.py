@@ -42,7 +42,8 @@ class Editor(anywidget.AnyWidget):
 
     @property
     def tree(self) -> Any:
-        return self._controller.history.tree
+        tree = self._controller.history.tree
+        return tree._with(tree._model)  # a copy, so that fitting it changes no history
 
     @property
     def code(self) -> str:

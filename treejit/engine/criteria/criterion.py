@@ -6,29 +6,35 @@ Static methods are compiled. Each takes the node's `Search` first, and is called
 virtual function of the same name at the end of this file. So one compiled grower serves them all.
 """
 
+import copy
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from operator import attrgetter
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
 from treejit._jit import Floats, Indices, Ints, Record
 from treejit._jit.virtual import virtual
-from treejit.data import Dataset
+from treejit.data import Dataset, Matrix
 from treejit.engine.node import NODE
-from treejit.engine.sample import Sample
+from treejit.engine.sample import Sample, ScaledSample
 from treejit.engine.search import Search, is_large_enough
 from treejit.engine.statistics import ROWS, WEIGHT, add_stats, set_stats
+from treejit.model import Tree
 
-_HeldOutLoss = Literal["brier", "squared_error", "absolute_error", "poisson"]
+_HeldOutLoss = Literal["brier", "squared_error", "absolute_error", "poisson", "loss"]
 
 
 class Accumulator(ABC):
     """How rows are summed into statistics. `ClassCounts` and `MeanLoss` provide all of this."""
 
     search_type: ClassVar[type[Search]] = Search
+    #: Whether it must see the weights as they were given, and not in a safer unit.
+    keeps_weights: ClassVar[bool] = False
+    orders_by_value: ClassVar[bool] = False
 
     def __init__(self, data: Dataset) -> None:
         self.data = data
@@ -43,6 +49,12 @@ class Accumulator(ABC):
     @abstractmethod
     def targets(self, rows: Indices) -> tuple[Floats, int]:
         """`Sample.targets` for some rows, and the power of two that was divided out of them."""
+
+    def on(self, matrix: Matrix) -> Self:
+        """The same for other features of the same rows."""
+        twin = copy.copy(self)
+        twin.data = replace(self.data, matrix=matrix)
+        return twin
 
     def search_members(self, max_rows: int) -> dict[str, Any]:
         """What its `search_type` holds beyond a `Search`, for nodes of up to so many rows."""
@@ -129,6 +141,8 @@ class Criterion(Accumulator):
     #: What a regression leaf holds; and whether its impurity gives a "std" or a mean "deviation".
     statistic: ClassVar[str] = "mean"
     spread: ClassVar[str | None] = None
+    #: Whether a cost is 0 in a pure node and else above, so that a gain is a share of it.
+    is_cost_positive: ClassVar[bool] = True
     #: The class to use in its place for several outputs or monotonic constraints.
     multi_output: ClassVar["type[Criterion] | None"] = None
     #: The criterion that chooses among the splits that this one ties.
@@ -154,15 +168,30 @@ class Criterion(Accumulator):
     def check_targets(cls, targets: Floats) -> None:
         """Raise ValueError if it cannot take these targets."""
 
+    def sample_of(self, rows: Indices, weights: Floats | None) -> ScaledSample:
+        """Some rows, which are in order and have these positive weights, as kernels read them."""
+        return ScaledSample.of(rows, weights, *self.targets(rows), self.power, self.keeps_weights)
+
+    def raise_fault(self, search: Any) -> None:
+        """After a kernel has run: raise for whatever went wrong in it, as kernels cannot."""
+
+    def without_forbidden(self, tree: Tree) -> Tree:
+        """The tree without any given split that leaves a child which could predict nothing."""
+        return tree
+
     @staticmethod
     @abstractmethod
     def cost(search: Search, stats: Floats) -> float:
-        """Weight times impurity, from statistics. One that needs the rows for it gives 0."""
+        """Weight times impurity, from statistics. One that cannot tell gives a lower bound."""
 
     @staticmethod
     def loss(search: Search, target: float, value: float) -> float:
         """For criteria that sum their cost from the rows: one row's loss from a prediction."""
         return np.nan
+
+    @staticmethod
+    def finish_level(search: Search, stats: Floats) -> None:
+        """If it `orders_by_value`: write a level's value, times its weight, in its statistics."""
 
     @staticmethod
     def prepare(search: Search) -> None:
@@ -244,6 +273,7 @@ clear_left = _dispatched("clear_left")
 move_left = _dispatched("move_left")
 move_all_left = _dispatched("move_all_left")
 add_to_level = _dispatched("add_to_level", has_address=False)
+finish_level = _dispatched("finish_level", has_address=False)
 move_level = _dispatched("move_level", has_address=False)
 count_orderings = _dispatched("count_orderings")
 next_ordering = _dispatched("next_ordering")

@@ -18,6 +18,7 @@ _MAX_ORDERINGS = 8
 _MAX_SWEEPS = 4
 
 
+@helper
 def _levels_from_rows(
     values: Floats, n_levels: int, part: Sample, search: Search, levels: Levels
 ) -> int:
@@ -30,6 +31,15 @@ def _levels_from_rows(
             levels.codes[n_present] = code
             n_present += 1
         criterion.add_to_level(search, levels.statistics, code, part, i)
+    return n_present
+
+
+def _levels_with_values(
+    values: Floats, n_levels: int, part: Sample, search: Search, levels: Levels
+) -> int:
+    n_present = _levels_from_rows(values, n_levels, part, search, levels)
+    for code in levels.codes[:n_present]:
+        criterion.finish_level(search, levels.statistics[code])
     return n_present
 
 
@@ -57,7 +67,11 @@ def _move_level(levels: Levels, i: int, search: Search) -> float:
 
 
 _NO_LEVELS = Levels.empty(np.zeros(1, np.int64), 0)
-levels_from_rows = criterion.specialised(_levels_from_rows, levels=_NO_LEVELS)
+levels_from_rows = criterion.specialised(
+    _levels_from_rows,
+    lambda kind: _levels_with_values if kind.orders_by_value else _levels_from_rows,
+    levels=_NO_LEVELS,
+)
 _move = criterion.specialised(_move_level, levels=_NO_LEVELS)
 
 

@@ -67,7 +67,7 @@ class NodeRows:
             monotonic=settings.monotonic,
             part_limits=(settings.min_weight_and_gain(weight, 0, True)[0], 0.0),
         )
-        return cls(settings.criterion_for(data)(data), rows, limits)
+        return cls(settings.measure(data), rows, limits)
 
     @classmethod
     def at(cls, tree: Tree, node: int, data: Dataset, settings: Settings) -> Self:
@@ -128,7 +128,7 @@ class NodeRows:
             if position is not None:
                 data = replace(data, matrix=data.matrix.select([position]))
                 limits = replace(limits, monotonic=limits.monotonic[position : position + 1])
-            self._growers[key] = Grower(data, limits, SERIAL, Progress(0))
+            self._growers[key] = Grower(data, limits, SERIAL, Progress(0), measure=self.measure)
         return self._growers[key]
 
     def competitors(self, pool: ThreadPool = SERIAL) -> list[Competitor]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from treejit._jit import SERIAL, Flags, Floats, Indices, ThreadPool
 from treejit.data import Dataset
+from treejit.data.messages import count, warn
 from treejit.engine import Grower, Grown, Progress, Settings, growth_job
 from treejit.methods.editing.structure import given_splits
 from treejit.methods.observed import observe
@@ -15,13 +16,20 @@ from treejit.model import Tree
 _GIVEN = -1  # in `by_hand`, for as long as the new splits are being pruned
 
 
-def refit(tree: Tree, data: Dataset, settings: Settings, pool: ThreadPool) -> Tree:
+def refit(
+    tree: Tree, data: Dataset, settings: Settings, pool: ThreadPool, warns: bool = True
+) -> Tree:
     """The same splits, with the counts and values of these rows."""
     rows, weights = data.sample()
-    given = given_splits(tree, np.zeros(tree.node_count, bool), data.matrix, rows, pool, warns=True)
+    given = given_splits(tree, np.zeros(tree.node_count, bool), data.matrix, rows, pool, warns)
     with growth_job(data, replace(settings, max_depth=1)):
         grower = Grower(data, settings, SERIAL, Progress(0), n_trees=0)
         grown = grower.grow(rows, weights, 0, SERIAL, given)
+        if warns and (n_lost := given.tree.n_leaves - grown.tree.n_leaves):
+            warn([
+                f"The tree loses {count(n_lost, 'split')}: on these rows the criterion forbids a "
+                "side, whose cost is infinite. Node ids have changed."
+            ])  # fmt: skip
         return observe(grown.tree, data, pool, grown.rows)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from treejit._jit import SERIAL, Floats, Indices
 from treejit.data import Feature, Schema
 from treejit.data.messages import count, examples, quote, warn
-from treejit.data.thresholds import Step, as_stored, has_scale, round_steps
+from treejit.data.thresholds import Step, has_scale, multiples, neighbours, round_steps
 from treejit.engine import growth_job
 from treejit.engine.cuts import CutScorer
 from treejit.methods.editing.node_rows import NodeRows
@@ -18,7 +18,7 @@ from treejit.model import Split, Tree, apply
 from treejit.model.split import MOST_DECIMALS
 from treejit.model.tree import ALL_BY_HAND
 
-_TIED = 2.0**-36  # as a share of the node's cost
+_NUDGE = 0.05  # of a node's rows
 
 
 def round_thresholds(
@@ -51,7 +51,7 @@ class _Node(NamedTuple):
 
 
 class _Rounding:
-    """A tree whose thresholds are being moved, and the sizes of its leaves if those are limited."""
+    """A tree whose thresholds are being moved."""
 
     def __init__(
         self,
@@ -66,8 +66,7 @@ class _Rounding:
         self._steps, self._tolerance = steps, tolerance
         self._scorer = CutScorer(root.measure, root.limits, len(root.rows))
         self._least = np.array([[root.limits.min_samples_leaf], [root.least_weight]])
-        is_limited = root.limits.min_samples_leaf > 1 or root.least_weight > 0.0
-        self._sizes = self._sizes_of(root.rows) if is_limited else None
+        self._is_limited = root.limits.min_samples_leaf > 1 or root.least_weight > 0.0
         self.without_multiple: dict[object, list[int]] = {}  # the nodes, by column
 
     def tree(self) -> Tree:
@@ -86,35 +85,36 @@ class _Rounding:
             return split
         if step := self._steps.get(split.feature):
             if (multiple := self._best_multiple(node, step)) is not None:
-                self._move(node, multiple, keeps_limits=False)
-                return replace(split, threshold=multiple)
+                return self._move(node, multiple)
             self.without_multiple.setdefault(node.feature.name, []).append(node.id)
-        for threshold in self._by_roundness(node):
-            if self._move(node, threshold, keeps_limits=True):
-                return replace(split, threshold=threshold)
-        return split
+        harmless = (x for x in self._by_roundness(node) if self._spares_leaves(node, x))
+        return split if (threshold := next(harmless, None)) is None else self._move(node, threshold)
 
-    def _move(self, node: _Node, threshold: float, keeps_limits: bool) -> bool:
-        """Give a node a threshold, unless that must not shrink a leaf below the limits and does."""
+    def _move(self, node: _Node, threshold: float) -> Split:
+        self._thresholds[node.id], self._decimals[node.id] = threshold, MOST_DECIMALS  # in full
+        return replace(node.split, threshold=threshold)
+
+    def _spares_leaves(self, node: _Node, threshold: float) -> bool:
+        """Whether it takes no leaf below the limits.
+
+        Without limits, a nudge may empty a leaf, which only held the rows next to the threshold. A
+        jump to another split that gains as much may not.
+        """
         before = node.split.threshold
-        if self._sizes is not None:
-            moved = node.rows.rows[(node.values <= threshold) != (node.values <= before)]
-            lost, self._thresholds[node.id] = self._sizes_of(moved), threshold
-            change, self._thresholds[node.id] = self._sizes_of(moved) - lost, before
-            if keeps_limits and ((change < 0.0) & (self._sizes + change < self._least)).any():
-                return False
-            self._sizes += change
-        self._thresholds[node.id], self._decimals[node.id] = (
-            threshold,
-            MOST_DECIMALS,
-        )  # shown in full
-        return True
+        n_moved = abs(
+            np.count_nonzero(node.values <= threshold) - np.count_nonzero(node.values <= before)
+        )
+        if not n_moved or not self._tolerance:
+            return not n_moved
+        if not self._is_limited and n_moved <= _NUDGE * len(node.values):
+            return True
+        old, self._thresholds[node.id] = self._sizes_of(node.rows.rows), threshold
+        new, self._thresholds[node.id] = self._sizes_of(node.rows.rows), before
+        return not ((new < old) & (new < self._least)).any()
 
     def _sizes_of(self, rows: Indices) -> Floats:
         """By leaf, the number and the weight of some rows."""
         matrix, weights, n_nodes = self._data.matrix, self._data.weights, len(self._thresholds)
-        if not len(rows):
-            return np.zeros((2, n_nodes))
         if len(rows) * len(matrix.columns) < matrix.n_rows:
             leaves = apply(self.tree(), self._schema.matrix_of(matrix.take(rows)), None, SERIAL)
         else:
@@ -122,20 +122,22 @@ class _Rounding:
         each = None, None if weights is None else weights[rows]
         return np.array([np.bincount(leaves, x, n_nodes) for x in each], np.float64)
 
-    def _gains(self, node: _Node, candidates: Floats) -> tuple[Floats, float]:
-        """Their gains, or NaN where the limits forbid what they allow the split; and its gain."""
+    def _gains(self, node: _Node, candidates: Floats) -> tuple[Floats, float, float]:
+        """Their gains, or NaN where the limits forbid what they allow the split; its own gain; and
+        the tolerance of ties."""
         split, here = node.split, node.rows
         thresholds, places = np.unique(np.append(candidates, split.threshold), return_inverse=True)
         given = node.values, thresholds, split.missing_left, here.direction(split.feature)
-        gains, is_allowed = (array[places] for array in self._scorer.score(here.sample, *given))
-        return np.where(is_allowed | ~is_allowed[-1], gains, np.nan)[:-1], gains[-1]
+        cuts = self._scorer.score(here.sample, *given)
+        gains, is_allowed = cuts.gains[places], cuts.is_allowed[places]
+        return np.where(is_allowed | ~is_allowed[-1], gains, np.nan)[:-1], gains[-1], cuts.tolerance
 
     def _best_multiple(self, node: _Node, step: Step) -> float | None:
         """The one with most gain; of equals, the nearest."""
         threshold = node.split.threshold
-        multiples = as_stored(node.feature, step.around(np.append(node.values, threshold)))
-        gains, _ = self._gains(node, multiples)
-        tied = multiples[gains >= np.fmax.reduce(gains, initial=-np.inf) - _TIED]
+        candidates = multiples(node.feature, step, np.append(node.values, threshold))
+        gains, _, rounding = self._gains(node, candidates)
+        tied = candidates[gains >= np.fmax.reduce(gains, initial=-np.inf) - rounding]
         return float(tied[np.abs(tied - threshold).argmin()]) if len(tied) else None
 
     def _by_roundness(self, node: _Node) -> list[float]:
@@ -147,17 +149,13 @@ class _Rounding:
         distances = node.values - threshold
         margin = np.fmin.reduce(np.abs(distances, out=distances))
         for rank, step in enumerate(round_steps(feature, threshold)):
-            near = step.next_to(threshold)
-            if feature.float_type is not np.float64:  # SQL would have to spell the others at length
-                near = [x for x in near if as_stored(feature, np.array(x)) == x]
+            near = neighbours(feature, step, threshold)
             ranks = dict.fromkeys(near, rank) | ranks
             if any(abs(x - threshold) < margin or x == threshold for x in near):
                 break
-        gains, gain = self._gains(node, np.array(list(ranks)))
-        least = (1.0 - self._tolerance) * gain - _TIED
+        gains, gain, rounding = self._gains(node, np.array(list(ranks)))
+        least = gain - self._tolerance * abs(gain) - rounding
         good = {
-            x: round(own / _TIED)
-            for x, own in zip(ranks, gains.tolist(), strict=True)
-            if own >= least
+            x: own // rounding for x, own in zip(ranks, gains.tolist(), strict=True) if own >= least
         }
         return sorted(good, key=lambda x: (ranks[x], -good[x], abs(x - threshold)))

@@ -8,7 +8,7 @@ import numpy as np
 from treejit._jit import SERIAL, Floats
 from treejit.data import Feature, Schema
 from treejit.data.messages import count, quote
-from treejit.data.thresholds import read_levels, read_threshold
+from treejit.data.thresholds import levels_of, read_levels, read_threshold
 from treejit.methods.editing.node_rows import NodeRows
 from treejit.methods.editing.regrowing import refit
 from treejit.methods.editing.structure import one_leaf, with_split
@@ -66,7 +66,9 @@ def _best_with_missing(here: NodeRows, best: Split, missing_left: bool) -> Split
     values = here.values(best.feature)
     distinct = np.unique(values[~np.isnan(values)])
     for rows in here, here.without_limits():
-        gains, is_allowed = rows.cuts(values, distinct, missing_left, here.direction(best.feature))
+        gains, is_allowed, _ = rows.cuts(
+            values, distinct, missing_left, here.direction(best.feature)
+        )
         if is_allowed.any():
             top = np.where(is_allowed, gains, -np.inf).argmax()
             return split.between(distinct[top], np.append(distinct, np.nan)[top + 1])
@@ -87,8 +89,8 @@ def _with_missing_side(here: NodeRows, feature: Feature, split: Split) -> Split:
         sides = np.where(is_missing, 1.0, 2.0 * ~goes_left)  # so the cuts put them right, then left
         direction = here.direction(split.feature)
         cuts = here.without_limits().cuts(sides, np.array([0.0, 1.0]), False, direction)
-        right, left = cuts.gains + cuts.is_allowed  # a gain is at most 1
-        return replace(split, missing_left=bool(left > right + 2.0**-36), saw_missing=True)
+        right, left = zip(cuts.is_allowed, cuts.gains - [0.0, cuts.tolerance], strict=True)
+        return replace(split, missing_left=bool(left > right), saw_missing=True)
     weights = here.data.relative_weights[here.rows]
     is_left = is_heavier(weights[goes_left].sum(), weights[~goes_left].sum())
     return replace(split, missing_left=bool(is_left))
@@ -98,28 +100,31 @@ def _on_empty_side(feature: Feature, values: Floats, side: str) -> str:
     present = values[~np.isnan(values)]
     if not len(present):
         held = "is always missing"
-    elif feature.levels:
-        levels = [feature.levels[int(code)] for code in np.unique(present)]
-        held = f"holds only {words.level_list(levels, 8)}"
+    elif levels := levels_of(feature):
+        held = f"holds only {words.level_list([levels[int(x)] for x in np.unique(present)], 8)}"
+        held += ", and at is the last level that goes left" * (feature.kind != "category")
     else:
         ends = float(present.min()), float(present.max())
         low, high = (words.bound_text(feature, Bound(end, 6)) for end in ends)
         held = f"runs from {low} to {high}"
-    remedy = f" To send just the missing values there, add missing={side!r}."
+    remedy = f" To send just the missing values there, set missing to {side!r}."
     return (
         f"That split leaves its {side} side empty: in the {count(len(values), 'row')} at this "
         f"node, {quote(feature.name)} {held}.{remedy * (0 < len(present) < len(values))}"
     )
 
 
-def check_direction(here: NodeRows, feature: Feature, split: Split) -> None:
-    """Raise ValueError if a split's sides are in the wrong order for a monotonic constraint."""
-    if not (direction := here.direction(split.feature)):
+def check_sides(here: NodeRows, feature: Feature, split: Split, keeps_order: bool) -> None:
+    """Raise ValueError if the criterion forbids a side; or perhaps, if a constraint is broken."""
+    direction = here.direction(split.feature) * keeps_order
+    if not direction and here.measure.is_cost_positive:
         return
     weights = np.zeros(here.data.matrix.n_rows)
-    weights[here.rows] = here.data.relative_weights[here.rows]
+    weights[here.rows] = 1.0 if (own := here.sample[1]) is None else own
     data = replace(here.data, weights=weights, observed_weights=None)
-    stump = refit(with_split(one_leaf(), 0, split, 0), data, here.limits, SERIAL)
+    stump = refit(with_split(one_leaf(), 0, split, 0), data, here.limits, SERIAL, warns=False)
+    if stump.n_leaves == 1:
+        raise ValueError("The criterion forbids that split: one side has an infinite cost.")
     left, right = stump.observed[1:, 0, -1]
     if (right - left) * direction < -1e-12 * max(abs(left), abs(right)):
         way = "rise" if direction > 0 else "fall"

@@ -41,7 +41,7 @@ def add_trees(
         fit_info["kept"] = keep_targets(model, batch, data, pool)
     model = replace(model, fit_info=fit_info)
     if parameters["oob_score"]:
-        fit_info |= out_of_bag(model, data, parameters["oob_score"], pool)
+        fit_info |= out_of_bag(model, grower, parameters["oob_score"], pool)
     return model
 
 
@@ -103,6 +103,8 @@ def _difference(tree: Model, forest: Model, for_classes: bool) -> str:
     for mine, theirs in zip(tree.targets, forest.targets, strict=True):
         if mine.labels != theirs.labels:
             return f"its classes are {examples(mine.labels, 8)}, not {examples(theirs.labels, 8)}"
+        if mine.columns != theirs.columns:
+            return "its y has other columns"
         if mine.is_rate != theirs.is_rate:
             return f"it was fitted with{'out' * theirs.is_rate} exposure"
         if mine.name != theirs.name and "y" not in (mine.name, theirs.name):  # "y" is no name

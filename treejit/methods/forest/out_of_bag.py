@@ -9,15 +9,18 @@ import numpy as np
 from treejit._jit import Flags, Floats, Ints, ThreadPool
 from treejit.data import Dataset, Matrix, Target
 from treejit.data.messages import count, quote, warn
+from treejit.engine import Grower
 from treejit.methods.forest.bagging import batches_of
+from treejit.methods.scoring import score_of
 from treejit.model import Model, apply
 
 _NOTABLE_SHARE = 0.005  # of all the rows, or of their weight
 _NOTABLE_CLASS_SHARE = 0.1
 
 
-def out_of_bag(model: Model, data: Dataset, scorer: Any, pool: ThreadPool) -> dict[str, Any]:
+def out_of_bag(model: Model, grower: Grower, scorer: Any, pool: ThreadPool) -> dict[str, Any]:
     """The out-of-bag results, for `fit_info`. `scorer` is True, or the user's own function."""
+    data = grower.data
     answers, output = _mean_answers(model, data.matrix, pool), model.output
     is_left_out = np.isnan(answers[:, 0])  # a row without weight is never drawn
     is_scored = ~is_left_out & (data.relative_weights > 0.0)
@@ -25,9 +28,11 @@ def out_of_bag(model: Model, data: Dataset, scorer: Any, pool: ThreadPool) -> di
     warn(_on_left_out(data, is_left_out, classes))
     scored, truth = answers[is_scored], data.outputs[is_scored]
     if len(truth) and callable(scorer):
-        score = scorer(output.decode(truth), output.predictions(scored))
+        score = scorer(
+            truth if model.targets[0].columns else output.decode(truth), output.predictions(scored)
+        )
     elif len(truth):
-        score = output.score(output.codes(scored), truth, None)
+        score = score_of(model, grower.settings.criterion, output.codes(scored), truth, None)
     return {"oob_answers": answers, "oob_classes_left_out": classes, "oob_score": float(score)}
 
 

@@ -11,6 +11,8 @@ from treejit._jit import Floats, Indices, Ints, ThreadPool
 from treejit.data import Dataset
 from treejit.data.messages import warn
 from treejit.engine import Grower, Grown
+from treejit.engine.criteria import Custom
+from treejit.engine.criteria.functions import require_loss
 from treejit.methods.observed import observe
 from treejit.methods.pruning import cost_complexity, held_out
 from treejit.model import Tree, apply
@@ -57,6 +59,8 @@ def grow_and_prune(
     grower: Grower, grow: Grow, alpha: float | str, folds: list[Fold], pool: ThreadPool
 ) -> tuple[Tree, dict[str, Any]]:
     """The tree of all the rows, pruned as `ccp_alpha` says, and the `fit_info` of that."""
+    if isinstance(alpha, str) and isinstance(grower.criterion, Custom):
+        require_loss(grower.criterion.functions, f"ccp_alpha={alpha!r}")
     grown, data = grow(*grower.data.sample()), grower.data
     if isinstance(alpha, str):
         tree, fit_info = _to_best_size(grown.tree, grower, grow, folds, alpha, pool)
@@ -70,9 +74,10 @@ def _to_best_size(
     tree: Tree, grower: Grower, grow: Grow, folds: list[Fold], rule: str, pool: ThreadPool
 ) -> tuple[Tree, dict[str, Any]]:
     data = grower.data
-    exponent = held_out.loss_exponent(data.targets, data.n_classes)
-    loss = grower.criterion.held_out_loss
-    alpha_exponent = grower.criterion.power * exponent
+    criterion = grower.criterion
+    exponent = held_out.loss_exponent(data.targets, data.n_classes) * criterion.is_cost_positive
+    loss = criterion.held_out_loss
+    alpha_exponent = criterion.power * exponent
     alphas = cost_complexity.collapse_alphas(tree, alpha_exponent)
     path = cost_complexity.path_of(tree, alphas)
     # As in rpart, each tree of the path stands for the geometric middle of its range of alphas.
@@ -82,18 +87,25 @@ def _to_best_size(
     for train, test in folds:
         grown = grow(*data.sample_of(train)).tree
         leaves, weights = apply(grown, data.matrix, None, pool)[test], data.relative_weights[test]
-        losses = held_out.node_losses(grown, leaves, data.targets[test], weights, loss, exponent)
+        if isinstance(criterion, Custom):
+            statistics = criterion.outputs[test]
+            losses = held_out.own_losses(grown, leaves, statistics, weights, criterion.functions)
+        else:
+            losses = held_out.node_losses(
+                grown, leaves, data.targets[test], weights, loss, exponent
+            )
         own_alphas = cost_complexity.collapse_alphas(grown, alpha_exponent)
-        sums += _pruned_losses(probes, grown, own_alphas, losses)
+        pruned = _pruned_losses(probes, grown, own_alphas, losses)
+        sums += np.maximum(pruned, 0.0) if criterion.is_cost_positive else pruned
     tested = np.concatenate([test for _, test in folds])
     mean, error = _mean_and_error(sums, data.relative_weights, tested)
 
-    best = np.flatnonzero(mean <= mean.min() + 1e-12 * mean[-1])[-1]
+    best = np.flatnonzero(mean <= mean.min() + 1e-12 * abs(mean[-1]))[-1]
     if rule == "1se":
         least, best = best, np.flatnonzero(mean <= mean[best] + error[best])[-1]
         if path["n_leaves"][best] == 1 < path["n_leaves"][least]:
             warn([_ONE_LEAF.format(path["n_leaves"][least])])
-    pruned = tree.collapsed(tree.inner[alphas <= path["ccp_alphas"][best]])
+    tree = tree.collapsed(tree.inner[alphas <= path["ccp_alphas"][best]])
     with np.errstate(over="ignore"):
         unit = exponent * held_out.POWERS.get(loss, 0)
         path["ccp_alphas"] = np.ldexp(path["ccp_alphas"], alpha_exponent)
@@ -101,7 +113,7 @@ def _to_best_size(
     path["ccp_alphas"][1:] = np.maximum(path["ccp_alphas"][1:], np.finfo(float).tiny)
     how = f"{len(folds)}-fold cross-validation" + " (1-SE rule)" * (rule == "1se")
     fit_info = {"ccp_alpha": float(path["ccp_alphas"][best]), "cv_results": path}
-    return pruned, grower.settings.fit_info(0.0) | fit_info | {"sizing": f"sized by {how}"}
+    return tree, grower.settings.fit_info(0.0) | fit_info | {"sizing": f"sized by {how}"}
 
 
 def _mean_and_error(sums: Floats, weights: Floats, tested: Ints) -> tuple[Floats, Floats]:
@@ -120,4 +132,4 @@ def _pruned_losses(probes: Floats, tree: Tree, alphas: Floats, sums: Floats) -> 
     changes = sums[:, 1::2] + sums[:, 2::2] - sums[:, tree.inner]
     first_without = np.searchsorted(probes, alphas)
     by_probe = np.array([np.bincount(first_without, c, len(probes) + 1) for c in changes])
-    return np.maximum(sums[:, :1] + by_probe[:, :0:-1].cumsum(axis=1)[:, ::-1], 0.0)
+    return sums[:, :1] + by_probe[:, :0:-1].cumsum(axis=1)[:, ::-1]

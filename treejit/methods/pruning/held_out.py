@@ -8,6 +8,7 @@ import numpy as np
 from treejit._jit import Flags, Floats, Ints, ThreadPool, helper, kernel
 from treejit.data import Dataset
 from treejit.engine.criteria.excess import deviance
+from treejit.engine.criteria.functions import Functions, row_losses, row_statistics
 from treejit.model import Output, Tree, apply
 
 SQUARED_LOSS, ABSOLUTE_LOSS, DEVIANCE, BRIER_LOSS, COST, LOG_LOSS = range(6)
@@ -20,6 +21,8 @@ NUMBER_LOSSES = {
 #: A loss of numbers grows as this power of their scale.
 POWERS = {"squared_error": 2, "absolute_error": 1, "poisson": 1}
 _LOSSES = CLASS_LOSSES | NUMBER_LOSSES
+Loss = str | Functions  # one of those names, or a criterion that has its own
+PRUNING = "Pruning on held-out rows, or by cross-validation,"
 _Rows = tuple[Ints, Floats, Floats]  # their leaves, targets and weights
 _LEAST_SHARE = 2.0**-52  # keeps the log loss and the deviance finite
 
@@ -68,7 +71,7 @@ def mark_useless(left: Ints, losses: Floats, is_useless: Flags) -> None:
     for node in range(len(left) - 1, -1, -1):
         if left[node] >= 0:
             below = losses[left[node]] + losses[left[node] + 1]
-            is_useless[node] = losses[node] <= below * (1.0 + 1e-12)
+            is_useless[node] = losses[node] <= below + 1e-12 * abs(below)
             losses[node] = min(losses[node], below)
 
 
@@ -88,20 +91,38 @@ def node_losses(
     return sums
 
 
-def _useless_nodes(tree: Tree, leaves: Ints, targets: Floats, weights: Floats, loss: str) -> Flags:
-    exponent = loss_exponent(np.append(targets, tree.value[0]), loss in CLASS_LOSSES)
-    losses = node_losses(tree, leaves, targets, weights, loss, exponent)[0]
+def own_losses(
+    tree: Tree, leaves: Ints, statistics: Floats, weights: Floats, functions: Functions
+) -> Floats:
+    """The same by the loss of a user's criterion, from the rows' statistics."""
+    sums, rows = np.zeros((3, tree.node_count)), np.flatnonzero(weights)
+    nodes = leaves[rows]
+    while len(rows):
+        losses = row_losses(functions, statistics[rows], tree.value[nodes, 0, 0], PRUNING)
+        weighted = weights[rows] * losses
+        for own, terms in zip(sums, (weighted, weights[rows] * weighted, weighted**2), strict=True):
+            np.add.at(own, nodes, terms)
+        rows, nodes = rows[nodes > 0], tree.parent[nodes[nodes > 0]]
+    return sums
+
+
+def _useless_nodes(tree: Tree, leaves: Ints, targets: Floats, weights: Floats, loss: Loss) -> Flags:
+    if isinstance(loss, Functions):
+        losses = own_losses(tree, leaves, row_statistics(loss, targets), weights, loss)[0]
+    else:
+        exponent = loss_exponent(np.append(targets, tree.value[0]), loss in CLASS_LOSSES)
+        losses = node_losses(tree, leaves, targets, weights, loss, exponent)[0]
     is_useless = np.zeros(tree.node_count, np.bool_)
     mark_useless(tree.left.astype(np.int64), losses, is_useless)
     return is_useless & ~tree.is_protected
 
 
-def least_loss(tree: Tree, output: Output, data: Dataset, loss: str, pool: ThreadPool) -> Tree:
+def least_loss(tree: Tree, output: Output, data: Dataset, loss: Loss, pool: ThreadPool) -> Tree:
     """The smallest of the subtrees with the least loss on `data`."""
     if loss == "poisson" and min(data.targets.min(), tree.value.min()) < 0.0:
         raise ValueError("loss='poisson' needs y and predictions that are never negative.")
     rows, judged = (apply(tree, data.matrix, None, pool), data.targets, data.relative_weights), tree
-    if _LOSSES[loss] == COST:
+    if loss in ("misclassification", "cost"):
         codes = output.codes(output.votes(tree))
         costs = (codes[..., None] != np.arange(tree.max_n_classes)).astype(np.float64)
         for i, target in enumerate(output.targets):

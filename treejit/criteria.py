@@ -1,0 +1,185 @@
+"""Splitting criteria of your own, and three ready ones that are written the same way."""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+
+from treejit.engine.criteria.functions import Functions
+
+__all__ = ["Criterion", "survival", "tweedie", "uplift"]
+
+
+class Criterion(Functions):
+    """A splitting criterion for regression trees and forests, written as a few small functions.
+
+    A node sums its rows' statistics, each times its weight. A split is chosen to lower the summed
+    cost of the nodes. `cost`, `value` and `loss` are compiled by Numba, so they may use numbers,
+    loops, `math`, most of NumPy, and other such functions of yours.
+
+    Parameters
+    ----------
+    statistics : function of (y)
+        Gives a number, or a line of numbers, for each row. `y` is an array of floats, with a
+        column for each of the target's if it has several. A node whose rows have equal statistics
+        is pure.
+    cost : function of (weight, sums)
+        A node's cost, which may be negative. An infinite one forbids the node.
+    value : function of (weight, sums)
+        What the node predicts: one number. It also orders the levels of a category.
+    loss : function of (weight, sums, value), optional
+        The loss of some held-out rows from a prediction. It must add over rows. Pruning on held-out
+        rows or by cross-validation needs it, and so does `score` if `y` has several columns.
+    predicts : str
+        What pictures and tables call the value.
+    name : str
+        What an estimator's `repr` calls the criterion.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import treejit as tj
+    >>> gamma = tj.Criterion(
+    ...     statistics=lambda y: np.column_stack([y, np.log(y)]),
+    ...     cost=lambda weight, sums: weight * np.log(sums[0] / weight) - sums[1],
+    ...     value=lambda weight, sums: sums[0] / weight,
+    ... )
+    >>> tree = tj.DecisionTreeRegressor(criterion=gamma, max_depth=1)
+    >>> tree.fit([[1], [2], [3], [4]], [1, 2, 50, 200]).predict([[0], [5]]).tolist()
+    [1.5, 125.0]
+    """
+
+
+def tweedie(power: float) -> Criterion:
+    """Half the Tweedie deviance, for amounts whose variance grows as a power of their mean.
+
+    Leaves hold means. From a power of 1 up, no leaf may predict zero.
+
+    Parameters
+    ----------
+    power : 0, or a number of at least 1
+        0 is squared error, 1 Poisson and 2 Gamma. Between 1 and 2 it suits amounts that are often
+        zero, such as insurance claims. From 2 up, `y` must be positive.
+
+    Returns
+    -------
+    Criterion
+
+    Examples
+    --------
+    >>> import treejit as tj
+    >>> tree = tj.DecisionTreeRegressor(criterion=tj.criteria.tweedie(2), max_depth=1)
+    >>> tree.fit([[1], [2], [3], [4]], [1, 2, 50, 200]).predict([[0], [5]]).tolist()
+    [1.5, 125.0]
+    """
+    if not isinstance(power, numbers.Real) or not (power == 0 or 1 <= float(power) < math.inf):
+        raise ValueError(f"power must be 0, or a number of at least 1; not {power!r}.")
+    p = float(power)
+
+    def loss(weight: float, sums: Any, mean: float) -> float:
+        scale = mean ** (1 - p)
+        slope = np.log(mean) if p == 1 else scale / (1 - p)
+        level = np.log(mean) if p == 2 else mean * scale / (2 - p)
+        return sums[1] - sums[0] * slope + weight * level
+
+    def statistics(y: Any) -> Any:
+        if y.ndim > 1 or (p >= 1 and y.min() < 0) or (p >= 2 and y.min() == 0):
+            sign = "positive " if p >= 2 else "non-negative " * (p >= 1)
+            raise ValueError(f"tweedie({p:g}) needs y of one column of {sign}numbers.")
+        return np.column_stack([y, np.where(y, -loss(1.0, (y, 0.0), y), 0.0)])
+
+    return Criterion(
+        statistics,
+        lambda weight, sums: loss(weight, sums, sums[0] / weight) if sums[0] or not p else np.inf,
+        lambda weight, sums: sums[0] / weight,
+        loss,
+        predicts="mean",
+        name=f"tweedie({repr(p).removesuffix('.0')})",
+    )
+
+
+def survival() -> Criterion:
+    """The exponential likelihood of censored times. Leaves hold hazards: events per unit of time.
+
+    `y` has two columns: the time observed, and 1 if that ended in the event or 0 if it was
+    censored. Every leaf has some event.
+
+    Returns
+    -------
+    Criterion
+
+    Examples
+    --------
+    >>> import treejit as tj
+    >>> tree = tj.DecisionTreeRegressor(criterion=tj.criteria.survival(), max_depth=1)
+    >>> y = [[1, 1], [3, 1], [40, 1], [60, 0]]
+    >>> tree.fit([[1], [2], [3], [4]], y).predict([[0], [5]]).tolist()
+    [0.5, 0.01]
+    """
+
+    def statistics(y: Any) -> Any:
+        if y.shape[1:] != (2,) or y[:, 0].min() < 0 or not np.isin(y[:, 1], (0, 1)).all():
+            raise ValueError(
+                "survival() needs y of two columns: first a time that is not negative, and then 1 "
+                "for an event or 0 for a censored time."
+            )
+        return y
+
+    def loss(weight: float, sums: Any, hazard: float) -> float:
+        return hazard * sums[0] - sums[1] * np.log(hazard)
+
+    return Criterion(
+        statistics,
+        lambda weight, sums: loss(weight, sums, sums[1] / sums[0]) if sums.all() else np.inf,
+        lambda weight, sums: sums[1] / sums[0],
+        loss,
+        predicts="hazard",
+        name="survival()",
+    )
+
+
+def uplift() -> Criterion:
+    """How a randomised treatment's effect differs among rows. Leaves hold the effect.
+
+    `y` has two columns: the outcome, and 1 for a treated row or 0 for a control. Every row must
+    have had the same chance of treatment. A leaf's effect is the treated rows' mean less the
+    controls', and splits maximise the weighted sum of its square. Those effects are exaggerated by
+    the search, so `refit` on other rows for honest ones.
+
+    Returns
+    -------
+    Criterion
+
+    Examples
+    --------
+    >>> import treejit as tj
+    >>> tree = tj.DecisionTreeRegressor(criterion=tj.criteria.uplift(), max_depth=1)
+    >>> y = [[5, 0], [5, 1], [2, 0], [9, 1]]
+    >>> tree.fit([[1], [2], [3], [4]], y).predict([[0], [5]]).tolist()
+    [0.0, 7.0]
+    """
+
+    def statistics(y: Any) -> Any:
+        if y.shape[1:] != (2,) or set(np.unique(y[:, 1])) != {0, 1}:
+            raise ValueError(
+                "uplift() needs y of two columns: first the outcome, and then 1 for a treated row "
+                "or 0 for a control, with some of each."
+            )
+        outcome, treated, chance = y[:, 0] - y[:, 0].mean(), y[:, 1], y[:, 1].mean()
+        # The mean of this "transformed outcome" over any set of rows estimates their effect.
+        transformed = outcome * (treated - chance) / (chance * (1 - chance))
+        arms = treated, 1 - treated
+        return np.column_stack([*arms, *(outcome * arm for arm in arms), transformed])
+
+    def effect(weight: float, sums: Any) -> float:
+        return sums[2] / sums[0] - sums[3] / sums[1]
+
+    return Criterion(
+        statistics,
+        lambda weight, sums: -weight * effect(weight, sums) ** 2 if sums[0] * sums[1] else np.inf,
+        effect,
+        lambda weight, sums, value: weight * value**2 - 2 * value * sums[4],
+        predicts="effect",
+        name="uplift()",
+    )

@@ -1,0 +1,190 @@
+"""The functions that make a user's criterion: checking them, calling them, and their mistakes."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Any, NoReturn, Self
+
+import cloudpickle
+import numpy as np
+
+from treejit._jit import Floats, kernel
+from treejit._jit.callbacks import CompileError, address_of_function, as_python, call_address
+from treejit.data.messages import count, quote
+
+WITHOUT_FUNCTIONS = (
+    "This needs the criterion's functions, which a saved model does not hold. Give them again, "
+    "with set_params(criterion=...)."
+)
+_PARAMETERS = {
+    "statistics": ("y",),
+    "cost": ("weight", "sums"),
+    "value": ("weight", "sums"),
+    "loss": ("weight", "sums", "value"),
+}
+_OTHER_COLUMNS = "rule", "query", "n", "share", "observed_share", "low", "high"
+_REMEDIES = {
+    "cost": "To forbid such a node, return np.inf.",
+    "value": "To forbid such a node, let cost return np.inf for it.",
+    "loss": "If no leaf should predict that value, let cost return np.inf for such a leaf.",
+}
+
+
+@kernel
+def _call_each(address: int, weights: Floats, sums: Floats, values: Floats, out: Floats) -> None:
+    for i in range(len(out)):
+        out[i] = call_address(address, weights[i], sums[i], values[i])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Functions:
+    """What `treejit.Criterion` holds."""
+
+    statistics: Callable[..., Any]
+    cost: Callable[..., Any]
+    value: Callable[..., Any]
+    loss: Callable[..., Any] | None = None
+    _: KW_ONLY
+    predicts: str = "value"
+    name: str = ""
+
+    def __post_init__(self) -> None:
+        for name, parameters in _PARAMETERS.items():
+            if (function := getattr(self, name)) is not None or name != "loss":
+                _check_signature(name, getattr(function, "py_func", function), parameters)
+        if not isinstance(self.predicts, str) or self.predicts in ("", *_OTHER_COLUMNS):
+            raise ValueError(
+                f"predicts must be a word such as 'hazard', and no other column of rules(); not "
+                f"{quote(self.predicts)}."
+            )
+
+    def __repr__(self) -> str:
+        return self.name or f"Criterion(predicts={self.predicts!r})"
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+    def __reduce__(self) -> Any:
+        """Pickle alone cannot hold a lambda."""
+        members = {field.name: getattr(self, field.name) for field in fields(self)}
+        return _unpickled, (type(self), cloudpickle.dumps(members))
+
+
+def _unpickled(kind: type, members: bytes) -> Any:
+    return kind(**cloudpickle.loads(members))
+
+
+def _check_signature(name: str, function: Any, parameters: tuple[str, ...]) -> None:
+    wanted = f"{name} must be a function of ({', '.join(parameters)})"
+    if not (callable if name == "statistics" else inspect.isfunction)(function):
+        raise TypeError(f"{wanted}, written with def or lambda; not {quote(function)}.")
+    if inspect.isfunction(function):
+        try:
+            inspect.signature(function).bind(*parameters)
+        except TypeError:
+            raise TypeError(f"{wanted}, but it takes {inspect.signature(function)}.") from None
+
+
+def address_of(functions: Functions, name: str) -> int:
+    """That of "cost", "value" or "loss", compiled."""
+    try:
+        return address_of_function(getattr(functions, name), len(_PARAMETERS[name]))
+    except CompileError as error:
+        raise ValueError(
+            f"Numba cannot compile the criterion's {name}:\n{error}\nIt may use numbers, loops, "
+            "math and most of NumPy. Do anything else in statistics, which is ordinary Python."
+        ) from None
+
+
+def require_loss(functions: Functions, purpose: str) -> int:
+    """The address of its loss, without which something cannot be done."""
+    if functions.loss is None:
+        raise ValueError(
+            f"{purpose} needs the loss of held-out rows, and this criterion has none. Give it "
+            "loss=lambda weight, sums, value: ..."
+        )
+    return address_of(functions, "loss")
+
+
+def row_statistics(functions: Functions, targets: Floats) -> Floats:
+    """Each row's statistics, shaped (rows, statistics)."""
+    try:
+        with np.errstate(all="ignore"):
+            found = functions.statistics(targets.copy())
+    except Exception as error:
+        error.add_note(
+            f"This arose in the criterion's statistics(y), with y of shape {targets.shape}."
+        )
+        raise
+    try:
+        table = np.asarray(found).astype(np.float64, order="C", casting="same_kind")
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"The criterion's statistics(y) must give real numbers, not {quote(found)}."
+        ) from None
+    if table.ndim not in (1, 2) or len(table) != len(targets) or not table.size:
+        raise ValueError(
+            f"The criterion's statistics(y) must have a line for each of the {len(targets):,} "
+            f"rows, but its shape is {table.shape}. Join statistics with np.column_stack."
+        )
+    table = table.reshape(len(targets), -1)
+    if (is_odd := ~(np.abs(table) < 1e290)).any():  # whose sums are then finite too
+        row, column = np.argwhere(is_odd)[0]
+        raise ValueError(
+            f"The criterion's statistics(y) is not finite, or is too large to sum, in "
+            f"{count(int(is_odd.any(axis=1).sum()), 'row')}. The first is at position {row:,}, "
+            f"where y is {targets[row].tolist()} and statistic {column} is {table[row, column]}."
+        )
+    return table
+
+
+def call_each(
+    functions: Functions, name: str, weights: Floats, sums: Floats, values: Floats | None = None
+) -> Floats:
+    """A function's results for several sets of rows; NaN where it raises."""
+    given = weights, sums, weights if values is None else values
+    weights, sums, values = (np.array(array, np.float64, order="C") for array in given)
+    _call_each(address_of(functions, name), weights, sums, values, out := np.empty(len(sums)))
+    return out
+
+
+def values_of(functions: Functions, weights: Floats, sums: Floats) -> Floats:
+    """What leaves of these rows would predict; NaN for those that are empty or forbidden."""
+    is_allowed = (weights > 0.0) & np.isfinite(call_each(functions, "cost", weights, sums))
+    return np.where(is_allowed, call_each(functions, "value", weights, sums), np.nan)
+
+
+def row_losses(functions: Functions, statistics: Floats, values: Floats, purpose: str) -> Floats:
+    """Each row's loss from its prediction, for one unit of weight."""
+    require_loss(functions, purpose)
+    losses = call_each(functions, "loss", np.ones(len(values)), statistics, values)
+    for row in np.flatnonzero(~np.isfinite(losses))[:1]:
+        explain_failure(functions, "loss", 1.0, statistics[row], values[row])
+    return losses
+
+
+def loss_score(
+    functions: Functions, predictions: Floats, targets: Floats, weights: Floats | None
+) -> float:
+    """Minus the mean loss."""
+    statistics = row_statistics(functions, targets)
+    losses = row_losses(functions, statistics, predictions.ravel(), "A score on such a y")
+    return -float(np.average(losses, weights=weights))
+
+
+def explain_failure(functions: Functions, name: str, *arguments: Any) -> NoReturn:
+    """Raise for a call that gave no usable number. Run as Python, it shows what it raised."""
+    pairs = zip(_PARAMETERS[name], arguments, strict=True)
+    call = ", ".join(f"{key}={np.array2string(np.asarray(x), separator=', ')}" for key, x in pairs)
+    subject, function = f"The criterion's {name}({call})", getattr(functions, name)
+    try:
+        with np.errstate(all="ignore"):
+            result = as_python(function)(*(np.array(x)[()] for x in arguments))
+    except IndexError as error:
+        raise ValueError(
+            f"{subject} reads past the end of an array ({error}). sums has an entry for each "
+            f"column of statistics(y), which is {len(arguments[1]):,}, and they count from 0."
+        ) from error
+    except Exception as error:
+        raise ValueError(f"{subject} raised {error!r}. {_REMEDIES[name]}") from error
+    raise ValueError(f"{subject} gave {quote(result)}. {_REMEDIES[name]}")
