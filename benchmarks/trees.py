@@ -226,9 +226,15 @@ def bench_custom(options):
         lambda weight, sums: -(sums[0] ** 2) / weight,
         lambda weight, sums: sums[0] / weight,
     )
+    gamma = tj.Criterion(
+        lambda y: np.column_stack([y, np.log(y)]),
+        lambda weight, sums: weight * np.log(sums[0] / weight) - sums[1],
+        lambda weight, sums: sums[0] / weight,
+    )
     times, is_treated = rng.exponential(means), rng.random(n_rows) < 0.5
     fits = {
         "squared error": (squared_error, y),
+        "Gamma, as in the manual": (gamma, means),
         "`tweedie(2)`": (tj.criteria.tweedie(2), means),
         "`tweedie(1.5)`": (tj.criteria.tweedie(1.5), means),
         "`survival()`": (tj.criteria.survival(), np.c_[times.clip(0, 2), times < 2]),

@@ -81,9 +81,7 @@ def _criterion(name: str) -> None:
 
 def _custom() -> None:
     X, _, counts = _table()
-    tj.DecisionTreeRegressor(criterion=tj.criteria.tweedie(0), max_depth=2).fit(X, counts).prune(
-        X, counts
-    )
+    tj.DecisionTreeRegressor(criterion=tj.criteria.tweedie(0), max_depth=2).fit(X, counts)
 
 
 def _optimal_trees() -> None:

@@ -18,12 +18,10 @@ from treejit._jit.compiler import config
 from treejit._jit.intrinsics import lowered
 
 _NUMBER, _WORD = numba.types.float64, numba.types.int64
-_SIGNATURE = _NUMBER(_NUMBER, numba.types.CPointer(_NUMBER), _WORD, _NUMBER)
-_POINTER = ctypes.POINTER(ctypes.c_double)
-_C_FUNCTION = ctypes.CFUNCTYPE(
-    ctypes.c_double, ctypes.c_double, _POINTER, ctypes.c_int64, ctypes.c_double
-)
+_SIGNATURE = numba.types.void(numba.types.CPointer(_NUMBER), _WORD, _WORD, _WORD)
+_C_FUNCTION = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_double), *[ctypes.c_int64] * 3)
 _COLOURS = re.compile(r"\x1b\[\d*m")
+_INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
 _MOST_LINES = 6
 _LIBRARIES = "numpy", "numba", "scipy", "pandas"  # whose functions Numba knows, or else refuses
 
@@ -36,7 +34,7 @@ class CompileError(Exception):
 
 
 def address_of_function(function: Any, n_arguments: int) -> int:
-    """Compile `function(number, array)` or `function(number, array, number)`, for `call_address`.
+    """Compile `function(number, array)` or `function(number, array, number)`, for `call_on_lines`.
 
     Its indices are checked, and whatever it raises comes back as NaN.
     """
@@ -53,19 +51,22 @@ def address_of_function(function: Any, n_arguments: int) -> int:
 
 
 def _callback(function: Any, n_arguments: int) -> Any:
-    def with_two(first: float, pointer: Any, length: int, last: float) -> float:
-        try:
-            return function(first, numba.carray(pointer, length))
-        except Exception:
-            return np.nan
+    def with_two(line: Floats, length: int) -> float:
+        return function(line[1], line[2 : 2 + length])
 
-    def with_three(first: float, pointer: Any, length: int, last: float) -> float:
-        try:
-            return function(first, numba.carray(pointer, length), last)
-        except Exception:
-            return np.nan
+    def with_three(line: Floats, length: int) -> float:
+        return function(line[1], line[2 : 2 + length], line[2 + length])
 
-    entry = with_two if n_arguments == 2 else with_three
+    call = numba.njit(**_INNER)(with_two if n_arguments == 2 else with_three)
+
+    def entry(pointer: Any, n_lines: int, width: int, length: int) -> None:
+        table = numba.carray(pointer, (n_lines, width))
+        for i in range(n_lines):
+            try:
+                table[i, 0] = call(table[i], length)
+            except Exception:
+                table[i, 0] = np.nan
+
     return _C_FUNCTION(entry) if config.DISABLE_JIT else numba.cfunc(_SIGNATURE)(entry)
 
 
@@ -106,8 +107,7 @@ def as_python(function: Any) -> Any:
 
 
 def _with_checks(function: Any) -> Any:
-    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return numba.njit(boundscheck=True, error_model="numpy", **options)(function)
+    return numba.njit(boundscheck=True, error_model="numpy", **_INNER)(function)
 
 
 def _rebuilt(function: Any, wrap: Callable[[Any], Any], callers: tuple[Any, ...]) -> Any:
@@ -132,16 +132,19 @@ def _reason(error: Exception) -> str:
 
 
 def _emit_call(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    address, first, array, last = args
-    array, number = context.make_array(signature.args[2])(context, builder, array), ir.DoubleType()
-    kind = ir.FunctionType(number, [number, number.as_pointer(), cgutils.intp_t, number])
-    callee = builder.inttoptr(address, kind.as_pointer())
-    return builder.call(callee, [first, array.data, array.nitems, last])
+    address, table, n_lines, length = args
+    table = context.make_array(signature.args[1])(context, builder, table)
+    kind = ir.FunctionType(ir.VoidType(), [table.data.type, *[cgutils.intp_t] * 3])
+    width = builder.extract_value(table.shape, 1)
+    builder.call(builder.inttoptr(address, kind.as_pointer()), [table.data, n_lines, width, length])
+    return context.get_dummy_value()
 
 
-@lowered(_NUMBER, _WORD, _NUMBER, numba.types.Array, _NUMBER, emit=_emit_call)
-def call_address(address: int, first: float, array: Floats, last: float) -> float:
-    """Call such a function with a contiguous array, which it may change."""
-    return np.float64(
-        _C_FUNCTION(int(address))(first, array.ctypes.data_as(_POINTER), len(array), last)
-    )
+@lowered(numba.types.none, _WORD, numba.types.Array, _WORD, _WORD, emit=_emit_call)
+def call_on_lines(address: int, table: Floats, n_lines: int, length: int) -> None:
+    """Call such a function on each of the first lines of a contiguous table.
+
+    A line is the place for its result, a number, an array of this `length`, and any last number.
+    """
+    pointer = table.ctypes.data_as(ctypes.POINTER(ctypes.c_double))
+    _C_FUNCTION(int(address))(pointer, int(n_lines), table.shape[1], int(length))

@@ -11,19 +11,25 @@ from typing import Any
 import numpy as np
 
 from treejit._jit import Floats, Ints, Record, helper, inlined
-from treejit._jit.callbacks import call_address
+from treejit._jit.arrays import aligned
+from treejit._jit.callbacks import call_on_lines
+from treejit._jit.lanes import N_LANES
+from treejit._jit.vectors import load, store
 from treejit.data import Dataset
+from treejit.engine.criteria import criterion
 from treejit.engine.criteria.criterion import Accumulator
 from treejit.engine.criteria.functions import Functions, address_of, explain_failure, row_statistics
 from treejit.engine.criteria.multi_output import MultiOutput, MultiOutputSearch, weigh_node
 from treejit.engine.sample import Sample, part_of, weight_at
 from treejit.engine.search import Search, is_large_enough
+from treejit.engine.sorting import POSITION_MASK, RANK_SHIFT
 from treejit.engine.statistics import FIRST_SUM, ROWS, WEIGHT, add_stats, set_stats
-from treejit.engine.ties import TIE_STEPS
+from treejit.engine.ties import ORDER_PER_ROW, TIE_STEPS, consider, gain_to_beat
 from treejit.model import Tree
 
 _NAMES = "cost", "value"
 _COST, _VALUE = range(2)
+_BLOCK_ROWS = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,18 +37,20 @@ class CustomSearch(MultiOutputSearch):
     """`outputs` holds the rows' statistics. A last place after the sums orders a node's levels."""
 
     functions: Ints  # the addresses
-    argument: Floats  # a copy of some sums, which the user's function could change
-    terms: Floats  # by row of the node: its statistics, on the grid
+    lines: Floats  # copies of statistics for the user's function, which answers in their ROWS
+    places: Ints  # by pair of those lines: the entry of a sorted list that their cut follows
+    terms: Floats  # by row of the node: its statistics on the grid, padded to whole lanes
+    running: Floats  # in a scan: the left side's statistics and the node's, padded likewise
     chance_gain: Floats  # one number: what a meaningless level gains; NaN if there are no levels
     fault: Floats  # statistics that a function failed on, with 1 + its index for their rows
 
 
 @inlined
 def _ask(search: CustomSearch, function: int, stats: Floats) -> float:
-    sums = search.argument
-    for k in range(len(sums)):
-        sums[k] = stats[FIRST_SUM + k]
-    return call_address(search.functions[function], stats[WEIGHT], sums, 0.0)
+    for k in range(len(stats)):
+        search.lines[0, k] = stats[k]
+    call_on_lines(search.functions[function], search.lines, 1, search.outputs.shape[1])
+    return search.lines[0, ROWS]
 
 
 @helper
@@ -114,6 +122,45 @@ def _gain_by_chance(search: CustomSearch, cost: float) -> float:
     return max(gain, 0.0) / 2 * total[WEIGHT] / n_rows
 
 
+@inlined
+def _write_sides(search: CustomSearch, entries: Ints, first: int, stop: int) -> int:
+    """Send some entries left, write both sides of each allowed cut, and return their number."""
+    best, terms, n_cuts = search.best, search.terms, 0
+    left, total = search.running[0], search.running[1]
+    n_before, weight_before = left[ROWS], left[WEIGHT]
+    for k in range(0, len(left), N_LANES):
+        sums, whole, n_rows, weight, n_cuts = (
+            load(left, k),
+            load(total, k),
+            n_before,
+            weight_before,
+            0,
+        )
+        for i in range(first, stop):
+            row = terms[np.uint64((entries[i] & POSITION_MASK) - best["start"])]
+            sums, n_rows, weight = sums + load(row, k), n_rows + 1.0, weight + row[WEIGHT]
+            store(search.lines[np.uint64(2 * n_cuts)], k, sums)
+            store(search.lines[np.uint64(2 * n_cuts + 1)], k, whole - sums)
+            search.places[np.uint64(n_cuts)] = i
+            n_cuts += (
+                ((entries[i] ^ entries[i + 1]) >> RANK_SHIFT != 0)
+                & (min(n_rows, total[ROWS] - n_rows) >= best["min_rows"])
+                & (min(weight, total[WEIGHT] - weight) >= best["min_weight"])
+            )
+        store(left, k, sums)
+    return n_cuts
+
+
+@helper
+def _note_fault_at(search: CustomSearch, entries: Ints, place: int) -> None:
+    """Ask again about a cut whose sums the user's function may have changed."""
+    for i in range(place + 1):
+        add_stats(
+            search.left, search.terms[(entries[i] & POSITION_MASK) - search.best["start"]], 1.0
+        )
+    criterion.gain(search, -np.inf)
+
+
 class Custom(MultiOutput):
     """The cost and the value are functions of the weighted sums of the rows' statistics."""
 
@@ -133,10 +180,13 @@ class Custom(MultiOutput):
 
     def search_members(self, max_rows: int) -> dict[str, Any]:
         has_levels = (self.data.matrix.columns["n_levels"] > 1).any()
+        padded = -(-self.width // N_LANES) * N_LANES
         return super().search_members(max_rows) | {
             "functions": self._addresses,
-            "argument": np.empty(self.outputs.shape[1]),
-            "terms": np.zeros((max_rows, self.width)),
+            "lines": np.zeros((2 * _BLOCK_ROWS, padded)),
+            "places": np.empty(_BLOCK_ROWS, np.int64),
+            "terms": aligned(max_rows * padded, np.zeros).reshape(max_rows, padded),
+            "running": np.zeros((2, padded)),
             "chance_gain": np.array([0.0 if has_levels else np.nan]),
             "fault": np.zeros(self.width),
         }
@@ -243,6 +293,31 @@ class Custom(MultiOutput):
         for k in range(len(right)):
             right[k] = search.total[k] - left[k]
         return search.best["cost"] - (_cost(search, left) + _cost(search, right))
+
+    @staticmethod
+    def scan(search: CustomSearch, entries: Ints, sample: Sample, order: int) -> None:
+        """Asking about a block of cuts at once is several times quicker than one by one."""
+        best, lines, to_beat = search.best, search.lines, gain_to_beat(search.best, order)
+        for k in range(len(search.left)):
+            search.running[0, k], search.running[1, k] = search.left[k], search.total[k]
+        for first in range(0, (len(entries) - 1) * (not search.fault[ROWS]), _BLOCK_ROWS):
+            n_cuts = _write_sides(
+                search, entries, first, min(first + _BLOCK_ROWS, len(entries) - 1)
+            )
+            call_on_lines(search.functions[_COST], lines, 2 * n_cuts, search.outputs.shape[1])
+            for cut in range(n_cuts):
+                left, right = lines[np.uint64(2 * cut), ROWS], lines[np.uint64(2 * cut + 1), ROWS]
+                gain = best["cost"] - (left + right)
+                if gain < to_beat:
+                    continue
+                place = search.places[cut]
+                if np.isnan(left) or np.isnan(right):
+                    _note_fault_at(search, entries, place)
+                    return
+                if gain < np.inf:
+                    here = order + ORDER_PER_ROW * (place + 1)
+                    consider(best, gain, here, entries[place] & POSITION_MASK)
+                    to_beat = gain_to_beat(best, order)
 
     @staticmethod
     def is_allowed(search: Search) -> bool:

@@ -8,8 +8,8 @@ from typing import Any, NoReturn, Self
 import cloudpickle
 import numpy as np
 
-from treejit._jit import Floats, kernel
-from treejit._jit.callbacks import CompileError, address_of_function, as_python, call_address
+from treejit._jit import Floats
+from treejit._jit.callbacks import CompileError, address_of_function, as_python, call_on_lines
 from treejit.data.messages import count, quote
 
 WITHOUT_FUNCTIONS = (
@@ -28,12 +28,6 @@ _REMEDIES = {
     "value": "To forbid such a node, let cost return np.inf for it.",
     "loss": "If no leaf should predict that value, let cost return np.inf for such a leaf.",
 }
-
-
-@kernel
-def _call_each(address: int, weights: Floats, sums: Floats, values: Floats, out: Floats) -> None:
-    for i in range(len(out)):
-        out[i] = call_address(address, weights[i], sums[i], values[i])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -142,10 +136,10 @@ def call_each(
     functions: Functions, name: str, weights: Floats, sums: Floats, values: Floats | None = None
 ) -> Floats:
     """A function's results for several sets of rows; NaN where it raises."""
-    given = weights, sums, weights if values is None else values
-    weights, sums, values = (np.array(array, np.float64, order="C") for array in given)
-    _call_each(address_of(functions, name), weights, sums, values, out := np.empty(len(sums)))
-    return out
+    table = np.zeros((len(sums), sums.shape[1] + 3))
+    table[:, 1], table[:, 2:-1], table[:, -1] = weights, sums, 0.0 if values is None else values
+    call_on_lines(address_of(functions, name), table, len(table), sums.shape[1])
+    return table[:, 0]
 
 
 def values_of(functions: Functions, weights: Floats, sums: Floats) -> Floats:

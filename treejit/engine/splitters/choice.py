@@ -1,4 +1,4 @@
-"""Which splitter searches which node. No size here depends on the threads, or the tree could."""
+"""Which splitter searches which node. No size that could change a sum depends on the threads."""
 
 from typing import Any, NamedTuple
 
@@ -30,7 +30,7 @@ _RANKS_PAY = 2  # once it draws at most one in this many
 _BINS_PAY_ROWS = 50_000  # or its trees have no more rows than this
 _COPIES_REPAID = 3  # once the trees together have this many times the rows of the table
 _WIDE = 8_192, 512  # rows and columns at which a histogram is as large as the table
-_MOST_LIST_ROWS = 16_384
+_MOST_LIST_ROWS, _MOST_LIST_CELLS = 16_384, 2**23
 
 
 class SearchPlan(NamedTuple):
@@ -69,7 +69,11 @@ def plan_search(
         n_bins, bin_cost = len(bins.edges) / len(bins.by_feature), 0.5 + criterion.width / 8
         small_rows = int(_SMALL_ROWS_PER_BIN * n_bins * bin_cost) + 8
     keeps_lists = is_best and not settings.max_leaf_nodes and per_draw <= _LISTS_PAY
-    list_rows = min(small_rows, _MOST_LIST_ROWS) * keeps_lists
+    most_rows = _MOST_LIST_ROWS
+    if not criterion.has_bound():  # sorting is then the alternative; but lists keep to one thread
+        share = 1.5 * max_rows * n_trees / pool.n_threads
+        most_rows = max(int(min(share, _MOST_LIST_CELLS / len(columns))), most_rows)
+    list_rows = min(small_rows, most_rows) * keeps_lists
     return SearchPlan(plain_store(columns, bins), small_rows, list_rows)
 
 

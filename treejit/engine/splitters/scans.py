@@ -188,6 +188,10 @@ def _scan_any(search: Search, entries: Ints, sample: Sample, order: int) -> None
 
 
 #: `scan(search, entries, sample, order)` considers the cuts between `entries` that could win.
+#: A criterion may have one of its own.
 scan = criterion.specialised(
-    _scan_any, lambda kind: _scan_single_output if kind.search_type is Search else _scan_any
+    _scan_any,
+    lambda kind: getattr(
+        kind, "scan", _scan_single_output if kind.search_type is Search else _scan_any
+    ),
 )
