@@ -22,17 +22,19 @@ class Criterion(Functions):
     ----------
     statistics : function of (y)
         Gives a number, or a line of numbers, for each row. `y` is an array of floats, with a
-        column for each of the target's if it has several. A node whose rows have equal statistics
-        is pure.
+        column for each of the target's if it has several. Held-out rows are passed in a call of
+        their own, so a row's statistics should not depend on the others. A node whose rows have
+        equal statistics is pure.
     cost : function of (weight, sums)
         A node's cost, which may be negative. An infinite one forbids the node.
     value : function of (weight, sums)
         What the node predicts: one number. It also orders the levels of a category.
     loss : function of (weight, sums, value), optional
         The loss of some held-out rows from a prediction. It must add over rows. Pruning on held-out
-        rows or by cross-validation needs it, and so does `score` if `y` has several columns.
+        rows or by cross-validation needs it, and so does `score` unless that is R².
     predicts : str
-        What pictures and tables call the value.
+        What pictures and tables call the value. With "value" or "mean" and one column of `y`, it
+        is taken to predict `y`, and `score` is R². Otherwise `score` is minus the mean `loss`.
     name : str
         What an estimator's `repr` calls the criterion.
 
@@ -75,7 +77,7 @@ def tweedie(power: float) -> Criterion:
     """
     if not isinstance(power, numbers.Real) or not (power == 0 or 1 <= float(power) < math.inf):
         raise ValueError(f"power must be 0, or a number of at least 1; not {power!r}.")
-    p = float(power)
+    p = float(round(power) if abs(power - round(power)) < 1e-5 else power)  # as 1 / (2 - p) is huge
 
     def loss(weight: float, sums: Any, mean: float) -> float:
         scale = mean ** (1 - p)
@@ -144,8 +146,8 @@ def uplift() -> Criterion:
 
     `y` has two columns: the outcome, and 1 for a treated row or 0 for a control. Every row must
     have had the same chance of treatment. A leaf's effect is the treated rows' mean less the
-    controls', and splits maximise the weighted sum of its square. Those effects are exaggerated by
-    the search, so `refit` on other rows for honest ones.
+    controls', and splits spread the leaves' effects as widely as they can about the overall one.
+    That exaggerates them, so `refit` on other rows for honest ones.
 
     Returns
     -------
@@ -161,23 +163,31 @@ def uplift() -> Criterion:
     """
 
     def statistics(y: Any) -> Any:
-        if y.shape[1:] != (2,) or set(np.unique(y[:, 1])) != {0, 1}:
+        if y.shape[1:] != (2,) or not np.isin(y[:, 1], (0, 1)).all():
             raise ValueError(
                 "uplift() needs y of two columns: first the outcome, and then 1 for a treated row "
-                "or 0 for a control, with some of each."
+                "or 0 for a control."
             )
         outcome, treated, chance = y[:, 0] - y[:, 0].mean(), y[:, 1], y[:, 1].mean()
+        if chance in (0, 1):
+            raise ValueError("uplift() needs both treated rows and controls; these are all of one.")
         # The mean of this "transformed outcome" over any set of rows estimates their effect.
-        transformed = outcome * (treated - chance) / (chance * (1 - chance))
+        contrast = (treated - chance) / (chance * (1 - chance))
+        overall = np.full(len(y), np.mean(outcome * contrast))
+        transformed = (outcome - overall * (treated - chance)) * contrast + overall
         arms = treated, 1 - treated
-        return np.column_stack([*arms, *(outcome * arm for arm in arms), transformed])
+        return np.column_stack([*arms, *(outcome * arm for arm in arms), transformed, overall])
 
     def effect(weight: float, sums: Any) -> float:
         return sums[2] / sums[0] - sums[3] / sums[1]
 
+    def cost(weight: float, sums: Any) -> float:
+        has_both = sums[0] > 0 and sums[1] > 0
+        return -weight * (effect(weight, sums) - sums[5] / weight) ** 2 if has_both else np.inf
+
     return Criterion(
         statistics,
-        lambda weight, sums: -weight * effect(weight, sums) ** 2 if sums[0] * sums[1] else np.inf,
+        cost,
         effect,
         lambda weight, sums, value: weight * value**2 - 2 * value * sums[4],
         predicts="effect",

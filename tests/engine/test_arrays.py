@@ -7,7 +7,7 @@ from treejit._jit import kernel
 from treejit._jit.threads import ThreadPool
 from treejit.data.bins import make_bins, no_bins
 from treejit.data.matrix import Matrix
-from treejit.engine import CRITERIA
+from treejit.engine import CRITERIA, Settings
 from treejit.engine.histograms import fill_histogram
 from treejit.engine.sample import Sample
 from treejit.engine.search import Search
@@ -83,7 +83,11 @@ def test_ranks_are_those_of_a_stable_sort(n_rows, has_bins):
     for values, column in zip(columns, place_columns(matrix.columns), strict=True):
         entries = np.arange(n_rows)
         space = new_workspace(
-            plain_store(matrix.columns, bins), Search.empty(CRITERIA["gini"], 4), n_rows, 0, False
+            plain_store(matrix.columns, bins),
+            Search.empty(CRITERIA["gini"], 4),
+            n_rows,
+            0,
+            Settings("gini"),
         )
         _rank(space, column, np.arange(n_rows, dtype=np.uint32), entries)
         order = np.argsort(values, kind="stable")

@@ -1,5 +1,7 @@
 """A user's criterion in the engine: against the built-in one, and against a naive search."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -71,12 +73,12 @@ def survival_by_definition(y, w):
     return w @ (hazard * y[:, 0] - xlogy(y[:, 1], hazard)) if hazard else np.inf, hazard
 
 
-def uplift_by_definition(y, w):
+def uplift_by_definition(y, w, overall):
     arms = [y[:, 1] == arm for arm in (1, 0)]
     if not all(map(np.any, arms)):
         return np.inf, np.nan
     treated, control = (np.average(y[arm, 0], weights=w[arm]) for arm in arms)
-    return -w.sum() * (treated - control) ** 2, treated - control
+    return -w.sum() * (treated - control - overall) ** 2, treated - control
 
 
 def ready_problem(name, rng, signal):
@@ -88,7 +90,8 @@ def ready_problem(name, rng, signal):
     if name == "uplift":
         is_treated = rng.random(len(means)) < 0.4
         y = np.c_[signal * is_treated + rng.normal(size=len(means)), is_treated]
-        return tj.criteria.uplift(), uplift_by_definition, y
+        overall = y[is_treated, 0].mean() - y[~is_treated, 0].mean()
+        return tj.criteria.uplift(), partial(uplift_by_definition, overall=overall), y
     y = rng.gamma(2, means) * (name >= 2 or rng.random(len(means)) < 0.6)
     return tj.criteria.tweedie(name), tweedie_by_definition(name), y
 

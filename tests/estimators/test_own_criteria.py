@@ -80,6 +80,27 @@ def test_uplift_recovers_a_planted_effect():
     assert tree.get_n_leaves() <= 4
 
 
+def test_a_constant_added_to_the_effect_changes_no_split():
+    X, y = trial(1_000)
+    tree, raised = tree_of(UPLIFT, min_samples_leaf=50), y.assign(sales=y["sales"] + 9 * y["offer"])
+    np.testing.assert_allclose(tree.fit(X, y).predict(X) + 9, tree.fit(X, raised).predict(X))
+
+
+def test_a_power_within_rounding_of_two_is_gamma():
+    assert repr(tj.criteria.tweedie(sum([0.1] * 20))) == "tweedie(2)"
+
+
+def test_a_value_that_is_named_as_something_else_is_judged_by_its_loss():
+    X, y = random_problem(0, "squared_error")
+    logarithms = SQUARED_ERROR | {"statistics": lambda y: np.c_[np.log(y), np.log(y) ** 2]}
+    tree = tree_of(tj.Criterion(**logarithms, predicts="log"), max_depth=2).fit(X, np.exp(y))
+    assert tree.score(X, np.exp(y)) == pytest.approx(-np.mean((tree.predict(X) - y) ** 2))
+    drift = tree.drift(X, np.exp(y))
+    np.testing.assert_allclose(drift["observed"], drift["expected"])
+    with pytest.raises(ValueError, match="does not predict what the model was fitted to"):
+        tree.set_params(criterion=tj.Criterion(**SQUARED_ERROR)).refit(X, y)
+
+
 def test_refit_on_other_rows_is_honest_and_the_intervals_cover():
     tree = tree_of(UPLIFT, min_samples_leaf=60).fit(*trial(4_000))
     X, y = trial(20_000, seed=1)
@@ -161,6 +182,8 @@ def test_it_is_read_drawn_and_exported_like_any_tree():
     )
     assert "Hazard:" in tree.plot().to_svg()
     assert tj.stability(tree, X, y, n_repeats=3, perturb="labels").splits["recurs"][0] == 1.0
+    assert tj.plot_partition(tree, X, y, ["age", "noise"]).patches
+    assert tree.drift(X, y.assign(died=False))["observed"].eq(0.0).all()
     curve = tj.plot_splits(tree, X, y).lines[0].get_ydata()
     assert np.nanmax(curve) == pytest.approx(tree.splits(X, y)["gain"][0])
 
@@ -244,6 +267,7 @@ def ninth(sums):
         ),
         ({"cost": lambda w, s: no_such_name}, "(?s)cannot compile.*no_such_name"),  # noqa: F821
         ({"value": lambda w, s: s / w}, "criterion's value:\nIt must return one number"),
+        ({"cost": lambda w, s: None}, "It must return one number"),
         ({"statistics": lambda y: [y, y]}, r"each of the 150 rows, but its shape is \(2, 150\)"),
         ({"statistics": lambda y: y.sum()}, r"its shape is \(\)"),
         ({"statistics": lambda y: y.astype(str)}, "must give real numbers"),
@@ -312,10 +336,11 @@ def test_what_cannot_work_is_refused_by_name():
             2, criterion=SURVIVAL, keep_targets=True
         ).fit(X, y),
         "exposure needs y of one column": lambda: tree.fit(X, y, exposure=X["age"]),
-        "gains needs y of one column": lambda: tree.fit(X, y).gains(X, y),
+        "gains needs a model that predicts y": lambda: tree.fit(X, y).gains(X, y),
         "first a time": lambda: tree.fit(X, y[["died", "years"]]),
         "first the outcome": lambda: tree_of(UPLIFT).fit(X, y["years"]),
         "positive numbers": lambda: tree_of(tj.criteria.tweedie(2)).fit(X, y["died"]),
+        "Call it if": lambda: tree_of(tj.criteria.survival).fit(X, y),
         "power must be": lambda: tj.criteria.tweedie(0.5),
     }.items():
         with pytest.raises((ValueError, TypeError), match=message):

@@ -126,7 +126,7 @@ def _rebuilt(function: Any, wrap: Callable[[Any], Any], callers: tuple[Any, ...]
 def _reason(error: Exception) -> str:
     lines = _COLOURS.sub("", str(error)).split("During:")[0].split("There are ")[0].splitlines()
     own = [x.strip() for x in lines if x.strip(" ^") and not x.startswith("Failed in nopython")]
-    if "callbacks.py" in "".join(own):  # so the trouble is with what it returned
+    if "setitem(array(float64, 2d" in "".join(own):  # which is where its result is written
         return "It must return one number."
     return "\n".join(own[:_MOST_LINES]) or type(error).__name__
 

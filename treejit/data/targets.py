@@ -29,7 +29,7 @@ class Target:
     positive: int | None = None  # the code of `pos_label`
     costs: tuple[tuple[int, int, float], ...] = ()  # the true and predicted codes, and the cost
     is_rate: bool = False  # whether it is per unit of exposure
-    #: If a user's criterion makes this one number from several columns of y: their names.
+    #: If it is not y itself, but what a user's criterion makes of y: the names of y's columns.
     columns: tuple[Hashable, ...] = ()
 
     @property
@@ -101,7 +101,7 @@ def named_apart(targets: Sequence[Target]) -> tuple[Target, ...]:
 
 
 def joined(targets: Sequence[Target], predicts: str) -> Target:
-    """The one number that a user's criterion makes from several columns."""
+    """The one number that a user's criterion makes of y's columns."""
     names = tuple(target.name for target in targets)
     return Target(f"{predicts} ({', '.join(map(str, names))})", columns=names)
 
@@ -308,7 +308,8 @@ def _complete_column(y: Any, table: Table) -> pd.Series:
     if (is_missing := pd.isna(column.values)).any():
         raise ValueError(
             f"y has {_where(is_missing, 'missing value', table)}: NaN is not a target. Drop "
-            "those rows, which may be empty lines of a file, with X[y.notna()] and y.dropna()."
+            "those rows, which may be empty lines of a file, with X[y.notna()] and y.dropna(). "
+            "If y is a table, write y.notna().all(axis=1)."
         )
     return column
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from treejit.data.messages import quote, suggestion
+from treejit.data.messages import count, quote, suggestion
 from treejit.display.axes import axes_or_new, label_axis, literal
 from treejit.display.canvas import ABOVE, BELOW, CLASS_COLOURS
 from treejit.engine import criterion_class
@@ -84,7 +84,14 @@ def plot_pruning(model: Any, ax: Any = None) -> Any:
     ax.plot(leaves, loss, color=BELOW, marker="." * (len(curve) < 40), label="held out")
     ax.axhline(high[loss.idxmin()], color="grey", ls=":", label="least loss + 1 standard error")
     size = model.get_n_leaves()
-    ax.plot(size, loss[leaves == size], "o", color=ABOVE, ms=8, label=f"chosen: {size:,} leaves")
+    ax.plot(
+        size,
+        loss[leaves == size],
+        "o",
+        color=ABOVE,
+        ms=8,
+        label="chosen: " + count(size, "leaf", "leaves"),
+    )
     kind = criterion_class(model._model.fit_info["criterion"]).held_out_loss
     name = _LOSS_NAMES.get(kind, "mean " + kind.replace("_", " "))
     name += ", weighted by class" * (model.tree_.class_counts is not None)
@@ -116,7 +123,8 @@ def plot_importances(
     lengths, errors = top.get("permutation_mean", top["impurity"]), top.get("permutation_std")
     names = [literal(name) for name in top.index]
     ax.barh(range(len(top)), lengths, xerr=errors, tick_label=names, color=BELOW)
-    ax.set_xlabel("share of the impurity removed" if errors is None else "fall in R² when shuffled")
+    change = "rise in mean loss" if model._model.targets[0].columns else "fall in R²"
+    ax.set_xlabel("share of the impurity removed" if errors is None else f"{change} when shuffled")
     if len(top) < len(table):
         ax.set_title(f"The first {len(top)} of {len(table):,} columns")
     return ax

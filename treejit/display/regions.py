@@ -169,11 +169,13 @@ def plot_partition(
     `features` names two columns; by default, the two most important. For classes, a paler region is
     a less certain one. The model may be another library's. With `sample_weight`, a dot's area
     follows its row's weight, and the other columns are held at their weighted medians. With
-    `exposure`, the dots are rates, and it weighs them too.
+    `exposure`, the dots are rates, and it weighs them too. If a criterion of your own predicts
+    something other than `y`, they are the rows' predictions.
     """
     y, sample_weight = _per_unit(model, X, y, sample_weight, exposure)
     grid, ax = _Slice(model, X, features, sample_weight, 250, _MOST_CUTS), axes_or_new(ax)
-    truth = as_column(y, "y", grid.table)
+    is_other = hasattr(model, "_model") and model._model.target.columns  # than y, so no dot has one
+    truth = pd.Series(model.predict(X)) if is_other else as_column(y, "y", grid.table)
     shown = np.random.default_rng(0).permutation(np.flatnonzero(grid.weights))[:_MOST_POINTS]
     areas = (grid.weights[shown] / grid.weights[shown].mean()).clip(0.2, 10.0)
     points = grid.x.places[shown], grid.y.places[shown]

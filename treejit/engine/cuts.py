@@ -101,9 +101,7 @@ class CutScorer:
         nodes = np.asarray(new_root(len(rows), 0)).reshape(1)
         _score(self._search, scaled.sample, params, nodes, self._stats, order, stops, *found)
         measure.raise_fault(self._search)
-        unit, is_finite = (
-            nodes[0]["cost" if measure.is_cost_positive else "weight"] or 1.0,
-            np.isfinite(gains),
-        )
+        unit = nodes[0]["cost" if measure.is_cost_positive else "weight"] or 1.0
+        is_finite = np.isfinite(gains)
         gains = np.where(is_finite, gains / unit, np.nan)
         return Cuts(gains, is_allowed & is_finite, max(tolerance(self._search.best) / unit, 1e-300))

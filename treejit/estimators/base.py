@@ -108,7 +108,7 @@ class Estimator(BaseEstimator):
         """The (weighted) share of rows that are classed rightly in every output, or R².
 
         With `exposure` it is the R² of the rates, weighted by it. If a criterion of your own
-        predicts one number from several columns of `y`, it is minus the mean loss.
+        predicts something other than `y`, such as a hazard, it is minus the mean loss.
         """
         truth, weights = self._read_outcomes(table := as_table(X), y, sample_weight, exposure)
         codes = self._model.output.codes_by_block(self._answers, self._read_used(table))
@@ -148,7 +148,7 @@ class Estimator(BaseEstimator):
         table, n_bins = as_table(X), checked("n_bins", n_bins, [whole(1)])
         _ = self._model.event  # which refuses a model that has none
         if self._model.target.columns:
-            raise ValueError("gains needs y of one column. Use rules(X, y) for held-out values.")
+            raise ValueError("gains needs a model that predicts y of one column. Use rules(X, y).")
         truth, weights = self._read_outcomes(table, y, sample_weight, exposure)
         return self._gains(table, truth, relative(weights, table.n_rows), n_bins)
 
@@ -258,7 +258,9 @@ class Estimator(BaseEstimator):
             n_classes = max(target.n_classes for target in learned)
             data = Dataset(matrix, codes, targets.read_weights(sample_weight, table), n_classes)
             remarks += on_totals(table, schema, learned, data)
-            if isinstance(self._criterion, Functions) and len(learned) > 1:
+            if isinstance(self._criterion, Functions) and not self._criterion.predicts_y(
+                len(learned)
+            ):
                 learned = (targets.joined(learned, self._criterion.predicts),)
             return schema, learned, self._weigh(learned, data)
         finally:  # a remark on X can be the cause of an error in y
@@ -332,8 +334,6 @@ class Estimator(BaseEstimator):
     def _read_labelled(self, X: Any, y: Any, sample_weight: Any, exposure: Any) -> Dataset:
         """Read more rows and their targets, weighted as at fit."""
         table, model = as_table(X), self._model
-        if self._is_custom and len(model.targets) > 1:
-            raise ValueError("The model has several outputs. For another criterion, fit it afresh.")
         judging_functions(model, self._criterion)
         matrix, outcomes = self._read(table), self._read_outcomes(table, y, sample_weight, exposure)
         return self._weigh(model.targets, Dataset(matrix, *outcomes, model.n_classes))

@@ -11,13 +11,14 @@ from treejit.data.targets import read_groups
 from treejit.engine import CRITERIA, Progress
 from treejit.engine.criteria import Functions
 from treejit.estimators.drawing import Drawable
+from treejit.estimators.edits import Rows, grow_tree
 from treejit.estimators.greedy import Greedy
 from treejit.estimators.hard_model import HardModel
 from treejit.estimators.hard_tree import HardTree
 from treejit.estimators.parameters import thread_count
-from treejit.estimators.steering import Rows, Steerable
+from treejit.estimators.steering import Steerable
 from treejit.estimators.tasks import Classifier, Regressor
-from treejit.methods.dask.growth import grow_tree
+from treejit.methods.dask import growth
 from treejit.methods.dask.observed import observe_partitions
 from treejit.methods.dask.partitions import Partitions
 from treejit.methods.pruning import cost_complexity
@@ -71,7 +72,7 @@ class DecisionTree(Greedy, HardTree, Steerable, Drawable, HardModel):
         parameters = self._parameters()
         schema, targets, data, table = self._learn(X, y, sample_weight, exposure)
         codes = read_groups(groups, table) if isinstance(parameters["ccp_alpha"], str) else None
-        tree, fit_info = self._grow_tree(schema, Rows(data, codes), parameters)
+        tree, fit_info = grow_tree(self, schema, Rows(data, codes), parameters)
         return Model(schema, targets, (tree,), fit_info)
 
     def _grow_on_partitions(self, parts: Partitions) -> Model:
@@ -85,7 +86,7 @@ class DecisionTree(Greedy, HardTree, Steerable, Drawable, HardModel):
             ccp_alpha=isinstance(alpha := given["ccp_alpha"], str),
         )
         with Progress(given["verbose"]) as bar:
-            tree = grow_tree(parts, summary, settings, thread_count(self.n_jobs), bar)
+            tree = growth.grow_tree(parts, summary, settings, thread_count(self.n_jobs), bar)
         reader = summary.reader
         tree = observe_partitions(cost_complexity.at_alpha(tree, alpha), parts, reader)
         fit_info = settings.fit_info(alpha) | {"ccp_alpha": float(alpha)}

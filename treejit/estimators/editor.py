@@ -12,13 +12,14 @@ from treejit.data import Dataset, as_table
 from treejit.data.messages import OneWarning, import_extra, warn
 from treejit.display.editor.controller import Controller
 from treejit.engine import Settings
+from treejit.estimators.edits import Edits, Rows
 from treejit.estimators.greedy import Greedy
 from treejit.estimators.parameters import draw_seed
 from treejit.estimators.recipe import Call, Recipe, spelled_out
-from treejit.estimators.steering import Rows, Steerable
+from treejit.estimators.steering import Steerable
 from treejit.methods.editing.node_rows import Competitor, NodeRows
 from treejit.methods.editing.structure import has_same_splits
-from treejit.model import Model
+from treejit.model import Model, Tree
 
 _ONE_LEAF = Call("grow", {"max_leaf_nodes": 1})
 
@@ -107,32 +108,31 @@ class History:
         if is_fitted := tree.__sklearn_is_fitted__():
             # The program will learn its columns and levels from X alone, so the same is done here.
             schema, before = tree._model.schema, tree._model.tree
-            tree = tree._refit(tree._to_edit(X, y, **given)[1], before)
+            tree = Edits.of(tree, X, y, **given).refit(before)
             if (positions := schema.locate(table, "the tree", [])) != list(range(table.n_columns)):
                 X, columns = pd.concat(table.columns(positions), axis=1), schema.names
-        start, rows = template._to_edit(X, y, **given)
-        self.rows = Rows(rows.data.copied(), rows.groups)
-        self._recipe = Recipe(
-            template, [name for name in given if given[name] is not None], table.n_rows, columns
-        )
-        self._versions = [self._like(start, tree, before) if is_fitted else self._leaf(start)]
-        self._place = 0
+        start = Edits.of(template, X, y, **given)
+        self._rows = Rows(start.rows.data.copied(), start.rows.groups)
+        names = [name for name in given if given[name] is not None]
+        self._recipe, self._place = Recipe(template, names, table.n_rows, columns), 0
+        if is_fitted:
+            self._versions = [self._like(start, tree, before)]
+        else:
+            self._versions = [_Version(start.refit(start.model.tree, sizing=""), [])]
 
-    def _leaf(self, start: Any) -> _Version:
-        return _Version(start._refit(self.rows, start._model.tree, sizing=""), [])
-
-    def _like(self, start: Any, refitted: Any, before: Any) -> _Version:
+    @staticmethod
+    def _like(start: Edits, refitted: Any, before: Tree) -> _Version:
         """A tree with the splits of the user's: by `fit` if that gives them, or else one by one."""
         if not np.array_equal(refitted._model.tree.n_rows, before.n_rows):
             warn(["The tree was fitted on other rows. Its counts and values are now those of X."])
-        elif isinstance(start, Greedy) and before.by_hand is None:
+        elif isinstance(start.estimator, Greedy) and before.by_hand is None:
             with OneWarning(), warnings.catch_warnings(action="ignore"):
-                fitted = start._grow(self.rows)
+                fitted = start.grow()
             is_read_alike = fitted._model.schema.features == refitted._model.schema.features
             if is_read_alike and has_same_splits(fitted._model.tree, before):
                 return _Version(fitted, [Call("fit", {})])
-        tree, calls = spelled_out(refitted._model, start._model.schema)
-        return _Version(start._refit(self.rows, tree), calls)
+        tree, calls = spelled_out(refitted._model, start.model.schema)
+        return _Version(start.refit(tree), calls)
 
     @property
     def tree(self) -> Any:
@@ -151,7 +151,7 @@ class History:
 
     def all_rows(self) -> NodeRows:
         """The rows at the root, with the limits on leaves."""
-        return NodeRows.at_root(self.rows.data, self.tree._own_settings(self.rows.data))
+        return NodeRows.at_root(self._rows.data, Edits(self.tree, self._rows).settings)
 
     def competitors(self, here: NodeRows) -> list[Competitor]:
         """Each column's best split of some of them."""
@@ -164,9 +164,7 @@ class History:
 
     def tried(self, method: str, **options: Any) -> Any:
         """The estimator that an edit would give."""
-        if method == "prune":
-            return self.tree.prune(**options)
-        return getattr(self.tree, f"_{method}")(self.rows, **options)
+        return getattr(Edits(self.tree, self._rows), method)(**options)
 
     def edit(self, method: str, **options: Any) -> bool:
         """Make an edit, which ends all that could be redone, unless it would change nothing."""

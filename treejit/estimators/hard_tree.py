@@ -102,8 +102,8 @@ class HardTree(Estimator):
         ----------
         X, y : held-out rows and their targets, optional
             Training rates flatter small leaves. These add each leaf's `held_out_n`, its
-            `held_out_rate` or `held_out_mean`, and a 95% interval. If a criterion of your own reads
-            several columns of `y`, its value on these rows takes the mean's place.
+            `held_out_rate` or `held_out_mean`, and a 95% interval. If a criterion of your own
+            predicts something other than `y`, its value on these rows takes the mean's place.
         sample_weight : one non-negative weight for each held-out row, optional
             The interval allows for it. `class_weight` never applies to held-out rates.
         exposure : one non-negative number for each row, optional
@@ -294,7 +294,7 @@ class HardTree(Estimator):
         if model.is_custom and given is None:
             return functions_of(self._criterion)
         if model.targets[0].columns:
-            raise ValueError(f"loss={given!r} needs y of one column. Leave it to the criterion.")
+            raise ValueError(f"loss={given!r} needs a model that predicts y. Leave it out.")
         losses = held_out.CLASS_LOSSES if model.n_classes else held_out.NUMBER_LOSSES
         usual = criterion_class(model.fit_info["criterion"]).held_out_loss
         return checked("loss", given or usual, [one_of(*losses)])

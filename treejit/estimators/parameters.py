@@ -1,5 +1,6 @@
 """What each parameter may be. One name means one thing, in every estimator."""
 
+import inspect
 import math
 import numbers
 from collections.abc import Callable, Hashable, Mapping
@@ -149,6 +150,11 @@ def checked_all(given: Mapping[str, Any], for_classes: bool, own: Any) -> dict[s
     criteria = (name for name, kind in CRITERIA.items() if kind.for_classes == for_classes)
     if for_classes and isinstance(given.get("criterion"), Functions):
         raise ValueError("A criterion of your own is for regressors. Classes can be coded in y.")
+    if inspect.isfunction(function := given.get("criterion")):
+        raise ValueError(
+            f"criterion is the function {function.__name__}. Call it if it is one of "
+            "treejit.criteria, or else build a treejit.Criterion."
+        )
     rules = ALLOWED | {"criterion": [one_of(*criteria), *[_FUNCTIONS] * (not for_classes)]} | own
     return {name: checked(name, given[name], rules[name]) for name in given if name in rules}
 

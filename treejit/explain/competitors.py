@@ -36,11 +36,9 @@ def splits_table(model: Model, node: int, competitors: list[Competitor]) -> pd.D
     """The competitors at a node, in words. A score is the gain less any category penalty."""
     lines, steps = [], Steps(model.tree, model.schema)
     for competitor in competitors:
-        name, stump, gain = (
-            model.schema.names[competitor.position],
-            competitor.stump,
-            competitor.gain,
-        )
+        name = model.schema.names[competitor.position]
+        stump = competitor.stump
+        gain = competitor.gain
         condition = words.describe(left_condition(model, steps, node, competitor))
         score = competitor.in_users_units(competitor.score) if len(stump.levels) else gain
         lines.append((name, condition, stump.threshold[0], gain, score, *stump.n_rows[1:]))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from treejit._jit import Floats, Ints
-from treejit.engine.criteria.functions import Functions, values_of
+from treejit.engine.criteria.functions import Functions, call_each, values_of
 
 _UPPER_QUANTILE = 0.975
 _STEP = 2.0**-26  # of a sum, to find how a value follows it
@@ -60,7 +60,7 @@ def own_values(
     counts = np.bincount(groups, None, n_groups)
     influences -= (np.bincount(groups, influences, n_groups) / np.maximum(counts, 1))[groups]
     reach = ndtri(_UPPER_QUANTILE) * np.sqrt(np.bincount(groups, influences**2, n_groups))
-    reach[counts < 2] = np.nan
+    reach[(counts < 2) | ~np.isfinite(call_each(functions, "cost", sums[0], sums[1:].T))] = np.nan
     return {"value": value, "low": value - reach, "high": value + reach}
 
 

@@ -15,8 +15,20 @@ def functions_of(criterion: Any) -> Functions:
 
 
 def judging_functions(model: Model, criterion: Any) -> Functions | None:
-    """The same if the model predicts one number from several columns of y; else None."""
-    return functions_of(criterion) if model.targets[0].columns else None
+    """The same if the model predicts something other than y, such as a hazard; else None."""
+    columns = model.targets[0].columns
+    if isinstance(criterion, Functions):
+        suits = (
+            criterion.predicts == model.statistic
+            if columns
+            else criterion.predicts_y(len(model.targets))
+        )
+        if not suits:
+            raise ValueError(
+                f"The criterion {criterion!r} does not predict what the model was fitted to. Give "
+                "the one that it was fitted with, or fit afresh."
+            )
+    return functions_of(criterion) if columns else None
 
 
 def score_of(

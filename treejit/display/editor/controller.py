@@ -93,10 +93,8 @@ class Controller:
 
     def do_choose(self, position: int) -> None:
         """Show a column at the node, and try its best split."""
-        outcome, feature = (
-            Outcome(self._scene, self._node, self._version.functions),
-            self._scene.model.schema.features[position],
-        )
+        outcome = Outcome(self._scene, self._node, self._version.functions)
+        feature = self._scene.model.schema.features[position]
         (best,) = (
             x["threshold"] for x in self.views["panel"]["columns"] if x["position"] == position
         )

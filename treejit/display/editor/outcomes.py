@@ -35,24 +35,18 @@ class Routed(NamedTuple):
         model, data, output = self.model, self.data, self.model.output
         codes = output.codes(output.votes(model.tree)).take(self.leaves, 0)
         if functions:
-            has_loss = functions.loss is not None
-            return {
-                "Score": loss_score(functions, codes, data.targets, data.own_weights)
-                if has_loss
-                else np.nan
-            }
+            rows = codes, data.targets, data.own_weights
+            return {"Score": loss_score(functions, *rows) if functions.loss else np.nan}
         score = output.score(codes, data.targets, data.own_weights)
-        return (
-            {"Accuracy": score, "Brier skill": self._skill()} if data.n_classes else {"R²": score}
-        )
+        if not data.n_classes:
+            return {"R²": score}
+        return {"Accuracy": score, "Brier skill": self._skill()}
 
     def _skill(self) -> float:
         weights = None if self.data.weights is None else self.data.relative_weights
         loss = base = 0.0
-        for shares, labels in zip(
-            self.model.tree.value.swapaxes(0, 1), self.data.outputs.T, strict=True
-        ):
-            shares = np.pad(shares, ((0, 0), (1, 0)))  # for classes that the tree lacks
+        for output, labels in enumerate(self.data.outputs.T):
+            shares = np.pad(self.model.tree.value[:, output], ((0, 0), (1, 0)))  # for new classes
             cells = self.leaves * shares.shape[1] + labels.astype(np.intp) + 1
             counts = np.bincount(cells, weights, shares.size).reshape(shares.shape)
             loss += (counts * (1.0 - 2.0 * shares + (shares**2).sum(axis=1)[:, None])).sum()
@@ -112,17 +106,13 @@ class Outcome:
     @np.errstate(invalid="ignore")  # a group without rows is NaN
     def by_group(self, data: Dataset, rows: Any, groups: Ints, n_groups: int) -> "Groups":
         """The same for groups of rows, with a gauge for each."""
-        amounts, sizes = (
-            self._estimates(data, rows, groups, n_groups)[0],
-            np.bincount(groups, None, n_groups),
-        )
+        amounts = self._estimates(data, rows, groups, n_groups)[0]
+        sizes = np.bincount(groups, None, n_groups)
         if self._scene.event is None:
             weights = self._of(data, rows)[1]
             masses = np.bincount(groups, weights, n_groups)
-            labels, colours = (
-                data.outputs[rows, 0],
-                class_colours(self._scene.model.tree.value[0, 0]),
-            )
+            labels = data.outputs[rows, 0]
+            colours = class_colours(self._scene.model.tree.value[0, 0])
             shares = [
                 np.bincount(groups, weights * (labels == k), n_groups) / masses for k in colours
             ]

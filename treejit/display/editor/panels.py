@@ -107,11 +107,9 @@ def ranking_view(scene: Scene, node: int, ranking: list[Competitor]) -> list[dic
 def preview_view(tried: Version, current: Version, node: int, grid: Floats) -> dict[str, Any]:
     """The children of a split that is being tried, and where the controls are to stand."""
     tree, scene = tried.model.tree, Scene(tried.model.for_output(0))
-    split, left, outcome = (
-        tree.split_at(node),
-        int(tree.left[node]),
-        Outcome(scene, node, tried.functions),
-    )
+    split = tree.split_at(node)
+    left = int(tree.left[node])
+    outcome = Outcome(scene, node, tried.functions)
     feature, cost = scene.model.schema.features[split.feature], tree.cost
     gain = outcome.gain_of(cost[node] - cost[left] - cost[left + 1], tree, node)
     view: dict[str, Any] = {

@@ -11,7 +11,7 @@ from treejit.display.canvas import style_within
 from treejit.display.editor.controller import Controller
 from treejit.display.picture import collapsed_text
 
-_FOLDER = Path(__file__).parent
+_FOLDER = Path(__file__).parent / "page"
 
 
 def _view() -> Any:
@@ -29,7 +29,7 @@ class Editor(anywidget.AnyWidget):
         Python that rebuilds it.
     """
 
-    _esm = (_FOLDER / "editor.js").read_text("utf-8")
+    _esm = "\n".join(path.read_text("utf-8") for path in sorted(_FOLDER.glob("*.js")))
     _css = style_within(".treejit-editor") + (_FOLDER / "editor.css").read_text("utf-8")
     _picture, _status, _panel, _column, _preview, _code, _copy_class = (_view() for _ in range(7))
 

@@ -52,6 +52,10 @@ class Functions:
                 f"{quote(self.predicts)}."
             )
 
+    def predicts_y(self, n_columns: int) -> bool:
+        """Whether its value can be compared with a y of so many columns."""
+        return n_columns == 1 and self.predicts in ("value", "mean")
+
     def __repr__(self) -> str:
         return self.name or f"Criterion(predicts={self.predicts!r})"
 
@@ -72,6 +76,8 @@ def _check_signature(name: str, function: Any, parameters: tuple[str, ...]) -> N
     wanted = f"{name} must be a function of ({', '.join(parameters)})"
     if not (callable if name == "statistics" else inspect.isfunction)(function):
         raise TypeError(f"{wanted}, written with def or lambda; not {quote(function)}.")
+    if name != "statistics" and function.__code__.co_kwonlyargcount:
+        raise TypeError(f"{wanted}. Numba takes no keyword-only parameters, so leave out the *.")
     if inspect.isfunction(function):
         try:
             inspect.signature(function).bind(*parameters)
@@ -85,8 +91,9 @@ def address_of(functions: Functions, name: str) -> int:
         return address_of_function(getattr(functions, name), len(_PARAMETERS[name]))
     except CompileError as error:
         raise ValueError(
-            f"Numba cannot compile the criterion's {name}:\n{error}\nIt may use numbers, loops, "
-            "math and most of NumPy. Do anything else in statistics, which is ordinary Python."
+            f"Numba cannot compile the criterion's {name}:\n{error}\nIt is called with "
+            f"({', '.join(_PARAMETERS[name])}), of which only sums is an array. It may use "
+            "numbers, loops, math and most of NumPy. Do anything else in statistics."
         ) from None
 
 
@@ -143,9 +150,9 @@ def call_each(
 
 
 def values_of(functions: Functions, weights: Floats, sums: Floats) -> Floats:
-    """What leaves of these rows would predict; NaN for those that are empty or forbidden."""
-    is_allowed = (weights > 0.0) & np.isfinite(call_each(functions, "cost", weights, sums))
-    return np.where(is_allowed, call_each(functions, "value", weights, sums), np.nan)
+    """The value of each set of rows; NaN where there is none."""
+    values = call_each(functions, "value", weights, sums)
+    return np.where((weights > 0.0) & np.isfinite(values), values, np.nan)
 
 
 def row_losses(functions: Functions, statistics: Floats, values: Floats, purpose: str) -> Floats:
@@ -180,5 +187,5 @@ def explain_failure(functions: Functions, name: str, *arguments: Any) -> NoRetur
             f"column of statistics(y), which is {len(arguments[1]):,}, and they count from 0."
         ) from error
     except Exception as error:
-        raise ValueError(f"{subject} raised {error!r}. {_REMEDIES[name]}") from error
+        raise ValueError(f"{subject} raised {error!r}.") from error
     raise ValueError(f"{subject} gave {quote(result)}. {_REMEDIES[name]}")

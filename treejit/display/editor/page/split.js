@@ -1,0 +1,149 @@
+// Trying a split. The chart's SVG was escaped as it was drawn.
+
+// A threshold that is dragged along the column's chart, or typed.
+class Axis {
+  constructor({ svg, thresholds = [], ends, inset = 0 }, change) {
+    const onchange = () => change({ text: this.box.value });
+    this.box = make("input.threshold", { type: "text", "aria-label": "Threshold", onchange });
+    const oninput = () => {
+      this.slider.value = Math.min(Math.max(this.slider.value, ends[0]), ends[1]);
+      change({ text: (this.box.value = thresholds[this.slider.value]) });
+    };
+    const style = { left: percent(inset), width: percent(1 - 2 * inset) };
+    const max = thresholds.length - 1;
+    this.slider = make("input", { type: "range", max, "aria-label": "Cut", style, oninput });
+    const chart = make("div.chart");
+    if (svg) {
+      chart.innerHTML = svg;
+      chart.append(this.slider);
+    }
+    this.element = make("div.scroller", {}, chart);
+    this.control = make("label", {}, "≤ ", this.box);
+  }
+
+  show({ text, place }) {
+    this.box.value = text;
+    this.slider.value = Math.floor(place + 1e-9);
+    this.slider.setAttribute("aria-valuetext", text);
+  }
+}
+
+// Levels that are ticked to go left. Of ordered ones, a tick takes all before it too.
+class Levels {
+  constructor({ kind, levels, title }, change) {
+    Object.assign(this, { levels, change, isOrdered: kind === "ordered", left: new Set() });
+    this.search = searchBox("Search levels", () => this.draw());
+    this.search.hidden = levels.length <= 8;
+    this.list = make("div.list");
+    const titles = ["Goes left", "Rows", title, "Gain"].map((x) => make("span.clipped", {}, x));
+    titles[3].title = "Of sending this level left, with all above it";
+    this.element = make("div.ticks", {}, make("div.titles", {}, titles), this.list);
+    this.control = this.search;
+    this.draw();
+  }
+
+  draw() {
+    const found = this.levels.filter(({ name }) => matches(name, this.search));
+    const commonest = new Set(found.toSorted((a, b) => b.rows - a.rows).slice(0, MOST_LINES));
+    const most = this.levels.reduce((gain, level) => Math.max(gain, level.gain), 0);
+    const lines = found.filter((level) => commonest.has(level)).map((x) => this.line(x, most));
+    this.list.replaceChildren(...lines, leftOut(found.length, "level"));
+    this.mark();
+  }
+
+  line({ code, name, rows, amount, gauge: stretches, gain, gain_text }, mostGain) {
+    const onchange = ({ target }) => this.tick(code, target.checked);
+    const box = make("input", { type: "checkbox", "aria-label": name, value: code, onchange });
+    const cells = [
+      make("span.clipped", { title: name }, box, name),
+      make("span.number", {}, rows.toLocaleString("en")),
+      make("span.paired", {}, gauge(stretches), make("span.number", {}, amount)),
+      make("span.paired", {}, gainGauge(gain, mostGain), make("span.number", {}, gain_text)),
+    ];
+    return make("label.level", {}, cells);
+  }
+
+  tick(code, isLeft) {
+    const present = this.levels.map((level) => level.code);
+    if (this.isOrdered) this.left = new Set(present.filter((other) => other < code + isLeft));
+    else if (isLeft) this.left.add(code);
+    else this.left.delete(code);
+    this.mark();
+    this.change({ codes: present.filter((other) => this.left.has(other)) });
+  }
+
+  mark() {
+    for (const box of this.list.querySelectorAll("input")) {
+      box.checked = this.left.has(Number(box.value));
+    }
+  }
+
+  show({ codes }) {
+    this.left = new Set(codes);
+    this.mark();
+  }
+}
+
+// The chosen column, the split of it that is being tried, and that split's children.
+class SplitPanel {
+  constructor(commands) {
+    this.commands = commands;
+    this.element = make("div.split");
+  }
+
+  show(column) {
+    this.editor = null;
+    if (!column) {
+      const hint = "Choose a column to try a split of this node.";
+      this.element.replaceChildren(make("p.hint", {}, hint));
+      return;
+    }
+    const sides = ["", "left", "right"].map((value) => make("option", { value }, value || "auto"));
+    const change = (at = this.at) => {
+      this.at = at;
+      this.commands.send("try", { ...at, missing: this.missing.value || null });
+    };
+    this.at = {};
+    this.missing = make("select", { onchange: () => change() }, sides);
+    this.editor = column.levels ? new Levels(column, change) : new Axis(column, change);
+    this.preview = make("div.preview", { "aria-live": "polite" });
+    this.apply = button("Split", () => this.commands.send("split"), { class: "tj-primary" });
+    this.effect = make("span.effect");
+    const gaps = column.missing ? `${column.missing.toLocaleString("en")} missing ` : "Missing ";
+    const best = button("Best", () => change({}), { title: "Go back to the column's best split" });
+    const name = make("b.clipped", { title: column.name }, column.name);
+    const controls = [name, this.editor.control, best, make("label.gaps", {}, gaps, this.missing)];
+    this.element.replaceChildren(
+      make("div.controls", {}, controls),
+      this.editor.element,
+      this.preview,
+      make("div.actions", {}, this.apply, this.effect),
+    );
+  }
+
+  showPreview(preview, title, isLatest) {
+    if (!preview || !this.editor) return;
+    enable(this.apply, !preview.error);
+    if (preview.error) {
+      this.preview.replaceChildren(make("p.error", { role: "alert" }, preview.error));
+      this.effect.replaceChildren();
+      return;
+    }
+    if (isLatest) this.editor.show(preview); // or it would pull back a drag that has moved on
+    const { children, scores, gain, replaces, missing } = preview;
+    this.missing.firstChild.textContent = this.missing.value ? "auto" : `auto (${missing})`;
+    const lines = children.map(({ condition, prediction, summaries }) => [
+      make("span.child", {}, [
+        make("span.clipped", { title: condition }, condition),
+        prediction && make("b", {}, `→ ${prediction}`),
+      ]),
+      ...summaries.flatMap((summary) => [summary.rows, amountCell({ amount: summary.amount })]),
+    ]);
+    const titles = ["", "Rows", title, "Held out", title].slice(0, lines[0].length);
+    this.preview.replaceChildren(table("children", titles, lines));
+    const { name, cells } = scores.at(-1);
+    const score = [`${name}${cells.length > 1 ? ", held out," : ""} `, scoreCell(cells.at(-1))];
+    const lost = replaces > 0 && ` · replaces ${replaces} split${replaces > 1 ? "s" : ""}`;
+    this.effect.replaceChildren(make("span", {}, "Gain ", make("b", {}, gain), " · ", score, lost));
+  }
+}
