@@ -65,7 +65,7 @@ def jupyter_lab(folder, cells):
         port = json.loads(next(folder.glob("runtime/jpserver-*.json")).read_text())["port"]
         yield f"http://127.0.0.1:{port}/lab/tree/test.ipynb?token={token}"
     finally:
-        server.terminate()
+        server.kill()  # asked politely, it sometimes never stops; its kernels end by themselves
         server.wait()
 
 

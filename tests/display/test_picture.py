@@ -1,4 +1,6 @@
 import base64
+import html
+import pickle
 import re
 from html.parser import HTMLParser
 from xml.etree import ElementTree
@@ -9,7 +11,7 @@ import pytest
 
 import treejit as tj
 from tests.display.fonts import real_width
-from tests.problems import awkward_table, fit
+from tests.problems import awkward_table, fit, frame
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -29,11 +31,11 @@ def words_of(picture):
     return "\n".join(text for *_, text in texts_of(picture))
 
 
-def tags_of(html):
+def tags_of(page):
     tags = []
     parser = HTMLParser()
     parser.handle_starttag = lambda tag, _: tags.append(tag)
-    parser.feed(html)
+    parser.feed(page)
     return tags
 
 
@@ -82,11 +84,76 @@ def test_no_text_overlaps_or_is_cut_off(n_classes, options, n_leaves, stretch):
     y = np.random.default_rng(0).integers(0, n_classes or 10**9, len(X))
     kind = tj.DecisionTreeClassifier if n_classes else tj.DecisionTreeRegressor
     tree = kind(**options).fit(X, [f"class {k}" * stretch for k in y] if n_classes else y)
-    texts = texts_of(tree.prune(n_leaves=n_leaves).plot(row=X.iloc[[1]]))
+    assert_nothing_overlaps(tree.prune(n_leaves=n_leaves).plot(row=X.iloc[[1]]))
+
+
+def assert_nothing_overlaps(picture):
+    texts = texts_of(picture)
     for i, (left, right, y, text) in enumerate(texts):
         assert 0 <= left < right <= 760, text
         for other in texts[:i]:
             assert abs(y - other[2]) >= 12 or right <= other[0] or other[1] <= left, (text, other)
+
+
+@pytest.mark.parametrize("layout", ["diagram", "outline"])
+@pytest.mark.parametrize("n_classes", [0, 2, 5])
+def test_titles_names_and_held_out_rows(layout, n_classes):
+    X, y = awkward_table(), np.random.default_rng(0).integers(0, n_classes or 10**6, 400)
+    kind = tj.DecisionTreeClassifier if n_classes else tj.DecisionTreeRegressor
+    tree = kind(max_leaf_nodes=8, min_samples_leaf=25).fit(X[:300], y[:300])
+    names = dict.fromkeys(X, "Column") | {"y": "Outcome"}
+    picture = tree.plot(layout=layout, title="Who & why", names=names, held_out=(X[300:], y[300:]))
+    assert_nothing_overlaps(picture)
+    assert words_of(picture).startswith("Who & why\nOutcome")
+    assert "Column" in words_of(picture)
+    rules, found = tree.rules(X[300:], y[300:]), picture._scene.held_out
+    shown = tree._model.output.shown_class(tree.tree_.value[rules.index, 0])
+    expected = rules["held_out_rate" if n_classes else "held_out_mean"]
+    np.testing.assert_allclose(found.values[rules.index, shown], expected)
+    assert (found.n_rows[0], *found.n_rows[rules.index]) == (100, *rules["held_out_n"])
+    assert picture._scene.tested(rules.index[0])[1] in words_of(picture)
+
+
+def test_text_and_picture_give_the_same_rate_in_the_same_words():
+    X, y = frame(np.arange(50) // 25), pd.Series([1] * 3 + [0] * 22 + [1] * 25, name="late")
+    tree = fit(X, y)
+    assert "25 rows → 0 (12% with late = 1)" in tree.to_text()
+    assert {"Share with late = 1:", "12%"} <= set(words_of(tree.plot()).splitlines())
+
+
+def test_the_rules_under_a_picture_are_whole():
+    X = frame([f"level {i}" for i in range(300)] * 4)
+    tree = fit(X, np.arange(1_200) % 2, max_depth=1)
+    assert all(rule in tree.plot()._repr_html_() for rule in tree.rules()["rule"])
+
+
+@pytest.mark.parametrize("layout", ["diagram", "outline"])
+def test_a_time_on_a_rows_path_is_whole(layout):
+    X = frame(pd.date_range("2024-03-01 18:30:15", periods=64, freq="D"))
+    picture = fit(X, np.arange(64) // 8).plot(row=X[:1], layout=layout)
+    assert "…" not in words_of(picture)
+    assert "2024-03-01 18:30:15" in words_of(picture).replace("\n", " ")
+
+
+def test_a_soft_trees_row_shows_the_blend_that_predicts(penguins):
+    X, y = penguins
+    tree = tj.SoftTreeClassifier(max_depth=2, max_iter=3, random_state=0).fit(X, y)
+    row = X[tree.predict(X) != tree.set_params(routing="best_path").predict(X)][:1]
+    shown = words_of(tree.set_params(routing="average").plot(row=row))
+    assert f"prediction is {tree.predict(row)[0]} ({tree.predict_proba(row).max():.0%})" in shown
+    assert sum(map(float, re.findall(r"blend ([\d.]+)%", shown))) == pytest.approx(100, abs=2)
+
+
+def test_tables_show_their_text_whole(penguins):
+    X, y = penguins[0].add_prefix("the $ measured and recorded value of the $ bird's "), penguins[1]
+    tree, options = fit(X, y, max_depth=3), pd.get_option("display.max_colwidth")
+    for table, name in (tree.rules(), "rule"), (tree.explain(X[:1]), "condition"):
+        part = table[[name]].tail(1)
+        assert part[name].item() in repr(part)
+        assert html.escape(part[name].item(), False) in part._repr_html_()
+        assert "tex2jax_ignore" in part._repr_html_()
+        assert type(pickle.loads(pickle.dumps(table))) is pd.DataFrame
+    assert pd.get_option("display.max_colwidth") == options
 
 
 def test_users_text_stays_text(tmp_path):
@@ -99,7 +166,8 @@ def test_users_text_stays_text(tmp_path):
         "img",
         "details",
         "summary",
-        "pre",
+        "ul",
+        "li",
         "span",
     }
     picture.save(tmp_path / "tree.html")
@@ -127,12 +195,17 @@ def test_huge_and_deep_trees_stay_small(deep_tree, tmp_path):
 
 
 def test_saving(penguins, tmp_path):
-    picture = fit(*penguins).plot(max_leaves=3)
-    for suffix, start in {"svg": b"<svg", "PNG": b"\x89PNG", "html": b"<!doctype"}.items():
+    picture = fit(*penguins).plot(max_leaves=3, layout="outline")
+    for suffix, start in {
+        "svg": b"<svg",
+        "PNG": b"\x89PNG",
+        "pdf": b"%PDF",
+        "html": b"<!doctype",
+    }.items():
         picture.save(path := tmp_path / f"tree.{suffix}")
         assert path.read_bytes().startswith(start)
     assert path.read_text("utf-8").count("<details open>") == 2
-    with pytest.raises(ValueError, match=".svg, .png or .html"):
+    with pytest.raises(ValueError, match=".svg, .png, .pdf or .html"):
         picture.save(tmp_path / "tree.jpg")
 
 
@@ -142,7 +215,17 @@ def test_a_picture_prints_on_any_console(penguins, estimator):
     assert repr(tree.plot(max_leaves=3)).isascii()
 
 
-@pytest.mark.parametrize("bad", [{"node": 99}, {"layout": "round"}, {"max_leaves": 0}, {"row": 3}])
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"node": 99},
+        {"layout": "round"},
+        {"max_leaves": 0},
+        {"row": 3},
+        {"names": {"Sex": ""}},
+        {"held_out": 3},
+    ],
+)
 def test_bad_arguments(penguins, bad):
     with pytest.raises(ValueError, match=f"(?i){next(iter(bad))}"):
         fit(*penguins, max_depth=1).plot(**bad)

@@ -63,17 +63,19 @@ def test_tables_text_and_pictures_follow_them():
     assert rules["prediction"].tolist() == ["bad", "good"]
     for name in "rate", "observed_rate", "held_out_rate":
         np.testing.assert_allclose(rules[name], [0.3, 0.1])
-    assert "→ bad (30% bad)" in tree.to_text() and "good (10% bad)" in tree.to_dot()
+    assert (
+        "→ bad (30% with y = bad)" in tree.to_text() and "good (10% with y = bad)" in tree.to_dot()
+    )
     for layout in "diagram", "outline":
         picture = tree.plot(layout=layout).to_svg()
-        assert all(x in picture for x in ("Share that is bad", "→ good", "→ bad", "30%"))
+        assert all(x in picture for x in ("Share with y = bad", "→ good", "→ bad", "30%"))
 
 
 def test_one_of_three_classes(penguins):
     tree = fit(*penguins, max_depth=2, pos_label="Chinstrap")
     rules = tree.rules()
     np.testing.assert_array_equal(rules["rate"], rules["rate_Chinstrap"])
-    assert "Share that is Chinstrap" in tree.plot().to_svg()
+    assert "Share with species = Chinstrap" in tree.plot().to_svg()
     assert tj.plot_surface(tree, penguins[0]).get_zlabel() == "P(Chinstrap)"
 
 
@@ -131,7 +133,9 @@ def test_costs_of_another_form_are_refused(costs):
 def test_each_output_follows_the_classes_that_it_has():
     X, y = frame([0] * 4), pd.DataFrame({"a": ["bad", *["good"] * 3], "b": list("xyyz")})
     tree = fit(X, y, costs=COSTS)
-    assert tree.predict(X)[0].tolist() == ["bad", "y"] and "bad (75% good)" in tree.to_text()
+    assert (
+        tree.predict(X)[0].tolist() == ["bad", "y"] and "bad (75% with a = good)" in tree.to_text()
+    )
     module = {}
     exec(tree.to_python(), module)
     assert module["predict"]({"x": 0}) == ["bad", "y"]

@@ -102,7 +102,7 @@ def test_every_view_of_a_weighted_tree_has_both_rates():
     assert rules.loc[2, ["observed_rate", "held_out_rate"]].tolist() == pytest.approx([0.2] * 2)
     assert rules["share"][2] > rules["observed_share"][2] == 0.5
     for text in (tree.to_text(), tree.to_dot(), repr(tree.plot())):
-        assert "1 (67% weighted, 20% observed)" in text
+        assert "1 (67% weighted, 20% observed with bad = 1)" in text
     for layout in ("diagram", "outline"):
         shown = words_of(tree.plot(layout=layout))
         assert all(part in shown for part in ("Observed share", "20%", "67%", "Weighted: "))

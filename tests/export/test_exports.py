@@ -178,7 +178,7 @@ def test_graphviz_shows_names_as_they_are():
         ["dot", "-Tsvg"], input=source.encode(), capture_output=True, check=True
     )
     texts = {item.text for item in ElementTree.fromstring(picture.stdout).findall(".//{*}text")}
-    assert {f"{name} <= 0", "x\\ (100%)", '" (100%)'} <= texts
+    assert {f"{name} <= 0", "x\\ (100% with y = x\\)", '" (0% with y = x\\)'} <= texts
 
 
 def test_dot_has_every_edge(deep_tree):

@@ -140,7 +140,7 @@ def test_the_picture_names_the_strongest_columns(penguins):
     strongest = model.gates_.loc[0].abs().idxmax()
     for layout in ("diagram", "outline"):
         svg = model.plot(row=X.iloc[[0]], layout=layout).to_svg()
-        assert strongest in svg and "Gentoo" in svg and "This row ends in leaf" in svg
+        assert strongest in svg and "Gentoo" in svg and "a blend of all the leaves" in svg
 
 
 def test_an_outlier_and_many_levels():

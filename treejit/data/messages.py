@@ -40,9 +40,10 @@ def warn(remarks: Sequence[str], category: type[Warning] = TreejitWarning) -> No
 class OneWarning:
     """Gathers the remarks of a call that has several steps into one warning, at its end."""
 
-    def __enter__(self) -> None:
+    def __enter__(self) -> list[str]:
         self._remarks: list[str] = []
         self._token = _gathered.set(self._remarks)
+        return self._remarks
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         _gathered.reset(self._token)

@@ -53,12 +53,17 @@ class Target:
         return self.positive is not None or bool(self.costs)
 
     @cached_property
-    def regrets(self) -> Floats:
-        """By true and predicted class: the cost, less the least for that true class."""
+    def cost_matrix(self) -> Floats:
+        """By true and predicted class."""
         costs = 1.0 - np.eye(self.n_classes)
         for true, predicted, cost in self.costs:
             costs[true, predicted] = cost
-        return costs - costs.min(axis=1, keepdims=True)
+        return costs
+
+    @cached_property
+    def regrets(self) -> Floats:
+        """The same, less the least for each true class."""
+        return self.cost_matrix - self.cost_matrix.min(axis=1, keepdims=True)
 
     def read(self, y: Any, table: Table) -> Floats:
         """More targets, coded like those at fit. A class not seen at fit is -1."""

@@ -2,14 +2,17 @@
 
 from typing import Any
 
+import numpy as np
+
 from treejit.data import Feature
 from treejit.data.cells import MICROSECONDS_PER_DAY, TIME_KINDS
 from treejit.data.messages import import_extra
-from treejit.display.typography import shorten
+from treejit.data.thresholds import levels_of, round_steps
+from treejit.display.typography import shorten, width_of
+from treejit.methods.editing.arguments import threshold_argument
 from treejit.model import Model, words
 
 _MOST_TICKS = 20
-_CLOCK_STEPS = 1, 10, 60, 300, 900, 1_800, 3_600, 7_200, 14_400  # in seconds
 
 
 def axes_or_new(ax: Any, **options: Any) -> Any:
@@ -33,27 +36,35 @@ def answer_name(model: Model) -> str:
     return literal(target.name) + " per unit of exposure" * target.is_rate
 
 
-def _clock_text(feature: Feature, microseconds: float, has_seconds: bool) -> str:
-    if not 0 <= microseconds < MICROSECONDS_PER_DAY:  # an axis has margins beyond the data
-        return ""
-    return words.time_text(feature, round(microseconds))[: 8 if has_seconds else 5]
+def round_ticks(feature: Feature, low: float, high: float, width: float) -> dict[float, str]:
+    """Round numbers or times in a range, with their labels: as many as fit in so many pixels."""
+    probes, values = np.linspace(low / 2, high / 2, 100) * 2, np.array([low])
+    for step in round_steps(feature, high / 2 - low / 2):
+        values = step.around(probes)
+        if len(values := values[(low <= values) & (values <= high)]) >= 3:
+            break
+    if feature.kind == "time of day":  # an axis has margins beyond the data
+        values = values[(values >= 0) & (values < MICROSECONDS_PER_DAY)]
+    texts = [
+        str(threshold_argument(feature, value)).removesuffix(" UTC") for value in values.tolist()
+    ]
+    for ending in (" 00:00:00", ":00") if feature.kind in TIME_KINDS else ():
+        if all(text.endswith(ending) for text in texts):
+            texts = [text.removesuffix(ending) for text in texts]
+    most = max(int(width / (1.2 * max(map(width_of, texts), default=0) + 16)), 1)
+    return dict(list(zip(values.tolist(), texts, strict=True))[:: max(-(-len(texts) // most), 1)])
 
 
-def label_axis(axis: Any, feature: Feature) -> None:
+def label_axis(axis: Any, feature: Feature, is_short: bool = False) -> None:
     """Name an axis, and make its ticks read as the feature's levels or times."""
-    axis.set_label_text(literal(feature.name))
-    if levels := feature.levels or (False, True) * (feature.kind == "bool"):
-        ticks = range(0, len(levels), len(levels) // _MOST_TICKS + 1)
-        tilt = 90 * (axis.axis_name == "x" and len(ticks) > 5)
-        axis.set_ticks(ticks, [literal(levels[i], 90) for i in ticks], rotation=tilt)
-    elif feature.kind == "time of day":
-        low, high = axis.get_data_interval()
-        step = next((x for x in _CLOCK_STEPS if high - low <= 7e6 * x), _CLOCK_STEPS[-1])
-        ticker = import_extra("matplotlib.ticker", "plot")
-        axis.set_major_locator(ticker.MultipleLocator(1e6 * step))
-        axis.set_major_formatter(lambda x, _: _clock_text(feature, x, step < 60))
-    elif feature.kind in TIME_KINDS:
-        axis.set_major_formatter(
-            lambda x, _: words.time_text(feature, round(x, -6)).replace(" ", "\n", 1)
+    axis.set_label_text(literal(feature.name) + " (UTC)" * (feature.kind == "zoned time"))
+    if levels := levels_of(feature):
+        ticks = range(0, len(levels), (len(levels) - 1) // (6 if is_short else _MOST_TICKS) + 1)
+        tilt = 90 * (axis.axis_name == "x" and len(ticks) > 5 and not is_short)
+        axis.set_ticks(
+            ticks, [literal(levels[i], 50 if is_short else 90) for i in ticks], rotation=tilt
         )
-        axis.get_major_locator().set_params(nbins=4)
+    elif feature.kind in TIME_KINDS:
+        low, high = axis.get_view_interval()
+        found = round_ticks(feature, low, high, 260 if is_short else 460)
+        axis.set_ticks(list(found), list(found.values()))

@@ -8,7 +8,7 @@ from treejit.data.messages import count
 from treejit.display.canvas import MARGIN, WIDTH, Area, Canvas, Span, Track
 from treejit.display.gauges import Gauge
 from treejit.display.scene import Scene
-from treejit.display.typography import LINE_HEIGHT, shorten, width_of, wrap
+from treejit.display.typography import LINE_HEIGHT, width_of, wrap
 from treejit.model import words
 
 _LEAST_COLUMN = 80
@@ -86,22 +86,34 @@ class Diagram:
             text = text.replace(" or missing", " or\xa0missing")
         return self._draw_lines(canvas, node, y, [(t, style) for t in wrap(text, room, 4)], "paper")
 
+    def _rows(self, node: int) -> str:
+        share = f" ({words.percent(self.scene.share(node))})" * (self.scene.held_out is not None)
+        return count(int(self.tree.n_rows[node]), "row") + share
+
     def _adjusted(self, node: int) -> str:
         amount = self.scene.adjusted(node)
         return amount and f"{amount} {self.scene.adjusted_title}"
+
+    def _tested(self, node: int) -> str:
+        share, amount = self.scene.tested(node)
+        return f"held out: {share}\xa0of\xa0rows" + f" · {amount}" * (self.scene.event is not None)
 
     def _draw_split(self, canvas: Canvas, node: int, y: float) -> float:
         scene, room = self.scene, self.room[node] - 12
         lines = [(t, "ink b") for name in scene.subjects(node) for t in wrap(name, room, 2, True)]
         label, amount = scene.outcome(node)
-        facts = [f"#{node}", count(int(self.tree.n_rows[node]), "row"), *[amount] * (not label)]
+        facts = [f"#{node}", self._rows(node), *[amount] * (not label)]
         lines += [(text, "muted") for text in wrap(" · ".join(facts), room, 2)]
         if not label and (adjusted := self._adjusted(node)):
             lines += [(text, "muted") for text in wrap(adjusted, room, 2)]
+        if scene.held_out is not None:
+            lines += [(text, "muted") for text in wrap(self._tested(node), room, 3)]
         if self.tree.is_by_hand(node):
             lines += [(text, "mark b") for text in wrap(words.BY_HAND, room, 2, True)]
         if node in scene.path:
-            lines.append((shorten(f"this row: {scene.path[node]}", room, True), "path b"))
+            lines += [
+                (text, "path b") for text in wrap(f"this row: {scene.path[node]}", room, 4, True)
+            ]
         if badge := scene.badges.get(node):
             style = "ink" if badge.share >= 0.5 else "warn"
             lines += [(text, style) for text in wrap(badge.text, room, 3)] + [(" " * 20, "ink")]
@@ -116,7 +128,7 @@ class Diagram:
             track = Track(canvas, base, top, self.x[node], min(self.column / 2, 44), True)
             self.gauge.draw(node, track)
             room, (label, amount) = self.room[node], scene.outcome(node)
-            rows, is_tiny = count(int(self.tree.n_rows[node]), "row"), scene.is_tiny(node)
+            rows, is_tiny = self._rows(node), scene.is_tiny(node)
             style = "path b" if node in scene.path else "ink b"
             folded = [f"{'+ ' * (not i)}{text}" for i, text in enumerate(scene.folded(node))]
             texts = [
@@ -125,7 +137,15 @@ class Diagram:
                 (self._adjusted(node), "ink"),
                 ("! " + rows, "warn") if is_tiny else (rows, "muted"),
             ]
-            texts += [(text, "muted") for text in (f"#{node}", *folded)]
+            share, tested = scene.tested(node)
+            texts += [
+                (share and f"held out: {tested}", "ink"),
+                (share and f"{share} of rows", "muted"),
+            ]
+            texts += [
+                (scene.blend(node), "path"),
+                *((text, "muted") for text in (f"#{node}", *folded)),
+            ]
             lines = [(t, s) for text, s in texts if text for t in wrap(text, room, 2, " b" in s)]
             bottom = max(bottom, self._draw_lines(canvas, node, base + 8, lines))
         for node in scene.ends:

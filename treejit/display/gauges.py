@@ -51,7 +51,7 @@ class Gauge:
     def legend(self) -> list[tuple[str, str]]:
         """Colours, or "" for none, and what they mean."""
         return [
-            self._title(f"share that is {words.label(self.target.labels[self.scene.model.event])}"),
+            self._title(f"share with {words.event(self.target)}"),
             *self._sides(),
         ]
 

@@ -7,7 +7,7 @@ from treejit.display.typography import shorten, width_of
 from treejit.model import words
 
 ROW_HEIGHT = 20
-_GAUGE_WIDTH = 118
+_GAUGE_WIDTH, _SHARE_WIDTH = 118, 52
 
 
 class Outline:
@@ -23,6 +23,12 @@ class Outline:
         adjusted = [text for text in map(scene.adjusted, scene.nodes) if text]
         self.adjusted_title = scene.adjusted_title * bool(adjusted)
         self.gauge_stop = WIDTH - MARGIN - max(width_of(str(max(scene.nodes))), 28) - 12
+        self.tested_stop, self.tested_width = self.gauge_stop, 0.0
+        if scene.held_out is not None:
+            self.tested_width = (
+                max(48.0, *(width_of(scene.tested(x)[1], True) for x in scene.nodes)) + 8
+            )
+            self.gauge_stop -= self.tested_width + _SHARE_WIDTH
         self.adjusted_stop = self.gauge_stop
         if adjusted:
             self.gauge_stop -= max(map(width_of, (*adjusted, self.adjusted_title))) + 10
@@ -54,6 +60,11 @@ class Outline:
         y, ((_, low), (_, high)) = top + 6, self.gauge.marks
         titles = [(self.rows_stop, "rows"), (self.amount_stop, self.title)]
         titles += [(self.adjusted_stop, self.adjusted_title)] * bool(self.adjusted_title)
+        if self.tested_width:
+            titles += [
+                (self.tested_stop, "held out"),
+                (self.tested_stop - self.tested_width, "of rows"),
+            ]
         titles += [(WIDTH - MARGIN, "node")]
         if width_of(low + high) < _GAUGE_WIDTH:
             canvas.text(self.gauge_start, y, (low, "muted"))
@@ -84,13 +95,12 @@ class Outline:
         canvas.text(self.amount_stop, y, (amount, style), anchor="end")
         if adjusted := scene.adjusted(node):
             canvas.text(self.adjusted_stop, y, (adjusted, style.removesuffix(" b")), anchor="end")
+        if self.tested_width:
+            share, tested = scene.tested(node)
+            canvas.text(self.tested_stop - self.tested_width, y, (share, "muted"), anchor="end")
+            canvas.text(self.tested_stop, y, (tested, style), anchor="end")
         canvas.text(WIDTH - MARGIN, y, (str(node), "muted"), anchor="end")
         track = Track(canvas, self.gauge_start, self.gauge_stop, y, 12 if is_end else 4)
-        if not is_end and (badge := scene.badges.get(node)):
-            badge.draw(track._replace(start=track.start + 78, thickness=6))
-            style = "ink" if badge.share >= 0.5 else "warn"
-            canvas.text(track.start, y, (badge.text.split(",")[0], style))
-            return
         self.gauge.draw(node, track)
         if self.gauge.reference is not None:
             x = track.at(self.gauge.reference)
@@ -109,7 +119,13 @@ class Outline:
         room, extras = self.text_stop - x, list[Span]()
         if node in scene.path and node != scene.root:
             value = scene.path[int(self.tree.parent[node])]
-            extras.append((f"  = {shorten(value, room / 4, True)}", "path b"))
+            extras.append((f"  = {shorten(value, 0.55 * room, True)}", "path b"))
+        if blend := scene.blend(node) * (node not in scene.opened):
+            extras.append((f"  {blend}", "path"))
+        if node != scene.root and (badge := scene.badges.get(int(self.tree.parent[node]))):
+            extras.append(
+                (f"  {badge.text.split(',')[0]}", "mark" if badge.share >= 0.5 else "warn")
+            )
         if node != scene.root and self.tree.is_by_hand(self.tree.parent[node]):
             extras.append((f"  {words.BY_HAND}", "mark"))
         if folded := scene.folded(node):

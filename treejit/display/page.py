@@ -1,9 +1,12 @@
-"""A stand-alone web page of the outline, in which subtrees fold and unfold. It has no scripts."""
+"""A stand-alone web page of some sections: a saved picture, or a report. It has no scripts."""
 
 from dataclasses import replace
 from html import escape
+from pathlib import Path
+from typing import NamedTuple
 
-from treejit.display.canvas import STYLE, WIDTH, Canvas
+from treejit.display import markup
+from treejit.display.canvas import WIDTH, Canvas, style_within
 from treejit.display.frame import draw_footnotes, draw_heading
 from treejit.display.gauges import gauge_for
 from treejit.display.outline import ROW_HEIGHT, Outline
@@ -12,15 +15,39 @@ from treejit.display.scene import Scene
 _MOST_LEAVES = 1_000
 _MOST_LEVELS = 200  # browsers stop nesting elements at 512
 
-_STYLE = (
-    f":root{{color-scheme:light dark}}body{{width:{WIDTH}px;margin:1em auto;font:12px sans-serif}}"
-    "svg{display:block}summary{display:block;position:relative;cursor:pointer}"
-    "summary:hover{background:#8882}summary::before{content:'▸';position:absolute;left:-4px;top:2px}"
-    "details[open]>summary::before{content:'▾'}"
-)
+
+class Section(NamedTuple):
+    """A heading, and the markup under it."""
+
+    heading: str
+    markup: str
+    on_page: str = ""  # markup in its place that a notebook could not show
 
 
-def to_page(scene: Scene) -> str:
+def to_fragment(title: str, sections: list[Section]) -> str:
+    """The sections for a notebook."""
+    parts = [f"<h3>{markup.text(x.heading)}</h3>{x.markup}" for x in sections]
+    return f"<div><h2>{markup.text(title)}</h2>{''.join(parts)}</div>"
+
+
+def to_page(title: str, sections: list[Section]) -> str:
+    """The same as a document."""
+    style = style_within("body") + Path(__file__).with_suffix(".css").read_text("utf-8")
+    links, parts = [], []
+    for i, section in enumerate(sections):
+        heading = markup.text(section.heading)
+        links.append(f'<a href="#part{i}">{heading}</a>')
+        parts.append(f'<h2 id="part{i}">{heading}</h2>{section.on_page or section.markup}')
+    contents = f'<nav aria-label="Contents">{"".join(links)}</nav>' * (len(links) > 2)
+    return (
+        '<!doctype html><html lang="en"><head><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        f"<title>{escape(title)}</title><style>{style}</style></head>"
+        f"<body><main><h1>{markup.text(title)}</h1>{contents}{''.join(parts)}</main></body></html>"
+    )
+
+
+def folding_outline(scene: Scene) -> str:
     """The scene's nodes, unfolded, and under them many more."""
     whole = replace(scene, max_leaves=max(scene.max_leaves, _MOST_LEAVES))
     whole.opened.difference_update([n for n in whole.opened if whole.depth(n) >= _MOST_LEVELS])
@@ -39,7 +66,4 @@ def to_page(scene: Scene) -> str:
         else:
             parts.append(f"<div {tip}>{line}</div>")
     parts += ["</details>" * n_open, bottom.svg(draw_footnotes(bottom, whole, 0), is_whole=False)]
-    return (
-        f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{escape(scene.heading[0])}'
-        f"</title><style>{_STYLE}{STYLE}</style>{''.join(parts)}</html>"
-    )
+    return markup.scrolling("".join(parts), WIDTH)

@@ -1,20 +1,19 @@
 """A picture of a tree, which shows itself in a notebook and can be saved."""
 
-import base64
 import os
 from functools import cached_property
-from html import escape
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from treejit.data.files import atomic_write
 from treejit.data.messages import count, import_extra
+from treejit.display import markup
 from treejit.display.canvas import Area, Canvas
 from treejit.display.diagram import Diagram
 from treejit.display.frame import draw_footnotes, draw_heading
 from treejit.display.gauges import gauge_for
 from treejit.display.outline import Outline
-from treejit.display.page import to_page
+from treejit.display.page import Section, folding_outline, to_page
 from treejit.display.scene import Scene
 from treejit.export.text import ASCII, outline_text
 from treejit.model import words
@@ -22,12 +21,6 @@ from treejit.model import words
 LAYOUTS = "auto", "diagram", "outline"
 _MOST_IN_DIAGRAM = 8
 _LONGEST_LINE = 1_000
-
-
-def embedded(svg: str, description: str) -> str:
-    """HTML that survives a notebook's sanitiser, which removes <svg> and <style> but not <img>."""
-    data = base64.b64encode(svg.encode()).decode()
-    return f'<img src="data:image/svg+xml;base64,{data}" alt="{escape(description)}">'
 
 
 def _lines(lines: list[str]) -> str:
@@ -45,12 +38,6 @@ class Drawing(NamedTuple):
     def svg(self, is_whole: bool) -> str:
         """As a document, or as a part of a page."""
         return self.canvas.svg(self.height, self.width, is_whole)
-
-
-def collapsed_text(title: str, text: str) -> str:
-    """HTML for plain text that unfolds from a title."""
-    shown = escape(text, quote=False).replace("$", "<span>$</span>")  # or it is maths
-    return f"<details><summary>{title}</summary><pre>{shown}</pre></details>"
 
 
 class Picture:
@@ -74,14 +61,51 @@ class Picture:
         return self.drawing.svg(is_whole=True)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write .svg, .png (with the `plot` extra), or .html in which subtrees fold and unfold."""
+        """Write the picture to a file.
+
+        Parameters
+        ----------
+        path : str or path
+            Its ending says how: .svg; .png or .pdf, which need the `plot` extra; or .html, a page
+            that lists the rules too, and in which an outline's subtrees fold and unfold.
+        """
         suffix = Path(path).suffix.lower()
-        if suffix not in (".svg", ".png", ".html"):
-            raise ValueError(f"A picture is saved as .svg, .png or .html, not {os.fspath(path)!r}.")
-        text = to_page(self._scene) if suffix == ".html" else self.to_svg()
-        content = _rasterised(text) if suffix == ".png" else text.encode()
+        if suffix == ".html":
+            sections = [self.section(), Section("The rules", self._rules())]
+            content = to_page(self._scene.title or self._description, sections).encode()
+        elif suffix == ".pdf":
+            content = import_extra("vl_convert", "plot").svg_to_pdf(self.to_svg())
+        elif suffix in (".svg", ".png"):
+            content = _rasterised(self.to_svg()) if suffix == ".png" else self.to_svg().encode()
+        else:
+            raise ValueError(
+                f"A picture is saved as .svg, .png, .pdf or .html, not {os.fspath(path)!r}."
+            )
         with atomic_write(path) as file:
             file.write(content)
+
+    def section(self) -> Section:
+        """The picture as a part of a page."""
+        whole = markup.scrolling(self.drawing.svg(is_whole=False), self.drawing.width)
+        return Section(
+            "The tree", self._image(), whole if self._is_diagram else folding_outline(self._scene)
+        )
+
+    @property
+    def _description(self) -> str:
+        return _lines([f"A tree for {self._scene.heading[0]}"])
+
+    def _image(self) -> str:
+        description = f"{self._description} · {self._scene.heading[1]}"
+        return markup.image(self.to_svg(), self.drawing.width, description)
+
+    def _rules(self) -> str:
+        scene, tree = self._scene, self._scene.model.tree
+        return markup.bullets(
+            f"[{node}] {words.outcome(scene.model, node)}, "
+            f"{count(int(tree.n_rows[node]), 'row')}: {scene.rule(node)}"
+            for node in scene.ends
+        )
 
     def __repr__(self) -> str:
         scene = self._scene
@@ -90,14 +114,7 @@ class Picture:
         return _lines([f"{target}: {facts.replace(' · ', ', ')}", *lines])  # for any console
 
     def _repr_html_(self) -> str:
-        scene, tree = self._scene, self._scene.model.tree
-        rules = [
-            f"[{node}] {words.outcome(scene.model, node)}, "
-            f"{count(int(tree.n_rows[node]), 'row')}: {scene.rule(node)}"
-            for node in scene.ends
-        ]
-        image = embedded(self.to_svg(), _lines([f"A tree for {' · '.join(scene.heading)}"]))
-        return f"<div>{image}{collapsed_text('Rules', _lines(rules))}</div>"
+        return f"<div>{self._image()}{markup.collapsed('Rules', self._rules())}</div>"
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         return {"text/html": self._repr_html_(), "text/plain": repr(self)}

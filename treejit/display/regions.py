@@ -101,8 +101,9 @@ class _Slice:
 
     def label(self, ax: Any) -> None:
         """Name the axes, and say in the title how the other features are held."""
-        label_axis(ax.xaxis, self.x.feature)
-        label_axis(ax.yaxis, self.y.feature)
+        ax.set(xlim=self.x.edges[[0, -1]], ylim=self.y.edges[[0, -1]])
+        label_axis(ax.xaxis, self.x.feature, is_short=ax.name == "3d")
+        label_axis(ax.yaxis, self.y.feature, is_short=ax.name == "3d")
         cells = [(literal(k, 130), literal(words.cell(v[0]), 130)) for k, v in self.held.items()]
         held = [f"{name}\xa0=\xa0{cell}" for name, cell in cells]
         if held:
@@ -135,9 +136,10 @@ def _typical(column: pd.Series, weights: Floats) -> Any:
     return present[[np.bincount(codes, weights)[codes].argmax()]]
 
 
-def _palette(model: Any, shares: Any) -> Any:
-    is_ours = hasattr(model, "_model")
-    colours = class_colours(model._model.trees[0].value[0, 0] if is_ours else shares)
+def _palette(chosen: Any, sizes: Any) -> Any:
+    """Of many classes, the colours go first to those that are predicted, then by size."""
+    shares = np.bincount(chosen.ravel(), minlength=len(sizes)) + sizes / (sizes.sum() + 1.0)
+    colours = class_colours(shares)
     names = [colours.get(k, _OTHER_CLASSES) for k in range(len(shares))]
     return import_extra("matplotlib.colors", "plot").to_rgba_array(names)
 
@@ -187,11 +189,11 @@ def plot_partition(
     }
     if hasattr(model, "classes_"):
         codes, n_classes = pd.Index(model.classes_).get_indexer(truth), len(model.classes_)
-        palette = _palette(model, np.bincount(codes + 1, minlength=n_classes + 1)[1:])
-        shares = grid.ask("predict_proba")
-        colours = palette[chosen := _chosen(model, shares)]
+        chosen = _chosen(model, shares := grid.ask("predict_proba"))
+        palette = _palette(chosen, np.bincount(codes + 1, minlength=n_classes + 1)[1:])
+        colours = palette[chosen]
         certainty = np.take_along_axis(shares, chosen[..., None], 2)[..., 0] * n_classes - 1
-        colours[..., 3] = 0.08 + 0.37 * certainty.clip(0.0) / max(n_classes - 1, 1)
+        colours[..., 3] = 0.15 + 0.3 * certainty.clip(0.0) / max(n_classes - 1, 1)
         ax.scatter(*points, c=np.vstack([palette, [0, 0, 0, 1]])[codes[shown]], **style)
         named = [k for k in range(n_classes) if np.ptp(palette[k, :3])]
         marks = [ax.scatter([], [], color=palette[k]) for k in named]
@@ -206,7 +208,6 @@ def plot_partition(
     else:
         ax.pcolormesh(grid.x.edges, grid.y.edges, colours, rasterized=True)
     grid.label(ax)
-    ax.set(xlim=grid.x.edges[[0, -1]], ylim=grid.y.edges[[0, -1]])
     return ax
 
 
@@ -247,7 +248,8 @@ def plot_surface(
     answers = answers.repeat(2, axis=0).repeat(2, axis=1)  # both ends of each cell
     event = model._model.target.positive if hasattr(model, "_model") else None
     if event is None and len(classes) > 2:
-        colours = _palette(model, answers.mean(axis=(0, 1)))[chosen := _chosen(model, answers)]
+        chosen = _chosen(model, answers)
+        colours = _palette(chosen, answers.mean(axis=(0, 1)))[chosen]
         heights, name = np.take_along_axis(answers, chosen[..., None], 2)[..., 0], "predicted class"
     else:
         heights = answers[..., event := -1 if event is None else event]
@@ -258,8 +260,14 @@ def plot_surface(
     ax.plot_surface(*corners, heights, facecolors=colours, **look)
     for axis in (ax.xaxis, ax.yaxis, ax.zaxis):
         axis.get_major_locator().set_params(nbins=4)
-        axis.labelpad = 8
     grid.label(ax)
+    ax.tick_params(labelsize="small")
+    for axis, side in (ax.xaxis, "right"), (ax.yaxis, "left"):  # away from the box
+        labels = axis.get_major_formatter().format_ticks(axis.get_majorticklocs())
+        axis.labelpad = 6 + 2.2 * max(map(len, labels), default=0)
+        axis.set_tick_params(pad=-2)
+        for label in axis.get_ticklabels():
+            label.set_horizontalalignment(side)
     ax.set_zlabel((f"P({name})" if name else grid.target) + grid.adjustment)
-    ax.set_box_aspect(None, zoom=0.88)
+    ax.set_box_aspect(None, zoom=0.82)
     return ax

@@ -11,6 +11,7 @@ from treejit._jit import Floats
 from treejit.data.messages import count
 from treejit.display.canvas import Track
 from treejit.display.typography import shorten, width_of
+from treejit.explain.by_node import AtNodes
 from treejit.methods.pruning.cost_complexity import strongest_splits
 from treejit.model import LEAF, Model, words
 from treejit.model.conditions import Condition, Steps, rule_of
@@ -51,6 +52,8 @@ class Scene:
     path: Mapping[int, str] = field(default_factory=dict)
     remark: str = ""
     badges: dict[int, Badge] = field(default_factory=dict)
+    title: str = ""
+    held_out: AtNodes | None = None
 
     @cached_property
     def opened(self) -> set[int]:
@@ -148,8 +151,18 @@ class Scene:
 
     def rule(self, node: int) -> str:
         """All that leads to a node."""
-        rule = rule_of(self.model.tree, self.model.schema, node)
-        return words.join_rule(list(map(_described, rule.values())))
+        return words.describe_rule(rule_of(self.model.tree, self.model.schema, node))
+
+    def tested(self, node: int) -> tuple[str, str]:
+        """The share of the picture's held-out rows that reach a node, and their rate or mean."""
+        if (rows := self.held_out) is None:
+            return "", ""
+        share = rows.weights[node] / (rows.weights[self.root] or 1.0)
+        return words.percent(share), self.amount(rows.values[node, self._column(node)])
+
+    def blend(self, node: int) -> str:
+        """What an end gives to one row's prediction, if that is not all or nothing."""
+        return ""
 
     def folded(self, node: int) -> list[str]:
         """For a folded subtree, its number of leaves and the range of their predictions."""
@@ -188,13 +201,7 @@ class Scene:
         if self.event is None:
             label = words.label(model.target.labels[k])
         elif model.tree.left[node] == LEAF and model.target.decides:
-            decision, event = (
-                words.label(model.target.labels[i]) for i in (model.predicted[node], k)
-            )
-            return (
-                f"→ {decision}",
-                f"{self.amount(self.values[node, k])} {shorten(event, 60, True)}",
-            )
+            label = f"→ {words.label(model.target.labels[model.predicted[node]])}"
         elif node not in self.opened and model.counts:
             label = words.events_over_exposure(model.counts, node, "/")
         return label, self.amount(self.values[node, k])
@@ -226,8 +233,18 @@ class Scene:
             notes.append(("One of several outputs. Choose with for_output(name).plot().", "muted"))
         if self.basis == "observed":
             notes.append((_MEANINGS[self.adjusted_title], "muted"))
-        if self.model.target.costs:
-            notes.append(("→ The decision of least expected cost.", "muted"))
+        if self.model.target.decides and self.event is not None:
+            meaning = (
+                "decision of least expected cost" if self.model.target.costs else "likeliest class"
+            )
+            notes.append(
+                (f"→ The {meaning}. The share beside it is the one named at the top.", "muted")
+            )
+        if self.held_out is not None:
+            n_rows = count(int(self.held_out.n_rows[self.root]), "other row")
+            notes.append(
+                (f"Held out: {n_rows}. Their share at each node, and its outcome.", "muted")
+            )
         if any(map(self.is_tiny, self.ends)):
             notes.append((f"! Fewer than {TINY_ROWS} training rows.", "warn"))
         if folded := [node for node in self.ends if self.model.tree.left[node] != LEAF]:

@@ -1,7 +1,9 @@
 """The words in the picture of a soft tree."""
 
 import re
+from dataclasses import dataclass
 
+from treejit._jit import Floats
 from treejit.display.scene import Scene
 from treejit.display.typography import shorten, width_of
 from treejit.explain.gates import gate_condition, gate_terms
@@ -10,8 +12,14 @@ from treejit.model import words
 _LEGEND = "Weights: log-odds of “high” for one standard deviation. Rows: by likeliest path."
 
 
+@dataclass(frozen=True, eq=False)
 class SoftScene(Scene):
     """A scene whose splits are gates."""
+
+    chances: Floats | None = None  # that one row reaches each node, if its prediction blends them
+
+    def blend(self, node: int) -> str:
+        return "" if self.chances is None else f"blend {words.percent(self.chances[node])}"
 
     def subjects(self, node: int) -> list[str]:
         return [re.sub("^-", "−", term) for term in gate_terms(self.model, node)]

@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from treejit.data.cells import LEVEL_KINDS
+from treejit.display import markup
 from treejit.display.picture import Picture
 from treejit.display.scene import Badge, Scene
+from treejit.display.tables import WholeFrame
 from treejit.model import Model, words
 from treejit.model.conditions import Bound
 
@@ -37,7 +39,8 @@ class Stability:
         """The tree, with how often each split recurs drawn on it."""
         if len(self._model.trees) > 1 or self.splits.columns.empty:
             raise ValueError("Only the stability of one hard tree can be drawn.")
-        remark = f"Meters: how often a split recurs in {self._method}; 90% range of its threshold."
+        remark = f"Recurs: how often {self._method} split those rows on that column."
+        remark += " A range holds 90% of their thresholds."
         badges = {split: self._badge(split) for split in self.splits.index[:_MOST_BADGES]}
         root = self._model.tree.checked_node(node)
         scene = Scene(self._model, root, max_leaves, {}, remark, badges)
@@ -60,9 +63,18 @@ class Stability:
         return Badge(split["recurs"], ", ".join(parts))
 
     def __repr__(self) -> str:
-        return f"Stability in {self._method}\n{self.summary.round(3)}"
+        return f"Stability in {self._method}\n{self._summary()}"
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         is_drawn = not self.splits.empty
-        first = self.plot()._repr_html_() if is_drawn else self.features[:10].round(3).to_html()
-        return {"text/html": first + self.summary.round(3).to_html(), "text/plain": repr(self)}
+        first = self.plot()._repr_html_() if is_drawn else self._columns()
+        title = f"Stability of the model for {words.target_names(self._model)}, in {self._method}"
+        page = f"<p><b>{markup.text(title)}</b></p>{first}{self._summary().to_html()}"
+        return {"text/html": page, "text/plain": repr(self)}
+
+    def _columns(self) -> str:
+        meaning = markup.paragraph("The share of refits that use each column, and its importance:")
+        return meaning + WholeFrame(self.features[:10].round(3))._repr_html_()
+
+    def _summary(self) -> pd.DataFrame:
+        return self.summary.map(lambda value: words.number(value, 3))

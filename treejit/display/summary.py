@@ -4,9 +4,9 @@ import numpy as np
 
 from treejit._jit import Floats
 from treejit.data.messages import count
+from treejit.display import markup
 from treejit.display.canvas import BELOW, MARGIN, WIDTH, Canvas
 from treejit.display.outline import ROW_HEIGHT
-from treejit.display.picture import embedded
 from treejit.display.typography import shorten, width_of, wrap
 from treejit.model import Model, words
 
@@ -57,4 +57,4 @@ class Summary:
         return "\n".join([self.target + self.facts, self.score, self.title, *bars])
 
     def _repr_html_(self) -> str:
-        return f"<div>{embedded(self.to_svg(), repr(self))}</div>"
+        return f"<div>{markup.image(self.to_svg(), WIDTH, repr(self))}</div>"

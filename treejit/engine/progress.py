@@ -10,8 +10,13 @@ from treejit._jit.kernels import compile_listeners, working_time
 _DELAY_SECONDS = 2.0
 
 
+def _is_in_notebook() -> bool:
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    return hasattr(shell, "kernel")
+
+
 def _has_audience() -> bool:
-    return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
+    return _is_in_notebook() or bool(sys.stderr and sys.stderr.isatty())
 
 
 def _announce_compile(kernels: Kernels) -> None:
@@ -25,6 +30,34 @@ def _announce_compile(kernels: Kernels) -> None:
 
 
 compile_listeners.append(_announce_compile)
+
+
+class _CellLine:
+    """A line under a notebook's cell that can be rewritten, and that leaves nothing behind.
+
+    Text on stderr would leave an empty red band.
+    """
+
+    encoding = "utf-8"
+
+    def __init__(self) -> None:
+        self._handle: Any = None
+
+    def write(self, text: str) -> None:
+        if not text.strip():
+            return
+        shown = {"text/plain": text.strip()}
+        if self._handle is None:
+            self._handle = sys.modules["IPython.display"].display(shown, raw=True, display_id=True)
+        else:
+            self._handle.update(shown, raw=True)
+
+    def flush(self) -> None:
+        pass
+
+    def clear(self) -> None:
+        if self._handle is not None:
+            self._handle.update({"text/html": "", "text/plain": ""}, raw=True)
 
 
 class Progress:
@@ -44,6 +77,7 @@ class Progress:
         self._due = working_time() + (0.0 if verbose else _DELAY_SECONDS)
         self._done = 0.0
         self._bar: Any = None
+        self._cell = _CellLine() if _is_in_notebook() else None
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -59,6 +93,8 @@ class Progress:
             self.is_wanted = False
             if self._bar is not None:
                 self._bar.close()
+            if self._cell is not None:
+                self._cell.clear()
 
     def advance(self, amount: float) -> None:
         """Count `amount` more work as done."""
@@ -81,4 +117,5 @@ class Progress:
                     initial=share,
                     bar_format=layout,
                     leave=False,
+                    file=self._cell,
                 )

@@ -28,6 +28,7 @@ from treejit.data.decisions import with_decisions
 from treejit.data.messages import warn
 from treejit.data.schema import learn_schema
 from treejit.data.totals import on_totals
+from treejit.display.tables import WholeFrame
 from treejit.engine.criteria.functions import Functions
 from treejit.estimators import parameters, saving
 from treejit.estimators.lazy import lazy_on_dask
@@ -200,7 +201,7 @@ class Estimator(BaseEstimator):
             is shuffled. For classes that is the R² of the probabilities: the Brier skill score. If
             `score` is minus a criterion's mean loss, they say how much that falls.
         """
-        table = pd.DataFrame({"impurity": self.feature_importances_}, self._model.schema.index)
+        table = WholeFrame({"impurity": self.feature_importances_}, self._model.schema.index)
         if checked("oob", oob, [FLAG]) and (y is None or not hasattr(type(self), "oob_score_")):
             raise ValueError("oob=True is for a forest, and needs its training X and y.")
         if not has_held_out(X, y, sample_weight, exposure):
@@ -337,6 +338,12 @@ class Estimator(BaseEstimator):
         judging_functions(model, self._criterion)
         matrix, outcomes = self._read(table), self._read_outcomes(table, y, sample_weight, exposure)
         return self._weigh(model.targets, Dataset(matrix, *outcomes, model.n_classes))
+
+    def _keep(self, model: Model, remarks: list[str]) -> Self:
+        """End a fit. The model keeps the warnings that were given, for its report."""
+        own = {"warnings": list(dict.fromkeys(remarks))} if remarks else {}
+        self._fitted = replace(model, fit_info={**model.fit_info, **own})
+        return self
 
     def _fit_result(self, name: str, condition: str) -> Any:
         """A result that only some fits have."""

@@ -58,13 +58,12 @@ class DecisionTree(Greedy, HardTree, Steerable, Drawable, HardModel):
             For a regressor. `y` is then a count or total over this exposure, such as years insured,
             and predictions are per unit of it: the fit is that of `y / exposure`, weighted by it.
         """
-        with OneWarning():
+        with OneWarning() as remarks:
             if is_dask(X):
                 model = self._on_partitions(self._grow_on_partitions, X, y, sample_weight, exposure)
             else:
                 model = self._fit_in_memory(X, y, sample_weight, groups, exposure)
-        self._fitted = model
-        return self
+        return self._keep(model, remarks)
 
     def _fit_in_memory(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, exposure: Any

@@ -1,27 +1,44 @@
 """Estimators that are one tree, and so can be drawn."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from treejit.data import as_table
+from treejit.data.messages import quote, suggestion
 from treejit.data.table import one_row
 from treejit.display.picture import LAYOUTS, Picture
 from treejit.display.scene import Scene
 from treejit.estimators.base import Estimator
 from treejit.estimators.parameters import NONE, checked, one_of, whole
-from treejit.model import words
+from treejit.explain.by_node import at_nodes
+from treejit.explain.rules import HeldOut
+from treejit.methods.scoring import judging_functions
+from treejit.model import Model, words
 
 
 class Drawable(Estimator):
     """An estimator whose fitted tree is its display in a notebook."""
 
     _scene_type = Scene
+    apply: Any
     explain: Any
 
     def plot(
-        self, node: int = 0, max_leaves: int | None = 16, row: Any = None, layout: str = "auto"
+        self,
+        node: int = 0,
+        max_leaves: int | None = 16,
+        row: Any = None,
+        layout: str = "auto",
+        *,
+        title: str | None = None,
+        names: Mapping[Any, str] | None = None,
+        held_out: tuple[Any, ...] | None = None,
     ) -> Picture:
-        """A picture that shows itself in a notebook, and has `.save(path)`.
+        """A picture of the tree.
 
         Parameters
         ----------
@@ -33,24 +50,97 @@ class Drawable(Estimator):
             Highlight this row's path, and show its values.
         layout : {"auto", "diagram", "outline"}
             "auto" is a top-down diagram up to 8 ends, and above that one line for each node.
+        title : str, optional
+            A line above the picture.
+        names : dict, optional
+            Labels to show in place of the names of some columns, or of the target.
+        held_out : (X, y), optional
+            Show these rows' share and rate beside the training ones. A third item is their
+            `sample_weight`, or their `exposure` if the tree was fitted with one.
+
+        Returns
+        -------
+        Picture
+            It shows itself in a notebook, and has `.save(path)`.
+
+        Examples
+        --------
+        >>> import treejit as tj
+        >>> X, y = tj.datasets.load_penguins()
+        >>> tree = tj.DecisionTreeClassifier(max_depth=1).fit(X, y)
+        >>> "Flipper" in tree.plot(names={"flipper_length_mm": "Flipper"}).to_svg()
+        True
         """
-        if self.n_outputs_ > 1:
-            return self._with(self._model.for_output(0)).plot(node, max_leaves, row, layout)
-        tree = self._model.tree
-        max_leaves = checked("max_leaves", max_leaves, [whole(1), NONE]) or tree.n_leaves
-        path, remark = ({}, "") if row is None else self._path_of(row)
-        scene = self._scene_type(self._model, tree.checked_node(node), max_leaves, path, remark)
+        rows = None
+        if held_out is not None:
+            is_rate = self._model.targets[0].is_rate
+            rows = self._held_out(*held_out_arguments(held_out, is_rate))
+        one = self._with(self._model.for_output(0))
+        if rows and self.n_outputs_ > 1:
+            rows = rows._replace(targets=rows.targets[:, 0])
+        return one._picture(node, max_leaves, row, layout, title, names, rows)
+
+    def _held_out(self, X: Any, y: Any, sample_weight: Any, exposure: Any) -> HeldOut:
+        truth, weights = self._read_outcomes(table := as_table(X), y, sample_weight, exposure)
+        weights = np.ones(table.n_rows) if weights is None else weights
+        functions = judging_functions(self._model, self._criterion)
+        return HeldOut(self.apply(table), truth, weights, functions)
+
+    def _picture(
+        self,
+        node: int = 0,
+        max_leaves: int | None = 16,
+        row: Any = None,
+        layout: str = "auto",
+        title: str | None = None,
+        names: Any = None,
+        held_out: HeldOut | None = None,
+    ) -> Picture:
+        model = self._model if names is None else _renamed(self._model, names)
+        max_leaves = checked("max_leaves", max_leaves, [whole(1), NONE]) or model.tree.n_leaves
+        scene = self._scene_type(
+            model,
+            model.tree.checked_node(node),
+            max_leaves,
+            title=words.label(title) if title else "",
+            held_out=None if held_out is None else at_nodes(model, held_out),
+        )
+        scene = scene if row is None else self._with_row(scene, one_row(row))
         return Picture(scene, checked("layout", layout, [one_of(*LAYOUTS)]))
 
-    def _path_of(self, row: Any) -> tuple[dict[int, str], str]:
-        steps = self.explain(one_row(row))
+    def _with_row(self, scene: Scene, row: Any) -> Scene:
+        steps = self.explain(row)
         nodes, values = steps["node"].tolist(), [*self._shown_values(steps)[1:], ""]
-        outcome = words.outcome(self._model, nodes[-1])
+        outcome = words.outcome(scene.model, nodes[-1])
         remark = f"This row ends in leaf {nodes[-1]}, which predicts {outcome}."
-        return dict(zip(nodes, values, strict=True)), remark
+        return replace(scene, path=dict(zip(nodes, values, strict=True)), remark=remark)
 
     def _shown_values(self, steps: pd.DataFrame) -> list[str]:
         return list(map(words.cell, steps["value"], steps["note"]))
 
     def _display(self) -> Picture:
         return self.plot()
+
+
+def held_out_arguments(held_out: Any, has_exposure: bool) -> tuple[Any, Any, Any, Any]:
+    """The X, y, `sample_weight` and `exposure` that a `held_out` argument stands for."""
+    if not isinstance(held_out, tuple | list) or len(held_out) not in (2, 3):
+        raise ValueError("held_out must be (X, y), or those and their weights or exposure.")
+    X, y, third = [*held_out, None][:3]
+    if has_exposure and third is None:
+        raise ValueError("With exposure, held_out must be (X, y, exposure).")
+    return (X, y, None, third) if has_exposure else (X, y, third, None)
+
+
+def _renamed(model: Model, names: Any) -> Model:
+    if not isinstance(names, Mapping):
+        raise ValueError(f"names must be a dict of columns and their labels, not {quote(names)}.")
+    known = [*model.schema.names, model.target.name]
+    for name in names:
+        if name not in known:
+            raise ValueError(
+                f"names has {quote(name)}{suggestion(name, known)}, which is no column."
+            )
+    features = tuple(replace(x, name=names.get(x.name, x.name)) for x in model.schema.features)
+    target = replace(model.target, name=names.get(model.target.name, model.target.name))
+    return replace(model, schema=replace(model.schema, features=features), targets=(target,))

@@ -12,6 +12,7 @@ from treejit.data import Dataset, as_table
 from treejit.data.messages import OneWarning, import_extra, warn
 from treejit.display.editor.controller import Controller
 from treejit.engine import Settings
+from treejit.estimators.drawing import held_out_arguments
 from treejit.estimators.edits import Edits, Rows
 from treejit.estimators.greedy import Greedy
 from treejit.estimators.parameters import draw_seed
@@ -83,14 +84,9 @@ def editor(
 
 
 def _read_held_out(tree: Steerable, held_out: Any, exposure: Any) -> Dataset:
-    if not isinstance(held_out, tuple | list) or len(held_out) not in (2, 3):
-        raise ValueError("held_out must be (X, y), or those and their weights or exposure.")
-    X, y, third = [*held_out, None][:3]
-    if exposure is not None and third is None:
-        raise ValueError("With exposure, held_out must be (X, y, exposure).")
-    weighting = (third, None) if exposure is None else (None, third)
+    arguments = held_out_arguments(held_out, exposure is not None)
     try:
-        return tree._read_labelled(X, y, *weighting).copied()
+        return tree._read_labelled(*arguments).copied()
     except ValueError as error:
         raise ValueError(f"In held_out: {error}") from None
 

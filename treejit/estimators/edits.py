@@ -1,6 +1,7 @@
 """Growing and editing a tree on rows that are already read, as `fit` and the editor have them."""
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
@@ -9,7 +10,7 @@ import numpy as np
 
 from treejit._jit import Flags, Ints
 from treejit.data import Dataset, Schema, as_table
-from treejit.data.messages import quote, suggestion, warn
+from treejit.data.messages import OneWarning, quote, suggestion, warn
 from treejit.data.schema import find_columns
 from treejit.data.targets import read_groups, refuse_new_classes
 from treejit.data.thresholds import read_step
@@ -84,8 +85,9 @@ class Edits:
         """Read the rows. An unfitted estimator gets one leaf, whose counts are yet to be taken."""
         estimator._parameters()
         if not estimator.__sklearn_is_fitted__():
-            schema, targets, data, table = estimator._learn(X, y, sample_weight, exposure)
-            start = estimator._with(Model(schema, targets, (one_leaf(),)))
+            with OneWarning() as remarks:
+                schema, targets, data, table = estimator._learn(X, y, sample_weight, exposure)
+            start = copy(estimator)._keep(Model(schema, targets, (one_leaf(),)), remarks)
             return cls(start, Rows(data, read_groups(groups, table)))
         table, tree = as_table(X), estimator._model.tree
         refuse_new_classes(data := estimator._read_labelled(table, y, sample_weight, exposure))
@@ -183,4 +185,5 @@ class Edits:
         )
 
     def _holding(self, tree: Tree, fit_info: dict[str, Any]) -> Any:
-        return self.estimator._with(replace(self.model, trees=(tree,), fit_info=fit_info))
+        model = replace(self.model, trees=(tree,), fit_info=fit_info)
+        return self.estimator._with(model)._keep(model, self.model.fit_info.get("warnings", []))

@@ -75,13 +75,12 @@ class Forest(Greedy, HardModel):
             raise ValueError("oob_score and max_samples need bootstrap=True.")
         if groups is not None and (is_dask(X) or not parameters["bootstrap"]):
             raise ValueError("groups needs bootstrap=True, and a table in memory.")
-        with OneWarning():
+        with OneWarning() as remarks:
             if is_dask(X):
                 model = self._on_partitions(self._grow_on_partitions, X, y, sample_weight, exposure)
             else:
                 model = self._grow(as_table(X), y, sample_weight, groups, exposure)
-        self._fitted = model
-        return self
+        return self._keep(model, remarks)
 
     def _grow(self, X: Table, y: Any, sample_weight: Any, groups: Any, exposure: Any) -> Model:
         given = self._parameters()

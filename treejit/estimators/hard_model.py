@@ -9,6 +9,9 @@ import pandas as pd
 from treejit._jit import Floats, ThreadPool
 from treejit.data import Matrix, Table, as_table
 from treejit.data.messages import examples, quote
+from treejit.display.report.document import Report
+from treejit.display.tables import WholeFrame
+from treejit.estimators import reporting
 from treejit.estimators.base import Estimator
 from treejit.estimators.parameters import FLAG, checked, one_of
 from treejit.estimators.saving import class_name
@@ -97,9 +100,45 @@ class HardModel(Estimator):
         with self._pool(table.n_rows // 2) as pool:
             parts = [self._explain(output, table, matrix, pool) for output in outputs]
         if len(parts) == 1:
-            return parts[0]
+            return WholeFrame(parts[0])
         names = [output.target.name for output in outputs for _ in range(len(parts[0]))]
-        return pd.concat(parts, ignore_index=True).assign(output=names)
+        return WholeFrame(pd.concat(parts, ignore_index=True).assign(output=names))
+
+    def report(
+        self,
+        X: Any = None,
+        y: Any = None,
+        title: str | None = None,
+        *,
+        sample_weight: Any = None,
+        exposure: Any = None,
+    ) -> Report:
+        """One page, in plain words, from which someone without Python can judge the model.
+
+        It has what is predicted and from what data; any warnings; the tree, every rule, the splits
+        set by hand and how the size was chosen; errors, costs and gains; importances; and the SQL.
+        A forest's has dependence in place of the tree.
+
+        Parameters
+        ----------
+        X, y : held-out rows and their targets, optional
+            Without them it can give no errors or gains, and says so.
+        title : str, optional
+        sample_weight, exposure : one non-negative number for each held-out row, optional
+
+        Returns
+        -------
+        Report
+            It shows itself in a notebook, and `.save(path)` writes it as one HTML file.
+
+        Examples
+        --------
+        >>> import treejit as tj
+        >>> X, y = tj.datasets.load_penguins()
+        >>> tj.RandomForestClassifier(5).fit(X, y).report()
+        <Report: What is predicted, Warnings, Which columns matter, SQL>
+        """
+        return reporting.report(self, X, y, title, sample_weight, exposure)
 
     def for_output(self, name: Any) -> Self:
         """A model with the same splits that predicts one of the outputs, by name or position."""

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import clone
@@ -15,6 +14,7 @@ from treejit.data import Dataset, Matrix, Schema, Table, as_table
 from treejit.data.schema import find_columns
 from treejit.data.table import one_row
 from treejit.data.targets import read_weights, refuse_new_classes
+from treejit.display.tables import WholeFrame
 from treejit.engine import Settings, criterion_class
 from treejit.estimators.base import Estimator
 from treejit.estimators.lazy import lazy_on_dask
@@ -41,6 +41,7 @@ class HardTree(Estimator):
     """
 
     _explain = staticmethod(explain_tree)
+    _held_out: Callable[..., HeldOut]
     _settings: Callable[[dict[str, Any], Schema, Dataset], Settings]
 
     @property
@@ -118,12 +119,9 @@ class HardTree(Estimator):
             monotonic constraint changes only `prediction` and `rate_<class>`, which are the model's
             answers. A Poisson tree adds `events`, `exposure`, their `rate`, and its 95% interval.
         """
-        if not has_held_out(X, y, sample_weight, exposure):
-            return rules_table(self._model, None)
-        truth, weights = self._read_outcomes(table := as_table(X), y, sample_weight, exposure)
-        weights = np.ones(table.n_rows) if weights is None else weights
-        functions = judging_functions(self._model, self._criterion)
-        return rules_table(self._model, HeldOut(self.apply(table), truth, weights, functions))
+        given = X, y, sample_weight, exposure
+        rows = self._held_out(*given) if has_held_out(*given) else None
+        return WholeFrame(rules_table(self._model, rows))
 
     def drift(
         self, X: Any, y: Any = None, *, sample_weight: Any = None, exposure: Any = None
@@ -200,7 +198,7 @@ class HardTree(Estimator):
         model, table, n = self._model, one_row(row), checked("n", n, [whole(1)])
         coded, fixed = self._read_used(table).take()[:, 0], find_columns(model.schema.names, fixed)
         cells = [x.iloc[0] for x in table.columns(model.schema.locate(table, "the model", []))]
-        return what_if(model, cells, coded, to, set(fixed), n)
+        return WholeFrame(what_if(model, cells, coded, to, set(fixed), n))
 
     def _gains(self, table: Table, truth: Floats, weights: Floats, n_bins: int) -> pd.DataFrame:
         return gains_by_leaf(self._model, self.apply(table), truth, weights)
@@ -213,7 +211,7 @@ class HardTree(Estimator):
         `gain` is the fall in the node's impurity, and `score` that less any `category_penalty`.
         """
         found = self._competitors(self._rows_at(X, y, node, sample_weight, exposure))
-        return competitors.splits_table(self._model, int(node), found)
+        return WholeFrame(competitors.splits_table(self._model, int(node), found))
 
     def prune(
         self,

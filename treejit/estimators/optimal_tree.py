@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from treejit.data import Dataset, Schema
+from treejit.data.messages import OneWarning
 from treejit.engine import Progress, Settings
 from treejit.estimators.drawing import Drawable
 from treejit.estimators.hard_model import HardModel
@@ -37,7 +38,8 @@ class OptimalTree(HardTree, Steerable, Drawable, HardModel):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None) -> Self:
         """Search for the best tree. The arguments are as for `DecisionTreeClassifier.fit`."""
         parameters = self._parameters()
-        schema, targets, data, _ = self._learn(X, y, sample_weight, exposure)
+        with OneWarning() as remarks:
+            schema, targets, data, _ = self._learn(X, y, sample_weight, exposure)
         settings = self._settings(parameters, schema, data)
         alpha, seconds = parameters["ccp_alpha"], parameters["time_limit"] or math.inf
         n_cells = data.matrix.n_rows * len(schema.features) * 4 ** parameters["max_depth"] // 4
@@ -46,8 +48,8 @@ class OptimalTree(HardTree, Steerable, Drawable, HardModel):
             tree, fit_info = fit_optimal(data, settings, alpha, seconds, pool, bar)
             tree = observe(tree, data, pool)
         criterion = "misclassification" if data.n_classes else "squared_error"
-        self._fitted = Model(schema, targets, (tree,), fit_info | {"criterion": criterion})
-        return self
+        fit_info |= {"criterion": criterion}
+        return self._keep(Model(schema, targets, (tree,), fit_info), remarks)
 
     def _settings(self, parameters: dict[str, Any], schema: Schema, data: Dataset) -> Settings:
         criterion = "gini" if data.n_classes else "squared_error"

@@ -1,6 +1,6 @@
 """Soft decision trees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import pandas as pd
@@ -9,6 +9,7 @@ from treejit._jit import Floats, Ints
 from treejit.data import Matrix, as_table
 from treejit.data.messages import OneWarning
 from treejit.display.soft_scene import SoftScene
+from treejit.display.tables import WholeFrame
 from treejit.engine import Progress
 from treejit.estimators.drawing import Drawable
 from treejit.estimators.lazy import lazy_on_dask
@@ -108,13 +109,26 @@ class SoftTree(Drawable):
         of all other paths, so that the contributions sum to the prediction.
         """
         matrix = self._read(table := as_table(X))
-        return explain_soft(self._model, table, matrix, self._answers(matrix))
+        return WholeFrame(explain_soft(self._model, table, matrix, self._answers(matrix)))
 
     def _answers(self, matrix: Matrix) -> Floats:
         gates, values = self._model.soft, self.tree_.value[:, 0]
         if checked("routing", self.routing, ALLOWED["routing"]) == "best_path":
             return values[gates.likeliest_leaves(matrix)]
         return gates.average(matrix, values)
+
+    def _with_row(self, scene: Any, row: Any) -> Any:
+        scene, model = super()._with_row(scene, row), scene.model
+        if self.routing == "best_path":
+            return scene
+        matrix, leaf = self._read(row), max(scene.path)
+        chances, answer = next(model.soft.blocks(matrix))[1][:, 0], self._answers(matrix)[0]
+        prediction = words.prediction(model, answer)
+        remark = (
+            f"This row's prediction is {prediction}, a blend of all the leaves. The marked path is "
+            f"its likeliest, and leaf {leaf} makes up {words.percent(chances[leaf])} of the blend."
+        )
+        return replace(scene, remark=remark, chances=chances)
 
     def _shown_values(self, steps: pd.DataFrame) -> list[str]:
         pairs = zip(steps["node"][:-1], steps["probability"], strict=False)

@@ -11,6 +11,7 @@ from treejit.data import Table, relative
 from treejit.data.messages import OneWarning, TreejitWarning, count, warn
 from treejit.data.targets import as_column, read_outputs, read_weights
 from treejit.display.stability import Stability
+from treejit.display.tables import WholeFrame
 from treejit.engine import Progress
 from treejit.estimators.base import Estimator
 from treejit.estimators.parameters import ALLOWED, NONE, checked, draw_seed, one_of, real, whole
@@ -90,7 +91,8 @@ def stability(
             comparison.add(_copy(model, rng).fit(*data))
             bar.advance(1.0)
     method = f"{count(n_repeats, 'refit')} ({perturb})"
-    return Stability(*comparison.tables(), model._model, method)
+    summary, features, splits, rows = map(WholeFrame, comparison.tables())
+    return Stability(summary, features, splits, rows, model._model, method)
 
 
 def _copy(model: Any, rng: np.random.Generator) -> Any:

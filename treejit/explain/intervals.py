@@ -37,11 +37,23 @@ def rates(groups: Ints, n_groups: int, hits: Floats, weights: Floats) -> dict[st
     That is Kish's, or fewer if the heavy rows are the hits and the standard error shows it.
     """
     rate, error, size = _summed_up(groups, n_groups, hits, weights)
-    size, z = np.fmin(size, rate * (1.0 - rate) / error**2), ndtri(_UPPER_QUANTILE)
+    low, high = wilson(rate, np.fmin(size, rate * (1.0 - rate) / error**2))
+    return {"rate": rate, "low": low, "high": high}
+
+
+def wilson(rate: Floats, size: Floats) -> tuple[Floats, Floats]:
+    """The ends of the interval for a rate among so many rows."""
+    z = ndtri(_UPPER_QUANTILE)
     middle = (rate * size + z * z / 2) / (size + z * z)
     reach = z * np.sqrt(rate * (1.0 - rate) * size + z * z / 4) / (size + z * z)
-    low, high = (middle - reach).clip(0.0, rate), (middle + reach).clip(rate, 1.0)
-    return {"rate": rate, "low": low, "high": high}
+    return (middle - reach).clip(0.0, rate), (middle + reach).clip(rate, 1.0)
+
+
+@np.errstate(divide="ignore", invalid="ignore")  # one row gives none
+def student(mean: Floats, error: Floats, size: Floats) -> tuple[Floats, Floats]:
+    """The same for a mean, whose standard error is from the uncorrected variance."""
+    reach = stdtrit(size - 1, _UPPER_QUANTILE) * error * np.sqrt(size / (size - 1))
+    return mean - reach, mean + reach
 
 
 def own_values(
@@ -68,5 +80,5 @@ def own_values(
 def means(groups: Ints, n_groups: int, values: Floats, weights: Floats) -> dict[str, Floats]:
     """Means, with Student's interval for the effective number of rows."""
     mean, error, size = _summed_up(groups, n_groups, values, weights)
-    reach = stdtrit(size - 1, _UPPER_QUANTILE) * error * np.sqrt(size / (size - 1))
-    return {"mean": mean, "low": mean - reach, "high": mean + reach}
+    low, high = student(mean, error, size)
+    return {"mean": mean, "low": low, "high": high}

@@ -91,7 +91,9 @@ class Model:
     def lasting_info(self) -> dict[str, Any]:
         """What of `fit_info` holds for a part of the model too."""
         lasting = "sizing", "criterion", "statistic", "spread", "shares_impurity", "is_drawn"
-        return {k: self.fit_info[k] for k in (*lasting, "is_edited") if k in self.fit_info}
+        return {
+            k: self.fit_info[k] for k in (*lasting, "is_edited", "warnings") if k in self.fit_info
+        }
 
     def for_output(self, index: int) -> "Model":
         """The same splits, predicting one output. Its impurities are still those of all."""

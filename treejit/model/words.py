@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from treejit.data import Feature
+from treejit._jit import Floats
+from treejit.data import Feature, Target
 from treejit.data.cells import MICROSECONDS_PER_DAY, TIME_KINDS, time_of_day
 from treejit.model.conditions import Bound, Condition, Rule
 from treejit.model.counts import Counts
@@ -29,7 +30,7 @@ def label(value: Any) -> str:
 
 def number(value: float, digits: int = 4) -> str:
     """A number to a few significant digits, but with all of its whole part while that is short."""
-    if 10**digits <= abs(value) < 1e15:
+    if 10**digits - 0.5 <= abs(value) < 1e15:
         return f"{value:,.0f}"
     return f"{value:,.{digits}g}"
 
@@ -142,6 +143,12 @@ def target_names(model: Model) -> str:
     return ", ".join(label(target.name) for target in model.targets)
 
 
+def event(target: Target, code: int | None = None) -> str:
+    """What a rate is about, such as 'Survived = 1': the target's `event`, unless another class."""
+    code = (target.event or 0) if code is None else code
+    return f"{label(target.name)} = {label(target.labels[code])}"
+
+
 def adjustment(tree: Tree, nodes: Any) -> str:
     """What makes the value of a node, or of any of several, differ from what was observed there."""
     causes = {
@@ -152,27 +159,35 @@ def adjustment(tree: Tree, nodes: Any) -> str:
 
 
 def outcome(model: Model, node: int) -> str:
-    """A node's prediction for each output: its class with that class's share, or its number.
+    """A node's prediction for each output: its class and a share, or its number.
 
-    Given `pos_label` or `costs`, the share is instead that of the class that rates are about.
+    The share is that of `pos_label` or of the second of two classes, or else of the one predicted.
     """
     tree, parts = model.tree, []
     cause = adjustment(tree, node)
     for i, target in enumerate(model.targets):
         value, observed = tree.value[node, i], tree.observed[node, i]
-        chosen, is_decision = int(model.output.choose(value, i)), target.decides
-        k = int(model.output.shown_class(value, i)) if is_decision else chosen
+        chosen, k = int(model.output.choose(value, i)), int(model.output.shown_class(value, i))
         write = percent if target.n_classes else functools.partial(number, digits=digits_for(model))
         is_known = cause and not np.isnan(observed[k])
         remark = f"{cause}, {write(observed[k])} observed" if is_known else cause
         if target.n_classes:
-            subject = f" {label(target.labels[k])}" * is_decision
-            share = f"{write(value[k])}{subject} {remark}".rstrip()
+            subject = f" with {event(target, k)}" * (target.event is not None)
+            share = f"{write(value[k])} {remark}".rstrip() + subject
             parts.append(f"{label(target.labels[chosen])} ({share})")
         else:
             remarks = "; ".join(filter(None, [remark, _counted(model, node)]))
             parts.append(write(value[k]) + f" ({remarks})" * bool(remarks))
     return ", ".join(parts)
+
+
+def prediction(model: Model, answer: Floats) -> str:
+    """The same for one row's answer from a model of one output."""
+    if not (target := model.target).n_classes:
+        return number(answer[0], digits_for(model))
+    k = int(model.output.shown_class(answer))
+    share = percent(answer[k]) + f" with {event(target, k)}" * (target.event is not None)
+    return f"{label(target.labels[int(model.output.choose(answer))])} ({share})"
 
 
 def events_over_exposure(counts: Counts, node: int, joint: str) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from treejit._jit import Floats
 from treejit.data import Feature
 from treejit.data.thresholds import Step, has_scale, levels_of, round_steps
+from treejit.display.axes import round_ticks
 from treejit.display.canvas import Canvas, Track
 from treejit.display.editor.outcomes import Groups, Outcome
 from treejit.display.typography import shorten, width_of
@@ -115,15 +116,8 @@ def _draw(
 
 def _ticks(feature: Feature, grid: Floats) -> dict[float, str]:
     """The labels of a few round values, by how far along the grid they lie."""
-    for step in round_steps(feature, grid[-1] / 2 - grid[0] / 2):
-        values = step.around(grid)
-        if len(values := values[(grid[0] <= values) & (values <= grid[-1])]) >= 4:
-            break
-    labels = (str(threshold_argument(feature, value)) for value in values.tolist())
-    texts = [label.removesuffix(" UTC").removesuffix(" 00:00:00") for label in labels]
-    shares = np.interp(values, grid, np.linspace(0.0, 1.0, len(grid))).tolist()
-    most = max(int(_WIDTH / (1.5 * max(map(width_of, texts), default=0) + 12)), 1)
-    return dict(list(zip(shares, texts, strict=True))[:: max(-(-len(texts) // most), 1)])
+    ticks, shares = round_ticks(feature, grid[0], grid[-1], _WIDTH), np.linspace(0, 1, len(grid))
+    return {float(np.interp(value, grid, shares)): text for value, text in ticks.items()}
 
 
 def _levels(here: NodeRows, feature: Feature, values: Floats, outcome: Outcome) -> dict[str, Any]:

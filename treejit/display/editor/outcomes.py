@@ -65,9 +65,7 @@ class Outcome:
         self._class = int(model.output.shown_class(model.tree.value[node, 0]))
         target = model.target
         if target.n_classes:
-            label = target.labels[self._class]
-            start = "Share" if isinstance(label, str) else f"{words.label(target.name)} ="
-            self.title = f"{start} {words.label(label)}"
+            self.title = words.event(target, self._class)
         elif functions:
             self.title = functions.predicts.capitalize()
         else:

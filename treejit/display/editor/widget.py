@@ -7,9 +7,9 @@ import anywidget
 import traitlets
 from IPython.display import DisplayHandle, display
 
+from treejit.display import markup
 from treejit.display.canvas import style_within
 from treejit.display.editor.controller import Controller
-from treejit.display.picture import collapsed_text
 
 _FOLDER = Path(__file__).parent / "page"
 
@@ -64,7 +64,7 @@ class Editor(anywidget.AnyWidget):
     def _copy(self) -> dict[str, str]:
         """The picture and the code, for a notebook that is read without a kernel."""
         parts = f"<p><i>{self!r}</i></p>", self._controller.picture._repr_html_()
-        page = "".join(parts) + collapsed_text("Code", self.code)
+        page = "".join(parts) + markup.collapsed("Code", markup.code(self.code))
         return {
             "text/html": f'<div class="{self._copy_class}">{page}</div>',
             "text/plain": self.code,

@@ -1,0 +1,94 @@
+"""How a model does on held-out rows: its errors, costs and gains."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from treejit._jit import Floats
+from treejit.display import markup
+from treejit.display.page import Section
+from treejit.model import Model, words
+
+_MOST_CLASSES, _MOST_GAINS = 8, 20
+
+
+class Tested(NamedTuple):
+    """Held-out rows, and what the model predicts for them."""
+
+    truth: Floats
+    predicted: Floats  # numbers, or the codes of classes
+    weights: Floats
+    score: float | None  # None if its criterion has no loss
+    by_leaf: Any  # for a tree: how many end in each leaf
+
+
+def errors(model: Model, tested: Tested) -> Section:
+    """Beside those of giving every row the same answer."""
+    if model.n_classes:
+        heading = "Errors and costs" if model.target.costs else "Errors"
+        return Section(heading, _of_classes(model, tested))
+    if not model.target.columns:
+        return Section("Errors", _of_numbers(tested))
+    if tested.score is None:
+        return Section("Errors", markup.paragraph("Its criterion has no measure of error."))
+    loss = f"Its criterion's mean loss on the held-out rows is {words.number(-tested.score)}."
+    return Section("Errors", markup.paragraph(loss, "Lower is better."))
+
+
+def _of_classes(model: Model, tested: Tested) -> str:
+    target, labels = model.target, list(map(words.label, model.target.labels))
+    truth, said = tested.truth.astype(np.intp), tested.predicted.astype(np.intp)
+    shares = tested.weights / tested.weights.sum()
+    sizes = np.bincount(truth + 1, shares, len(labels) + 1)[1:]  # a class that it lacks is -1
+    parts = markup.paragraph(
+        f"It is right for {words.percent(min(shares[truth == said].sum(), 1.0))} of the held-out "
+        f"rows. Always answering {labels[sizes.argmax()]} would be right for "
+        f"{words.percent(min(sizes.max(), 1.0))}."
+    )
+    if target.costs:
+        costs = np.vstack([target.cost_matrix, np.ones(len(labels))])
+        own, alike = shares @ costs[truth, said], np.append(sizes, 1.0 - sizes.sum()) @ costs
+        parts += markup.paragraph(
+            f"Its answers cost {words.number(own, 3)} a row. The best single answer, "
+            f"{labels[alike.argmin()]}, would cost {words.number(alike.min(), 3)}."
+        )
+    counts = pd.crosstab(truth, said).reindex(range(len(labels)), fill_value=0)
+    if len(labels) <= _MOST_CLASSES:
+        counts = counts.reindex(columns=range(len(labels)), fill_value=0)
+        titles = ["Rows that truly are", *(f"Answered {label}" for label in labels)]
+        lines = [[labels[k], *(f"{n:,}" for n in counts.loc[k])] for k in counts.index]
+        return parts + markup.table(titles, lines)
+    right = np.bincount(truth[truth == said], minlength=len(labels))
+    each = zip(labels, counts.sum(axis=1), right, strict=True)
+    lines = [[label, f"{n:,}", f"{n_right:,}"] for label, n, n_right in each if n]
+    return parts + markup.table(["Class", "Rows", "Answered rightly"], lines)
+
+
+def _of_numbers(tested: Tested) -> str:
+    unit, weights = np.abs(tested.truth).max() or 1.0, tested.weights  # keeps the squares finite
+    mean, lines = np.average(tested.truth, weights=weights), []
+    for name, predicted in ("This model", tested.predicted), ("Always the mean", mean):
+        misses = np.abs(tested.truth - predicted) / unit
+        sizes = np.average(misses, weights=weights), np.average(misses**2, weights=weights) ** 0.5
+        lines.append([name, *(words.number(unit * size, 3) for size in sizes)])
+    share = f"The model accounts for {tested.score:.0%} of the held-out rows' variance (R²)."
+    return markup.paragraph(share) + markup.table(["", "Mean error", "Root mean square"], lines)
+
+
+def gains(model: Model, table: pd.DataFrame) -> Section | None:
+    """None if the outcome is not an amount of which there can be a share."""
+    table, amounts = table[table["n"] > 0], table.get("rate", table.get("mean"))
+    if (amounts < 0).any() or not (amounts > 0).any():
+        return None
+    name = words.label(model.target.name)
+    what = f"the rows with {words.event(model.target)}" if model.n_classes else f"the total {name}"
+    steps = np.searchsorted(table["cum_share"], np.linspace(0, 1, _MOST_GAINS + 1)[1:] - 1e-9)
+    table = table.iloc[np.unique(steps)] if len(table) > _MOST_GAINS else table
+    pairs = zip(table["cum_share"], table["cum_capture"], strict=True)
+    lines = [(words.percent(share), words.percent(x), f"{x / share:.1f}") for share, x in pairs]
+    meaning = markup.paragraph(
+        f"Taking the held-out rows from the highest prediction down, what share of {what} is "
+        "found? Lift is how many times as much as by taking rows at random."
+    )
+    return Section("Gains", meaning + markup.table(["Rows taken", "Found", "Lift"], lines))

@@ -1,0 +1,137 @@
+"""What a model is made of: its rules, the columns that matter, and its SQL."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from treejit._jit import Floats
+from treejit.data.thresholds import has_scale
+from treejit.display import markup
+from treejit.display.axes import round_ticks
+from treejit.display.page import Section
+from treejit.display.report.sketches import line_chart
+from treejit.display.scene import Scene
+from treejit.explain import intervals
+from treejit.model import Model, words
+
+_MOST_COLUMNS, _MOST_CURVES, _MOST_LEVELS = 15, 4, 12
+_MOST_SQL_LEAVES = 2_000  # of a forest
+
+
+def _training_intervals(model: Model, table: pd.DataFrame) -> tuple[Any, Any]:
+    """They need the rows themselves if those had weights."""
+    tree, nodes, unknown = model.tree, table.index.to_numpy(), np.full(len(table), np.nan)
+    if model.counts:
+        return table["low"], table["high"]
+    if not np.allclose(tree.observed_weight[nodes], sizes := table["n"].to_numpy(float)):
+        return unknown, unknown
+    if model.n_classes:
+        return intervals.wilson(table["observed_rate"].to_numpy(), sizes)
+    if "std" not in table:
+        return unknown, unknown
+    return intervals.student(table["mean"].to_numpy(), table["std"].to_numpy() / sizes**0.5, sizes)
+
+
+def rules(model: Model, table: pd.DataFrame) -> Section:
+    """Every rule, from `rules()`."""
+    scene, name = Scene(model), "rate" if model.n_classes else model.statistic
+
+    def with_intervals(amounts: Any, lows: Any, highs: Any) -> list[str]:
+        each = zip(amounts, lows, highs, strict=True)
+        return [
+            scene.amount(x) + f" ({scene.amount(low)} to {scene.amount(high)})" * bool(low <= high)
+            for x, low, high in each
+        ]
+
+    own = table["observed_rate" if model.n_classes else name]
+    predictions = table["prediction"].map(words.label if model.n_classes else scene.amount)
+    columns = {
+        "Rule": [f"{node}. {rule}" for node, rule in table["rule"].items()],
+        "Prediction": predictions.tolist(),
+        "Training rows": [f"{n:,}" for n in table["n"]],
+        f"Training {name}": with_intervals(own, *_training_intervals(model, table)),
+    }
+    if "held_out_n" in table:
+        name = name if f"held_out_{name}" in table else "mean"
+        columns["Held-out rows"] = [f"{n:,}" for n in table["held_out_n"]]
+        found = (table[f"held_out_{x}"] for x in (name, "low", "high"))
+        columns[f"Held-out {name}"] = with_intervals(*found)
+    rate = "A rate is the share of the rule's rows that are of its predicted class."
+    if model.target.event is not None:
+        rate = f"A rate is the share of the rule's rows with {words.event(model.target)}."
+    meaning = markup.paragraph(
+        "Each has its number in the tree.",
+        rate * bool(model.n_classes),
+        "Brackets hold a 95% interval. The training rows chose the rules, so their figures are "
+        "more extreme than new rows will bear out.",
+    )
+    lines = zip(*columns.values(), strict=True)
+    return Section("The rules", meaning + markup.table(list(columns), lines))
+
+
+def splits_by_hand(model: Model) -> Section | None:
+    """None if there are none."""
+    tree, lines = model.tree, []
+    for node in filter(tree.is_by_hand, tree.inner.tolist()):
+        scene = Scene(model, node, 2)
+        lines.append(f"For {scene.rule(node)}: whether {scene.described(int(tree.left[node]))}.")
+    meaning = markup.paragraph("A person chose these questions, and the data did not.")
+    return Section("Splits set by hand", meaning + markup.bullets(lines)) if lines else None
+
+
+def importances(table: pd.DataFrame) -> Section:
+    """From `importances()`."""
+    top = table[table["impurity"] > 0.0][:_MOST_COLUMNS]
+    columns = {"Column": list(map(words.label, top.index))}
+    columns["Share of the splits' gain"] = list(map(words.percent, top["impurity"]))
+    meaning = ["The share of the gain says how much the model leaned on a column in training."]
+    if "permutation_mean" in top:
+        columns["Fall when shuffled"] = [f"{x:.3f}" for x in top["permutation_mean"].round(3) + 0.0]
+        meaning.append(
+            "The fall is what its held-out score loses when that column is shuffled; near zero, it "
+            "does as well without."
+        )
+    meaning.append("Neither shows that a column is a cause.")
+    lines = zip(*columns.values(), strict=True)
+    return Section(
+        "Which columns matter", markup.paragraph(*meaning) + markup.table(list(columns), lines)
+    )
+
+
+def dependence(
+    model: Model, importances: pd.DataFrame, dependence_on: Callable[[Any], pd.DataFrame]
+) -> Section:
+    """On each of the columns that matter most."""
+    what = f"chance of {words.event(model.target)}" if model.n_classes else "prediction"
+    write: Any = words.percent if model.n_classes else lambda x: words.number(x, 3)
+    parts = [markup.paragraph(f"The average {what}, if every held-out row had each value.")]
+    for name in importances.index[importances["impurity"] > 0.0][:_MOST_CURVES]:
+        feature, table = model.schema.features[model.schema.names.index(name)], dependence_on(name)
+        column, predictions = table.iloc[:, 0], table["prediction"].to_numpy()
+        values: Floats = feature.read(column, [])
+        if has_scale(feature) and (is_drawn := np.isfinite(values)).sum() > 1:
+            values, predictions = values[is_drawn], predictions[is_drawn]
+            ticks = round_ticks(feature, values.min(), values.max(), 280)
+            parts.append(line_chart(words.label(name), values, predictions, ticks, write))
+            continue
+        texts = ["missing" if pd.isna(x) else words.cell(x) for x in column]
+        lines = list(zip(texts, map(write, predictions), strict=True))[:_MOST_LEVELS]
+        rest = [(f"and {len(texts) - len(lines):,} more", "")] * (len(texts) > len(lines))
+        parts.append(markup.table([words.label(name), what[0].upper() + what[1:]], lines + rest))
+    return Section("How they matter", "".join(parts))
+
+
+def sql(model: Model, to_sql: Callable[[], str]) -> Section:
+    """The standard's, unless it would be far too long to read."""
+    n_leaves = sum(tree.n_leaves for tree in model.trees)
+    if len(model.trees) > 1 and n_leaves > _MOST_SQL_LEAVES:
+        reason = f"The forest has {n_leaves:,} leaves, too many to print. Its to_sql() writes them."
+        return Section("SQL", markup.paragraph(reason))
+    try:
+        source = to_sql()
+    except ValueError as error:
+        return Section("SQL", markup.paragraph(str(error)))
+    meaning = markup.paragraph("This standard SQL gives each row the model's prediction.")
+    return Section("SQL", meaning + markup.code(source))
