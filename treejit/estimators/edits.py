@@ -168,9 +168,9 @@ class Edits:
         given = zip(find_columns(schema.names, list(to or {})), (to or {}).values(), strict=True)
         steps = {position: read_step(schema.features[position], step) for position, step in given}
         root = NodeRows.at_root(self.rows.data, self.settings)
-        return self.refit(
-            rounding.round_thresholds(self.model.tree, schema, root, steps, tolerance)
-        )
+        with self.estimator._pool(len(root.rows) // 2) as pool:
+            tree = rounding.round_thresholds(self.model.tree, schema, root, steps, tolerance, pool)
+        return self.refit(tree)
 
     def prune(self, nodes: list[int]) -> Any:
         """Leaves in place of some nodes."""

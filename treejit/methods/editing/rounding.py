@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treejit._jit import SERIAL, Floats, Indices
+from treejit._jit import Floats, Indices, Ints, ThreadPool
 from treejit.data import Feature, Schema
 from treejit.data.messages import count, examples, quote, warn
 from treejit.data.thresholds import Step, has_scale, multiples, neighbours, round_steps
@@ -22,11 +22,16 @@ _NUDGE = 0.05  # of a node's rows
 
 
 def round_thresholds(
-    tree: Tree, schema: Schema, root: NodeRows, steps: Mapping[int, Step], tolerance: float
+    tree: Tree,
+    schema: Schema,
+    root: NodeRows,
+    steps: Mapping[int, Step],
+    tolerance: float,
+    pool: ThreadPool,
 ) -> Tree:
     """The bare tree with new thresholds, each judged on the rows that those above send to it."""
     with growth_job(root.data, root.limits):
-        rounding, reaching = _Rounding(tree, schema, root, steps, tolerance), {0: root}
+        rounding, reaching = _Rounding(tree, schema, root, steps, tolerance, pool), {0: root}
         for node, left in zip(tree.inner.tolist(), range(1, tree.node_count, 2), strict=True):
             here, split = reaching.pop(node), tree.split_at(node)
             values = here.values(split.feature)
@@ -60,10 +65,11 @@ class _Rounding:
         root: NodeRows,
         steps: Mapping[int, Step],
         tolerance: float,
+        pool: ThreadPool,
     ) -> None:
         self._before, self._schema, self._data = bare(tree), schema, root.data
         self._thresholds, self._decimals = tree.threshold.copy(), tree.decimals.copy()
-        self._steps, self._tolerance = steps, tolerance
+        self._steps, self._tolerance, self._pool = steps, tolerance, pool
         self._scorer = CutScorer(root.measure, root.limits, len(root.rows))
         self._least = np.array([[root.limits.min_samples_leaf], [root.least_weight]])
         self._is_limited = root.limits.min_samples_leaf > 1 or root.least_weight > 0.0
@@ -100,25 +106,30 @@ class _Rounding:
         Without limits, a nudge may empty a leaf, which only held the rows next to the threshold. A
         jump to another split that gains as much may not.
         """
-        before = node.split.threshold
-        n_moved = abs(
-            np.count_nonzero(node.values <= threshold) - np.count_nonzero(node.values <= before)
-        )
+        before, rows = node.split.threshold, node.rows.rows
+        is_moved = (node.values <= threshold) != (node.values <= before)
+        n_moved = np.count_nonzero(is_moved)
         if not n_moved or not self._tolerance:
             return not n_moved
-        if not self._is_limited and n_moved <= _NUDGE * len(node.values):
+        if not self._is_limited and n_moved <= _NUDGE * len(rows):
             return True
-        old, self._thresholds[node.id] = self._sizes_of(node.rows.rows), threshold
-        new, self._thresholds[node.id] = self._sizes_of(node.rows.rows), before
+        leaves = self._leaves_of(rows)
+        old = self._sizes(rows, leaves)
+        self._thresholds[node.id] = threshold
+        leaves[is_moved] = self._leaves_of(rows[is_moved])
+        self._thresholds[node.id] = before
+        new = self._sizes(rows, leaves)
         return not ((new < old) & (new < self._least)).any()
 
-    def _sizes_of(self, rows: Indices) -> Floats:
-        """By leaf, the number and the weight of some rows."""
-        matrix, weights, n_nodes = self._data.matrix, self._data.weights, len(self._thresholds)
+    def _leaves_of(self, rows: Indices) -> Ints:
+        matrix = self._data.matrix
         if len(rows) * len(matrix.columns) < matrix.n_rows:
-            leaves = apply(self.tree(), self._schema.matrix_of(matrix.take(rows)), None, SERIAL)
-        else:
-            leaves = apply(self.tree(), matrix, None, SERIAL)[rows]
+            return apply(self.tree(), self._schema.matrix_of(matrix.take(rows)), None, self._pool)
+        return apply(self.tree(), matrix, None, self._pool)[rows]
+
+    def _sizes(self, rows: Indices, leaves: Ints) -> Floats:
+        """By leaf, the number and the weight of some rows."""
+        weights, n_nodes = self._data.weights, len(self._thresholds)
         each = None, None if weights is None else weights[rows]
         return np.array([np.bincount(leaves, x, n_nodes) for x in each], np.float64)
 
