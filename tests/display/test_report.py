@@ -41,7 +41,8 @@ def test_a_trees_report_gives_the_figures_of_its_methods(steered, loans):
     text, predicted = text_of(steered.report(X, y, "Loans")), steered.predict(X)
     for node, leaf in steered.rules(X, y).iterrows():
         assert f"{node}. {leaf['rule']}" in text
-        assert "{:.0%} ({:.0%} to {:.0%})".format(*leaf.filter(regex="held_out_[rlh]")) in text
+        rates = [f"{x:.{int(x < 0.095)}%}" for x in leaf.filter(regex="held_out_[rlh]")]
+        assert "{} ({} to {})".format(*rates) in text
     costs = 4 * ((y == "bad") & (predicted == "good")) + ((y == "good") & (predicted == "bad"))
     for part in (
         "predicts Status: one of bad, good",
@@ -69,7 +70,7 @@ def test_a_forests_report_has_dependence_in_place_of_the_tree(diamonds):
 
 
 def test_warnings_are_passed_on(tmp_path):
-    X, y = frame(["1", "2", "3", "4", "5", "n/a"] * 5), np.arange(30) % 3
+    X, y = frame(["1", "2", "3", "4", "5", "n/a"] * 4), np.arange(24) % 3
     with pytest.warns(tj.TreejitWarning):
         tj.DecisionTreeClassifier().fit(X, y).prune(n_leaves=4).save(tmp_path / "tree.tj")
     tree = tj.load(tmp_path / "tree.tj")

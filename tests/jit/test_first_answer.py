@@ -125,7 +125,7 @@ def test_a_large_job_says_once_that_it_compiles_and_compiles_only_what_it_uses(t
     tj.DecisionTreeClassifier().fit(*penguins).save(file := tmp_path / "tree")
     script = f"""
 import sys, pandas as pd, treejit as tj
-sys.modules["ipykernel"] = sys
+sys.stderr.isatty = lambda: True
 tj.load({str(file)!r}).shap_values(pd.concat([tj.datasets.load_penguins()[0]] * 100))
 """
     done, compiled = run_cold(script, tmp_path)
