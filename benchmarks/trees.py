@@ -22,6 +22,7 @@ from benchmarks.harness import (
 from benchmarks.tables import TASKS, as_codes, hard_shapes, real_tables, small_tables, synthetic
 
 AGAINST = "treejit", "scikit-learn", "One thread each"
+OTHER_PEERS = "LightGBM", "XGBoost", "YDF"
 
 
 def tree_of(library, is_classes, **parameters):
@@ -87,18 +88,22 @@ def cases(options):
     ]
 
 
+def race_peers(X, y, is_classes):
+    """The times of `race` at depth 8, and then those of the other peers."""
+    times, results = race(X, y, is_classes, *other_peers(X, y), max_depth=8)
+    for predict in results[3:]:
+        loss = np.mean((predict(X) - y) ** 2) / np.var(y)
+        require_close(training_loss(results[0], X, y), loss, 0.03, "a peer's loss")
+    return times
+
+
 def bench_fit(options):
     n_rows = 1_000_000 // options.shrink
-    heading(f"Fit {n_rows:,} x 28, depth 8", "Target", *AGAINST, "LightGBM", "XGBoost", "YDF")
+    heading(f"Fit {n_rows:,} x 28, depth 8", "Target", *AGAINST, *OTHER_PEERS)
     for task, n_classes, dtype in cases(options):
         X, y = synthetic(n_rows, n_classes, dtype)
-        others = (
-            other_peers(X, y) if n_classes <= 2 else ()
-        )  # a booster needs a tree for each class
-        times, results = race(X, y, n_classes, *others, max_depth=8)
-        for predict in results[3:]:
-            loss = np.mean((predict(X) - y) ** 2) / np.var(y)
-            require_close(training_loss(results[0], X, y), loss, 0.03, "a peer's loss")
+        has_peers = n_classes <= 2  # a booster needs a tree for each class
+        times = race_peers(X, y, n_classes) if has_peers else race(X, y, True, max_depth=8)[0]
         ratios = [versus(seconds, times[0]) for seconds in times[3:]] or [""] * 3
         line(f"{task}, {dtype}", *against(times), *ratios)
 
@@ -142,6 +147,19 @@ def bench_small(options):
     race_on_tables("Everyday tables", small_tables())
     iris = sklearn.datasets.load_iris(return_X_y=True, as_frame=True)
     line("iris, 150 x 4", "full", *against(race(*iris, True)[0]), "", "")
+
+
+def bench_peers(options):
+    heading("Every peer on real tables, depth 8", "Table", "treejit", "scikit-learn", *OTHER_PEERS)
+    ratios = []
+    for name, raw, y, is_classes in (*real_tables(options.data), *small_tables()):
+        if is_classes and len(np.unique(y)) > 2:
+            continue
+        y = np.unique(y, return_inverse=True)[1] if is_classes else np.asarray(y)
+        ours, _, *theirs = race_peers(as_codes(raw), y, is_classes)
+        ratios.append(np.divide(theirs, ours))
+        line(f"{name}, {len(y):,} rows", duration(ours), *(versus(x, ours) for x in theirs))
+    line("geometric mean", "", *map(geometric_mean, np.transpose(ratios)))
 
 
 def onnx_runner(tree, X):

@@ -32,10 +32,10 @@ class Criterion(Functions):
     loss : function of (weight, sums, value), optional
         The loss of some held-out rows from a prediction. It must add over rows. Pruning on held-out
         rows or by cross-validation needs it, and so does `score` unless that is R².
-    predicts : str
+    predicts : str, default="value"
         What pictures and tables call the value. With "value" or "mean" and one column of `y`, it
         is taken to predict `y`, and `score` is R². Otherwise `score` is minus the mean `loss`.
-    name : str
+    name : str, optional
         What an estimator's `repr` calls the criterion.
 
     Examples
@@ -61,12 +61,13 @@ def tweedie(power: float) -> Criterion:
     Parameters
     ----------
     power : 0, or a number of at least 1
-        0 is squared error, 1 Poisson and 2 Gamma. Between 1 and 2 it suits amounts that are often
+        Squared error is 0, Poisson 1 and Gamma 2. Between 1 and 2 it suits amounts that are often
         zero, such as insurance claims. From 2 up, `y` must be positive.
 
     Returns
     -------
     Criterion
+        For the `criterion` of a regression tree or forest.
 
     Examples
     --------
@@ -110,6 +111,7 @@ def survival() -> Criterion:
     Returns
     -------
     Criterion
+        For the `criterion` of a regression tree or forest.
 
     Examples
     --------
@@ -152,6 +154,7 @@ def uplift() -> Criterion:
     Returns
     -------
     Criterion
+        For the `criterion` of a regression tree or forest.
 
     Examples
     --------

@@ -14,7 +14,7 @@ from tests.problems import every_estimator, fit, frame
 
 COSTS = {("bad", "good"): 4}
 each_classifier = pytest.mark.parametrize(
-    "model", filter(is_classifier, every_estimator()), ids=lambda model: type(model).__name__
+    "model", [*filter(is_classifier, every_estimator())], ids=lambda model: type(model).__name__
 )
 
 
@@ -76,7 +76,7 @@ def test_one_of_three_classes(penguins):
     rules = tree.rules()
     np.testing.assert_array_equal(rules["rate"], rules["rate_Chinstrap"])
     assert "Share with species = Chinstrap" in tree.plot().to_svg()
-    assert tj.plot_surface(tree, penguins[0]).get_zlabel() == "P(Chinstrap)"
+    assert tj.plot_surface(tree, penguins[0]).get_zlabel() == "P(species = Chinstrap)"
 
 
 def test_a_constraint_still_concerns_the_second_class():

@@ -29,7 +29,7 @@ def flchain():
     return table[columns], table["death"], table["futime"] / 365.25
 
 
-@pytest.mark.parametrize("model", filter(is_regressor, every_estimator()), ids=repr)
+@pytest.mark.parametrize("model", [*filter(is_regressor, every_estimator())], ids=repr)
 def test_it_is_the_fit_of_the_rates_with_that_weight(model, tmp_path):
     X, y, exposure = insurance()
     weights = np.arange(len(X)) % 3

@@ -18,7 +18,17 @@ _gathered = contextvars.ContextVar[list[str] | None]("remarks", default=None)
 
 
 class TreejitWarning(UserWarning):
-    """The data was used, but perhaps not as you meant. `docs/data.md` explains each warning."""
+    """The data was used, but perhaps not as you meant.
+
+    A call gives at most one, which holds all its remarks. The manual's page on data explains each.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import treejit as tj
+    >>> with warnings.catch_warnings(action="ignore", category=tj.TreejitWarning):
+    ...     tree = tj.DecisionTreeClassifier().fit([["No"], ["no"], ["Yes"]], [0, 0, 1])
+    """
 
 
 def warn(remarks: Sequence[str], category: type[Warning] = TreejitWarning) -> None:

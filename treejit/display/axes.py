@@ -32,7 +32,7 @@ def answer_name(model: Model) -> str:
     """The number, or the probability, by which a model ranks rows."""
     target = model.target
     if target.n_classes:
-        return f"P({literal(target.labels[model.event], 120)})"
+        return f"P({literal(words.event(target, model.event))})"
     return literal(target.name) + " per unit of exposure" * target.is_rate
 
 

@@ -5,19 +5,34 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
+from treejit._docstrings import HELD_OUT_ROWS, PLOT, documented
 from treejit.data.messages import count, quote, suggestion
 from treejit.display.axes import axes_or_new, label_axis, literal
 from treejit.display.canvas import ABOVE, BELOW, CLASS_COLOURS
 from treejit.engine import criterion_class
 from treejit.explain.competitors import gain_curve
+from treejit.model import words
 
 _MOST_COMPETITORS = 5
 _MOST_BARS = 20
 _LOSS_NAMES = {"brier": "Brier score", "poisson": "mean Poisson deviance"}
 
 
+@documented(PLOT)
 def plot_impurity(ax: Any = None) -> Any:
-    """The three impurities of two classes against one's share, with entropy scaled to match."""
+    """Draw the three impurities of two classes, against the share of one class.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        Entropy is halved, so that all three peak at one half.
+
+    Examples
+    --------
+    >>> import treejit as tj
+    >>> [line.get_label() for line in tj.plot_impurity().lines]
+    ['misclassification', 'Gini', 'entropy / 2']
+    """
     ax, p = axes_or_new(ax), np.linspace(0.0, 1.0, 401)
     curves = {
         "misclassification": np.minimum(p, 1 - p),
@@ -31,6 +46,7 @@ def plot_impurity(ax: Any = None) -> Any:
     return ax
 
 
+@documented(HELD_OUT_ROWS, PLOT)
 def plot_splits(
     model: Any,
     X: Any,
@@ -42,10 +58,30 @@ def plot_splits(
     sample_weight: Any = None,
     exposure: Any = None,
 ) -> Any:
-    """Gain against threshold at a node, with the best gains of other columns as level lines.
+    """Draw the gain against the threshold at a node.
 
-    The curve is that of `feature`, or else of the best column that has thresholds. The rows count
-    by `sample_weight`, `exposure` and any `class_weight`, as at fit.
+    Parameters
+    ----------
+    model : estimator
+        A fitted decision tree or optimal tree.
+    X : table
+        The training rows, or others. They count by any weights and `class_weight`, as at fit.
+    node : int
+        Its id, as in `to_text` and the picture.
+    feature : column name
+        The column to draw. By default it is the best of those that have thresholds.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The best gains of other columns are level lines.
+
+    Examples
+    --------
+    >>> import treejit as tj
+    >>> X, y = tj.datasets.load_penguins()
+    >>> tj.plot_splits(tj.DecisionTreeClassifier().fit(X, y), X, y).get_xlabel()
+    'flipper_length_mm'
     """
     at_node = model._rows_at(X, y, node, sample_weight, exposure)
     features = model._model.schema.features
@@ -73,8 +109,27 @@ def plot_splits(
     return ax
 
 
+@documented(PLOT)
 def plot_pruning(model: Any, ax: Any = None) -> Any:
-    """Cross-validated loss against leaves, with its standard error and the chosen size."""
+    """Draw the cross-validated loss against the number of leaves.
+
+    Parameters
+    ----------
+    model : estimator
+        A decision tree that was fitted with `ccp_alpha` "cv" or "1se".
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        A band shows the standard error, and a dot the size that was chosen.
+
+    Examples
+    --------
+    >>> import treejit as tj
+    >>> X, y = tj.datasets.load_penguins()
+    >>> tj.plot_pruning(tj.DecisionTreeClassifier(ccp_alpha="1se").fit(X, y)).get_ylabel()
+    'Brier score'
+    """
     if not hasattr(model, "cv_results_"):
         raise ValueError("plot_pruning needs a tree fitted with ccp_alpha='cv' or '1se'.")
     curve, ax = model.cv_results_, axes_or_new(ax)
@@ -104,6 +159,7 @@ def plot_pruning(model: Any, ax: Any = None) -> Any:
     return ax
 
 
+@documented(HELD_OUT_ROWS, PLOT)
 def plot_importances(
     model: Any,
     X: Any = None,
@@ -114,9 +170,25 @@ def plot_importances(
     exposure: Any = None,
     oob: bool = False,
 ) -> Any:
-    """The columns that matter most: by impurity, or with held-out data by permutation.
+    """Draw the model's `importances`: by impurity, or with held-out rows by permutation.
 
-    `X`, `y`, `sample_weight`, `exposure` and `oob` are as for the model's `importances`.
+    Parameters
+    ----------
+    oob : bool
+        For a forest, given its training rows: shuffle each tree's out-of-bag rows.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        A bar for each of the first 20 columns. A whisker is the shuffles' standard deviation.
+
+    Examples
+    --------
+    >>> import treejit as tj
+    >>> X, y = tj.datasets.load_penguins()
+    >>> forest = tj.RandomForestClassifier(random_state=0).fit(X[::2], y[::2])
+    >>> tj.plot_importances(forest, X[1::2], y[1::2]).get_xlabel()
+    'fall in R² when shuffled'
     """
     table = model.importances(X, y, sample_weight=sample_weight, exposure=exposure, oob=oob)
     top, ax = table[:_MOST_BARS][::-1], axes_or_new(ax)
@@ -130,22 +202,17 @@ def plot_importances(
     return ax
 
 
+@documented(HELD_OUT_ROWS, PLOT)
 def plot_gains(
     model: Any, X: Any, y: Any, ax: Any = None, *, sample_weight: Any = None, exposure: Any = None
 ) -> Any:
-    """How much of the outcome lies in each share of the rows, from the highest prediction down.
+    """Draw how much of the outcome lies in each share of the rows, highest prediction first.
 
-    Parameters
-    ----------
-    model : a fitted treejit estimator
-    X, y, sample_weight, exposure
-        Held-out rows, as for the model's `gains`.
-    ax : matplotlib Axes, optional
-        Give the same one again to compare models.
+    To compare models, give the same `ax` again.
 
     Returns
     -------
-    matplotlib Axes
+    matplotlib.axes.Axes
         Rows with equal predictions are one straight stretch. The diagonal is a random choice.
 
     Examples
@@ -154,7 +221,7 @@ def plot_gains(
     >>> X, y = tj.datasets.load_penguins()
     >>> tree = tj.DecisionTreeClassifier(pos_label="Gentoo").fit(X, y)
     >>> tj.plot_gains(tree, X, y).get_ylabel()
-    'share of Gentoo captured'
+    'share of species = Gentoo captured'
     """
     table = model.gains(X, y, 100, sample_weight=sample_weight, exposure=exposure)
     table, ax = table.drop_duplicates("prediction", keep="last"), axes_or_new(ax)
@@ -171,7 +238,7 @@ def plot_gains(
     )
     if is_first:
         ax.plot([0, 1], [0, 1], ":", color="grey", label="at random")
-    subject = literal(target.labels[model._model.event] if target.n_classes else target.name)
+    subject = literal(words.event(target) if target.n_classes else target.name)
     unit = "exposure" if exposure is not None else "rows" if sample_weight is None else "weight"
     ax.set(xlabel=f"share of the {unit}, highest prediction first", xlim=(0, 1))
     ax.set(ylabel=f"share of {subject} captured")

@@ -18,7 +18,7 @@ class Outline:
     def __init__(self, scene: Scene, gauge: Gauge) -> None:
         self.scene, self.gauge, self.tree = scene, gauge, scene.model.tree
         labels, amounts = zip(*map(scene.outcome, scene.nodes), strict=True)
-        self.title = scene.model.statistic if scene.model.target.classes is None else "share"
+        self.title = scene.model.statistic if scene.model.target.classes is None else "rate"
         self.title = scene.basis.split(" ")[0] or ("rate" if scene.model.counts else self.title)
         adjusted = [text for text in map(scene.adjusted, scene.nodes) if text]
         self.adjusted_title = scene.adjusted_title * bool(adjusted)

@@ -41,7 +41,19 @@ class Drawing(NamedTuple):
 
 
 class Picture:
-    """What `plot` returns. As a cell's last line it draws itself."""
+    """A picture of a tree, as `plot` returns it.
+
+    As a cell's last line it draws itself, with no scripts. Where there is only text, it prints as
+    an outline.
+
+    Examples
+    --------
+    >>> import treejit as tj
+    >>> X, y = tj.datasets.load_penguins()
+    >>> picture = tj.DecisionTreeClassifier(max_depth=1).fit(X, y).plot()
+    >>> print(picture)
+    x
+    """
 
     def __init__(self, scene: Scene, layout: str = "auto") -> None:
         is_small = len(scene.ends) <= _MOST_IN_DIAGRAM
@@ -49,7 +61,7 @@ class Picture:
         self._is_diagram = is_small if layout == "auto" else layout == "diagram"
 
     @cached_property
-    def drawing(self) -> Drawing:
+    def _drawing(self) -> Drawing:
         """Its shapes."""
         scene, gauge, canvas = self._scene, gauge_for(self._scene), Canvas()
         layout = Diagram(scene, gauge) if self._is_diagram else Outline(scene, gauge)
@@ -57,8 +69,22 @@ class Picture:
         return Drawing(canvas, draw_footnotes(canvas, scene, bottom), layout.width, layout.areas)
 
     def to_svg(self) -> str:
-        """The picture as an SVG document."""
-        return self.drawing.svg(is_whole=True)
+        """The picture as an SVG document.
+
+        Returns
+        -------
+        str
+            Markup that needs no other file.
+
+        Examples
+        --------
+        >>> import treejit as tj
+        >>> X, y = tj.datasets.load_penguins()
+        >>> picture = tj.DecisionTreeClassifier(max_depth=1).fit(X, y).plot()
+        >>> picture.to_svg().startswith("<svg")
+        True
+        """
+        return self._drawing.svg(is_whole=True)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the picture to a file.
@@ -68,10 +94,17 @@ class Picture:
         path : str or path
             Its ending says how: .svg; .png or .pdf, which need the `plot` extra; or .html, a page
             that lists the rules too, and in which an outline's subtrees fold and unfold.
+
+        Examples
+        --------
+        >>> import treejit as tj
+        >>> X, y = tj.datasets.load_penguins()
+        >>> picture = tj.DecisionTreeClassifier(max_depth=1).fit(X, y).plot()
+        >>> picture.save("tree.svg")
         """
         suffix = Path(path).suffix.lower()
         if suffix == ".html":
-            sections = [self.section(), Section("The rules", self._rules())]
+            sections = [self._section(), Section("The rules", self._rules())]
             content = to_page(self._scene.title or self._description, sections).encode()
         elif suffix == ".pdf":
             content = import_extra("vl_convert", "plot").svg_to_pdf(self.to_svg())
@@ -84,9 +117,9 @@ class Picture:
         with atomic_write(path) as file:
             file.write(content)
 
-    def section(self) -> Section:
+    def _section(self) -> Section:
         """The picture as a part of a page."""
-        whole = markup.scrolling(self.drawing.svg(is_whole=False), self.drawing.width)
+        whole = markup.scrolling(self._drawing.svg(is_whole=False), self._drawing.width)
         return Section(
             "The tree", self._image(), whole if self._is_diagram else folding_outline(self._scene)
         )
@@ -97,7 +130,7 @@ class Picture:
 
     def _image(self) -> str:
         description = f"{self._description} · {self._scene.heading[1]}"
-        return markup.image(self.to_svg(), self.drawing.width, description)
+        return markup.image(self.to_svg(), self._drawing.width, description)
 
     def _rules(self) -> str:
         scene, tree = self._scene, self._scene.model.tree

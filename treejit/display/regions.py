@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from treejit._docstrings import NEW_ROWS, PLOT, documented
 from treejit._jit import Floats
 from treejit.data import Table, relative
 from treejit.data.cells import LEVEL_KINDS, NUMBER_KINDS, time_of_day
@@ -20,6 +21,15 @@ from treejit.model import words
 _MOST_POINTS = 5_000
 _MOST_CUTS = 700  # along one axis; a tree with more is drawn on a grid
 _OTHER_CLASSES = "#888888"
+_PLANE = """
+model : estimator
+    A fitted model, which may be another library's.
+X : table
+    Rows with the columns of the fit. They give the two columns' ranges, and the others are held at
+    their weighted medians or commonest levels.
+features : list of two column names
+    By default, the two that are most important.
+"""
 
 
 class _Axis:
@@ -69,7 +79,7 @@ class _Slice:
         positions = own.schema.locate(table, "the model", []) if own else range(len(names))
         self.columns = {name: table.column(i) for name, i in zip(names, positions, strict=True)}
         self.has_labels = own.schema.has_labels if own else table.labels is not None
-        self.target = literal(own.target.name) if own else "prediction"
+        self.target = literal(own.target.name) if own else "y"
         causes = [words.adjustment(tree, slice(None)) for tree in (own.trees if own else ())]
         cause = max(causes, key=len, default="")
         self.adjustment = f", {cause}" * bool(cause)
@@ -156,6 +166,7 @@ def _chosen(model: Any, shares: Floats) -> Any:
     return model._model.output.choose(shares) if hasattr(model, "_model") else shares.argmax(axis=2)
 
 
+@documented(_PLANE, NEW_ROWS, PLOT)
 def plot_partition(
     model: Any,
     X: Any,
@@ -166,13 +177,26 @@ def plot_partition(
     sample_weight: Any = None,
     exposure: Any = None,
 ) -> Any:
-    """A model's regions over the data: exact rectangles for a hard tree, else a fine grid.
+    """Draw a model's regions over the data: exact rectangles for a hard tree, else a fine grid.
 
-    `features` names two columns; by default, the two most important. For classes, a paler region is
-    a less certain one. The model may be another library's. With `sample_weight`, a dot's area
-    follows its row's weight, and the other columns are held at their weighted medians. With
-    `exposure`, the dots are rates, and it weighs them too. If a criterion of your own predicts
-    something other than `y`, they are the rows' predictions.
+    Parameters
+    ----------
+    y : array-like
+        The targets, which colour the dots. With `exposure` the dots are rates. If a criterion of
+        your own predicts something other than `y`, they are the rows' predictions.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        For classes, a paler region is a less certain one. A dot's area follows its row's weight.
+
+    Examples
+    --------
+    >>> import treejit as tj
+    >>> X, y = tj.datasets.load_penguins()
+    >>> tree = tj.DecisionTreeClassifier(max_leaf_nodes=3).fit(X, y)
+    >>> tj.plot_partition(tree, X, y).get_xlabel()
+    'flipper_length_mm'
     """
     y, sample_weight = _per_unit(model, X, y, sample_weight, exposure)
     grid, ax = _Slice(model, X, features, sample_weight, 250, _MOST_CUTS), axes_or_new(ax)
@@ -223,6 +247,7 @@ def _draw_rectangles(ax: Any, grid: _Slice, colours: Floats) -> None:
         ax.add_artist(rectangle((x, y), x_stop - x, y_stop - y, **look))
 
 
+@documented(_PLANE, NEW_ROWS, PLOT)
 def plot_surface(
     model: Any,
     X: Any,
@@ -232,12 +257,26 @@ def plot_surface(
     sample_weight: Any = None,
     exposure: Any = None,
 ) -> Any:
-    """The prediction over two features, in perspective: for a hard tree, plateaus and cliffs.
+    """Draw the prediction over two columns in perspective: for a hard tree, plateaus and cliffs.
 
-    The height is the predicted number, or the probability of `pos_label` or of the second of two
-    classes, or else that of the predicted class, whose colour it then has. `ax` must have
-    `projection="3d"`. With `sample_weight` or `exposure`, the other columns are held at their
-    weighted medians.
+    Parameters
+    ----------
+    ax : matplotlib.axes.Axes
+        Where to draw; by default, in a new figure. It must have `projection="3d"`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The height is the predicted number, or the probability of `pos_label` or of the second of
+        two classes, or else that of the predicted class, whose colour it then has.
+
+    Examples
+    --------
+    >>> import treejit as tj
+    >>> X, y = tj.datasets.load_penguins()
+    >>> tree = tj.DecisionTreeClassifier(max_leaf_nodes=3, pos_label="Gentoo").fit(X, y)
+    >>> tj.plot_surface(tree, X).get_zlabel()
+    'P(species = Gentoo)'
     """
     _, sample_weight = _per_unit(model, X, None, sample_weight, exposure)
     grid, ax = _Slice(model, X, features, sample_weight, 50, 60), axes_or_new(ax, projection="3d")
@@ -250,10 +289,11 @@ def plot_surface(
     if event is None and len(classes) > 2:
         chosen = _chosen(model, answers)
         colours = _palette(chosen, answers.mean(axis=(0, 1)))[chosen]
-        heights, name = np.take_along_axis(answers, chosen[..., None], 2)[..., 0], "predicted class"
+        heights = np.take_along_axis(answers, chosen[..., None], 2)[..., 0]
+        name = "P(predicted class)"
     else:
         heights = answers[..., event := -1 if event is None else event]
-        name = literal(classes[event], 120) if len(classes) else ""
+        name = f"P({grid.target} = {literal(classes[event], 120)})" if len(classes) else grid.target
         colours = import_extra("matplotlib.cm", "plot").ScalarMappable().to_rgba(heights)
     corners = np.meshgrid(grid.x.edges.repeat(2)[1:-1], grid.y.edges.repeat(2)[1:-1])
     look = {"rstride": 1, "cstride": 1, "linewidth": 0, "antialiased": False}
@@ -268,6 +308,6 @@ def plot_surface(
         axis.set_tick_params(pad=-2)
         for label in axis.get_ticklabels():
             label.set_horizontalalignment(side)
-    ax.set_zlabel((f"P({name})" if name else grid.target) + grid.adjustment)
+    ax.set_zlabel(name + grid.adjustment, labelpad=8)
     ax.set_box_aspect(None, zoom=0.82)
     return ax

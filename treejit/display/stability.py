@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from treejit._docstrings import documented
 from treejit.data.cells import LEVEL_KINDS
 from treejit.display import markup
 from treejit.display.picture import Picture
@@ -20,12 +21,27 @@ _MOST_BADGES = 1_000  # beyond those in view, for a page that unfolds
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Stability:
-    """How a model changes when its data does. `docs/stability.md` explains each table.
+    """How a model changes when its data does, as `treejit.stability` returns it.
 
     Attributes
     ----------
-    summary, features, splits, rows : DataFrame
-        `splits` is empty unless the model is one hard tree.
+    summary : DataFrame
+        Each measure of agreement with the model: its mean and 90% range over the refits.
+    features : DataFrame
+        How often each column is used, and the spread of its importance.
+    splits : DataFrame
+        For each split: how often it `recurs`, its threshold's 90% range, and its `rivals`. It is
+        empty unless the model is one hard tree.
+    rows : DataFrame
+        The spread of each row's prediction.
+
+    Examples
+    --------
+    >>> import treejit as tj
+    >>> X, y = tj.datasets.load_penguins()
+    >>> report = tj.stability(tj.DecisionTreeClassifier(max_depth=2), X, y, random_state=0)
+    >>> report.summary.columns.tolist()
+    ['mean', 'low', 'high']
     """
 
     summary: pd.DataFrame
@@ -35,8 +51,32 @@ class Stability:
     _model: Model
     _method: str
 
+    @documented()
     def plot(self, node: int = 0, max_leaves: int = 16, layout: str = "auto") -> Picture:
-        """The tree, with how often each split recurs drawn on it."""
+        """The tree, with how often each split recurs drawn on it.
+
+        Parameters
+        ----------
+        node : int
+            Draw only what is under this node.
+        max_leaves : int
+            Fold the least important subtrees until this many ends are left.
+        layout : {"auto", "diagram", "outline"}
+            As for the tree's own `plot`.
+
+        Returns
+        -------
+        Picture
+            It shows itself in a notebook, and has `.save(path)`.
+
+        Examples
+        --------
+        >>> import treejit as tj
+        >>> X, y = tj.datasets.load_penguins()
+        >>> report = tj.stability(tj.DecisionTreeClassifier(max_depth=2), X, y, random_state=0)
+        >>> "recurs" in report.plot().to_svg()
+        True
+        """
         if len(self._model.trees) > 1 or self.splits.columns.empty:
             raise ValueError("Only the stability of one hard tree can be drawn.")
         remark = f"Recurs: how often {self._method} split those rows on that column."
@@ -48,7 +88,20 @@ class Stability:
         return Picture(scene, layout)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the picture as .svg, .png or .html."""
+        """Write the picture to a file.
+
+        Parameters
+        ----------
+        path : str or path
+            Its ending says how: .svg, .png, .pdf or .html.
+
+        Examples
+        --------
+        >>> import treejit as tj
+        >>> X, y = tj.datasets.load_penguins()
+        >>> report = tj.stability(tj.DecisionTreeClassifier(max_depth=2), X, y, random_state=0)
+        >>> report.save("stability.svg")
+        """
         self.plot().save(path)
 
     def _badge(self, node: int) -> Badge:

@@ -6,35 +6,22 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from treejit._docstrings import HELD_OUT_ROWS, NEW_ROWS, documented
 from treejit._jit import Floats, ThreadPool
-from treejit.data import (
-    Dataset,
-    Matrix,
-    Schema,
-    Table,
-    Target,
-    as_table,
-    is_dask,
-    relative,
-    targets,
-)
+from treejit.data import Dataset, Matrix, Schema, Table, Target, as_table, is_dask, targets
 from treejit.data.decisions import with_decisions
 from treejit.data.messages import warn
 from treejit.data.schema import learn_schema
 from treejit.data.totals import on_totals
-from treejit.display.tables import WholeFrame
 from treejit.engine.criteria.functions import Functions
 from treejit.estimators import parameters, saving
 from treejit.estimators.lazy import lazy_on_dask
-from treejit.estimators.parameters import FLAG, Allowed, checked, draw_seed, has_held_out, whole
-from treejit.explain.gains import gains_by_band
-from treejit.explain.importances import out_of_bag_falls, permutation_falls
+from treejit.estimators.parameters import Allowed
 from treejit.methods.scoring import judging_functions, score_of
 from treejit.model import Model
 from treejit.model.fitted import CUSTOM
@@ -46,6 +33,15 @@ class Estimator(BaseEstimator):
     """An estimator whose whole fitted state is one `Model`, so a failed refit changes nothing.
 
     Each public class is a task (`Classifier` or `Regressor`) and a family, such as `Forest`.
+
+    Parameters
+    ----------
+    categorical_features : "from_dtype", or list of names, positions or bools
+        Columns to treat as categories, as well as those that hold text or a category dtype.
+    n_jobs : int or None
+        Threads, which never change the model. None is Numba's thread count, and -1 all cores.
+    verbose : int or None
+        None shows a progress bar after two seconds in a notebook or terminal; 0 never; 1 at once.
     """
 
     _allowed: ClassVar[dict[str, list[Allowed]]] = {}
@@ -77,12 +73,12 @@ class Estimator(BaseEstimator):
 
     @property
     def n_features_in_(self) -> int:
-        """The number of columns at fit."""
+        """int: The number of columns at fit."""
         return len(self._model.schema.features)
 
     @property
     def feature_names_in_(self) -> NDArray[Any]:
-        """The columns' names at fit, if they had names and all were strings."""
+        """ndarray: The columns' names at fit, if they had names and all were strings."""
         schema = self._model.schema
         if not schema.has_labels or not all(isinstance(name, str) for name in schema.names):
             raise AttributeError("feature_names_in_ needs a fit on columns with string names.")
@@ -90,132 +86,79 @@ class Estimator(BaseEstimator):
 
     @property
     def n_outputs_(self) -> int:
-        """The number of targets."""
+        """int: The number of targets."""
         return len(self._model.targets)
 
     @property
     def is_categorical_(self) -> NDArray[np.bool_] | None:
-        """Which columns are categories; None if none is."""
+        """ndarray or None: Which columns are categories; None if none is."""
         mask = np.array([bool(feature.levels) for feature in self._model.schema.features])
         return mask if mask.any() else None
 
     @lazy_on_dask
+    @documented(NEW_ROWS)
     def predict(self, X: Any) -> NDArray[Any]:
-        """Each row's likeliest class, or with `costs` its least costly; or its predicted number."""
-        output = self._model.output
-        return output.decode(output.codes_by_block(self._answers, self._read_used(X)))
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None) -> float:
-        """The (weighted) share of rows that are classed rightly in every output, or R².
-
-        With `exposure` it is the R² of the rates, weighted by it. If a criterion of your own
-        predicts something other than `y`, such as a hazard, it is minus the mean loss.
-        """
-        truth, weights = self._read_outcomes(table := as_table(X), y, sample_weight, exposure)
-        codes = self._model.output.codes_by_block(self._answers, self._read_used(table))
-        return score_of(self._model, self._criterion, codes, truth, weights)
-
-    def gains(
-        self, X: Any, y: Any, n_bins: int = 10, *, sample_weight: Any = None, exposure: Any = None
-    ) -> pd.DataFrame:
-        """How much of the outcome lies in the rows that are ranked highest.
-
-        Parameters
-        ----------
-        X, y : held-out rows and their targets
-        n_bins : int
-            The most bands, of about equal weight. Rows with equal predictions stay in one band.
-            A hard tree has a line for each leaf instead.
-        sample_weight : one non-negative weight for each row, optional
-            `class_weight` never applies.
-        exposure : one non-negative number for each row, optional
-            For numbers: `y` is then a total over it, as at fit.
+        """Each row's likeliest class, or with `costs` its least costly; or its predicted number.
 
         Returns
         -------
-        DataFrame
-            From the highest `prediction` down: `n` rows; their `mean`, or their `rate` of
-            `pos_label` or of the second of two classes; `lift`, that over the overall one; and the
-            shares so far of the weight, `cum_share`, and of the outcome, `cum_capture`.
+        ndarray
+            One answer for each row, with a column for each output if there are several. Classes are
+            as they were given. A Dask `X` gives a lazy Series.
 
         Examples
         --------
         >>> import treejit as tj
         >>> X, y = tj.datasets.load_penguins()
-        >>> tree = tj.DecisionTreeClassifier(max_depth=1, pos_label="Gentoo").fit(X, y)
-        >>> tree.gains(X, y)["cum_capture"].round(2).tolist()
-        [0.98, 1.0]
+        >>> tj.RandomForestClassifier(random_state=0).fit(X, y).predict(X.iloc[[0, 200]]).tolist()
+        ['Adelie', 'Gentoo']
         """
-        table, n_bins = as_table(X), checked("n_bins", n_bins, [whole(1)])
-        _ = self._model.event  # which refuses a model that has none
-        if self._model.target.columns:
-            raise ValueError("gains needs a model that predicts y of one column. Use rules(X, y).")
-        truth, weights = self._read_outcomes(table, y, sample_weight, exposure)
-        return self._gains(table, truth, relative(weights, table.n_rows), n_bins)
+        output = self._model.output
+        return output.decode(output.codes_by_block(self._answers, self._read_used(X)))
 
-    def _gains(self, table: Table, truth: Floats, weights: Floats, n_bins: int) -> pd.DataFrame:
-        model, blocks = self._model, self._model.output.blocks(self._read_used(table))
-        ranked = np.concatenate(
-            [self._answers(block)[:, model.event].copy() for _, block in blocks]
-        )
-        return gains_by_band(model, ranked, truth, weights, n_bins)
+    @documented(HELD_OUT_ROWS)
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None) -> float:
+        """The (weighted) share of rows that are classed rightly in every output, or R².
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted model to one file, for `treejit.load`. It holds no pickle or rows."""
-        saving.save(self, self._model, path)
-
-    def importances(
-        self,
-        X: Any = None,
-        y: Any = None,
-        *,
-        n_repeats: int = 5,
-        random_state: Any = 0,
-        sample_weight: Any = None,
-        exposure: Any = None,
-        oob: bool = False,
-    ) -> pd.DataFrame:
-        """How much each column matters, most first.
-
-        Parameters
-        ----------
-        X, y : held-out rows and their targets, optional
-        n_repeats : int
-            How many times each column is shuffled.
-        random_state : int, RandomState or None
-            The seed of the shuffles.
-        sample_weight : one non-negative weight for each held-out row, optional
-            A row counts by its weight in the score, and gives its values to other rows in
-            proportion to it. Any `class_weight` applies to the score too, as it did at fit.
-        exposure : one non-negative number for each row, optional
-            For numbers: `y` is then a total over it, as at fit.
-        oob : bool
-            For a forest, given its training rows: shuffle for each tree the rows that it did not
-            draw, and average the trees' falls. That needs no held-out rows.
+        With `exposure` it is the R² of the rates, weighted by it. If a criterion of your own
+        predicts something other than `y`, such as a hazard, it is minus the mean loss.
 
         Returns
         -------
-        DataFrame
-            `impurity` is `feature_importances_`, which favours columns of many values. With `X`
-            and `y`, `permutation_mean` and `permutation_std` say how much R² falls when the column
-            is shuffled. For classes that is the R² of the probabilities: the Brier skill score. If
-            `score` is minus a criterion's mean loss, they say how much that falls.
+        float
+            Higher is better.
+
+        Examples
+        --------
+        >>> import treejit as tj
+        >>> X, y = tj.datasets.load_penguins()
+        >>> tree = tj.DecisionTreeClassifier(max_depth=2).fit(X[::2], y[::2])
+        >>> round(tree.score(X[1::2], y[1::2]), 2)
+        0.94
         """
-        table = WholeFrame({"impurity": self.feature_importances_}, self._model.schema.index)
-        if checked("oob", oob, [FLAG]) and (y is None or not hasattr(type(self), "oob_score_")):
-            raise ValueError("oob=True is for a forest, and needs its training X and y.")
-        if not has_held_out(X, y, sample_weight, exposure):
-            return table.sort_values("impurity", ascending=False, kind="stable")
-        data = self._read_labelled(X, y, sample_weight, exposure)
-        n_repeats = checked("n_repeats", n_repeats, [whole(1)])
-        seed, functions = draw_seed(random_state), judging_functions(self._model, self._criterion)
-        if oob:
-            with self._pool(data.matrix.n_rows // 2) as pool:
-                falls = out_of_bag_falls(self._model, functions, data, n_repeats, seed, pool)
-        else:
-            falls = permutation_falls(self._model, functions, self._answers, data, n_repeats, seed)
-        table = table.assign(permutation_mean=falls.mean(axis=1), permutation_std=falls.std(axis=1))
-        return table.sort_values("permutation_mean", ascending=False, kind="stable")
+        truth, weights = self._read_outcomes(table := as_table(X), y, sample_weight, exposure)
+        codes = self._model.output.codes_by_block(self._answers, self._read_used(table))
+        return score_of(self._model, self._criterion, codes, truth, weights)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to one file, for `treejit.load`.
+
+        The file holds no pickle and no rows, and every later version of treejit opens it.
+
+        Parameters
+        ----------
+        path : str or path
+            By custom it ends in .tj. A save that fails leaves any old file as it was.
+
+        Examples
+        --------
+        >>> import treejit as tj
+        >>> X, y = tj.datasets.load_penguins()
+        >>> tj.DecisionTreeClassifier(max_depth=2).fit(X, y).save("penguins.tj")
+        >>> tj.load("penguins.tj").get_n_leaves()
+        4
+        """
+        saving.save(self, self._model, path)
 
     def _check_restored(self) -> None:
         """Raise ValueError if a model from a file does not suit this estimator."""
@@ -259,10 +202,8 @@ class Estimator(BaseEstimator):
             n_classes = max(target.n_classes for target in learned)
             data = Dataset(matrix, codes, targets.read_weights(sample_weight, table), n_classes)
             remarks += on_totals(table, schema, learned, data)
-            if isinstance(self._criterion, Functions) and not self._criterion.predicts_y(
-                len(learned)
-            ):
-                learned = (targets.joined(learned, self._criterion.predicts),)
+            if isinstance(own := self._criterion, Functions) and not own._predicts_y(len(learned)):
+                learned = (targets.joined(learned, own.predicts),)
             return schema, learned, self._weigh(learned, data)
         finally:  # a remark on X can be the cause of an error in y
             warn(remarks)

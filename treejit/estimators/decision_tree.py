@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import pandas as pd
 
+from treejit._docstrings import TRAINING_ROWS, documented
 from treejit.data import is_dask
 from treejit.data.messages import OneWarning
 from treejit.data.targets import read_groups
@@ -12,12 +13,16 @@ from treejit.engine import CRITERIA, Progress
 from treejit.engine.criteria import Functions
 from treejit.estimators.drawing import Drawable
 from treejit.estimators.edits import Rows, grow_tree
+from treejit.estimators.evaluation import Evaluable
+from treejit.estimators.exports import Exportable
 from treejit.estimators.greedy import Greedy
 from treejit.estimators.hard_model import HardModel
 from treejit.estimators.hard_tree import HardTree
 from treejit.estimators.parameters import thread_count
+from treejit.estimators.pruning import Prunable
+from treejit.estimators.reading import Readable
 from treejit.estimators.steering import Steerable
-from treejit.estimators.tasks import Classifier, Regressor
+from treejit.estimators.tasks import Classifier, Regressor, TreeClassifier
 from treejit.methods.dask import growth
 from treejit.methods.dask.observed import observe_partitions
 from treejit.methods.dask.partitions import Partitions
@@ -26,13 +31,29 @@ from treejit.model import Model
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class DecisionTree(Greedy, HardTree, Steerable, Drawable, HardModel):
-    """Fitting by the best split at each node."""
+class DecisionTree(
+    Greedy, HardTree, Readable, Prunable, Steerable, Drawable, HardModel, Exportable, Evaluable
+):
+    """Fitting by the best split at each node.
+
+    Parameters
+    ----------
+    splitter : {"best", "random"}
+        With "random", each column offers one threshold or set of levels, drawn at random.
+    ccp_alpha : float, "cv" or "1se"
+        The price of a leaf in cost-complexity pruning. "cv" takes the one with the least
+        cross-validated loss, and "1se" the smallest tree within one standard error of that.
+    cv : int, scikit-learn splitter, or list of (train, test) positions
+        The folds for "cv" and "1se". A number means shuffled folds, stratified for classes.
+    random_state : int, RandomState or None
+        The seed for `max_features`, random splits and the folds. Ties need none.
+    """
 
     splitter: str = "best"
     ccp_alpha: float | str = 0.0
     cv: Any = 5
 
+    @documented(TRAINING_ROWS)
     def fit(
         self,
         X: Any,
@@ -45,18 +66,17 @@ class DecisionTree(Greedy, HardTree, Steerable, Drawable, HardModel):
     ) -> Self:
         """Grow the tree, and prune it if `ccp_alpha` says so.
 
-        Parameters
-        ----------
-        X : DataFrame, array, Polars frame, Arrow table, sparse matrix or list of rows
-            Numbers, text, categories, times and gaps need no preparation. With a Dask
-            DataFrame, `y` and `sample_weight` are Dask Series from the same frame.
-        y : one target for each row, or a table of several
-        sample_weight : one non-negative weight for each row, optional
-        groups : one group for each row, optional
-            For `cv`. With a number of folds, each group stays within one fold.
-        exposure : one non-negative number for each row, optional
-            For a regressor. `y` is then a count or total over this exposure, such as years insured,
-            and predictions are per unit of it: the fit is that of `y / exposure`, weighted by it.
+        Returns
+        -------
+        self
+            The fitted estimator. If the fit fails, it keeps any model that it had.
+
+        Examples
+        --------
+        >>> import treejit as tj
+        >>> X, y = tj.datasets.load_penguins()
+        >>> tj.DecisionTreeClassifier(ccp_alpha="1se").fit(X, y).get_n_leaves()
+        5
         """
         with OneWarning() as remarks:
             if is_dask(X):
@@ -93,65 +113,26 @@ class DecisionTree(Greedy, HardTree, Steerable, Drawable, HardModel):
 
     @property
     def ccp_alpha_(self) -> float:
-        """The `ccp_alpha` that gives this tree: the one given, or the one chosen."""
+        """float: The `ccp_alpha` that gives this tree: the one given, or the one chosen."""
         return self._fit_result("ccp_alpha", "on a tree whose size an alpha decided")
 
     @property
     def cv_results_(self) -> pd.DataFrame:
-        """The pruning path, with each size's cross-validated `mean_loss` and its `std_error`."""
+        """DataFrame: The pruning path, after a fit with `ccp_alpha` "cv" or "1se".
+
+        It has each size's `n_leaves`, its cross-validated `mean_loss`, and the `std_error` of that.
+        """
         path = self._fit_result("cv_results", "after a fit with ccp_alpha='cv' or '1se'")
         return pd.DataFrame(path)
 
 
+@documented()
 @dataclass(kw_only=True, eq=False, repr=False)
-class DecisionTreeClassifier(Classifier, DecisionTree):
+class DecisionTreeClassifier(TreeClassifier, Classifier, DecisionTree):
     """The exact CART classification tree.
 
-    Parameters
-    ----------
-    criterion : {"gini", "entropy", "log_loss", "misclassification"}
-        The impurity that splits reduce. "log_loss" is another name for "entropy".
-    splitter : {"best", "random"}
-        With "random", each column offers one threshold or set of levels, drawn at random.
-    max_depth, max_leaf_nodes : int or None
-        Limits on the tree's size. Under `max_leaf_nodes`, the leaf with most to gain splits next.
-    min_samples_split, min_samples_leaf : int, or float for a fraction of the rows
-        The fewest rows that a node needs to split, and that a leaf may have.
-    min_weight_fraction_leaf : float
-        The least share of the total weight that a leaf may have.
-    min_impurity_decrease : float
-        The least that a split must take off the whole tree's mean impurity.
-    max_features : int, float, "sqrt", "log2" or None
-        How many columns, drawn at random, each node tries. None is all.
-    class_weight : dict, list of dicts, "balanced" or None
-        Weights by class, which multiply `sample_weight`. A list has one dict for each output.
-        Text, pictures and `rules` then give the observed rates beside the weighted ones.
-    pos_label : a class, optional
-        The one that rates, explanations, pictures and `gains` are about. By default it is the
-        second of two. `classes_`, `predict_proba` and `monotonic_cst` do not follow it.
-    costs : {(true class, predicted class): cost}, optional
-        `predict` then gives the class of least expected cost. Other mistakes cost 1, and right
-        answers 0. The splits and the probabilities do not change.
-    monotonic_cst : list, or dict by column, of 1, 0 and -1
-        Makes the prediction (of two classes, the second's probability) rise or fall with a column.
-    ccp_alpha : float, "cv" or "1se"
-        The price of a leaf in cost-complexity pruning. "cv" takes the one with the least
-        cross-validated loss, and "1se" the smallest tree within one standard error of that.
-    cv : int, scikit-learn splitter, or list of (train, test) positions
-        A number means shuffled folds, stratified for classes.
-    categorical_features : "from_dtype", or a list of names, positions or booleans
-        Columns to treat as categories, as well as those that hold text or a category dtype.
-    category_penalty : float
-        How much to discount splits on columns of many levels, which gain by chance. 0 is the
-        textbook rule.
-    max_bins : int from 2 to 256
-        Affects the speed, never the tree.
-    n_jobs : int or None
-        Threads, which never change the tree. None is Numba's thread count.
-    verbose : int or None
-        None shows a progress bar after two seconds in a notebook or terminal; 0 never; 1 at once.
-    random_state : int, RandomState or None
-        The seed for `max_features`, random splits and the folds. Ties need none.
+    Each node takes the best split of any column, at any threshold. The table may hold text, gaps
+    and dates. A fitted tree draws itself in a notebook.
 
     Examples
     --------
@@ -165,18 +146,14 @@ class DecisionTreeClassifier(Classifier, DecisionTree):
     criterion: str = "gini"
     class_weight: Any = None
 
-    def predict_proba(self, X: Any, check_input: bool = True) -> Any:
-        """Each row's class probabilities, in the order of `classes_`."""
-        return super().predict_proba(X)
 
-
+@documented()
 @dataclass(kw_only=True, eq=False, repr=False)
 class DecisionTreeRegressor(Regressor, DecisionTree):
     """The exact CART regression tree.
 
-    Its parameters are those of `DecisionTreeClassifier`, without `class_weight`, `pos_label` and
-    `costs`. Its `criterion` is "squared_error", "absolute_error" (leaves hold medians) or
-    "poisson" (for counts, and with `exposure` at `fit` for rates); or a `treejit.Criterion`.
+    Each node takes the best split of any column, at any threshold. The table may hold text, gaps
+    and dates. A fitted tree draws itself in a notebook.
 
     Examples
     --------

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from treejit._docstrings import NEW_ROWS, PLOT, documented
 from treejit.data import as_table, relative
 from treejit.data.messages import quote
 from treejit.data.schema import find_columns
@@ -15,8 +16,18 @@ from treejit.estimators.parameters import NONE, checked, whole
 from treejit.explain.dependence import by_descending, by_predicting, grid_rows
 
 _USUAL_POINTS = {1: 100, 2: 25}
+_GRID = """
+X : table
+    The rows to average over, with the columns of the fit.
+features : column name, or list of one or two
+    The columns to vary.
+n_points : int from 2 to 1,000
+    The most values to try of each column: by default 100, or 25 each of two. They are values
+    of `X`: all of them, or else quantiles, or the commonest levels. A gap is one more.
+"""
 
 
+@documented(_GRID, NEW_ROWS, PLOT)
 def dependence(
     model: Any,
     X: Any,
@@ -27,18 +38,6 @@ def dependence(
     exposure: Any = None,
 ) -> pd.DataFrame:
     """Partial dependence: the mean prediction if every row had each value of one or two columns.
-
-    Parameters
-    ----------
-    model : a fitted treejit estimator
-    X : table
-        The rows to average over, as for `predict`.
-    features : a column's name, or a list of one or two
-    n_points : int from 2 to 1,000, optional
-        The most values to try of each column: by default 100, or 25 each of two. They are values
-        of `X`: all of them, or else quantiles, or the commonest levels. A gap is one more.
-    sample_weight, exposure : one non-negative number for each row, optional
-        What each row counts for in the mean.
 
     Returns
     -------
@@ -98,6 +97,7 @@ def dependence(
     return pd.DataFrame(raw | found)
 
 
+@documented(_GRID, NEW_ROWS, PLOT)
 def plot_dependence(
     model: Any,
     X: Any,
@@ -110,15 +110,11 @@ def plot_dependence(
 ) -> Any:
     """Draw `dependence`: a line for numbers and times, bars for levels, and a map for two columns.
 
-    Parameters
-    ----------
-    model, X, features, n_points, sample_weight, exposure
-        As for `dependence`, but by default at most 20 levels are drawn.
-    ax : matplotlib Axes, optional
+    By default, at most 20 levels of a category are drawn.
 
     Returns
     -------
-    matplotlib Axes
+    matplotlib.axes.Axes
         Missing values are drawn apart. A band or whisker holds the middle 80% of the rows.
 
     Examples
@@ -127,7 +123,7 @@ def plot_dependence(
     >>> X, y = tj.datasets.load_penguins()
     >>> tree = tj.DecisionTreeClassifier(pos_label="Gentoo").fit(X, y)
     >>> tj.plot_dependence(tree, X, "flipper_length_mm").get_ylabel()
-    'mean P(Gentoo)'
+    'mean P(species = Gentoo)'
     """
     schema = model._model.schema if isinstance(model, Estimator) else None
     chosen = [schema.features[i] for i in find_columns(schema.names, features)] if schema else []

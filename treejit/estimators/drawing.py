@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from treejit._docstrings import documented
 from treejit.data import as_table
 from treejit.data.messages import quote, suggestion
 from treejit.data.table import one_row
@@ -27,6 +28,7 @@ class Drawable(Estimator):
     apply: Any
     explain: Any
 
+    @documented()
     def plot(
         self,
         node: int = 0,
@@ -46,15 +48,15 @@ class Drawable(Estimator):
             Draw only what is under this node.
         max_leaves : int or None
             Fold the least important subtrees until this many ends are left.
-        row : a one-row table, Series, dict or list, optional
+        row : one-row table, Series, dict or list
             Highlight this row's path, and show its values.
         layout : {"auto", "diagram", "outline"}
             "auto" is a top-down diagram up to 8 ends, and above that one line for each node.
-        title : str, optional
+        title : str
             A line above the picture.
-        names : dict, optional
+        names : dict
             Labels to show in place of the names of some columns, or of the target.
-        held_out : (X, y), optional
+        held_out : (X, y)
             Show these rows' share and rate beside the training ones. A third item is their
             `sample_weight`, or their `exposure` if the tree was fitted with one.
 

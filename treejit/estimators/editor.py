@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from treejit._docstrings import EDITED_ROWS, documented
 from treejit.data import Dataset, as_table
 from treejit.data.messages import OneWarning, import_extra, warn
 from treejit.display.editor.controller import Controller
@@ -25,6 +26,7 @@ from treejit.model import Model, Tree
 _ONE_LEAF = Call("grow", {"max_leaf_nodes": 1})
 
 
+@documented(EDITED_ROWS)
 def editor(
     tree: Any,
     X: Any,
@@ -41,13 +43,12 @@ def editor(
 
     Parameters
     ----------
-    tree : a decision tree or an optimal tree
-        If it is not fitted, editing starts from one leaf. Its parameters limit what is grown.
-    X, y : the training rows and their targets
-    held_out : (X, y), optional
+    tree : estimator
+        A decision tree or an optimal tree. If it is not fitted, editing starts from one leaf. Its
+        parameters limit what is grown.
+    held_out : (X, y)
         Rows that the tree never learns from, whose rates and scores are shown beside the training
         ones. A third item is their `exposure` if that is given, and else their `sample_weight`.
-    sample_weight, groups, exposure : as for `fit`
 
     Returns
     -------

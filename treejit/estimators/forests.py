@@ -1,278 +1,48 @@
 """Random forests and extra trees."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
-from scipy.sparse import hstack
-from sklearn.base import is_regressor
-from sklearn.utils.metaestimators import available_if
 
-from treejit._jit import Floats, Ints
-from treejit.data import Matrix, Table, as_table, is_dask
-from treejit.data.decisions import with_decisions
-from treejit.data.messages import OneWarning, quote, warn
-from treejit.data.targets import read_groups
-from treejit.display.summary import Summary
-from treejit.engine import Grower, Progress, growth_job
+from treejit._docstrings import NEW_ROWS, documented
+from treejit._jit import Floats
+from treejit.data.messages import quote
 from treejit.engine.criteria import Functions
-from treejit.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
-from treejit.estimators.greedy import Greedy
-from treejit.estimators.hard_model import HardModel
-from treejit.estimators.lazy import lazy_on_dask
-from treejit.estimators.members import TreeList, forest_of, members_of
-from treejit.estimators.parameters import ALLOWED, draw_seed, one_of, real
+from treejit.estimators.base import Estimator
+from treejit.estimators.ensemble import WITH_OOB, Forest
 from treejit.estimators.tasks import Classifier, Regressor
-from treejit.explain.paths import explain_forest
-from treejit.methods.dask.forest import fit_forest
-from treejit.methods.dask.partitions import Partitions
-from treejit.methods.forest import bagging
-from treejit.methods.forest.extending import add_trees, check_warm_start
 from treejit.methods.forest.quantiles import quantiles_of
-from treejit.model import Model, prediction
-
-_NOT_ON_DASK = "oob_score", "warm_start", "keep_targets"
-_WITH_OOB = "after a fit with oob_score=True, and until estimators_ is assigned"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Forest(Greedy, HardModel):
-    """Trees whose answers are averaged."""
-
-    n_estimators: int = field(default=100, kw_only=False)
-    max_samples: float | None = None
-    oob_score: Any = False
-    warm_start: bool = False
-    ccp_alpha: float = 0.0
-
-    _splitter: ClassVar = "best"
-    _allowed: ClassVar = {
-        "ccp_alpha": [real()],
-        "class_weight": [one_of("balanced_subsample"), *ALLOWED["class_weight"]],
-    }
-    _explain = staticmethod(explain_forest)
-
-    # So that a search which splits by groups need not say what the forest does with them.
-    __metadata_request__fit: ClassVar = {"groups": False}
-
-    def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, exposure: Any = None
-    ) -> Self:
-        """Grow the trees.
-
-        Parameters
-        ----------
-        X, y, sample_weight, exposure
-            As for `DecisionTreeClassifier.fit`.
-        groups : one group for each row, optional
-            Such as the patient, where each has several rows. A tree then draws whole groups, each
-            with the same chance, and `max_samples` counts groups. So out-of-bag results are for
-            groups that the trees have not seen.
-        """
-        parameters = self._parameters()
-        if not parameters["bootstrap"] and (parameters["oob_score"] or parameters["max_samples"]):
-            raise ValueError("oob_score and max_samples need bootstrap=True.")
-        if groups is not None and (is_dask(X) or not parameters["bootstrap"]):
-            raise ValueError("groups needs bootstrap=True, and a table in memory.")
-        with OneWarning() as remarks:
-            if is_dask(X):
-                model = self._on_partitions(self._grow_on_partitions, X, y, sample_weight, exposure)
-            else:
-                model = self._grow(as_table(X), y, sample_weight, groups, exposure)
-        return self._keep(model, remarks)
-
-    def _grow(self, X: Table, y: Any, sample_weight: Any, groups: Any, exposure: Any) -> Model:
-        given = self._parameters()
-        if given["warm_start"] and self.__sklearn_is_fitted__():
-            model, data = self._model, self._read_labelled(X, y, sample_weight, exposure)
-            check_warm_start(model, X, data, given["n_estimators"], groups, exposure)
-            model = self._with_own_decisions(model)
-        else:
-            schema, targets, data, _ = self._learn(X, y, sample_weight, exposure)
-            model = Model(schema, targets, (), {"batches": []})
-        settings, seed = self._settings(given, model.schema, data), draw_seed(given["random_state"])
-        if exposure is not None and isinstance(share := given["max_samples"], float):
-            # A share of the total weight would depend on the exposure's unit.
-            given["max_samples"] = max(int(share * data.matrix.n_rows), 1)
-        rows = data.matrix.n_rows, data.weights, read_groups(groups, X)
-        batch = bagging.new_batch(given, len(model.trees), seed, *rows)
-        n_cells = batch.n_drawn_rows * len(model.schema.features) * batch.stop
-        n_new = batch.stop - batch.start
-        bar = Progress(self.verbose, n_new or 1)
-        with growth_job(data, settings, n_new), self._pool(n_cells) as pool, bar:
-            grower = Grower(data, settings, pool, bar, batch.n_draws and batch.n_drawn_rows, n_new)
-            return add_trees(model, grower, batch, given, pool)
-
-    def _grow_on_partitions(self, parts: Partitions) -> Model:
-        given = self._parameters()
-        summary, settings = self._summarise(parts, **{x: given.get(x) for x in _NOT_ON_DASK})
-        with Progress(self.verbose, given["n_estimators"]) as bar:
-            return fit_forest(parts, summary, settings, given, draw_seed(self.random_state), bar)
-
-    def _with_own_decisions(self, model: Model) -> Model:
-        """A model with this forest's `pos_label` and `costs`."""
-        targets = with_decisions(model.targets, self.pos_label, self.costs, remarks := list[str]())
-        warn(remarks)
-        return replace(model, targets=targets)
-
-    def _parameters(self) -> dict[str, Any]:
-        return super()._parameters() | {"splitter": self._splitter}
-
-    @property
-    def _class_weight(self) -> Any:
-        return None if bagging.balances_samples(self._parameters()) else self.class_weight
-
-    @property
-    def _tree_type(self) -> Any:
-        return DecisionTreeClassifier if self._for_classes else DecisionTreeRegressor
-
-    @property
-    def oob_decision_function_(self) -> Floats:
-        """A classifier's probabilities from the trees that left each row out; NaN if none did."""
-        answers, n_outputs = self._oob_answers(for_classes=True), self.n_outputs_
-        return answers if n_outputs == 1 else np.dstack(np.split(answers, n_outputs, axis=1))
-
-    @property
-    def oob_prediction_(self) -> Floats:
-        """A regressor's predictions from the trees that left each row out; NaN if none did."""
-        return self._model.output.predictions(self._oob_answers(for_classes=False))
-
-    def _oob_answers(self, for_classes: bool) -> Floats:
-        if for_classes != self._for_classes:
-            raise AttributeError("Classifiers have oob_decision_function_, others oob_prediction_.")
-        return self._fit_result("oob_answers", _WITH_OOB).copy()
-
-    @property
-    def oob_score_(self) -> float:
-        """The unweighted score of the rows that some tree did not draw, as those trees predict."""
-        return self._fit_result("oob_score", _WITH_OOB)
-
-    @property
-    def estimator_params(self) -> tuple[str, ...]:
-        """The parameters that the trees take from the forest."""
-        shared = self._tree_type().get_params().keys() & vars(self).keys()
-        return tuple(sorted(shared - {"class_weight"}))
-
-    @property
-    def estimator(self) -> Any:
-        """An unfitted tree like those of the forest."""
-        shared = {name: getattr(self, name) for name in self.estimator_params}
-        return self._tree_type(splitter=self._splitter, **shared)
-
-    @property
-    def estimator_(self) -> Any:
-        """The same, once the forest is fitted."""
-        return self._model and self.estimator
-
-    @property
-    def estimators_(self) -> list[Any]:
-        """The trees, each an ordinary fitted estimator.
-
-        The list is a copy. Assign a list of fitted trees to thin this forest or to merge it with
-        another, as in `forest.estimators_ += other.estimators_`. They must have its columns,
-        levels and classes. The out-of-bag results and `estimators_samples_` are then dropped.
-        """
-        return TreeList(members_of(self._model, lambda: self.estimator))
-
-    @estimators_.setter
-    def estimators_(self, trees: Iterable[Any]) -> None:
-        model = forest_of(trees, vars(self).get("_fitted"), self._for_classes)
-        self._fitted = model if self.__sklearn_is_fitted__() else self._with_own_decisions(model)
-
-    @property
-    def estimators_samples_(self) -> list[Ints]:
-        """The positions of the rows that each tree drew, with repeats."""
-        batches = bagging.batches_of(self._model)
-        return [batch.draw(i)[0] for batch in batches for i in range(batch.start, batch.stop)]
-
-    def __len__(self) -> int:
-        return len(self._model.trees)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.estimators_[index]
-
-    def __iter__(self) -> Any:
-        return iter(self.estimators_)
-
-    def __bool__(self) -> bool:
-        return True  # or `__len__` would be asked, which needs a fit
-
-    @lazy_on_dask
-    def apply(self, X: Any) -> Ints:
-        """The id of each row's leaf in each tree, shaped (rows, trees)."""
-        matrix, model = self._read_used(X), self._model
-        with self._pool(matrix.n_rows // 2) as pool:
-            return prediction.apply_all(model, matrix, pool)
-
-    def decision_path(self, X: Any) -> tuple[Any, Ints]:
-        """The trees' sparse path matrices side by side, and the column at which each starts."""
-        paths = list(map(prediction.path_matrix, self._model.trees, self.apply(as_table(X)).T))
-        return hstack(paths).tocsr(), np.cumsum([0, *(path.shape[1] for path in paths)])
-
-    @available_if(is_regressor)
-    def predict_quantiles(self, X: Any, quantiles: Any) -> Floats:
-        """Quantiles of each row's target, shaped (rows, quantiles). Needs `keep_targets=True`."""
-        if "kept" not in self._model.fit_info:
-            raise ValueError(
-                "predict_quantiles needs a fit with keep_targets=True, and no trees from elsewhere."
-            )
-        levels = np.array(quantiles, np.float64, ndmin=1)
-        if levels.ndim > 1 or not ((levels >= 0.0) & (levels <= 1.0)).all():
-            raise ValueError(f"quantiles must be numbers from 0 to 1, not {quote(quantiles)}.")
-        matrix = self._read_used(X)
-        with self._pool(matrix.n_rows * len(self)) as pool:
-            return quantiles_of(self._model, matrix, levels, pool)
-
-    def _answers(self, matrix: Matrix) -> Floats:
-        with self._pool(matrix.n_rows * len(self) // 2) as pool:
-            return prediction.mean_votes(self._model, matrix, pool)
-
-    def _display(self) -> Summary:
-        measure = "accuracy" if self._model.n_classes else "R²"
-        measure = "score (minus the mean loss)" if self._model.targets[0].columns else measure
-        measure = "score" if callable(self.oob_score) else measure
-        return Summary(self._model, self.feature_importances_, measure)
-
-
-@dataclass(kw_only=True, eq=False, repr=False)
-class RandomForestClassifier(Classifier, Forest):
-    """The mean of many exact trees, each grown on a random sample of the rows.
-
-    Parameters that are not listed are those of `DecisionTreeClassifier`.
+class ForestClassifier(Estimator):
+    """What forests of classes add.
 
     Parameters
     ----------
-    n_estimators : int
-        The number of trees.
-    bootstrap : bool
-        Whether each tree draws its rows, with replacement and in proportion to their weights.
-    max_samples : int, float or None
-        How many rows each tree draws. A float is a share of the rows, or of their `sample_weight`.
-    oob_score : bool, or a function of true and predicted values
-        Whether to score each row by the trees that did not draw it.
-    warm_start : bool
-        Whether `fit` keeps the trees that it has, and adds more.
     class_weight : dict, list of dicts, "balanced", "balanced_subsample" or None
+        Weights by class, which multiply `sample_weight`. A list has one dict for each output.
         "balanced_subsample" balances the classes within each tree's sample.
-
-    Examples
-    --------
-    >>> import treejit as tj
-    >>> X, y = tj.datasets.load_penguins()
-    >>> tj.RandomForestClassifier(oob_score=True, random_state=0).fit(X, y).oob_score_ > 0.97
-    True
     """
 
     criterion: str = "gini"
     max_features: float | str | None = "sqrt"
-    bootstrap: bool = True
     class_weight: Any = None
+
+    @property
+    def oob_decision_function_(self) -> Floats:
+        """ndarray: With `oob_score`, each row's probabilities by the trees that left it out.
+
+        A row that every tree drew has NaN.
+        """
+        answers, n_outputs = self._fit_result("oob_answers", WITH_OOB).copy(), self.n_outputs_
+        return answers if n_outputs == 1 else np.dstack(np.split(answers, n_outputs, axis=1))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class RandomForestRegressor(Regressor, Forest):
-    """A random forest for numbers. See `RandomForestClassifier` and `DecisionTreeRegressor`.
+class ForestRegressor(Estimator):
+    """What forests of numbers add.
 
     Parameters
     ----------
@@ -282,29 +52,133 @@ class RandomForestRegressor(Regressor, Forest):
 
     criterion: str | Functions = "squared_error"
     max_features: float | str | None = 1.0
-    bootstrap: bool = True
     keep_targets: bool = False
 
+    @property
+    def oob_prediction_(self) -> Floats:
+        """ndarray: With `oob_score`, each row's prediction by the trees that left it out.
 
+        A row that every tree drew has NaN.
+        """
+        return self._model.output.predictions(self._fit_result("oob_answers", WITH_OOB).copy())
+
+    @documented(NEW_ROWS)
+    def predict_quantiles(self, X: Any, quantiles: Any) -> Floats:
+        """Quantiles of each row's target. The fit needs `keep_targets=True`.
+
+        They are those of the training targets that share the row's leaves, as in the quantile
+        regression forest of Meinshausen (2006). Leaves of several rows give better intervals.
+
+        Parameters
+        ----------
+        quantiles : float or list of float
+            Numbers from 0 to 1.
+
+        Returns
+        -------
+        ndarray
+            Shaped (rows, quantiles).
+
+        Examples
+        --------
+        >>> import treejit as tj
+        >>> X = tj.datasets.load_penguins()[0].dropna(subset="body_mass_g")
+        >>> y = X.pop("body_mass_g")
+        >>> forest = tj.RandomForestRegressor(min_samples_leaf=5, keep_targets=True, random_state=0)
+        >>> forest.fit(X, y).predict_quantiles(X[:1], [0.05, 0.95]).tolist()
+        [[0]]
+        """
+        if "kept" not in self._model.fit_info:
+            raise ValueError(
+                "predict_quantiles needs a fit with keep_targets=True, and no trees from elsewhere."
+            )
+        levels = np.array(quantiles, np.float64, ndmin=1)
+        if levels.ndim > 1 or not ((levels >= 0.0) & (levels <= 1.0)).all():
+            raise ValueError(f"quantiles must be numbers from 0 to 1, not {quote(quantiles)}.")
+        matrix = self._read_used(X)
+        with self._pool(matrix.n_rows * len(self._model.trees)) as pool:
+            return quantiles_of(self._model, matrix, levels, pool)
+
+
+@documented()
 @dataclass(kw_only=True, eq=False, repr=False)
-class ExtraTreesClassifier(Classifier, Forest):
-    """A forest whose nodes choose among random splits. See `RandomForestClassifier`."""
+class RandomForestClassifier(ForestClassifier, Classifier, Forest):
+    """A random forest, which averages the class probabilities of many trees.
 
-    criterion: str = "gini"
-    max_features: float | str | None = "sqrt"
+    Each tree is exact, and grown on a random sample of the rows. Each of its nodes tries
+    `max_features` columns. The table may hold text, gaps and dates.
+
+    Examples
+    --------
+    >>> import treejit as tj
+    >>> X, y = tj.datasets.load_penguins()
+    >>> tj.RandomForestClassifier(oob_score=True, random_state=0).fit(X, y).oob_score_ > 0.97
+    True
+    """
+
+    bootstrap: bool = True
+
+
+@documented()
+@dataclass(kw_only=True, eq=False, repr=False)
+class RandomForestRegressor(ForestRegressor, Regressor, Forest):
+    """A random forest, which averages the predictions of many regression trees.
+
+    Each tree is exact, and grown on a random sample of the rows. Each of its nodes tries
+    `max_features` columns. The table may hold text, gaps and dates.
+
+    Examples
+    --------
+    >>> import treejit as tj
+    >>> X = tj.datasets.load_penguins()[0].dropna(subset="body_mass_g")
+    >>> y = X.pop("body_mass_g")
+    >>> tj.RandomForestRegressor(oob_score=True, random_state=0).fit(X, y).oob_score_ > 0.8
+    True
+    """
+
+    bootstrap: bool = True
+
+
+@documented()
+@dataclass(kw_only=True, eq=False, repr=False)
+class ExtraTreesClassifier(ForestClassifier, Classifier, Forest):
+    """Extremely randomised trees, whose class probabilities are averaged.
+
+    Each node draws one random split for each of `max_features` columns, and takes the best. The
+    table may hold text, gaps and dates.
+
+    Examples
+    --------
+    >>> import treejit as tj
+    >>> X, y = tj.datasets.load_penguins()
+    >>> forest = tj.ExtraTreesClassifier(random_state=0).fit(X[::2], y[::2])
+    >>> forest.score(X[1::2], y[1::2]) > 0.9
+    True
+    """
+
     bootstrap: bool = False
-    class_weight: Any = None
 
     _splitter: ClassVar = "random"
 
 
+@documented()
 @dataclass(kw_only=True, eq=False, repr=False)
-class ExtraTreesRegressor(Regressor, Forest):
-    """A forest whose nodes choose among random splits. See `RandomForestRegressor`."""
+class ExtraTreesRegressor(ForestRegressor, Regressor, Forest):
+    """Extremely randomised trees, whose predictions are averaged.
 
-    criterion: str | Functions = "squared_error"
-    max_features: float | str | None = 1.0
+    Each node draws one random split for each of `max_features` columns, and takes the best. The
+    table may hold text, gaps and dates.
+
+    Examples
+    --------
+    >>> import treejit as tj
+    >>> X = tj.datasets.load_penguins()[0].dropna(subset="body_mass_g")
+    >>> y = X.pop("body_mass_g")
+    >>> forest = tj.ExtraTreesRegressor(random_state=0).fit(X[::2], y[::2])
+    >>> forest.score(X[1::2], y[1::2]) > 0.5
+    True
+    """
+
     bootstrap: bool = False
-    keep_targets: bool = False
 
     _splitter: ClassVar = "random"

@@ -17,7 +17,28 @@ from treejit.model import Model
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Greedy(Estimator):
-    """A model whose trees take the best split at each node."""
+    """A model whose trees take the best split at each node.
+
+    Parameters
+    ----------
+    max_depth : int or None
+        The most splits on any path from the root. None is no limit.
+    max_leaf_nodes : int or None
+        The most leaves in a tree. Under this limit, the leaf with most to gain splits next.
+    min_samples_split : int or float
+        The fewest rows that a node needs to split. A float is a share of all the rows.
+    min_impurity_decrease : float
+        The least that a split must take off the whole tree's mean impurity.
+    max_features : int, float, "sqrt", "log2" or None
+        How many columns, drawn at random, each node tries. A float is a share, and None is all.
+    monotonic_cst : list, or dict by column, of 1, 0 and -1
+        Makes the prediction (of two classes, the second's probability) rise or fall with a column.
+    category_penalty : float
+        How much to discount splits on columns of many levels, which gain by chance. 0 is the
+        textbook rule.
+    max_bins : int from 2 to 256
+        The size of the histograms. It affects the speed, never the splits.
+    """
 
     criterion: Any
     max_depth: int | None = None
@@ -39,7 +60,7 @@ class Greedy(Estimator):
 
     @property
     def max_features_(self) -> int:
-        """How many columns each node tries."""
+        """int: How many columns each node tries."""
         return Settings.of(self._parameters()).n_drawn(self.n_features_in_)
 
     def _settings(self, parameters: dict[str, Any], schema: Schema, data: Dataset) -> Settings:

@@ -129,6 +129,24 @@ def load(path: str | os.PathLike[str]) -> Any:
     """Read a model that `save` wrote, with this version of treejit or an earlier one.
 
     Nothing in the file is run, and a damaged or altered file raises ValueError.
+
+    Parameters
+    ----------
+    path : str or path
+        The file.
+
+    Returns
+    -------
+    estimator
+        A fitted model of the class that was saved.
+
+    Examples
+    --------
+    >>> import treejit as tj
+    >>> X, y = tj.datasets.load_penguins()
+    >>> tj.DecisionTreeClassifier(max_depth=2).fit(X, y).save("penguins.tj")
+    >>> tj.load("penguins.tj")
+    DecisionTreeClassifier(max_depth=2)
     """
     with Path(path).open("rb") as file:
         try:

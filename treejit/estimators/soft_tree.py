@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 import pandas as pd
 
+from treejit._docstrings import NEW_ROWS, TRAINING_ROWS, documented
 from treejit._jit import Floats, Ints
 from treejit.data import Matrix, as_table
 from treejit.data.messages import OneWarning
@@ -12,6 +13,7 @@ from treejit.display.soft_scene import SoftScene
 from treejit.display.tables import WholeFrame
 from treejit.engine import Progress
 from treejit.estimators.drawing import Drawable
+from treejit.estimators.evaluation import Evaluable
 from treejit.estimators.lazy import lazy_on_dask
 from treejit.estimators.parameters import ALLOWED, checked, draw_seed, whole
 from treejit.estimators.tasks import Classifier, Regressor
@@ -22,8 +24,43 @@ from treejit.model import Model, Tree, words
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class SoftTree(Drawable):
-    """A complete tree of linear gates, which send each row both ways."""
+class SoftTree(Drawable, Evaluable):
+    """A complete tree of linear gates, which send each row both ways.
+
+    Parameters
+    ----------
+    max_depth : int from 1 to 12
+        The tree is complete, with 2 ** `max_depth` leaves.
+    max_iter : int or None
+        The number of epochs. None is about 6,000 batches, but from 10 to 300 epochs.
+    learning_rate : float
+        Adam's first step size, which falls linearly to zero.
+    batch_size : int
+        The rows in each step.
+    weight_decay : float
+        How strongly each step shrinks the gates' weights.
+    balance_penalty : float
+        Keeps each gate using both its children. It halves with each level.
+    inverse_temperature : float
+        The gates' sharpness, which moves from 1 to this during training.
+    routing : {"average", "best_path"}
+        Predict by all leaves, weighted by their probabilities, or by the most probable one. It may
+        be changed after fitting.
+    teacher : estimator
+        Any model with `predict_proba`, or for numbers `predict`. Its answers are mixed into the
+        targets. If it is not fitted, a copy is fitted on the same data. `clone` unfits it, unless
+        it is wrapped in scikit-learn's `FrozenEstimator`.
+    teacher_weight : float from 0 to 1
+        The teacher's share of the targets.
+    early_stopping : bool
+        Whether to hold out some rows, and keep the epoch that does best on them.
+    validation_fraction : float
+        The share of the rows that `early_stopping` holds out.
+    n_iter_no_change : int
+        With `early_stopping`, stop after this many epochs that do no better.
+    random_state : int, RandomState or None
+        The seed for the first weights, the batches and the held-out rows.
+    """
 
     max_depth: int = 4
     max_iter: int | None = None
@@ -45,8 +82,22 @@ class SoftTree(Drawable):
     _scene_type = SoftScene
     _allowed: ClassVar = {"max_depth": [whole(1, 12)]}
 
+    @documented(TRAINING_ROWS)
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None) -> Self:
-        """Train the tree. The arguments are as for `DecisionTreeClassifier.fit`."""
+        """Train the tree by gradient descent.
+
+        Returns
+        -------
+        self
+            The fitted estimator. If the fit fails, it keeps any model that it had.
+
+        Examples
+        --------
+        >>> import treejit as tj
+        >>> X, y = tj.datasets.load_penguins()
+        >>> tj.SoftTreeClassifier(max_depth=2, max_iter=20).fit(X, y).n_iter_
+        20
+        """
         parameters = self._parameters()
         with OneWarning():  # a treejit teacher reads the same table
             schema, targets, data, _ = self._learn(X, y, sample_weight, exposure)
@@ -66,47 +117,75 @@ class SoftTree(Drawable):
 
     @property
     def tree_(self) -> Tree:
-        """The nodes' arrays. `feature` is a gate's strongest column, and `threshold` is unused."""
+        """Tree: The nodes. `feature` is a gate's strongest column, and `threshold` is unused."""
         return self._model.tree
 
     @property
     def gates_(self) -> pd.DataFrame:
-        """Each gate's log-odds of going right, for one standard deviation of each input."""
+        """DataFrame: Each gate's log-odds of going right, per standard deviation of each input."""
         strengths = self._model.soft.strengths
         names = [input_name(self._model, index) for index in range(strengths.shape[1])]
         return pd.DataFrame(strengths, columns=names, copy=True).rename_axis("node")
 
     @property
     def feature_importances_(self) -> Floats:
-        """The impurity that each gate removes, shared among its columns by their strength."""
+        """ndarray: The impurity that each gate removes, shared among its columns by strength."""
         total = self.tree_.gains @ self._model.soft.shares(self.n_features_in_)
         return total / total.sum() if total.any() else total
 
     @property
     def loss_curve_(self) -> list[float]:
-        """Each epoch's mean cross-entropy, or squared error as a share of the variance."""
+        """list: Each epoch's mean cross-entropy, or squared error as a share of the variance."""
         return self._model.fit_info["loss_curve"].tolist()
 
     @property
     def validation_curve_(self) -> list[float]:
-        """The held-out Brier score or relative squared error after each epoch."""
+        """list: With `early_stopping`, each epoch's held-out Brier score or relative error."""
         return self._fit_result("validation_curve", "after a fit with early_stopping=True").tolist()
 
     @property
     def n_iter_(self) -> int:
-        """The number of epochs that were run."""
+        """int: The number of epochs that were run."""
         return len(self.loss_curve_)
 
     @lazy_on_dask
+    @documented(NEW_ROWS)
     def apply(self, X: Any) -> Ints:
-        """The id of each row's most probable leaf."""
+        """The id of each row's most probable leaf.
+
+        Returns
+        -------
+        ndarray
+            Node ids, as in the picture.
+
+        Examples
+        --------
+        >>> import treejit as tj
+        >>> X, y = tj.datasets.load_penguins()
+        >>> tree = tj.SoftTreeClassifier(max_depth=1, random_state=0).fit(X, y)
+        >>> sorted(set(tree.apply(X).tolist()))
+        [1, 2]
+        """
         return self._model.soft.likeliest_leaves(self._read(X))
 
+    @documented(NEW_ROWS)
     def explain(self, X: Any) -> pd.DataFrame:
-        """Each row's most probable path, with the `probability` of each step.
+        """Each row's most probable path, as contributions that sum to its prediction.
 
-        `feature` is the column that pushed the row hardest that way. A last line adds the effect
-        of all other paths, so that the contributions sum to the prediction.
+        Returns
+        -------
+        DataFrame
+            A line for each `row` and `step`, with the step's `probability`, the `prediction` there
+            and the `contribution` to it. `feature` is the column that pushed the row hardest that
+            way. A last line adds the effect of all other paths.
+
+        Examples
+        --------
+        >>> import treejit as tj
+        >>> X, y = tj.datasets.load_penguins()
+        >>> tree = tj.SoftTreeClassifier(max_depth=2, random_state=0).fit(X, y)
+        >>> tree.explain(X[:1])["step"].tolist()
+        [0, 1, 2, 3]
         """
         matrix = self._read(table := as_table(X))
         return WholeFrame(explain_soft(self._model, table, matrix, self._answers(matrix)))
@@ -135,36 +214,13 @@ class SoftTree(Drawable):
         return [f"{'low' if node % 2 else 'high'} ({words.percent(p)})" for node, p in pairs] + [""]
 
 
+@documented()
 @dataclass(kw_only=True, eq=False, repr=False)
 class SoftTreeClassifier(Classifier, SoftTree):
     """The soft decision tree of Frosst and Hinton (2017), trained by gradient descent.
 
-    Parameters that are not listed are those of `DecisionTreeClassifier`.
-
-    Parameters
-    ----------
-    max_depth : int from 1 to 12
-        The tree is complete, with 2 ** `max_depth` leaves.
-    max_iter : int or None
-        Epochs. None is about 6,000 batches, but from 10 to 300 epochs.
-    learning_rate, weight_decay : float
-        Of Adam. The rate falls linearly to zero.
-    batch_size : int
-    balance_penalty : float
-        Keeps each gate using both its children. It halves with each level.
-    inverse_temperature : float
-        The gates' sharpness, which moves from 1 to this during training.
-    routing : {"average", "best_path"}
-        Predict by all leaves, weighted by their probabilities, or by the most probable one. It may
-        be changed after fitting.
-    teacher : a model with `predict_proba`, optional
-        Its answers are mixed into the targets. If it is not fitted, a copy is fitted on the same
-        data. `clone` unfits it, unless it is wrapped in scikit-learn's `FrozenEstimator`.
-    teacher_weight : float from 0 to 1
-        The teacher's share of the targets.
-    early_stopping : bool
-        Hold out `validation_fraction` of the rows, stop after `n_iter_no_change` epochs that do no
-        better on them, and keep the best epoch.
+    Each gate weighs all the columns, and sends a share of the row each way. Each leaf holds class
+    probabilities. Scaling, text and gaps are handled inside.
 
     Examples
     --------
@@ -177,6 +233,19 @@ class SoftTreeClassifier(Classifier, SoftTree):
     class_weight: Any = None
 
 
+@documented()
 @dataclass(kw_only=True, eq=False, repr=False)
 class SoftTreeRegressor(Regressor, SoftTree):
-    """A soft tree for numbers. See `SoftTreeClassifier`; here a teacher needs `predict`."""
+    """A soft decision tree for numbers, trained by gradient descent.
+
+    Each gate weighs all the columns, and sends a share of the row each way. Each leaf holds a
+    number. Scaling, text and gaps are handled inside.
+
+    Examples
+    --------
+    >>> import treejit as tj
+    >>> X = tj.datasets.load_penguins()[0].dropna(subset="body_mass_g")
+    >>> y = X.pop("body_mass_g")
+    >>> tj.SoftTreeRegressor(max_depth=2, random_state=0).fit(X, y).score(X, y) > 0.8
+    True
+    """

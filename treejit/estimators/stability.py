@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from treejit._docstrings import HELD_OUT_ROWS, documented
 from treejit.data import Table, relative
 from treejit.data.messages import OneWarning, TreejitWarning, count, warn
 from treejit.data.targets import as_column, read_outputs, read_weights
@@ -26,6 +27,7 @@ _EDITED = (
 )
 
 
+@documented(HELD_OUT_ROWS)
 def stability(
     model: Any,
     X: Any,
@@ -42,17 +44,26 @@ def stability(
 
     Parameters
     ----------
-    model : a treejit estimator, which is never changed
-        If it is not fitted, a copy is fitted on `X` and `y`.
+    model : estimator
+        A treejit model, which is never changed. If it is not fitted, a copy is fitted on the rows.
+    X : table
+        The training rows.
     perturb : {"bootstrap", "subsample", "noise", "labels"}
         Redraw the rows with replacement; drop a share of them (0.2); add normal noise to numeric
         columns (0.1 standard deviations); or shuffle the targets of a share of the rows (0.05).
-    amount : float, optional
-        In place of the number in brackets.
-    sample_weight : one non-negative weight for each row, optional
-        For the refits, and for the measures in the summary.
-    exposure : one non-negative number for each row, optional
-        For numbers: `y` is then a total over it, as at fit.
+    n_repeats : int
+        The number of refits.
+    random_state : int, RandomState or None
+        The seed for the perturbations, and for the refits.
+    amount : float
+        In place of the number in brackets under `perturb`.
+    sample_weight : array-like
+        One non-negative weight for each row, for the refits and for the measures in the summary.
+
+    Returns
+    -------
+    Stability
+        Tables of what recurs. In a notebook it draws the tree, with each split's stability on it.
 
     Examples
     --------

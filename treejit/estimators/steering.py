@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
+from treejit._docstrings import EDITED_ROWS, documented
 from treejit.data.messages import OneWarning
 from treejit.estimators.base import Estimator
 from treejit.estimators.edits import Edits
@@ -11,6 +12,7 @@ from treejit.estimators.edits import Edits
 class Steerable(Estimator):
     """An estimator of one tree, which can be edited."""
 
+    @documented(EDITED_ROWS)
     def split_node(
         self,
         X: Any,
@@ -30,26 +32,24 @@ class Steerable(Estimator):
 
         Parameters
         ----------
-        X, y : the training rows and their targets
-            Every node's counts and values are taken from them.
         node : int
             Its id, as in `to_text` and the picture.
-        on : a column's name or position, optional
-            By default the column with the best split.
-        at : a number, time or ordered level; or a collection of unordered levels, optional
+        on : column name or position
+            The column to split on. By default it is the one with the best split.
+        at : number, time or ordered level; or a collection of unordered levels
             Values up to it go left, or those levels do. By default the column's best split.
-        missing : {"left", "right"}, optional
+        missing : {"left", "right"}
             The side for missing values and unseen levels. By default it is the one that gains
             more or, if no value is missing at the node, the heavier.
-        by_hand : True, False or "column"
+        by_hand : bool or "column"
             True marks the split, so that automatic pruning keeps it and `round_thresholds` leaves a
             given `at` alone. "column" lets that be rounded. False makes an ordinary split,
             whose values are clipped if they break `monotonic_cst`.
-        sample_weight, exposure : as for `fit`
 
         Returns
         -------
-        A new fitted tree. This one is unchanged.
+        estimator
+            A new fitted tree. This one is unchanged.
 
         Examples
         --------
@@ -63,6 +63,7 @@ class Steerable(Estimator):
             edits = Edits.of(self, X, y, sample_weight, exposure)
             return edits.split_node(node, on, at, missing, by_hand)
 
+    @documented(EDITED_ROWS)
     def grow(
         self,
         X: Any,
@@ -79,14 +80,11 @@ class Steerable(Estimator):
 
         Parameters
         ----------
-        X, y : the training rows and their targets
-            Every node's counts and values are taken from them.
-        node : int, optional
+        node : int
             All that is under it is grown afresh.
-        exclude : columns' names or positions
+        exclude : list of column names or positions
             The new splits do not use these.
-        sample_weight, groups, exposure : as for `fit`
-        **limits
+        **limits : dict
             In place of the estimator's, for this call: `max_depth` and `max_leaf_nodes`, which
             count the whole tree; `min_samples_split`, `min_samples_leaf`,
             `min_weight_fraction_leaf` and `min_impurity_decrease`; and `ccp_alpha`, which prunes
@@ -94,7 +92,8 @@ class Steerable(Estimator):
 
         Returns
         -------
-        A new fitted tree. This one is unchanged.
+        estimator
+            A new fitted tree. This one is unchanged.
 
         Examples
         --------
@@ -108,6 +107,7 @@ class Steerable(Estimator):
             edits = Edits.of(self, X, y, sample_weight, exposure, groups)
             return edits.grow(node, exclude, **limits)
 
+    @documented(EDITED_ROWS)
     def refit(self, X: Any, y: Any, *, sample_weight: Any = None, exposure: Any = None) -> Self:
         """The same splits, with every count and value taken from other rows.
 
@@ -115,13 +115,13 @@ class Steerable(Estimator):
 
         Parameters
         ----------
-        X, y : rows and their targets
-            A branch that none of them reaches is cut off, with a warning.
-        sample_weight, exposure : as for `fit`
+        X : table
+            The other rows. A branch that none of them reaches is cut off, with a warning.
 
         Returns
         -------
-        A new fitted tree. This one is unchanged.
+        estimator
+            A new fitted tree. This one is unchanged.
 
         Examples
         --------
@@ -135,6 +135,7 @@ class Steerable(Estimator):
             tree = self._model.tree
             return Edits.of(self, X, y, sample_weight, exposure).refit(tree, "refitted")
 
+    @documented(EDITED_ROWS)
     def round_thresholds(
         self,
         X: Any,
@@ -145,24 +146,23 @@ class Steerable(Estimator):
         sample_weight: Any = None,
         exposure: Any = None,
     ) -> Self:
-        """Move thresholds to round numbers and dates, from the root down. Those set by hand stay.
+        """Move thresholds to round numbers and dates, from the root down.
+
+        Those set by hand stay. A leaf that loses all its rows is cut off, with a warning.
 
         Parameters
         ----------
-        X, y : the training rows and their targets
-            Every node's counts and values are taken from them. A leaf that loses all its rows is
-            cut off, with a warning.
-        to : dict by column, optional
+        to : dict by column
             A threshold on such a column moves to the multiple of this that gains most. For times it
             is a duration such as "15min"; or "month", "quarter" or "year".
         tolerance : float from 0 to 1
             Any other is rounded, up or down, as far as loses at most this share of its gain and
             takes no leaf below `min_samples_leaf` or `min_weight_fraction_leaf`. 0 moves no row.
-        sample_weight, exposure : as for `fit`
 
         Returns
         -------
-        A new fitted tree. This one is unchanged.
+        estimator
+            A new fitted tree. This one is unchanged.
 
         Examples
         --------

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
+from treejit._docstrings import NEW_ROWS, documented
 from treejit.estimators.base import Estimator
 from treejit.estimators.lazy import lazy_on_dask
 
@@ -17,7 +18,22 @@ def one_or_list(items: list[Any]) -> Any:
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Classifier(ClassifierMixin, Estimator):
-    """An estimator of classes. With several outputs, its results are lists with one for each."""
+    """An estimator of classes. With several outputs, its results are lists with one for each.
+
+    Parameters
+    ----------
+    criterion : {"gini", "entropy", "log_loss", "misclassification"}
+        The impurity that splits reduce. "log_loss" is another name for "entropy".
+    pos_label : class label
+        The class that rates, explanations, pictures and `gains` are about. By default it is the
+        second of two. `classes_`, `predict_proba` and `monotonic_cst` do not follow it.
+    costs : dict of {(true class, predicted class): cost}
+        `predict` then gives the class of least expected cost. Other mistakes cost 1, and right
+        answers 0. The splits and the probabilities do not change.
+    class_weight : dict, list of dicts, "balanced" or None
+        Weights by class, which multiply `sample_weight`. A list has one dict for each output.
+        Text, pictures and tables then give the observed rates beside the weighted ones.
+    """
 
     pos_label: Any = None
     costs: Any = None
@@ -27,22 +43,53 @@ class Classifier(ClassifierMixin, Estimator):
 
     @property
     def classes_(self) -> Any:
-        """The class labels, in the order of `predict_proba`'s columns."""
+        """ndarray: The labels, in the order of `predict_proba`; a list for several outputs."""
         return one_or_list([np.array(target.classes) for target in self._model.targets])
 
     @property
     def n_classes_(self) -> Any:
-        """The number of classes."""
+        """int: The number of classes; a list for several outputs."""
         return one_or_list([target.n_classes for target in self._model.targets])
 
     @lazy_on_dask
+    @documented(NEW_ROWS)
     def predict_proba(self, X: Any) -> Any:
-        """Each row's class probabilities, in the order of `classes_`."""
+        """Each row's class probabilities, in the order of `classes_`.
+
+        Returns
+        -------
+        ndarray
+            Shaped (rows, classes); a list of them for several outputs. A Dask `X` gives a lazy
+            DataFrame.
+
+        Examples
+        --------
+        >>> import treejit as tj
+        >>> X, y = tj.datasets.load_penguins()
+        >>> forest = tj.RandomForestClassifier(random_state=0).fit(X, y)
+        >>> forest.predict_proba(X[:1]).round(2).tolist()
+        [[1.0, 0.0, 0.0]]
+        """
         return one_or_list(self._model.output.by_target(self._answers(self._read_used(X))))
 
     @lazy_on_dask
+    @documented(NEW_ROWS)
     def predict_log_proba(self, X: Any) -> Any:
-        """The natural logarithm of `predict_proba`."""
+        """The natural logarithm of `predict_proba`.
+
+        Returns
+        -------
+        ndarray
+            Shaped like `predict_proba`. A class with no chance has minus infinity.
+
+        Examples
+        --------
+        >>> import treejit as tj
+        >>> X, y = tj.datasets.load_penguins()
+        >>> tree = tj.DecisionTreeClassifier().fit(X, y)
+        >>> tree.predict_log_proba(X[:1]).tolist()
+        [[0.0, -inf, -inf]]
+        """
         with np.errstate(divide="ignore"):
             return one_or_list(
                 self._model.output.by_target(np.log(self._answers(self._read_used(X))))
@@ -54,8 +101,39 @@ class Classifier(ClassifierMixin, Estimator):
         return tags
 
 
+class TreeClassifier(Classifier):
+    """A classifier of one hard tree, whose methods take `check_input` as scikit-learn's do."""
+
+    @documented(NEW_ROWS)
+    def predict_proba(self, X: Any, check_input: bool = True) -> Any:
+        """Each row's class probabilities, in the order of `classes_`.
+
+        Returns
+        -------
+        ndarray
+            The classes' shares of the weight in the row's leaf, shaped (rows, classes); a list of
+            them for several outputs. A Dask `X` gives a lazy DataFrame.
+
+        Examples
+        --------
+        >>> import treejit as tj
+        >>> X, y = tj.datasets.load_penguins()
+        >>> tree = tj.DecisionTreeClassifier(max_depth=1).fit(X, y)
+        >>> tree.predict_proba(X[:1]).round(2).tolist()
+        [[0.7, 0.29, 0.0]]
+        """
+        return super().predict_proba(X)
+
+
 class Regressor(RegressorMixin, Estimator):
-    """An estimator of numbers."""
+    """An estimator of numbers.
+
+    Parameters
+    ----------
+    criterion : {"squared_error", "absolute_error", "poisson"} or Criterion
+        The loss that splits reduce. Under "absolute_error", leaves hold medians. "poisson" is for
+        counts, or with `exposure` at `fit` for rates. A `treejit.Criterion` is one of your own.
+    """
 
     _for_classes: ClassVar = False
     class_weight = pos_label = costs = None

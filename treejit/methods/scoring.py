@@ -21,7 +21,7 @@ def judging_functions(model: Model, criterion: Any) -> Functions | None:
         suits = (
             criterion.predicts == model.statistic
             if columns
-            else criterion.predicts_y(len(model.targets))
+            else criterion._predicts_y(len(model.targets))
         )
         if not suits:
             raise ValueError(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from treejit._docstrings import NEW_ROWS, documented
 from treejit._jit import SERIAL, Floats, Ints
 from treejit.data import Schema, as_table
 from treejit.model.conditions import branchings
@@ -17,7 +18,29 @@ from treejit.model.tree import LEAF, Tree
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class PublicTree(Tree):
-    """The arrays of `Tree`. Its methods take what the model's do, or an array with no names."""
+    """A hard tree's `tree_`: the arrays of `Tree`, and the other members of scikit-learn's.
+
+    Its methods take the tables that the model's do, or an array with no names.
+
+    Attributes
+    ----------
+    n_features : int
+        The number of columns at fit.
+    n_classes : ndarray
+        The number of classes of each output; 1 for numbers.
+    capacity : int
+        The number of nodes.
+    split_kind : ndarray
+        For each node: -1 at a leaf, 0 at a threshold, and 1 at a split on a set of levels.
+
+    Examples
+    --------
+    >>> import treejit as tj
+    >>> X, y = tj.datasets.load_penguins()
+    >>> nodes = tj.DecisionTreeClassifier(max_depth=1).fit(X, y).tree_
+    >>> nodes.split_kind.tolist()
+    [0, -1, -1]
+    """
 
     schema: Schema
     n_classes: Ints  # of each output; 1 for numbers
@@ -27,39 +50,136 @@ class PublicTree(Tree):
 
     @property
     def split_kind(self) -> NDArray[np.int8]:
-        """-1 at a leaf, 0 at a threshold, and 1 at a split on a set of levels."""
         return np.where(self.left == LEAF, -1, np.isnan(self.threshold)).astype(np.int8)
 
+    @documented(NEW_ROWS)
     def apply(self, X: Any) -> Ints:
-        """The id of each row's leaf."""
+        """The id of each row's leaf.
+
+        Returns
+        -------
+        ndarray
+            Node ids.
+
+        Examples
+        --------
+        >>> import treejit as tj
+        >>> X, y = tj.datasets.load_penguins()
+        >>> nodes = tj.DecisionTreeClassifier(max_depth=1).fit(X, y).tree_
+        >>> nodes.apply(X.iloc[[0, 200]]).tolist()
+        [1, 2]
+        """
         table = as_table(X)
         schema = replace(self.schema, has_labels=False) if table.labels is None else self.schema
         with table.reading():
             matrix = schema.read(table, "the tree", self.used_features, reads_all=False)
         return apply(self, matrix, None, SERIAL)
 
+    @documented(NEW_ROWS)
     def predict(self, X: Any) -> Floats:
-        """The `value` of each row's leaf, without the axis for outputs if there is one output."""
+        """The `value` of each row's leaf.
+
+        Returns
+        -------
+        ndarray
+            Shaped (rows, outputs, classes), without the middle axis if there is one output.
+
+        Examples
+        --------
+        >>> import treejit as tj
+        >>> X, y = tj.datasets.load_penguins()
+        >>> nodes = tj.DecisionTreeClassifier(max_depth=1).fit(X, y).tree_
+        >>> nodes.predict(X).shape
+        (344, 3)
+        """
         values = self.value_at(self.apply(X))
         return values[:, 0] if self.n_outputs == 1 else values
 
+    @documented(NEW_ROWS)
     def decision_path(self, X: Any) -> Any:
-        """A sparse matrix, shaped (rows, nodes), with 1 where a row passes through a node."""
+        """The nodes that each row passes through.
+
+        Returns
+        -------
+        scipy.sparse.csr_matrix
+            Shaped (rows, nodes), with 1 at each node of a row's path.
+
+        Examples
+        --------
+        >>> import treejit as tj
+        >>> X, y = tj.datasets.load_penguins()
+        >>> nodes = tj.DecisionTreeClassifier(max_depth=1).fit(X, y).tree_
+        >>> nodes.decision_path(X[:1]).toarray().tolist()
+        [[1, 1, 0]]
+        """
         return path_matrix(self, self.apply(X))
 
     def compute_node_depths(self) -> Ints:
-        """Each node's depth, where the root's is 1."""
+        """Each node's depth.
+
+        Returns
+        -------
+        ndarray
+            The root's is 1.
+
+        Examples
+        --------
+        >>> import treejit as tj
+        >>> X, y = tj.datasets.load_penguins()
+        >>> nodes = tj.DecisionTreeClassifier(max_depth=1).fit(X, y).tree_
+        >>> nodes.compute_node_depths().tolist()
+        [1, 2, 2]
+        """
         return self.depth + 1
 
+    @documented()
     def compute_feature_importances(self, normalize: bool = True) -> Floats:
-        """The impurity that each column's splits remove, or its share of that."""
+        """The impurity that each column's splits remove.
+
+        Parameters
+        ----------
+        normalize : bool
+            Whether to give shares of the total.
+
+        Returns
+        -------
+        ndarray
+            One number for each column.
+
+        Examples
+        --------
+        >>> import treejit as tj
+        >>> X, y = tj.datasets.load_penguins()
+        >>> nodes = tj.DecisionTreeClassifier(max_depth=1).fit(X, y).tree_
+        >>> nodes.compute_feature_importances().tolist()
+        [0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0]
+        """
         shares = self.importances(self.n_features)
         return shares if normalize else shares * np.ldexp(self.gains.sum(), self.impurity_exponent)
 
     def compute_partial_dependence(self, X: Any, target_features: Any, out: Floats) -> None:
-        """Add to `out` the mean first value at each row of `X`, which holds just those features.
+        """Add to `out` the mean first value at each point of a grid over some columns.
 
-        At a split on any other, the rows divide as the training rows did. Levels are their codes.
+        At a split on any other column, the rows divide as the training rows did.
+
+        Parameters
+        ----------
+        X : array of shape (points, columns)
+            The grid. Levels are their codes.
+        target_features : list of int
+            The positions of those columns.
+        out : ndarray
+            One float for each point.
+
+        Examples
+        --------
+        >>> import treejit as tj
+        >>> X, y = tj.datasets.load_penguins()
+        >>> nodes = tj.DecisionTreeClassifier(max_depth=1).fit(X, y).tree_
+        >>> import numpy as np
+        >>> nodes.compute_partial_dependence([[190], [220]], [3], out := np.zeros(2))
+        >>> out.round(2).tolist()
+        [0.7, 0.02]
         """
         grid = dict(zip(list(target_features), np.asarray(X, np.float64).T, strict=True))
         shares = {0: np.ones(len(out))}

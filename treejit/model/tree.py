@@ -49,39 +49,49 @@ def _read_only(array: NDArray[Any]) -> NDArray[Any]:
 class Tree:
     """Read-only arrays with one entry for each node. The root is 0, and ids go breadth-first.
 
-    scikit-learn's names for the arrays work too.
+    scikit-learn's names for the arrays work too, such as `children_left` and `n_node_samples`.
 
     Attributes
     ----------
-    feature
+    feature : ndarray
         The position of the column that the node splits on; -2 at a leaf.
-    threshold
+    threshold : ndarray
         Values up to it go left. Infinity sends only the missing values right; NaN marks a split
         on a set of levels.
-    left, right
+    left, right : ndarray
         The children; -1 at a leaf. `right` is always `left + 1`.
-    value
+    value : ndarray
         Class fractions, means or medians, shaped (nodes, outputs, classes). Of many classes, a
         tree stores just those in each leaf, and makes this array when it is first asked for.
-    missing_left, saw_missing
+    missing_left, saw_missing : ndarray
         Where missing values and unseen levels go, and whether rows or a person decided that.
-    decimals
+    decimals : ndarray
         The threshold, rounded to this many places, still splits the training rows alike.
-    n_rows, weight, impurity
+    n_rows, weight, impurity : ndarray
         Of the training rows at the node. The impurity is kept as `scaled_impurity` times
         2 ** `impurity_exponent`, because a variance can be too large or small for a float.
-    level_starts, levels
+    level_starts, levels : ndarray
         `levels[level_starts[node] : level_starts[node + 1]]` holds 2 * code + (1 if it goes left)
         for each level that the node saw, in order.
-    unclipped
-        If a monotonic constraint changed some `value`: all of them as they were before. Else None.
-    class_counts
-        If class weights applied: each class's rows, by `sample_weight` alone. Else None.
-    observed, observed_weight
+    unclipped : ndarray or None
+        If a monotonic constraint changed some `value`: all of them as they were before.
+    class_counts : ndarray or None
+        If class weights applied: each class's rows, by `sample_weight` alone.
+    observed, observed_weight : ndarray
         `value` and `weight` with neither of those. NaN in these four means that it is not known.
-    by_hand
+    by_hand : ndarray or None
         If `split_node` made some split: 1 where it was given at most the column, 2 where it was
-        given the threshold or levels too, and elsewhere 0. Else None.
+        given the threshold or levels too, and elsewhere 0.
+    node_count, n_leaves, max_depth : int
+        The tree's size.
+
+    Examples
+    --------
+    >>> import treejit as tj
+    >>> X, y = tj.datasets.load_penguins()
+    >>> nodes = tj.DecisionTreeClassifier(max_depth=1).fit(X, y).tree_
+    >>> nodes.left.tolist(), nodes.n_rows.tolist()
+    ([1, -1, -1], [344, 214, 130])
     """
 
     feature: NDArray[np.int32]

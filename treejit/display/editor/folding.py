@@ -49,7 +49,7 @@ class FoldedScene(Scene):
 
 def picture_view(picture: Picture, scene: Scene) -> dict[str, Any]:
     """The picture, and the place and name of each node in it, in reading order."""
-    tree, drawing, nodes = scene.model.tree, picture.drawing, []
+    tree, drawing, nodes = scene.model.tree, picture._drawing, []
     for node in scene.nodes:
         condition = scene.described(node) if node else "all rows"
         facts = f"{count(int(tree.n_rows[node]), 'row')}, {words.outcome(scene.model, node)}"

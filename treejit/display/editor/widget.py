@@ -19,14 +19,23 @@ def _view() -> Any:
 
 
 class Editor(anywidget.AnyWidget):
-    """What `treejit.editor` returns. As a cell's last line it shows itself.
+    """The widget that `treejit.editor` returns.
+
+    As a cell's last line it shows itself.
 
     Attributes
     ----------
-    tree
+    tree : estimator
         The current tree: an ordinary fitted estimator.
     code : str
         Python that rebuilds it.
+
+    Examples
+    --------
+    >>> import treejit as tj
+    >>> X, y = tj.datasets.load_penguins()
+    >>> tj.editor(tj.DecisionTreeClassifier(), X, y).tree.get_n_leaves()
+    1
     """
 
     _esm = "\n".join(path.read_text("utf-8") for path in sorted(_FOLDER.glob("*.js")))

@@ -14,7 +14,18 @@ from treejit.model import words
 
 
 class Report:
-    """What `report` returns. As a cell's last line it shows itself."""
+    """One page on a model, as `report` returns it.
+
+    As a cell's last line it shows itself.
+
+    Examples
+    --------
+    >>> import treejit as tj
+    >>> X, y = tj.datasets.load_penguins()
+    >>> tree = tj.DecisionTreeClassifier(max_depth=2).fit(X[::2], y[::2])
+    >>> "The rules" in repr(tree.report())
+    True
+    """
 
     def __init__(self, title: str, sections: list[Section]) -> None:
         self._title, self._sections = title, sections
@@ -24,7 +35,15 @@ class Report:
 
         Parameters
         ----------
-        path : str or path, ending in .html
+        path : str or path
+            It must end in .html. A browser can print that as PDF.
+
+        Examples
+        --------
+        >>> import treejit as tj
+        >>> X, y = tj.datasets.load_penguins()
+        >>> tree = tj.DecisionTreeClassifier(max_depth=2).fit(X[::2], y[::2])
+        >>> tree.report(X[1::2], y[1::2]).save("report.html")
         """
         if Path(path).suffix.lower() not in (".html", ".htm"):
             raise ValueError(
@@ -59,7 +78,7 @@ def make_report(model: Any, findings: Findings, title: str | None) -> Report:
     sections = [
         description.subject(model, picture is None, tested),
         description.warnings(model, picture is None, tested, remarks),
-        picture and picture.section(),
+        picture and picture._section(),
         None if rules is None else structure.rules(model, rules),
         picture and structure.splits_by_hand(model),
         picture and description.sizing(model),

@@ -52,7 +52,7 @@ class Functions:
                 f"{quote(self.predicts)}."
             )
 
-    def predicts_y(self, n_columns: int) -> bool:
+    def _predicts_y(self, n_columns: int) -> bool:
         """Whether its value can be compared with a y of so many columns."""
         return n_columns == 1 and self.predicts in ("value", "mean")
 

@@ -1,0 +1,54 @@
+"""The arguments that many methods take. An estimator's parameters are in its base classes."""
+
+_CHECK_INPUT = """
+check_input : bool
+    Accepted as in scikit-learn. Input is always checked.
+"""
+
+TRAINING_ROWS = f"""
+X : DataFrame, array, Polars frame, Arrow table or list of rows
+    The training rows. Numbers, text, categories, times and gaps need no preparation. Decision trees
+    and forests also fit on a sparse matrix, or on a Dask DataFrame with Series of the same frame.
+y : array-like
+    One target for each row. For decision trees and forests it may be a table of several.
+sample_weight : array-like
+    One non-negative weight for each row. A weight of 0 drops the row.
+groups : array-like
+    One group for each row, for `cv`. With a number of folds, each group stays within one fold.
+exposure : array-like
+    For a regressor, one non-negative number for each row. `y` is then a count or total over this
+    exposure, such as years insured, and predictions are per unit of it: the fit is that of
+    `y / exposure`, weighted by it.
+{_CHECK_INPUT}"""
+
+EDITED_ROWS = f"""
+X : table
+    The training rows, in memory. Every node's counts and values are taken from them.
+y : array-like
+    Their targets.
+{TRAINING_ROWS}"""
+
+NEW_ROWS = f"""
+X : table
+    Rows with the columns of the fit. Those are found by name, so their order and any others do not
+    matter.
+sample_weight : array-like
+    One non-negative weight for each row.
+exposure : array-like
+    For a regressor, one non-negative number for each row, as at fit. It weighs the rows, and any
+    `y` is a total over it.
+{_CHECK_INPUT}"""
+
+HELD_OUT_ROWS = f"""
+X : table
+    Held-out rows, with the columns of the fit.
+y : array-like
+    Their targets.
+{NEW_ROWS}"""
+
+PLOT = """
+model : estimator
+    A fitted treejit model.
+ax : matplotlib.axes.Axes
+    Where to draw; by default, in a new figure. Plots need the `plot` extra.
+"""

@@ -1,0 +1,132 @@
+"""Cutting a fitted tree back."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, Self
+
+from sklearn.base import clone
+from sklearn.utils import Bunch
+
+from treejit._docstrings import HELD_OUT_ROWS, TRAINING_ROWS, documented
+from treejit.engine import criterion_class
+from treejit.estimators.base import Estimator
+from treejit.estimators.parameters import FLAG, checked, one_of, real, whole
+from treejit.methods.pruning import cost_complexity, held_out
+from treejit.methods.scoring import functions_of
+
+
+class Prunable(Estimator):
+    """An estimator of one tree, which can be made smaller."""
+
+    @documented(HELD_OUT_ROWS)
+    def prune(
+        self,
+        X: Any = None,
+        y: Any = None,
+        *,
+        loss: str | None = None,
+        n_leaves: int | None = None,
+        ccp_alpha: float | None = None,
+        nodes: Iterable[int] | int | None = None,
+        redundant: bool = False,
+        sample_weight: Any = None,
+        exposure: Any = None,
+    ) -> Self:
+        """Cut the tree back.
+
+        Several ways apply in this order: `nodes`, held-out rows, `ccp_alpha`, `n_leaves` and
+        `redundant`. Only `nodes` removes a split that was set by hand.
+
+        Parameters
+        ----------
+        X : table
+            Held-out rows. Keep the subtree with the least `loss` on them; of equals, the smallest.
+        loss : str
+            For classes "brier" (the default), "misclassification", "log_loss", or "cost", which
+            uses `costs`. For numbers "squared_error", "absolute_error" or "poisson" (the deviance);
+            by default, that of the criterion.
+        n_leaves : int
+            Keep this many leaves, from the splits that cost-complexity pruning keeps longest.
+        ccp_alpha : float
+            Cost-complexity pruning at this price of a leaf.
+        nodes : int or list of int
+            Make these nodes leaves.
+        redundant : bool
+            Merge siblings that predict the same.
+
+        Returns
+        -------
+        estimator
+            A new fitted tree, with its own node ids. This one is unchanged.
+
+        Examples
+        --------
+        >>> import treejit as tj
+        >>> X, y = tj.datasets.load_penguins()
+        >>> full = tj.DecisionTreeClassifier().fit(X[::2], y[::2])
+        >>> full.get_n_leaves(), full.prune(X[1::2], y[1::2]).get_n_leaves()
+        (0, 0)
+        """
+        tree, ways = self._model.tree, []
+        if nodes is not None:
+            ids = nodes if isinstance(nodes, Iterable) else [nodes]
+            tree = tree.collapsed([tree.checked_node(node) for node in ids])
+            ways.append("at chosen nodes")
+        if X is not None or y is not None:
+            judge = self._held_out_loss(loss)
+            data = self._read_labelled(X, y, sample_weight, exposure)
+            with self._pool(data.matrix.n_rows // 2) as pool:
+                tree = held_out.least_loss(tree, self._model.output, data, judge, pool)
+            ways.append(f"on {data.matrix.n_rows:,} held-out rows")
+        elif loss is not None or sample_weight is not None or exposure is not None:
+            raise ValueError("exposure, loss and sample_weight need validation data: prune(X, y).")
+        if ccp_alpha is not None:
+            tree = cost_complexity.at_alpha(tree, checked("ccp_alpha", ccp_alpha, [real()]))
+            ways.append(f"at ccp_alpha={ccp_alpha:.3g}")
+        if n_leaves is not None:
+            tree = cost_complexity.to_size(tree, checked("n_leaves", n_leaves, [whole(1)]))
+            ways.append("to size")
+        if checked("redundant", redundant, [FLAG]):
+            tree = held_out.without_redundant(tree, self._model.output)
+            ways.append("of redundant splits")
+        if not ways:
+            raise ValueError("Say how to prune: X and y, n_leaves, ccp_alpha, nodes or redundant.")
+        fit_info = self._model.lasting_info | {"sizing": "pruned " + " and ".join(ways)}
+        if ccp_alpha is not None and len(ways) == 1 and "ccp_alpha" in self._model.fit_info:
+            fit_info["ccp_alpha"] = max(float(ccp_alpha), self._model.fit_info["ccp_alpha"])
+        return self._with(replace(self._model, trees=(tree,), fit_info=fit_info))
+
+    @documented(TRAINING_ROWS)
+    def cost_complexity_pruning_path(
+        self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None
+    ) -> Bunch:
+        """The prices of a leaf at which the unpruned tree of these rows shrinks.
+
+        This estimator is unchanged, and need not be fitted.
+
+        Returns
+        -------
+        Bunch
+            The strictly rising `ccp_alphas`, and beside them the `impurities` and `n_leaves`.
+
+        Examples
+        --------
+        >>> import treejit as tj
+        >>> X, y = tj.datasets.load_penguins()
+        >>> path = tj.DecisionTreeClassifier(max_depth=2).cost_complexity_pruning_path(X, y)
+        >>> path.n_leaves.tolist()
+        [4, 3, 2, 1]
+        """
+        y, sample_weight = self._per_unit(X, y, sample_weight, exposure)
+        tree = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight).tree_
+        return Bunch(**cost_complexity.path_of(tree, cost_complexity.collapse_alphas(tree)))
+
+    def _held_out_loss(self, given: str | None) -> held_out.Loss:
+        model = self._model
+        if model.is_custom and given is None:
+            return functions_of(self._criterion)
+        if model.targets[0].columns:
+            raise ValueError(f"loss={given!r} needs a model that predicts y. Leave it out.")
+        losses = held_out.CLASS_LOSSES if model.n_classes else held_out.NUMBER_LOSSES
+        usual = criterion_class(model.fit_info["criterion"]).held_out_loss
+        return checked("loss", given or usual, [one_of(*losses)])
