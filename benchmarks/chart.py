@@ -8,16 +8,18 @@ from matplotlib.figure import Figure
 from benchmarks.harness import ROOT
 from treejit.data.files import atomic_write
 
+ROW = re.compile(r"^\| ([^|]+) \| ([^|]+) \| ([\d.]+)x \|", re.MULTILINE)
+
 
 def main():
-    rows = re.findall(r"^\| ([^|]+) \| ([\d.]+)x \|", (ROOT / "README.md").read_text("utf-8"), re.M)
-    names, ratios = zip(*reversed(rows), strict=True)
-    figure = Figure((7.2, 0.34 * len(rows) + 0.6), layout="constrained")
-    ax = figure.add_subplot(xscale="log", xlabel="Times as fast as scikit-learn")
-    bars = ax.barh(names, [float(ratio) - 1 for ratio in ratios], 0.65, left=1, color="#0072b2")
-    ax.bar_label(bars, [f"{ratio}x" for ratio in ratios], padding=3)
-    ax.set_xticks([1, 3, 10, 30, 100, 300], ["1", "3", "10", "30", "100", "300"])
-    ax.minorticks_off()
+    rows = ROW.findall((ROOT / "README.md").read_text("utf-8"))
+    names, peers, ratios = zip(*reversed(rows), strict=True)
+    figure = Figure((7.6, 0.34 * len(rows) + 0.6), layout="constrained")
+    ax = figure.add_subplot(xlabel="Times as fast as the fastest peer")
+    bars = ax.barh(names, list(map(float, ratios)), 0.65, color="#0072b2")
+    ax.bar_label(bars, list(map("{}x {}".format, ratios, peers)), padding=3)
+    ax.axvline(1, color="grey", linestyle=":")
+    ax.margins(x=0.45)
     ax.spines[["top", "right"]].set_visible(False)
     style = {"svg.fonttype": "none", "svg.hashsalt": "treejit"}
     with mpl.rc_context(style), atomic_write(ROOT / "docs/speed.svg") as file:

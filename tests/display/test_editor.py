@@ -263,3 +263,19 @@ def test_what_cannot_be_edited_is_refused(penguins):
         tj.editor(tj.RandomForestClassifier(), *penguins)
     with pytest.raises(ValueError, match="held_out must be"):
         tj.editor(tj.DecisionTreeClassifier(), *penguins, penguins[0])
+
+
+@pytest.mark.parametrize("criterion", ["squared_error", "poisson"])
+def test_a_leaf_has_the_held_out_interval_of_the_rules(criterion):
+    rng = np.random.default_rng(0)
+    X, years = pd.DataFrame({"x": rng.random(80)}), rng.uniform(0.5, 5.0, 80)
+    y, tree = (
+        rng.poisson(years * (X["x"] + 0.1)),
+        tj.DecisionTreeRegressor(criterion=criterion, max_depth=1),
+    )
+    tree.fit(X[:60], y[:60], exposure=years[:60])
+    editor = tj.editor(tree, X[:60], y[:60], (X[60:], y[60:], years[60:]), exposure=years[:60])
+    send(editor, "select", node=1)
+    shown = list(map(float, editor._panel["summaries"][1]["interval"].split(" to ")))
+    rule = tree.rules(X[60:], y[60:], exposure=years[60:]).loc[1]
+    assert shown == pytest.approx([rule["held_out_low"], rule["held_out_high"]], rel=0.01)

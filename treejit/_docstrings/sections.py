@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import sys
 import textwrap
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -20,9 +21,9 @@ def documented(*shared: str) -> Callable[[Documented], Documented]:
     """
 
     def complete(item: Documented) -> Documented:
-        if item.__doc__ is None:  # under python -OO
+        if sys.flags.optimize > 1:  # python -OO drops docstrings
             return item
-        summary, *parts = _HEADING.split(inspect.cleandoc(item.__doc__))
+        summary, *parts = _HEADING.split(inspect.cleandoc(item.__doc__ or ""))
         own = dict(zip(parts[::2], parts[1::2], strict=True))
         bases = item.__mro__[1:] if isinstance(item, type) else ()
         inherited = [inspect.cleandoc(base.__doc__ or "") for base in bases]

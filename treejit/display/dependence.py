@@ -23,7 +23,7 @@ def draw_dependence(model: Model, features: list[Feature], table: pd.DataFrame, 
         return ax
     is_discrete = features[0].levels or features[0].kind in ("bool", "empty")
     (_draw_bars if is_discrete else _draw_line)(ax, features[0], table)
-    ax.set(xlabel=literal(features[0].name), ylabel=name)
+    ax.set_ylabel(name)
     ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
     return ax
 
@@ -53,6 +53,7 @@ def _draw_bars(ax: Any, feature: Feature, table: pd.DataFrame) -> None:
     ax.bar(places, table["prediction"], color=np.where(is_missing, "#aaaaaa", BELOW).tolist())
     _draw_whiskers(ax, places, table)
     _set_ticks(ax.xaxis, places, _texts(table.iloc[:, 0]))
+    ax.set_xlabel(literal(feature.name))
 
 
 def _draw_line(ax: Any, feature: Feature, table: pd.DataFrame) -> None:
@@ -62,17 +63,12 @@ def _draw_line(ax: Any, feature: Feature, table: pd.DataFrame) -> None:
         table[np.isnan(values)],
         values[np.isfinite(values)],
     )
-    if is_dated := feature.kind in ("date", "time", "zoned time"):
-        places = places.astype(np.int64).astype("M8[us]")
     ax.plot(
         places, line["prediction"], color=BELOW, lw=2, marker="." * (len(line) < 30), label="mean"
     )
     ends = line["prediction_low"], line["prediction_high"]
     ax.fill_between(places, *ends, color=BELOW, alpha=0.2, lw=0, label=_SPREAD)
-    if is_dated:
-        ax.tick_params("x", labelrotation=30)
-    else:
-        label_axis(ax.xaxis, feature)
+    label_axis(ax.xaxis, feature)
     if len(gap):
         apart = ax.inset_axes([1.02, 0, 0.1, 1], sharey=ax)
         apart.plot(0, gap["prediction"].iloc[0], "o", color=BELOW, zorder=3)

@@ -52,7 +52,10 @@ class Picture:
     >>> X, y = tj.datasets.load_penguins()
     >>> picture = tj.DecisionTreeClassifier(max_depth=1).fit(X, y).plot()
     >>> print(picture)
-    x
+    species: 344 rows, 2 leaves, max_depth=1
+    [0] species: 344 rows, Adelie (44%)
+    |- [1] flipper_length_mm <= 206.5 or missing: 215 rows -> Adelie (70%)
+    `- [2] flipper_length_mm > 206.5: 129 rows -> Gentoo (95%)
     """
 
     def __init__(self, scene: Scene, layout: str = "auto") -> None:

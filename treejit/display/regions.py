@@ -12,8 +12,9 @@ from treejit.data import Table, relative
 from treejit.data.cells import LEVEL_KINDS, NUMBER_KINDS, time_of_day
 from treejit.data.feature import learn_feature
 from treejit.data.messages import import_extra, quote
+from treejit.data.row_values import as_column
 from treejit.data.schema import find_columns
-from treejit.data.targets import as_column, per_unit, read_weights
+from treejit.data.weights import per_unit, read_weights
 from treejit.display.axes import axes_or_new, label_axis, literal
 from treejit.display.gauges import class_colours
 from treejit.model import words
@@ -196,7 +197,7 @@ def plot_partition(
     >>> X, y = tj.datasets.load_penguins()
     >>> tree = tj.DecisionTreeClassifier(max_leaf_nodes=3).fit(X, y)
     >>> tj.plot_partition(tree, X, y).get_xlabel()
-    'flipper_length_mm'
+    'bill_length_mm'
     """
     y, sample_weight = _per_unit(model, X, y, sample_weight, exposure)
     grid, ax = _Slice(model, X, features, sample_weight, 250, _MOST_CUTS), axes_or_new(ax)

@@ -8,7 +8,7 @@ import pandas as pd
 from treejit._docstrings import TRAINING_ROWS, documented
 from treejit.data import is_dask
 from treejit.data.messages import OneWarning
-from treejit.data.targets import read_groups
+from treejit.data.row_values import read_groups
 from treejit.engine import CRITERIA, Progress
 from treejit.engine.criteria import Functions
 from treejit.estimators.drawing import Drawable

@@ -9,7 +9,7 @@ from treejit._docstrings import NEW_ROWS, PLOT, documented
 from treejit.data import as_table, relative
 from treejit.data.messages import quote
 from treejit.data.schema import find_columns
-from treejit.data.targets import read_weights
+from treejit.data.weights import read_weights
 from treejit.display.dependence import draw_dependence
 from treejit.estimators.base import Estimator
 from treejit.estimators.parameters import NONE, checked, whole

@@ -11,8 +11,9 @@ import numpy as np
 from treejit._jit import Flags, Ints
 from treejit.data import Dataset, Schema, as_table
 from treejit.data.messages import OneWarning, quote, suggestion, warn
+from treejit.data.row_values import read_groups
 from treejit.data.schema import find_columns
-from treejit.data.targets import read_groups, refuse_new_classes
+from treejit.data.targets import refuse_new_classes
 from treejit.data.thresholds import read_step
 from treejit.engine import Grower, Progress, Settings, growth_job
 from treejit.estimators.parameters import (

@@ -12,7 +12,7 @@ from treejit._jit import Floats, Ints
 from treejit.data import Matrix, Table, as_table, is_dask
 from treejit.data.decisions import with_decisions
 from treejit.data.messages import OneWarning, warn
-from treejit.data.targets import read_groups
+from treejit.data.row_values import read_groups
 from treejit.display.summary import Summary
 from treejit.engine import Grower, Progress, growth_job
 from treejit.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor

@@ -86,7 +86,7 @@ class ForestRegressor(Estimator):
         >>> y = X.pop("body_mass_g")
         >>> forest = tj.RandomForestRegressor(min_samples_leaf=5, keep_targets=True, random_state=0)
         >>> forest.fit(X, y).predict_quantiles(X[:1], [0.05, 0.95]).tolist()
-        [[0]]
+        [[3425.0, 4450.0]]
         """
         if "kept" not in self._model.fit_info:
             raise ValueError(

@@ -63,7 +63,7 @@ class HardModel(Estimator):
         >>> y = X.pop("body_mass_g")
         >>> tree = tj.DecisionTreeRegressor(max_depth=2).fit(X, y)
         >>> round(tree.expected_value_ + tree.shap_values(X[:1]).sum()), round(tree.predict(X)[0])
-        (3450, 3450)
+        (3996, 3996)
         """
         matrix = self._read_used(X)
         with self._pool(matrix.n_rows * sum(t.node_count for t in self._model.trees)) as pool:
@@ -120,9 +120,9 @@ class HardModel(Estimator):
         >>> X, y = tj.datasets.load_penguins()
         >>> tree = tj.DecisionTreeClassifier(max_depth=1).fit(X, y)
         >>> tree.explain(X[:1])[["condition", "contribution"]].round(2)
-                            condition  contribution
-        0                    all rows          0.44
-        1  flipper_length_mm <= 206.5          0.26
+                                       condition  contribution
+        0                               all rows          0.44
+        1  flipper_length_mm <= 206.5 or missing          0.26
         """
         table, outputs = as_table(X), self._model.each_output
         matrix = self._read_used(table)

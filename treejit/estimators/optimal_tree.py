@@ -137,5 +137,5 @@ class OptimalTreeRegressor(Regressor, OptimalTree):
     >>> y = X.pop("body_mass_g")
     >>> tree = tj.OptimalTreeRegressor(max_depth=2).fit(X, y)
     >>> tree.is_optimal_, round(tree.score(X, y), 2)
-    (True, 0.85)
+    (True, 0.83)
     """

@@ -63,9 +63,9 @@ class Prunable(Estimator):
         --------
         >>> import treejit as tj
         >>> X, y = tj.datasets.load_penguins()
-        >>> full = tj.DecisionTreeClassifier().fit(X[::2], y[::2])
-        >>> full.get_n_leaves(), full.prune(X[1::2], y[1::2]).get_n_leaves()
-        (0, 0)
+        >>> full = tj.DecisionTreeClassifier().fit(X[::3], y[::3])
+        >>> full.get_n_leaves(), full.prune(X[1::3], y[1::3]).get_n_leaves()
+        (9, 6)
         """
         tree, ways = self._model.tree, []
         if nodes is not None:

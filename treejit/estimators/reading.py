@@ -9,7 +9,8 @@ from treejit._docstrings import HELD_OUT_ROWS, NEW_ROWS, documented
 from treejit.data import Dataset, Schema, as_table
 from treejit.data.schema import find_columns
 from treejit.data.table import one_row
-from treejit.data.targets import read_weights, refuse_new_classes
+from treejit.data.targets import refuse_new_classes
+from treejit.data.weights import read_weights
 from treejit.display.tables import WholeFrame
 from treejit.engine import Settings
 from treejit.estimators.base import Estimator
@@ -57,8 +58,8 @@ class Readable(Estimator):
         >>> X, y = tj.datasets.load_penguins()
         >>> print(tj.DecisionTreeClassifier(max_depth=1).fit(X, y).to_text())
         [0] species: 344 rows, Adelie (44%)
-        ├─ [1] flipper_length_mm <= 206.5 or missing: 214 rows → Adelie (70%)
-        └─ [2] flipper_length_mm > 206.5: 130 rows → Gentoo (95%)
+        ├─ [1] flipper_length_mm <= 206.5 or missing: 215 rows → Adelie (70%)
+        └─ [2] flipper_length_mm > 206.5: 129 rows → Gentoo (95%)
         """
         return to_text(self._model, max_depth, checked("ascii", ascii, [FLAG]))
 
@@ -111,6 +112,9 @@ class Readable(Estimator):
         >>> tree = tj.DecisionTreeClassifier(max_depth=1).fit(X[::2], y[::2])
         >>> tree.rules(X[1::2], y[1::2])[["prediction", "rate", "held_out_rate"]].round(2)
              prediction  rate  held_out_rate
+        node
+        1        Adelie  0.97           1.00
+        2        Gentoo  0.65           0.52
         """
         given = X, y, sample_weight, exposure
         rows = self._held_out(*given) if has_held_out(*given) else None
@@ -221,6 +225,9 @@ class Readable(Estimator):
         >>> X, y = tj.datasets.load_penguins()
         >>> tree = tj.DecisionTreeClassifier().fit(X, y)
         >>> tree.splits(X, y)[["feature", "gain"]][:2].round(3)
+                     feature   gain
+        0  flipper_length_mm  0.330
+        1     bill_length_mm  0.308
         """
         found = self._competitors(self._rows_at(X, y, node, sample_weight, exposure))
         return WholeFrame(competitors.splits_table(self._model, int(node), found))

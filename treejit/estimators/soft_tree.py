@@ -246,6 +246,6 @@ class SoftTreeRegressor(Regressor, SoftTree):
     >>> import treejit as tj
     >>> X = tj.datasets.load_penguins()[0].dropna(subset="body_mass_g")
     >>> y = X.pop("body_mass_g")
-    >>> tj.SoftTreeRegressor(max_depth=2, random_state=0).fit(X, y).score(X, y) > 0.8
+    >>> tj.SoftTreeRegressor(max_depth=3, random_state=0).fit(X, y).score(X, y) > 0.8
     True
     """

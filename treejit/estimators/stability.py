@@ -10,7 +10,9 @@ from sklearn.base import clone
 from treejit._docstrings import HELD_OUT_ROWS, documented
 from treejit.data import Table, relative
 from treejit.data.messages import OneWarning, TreejitWarning, count, warn
-from treejit.data.targets import as_column, read_outputs, read_weights
+from treejit.data.row_values import as_column
+from treejit.data.targets import read_outputs
+from treejit.data.weights import read_weights
 from treejit.display.stability import Stability
 from treejit.display.tables import WholeFrame
 from treejit.engine import Progress

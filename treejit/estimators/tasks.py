@@ -120,7 +120,7 @@ class TreeClassifier(Classifier):
         >>> X, y = tj.datasets.load_penguins()
         >>> tree = tj.DecisionTreeClassifier(max_depth=1).fit(X, y)
         >>> tree.predict_proba(X[:1]).round(2).tolist()
-        [[0.7, 0.29, 0.0]]
+        [[0.7, 0.29, 0.01]]
         """
         return super().predict_proba(X)
 

@@ -7,9 +7,34 @@ from scipy.special import ndtri, stdtrit
 
 from treejit._jit import Floats, Ints
 from treejit.engine.criteria.functions import Functions, call_each, values_of
+from treejit.model import Model
+from treejit.model.counts import Counts
 
 _UPPER_QUANTILE = 0.975
 _STEP = 2.0**-26  # of a sum, to find how a value follows it
+
+
+def estimates(
+    model: Model,
+    groups: Ints,
+    n_groups: int,
+    outcomes: Floats,
+    weights: Floats,
+    functions: Functions | None,
+) -> dict[str, Floats]:
+    """Each group's amount, first; and `low` and `high`, by the interval that suits the model.
+
+    `outcomes` are 0/1 hits of a class, or numbers, or the row statistics of a user's `functions`.
+    """
+    if functions:
+        found = _own_values(groups, n_groups, outcomes, weights, functions)
+        return {model.statistic: found.pop("value")} | found
+    if model.counts:
+        sums: Any = (np.bincount(groups, x, n_groups) for x in (weights * outcomes, weights))
+        counts = Counts.of(*sums)
+        means = counts.events / np.where(counts.exposure, counts.exposure, np.nan)
+        return {"mean": means} | counts._asdict()
+    return (_rates if model.n_classes else _means)(groups, n_groups, outcomes, weights)
 
 
 def _summed_up(groups: Ints, n_groups: int, values: Floats, weights: Floats) -> tuple[Floats, ...]:
@@ -31,7 +56,7 @@ def _summed_up(groups: Ints, n_groups: int, values: Floats, weights: Floats) -> 
 
 
 @np.errstate(divide="ignore", invalid="ignore")  # a group without rows is NaN
-def rates(groups: Ints, n_groups: int, hits: Floats, weights: Floats) -> dict[str, Floats]:
+def _rates(groups: Ints, n_groups: int, hits: Floats, weights: Floats) -> dict[str, Floats]:
     """Rates of 0/1 `hits`, with Wilson's interval for the effective number of rows.
 
     That is Kish's, or fewer if the heavy rows are the hits and the standard error shows it.
@@ -56,7 +81,7 @@ def student(mean: Floats, error: Floats, size: Floats) -> tuple[Floats, Floats]:
     return mean - reach, mean + reach
 
 
-def own_values(
+def _own_values(
     groups: Ints, n_groups: int, statistics: Floats, weights: Floats, functions: Functions
 ) -> dict[str, Floats]:
     """The values of a user's criterion, with normal intervals by the delta method."""
@@ -77,7 +102,7 @@ def own_values(
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def means(groups: Ints, n_groups: int, values: Floats, weights: Floats) -> dict[str, Floats]:
+def _means(groups: Ints, n_groups: int, values: Floats, weights: Floats) -> dict[str, Floats]:
     """Means, with Student's interval for the effective number of rows."""
     mean, error, size = _summed_up(groups, n_groups, values, weights)
     low, high = student(mean, error, size)

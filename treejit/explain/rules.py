@@ -11,7 +11,6 @@ from treejit.explain import intervals
 from treejit.export.query import Query
 from treejit.model import Model, words
 from treejit.model.conditions import leaf_rules
-from treejit.model.counts import Counts
 
 
 class HeldOut(NamedTuple):
@@ -83,15 +82,7 @@ def held_out_by_node(model: Model, held_out: HeldOut) -> dict[str, Any]:
     tree, n_nodes = model.tree, model.tree.node_count
     sizes = {"n": np.bincount(leaves, minlength=n_nodes)}
     if functions := held_out.functions:
-        statistics = row_statistics(functions, targets)
-        found = intervals.own_values(leaves, n_nodes, statistics, weights, functions)
-        return sizes | {model.statistic: found.pop("value")} | found
-    if model.counts:
-        sums: Any = (np.bincount(leaves, x, n_nodes) for x in (weights * targets, weights))
-        counts = Counts.of(*sums)
-        means = counts.events / np.where(counts.exposure, counts.exposure, np.nan)
-        return sizes | {"mean": means} | counts._asdict()
-    if not model.n_classes:
-        return sizes | intervals.means(leaves, n_nodes, targets, weights)
-    hits = targets == model.output.shown_class(tree.value[:, 0])[leaves]
-    return sizes | intervals.rates(leaves, n_nodes, hits.astype(np.float64), weights)
+        targets = row_statistics(functions, targets)
+    elif model.n_classes:
+        targets = (targets == model.output.shown_class(tree.value[:, 0])[leaves]).astype(np.float64)
+    return sizes | intervals.estimates(model, leaves, n_nodes, targets, weights, functions)

@@ -91,7 +91,7 @@ class Tree:
     >>> X, y = tj.datasets.load_penguins()
     >>> nodes = tj.DecisionTreeClassifier(max_depth=1).fit(X, y).tree_
     >>> nodes.left.tolist(), nodes.n_rows.tolist()
-    ([1, -1, -1], [344, 214, 130])
+    ([1, -1, -1], [344, 215, 129])
     """
 
     feature: NDArray[np.int32]

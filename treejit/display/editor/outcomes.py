@@ -54,6 +54,10 @@ class Routed(NamedTuple):
         return 1.0 - loss / base if base > 0.0 else np.nan
 
 
+def _weights(data: Dataset, rows: Ints) -> Floats:
+    return np.ones(len(rows)) if data.own_weights is None else data.own_weights[rows]
+
+
 class Outcome:
     """The rate of the class that is shown at a node, or the mean; of the first output.
 
@@ -73,20 +77,15 @@ class Outcome:
 
     def _estimates(self, data: Dataset, rows: Any, groups: Ints, n_groups: int) -> list[Floats]:
         """By group: the amount, and the ends of its interval."""
-        values, weights = self._of(data, rows)
-        if self._functions:
-            weights = weights if data.weights is None else data.weights[rows]
-            statistics = row_statistics(self._functions, data.targets)[rows]
-            found = intervals.own_values(groups, n_groups, statistics, weights, self._functions)
+        model, functions = self._scene.model, self._functions
+        if functions:
+            outcomes = row_statistics(functions, data.targets)[rows]
         else:
-            estimate = intervals.rates if data.n_classes else intervals.means
-            found = estimate(groups, n_groups, values, weights)
-        return list(found.values())
-
-    def _of(self, data: Dataset, rows: Any) -> tuple[Floats, Floats]:
-        values, weights = data.outputs[:, 0].take(rows), data.own_weights
-        weights = relative(None if weights is None else weights[rows], len(rows))
-        return (values == self._class).astype(np.float64) if data.n_classes else values, weights
+            outcomes = data.outputs[:, 0].take(rows)
+            outcomes = (outcomes == self._class).astype(np.float64) if data.n_classes else outcomes
+        weights = _weights(data, rows)
+        found = intervals.estimates(model, groups, n_groups, outcomes, weights, functions)
+        return [next(iter(found.values())), found["low"], found["high"]]
 
     def summary(self, rows: Routed, node: int, is_held_out: bool) -> dict[str, str]:
         """The rows at a node in words: their number, and their rate or mean."""
@@ -107,7 +106,7 @@ class Outcome:
         amounts = self._estimates(data, rows, groups, n_groups)[0]
         sizes = np.bincount(groups, None, n_groups)
         if self._scene.event is None:
-            weights = self._of(data, rows)[1]
+            weights = relative(_weights(data, rows), len(rows))
             masses = np.bincount(groups, weights, n_groups)
             labels = data.outputs[rows, 0]
             colours = class_colours(self._scene.model.tree.value[0, 0])

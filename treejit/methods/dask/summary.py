@@ -17,6 +17,7 @@ from treejit.data.gaps import Gaps
 from treejit.data.messages import warn
 from treejit.data.schema import learn_schema
 from treejit.data.table import MAX_ROWS
+from treejit.data.weights import class_factors, read_weights
 from treejit.methods.dask.partitions import Part, Partitions
 
 _SAMPLE_ROWS = 4_096
@@ -48,7 +49,7 @@ class Reader:
         if not table.n_rows:
             table = Table(part.X.astype(object))  # an empty partition's dtypes may be anything
         codes = self.target.read(part.y, table)
-        weights = targets.read_weights(part.sample_weight, table, is_part=True)
+        weights = read_weights(part.sample_weight, table, is_part=True)
         return self.weigh(Dataset(self._matrix_of(table), codes, weights, self.target.n_classes))
 
     def weigh(self, data: Dataset) -> Dataset:
@@ -105,7 +106,7 @@ def _look(categorical: Any, regressor: str, n_sampled: int, part: Part) -> _Find
             )
     schema, _ = learn_schema(table, categorical, remarks)
     target, codes = targets.learn_target(part.y, table, regressor, remarks)
-    weights = targets.read_weights(part.sample_weight, table, is_part=True)
+    weights = read_weights(part.sample_weight, table, is_part=True)
     weights = np.ones(table.n_rows) if weights is None else weights
     labels = codes.astype(np.intp) if is_classes else np.zeros(table.n_rows, np.intp)
     terms = weights > 0, weights, weights % 1 > 0
@@ -155,7 +156,7 @@ def summarise(
     factors, (n_rows, weights, n_fractions) = np.ones(sums.shape[2]), sums.sum(axis=0)
     if class_weight is not None:
         rule = class_weight[0] if isinstance(class_weight, list) else class_weight
-        factors = targets.class_factors(rule, target, np.arange(len(factors), dtype=float), weights)
+        factors = class_factors(rule, target, np.arange(len(factors), dtype=float), weights)
     if not 0.0 < weights @ factors < np.inf:
         raise ValueError("The weights are all zero, or their sum is infinite.")
     ends = np.array([own.ends for own in found])
