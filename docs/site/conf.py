@@ -1,6 +1,8 @@
 """Sphinx builds the site from the README, the manual, the notebooks and the docstrings."""
 
+import inspect
 import re
+from pathlib import Path
 
 import treejit
 
@@ -8,7 +10,8 @@ project, release = "treejit", treejit.__version__
 extensions = ["myst_nb", "numpydoc", "sphinx.ext.autosummary"]
 root_doc = "README"
 include_patterns = ["*.md", "docs/*.md", "docs/reference/*", "notebooks/*.ipynb"]
-templates_path = ["templates"]
+templates_path = [str(Path(__file__).with_name("templates"))]
+smartquotes = False  # quoted values are pasted into code
 
 myst_heading_anchors = 3
 nb_execution_mode = "off"  # the tests run them
@@ -39,7 +42,7 @@ def add_contents(app, name, source):
 def skip_member(app, kind, name, member, skip, options):
     """A class's page has our methods. Its attributes are in its docstring."""
     if kind == "class":
-        is_ours = callable(member) and getattr(member, "__module__", "").startswith("treejit")
+        is_ours = inspect.isfunction(member) and member.__module__.startswith("treejit")
         return name.startswith("_") or not is_ours
     return None
 

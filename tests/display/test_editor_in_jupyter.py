@@ -2,10 +2,13 @@
 
 import json
 
+import pytest
 from playwright.sync_api import expect
 
 import treejit as tj
 from tests.display.browser import chromium, jupyter_lab, open_notebook, run_command
+
+pytestmark = pytest.mark.slow
 
 MARKUP = '<img src="x" onerror="document.title=1">'
 DATA = f"""

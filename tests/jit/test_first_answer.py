@@ -14,6 +14,8 @@ from tests.processes import run_python
 from treejit._jit import Kernels, jobs
 from treejit.engine import CRITERIA
 
+pytestmark = pytest.mark.slow
+
 
 def run_cold(script, folder):
     """Its output, and the kernels that it compiled."""

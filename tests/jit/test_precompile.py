@@ -12,6 +12,8 @@ from tests.jit.all_compiled import missing_kernels
 from tests.processes import run_python
 from treejit._jit import compiler
 
+pytestmark = pytest.mark.slow
+
 posix_only = pytest.mark.skipif(os.name != "posix", reason="It needs POSIX's priorities.")
 
 #: Permissions do not stop the superuser, so the probe for a writable folder is made to fail.

@@ -32,7 +32,8 @@ class Greedy(Estimator):
     max_features : int, float, "sqrt", "log2" or None
         How many columns, drawn at random, each node tries. A float is a share, and None is all.
     monotonic_cst : list, or dict by column, of 1, 0 and -1
-        Makes the prediction (of two classes, the second's probability) rise or fall with a column.
+        Monotonic constraints: the prediction (of two classes, the second's probability) may only
+        rise, or only fall, with a column.
     category_penalty : float
         How much to discount splits on columns of many levels, which gain by chance. 0 is the
         textbook rule.
