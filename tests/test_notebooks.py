@@ -1,4 +1,4 @@
-"""Every notebook runs, and is stored with its outputs."""
+"""Every notebook runs, and is stored with its outputs and no warnings."""
 
 from pathlib import Path
 
@@ -14,6 +14,7 @@ NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_notebook(path, tmp_path, monkeypatch):
     notebook = nbformat.read(path, 4)
-    assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")
+    for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
+        assert cell.execution_count and "stderr" not in [x.get("name") for x in cell.outputs]
     monkeypatch.delenv("MPLBACKEND")
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
