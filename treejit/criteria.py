@@ -151,6 +151,9 @@ def uplift() -> Criterion:
     controls', and splits spread the leaves' effects as widely as they can about the overall one.
     That exaggerates them, so `refit` on other rows for honest ones.
 
+    Its statistics use the mean outcome and the treated share of all the rows in a call, so held-out
+    rows too must hold both treated rows and controls.
+
     Returns
     -------
     Criterion

@@ -98,3 +98,10 @@ def test_equal_weights_give_the_unweighted_tree(problem, weight):
     for kind, target in ((tj.DecisionTreeRegressor, y), (tj.DecisionTreeClassifier, y > 0)):
         weighted = kind().fit(X, target, np.full(len(y), weight))
         assert_same_tree(weighted, kind().fit(X, target), rtol=1e-15)
+
+
+def test_nested_lists_keep_their_numbers_and_gaps():
+    tree = tj.DecisionTreeClassifier().fit([[0], [1]], [[1, "x"], [2, "y"]])
+    assert tree.predict([[1]]).tolist() == [[2, "y"]]
+    with pytest.raises(ValueError, match="missing value"):
+        tree.fit([[0], [1]], [["a", "x"], [np.nan, "y"]])

@@ -1,5 +1,6 @@
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.datasets import make_moons
 from sklearn.neighbors import KNeighborsClassifier
@@ -68,3 +69,18 @@ def test_importances(penguins):
     widths = [bar.get_width() for bar in tj.plot_importances(tree).patches]
     assert widths == sorted(tree.feature_importances_)
     assert "shuffled" in tj.plot_importances(tree, *penguins).get_xlabel()
+
+
+def test_a_subclass_holds_a_coded_category_at_its_commonest_level():
+    class Mine(tj.DecisionTreeRegressor):
+        pass
+
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"a": rng.random(200), "b": rng.random(200)})
+    X["c"], y = np.repeat([1, 5, 9], [79, 39, 82]), np.append(X["a"][1:], 1e3)
+    tree = Mine(categorical_features=["c"], max_depth=1, min_samples_leaf=90).fit(X, y)
+    ax = tj.plot_partition(tree, X, y, ["a", "b"])
+    assert ax.get_title().endswith("c\xa0=\xa09")
+    assert ax.collections[0].get_clim()[1] < 20  # the outlier does not set the colours
+    with pytest.raises(ValueError, match="not data such as y"):
+        tj.plot_surface(tree, X, y)

@@ -69,6 +69,37 @@ def test_a_forests_report_has_dependence_in_place_of_the_tree(diamonds):
     assert "too many to print" in text_of(report)
 
 
+@pytest.mark.parametrize("kind", [tj.RandomForestClassifier, tj.ExtraTreesClassifier])
+def test_a_forest_notices_its_training_rows(kind, loans):
+    X, y = (part[:1_000] for part in loans[0])
+    forest = kind(3, max_depth=3, random_state=0).fit(X, y)
+    assert "If they are the training rows" in text_of(forest.report(X, y))
+    assert "If they are" not in text_of(forest.report(*(part[:1_000] for part in loans[1])))
+
+
+def test_a_column_that_gains_nothing_by_itself_is_listed_by_its_label():
+    X = pd.DataFrame({"a": [0, 0, 1, 1] * 10, "b": [0, 1, 0, 1] * 10, "c": 0})
+    y = X["a"] ^ X["b"]
+    tree = tj.OptimalTreeClassifier(max_depth=2).fit(X, y)
+    text = text_of(tree.report(X, y, names={"a": "Owner", "b": "Urban"}))
+    assert "Owner <= 0 and Urban > 0" in text or "Urban <= 0 and Owner > 0" in text
+    assert re.findall("Owner|Urban| c ", text.split("Which columns matter")[1]).count("Owner") == 1
+
+
+def test_rates_are_told_by_events_and_exposure():
+    X = data("MASS", "Insurance").drop(columns="rownames")
+    claims, holders = X.pop("Claims"), X.pop("Holders")
+    tree = tj.DecisionTreeRegressor(criterion="poisson", max_leaf_nodes=3)
+    tree.fit(X[::2], claims[::2], exposure=holders[::2])
+    X, claims, holders = X[1::2], claims[1::2], holders[1::2]
+    text = text_of(tree.report(X, claims, exposure=holders))
+    said, found = tree.predict(X) @ holders / holders.sum(), claims.sum() / holders.sum()
+    assert f"predicts {said:.4g} for them, and the truth is {found:.4g}" in text
+    assert "Exposure taken" in text and "Events in exposure" in text and "Warnings" not in text
+    picture = tree.plot(held_out=(X, claims, holders)).to_svg()
+    assert "of exposure" in picture and "of rows" not in picture
+
+
 def test_warnings_are_passed_on(tmp_path):
     X, y = frame(["1", "2", "3", "4", "5", "n/a"] * 4), np.arange(24) % 3
     with pytest.warns(tj.TreejitWarning):

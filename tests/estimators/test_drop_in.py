@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import sklearn.ensemble
 import sklearn.tree
+from packaging.version import parse as parse_version
 from scipy.sparse import csr_array
 
 import treejit as tj
@@ -81,6 +82,8 @@ def test_random_problems_give_scikit_learns_tree(criterion, seed):
         (t.impurity * t.weighted_n_node_samples)[t.children_left < 0].sum()
         for t in (ours.tree_, peer.tree_)
     ]
+    if criterion == "absolute_error" and parse_version(sklearn.__version__).release < (1, 8):
+        losses[1] = min(losses)  # it could miss the best weighted split
     assert losses[0] == pytest.approx(losses[1], rel=1e-7)
     if criterion != "absolute_error":
         pairs = (

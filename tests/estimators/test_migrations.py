@@ -5,6 +5,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import treejit as tj
@@ -81,6 +82,7 @@ def test_forests_keep_their_results_and_grow_on(load):
     assert ["observed" in tree.to_text() for tree in forest] == [False] * 3 + [True] * 37
 
 
+@pytest.mark.skipif(pd.__version__ < "3", reason="It holds frames that pandas 3 pickled.")
 def test_pickled_trees_pictures_and_reports_open():
     tree, picture, report = pickle.loads((FOLDER / "results.pickle").read_bytes())
     np.testing.assert_array_equal(tree.observed, tree.value)

@@ -2,6 +2,7 @@
 
 import functools
 import pickle
+import types
 
 import dask.dataframe
 import numba
@@ -345,3 +346,22 @@ def test_what_cannot_work_is_refused_by_name():
     }.items():
         with pytest.raises((ValueError, TypeError), match=message):
             attempt()
+
+
+SCALE, SETTINGS = 1.0, types.ModuleType("settings")
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        lambda w, s: sum([SCALE * x for x in s]) / w,
+        lambda w, s: SETTINGS.scale * s[0] / w,
+    ],
+)
+def test_a_changed_constant_is_compiled_again(value, monkeypatch):
+    for scale in 1.0, 100.0:
+        monkeypatch.setitem(globals(), "SCALE", scale)
+        SETTINGS.scale = scale
+        criterion = tj.Criterion(lambda y: y, lambda w, s: -(s[0] ** 2) / w, value)
+        tree = tj.DecisionTreeRegressor(criterion=criterion).fit([[0], [1]], [1, 5])
+        assert tree.predict([[0], [1]]).tolist() == [scale, 5 * scale]

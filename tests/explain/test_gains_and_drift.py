@@ -2,6 +2,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import binom
 from sklearn.base import is_classifier
 
 import treejit as tj
@@ -79,3 +80,20 @@ def test_a_dask_frame_is_refused(penguins):
     for method in tree.gains, tree.drift:
         with pytest.raises(TypeError, match=r"X.compute\(\)"):
             method(parts, parts["species"])
+
+
+def test_medians_are_compared_with_medians():
+    rng = np.random.default_rng(0)
+    X, weights = pd.DataFrame({"x": rng.random(900)}), rng.integers(0, 4, 900)
+    y = rng.lognormal(3 * X["x"])
+    tree = tj.DecisionTreeRegressor(criterion="absolute_error", max_depth=3, min_samples_leaf=30)
+    table = tree.fit(X, y, weights).drift(X, y, sample_weight=weights)
+    np.testing.assert_allclose(table["observed"], table["expected"])
+    assert (table["low"] < table["expected"]).all() and (table["expected"] < table["high"]).all()
+    shown = tree.plot(held_out=(X, y, weights))._scene.held_out.values
+    np.testing.assert_allclose(shown, tree.tree_.value[:, 0])
+    for leaf, rule in tree.rules(X, y).iterrows():
+        own = np.sort(y[tree.apply(X) == leaf])
+        assert rule["held_out_median"] == pytest.approx(np.median(own))
+        ranks = np.searchsorted(own, rule[["held_out_median_low", "held_out_median_high"]].tolist())
+        assert ranks == pytest.approx(binom.interval(0.95, len(own), 0.5), abs=1)

@@ -87,3 +87,33 @@ def test_several_outputs_are_studied_one_at_a_time(penguins):
     with pytest.raises(ValueError, match="for_output"):
         tj.stability(tree, X, y)
     assert len(tj.stability(tree.for_output("kind"), X, y["kind"], n_repeats=2).rows) == len(X)
+
+
+def test_noise_spares_categories_that_are_coded_as_numbers():
+    X = pd.DataFrame({"code": np.arange(200) % 8})
+    tree = tj.DecisionTreeClassifier(categorical_features=["code"])
+    report = tj.stability(tree, X, X["code"] % 2, perturb="noise", n_repeats=3, random_state=0)
+    assert report.summary.loc["label agreement", "mean"] == 1
+
+
+def test_refits_draw_as_many_rows_as_a_fit_with_exposure(monkeypatch):
+    rng, sizes, fit = np.random.default_rng(0), [], tj.RandomForestRegressor.fit
+    X, years = rng.random((200, 2)), rng.uniform(50, 150, 200)
+
+    def counting(forest, *arguments, **options):
+        sizes.append(len(fit(forest, *arguments, **options).estimators_samples_[0]))
+        return forest
+
+    monkeypatch.setattr(tj.RandomForestRegressor, "fit", counting)
+    forest = tj.RandomForestRegressor(2, max_samples=0.5)
+    tj.stability(forest, X, rng.poisson(years), exposure=years, n_repeats=2)
+    assert sizes == [100] * 3
+
+
+def test_refits_of_a_pruned_tree_are_said_to_start_afresh(penguins):
+    tree = tj.DecisionTreeClassifier().fit(*penguins).prune(n_leaves=3)
+    with pytest.warns(tj.TreejitWarning, match="edited or pruned"):
+        report = tj.stability(tree, *penguins, n_repeats=2)
+    assert repr(report.plot(max_leaves=None)) == repr(report.plot())
+    with pytest.raises(ValueError, match="layout must be"):
+        report.plot(layout="diagrm")

@@ -130,7 +130,8 @@ def test_the_tree_has_scikit_learns_members():
         ("compute_feature_importances",), ("compute_feature_importances", False),
     ):  # fmt: skip
         mine, expected = (getattr(tree, name)(*arguments) for tree in (ours, theirs))
-        np.testing.assert_allclose(mine, expected, strict=True)
+        np.testing.assert_allclose(mine, expected)
+        assert (mine.shape, mine.dtype) == (expected.shape, expected.dtype)
     assert not (ours.decision_path(rows) != theirs.decision_path(rows)).nnz
     sums = np.zeros((2, len(rows)))
     for tree, out in zip((ours, theirs), sums, strict=True):

@@ -78,7 +78,8 @@ def houses():
 
 
 def diabetes():
-    return Table(*datasets.load_diabetes(return_X_y=True, as_frame=True, scaled=False))
+    X, y = datasets.load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+    return Table(X.round(4), y)  # older copies of the table differ in their last bits
 
 
 def sparse_diabetes():

@@ -81,16 +81,31 @@ def _is_helper(value: Any, caller: Any, callers: tuple[Any, ...]) -> bool:
     return is_own and value not in (caller, *callers)
 
 
+def _names_in(code: types.CodeType) -> list[str]:
+    """Of the globals and attributes that it reads, even in comprehensions and inner functions."""
+    inner = (x for x in code.co_consts if inspect.iscode(x))
+    return [*code.co_names, *(name for x in inner for name in _names_in(x))]
+
+
+def _read_from(namespace: dict[str, Any], function: Any) -> dict[str, Any]:
+    return {name: namespace[name] for name in _names_in(function.__code__) if name in namespace}
+
+
 def _variables(function: Any) -> dict[str, Any]:
-    found = inspect.getclosurevars(function)
-    return {**found.globals, **found.nonlocals}
+    return {
+        **_read_from(function.__globals__, function),
+        **inspect.getclosurevars(function).nonlocals,
+    }
 
 
 def _identity(function: Any, callers: tuple[Any, ...]) -> Hashable:
     """Its code and the values that compiling would freeze in it. A copy has the same."""
-    function = _plain(function)
+    function, modules = _plain(function), set[str]()
 
     def of(value: Any) -> Hashable:
+        if inspect.ismodule(value) and value.__name__ not in modules:
+            modules.add(value.__name__)
+            return value.__name__, of(tuple(_read_from(vars(value), function).values()))
         if _is_helper(value, function, callers):
             return _identity(value, (*callers, function))
         if isinstance(value, np.ndarray):

@@ -113,6 +113,6 @@ def _from_polars_text(column: nw.Series[Any]) -> pd.Series:
     dtype = column.dtype
     distinct = dtype.categories if isinstance(dtype, nw.Enum) else column.unique().to_list()
     levels = [level for level in distinct if level is not None]
-    codes = column.cast(nw.Enum(levels)).to_native().to_physical().to_numpy()
+    codes = column.cast(nw.Enum(levels or [""])).to_native().to_physical().to_numpy()
     codes = np.nan_to_num(codes, nan=-1).astype(np.int32)
     return pd.Series(pd.Categorical.from_codes(codes, pd.Index(levels, object), dtype == nw.Enum))

@@ -65,6 +65,13 @@ class Feature:
             narrow = self.float_type(value)
         return float(str(narrow)) if float(narrow) == value else value
 
+    def at_most(self, value: float) -> float:
+        """The greatest number of the column's own float type that does not pass a value."""
+        with np.errstate(over="ignore"):
+            narrow = self.float_type(value)
+            below = np.nextafter(narrow, type(narrow)(-np.inf))
+        return float(below if float(narrow) > value else narrow)
+
     def reads_like(self, other: "Feature") -> bool:
         """Whether both turn the same column into the same floats."""
         own, others = ((x.name, _FAMILIES.get(x.kind, x.kind), x.levels) for x in (self, other))

@@ -231,6 +231,8 @@ def find_columns(names: Sequence[Hashable], wanted: Any) -> list[int]:
     found = []
     for name in [wanted] if is_one or (isinstance(wanted, tuple) and wanted in names) else wanted:
         if name not in names and name not in range(len(names)):
+            if not is_one and len(list(wanted)) > len(names):
+                raise ValueError("The names of some columns were expected, not data such as y.")
             raise ValueError(f"The model has no column {quote(name)}{suggestion(name, names)}.")
         found.append(names.index(name) if name in names else int(name))
     return found

@@ -85,7 +85,8 @@ def split_outputs(y: Any) -> list[Any]:
     y = frame if isinstance(frame := to_pandas(y, "y"), pd.DataFrame) else y
     is_nested = isinstance(y, list | tuple) and len(y) and np.ndim(y[0])
     if is_nested or (hasattr(frame, "__array__") and not hasattr(frame, "shape")):
-        y = np.asarray(y)
+        array = np.asarray(y)  # which would make text of the numbers and gaps beside any
+        y = np.asarray(y, object) if is_nested and array.dtype.kind in "US" else array
     if not isinstance(y, pd.DataFrame | np.ndarray) or y.ndim != 2 or not y.shape[1]:
         return [y]
     return [column for _, column in y.items()] if isinstance(y, pd.DataFrame) else list(y.T)

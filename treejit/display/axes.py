@@ -61,9 +61,7 @@ def label_axis(axis: Any, feature: Feature, is_short: bool = False) -> None:
     if levels := levels_of(feature):
         ticks = range(0, len(levels), (len(levels) - 1) // (6 if is_short else _MOST_TICKS) + 1)
         tilt = 90 * (axis.axis_name == "x" and len(ticks) > 5 and not is_short)
-        axis.set_ticks(
-            ticks, [literal(levels[i], 50 if is_short else 90) for i in ticks], rotation=tilt
-        )
+        axis.set_ticks(ticks, [literal(levels[i], 90) for i in ticks], rotation=tilt)
     elif feature.kind in TIME_KINDS:
         low, high = axis.get_view_interval()
         found = round_ticks(feature, low, high, 260 if is_short else 460)

@@ -85,7 +85,7 @@ def plot_splits(
     """
     at_node = model._rows_at(X, y, node, sample_weight, exposure)
     features = model._model.schema.features
-    competitors = at_node.competitors()
+    competitors = model._competitors(at_node)
     ordered = {features[x.position].name: x for x in competitors if not len(x.stump.levels)}
     if feature is not None and feature not in ordered:
         name = quote(feature) + suggestion(feature, ordered)
@@ -208,7 +208,7 @@ def plot_gains(
 ) -> Any:
     """Draw how much of the outcome lies in each share of the rows, highest prediction first.
 
-    To compare models, give the same `ax` again.
+    A model of more than two classes needs a `pos_label`. To compare models, give the same `ax`.
 
     Returns
     -------

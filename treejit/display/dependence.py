@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from treejit.data import Feature
+from treejit.data.cells import TIME_KINDS
 from treejit.data.messages import plain
 from treejit.display.axes import answer_name, axes_or_new, label_axis, literal
 from treejit.display.canvas import BELOW
@@ -29,7 +30,11 @@ def draw_dependence(model: Model, features: list[Feature], table: pd.DataFrame, 
 
 
 def _texts(values: Any) -> list[str]:
-    return ["missing" if pd.isna(x) else literal(words.cell(plain(x)), 110) for x in values]
+    texts = ["missing" if pd.isna(x) else words.cell(plain(x)) for x in values]
+    if values.dtype.kind != "M":
+        return [literal(text, 110) for text in texts]
+    days = [text[:10] for text in texts]
+    return days if len(set(days)) > len(days) / 2 else [text[:19] for text in texts]
 
 
 def _set_ticks(axis: Any, places: Any, texts: list[str]) -> None:
@@ -70,6 +75,12 @@ def _draw_line(ax: Any, feature: Feature, table: pd.DataFrame) -> None:
     ax.fill_between(places, *ends, color=BELOW, alpha=0.2, lw=0, label=_SPREAD)
     label_axis(ax.xaxis, feature)
     if len(gap):
+        if feature.kind in TIME_KINDS:  # a long label at the end would run into "missing"
+            low, high = ax.get_xlim()
+            for place, text in zip(ax.get_xticks(), ax.get_xticklabels(), strict=True):
+                text.set_horizontalalignment(
+                    "right" if high - place < (high - low) / 15 else "center"
+                )
         apart = ax.inset_axes([1.02, 0, 0.1, 1], sharey=ax)
         apart.plot(0, gap["prediction"].iloc[0], "o", color=BELOW, zorder=3)
         _draw_whiskers(apart, [0], gap)

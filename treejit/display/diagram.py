@@ -87,8 +87,9 @@ class Diagram:
         return self._draw_lines(canvas, node, y, [(t, style) for t in wrap(text, room, 4)], "paper")
 
     def _rows(self, node: int) -> str:
-        share = f" ({words.percent(self.scene.share(node))})" * (self.scene.held_out is not None)
-        return count(int(self.tree.n_rows[node]), "row") + share
+        scene, rows = self.scene, count(int(self.tree.n_rows[node]), "row")
+        share = words.percent(scene.share(node)) + f" of {scene.unit}" * (scene.unit != "rows")
+        return rows + f" ({share})" * (scene.held_out is not None)
 
     def _adjusted(self, node: int) -> str:
         amount = self.scene.adjusted(node)
@@ -96,7 +97,8 @@ class Diagram:
 
     def _tested(self, node: int) -> str:
         share, amount = self.scene.tested(node)
-        return f"held out: {share}\xa0of\xa0rows" + f" · {amount}" * (self.scene.event is not None)
+        outcome = f" · {amount}" * (self.scene.event is not None)
+        return f"held out: {share}\xa0of\xa0{self.scene.unit}{outcome}"
 
     def _draw_split(self, canvas: Canvas, node: int, y: float) -> float:
         scene, room = self.scene, self.room[node] - 12
@@ -140,7 +142,7 @@ class Diagram:
             share, tested = scene.tested(node)
             texts += [
                 (share and f"held out: {tested}", "ink"),
-                (share and f"{share} of rows", "muted"),
+                (share and f"{share} of {scene.unit}", "muted"),
             ]
             texts += [
                 (scene.blend(node), "path"),

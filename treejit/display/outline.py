@@ -7,7 +7,7 @@ from treejit.display.typography import shorten, width_of
 from treejit.model import words
 
 ROW_HEIGHT = 20
-_GAUGE_WIDTH, _SHARE_WIDTH = 118, 52
+_GAUGE_WIDTH, _SHARE_WIDTH = 118, 56
 
 
 class Outline:
@@ -26,7 +26,7 @@ class Outline:
         self.tested_stop, self.tested_width = self.gauge_stop, 0.0
         if scene.held_out is not None:
             self.tested_width = (
-                max(48.0, *(width_of(scene.tested(x)[1], True) for x in scene.nodes)) + 8
+                max(52.0, *(width_of(scene.tested(x)[1], True) for x in scene.nodes)) + 8
             )
             self.gauge_stop -= self.tested_width + _SHARE_WIDTH
         self.adjusted_stop = self.gauge_stop
@@ -61,10 +61,8 @@ class Outline:
         titles = [(self.rows_stop, "rows"), (self.amount_stop, self.title)]
         titles += [(self.adjusted_stop, self.adjusted_title)] * bool(self.adjusted_title)
         if self.tested_width:
-            titles += [
-                (self.tested_stop, "held out"),
-                (self.tested_stop - self.tested_width, "of rows"),
-            ]
+            titles += [(self.tested_stop - self.tested_width, "held out")]
+            titles += [(self.tested_stop, "outcome")]
         titles += [(WIDTH - MARGIN, "node")]
         if width_of(low + high) < _GAUGE_WIDTH:
             canvas.text(self.gauge_start, y, (low, "muted"))
@@ -119,7 +117,7 @@ class Outline:
         room, extras = self.text_stop - x, list[Span]()
         if node in scene.path and node != scene.root:
             value = scene.path[int(self.tree.parent[node])]
-            extras.append((f"  = {shorten(value, 0.55 * room, True)}", "path b"))
+            extras.append((f"  row: {shorten(value, 0.55 * room, True)}", "path b"))
         if blend := scene.blend(node) * (node not in scene.opened):
             extras.append((f"  {blend}", "path"))
         if node != scene.root and (badge := scene.badges.get(int(self.tree.parent[node]))):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from treejit.data.files import atomic_write
-from treejit.data.messages import count, import_extra
+from treejit.data.messages import count, examples, import_extra, quote
 from treejit.display import markup
 from treejit.display.canvas import Area, Canvas
 from treejit.display.diagram import Diagram
@@ -18,7 +18,7 @@ from treejit.display.scene import Scene
 from treejit.export.text import ASCII, outline_text
 from treejit.model import words
 
-LAYOUTS = "auto", "diagram", "outline"
+_LAYOUTS = "auto", "diagram", "outline"
 _MOST_IN_DIAGRAM = 8
 _LONGEST_LINE = 1_000
 
@@ -59,6 +59,8 @@ class Picture:
     """
 
     def __init__(self, scene: Scene, layout: str = "auto") -> None:
+        if layout not in _LAYOUTS:
+            raise ValueError(f"layout must be one of {examples(_LAYOUTS)}, not {quote(layout)}.")
         is_small = len(scene.ends) <= _MOST_IN_DIAGRAM
         self._scene = scene
         self._is_diagram = is_small if layout == "auto" else layout == "diagram"

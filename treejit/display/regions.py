@@ -14,10 +14,11 @@ from treejit.data.feature import learn_feature
 from treejit.data.messages import import_extra, quote
 from treejit.data.row_values import as_column
 from treejit.data.schema import find_columns
+from treejit.data.thresholds import levels_of
 from treejit.data.weights import per_unit, read_weights
 from treejit.display.axes import axes_or_new, label_axis, literal
 from treejit.display.gauges import class_colours
-from treejit.model import words
+from treejit.model import Model, words
 
 _MOST_POINTS = 5_000
 _MOST_CUTS = 700  # along one axis; a tree with more is drawn on a grid
@@ -33,6 +34,11 @@ features : list of two column names
 """
 
 
+def _own(model: Any) -> Model | None:
+    """None for another library's."""
+    return model._model if hasattr(model, "_per_unit") else None
+
+
 class _Axis:
     """One plotted column, cut into cells. A value on an edge belongs to the cell below it."""
 
@@ -43,9 +49,9 @@ class _Axis:
         finite = self.places[np.isfinite(self.places)]
         if not len(finite):
             raise ValueError(f"Column {quote(name)} has no values to plot.")
-        self.is_discrete = self.feature.kind in (*LEVEL_KINDS, "bool")
+        self.is_discrete = bool(levels := levels_of(self.feature))
         if self.is_discrete:
-            self.edges = np.arange((len(self.feature.levels) or 2) + 1) - 0.5
+            self.edges = np.arange(len(levels) + 1) - 0.5
             self.places = self.places + np.random.default_rng(0).uniform(-0.3, 0.3, len(column))
             return
         pad = 0.04 * (finite.max() - finite.min()) or 0.5
@@ -75,7 +81,7 @@ class _Slice:
     ) -> None:
         self.model, self.table = model, (table := Table(X))
         self.weights = relative(read_weights(sample_weight, table), table.n_rows)
-        own = model._model if type(model).__module__.startswith("treejit.") else None
+        own = _own(model)
         names = own.schema.names if own else table.names
         positions = own.schema.locate(table, "the model", []) if own else range(len(names))
         self.columns = {name: table.column(i) for name, i in zip(names, positions, strict=True)}
@@ -90,14 +96,17 @@ class _Slice:
         self.is_exact = tree is not None and max(map(len, cuts.values())) <= most_cuts
         if self.is_exact:
             n_cells = min(n_cells, 20)
-        axes = []
+        kinds = [x.kind for x in own.schema.features] if own else [""] * len(names)
+        is_category, axes = [kind == "category" for kind in kinds], []
         for i in chosen:
-            is_category = own is not None and own.schema.features[i].kind == "category"
             edges = cuts[i] if self.is_exact else np.empty(0)
-            axes.append(_Axis(names[i], self.columns[names[i]], is_category, edges, n_cells))
+            axes.append(_Axis(names[i], self.columns[names[i]], is_category[i], edges, n_cells))
         self.x, self.y = axes
-        others = [name for i, name in enumerate(names) if i not in chosen]
-        self.held = {name: _typical(self.columns[name], self.weights) for name in others}
+        self.held = {
+            name: _typical(self.columns[name], is_category[i], self.weights)
+            for i, name in enumerate(names)
+            if i not in chosen
+        }
 
     def ask(self, method: str) -> Any:
         """The model's answers for every cell, shaped (y cells, x cells, ...)."""
@@ -118,8 +127,7 @@ class _Slice:
         cells = [(literal(k, 130), literal(words.cell(v[0]), 130)) for k, v in self.held.items()]
         held = [f"{name}\xa0=\xa0{cell}" for name, cell in cells]
         if held:
-            listed = ", ".join(held[:6] + [f"and {len(held) - 6:,} more"] * (len(held) > 6))
-            title = f"Others at their median or commonest: {listed}"
+            title = f"Others at their median or commonest: {words.listed(held, 6)}"
             ax.set_title(textwrap.fill(title, 64, break_long_words=False), fontsize="small")
 
 
@@ -133,13 +141,13 @@ def _two_of(names: list[Any], features: Any, model: Any) -> list[int]:
     return chosen
 
 
-def _typical(column: pd.Series, weights: Floats) -> Any:
+def _typical(column: pd.Series, is_category: bool, weights: Floats) -> Any:
     """An array of one value: the column's weighted median, or its heaviest level."""
     is_used = column.notna().to_numpy() & (weights > 0.0)
     if not is_used.any():
         return column.array[[weights.argmax()]]
     present, weights = column.array[is_used], weights[is_used]
-    if column.dtype.kind in "iufmM":
+    if column.dtype.kind in "iufmM" and not is_category:
         order = present.argsort()
         middle = np.searchsorted(weights[order].cumsum(), weights.sum() / 2, "right")
         return present[[order[middle]]]
@@ -156,7 +164,7 @@ def _palette(chosen: Any, sizes: Any) -> Any:
 
 
 def _per_unit(model: Any, X: Any, y: Any, sample_weight: Any, exposure: Any) -> tuple[Any, Any]:
-    if hasattr(model, "_per_unit"):
+    if _own(model):
         return model._per_unit(X, y, sample_weight, exposure)
     return (
         (y, sample_weight) if exposure is None else per_unit(y, sample_weight, exposure, Table(X))
@@ -164,7 +172,7 @@ def _per_unit(model: Any, X: Any, y: Any, sample_weight: Any, exposure: Any) -> 
 
 
 def _chosen(model: Any, shares: Floats) -> Any:
-    return model._model.output.choose(shares) if hasattr(model, "_model") else shares.argmax(axis=2)
+    return own.output.choose(shares) if (own := _own(model)) else shares.argmax(axis=2)
 
 
 @documented(_PLANE, NEW_ROWS, PLOT)
@@ -201,7 +209,7 @@ def plot_partition(
     """
     y, sample_weight = _per_unit(model, X, y, sample_weight, exposure)
     grid, ax = _Slice(model, X, features, sample_weight, 250, _MOST_CUTS), axes_or_new(ax)
-    is_other = hasattr(model, "_model") and model._model.target.columns  # than y, so no dot has one
+    is_other = (own := _own(model)) and own.target.columns  # than y, so no dot has one
     truth = pd.Series(model.predict(X)) if is_other else as_column(y, "y", grid.table)
     shown = np.random.default_rng(0).permutation(np.flatnonzero(grid.weights))[:_MOST_POINTS]
     areas = (grid.weights[shown] / grid.weights[shown].mean()).clip(0.2, 10.0)
@@ -224,10 +232,11 @@ def plot_partition(
         marks = [ax.scatter([], [], color=palette[k]) for k in named]
         ax.legend(marks, [literal(model.classes_[k], 120) for k in named], fontsize="small")
     else:
-        values, counted = truth.to_numpy(float)[shown], truth[grid.weights > 0.0]
-        dots = ax.scatter(*points, c=values, vmin=counted.min(), vmax=counted.max(), **style)
-        colours = dots.to_rgba(grid.ask("predict"), alpha=0.6)
-        ax.figure.colorbar(dots, ax=ax, label=grid.target)
+        values, predicted = truth.to_numpy(float)[shown], grid.ask("predict")
+        ends = np.append(predicted, np.nanquantile(values, [0.1, 0.9]))  # outliers would flatten it
+        dots = ax.scatter(*points, c=values, vmin=ends.min(), vmax=ends.max(), **style)
+        colours = dots.to_rgba(predicted, alpha=0.6)
+        ax.figure.colorbar(dots, ax=ax, label=grid.target, extend="both")
     if grid.is_exact:
         _draw_rectangles(ax, grid, colours)
     else:
@@ -286,7 +295,7 @@ def plot_surface(
     classes = getattr(model, "classes_", ())
     answers = grid.ask("predict_proba") if len(classes) else grid.ask("predict")[..., None]
     answers = answers.repeat(2, axis=0).repeat(2, axis=1)  # both ends of each cell
-    event = model._model.target.positive if hasattr(model, "_model") else None
+    event = own.target.positive if (own := _own(model)) else None
     if event is None and len(classes) > 2:
         chosen = _chosen(model, answers)
         colours = _palette(chosen, answers.mean(axis=(0, 1)))[chosen]

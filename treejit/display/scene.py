@@ -160,6 +160,13 @@ class Scene:
         share = rows.weights[node] / (rows.weights[self.root] or 1.0)
         return words.percent(share), self.amount(rows.values[node, self._column(node)])
 
+    @cached_property
+    def unit(self) -> str:
+        """What the held-out shares are of."""
+        if self.held_out is None or np.array_equal(self.held_out.weights, self.held_out.n_rows):
+            return "rows"
+        return "exposure" if self.model.target.is_rate else "weight"
+
     def blend(self, node: int) -> str:
         """What an end gives to one row's prediction, if that is not all or nothing."""
         return ""
@@ -242,9 +249,8 @@ class Scene:
             )
         if self.held_out is not None:
             n_rows = count(int(self.held_out.n_rows[self.root]), "other row")
-            notes.append(
-                (f"Held out: {n_rows}. Their share at each node, and its outcome.", "muted")
-            )
+            shown = f"Each node's share of the {self.unit}, and its outcome."
+            notes.append((f"Held out: {n_rows}. {shown}", "muted"))
         if any(map(self.is_tiny, self.ends)):
             notes.append((f"! Fewer than {TINY_ROWS} training rows.", "warn"))
         if folded := [node for node in self.ends if self.model.tree.left[node] != LEAF]:

@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 
 from treejit._docstrings import documented
-from treejit.data.cells import LEVEL_KINDS
+from treejit.data.thresholds import levels_of
 from treejit.display import markup
 from treejit.display.picture import Picture
 from treejit.display.scene import Badge, Scene
-from treejit.display.tables import WholeFrame
 from treejit.model import Model, words
 from treejit.model.conditions import Bound
 
@@ -52,14 +51,14 @@ class Stability:
     _method: str
 
     @documented()
-    def plot(self, node: int = 0, max_leaves: int = 16, layout: str = "auto") -> Picture:
+    def plot(self, node: int = 0, max_leaves: int | None = 16, layout: str = "auto") -> Picture:
         """The tree, with how often each split recurs drawn on it.
 
         Parameters
         ----------
         node : int
             Draw only what is under this node.
-        max_leaves : int
+        max_leaves : int or None
             Fold the least important subtrees until this many ends are left.
         layout : {"auto", "diagram", "outline"}
             As for the tree's own `plot`.
@@ -77,13 +76,13 @@ class Stability:
         >>> "recurs" in report.plot().to_svg()
         True
         """
-        if len(self._model.trees) > 1 or self.splits.columns.empty:
+        if self.splits.columns.empty:
             raise ValueError("Only the stability of one hard tree can be drawn.")
         remark = f"Recurs: how often {self._method} split those rows on that column."
         remark += " A range holds 90% of their thresholds."
         badges = {split: self._badge(split) for split in self.splits.index[:_MOST_BADGES]}
         root = self._model.tree.checked_node(node)
-        scene = Scene(self._model, root, max_leaves, {}, remark, badges)
+        scene = Scene(self._model, root, max_leaves or len(self.splits) + 1, {}, remark, badges)
         badges |= {split: self._badge(split) for split in scene.opened}
         return Picture(scene, layout)
 
@@ -108,7 +107,7 @@ class Stability:
         tree, split = self._model.tree, self.splits.loc[node]
         feature = self._model.schema.features[tree.feature[node]]
         parts = [f"recurs {split['recurs']:.0%}"]
-        if np.isfinite(split["low"]) and feature.kind not in (*LEVEL_KINDS, "bool"):
+        if np.isfinite(split["low"]) and not levels_of(feature):
             ends = [words.bound_text(feature, Bound(float(split[x]), 0)) for x in ("low", "high")]
             parts.append("at " + " to ".join(dict.fromkeys(ends)))
         for name, share in list(split["rivals"].items())[:1]:
@@ -127,7 +126,7 @@ class Stability:
 
     def _columns(self) -> str:
         meaning = markup.paragraph("The share of refits that use each column, and its importance:")
-        return meaning + WholeFrame(self.features[:10].round(3))._repr_html_()
+        return meaning + self.features[:10].round(3)._repr_html_()
 
     def _summary(self) -> pd.DataFrame:
         return self.summary.map(lambda value: words.number(value, 3))

@@ -16,7 +16,6 @@ from treejit.engine.sorting import Sorter
 from treejit.engine.subtree import Subtree
 from treejit.engine.workspace import Workspace
 from treejit.model import Tree
-from treejit.model.tree import packed_levels
 
 
 class _Nodes(NamedTuple):
@@ -97,8 +96,5 @@ class GivenSplits:
         if given.by_hand is not None and given.by_hand.any():
             arrays["by_hand"] = np.zeros(grown.node_count, np.int8)
             arrays["by_hand"][ids] = given.by_hand[own]
-        starts, lengths = grown.level_starts[:-1].copy(), np.diff(grown.level_starts)
-        starts[ids] = len(grown.levels) + given.level_starts[own]
-        lengths[ids] = np.diff(given.level_starts)[own]
-        levels = np.concatenate([grown.levels, given.levels])
-        return replace(grown, **arrays, **packed_levels(starts, lengths, levels))
+        ranges = given.level_starts[own], np.diff(given.level_starts)[own]
+        return replace(grown, **arrays, **grown.levels_with(ids, *ranges, given.levels))

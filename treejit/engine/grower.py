@@ -19,10 +19,10 @@ from treejit.engine.histograms import fill_histogram
 from treejit.engine.loop import DATA_CHANGED, DONE, FORKED, NEEDS_FILL, NEEDS_ROOM, PAUSED, grow
 from treejit.engine.progress import Progress
 from treejit.engine.ranks import RankStore
-from treejit.engine.sample import Sample, ScaledSample, by_class
+from treejit.engine.sample import Sample, ScaledSample, by_class, part_of
 from treejit.engine.search import Search
 from treejit.engine.settings import GrowthParams, Settings
-from treejit.engine.slots import SCRATCH_SLOT, free_all
+from treejit.engine.slots import SCRATCH_SLOT, free_all, release_slot
 from treejit.engine.splitters.choice import plan_search
 from treejit.engine.splitters.rank import centre_thresholds
 from treejit.engine.subtree import Subtree, as_part, enlarged, leaf_classes, new_root, new_subtree
@@ -233,7 +233,7 @@ class _Job:
     def _fill(self, node: Record, space: Workspace) -> None:
         """Fill a large node's histogram, sharing its features with the idle threads."""
         bins, slot, n_classes = space.store.bins, node["slot"], self.params.n_classes
-        part = Sample._make(array[node["start"] : node["stop"]] for array in self.sample)
+        part = part_of(self.sample, node)
         centre, histogram = space.slots[slot]["centre"], space.histograms[slot]
         n_features, n_idle = len(bins.by_feature), max(self.pool.n_threads - len(self.busy), 0)
         fill = partial(fill_histogram, bins, part, centre, n_classes)
@@ -247,8 +247,7 @@ class _Job:
         fork = task.forks[index] = self.grower.new_task(node)
         if (slot := node["slot"]) != NONE:
             fork.histogram = space.slots[slot].copy(), space.histograms[slot].copy()
-            scratch = space.slots[SCRATCH_SLOT]
-            space.slots[slot]["next_free"], scratch["next_free"] = scratch["next_free"], slot
+            release_slot(space.slots, node)
         self.busy[fork] = self._work_below(int(node["stop"] - node["start"]), int(node["depth"]))
         self.busy[task] -= self.busy[fork]
         return fork

@@ -54,6 +54,12 @@ _MOST_COUNTED = 96
 
 
 @inlined
+def differ(first: int, second: int) -> bool:
+    """Whether a cut may part two entries."""
+    return (first ^ second) >> RANK_SHIFT != 0
+
+
+@inlined
 def _distance(low: float, high: float) -> float:
     """How many floats lie between two: finite and rising, even for infinities."""
     a, b = float_bits(low + 0.0), float_bits(high + 0.0)  # adding zero turns -0.0 into 0.0

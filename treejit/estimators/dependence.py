@@ -110,7 +110,8 @@ def plot_dependence(
 ) -> Any:
     """Draw `dependence`: a line for numbers and times, bars for levels, and a map for two columns.
 
-    By default, at most 20 levels of a category are drawn.
+    By default, at most 20 levels of a category are drawn. A model of more than two classes needs
+    a `pos_label`.
 
     Returns
     -------

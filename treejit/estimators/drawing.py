@@ -11,10 +11,10 @@ from treejit._docstrings import documented
 from treejit.data import as_table
 from treejit.data.messages import quote, suggestion
 from treejit.data.table import one_row
-from treejit.display.picture import LAYOUTS, Picture
+from treejit.display.picture import Picture
 from treejit.display.scene import Scene
 from treejit.estimators.base import Estimator
-from treejit.estimators.parameters import NONE, checked, one_of, whole
+from treejit.estimators.parameters import NONE, checked, whole
 from treejit.explain.by_node import at_nodes
 from treejit.explain.rules import HeldOut
 from treejit.methods.scoring import judging_functions
@@ -98,7 +98,7 @@ class Drawable(Estimator):
         names: Any = None,
         held_out: HeldOut | None = None,
     ) -> Picture:
-        model = self._model if names is None else _renamed(self._model, names)
+        model = renamed(self._model, names)
         max_leaves = checked("max_leaves", max_leaves, [whole(1), NONE]) or model.tree.n_leaves
         scene = self._scene_type(
             model,
@@ -108,7 +108,7 @@ class Drawable(Estimator):
             held_out=None if held_out is None else at_nodes(model, held_out),
         )
         scene = scene if row is None else self._with_row(scene, one_row(row))
-        return Picture(scene, checked("layout", layout, [one_of(*LAYOUTS)]))
+        return Picture(scene, layout)
 
     def _with_row(self, scene: Scene, row: Any) -> Scene:
         steps = self.explain(row)
@@ -134,7 +134,10 @@ def held_out_arguments(held_out: Any, has_exposure: bool) -> tuple[Any, Any, Any
     return (X, y, None, third) if has_exposure else (X, y, third, None)
 
 
-def _renamed(model: Model, names: Any) -> Model:
+def renamed(model: Model, names: Any) -> Model:
+    """The model with any labels in place of the names of its columns and its target."""
+    if names is None:
+        return model
     if not isinstance(names, Mapping):
         raise ValueError(f"names must be a dict of columns and their labels, not {quote(names)}.")
     known = [*model.schema.names, model.target.name]

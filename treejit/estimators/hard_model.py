@@ -1,6 +1,6 @@
 """What single trees and forests of yes-or-no splits both offer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -140,6 +140,7 @@ class HardModel(Estimator):
         y: Any = None,
         title: str | None = None,
         *,
+        names: Mapping[Any, str] | None = None,
         sample_weight: Any = None,
         exposure: Any = None,
     ) -> Report:
@@ -155,6 +156,8 @@ class HardModel(Estimator):
             Held-out rows. Without them it can give no errors or gains, and says so.
         title : str
             The page's heading. By default it names the target.
+        names : dict
+            Labels to show in place of the names of some columns, or of the target.
 
         Returns
         -------
@@ -168,7 +171,7 @@ class HardModel(Estimator):
         >>> tj.RandomForestClassifier(5).fit(X, y).report()
         <Report: What is predicted, Warnings, Which columns matter, SQL>
         """
-        return reporting.report(self, X, y, title, sample_weight, exposure)
+        return reporting.report(self, X, y, title, names, sample_weight, exposure)
 
     def for_output(self, name: Any) -> Self:
         """A model with the same splits that predicts just one of the outputs.

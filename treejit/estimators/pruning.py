@@ -10,7 +10,7 @@ from sklearn.utils import Bunch
 from treejit._docstrings import HELD_OUT_ROWS, TRAINING_ROWS, documented
 from treejit.engine import criterion_class
 from treejit.estimators.base import Estimator
-from treejit.estimators.parameters import FLAG, checked, one_of, real, whole
+from treejit.estimators.parameters import FLAG, checked, has_held_out, one_of, real, whole
 from treejit.methods.pruning import cost_complexity, held_out
 from treejit.methods.scoring import functions_of
 
@@ -72,14 +72,14 @@ class Prunable(Estimator):
             ids = nodes if isinstance(nodes, Iterable) else [nodes]
             tree = tree.collapsed([tree.checked_node(node) for node in ids])
             ways.append("at chosen nodes")
-        if X is not None or y is not None:
+        if has_held_out(X, y, sample_weight, exposure):
             judge = self._held_out_loss(loss)
             data = self._read_labelled(X, y, sample_weight, exposure)
             with self._pool(data.matrix.n_rows // 2) as pool:
                 tree = held_out.least_loss(tree, self._model.output, data, judge, pool)
             ways.append(f"on {data.matrix.n_rows:,} held-out rows")
-        elif loss is not None or sample_weight is not None or exposure is not None:
-            raise ValueError("exposure, loss and sample_weight need validation data: prune(X, y).")
+        elif loss is not None:
+            raise ValueError("loss needs validation data: prune(X, y).")
         if ccp_alpha is not None:
             tree = cost_complexity.at_alpha(tree, checked("ccp_alpha", ccp_alpha, [real()]))
             ways.append(f"at ccp_alpha={ccp_alpha:.3g}")
@@ -92,6 +92,7 @@ class Prunable(Estimator):
         if not ways:
             raise ValueError("Say how to prune: X and y, n_leaves, ccp_alpha, nodes or redundant.")
         fit_info = self._model.lasting_info | {"sizing": "pruned " + " and ".join(ways)}
+        fit_info["is_edited"] = True
         if ccp_alpha is not None and len(ways) == 1 and "ccp_alpha" in self._model.fit_info:
             fit_info["ccp_alpha"] = max(float(ccp_alpha), self._model.fit_info["ccp_alpha"])
         return self._with(replace(self._model, trees=(tree,), fit_info=fit_info))

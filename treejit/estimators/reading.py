@@ -138,8 +138,8 @@ class Readable(Estimator):
         DataFrame
             By leaf: `n` rows, their `share`, the `expected_share` from training, and `psi`, whose
             sum is the population stability index. An empty leaf counts there as half a row at most.
-            With `y`: the `expected` and `observed` rate or mean, as in `rules`, and the latter's
-            95% interval from `low` to `high`.
+            With `y`: the `expected` and `observed` rate, mean or median, as in `rules`, and the
+            latter's 95% interval from `low` to `high`.
 
         Examples
         --------

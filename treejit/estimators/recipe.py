@@ -128,6 +128,6 @@ def _at(split: Split, before: Feature, feature: Feature) -> Any:
         return [level_argument(feature.levels[code]) for code in np.flatnonzero(goes_left)]
     threshold = split.threshold
     with np.errstate(over="ignore"):
-        if float(narrow := feature.float_type(threshold)) > threshold:  # it would be read as that
-            threshold = float(np.nextafter(narrow, type(narrow)(-np.inf)))
+        if float(feature.float_type(threshold)) > threshold:  # it would be read as that
+            threshold = feature.at_most(threshold)
     return threshold_argument(before, threshold)

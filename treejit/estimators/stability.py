@@ -24,8 +24,8 @@ from treejit.explain.recurrence import Comparison
 #: Each perturbation's usual `amount`.
 _AMOUNTS = {"bootstrap": 1.0, "subsample": 0.2, "noise": 0.1, "labels": 0.05}
 _EDITED = (
-    "This tree was edited, but refits start afresh from its parameters. So the report shows what "
-    "fit would find, and not how stable the edited tree is. Judge that on held-out rows."
+    "This tree was edited or pruned, but refits start afresh from its parameters. So the report "
+    "shows what fit would find, and not how stable this tree is. Judge that on held-out rows."
 )
 
 
@@ -58,7 +58,7 @@ def stability(
     random_state : int, RandomState or None
         The seed for the perturbations, and for the refits.
     amount : float
-        In place of the number in brackets under `perturb`.
+        In place of the number in brackets under `perturb`. The bootstrap has none.
     sample_weight : array-like
         One non-negative weight for each row, for the refits and for the measures in the summary.
 
@@ -83,25 +83,34 @@ def stability(
     amount = _AMOUNTS[perturb] if amount is None else amount
     seed = draw_seed(checked("random_state", random_state, ALLOWED["random_state"]))
     rng, table = np.random.default_rng(seed), Table(X)
-    y, sample_weight = model._per_unit(table, y, sample_weight, exposure)
-    weights = read_weights(sample_weight, table)
+    outcomes, weights = model._per_unit(table, y, sample_weight, exposure)
+    weights = read_weights(weights, table)
     with OneWarning():
         if not model.__sklearn_is_fitted__():
-            model = _copy(model, rng).fit(X, y, weights)
+            units = {} if exposure is None else {"exposure": exposure}
+            model = _copy(model, rng).fit(X, y, sample_weight, **units)
         _ = model._model.target  # which refuses several
         if "is_edited" in model._model.fit_info:
             warn([_EDITED])
         comparison = Comparison(model, table, relative(weights, table.n_rows))
     target = model._model.target
-    labels = read_outputs([target], y, table) if target.columns else as_column(y, "y", table).array
+    labels = (
+        read_outputs([target], y, table)
+        if target.columns
+        else as_column(outcomes, "y", table).array
+    )
     positions = model._model.schema.locate(table, "the model", [])
     if positions != list(range(table.n_columns)):  # refits must see just the model's columns
         table = Table(pd.concat(map(table.column, positions), axis=1))
+    is_number = [x.kind in ("number", "integer") for x in model._model.schema.features]
     with warnings.catch_warnings(), Progress(model.get_params()["verbose"], n_repeats) as bar:
         warnings.simplefilter("ignore", TreejitWarning)  # the model's own fit has given them
         for _ in range(n_repeats):
-            data = perturbed(perturb, amount, table, labels, weights, rng)
-            comparison.add(_copy(model, rng).fit(*data))
+            rows, own, counts = perturbed(perturb, amount, table, is_number, labels, weights, rng)
+            if exposure is None:
+                comparison.add(_copy(model, rng).fit(rows, own, counts))
+            else:
+                comparison.add(_copy(model, rng).fit(rows, own * counts, exposure=counts))
             bar.advance(1.0)
     method = f"{count(n_repeats, 'refit')} ({perturb})"
     summary, features, splits, rows = map(WholeFrame, comparison.tables())

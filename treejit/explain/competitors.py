@@ -19,7 +19,8 @@ def gain_curve(here: NodeRows, competitor: Competitor) -> tuple[Floats, Floats]:
     values = here.values(competitor.position)
     distinct = np.unique(values[np.isfinite(values)])
     middles = distinct[:-1] / 2 + distinct[1:] / 2
-    best = middles[middles == competitor.stump.threshold[0]]
+    best = competitor.stump.threshold[:1]
+    best = best[(distinct[:1] <= best) & (best < distinct[-1:])] if len(middles) else middles
     chosen = np.union1d(middles[:: len(middles) // _CURVE_POINTS + 1], best)
     gains = here.curve(values, chosen) if len(chosen) else chosen
     return chosen, gains * (competitor.stump.impurity[0] if here.measure.is_cost_positive else 1.0)

@@ -5,7 +5,7 @@ import pandas as pd
 
 from treejit._jit import Floats, Ints
 from treejit.engine.criteria.functions import Functions
-from treejit.explain.rules import HeldOut, held_out_by_node
+from treejit.explain.rules import HeldOut, comparable_columns, held_out_by_node
 from treejit.model import Model
 
 
@@ -35,9 +35,7 @@ def drift_table(
         if model.n_classes and model.target.event is None:
             columns["class"] = np.asarray(model.target.classes)[shown]
         columns["expected"] = tree.observed[np.arange(tree.node_count), 0, shown]
-        columns["observed"] = found[
-            "rate" if model.n_classes else model.statistic if functions else "mean"
-        ]
-        columns["low"], columns["high"] = found["low"], found["high"]
+        own = (found[name] for name in comparable_columns(model))
+        columns |= dict(zip(("observed", "low", "high"), own, strict=True))
     order = tree.leaves[np.argsort(tree.row_starts()[tree.leaves])]
     return pd.DataFrame({x: own[order] for x, own in columns.items()}, pd.Index(order, name="node"))

@@ -12,7 +12,7 @@ from treejit.data.dataset import systematic_sample
 from treejit.engine.criteria.functions import Functions, row_losses, row_statistics
 from treejit.methods.forest.bagging import NO_DRAWS, batches_of
 from treejit.methods.forest.out_of_bag import draws_of
-from treejit.model import Model, Tree, apply
+from treejit.model import Model, apply
 from treejit.model.prediction import mean_votes
 
 
@@ -44,8 +44,7 @@ def _rises_in_loss(
     user's summed loss, and the weight."""
     weights, matrix = data.relative_weights, data.matrix
     unit = 1.0 if data.n_classes else np.abs(data.targets).max() or 1.0  # keeps the squares finite
-    given = data.weights if data.observed_weights is None else data.observed_weights
-    rows, donors = _resampled(relative(given, matrix.n_rows))
+    rows, donors = _resampled(relative(data.own_weights, matrix.n_rows))
     falls, sources = np.zeros((len(matrix.columns), n_repeats)), np.arange(matrix.n_rows)
     mean, users, baseline = _mean_truth(data), _trees_by_feature(model), 0.0
 
@@ -95,8 +94,8 @@ def out_of_bag_falls(
             replace(model, trees=(model.trees[index],)),
             np.bincount(drawn, minlength=n_rows) == 0,
         )
-        if not index:
-            _refuse_other_rows(one.tree, apply(one, data.matrix, None, pool)[~is_out])
+        if not index and not one.tree.is_filled_by(apply(one, data.matrix, None, pool)[~is_out]):
+            raise ValueError("oob=True needs the training table, with its rows in the same order.")
         weights, observed = data.relative_weights * is_out, data.observed_weights
         if weights.any():
             own = replace(
@@ -110,12 +109,6 @@ def out_of_bag_falls(
         raise ValueError("No row was left out of any tree, so there is nothing to shuffle.")
     rises, baselines = zip(*found, strict=True)
     return np.sum(rises, axis=0) / (sum(baselines) or len(found) * data.relative_weights.sum())
-
-
-def _refuse_other_rows(tree: Tree, leaves: Ints) -> None:
-    sizes = np.bincount(leaves, minlength=tree.node_count)
-    if not np.array_equal(sizes[tree.leaves], tree.n_rows[tree.leaves]):
-        raise ValueError("oob=True needs the training table, with its rows in the same order.")
 
 
 def _trees_by_feature(model: Model) -> list[list[int]]:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtri, stdtrit
 
 from treejit._jit import Floats, Ints
@@ -11,6 +12,7 @@ from treejit.model import Model
 from treejit.model.counts import Counts
 
 _UPPER_QUANTILE = 0.975
+_TIE = 1e-9  # of a group's weight
 _STEP = 2.0**-26  # of a sum, to find how a value follows it
 
 
@@ -107,3 +109,20 @@ def _means(groups: Ints, n_groups: int, values: Floats, weights: Floats) -> dict
     mean, error, size = _summed_up(groups, n_groups, values, weights)
     low, high = student(mean, error, size)
     return {"mean": mean, "low": low, "high": high}
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def medians(groups: Ints, n_groups: int, values: Floats, weights: Floats) -> dict[str, Floats]:
+    """Medians, between the order statistics that suit the effective number of rows."""
+    order, size = np.lexsort([values, groups]), _summed_up(groups, n_groups, values, weights)[2]
+    groups, values = groups[order], values[order]
+    shares = weights[order] / np.bincount(groups, weights[order], n_groups)[groups]
+    places = groups + pd.Series(shares).groupby(groups).cumsum().to_numpy().clip(max=1.0)
+
+    def at(level: Any) -> Floats:
+        found = np.searchsorted(places, np.arange(n_groups) + level)
+        is_inside = (size > 0) & (level > 0.0) & (level < 1.0)
+        return np.where(is_inside, values.take(found, mode="clip"), np.nan)
+
+    median, reach = at(0.5 - _TIE) / 2 + at(0.5 + _TIE) / 2, ndtri(_UPPER_QUANTILE) / 2 / size**0.5
+    return {"median": median, "median_low": at(0.5 - reach), "median_high": at(0.5 + reach)}

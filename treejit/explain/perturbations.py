@@ -10,7 +10,13 @@ from treejit.data import Table, relative
 
 
 def perturbed(
-    how: str, amount: float, table: Table, y: Any, weights: Any, rng: np.random.Generator
+    how: str,
+    amount: float,
+    table: Table,
+    is_number: list[bool],
+    y: Any,
+    weights: Any,
+    rng: np.random.Generator,
 ) -> tuple[Any, Any, Any]:
     """Rows are redrawn through their weights, so every refit knows the same levels and classes."""
     n_rows, shares = table.n_rows, relative(weights, table.n_rows)
@@ -21,7 +27,7 @@ def perturbed(
         order[chosen] = rng.permutation(chosen)
         return table, y[order], weights
     if how == "noise":
-        return _with_noise(table, amount, shares, rng), y, weights
+        return _with_noise(table, is_number, amount, shares, rng), y, weights
     counts = np.bincount(rows[rng.integers(len(rows), size=len(rows))], minlength=n_rows)
     if how == "subsample":
         counts = np.ones(n_rows)
@@ -29,12 +35,14 @@ def perturbed(
     return table, y, counts if weights is None else counts * weights
 
 
-def _with_noise(table: Table, amount: float, weights: Floats, rng: np.random.Generator) -> Any:
+def _with_noise(
+    table: Table, is_number: list[bool], amount: float, weights: Floats, rng: np.random.Generator
+) -> Any:
     if table.sparse is not None:
         raise ValueError("perturb='noise' would make a sparse X dense. Choose another way.")
     columns = [table.column(position) for position in range(table.n_columns)]
     for position, column in enumerate(columns):
-        if column.dtype.kind in "iuf":
+        if is_number[position] and column.dtype.kind in "iuf":
             values = column.to_numpy(np.float64, na_value=np.nan)
             is_used, spread = np.isfinite(values) & (weights > 0.0), 0.0
             if is_used.any():

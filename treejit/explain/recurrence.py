@@ -137,5 +137,5 @@ class Comparison:
         if model.n_classes:
             rows["agreement"] = np.mean(each["agrees"], axis=0)
         measures = pd.DataFrame(self.measures)
-        ends = {"low": measures.quantile(0.05), "high": measures.quantile(0.95)}
+        ends = dict(zip(("low", "high"), map(measures.quantile, _INTERVAL), strict=True))
         return pd.DataFrame({"mean": measures.mean(), **ends}), features, splits, rows

@@ -85,4 +85,15 @@ def held_out_by_node(model: Model, held_out: HeldOut) -> dict[str, Any]:
         targets = row_statistics(functions, targets)
     elif model.n_classes:
         targets = (targets == model.output.shown_class(tree.value[:, 0])[leaves]).astype(np.float64)
-    return sizes | intervals.estimates(model, leaves, n_nodes, targets, weights, functions)
+    found = sizes | intervals.estimates(model, leaves, n_nodes, targets, weights, functions)
+    is_median = model.statistic == "median" and not functions
+    return found | (intervals.medians(leaves, n_nodes, targets, weights) if is_median else {})
+
+
+def comparable_columns(model: Model) -> list[str]:
+    """Of those, the amount that stands beside the tree's own, and the ends of its interval."""
+    if model.target.columns:
+        return [model.statistic, "low", "high"]
+    if model.statistic == "median":
+        return ["median", "median_low", "median_high"]
+    return ["rate" if model.n_classes else "mean", "low", "high"]

@@ -9,10 +9,10 @@ import pandas as pd
 
 from treejit.data import Feature
 from treejit.data.cells import MICROSECONDS_PER_DAY, TIME_KINDS, time_of_day
+from treejit.model import words
 from treejit.model.conditions import Bound, Condition
 
 MISSING = np.nan
-_LEAST_DIGITS = 4  # a number moves by no more than this digit of its threshold, as that is shown
 _TIME_STEPS = 1e6, 1e3, 1.0  # in microseconds
 
 
@@ -67,9 +67,8 @@ def _steps(feature: Feature, end: Bound, current: float) -> list[tuple[float, in
     looks_whole = not end.value % 0.5 and end.decimals <= 1 and not float(current) % 1 > 0
     steps = [(1.0, 0)] * (feature.kind == "integer" or looks_whole)
     if feature.kind == "number":
-        leading = math.floor(math.log10(abs(end.value))) if end.value else 0
-        least = max(_LEAST_DIGITS - 1 - leading, end.decimals, -290)
-        places = range(least, min(16 - leading, 300))
+        least = max(words.shown_decimals(end.value, end.decimals), -290)
+        places = range(least, min(16 - words.leading_digit(end.value), 300))
         steps += [(10.0**-decimals, decimals) for decimals in places]
     return steps
 

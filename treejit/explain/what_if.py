@@ -13,7 +13,7 @@ from treejit.explain.suggestions import MISSING, suggest
 from treejit.model import Model, Tree, words
 from treejit.model.conditions import Condition, leaf_rules
 
-_COLUMNS = "option", "node", "feature", "value", "needs", "suggestion", "prediction"
+_COLUMNS = "option", "node", "feature", "value", "needs", "suggestion"
 
 
 class _Option(NamedTuple):
@@ -49,15 +49,7 @@ def what_if(
             best.append(_Option(n_changes, n_gaps, -tree.observed_weight[leaf], leaf, changes))
     predictions = model.output.predictions(tree.value[:, 0])
     lines = [
-        (
-            number,
-            leaf,
-            x.feature.name,
-            cells[x.position],
-            words.describe(x),
-            value,
-            predictions[leaf],
-        )
+        (number, leaf, x.feature.name, cells[x.position], words.describe(x), value)
         for number, (*_, leaf, changes) in enumerate(sorted(best)[:n], 1)
         for x, value in changes
     ]

@@ -85,12 +85,8 @@ class Query:
             if feature.kind in ("date", "time") and re.match("object|date[36]", feature.dtype):
                 name += ".astype('datetime64[us]')"
             return f"{name} {operator} '{_time(feature, threshold)}'"
-        if feature.float_type is not np.float64:
-            # pandas would round the threshold to the column's type, and perhaps upwards.
-            nearest = feature.float_type(threshold)
-            below = np.nextafter(nearest, type(nearest)(-np.inf))
-            threshold = float(nearest if float(nearest) <= threshold else below)
-        return f"{name} {operator} {_literal(threshold)}"
+        # pandas would round the threshold to the column's type, and perhaps upwards.
+        return f"{name} {operator} {_literal(feature.at_most(threshold))}"
 
     def _member(self, feature: Feature, codes: list[int], is_member: bool) -> str:
         if feature.name not in self._levels:

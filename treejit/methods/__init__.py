@@ -1,1 +1,1 @@
-"""Ways to get a tree from the engine, or without it. Each has its own kernels."""
+"""Ways to get a tree from the engine, or without it."""

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from treejit._docstrings import NEW_ROWS, documented
 from treejit._jit import SERIAL, Floats, Ints
 from treejit.data import Schema, as_table
-from treejit.model.conditions import branchings
 from treejit.model.fitted import Model
 from treejit.model.prediction import apply, path_matrix
 from treejit.model.tree import LEAF, Tree
@@ -183,18 +182,11 @@ class PublicTree(Tree):
         """
         grid = dict(zip(list(target_features), np.asarray(X, np.float64).T, strict=True))
         shares = {0: np.ones(len(out))}
-        for node, split in branchings(self, self.schema).items():
-            share, values = shares.pop(node), grid.get(split.position)
-            if values is None:
-                is_true = self.weight[split.if_true] / self.weight[node]
-            else:
-                holds = (
-                    values <= split.threshold
-                    if split.codes is None
-                    else np.isin(values, split.codes)
-                )
-                is_true = np.where(np.isnan(values), split.if_missing == split.if_true, holds)
-            shares[split.if_true], shares[split.if_false] = share * is_true, share * (1 - is_true)
+        for node in self.inner.tolist():
+            share, values, left = shares.pop(node), grid.get(self.feature[node]), self.left[node]
+            usual = self.weight[left] / self.weight[node]
+            to_left = usual if values is None else self.split_at(node).goes_left(values)
+            shares[left], shares[left + 1] = share * to_left, share * (1 - to_left)
         out += sum(share * self.value[leaf, 0, 0] for leaf, share in shares.items())
 
 

@@ -258,7 +258,8 @@ class Tree:
         """A node id from the user."""
         is_whole = isinstance(node, int | np.integer) and not isinstance(node, bool)
         if not is_whole or not 0 <= node < self.node_count:
-            raise ValueError(f"Node ids run from 0 to {self.node_count - 1}; {node!r} is not one.")
+            given = repr(node) if np.ndim(node) == 0 else f"a {type(node).__name__}"
+            raise ValueError(f"Node ids run from 0 to {self.node_count - 1}; {given} is not one.")
         return int(node)
 
     def importances(self, n_features: int) -> Floats:
@@ -269,6 +270,23 @@ class Tree:
     def below(self, node: int) -> Ints:
         """The ids of a node and of all the nodes under it."""
         return breadth_first(self.left, node)[0]
+
+    def are_below(self, leaves: Ints, node: int) -> NDArray[np.bool_]:
+        """Which of some leaves are a node, or lie under it."""
+        is_below = np.zeros(self.node_count, np.bool_)
+        is_below[self.below(node)] = True
+        return is_below.take(leaves)
+
+    def is_filled_by(self, leaves: Ints) -> bool:
+        """Whether each leaf is among these as often as it had training rows."""
+        sizes = np.bincount(leaves, minlength=self.node_count)
+        return np.array_equal(sizes[self.leaves], self.n_rows[self.leaves])
+
+    def levels_with(self, nodes: Any, starts: Any, lengths: Any, levels: Any) -> dict[str, Any]:
+        """`level_starts` and `levels`, if some nodes had these ranges of other `levels`."""
+        all_starts, all_lengths = self.level_starts[:-1].copy(), np.diff(self.level_starts)
+        all_starts[nodes], all_lengths[nodes] = len(self.levels) + starts, lengths
+        return packed_levels(all_starts, all_lengths, np.concatenate([self.levels, levels]))
 
     def row_starts(self, n_rows: NDArray[Any] | None = None) -> Ints:
         """Where each node's rows, or so many others, start in a list that goes leaf by leaf."""

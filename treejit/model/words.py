@@ -66,6 +66,16 @@ def time_text(feature: Feature, microseconds: float) -> str:
     return text + " UTC" if feature.kind == "zoned time" else text
 
 
+def leading_digit(value: float) -> int:
+    """Its power of ten."""
+    return math.floor(math.log10(abs(value))) if value else 0
+
+
+def shown_decimals(value: float, needed: int) -> int:
+    """Of a threshold that needs so many to part the training rows."""
+    return max(needed, _MARGIN_DIGITS - 1 - leading_digit(value))
+
+
 def bound_text(feature: Feature, bound: Bound) -> str:
     """A threshold, rounded no further than leaves every training row on its own side."""
     value = bound.value
@@ -77,9 +87,13 @@ def bound_text(feature: Feature, bound: Bound) -> str:
     if feature.kind == "integer":
         return str(math.floor(value))
     value = feature.shortest(value) if bound.decimals == MOST_DECIMALS else value
-    leading = math.floor(math.log10(abs(value))) if value else 0
-    decimals = max(bound.decimals, _MARGIN_DIGITS - 1 - leading, 0 if leading < 15 else -400)
+    decimals = max(shown_decimals(value, bound.decimals), 0 if abs(value) < 1e15 else -400)
     return repr(round(value, decimals)).removesuffix(".0")
+
+
+def listed(texts: Sequence[str], most: int) -> str:
+    """Such as 'a, b, and 3 more'."""
+    return ", ".join([*texts[:most], *[f"and {len(texts) - most:,} more"] * (len(texts) > most)])
 
 
 def level_list(levels: Sequence[Any], most: int | None) -> str:

@@ -11,7 +11,6 @@ from treejit.display.gauges import class_colours
 from treejit.display.scene import Scene
 from treejit.engine.criteria.functions import Functions, loss_score, row_statistics
 from treejit.explain import intervals
-from treejit.methods.editing.node_rows import reaches
 from treejit.model import Model, Tree, words
 
 #: A colour, and where it starts and stops along a gauge.
@@ -27,7 +26,7 @@ class Routed(NamedTuple):
 
     def at(self, node: int) -> Ints:
         """The rows that reach a node and have weight."""
-        is_there, weights = reaches(self.model.tree, self.leaves, node), self.data.own_weights
+        is_there, weights = self.model.tree.are_below(self.leaves, node), self.data.own_weights
         return np.flatnonzero(is_there if weights is None else is_there & (weights > 0.0))
 
     def scores(self, functions: Functions | None) -> dict[str, float]:

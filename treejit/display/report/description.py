@@ -24,35 +24,32 @@ _SIZINGS = {
 }
 
 
-def _listed(names: list[str]) -> str:
-    rest = [f"and {len(names) - _MOST_NAMES:,} more"] * (len(names) > _MOST_NAMES)
-    return ", ".join(names[:_MOST_NAMES] + rest)
-
-
 def subject(model: Model, is_forest: bool, tested: Tested | None) -> Section:
     """The target and the data."""
     target, tree, names = model.target, model.trees[0], list(map(words.label, model.schema.names))
     name = words.label(target.name) + " per unit of exposure" * target.is_rate
-    classes = f": one of {_listed(list(map(words.label, target.labels)))}" * bool(target.n_classes)
+    labels = list(map(words.label, target.labels))
+    classes = f": one of {words.listed(labels, _MOST_NAMES)}" * bool(labels)
     if is_forest:
         kind = f"It is a forest: the average of {count(len(model.trees), 'decision tree')}."
         n_rows = model.fit_info.get("batches", [{}])[-1].get("n_rows")
+        weighing = "Its chances include that, so they are not the rates to expect."
     else:
         kind = f"It is a decision tree of {count(tree.n_leaves, 'rule')}. Each row meets just one."
         n_rows = int(tree.n_rows[0])
+        weighing = "The rates shown are those observed, without it."
     n_tested = len(tested.truth) if tested else 0
     used = [names[i] for i in model.used_features]
     parts = [markup.paragraph(f"The model predicts {name}{classes}.", kind)]
     parts += markup.paragraph(
         f"It learned from {count(n_rows, 'training row') if n_rows else 'training rows'} of "
-        f"{count(len(names), 'column')}, and uses {len(used):,}{': ' * bool(used)}{_listed(used)}.",
-        "Some classes were given extra weight. The rates shown are those observed, without it."
-        * (tree.class_counts is not None),
-        f"It is tested on {count(n_tested, 'held-out row')}, which it did not learn from."
+        f"{count(len(names), 'column')}, and uses {len(used):,}{': ' * bool(used)}"
+        f"{words.listed(used, _MOST_NAMES)}.",
+        f"Some classes were given extra weight. {weighing}" * (tree.class_counts is not None),
+        f"It is tested on {count(n_tested, 'row')}, given as held out from its training."
         * bool(n_tested),
     )
     if target.costs:
-        labels = list(map(words.label, target.labels))
         lines = [(labels[true], labels[said], words.number(x)) for true, said, x in target.costs]
         parts += markup.paragraph(
             "It gives the answer of least expected cost. Mistakes that are not listed cost 1."
@@ -72,17 +69,19 @@ def warnings(
             "No held-out rows were given. Results on training rows flatter a model, so this report "
             "cannot say how often it errs."
         )
+    elif tested.is_training:
+        found.append(
+            "The held-out rows fall into the rules exactly as the training rows did. If they are "
+            "the training rows, every result below is too good."
+        )
     if not is_forest:
-        sizes = model.tree.n_rows[model.tree.leaves]
-        if n_tiny := np.count_nonzero(sizes < TINY_ROWS):
+        counts = model.counts if model.target.is_rate else None  # a row may stand for many cases
+        sizes = counts.events if counts else model.tree.n_rows
+        what = "events in training" if counts else "training rows"
+        if n_tiny := np.count_nonzero(sizes[model.tree.leaves] < TINY_ROWS):
             found.append(
-                f"Rules that rest on fewer than {TINY_ROWS} training rows: {n_tiny:,} of "
-                f"{len(sizes):,}. Their predictions are little more than guesses."
-            )
-        if tested and np.array_equal(tested.by_leaf, sizes):
-            found.append(
-                "The held-out rows fall into the rules exactly as the training rows did. If they "
-                "are the training rows, every result below is too good."
+                f"Rules that rest on fewer than {TINY_ROWS} {what}: {n_tiny:,} of "
+                f"{model.tree.n_leaves:,}. Their predictions are uncertain."
             )
     return Section("Warnings", markup.bullets(found)) if found else None
 
@@ -97,10 +96,12 @@ def sizing(model: Model) -> Section:
         choice = "The size with the least error was chosen."
         if "1-SE" in how:
             choice = "The smallest tree whose error was within chance of the least was chosen."
+        loss = "Squared error of the chances" if model.n_classes else "Error"
         sizes, losses = (np.asarray(curve[name])[::-1] for name in ("n_leaves", "mean_loss"))
         places = [0, int(np.abs(sizes - n_leaves).argmin()), len(sizes) - 1]
         ticks = {float(np.log(sizes[i])): f"{sizes[i]:,}" for i in places}
-        title = "Tested error, by the number of rules"
+        title = f"{loss}, by the number of rules"
         chart = line_chart(title, np.log(sizes), losses, ticks, words.number, places[1])
-    facts = f"The tree has {count(n_leaves, 'rule')}" + f": {how}" * bool(how) + "."
-    return Section("How the size was chosen", markup.paragraph(facts, meaning, choice) + chart)
+    account = markup.paragraph(f"The tree has {count(n_leaves, 'rule')}.", meaning, choice)
+    record = markup.paragraph(f"For the analyst: {how}.") * (how not in ("", *_SIZINGS))
+    return Section("How the size was chosen", account + chart + record)

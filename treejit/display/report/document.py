@@ -64,10 +64,10 @@ class Findings(NamedTuple):
 
     picture: Any  # None for a forest
     rules: pd.DataFrame | None
-    importances: pd.DataFrame
+    importances: pd.DataFrame  # of the columns in use, by position
     tested: performance.Tested | None
     gains: pd.DataFrame | None
-    dependence: Callable[[Any], pd.DataFrame] | None  # on a column
+    dependence: Callable[[int], pd.DataFrame] | None  # on such a column
     to_sql: Callable[[], str]
     remarks: list[str]  # on reading those rows
 
@@ -83,8 +83,8 @@ def make_report(model: Any, findings: Findings, title: str | None) -> Report:
         picture and structure.splits_by_hand(model),
         picture and description.sizing(model),
         tested and performance.errors(model, tested),
-        None if gains is None else performance.gains(model, gains),
-        structure.importances(importances),
+        None if gains is None or not tested else performance.gains(model, gains, tested),
+        structure.importances(model, importances),
         dependence and structure.dependence(model, importances, dependence),
         structure.sql(model, to_sql),
     ]

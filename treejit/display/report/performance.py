@@ -1,6 +1,6 @@
 """How a model does on held-out rows: its errors, costs and gains."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ class Tested(NamedTuple):
     predicted: Floats  # numbers, or the codes of classes
     weights: Floats
     score: float | None  # None if its criterion has no loss
-    by_leaf: Any  # for a tree: how many end in each leaf
+    is_training: bool  # whether they seem to be the training rows
 
 
 def errors(model: Model, tested: Tested) -> Section:
@@ -48,7 +48,7 @@ def _of_classes(model: Model, tested: Tested) -> str:
     )
     if target.costs:
         costs = np.vstack([target.cost_matrix, np.ones(len(labels))])
-        own, alike = shares @ costs[truth, said], np.append(sizes, 1.0 - sizes.sum()) @ costs
+        own, alike = shares @ costs[truth, said], np.append(sizes, shares[truth < 0].sum()) @ costs
         parts += markup.paragraph(
             f"Its answers cost {words.number(own, 3)} a row. The best single answer, "
             f"{labels[alike.argmin()]}, would cost {words.number(alike.min(), 3)}."
@@ -73,10 +73,13 @@ def _of_numbers(tested: Tested) -> str:
         sizes = np.average(misses, weights=weights), np.average(misses**2, weights=weights) ** 0.5
         lines.append([name, *(words.number(unit * size, 3) for size in sizes)])
     share = f"The model accounts for {tested.score:.0%} of the held-out rows' variance (R²)."
-    return markup.paragraph(share) + markup.table(["", "Mean error", "Root mean square"], lines)
+    said, found = (words.number(x) for x in (np.average(tested.predicted, None, weights), mean))
+    level = f"On average it predicts {said} for them, and the truth is {found}."
+    titles = ["", "Average miss, either way", "Root mean square miss"]
+    return markup.paragraph(share, level) + markup.table(titles, lines)
 
 
-def gains(model: Model, table: pd.DataFrame) -> Section | None:
+def gains(model: Model, table: pd.DataFrame, tested: Tested) -> Section | None:
     """None if the outcome is not an amount of which there can be a share."""
     table, amounts = table[table["n"] > 0], table.get("rate", table.get("mean"))
     if (amounts < 0).any() or not (amounts > 0).any():
@@ -91,4 +94,5 @@ def gains(model: Model, table: pd.DataFrame) -> Section | None:
         f"Taking the held-out rows from the highest prediction down, what share of {what} is "
         "found? Lift is how many times as much as by taking rows at random."
     )
-    return Section("Gains", meaning + markup.table(["Rows taken", "Found", "Lift"], lines))
+    unit = "Exposure" if model.target.is_rate else "Weight" if np.ptp(tested.weights) else "Rows"
+    return Section("Gains", meaning + markup.table([f"{unit} taken", "Found", "Lift"], lines))

@@ -14,6 +14,7 @@ from treejit.display.page import Section
 from treejit.display.report.sketches import line_chart
 from treejit.display.scene import Scene
 from treejit.explain import intervals
+from treejit.explain.rules import comparable_columns
 from treejit.model import Model, words
 
 _MOST_COLUMNS, _MOST_CURVES, _MOST_LEVELS = 15, 4, 12
@@ -46,17 +47,20 @@ def rules(model: Model, table: pd.DataFrame) -> Section:
         ]
 
     own = table["observed_rate" if model.n_classes else name]
+    name = "rate" if model.target.is_rate else name
     predictions = table["prediction"].map(words.label if model.n_classes else scene.amount)
     columns = {
         "Rule": [f"{node}. {rule}" for node, rule in table["rule"].items()],
         "Prediction": predictions.tolist(),
         "Training rows": [f"{n:,}" for n in table["n"]],
-        f"Training {name}": with_intervals(own, *_training_intervals(model, table)),
     }
+    if model.counts and model.target.is_rate:
+        counts = (words.events_over_exposure(model.counts, node, "in") for node in table.index)
+        columns["Events in exposure"] = list(counts)
+    columns[f"Training {name}"] = with_intervals(own, *_training_intervals(model, table))
     if "held_out_n" in table:
-        name = name if f"held_out_{name}" in table else "mean"
         columns["Held-out rows"] = [f"{n:,}" for n in table["held_out_n"]]
-        found = (table[f"held_out_{x}"] for x in (name, "low", "high"))
+        found = (table[f"held_out_{x}"] for x in comparable_columns(model))
         columns[f"Held-out {name}"] = with_intervals(*found)
     rate = "A rate is the share of the rule's rows that are of its predicted class."
     if model.target.event is not None:
@@ -81,19 +85,23 @@ def splits_by_hand(model: Model) -> Section | None:
     return Section("Splits set by hand", meaning + markup.bullets(lines)) if lines else None
 
 
-def importances(table: pd.DataFrame) -> Section:
+def importances(model: Model, table: pd.DataFrame) -> Section:
     """From `importances()`."""
-    top = table[table["impurity"] > 0.0][:_MOST_COLUMNS]
-    columns = {"Column": list(map(words.label, top.index))}
+    top = table[:_MOST_COLUMNS]
+    columns = {"Column": [words.label(model.schema.names[i]) for i in top.index]}
     columns["Share of the splits' gain"] = list(map(words.percent, top["impurity"]))
     meaning = ["The share of the gain says how much the model leaned on a column in training."]
     if "permutation_mean" in top:
         columns["Fall when shuffled"] = [f"{x:.3f}" for x in top["permutation_mean"].round(3) + 0.0]
-        meaning.append(
-            "The fall is what its held-out score loses when that column is shuffled; near zero, it "
-            "does as well without."
-        )
-    meaning.append("Neither shows that a column is a cause.")
+        what = "chances (not of its answers)" if model.n_classes else "predictions"
+        scale = "That score is 1 if they are perfect, and 0 for giving every row the average."
+        meaning += [
+            f"The fall is what the held-out score of its {what} loses when that "
+            "column is shuffled.",
+            scale * (not model.target.columns),
+            "With a fall near zero, the model does as well without the column.",
+        ]
+    meaning.append("None of this shows that a column is a cause.")
     lines = zip(*columns.values(), strict=True)
     return Section(
         "Which columns matter", markup.paragraph(*meaning) + markup.table(list(columns), lines)
@@ -101,14 +109,15 @@ def importances(table: pd.DataFrame) -> Section:
 
 
 def dependence(
-    model: Model, importances: pd.DataFrame, dependence_on: Callable[[Any], pd.DataFrame]
+    model: Model, importances: pd.DataFrame, dependence_on: Callable[[int], pd.DataFrame]
 ) -> Section:
     """On each of the columns that matter most."""
     what = f"chance of {words.event(model.target)}" if model.n_classes else "prediction"
     write: Any = words.percent if model.n_classes else lambda x: words.number(x, 3)
     parts = [markup.paragraph(f"The average {what}, if every held-out row had each value.")]
-    for name in importances.index[importances["impurity"] > 0.0][:_MOST_CURVES]:
-        feature, table = model.schema.features[model.schema.names.index(name)], dependence_on(name)
+    for position in importances.index[:_MOST_CURVES].tolist():
+        feature, table = model.schema.features[position], dependence_on(position)
+        name = feature.name
         column, predictions = table.iloc[:, 0], table["prediction"].to_numpy()
         values: Floats = feature.read(column, [])
         if has_scale(feature) and (is_drawn := np.isfinite(values)).sum() > 1:
@@ -127,7 +136,7 @@ def sql(model: Model, to_sql: Callable[[], str]) -> Section:
     """The standard's, unless it would be far too long to read."""
     n_leaves = sum(tree.n_leaves for tree in model.trees)
     if len(model.trees) > 1 and n_leaves > _MOST_SQL_LEAVES:
-        reason = f"The forest has {n_leaves:,} leaves, too many to print. Its to_sql() writes them."
+        reason = f"The forest has {n_leaves:,} rules: too many to print, but not to export."
         return Section("SQL", markup.paragraph(reason))
     try:
         source = to_sql()

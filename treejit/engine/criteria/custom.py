@@ -194,9 +194,5 @@ class Custom(MultiOutput):
                     to_beat = gain_to_beat(best, order)
 
     @staticmethod
-    def is_allowed(search: Search) -> bool:
-        return is_large_enough(search)
-
-    @staticmethod
     def level_penalty(search: CustomSearch, n_levels: int, multiple: float) -> float:
         return multiple * search.chance_gain[0]

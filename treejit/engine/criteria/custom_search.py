@@ -16,7 +16,7 @@ from treejit._jit.vectors import load, store
 from treejit.engine.criteria import criterion
 from treejit.engine.criteria.multi_output import MultiOutputSearch
 from treejit.engine.sample import Sample, weight_at
-from treejit.engine.sorting import POSITION_MASK, RANK_SHIFT
+from treejit.engine.sorting import POSITION_MASK, differ
 from treejit.engine.statistics import FIRST_SUM, ROWS, WEIGHT, add_stats, set_stats
 
 NAMES = "cost", "value"
@@ -135,7 +135,7 @@ def write_sides(search: CustomSearch, entries: Ints, first: int, stop: int) -> i
             store(search.lines[np.uint64(2 * n_cuts + 1)], k, whole - sums)
             search.places[np.uint64(n_cuts)] = i
             n_cuts += (
-                ((entries[i] ^ entries[i + 1]) >> RANK_SHIFT != 0)
+                differ(entries[i], entries[i + 1])
                 & (min(n_rows, total[ROWS] - n_rows) >= best["min_rows"])
                 & (min(weight, total[WEIGHT] - weight) >= best["min_weight"])
             )

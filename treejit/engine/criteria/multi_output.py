@@ -1,7 +1,7 @@
 """Statistics of any number of outputs, which also serve monotonic constraints.
 
-A node's own statistics hold its values in place of sums. Each node centres its sums on those, so
-it fills a histogram of its own, and none is found by subtraction.
+A node's own statistics hold its values in place of sums. Each node fills a histogram of its own,
+which squared error centres on those, and none is found by subtraction.
 """
 
 from abc import abstractmethod

@@ -10,7 +10,14 @@ from treejit.engine.criteria import criterion
 from treejit.engine.sample import Sample
 from treejit.engine.search import Search
 from treejit.engine.settings import GrowthParams
-from treejit.engine.sorting import MISSING_RANK, POSITION_MASK, RANK_SHIFT, rank_by_bin, rank_values
+from treejit.engine.sorting import (
+    MISSING_RANK,
+    POSITION_MASK,
+    RANK_SHIFT,
+    differ,
+    rank_by_bin,
+    rank_values,
+)
 from treejit.engine.splitters.scans import scan, scan_both_ends, scan_means
 from treejit.engine.workspace import Workspace
 
@@ -31,7 +38,7 @@ def sort_node(space: Workspace, column: Record, rows: Indices, start: int, entri
 @inlined
 def is_constant(entries: Ints) -> bool:
     """Whether a sorted list holds one value."""
-    return entries[0] >> RANK_SHIFT == entries[len(entries) - 1] >> RANK_SHIFT
+    return not differ(entries[0], entries[len(entries) - 1])
 
 
 @helper

@@ -12,7 +12,7 @@ from treejit._jit.vectors import load_or, take
 from treejit.engine.criteria import criterion
 from treejit.engine.sample import Sample, weight_at
 from treejit.engine.search import Search
-from treejit.engine.sorting import POSITION_MASK, RANK_SHIFT
+from treejit.engine.sorting import POSITION_MASK, differ
 from treejit.engine.splitters.means import left_excess, limit_for, steps_from, try_means
 from treejit.engine.statistics import FIRST_SUM, ROWS, WEIGHT, set_stats
 from treejit.engine.ties import ORDER_PER_ROW, consider, gain_to_beat, is_settled
@@ -22,7 +22,7 @@ _LEAST_TO_SKIP = 12
 
 @inlined
 def _is_cut(entries: Ints, i: int) -> bool:
-    return (entries[i] ^ entries[i + 1]) >> RANK_SHIFT != 0
+    return differ(entries[i], entries[i + 1])
 
 
 @helper
@@ -33,7 +33,7 @@ def _skip_lowest_value(entries: Ints, sample: Sample, search: Search) -> int:
     while True:
         place -= 1
         criterion.add_row(search, left, sample, entries[place] & POSITION_MASK, -1.0)
-        if (entries[place] ^ entries[0]) >> RANK_SHIFT == 0:
+        if not differ(entries[place], entries[0]):
             return place
 
 
@@ -132,7 +132,7 @@ _scan_counts = criterion.specialised(
 def _scan_single_output(search: Search, entries: Ints, sample: Sample, order: int) -> None:
     best, left = search.best, search.left
     is_long = len(entries) == search.total[ROWS] and len(entries) >= _LEAST_TO_SKIP
-    if is_long and (entries[0] ^ entries[len(entries) * 5 // 8]) >> RANK_SHIFT == 0:
+    if is_long and not differ(entries[0], entries[len(entries) * 5 // 8]):
         n_skipped = _skip_lowest_value(entries, sample, search)
         entries, order = entries[n_skipped:], order + ORDER_PER_ROW * n_skipped
     if best["mean_factor"]:

@@ -142,7 +142,7 @@ def _try_all_subsets(levels: Levels, n_present: int, search: Search, found: Ints
 def _improve_by_moves(
     levels: Levels, n_present: int, search: Search, best_gain: float, found: Ints
 ) -> float:
-    """From the split in `found`, move single levels across for as long as that gains."""
+    """From the split in `found`, move single levels across while that gains, for a few sweeps."""
     _restart(levels, n_present, search)
     for i in range(n_present):
         if found[1 + i] & 1:

@@ -45,7 +45,7 @@ def _pick(job: _Job, part: Part, position: int, groups: list[Floats]) -> list[tu
     data, (start, stop), picked = job.reader.read(part), job.starts[position : position + 2], []
     rows, weights = data.sample() if job.is_weighted else (np.arange(data.matrix.n_rows), None)
     edges = rows + 1.0 if weights is None else weights.cumsum()
-    given = data.weights if data.observed_weights is None else data.observed_weights
+    given = data.own_weights
     columns = [data.targets] if job.batch.n_draws or given is None else [data.targets, given]
     for points in groups:
         own = points[slice(*np.searchsorted(points, [start, stop]))] - start

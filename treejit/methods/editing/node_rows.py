@@ -37,13 +37,6 @@ class Competitor(NamedTuple):
             return float(np.ldexp(cost, self.stump.impurity_exponent))
 
 
-def reaches(tree: Tree, leaves: Ints, node: int) -> np.ndarray:
-    """Which of some leaves lie under a node."""
-    is_below = np.zeros(tree.node_count, np.bool_)
-    is_below[tree.below(node)] = True
-    return is_below.take(leaves)
-
-
 @dataclass(frozen=True)
 class NodeRows:
     """Some rows that have weight, in order, and the limits on a split of them."""
@@ -77,7 +70,7 @@ class NodeRows:
 
     def under(self, tree: Tree, leaves: Ints, node: int) -> Self:
         """The same, given the leaf of every row of the table."""
-        here = self.where(reaches(tree, leaves, node).take(self.rows)) if node else self
+        here = self.where(tree.are_below(leaves, node).take(self.rows)) if node else self
         if not len(here.rows):
             raise ValueError(f"No row of X reaches node {node}.")
         return here

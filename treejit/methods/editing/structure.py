@@ -12,7 +12,7 @@ from treejit.engine import GivenSplits
 from treejit.model import LEAF, Node, Split, Tree, apply
 from treejit.model.leaf_classes import add_to_ancestors
 from treejit.model.split import MOST_DECIMALS
-from treejit.model.tree import ALL_BY_HAND, packed_levels
+from treejit.model.tree import ALL_BY_HAND
 
 
 def bare(tree: Tree) -> Tree:
@@ -39,10 +39,8 @@ def with_split(tree: Tree, node: int, split: Split, by_hand: int) -> Tree:
     arrays: dict[str, Any] = {name: before[name].copy() for name in own}
     for name, array in arrays.items():
         array[node] = own[name]
-    starts, lengths = tree.level_starts[:-1].copy(), np.diff(tree.level_starts)
-    starts[node], lengths[node] = len(tree.levels), len(split.levels)
-    levels = np.concatenate([tree.levels, np.array(split.levels, np.int32)])
-    return replace(tree, **arrays, **packed_levels(starts, lengths, levels))
+    levels = np.array(split.levels, np.int32)
+    return replace(tree, **arrays, **tree.levels_with(node, 0, len(levels), levels))
 
 
 def has_same_splits(first: Tree, second: Tree) -> bool:

@@ -7,7 +7,8 @@ more. So every solved cut bounds the others. Under a limit, the unlimited costs 
 import numpy as np
 
 from treejit._jit import Floats, Ints, kernel
-from treejit.methods.optimal.problem import Problem, allowed_places, differ, row_of
+from treejit.engine.sorting import differ
+from treejit.methods.optimal.problem import Problem, allowed_places, row_of
 
 #: The columns of a table of cuts. REACH sums over the rows on the left; SERIAL counts all cuts.
 PLACE, SERIAL, REACH, LEFT, RIGHT = range(5)
@@ -47,7 +48,7 @@ def tighten(cuts: Floats, solved: Floats, bar: float, tie_place: int, tie_bar: f
     Before `tie_place` a tie wins, so the bar is `tie_bar`. Returns the number kept.
     """
     n_kept = i = 0
-    left_low = right_low = left_before = right_before = -np.inf
+    left_before = right_before = -np.inf
     for turn in range(len(solved) + 1):
         stop, left_low, right_low = np.inf, -np.inf, -np.inf
         if turn < len(solved):

@@ -147,9 +147,7 @@ class _Job:
         """The subtree of a greedy node, given the leaf of each of its rows."""
         if (left := int(tree.left[node])) == LEAF:
             return self._joined(rows, 0, ())
-        is_left = np.zeros(tree.node_count, np.bool_)
-        is_left[tree.below(left)] = True
-        sides = enumerate((is_left[leaves], ~is_left[leaves]), left)
+        sides = enumerate((is_left := tree.are_below(leaves, left), ~is_left), left)
         children = tuple(self.from_greedy(tree, i, rows[s], leaves[s]) for i, s in sides)
         return self._joined(rows, int(tree.feature[node]), children)
 

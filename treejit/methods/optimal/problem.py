@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from treejit._jit import Bundle, Floats, Ints, Record, inlined, kernel, record
-from treejit.engine.sorting import POSITION_MASK, RANK_SHIFT
+from treejit.engine.sorting import POSITION_MASK, differ
 
 OBJECTIVE = record(
     n_classes="i8",  # 0 for regression
@@ -34,12 +34,6 @@ class Problem(Bundle):
 def row_of(entry: int) -> np.uint64:
     """An entry's row."""
     return np.uint64(entry & POSITION_MASK)
-
-
-@inlined
-def differ(first: int, second: int) -> bool:
-    """Whether a cut may part two entries."""
-    return (first ^ second) >> RANK_SHIFT != 0
 
 
 @inlined

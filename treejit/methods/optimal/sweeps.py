@@ -9,7 +9,8 @@ import numpy as np
 from treejit._jit import Floats, Ints, helper, inlined
 from treejit._jit.lanes import Lanes, larger, splat, where
 from treejit._jit.vectors import load, store
-from treejit.methods.optimal.problem import Problem, differ, row_of
+from treejit.engine.sorting import differ
+from treejit.methods.optimal.problem import Problem, row_of
 
 #: Vectors of the table that sweeps work in. After PLACES each is a pair: left, then right.
 PLACES, WEIGHTS, MEANS, LEAF_COSTS, COSTS, BOUNDS = 0, 1, 3, 5, 7, 9
@@ -29,8 +30,8 @@ def _share_out(amount: float, mark: float, places: Lanes) -> Sides:
 
 @inlined
 def _limited(mask: Lanes, seen: Lanes, whole: Lanes, least: float) -> Lanes:
-    shut, limit = splat(-np.inf), least
-    return where(seen < limit, shut, where(whole - seen < limit, shut, mask))
+    shut = splat(-np.inf)
+    return where(seen < least, shut, where(whole - seen < least, shut, mask))
 
 
 @inlined

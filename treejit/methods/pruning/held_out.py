@@ -81,7 +81,7 @@ def loss_exponent(targets: Floats, is_classes: int) -> int:
 
 
 def node_losses(
-    tree: Tree, leaves: Ints, targets: Floats, weights: Floats, loss: str, exponent: int = 0
+    tree: Tree, leaves: Ints, targets: Floats, weights: Floats, loss: str, exponent: int
 ) -> Floats:
     """The rows' sums of w x loss, w² x loss and w² x loss², if each node were a leaf."""
     values, sums = np.ldexp(tree.value, -exponent), np.zeros((3, tree.node_count))
