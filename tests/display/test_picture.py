@@ -229,3 +229,11 @@ def test_a_picture_prints_on_any_console(penguins, estimator):
 def test_bad_arguments(penguins, bad):
     with pytest.raises(ValueError, match=f"(?i){next(iter(bad))}"):
         fit(*penguins, max_depth=1).plot(**bad)
+
+
+@pytest.mark.parametrize("layout", ["diagram", "outline"])
+def test_a_rows_time_is_shown_whole_beside_held_out_rates(layout):
+    X = pd.DataFrame({"when": pd.date_range("2020-01-01 09:30", periods=90, freq="7h", tz="UTC")})
+    y = np.arange(90) // 30
+    picture = fit(X, y).plot(row=X[:1], layout=layout, held_out=(X, y))
+    assert "2020-01-01 09:30:00+00:00" in words_of(picture)

@@ -87,7 +87,7 @@ def test_a_column_that_gains_nothing_by_itself_is_listed_by_its_label():
 
 
 def test_rates_are_told_by_events_and_exposure():
-    X = data("MASS", "Insurance").drop(columns="rownames")
+    X = data("MASS", "Insurance").drop(columns="rownames").sample(frac=1, random_state=0)
     claims, holders = X.pop("Claims"), X.pop("Holders")
     tree = tj.DecisionTreeRegressor(criterion="poisson", max_leaf_nodes=3)
     tree.fit(X[::2], claims[::2], exposure=holders[::2])

@@ -60,7 +60,8 @@ def label_axis(axis: Any, feature: Feature, is_short: bool = False) -> None:
     axis.set_label_text(literal(feature.name) + " (UTC)" * (feature.kind == "zoned time"))
     if levels := levels_of(feature):
         ticks = range(0, len(levels), (len(levels) - 1) // (6 if is_short else _MOST_TICKS) + 1)
-        tilt = 90 * (axis.axis_name == "x" and len(ticks) > 5 and not is_short)
+        is_crowded = axis.axis_name == "x" and len(ticks) > (2 if is_short else 5)
+        tilt = (45 if is_short else 90) * is_crowded
         axis.set_ticks(ticks, [literal(levels[i], 90) for i in ticks], rotation=tilt)
     elif feature.kind in TIME_KINDS:
         low, high = axis.get_view_interval()

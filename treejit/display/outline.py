@@ -3,7 +3,7 @@
 from treejit.display.canvas import MARGIN, WIDTH, Area, Canvas, Span, Track
 from treejit.display.gauges import Gauge
 from treejit.display.scene import Scene
-from treejit.display.typography import shorten, width_of
+from treejit.display.typography import LINE_HEIGHT, shorten, width_of, wrap
 from treejit.model import words
 
 ROW_HEIGHT = 20
@@ -41,6 +41,7 @@ class Outline:
         self.text_stop = self.rows_stop - width_of(f"! {self.tree.n_rows[scene.root]:,}", True) - 4
         self.indent = min(14, 130 / max(*map(scene.depth, scene.ends), 1))
         self.areas: dict[int, Area] = {}  # of the nodes, once they are drawn
+        self.long_values: dict[str, str] = {}  # of the row, which did not fit on their lines
         #: For each node, the depths of the guide lines that pass it on their way to a later node.
         self.guides: dict[int, list[int]] = {scene.root: []}
         for node in sorted(scene.opened):
@@ -53,7 +54,14 @@ class Outline:
         y = self.draw_titles(canvas, y)
         for i, node in enumerate(self.scene.nodes):
             self.draw_line(canvas, node, y + i * ROW_HEIGHT)
-        return y + len(self.scene.nodes) * ROW_HEIGHT
+        return self.draw_long_values(canvas, y + len(self.scene.nodes) * ROW_HEIGHT)
+
+    def draw_long_values(self, canvas: Canvas, y: float) -> float:
+        """Draw them under the lines, and return where they end."""
+        for name, value in self.long_values.items():
+            for line in wrap(f"This row's {name}: {value}", WIDTH - 2 * MARGIN, 2):
+                canvas.text(MARGIN, y := y + LINE_HEIGHT + 1, (line, "path"))
+        return y
 
     def draw_titles(self, canvas: Canvas, top: float) -> float:
         """Draw the line of column titles, and return where it ends."""
@@ -116,8 +124,13 @@ class Outline:
         scene, x, bold = self.scene, self.text_start(node), " b" in style
         room, extras = self.text_stop - x, list[Span]()
         if node in scene.path and node != scene.root:
-            value = scene.path[int(self.tree.parent[node])]
-            extras.append((f"  row: {shorten(value, 0.55 * room, True)}", "path b"))
+            value = scene.path[parent := int(self.tree.parent[node])]
+            needed = width_of(scene.condition(node, room, bold), bold)
+            fits = width_of(f"  row: {value}", True) <= max(room - needed, 0.3 * room)
+            if fits or scene.model.gates is not None:  # a gate's value is of no one column
+                extras.append((f"  row: {value}", "path b"))
+            else:
+                self.long_values[scene.subjects(parent)[0]] = value
         if blend := scene.blend(node) * (node not in scene.opened):
             extras.append((f"  {blend}", "path"))
         if node != scene.root and (badge := scene.badges.get(int(self.tree.parent[node]))):

@@ -65,5 +65,6 @@ def folding_outline(scene: Scene) -> str:
             parts.append(f"<details{state}><summary {tip}>{line}</summary>")
         else:
             parts.append(f"<div {tip}>{line}</div>")
-    parts += ["</details>" * n_open, bottom.svg(draw_footnotes(bottom, whole, 0), is_whole=False)]
+    height = draw_footnotes(bottom, whole, outline.draw_long_values(bottom, 0))
+    parts += ["</details>" * n_open, bottom.svg(height, is_whole=False)]
     return markup.scrolling("".join(parts), WIDTH)
