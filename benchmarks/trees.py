@@ -91,9 +91,10 @@ def cases(options):
 def race_peers(X, y, is_classes):
     """The times of `race` at depth 8, and then those of the other peers."""
     times, results = race(X, y, is_classes, *other_peers(X, y), max_depth=8)
+    tolerance = 0.03 if len(y) >= 10_000 else 0.2  # in nodes of few rows, bins change the tree
     for predict in results[3:]:
         loss = np.mean((predict(X) - y) ** 2) / np.var(y)
-        require_close(training_loss(results[0], X, y), loss, 0.03, "a peer's loss")
+        require_close(training_loss(results[0], X, y), loss, tolerance, "a peer's loss")
     return times
 
 
