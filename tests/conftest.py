@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -52,3 +53,9 @@ def ctrl_c_raises():
 def pytest_configure():
     os.environ.setdefault("TREEJIT_COMPILE", "always")
     os.environ.setdefault("MPLBACKEND", "agg")
+
+
+def pytest_collection_finish():
+    """Scanning the imported modules for garbage would take a tenth of the run."""
+    gc.freeze()
+    gc.set_threshold(50_000)

@@ -113,12 +113,14 @@ def through_sqlglot(dialect):
     def without_collation(node):
         return node.this if isinstance(node, sqlglot.exp.Collate) else node
 
+    def translate(query):
+        parsed = sqlglot.parse_one(query, read=dialect)
+        return parsed.transform(without_collation, copy=False).sql("duckdb", copy=False)
+
     def store(X):
         run = in_duckdb(X)
         run("SET TimeZone = 'UTC'")
-        return lambda query: run(
-            sqlglot.parse_one(query, read=dialect).transform(without_collation).sql("duckdb")
-        )
+        return lambda query: run(translate(query))
 
     return store
 
