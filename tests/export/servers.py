@@ -90,6 +90,7 @@ def spark():
         "spark.ui.enabled": "false",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",  # a short run
         "spark.log.level": "OFF",
         "spark.sql.session.timeZone": "America/New_York",
         "spark.sql.warehouse.dir": tempfile.gettempdir(),
