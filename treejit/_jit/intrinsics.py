@@ -14,6 +14,8 @@ from numba.extending import lower_builtin, type_callable
 from treejit._jit.arrays import Floats
 from treejit._jit.compiler import Function
 
+LOOKAHEAD = 24  # how many rows ahead a loop over scattered rows prefetches
+
 
 def lowered(result: Any, *arguments: Any, emit: Any) -> Callable[[Function], Function]:
     """Make compiled code run the instructions from `emit` in place of the function's body."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from treejit._jit import Floats, helper, kernel
-from treejit._jit.intrinsics import add_four, prefetch
+from treejit._jit.intrinsics import LOOKAHEAD, add_four, prefetch
 from treejit._jit.lanes import N_LANES
 from treejit._jit.vectors import load, store
 from treejit.data.bins import Bins, no_bins
@@ -14,7 +14,6 @@ from treejit.engine.search import Search
 from treejit.engine.statistics import FIRST_SUM, ROWS, WEIGHT
 
 _CACHED_NUMBERS = 65_536  # half a megabyte of histogram at a time stays in cache
-_LOOKAHEAD = 24
 
 
 @helper
@@ -24,7 +23,7 @@ def _add_rows(
     rows, starts = part.rows, bins.starts[first:last]
     address, stride = np.int64(bins.by_row.ctypes.data) + first, bins.by_row.shape[1]
     for i in range(len(rows)):
-        ahead = address + stride * np.int64(rows[min(i + _LOOKAHEAD, len(rows) - 1)])
+        ahead = address + stride * np.int64(rows[min(i + LOOKAHEAD, len(rows) - 1)])
         prefetch(ahead)
         prefetch(ahead + len(starts) - 1)
         codes = bins.by_row[rows[i]]
@@ -78,7 +77,7 @@ def _fill_by_criterion(bins: Bins, part: Sample, search: MultiOutputSearch, out:
         out.flat[i] = 0.0
     address, stride = np.int64(bins.by_row.ctypes.data), bins.by_row.shape[1]
     for i in range(len(rows)):
-        prefetch(address + stride * np.int64(rows[min(i + _LOOKAHEAD, len(rows) - 1)]))
+        prefetch(address + stride * np.int64(rows[min(i + LOOKAHEAD, len(rows) - 1)]))
         for k in range(width):
             row[k] = 0.0
         criterion.add_row(search, row, part, i, 1.0)

@@ -11,6 +11,7 @@ import numpy as np
 
 from treejit._jit import Floats, Ints, helper, inlined
 from treejit._jit.callbacks import call_on_lines
+from treejit._jit.intrinsics import LOOKAHEAD, prefetch
 from treejit._jit.lanes import N_LANES
 from treejit._jit.vectors import load, store
 from treejit.engine.criteria import criterion
@@ -122,6 +123,7 @@ def write_sides(search: CustomSearch, entries: Ints, first: int, stop: int) -> i
     best, terms, n_cuts = search.best, search.terms, 0
     left, total = search.running[0], search.running[1]
     n_before, weight_before = left[ROWS], left[WEIGHT]
+    address = np.int64(terms.ctypes.data)
     for k in range(0, len(left), N_LANES):
         sums = load(left, k)
         whole = load(total, k)
@@ -129,6 +131,8 @@ def write_sides(search: CustomSearch, entries: Ints, first: int, stop: int) -> i
         weight = weight_before
         n_cuts = 0
         for i in range(first, stop):
+            ahead = (entries[min(i + LOOKAHEAD, len(entries) - 1)] & POSITION_MASK) - best["start"]
+            prefetch(address + terms.itemsize * (ahead * terms.shape[1] + k))
             row = terms[np.uint64((entries[i] & POSITION_MASK) - best["start"])]
             sums, n_rows, weight = sums + load(row, k), n_rows + 1.0, weight + row[WEIGHT]
             store(search.lines[np.uint64(2 * n_cuts)], k, sums)
