@@ -26,6 +26,8 @@ def as_arrow(X):
     def plain(kind):
         if pa.types.is_timestamp(kind):
             return pa.timestamp("us", kind.tz and "UTC")
+        if pa.types.is_decimal(kind):
+            return pa.decimal128(38, 9)
         if pa.types.is_duration(kind):
             return pa.duration("us")
         kind = kind.value_type if pa.types.is_dictionary(kind) else kind
@@ -45,15 +47,18 @@ def _rows(table):
 
 
 _TYPES = {"double": "DOUBLE PRECISION", "int64": "BIGINT", "bool": "BOOLEAN", "string": "TEXT"}
+_TYPES |= {"decimal128(38, 9)": "DECIMAL(38, 9)", "date32[day]": "DATE"}
 POSTGRES_TYPES = _TYPES | {
     "float": "REAL",
     "timestamp[us]": "TIMESTAMP",
     "timestamp[us, tz=UTC]": "TIMESTAMPTZ",
     "duration[us]": "INTERVAL",
+    "binary": "BYTEA",
     "time64[us]": "TIME",
 }
 _MARIADB_TYPES = _TYPES | {
     "float": "FLOAT",
+    "binary": "BLOB",
     **dict.fromkeys(["timestamp[us]", "timestamp[us, tz=UTC]"], "DATETIME(6)"),
     "time64[us]": "TIME(6)",
 }
@@ -107,6 +112,71 @@ def in_spark(X):
     return lambda query, _kept=folder: list(map(tuple, session.sql(query).collect()))
 
 
+#: The types that ZetaSQL is handed as they are, and the types that it casts from their text.
+_ZETASQL_PLAIN = {
+    "double": "double",
+    "float": "double",
+    "int64": "int64",
+    "bool": "bool",
+    "string": "string",
+    "binary": "bytes",
+}
+_ZETASQL_CAST = {
+    "date32[day]": "DATE",
+    "timestamp[us]": "DATETIME",
+    "timestamp[us, tz=UTC]": "TIMESTAMP",
+    "time64[us]": "TIME",
+    "decimal128": "NUMERIC",
+}
+
+
+def _zetasql_request(table):
+    """A request that holds the table as `cells`, and the SELECT that gives its names and types."""
+    from zetasql import types
+
+    language = types.LanguageOptions.maximum_features()
+    language.product_mode = types.ProductMode.PRODUCT_EXTERNAL  # only the types that BigQuery has
+    builtins = types.ZetaSQLBuiltinFunctionOptions(language_options=language)
+    request = types.EvaluateQueryRequest(
+        options=types.AnalyzerOptions(language_options=language),
+        simple_catalog=types.SimpleCatalog(name="trees", builtin_function_options=builtins),
+    ).to_proto()
+    stored = request.simple_catalog.table.add(name="cells")
+    rows = [request.table_content["cells"].table_data.row.add() for _ in range(len(table))]
+    selected = []
+    for i, (field, column) in enumerate(zip(table.schema, table.columns, strict=True)):
+        cast = _ZETASQL_CAST.get(str(field.type).partition("(")[0])
+        kind = "string" if cast else _ZETASQL_PLAIN[str(field.type)]
+        stored.column.add(name=f"c{i}").type.type_kind = types.TypeKind[f"TYPE_{kind.upper()}"]
+        for row, value in zip(rows, column.to_pylist(), strict=True):
+            cell = row.cell.add()
+            if value is not None:
+                setattr(cell, f"{kind}_value", str(value) if cast else value)
+        name = "".join(f"\\U{ord(character):08x}" for character in field.name)
+        selected.append(f"CAST(c{i} AS {cast}) AS `{name}`" if cast else f"c{i} AS `{name}`")
+    return request, f"SELECT {', '.join(selected)} FROM cells"
+
+
+def in_zetasql(X, name="t"):
+    """Through its protocol buffers, since its Python classes are slow to copy many rows."""
+    with skipped_if_not_installed():
+        client = servers.zetasql().wasm_client
+    from zetasql.types import EvaluateQueryResponse
+
+    request, select = _zetasql_request(as_arrow(X))
+    response_type = type(EvaluateQueryResponse().to_proto())
+
+    def value_of(cell):
+        return next((value for _, value in cell.ListFields()), None)
+
+    def run(query):
+        request.sql = f"WITH `{name}` AS ({select}) {query}"
+        answer = client.call_grpc_func("ZetaSqlLocalService_EvaluateQuery", request, response_type)
+        return [tuple(map(value_of, row.cell)) for row in answer.content.table_data.row]
+
+    return run
+
+
 def through_sqlglot(dialect):
     """Parsed as that dialect, and run on DuckDB, which compares text exactly unless told not to."""
 
@@ -133,7 +203,7 @@ DATABASES = {
     "postgres": ("postgres", in_postgres),
     "mariadb": ("mysql", in_mariadb),
     "spark": ("spark", in_spark),
-    "bigquery": ("bigquery", through_sqlglot("bigquery")),
+    "bigquery": ("bigquery", in_zetasql),
     "snowflake": ("snowflake", through_sqlglot("snowflake")),
     "sqlserver": ("sqlserver", through_sqlglot("tsql")),
 }

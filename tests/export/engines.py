@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pandas as pd
+from onnx.reference import ReferenceEvaluator
 from sklearn.base import is_classifier
 
 from tests.export.databases import DATABASES
@@ -43,6 +44,10 @@ def run_python(model, X):
 
 def in_newest_runtime(serialized, feed):
     return onnxruntime.InferenceSession(serialized).run(None, feed)
+
+
+def in_reference_evaluator(serialized, feed):
+    return ReferenceEvaluator(onnx.load_from_string(serialized)).run(None, feed)
 
 
 def in_oldest_runtime(serialized, feed):

@@ -1,15 +1,17 @@
-"""Private database servers and a local Spark, each started on first use and stopped at exit."""
+"""Private database servers, Spark and ZetaSQL, each started on first use and stopped at exit."""
 
 import atexit
 import functools
 import importlib.util
 import os
+import platform
 import shutil
 import signal
 import subprocess
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 from tests.programs import NotInstalled, find_program
 
@@ -76,6 +78,30 @@ def mariadb():
     connection.query("CREATE DATABASE trees COLLATE utf8mb4_general_ci")
     connection.select_db("trees")
     return connection
+
+
+def _quick_wasm_settings():
+    """ZetaSQL is WebAssembly, which is slow to compile. Take the quick compiler, and a cache."""
+    import wasmtime
+
+    settings = wasmtime.Config()
+    settings.cache = True
+    if platform.machine() == "x86_64":
+        winch = 2  # which only the C interface offers
+        wasmtime._ffi.wasmtime_config_strategy_set(settings.ptr(), winch)
+        settings.wasm_threads = True
+    return settings
+
+
+@functools.cache
+def zetasql():
+    """The service of ZetaSQL, Google's reference engine for BigQuery's language."""
+    if not importlib.util.find_spec("zetasql"):
+        raise NotInstalled("zetasql is not installed")
+    from zetasql.core import ZetaSqlLocalService
+
+    with mock.patch("zetasql.core.wasm_client.Config", _quick_wasm_settings):
+        return ZetaSqlLocalService.get_instance()
 
 
 @functools.cache

@@ -19,12 +19,19 @@ WITHOUT_DURATIONS = "sqlite", "mariadb", "bigquery", "snowflake", "sqlserver"
 
 
 def storable(X, engine):
-    """MariaDB has no infinities, and no names that end in white space."""
+    """MariaDB has no infinities, and no names that end in white space. ONNX has no level "nan"."""
+    if "onnx" in engine and "R&D <5" in X:
+        return X.assign(**{"R&D <5": X["R&D <5"].replace("nan", "not a gap")})
     X = X.drop(columns="span", errors="ignore") if engine in WITHOUT_DURATIONS else X
     if engine == "mariadb":
         X = X.assign(**{x: X[x].clip(-1e305, 1e305) for x in X if X[x].dtype == float})
         return X.rename(columns=str.strip)
     return X
+
+
+def affordable(X, engine):
+    """ZetaSQL is an interpreter, and takes a millisecond or so for a row."""
+    return X[:: len(X) // 200] if engine == "bigquery" else X
 
 
 @each_engine
@@ -41,7 +48,7 @@ def test_exports_equal_predict_on_awkward_rows(engine, estimator):
         else rng.random(len(X))
     )
     model = estimator.fit(storable(X, engine), y)
-    assert_agrees(engine, model, storable(trying_rows(model, X), engine))
+    assert_agrees(engine, model, storable(affordable(trying_rows(model, X), engine), engine))
 
 
 @each_engine
@@ -71,13 +78,15 @@ def test_edge_columns(engine, x):
 
 @each_engine
 def test_a_very_deep_tree(engine, deep_tree):
-    assert_agrees(engine, deep_tree, deep_problem()[0][::7])
+    assert_agrees(engine, deep_tree, deep_problem()[0][:: 701 if engine == "bigquery" else 7])
 
 
 @each_engine
 def test_many_subset_splits(engine, flights):
     X, delay = flights[0][["carrier", "dest", "origin", "hour", "time_hour"]], flights[1]
-    assert_agrees(engine, fit(X[::20], delay[::20] > 15, max_depth=9), X[1::200])
+    assert_agrees(
+        engine, fit(X[::20], delay[::20] > 15, max_depth=9), affordable(X[1::200], engine)
+    )
 
 
 @each_engine
@@ -140,10 +149,14 @@ def test_ordered_levels_take_space_in_step_with_the_nodes():
     def sizes(n_levels):
         X = frame(pd.cut(np.arange(n_levels) + 10_000.5, np.arange(n_levels + 1) + 10_000))
         tree = tj.DecisionTreeRegressor().fit(X, np.arange(n_levels, dtype=float))
-        texts = tree.to_python(), tree.to_onnx().SerializeToString(), tree.to_sql(table="t")
-        return np.array(
-            [len(x) for x in (*texts, tree.to_sql(raw_cuts=["x"]), tree.to_sql(dialect="duckdb"))]
-        )
+        texts = [
+            tree.to_python(),
+            tree.to_onnx().SerializeToString(),
+            tree.to_sql(dialect="ansi", table="t"),
+            tree.to_sql(dialect="ansi", raw_cuts=["x"]),
+            tree.to_sql(dialect="duckdb"),
+        ]
+        return np.array([len(text) for text in texts])
 
     assert (sizes(2_048) / sizes(256) < [9.5, 9.5, 9.5, 9.5, 12]).all()  # the last is n log n
 
@@ -154,14 +167,14 @@ def test_python_takes_any_plain_name():
 
 
 def test_what_cannot_be_expressed_is_refused(monkeypatch):
-    with pytest.raises(ValueError, match="SQLite has no type for the durations"):
+    with pytest.raises(ValueError, match="column 'x': SQLite has no type for the durations"):
         fit(frame(pd.to_timedelta([1, 2], "h")), [0, 1]).to_sql(dialect="sqlite")
     with pytest.raises(ValueError, match="cannot tell column 'a'"):
         fit(pd.DataFrame({"a": [0, 1], "A": [0, 0]}), [0, 1]).to_sql(dialect="duckdb")
-    with pytest.raises(ValueError, match="NUL"):
-        fit(frame(["a\0", "b\0"]), [0, 1]).to_sql()
+    with pytest.raises(ValueError, match="column 'x': .* NUL"):
+        fit(frame(["a\0", "b\0"]), [0, 1]).to_sql(dialect="ansi")
     with pytest.raises(ValueError, match="needs a classifier"):
-        tj.DecisionTreeRegressor().fit([[0]], [0]).to_sql("proba")
+        tj.DecisionTreeRegressor().fit([[0]], [0]).to_sql("proba", dialect="ansi")
     with pytest.raises(ValueError, match="did you mean 'postgres'"):
         fit([[0]], [0]).to_sql(dialect="PostgreSQL")
     monkeypatch.setitem(sys.modules, "onnx", None)

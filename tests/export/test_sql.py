@@ -11,7 +11,14 @@ from sklearn.datasets import load_digits
 
 import treejit as tj
 from tests.export import servers
-from tests.export.databases import DATABASES, POSTGRES_TYPES, in_mariadb, in_postgres, in_spark
+from tests.export.databases import (
+    DATABASES,
+    POSTGRES_TYPES,
+    in_mariadb,
+    in_postgres,
+    in_spark,
+    in_zetasql,
+)
 from tests.export.engines import assert_agrees
 from tests.problems import fit, frame, random_problem
 from treejit.export.sql import DIALECTS
@@ -35,7 +42,7 @@ def test_any_tree_fits_any_limit_on_nesting(monkeypatch, max_depth, seed):
 
 def test_a_large_tree_nests_within_sql_servers_limit_and_names_each_split_about_once(diamonds):
     tree = tj.DecisionTreeRegressor().fit(*diamonds)
-    query = tree.to_sql("node", "sqlserver")
+    query = tree.to_sql("node", dialect="sqlserver")
     assert nesting(query) < 10 and query.count("WHEN") == tree.get_n_leaves() - 1
     assert len(query) < 60 * tree.tree_.node_count
 
@@ -43,7 +50,7 @@ def test_a_large_tree_nests_within_sql_servers_limit_and_names_each_split_about_
 @pytest.mark.parametrize("output", ["predict", "proba"])
 def test_with_a_table_a_forest_finds_each_leaf_once(output):
     forest = tj.RandomForestClassifier(20, random_state=0).fit(*load_digits(return_X_y=True))
-    query = forest.to_sql(output, "sqlite", "digits")
+    query = forest.to_sql(output, dialect="sqlite", table="digits")
     assert query.count("WHEN `x") == sum(tree.get_n_leaves() - 1 for tree in forest)
 
 
@@ -99,27 +106,31 @@ def test_nan_in_a_column_that_was_whole_at_fit():
 def test_raw_cuts_that_are_not_cuts():
     tree = fit(pd.DataFrame({"band": pd.cut([1, 2], 2, labels=["low", "high"])}), [0, 1])
     with pytest.raises(ValueError, match="did you mean 'band'"):
-        tree.to_sql(raw_cuts=["Band"])
+        tree.to_sql(dialect="ansi", raw_cuts=["Band"])
     with pytest.raises(ValueError, match="without labels"):
-        tree.to_sql(raw_cuts="band")
+        tree.to_sql(dialect="ansi", raw_cuts="band")
 
 
 @pytest.mark.parametrize("y", [[0, 1, 0, 0], [0, 1, 1, 1], [0, 1, 2, 2]])
 def test_nan_in_a_database_is_missing(y):
     table = pa.table({"x": pa.array([1.0, 2.0, np.nan, None], from_pandas=False)})
     tree = fit(table, y)
-    query = tree.to_sql(dialect="duckdb", table="t")
-    assert duckdb.connect().register("t", table).sql(query).df()["prediction"].tolist() == y
+    for dialect in "duckdb", "ansi":
+        query = tree.to_sql(dialect=dialect, table="t")
+        assert duckdb.connect().register("t", table).sql(query).df()["prediction"].tolist() == y
+    rows = "UNNEST([1.0, 2.0, CAST('NaN' AS FLOAT64), NULL]) AS x"
+    answers = in_zetasql(frame([0]))(f"SELECT {tree.to_sql(dialect='bigquery')} FROM {rows}")
+    assert np.ravel(answers).tolist() == y
     rows = "(VALUES (1.0), (2.0), (CAST('NaN' AS FLOAT)), (NULL)) AS rows (x)"
-    for dialect, store in ("postgres", in_postgres), ("spark", in_spark):
+    for dialect, store in ("postgres", in_postgres), ("ansi", in_postgres), ("spark", in_spark):
         answers = store(frame([0]))(f"SELECT {tree.to_sql(dialect=dialect)} FROM {rows}")
         assert np.ravel(answers).tolist() == y
 
 
-@pytest.mark.parametrize("store", [in_mariadb, in_spark])
+@pytest.mark.parametrize("store", [in_mariadb, in_spark, in_zetasql])
 def test_standard_sql_fails_where_its_names_would_be_text(store, penguins):
-    query, run = fit(*penguins).to_sql(), store(penguins[0])
-    assert "Do not run it on MySQL, MariaDB, Spark" in query
+    query, run = fit(*penguins).to_sql(dialect="ansi"), store(penguins[0])
+    assert "Do not run it on MySQL, MariaDB or Spark" in query
     with pytest.raises(Exception, match="(?i)syntax"):
         run(f"SELECT {query} FROM t")
 
@@ -165,7 +176,7 @@ def test_postgres_reads_a_time_without_a_zone_as_utc():
 
 def test_postgres_keeps_long_names_apart():
     X, start = frame([0, 1, 2]), "é" * 40
-    query = fit(X, [start + end for end in "abc"]).to_sql("proba", "postgres", "t")
+    query = fit(X, [start + end for end in "abc"]).to_sql("proba", dialect="postgres", table="t")
     in_postgres(X)
     assert len({column.name for column in servers.postgres().execute(query).description}) == 3
     with pytest.raises(ValueError, match="cannot tell column"):
@@ -173,7 +184,7 @@ def test_postgres_keeps_long_names_apart():
 
 
 def test_names_that_bigquery_or_spark_would_misread():
-    query = fit(frame([0, 1, 2]), ["a.b", "A b", "c"]).to_sql("proba", "bigquery")
+    query = fit(frame([0, 1, 2]), ["a.b", "A b", "c"]).to_sql("proba", dialect="bigquery")
     assert re.findall("AS `(.*)`", query) == ["proba_A_b", "proba_a_b_1", "proba_c"]
     with pytest.raises(ValueError, match="for a variable"):
         fit(pd.DataFrame({"${env:HOME}": [0, 1]}), [0, 1]).to_sql(dialect="spark")

@@ -1,22 +1,25 @@
 """A model as an ONNX graph around the `TreeEnsemble` operator, in float64."""
 
+import contextlib
+from collections import Counter
 from typing import Any
 
 import numpy as np
 
-from treejit.data import Feature, Schema
+from treejit.data import Feature, Schema, Target
 from treejit.data.cells import LEVEL_KINDS, NUMBER_KINDS, TIME_KINDS
 from treejit.data.feature import MAX_LEVELS
 from treejit.data.messages import examples, import_extra, quote
-from treejit.export.expressions import portable, spellings
-from treejit.model import LEAF, Model
-from treejit.model.conditions import Branching, branchings
+from treejit.export.expressions import Inexpressible, exporting, portable_classes, spellings
+from treejit.model import LEAF, Model, Tree
+from treejit.model.conditions import Branching, branchings, condition_into
 
 _ML = "ai.onnx.ml"
 _AT_MOST, _MEMBER = 0, 6  # the operator's modes
 _MOST_BYTES = 2**31 - 2**20  # of a protocol buffer, less room for the names
 _BYTES_PER_LEAF = 48  # with its split, but not its values
 _FIRST_MEMBER = 1  # old versions of onnxruntime misread a set that holds 0
+_GAPS_AS_TEXT = "None", "nan", "<NA>", "NaT"  # onnxruntime calls str() on each cell
 _UNITS = {"duration": "microseconds", "time of day": "microseconds since midnight"}
 
 
@@ -39,9 +42,15 @@ class _Graph:
         names = [
             x if type(x) is str else self.add("Constant", value=self.tensor(x)) for x in inputs
         ]
+        if name in self.taken:
+            raise ValueError(
+                f"ONNX needs the name {quote(name)} for an output, but a column or another output "
+                "has it. Rename the column or the target, and refit."
+            )
         name = name or f"{operator}{len(self.nodes)}"
         while name in self.taken:
             name += "_"
+        self.taken.add(name)
         self.nodes.append(self.onnx.helper.make_node(operator, names, [name], **attributes))
         return name
 
@@ -50,6 +59,7 @@ def to_onnx(model: Model, single_input: bool) -> Any:
     """The operator finds each tree's leaf, and a table gives the leaves' values."""
     _refuse_if_too_large(model)
     graph, inputs, matrix = (_one_input if single_input else _input_by_column)(model.schema)
+    _refuse_levels_spelled_as_gaps(model)
     found = graph.add("TreeEnsemble", matrix, domain=_ML, **_ensemble(graph, model))
     leaves = graph.add("Cast", found, to=graph.onnx.TensorProto.INT64)
     outputs = []
@@ -72,10 +82,38 @@ def _refuse_if_too_large(model: Model) -> None:
         )
 
 
+def _refuse_levels_spelled_as_gaps(model: Model) -> None:
+    """A gap would be taken for such a level, which matters if some split parts the two."""
+    for position in model.used_features:
+        feature = model.schema.features[position]
+        for code, keys in enumerate(_keys(feature) if feature.levels else []):
+            is_spelled_as_gap = any(key in _GAPS_AS_TEXT for key in keys)
+            if is_spelled_as_gap and _parts_from_gaps(model, position, code):
+                raise ValueError(
+                    f"Cannot export column {quote(feature.name)}: onnxruntime would read a missing "
+                    f"value as its level {quote(feature.levels[code])}. Rename it and refit."
+                )
+
+
+def _parts_from_gaps(model: Model, position: int, code: int) -> bool:
+    """Whether any split sends a level one way and missing values the other."""
+    for tree in model.trees:
+        for node in tree.inner[tree.feature[tree.inner] == position]:
+            condition = condition_into(tree, model.schema, int(tree.left[node]))
+            if condition.holds(code) != condition.takes_missing:
+                return True
+    return False
+
+
 def _input_by_column(schema: Schema) -> tuple[_Graph, list[Any], str]:
     names = [str(name) for name in schema.names]
-    if len(set(names)) < len(names) or "" in names:
-        raise ValueError("ONNX needs column names that are distinct as text, and not empty.")
+    counts = Counter(names)
+    for name in names:
+        if counts[name] > 1 or not name:
+            raise ValueError(
+                f"ONNX needs column names that are distinct as text, and not empty. Rename column "
+                f"{quote(name)} and refit."
+            )
     graph = _Graph(names)
     inputs, columns = zip(*(_input(graph, feature) for feature in schema.features), strict=True)
     return graph, list(inputs), graph.add("Concat", *columns, axis=1)
@@ -101,7 +139,7 @@ def _outputs(graph: _Graph, model: Model, leaves: str, suffix: str) -> list[Any]
     mean = graph.add("Div", total, float(model.output.n_trees), name=name + suffix)
     outputs = [graph.port(mean, float, ["rows", *[model.target.n_classes] * is_classes])]
     if is_classes:
-        labels = _array(portable(model.target.labels, "the target"))
+        labels = _labels(model.target)
         (utilities,) = model.output.utilities
         merits = mean if utilities is None else graph.add("MatMul", mean, utilities)
         best = graph.add("ArgMax", merits, axis=1, keepdims=0)
@@ -110,9 +148,37 @@ def _outputs(graph: _Graph, model: Model, leaves: str, suffix: str) -> list[Any]
     return outputs
 
 
-def _array(values: list[Any]) -> np.ndarray:
-    array = np.array(values)
-    return np.array(list(map(str, values)), object) if array.dtype.kind in "UO" else array
+def _labels(target: Target) -> np.ndarray:
+    """The classes as a tensor's values."""
+    labels = portable_classes(target)
+    if isinstance(labels[0], str):
+        return np.array(labels, object)
+    is_unsigned = all(type(x) is int and 0 <= x < 2**64 for x in labels) and max(labels) >= 2**63
+    array = np.array(labels, np.uint64 if is_unsigned else None)
+    with exporting(target):
+        if array.dtype.kind not in "biuf" or array.tolist() != labels:
+            raise Inexpressible(
+                f"ONNX has no type for its classes ({examples(labels)}). Convert them to text and "
+                "refit."
+            )
+    return array
+
+
+def _keys(feature: Feature) -> list[list[Any]]:
+    """The strings or the numbers that stand for each level in an input."""
+    levels = spellings(feature)
+    if not isinstance(levels[0][0], str | bytes):
+        return levels
+    keys = []
+    for level, forms in zip(feature.levels, levels, strict=True):
+        if isinstance(forms[0], bytes):
+            texts = [str(forms[0])]
+            with contextlib.suppress(UnicodeDecodeError):
+                texts.append(forms[0].decode())
+        else:
+            texts = [*forms, str(level)]  # as onnxruntime reads an object
+        keys.append(list(dict.fromkeys(texts)))
+    return keys
 
 
 def _input(graph: _Graph, feature: Feature) -> tuple[Any, str]:
@@ -122,16 +188,34 @@ def _input(graph: _Graph, feature: Feature) -> tuple[Any, str]:
         usual = "microseconds (UTC, since 1970)" if feature.kind in TIME_KINDS else "a number"
         unit = _UNITS.get(feature.kind, usual)
         return graph.port(name, float, shape, f"{unit}; NaN if missing"), name
-    levels = spellings(feature)
+    levels = _keys(feature)
     dtype = object if isinstance(levels[0][0], str) else float
     keys = np.array([x for forms in levels for x in forms], dtype)
     if len(set(keys)) < len(keys):
-        raise ValueError(f"The levels of column {quote(name)} are too large for ONNX's floats.")
+        raise ValueError(
+            f"Cannot export column {quote(feature.name)}: ONNX cannot tell some of its levels "
+            f"({examples(feature.levels)}) apart. Convert them to text and refit."
+        )
     first = _FIRST_MEMBER if feature.kind == "category" else 0
     values = graph.tensor(first + np.arange(len(levels)).repeat(list(map(len, levels))), float)
     tensors = {"keys_tensor": graph.tensor(keys), "default_tensor": graph.tensor([np.nan])}
     codes = graph.add("LabelEncoder", name, domain=_ML, values_tensor=values, **tensors)
     return graph.port(name, keys.dtype, shape, "a level; anything else if missing"), codes
+
+
+def _splits_depth_first(tree: Tree, schema: Schema) -> dict[int, Branching]:
+    """Each inner node's split, followed by all those on its true side, and then on its false side.
+
+    onnxruntime deals out the sets of levels in the order of the splits, and ONNX's reference
+    evaluator in this order. So the two orders must be the same.
+    """
+    splits, in_order, stack = branchings(tree, schema), {}, [0]
+    while stack:
+        node = stack.pop()
+        if split := splits.get(node):
+            in_order[node] = split
+            stack += split.if_false, split.if_true
+    return in_order
 
 
 def _ensemble(graph: _Graph, model: Model) -> dict[str, Any]:
@@ -148,9 +232,10 @@ def _ensemble(graph: _Graph, model: Model) -> dict[str, Any]:
         is_leaf = tree.left == LEAF
         ids = np.empty(tree.node_count, np.int64)
         ids[tree.leaves[::-1]] = len(targets) + np.arange(tree.n_leaves)
-        ids[tree.inner] = len(rows) + np.arange(tree.n_leaves - 1)
+        by_node = _splits_depth_first(tree, model.schema)
+        ids[list(by_node)] = len(rows) + np.arange(tree.n_leaves - 1)
         own = list(range(n_leaves, n_leaves + tree.n_leaves))[::-1]
-        splits = list(branchings(tree, model.schema).values())
+        splits = list(by_node.values())
         if not splits:  # a lone leaf needs a split above it, which leads to two copies
             splits, own = [Branching(0, 0.0, None, 0, 1, 0)], own * 2
             ids, is_leaf = ids + np.arange(2), is_leaf.repeat(2)

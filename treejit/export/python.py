@@ -1,17 +1,19 @@
 """A model as a Python module that needs only the standard library."""
 
+import decimal
 from typing import Any
 
 from treejit.data import Feature
 from treejit.data.cells import LEVEL_KINDS, TIME_KINDS
 from treejit.data.messages import quote
-from treejit.export.expressions import portable, spellings
+from treejit.export.expressions import levels_as_times, portable_classes, spellings
 from treejit.model import Model, Tree
 from treejit.model.conditions import branchings
 
 _OPENING = '''"""A tree model, exported by treejit. Call predict with a dict of one row's values."""
 
 import datetime
+from decimal import Decimal
 
 inf = float("inf")
 '''
@@ -22,18 +24,21 @@ def _read(value, kind):
     if value is None or str(value == value) != "True":  # NaN, NaT and pandas.NA
         return None
     if kind == "level":
-        return value
+        return bytes(value) if isinstance(value, (bytearray, memoryview)) else value
+    if kind == "decimal":
+        return Decimal(str(value))
     if kind == "text":
         return str(value)
     if kind == "number":
         return float(value)
+    nanoseconds = getattr(value, "nanoseconds" if kind == "duration" else "nanosecond", 0)
     if kind == "time of day":
         value = f"1970-01-01 {value}"
     if kind != "duration":
         moment = datetime.datetime.fromisoformat(str(getattr(value, "start_time", value)))
         zone = datetime.timezone.utc if kind == "zoned time" else None
         value = moment - datetime.datetime(1970, 1, 1, tzinfo=zone)
-    return value / datetime.timedelta(microseconds=1)
+    return value // datetime.timedelta(microseconds=1) + nanoseconds / 1000
 
 
 def _mean_of_leaves(row):
@@ -94,9 +99,11 @@ _FOR_SEVERAL_NUMBERS = _FOR_NUMBERS.replace("[0]", "").replace("number", "number
 def to_python(model: Model) -> str:
     """The trees as tables of nodes, and a loop that walks them."""
     used = {position: model.schema.features[position] for position in model.used_features}
-    levels = {i: spellings(feature) for i, feature in used.items()}
+    kinds, levels = {}, {}
+    for position, feature in used.items():
+        kinds[position], levels[position] = _kind_and_levels(feature)
     lines = [_OPENING, "COLUMNS = ["]
-    lines += [f"    ({_key(f.name)!r}, {_kind(f, levels[i])!r})," for i, f in used.items()] + ["]"]
+    lines += [f"    ({_key(f.name)!r}, {kinds[i]!r})," for i, f in used.items()] + ["]"]
     ranks = {
         column: {x: code for code, forms in enumerate(levels[i]) for x in forms}
         for column, (i, feature) in enumerate(used.items())
@@ -106,7 +113,7 @@ def to_python(model: Model) -> str:
     is_several = len(model.targets) > 1
     ending = _FOR_SEVERAL_NUMBERS if is_several else _FOR_NUMBERS
     if model.n_classes:
-        classes = [portable(target.labels, "the target") for target in model.targets]
+        classes = [portable_classes(target) for target in model.targets]
         lines.append(f"CLASSES = {classes if is_several else classes[0]!r}")
         utilities: Any = [[] if x is None else x.T.tolist() for x in model.output.utilities]
         lines += [
@@ -128,15 +135,26 @@ def _key(name: Any) -> Any:
     return name
 
 
-def _kind(feature: Feature, levels: list[list[Any]]) -> str:
-    if feature.kind in LEVEL_KINDS:
-        converted = "text" if isinstance(levels[0][0], str) else "number"
-        return "level" if [forms[0] for forms in levels] == list(feature.levels) else converted
-    return feature.kind if feature.kind in TIME_KINDS else "number"
+def _kind_and_levels(feature: Feature) -> tuple[str, list[list[Any]]]:
+    """How `_read` must read a column's cells, and the forms that it may give each level."""
+    if feature.kind not in LEVEL_KINDS:
+        return feature.kind if feature.kind in TIME_KINDS else "number", []
+    if times := levels_as_times(feature):
+        kind, microseconds = times
+        return kind, [[float(x)] for x in microseconds]
+    levels = spellings(feature)
+    usual = [forms[0] for forms in levels]
+    if isinstance(usual[0], decimal.Decimal):
+        return "decimal", levels
+    if isinstance(usual[0], bytes) or usual == list(feature.levels):
+        return "level", levels
+    return "text" if isinstance(usual[0], str) else "number", levels
 
 
 def _nodes(model: Model, tree: Tree, levels: dict[int, list[list[Any]]]) -> list[str]:
-    nodes = [repr(votes) for votes in model.output.votes(tree).tolist()]
+    nodes = [""] * tree.node_count
+    for leaf, votes in zip(tree.leaves, model.output.votes(tree, tree.leaves), strict=True):
+        nodes[leaf] = repr(votes.tolist())
     columns = {position: i for i, position in enumerate(levels)}
     for node, (position, threshold, codes, *children) in branchings(tree, model.schema).items():
         listed = ", ".join(repr(x) for code in codes or () for x in levels[position][code])

@@ -1,14 +1,17 @@
 """How SQL spells names, values and single tests. `dialects.py` says how each engine differs."""
 
 import datetime
+import decimal
 import math
 import sys
+import uuid
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from treejit.data import Feature
 from treejit.data.cells import TIME_KINDS, time_of_day
 from treejit.data.messages import quote
+from treejit.export.expressions import Inexpressible
 
 
 class Dialect:
@@ -25,8 +28,13 @@ class Dialect:
     NAN = ""
     #: Ends a subquery, where the optimiser would otherwise repeat its work at every use.
     FENCE = ""
-    #: Whether a time equals any text that spells it.
-    READS_TIMES = True
+    #: Whether a value of any type, such as a time, equals any text that spells it.
+    PARSES_TEXT = False
+    #: A column as text; as text that equals only the same characters, whatever its collation; and
+    #: as bytes.
+    AS_TEXT, AS_EXACT_TEXT, AS_BYTES = "CAST({} AS VARCHAR(64))", "{}", "{}"
+    #: The literal for bytes, from their hexadecimal digits.
+    BYTES = "X'{}'"
     #: Follows the first CASE.
     NOTICE = ""
     #: For each kind of time: how to write the column, and a value's text.
@@ -40,7 +48,7 @@ class Dialect:
     def name(self, name: Any) -> str:
         """A quoted identifier."""
         opening, closing = self.QUOTES[0], self.QUOTES[1]
-        return opening + checked_text(str(name)).replace(closing, 2 * closing) + closing
+        return opening + checked_name(name).replace(closing, 2 * closing) + closing
 
     def shortened(self, name: str, n_spare: int = 0) -> str:
         """As much of a name as the engine keeps, with room for some more bytes."""
@@ -51,9 +59,10 @@ class Dialect:
         """The nearest name that a column of the result may have."""
         return self.shortened(name)
 
-    def alias_key(self, name: str) -> str:
-        """What must differ between the columns of a result."""
-        return name
+    def name_key(self, name: str) -> str:
+        """What must differ between two names, for the engine to tell them apart."""
+        kept = self.shortened(name)
+        return kept.lower() if self.IGNORES_CASE else kept
 
     def text(self, text: str) -> str:
         """A string literal."""
@@ -63,20 +72,33 @@ class Dialect:
         """With an exponent, which makes it a double and not a decimal."""
         return repr(value) + "e0" * ("e" not in repr(value))
 
+    def exact_number(self, value: int | decimal.Decimal) -> str:
+        """A whole number or a decimal, with all its digits."""
+        return str(value) if isinstance(value, int) else f"{value:f}"
+
     def literal(self, value: Any) -> str:
         """A class, a level or a leaf's value."""
         if isinstance(value, str):
-            return self.text(checked_text(value))
+            if "\0" in value:
+                raise Inexpressible(
+                    f"SQL has no text with a NUL character, as {quote(value)} has. Remove the "
+                    "character and refit."
+                )
+            return self.text(value)
+        if isinstance(value, bytes):
+            return self.BYTES.format(value.hex())
         if isinstance(value, float):
             if not math.isfinite(value):
-                raise ValueError("SQL cannot express a level or class that is infinite.")
+                raise Inexpressible(f"SQL has no literal for {value}. Replace it and refit.")
             return self.number(value)
-        return self.TRUTHS[value] if isinstance(value, bool) else str(value)
+        return self.TRUTHS[value] if isinstance(value, bool) else self.exact_number(value)
 
     def missing(self, feature: Feature) -> str:
         """That the value is missing. It may hold an OR, without brackets."""
         name = self.name(feature.name)
-        return f"{name} IS NULL" + f" OR {name} = {self.NAN}" * self._passes_nan(feature)
+        if self._passes_nan(feature):
+            return f"{name} IS NULL OR {name} = {self.NAN}"
+        return f"{name} IS NULL"
 
     def present(self, feature: Feature) -> str:
         """That it is not."""
@@ -98,8 +120,8 @@ class Dialect:
 
     def exceeds(self, feature: Feature, threshold: float) -> str:
         """That the value is above a threshold, and is not NaN."""
-        guard = f" AND {self.present(feature)}" * self._passes_nan(feature)
-        return self.compare(feature, ">", threshold) + guard
+        test = self.compare(feature, ">", threshold)
+        return f"{test} AND {self.present(feature)}" if self._passes_nan(feature) else test
 
     def compare_number(self, feature: Feature, operator: str, threshold: float) -> str:
         """`compare`, with a finite number."""
@@ -109,17 +131,36 @@ class Dialect:
         """`compare`, with a time."""
         kind = "time" if feature.kind == "date" else feature.kind
         if kind not in self.TIMES:
-            raise ValueError(
-                f"{self.TITLE} has no type for the durations in column {quote(feature.name)}. "
-                "Convert them with .dt.total_seconds() and refit."
+            raise Inexpressible(
+                f"{self.TITLE} has no type for the durations. Convert them with "
+                ".dt.total_seconds() and refit."
             )
-        column, literal = self.TIMES[kind]
-        value = literal.format(_time_text(kind, microseconds))
-        return f"{column.format(self.name(feature.name))} {operator} {value}"
+        column = self.TIMES[kind][0].format(self.name(feature.name))
+        return f"{column} {operator} {self.time(kind, microseconds)}"
+
+    def time(self, kind: str, microseconds: int) -> str:
+        """The literal for a time of one of the kinds in `TIMES`."""
+        return self.TIMES[kind][1].format(_time_text(kind, microseconds))
 
     def member(self, feature: Feature, levels: Sequence[Any]) -> str:
-        """That the value is one of some levels."""
-        return f"{self.name(feature.name)} IN ({', '.join(map(self.literal, levels))})"
+        """That the value is one of some levels, as the column's own type compares them."""
+        return self._in(self.name(feature.name), levels)
+
+    def member_of_texts(self, feature: Feature, levels: Sequence[str]) -> str:
+        """That the value has exactly the characters of one of some levels."""
+        return self._in(self.AS_EXACT_TEXT.format(self.name(feature.name)), levels)
+
+    def member_of_bytes(self, feature: Feature, levels: Sequence[bytes]) -> str:
+        """That the value has exactly the bytes of one of some levels."""
+        return self._in(self.AS_BYTES.format(self.name(feature.name)), levels)
+
+    def member_of_uuids(self, feature: Feature, levels: Sequence[str]) -> str:
+        """That the value is one of some UUIDs, in capitals or not, and with hyphens or not."""
+        text = self.AS_TEXT.format(self.name(feature.name))
+        return self._in(f"REPLACE(LOWER({text}), '-', '')", [uuid.UUID(x).hex for x in levels])
+
+    def _in(self, expression: str, values: Sequence[Any]) -> str:
+        return f"{expression} IN ({', '.join(map(self.literal, values))})"
 
     def greatest(self, terms: Sequence[str]) -> str:
         """The largest of two or more numbers."""
@@ -131,11 +172,11 @@ def may_be_float(feature: Feature) -> bool:
     return feature.kind in ("number", "integer")
 
 
-def checked_text(text: str) -> str:
-    """A name or string that a query can hold."""
-    if "\0" in text:
-        raise ValueError(f"SQL cannot express {quote(text)}, which holds a NUL character.")
-    return text
+def checked_name(name: Any) -> str:
+    """A name as text, if a query can hold it."""
+    if "\0" in str(name):
+        raise ValueError(f"SQL has no name with a NUL character, as {quote(name)} has. Rename it.")
+    return str(name)
 
 
 def _time_text(kind: str, microseconds: int) -> str:
@@ -147,5 +188,5 @@ def _time_text(kind: str, microseconds: int) -> str:
     try:
         moment = datetime.datetime(1970, 1, 1) + datetime.timedelta(microseconds=microseconds)
     except OverflowError:
-        raise ValueError("SQL cannot express a time outside the years 1 to 9999.") from None
+        raise Inexpressible("SQL has only the years 1 to 9999. Clip its times and refit.") from None
     return moment.isoformat(" ", "microseconds")

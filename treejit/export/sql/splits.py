@@ -4,7 +4,8 @@ import datetime
 import functools
 import math
 import sys
-from collections.abc import Hashable, Sequence
+import uuid
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -12,15 +13,26 @@ import pandas as pd
 from treejit.data import Feature, Schema
 from treejit.data.cells import TIME_KINDS
 from treejit.data.feature import learn_feature
-from treejit.data.messages import quote
+from treejit.data.messages import examples, quote
 from treejit.data.schema import find_columns
-from treejit.export.expressions import balanced, spellings
+from treejit.export.expressions import (
+    Inexpressible,
+    balanced,
+    exporting,
+    levels_as_times,
+    spellings,
+)
 from treejit.export.sql.cases import Fork, Forks
 from treejit.export.sql.dialect import Dialect
 from treejit.model import Tree
 from treejit.model.conditions import Branching, branchings
 
-_MOMENTS = datetime.date, datetime.time
+_TIMES = datetime.date, datetime.time, datetime.timedelta
+#: In microseconds, the times that have no earlier one to be compared with.
+_LEAST_TIMES = {"time of day": 0, "time": -62_135_596_800 * 10**6}  # midnight, and the year 1
+
+#: Writes the test that a column holds one of some levels, given their codes.
+_Membership = Callable[[Sequence[int]], str]
 
 
 class _Reach(NamedTuple):
@@ -35,12 +47,8 @@ class Splits:
 
     def __init__(self, schema: Schema, sql: Dialect, raw_cuts: Any) -> None:
         self._schema, self._sql, self.features = schema, sql, list(schema.features)
-        self._spellings = functools.cache(lambda i: spellings(schema.features[i]))
+        self._memberships: dict[int, _Membership] = {}
         self.cuts = {i: _cut_of(schema.features[i]) for i in find_columns(schema.names, raw_cuts)}
-        for position, feature in enumerate(() if sql.READS_TIMES else schema.features):
-            if feature.levels and all(isinstance(x, _MOMENTS) for x in feature.levels):
-                ends = [level for level in feature.levels for _ in range(2)]
-                self.cuts[position] = _Cut(feature.name, ends, (True, True))
 
     def rank(self, position: int) -> str:
         """An ordered level's code, which the tests then expect in the column's place."""
@@ -79,7 +87,8 @@ class Splits:
                 )
                 forks[node] = self._among(split.position, sides[listed].codes, listed, other)
             else:
-                forks[node] = self._up_to(feature, split, has_missing)
+                with exporting(feature):
+                    forks[node] = self._up_to(feature, split, has_missing)
         return forks
 
     def _up_to(self, feature: Feature, split: Branching, has_missing: bool) -> Fork:
@@ -103,20 +112,45 @@ class Splits:
     def _member(self, position: int, codes: Sequence[int]) -> str:
         if not codes:
             return "1 = 0"
+        with exporting(self._schema.features[position]):
+            if position not in self._memberships:
+                self._memberships[position] = self._membership(position)
+            return self._memberships[position](codes)
+
+    def _membership(self, position: int) -> _Membership:
+        """Choose how to compare a column with its levels, by what the levels are."""
+        sql, feature = self._sql, self._schema.features[position]
         if position in self.cuts:
-            return self.cuts[position].member(self._sql, codes)
-        levels = self._spellings(position)
-        return self._sql.member(self.features[position], [x for i in codes for x in levels[i]])
+            return functools.partial(self.cuts[position].member, sql)
+        if times := levels_as_times(feature):
+            kind, microseconds = times
+            if kind == "duration" or not sql.PARSES_TEXT:
+                points = _Cut(
+                    Feature(feature.name, kind), [[x, x] for x in microseconds], (True, True)
+                )
+                return functools.partial(points.member, sql)
+        elif all(isinstance(level, _TIMES) for level in feature.levels):
+            raise Inexpressible(
+                f"SQL cannot match its times ({examples(feature.levels)}) as pandas does. Convert "
+                "them to text and refit."
+            )
+        forms = spellings(feature)
+        has_text = any(isinstance(level, str) for level in feature.levels)
+        member: Callable[[Feature, Sequence[Any]], str] = sql.member
+        if all(isinstance(level, uuid.UUID) for level in feature.levels):
+            member = sql.member_of_uuids
+        elif isinstance(forms[0][0], bytes):
+            member = sql.member_of_bytes
+        elif isinstance(forms[0][0], str) and (has_text or not sql.PARSES_TEXT):
+            member = sql.member_of_texts
+        return lambda codes: member(feature, [x for code in codes for x in forms[code]])
 
 
 class _Cut:
     """Levels that stand for intervals of the values in the database, or for single times."""
 
-    def __init__(self, name: Hashable, ends: list[Any], is_closed: tuple[bool, bool]) -> None:
-        self._raw, values = learn_feature(name, pd.Series(ends), False)
-        if self._raw.kind not in TIME_KINDS:  # whole ends do not make the values whole
-            self._raw = Feature(name, "number")
-        self._ends, self._is_closed = values.reshape(-1, 2).tolist(), is_closed
+    def __init__(self, raw: Feature, ends: list[list[float]], is_closed: tuple[bool, bool]) -> None:
+        self._raw, self._ends, self._is_closed = raw, ends, is_closed
 
     def member(self, sql: Dialect, codes: Sequence[int]) -> str:
         runs: list[list[float]] = []
@@ -132,7 +166,8 @@ class _Cut:
 
     def _bound(self, sql: Dialect, end: float, is_upper: int) -> str:
         is_closed = self._is_closed[is_upper]
-        if math.isinf(end) and is_closed:
+        is_least = not is_upper and end == _LEAST_TIMES.get(self._raw.kind)
+        if is_closed and (math.isinf(end) or is_least):
             return sql.present(self._raw)
         if math.isinf(end):
             end, is_closed = math.copysign(sys.float_info.max, end), True
@@ -148,4 +183,7 @@ def _cut_of(feature: Feature) -> _Cut:
             "it with pd.cut or pd.qcut, without labels."
         )
     ends, first = [end for x in feature.levels for end in (x.left, x.right)], feature.levels[0]
-    return _Cut(feature.name, ends, (first.closed_left, first.closed_right))
+    raw, values = learn_feature(feature.name, pd.Series(ends), False)
+    if raw.kind not in TIME_KINDS:  # whole ends do not make the values whole
+        raw = Feature(feature.name, "number")
+    return _Cut(raw, values.reshape(-1, 2).tolist(), (first.closed_left, first.closed_right))

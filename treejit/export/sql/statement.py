@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treejit.data.messages import quote
-from treejit.export.expressions import balanced, portable
+from treejit.export.expressions import balanced, exporting, portable_classes
 from treejit.export.sql.cases import Case, binary_search
 from treejit.export.sql.dialects import DIALECTS
 from treejit.export.sql.splits import Splits
@@ -41,8 +41,7 @@ def to_sql(
 
 def _refuse_ambiguous_names(model: Model, dialect: str) -> None:
     sql = DIALECTS[dialect]
-    names = [sql.shortened(str(name)) for name in model.schema.names]
-    names = [name.lower() for name in names] if sql.IGNORES_CASE else names
+    names = [sql.name_key(str(name)) for name in model.schema.names]
     counts = Counter(names)
     for position in model.used_features:
         if counts[names[position]] > 1 or not names[position]:
@@ -71,6 +70,9 @@ class _Query:
                     f"table must be a name, or a list of its parts, not {quote(table)}."
                 )
             self._source = "\nFROM " + ".".join(map(self._sql.name, parts))
+            own_name = str(parts[-1]).rpartition(".")[2]  # BigQuery reads dots within quotes too
+            if (alias := self._table_alias(own_name)) != own_name:
+                self._source += f" AS {self._sql.name(alias)}"
         splits = Splits(model.schema, self._sql, raw_cuts)
         self._rank_levels(splits)
         self._forks = [splits.forks(tree) for tree in model.trees]
@@ -81,10 +83,10 @@ class _Query:
         sql, taken, listed = self._sql, set(), []
         for place, (name, expression) in enumerate(columns):
             name, suffix = sql.alias(name), ""
-            while sql.alias_key(name) in taken:
+            while sql.name_key(name) in taken:
                 suffix += f"_{place}"
                 name = sql.shortened(name, len(suffix)) + suffix
-            taken.add(sql.alias_key(name))
+            taken.add(sql.name_key(name))
             listed.append(f"{expression} AS {sql.name(name)}")
         return "SELECT " * bool(self._source) + ",\n".join(listed) + self._source
 
@@ -120,10 +122,10 @@ class _Query:
         means = sums if n_trees == 1 else [f"({total}) / {n_trees}" for total in sums]
         if not model.n_classes or (output == "predict" and n_trees == 1):
             return [("prediction", means[0])]
-        labels = portable(model.target.labels, "the target")
         if output == "proba":
+            labels = portable_classes(model.target)
             return [(f"proba_{label}", x) for label, x in zip(labels, means, strict=True)]
-        first, *others = literals = list(map(sql.literal, labels))
+        first, *others = literals = self._class_literals(model)
         if len(others) < 2:
             choice = f"CASE WHEN {sums[0]} > 0 THEN {literals[-1]} ELSE {first} END"
         else:
@@ -131,19 +133,38 @@ class _Query:
             choice = f"CASE {sql.greatest(sums)}{whens}\nEND"
         return [("prediction", choice)]
 
+    def _class_literals(self, model: Model) -> list[str]:
+        with exporting(model.target):
+            return [self._sql.literal(label) for label in portable_classes(model.target)]
+
     def _sum(self, model: Model, output: str, by_tree: list[NDArray[Any]], term: int) -> str:
         if model.n_classes and output == "predict" and len(by_tree) == 1:
-            labels = portable(model.target.labels, "the target")
-            return self._case(0, [labels[int(code)] for code in by_tree[0][:, term]])
+            literals = self._class_literals(model)
+            return self._case_of(0, [literals[int(code)] for code in by_tree[0][:, term]])
         cases = [self._case(i, own[:, term].tolist()) for i, own in enumerate(by_tree)]
         return balanced(cases, " + ")
 
-    def _case(self, index: int, by_leaf: Sequence[Any]) -> str:
-        values = dict(zip(self._leaves[index], map(self._sql.literal, by_leaf), strict=True))
+    def _case(self, index: int, by_leaf: Sequence[float]) -> str:
+        """The CASE that gives a number for each leaf of a tree."""
+        return self._case_of(index, [self._sql.literal(number) for number in by_leaf])
+
+    def _case_of(self, index: int, literals: Sequence[str]) -> str:
+        """The CASE that gives a literal for each leaf of a tree."""
+        values = dict(zip(self._leaves[index], literals, strict=True))
         case = Case(self._forks[index], values)
         text = case.text(self._sql, self._notice)
         self._notice *= case.is_constant
         return text
+
+    def _table_alias(self, name: str) -> str:
+        """A name for a table that no column has, since BigQuery would read it as the whole row."""
+        sql = self._sql
+        taken = {sql.name_key(str(column)) for column in self._model.schema.names}
+        alias, number = name, 0
+        while sql.name_key(alias) in taken:
+            number += 1
+            alias = f"table_{number}"
+        return alias
 
     def _can_nest(self, n_columns: int) -> bool:
         return bool(self._source) and n_columns <= _MOST_COLUMNS
@@ -151,7 +172,7 @@ class _Query:
     def _subquery(self, name: str, columns: Columns) -> list[str]:
         """Select from these columns from now on."""
         inner = f"{self.select(columns)}\n{self._sql.FENCE}".rstrip()
-        self._source = f"\nFROM (\n{inner}\n) AS {self._sql.name(name)}"
+        self._source = f"\nFROM (\n{inner}\n) AS {self._sql.name(self._table_alias(name))}"
         return [self._sql.name(name) for name, _ in columns]
 
     def _find_leaves_once(self, by_tree: list[NDArray[Any]]) -> list[NDArray[Any]]:
@@ -182,11 +203,11 @@ class _Query:
 
 def _terms(model: Model, output: str) -> list[NDArray[Any]]:
     """For each tree, what each leaf adds to each of the sums that one target's answer needs."""
+    if output == "predict" and model.n_classes and len(model.trees) == 1:
+        return [model.leaf_predictions[model.tree.leaves, None]]
     votes = [model.output.votes(tree, tree.leaves) for tree in model.trees]
     if output == "proba" or not model.n_classes:
         return votes
-    if len(votes) == 1:
-        return [model.output.choose(votes[0])[:, None]]
     votes = list(map(model.output.merits, votes))
     # Sums of votes are exact, so of two classes the difference decides.
     return votes if model.n_classes > 2 else [own[:, -1:] - own[:, :1] for own in votes]
