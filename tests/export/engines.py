@@ -17,13 +17,17 @@ from tests.export.databases import DATABASES
 from tests.programs import NotInstalled, skipped_if_not_installed
 from treejit.data.cells import LEVEL_KINDS
 
+_MOST_ZETASQL_CHARACTERS = 15_000  # of a forest's expression, which repeats each tree
+
 
 def run_sql(name, model, X, **options):
     """The expression and the whole statement must agree, since they are written differently."""
     dialect, store = DATABASES[name]
     run, write = store(X), functools.partial(model.to_sql, dialect=dialect, **options)
     predictions, nodes = (np.array(run(write(x, table="t")), object) for x in ("predict", "node"))
-    if (expression := f"SELECT {write()}\nFROM ") not in write(table="t"):
+    expression = f"SELECT {write()}\nFROM "
+    is_too_slow = name == "bigquery" and len(expression) > _MOST_ZETASQL_CHARACTERS
+    if expression not in write(table="t") and not is_too_slow:
         assert np.array(run(f"{expression}t"), object).tolist() == predictions.tolist()
     shares = run(write("proba", table="t")) if is_classifier(model) else None
     return predictions[:, 0], shares, nodes

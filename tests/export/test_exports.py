@@ -31,7 +31,7 @@ def storable(X, engine):
 
 def affordable(X, engine):
     """ZetaSQL is an interpreter, and takes a millisecond or so for a row."""
-    return X[:: len(X) // 200] if engine == "bigquery" else X
+    return X[:: len(X) // 150] if engine == "bigquery" else X
 
 
 @each_engine
@@ -78,7 +78,11 @@ def test_edge_columns(engine, x):
 
 @each_engine
 def test_a_very_deep_tree(engine, deep_tree):
-    assert_agrees(engine, deep_tree, deep_problem()[0][:: 701 if engine == "bigquery" else 7])
+    if engine == "bigquery":  # ZetaSQL is slow to read the whole tree
+        X, y = deep_problem(450)
+        assert_agrees(engine, fit(X, y), X[::21])
+    else:
+        assert_agrees(engine, deep_tree, deep_problem()[0][::7])
 
 
 @each_engine

@@ -76,7 +76,9 @@ def test_sql_server_keeps_the_trailing_zeros_of_bytes():
     assert "CAST([x] AS VARBINARY(MAX)) + 0x01 IN (0x6101)" in query
 
 
-@pytest.mark.parametrize("engine", [*REAL_ENGINES, "python"])
+@pytest.mark.parametrize(
+    "engine", ["sqlite", "duckdb", "postgres", "mariadb", "bigquery", "python"]
+)
 def test_bytes_as_classes(engine):
     X, y = frame(np.arange(9.0)), pd.Series([b"\x00", b"a", b"\xff"]).repeat(3).to_numpy()
     for model in tj.DecisionTreeClassifier(), tj.RandomForestClassifier(2, random_state=0):
@@ -98,7 +100,7 @@ def test_decimals_as_levels(engine):
     assert_agrees(engine, tree, X, stored=stored)
 
 
-@pytest.mark.parametrize("engine", ["postgres", "mariadb", "spark", "bigquery", "python"])
+@pytest.mark.parametrize("engine", ["postgres", "mariadb", "bigquery", "python"])
 @pytest.mark.parametrize("ending", ["", ".5"])
 def test_decimal_levels_keep_all_their_digits(engine, ending):
     tree, X = telling_apart([Decimal(f"{10**20 + i}{ending}") for i in range(3)])

@@ -285,6 +285,7 @@ class BigQuery(Dialect):
     """No comparison holds for NaN."""
 
     TITLE, IGNORES_CASE, MAX_NAME_BYTES = "BigQuery", True, 300
+    MAX_WHENS = 200  # its reference engine recurses for each one, and runs out of stack
     AS_TEXT, AS_BYTES, BYTES = "CAST({} AS STRING)", "CAST({} AS BYTES)", "FROM_HEX('{}')"
     AS_EXACT_TEXT = AS_TEXT.format(AS_BYTES)  # bytes have no collation
     TIMES: ClassVar = {
