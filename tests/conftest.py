@@ -1,6 +1,7 @@
 import gc
 import os
 import signal
+import sys
 
 import pytest
 from sklearn.base import clone
@@ -12,6 +13,13 @@ from tests.problems import deep_problem, every_estimator, fit
 @pytest.fixture(params=every_estimator(), ids=lambda model: type(model).__name__)
 def estimator(request):
     return clone(request.param)
+
+
+@pytest.fixture(autouse=True)
+def figures_are_closed():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
 
 
 @pytest.fixture

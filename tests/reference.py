@@ -94,7 +94,6 @@ def allowed_splits(columns, unordered, y, w, criterion, min_rows=1, min_weight=0
         for left in candidates(values, unordered[feature])
         if min(left.sum(), (~left).sum()) >= min_rows
         and min(w[left].sum(), w[~left].sum()) >= min_weight
-        and (criterion != "poisson" or (y[left].any(axis=0) & y[~left].any(axis=0)).all())
     ]
 
 
@@ -164,7 +163,7 @@ def _assert_statistics(tree, node, y, w, criterion):
     assert tree.n_rows[node] == len(y)
     np.testing.assert_allclose(tree.weight[node], w.sum(), rtol=1e-12)
     np.testing.assert_allclose(tree.impurity[node], cost(y, w, criterion) / w.sum(), rtol=1e-9)
-    for value, output in zip(tree.value[node], y.reshape(len(y), -1).T, strict=True):
+    for value, output in zip(tree.observed[node], y.reshape(len(y), -1).T, strict=True):
         if criterion in NUMBER_CRITERIA:
             is_median = criterion == "absolute_error"
             middle = median(output, w) if is_median else np.average(output, weights=w)
@@ -181,6 +180,7 @@ def _assert_threshold(tree, node, values, left, w):
         low, high = values[left & present].max(), values[~left & present].min()
         assert tree.threshold[node] in (low / 2 + high / 2, low)
         assert low <= tree.threshold[node] < high
+        assert tree.neighbours[node].tolist() == [low, high]
 
 
 def _assert_tie_rule(feature, left, tied, unordered, y, w, criterion):

@@ -2,10 +2,17 @@
 
 import math
 import numbers
+from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from treejit.data import Table
+from treejit.data.cells import factorize
+from treejit.data.messages import examples, plain, quote, suggestion
+from treejit.data.row_values import complete_column
 from treejit.engine.criteria.functions import Functions
 
 __all__ = ["Criterion", "survival", "tweedie", "uplift"]
@@ -22,9 +29,9 @@ class Criterion(Functions):
     ----------
     statistics : function of (y)
         Gives a number, or a line of numbers, for each row. `y` is an array of floats, with a
-        column for each of the target's if it has several. Held-out rows are passed in a call of
-        their own, so a row's statistics should not depend on the others. A node whose rows have
-        equal statistics is pure.
+        column for each of the target's if it has several. Rows without weight are left out, and a
+        function with a parameter `sample_weight` is given the weights of the others. Held-out rows
+        are passed in a call of their own. A node whose rows have equal statistics is pure.
     cost : function of (weight, sums)
         A node's cost, which may be negative. An infinite one forbids the node.
     value : function of (weight, sums)
@@ -53,10 +60,41 @@ class Criterion(Functions):
     """
 
 
+class _Tweedie(Criterion):
+    """A deviance under which no leaf may predict zero."""
+
+    _has_floor = True
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class _Uplift(Criterion):
+    """A criterion whose y has the arms of a trial, by their labels, in its second column."""
+
+    control: Hashable
+
+    def _as_numbers(self, columns: list[Any], table: Table) -> list[Any]:
+        if len(columns) != 2:
+            raise ValueError(
+                "uplift() needs y of two columns: first the outcome, and then each row's arm."
+            )
+        arms = complete_column(columns[1], table)
+        codes, labels = factorize(arms)
+        is_treated = np.array([label != self.control for label in labels])
+        if is_treated.sum() > 1:
+            raise ValueError(
+                f"uplift() needs y of two columns: first the outcome, and then one of two arms, of "
+                f"which control={quote(self.control)}{suggestion(self.control, labels)} is one. "
+                f"The second column holds {examples(labels, 5)}. Name the control arm with "
+                "control=, and keep one treatment."
+            )
+        return [columns[0], pd.Series(is_treated[codes], table.index, float, arms.name)]
+
+
 def tweedie(power: float) -> Criterion:
     """Half the Tweedie deviance, for amounts whose variance grows as a power of their mean.
 
-    Leaves hold means. From a power of 1 up, no leaf may predict zero.
+    Leaves hold means. From a power of 1 up, a leaf whose rows are all zero predicts a hundredth of
+    the lowest mean above it.
 
     Parameters
     ----------
@@ -92,9 +130,10 @@ def tweedie(power: float) -> Criterion:
             raise ValueError(f"tweedie({p:g}) needs y of one column of {sign}numbers.")
         return np.column_stack([y, np.where(y, -loss(1.0, (y, 0.0), y), 0.0)])
 
-    return Criterion(
+    kind = _Tweedie if p else Criterion
+    return kind(
         statistics,
-        lambda weight, sums: loss(weight, sums, sums[0] / weight) if sums[0] or not p else np.inf,
+        lambda weight, sums: loss(weight, sums, sums[0] / weight) if sums[0] or not p else 0.0,
         lambda weight, sums: sums[0] / weight,
         loss,
         predicts="mean",
@@ -143,16 +182,21 @@ def survival() -> Criterion:
     )
 
 
-def uplift() -> Criterion:
+def uplift(control: Hashable = 0) -> Criterion:
     """How a randomised treatment's effect differs among rows. Leaves hold the effect.
 
-    `y` has two columns: the outcome, and 1 for a treated row or 0 for a control. Every row must
+    `y` has two columns: the outcome, and the row's arm, which is one of two labels. Every row must
     have had the same chance of treatment. A leaf's effect is the treated rows' mean less the
     controls', and splits spread the leaves' effects as widely as they can about the overall one.
     That exaggerates them, so `refit` on other rows for honest ones.
 
-    Its statistics use the mean outcome and the treated share of all the rows in a call, so held-out
-    rows too must hold both treated rows and controls.
+    Its statistics use the weighted mean outcome and treated share of all the rows in a call, so
+    held-out rows too must hold both treated rows and controls.
+
+    Parameters
+    ----------
+    control : label, default=0
+        The label of the control arm. Rows with the other label were treated.
 
     Returns
     -------
@@ -168,18 +212,20 @@ def uplift() -> Criterion:
     [0.0, 7.0]
     """
 
-    def statistics(y: Any) -> Any:
-        if y.shape[1:] != (2,) or not np.isin(y[:, 1], (0, 1)).all():
-            raise ValueError(
-                "uplift() needs y of two columns: first the outcome, and then 1 for a treated row "
-                "or 0 for a control."
-            )
-        outcome, treated, chance = y[:, 0] - y[:, 0].mean(), y[:, 1], y[:, 1].mean()
+    if not pd.api.types.is_hashable(control) or pd.isna(control) is True:
+        raise ValueError(f"control must be the label of one arm, not {quote(control)}.")
+    control = plain(control)
+
+    def statistics(y: Any, sample_weight: Any) -> Any:
+        weights = sample_weight / sample_weight.max()
+        outcome = y[:, 0] - np.average(y[:, 0], weights=weights)
+        treated = y[:, 1]
+        chance = np.average(treated, weights=weights)
         if chance in (0, 1):
             raise ValueError("uplift() needs both treated rows and controls; these are all of one.")
         # The mean of this "transformed outcome" over any set of rows estimates their effect.
         contrast = (treated - chance) / (chance * (1 - chance))
-        overall = np.full(len(y), np.mean(outcome * contrast))
+        overall = np.full(len(y), np.average(outcome * contrast, weights=weights))
         transformed = (outcome - overall * (treated - chance)) * contrast + overall
         arms = treated, 1 - treated
         return np.column_stack([*arms, *(outcome * arm for arm in arms), transformed, overall])
@@ -191,11 +237,12 @@ def uplift() -> Criterion:
         has_both = sums[0] > 0 and sums[1] > 0
         return -weight * (effect(weight, sums) - sums[5] / weight) ** 2 if has_both else np.inf
 
-    return Criterion(
+    return _Uplift(
         statistics,
         cost,
         effect,
         lambda weight, sums, value: weight * value**2 - 2 * value * sums[4],
         predicts="effect",
-        name="uplift()",
+        name="uplift()" if control == 0 else f"uplift(control={control!r})",
+        control=control,
     )

@@ -31,7 +31,7 @@ def _table(n_rows: int = 2_000) -> tuple[pd.DataFrame, pd.Series, pd.Series]:
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.random((n_rows, 2)), columns=["a", "b"])
     X["text"] = pd.Series(rng.choice(["one", "two", "three"], n_rows), dtype=object)
-    counts = (10 * X["a"] + 2 * rng.random(n_rows)).astype(int)
+    counts = (10 * X["a"] + 2 * rng.random(n_rows)).astype(np.int64)
     return X, counts % 2, counts
 
 
@@ -46,7 +46,7 @@ def _trees() -> None:
 def _forests() -> None:
     X, classes, counts = _table()
     for n_distinct in 2, 2_000, 70_000:  # ranks take one, two or four bytes
-        column = np.arange(n_distinct)
+        column = np.arange(n_distinct, dtype=np.int64)
         tj.RandomForestClassifier(8, max_depth=1).fit(np.c_[column, column], column % 2)
     for kind in tj.RandomForestClassifier, tj.ExtraTreesClassifier:
         kind(4, bootstrap=True, max_depth=4).fit(X, classes).predict(X)

@@ -117,6 +117,27 @@ def test_numbers_in_text_are_noticed_unless_they_are_declared_categories():
     assert tree.classes_.dtype == object
 
 
+def cut_in_arrow():
+    X = pd.DataFrame({"x": pd.cut([1, 9, np.nan], [0, 5, 10])})
+    return X, pa.Table.from_pandas(X)
+
+
+def periods_in_arrow():
+    """`from_pandas` makes this table too, but not in every version of pyarrow."""
+    years = pd.array(["2020", "2021"], "period[Y]")
+    X = pd.DataFrame({"x": pd.Categorical.from_codes([0, 1, -1], years)})
+    return X, pa.table({"x": pa.DictionaryArray.from_arrays([0, 1, None], pa.array(years))})
+
+
+@pytest.mark.parametrize("make", [cut_in_arrow, periods_in_arrow])
+def test_levels_that_arrow_holds_in_a_type_of_pandas(make):
+    X, table = make()
+    table, expected = pa.concat_tables([table] * 2), fit(X, [0, 1, 2])
+    assert fit(table, [0, 1, 2] * 2).rules()["rule"].equals(expected.rules()["rule"])
+    for rows in table, table.to_pandas(types_mapper=pd.ArrowDtype):
+        assert expected.predict(rows).tolist() == [0, 1, 2] * 2
+
+
 def test_an_arrow_column_names_the_target():
     table = pa.table({"x": [1.0, 2.0, 3.0], "late": [0, 1, 1]})
     tree = tj.DecisionTreeClassifier().fit(table.select(["x"]), table["late"])

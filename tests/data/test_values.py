@@ -101,6 +101,26 @@ def test_times_of_any_type_give_the_same_answers(times):
     assert "x <= 2020-01-02" in tree.to_text()
 
 
+@pytest.mark.parametrize(
+    "times",
+    [
+        [datetime.date(1, 1, 1), datetime.date(2020, 1, 1), datetime.date(9999, 12, 31)],
+        [datetime.datetime(year, 12, 31, 23, 59, 59) for year in (1, 2020, 9999)],
+        [datetime.datetime(year, 6, 1, tzinfo=datetime.UTC) for year in (1, 2020, 9999)],
+        pd.PeriodIndex([pd.Period(year=year, month=1, freq="M") for year in (1, 2020, 9999)]),
+    ],
+    ids=["dates", "times", "zoned", "periods"],
+)
+def test_the_first_and_the_last_year(times):
+    tree = fit(X := frame(times), [0, 1, 2])
+    assert tree.predict(X).tolist() == [0, 1, 2] and "x > 6010-" in tree.to_text().replace(
+        "6009", "6010"
+    )
+    assert "9999" in str(tree.what_if(X[:1], 2)["suggestion"][0])
+    assert tree.round_thresholds(X, [0, 1, 2], {"x": "year"}).score(X, [0, 1, 2]) == 1
+    assert len(tree.rules()) == 3
+
+
 def test_zoned_times_are_instants():
     zoned = DAYS.dt.tz_localize("Asia/Tokyo")
     tree = fit(frame(zoned), Y)

@@ -33,7 +33,7 @@ def assert_code_rebuilds(editor, X, y, **others):
     with warnings.catch_warnings(action="ignore", category=tj.TreejitWarning):
         exec(editor.code, names := {"X": X, "y": y, **others})
     assert names["tree"].to_text() == editor.tree.to_text()
-    assert names["tree"].to_sql() == editor.tree.to_sql()
+    assert names["tree"].to_sql(dialect="ansi") == editor.tree.to_sql(dialect="ansi")
     assert editor._code == editor.code
 
 
@@ -228,12 +228,14 @@ def test_a_tree_of_other_rows_takes_the_counts_of_these(penguins):
     assert_code_rebuilds(editor, X, y)
 
 
-def test_weights_groups_and_exposure_are_variables_of_the_code():
+def test_weights_and_groups_are_variables_of_the_code():
     X, y = random_problem(0, "poisson", 400)
     rng = np.random.default_rng(0)
-    given = {"sample_weight": rng.random(400), "exposure": rng.random(400), "groups": X.index % 9}
-    tree = make_tree("poisson", ccp_alpha="cv", cv=GroupKFold(3), monotonic_cst=np.zeros(6))
-    editor = tj.editor(tree.fit(X, y, **given), X, y, (X, y, given["exposure"]), **given)
+    given = {"sample_weight": rng.random(400), "groups": X.index % 9}
+    tree = make_tree("poisson", ccp_alpha="cv", cv=GroupKFold(3), monotonic_cst=np.zeros(7))
+    X["years"] = rng.random(400)
+    tree.set_params(exposure_column="years")
+    editor = tj.editor(tree.fit(X, y, **given), X, y, (X, y, given["sample_weight"]), **given)
     assert "cv=model_selection.GroupKFold(n_splits=3" in editor.code
     click_about(editor, rng, 3)
     assert_code_rebuilds(editor, X, y, **given)
@@ -273,9 +275,10 @@ def test_a_leaf_has_the_held_out_interval_of_the_rules(criterion):
         rng.poisson(years * (X["x"] + 0.1)),
         tj.DecisionTreeRegressor(criterion=criterion, max_depth=1),
     )
-    tree.fit(X[:60], y[:60], exposure=years[:60])
-    editor = tj.editor(tree, X[:60], y[:60], (X[60:], y[60:], years[60:]), exposure=years[:60])
+    X = X.assign(years=years)
+    tree.set_params(exposure_column="years").fit(X[:60], y[:60])
+    editor = tj.editor(tree, X[:60], y[:60], (X[60:], y[60:]))
     send(editor, "select", node=1)
     shown = list(map(float, editor._panel["summaries"][1]["interval"].split(" to ")))
-    rule = tree.rules(X[60:], y[60:], exposure=years[60:]).loc[1]
+    rule = tree.rules(X[60:], y[60:]).loc[1]
     assert shown == pytest.approx([rule["held_out_low"], rule["held_out_high"]], rel=0.01)

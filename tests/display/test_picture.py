@@ -107,9 +107,8 @@ def test_titles_names_and_held_out_rows(layout, n_classes):
     assert words_of(picture).startswith("Who & why\nOutcome")
     assert "Column" in words_of(picture)
     rules, found = tree.rules(X[300:], y[300:]), picture._scene.held_out
-    shown = tree._model.output.shown_class(tree.tree_.value[rules.index, 0])
     expected = rules["held_out_rate" if n_classes else "held_out_mean"]
-    np.testing.assert_allclose(found.values[rules.index, shown], expected)
+    np.testing.assert_allclose(found.values[rules.index], expected)
     assert (found.n_rows[0], *found.n_rows[rules.index]) == (100, *rules["held_out_n"])
     assert picture._scene.tested(rules.index[0])[1] in words_of(picture)
 

@@ -38,7 +38,7 @@ def text_of(report):
 
 def test_a_trees_report_gives_the_figures_of_its_methods(steered, loans):
     X, y = loans[1]
-    text, predicted = text_of(steered.report(X, y, "Loans")), steered.predict(X)
+    text, predicted = text_of(steered.report(X, y, "Loans", dialect="duckdb")), steered.predict(X)
     for node, leaf in steered.rules(X, y).iterrows():
         assert f"{node}. {leaf['rule']}" in text
         rates = [f"{x:.{int(x < 0.095)}%}" for x in leaf.filter(regex="held_out_[rlh]")]
@@ -47,10 +47,10 @@ def test_a_trees_report_gives_the_figures_of_its_methods(steered, loans):
     for part in (
         "predicts Status: one of bad, good",
         "3,000 training rows",
-        f"right for {steered.score(X, y):.0%}",
+        f"right for {(predicted == y).mean():.0%}",
         f"cost {costs.mean():.3g} a row. The best single answer, bad, would cost",
         "For all rows: whether Age <= 25",
-        steered.to_sql().replace("  ", " "),
+        steered.to_sql(dialect="duckdb").replace("  ", " "),
         f"{steered.gains(X, y)['cum_capture'].iloc[0]:.0%}",
     ):
         assert part in text
@@ -61,7 +61,8 @@ def test_a_trees_report_gives_the_figures_of_its_methods(steered, loans):
 def test_a_forests_report_has_dependence_in_place_of_the_tree(diamonds):
     X, y = (part[::10] for part in diamonds)
     forest = tj.RandomForestRegressor(5, random_state=0).fit(X[::2], y[::2])
-    report = forest.report(X[1::2], y[1::2])
+    report = forest.report(X[1::2], y[1::2], dialect="sqlite")
+    assert "SQL" not in repr(forest.report())
     assert repr(report) == (
         "<Report: What is predicted, Errors, Gains, Which columns matter, How they matter, SQL>"
     )
@@ -88,15 +89,19 @@ def test_a_column_that_gains_nothing_by_itself_is_listed_by_its_label():
 
 def test_rates_are_told_by_events_and_exposure():
     X = data("MASS", "Insurance").drop(columns="rownames").sample(frac=1, random_state=0)
-    claims, holders = X.pop("Claims"), X.pop("Holders")
-    tree = tj.DecisionTreeRegressor(criterion="poisson", max_leaf_nodes=3)
-    tree.fit(X[::2], claims[::2], exposure=holders[::2])
-    X, claims, holders = X[1::2], claims[1::2], holders[1::2]
-    text = text_of(tree.report(X, claims, exposure=holders))
-    said, found = tree.predict(X) @ holders / holders.sum(), claims.sum() / holders.sum()
+    claims = X.pop("Claims")
+    tree = tj.DecisionTreeRegressor(
+        criterion="poisson", max_leaf_nodes=3, exposure_column="Holders"
+    )
+    tree.fit(X[::2], claims[::2])
+    X, claims = X[1::2], claims[1::2]
+    text = text_of(tree.report(X, claims))
+    said, found = tree.predict(X).mean(), claims.mean()
+    miss = (claims - X["Holders"] * claims.sum() / X["Holders"].sum()).abs().mean()
+    assert f"Always the overall rate {miss:.3g}" in text
     assert f"predicts {said:.4g} for them, and the truth is {found:.4g}" in text
     assert "Exposure taken" in text and "Events in exposure" in text and "Warnings" not in text
-    picture = tree.plot(held_out=(X, claims, holders)).to_svg()
+    picture = tree.plot(held_out=(X, claims)).to_svg()
     assert "of exposure" in picture and "of rows" not in picture
 
 

@@ -59,7 +59,7 @@ def tweedie_by_definition(power):
     def cost(y, w):
         value = np.average(y, weights=w)
         if power and not value:
-            return np.inf, value
+            return 0.0, value
         predictions = np.full(len(y), value)
         return mean_tweedie_deviance(
             y, predictions, sample_weight=w, power=power
@@ -81,7 +81,7 @@ def uplift_by_definition(y, w, overall):
     return -w.sum() * (treated - control - overall) ** 2, treated - control
 
 
-def ready_problem(name, rng, signal):
+def ready_problem(name, rng, signal, w):
     means = np.exp(signal / 3)
     if name == "survival":
         times, ends = rng.exponential(means), rng.exponential(2, len(means))
@@ -90,7 +90,7 @@ def ready_problem(name, rng, signal):
     if name == "uplift":
         is_treated = rng.random(len(means)) < 0.4
         y = np.c_[signal * is_treated + rng.normal(size=len(means)), is_treated]
-        overall = y[is_treated, 0].mean() - y[~is_treated, 0].mean()
+        overall = uplift_by_definition(y, w, 0.0)[1]
         return tj.criteria.uplift(), partial(uplift_by_definition, overall=overall), y
     y = rng.gamma(2, means) * (name >= 2 or rng.random(len(means)) < 0.6)
     return tj.criteria.tweedie(name), tweedie_by_definition(name), y
@@ -100,14 +100,14 @@ def ready_problem(name, rng, signal):
 @pytest.mark.parametrize("seed", range(2))
 def test_each_ready_criterion_against_a_naive_search(name, seed):
     rng, (X, signal) = np.random.default_rng(seed), random_problem(seed, "squared_error", 70)
-    criterion, naive, y = ready_problem(name, rng, signal)
-    X, w = X.drop(columns="text"), 3 * rng.random(len(y)) if seed else np.ones(len(y))
+    X, w = X.drop(columns="text"), 3 * rng.random(len(X)) if seed else np.ones(len(X))
+    criterion, naive, y = ready_problem(name, rng, signal, w)
     model = tj.DecisionTreeRegressor(criterion=criterion, max_depth=3, min_samples_leaf=3)
     tree, columns = model.fit(X, y, w).tree_, np.array([reference.as_numbers(X[x]) for x in X])
     assert tree.n_leaves > 3
     for node, rows in reference.rows_by_node(tree, columns, np.arange(len(y))).items():
         cost, value = naive(y[rows], w[rows])
-        np.testing.assert_allclose(tree.value[node, 0, 0], value, rtol=1e-9)
+        np.testing.assert_allclose(tree.observed[node, 0, 0], value, rtol=1e-9)
         np.testing.assert_allclose(tree.impurity[node] * tree.weight[node], cost, atol=1e-9)
         if tree.depth[node] < 3:
             masks = (x for values in columns[:, rows] for x in reference.candidates(values, False))

@@ -61,6 +61,18 @@ def test_a_search_by_groups_need_not_route_them_to_the_forest(visits):
     np.testing.assert_array_equal(scores, expected)
 
 
+def test_groups_are_routed_to_a_tree_only_if_it_asks(visits):
+    X, y, groups = visits
+    tree, folds = tj.DecisionTreeRegressor(max_depth=2), GroupKFold(3)
+    expected = cross_val_score(tree, X, y, groups=groups, cv=folds)
+    with sklearn.config_context(enable_metadata_routing=True):
+        scores = cross_val_score(tree, X, y, params={"groups": groups}, cv=folds)
+        tree.set_params(ccp_alpha="cv", cv=folds).set_fit_request(groups=True)
+        sized = cross_val_score(tree, X, y, params={"groups": groups}, cv=folds)
+    np.testing.assert_array_equal(scores, expected)
+    assert np.isfinite(sized).all()
+
+
 def test_groups_that_cannot_be_drawn(visits):
     X, y, groups = visits
     with pytest.raises(ValueError, match="bootstrap=True"):

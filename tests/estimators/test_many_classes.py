@@ -64,7 +64,7 @@ def test_the_forest_is_the_one_with_dense_values(monkeypatch, problem, limits):
 
 def test_dense_and_sparse_trees_share_a_forest_and_its_file(problem, tmp_path):
     forest = tj.RandomForestClassifier(3, random_state=0).fit(*problem)
-    forest.estimators_ = [forest[0], forest[1].prune(n_leaves=9), forest[2]]
+    forest.estimators_ = [forest[0], tj.OptimalTreeClassifier(max_depth=1).fit(*problem), forest[2]]
     expected = np.mean([tree.predict_proba(problem[0]) for tree in forest], axis=0)
     forest.save(tmp_path / "forest.tj")
     for copy in forest, tj.load(tmp_path / "forest.tj"), pickle.loads(pickle.dumps(forest)):
@@ -99,6 +99,47 @@ def test_memory_follows_the_leaves(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < model.tree_.node_count * 2_000 * 8 / 2
+
+
+@pytest.fixture(scope="module")
+def many_classes():
+    X, y = np.random.default_rng(0).random((4_000, 3)), np.arange(4_000) // 2
+    X[:, 0] += y
+    return tj.DecisionTreeClassifier().fit(X, y), X, y
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda tree, X, y: tree.to_text(max_depth=2),
+        lambda tree, X, y: tree.plot(row=X[0], held_out=(X, y)).to_svg(),
+        lambda tree, X, y: tree.explain(X[:2]),
+        lambda tree, X, y: tree.prune(n_leaves=1_500, redundant=True).predict(X),
+        lambda tree, X, y: tree.prune(X, y),
+        lambda tree, X, y: tree.what_if(X[0], 7),
+        lambda tree, X, y: tree.drift(X, y),
+        lambda tree, X, y: tree.refit(X, y),
+    ],
+)
+def test_reading_needs_no_table_of_all_nodes_and_classes(many_classes, read):
+    tree, X, y = many_classes
+    read(tj.DecisionTreeClassifier().fit(X[:40], y[:40]), X[:40], y[:40])  # compiles
+    tracemalloc.start()
+    read(tree, X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < tree.tree_.node_count * 2_000 * 8 / 2
+
+
+def test_values_at_some_nodes_are_those_of_the_whole_table(problem, monkeypatch):
+    monkeypatch.setattr("treejit.model.tree._CELLS_AT_A_TIME", 300)
+    model, rng = tj.DecisionTreeClassifier().fit(*problem), np.random.default_rng(0)
+    tree = model.tree_
+    nodes, classes = rng.integers(tree.node_count, size=500), rng.integers(9, size=500)
+    np.testing.assert_allclose(tree.value_at(nodes), tree.value[nodes], rtol=1e-14)
+    np.testing.assert_allclose(tree.value_of(nodes, classes), tree.value[nodes, 0, classes])
+    pruned = model.prune(nodes=np.flatnonzero(tree.depth == 3)).tree_
+    np.testing.assert_allclose(pruned.value, tree.value[: pruned.node_count], rtol=1e-14)
 
 
 def test_a_class_for_each_row_gives_the_chain_that_the_tie_rule_asks_for():

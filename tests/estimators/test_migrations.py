@@ -2,6 +2,7 @@
 
 import datetime
 import pickle
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,23 +12,14 @@ import pytest
 import treejit as tj
 from tests.display.test_picture import words_of
 from tests.export.engines import assert_agrees
-from tests.saved.make import saved_problem
+from tests.saved.make import WAYS_TO_LOAD, load_sample, saved_problem
 
 FOLDER = Path(__file__).parents[1] / "saved/format1"
 
 
-@pytest.fixture(params=["file", "pickle", "saved again"])
+@pytest.fixture(params=WAYS_TO_LOAD)
 def load(request, tmp_path):
-    def open_model(name):
-        if request.param == "pickle":
-            return pickle.loads((FOLDER / f"{name}.pkl").read_bytes())
-        model = tj.load(FOLDER / f"{name}.tj")
-        if request.param == "saved again":
-            model.save(tmp_path / "again.tj")
-            return tj.load(tmp_path / "again.tj")
-        return model
-
-    return open_model
+    return partial(load_sample, FOLDER, request.param, tmp_path)
 
 
 def test_rates_without_counts_are_called_weighted(load):

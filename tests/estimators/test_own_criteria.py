@@ -212,7 +212,10 @@ def test_a_saved_model_works_without_its_functions(model, tmp_path):
     loaded = tj.load(tmp_path / "model.tj")
     assert loaded.criterion == "custom"
     np.testing.assert_array_equal(loaded.predict(X), model.predict(X))
-    assert (loaded.to_sql(), loaded._repr_html_()) == (model.to_sql(), model._repr_html_())
+    assert (loaded.to_sql(dialect="ansi"), loaded._repr_html_()) == (
+        model.to_sql(dialect="ansi"),
+        model._repr_html_(),
+    )
     np.testing.assert_array_equal(loaded.shap_values(X), model.shap_values(X))
     for name in "fit", "score", "importances", "prune", "grow", "refit", "split_node", "rules":
         with pytest.raises((ValueError, AttributeError), match="does not hold|no attribute"):
@@ -336,7 +339,9 @@ def test_what_cannot_work_is_refused_by_name():
         "keep_targets needs one": lambda: tj.RandomForestRegressor(
             2, criterion=SURVIVAL, keep_targets=True
         ).fit(X, y),
-        "exposure needs y of one column": lambda: tree.fit(X, y, exposure=X["age"]),
+        "needs a criterion that predicts y": lambda: tree_of(SURVIVAL, exposure_column="age").fit(
+            X, y
+        ),
         "gains needs a model that predicts y": lambda: tree.fit(X, y).gains(X, y),
         "first a time": lambda: tree.fit(X, y[["died", "years"]]),
         "first the outcome": lambda: tree_of(UPLIFT).fit(X, y["years"]),

@@ -88,14 +88,14 @@ def test_parameters_survive(penguins, path):
 def test_the_header_is_readable(penguins, path):
     fit(*penguins).save(path)
     header = json.loads(members_of(path)["header.json"])
-    assert (header["format"], header["estimator"]) == (2, "DecisionTreeClassifier")
+    assert (header["format"], header["estimator"]) == (3, "DecisionTreeClassifier")
 
 
 def test_a_newer_format_is_refused(penguins, path):
     tree = fit(*penguins)
     tree.save(path)
     members = members_of(path)
-    members["header.json"] = members["header.json"].replace(b'"format": 2', b'"format": 99')
+    members["header.json"] = members["header.json"].replace(b'"format": 3', b'"format": 99')
     write_members(path, members)
     with pytest.raises(ValueError, match="format 99 by a newer treejit"):
         tj.load(path)
@@ -159,12 +159,14 @@ def test_damaged_files_are_refused_or_unharmed(penguins, path):
 
 
 def test_forged_files_are_refused_or_safe(estimator, penguins, path):
-    """Altered with valid checksums, so that only our own checks stand in the way."""
+    """Altered with valid checksums and no hash, so that only the checks of its content are left."""
     X, rng, n_refused = penguins[0], np.random.default_rng(0), 0
     if "class_weight" in estimator.get_params():  # which adds arrays to the file
         estimator.set_params(class_weight="balanced")
     estimator.fit(X, penguins[1].factorize()[0]).save(path)
     whole = {name: content for name, content in members_of(path).items() if content}
+    del whole["sha256"]
+    whole["header.json"] = whole["header.json"].replace(b'"format": 3', b'"format": 2')
     for _ in range(200):
         name = rng.choice([*whole, *["header.json"] * 5])
         content = np.frombuffer(whole[name], np.uint8).copy()
@@ -184,8 +186,86 @@ def test_forged_files_are_refused_or_safe(estimator, penguins, path):
     assert n_refused > 30
 
 
+def test_any_alteration_is_refused(penguins, path):
+    fit(*penguins, max_depth=2).save(path)
+    members = members_of(path)
+    header = json.loads(members["header.json"])
+    write_members(path, members | {"header.json": json.dumps(header)})  # only laid out otherwise
+    assert tj.load(path).get_n_leaves() == 4
+    thresholds = header["model"]["nodes"]["threshold"]["$array"][2]
+    for name, content in {
+        "header.json": members["header.json"].replace(b"Gentoo", b"Hentoo"),
+        thresholds: np.float64(207.5).tobytes() + members[thresholds][8:],
+    }.items():
+        write_members(path, members | {name: content})
+        with pytest.raises(ValueError, match="altered since it was saved"):
+            tj.load(path)
+
+
+def places_in(form):
+    """Each container in a header, with each of its keys."""
+    for key in list(form) if isinstance(form, dict) else range(len(form)):
+        yield form, key
+        if isinstance(form[key], dict | list):
+            yield from places_in(form[key])
+
+
+@pytest.mark.filterwarnings("ignore::treejit.TreejitWarning")
+def test_an_altered_record_of_the_fit_is_refused_or_works(path):
+    rng = np.random.default_rng(0)
+    X, y, weights = rng.random((40, 2)), rng.random(40), rng.random(40)
+    forest = tj.RandomForestRegressor(2, max_depth=2, oob_score=True, keep_targets=True)
+    tree = tj.DecisionTreeRegressor(max_depth=2, ccp_alpha="cv")
+    uses = {
+        forest.fit(X, y, weights, groups=np.arange(40) // 4): lambda model: (
+            [model.estimators_samples_, model.oob_prediction_, model.predict_quantiles(X, 0.5)],
+            [model._repr_html_(), model[0].to_text(), model.report()],
+        ),
+        tree.fit(X, y): lambda model: [model.cv_results_, model.prune(X, y), model.report()],
+    }
+    for model, use in uses.items():
+        model.save(path)
+        members, n_refused = members_of(path), 0
+        header = json.loads(members["header.json"]) | {"format": 2}  # which has no hash
+        for container, key in places_in(header["model"]["notes"]):
+            kept = container[key]
+            for container[key] in 0, -1, "text", None, []:
+                write_members(path, members | {"header.json": json.dumps(header)})
+                try:
+                    loaded = tj.load(path)
+                except ValueError:
+                    n_refused += 1
+                    continue
+                assert use(loaded)
+            container[key] = kept
+        assert n_refused > 100
+
+
+@pytest.mark.parametrize("first, second", [("own", "poisson"), ("absolute_error", "own")])
+def test_a_forest_of_several_criteria_is_restored(first, second, path):
+    X, y = frame(np.arange(30.0)), np.arange(30.0) + 1
+    own = tj.Criterion(
+        lambda y: y, lambda w, sums: -(sums[0] ** 2) / w, lambda w, sums: sums[0] / w
+    )
+    first, second = (own if name == "own" else name for name in (first, second))
+    grown = tj.RandomForestRegressor(1, criterion=first, max_depth=2, warm_start=True).fit(X, y)
+    texts = [grown[0].to_text()]
+    grown.set_params(n_estimators=2, criterion=second).fit(X, y)
+    texts.append(grown[1].to_text())
+    merged = tj.RandomForestRegressor()
+    merged.estimators_ = grown.estimators_
+    for forest in grown, merged:
+        forest.save(path)
+        for copy in tj.load(path), pickle.loads(pickle.dumps(forest)):
+            np.testing.assert_array_equal(copy.predict(X), grown.predict(X))
+            assert [tree.to_text() for tree in copy] == texts
+            assert list(copy[0].rules()) == list(grown[0].rules()) != list(copy[1].rules())
+
+
 @pytest.mark.parametrize("file", sorted(SAVED.glob("*/*.[tp][jk]*")), ids=lambda file: file.name)
 def test_models_from_every_release_still_open(file):
     model = tj.load(file) if file.suffix == ".tj" else pickle.loads(file.read_bytes())
     expected = json.loads((file.parent / "answers.json").read_text())[file.stem]
-    np.testing.assert_allclose(answers(model, saved_problem()[0][::12]), expected, rtol=1e-14)
+    np.testing.assert_allclose(
+        answers(model, saved_problem()[0][::12].assign(years=2.0)), expected, rtol=1e-14
+    )

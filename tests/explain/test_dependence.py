@@ -46,7 +46,17 @@ def test_weights_blocks_and_threads(diamonds, monkeypatch):
     pd.testing.assert_frame_equal(one, two, check_exact=True)
     curves = each_row_at_each_point(forest, X, one, ["carat"])
     np.testing.assert_allclose(one["prediction"], np.average(curves, 1, weights))
-    assert one["carat"].iloc[[0, -1]].tolist() == [X["carat"].min(), X["carat"].max()]
+    assert (
+        one["carat"].iloc[[0, -1]].tolist() == X["carat"][weights > 0].agg(["min", "max"]).tolist()
+    )
+
+
+@pytest.mark.parametrize("usual", [0.0, 50.0, 100.0])
+def test_a_value_that_most_rows_share_takes_one_point(usual):
+    X = pd.DataFrame({"x": np.append(np.full(20_000, usual), np.linspace(0, 100, 401))})
+    curve = tj.dependence(tj.DecisionTreeRegressor().fit(X, X["x"] ** 2), X, "x")
+    assert len(curve) >= 99 and curve["x"].diff().max() < 1.5
+    np.testing.assert_allclose(curve["prediction"], curve["x"] ** 2)
 
 
 @pytest.mark.parametrize("name", ["dest", "hour"])

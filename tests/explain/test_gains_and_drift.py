@@ -52,12 +52,24 @@ def test_the_plot_joins_leaves_that_tie():
     assert ax.lines[0].get_xydata().tolist() == [[0, 0], [0.5, 0.5], [1, 1]]
 
 
+@pytest.mark.parametrize("mean", [-20.0, -1.0, 0.0])
+def test_a_total_that_is_not_positive_has_no_shares(mean):
+    X = frame(np.repeat([-1.0, 1.0], 5))
+    tree = tj.DecisionTreeRegressor().fit(X, profit := 10 * X["x"] + mean)
+    table = tree.gains(X, profit)
+    assert table["mean"].tolist() == [10 + mean, mean - 10]
+    assert table[["lift", "cum_capture"]].isna().all(axis=None)
+    with pytest.raises(ValueError, match="must be positive"):
+        tj.plot_gains(tree, X, profit)
+
+
 def test_drift_by_hand():
-    tree = fit(frame([0] * 6 + [1] * 2 + [2] * 2), list("aaaaabbbab"), class_weight="balanced")
-    table = tree.drift(frame([0, 0, 1, 1]), list("abbb"))
-    assert table.index.equals(tree.rules().index) and table["n"].tolist() == [2, 2, 0]
+    X, y = frame(([0] * 6 + [1] * 2 + [2] * 2) * 100), list("aaaaabbbab") * 100
+    tree = fit(X, y, class_weight="balanced")
+    table = tree.drift(frame([0, 0, 1, 1] * 50), list("abbb") * 50)
+    assert table.index.equals(tree.rules().index) and table["n"].tolist() == [100, 100, 0]
     np.testing.assert_allclose(table["expected_share"], [0.6, 0.2, 0.2])
-    psi = [-0.1 * np.log(0.5 / 0.6), 0.3 * np.log(0.5 / 0.2), -0.2 * np.log(0.5)]
+    psi = [-0.1 * np.log(0.5 / 0.6), 0.3 * np.log(0.5 / 0.2), -0.2 * np.log(0.5 / 200 / 0.2)]
     np.testing.assert_allclose(table["psi"], psi)
     np.testing.assert_allclose(
         table[["expected", "observed"]], [[1 / 6, 0.5], [1, 1], [0.5, np.nan]]
@@ -65,14 +77,49 @@ def test_drift_by_hand():
     assert (table["low"] < table["observed"])[:2].all()
 
 
-def test_the_training_rows_have_not_drifted(diamonds):
+@pytest.mark.parametrize("exposure_column", [None, "depth"])
+def test_the_training_rows_have_not_drifted(diamonds, exposure_column):
     X, y = diamonds
-    for given in {}, {"sample_weight": X["carat"]}, {"exposure": X["carat"]}:
-        tree = tj.DecisionTreeRegressor(max_depth=5).fit(X, y, **given)
-        table = tree.drift(X, y, **given)
+    for given in {}, {"sample_weight": X["carat"]}:
+        tree = tj.DecisionTreeRegressor(max_depth=5, exposure_column=exposure_column)
+        table = tree.fit(X, y, **given).drift(X, y, **given)
         assert table["psi"].sum() < 1e-20
         np.testing.assert_allclose(table["expected"], table["observed"])
-    assert tree.drift(X)["psi"].sum() < 1e-20 < 0.25 < tree.drift(X[:9])["psi"].sum() < np.inf
+    assert tree.drift(X)["psi"].sum() < 1e-20 < 0.25 < tree.drift(X[:30])["psi"].sum() < np.inf
+    with pytest.warns(tj.TreejitWarning, match="no unweighted rates"):
+        assert tree.drift(X, y)["expected"].isna().all()
+
+
+def customers(rng, n_rows):
+    X = pd.DataFrame({"x": rng.normal(size=n_rows), "gappy": rng.random(n_rows)})
+    X["gappy"] = X["gappy"].mask(rng.random(n_rows) < 0.03)
+    X["channel"] = rng.choice(["web", "shop", "phone"], n_rows, p=[0.6, 0.3, 0.1])
+    X["town"] = pd.Series(rng.zipf(1.5, n_rows)).map("town {}".format)
+    return X, rng.random(n_rows) < 0.1 + 0.3 * (X["channel"] != "web") + 0.2 * (X["x"] > 0)
+
+
+@pytest.mark.filterwarnings("ignore::treejit.TreejitWarning")
+@pytest.mark.parametrize("max_depth", [3, None])
+def test_the_same_population_seldom_raises_an_alarm_and_a_shift_does(max_depth):
+    rng = np.random.default_rng(0)
+    tree = fit(*customers(rng, 2_000), max_depth=max_depth)
+    for n_rows in 30, 200, 3_000:
+        sums = [tree.drift(customers(rng, n_rows)[0])["psi"].sum() for _ in range(20)]
+        assert np.count_nonzero(np.array(sums) >= 0.1) <= 1
+    X = customers(rng, 500)[0]
+    assert tree.drift(X.assign(x=X["x"] + 1.5))["psi"].sum() > 0.25
+
+
+@pytest.mark.filterwarnings("ignore::treejit.TreejitWarning")
+@pytest.mark.parametrize("max_depth", [2, None])
+@pytest.mark.parametrize("becomes", ["app", None])
+def test_gaps_and_new_levels_are_drift_though_no_row_changes_its_leaf(max_depth, becomes):
+    X, y = customers(np.random.default_rng(0), 2_000)
+    tree = fit(X := X[["x", "channel"]], y, max_depth=max_depth)
+    table = tree.drift(X.replace({"web": becomes}))
+    np.testing.assert_allclose(table["share"], table["expected_share"])
+    assert table["psi"].sum() > 1
+    assert (table["psi"][table.index.isin(tree.apply(X[X["channel"] == "web"]))] > 0).all()
 
 
 def test_a_dask_frame_is_refused(penguins):
@@ -91,7 +138,7 @@ def test_medians_are_compared_with_medians():
     np.testing.assert_allclose(table["observed"], table["expected"])
     assert (table["low"] < table["expected"]).all() and (table["expected"] < table["high"]).all()
     shown = tree.plot(held_out=(X, y, weights))._scene.held_out.values
-    np.testing.assert_allclose(shown, tree.tree_.value[:, 0])
+    np.testing.assert_allclose(shown, tree.tree_.value[:, 0, 0])
     for leaf, rule in tree.rules(X, y).iterrows():
         own = np.sort(y[tree.apply(X) == leaf])
         assert rule["held_out_median"] == pytest.approx(np.median(own))

@@ -51,7 +51,7 @@ def test_observed_rates_are_those_of_the_rows(model, seed):
 
 
 @pytest.mark.parametrize("max_samples", [None, 0.1])
-@pytest.mark.parametrize("class_weight", [{"Chinstrap": 4.0}, "balanced_subsample"])
+@pytest.mark.parametrize("class_weight", [{"Chinstrap": 2.5}, "balanced_subsample"])
 def test_a_forests_tree_observes_its_draw_without_class_weights(
     penguins, class_weight, max_samples
 ):
@@ -59,7 +59,7 @@ def test_a_forests_tree_observes_its_draw_without_class_weights(
     forest = tj.RandomForestClassifier(
         3, class_weight=class_weight, max_samples=max_samples, max_depth=3, random_state=0
     ).fit(X, y)
-    oversampling = 1 + 3 * (y == "Chinstrap").to_numpy() * isinstance(class_weight, dict)
+    oversampling = 1 + 1.5 * (y == "Chinstrap").to_numpy() * isinstance(class_weight, dict)
     for tree, rows in zip(forest, forest.estimators_samples_, strict=True):
         assert_observes(tree, X, y, np.bincount(rows, minlength=len(X)) / oversampling)
 

@@ -105,8 +105,8 @@ def test_refits_draw_as_many_rows_as_a_fit_with_exposure(monkeypatch):
         return forest
 
     monkeypatch.setattr(tj.RandomForestRegressor, "fit", counting)
-    forest = tj.RandomForestRegressor(2, max_samples=0.5)
-    tj.stability(forest, X, rng.poisson(years), exposure=years, n_repeats=2)
+    forest = tj.RandomForestRegressor(2, max_samples=0.5, exposure_column=2)
+    tj.stability(forest, np.c_[X, years], rng.poisson(years), n_repeats=2)
     assert sizes == [100] * 3
 
 

@@ -1,4 +1,5 @@
 import itertools
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -63,6 +64,39 @@ def test_every_kind_of_column_gets_a_value_that_works(splitter):
     assert changed == set(X.columns[tree.tree_.used_features]) and len(changed) > 10
 
 
+EVERY_WAY_TO_A_SPLIT = {
+    "greedy": lambda X, y: fit(X, y),
+    "random": lambda X, y: fit(X, y, splitter="random", random_state=0),
+    "optimal": lambda X, y: tj.OptimalTreeClassifier().fit(X, y),
+    "in a forest": lambda X, y: tj.RandomForestClassifier(1, random_state=0).fit(X, y)[0],
+    "by hand": lambda X, y: tj.DecisionTreeClassifier().split_node(X, y, on="x", at=-900),
+    "rounded": lambda X, y: fit(X, y).round_thresholds(X, y),
+    "pruned": lambda X, y: fit(X, y).prune(n_leaves=2),
+    "restored": lambda X, y: pickle.loads(pickle.dumps(fit(X, y))),
+}
+
+
+@pytest.mark.parametrize("way", EVERY_WAY_TO_A_SPLIT)
+def test_a_suggestion_is_the_nearest_value_that_a_training_row_had(way):
+    X = frame([-999, 20.25, 40, 60, 80] * 20)
+    tree = EVERY_WAY_TO_A_SPLIT[way](X, X["x"] < 0)
+    assert tree.what_if({"x": -999}, False)["suggestion"][0] == 20.25
+    assert tree.what_if({"x": 80}, True)["suggestion"][0] == -999
+
+
+@pytest.mark.parametrize(
+    "values", [[520, 640, 805], pd.to_datetime(["2031-01-01", "2031-02-01", "2031-03-01"])], ids=str
+)
+def test_a_gap_is_filled_with_a_value_of_the_column(values):
+    X = frame([None, *values])
+    assert fit(X, X["x"].isna()).what_if(X[:1], False)["suggestion"][0] in values
+
+
+def test_an_ordered_level_that_no_row_had_is_not_suggested():
+    X = frame(pd.Categorical(["low", "top"], ["low", "mid", "high", "top"], ordered=True))
+    assert fit(X, [0, 1]).what_if(X[:1], 1)["suggestion"][0] == "top"
+
+
 @pytest.mark.parametrize(
     "x, up, down",
     [
@@ -80,8 +114,11 @@ def test_every_kind_of_column_gets_a_value_that_works(splitter):
         ([False, True], True, False),
     ],
 )
-def test_suggestions_are_the_nearest_round_values(x, up, down):
+def test_a_tree_of_format_2_suggests_the_nearest_round_values(x, up, down):
     tree = fit(X := frame(x), [0, 1])
+    state = tree.__getstate__() | {"format": 2}
+    del state["model"]["trees"][0]["neighbours"]
+    tree.__setstate__(state)
     found = [tree.what_if(X[i : i + 1], 1 - i)["suggestion"][0] for i in range(2)]
     assert found == [up, down] and type(found[0]) is type(up)
 

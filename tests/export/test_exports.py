@@ -134,11 +134,36 @@ def test_exports_follow_costs(engine, n_classes, n_trees):
     limits = {"max_depth": 3} if n_trees == 1 else {}  # whole votes often tie in cost
     model = tj.RandomForestClassifier(n_trees, costs=costs, random_state=0, **limits).fit(X, y)
     assert (model.predict(X) != model.predict_proba(X).argmax(axis=1)).any()
-    if engine == "sklearn":
-        with pytest.warns(tj.TreejitWarning, match="only the probabilities carry over"):
-            model.to_sklearn()
-    else:
-        assert_agrees(engine, model, X)
+    assert_agrees(engine, model, X)
+
+
+@each_engine
+@pytest.mark.parametrize("n_classes, n_trees", [(2, 1), (3, 3)])
+def test_exports_undo_class_weights_in_the_decisions_alone(engine, n_classes, n_trees):
+    rng, given = np.random.default_rng(0), {"costs": {(1, 0): 2}, "class_weight": {0: 9}}
+    X, y = pd.DataFrame(rng.random((90, 2)), columns=["a", "b"]), rng.integers(0, n_classes, 90)
+    model = tj.RandomForestClassifier(n_trees, max_depth=2, random_state=0, **given).fit(X, y)
+    costs = 1 - np.eye(n_classes)
+    costs[1, 0] = 2
+    expected_costs = model.predict_proba(X) @ costs
+    assert (model.predict(X) != expected_costs.argmin(axis=1)).mean() > 0.2
+    assert_agrees(engine, model, X)
+
+
+@each_engine
+@pytest.mark.parametrize("n_trees", [1, 2])
+def test_exports_give_totals_over_an_exposure(engine, n_trees):
+    """The forest has enough ordered levels to rank them in a subquery."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"exposure": pd.cut(rng.random(300), 40), "years": rng.integers(0, 9, 300)})
+    limits = {"max_depth": 2} if n_trees == 1 else {}
+    model = tj.RandomForestRegressor(n_trees, exposure_column="years", random_state=0, **limits)
+    assert_agrees(engine, model.fit(X, rng.poisson(3 * X["years"])), X)
+
+
+def test_sql_needs_a_dialect():
+    with pytest.raises(ValueError, match="dialect must be one of 'ansi', 'sqlite'"):
+        fit(frame([0, 1]), [0, 1]).to_sql()
 
 
 @each_engine

@@ -30,6 +30,17 @@ def fitted(estimator, penguins):
     return estimator.fit(X, y if is_classifier(estimator) else y.factorize()[0]), X
 
 
+def test_the_pipeline_applies_the_costs_and_its_last_step_does_not():
+    X, y = frame([0] * 10 + [1] * 10), [1] * 3 + [0] * 17
+    model = fit(X, y, costs={(1, 0): 9})
+    pipeline = pickle.loads(pickle.dumps(model.to_sklearn()))
+    assert pipeline.predict(X).tolist() == [1] * 10 + [0] * 10
+    assert pipeline.score(X, y) == model.score(X, y) == -0.35
+    assert type(pipeline[-1]) is sklearn.tree.DecisionTreeClassifier
+    columns = pipeline[:-1].transform(X)
+    np.testing.assert_array_equal(pipeline[-1].predict_proba(columns), model.predict_proba(X))
+
+
 def test_the_last_step_is_genuine_and_the_whole_can_be_pickled(fitted):
     model, X = fitted
     pipeline = pickle.loads(pickle.dumps(model.to_sklearn()))

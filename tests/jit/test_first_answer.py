@@ -12,7 +12,8 @@ import treejit as tj
 from tests.problems import answers, every_estimator, make_tree, random_problem
 from tests.processes import run_python
 from treejit._jit import Kernels, jobs
-from treejit.engine import CRITERIA
+from treejit.data import Dataset, Matrix
+from treejit.engine import CRITERIA, Settings, grower
 
 pytestmark = pytest.mark.slow
 
@@ -137,6 +138,27 @@ tj.load({str(file)!r}).shap_values(pd.concat([tj.datasets.load_penguins()[0]] * 
     )
     assert any(name.startswith("shap.") for name in compiled) and "loop.grow" not in compiled
     assert run_cold(script, tmp_path)[0].stderr == ""
+
+
+@pytest.mark.parametrize(
+    "criterion, n_classes, n_levels, is_small",
+    [
+        ("absolute_error", 0, 3, True),
+        ("absolute_error", 0, 12, False),
+        ("squared_error", 0, 12, True),
+        ("gini", 2, 12, True),
+        ("gini", 8, 12, False),
+    ],
+)
+def test_a_search_of_all_subsets_counts_in_a_jobs_size(
+    monkeypatch, criterion, n_classes, n_levels, is_small
+):
+    monkeypatch.setenv("TREEJIT_COMPILE", "")
+    monkeypatch.setattr(grower._GROWTH, "interpreted_seconds", 0.0)
+    matrix = Matrix(600, 3)
+    matrix.columns["n_levels"] = n_levels
+    with grower.growth_job(Dataset(matrix, np.zeros(600), None, n_classes), Settings(criterion)):
+        assert jobs.current_job().is_small == is_small
 
 
 def test_time_spent_interpreting_adds_up(monkeypatch):

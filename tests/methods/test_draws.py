@@ -7,23 +7,15 @@ import pytest
 import treejit as tj
 
 X = pd.DataFrame(np.random.default_rng(0).random((1_500, 3)), columns=list("abc"))
-RARE = np.where(np.arange(1_500) < 12, "fraud", "fine")
 
 
-def test_a_class_that_every_tree_drew_is_named_at_fit_and_in_the_summary():
-    forest = tj.RandomForestClassifier(40, class_weight="balanced", oob_score=True, random_state=0)
-    with pytest.warns(tj.TreejitWarning, match="12 of the 12 of class 'fraud'.*balanced_subsample"):
-        forest.fit(X, RARE)
-    assert np.isnan(forest.oob_decision_function_[:12]).all()
-    assert "12 of the 12 of class 'fraud'" in forest._repr_mimebundle_()["text/plain"]
-    forest.set_params(class_weight="balanced_subsample").fit(X, RARE)
-    assert not np.isnan(forest.oob_decision_function_).any()
-
-
-def test_few_rows_with_much_of_the_weight():
-    forest = tj.ExtraTreesRegressor(40, bootstrap=True, oob_score=True, random_state=0)
-    with pytest.warns(tj.TreejitWarning, match="leaves out 2 rows of 1,500.* have 40% of it"):
-        forest.fit(X, X["a"], np.where(X.index < 2, 500, 1))
+def test_rows_that_all_of_a_few_trees_drew_are_counted_at_fit_and_in_the_summary():
+    forest = tj.RandomForestRegressor(3, max_depth=1, oob_score=True, random_state=0)
+    with pytest.warns(tj.TreejitWarning, match="Use more trees") as caught:
+        forest.fit(X, X["a"])
+    n_unscored = np.isnan(forest.oob_prediction_).sum()
+    assert f"leaves out {n_unscored} rows of 1,500" in str(caught[0].message)
+    assert f"without {n_unscored} of 1,500 rows" in forest._repr_mimebundle_()["text/plain"]
 
 
 @pytest.mark.parametrize(
@@ -32,7 +24,6 @@ def test_few_rows_with_much_of_the_weight():
         (1, None, "about 1 of the 1,500 rows.* an integer is a number of rows"),
         (0.5, np.full(1_500, 1 / 1_500), "share of the total weight.*Rescale"),
         (0.5, np.full(1_500, 0.05), "share of the total weight.*Rescale"),
-        (None, np.where(X.index < 3, 1e9, 1), "about 3 of .* a few have nearly all"),
     ],
 )
 def test_draws_of_a_few_rows(max_samples, weights, cause):

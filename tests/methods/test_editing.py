@@ -307,8 +307,6 @@ def test_a_branch_that_no_row_reaches_is_cut_off():
 def test_edits_check_their_rows(penguins):
     X, y = penguins
     tree = tj.DecisionTreeClassifier(max_depth=1).fit(X, y, np.linspace(1, 2, len(X)))
-    with pytest.warns(tj.TreejitWarning, match="fitted with weights"):
-        tree.grow(X, y)
     with pytest.raises(ValueError, match="classes that were not seen"):
         tree.refit(X[1:], y[1:].replace("Gentoo", "gentoo"))
     for method in "refit", "round_thresholds":
@@ -316,12 +314,12 @@ def test_edits_check_their_rows(penguins):
             getattr(clone(tree), method)(X, y)
 
 
-def test_exposure_gives_rates():
-    X, counts, years = frame([1, 2, 3, 4]), [0, 0, 3, 5], [1.0, 2.0, 1.0, 3.0]
-    tree = make_tree("poisson").split_node(X, counts, on="x", at=2, exposure=years)
-    assert tree.predict(X).tolist() == [0, 0, 2, 2]
-    with pytest.raises(ValueError, match="fitted with exposure"):
-        tree.grow(X, counts)
+def test_an_edit_never_forgets_the_weights_of_the_fit():
+    X, y = frame([1, 2, 3, 4]), [0, 0, 3, 5]
+    tree = make_tree("squared_error", max_depth=1).fit(X, y, [1, 1, 1, 3])
+    assert tree.refit(X, y, sample_weight=1).predict(X).tolist() == [0, 0, 4, 4]
+    with pytest.raises(ValueError, match="Pass the same sample_weight"):
+        tree.grow(X, y)
 
 
 def test_automatic_pruning_keeps_splits_set_by_hand(penguins):

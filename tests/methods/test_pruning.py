@@ -1,5 +1,4 @@
 import itertools
-import warnings
 
 import numpy as np
 import pytest
@@ -101,6 +100,7 @@ def test_the_cross_validated_curve_is_that_of_refitting(criterion, cv, groups, s
     if cv == 4:
         cv = (StratifiedKFold if criterion == "gini" else KFold)(4, shuffle=True, random_state=0)
     alphas = curve["ccp_alphas"].to_numpy()
+    by_size = []
     for i, probe in enumerate([*(np.sqrt(alphas[:-1]) * np.sqrt(alphas[1:])), 1e300]):
         losses, w = [], []
         for train, test in cv.split(X, y, groups):
@@ -108,18 +108,42 @@ def test_the_cross_validated_curve_is_that_of_refitting(criterion, cv, groups, s
             part.fit(X.iloc[train], y[train], weights[train])
             losses.extend(row_losses(values_of(part, X.iloc[test]), y[test], loss))
             w.extend(weights[test])
+        by_size.append(losses)
         mean = np.average(losses, weights=w)
         assert curve["mean_loss"][i] == pytest.approx(mean)
         assert curve["std_error"][i] == pytest.approx(np.linalg.norm(w * (losses - mean)) / sum(w))
     best = curve.loc[curve["mean_loss"][::-1].idxmin()]
     assert (model.ccp_alpha_, model.get_n_leaves()) == (best["ccp_alphas"], best["n_leaves"])
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        model.set_params(ccp_alpha="1se").fit(X, y, given, groups=groups)
-    assert len(caught) == (model.get_n_leaves() == 1 < best["n_leaves"])
-    assert all(f"A tree of {best['n_leaves']:.0f} leaves" in str(x.message) for x in caught)
-    is_near = curve["mean_loss"] <= best["mean_loss"] + best["std_error"]
+    differences = np.array(by_size) - by_size[best.name]
+    rises = np.average(differences, 1, w)
+    errors = np.linalg.norm(w * (differences - rises[:, None]), axis=1) / sum(w)
+    np.testing.assert_allclose(curve["paired_error"], errors, atol=1e-8)
+    model.set_params(ccp_alpha="1se").fit(X, y, given, groups=groups)
+    is_near = rises <= errors + 1e-12
     assert model.get_n_leaves() == curve["n_leaves"][is_near].min()
     assert_same_tree(model, clone(model).set_params(ccp_alpha=model.ccp_alpha_).fit(X, y, given))
+
+
+def test_one_standard_error_keeps_a_rare_events_split_and_none_of_noise():
+    """The mean loss has an error far above what the split gains, but the gain itself is sure."""
+    rng, tree = np.random.default_rng(0), tj.DecisionTreeClassifier(ccp_alpha="1se")
+    X = rng.random((4_000, 3))
+    tree.fit(X, rng.random(4_000) < np.where(X[:, 0] > 0.7, 0.06, 0.002))
+    root, least = tree.cv_results_.iloc[-1], tree.cv_results_["mean_loss"].min()
+    assert tree.get_n_leaves() == 2 and root["mean_loss"] < least + root["std_error"]
+    sizes = [tree.fit(X[:400], rng.random(400) < 0.2).get_n_leaves() for _ in range(20)]
+    assert sizes.count(1) >= 18
+
+
+def test_the_paired_error_of_a_users_loss_is_that_of_the_built_in_one():
+    X, y = random_problem(1, "squared_error", n_rows=200, categories=False)
+    built_in, own = (
+        tj.DecisionTreeRegressor(criterion=x, ccp_alpha="1se", min_samples_leaf=9).fit(X, y)
+        for x in ("squared_error", tj.criteria.tweedie(0))
+    )
+    np.testing.assert_allclose(
+        2 * own.cv_results_["paired_error"], built_in.cv_results_["paired_error"], atol=1e-7
+    )
 
 
 def test_testing_the_same_rows_again_does_not_narrow_the_error():

@@ -26,7 +26,7 @@ def naive_gain(values, threshold, missing_left, y, w, criterion):
 def test_the_gains_of_given_cuts(criterion, seed):
     X, y = random_problem(seed, criterion)
     weights, values = random_weights(np.random.default_rng(seed), len(X)), X["smooth"].to_numpy()
-    here = make_tree(criterion).fit(X, y, weights)._rows_at(X, y, 0, weights, None)
+    here = make_tree(criterion).fit(X, y, weights)._rows_at(X, y, 0, weights)
     w, thresholds = np.ones(len(y)) if weights is None else weights, np.linspace(-4, 4, 23)
     values, y, w = (array[here.rows] for array in (values, y, w))
     for missing_left in False, True:
@@ -71,7 +71,7 @@ def test_a_planted_threshold_is_found_and_reads_the_same_everywhere():
     X = pd.DataFrame({"age": rng.uniform(18, 70, 900), "rate": rng.random(900)})
     y = (X["age"] > 29.9) + 0.4 * (X["rate"] > 0.3) + rng.normal(0, 0.02, 900)
     tree = tj.DecisionTreeRegressor(max_depth=2).fit(X, y).round_thresholds(X, y, tolerance=0.05)
-    for text in tree.to_text(), tree.to_sql(), " ".join(tree.rules()["query"]):
+    for text in tree.to_text(), tree.to_sql(dialect="ansi"), " ".join(tree.rules()["query"]):
         assert set(map(float, re.findall(r"(?:<=|>) (\d[\d.]*)", text))) == {30.0, 0.3}
 
 
@@ -79,7 +79,9 @@ def test_a_float32_threshold_reads_the_same_in_sql():
     X = frame(np.linspace(0, 1, 101, dtype=np.float32))
     y = X["x"] > np.float32(0.3)
     tree = tj.DecisionTreeClassifier().fit(X, y).round_thresholds(X, y, tolerance=0.0)
-    (number,) = set(re.findall(r"x\"? (?:<=|>) ([\d.]+)", tree.to_text() + tree.to_sql()))
+    (number,) = set(
+        re.findall(r"x\"? (?:<=|>) ([\d.]+)", tree.to_text() + tree.to_sql(dialect="ansi"))
+    )
     assert len(number) <= 5
     assert tree.score(X, y) == tree.round_thresholds(X, y, {"x": 0.1}).score(X, y) == 1.0
 
@@ -91,8 +93,6 @@ def test_the_best_multiple(criterion):
     tree = make_tree(criterion, max_depth=1).fit(X, y).round_thresholds(X, y, to={"x": 0.7}).tree_
     rest = tree.missing_left[0], y, w, criterion
     gains = {round(0.7 * k, 1): naive_gain(X["x"], 0.7 * k, *rest) for k in range(-60, 60)}
-    if criterion == "poisson":
-        gains = {x: gain for x, gain in gains.items() if y[X["x"] <= x].any() & y[X["x"] > x].any()}
     assert gains[tree.threshold[0]] == pytest.approx(max(gains.values()))
 
 
@@ -123,6 +123,19 @@ def test_round_numbers_and_times(values, cut, to, text):
     y = X["x"] > cut
     tree = tj.DecisionTreeClassifier().fit(X, y).round_thresholds(X, y, to and {"x": to}, 0.03)
     assert tree.rules()["rule"].iloc[0] == f"x <= {text}"
+
+
+@pytest.mark.parametrize("to", [None, "day", "month", "quarter", "year"])
+@pytest.mark.parametrize("zone", [None, "Europe/Berlin", "America/Los_Angeles", "+05:30"])
+@pytest.mark.parametrize("step", ["h", "D"])
+def test_a_split_at_new_year_stays_there(to, zone, step):
+    X = frame(pd.date_range("2023-12-20", periods=400, freq=step, tz=zone))
+    y = X["x"].dt.year > 2023
+    tree = tj.DecisionTreeClassifier().fit(X, y).round_thresholds(X, y, to and {"x": to}, 0.1)
+    assert tree.score(X, y) == 1
+    if zone or step == "h":
+        new_year = pd.Timestamp("2024-01-01", tz=zone)
+        assert tree.predict(frame([new_year - pd.Timedelta("1s"), new_year])).tolist() == [0, 1]
 
 
 def test_a_threshold_set_by_hand_stays_but_one_found_for_a_chosen_column_moves(penguins):

@@ -13,6 +13,18 @@ import treejit as tj
 from tests.problems import answers, every_estimator
 from treejit.model.state import FORMAT
 
+WAYS_TO_LOAD = "file", "pickle", "saved again"
+
+
+def load_sample(folder, way, scratch, name):
+    if way == "pickle":
+        return pickle.loads((folder / f"{name}.pkl").read_bytes())
+    model = tj.load(folder / f"{name}.tj")
+    if way == "saved again":
+        model.save(scratch / "again.tj")
+        return tj.load(scratch / "again.tj")
+    return model
+
 
 def saved_problem():
     X, species = tj.datasets.load_penguins()
@@ -38,6 +50,10 @@ def saved_models():
         "costed_tree": tj.DecisionTreeClassifier(
             pos_label="Gentoo", costs={("Gentoo", "Adelie"): 9}
         ),
+        "weighted_costed_forest": tj.RandomForestClassifier(
+            class_weight={"Chinstrap": 30}, costs={("Gentoo", "Adelie"): 9}, **drawn
+        ),
+        "floored_tree": tj.DecisionTreeRegressor(criterion="poisson", exposure_column="years"),
         "edited_tree": tj.DecisionTreeClassifier(),
         "quantile_forest": tj.RandomForestRegressor(keep_targets=True, **drawn),
     }
@@ -54,14 +70,16 @@ if __name__ == "__main__":
         if name not in known:
             model.set_params(max_depth=min(model.max_depth or 4, 4))
             y = species if is_classifier(model) else length
-            if name == "edited_tree":
+            if name == "floored_tree":
+                model.fit(X.assign(years=2.0), (length > 45) * length.round())
+            elif name == "edited_tree":
                 model = model.split_node(X, y, on="island", at=["Dream"]).grow(X, y)
                 model = model.split_node(X, y, 1, "bill_depth_mm").round_thresholds(X, y, None, 0)
             else:
                 model.fit(X, y)
             model.save(folder / f"{name}.tj")
             (folder / f"{name}.pkl").write_bytes(pickle.dumps(model))
-            known[name] = answers(model, X[::12]).tolist()
+            known[name] = answers(model, X[::12].assign(years=2.0)).tolist()
     listing.write_text(json.dumps(known) + "\n")
     if not (results := folder / "results.pickle").exists():
         tree = tj.DecisionTreeClassifier(max_depth=2).fit(X, species)

@@ -15,10 +15,6 @@ sample_weight : array-like
     One non-negative weight for each row. A weight of 0 drops the row.
 groups : array-like
     One group for each row, for `cv`. With a number of folds, each group stays within one fold.
-exposure : array-like
-    For a regressor, one non-negative number for each row. `y` is then a count or total over this
-    exposure, such as years insured, and predictions are per unit of it: the fit is that of
-    `y / exposure`, weighted by it.
 {_CHECK_INPUT}"""
 
 EDITED_ROWS = f"""
@@ -34,9 +30,6 @@ X : table
     matter.
 sample_weight : array-like
     One non-negative weight for each row.
-exposure : array-like
-    For a regressor, one non-negative number for each row, as at fit. It weighs the rows, and any
-    `y` is a total over it.
 {_CHECK_INPUT}"""
 
 HELD_OUT_ROWS = f"""

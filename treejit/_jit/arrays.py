@@ -38,3 +38,15 @@ def times_power_of_two(values: Floats, exponent: int) -> None:
 def address_of(array: NDArray[Any]) -> int:
     """`array.ctypes.data`, ten times sooner. In NumPy's ABI it follows the object's header."""
     return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
+
+
+def runs(starts: Ints, lengths: Ints) -> Ints:
+    """The positions in some ranges, end to end."""
+    offsets = (starts - lengths.cumsum(dtype=np.int64) + lengths).repeat(lengths)
+    return offsets + np.arange(len(offsets), dtype=np.int64)
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """The same array, which can no longer be written to."""
+    array.setflags(write=False)
+    return array

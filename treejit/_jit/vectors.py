@@ -84,7 +84,11 @@ def load_or(array: NDArray[Any], index: int, filler: Any) -> Lanes:
 
 def _shuffles(e: Emitter, n_lanes: int) -> Any:
     """For each choice of so many lanes, the order of eight 32-bit words that puts those first."""
-    choices = np.arange(2**n_lanes)[:, None] >> np.arange(N_LANES) * n_lanes // N_LANES & 1
+    choices = (
+        np.arange(2**n_lanes, dtype=np.int64)[:, None]
+        >> np.arange(N_LANES, dtype=np.int64) * n_lanes // N_LANES
+        & 1
+    )
     data = np.argsort(-choices, kind="stable").astype(np.int32).tobytes()
     table = cgutils.make_bytearray(data)
     constant = e.context.insert_unique_const(e.builder.module, f".shuffles{n_lanes}", table)
@@ -117,7 +121,9 @@ def _emit_store_chosen(e: Emitter, array: Any, index: Any, lanes: Any, bits: Any
 @compiled_as(_nothing, _emit_store_chosen)
 def store_chosen(array: NDArray[Any], index: int, lanes: Lanes, bits: int) -> None:
     """Store the lanes whose bits are set, without gaps. The rest of the eight places are spoilt."""
-    _flat(array, index)[:] = lanes[np.argsort(~bits >> np.arange(N_LANES) & 1, kind="stable")]
+    _flat(array, index)[:] = lanes[
+        np.argsort(~bits >> np.arange(N_LANES, dtype=np.int64) & 1, kind="stable")
+    ]
 
 
 def _gathered(e: Emitter, base: Any, offsets: Any, size: int) -> Any:

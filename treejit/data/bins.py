@@ -232,7 +232,7 @@ def code_bins(matrix: Matrix, mappers: Records, pool: ThreadPool) -> Bins:
         by_row=np.empty((n_rows, len(columns)), np.uint8),
         by_feature=np.empty((len(columns), n_rows), np.uint8),
         starts=np.concatenate([[0], histogram_size.cumsum()]).astype(np.uint32),
-        edges=mappers["edges"][:, :256][np.arange(256) < histogram_size[:, None]],
+        edges=mappers["edges"][:, :256][np.arange(256, dtype=np.int64) < histogram_size[:, None]],
         is_mixed=np.zeros(histogram_size.sum(), np.bool_),
     )
     bins.is_mixed[bins.starts[1:] - 2] = True  # the values above the last finite edge

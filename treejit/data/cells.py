@@ -14,13 +14,15 @@ from treejit.data.messages import count, plain, quote
 
 Kind = Literal[
     "number", "integer", "bool", "date", "time", "zoned time", "duration", "time of day",
-    "category", "ordered", "empty",
+    "category", "ordered", "empty", "exposure",
 ]  # fmt: skip
 
 KIND_BY_DTYPE: dict[str, Kind] = {"f": "number", "i": "integer", "u": "integer", "b": "bool"}
 NUMBER_KINDS = ("number", "integer", "bool")
 TIME_KINDS = ("date", "time", "zoned time", "duration", "time of day")
 LEVEL_KINDS = ("category", "ordered")
+#: Columns that no split may use. The trees see them as all missing.
+UNUSED_KINDS = ("empty", "exposure")
 MICROSECONDS_PER_DAY = 86_400_000_000
 
 _FIRST_CELLS, _ADDRESS_SLOTS = 100, 4_096
@@ -40,11 +42,27 @@ def kind_of_type(cell_type: type) -> Kind:
     return next((kind for types, kind in _KIND_BY_TYPE if issubclass(cell_type, types)), "category")
 
 
+def from_arrow(chunks: Any) -> pd.Series:
+    """An Arrow column. Arrow's own conversion loses the type of intervals and periods as levels."""
+    is_dictionary = hasattr(chunks.type, "index_type")
+    if not is_dictionary or not hasattr(chunks.type.value_type, "storage_type"):
+        return chunks.to_pandas()
+    parts = [
+        pd.Categorical.from_codes(
+            chunk.indices.cast("int64").fill_null(-1).to_numpy(),
+            chunk.dictionary.to_pandas(),
+            chunks.type.ordered,
+        )
+        for chunk in chunks.chunks
+    ]
+    return pd.Series(pd.api.types.union_categoricals(parts) if parts else [])
+
+
 def unwrapped(column: pd.Series) -> pd.Series:
     """An Arrow-backed, sparse or byte-swapped column as an ordinary one."""
     dtype = column.dtype
     if isinstance(dtype, pd.ArrowDtype) and dtype.kind not in "biufU":
-        return column.array.__arrow_array__().to_pandas()
+        return from_arrow(column.array.__arrow_array__())
     if isinstance(dtype, pd.SparseDtype):
         return column.sparse.to_dense()
     if isinstance(dtype, np.dtype) and not dtype.isnative:
@@ -119,10 +137,9 @@ def as_floats(column: pd.Series, kind: Kind) -> Floats:
     if is_object and kind == "duration":
         column = pd.to_timedelta(column)
     elif is_object:
-        cells = [cell.start_time if isinstance(cell, pd.Period) else cell for cell in column]
-        column = pd.Series(pd.to_datetime(cells, utc=True))
+        return _moments_as_floats(column)
     elif isinstance(column.dtype, pd.PeriodDtype):
-        column = column.dt.start_time
+        column = pd.Series(_starts_of(column.array))
     ticks, unit = column.array.asi8, column.array.unit
     if unit == "ns":
         whole, rest = np.divmod(ticks, 1000)
@@ -131,6 +148,28 @@ def as_floats(column: pd.Series, kind: Kind) -> Floats:
         values = ticks * _MICROSECONDS_PER_TICK[unit]
     values[column.isna().to_numpy()] = np.nan
     return values
+
+
+def _starts_of(periods: Any) -> Any:
+    """The moment at which each period starts. Before pandas 3, `start_time` ends in 2262."""
+    unit = "ns" if periods.freqstr.endswith("ns") else "us"
+    return periods.asfreq(unit, "start").asi8.view(f"M8[{unit}]")
+
+
+def _moments_as_floats(column: pd.Series) -> Floats:
+    """Dates, times and periods that are held as objects, in microseconds from 1970 UTC."""
+    indices, distinct = pd.factorize(column.to_numpy())
+    return np.array([*map(_microseconds_of, distinct), np.nan])[indices]
+
+
+def _microseconds_of(moment: Any) -> float:
+    if isinstance(moment, pd.Period):
+        moment = _starts_of(pd.array([moment]))[0]
+    moment = pd.Timestamp(moment)  # which keeps the unit that it comes in, and so any year
+    ticks = int(moment.asm8.astype(np.int64))
+    if moment.unit == "ns":
+        return ticks // 1000 + ticks % 1000 / 1000
+    return ticks * _MICROSECONDS_PER_TICK[moment.unit]
 
 
 def time_of_day(microseconds: float) -> datetime.time:

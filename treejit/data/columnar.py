@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 from narwhals import dependencies as libraries
 
+from treejit.data.cells import from_arrow
+
 _PLAIN_DTYPES = {
     getattr(nw, name): np.dtype(name.lower())
     for name in (
@@ -96,7 +98,7 @@ def _to_series(column: nw.Series[Any]) -> pd.Series:
         values = column.fill_null(0).to_numpy()  # either library would make floats of them
         return pd.Series(pd.arrays.IntegerArray(values, column.is_null().to_numpy()))
     if column.implementation.is_pyarrow():
-        return column.to_native().to_pandas()  # Narwhals' own would drop zones and categories
+        return from_arrow(column.to_native())  # Narwhals' own would drop zones and categories
     if dtype in (nw.Int128, nw.UInt128) or dtype.is_nested():
         return pd.Series(column.to_list(), dtype=object)
     if dtype in (nw.String, nw.Categorical, nw.Enum):

@@ -1,6 +1,7 @@
 """Training data as arrays."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,14 @@ def relative(weights: Floats | None, n_rows: int) -> Floats:
 def systematic_sample(weights: Floats, size: int) -> Ints:
     """So many rows, at even steps of the weight. With even weights and as many, that is all."""
     edges = weights.cumsum()
-    return np.searchsorted(edges, (np.arange(size) + 0.5) * edges[-1] / size)
+    return np.searchsorted(edges, (np.arange(size, dtype=np.int64) + 0.5) * edges[-1] / size)
+
+
+class Exposure(NamedTuple):
+    """What turns a dataset's rates and weights back into the totals and weights that were given."""
+
+    units: Floats
+    sample_weights: Floats | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +40,8 @@ class Dataset:
     n_classes: int  # 0 for regression; of several outputs, the most
     #: If class weights went into `weights`: the rows' weights without them.
     observed_weights: Floats | None = None
+    #: With an `exposure_column`, the targets are rates and the exposure is part of `weights`.
+    exposure: Exposure | None = None
 
     def with_class_weights(self, weights: Floats) -> "Dataset":
         """The same rows with other `weights`: their own, times those of their classes."""
@@ -48,6 +58,25 @@ class Dataset:
         return self.weights if self.observed_weights is None else self.observed_weights
 
     @property
+    def sample_weights(self) -> Floats | None:
+        """The rows' `sample_weight`, without class weights or exposure."""
+        return self.own_weights if self.exposure is None else self.exposure.sample_weights
+
+    @property
+    def units(self) -> Floats | None:
+        """The rows' exposure, if they have one."""
+        return None if self.exposure is None else self.exposure.units
+
+    @property
+    def weighted_targets(self) -> Floats:
+        """The targets of the rows that have weight."""
+        return self.targets if self.weights is None else self.targets[self.weights > 0.0]
+
+    def without_class_weights(self) -> "Dataset":
+        """The same rows, with their own weights alone."""
+        return replace(self, weights=self.own_weights, observed_weights=None)
+
+    @property
     def outputs(self) -> Floats:
         """The targets, shaped (rows, outputs)."""
         return self.targets.reshape(self.matrix.n_rows, -1)
@@ -57,7 +86,7 @@ class Dataset:
         """The targets laid out like a model's answers, with a 0 or 1 for each class."""
         if not self.n_classes:
             return self.outputs
-        is_class = self.outputs[..., None] == np.arange(self.n_classes)
+        is_class = self.outputs[..., None] == np.arange(self.n_classes, dtype=np.int64)
         return is_class.reshape(len(is_class), -1).astype(np.float64)
 
     @property

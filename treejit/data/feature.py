@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from treejit._jit import Floats, Ints
 from treejit.data import cells
-from treejit.data.cells import LEVEL_KINDS, NUMBER_KINDS, Kind
+from treejit.data.cells import LEVEL_KINDS, NUMBER_KINDS, UNUSED_KINDS, Kind
 from treejit.data.messages import count, quote, suggestion
 
 MAX_LEVELS = 65_535
@@ -80,7 +80,7 @@ class Feature:
     def read(self, column: pd.Series, remarks: list[str]) -> Floats:
         """The column as floats. Remarks on unseen levels are added to `remarks`."""
         column = cells.unwrapped(column)
-        if self.kind == "empty":  # no split uses it
+        if self.kind in UNUSED_KINDS:
             return np.full(len(column), np.nan)
         if self.kind in LEVEL_KINDS:
             return self._read_levels(column, remarks)
@@ -123,6 +123,15 @@ class Feature:
                 "seen at fit follow the missing values; correct them, or fit afresh with them."
             )
         return codes.take(indices)
+
+
+def refuse_exposure(feature: Feature) -> None:
+    """Raise ValueError if a column that the user names as a feature is the exposure."""
+    if feature.kind == "exposure":
+        raise ValueError(
+            f"Column {quote(feature.name)} is the exposure_column, and no feature. To use its "
+            "values as a feature too, copy it under another name and refit."
+        )
 
 
 def learn_feature(name: Hashable, column: pd.Series, is_category: bool) -> tuple[Feature, Floats]:
@@ -173,7 +182,7 @@ def _learn_levels(
     _check_level_count(name, len(distinct))
     order = list(range(len(distinct))) if is_ordered else _sorted_order(distinct)
     codes = np.full(len(distinct) + 1, np.nan, np.float32)
-    codes[order] = np.arange(len(distinct))
+    codes[order] = np.arange(len(distinct), dtype=np.int64)
     kind: Kind = "empty" if not distinct else "ordered" if is_ordered else "category"
     return Feature(name, kind, tuple(distinct[i] for i in order)), codes.take(indices)
 

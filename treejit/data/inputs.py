@@ -41,7 +41,7 @@ class Inputs:
             if n_levels:
                 sizes = np.bincount(values[is_present].astype(np.intp), minlength=n_levels)
                 common = np.argsort(-sizes, kind="stable")[:_MOST_FLAGS]
-                is_first = np.arange(len(common)) < _FIRST_FLAGS
+                is_first = np.arange(len(common), dtype=np.int64) < _FIRST_FLAGS
                 least = np.where(is_first, n_levels > _FIRST_FLAGS, _ROWS_FOR_A_FLAG - 1)
                 flags += np.sort(common[sizes[common] > least]).tolist()
             elif (ends := _range_of(values[is_present])) is not None:

@@ -30,7 +30,7 @@ class Matrix:
             raise ValueError(f"Expected {self.n_rows} rows of floats, not {block.shape}.")
         self._blocks.append(block)
         columns, (stride, step), where = self.columns, block.strides, np.asarray(features, np.intp)
-        columns["address"][where] = address_of(block) + step * np.arange(len(features))
+        columns["address"][where] = address_of(block) + step * np.arange(len(where), dtype=np.int64)
         columns["stride"][where], columns["is_single"][where] = stride, block.itemsize == 4
 
     def put_gaps(self) -> None:
@@ -98,7 +98,7 @@ class Matrix:
         self, rows: NDArray[Any] | None = None, features: Any = slice(None), n_spare: int = 0
     ) -> Floats:
         """A copy of some rows (by default all) of some features: (features + spare, rows)."""
-        chosen = np.arange(self.n_rows) if rows is None else rows
+        chosen = np.arange(self.n_rows, dtype=np.int64) if rows is None else rows
         columns = self._at(features)
         values = np.empty((len(columns) + n_spare, len(chosen)))
         copy_cells(columns, chosen.astype(np.uint32), values)
@@ -140,7 +140,7 @@ class SparseMatrix(Matrix):
 @lru_cache(16)
 def spread_rows(n_rows: int, n_wanted: int) -> NDArray[Any]:
     """A sample of the rows, in order; or all of them if they are few. It is read-only."""
-    rows = np.arange(min(n_wanted, n_rows))
+    rows = np.arange(min(n_wanted, n_rows), dtype=np.int64)
     if len(rows) < n_rows:  # steps of the golden ratio are even, and match no period of the data
         rows = np.sort(np.modf(rows * 0.6180339887498949)[0] * n_rows).astype(np.int64)
     rows.setflags(write=False)

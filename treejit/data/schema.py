@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from treejit._jit import Floats
 from treejit.data import diagnostics
-from treejit.data.cells import KIND_BY_DTYPE, NUMBER_KINDS, TIME_KINDS
+from treejit.data.cells import KIND_BY_DTYPE, NUMBER_KINDS, TIME_KINDS, UNUSED_KINDS
+from treejit.data.exposure import read_exposure
 from treejit.data.feature import Feature, learn_feature
 from treejit.data.gaps import Gaps
 from treejit.data.matrix import Matrix, SparseMatrix
-from treejit.data.messages import count, plain, quote, suggestion, warn
+from treejit.data.messages import count, examples, plain, quote, suggestion, warn
 from treejit.data.table import Table
 
 
@@ -38,7 +40,25 @@ class Schema:
     @cached_property
     def is_numeric(self) -> bool:
         """Whether every feature is a plain number."""
-        return all(feature.kind in (*NUMBER_KINDS, "empty") for feature in self.features)
+        return all(feature.kind in (*NUMBER_KINDS, *UNUSED_KINDS) for feature in self.features)
+
+    @cached_property
+    def exposure(self) -> int | None:
+        """The position of the `exposure_column`, if there is one."""
+        kinds = [feature.kind for feature in self.features]
+        return kinds.index("exposure") if "exposure" in kinds else None
+
+    @property
+    def excluded(self) -> frozenset[int]:
+        """The positions of the columns that are no features."""
+        return frozenset() if self.exposure is None else frozenset([self.exposure])
+
+    def read_exposure(self, table: Table) -> Floats | None:
+        """Each row's exposure, if there is an `exposure_column`."""
+        if self.exposure is None:
+            return None
+        position = self.locate(table, "the model", [])[self.exposure]
+        return read_exposure(table.column(position), self.names[self.exposure], table)
 
     def matrix_of(self, values: np.ndarray) -> Matrix:
         """The matrix of values that were read before, shaped (features, rows)."""
@@ -94,7 +114,7 @@ class Schema:
         positions = self.locate(table, owner, remarks)
         if table.sparse is not None:
             warn(remarks)
-            return _read_sparse(table, self.is_numeric)
+            return _read_sparse(table, self.is_numeric, self.exposure)
         matrix, ready, others = Matrix(table.n_rows, len(positions)), list[int](), list[int]()
         if not reads_all:
             matrix.put_gaps()
@@ -109,7 +129,7 @@ class Schema:
             if feature.kind == "category":
                 matrix.columns["n_levels"][i] = len(feature.levels)
         if not reads_all and table.is_one_array and self.is_numeric:  # a view of all is cheaper
-            ready = [i for i, feature in enumerate(self.features) if feature.kind != "empty"]
+            ready = [i for i, x in enumerate(self.features) if x.kind not in UNUSED_KINDS]
         for part, block in table.plain_numbers([positions[i] for i in ready]):
             matrix.put(ready[part], block)
         if gaps := self.gaps:
@@ -123,7 +143,9 @@ class Schema:
         return matrix
 
 
-def learn_schema(table: Table, categorical: Any, remarks: list[str]) -> tuple[Schema, Matrix]:
+def learn_schema(
+    table: Table, categorical: Any, remarks: list[str], exposure_column: Any = None
+) -> tuple[Schema, Matrix]:
     """Describe and read a training table. Whatever is doubtful is added to `remarks`."""
     if not table.n_columns or not table.n_rows:
         raise ValueError(
@@ -134,12 +156,22 @@ def learn_schema(table: Table, categorical: Any, remarks: list[str]) -> tuple[Sc
     names = table.names
     remarks += diagnostics.on_header(names)
     declared = _declared_positions(categorical, table)
+    features: dict[int, Feature] = {}
+    exposure = find_exposure(names, exposure_column)
+    if exposure is not None:
+        features[exposure] = Feature(names[exposure], "exposure", dtype="float64")
+    if exposure is not None and table.n_columns == 1:
+        raise ValueError("X holds only the exposure_column. At least one feature is required.")
+    unread = [i for i in range(table.n_columns) if i != exposure]
     if table.sparse is not None:
-        numbers = tuple(Feature(name, "number", dtype="float64") for name in names)
-        return Schema(numbers, False), _read_sparse(table, not declared)
-    matrix, features = Matrix(table.n_rows, table.n_columns), {}
+        features |= {i: Feature(names[i], "number", dtype="float64") for i in unread}
+        schema = Schema(tuple(features[i] for i in range(table.n_columns)), False)
+        return schema, _read_sparse(table, not declared, exposure)
+    matrix = Matrix(table.n_rows, table.n_columns)
+    if exposure is not None:
+        matrix.put([exposure], np.full((table.n_rows, 1), np.nan))
 
-    ready = [i for i, dtype in enumerate(table.dtypes) if _is_plain(dtype) and i not in declared]
+    ready = [i for i in unread if _is_plain(table.dtypes[i]) and i not in declared]
     for part, block in table.plain_numbers(ready):
         matrix.put(ready[part], block)
         firsts, sizes = block[0].tolist(), [0.0] * block.shape[1]
@@ -154,7 +186,7 @@ def learn_schema(table: Table, categorical: Any, remarks: list[str]) -> tuple[Sc
             if kind == "integer" and sizes[place] >= 2.0**106:
                 remarks += diagnostics.on_merging(features[i], table.column(i), block[:, place])
 
-    others = sorted(set(range(table.n_columns)).difference(ready))
+    others = sorted(set(unread).difference(ready))
     for i, column in zip(others, table.columns(others), strict=True):
         features[i], values = learn_feature(names[i], column, i in declared)
         matrix.put([i], values[:, None])
@@ -172,10 +204,28 @@ def learn_schema(table: Table, categorical: Any, remarks: list[str]) -> tuple[Sc
     return Schema(in_order, table.labels is not None, Gaps.of(matrix, whole)), matrix
 
 
-def _read_sparse(table: Table, is_numeric: bool) -> Matrix:
+def find_exposure(names: Sequence[Hashable], exposure_column: Any) -> int | None:
+    """The position of the column that `exposure_column` gives by its name or position."""
+    if exposure_column is None:
+        return None
+    if exposure_column in names:
+        return names.index(exposure_column)
+    if type(exposure_column) is int and -len(names) <= exposure_column < len(names):
+        return exposure_column % len(names)
+    raise ValueError(
+        f"exposure_column is {quote(exposure_column)}{suggestion(exposure_column, names)}, which X "
+        f"lacks. Its columns are {examples(names, 8)}."
+    )
+
+
+def _read_sparse(table: Table, is_numeric: bool, exposure: int | None) -> Matrix:
     if not is_numeric or not _is_plain(table.sparse.dtype):
         raise ValueError("A sparse X can hold only real numbers, not categories or times.")
-    matrix = SparseMatrix(table.sparse)
+    sparse = table.sparse
+    if exposure is not None:  # a column of zeros cannot be split on
+        sparse = sparse.tocsc(copy=True)
+        sparse.data[sparse.indptr[exposure] : sparse.indptr[exposure + 1]] = 0
+    matrix = SparseMatrix(sparse)
     if n_missing := int(np.isnan(matrix.sparse.data).sum()):
         raise ValueError(
             f"X is sparse and holds {count(n_missing, 'NaN')}. Fill them in, or pass X.toarray()."

@@ -1,5 +1,6 @@
 """Targets: checked against the table, and turned into floats."""
 
+import numbers
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,6 +19,8 @@ from treejit.data.row_values import as_numbers, complete_column, rows_with
 from treejit.data.table import Table
 
 MAX_CLASSES = 10_000
+#: The code of a class that the fit never met.
+UNSEEN = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +30,16 @@ class Target:
     name: Hashable
     classes: NDArray[Any] | None = None
     positive: int | None = None  # the code of `pos_label`
-    costs: tuple[tuple[int, int, float], ...] = ()  # the true and predicted codes, and the cost
+    #: The true and predicted codes, and the cost. A true class that the fit never met is UNSEEN.
+    costs: tuple[tuple[int, int, float], ...] = ()
     is_rate: bool = False  # whether it is per unit of exposure
     #: If it is not y itself, but what a user's criterion makes of y: the names of y's columns.
     columns: tuple[Hashable, ...] = ()
+    #: Of two classes, the code of the event if there is no `pos_label`; None is the second.
+    usual_event: int | None = None
+    #: Whether `costs` apply to probabilities with `class_weight` undone. Not before format 3.
+    undoes_class_weight: bool = False
+    is_weighted: bool = False  # whether the training rows had an uneven `sample_weight`
 
     @property
     def n_classes(self) -> int:
@@ -44,8 +53,10 @@ class Target:
 
     @property
     def event(self) -> int | None:
-        """The class that rates are about: `pos_label`, or else the second of two."""
-        return 1 if self.positive is None and self.n_classes == 2 else self.positive
+        """The class that rates are about: `pos_label`, or else the `usual_event` of two."""
+        if self.positive is None and self.n_classes == 2:
+            return 1 if self.usual_event is None else self.usual_event
+        return self.positive
 
     @property
     def decides(self) -> bool:
@@ -54,24 +65,25 @@ class Target:
 
     @cached_property
     def cost_matrix(self) -> Floats:
-        """By true and predicted class."""
-        costs = 1.0 - np.eye(self.n_classes)
+        """By true and predicted class. The last row, UNSEEN, is for any other true class."""
+        costs = 1.0 - np.eye(self.n_classes + 1, self.n_classes)
         for true, predicted, cost in self.costs:
             costs[true, predicted] = cost
         return costs
 
     @cached_property
     def regrets(self) -> Floats:
-        """The same, less the least for each true class."""
-        return self.cost_matrix - self.cost_matrix.min(axis=1, keepdims=True)
+        """The costs for the classes of the fit, less the least for each true class."""
+        costs = self.cost_matrix[:UNSEEN]
+        return costs - costs.min(axis=1, keepdims=True)
 
     def read(self, y: Any, table: Table) -> Floats:
-        """More targets, coded like those at fit. A class not seen at fit is -1."""
+        """More targets, coded like those at fit. A class not seen at fit is UNSEEN."""
         if self.classes is None:
             return as_numbers(complete_column(y, table), "y", table)
         codes, labels = complete_column(y, table).array.factorize()
         known = {label: code for code, label in enumerate(self.labels)}
-        recoded = np.array([known.get(plain(label), -1) for label in labels], np.float64)
+        recoded = np.array([known.get(plain(label), UNSEEN) for label in labels], np.float64)
         if len(recoded) and recoded.max() < 0:
             raise ValueError(
                 f"y holds {examples(labels)}, and none of the classes seen at fit: "
@@ -109,17 +121,23 @@ def named_apart(targets: Sequence[Target]) -> tuple[Target, ...]:
 def joined(targets: Sequence[Target], predicts: str) -> Target:
     """The one number that a user's criterion makes of y's columns."""
     names = tuple(target.name for target in targets)
-    return Target(f"{predicts} ({', '.join(map(str, names))})", columns=names)
+    name = f"{predicts} ({', '.join(map(str, names))})"
+    return Target(name, columns=names, is_weighted=targets[0].is_weighted)
 
 
-def read_outputs(targets: Sequence[Target], y: Any, table: Table) -> Floats:
-    """More rows of all the targets, matched by name if `y` has the names seen at fit."""
-    targets = [Target(name) for name in targets[0].columns] or targets
-    names = [target.name for target in targets]
+def output_columns(targets: Sequence[Target], y: Any) -> list[Any]:
+    """The columns of more targets, matched by name if `y` has the names seen at fit."""
+    names = list(targets[0].columns) or [target.name for target in targets]
     if isinstance(frame := to_pandas(y, "y"), pd.DataFrame) and all(x in frame for x in names):
         y = frame[names]
-    if len(columns := split_outputs(y)) != len(targets):
-        raise ValueError(f"y has {count(len(columns), 'column')}, but had {len(targets)} at fit.")
+    if len(columns := split_outputs(y)) != len(names):
+        raise ValueError(f"y has {count(len(columns), 'column')}, but had {len(names)} at fit.")
+    return columns
+
+
+def read_outputs(targets: Sequence[Target], columns: Sequence[Any], table: Table) -> Floats:
+    """The `output_columns` of more rows, coded like those at fit."""
+    targets = [Target(name) for name in targets[0].columns] or targets
     return stack_outputs([t.read(c, table) for t, c in zip(targets, columns, strict=True)])
 
 
@@ -158,7 +176,20 @@ def learn_target(y: Any, table: Table, regressor: str, remarks: list[str]) -> tu
             f"y mixes labels of different types ({examples(one_of_each)}). Use y.astype(str)."
         ) from None
     remarks += diagnostics.on_spellings(labels, "y")
-    return Target(_name_of(column), labels[order]), np.argsort(order).astype(np.float64)[codes]
+    target = with_higher_class(Target(_name_of(column), labels[order]), column.dtype)
+    return target, np.argsort(order).astype(np.float64)[codes]
+
+
+def with_higher_class(target: Target, dtype: Any) -> Target:
+    """Of two numbers, booleans or ordered levels, the higher is the event. `dtype` is that of y."""
+    if target.n_classes != 2:
+        return target
+    if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
+        ranks = dtype.categories.get_indexer(target.labels)
+        return replace(target, usual_event=int(ranks.argmax()))
+    if all(isinstance(label, numbers.Number) for label in target.labels):
+        return replace(target, usual_event=1)
+    return target
 
 
 def refuse_new_classes(data: Dataset, rows: Any = slice(None)) -> None:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from treejit._jit import Floats
 from treejit.data.cells import MICROSECONDS_PER_DAY, TIME_KINDS
-from treejit.data.feature import Feature
+from treejit.data.feature import Feature, refuse_exposure
 from treejit.data.messages import examples, plain, quote, suggestion
 
 _EXAMPLES = {
@@ -22,6 +22,9 @@ _EXAMPLES = {
     "duration": "a duration, such as '90min' or '2 days'",
     "time of day": "a time of day, such as '18:30'",
 }
+_MOMENT_KINDS = "time", "zoned time"
+_ZONED_DTYPE = re.compile(r"(?:datetime64|timestamp)\[\w+, (?:tz=)?(.+?)\](?:\[pyarrow\])?")
+_LAST_ZONED = 6e16  # microseconds from 1970; Python's time zones know only the years 1 to 9999
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
 _CLOCK_SECONDS = 43_200, 21_600, 3_600, 1_800, 900, 300, 60, 30, 10, 5
 _DAY_AND_MONTH = re.compile(r"\s*(\d\d?)[-/. ](\d\d?)[-/. ]\d")
@@ -30,6 +33,18 @@ _DAY_AND_MONTH = re.compile(r"\s*(\d\d?)[-/. ](\d\d?)[-/. ]\d")
 def has_scale(feature: Feature) -> bool:
     """Whether it holds numbers or times, whose thresholds can be more or less round."""
     return feature.kind in ("number", "integer", *TIME_KINDS)
+
+
+def zone_of(feature: Feature) -> Any:
+    """The time zone that a column had at fit, if its dtype names one; or else None."""
+    named = _ZONED_DTYPE.fullmatch(feature.dtype)
+    if named is None:
+        return None
+    name = re.sub(r"^tzfile\('(.+)'\)$", r"dateutil/\1", named[1])
+    try:
+        return pd.DatetimeTZDtype(tz=name).tz
+    except (KeyError, ValueError):  # such as dateutil's tzutc()
+        return None
 
 
 def levels_of(feature: Feature) -> tuple[Any, ...]:
@@ -67,6 +82,7 @@ def read_levels(feature: Feature, given: Any) -> tuple[set[int], bool]:
 
 def read_threshold(feature: Feature, given: Any) -> float:
     """The last number, time or ordered level that goes left. Infinity suits any column."""
+    refuse_exposure(feature)
     if feature.kind == "empty":
         raise ValueError(f"Column {quote(feature.name)} had no values at fit, so it cannot split.")
     if isinstance(given, float) and given == math.inf:
@@ -111,9 +127,9 @@ def _time(feature: Feature, given: Any) -> float:
         moment = pd.Timestamp(given)
         has_year = re.search(r"\d{4}|\d[-/. ]\w+[-/. ]\d\d", given)  # or it would be guessed
         given = moment.time() if feature.kind == "time of day" else moment if has_year else None
-    zone = re.fullmatch(r"datetime64\[\w+, (.+)\]", feature.dtype)
+    zone = zone_of(feature)
     if zone and not isinstance(given, numbers.Number) and not getattr(given, "tzinfo", None):
-        given = pd.Timestamp(given).tz_localize(zone[1])  # as pandas compares them
+        given = pd.Timestamp(given).tz_localize(zone)  # as pandas compares them
     return float(feature.read(pd.Series([given], dtype=object), [])[0])
 
 
@@ -150,14 +166,23 @@ class Step(NamedTuple):
 
 
 def multiples(feature: Feature, step: Step, values: Floats) -> Floats:
-    """The thresholds at a step that lie next to some values. A month of dates is kept whole."""
+    """The thresholds at a step that lie next to some values. Months and days are kept whole."""
     if step.is_months and feature.kind == "date":
         return step.around(values + MICROSECONDS_PER_DAY) - MICROSECONDS_PER_DAY
-    return as_stored(feature, step.around(values))
+    if feature.kind not in _MOMENT_KINDS:
+        return as_stored(feature, step.around(values))
+    starts = _starts_around(feature, step, values)
+    if step.is_months or not step.size % MICROSECONDS_PER_DAY:
+        return starts - 1.0
+    return starts
 
 
 def neighbours(feature: Feature, step: Step, threshold: float) -> list[float]:
-    """The round thresholds next to one. A month's first day is round too, unless it is a period."""
+    """The round thresholds next to one. The last moment of a month or a day is round too."""
+    if feature.kind in _MOMENT_KINDS:
+        starts = _starts_around(feature, step, np.array([threshold]))
+        is_calendar = step.is_months or step.size == MICROSECONDS_PER_DAY
+        return [*starts.tolist(), *(starts - 1.0).tolist()] if is_calendar else starts.tolist()
     near = step.next_to(threshold)
     if step.is_months and feature.kind == "date":
         ends = multiples(feature, step, np.array([threshold])).tolist()
@@ -165,6 +190,20 @@ def neighbours(feature: Feature, step: Step, threshold: float) -> list[float]:
     if feature.float_type is not np.float64:  # SQL would have to spell the others at length
         return [x for x in near if as_stored(feature, np.array(x)) == x]
     return near
+
+
+def _starts_around(feature: Feature, step: Step, moments: Floats) -> Floats:
+    """`Step.around` by the clock and the calendar of the column's own time zone."""
+    zone = zone_of(feature)
+    if zone is None:
+        return step.around(moments)
+    moments = moments[np.abs(moments) < _LAST_ZONED]
+    utc = pd.DatetimeIndex(np.floor(moments).astype("M8[us]"), tz="UTC")
+    clocks = utc.tz_convert(zone).tz_localize(None).as_unit("us").asi8.astype(np.float64)
+    starts = pd.DatetimeIndex(step.around(clocks).astype("M8[us]"))
+    is_first = np.ones(len(starts), np.bool_)  # of two moments that a clock shows alike
+    zoned = starts.tz_localize(zone, ambiguous=is_first, nonexistent="shift_forward")
+    return np.unique(zoned.as_unit("us").asi8.astype(np.float64))
 
 
 def read_step(feature: Feature, given: Any) -> Step:

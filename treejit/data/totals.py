@@ -48,7 +48,9 @@ def on_totals(
     if (place := _dwarfing_row(sizes, largest)) is not None:
         row, names = int(rows[place]), [schema.names[i] for i in numeric]
         evidence = _label_of(row, table, schema, data, _LABEL) or _sums_of(
-            row, numbers(np.arange(table.n_rows)), names + [target.name for target in targets]
+            row,
+            numbers(np.arange(table.n_rows, dtype=np.int64)),
+            names + [target.name for target in targets],
         )
     for end, other in ((-1, 0), (0, -1)):
         if not evidence and (sizes[:, end] > np.maximum(inner, sizes[:, other])).any():
@@ -76,7 +78,7 @@ def _dwarfing_row(sizes: Floats, largest: Floats) -> int | None:
 def _label_of(
     row: int, table: Table, schema: Schema, data: Dataset, pattern: re.Pattern[str]
 ) -> str:
-    codes = zip(schema.features, data.matrix.take(np.array([row]))[:, 0], strict=True)
+    codes = zip(schema.features, data.matrix.take(np.array([row], np.int64))[:, 0], strict=True)
     labels = [feature.levels[int(code)] for feature, code in codes if feature.levels and code >= 0]
     labels += [] if table.index is None else [table.index[row]]
     found = [label for label in labels if pattern.fullmatch(folded(label))]

@@ -1,22 +1,20 @@
-"""What each row counts for: its own weight, its exposure, and the weight of its class."""
+"""What each row counts for: its own weight, and the weight of its class."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from treejit._jit import Floats
 from treejit.data.messages import examples, quote, suggestion
-from treejit.data.row_values import as_column, as_numbers, complete_column, rows_with
+from treejit.data.row_values import as_column, as_numbers, rows_with
 from treejit.data.table import Table
-from treejit.data.targets import Target, split_outputs
+from treejit.data.targets import Target
 
 
-def read_weights(
-    sample_weight: Any, table: Table, is_part: bool = False, name: str = "sample_weight"
-) -> Floats | None:
+def read_weights(sample_weight: Any, table: Table, is_part: bool = False) -> Floats | None:
     """Row weights, or None if there are none. Those of a part of the rows may all be zero."""
+    name = "sample_weight"
     if sample_weight is None:
         return None
     if np.isscalar(sample_weight):
@@ -32,26 +30,34 @@ def read_weights(
     return weights
 
 
-def per_unit(y: Any, sample_weight: Any, exposure: Any, table: Table) -> tuple[Any, Floats]:
-    """Totals `y`, if given, as rates per unit of exposure; and the weights that go with those."""
-    if np.ndim(exposure) and as_column(exposure, "exposure", table).dtype.kind == "m":
-        raise ValueError(
-            "exposure holds durations. Choose a unit: exposure / pd.Timedelta(days=1)."
-        )
-    units = np.asarray(read_weights(exposure, table, name="exposure"))
-    weights = units if (own := read_weights(sample_weight, table)) is None else units * own
-    if y is None:
-        return None, weights
-    rates = []
-    for column in (complete_column(part, table) for part in split_outputs(y)):
-        totals = as_numbers(column, "y", table)
-        if (is_impossible := (units == 0.0) & (totals != 0.0)).any():
-            raise ValueError(
-                f"exposure is zero where y is not, in {rows_with(is_impossible, 'row', table)}. "
-                "Events need some exposure: correct those rows, or drop them."
-            )
-        rates.append(pd.Series(totals / np.where(units, units, 1.0), table.index, name=column.name))
-    return rates[0] if len(rates) == 1 else pd.concat(rates, axis=1), weights
+def are_uneven(weights: Floats | None) -> bool:
+    """Whether some rows that have weight count for more than others."""
+    return weights is not None and bool(((weights > 0.0) & (weights < weights.max())).any())
+
+
+def weight_cap(
+    split_at: Callable[[float], tuple[float, int]], heaviest: float, most_share: float
+) -> float:
+    """The highest cap on some weights that leaves none with more than a share of their sum.
+
+    `split_at(cap)` gives the sum of the weights below a cap, and the number of the others. The
+    share must be at least one over the number of positive weights.
+    """
+    cap = heaviest
+    while True:  # by Newton's method, which ends since the capped sum is piecewise linear
+        light_sum, n_heavy = split_at(cap)
+        if not light_sum or cap <= most_share * (light_sum + n_heavy * cap):
+            return cap
+        lower = most_share * light_sum / (1.0 - most_share * n_heavy)
+        if lower >= cap * (1.0 - 1e-12):
+            return cap
+        cap = lower
+
+
+def split_weights(weights: Floats, cap: float) -> tuple[float, int]:
+    """The sum of the weights below a cap, and the number of the others."""
+    is_light = weights < cap
+    return float(weights[is_light].sum()), int(np.count_nonzero(~is_light))
 
 
 def weigh_classes(
@@ -99,3 +105,15 @@ def _refuse_misspelled_classes(class_weight: Mapping[Any, float], target: Target
             f"which is not a class of y, and none for {examples(unweighted, 10)}. Correct the key; "
             "or, if these rows just lack that class, give every class a weight."
         )
+
+
+def refuse_weightless_classes(class_weight: Any, targets: Sequence[Target]) -> None:
+    """Raise ValueError if costs need the probability of a class whose weight hides it."""
+    if not any(target.costs for target in targets):
+        return
+    for rule in class_weight if isinstance(class_weight, list) else [class_weight]:
+        if isinstance(rule, Mapping) and 0 in rule.values():
+            raise ValueError(
+                "Beside costs, class_weight is undone in the decisions, and a weight of 0 cannot "
+                "be. Drop the rows of that class, or give it some weight."
+            )

@@ -56,7 +56,6 @@ def plot_splits(
     *,
     feature: Any = None,
     sample_weight: Any = None,
-    exposure: Any = None,
 ) -> Any:
     """Draw the gain against the threshold at a node.
 
@@ -83,7 +82,7 @@ def plot_splits(
     >>> tj.plot_splits(tj.DecisionTreeClassifier().fit(X, y), X, y).get_xlabel()
     'flipper_length_mm'
     """
-    at_node = model._rows_at(X, y, node, sample_weight, exposure)
+    at_node = model._rows_at(X, y, node, sample_weight)
     features = model._model.schema.features
     competitors = model._competitors(at_node)
     ordered = {features[x.position].name: x for x in competitors if not len(x.stump.levels)}
@@ -121,7 +120,8 @@ def plot_pruning(model: Any, ax: Any = None) -> Any:
     Returns
     -------
     matplotlib.axes.Axes
-        A band shows the standard error, and a dot the size that was chosen.
+        A band shows the standard error of the difference from the least loss, and a dot the size
+        that was chosen. "1se" chooses the smallest tree whose band reaches the least loss.
 
     Examples
     --------
@@ -133,11 +133,13 @@ def plot_pruning(model: Any, ax: Any = None) -> Any:
     if not hasattr(model, "cv_results_"):
         raise ValueError("plot_pruning needs a tree fitted with ccp_alpha='cv' or '1se'.")
     curve, ax = model.cv_results_, axes_or_new(ax)
-    leaves, loss, error = (curve[name] for name in ("n_leaves", "mean_loss", "std_error"))
-    low, high = loss - error, loss + error
-    ax.fill_between(leaves, low, high, color=BELOW, alpha=0.2, label="± 1 standard error", lw=0)
+    leaves, loss = curve["n_leaves"], curve["mean_loss"]
+    error, meaning = curve["std_error"], "± 1 standard error"
+    if "paired_error" in curve:  # which a model of format 1 or 2 lacks
+        error, meaning = curve["paired_error"], "± 1 standard error of the difference"
+    ax.fill_between(leaves, loss - error, loss + error, color=BELOW, alpha=0.2, label=meaning, lw=0)
     ax.plot(leaves, loss, color=BELOW, marker="." * (len(curve) < 40), label="held out")
-    ax.axhline(high[loss.idxmin()], color="grey", ls=":", label="least loss + 1 standard error")
+    ax.axhline(loss.min(), color="grey", ls=":", label="least loss")
     size = model.get_n_leaves()
     ax.plot(
         size,
@@ -147,9 +149,11 @@ def plot_pruning(model: Any, ax: Any = None) -> Any:
         ms=8,
         label="chosen: " + count(size, "leaf", "leaves"),
     )
-    kind = criterion_class(model._model.fit_info["criterion"]).held_out_loss
+    fit_info = model._model.fit_info
+    kind = fit_info.get("cv_loss") or criterion_class(fit_info["criterion"]).held_out_loss
     name = _LOSS_NAMES.get(kind, "mean " + kind.replace("_", " "))
-    name += ", weighted by class" * (model.tree_.class_counts is not None)
+    if model.tree_.class_counts is not None and kind != "cost":
+        name += ", weighted by class"
     ax.set(xscale="log", xlabel="leaves", ylabel=name)
     ax.xaxis.set_major_formatter("{x:,.0f}")
     if leaves.max() < 100:
@@ -167,7 +171,6 @@ def plot_importances(
     ax: Any = None,
     *,
     sample_weight: Any = None,
-    exposure: Any = None,
     oob: bool = False,
 ) -> Any:
     """Draw the model's `importances`: by impurity, or with held-out rows by permutation.
@@ -190,7 +193,7 @@ def plot_importances(
     >>> tj.plot_importances(forest, X[1::2], y[1::2]).get_xlabel()
     'fall in R² when shuffled'
     """
-    table = model.importances(X, y, sample_weight=sample_weight, exposure=exposure, oob=oob)
+    table = model.importances(X, y, sample_weight=sample_weight, oob=oob)
     top, ax = table[:_MOST_BARS][::-1], axes_or_new(ax)
     lengths, errors = top.get("permutation_mean", top["impurity"]), top.get("permutation_std")
     names = [literal(name) for name in top.index]
@@ -203,9 +206,7 @@ def plot_importances(
 
 
 @documented(HELD_OUT_ROWS, PLOT)
-def plot_gains(
-    model: Any, X: Any, y: Any, ax: Any = None, *, sample_weight: Any = None, exposure: Any = None
-) -> Any:
+def plot_gains(model: Any, X: Any, y: Any, ax: Any = None, *, sample_weight: Any = None) -> Any:
     """Draw how much of the outcome lies in each share of the rows, highest prediction first.
 
     A model of more than two classes needs a `pos_label`. To compare models, give the same `ax`.
@@ -223,7 +224,9 @@ def plot_gains(
     >>> tj.plot_gains(tree, X, y).get_ylabel()
     'share of species = Gentoo captured'
     """
-    table = model.gains(X, y, 100, sample_weight=sample_weight, exposure=exposure)
+    table = model.gains(X, y, 100, sample_weight=sample_weight)
+    if table["cum_capture"].isna().any():
+        raise ValueError("plot_gains draws shares of the total outcome, so that must be positive.")
     table, ax = table.drop_duplicates("prediction", keep="last"), axes_or_new(ax)
     is_first, target = not ax.lines, model._model.target
     shares, captures = (np.append(0.0, table[name]) for name in ("cum_share", "cum_capture"))
@@ -239,7 +242,7 @@ def plot_gains(
     if is_first:
         ax.plot([0, 1], [0, 1], ":", color="grey", label="at random")
     subject = literal(words.event(target) if target.n_classes else target.name)
-    unit = "exposure" if exposure is not None else "rows" if sample_weight is None else "weight"
+    unit = "exposure" if target.is_rate else "rows" if sample_weight is None else "weight"
     ax.set(xlabel=f"share of the {unit}, highest prediction first", xlim=(0, 1))
     ax.set(ylabel=f"share of {subject} captured")
     for axis in ax.xaxis, ax.yaxis:

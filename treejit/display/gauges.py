@@ -1,6 +1,7 @@
 """Drawing a node's prediction along an axis that all nodes share, across or upright."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,14 +23,17 @@ class Gauge:
 
     def __init__(self, scene: Scene) -> None:
         self.scene, self.tree, self.target = scene, scene.model.tree, scene.model.target
-        self.values = np.nan_to_num(
-            scene.values if scene.event is None else scene.values[:, [scene.event]]
-        )
-        self.overall = float(self.values[0, -1])
+        self.overall = float(self._amounts([0])[0])
         self.low, self.high = self._limits()
 
+    def _amounts(self, nodes: Any) -> Floats:
+        """The rate or mean that is drawn at each of some nodes."""
+        scene = self.scene
+        amounts = self.tree.value_of(np.array(nodes, np.int64), scene.event or 0, scene.is_observed)
+        return np.nan_to_num(amounts)
+
     def _limits(self) -> tuple[float, float]:
-        highest = max(self.values[[0, *self.scene.nodes], -1].max(), 1e-6)
+        highest = max(self._amounts([0, *self.scene.nodes]).max(), 1e-6)
         step = 10.0 ** math.floor(math.log10(highest))
         return 0.0, min(math.ceil(highest / step) * step, 1.0)
 
@@ -65,7 +69,7 @@ class Gauge:
 
     def draw(self, node: int, track: Track) -> None:
         """Draw a node's prediction."""
-        rate = self.values[node, -1]
+        (rate,) = self._amounts([node])
         track.fill(0.0, 1.0, "faint")
         track.fill(0.0, self.place(rate), ABOVE if rate > self.overall else BELOW)
 
@@ -74,7 +78,7 @@ class MeanGauge(Gauge):
     """A mean or median, and its spread to each side; or a rate and its interval."""
 
     def _ends(self, nodes: Any) -> tuple[Any, Any]:
-        model, means = self.scene.model, self.values[nodes, -1]
+        model, means = self.scene.model, self._amounts(nodes)
         if model.counts:
             return np.fmin(model.counts.low[nodes], means), np.fmax(model.counts.high[nodes], means)
         spread = 0.0 if model.spread is None else model.spread[nodes]
@@ -94,7 +98,8 @@ class MeanGauge(Gauge):
         return [self._title(model.statistic + spread), *self._sides()]
 
     def draw(self, node: int, track: Track) -> None:
-        mean, (low, high) = self.values[node, -1], self._ends(node)
+        (mean,) = self._amounts([node])
+        (low,), (high,) = self._ends([node])
         colour, size = ABOVE if mean > self.overall else BELOW, min(track.thickness, 10)
         track.fill(0.0, 1.0, "faint", 1)
         track.fill(self.place(low), self.place(high), colour, size / 4)
@@ -109,18 +114,22 @@ class ClassGauge(Gauge):
     def _limits(self) -> tuple[float, float]:
         return 0.0, 1.0
 
+    @cached_property
+    def _colours(self) -> dict[int, str]:
+        return class_colours(self.tree.value_at([0])[0, 0])
+
     @property
     def legend(self) -> list[tuple[str, str]]:
-        colours = class_colours(self.tree.value[0, 0]).items()
+        colours = self._colours.items()
         named = [(colour, words.label(self.target.labels[k])) for k, colour in colours]
         others = [("muted", "another class, predicted"), ("line", "the rest")]
         title = [self._title("shares")] * bool(self.scene.basis)
         return title + named + others * (len(named) < self.target.n_classes)
 
     def draw(self, node: int, track: Track) -> None:
-        shares, done = self.values[node], 0.0
-        colours = class_colours(self.tree.value[0, 0])
-        colours.setdefault(int(self.scene.model.predicted[node]), "muted")
+        shares, done = np.nan_to_num(self.scene.values_at([node])[0]), 0.0
+        colours = dict(self._colours)
+        colours.setdefault(self.scene.predicted(node), "muted")
         for k, colour in colours.items():
             if shares[k]:
                 track.fill(done, done := done + shares[k], colour)

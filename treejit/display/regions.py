@@ -10,12 +10,12 @@ from treejit._docstrings import NEW_ROWS, PLOT, documented
 from treejit._jit import Floats
 from treejit.data import Table, relative
 from treejit.data.cells import LEVEL_KINDS, NUMBER_KINDS, time_of_day
-from treejit.data.feature import learn_feature
+from treejit.data.feature import learn_feature, refuse_exposure
 from treejit.data.messages import import_extra, quote
 from treejit.data.row_values import as_column
 from treejit.data.schema import find_columns
 from treejit.data.thresholds import levels_of
-from treejit.data.weights import per_unit, read_weights
+from treejit.data.weights import read_weights
 from treejit.display.axes import axes_or_new, label_axis, literal
 from treejit.display.gauges import class_colours
 from treejit.model import Model, words
@@ -36,7 +36,7 @@ features : list of two column names
 
 def _own(model: Any) -> Model | None:
     """None for another library's."""
-    return model._model if hasattr(model, "_per_unit") else None
+    return model._model if hasattr(model, "_read_outcomes") else None
 
 
 class _Axis:
@@ -80,17 +80,25 @@ class _Slice:
         self, model: Any, X: Any, features: Any, sample_weight: Any, n_cells: int, most_cuts: int
     ) -> None:
         self.model, self.table = model, (table := Table(X))
-        self.weights = relative(read_weights(sample_weight, table), table.n_rows)
         own = _own(model)
+        weights = (
+            model._read_weights(table, sample_weight) if own else read_weights(sample_weight, table)
+        )
+        self.weights = relative(weights, table.n_rows)
         names = own.schema.names if own else table.names
         positions = own.schema.locate(table, "the model", []) if own else range(len(names))
         self.columns = {name: table.column(i) for name, i in zip(names, positions, strict=True)}
         self.has_labels = own.schema.has_labels if own else table.labels is not None
         self.target = literal(own.target.name) if own else "y"
+        if own and own.target.is_rate:
+            self.target += " per unit of exposure"
         causes = [words.adjustment(tree, slice(None)) for tree in (own.trees if own else ())]
         cause = max(causes, key=len, default="")
         self.adjustment = f", {cause}" * bool(cause)
         chosen = _two_of(names, features, model)
+        if own:
+            for position in chosen:
+                refuse_exposure(own.schema.features[position])
         tree = own.tree if own and hasattr(model, "rules") else None
         cuts = {i: np.unique(tree.threshold[tree.feature == i] if tree else []) for i in chosen}
         self.is_exact = tree is not None and max(map(len, cuts.values())) <= most_cuts
@@ -107,6 +115,15 @@ class _Slice:
             for i, name in enumerate(names)
             if i not in chosen
         }
+        if own and own.schema.exposure is not None:  # so that the predictions are rates
+            self.held[names[own.schema.exposure]] = np.ones(1)
+
+    def chosen(self, shares: Floats) -> Any:
+        """The code of the class that is predicted in every cell, given `predict_proba` there."""
+        if not _own(self.model):
+            return shares.argmax(axis=2)
+        labels = self.ask("predict")
+        return pd.Index(self.model.classes_).get_indexer(labels.ravel()).reshape(labels.shape)
 
     def ask(self, method: str) -> Any:
         """The model's answers for every cell, shaped (y cells, x cells, ...)."""
@@ -133,7 +150,9 @@ class _Slice:
 
 def _two_of(names: list[Any], features: Any, model: Any) -> list[int]:
     if features is None:
-        ranks = getattr(model, "feature_importances_", np.zeros(len(names)))
+        ranks = np.array(getattr(model, "feature_importances_", np.zeros(len(names))))
+        if own := _own(model):
+            ranks[list(own.schema.excluded)] = -1.0
         features = [names[i] for i in np.sort(np.argsort(-ranks, kind="stable")[:2])]
     chosen = find_columns(names, features)
     if len(chosen) != 2 or chosen[0] == chosen[1]:
@@ -163,18 +182,6 @@ def _palette(chosen: Any, sizes: Any) -> Any:
     return import_extra("matplotlib.colors", "plot").to_rgba_array(names)
 
 
-def _per_unit(model: Any, X: Any, y: Any, sample_weight: Any, exposure: Any) -> tuple[Any, Any]:
-    if _own(model):
-        return model._per_unit(X, y, sample_weight, exposure)
-    return (
-        (y, sample_weight) if exposure is None else per_unit(y, sample_weight, exposure, Table(X))
-    )
-
-
-def _chosen(model: Any, shares: Floats) -> Any:
-    return own.output.choose(shares) if (own := _own(model)) else shares.argmax(axis=2)
-
-
 @documented(_PLANE, NEW_ROWS, PLOT)
 def plot_partition(
     model: Any,
@@ -184,15 +191,14 @@ def plot_partition(
     ax: Any = None,
     *,
     sample_weight: Any = None,
-    exposure: Any = None,
 ) -> Any:
     """Draw a model's regions over the data: exact rectangles for a hard tree, else a fine grid.
 
     Parameters
     ----------
     y : array-like
-        The targets, which colour the dots. With `exposure` the dots are rates. If a criterion of
-        your own predicts something other than `y`, they are the rows' predictions.
+        The targets, which colour the dots. With an `exposure_column` the dots are rates. If a
+        criterion of your own predicts something other than `y`, they are the rows' predictions.
 
     Returns
     -------
@@ -207,10 +213,11 @@ def plot_partition(
     >>> tj.plot_partition(tree, X, y).get_xlabel()
     'bill_length_mm'
     """
-    y, sample_weight = _per_unit(model, X, y, sample_weight, exposure)
     grid, ax = _Slice(model, X, features, sample_weight, 250, _MOST_CUTS), axes_or_new(ax)
     is_other = (own := _own(model)) and own.target.columns  # than y, so no dot has one
     truth = pd.Series(model.predict(X)) if is_other else as_column(y, "y", grid.table)
+    if own and own.target.is_rate:
+        truth = pd.Series(model._read_outcomes(grid.table, y, sample_weight).targets)
     shown = np.random.default_rng(0).permutation(np.flatnonzero(grid.weights))[:_MOST_POINTS]
     areas = (grid.weights[shown] / grid.weights[shown].mean()).clip(0.2, 10.0)
     points = grid.x.places[shown], grid.y.places[shown]
@@ -222,7 +229,7 @@ def plot_partition(
     }
     if hasattr(model, "classes_"):
         codes, n_classes = pd.Index(model.classes_).get_indexer(truth), len(model.classes_)
-        chosen = _chosen(model, shares := grid.ask("predict_proba"))
+        chosen = grid.chosen(shares := grid.ask("predict_proba"))
         palette = _palette(chosen, np.bincount(codes + 1, minlength=n_classes + 1)[1:])
         colours = palette[chosen]
         certainty = np.take_along_axis(shares, chosen[..., None], 2)[..., 0] * n_classes - 1
@@ -265,7 +272,6 @@ def plot_surface(
     ax: Any = None,
     *,
     sample_weight: Any = None,
-    exposure: Any = None,
 ) -> Any:
     """Draw the prediction over two columns in perspective: for a hard tree, plateaus and cliffs.
 
@@ -277,8 +283,8 @@ def plot_surface(
     Returns
     -------
     matplotlib.axes.Axes
-        The height is the predicted number, or the probability of `pos_label` or of the second of
-        two classes, or else that of the predicted class, whose colour it then has.
+        The height is the predicted number, or the probability of the event, or else
+        that of the predicted class, whose colour it then has.
 
     Examples
     --------
@@ -288,16 +294,15 @@ def plot_surface(
     >>> tj.plot_surface(tree, X).get_zlabel()
     'P(species = Gentoo)'
     """
-    _, sample_weight = _per_unit(model, X, None, sample_weight, exposure)
     grid, ax = _Slice(model, X, features, sample_weight, 50, 60), axes_or_new(ax, projection="3d")
     if ax.name != "3d":
         raise ValueError("plot_surface needs an Axes made with projection='3d'.")
     classes = getattr(model, "classes_", ())
     answers = grid.ask("predict_proba") if len(classes) else grid.ask("predict")[..., None]
-    answers = answers.repeat(2, axis=0).repeat(2, axis=1)  # both ends of each cell
-    event = own.target.positive if (own := _own(model)) else None
+    shares, answers = answers, answers.repeat(2, axis=0).repeat(2, axis=1)  # both ends of each cell
+    event = own.target.event if (own := _own(model)) else None
     if event is None and len(classes) > 2:
-        chosen = _chosen(model, answers)
+        chosen = grid.chosen(shares).repeat(2, axis=0).repeat(2, axis=1)
         colours = _palette(chosen, answers.mean(axis=(0, 1)))[chosen]
         heights = np.take_along_axis(answers, chosen[..., None], 2)[..., 0]
         name = "P(predicted class)"

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,8 +21,10 @@ _LONGEST_PATH = 40  # the splits of a row's path that are unfolded
 _MEANINGS = {
     "weighted": "Weighted: the share after class_weight. Predictions follow it.",
     "constrained": "Constrained: what the tree predicts where monotonic_cst overrules the rows.",
-    "adjusted": "Adjusted: the share after class_weight and monotonic_cst. Predictions follow it.",
+    "floored": "Floored: a leaf without events predicts a hundredth of the lowest rate above it.",
+    "adjusted": "Adjusted: what the tree predicts, where that is not what its rows show.",
 }
+_UNDONE = "Weighted: the share after class_weight. Decisions follow the costs without it."
 
 
 def _described(condition: Condition) -> str:
@@ -54,6 +56,14 @@ class Scene:
     badges: dict[int, Badge] = field(default_factory=dict)
     title: str = ""
     held_out: AtNodes | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickled picture of format 2 has the held-out rate of every class at each node."""
+        vars(self).update(state)
+        if (rows := self.held_out) is not None and rows.values.ndim == 2:
+            nodes = np.arange(len(rows.values))
+            shown = rows.values[nodes, self.model.shown_classes(nodes)]
+            vars(self)["held_out"] = rows._replace(values=shown)
 
     @cached_property
     def opened(self) -> set[int]:
@@ -93,12 +103,16 @@ class Scene:
     @property
     def is_observed(self) -> bool:
         """Whether the tree knows what was observed. If not, its own values are drawn."""
-        return not np.isnan(self.model.tree.observed[0, 0, 0])
+        return not np.isnan(self.model.tree.observed_at([0])[0, 0, 0])
 
-    @property
-    def values(self) -> Floats:
-        """The rates or means that are drawn, shaped (nodes, classes)."""
-        return (self.model.tree.observed if self.is_observed else self.model.tree.value)[:, 0]
+    def values_at(self, nodes: Any) -> Floats:
+        """The rates or means that are drawn at some nodes, shaped (nodes, classes)."""
+        tree = self.model.tree
+        return (tree.observed_at(nodes) if self.is_observed else tree.value_at(nodes))[:, 0]
+
+    def predicted(self, node: int) -> int:
+        """The code of the class that a node predicts."""
+        return int(self.model.predicted_at([node])[0, 0])
 
     @property
     def basis(self) -> str:
@@ -158,7 +172,7 @@ class Scene:
         if (rows := self.held_out) is None:
             return "", ""
         share = rows.weights[node] / (rows.weights[self.root] or 1.0)
-        return words.percent(share), self.amount(rows.values[node, self._column(node)])
+        return words.percent(share), self.amount(rows.values[node])
 
     @cached_property
     def unit(self) -> str:
@@ -178,9 +192,9 @@ class Scene:
             return []
         leaves = (below := tree.below(node))[tree.left[below] == LEAF]
         if self.event is None:
-            spread = count(len(np.unique(self.model.predicted[leaves])), "class", "classes")
+            spread = count(len(np.unique(self.model.leaf_predictions[leaves])), "class", "classes")
         else:
-            values = self.values[leaves, self.event]
+            values = tree.value_of(leaves, self.event, self.is_observed)
             low, high = self.amount(np.fmin.reduce(values)), self.amount(np.fmax.reduce(values))
             spread = f"{low[:-1]}–{high}" if n_classes else f"{low} to {high}"
         return [count(len(leaves), "leaf", "leaves"), spread]
@@ -200,7 +214,7 @@ class Scene:
         return target.event if target.n_classes else 0
 
     def _column(self, node: int) -> int:
-        return int(self.model.predicted[node]) if self.event is None else self.event
+        return self.predicted(node) if self.event is None else self.event
 
     def outcome(self, node: int) -> tuple[str, str]:
         """What a node's rate or mean needs beside it, if anything; and that rate or mean."""
@@ -208,10 +222,10 @@ class Scene:
         if self.event is None:
             label = words.label(model.target.labels[k])
         elif model.tree.left[node] == LEAF and model.target.decides:
-            label = f"→ {words.label(model.target.labels[model.predicted[node]])}"
+            label = f"→ {words.label(model.target.labels[self.predicted(node)])}"
         elif node not in self.opened and model.counts:
             label = words.events_over_exposure(model.counts, node, "/")
-        return label, self.amount(self.values[node, k])
+        return label, self.amount(self.values_at([node])[0, k])
 
     def adjusted(self, node: int) -> str:
         """The tree's own rate or number at a node, if that is not the one drawn."""
@@ -239,7 +253,8 @@ class Scene:
         if "shares_impurity" in self.model.fit_info:
             notes.append(("One of several outputs. Choose with for_output(name).plot().", "muted"))
         if self.basis == "observed":
-            notes.append((_MEANINGS[self.adjusted_title], "muted"))
+            is_undone = self.adjusted_title == "weighted" and self.model.target.costs
+            notes.append((_UNDONE if is_undone else _MEANINGS[self.adjusted_title], "muted"))
         if self.model.target.decides and self.event is not None:
             meaning = (
                 "decision of least expected cost" if self.model.target.costs else "likeliest class"

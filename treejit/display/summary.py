@@ -16,9 +16,9 @@ _MOST_BARS = 10
 def _left_out(model: Model) -> str:
     """What the out-of-bag score does not cover."""
     is_left_out = np.isnan(model.fit_info["oob_answers"][:, 0])
-    classes = model.fit_info.get("oob_classes_left_out")
-    text = f", without {is_left_out.sum():,} of {len(is_left_out):,} rows, which every tree drew"
-    return (text + f" (including {classes})" * bool(classes)) * bool(is_left_out.any())
+    if not is_left_out.any():
+        return ""
+    return f", without {is_left_out.sum():,} of {len(is_left_out):,} rows, which every tree drew"
 
 
 class Summary:

@@ -31,8 +31,8 @@ def divide_range(
 
 def clipped(tree: Tree, lows: Floats, highs: Floats) -> Tree:
     """The tree with each node's number, or share of the second class, brought within its range."""
-    free, kept = tree.value.copy(), tree.value.copy()
-    kept[:, 0, -1] = free[:, 0, -1].clip(lows, highs)
+    free, kept = tree.observed.copy(), tree.value.copy()
+    kept[:, 0, -1] = kept[:, 0, -1].clip(lows, highs)
     for values in (free, kept) if tree.max_n_classes == 2 else ():
         values[:, 0, 0] = 1.0 - values[:, 0, 1]
     return replace(tree, stored_value=kept, unclipped=None if np.array_equal(free, kept) else free)

@@ -48,13 +48,20 @@ def _carry_out(
         column, part = columns[given.feature[index]], part_of(sample, node)
         middle, threshold = given.start[subtree.progress["n_nodes"] + 1], given.threshold[index]
         read_values(column, part.rows, sorter.values)
-        margin, saw_missing = np.inf, False
+        below = above = np.nan
+        saw_missing = False
         for i in range(len(part.rows)):
             sorter.flags[i] = given.start[leaves[part.rows[i]]] < middle
-            distance = abs(sorter.values[i] - threshold)
-            margin = distance if distance < margin else margin
-            saw_missing |= np.isnan(sorter.values[i])
-        node["margin"], node["saw_missing"] = margin, saw_missing
+            value = sorter.values[i]
+            if (value <= threshold) & (not value <= below):
+                below = value
+            if (value > threshold) & (not value >= above):
+                above = value
+            saw_missing |= np.isnan(value)
+        node["threshold"] = threshold
+        node["below"] = below
+        node["above"] = above
+        node["saw_missing"] = saw_missing
         move_rows(part, sorter)
         add_children(sample, params, subtree, node, middle, search, column["direction"])
 

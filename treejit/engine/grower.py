@@ -25,6 +25,7 @@ from treejit.engine.settings import GrowthParams, Settings
 from treejit.engine.slots import SCRATCH_SLOT, free_all, release_slot
 from treejit.engine.splitters.choice import plan_search
 from treejit.engine.splitters.rank import centre_thresholds
+from treejit.engine.splitters.subset import MAX_ENUMERATED_LEVELS
 from treejit.engine.subtree import Subtree, as_part, enlarged, leaf_classes, new_root, new_subtree
 from treejit.engine.workspace import Workspace, new_workspace
 from treejit.model import Tree, TreeBuilder
@@ -46,7 +47,24 @@ def growth_job(data: Dataset, settings: Settings, n_trees: int = 1) -> AbstractC
     # Numbers give a leaf for each row. Many classes do too, and may give a chain.
     n_levels = min(most_levels, math.log2(n_rows + 1) + data.n_classes**2 / n_rows / 4)
     effort = data.outputs.shape[1] * (1.0 + data.n_classes / 16 if data.n_classes else 2.5)
-    return _GROWTH.job(n_trees * n_rows * (n_features + 1) * n_levels * effort)
+    n_steps = n_rows * (n_features + 1) * n_levels + _subset_steps(data, settings, n_levels)
+    return _GROWTH.job(n_trees * n_steps * effort)
+
+
+def _subset_steps(data: Dataset, settings: Settings, depth: float) -> float:
+    """The steps of trying subsets of levels, where no one ordering is sure to hold the best."""
+    sizes = data.matrix.columns["n_levels"]
+    is_by_row = settings.criterion == "absolute_error"  # which moves a level one row at a time
+    is_limited = settings.min_samples_leaf != 1 or settings.min_weight_fraction_leaf > 0.0
+    is_ordered = data.n_classes <= 2 and data.targets.ndim == 1 and not (is_by_row or is_limited)
+    if is_ordered or settings.splitter == "random" or not sizes.any():
+        return 0.0
+    n_drawn = settings.n_drawn(len(sizes)) / len(sizes)
+    sizes = np.minimum(sizes[sizes > 0], MAX_ENUMERATED_LEVELS)
+    n_rows = data.matrix.n_rows
+    # Of the nodes that are large enough to hold all the levels: their number, or a level's rows.
+    per_subset = n_rows / sizes * depth if is_by_row else np.minimum(n_rows / sizes, 2.0**depth)
+    return n_drawn * float(2.0 ** (sizes - 1) @ per_subset)
 
 
 @dataclass(eq=False)
@@ -138,6 +156,7 @@ class Grower:
         def by_node(name: str) -> Floats:
             return np.concatenate([nodes[name] for nodes in parts])[sources]
 
+        tree = self.criterion.finished(tree)
         if self.settings.monotonic:
             ranges = (np.ldexp(by_node(end), scaled.target_exponent) for end in ("low", "high"))
             tree = clipped(tree, *ranges)
@@ -145,7 +164,6 @@ class Grower:
             tree = replace(
                 tree, stored_value=leaf_classes(tree, scaled.sample, self.data.n_classes)
             )
-        tree = self.criterion.without_forbidden(tree)
         return Grown(tree, lambda: by_node("priority") / scaled.weight, scaled.sample.rows)
 
     def _as_part(self, task: _Task) -> Part:

@@ -104,8 +104,10 @@ def route_by_value(space: Workspace, column: Record, rows: Indices, node: Record
         sorter.flags[np.uint64(sorter.entries[i])] = goes_left[i]
     low, high = highest(lows), lowest(highs)
     threshold = cut if space.search.best["is_random"] else midpoint(low, high)
-    threshold = node["threshold"] = threshold if saw_above else np.inf
-    node["margin"], node["saw_missing"] = min(threshold - low, high - threshold), saw_missing > 0
+    node["threshold"] = threshold if saw_above else np.inf
+    node["below"] = low
+    node["above"] = high if saw_above else np.nan
+    node["saw_missing"] = saw_missing > 0
 
 
 @helper
@@ -121,7 +123,7 @@ def route_by_level(
         value = value_at(column, rows[i])
         goes_left[i] = sides[np.uint32(value if value < missing else missing)]
     last = subset[len(subset) - 1]
-    node["threshold"], node["margin"], node["missing_left"] = np.nan, 0.0, last & 1
+    node["threshold"], node["missing_left"] = np.nan, last & 1
     node["saw_missing"] = last >> 1 == column["n_levels"]
     node["n_levels"] -= node["saw_missing"]
 
@@ -168,7 +170,8 @@ def start_node(
     search.best["has_whole_weights"] = params.has_whole_weights
     criterion.measure(search, part, node, stats)
     node["left"] = node["feature"] = node["slot"] = NONE
-    node["n_levels"], node["weight"], node["margin"] = 0, stats[WEIGHT], 1.0
+    node["n_levels"], node["weight"] = 0, stats[WEIGHT]
+    node["below"] = node["above"] = np.nan
     node["missing_left"] = node["saw_missing"] = False
     node["is_open"] = (
         node["squared_range"] > 0.0

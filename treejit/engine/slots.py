@@ -48,4 +48,4 @@ def is_precise(slot: Record, node: Record, params: GrowthParams, is_weighted: bo
 
 def free_all(slots: Records) -> None:
     """Put every slot on the free list."""
-    slots["next_free"][:-1], slots["next_free"][-1] = np.arange(1, len(slots)), 0
+    slots["next_free"][:-1], slots["next_free"][-1] = np.arange(1, len(slots), dtype=np.int64), 0

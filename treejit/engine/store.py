@@ -47,8 +47,10 @@ def place_columns(columns: Records) -> Records:
     """A copy of the columns with each one's `place` and `binned` set."""
     placed, n_levels = columns.view(np.uint8).copy().view(columns.dtype), columns["n_levels"]
     sizes = np.where(n_levels > 0, n_levels + 2, 0)
-    placed["place"] = np.where(n_levels > 0, sizes.cumsum() - sizes, (n_levels == 0).cumsum() - 1)
-    placed["binned"] = np.where(is_binned := can_bin(columns), is_binned.cumsum() - 1, NONE)
+    places_of_numbers = (n_levels == 0).cumsum(dtype=np.int64) - 1
+    placed["place"] = np.where(n_levels > 0, sizes.cumsum() - sizes, places_of_numbers)
+    is_binned = can_bin(columns)
+    placed["binned"] = np.where(is_binned, is_binned.cumsum(dtype=np.int64) - 1, NONE)
     return placed
 
 
@@ -71,7 +73,9 @@ def copied_store(columns: Records, matrix: Matrix) -> FeatureStore:
 
 def _stable_order(keys: Indices) -> Indices:
     """A stable argsort, several times faster than NumPy's."""
-    return np.sort(keys.astype(np.int64) << 32 | np.arange(len(keys))).astype(np.uint32)
+    return np.sort(keys.astype(np.int64) << 32 | np.arange(len(keys), dtype=np.int64)).astype(
+        np.uint32
+    )
 
 
 def sparse_store(columns: Records, sparse: Any) -> SparseStore:

@@ -24,7 +24,6 @@ from treejit.engine.search import Search
 from treejit.model import Tree
 from treejit.model.builder import NodeArrays, Part
 from treejit.model.leaf_classes import LeafClasses
-from treejit.model.split import decimals_for
 
 _FIRST_BYTES = 2**25  # of which only what is used takes memory
 _RECENT_NODES = 64
@@ -102,16 +101,16 @@ def _extended(array: np.ndarray, size: int) -> np.ndarray:
 
 
 @kernel
-def _finalise(
-    search: Search, subtree: Subtree, arrays: NodeArrays, ids: Ints, margins: Floats
-) -> None:
+def _finalise(search: Search, subtree: Subtree, arrays: NodeArrays, ids: Ints) -> None:
     for index in range(len(ids)):
         node, i = subtree.nodes[index], np.uint64(ids[index])
         arrays.feature[i], arrays.threshold[i] = node["feature"], node["threshold"]
         arrays.missing_left[i], arrays.saw_missing[i] = node["missing_left"], node["saw_missing"]
         arrays.level_start[i], arrays.n_levels[i] = node["level_start"], node["n_levels"]
         arrays.n_rows[i], arrays.weight[i] = node["stop"] - node["start"], node["weight"]
-        arrays.scaled_impurity[i], margins[index] = node["cost"] / node["weight"], node["margin"]
+        arrays.scaled_impurity[i] = node["cost"] / node["weight"]
+        arrays.neighbours[i, 0] = node["below"]
+        arrays.neighbours[i, 1] = node["above"]
         if arrays.value.shape[1]:
             criterion.leaf_value(search, node, subtree.statistics[index], arrays.value[i])
 
@@ -121,8 +120,7 @@ def as_part(subtree: Subtree, search: Search) -> Part:
     nodes = subtree.nodes[: subtree.progress["n_nodes"]]
 
     def write(arrays: NodeArrays, ids: Ints) -> None:
-        _finalise(search, subtree, arrays, ids, margins := np.empty(len(ids)))
-        arrays.decimals[ids] = decimals_for(margins)
+        _finalise(search, subtree, arrays, ids)
 
     return Part(nodes["left"], subtree.levels[: subtree.progress["n_levels"]], write)
 

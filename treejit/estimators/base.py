@@ -13,12 +13,13 @@ from sklearn.exceptions import NotFittedError
 
 from treejit._docstrings import HELD_OUT_ROWS, NEW_ROWS, documented
 from treejit._jit import Floats, ThreadPool
-from treejit.data import Dataset, Matrix, Schema, Table, Target, as_table, is_dask, targets
-from treejit.data.decisions import with_decisions
-from treejit.data.messages import warn
-from treejit.data.schema import learn_schema
+from treejit.data import Dataset, Matrix, Schema, Table, Target, as_table, targets
+from treejit.data.decisions import class_sizes, with_decisions, with_usual_event
+from treejit.data.exposure import as_rates, as_totals, exposed_weights
+from treejit.data.messages import quote, warn
+from treejit.data.schema import find_exposure, learn_schema
 from treejit.data.totals import on_totals
-from treejit.data.weights import per_unit, read_weights, weigh_classes
+from treejit.data.weights import are_uneven, read_weights, refuse_weightless_classes, weigh_classes
 from treejit.engine.criteria.functions import Functions
 from treejit.estimators import parameters, saving
 from treejit.estimators.lazy import lazy_on_dask
@@ -54,6 +55,7 @@ class Estimator(BaseEstimator):
     class_weight: Any
     pos_label: Any
     costs: Any
+    exposure_column: Any
     n_jobs: int | None
     feature_importances_: Any
     #: Each row's class shares or one number, shaped (rows, outputs x classes).
@@ -105,7 +107,8 @@ class Estimator(BaseEstimator):
         -------
         ndarray
             One answer for each row, with a column for each output if there are several. Classes are
-            as they were given. A Dask `X` gives a lazy Series.
+            as they were given. With an `exposure_column`, a number is the row's expected total. A
+            Dask `X` gives a lazy Series.
 
         Examples
         --------
@@ -114,15 +117,16 @@ class Estimator(BaseEstimator):
         >>> tj.RandomForestClassifier(random_state=0).fit(X, y).predict(X.iloc[[0, 200]]).tolist()
         ['Adelie', 'Gentoo']
         """
-        output = self._model.output
-        return output.decode(output.codes_by_block(self._answers, self._read_used(X)))
+        table = as_table(X)
+        codes = self._codes(self._read_used(table))
+        return self._model.output.decode(as_totals(codes, self._model.schema.read_exposure(table)))
 
     @documented(HELD_OUT_ROWS)
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The (weighted) share of rows that are classed rightly in every output, or R².
 
-        With `exposure` it is the R² of the rates, weighted by it. If a criterion of your own
-        predicts something other than `y`, such as a hazard, it is minus the mean loss.
+        With `costs` it is minus the mean cost of the decisions. If a criterion of your own predicts
+        something other than `y`, such as a hazard, it is minus the mean loss.
 
         Returns
         -------
@@ -137,9 +141,9 @@ class Estimator(BaseEstimator):
         >>> round(tree.score(X[1::2], y[1::2]), 2)
         0.87
         """
-        truth, weights = self._read_outcomes(table := as_table(X), y, sample_weight, exposure)
-        codes = self._model.output.codes_by_block(self._answers, self._read_used(table))
-        return score_of(self._model, self._criterion, codes, truth, weights)
+        table = as_table(X)
+        outcomes = self._read_outcomes(table, y, sample_weight)
+        return score_of(self._model, self._criterion, self._codes(self._read_used(table)), outcomes)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, for `treejit.load`.
@@ -161,6 +165,14 @@ class Estimator(BaseEstimator):
         """
         saving.save(self, self._model, path)
 
+    def _deciding_answers(self, matrix: Matrix) -> Floats:
+        """The `_answers` from which predictions are made: see `Output.deciding`."""
+        return self._with(self._model.deciding)._answers(matrix)
+
+    def _codes(self, matrix: Matrix) -> NDArray[Any]:
+        """Each row's predicted class codes, or its numbers per unit of any exposure."""
+        return self._model.output.codes_by_block(self._deciding_answers, matrix)
+
     def _check_restored(self) -> None:
         """Raise ValueError if a model from a file does not suit this estimator."""
 
@@ -178,64 +190,75 @@ class Estimator(BaseEstimator):
         return parameters.checked_all(vars(self), self._for_classes, self._allowed)
 
     def _learn(
-        self, X: Any, y: Any, sample_weight: Any, exposure: Any
+        self, X: Any, y: Any, sample_weight: Any
     ) -> tuple[Schema, tuple[Target, ...], Dataset, Table]:
         """Read the training data."""
         table = as_table(X)
         if table.sparse is not None and not self._takes_anything:
             raise TypeError(f"{type(self).__name__} takes no sparse X. Pass X.toarray().")
         with table.reading():
-            if exposure is not None:
-                y, sample_weight = self._per_unit(table, y, sample_weight, exposure)
-            return *self._learn_from(table, y, sample_weight, exposure is not None), table
+            return *self._learn_from(table, y, sample_weight), table
 
     def _learn_from(
-        self, table: Table, y: Any, sample_weight: Any, is_rate: bool
+        self, table: Table, y: Any, sample_weight: Any
     ) -> tuple[Schema, tuple[Target, ...], Dataset]:
         remarks: list[str] = []
-        schema, matrix = learn_schema(table, self.categorical_features, remarks)
+        schema, matrix = learn_schema(
+            table, self.categorical_features, remarks, self.exposure_column
+        )
         try:
-            columns = targets.split_outputs(y) if self._takes_anything else [y]
+            columns = self._as_numbers(
+                targets.split_outputs(y) if self._takes_anything else [y], table
+            )
             found = [targets.learn_target(x, table, self._regressor_name, remarks) for x in columns]
-            learned = targets.named_apart([target for target, _ in found])
-            learned = self._described(learned, is_rate, remarks)
+            weights = read_weights(sample_weight, table)
+            learned = targets.named_apart([
+                with_usual_event(target, class_sizes(target, codes, weights))
+                for target, codes in found
+            ])  # fmt: skip
+            learned = self._described(schema, learned, are_uneven(weights))
             codes = targets.stack_outputs([codes for _, codes in found])
-            n_classes = max(target.n_classes for target in learned)
-            data = Dataset(matrix, codes, read_weights(sample_weight, table), n_classes)
+            data = Dataset(matrix, codes, weights, max(target.n_classes for target in learned))
             remarks += on_totals(table, schema, learned, data)
             if isinstance(own := self._criterion, Functions) and not own._predicts_y(len(learned)):
+                if schema.exposure is not None:
+                    raise ValueError(
+                        f"exposure_column needs a criterion that predicts y, and {own!r} does not."
+                    )
                 learned = (targets.joined(learned, own.predicts),)
+            data = as_rates(data, schema.read_exposure(table), table)
             return schema, learned, self._weigh(learned, data)
         finally:  # a remark on X can be the cause of an error in y
             warn(remarks)
 
-    def _described(
-        self, learned: tuple[Target, ...], is_rate: bool, remarks: list[str]
-    ) -> tuple[Target, ...]:
-        """The targets, with what the user has said of them."""
-        if is_rate:
-            return tuple(replace(target, is_rate=True) for target in learned)
-        return with_decisions(learned, self.pos_label, self.costs, remarks)
+    def _as_numbers(self, columns: list[Any], table: Table) -> list[Any]:
+        """The columns of y, with any labels coded that only the user's criterion can read."""
+        criterion = self._criterion
+        return (
+            criterion._as_numbers(columns, table) if isinstance(criterion, Functions) else columns
+        )
 
-    def _per_unit(self, X: Any, y: Any, sample_weight: Any, exposure: Any) -> tuple[Any, Any]:
-        """`y` and the weights, in the units of the predictions."""
-        if exposure is None:
-            is_rate = self.__sklearn_is_fitted__() and self._model.targets[0].is_rate
-            if is_rate and y is not None and sample_weight is None:
-                raise ValueError(
-                    "This model was fitted with exposure, so it predicts rates. Pass exposure= "
-                    "with totals in y, or sample_weight= with rates. In a search, fit on "
-                    "y / exposure with sample_weight=exposure."
-                )
-            return y, sample_weight
-        if self._for_classes:
-            raise ValueError("exposure is for regressors. To weigh rows, use sample_weight.")
-        if self._is_custom and len(targets.split_outputs(y)) > 1:
-            raise ValueError("With a criterion of your own, exposure needs y of one column.")
-        if is_dask(y):  # what is impossible becomes infinite or negative, and is refused as that
-            rates = (y / exposure).mask((exposure == 0) & (y == 0), 0.0).rename(y.name)
-            return rates, exposure if sample_weight is None else exposure * sample_weight
-        return per_unit(y, sample_weight, exposure, as_table(X))
+    def _described(
+        self, schema: Schema, learned: tuple[Target, ...], is_weighted: bool
+    ) -> tuple[Target, ...]:
+        """The targets, with what this estimator's parameters say of them."""
+        remarks: list[str] = []
+        decided = with_decisions(learned, self.pos_label, self.costs, remarks)
+        warn(remarks)
+        refuse_weightless_classes(self.class_weight, decided)
+        is_rate = schema.exposure is not None or learned[0].is_rate
+        return tuple(replace(x, is_rate=is_rate, is_weighted=is_weighted) for x in decided)
+
+    def _as_now_described(self, model: Model, is_weighted: bool | None = None) -> Model:
+        """A model that is to be changed, with the `pos_label` and `costs` that are now set."""
+        schema = model.schema
+        if find_exposure(schema.names, self.exposure_column) != schema.exposure:
+            raise ValueError(
+                f"exposure_column={quote(self.exposure_column)} is not what the model was fitted "
+                "with. Set it back, or fit afresh."
+            )
+        is_weighted = model.targets[0].is_weighted if is_weighted is None else is_weighted
+        return replace(model, targets=self._described(schema, model.targets, is_weighted))
 
     @property
     def _regressor_name(self) -> str:
@@ -263,23 +286,36 @@ class Estimator(BaseEstimator):
         """The same for a prediction. Columns that the model never looks at are left as gaps."""
         return self._read(X, reads_all=self._model.gates is not None)
 
-    def _read_outcomes(
-        self, table: Table, y: Any, sample_weight: Any, exposure: Any
-    ) -> tuple[Floats, Floats | None]:
-        """More rows' targets, and their weights without `class_weight`."""
-        model = self._model
-        y, sample_weight = self._per_unit(table, y, sample_weight, exposure)
-        codes = targets.read_outputs(model.targets, y, table)
+    def _read_weights(self, table: Table, sample_weight: Any) -> Floats | None:
+        """What more rows count for: their `sample_weight`, times any exposure."""
         if not table.n_rows:
             raise ValueError("X has no rows.")
-        return codes, read_weights(sample_weight, table)
+        units = self._model.schema.read_exposure(table)
+        return exposed_weights(read_weights(sample_weight, table), units)
 
-    def _read_labelled(self, X: Any, y: Any, sample_weight: Any, exposure: Any) -> Dataset:
-        """Read more rows and their targets, weighted as at fit."""
-        table, model = as_table(X), self._model
+    def _read_outcomes(self, table: Table, y: Any, sample_weight: Any) -> Dataset:
+        """More rows' targets and weights, without their features and without `class_weight`."""
+        model = self._model
+        if model.targets[0].is_rate and model.schema.exposure is None and sample_weight is None:
+            raise ValueError(
+                "This model was fitted with the exposure= of treejit 0.2, so it predicts rates. "
+                "Pass y / exposure with sample_weight=exposure, or refit with exposure_column."
+            )
         judging_functions(model, self._criterion)
-        matrix, outcomes = self._read(table), self._read_outcomes(table, y, sample_weight, exposure)
-        return self._weigh(model.targets, Dataset(matrix, *outcomes, model.n_classes))
+        columns = self._as_numbers(targets.output_columns(model.targets, y), table)
+        codes = targets.read_outputs(model.targets, columns, table)
+        if not table.n_rows:
+            raise ValueError("X has no rows.")
+        weights = read_weights(sample_weight, table)
+        data = Dataset(Matrix(table.n_rows, 0), codes, weights, model.n_classes)
+        return as_rates(data, model.schema.read_exposure(table), table)
+
+    def _read_labelled(self, X: Any, y: Any, sample_weight: Any) -> Dataset:
+        """Read more rows and their targets, weighted as at fit."""
+        table = as_table(X)
+        matrix = self._read(table)
+        data = replace(self._read_outcomes(table, y, sample_weight), matrix=matrix)
+        return self._weigh(self._model.targets, data)
 
     def _keep(self, model: Model, remarks: list[str]) -> Self:
         """End a fit. The model keeps the warnings that were given, for its report."""

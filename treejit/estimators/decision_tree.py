@@ -1,7 +1,7 @@
 """Greedy (CART) trees."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import pandas as pd
 
@@ -42,7 +42,8 @@ class DecisionTree(
         With "random", each column offers one threshold or set of levels, drawn at random.
     ccp_alpha : float, "cv" or "1se"
         The price of a leaf in cost-complexity pruning. "cv" takes the one with the least
-        cross-validated loss, and "1se" the smallest tree within one standard error of that.
+        cross-validated loss, and "1se" the smallest tree whose loss exceeds that by no more than
+        one standard error of the difference. With `costs`, the loss is the cost.
     cv : int, scikit-learn splitter, or list of (train, test) positions
         The folds for "cv" and "1se". A number means shuffled folds, stratified for classes.
     random_state : int, RandomState or None
@@ -53,6 +54,9 @@ class DecisionTree(
     ccp_alpha: float | str = 0.0
     cv: Any = 5
 
+    # So that a search which splits by groups need not say what the tree does with them.
+    __metadata_request__fit: ClassVar = {"groups": False}
+
     @documented(TRAINING_ROWS)
     def fit(
         self,
@@ -62,7 +66,6 @@ class DecisionTree(
         check_input: bool = True,
         *,
         groups: Any = None,
-        exposure: Any = None,
     ) -> Self:
         """Grow the tree, and prune it if `ccp_alpha` says so.
 
@@ -80,18 +83,16 @@ class DecisionTree(
         """
         with OneWarning() as remarks:
             if is_dask(X):
-                model = self._on_partitions(self._grow_on_partitions, X, y, sample_weight, exposure)
+                model = self._on_partitions(self._grow_on_partitions, X, y, sample_weight)
             else:
-                model = self._fit_in_memory(X, y, sample_weight, groups, exposure)
+                model = self._fit_in_memory(X, y, sample_weight, groups)
         return self._keep(model, remarks)
 
-    def _fit_in_memory(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, exposure: Any
-    ) -> Model:
+    def _fit_in_memory(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Model:
         parameters = self._parameters()
-        schema, targets, data, table = self._learn(X, y, sample_weight, exposure)
+        schema, targets, data, table = self._learn(X, y, sample_weight)
         codes = read_groups(groups, table) if isinstance(parameters["ccp_alpha"], str) else None
-        tree, fit_info = grow_tree(self, schema, Rows(data, codes), parameters)
+        tree, fit_info = grow_tree(self, schema, targets, Rows(data, codes), parameters)
         return Model(schema, targets, (tree,), fit_info)
 
     def _grow_on_partitions(self, parts: Partitions) -> Model:
@@ -121,6 +122,7 @@ class DecisionTree(
         """DataFrame: The pruning path, after a fit with `ccp_alpha` "cv" or "1se".
 
         It has each size's `n_leaves`, its cross-validated `mean_loss`, and the `std_error` of that.
+        `paired_error` is the standard error of the difference from the least loss.
         """
         path = self._fit_result("cv_results", "after a fit with ccp_alpha='cv' or '1se'")
         return pd.DataFrame(path)

@@ -7,9 +7,9 @@ import pandas as pd
 
 from treejit._docstrings import NEW_ROWS, PLOT, documented
 from treejit.data import as_table, relative
+from treejit.data.feature import refuse_exposure
 from treejit.data.messages import quote
 from treejit.data.schema import find_columns
-from treejit.data.weights import read_weights
 from treejit.display.dependence import draw_dependence
 from treejit.estimators.base import Estimator
 from treejit.estimators.parameters import NONE, checked, whole
@@ -23,7 +23,8 @@ features : column name, or list of one or two
     The columns to vary.
 n_points : int from 2 to 1,000
     The most values to try of each column: by default 100, or 25 each of two. They are values
-    of `X`: all of them, or else quantiles, or the commonest levels. A gap is one more.
+    of `X`: all of them, or else quantiles, in which no one value takes more than a point; or the
+    commonest levels. A gap is one more.
 """
 
 
@@ -35,16 +36,15 @@ def dependence(
     *,
     n_points: int | None = None,
     sample_weight: Any = None,
-    exposure: Any = None,
 ) -> pd.DataFrame:
     """Partial dependence: the mean prediction if every row had each value of one or two columns.
 
     Returns
     -------
     DataFrame
-        A column for each feature, and `prediction`: the number, or the probability of `pos_label`
-        or of the second of two classes. `prediction_low` and `prediction_high` hold the middle 80%
-        of the rows' own predictions, in a sample of 500.
+        A column for each feature, and `prediction`: the number, which with an `exposure_column` is
+        the rate; or the probability of the event. `prediction_low` and `prediction_high` hold the
+        middle 80% of the rows' own predictions, in a sample of 500.
 
     Examples
     --------
@@ -66,14 +66,16 @@ def dependence(
     n_points = (
         checked("n_points", n_points, [whole(2, 1_000), NONE]) or _USUAL_POINTS[len(positions)]
     )
-    _, sample_weight = model._per_unit(table, None, sample_weight, exposure)
-    weights, matrix = relative(read_weights(sample_weight, table), table.n_rows), model._read(table)
-    if not table.n_rows:
-        raise ValueError("X has no rows.")
+    for position in positions:
+        refuse_exposure(schema.features[position])
+    weights = relative(model._read_weights(table, sample_weight), table.n_rows)
+    matrix = model._read(table)
     located, values = schema.locate(table, "the model", []), matrix.take(None, positions)
     columns = [table.column(located[i]) for i in positions]
     each = zip(positions, columns, values, strict=True)
-    tried = [grid_rows(schema.features[i], column, own, n_points) for i, column, own in each]
+    tried = [
+        grid_rows(schema.features[i], column, own, weights, n_points) for i, column, own in each
+    ]
     if not all(map(len, tried)):
         raise ValueError(f"X holds no value of {quote(features)} that the model knows.")
     rows = [own.ravel() for own in np.meshgrid(*tried, indexing="ij")]
@@ -106,7 +108,6 @@ def plot_dependence(
     *,
     n_points: int | None = None,
     sample_weight: Any = None,
-    exposure: Any = None,
 ) -> Any:
     """Draw `dependence`: a line for numbers and times, bars for levels, and a map for two columns.
 
@@ -130,6 +131,5 @@ def plot_dependence(
     chosen = [schema.features[i] for i in find_columns(schema.names, features)] if schema else []
     if n_points is None and any(feature.kind == "category" for feature in chosen):
         n_points = 20
-    weights = {"sample_weight": sample_weight, "exposure": exposure}
-    table = dependence(model, X, features, n_points=n_points, **weights)
+    table = dependence(model, X, features, n_points=n_points, sample_weight=sample_weight)
     return draw_dependence(model._model, chosen, table, ax)

@@ -26,7 +26,7 @@ class Drawable(Estimator):
 
     _scene_type = Scene
     apply: Any
-    explain: Any
+    _explain_rates: Any
 
     @documented()
     def plot(
@@ -58,7 +58,7 @@ class Drawable(Estimator):
             Labels to show in place of the names of some columns, or of the target.
         held_out : (X, y)
             Show these rows' share and rate beside the training ones. A third item is their
-            `sample_weight`, or their `exposure` if the tree was fitted with one.
+            `sample_weight`.
 
         Returns
         -------
@@ -73,20 +73,17 @@ class Drawable(Estimator):
         >>> "Flipper" in tree.plot(names={"flipper_length_mm": "Flipper"}).to_svg()
         True
         """
-        rows = None
-        if held_out is not None:
-            is_rate = self._model.targets[0].is_rate
-            rows = self._held_out(*held_out_arguments(held_out, is_rate))
+        rows = None if held_out is None else self._held_out(*held_out_arguments(held_out))
         one = self._with(self._model.for_output(0))
         if rows and self.n_outputs_ > 1:
             rows = rows._replace(targets=rows.targets[:, 0])
         return one._picture(node, max_leaves, row, layout, title, names, rows)
 
-    def _held_out(self, X: Any, y: Any, sample_weight: Any, exposure: Any) -> HeldOut:
-        truth, weights = self._read_outcomes(table := as_table(X), y, sample_weight, exposure)
-        weights = np.ones(table.n_rows) if weights is None else weights
+    def _held_out(self, X: Any, y: Any, sample_weight: Any) -> HeldOut:
+        outcomes = self._read_outcomes(table := as_table(X), y, sample_weight)
+        weights = np.ones(table.n_rows) if outcomes.weights is None else outcomes.weights
         functions = judging_functions(self._model, self._criterion)
-        return HeldOut(self.apply(table), truth, weights, functions)
+        return HeldOut(self.apply(table), outcomes.targets, weights, functions)
 
     def _picture(
         self,
@@ -111,7 +108,7 @@ class Drawable(Estimator):
         return Picture(scene, layout)
 
     def _with_row(self, scene: Scene, row: Any) -> Scene:
-        steps = self.explain(row)
+        steps = self._explain_rates(row)
         nodes, values = steps["node"].tolist(), [*self._shown_values(steps)[1:], ""]
         outcome = words.outcome(scene.model, nodes[-1])
         remark = f"This row ends in leaf {nodes[-1]}, which predicts {outcome}."
@@ -124,14 +121,12 @@ class Drawable(Estimator):
         return self.plot()
 
 
-def held_out_arguments(held_out: Any, has_exposure: bool) -> tuple[Any, Any, Any, Any]:
-    """The X, y, `sample_weight` and `exposure` that a `held_out` argument stands for."""
+def held_out_arguments(held_out: Any) -> tuple[Any, Any, Any]:
+    """The X, y and `sample_weight` that a `held_out` argument stands for."""
     if not isinstance(held_out, tuple | list) or len(held_out) not in (2, 3):
-        raise ValueError("held_out must be (X, y), or those and their weights or exposure.")
-    X, y, third = [*held_out, None][:3]
-    if has_exposure and third is None:
-        raise ValueError("With exposure, held_out must be (X, y, exposure).")
-    return (X, y, None, third) if has_exposure else (X, y, third, None)
+        raise ValueError("held_out must be (X, y) or (X, y, sample_weight).")
+    X, y, sample_weight = [*held_out, None][:3]
+    return X, y, sample_weight
 
 
 def renamed(model: Model, names: Any) -> Model:

@@ -35,7 +35,6 @@ def editor(
     *,
     sample_weight: Any = None,
     groups: Any = None,
-    exposure: Any = None,
 ) -> Any:
     """A notebook widget in which to split, grow, prune and round a tree by hand.
 
@@ -48,13 +47,13 @@ def editor(
         parameters limit what is grown.
     held_out : (X, y)
         Rows that the tree never learns from, whose rates and scores are shown beside the training
-        ones. A third item is their `exposure` if that is given, and else their `sample_weight`.
+        ones. A third item is their `sample_weight`.
 
     Returns
     -------
     Editor
         Its `tree` is the current tree. Its `code` is Python that rebuilds that, as `tree`, from the
-        variables `X` and `y`, and from those named like any of the last three parameters you give.
+        variables `X` and `y`, and from `sample_weight` and `groups` if you give those.
         It calls a criterion that you wrote `criterion`.
 
     Examples
@@ -77,15 +76,15 @@ def editor(
     import_extra("anywidget", "editor")
     from treejit.display.editor.widget import Editor  # whose imports are slow
 
-    given = {"sample_weight": sample_weight, "exposure": exposure, "groups": groups}
+    given = {"sample_weight": sample_weight, "groups": groups}
     with OneWarning():
         history = History(tree, X, y, given)
-        tested = None if held_out is None else _read_held_out(history.tree, held_out, exposure)
+        tested = None if held_out is None else _read_held_out(history.tree, held_out)
     return Editor(Controller(history, tested))
 
 
-def _read_held_out(tree: Steerable, held_out: Any, exposure: Any) -> Dataset:
-    arguments = held_out_arguments(held_out, exposure is not None)
+def _read_held_out(tree: Steerable, held_out: Any) -> Dataset:
+    arguments = held_out_arguments(held_out)
     try:
         return tree._read_labelled(*arguments).copied()
     except ValueError as error:

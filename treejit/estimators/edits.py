@@ -9,12 +9,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from treejit._jit import Flags, Ints
-from treejit.data import Dataset, Schema, as_table
-from treejit.data.messages import OneWarning, quote, suggestion, warn
+from treejit.data import Dataset, Schema, Target, as_table
+from treejit.data.feature import refuse_exposure
+from treejit.data.messages import OneWarning, quote, suggestion
 from treejit.data.row_values import read_groups
 from treejit.data.schema import find_columns
 from treejit.data.targets import refuse_new_classes
 from treejit.data.thresholds import read_step
+from treejit.data.weights import are_uneven
 from treejit.engine import Grower, Progress, Settings, growth_job
 from treejit.estimators.parameters import (
     ALLOWED,
@@ -31,7 +33,7 @@ from treejit.methods.editing.node_rows import NodeRows
 from treejit.methods.editing.splitting import check_sides, choose_split
 from treejit.methods.editing.structure import bare, one_leaf, with_split
 from treejit.methods.pruning.cross_validation import grow_and_prune, make_folds
-from treejit.model import Model, Tree
+from treejit.model import Model, Output, Tree
 from treejit.model.tree import ALL_BY_HAND, COLUMN_BY_HAND
 
 _LIMITS = (
@@ -50,6 +52,7 @@ class Rows(NamedTuple):
 def grow_tree(
     estimator: Any,
     schema: Schema,
+    targets: tuple[Target, ...],
     rows: Rows,
     parameters: dict[str, Any],
     excluded: frozenset[int] = frozenset(),
@@ -57,7 +60,9 @@ def grow_tree(
 ) -> tuple[Tree, dict[str, Any]]:
     """A tree and its `fit_info`: from one leaf, or from some of the leaves of a `start`."""
     data, alpha, source = rows.data, parameters["ccp_alpha"], parameters.get("random_state")
-    settings, folds = replace(estimator._settings(parameters, schema, data), excluded=excluded), []
+    settings = estimator._settings(parameters, schema, targets[0], data)
+    settings = replace(settings, excluded=settings.excluded | excluded)
+    output, folds = Output(targets, 1), []
     if isinstance(alpha, str):
         folds = make_folds(parameters.get("cv", 5), data, rows.groups, draw_seed(source or 0))
     seed = draw_seed(source) if settings.is_random else 0
@@ -67,8 +72,8 @@ def grow_tree(
         grower = Grower(data, settings, pool, bar)
         if start is None:
             grow = partial(grower.grow, seed=seed, pool=pool)
-            return grow_and_prune(grower, grow, alpha, folds, pool)
-        tree = regrowing.grow_under(*start, grower, alpha, folds, seed, pool)
+            return grow_and_prune(grower, grow, output, alpha, folds, pool)
+        tree = regrowing.grow_under(*start, grower, output, alpha, folds, seed, pool)
     return tree, settings.fit_info(0.0) | {"sizing": "edited"}
 
 
@@ -80,25 +85,25 @@ class Edits:
     rows: Rows
 
     @classmethod
-    def of(
-        cls, estimator: Any, X: Any, y: Any, sample_weight: Any, exposure: Any, groups: Any = None
-    ) -> Self:
+    def of(cls, estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Self:
         """Read the rows. An unfitted estimator gets one leaf, whose counts are yet to be taken."""
         estimator._parameters()
         if not estimator.__sklearn_is_fitted__():
             with OneWarning() as remarks:
-                schema, targets, data, table = estimator._learn(X, y, sample_weight, exposure)
+                schema, targets, data, table = estimator._learn(X, y, sample_weight)
             start = copy(estimator)._keep(Model(schema, targets, (one_leaf(),)), remarks)
             return cls(start, Rows(data, read_groups(groups, table)))
-        table, tree = as_table(X), estimator._model.tree
-        refuse_new_classes(data := estimator._read_labelled(table, y, sample_weight, exposure))
-        weight, n_rows = tree.observed_weight[0], tree.n_rows[0]
-        lacks_weights = sample_weight is None and exposure is None and n_rows == table.n_rows
-        if lacks_weights and abs(weight - n_rows) > 1e-9 * n_rows:
-            warn([
-                "The tree was fitted with weights, but its counts and values are now taken "
-                "without. Pass the same sample_weight."
-            ])  # fmt: skip
+        table, model = as_table(X), estimator._model
+        has_same_size = model.tree.n_rows[0] == table.n_rows
+        refuse_new_classes(data := estimator._read_labelled(table, y, sample_weight))
+        if model.targets[0].is_weighted and has_same_size and sample_weight is None:
+            raise ValueError(
+                "The tree was fitted with weights, and an edit takes its counts and values from "
+                "the rows again. Pass the same sample_weight, or sample_weight=1 for none."
+            )
+        estimator = estimator._with(
+            estimator._as_now_described(model, are_uneven(data.sample_weights))
+        )
         return cls(estimator, Rows(data, read_groups(groups, table)))
 
     @property
@@ -109,8 +114,8 @@ class Edits:
     @cached_property
     def settings(self) -> Settings:
         """Its parameters of growth."""
-        estimator = self.estimator
-        return estimator._settings(estimator._parameters(), self.model.schema, self.rows.data)
+        parameters, model = self.estimator._parameters(), self.model
+        return self.estimator._settings(parameters, model.schema, model.targets[0], self.rows.data)
 
     def split_node(
         self,
@@ -132,9 +137,11 @@ class Edits:
         if on is not None and len(find_columns(schema.names, on)) != 1:
             raise ValueError(f"on must be one column, not {quote(on)}.")
         position = None if on is None else find_columns(schema.names, on)[0]
+        if position is not None:
+            refuse_exposure(schema.features[position])
         here = NodeRows.at(tree, node, self.rows.data, self.settings)
         split = choose_split(here, schema, position, at, missing and missing == "left")
-        check_sides(here, schema.features[split.feature], split, keeps_order=bool(by_hand))
+        check_sides(here, self.model, split, keeps_order=bool(by_hand))
         mark = ALL_BY_HAND if by_hand is True and at is not None else COLUMN_BY_HAND * bool(by_hand)
         return self.refit(with_split(tree, node, split, mark))
 
@@ -149,14 +156,16 @@ class Edits:
         rules = ALLOWED | {"max_leaf_nodes": [whole(1), NONE]}
         own = {name: checked(name, limit, rules[name]) for name, limit in limits.items()}
         excluded = frozenset(find_columns(schema.names, () if exclude is None else exclude))
-        if len(excluded) == len(schema.names):
+        if len(excluded | schema.excluded) == len(schema.names):
             raise ValueError("exclude names every column, which leaves nothing to split on.")
         if node is not None:
             tree = tree.collapsed([tree.checked_node(node)])
-        may_grow = np.arange(tree.node_count) == node if node else tree.left < 0
+        may_grow = np.arange(tree.node_count, dtype=np.int64) == node if node else tree.left < 0
         start = (tree, may_grow) if tree.node_count > 1 else None
         parameters = self.estimator._parameters() | own
-        tree, fit_info = grow_tree(self.estimator, schema, self.rows, parameters, excluded, start)
+        tree, fit_info = grow_tree(
+            self.estimator, schema, self.model.targets, self.rows, parameters, excluded, start
+        )
         return self._holding(
             tree, fit_info | ({"is_edited": True} if start or own or excluded else {})
         )
@@ -170,7 +179,7 @@ class Edits:
         steps = {position: read_step(schema.features[position], step) for position, step in given}
         root = NodeRows.at_root(self.rows.data, self.settings)
         with self.estimator._pool(len(root.rows) // 2) as pool:
-            tree = rounding.round_thresholds(self.model.tree, schema, root, steps, tolerance, pool)
+            tree = rounding.round_thresholds(self.model, root, steps, tolerance, pool)
         return self.refit(tree)
 
     def prune(self, nodes: list[int]) -> Any:

@@ -1,7 +1,7 @@
 """What all forests share: growing many trees, holding them, and averaging their answers."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,9 +10,9 @@ from scipy.sparse import hstack
 from treejit._docstrings import NEW_ROWS, TRAINING_ROWS, documented
 from treejit._jit import Floats, Ints
 from treejit.data import Matrix, Table, as_table, is_dask
-from treejit.data.decisions import with_decisions
-from treejit.data.messages import OneWarning, warn
+from treejit.data.messages import OneWarning
 from treejit.data.row_values import read_groups
+from treejit.data.weights import are_uneven
 from treejit.display.summary import Summary
 from treejit.engine import Grower, Progress, growth_job
 from treejit.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -28,6 +28,7 @@ from treejit.methods.dask.forest import fit_forest
 from treejit.methods.dask.partitions import Partitions
 from treejit.methods.forest import bagging
 from treejit.methods.forest.extending import add_trees, check_warm_start
+from treejit.methods.scoring import score_name
 from treejit.model import Model, prediction
 
 _NOT_ON_DASK = "oob_score", "warm_start", "keep_targets"
@@ -43,12 +44,15 @@ class Forest(Greedy, HardModel, Exportable, Evaluable):
     n_estimators : int
         The number of trees.
     bootstrap : bool
-        Whether each tree draws its rows, with replacement and in proportion to their weights.
+        Whether each tree draws its rows, with replacement and in proportion to their weights. A row
+        so heavy that under a tenth of the trees would leave it out is drawn less, and weighs more.
     max_samples : int, float or None
         How many rows each tree draws. A float is a share of the rows, or of their `sample_weight`.
-        None is as many as there are.
+        None is as many as there are, less the draws that very heavy rows lose. A number that would
+        leave out under a tenth of the rows is lowered.
     oob_score : bool or function of (true values, predicted values)
-        Whether to score each row by the trees that did not draw it, and how.
+        Whether to score each row by the trees that did not draw it, and how. A function that has a
+        parameter `sample_weight` is given any weights.
     warm_start : bool
         Whether `fit` keeps the trees that it has, and adds more.
     ccp_alpha : float
@@ -74,9 +78,7 @@ class Forest(Greedy, HardModel, Exportable, Evaluable):
     __metadata_request__fit: ClassVar = {"groups": False}
 
     @documented(TRAINING_ROWS)
-    def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, exposure: Any = None
-    ) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Grow the trees.
 
         Parameters
@@ -105,26 +107,23 @@ class Forest(Greedy, HardModel, Exportable, Evaluable):
             raise ValueError("groups needs bootstrap=True, and a table in memory.")
         with OneWarning() as remarks:
             if is_dask(X):
-                model = self._on_partitions(self._grow_on_partitions, X, y, sample_weight, exposure)
+                model = self._on_partitions(self._grow_on_partitions, X, y, sample_weight)
             else:
-                model = self._grow(as_table(X), y, sample_weight, groups, exposure)
+                model = self._grow(as_table(X), y, sample_weight, groups)
         return self._keep(model, remarks)
 
-    def _grow(self, X: Table, y: Any, sample_weight: Any, groups: Any, exposure: Any) -> Model:
+    def _grow(self, X: Table, y: Any, sample_weight: Any, groups: Any) -> Model:
         given = self._parameters()
         if given["warm_start"] and self.__sklearn_is_fitted__():
-            model, data = self._model, self._read_labelled(X, y, sample_weight, exposure)
-            check_warm_start(model, X, data, given["n_estimators"], groups, exposure)
-            model = self._with_own_decisions(model)
+            model, data = self._model, self._read_labelled(X, y, sample_weight)
+            check_warm_start(model, X, data, given["n_estimators"], groups)
+            model = self._as_now_described(model, are_uneven(data.sample_weights))
         else:
-            schema, targets, data, _ = self._learn(X, y, sample_weight, exposure)
+            schema, targets, data, _ = self._learn(X, y, sample_weight)
             model = Model(schema, targets, (), {"batches": []})
-        settings, seed = self._settings(given, model.schema, data), draw_seed(given["random_state"])
-        if exposure is not None and isinstance(share := given["max_samples"], float):
-            # A share of the total weight would depend on the exposure's unit.
-            given["max_samples"] = max(int(share * data.matrix.n_rows), 1)
-        rows = data.matrix.n_rows, data.weights, read_groups(groups, X)
-        batch = bagging.new_batch(given, len(model.trees), seed, *rows)
+        settings = self._settings(given, model.schema, model.targets[0], data)
+        seed = draw_seed(given["random_state"])
+        batch = bagging.new_batch(given, len(model.trees), seed, data, read_groups(groups, X))
         n_cells = batch.n_drawn_rows * len(model.schema.features) * batch.stop
         n_new = batch.stop - batch.start
         bar = Progress(self.verbose, n_new or 1)
@@ -137,12 +136,6 @@ class Forest(Greedy, HardModel, Exportable, Evaluable):
         summary, settings = self._summarise(parts, **{x: given.get(x) for x in _NOT_ON_DASK})
         with Progress(self.verbose, given["n_estimators"]) as bar:
             return fit_forest(parts, summary, settings, given, draw_seed(self.random_state), bar)
-
-    def _with_own_decisions(self, model: Model) -> Model:
-        """A model with this forest's `pos_label` and `costs`."""
-        targets = with_decisions(model.targets, self.pos_label, self.costs, remarks := list[str]())
-        warn(remarks)
-        return replace(model, targets=targets)
 
     def _parameters(self) -> dict[str, Any]:
         return super()._parameters() | {"splitter": self._splitter}
@@ -157,7 +150,7 @@ class Forest(Greedy, HardModel, Exportable, Evaluable):
 
     @property
     def oob_score_(self) -> float:
-        """float: With `oob_score`, the unweighted score of the rows that some tree did not draw."""
+        """float: With `oob_score`, the `score` of each row by the trees that did not draw it."""
         return self._fit_result("oob_score", WITH_OOB)
 
     @property
@@ -190,7 +183,7 @@ class Forest(Greedy, HardModel, Exportable, Evaluable):
     @estimators_.setter
     def estimators_(self, trees: Iterable[Any]) -> None:
         model = forest_of(trees, vars(self).get("_fitted"), self._for_classes)
-        self._fitted = model if self.__sklearn_is_fitted__() else self._with_own_decisions(model)
+        self._fitted = model if self.__sklearn_is_fitted__() else self._as_now_described(model)
 
     @property
     def estimators_samples_(self) -> list[Ints]:
@@ -251,14 +244,14 @@ class Forest(Greedy, HardModel, Exportable, Evaluable):
         ((344, 6), [0, 3, 6])
         """
         paths = list(map(prediction.path_matrix, self._model.trees, self.apply(as_table(X)).T))
-        return hstack(paths).tocsr(), np.cumsum([0, *(path.shape[1] for path in paths)])
+        return hstack(paths).tocsr(), np.cumsum(
+            [0, *(path.shape[1] for path in paths)], dtype=np.int64
+        )
 
     def _answers(self, matrix: Matrix) -> Floats:
         with self._pool(matrix.n_rows * len(self) // 2) as pool:
             return prediction.mean_votes(self._model, matrix, pool)
 
     def _display(self) -> Summary:
-        measure = "accuracy" if self._model.n_classes else "R²"
-        measure = "score (minus the mean loss)" if self._model.targets[0].columns else measure
-        measure = "score" if callable(self.oob_score) else measure
+        measure = "score" if callable(self.oob_score) else score_name(self._model)
         return Summary(self._model, self.feature_importances_, measure)

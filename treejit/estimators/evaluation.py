@@ -7,7 +7,7 @@ import pandas as pd
 
 from treejit._docstrings import HELD_OUT_ROWS, documented
 from treejit._jit import Floats
-from treejit.data import Table, as_table, relative
+from treejit.data import Table, as_table
 from treejit.display.tables import WholeFrame
 from treejit.estimators.base import Estimator
 from treejit.estimators.parameters import FLAG, checked, draw_seed, has_held_out, whole
@@ -20,9 +20,7 @@ class Evaluable(Estimator):
     """An estimator that ranks rows, and columns."""
 
     @documented(HELD_OUT_ROWS)
-    def gains(
-        self, X: Any, y: Any, n_bins: int = 10, *, sample_weight: Any = None, exposure: Any = None
-    ) -> pd.DataFrame:
+    def gains(self, X: Any, y: Any, n_bins: int = 10, *, sample_weight: Any = None) -> pd.DataFrame:
         """How much of the outcome lies in the rows that are ranked highest.
 
         `class_weight` never applies.
@@ -36,9 +34,10 @@ class Evaluable(Estimator):
         Returns
         -------
         DataFrame
-            From the highest `prediction` down: `n` rows; their `mean`, or their `rate` of
-            `pos_label` or of the second of two classes; `lift`, that over the overall one; and the
-            shares so far of the weight, `cum_share`, and of the outcome, `cum_capture`.
+            From the highest `prediction` down: `n` rows; their `mean`, or their `rate` of the
+            event; `lift`, that over the overall one; and the shares so far of the weight,
+            `cum_share`, and of the outcome, `cum_capture`. `lift` and `cum_capture` are NaN unless
+            the outcomes' total is positive.
 
         Examples
         --------
@@ -52,8 +51,8 @@ class Evaluable(Estimator):
         _ = self._model.event  # which refuses a model that has none
         if self._model.target.columns:
             raise ValueError("gains needs a model that predicts y of one column. Use rules(X, y).")
-        truth, weights = self._read_outcomes(table, y, sample_weight, exposure)
-        return self._gains(table, truth, relative(weights, table.n_rows), n_bins)
+        outcomes = self._read_outcomes(table, y, sample_weight)
+        return self._gains(table, outcomes.targets, outcomes.relative_weights, n_bins)
 
     def _gains(self, table: Table, truth: Floats, weights: Floats, n_bins: int) -> pd.DataFrame:
         model, blocks = self._model, self._model.output.blocks(self._read_used(table))
@@ -71,7 +70,6 @@ class Evaluable(Estimator):
         n_repeats: int = 5,
         random_state: Any = 0,
         sample_weight: Any = None,
-        exposure: Any = None,
         oob: bool = False,
     ) -> pd.DataFrame:
         """How much each column matters, most first.
@@ -105,12 +103,14 @@ class Evaluable(Estimator):
         >>> tree.importances(X[1::2], y[1::2]).index[:2].tolist()
         ['flipper_length_mm', 'bill_length_mm']
         """
-        table = WholeFrame({"impurity": self.feature_importances_}, self._model.schema.index)
+        schema = self._model.schema
+        features = [i for i in range(self.n_features_in_) if i not in schema.excluded]
+        table = WholeFrame({"impurity": self.feature_importances_}, schema.index).iloc[features]
         if checked("oob", oob, [FLAG]) and (y is None or not hasattr(type(self), "oob_score_")):
             raise ValueError("oob=True is for a forest, and needs its training X and y.")
-        if not has_held_out(X, y, sample_weight, exposure):
+        if not has_held_out(X, y, sample_weight):
             return table.sort_values("impurity", ascending=False, kind="stable")
-        data = self._read_labelled(X, y, sample_weight, exposure)
+        data = self._read_labelled(X, y, sample_weight)
         n_repeats = checked("n_repeats", n_repeats, [whole(1)])
         seed, functions = draw_seed(random_state), judging_functions(self._model, self._criterion)
         if oob:
@@ -118,5 +118,6 @@ class Evaluable(Estimator):
                 falls = out_of_bag_falls(self._model, functions, data, n_repeats, seed, pool)
         else:
             falls = permutation_falls(self._model, functions, self._answers, data, n_repeats, seed)
+        falls = falls[features]
         table = table.assign(permutation_mean=falls.mean(axis=1), permutation_std=falls.std(axis=1))
         return table.sort_values("permutation_mean", ascending=False, kind="stable")

@@ -19,7 +19,7 @@ class Exportable(Estimator):
     def to_sql(
         self,
         output: str = "predict",
-        dialect: str = "ansi",
+        dialect: str | None = None,
         table: str | Sequence[str] | None = None,
         raw_cuts: Iterable[Hashable] = (),
     ) -> str:
@@ -32,8 +32,8 @@ class Exportable(Estimator):
             each tree, with commas between.
         dialect : str
             One of "ansi", "sqlite", "duckdb", "postgres", "mysql" (MariaDB too), "spark",
-            "bigquery", "snowflake" and "sqlserver". Name yours: on some, the standard's quotes mean
-            text.
+            "bigquery", "snowflake" and "sqlserver". It is required, since one engine may run
+            another's SQL and answer wrongly.
         table : str, or its parts as in (schema, table)
             Gives a whole SELECT statement on this table, in place of an expression. For a forest
             of several classes that is far shorter and quicker.
@@ -57,7 +57,7 @@ class Exportable(Estimator):
         END
         """
         checked("output", output, [one_of(*sql.OUTPUTS)])
-        checked("dialect", dialect, [one_of(*sql.DIALECTS)])
+        dialect = checked("dialect", dialect, [one_of(*sql.DIALECTS)])
         return sql.to_sql(self._model, output, dialect, table, raw_cuts)
 
     def to_python(self) -> str:
@@ -113,7 +113,8 @@ class Exportable(Estimator):
         sklearn.pipeline.Pipeline
             It predicts from the raw table as this model does. Step `[0]` turns that table into
             named float32 columns, with a 0/1 column for each subset of levels that a split uses.
-            Step `[-1]` is a scikit-learn tree or forest on those, with the same node ids.
+            Step `[-1]` is a scikit-learn tree or forest on those, with the same node ids. That step
+            gives probabilities or rates; the Pipeline's `predict` applies any `costs` or exposure.
 
         Examples
         --------

@@ -7,6 +7,8 @@ import numpy as np
 
 from treejit._docstrings import NEW_ROWS, documented
 from treejit._jit import Floats
+from treejit.data import as_table
+from treejit.data.exposure import as_totals
 from treejit.data.messages import quote
 from treejit.engine.criteria import Functions
 from treejit.estimators.base import Estimator
@@ -67,7 +69,8 @@ class ForestRegressor(Estimator):
         """Quantiles of each row's target. The fit needs `keep_targets=True`.
 
         They are those of the training targets that share the row's leaves, as in the quantile
-        regression forest of Meinshausen (2006). Leaves of several rows give better intervals.
+        regression forest of Meinshausen (2006). Leaves of several rows give better intervals. With
+        an `exposure_column` they are quantiles of the rate, times the row's exposure.
 
         Parameters
         ----------
@@ -95,9 +98,10 @@ class ForestRegressor(Estimator):
         levels = np.array(quantiles, np.float64, ndmin=1)
         if levels.ndim > 1 or not ((levels >= 0.0) & (levels <= 1.0)).all():
             raise ValueError(f"quantiles must be numbers from 0 to 1, not {quote(quantiles)}.")
-        matrix = self._read_used(X)
+        matrix = self._read_used(table := as_table(X))
         with self._pool(matrix.n_rows * len(self._model.trees)) as pool:
-            return quantiles_of(self._model, matrix, levels, pool)
+            rates = quantiles_of(self._model, matrix, levels, pool)
+        return as_totals(rates, self._model.schema.read_exposure(table))
 
 
 @documented()

@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
-from treejit.data import Dataset, Schema, is_dask
-from treejit.data.messages import count, plain, quote, suggestion, warn
+from treejit.data import Dataset, Schema, Target
+from treejit.data.feature import refuse_exposure
+from treejit.data.messages import count, plain, quote, suggestion
 from treejit.engine import Settings
 from treejit.estimators.base import Estimator
 from treejit.methods.dask.partitions import Partitions
@@ -32,8 +33,8 @@ class Greedy(Estimator):
     max_features : int, float, "sqrt", "log2" or None
         How many columns, drawn at random, each node tries. A float is a share, and None is all.
     monotonic_cst : list, or dict by column, of 1, 0 and -1
-        Monotonic constraints: the prediction (of two classes, the second's probability) may only
-        rise, or only fall, with a column.
+        Monotonic constraints: the prediction may only rise, or only fall, with a column. Of two
+        classes, that is the probability of `pos_label` if it is given, and else of the second.
     category_penalty : float
         How much to discount splits on columns of many levels, which gain by chance. 0 is the
         textbook rule.
@@ -62,20 +63,25 @@ class Greedy(Estimator):
     @property
     def max_features_(self) -> int:
         """int: How many columns each node tries."""
-        return Settings.of(self._parameters()).n_drawn(self.n_features_in_)
+        settings = Settings.of(self._parameters() | {"excluded": self._model.schema.excluded})
+        return settings.n_drawn(self.n_features_in_)
 
-    def _settings(self, parameters: dict[str, Any], schema: Schema, data: Dataset) -> Settings:
+    def _settings(
+        self, parameters: dict[str, Any], schema: Schema, target: Target, data: Dataset
+    ) -> Settings:
         """The parameters of growth, checked against the data."""
         monotonic = _monotonic_signs(parameters["monotonic_cst"], schema)
-        settings = Settings.of(parameters | {"monotonic": monotonic})
+        if target.positive == 0:  # the engine constrains the second class
+            monotonic = tuple(-sign for sign in monotonic)
+        settings = Settings.of(parameters | {"monotonic": monotonic, "excluded": schema.excluded})
         is_many = data.n_classes > 2 or (data.targets.ndim > 1 and not self._is_custom)
         if monotonic and is_many:
             raise ValueError("monotonic_cst needs one output, of numbers or of two classes.")
-        settings.criterion_for(data).check_targets(data.targets)
+        settings.criterion_for(data).check_targets(data.weighted_targets)
         return settings
 
     def _on_partitions(
-        self, grow: Callable[[Partitions], Model], X: Any, y: Any, sample_weight: Any, exposure: Any
+        self, grow: Callable[[Partitions], Model], X: Any, y: Any, sample_weight: Any
     ) -> Model:
         """The model that `grow` makes of a Dask frame."""
         if self._is_custom:
@@ -83,16 +89,9 @@ class Greedy(Estimator):
                 f"criterion={self.criterion!r} cannot be used with a Dask X, as no criterion of "
                 "your own can. Fit in memory on X.compute(), or on a sample."
             )
-        if exposure is not None:
-            if not is_dask(y) or not is_dask(exposure):
-                raise TypeError("With a Dask X, y and exposure must be Series of the same frame.")
-            y, sample_weight = self._per_unit(X, y, sample_weight, exposure)
-        model, remarks = grow(Partitions(X, y, sample_weight)), list[str]()
-        model = replace(
-            model, targets=self._described(model.targets, exposure is not None, remarks)
-        )
-        warn(remarks)
-        return model
+        model = grow(Partitions(X, y, sample_weight))
+        targets = self._described(model.schema, model.targets, sample_weight is not None)
+        return replace(model, targets=targets)
 
     def _summarise(self, parts: Partitions, **is_unsupported: Any) -> tuple[TableSummary, Settings]:
         """Read a Dask frame once, unless a parameter asks for what cannot be done on one."""
@@ -102,9 +101,15 @@ class Greedy(Estimator):
                 "or fit in memory on X.compute() or a sample."
             )
         found = summarise(
-            parts, self.categorical_features, self._regressor_name, self._class_weight
+            parts,
+            self.categorical_features,
+            self.exposure_column,
+            self._regressor_name,
+            self._class_weight,
         )
-        return found, self._settings(self._parameters(), found.reader.schema, found.extremes)
+        schema = found.reader.schema
+        (target,) = self._described(schema, (found.reader.target,), False)
+        return found, self._settings(self._parameters(), schema, target, found.extremes)
 
 
 def _monotonic_signs(given: Any, schema: Schema) -> tuple[int, ...]:
@@ -123,6 +128,8 @@ def _monotonic_signs(given: Any, schema: Schema) -> tuple[int, ...]:
         width = count(len(schema.names), "column")
         raise ValueError(f"monotonic_cst needs -1, 0 or 1 for each of X's {width}: {quote(signs)}.")
     for sign, feature in zip(signs, schema.features, strict=True):
+        if sign:
+            refuse_exposure(feature)
         if sign and feature.kind == "category":
             raise ValueError(
                 f"monotonic_cst constrains {quote(feature.name)}, whose levels have no order. Make "

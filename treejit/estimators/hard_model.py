@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from treejit._docstrings import HELD_OUT_ROWS, NEW_ROWS, documented
-from treejit._jit import Floats, ThreadPool
+from treejit._jit import SERIAL, Floats, ThreadPool
 from treejit.data import Matrix, Table, as_table
+from treejit.data.exposure import as_totals
 from treejit.data.messages import examples, quote
 from treejit.display.report.document import Report
 from treejit.display.tables import WholeFrame
@@ -16,6 +17,7 @@ from treejit.estimators import reporting
 from treejit.estimators.base import Estimator
 from treejit.estimators.tasks import one_or_list
 from treejit.explain import shap, shap_explanation
+from treejit.explain.paths import with_exposure_lines
 from treejit.model import Model
 
 
@@ -43,6 +45,7 @@ class HardModel(Estimator):
         """float or ndarray: The base that `shap_values` add to.
 
         It is the mean prediction over the training rows, weighted as at fit, by `class_weight` too.
+        With an `exposure_column` it is for one unit of exposure.
         """
         return self._as_shap_does(shap.expected_value(self._model))
 
@@ -55,6 +58,8 @@ class HardModel(Estimator):
         ndarray
             Shaped (rows, columns), with a last axis for classes or for several numbers. Several
             outputs of classes give a list. A row's values and `expected_value_` sum to its answer.
+            With an `exposure_column`, the features' values lead to the row's rate, and that
+            column's value leads from the rate to the total.
 
         Examples
         --------
@@ -65,9 +70,14 @@ class HardModel(Estimator):
         >>> round(tree.expected_value_ + tree.shap_values(X[:1]).sum()), round(tree.predict(X)[0])
         (3996, 3996)
         """
-        matrix = self._read_used(X)
-        with self._pool(matrix.n_rows * sum(t.node_count for t in self._model.trees)) as pool:
-            return self._as_shap_does(shap.shap_values(self._model, matrix, pool))
+        model, table = self._model, as_table(X)
+        matrix = self._read_used(table)
+        with self._pool(matrix.n_rows * sum(t.node_count for t in model.trees)) as pool:
+            values = shap.shap_values(model, matrix, pool)
+        if (units := model.schema.read_exposure(table)) is not None:
+            rates = self._answers(matrix)
+            values[:, model.schema.exposure] = as_totals(rates, units) - rates
+        return self._as_shap_does(values)
 
     @documented(NEW_ROWS)
     def shap_explanation(self, X: Any) -> Any:
@@ -109,10 +119,11 @@ class HardModel(Estimator):
         DataFrame
             A tree has a line for each `row` and `step` of its path, and a forest one for each
             column: the `feature`, its `value`, the `prediction` so far, and the `contribution` to
-            it. For classes, that is the probability of `class`: `pos_label`, or the second of two,
-            or else the one predicted. `note` marks a value that was missing or unseen. If class
-            weights or a monotonic constraint changed the values, `observed` is what `prediction`
-            would be without.
+            it. For classes, that is the probability of `class`: the event, or else the one
+            predicted. `note` marks a value that was missing or unseen. If class weights, a
+            monotonic constraint or a floor changed the values, `observed` is what `prediction`
+            would be without. With an `exposure_column`, a last line leads from the row's rate to
+            its total.
 
         Examples
         --------
@@ -128,10 +139,15 @@ class HardModel(Estimator):
         matrix = self._read_used(table)
         with self._pool(table.n_rows // 2) as pool:
             parts = [self._explain(output, table, matrix, pool) for output in outputs]
+        parts = [with_exposure_lines(part, self._model.schema, table) for part in parts]
         if len(parts) == 1:
             return WholeFrame(parts[0])
         names = [output.target.name for output in outputs for _ in range(len(parts[0]))]
         return WholeFrame(pd.concat(parts, ignore_index=True).assign(output=names))
+
+    def _explain_rates(self, table: Table) -> pd.DataFrame:
+        """`explain` of a model of one output, without the lines for any exposure."""
+        return self._explain(self._model, table, self._read_used(table), SERIAL)
 
     @documented(HELD_OUT_ROWS)
     def report(
@@ -142,12 +158,12 @@ class HardModel(Estimator):
         *,
         names: Mapping[Any, str] | None = None,
         sample_weight: Any = None,
-        exposure: Any = None,
+        dialect: str | None = None,
     ) -> Report:
         """One page, in plain words, from which someone without Python can judge the model.
 
         It has what is predicted and from what data; any warnings; the tree, every rule, the splits
-        set by hand and how the size was chosen; errors, costs and gains; importances; and the SQL.
+        set by hand and how the size was chosen; errors, costs and gains; importances; and any SQL.
         A forest's has dependence in place of the tree.
 
         Parameters
@@ -158,6 +174,8 @@ class HardModel(Estimator):
             The page's heading. By default it names the target.
         names : dict
             Labels to show in place of the names of some columns, or of the target.
+        dialect : str
+            The report ends with the model's SQL in this dialect, as `to_sql` names them.
 
         Returns
         -------
@@ -169,9 +187,9 @@ class HardModel(Estimator):
         >>> import treejit as tj
         >>> X, y = tj.datasets.load_penguins()
         >>> tj.RandomForestClassifier(5).fit(X, y).report()
-        <Report: What is predicted, Warnings, Which columns matter, SQL>
+        <Report: What is predicted, Warnings, Which columns matter>
         """
-        return reporting.report(self, X, y, title, names, sample_weight, exposure)
+        return reporting.report(self, X, y, title, names, sample_weight, dialect)
 
     def for_output(self, name: Any) -> Self:
         """A model with the same splits that predicts just one of the outputs.

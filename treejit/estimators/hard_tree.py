@@ -69,7 +69,8 @@ class HardTree(Estimator):
         -------
         ndarray
             One answer for each row, with a column for each output if there are several. Classes are
-            as they were given. A Dask `X` gives a lazy Series.
+            as they were given. With an `exposure_column`, a number is the row's expected total. A
+            Dask `X` gives a lazy Series.
 
         Examples
         --------

@@ -7,7 +7,7 @@ from typing import Any
 
 from treejit.data.messages import warn
 from treejit.estimators.hard_tree import HardTree
-from treejit.methods.forest.extending import merge_trees
+from treejit.methods.forest.extending import member_infos, merge_trees
 from treejit.model import Model
 
 _members: weakref.WeakKeyDictionary[Model, list[Any]] = weakref.WeakKeyDictionary()
@@ -46,11 +46,10 @@ class TreeList(list[Any]):
 def members_of(model: Model, make_template: Callable[[], Any]) -> list[Any]:
     """Each tree as a fitted estimator: the same objects, for as long as the model lives."""
     if model not in _members:
-        template, own = make_template(), model.fit_info.get("assigned", [])
-        each = [*own, *[model.lasting_info | {"is_drawn": True}] * (len(model.trees) - len(own))]
+        template = make_template()
         _members[model] = [
             template._with(replace(model, trees=(tree,), fit_info=fit_info))
-            for tree, fit_info in zip(model.trees, each, strict=True)
+            for tree, fit_info in zip(model.trees, member_infos(model), strict=True)
         ]
     return _members[model]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from treejit._docstrings import TRAINING_ROWS, documented
-from treejit.data import Dataset, Schema
+from treejit.data import Dataset, Schema, Target
 from treejit.data.messages import OneWarning
 from treejit.engine import Progress, Settings
 from treejit.estimators.drawing import Drawable
@@ -36,8 +36,8 @@ class OptimalTree(
     max_depth : int from 1 to 10
         The most splits on any path from the root. The cost of a proof grows steeply with it.
     ccp_alpha : float
-        What each leaf adds to the objective, which is otherwise the weighted error rate or mean
-        squared error.
+        What each leaf adds to the objective, which is otherwise the weighted error rate, the mean
+        cost if there are `costs`, or the mean squared error.
     time_limit : float or None
         After this many seconds of search, take the best tree so far. It is never worse than the
         greedy tree.
@@ -55,7 +55,7 @@ class OptimalTree(
     _allowed: ClassVar = {"max_depth": [whole(1, 10)], "ccp_alpha": [real()]}
 
     @documented(TRAINING_ROWS)
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Search for the best tree.
 
         Returns
@@ -72,21 +72,23 @@ class OptimalTree(
         """
         parameters = self._parameters()
         with OneWarning() as remarks:
-            schema, targets, data, _ = self._learn(X, y, sample_weight, exposure)
-        settings = self._settings(parameters, schema, data)
+            schema, targets, data, _ = self._learn(X, y, sample_weight)
+        settings = self._settings(parameters, schema, targets[0], data)
         alpha, seconds = parameters["ccp_alpha"], parameters["time_limit"] or math.inf
         n_cells = data.matrix.n_rows * len(schema.features) * 4 ** parameters["max_depth"] // 4
         job = search_job(data, parameters["max_depth"], seconds)
         with job, self._pool(n_cells) as pool, Progress(parameters["verbose"]) as bar:
-            tree, fit_info = fit_optimal(data, settings, alpha, seconds, pool, bar)
+            tree, fit_info = fit_optimal(data, targets[0], settings, alpha, seconds, pool, bar)
             tree = observe(tree, data, pool)
         criterion = "misclassification" if data.n_classes else "squared_error"
         fit_info |= {"criterion": criterion}
         return self._keep(Model(schema, targets, (tree,), fit_info), remarks)
 
-    def _settings(self, parameters: dict[str, Any], schema: Schema, data: Dataset) -> Settings:
+    def _settings(
+        self, parameters: dict[str, Any], schema: Schema, target: Target, data: Dataset
+    ) -> Settings:
         criterion = "gini" if data.n_classes else "squared_error"
-        return Settings.of(parameters | {"criterion": criterion})
+        return Settings.of(parameters | {"criterion": criterion, "excluded": schema.excluded})
 
     @property
     def is_optimal_(self) -> bool:
@@ -109,7 +111,8 @@ class OptimalTree(
 class OptimalTreeClassifier(TreeClassifier, Classifier, OptimalTree):
     """The tree of a given depth that makes the fewest training errors, over every threshold.
 
-    Every subset is searched of categories that have at most 8 levels, counting missing as one.
+    With `costs` it is the tree whose decisions cost the least. Every subset is searched of
+    categories that have at most 8 levels, counting missing as one.
 
     Examples
     --------

@@ -87,6 +87,7 @@ ALLOWED: dict[str, list[Allowed]] = {
     "max_features": [whole(1), FRACTION, one_of("sqrt", "log2"), NONE],
     "class_weight": [WEIGHTS, WEIGHTS_BY_OUTPUT, one_of("balanced"), NONE],
     "pos_label": [Allowed("a class", lambda x: isinstance(x, Hashable)), NONE],
+    "exposure_column": [Allowed("a column's name or position", pd.api.types.is_hashable), NONE],
     "costs": [
         Allowed("a dict of {(true class, predicted class): a finite cost}", _are_costs),
         NONE,
@@ -159,12 +160,10 @@ def checked_all(given: Mapping[str, Any], for_classes: bool, own: Any) -> dict[s
     return {name: checked(name, given[name], rules[name]) for name in given if name in rules}
 
 
-def has_held_out(X: Any, y: Any, sample_weight: Any, exposure: Any) -> bool:
+def has_held_out(X: Any, y: Any, sample_weight: Any) -> bool:
     """Whether a method whose rows are optional was given some."""
-    if X is None and y is None and (sample_weight is not None or exposure is not None):
-        raise ValueError(
-            "sample_weight weighs held-out rows, so it needs X and y. So does exposure."
-        )
+    if X is None and y is None and sample_weight is not None:
+        raise ValueError("sample_weight weighs held-out rows, so it needs X and y.")
     return X is not None or y is not None
 
 

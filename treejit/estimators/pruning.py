@@ -12,7 +12,10 @@ from treejit.engine import criterion_class
 from treejit.estimators.base import Estimator
 from treejit.estimators.parameters import FLAG, checked, has_held_out, one_of, real, whole
 from treejit.methods.pruning import cost_complexity, held_out
+from treejit.methods.pruning.cheapest import cheapest_of_size
+from treejit.methods.pruning.losses import CLASS_LOSSES, NUMBER_LOSSES, Loss
 from treejit.methods.scoring import functions_of
+from treejit.model import Model
 
 
 class Prunable(Estimator):
@@ -30,7 +33,6 @@ class Prunable(Estimator):
         nodes: Iterable[int] | int | None = None,
         redundant: bool = False,
         sample_weight: Any = None,
-        exposure: Any = None,
     ) -> Self:
         """Cut the tree back.
 
@@ -42,11 +44,12 @@ class Prunable(Estimator):
         X : table
             Held-out rows. Keep the subtree with the least `loss` on them; of equals, the smallest.
         loss : str
-            For classes "brier" (the default), "misclassification", "log_loss", or "cost", which
-            uses `costs`. For numbers "squared_error", "absolute_error" or "poisson" (the deviance);
-            by default, that of the criterion.
+            For classes "brier", "misclassification", "log_loss" or "cost". The default is "cost" if
+            there are `costs`, and else "brier". For numbers "squared_error", "absolute_error" or
+            "poisson" (the deviance); by default, that of the criterion.
         n_leaves : int
-            Keep this many leaves, from the splits that cost-complexity pruning keeps longest.
+            Keep this many leaves, from the splits that cost-complexity pruning keeps longest. With
+            `costs`, keep those whose decisions cost the least on the training rows.
         ccp_alpha : float
             Cost-complexity pruning at this price of a leaf.
         nodes : int or list of int
@@ -67,16 +70,17 @@ class Prunable(Estimator):
         >>> full.get_n_leaves(), full.prune(X[1::3], y[1::3]).get_n_leaves()
         (9, 6)
         """
-        tree, ways = self._model.tree, []
+        model = self._as_now_described(self._model)
+        tree, output, ways = model.tree, model.output, []
         if nodes is not None:
             ids = nodes if isinstance(nodes, Iterable) else [nodes]
             tree = tree.collapsed([tree.checked_node(node) for node in ids])
             ways.append("at chosen nodes")
-        if has_held_out(X, y, sample_weight, exposure):
-            judge = self._held_out_loss(loss)
-            data = self._read_labelled(X, y, sample_weight, exposure)
+        if has_held_out(X, y, sample_weight):
+            judge = self._held_out_loss(model, loss)
+            data = self._read_labelled(X, y, sample_weight)
             with self._pool(data.matrix.n_rows // 2) as pool:
-                tree = held_out.least_loss(tree, self._model.output, data, judge, pool)
+                tree = held_out.least_loss(tree, output, data, judge, pool)
             ways.append(f"on {data.matrix.n_rows:,} held-out rows")
         elif loss is not None:
             raise ValueError("loss needs validation data: prune(X, y).")
@@ -84,10 +88,14 @@ class Prunable(Estimator):
             tree = cost_complexity.at_alpha(tree, checked("ccp_alpha", ccp_alpha, [real()]))
             ways.append(f"at ccp_alpha={ccp_alpha:.3g}")
         if n_leaves is not None:
-            tree = cost_complexity.to_size(tree, checked("n_leaves", n_leaves, [whole(1)]))
+            n_leaves = checked("n_leaves", n_leaves, [whole(1)])
+            if output.has_costs:
+                tree = cheapest_of_size(tree, output, n_leaves)
+            else:
+                tree = cost_complexity.to_size(tree, n_leaves)
             ways.append("to size")
         if checked("redundant", redundant, [FLAG]):
-            tree = held_out.without_redundant(tree, self._model.output)
+            tree = held_out.without_redundant(tree, output)
             ways.append("of redundant splits")
         if not ways:
             raise ValueError("Say how to prune: X and y, n_leaves, ccp_alpha, nodes or redundant.")
@@ -95,12 +103,10 @@ class Prunable(Estimator):
         fit_info["is_edited"] = True
         if ccp_alpha is not None and len(ways) == 1 and "ccp_alpha" in self._model.fit_info:
             fit_info["ccp_alpha"] = max(float(ccp_alpha), self._model.fit_info["ccp_alpha"])
-        return self._with(replace(self._model, trees=(tree,), fit_info=fit_info))
+        return self._with(replace(model, trees=(tree,), fit_info=fit_info))
 
     @documented(TRAINING_ROWS)
-    def cost_complexity_pruning_path(
-        self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None
-    ) -> Bunch:
+    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """The prices of a leaf at which the unpruned tree of these rows shrinks.
 
         This estimator is unchanged, and need not be fitted.
@@ -118,16 +124,15 @@ class Prunable(Estimator):
         >>> path.n_leaves.tolist()
         [4, 3, 2, 1]
         """
-        y, sample_weight = self._per_unit(X, y, sample_weight, exposure)
         tree = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight).tree_
         return Bunch(**cost_complexity.path_of(tree, cost_complexity.collapse_alphas(tree)))
 
-    def _held_out_loss(self, given: str | None) -> held_out.Loss:
-        model = self._model
+    def _held_out_loss(self, model: Model, given: str | None) -> Loss:
         if model.is_custom and given is None:
             return functions_of(self._criterion)
         if model.targets[0].columns:
             raise ValueError(f"loss={given!r} needs a model that predicts y. Leave it out.")
-        losses = held_out.CLASS_LOSSES if model.n_classes else held_out.NUMBER_LOSSES
-        usual = criterion_class(model.fit_info["criterion"]).held_out_loss
+        losses = CLASS_LOSSES if model.n_classes else NUMBER_LOSSES
+        criterion = criterion_class(model.fit_info["criterion"])
+        usual = "cost" if model.output.has_costs else criterion.held_out_loss
         return checked("loss", given or usual, [one_of(*losses)])

@@ -6,17 +6,17 @@ from typing import Any
 import pandas as pd
 
 from treejit._docstrings import HELD_OUT_ROWS, NEW_ROWS, documented
-from treejit.data import Dataset, Schema, as_table
+from treejit.data import Dataset, Schema, Target, as_table
+from treejit.data.messages import OneWarning
 from treejit.data.schema import find_columns
 from treejit.data.table import one_row
 from treejit.data.targets import refuse_new_classes
-from treejit.data.weights import read_weights
 from treejit.display.tables import WholeFrame
 from treejit.engine import Settings
 from treejit.estimators.base import Estimator
 from treejit.estimators.parameters import FLAG, checked, has_held_out, whole
 from treejit.explain import competitors
-from treejit.explain.drift import drift_table
+from treejit.explain.drift import NewRows, drift_table
 from treejit.explain.rules import HeldOut, rules_table
 from treejit.explain.what_if import what_if
 from treejit.export.dot import to_dot
@@ -30,14 +30,14 @@ class Readable(Estimator):
 
     apply: Any
     _held_out: Callable[..., HeldOut]
-    _settings: Callable[[dict[str, Any], Schema, Dataset], Settings]
+    _settings: Callable[[dict[str, Any], Schema, Target, Dataset], Settings]
 
     @documented()
     def to_text(self, max_depth: int | None = None, *, ascii: bool = False) -> str:
         """The tree as an outline: each node's id, condition, rows and prediction.
 
-        Where class weights or a monotonic constraint changed a value, it says so, and gives the
-        observed one beside it.
+        Where class weights, a monotonic constraint or a floor changed a value, it says so, and
+        gives the observed one beside it.
 
         Parameters
         ----------
@@ -81,9 +81,7 @@ class Readable(Estimator):
         return to_dot(self._model)
 
     @documented(HELD_OUT_ROWS)
-    def rules(
-        self, X: Any = None, y: Any = None, *, sample_weight: Any = None, exposure: Any = None
-    ) -> pd.DataFrame:
+    def rules(self, X: Any = None, y: Any = None, *, sample_weight: Any = None) -> pd.DataFrame:
         """One line for each leaf, indexed by its id.
 
         Parameters
@@ -100,7 +98,7 @@ class Readable(Estimator):
         -------
         DataFrame
             `rule` is the leaf in words, and `query` selects its rows in `DataFrame.query`. `rate`
-            is that of `pos_label`, or of the second of two classes, or else of the predicted one.
+            is that of the event, or else of the predicted class.
             `rate` and `share` follow `class_weight`; `observed_rate` and `observed_share` do not. A
             monotonic constraint changes only `prediction` and `rate_<class>`, which are the model's
             answers. A Poisson tree adds `events`, `exposure`, their `rate`, and its 95% interval.
@@ -116,14 +114,12 @@ class Readable(Estimator):
         1        Adelie  0.97           1.00
         2        Gentoo  0.65           0.52
         """
-        given = X, y, sample_weight, exposure
+        given = X, y, sample_weight
         rows = self._held_out(*given) if has_held_out(*given) else None
         return WholeFrame(rules_table(self._model, rows))
 
     @documented(NEW_ROWS)
-    def drift(
-        self, X: Any, y: Any = None, *, sample_weight: Any = None, exposure: Any = None
-    ) -> pd.DataFrame:
+    def drift(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> pd.DataFrame:
         """How new rows differ from the training rows, leaf by leaf.
 
         Parameters
@@ -131,13 +127,15 @@ class Readable(Estimator):
         y : array-like
             Their targets, if those are known yet.
         sample_weight : array-like
-            Give weights if the fit had them. `class_weight` never applies.
+            With weights, their shares are compared with those of the training weights; without,
+            rows are compared with rows. `class_weight` never applies.
 
         Returns
         -------
         DataFrame
             By leaf: `n` rows, their `share`, the `expected_share` from training, and `psi`, whose
-            sum is the population stability index. An empty leaf counts there as half a row at most.
+            sum is the population stability index. Small leaves are pooled for that sum, and it
+            counts new gaps and levels, though they end in a leaf with other rows.
             With `y`: the `expected` and `observed` rate, mean or median, as in `rules`, and the
             latter's 95% interval from `low` to `high`.
 
@@ -149,16 +147,17 @@ class Readable(Estimator):
         >>> print(tree.drift(X)["psi"].sum())
         0.0
         """
-        leaves, truth = self.apply(table := as_table(X)), None
-        if not table.n_rows:
-            raise ValueError("X has no rows.")
-        if y is None:
-            weights = read_weights(self._per_unit(table, None, sample_weight, exposure)[1], table)
-        else:
-            _ = self._model.target  # which refuses several
-            truth, weights = self._read_outcomes(table, y, sample_weight, exposure)
-        functions = None if y is None else judging_functions(self._model, self._criterion)
-        return drift_table(self._model, leaves, truth, weights, functions)
+        model, table = self._model, as_table(X)
+        with OneWarning():
+            weights = self._read_weights(table, sample_weight)
+            truth = functions = None
+            if y is not None:
+                _ = model.target  # which refuses several
+                truth = self._read_outcomes(table, y, sample_weight).targets
+                functions = judging_functions(model, self._criterion)
+            rows = NewRows(table, self._read_used(table), weights, sample_weight is not None)
+            with self._pool(table.n_rows // 2) as pool:
+                return drift_table(model, rows, truth, functions, pool)
 
     @documented()
     def what_if(self, row: Any, to: Any, fixed: Any = (), n: int = 3) -> pd.DataFrame:
@@ -172,7 +171,7 @@ class Readable(Estimator):
             The row to change.
         to : class label, or (low, high)
             The prediction that is wanted. A range holds its ends, of which one may be None. For a
-            classifier it is a range of the probability of `pos_label`, or of the second of two.
+            classifier it is a range of the probability of the event.
         fixed : list of column names
             Columns that cannot change.
         n : int
@@ -183,8 +182,9 @@ class Readable(Estimator):
         -------
         DataFrame
             A line for each change: its `option` and that leaf's `node`; the `feature`, its present
-            `value`, what it `needs`, and the nearest `suggestion` that does it (NaN only if no
-            value will); and the new `prediction`. It is empty if there is no way, or no need.
+            `value`, what it `needs`, and a `suggestion`, the nearest training value that does it
+            (NaN only if no value will); and the new `prediction`. It is empty if there is no way,
+            or no need.
 
         Examples
         --------
@@ -197,12 +197,11 @@ class Readable(Estimator):
         model, table, n = self._model, one_row(row), checked("n", n, [whole(1)])
         coded, fixed = self._read_used(table).take()[:, 0], find_columns(model.schema.names, fixed)
         cells = [x.iloc[0] for x in table.columns(model.schema.locate(table, "the model", []))]
-        return WholeFrame(what_if(model, cells, coded, to, set(fixed), n))
+        units = model.schema.read_exposure(table)
+        return WholeFrame(what_if(model, cells, coded, units, to, set(fixed), n))
 
     @documented(HELD_OUT_ROWS)
-    def splits(
-        self, X: Any, y: Any, node: int = 0, *, sample_weight: Any = None, exposure: Any = None
-    ) -> pd.DataFrame:
+    def splits(self, X: Any, y: Any, node: int = 0, *, sample_weight: Any = None) -> pd.DataFrame:
         """Each column's best split of the rows that reach a node, best first.
 
         Parameters
@@ -229,16 +228,16 @@ class Readable(Estimator):
         0  flipper_length_mm  0.330
         1     bill_length_mm  0.308
         """
-        found = self._competitors(self._rows_at(X, y, node, sample_weight, exposure))
+        found = self._competitors(self._rows_at(X, y, node, sample_weight))
         return WholeFrame(competitors.splits_table(self._model, int(node), found))
 
     def _competitors(self, here: NodeRows) -> list[Competitor]:
         with self._pool(len(here.rows) * self.n_features_in_ // 4) as pool:
             return here.competitors(pool)
 
-    def _rows_at(self, X: Any, y: Any, node: int, sample_weight: Any, exposure: Any) -> NodeRows:
-        data, model = self._read_labelled(X, y, sample_weight, exposure), self._model
-        settings = self._settings(self._parameters(), model.schema, data)
+    def _rows_at(self, X: Any, y: Any, node: int, sample_weight: Any) -> NodeRows:
+        data, model = self._read_labelled(X, y, sample_weight), self._model
+        settings = self._settings(self._parameters(), model.schema, model.targets[0], data)
         here = NodeRows.at(model.tree, model.tree.checked_node(node), data, settings)
         refuse_new_classes(data, here.rows)
         return here

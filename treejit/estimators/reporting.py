@@ -1,6 +1,7 @@
 """Gathering what an estimator's methods say of it, for its report."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,24 +9,28 @@ import pandas as pd
 
 from treejit._jit import SERIAL
 from treejit.data import Matrix, as_table, relative
+from treejit.data.exposure import as_totals
 from treejit.data.messages import OneWarning
 from treejit.display.report.document import Findings, Report, make_report
 from treejit.display.report.performance import Tested
 from treejit.estimators.dependence import dependence
 from treejit.estimators.drawing import renamed
-from treejit.estimators.parameters import has_held_out
+from treejit.estimators.parameters import NONE, checked, has_held_out, one_of
 from treejit.explain.rules import rules_table
+from treejit.export.sql import DIALECTS
 from treejit.methods.forest.bagging import batches_of
 from treejit.methods.forest.out_of_bag import draws_of
 from treejit.model import Model, apply
 
 
 def report(
-    estimator: Any, X: Any, y: Any, title: str | None, names: Any, sample_weight: Any, exposure: Any
+    estimator: Any, X: Any, y: Any, title: str | None, names: Any, sample_weight: Any, dialect: Any
 ) -> Report:
     """See `HardModel.report`."""
     model, is_tree = renamed(estimator._model, names), hasattr(estimator, "rules")
-    target, given = model.target, {"sample_weight": sample_weight, "exposure": exposure}
+    target, given = model.target, {"sample_weight": sample_weight}
+    dialect = checked("dialect", dialect, [one_of(*DIALECTS), NONE])
+    to_sql = None if dialect is None else partial(estimator.to_sql, dialect=dialect)
     columns, picture, rules, tested, gains = estimator._model.schema.names, None, None, None, None
     rows: tuple[Any, ...] = (as_table(X), y) if has_held_out(X, y, **given) else ()
     can_score = not target.columns or getattr(estimator.criterion, "loss", True)
@@ -48,17 +53,20 @@ def report(
         ranks = ranks.set_axis([columns.index(name) for name in ranks.index])
         ranks = ranks[ranks.index.isin(model.used_features)]
         curves = curve if can_rank and not is_tree else None
-        found = Findings(picture, rules, ranks, tested, gains, curves, estimator.to_sql, seen)
+        found = Findings(picture, rules, ranks, tested, gains, curves, to_sql, seen)
         return make_report(model, found, title)
 
 
 def _tested(estimator: Any, table: Any, y: Any, given: dict[str, Any], can_score: bool) -> Tested:
     model, matrix = estimator._model, estimator._read_used(table)
-    truth, weights = estimator._read_outcomes(table, y, **given)
-    codes = model.output.codes_by_block(estimator._answers, matrix)[:, 0]
-    weights = relative(weights, table.n_rows)
+    outcomes = estimator._read_outcomes(table, y, **given)
+    truth = as_totals(outcomes.targets, outcomes.units)
+    codes = as_totals(estimator._codes(matrix)[:, 0], outcomes.units)
+    weights = relative(outcomes.sample_weights, table.n_rows)
     score, used = estimator.score(table, y, **given) if can_score else None, weights > 0.0
-    return Tested(truth[used], codes[used], weights[used], score, _is_training(model, matrix))
+    exposure = None if outcomes.units is None else outcomes.units[used]
+    is_training = _is_training(model, matrix)
+    return Tested(truth[used], codes[used], weights[used], exposure, score, is_training)
 
 
 def _is_training(model: Model, matrix: Matrix) -> bool:

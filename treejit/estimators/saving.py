@@ -11,12 +11,13 @@ from sklearn import model_selection
 from sklearn.base import is_classifier
 
 from treejit.data.messages import quote, warn
+from treejit.engine import CRITERIA
 from treejit.engine.criteria.functions import Functions
 from treejit.model import Model
 from treejit.model.archive import read_archive, write_archive
 from treejit.model.fitted import CUSTOM
 from treejit.model.literals import CODECS, Codec, encode
-from treejit.model.migrations import migrated
+from treejit.model.migrations import migrated, migrated_parameters
 from treejit.model.state import FORMAT, check_format, restore, state_of
 
 #: The classes that a file may name. Each estimator enters itself.
@@ -78,14 +79,20 @@ def unpack(estimator_class: type, state: Mapping[str, Any]) -> dict[str, Any]:
     check_format(state.get("format"))
     signature = inspect.signature(estimator_class).parameters.values()
     attributes = {p.name: p.default for p in signature if p.default is not p.empty}
-    attributes.update(state["parameters"])
-    if state["model"] is not None:
-        attributes["_fitted"] = _model_in(state)
-    return attributes
+    if state["model"] is None:
+        return attributes | dict(state["parameters"])
+    parameters, model = _restored(state)
+    return attributes | dict(parameters) | {"_fitted": model}
 
 
-def _model_in(state: Mapping[str, Any]) -> Model:
-    return migrated(restore(state["model"]), state["format"], state["parameters"])
+def _restored(state: Mapping[str, Any]) -> tuple[Mapping[str, Any], Model]:
+    """The parameters and the model of a fitted estimator's state, in the present format."""
+    number, parameters = state["format"], state["parameters"]
+    model = migrated(restore(state["model"]), number, parameters)
+    for fit_info in model.fit_info, *model.fit_info.get("assigned", ()):
+        if fit_info.get("criterion", CUSTOM) not in (CUSTOM, *CRITERIA):
+            raise ValueError("its criterion is unknown")
+    return migrated_parameters(parameters, number, model), model
 
 
 def _on_suffix(path: Path, estimator: Any) -> list[str]:
@@ -151,8 +158,9 @@ def load(path: str | os.PathLike[str]) -> Any:
     with Path(path).open("rb") as file:
         try:
             state = read_archive(file, _PARAMETER_CODECS)
-            estimator = ESTIMATORS[state["estimator"]](**state["parameters"])
-            estimator._fitted = model = _model_in(state)
+            parameters, model = _restored(state)
+            estimator = ESTIMATORS[state["estimator"]](**parameters)
+            estimator._fitted = model
             if is_classifier(estimator) != (model.n_classes > 0):
                 raise ValueError("its target does not fit its estimator")
             if hasattr(type(estimator), "gates_") != (model.gates is not None):

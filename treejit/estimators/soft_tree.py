@@ -7,7 +7,7 @@ import pandas as pd
 
 from treejit._docstrings import NEW_ROWS, TRAINING_ROWS, documented
 from treejit._jit import Floats, Ints
-from treejit.data import Matrix, as_table
+from treejit.data import Matrix, Table, as_table
 from treejit.data.messages import OneWarning
 from treejit.display.soft_scene import SoftScene
 from treejit.display.tables import WholeFrame
@@ -18,6 +18,7 @@ from treejit.estimators.lazy import lazy_on_dask
 from treejit.estimators.parameters import ALLOWED, checked, draw_seed, whole
 from treejit.estimators.tasks import Classifier, Regressor
 from treejit.explain.gates import explain_soft, input_name
+from treejit.explain.paths import with_exposure_lines
 from treejit.methods.soft.teacher import ask
 from treejit.methods.soft.training import TrainingParams, fit_soft
 from treejit.model import Model, Tree, words
@@ -47,9 +48,9 @@ class SoftTree(Drawable, Evaluable):
         Predict by all leaves, weighted by their probabilities, or by the most probable one. It may
         be changed after fitting.
     teacher : estimator
-        Any model with `predict_proba`, or for numbers `predict`. Its answers are mixed into the
-        targets. If it is not fitted, a copy is fitted on the same data. `clone` unfits it, unless
-        it is wrapped in scikit-learn's `FrozenEstimator`.
+        Any model with `predict_proba`, or for numbers `predict`. Its answers for `y` are mixed into
+        the targets. If it is not fitted, a copy is fitted on the same data. `clone` unfits it,
+        unless it is wrapped in scikit-learn's `FrozenEstimator`.
     teacher_weight : float from 0 to 1
         The teacher's share of the targets.
     early_stopping : bool
@@ -83,7 +84,7 @@ class SoftTree(Drawable, Evaluable):
     _allowed: ClassVar = {"max_depth": [whole(1, 12)]}
 
     @documented(TRAINING_ROWS)
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train the tree by gradient descent.
 
         Returns
@@ -100,11 +101,9 @@ class SoftTree(Drawable, Evaluable):
         """
         parameters = self._parameters()
         with OneWarning():  # a treejit teacher reads the same table
-            schema, targets, data, _ = self._learn(X, y, sample_weight, exposure)
+            schema, targets, data, _ = self._learn(X, y, sample_weight)
             taught, share = data.truth, parameters["teacher_weight"]
             if self.teacher is not None:
-                if exposure is not None:
-                    y, sample_weight = self._per_unit(X, y, sample_weight, exposure)
                 lesson = ask(self.teacher, X, y, sample_weight, targets[0], data)
                 taught = (1.0 - share) * taught + share * lesson
         params = TrainingParams(*(parameters[name] for name in TrainingParams._fields))
@@ -177,7 +176,8 @@ class SoftTree(Drawable, Evaluable):
         DataFrame
             A line for each `row` and `step`, with the step's `probability`, the `prediction` there
             and the `contribution` to it. `feature` is the column that pushed the row hardest that
-            way. A last line adds the effect of all other paths.
+            way. A last line adds the effect of all other paths. With an `exposure_column`, one more
+            leads from the row's rate to its total.
 
         Examples
         --------
@@ -187,8 +187,15 @@ class SoftTree(Drawable, Evaluable):
         >>> tree.explain(X[:1])["step"].tolist()
         [0, 1, 2, 3]
         """
-        matrix = self._read(table := as_table(X))
-        return WholeFrame(explain_soft(self._model, table, matrix, self._answers(matrix)))
+        table = as_table(X)
+        return WholeFrame(
+            with_exposure_lines(self._explain_rates(table), self._model.schema, table)
+        )
+
+    def _explain_rates(self, table: Table) -> pd.DataFrame:
+        matrix = self._read(table)
+        classes = self._model.output.shown_class(self._deciding_answers(matrix))
+        return explain_soft(self._model, table, matrix, self._answers(matrix), classes)
 
     def _answers(self, matrix: Matrix) -> Floats:
         gates, values = self._model.soft, self.tree_.value[:, 0]
@@ -202,7 +209,7 @@ class SoftTree(Drawable, Evaluable):
             return scene
         matrix, leaf = self._read(row), max(scene.path)
         chances, answer = next(model.soft.blocks(matrix))[1][:, 0], self._answers(matrix)[0]
-        prediction = words.prediction(model, answer)
+        prediction = words.prediction(model, answer, self._codes(matrix)[0, 0])
         remark = (
             f"This row's prediction is {prediction}, a blend of all the leaves. The marked path is "
             f"its likeliest, and leaf {leaf} makes up {words.percent(chances[leaf])} of the blend."

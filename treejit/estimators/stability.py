@@ -8,17 +8,17 @@ import pandas as pd
 from sklearn.base import clone
 
 from treejit._docstrings import HELD_OUT_ROWS, documented
-from treejit.data import Table, relative
+from treejit.data import Table
 from treejit.data.messages import OneWarning, TreejitWarning, count, warn
 from treejit.data.row_values import as_column
-from treejit.data.targets import read_outputs
+from treejit.data.targets import output_columns
 from treejit.data.weights import read_weights
 from treejit.display.stability import Stability
 from treejit.display.tables import WholeFrame
 from treejit.engine import Progress
 from treejit.estimators.base import Estimator
 from treejit.estimators.parameters import ALLOWED, NONE, checked, draw_seed, one_of, real, whole
-from treejit.explain.perturbations import perturbed
+from treejit.explain.perturbations import Sample, perturbed
 from treejit.explain.recurrence import Comparison
 
 #: Each perturbation's usual `amount`.
@@ -40,7 +40,6 @@ def stability(
     random_state: Any = None,
     amount: float | None = None,
     sample_weight: Any = None,
-    exposure: Any = None,
 ) -> Stability:
     """Refit a model on perturbed data, and report what stays the same.
 
@@ -83,22 +82,18 @@ def stability(
     amount = _AMOUNTS[perturb] if amount is None else amount
     seed = draw_seed(checked("random_state", random_state, ALLOWED["random_state"]))
     rng, table = np.random.default_rng(seed), Table(X)
-    outcomes, weights = model._per_unit(table, y, sample_weight, exposure)
-    weights = read_weights(weights, table)
+    weights = read_weights(sample_weight, table)
     with OneWarning():
         if not model.__sklearn_is_fitted__():
-            units = {} if exposure is None else {"exposure": exposure}
-            model = _copy(model, rng).fit(X, y, sample_weight, **units)
+            model = _copy(model, rng).fit(X, y, sample_weight)
         _ = model._model.target  # which refuses several
         if "is_edited" in model._model.fit_info:
             warn([_EDITED])
-        comparison = Comparison(model, table, relative(weights, table.n_rows))
-    target = model._model.target
-    labels = (
-        read_outputs([target], y, table)
-        if target.columns
-        else as_column(outcomes, "y", table).array
-    )
+        outcomes = model._read_outcomes(table, y, sample_weight)
+        comparison = Comparison(model, table, outcomes.relative_weights)
+    columns = [as_column(x, "y", table) for x in output_columns(model._model.targets, y)]
+    labels = pd.concat([column.reset_index(drop=True) for column in columns], axis=1)
+    labels = labels.set_axis(table.index if table.index is not None else labels.index)
     positions = model._model.schema.locate(table, "the model", [])
     if positions != list(range(table.n_columns)):  # refits must see just the model's columns
         table = Table(pd.concat(map(table.column, positions), axis=1))
@@ -106,11 +101,9 @@ def stability(
     with warnings.catch_warnings(), Progress(model.get_params()["verbose"], n_repeats) as bar:
         warnings.simplefilter("ignore", TreejitWarning)  # the model's own fit has given them
         for _ in range(n_repeats):
-            rows, own, counts = perturbed(perturb, amount, table, is_number, labels, weights, rng)
-            if exposure is None:
-                comparison.add(_copy(model, rng).fit(rows, own, counts))
-            else:
-                comparison.add(_copy(model, rng).fit(rows, own * counts, exposure=counts))
+            sample = Sample(table, labels, weights, outcomes.units)
+            rows, own, counts = perturbed(perturb, amount, sample, is_number, rng)
+            comparison.add(_copy(model, rng).fit(rows, own.squeeze(axis=1), counts))
             bar.advance(1.0)
     method = f"{count(n_repeats, 'refit')} ({perturb})"
     summary, features, splits, rows = map(WholeFrame, comparison.tables())

@@ -24,7 +24,6 @@ class Steerable(Estimator):
         missing: str | None = None,
         by_hand: bool | str = True,
         sample_weight: Any = None,
-        exposure: Any = None,
     ) -> Self:
         """Replace what is under a node by one split. An unfitted tree starts as one leaf.
 
@@ -60,7 +59,7 @@ class Steerable(Estimator):
         ['island is Biscoe', 'island in {Dream, Torgersen}']
         """
         with OneWarning():
-            edits = Edits.of(self, X, y, sample_weight, exposure)
+            edits = Edits.of(self, X, y, sample_weight)
             return edits.split_node(node, on, at, missing, by_hand)
 
     @documented(EDITED_ROWS)
@@ -73,7 +72,6 @@ class Steerable(Estimator):
         exclude: Any = (),
         sample_weight: Any = None,
         groups: Any = None,
-        exposure: Any = None,
         **limits: Any,
     ) -> Self:
         """Grow greedily under a node, or under every leaf. From one leaf, that is what `fit` does.
@@ -104,11 +102,11 @@ class Steerable(Estimator):
         4
         """
         with OneWarning():
-            edits = Edits.of(self, X, y, sample_weight, exposure, groups)
+            edits = Edits.of(self, X, y, sample_weight, groups)
             return edits.grow(node, exclude, **limits)
 
     @documented(EDITED_ROWS)
-    def refit(self, X: Any, y: Any, *, sample_weight: Any = None, exposure: Any = None) -> Self:
+    def refit(self, X: Any, y: Any, *, sample_weight: Any = None) -> Self:
         """The same splits, with every count and value taken from other rows.
 
         On rows that did not choose the splits, the leaves' values are honest estimates.
@@ -133,7 +131,7 @@ class Steerable(Estimator):
         """
         with OneWarning():
             tree = self._model.tree
-            return Edits.of(self, X, y, sample_weight, exposure).refit(tree, "refitted")
+            return Edits.of(self, X, y, sample_weight).refit(tree, "refitted")
 
     @documented(EDITED_ROWS)
     def round_thresholds(
@@ -144,7 +142,6 @@ class Steerable(Estimator):
         tolerance: float = 0.01,
         *,
         sample_weight: Any = None,
-        exposure: Any = None,
     ) -> Self:
         """Move thresholds to round numbers and dates, from the root down.
 
@@ -153,11 +150,13 @@ class Steerable(Estimator):
         Parameters
         ----------
         to : dict by column
-            A threshold on such a column moves to the multiple of this that gains most. For times it
-            is a duration such as "15min"; or "month", "quarter" or "year".
+            A threshold on such a column moves to the multiple of this that gains most, or with
+            `costs` saves most. For times it is a duration such as "15min"; or "month", "quarter" or
+            "year". Days and months are kept whole, in the column's own time zone.
         tolerance : float from 0 to 1
             Any other is rounded, up or down, as far as loses at most this share of its gain and
             takes no leaf below `min_samples_leaf` or `min_weight_fraction_leaf`. 0 moves no row.
+            With `costs`, it also loses at most this share of what the split's decisions save.
 
         Returns
         -------
@@ -174,4 +173,4 @@ class Steerable(Estimator):
         """
         with OneWarning():
             _ = self._model  # which refuses an unfitted tree
-            return Edits.of(self, X, y, sample_weight, exposure).round_thresholds(to, tolerance)
+            return Edits.of(self, X, y, sample_weight).round_thresholds(to, tolerance)

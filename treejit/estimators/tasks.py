@@ -25,20 +25,25 @@ class Classifier(ClassifierMixin, Estimator):
     criterion : {"gini", "entropy", "log_loss", "misclassification"}
         The impurity that splits reduce. "log_loss" is another name for "entropy".
     pos_label : class label
-        The class that rates, explanations, pictures and `gains` are about. By default it is the
-        second of two. `classes_`, `predict_proba` and `monotonic_cst` do not follow it.
+        The class that rates, explanations, pictures and `gains` are about, and that
+        `monotonic_cst` concerns. Of two classes it is by default the higher, if they are numbers,
+        booleans or ordered levels; or else the rarer, if that has under a third of the rows; or
+        else the second. `classes_` and `predict_proba` do not follow it.
     costs : dict of {(true class, predicted class): cost}
         `predict` then gives the class of least expected cost. Other mistakes cost 1, and right
-        answers 0. The splits and the probabilities do not change.
+        answers 0. `score`, cross-validated sizing, `prune` and optimal trees minimise the cost too.
+        The greedy splits and the probabilities do not change.
     class_weight : dict, list of dicts, "balanced" or None
         Weights by class, which multiply `sample_weight`. A list has one dict for each output.
-        Text, pictures and tables then give the observed rates beside the weighted ones.
+        Text, pictures and tables then give the observed rates beside the weighted ones. With
+        `costs`, these weights shape the splits and draws, and are undone in the decisions.
     """
 
     pos_label: Any = None
     costs: Any = None
 
     _for_classes: ClassVar = True
+    exposure_column = None
     score = Estimator.score
 
     @property
@@ -125,6 +130,7 @@ class TreeClassifier(Classifier):
         return super().predict_proba(X)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class Regressor(RegressorMixin, Estimator):
     """An estimator of numbers.
 
@@ -132,8 +138,14 @@ class Regressor(RegressorMixin, Estimator):
     ----------
     criterion : {"squared_error", "absolute_error", "poisson"} or Criterion
         The loss that splits reduce. Under "absolute_error", leaves hold medians. "poisson" is for
-        counts, or with `exposure` at `fit` for rates. A `treejit.Criterion` is one of your own.
+        counts. A `treejit.Criterion` is one of your own.
+    exposure_column : column name or position
+        The column of `X` that holds each row's exposure, such as years insured. It is no feature,
+        and `y` is a count or total over it. Leaves, rules and pictures hold rates per unit, and
+        `predict` gives the rate times the row's exposure.
     """
+
+    exposure_column: Any = None
 
     _for_classes: ClassVar = False
     class_weight = pos_label = costs = None

@@ -9,7 +9,6 @@ from treejit.engine.criteria.functions import row_statistics, values_of
 from treejit.explain.intervals import medians
 from treejit.explain.rules import HeldOut
 from treejit.model import Model, Tree
-from treejit.model.leaf_classes import add_to_ancestors
 
 
 class AtNodes(NamedTuple):
@@ -17,40 +16,50 @@ class AtNodes(NamedTuple):
 
     n_rows: Ints
     weights: Floats
-    values: Floats  # (nodes, classes or 1); NaN where there is no row
+    #: Their mean, median or other value; or the rate of the class that the node shows. NaN where
+    #: there is no row.
+    values: Floats
 
 
 def at_nodes(model: Model, held_out: HeldOut) -> AtNodes:
-    """Their number and weight, and each class's rate, or their mean, median or other value."""
+    """The number, the weight and the value of the held-out rows at each node."""
     leaves, targets, weights, functions = held_out
-    n_nodes = model.tree.node_count
-    if model.n_classes:
-        cells = leaves * (model.n_classes + 1) + targets.astype(np.intp) + 1  # -1 is a new class
-        totals = np.bincount(cells, weights, n_nodes * (model.n_classes + 1))
-        totals = totals.reshape(n_nodes, -1)[:, 1:]
-    else:
-        columns = row_statistics(functions, targets).T if functions else [targets]
-        totals = np.column_stack([np.bincount(leaves, weights * x, n_nodes) for x in columns])
-    sizes = [np.bincount(leaves, x, n_nodes) for x in (weights > 0.0, weights)]
-    sums = np.array(np.column_stack([*sizes, totals]), np.float64, order="C")
-    add_to_ancestors(model.tree.parent.copy(), sums)
-    masses, below = sums[:, 1], sums[:, 2:]
+    tree = model.tree
+
+    def total(amounts: Floats) -> Floats:
+        return tree.sums_below(np.bincount(leaves, amounts, tree.node_count))
+
+    masses = total(weights)
     if functions:
-        values = values_of(functions, masses, below)[:, None]
+        statistics = row_statistics(functions, targets, weights)
+        sums = np.column_stack([total(weights * column) for column in statistics.T])
+        values = values_of(functions, masses, sums)
     elif model.statistic == "median":
         used = weights > 0.0
-        values = _medians(model.tree, leaves[used], targets[used], weights[used])
+        values = _medians(tree, leaves[used], targets[used], weights[used])
     else:
-        values = below / np.where(masses, masses, np.nan)[:, None]
-    return AtNodes(sums[:, 0].astype(np.int64), masses, values)
+        totals = _shown_weights(model, held_out) if model.n_classes else total(weights * targets)
+        values = totals / np.where(masses, masses, np.nan)
+    return AtNodes(total(np.sign(weights)).astype(np.int64), masses, values)
+
+
+def _shown_weights(model: Model, held_out: HeldOut) -> Floats:
+    """At each node, the weight of the rows that are of the class that it shows."""
+    tree, found = model.tree, np.zeros(model.tree.node_count)
+    shown = model.shown_classes(np.arange(tree.node_count, dtype=np.int64))
+    for code in np.unique(shown):
+        is_hit = held_out.targets == code
+        hits = np.bincount(held_out.leaves[is_hit], held_out.weights[is_hit], tree.node_count)
+        found[shown == code] = tree.sums_below(hits)[shown == code]
+    return found
 
 
 def _medians(tree: Tree, leaves: Ints, targets: Floats, weights: Floats) -> Floats:
     """Level by level, as the rows climb to the root."""
-    found, nodes = np.full((tree.node_count, 1), np.nan), leaves.astype(np.intp)
+    found, nodes = np.full(tree.node_count, np.nan), leaves.astype(np.intp)
     for depth in range(tree.depth[nodes].max(), -1, -1):
         rows = np.flatnonzero(tree.depth[nodes] == depth)
         own, groups = np.unique(nodes[rows], return_inverse=True)
-        found[own, 0] = medians(groups, len(own), targets[rows], weights[rows])["median"]
+        found[own] = medians(groups, len(own), targets[rows], weights[rows])["median"]
         nodes[rows] = tree.parent[nodes[rows]]
     return found

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from treejit._jit import Flags, Floats, Indices, Ints, Kernels, Records, ThreadP
 from treejit.data import Feature, Matrix
 from treejit.data.columns import value_at
 from treejit.data.dataset import systematic_sample
+from treejit.data.weights import split_weights, weight_cap
 from treejit.model import Model
 from treejit.model.routes import layout_of
 from treejit.model.traversal import Routes, next_node
@@ -29,16 +31,24 @@ class Curves(NamedTuple):
     sampled: Floats  # (rows, points)
 
 
-def grid_rows(feature: Feature, column: pd.Series, values: Floats, n_points: int) -> Ints:
+def grid_rows(
+    feature: Feature, column: pd.Series, values: Floats, weights: Floats, n_points: int
+) -> Ints:
     """A row for each value to try, in order, and last a row with a gap if there is one."""
-    present = np.flatnonzero(~np.isnan(values))
-    _, firsts, counts = np.unique(values[present], return_index=True, return_counts=True)
+    has_weight = weights > 0.0
+    present = np.flatnonzero(~np.isnan(values) & has_weight)
+    _, firsts, places = np.unique(values[present], return_index=True, return_inverse=True)
+    masses = np.bincount(places, weights[present])
     if len(firsts) > n_points and feature.kind == "category":
-        firsts = firsts[np.sort(np.argsort(-counts, kind="stable")[:n_points])]
+        firsts = firsts[np.sort(np.argsort(-masses, kind="stable")[:n_points])]
     elif len(firsts) > n_points:
-        places = np.linspace(1, len(present), n_points)
-        firsts = firsts[np.unique(np.searchsorted(counts.cumsum(), places))]
-    return np.append(present[firsts], np.flatnonzero(column.isna())[:1])
+        # A value that most rows share would otherwise take nearly all the points.
+        cap = weight_cap(partial(split_weights, masses), masses.max(), 1.0 / n_points)
+        edges = np.minimum(masses, cap).cumsum()
+        chosen = np.searchsorted(edges, np.linspace(edges[0], edges[-1], n_points))
+        chosen[-1] = len(firsts) - 1  # even if its weight is lost in the sum
+        firsts = firsts[np.unique(chosen)]
+    return np.append(present[firsts], np.flatnonzero(column.isna().to_numpy() & has_weight)[:1])
 
 
 def _curve_rows(weights: Floats) -> Ints:
@@ -67,10 +77,10 @@ def by_descending(
     routes, n_trees = layout_of(model).routes, len(model.trees)
     points = Matrix(len(next(iter(grid.values()))), len(matrix.columns))
     points.put(list(grid), np.column_stack(list(grid.values())))
-    is_varied = np.isin(np.arange(len(matrix.columns)), list(grid))
+    is_varied = np.isin(np.arange(len(matrix.columns), dtype=np.int64), list(grid))
     distinct, sample = np.unique(_curve_rows(weights), return_inverse=True)
     lines = np.zeros(matrix.n_rows, np.uint32)  # of `sums`, whose first is for the mean
-    lines[distinct] = np.arange(1, len(distinct) + 1)
+    lines[distinct] = np.arange(1, len(distinct) + 1, dtype=np.int64)
     sums = np.zeros((min(_N_TASKS, n_trees), 1 + len(distinct), points.n_rows))
     used, shares = np.flatnonzero(weights).astype(np.uint32), weights / weights.sum()
 
@@ -79,8 +89,8 @@ def by_descending(
         for index in range(task, n_trees, len(sums)):
             tree, root = model.trees[index], int(routes.trees[index]["root"])
             values, stack = np.zeros(tree.node_count), np.empty((tree.max_depth + 2, 5), np.int64)
-            leaves = tree.leaves
-            values[leaves] = model.output.votes(tree, leaves)[:, model.event]
+            rounding = model.output.rounding  # as in `Output.votes`
+            values[tree.leaves] = tree.value_of(tree.leaves, model.event) + rounding - rounding
             for start in range(0, len(used), _BLOCK_ROWS):
                 rows = matrix.columns, used[start : start + _BLOCK_ROWS].copy(), shares, lines
                 varied = points.columns, order, is_varied

@@ -6,14 +6,16 @@ import pandas as pd
 from treejit._jit import Floats, Ints
 from treejit.model import Model
 
+_ROUNDING = 1e-12
+
 
 def gains_by_leaf(model: Model, leaves: Ints, targets: Floats, weights: Floats) -> pd.DataFrame:
     """A line for each leaf. Equal predictions go by id, never by how these rows turned out."""
     tree = model.tree
-    predictions = tree.value_at(tree.leaves)[:, 0, model.event]
+    predictions = tree.value_of(tree.leaves, model.event)
     order = np.argsort(-predictions, kind="stable")
     lines = np.empty(tree.node_count, np.int64)
-    lines[tree.leaves[order]] = np.arange(tree.n_leaves)
+    lines[tree.leaves[order]] = np.arange(tree.n_leaves, dtype=np.int64)
     index = pd.Index(tree.leaves[order], name="node")
     return _table(model, index, predictions[order], lines[leaves], targets, weights)
 
@@ -48,12 +50,14 @@ def _table(
     sizes = np.bincount(lines if weights.all() else lines[weights > 0.0], minlength=len(index))
     masses, totals = (np.bincount(lines, x, len(index)) for x in (weights, weights * outcomes))
     so_far, caught = masses.cumsum(), totals.cumsum()
+    # Of a total that is negative, or mere rounding, there can be no share.
+    total = caught[-1] if caught[-1] > _ROUNDING * np.abs(totals).sum() else np.nan
     columns = {
         "prediction": predictions,
         "n": sizes.astype(np.int64),
         "rate" if model.n_classes else "mean": totals / masses,
-        "lift": totals / masses / (caught[-1] / so_far[-1]),
+        "lift": totals / masses / (total / so_far[-1]),
         "cum_share": so_far / so_far[-1],
-        "cum_capture": caught / caught[-1],
+        "cum_capture": caught / total,
     }
     return pd.DataFrame(columns, index)

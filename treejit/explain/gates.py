@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from treejit._jit import Floats
+from treejit._jit import Floats, Ints
 from treejit.data import Matrix, Table
 from treejit.explain.paths import cells_at, explanation, steps_of
 from treejit.model import NO_FEATURE, Model, words
@@ -35,16 +35,20 @@ def gate_condition(model: Model, node: int) -> str:
     return f"{'low' if node % 2 else 'high'} ({terms})"
 
 
-def explain_soft(model: Model, table: Table, matrix: Matrix, answers: Floats) -> pd.DataFrame:
+def explain_soft(
+    model: Model, table: Table, matrix: Matrix, answers: Floats, classes: Ints
+) -> pd.DataFrame:
     """One line for each row and step, and a last one for the other paths' part in `answers`."""
     tree, gates, n_rows = model.tree, model.soft, matrix.n_rows
-    classes = model.output.shown_class(answers)
     rows, nodes, _, predictions, _ = steps_of(tree, gates.likeliest_leaves(matrix), classes)
     paths = nodes.reshape(n_rows, tree.max_depth + 1)
-    features = np.full((n_rows, tree.max_depth + 2), NO_FEATURE)
+    features = np.full((n_rows, tree.max_depth + 2), NO_FEATURE, np.int64)
     chances = np.ones(features.shape)
     for part, masses in gates.blocks(matrix):
-        own, inputs = paths[part], gates.inputs.read(matrix, np.arange(n_rows)[part])[:-1].T
+        own, inputs = (
+            paths[part],
+            gates.inputs.read(matrix, np.arange(n_rows, dtype=np.int64)[part])[:-1].T,
+        )
         reached = np.take_along_axis(masses.T, own, 1)
         chances[part, 1:-1] = reached[:, 1:] / reached[:, :-1]
         chances[part, -1] = 1 - reached[:, -1]
@@ -55,14 +59,14 @@ def explain_soft(model: Model, table: Table, matrix: Matrix, answers: Floats) ->
     texts = np.full(tree.node_count + 1, "other paths", object)
     for node in np.unique(nodes).tolist():
         texts[node] = gate_condition(model, node) if node else "all rows"
-    final = answers[np.arange(n_rows), classes]
+    final = answers[np.arange(n_rows, dtype=np.int64), classes]
     predictions = np.column_stack([predictions.reshape(paths.shape), final])
-    rows = np.arange(n_rows).repeat(features.shape[1])
+    rows = np.arange(n_rows, dtype=np.int64).repeat(features.shape[1])
     columns = {
-        "step": np.tile(np.arange(features.shape[1]), n_rows),
+        "step": np.tile(np.arange(features.shape[1], dtype=np.int64), n_rows),
         "node": np.column_stack([paths, paths[:, -1]]).ravel(),
         **cells_at(model.schema, table, matrix, rows, features.ravel())[0],
-        "condition": texts[np.column_stack([paths, np.full(n_rows, -1)]).ravel()],
+        "condition": texts[np.column_stack([paths, np.full(n_rows, -1, np.int64)]).ravel()],
         "probability": chances.ravel(),
         "prediction": predictions.ravel(),
         "contribution": np.diff(predictions, axis=1, prepend=0.0).ravel(),

@@ -28,8 +28,16 @@ def permutation_falls(
 
     Given a user's `functions`, it is the rise in their mean loss.
     """
+    data = _with_statistics(functions, data)
     rises, baseline = _rises_in_loss(model, functions, answer, data, n_repeats, seed)
     return rises / (baseline or data.relative_weights.sum())
+
+
+def _with_statistics(functions: Functions | None, data: Dataset) -> Dataset:
+    """The rows with the statistics of a user's `functions` in place of their targets."""
+    if functions is None:
+        return data
+    return replace(data, targets=row_statistics(functions, data.targets, data.weights))
 
 
 def _rises_in_loss(
@@ -45,20 +53,22 @@ def _rises_in_loss(
     weights, matrix = data.relative_weights, data.matrix
     unit = 1.0 if data.n_classes else np.abs(data.targets).max() or 1.0  # keeps the squares finite
     rows, donors = _resampled(relative(data.own_weights, matrix.n_rows))
-    falls, sources = np.zeros((len(matrix.columns), n_repeats)), np.arange(matrix.n_rows)
+    falls, sources = (
+        np.zeros((len(matrix.columns), n_repeats)),
+        np.arange(matrix.n_rows, dtype=np.int64),
+    )
     mean, users, baseline = _mean_truth(data), _trees_by_feature(model), 0.0
-
-    targets = row_statistics(functions, data.targets) if functions else data.targets
 
     def loss(answers: Floats, truth: Floats, part: slice) -> float:
         if functions:
-            losses = row_losses(functions, truth, answers[:, 0], "importances(X, y)")
-            return np.einsum("i,i", weights[part], losses)
+            used = weights[part] > 0.0
+            losses = row_losses(functions, truth[used], answers[used, 0], "importances(X, y)")
+            return np.einsum("i,i", weights[part][used], losses)
         errors = (answers - truth) / unit
         return np.einsum("i,ij,ij", weights[part], errors, errors)
 
     for part, block in model.output.blocks(matrix):
-        truth = Dataset(block, targets[part], None, data.n_classes).truth
+        truth = Dataset(block, data.targets[part], None, data.n_classes).truth
         before, rng = answer(block), np.random.default_rng(seed)
         baseline += weights[part].sum() if functions else loss(mean, truth, part)
         usual = loss(before, truth, part)
@@ -88,6 +98,7 @@ def out_of_bag_falls(
     """The same, pooled over a forest's trees, each on the rows that it did not draw."""
     if "batches" not in model.fit_info or not all(x.n_draws for x in batches_of(model)):
         raise ValueError(f"oob=True needs a fit with bootstrap=True, and its draws. {NO_DRAWS}")
+    data = _with_statistics(functions, data)
     n_rows, found = data.matrix.n_rows, []
     for index, drawn in enumerate(draws_of(model, n_rows, "oob=True")):
         one, is_out = (
@@ -123,7 +134,9 @@ def _mean_truth(data: Dataset) -> Floats:
     weights = data.relative_weights
     if not data.n_classes:
         return np.average(data.outputs, 0, weights)
-    sums = [np.bincount(y.astype(int) + 1, weights, data.n_classes + 1)[1:] for y in data.outputs.T]
+    sums = [
+        np.bincount(y.astype(np.intp) + 1, weights, data.n_classes + 1)[1:] for y in data.outputs.T
+    ]
     return np.concatenate(sums) / weights.sum()
 
 

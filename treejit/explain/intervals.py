@@ -32,11 +32,27 @@ def estimates(
         found = _own_values(groups, n_groups, outcomes, weights, functions)
         return {model.statistic: found.pop("value")} | found
     if model.counts:
-        sums: Any = (np.bincount(groups, x, n_groups) for x in (weights * outcomes, weights))
-        counts = Counts.of(*sums)
-        means = counts.events / np.where(counts.exposure, counts.exposure, np.nan)
-        return {"mean": means} | counts._asdict()
+        return _counts(groups, n_groups, outcomes, weights)
     return (_rates if model.n_classes else _means)(groups, n_groups, outcomes, weights)
+
+
+def _counts(groups: Ints, n_groups: int, rates: Floats, exposure: Floats) -> dict[str, Floats]:
+    """Events over exposure. The interval widens as far as the counts vary more than Poisson's."""
+
+    def total(terms: Any) -> Any:
+        return np.bincount(groups, terms, n_groups)
+
+    events, exposures = total(exposure * rates), total(exposure)
+    means = events / np.where(exposures, exposures, np.nan)
+    n_rows = total(exposure > 0.0)
+    freedom = np.maximum(n_rows - 1.0, 1.0)
+    # The variance of a group's events, from its own rows, over that of a Poisson count.
+    residuals = exposure * (rates - means[groups]) / np.sqrt(np.where(events, events, 1.0))[groups]
+    measured = total(np.nan_to_num(residuals) ** 2) * n_rows / freedom
+    # What exceeds Poisson's variance is only an estimate, so it counts as in Student's interval.
+    doubt = (stdtrit(freedom, _UPPER_QUANTILE) / ndtri(_UPPER_QUANTILE)) ** 2
+    dispersion = 1.0 + np.maximum(measured - 1.0, 0.0) * doubt
+    return {"mean": means} | Counts.of(events, exposures, dispersion)._asdict()
 
 
 def _summed_up(groups: Ints, n_groups: int, values: Floats, weights: Floats) -> tuple[Floats, ...]:
@@ -120,7 +136,7 @@ def medians(groups: Ints, n_groups: int, values: Floats, weights: Floats) -> dic
     places = groups + pd.Series(shares).groupby(groups).cumsum().to_numpy().clip(max=1.0)
 
     def at(level: Any) -> Floats:
-        found = np.searchsorted(places, np.arange(n_groups) + level)
+        found = np.searchsorted(places, np.arange(n_groups, dtype=np.int64) + level)
         is_inside = (size > 0) & (level > 0.0) & (level < 1.0)
         return np.where(is_inside, values.take(found, mode="clip"), np.nan)
 

@@ -20,8 +20,8 @@ def _changes(values: Floats, nodes: Ints) -> Floats:
 def steps_of(tree: Tree, leaves: Ints, classes: Ints) -> tuple[Ints, Ints, Ints, Floats, Floats]:
     """Every step's row, node, feature, prediction (of the row's class) and change of it."""
     nodes, starts = paths_to(tree, leaves)
-    rows = np.arange(len(leaves)).repeat(np.diff(starts))
-    predictions = tree.value[nodes, 0, classes[rows]]
+    rows = np.arange(len(leaves), dtype=np.int64).repeat(np.diff(starts))
+    predictions = tree.value_of(nodes, classes[rows])
     features = np.where(nodes > 0, tree.feature[tree.parent[nodes]], NO_FEATURE)
     return rows, nodes, features, predictions, _changes(predictions, nodes)
 
@@ -30,7 +30,7 @@ def explain_tree(model: Model, table: Table, matrix: Matrix, pool: ThreadPool) -
     """One line for each row and step, starting at the root."""
     tree, schema = model.tree, model.schema
     leaves = apply(tree, matrix, None, pool)
-    classes = model.output.shown_class(tree.value[leaves, 0])
+    classes = model.shown_classes(leaves)
     rows, nodes, features, predictions, changes = steps_of(tree, leaves, classes)
     texts, steps = np.full(tree.node_count, "all rows", object), Steps(tree, schema)
     for node in np.unique(nodes[nodes > 0]).tolist():
@@ -75,6 +75,34 @@ def explanation(
     return pd.DataFrame({"row": labels, **columns})
 
 
+def with_exposure_lines(lines: pd.DataFrame, schema: Schema, table: Table) -> pd.DataFrame:
+    """An explanation of rates, with one more line for each row that leads to its total."""
+    units = schema.read_exposure(table)
+    if schema.exposure is None or units is None or not len(lines):
+        return lines
+    # A forest has as many lines for every row. A tree starts each row at step 0.
+    if "step" in lines:
+        stops = np.append(np.flatnonzero(lines["step"] == 0)[1:], len(lines))
+    else:
+        stops = np.arange(1, len(units) + 1, dtype=np.int64) * (len(lines) // len(units))
+    last = lines.iloc[stops - 1].copy()
+    rates = last["prediction"].to_numpy()
+    names = np.fromiter([schema.names[schema.exposure]] * len(units), object, len(units))
+    last["feature"] = pd.Series(names, last.index, object)
+    last["value"] = pd.Series(units, last.index, object)
+    last["note"] = ""
+    last["contribution"] = rates * units - rates
+    last["prediction"] = rates * units
+    if "step" in last:
+        last["step"] += 1
+        last["condition"] = "times the exposure"
+    if "probability" in last:
+        last["probability"] = 1.0
+    if "observed" in last:
+        last["observed"] *= units
+    return pd.concat([lines, last]).sort_index(kind="stable").reset_index(drop=True)
+
+
 def _is_new_at_node(tree: Tree, nodes: Ints, codes: Floats) -> Any:
     """Which known levels met a subset split that had none of them in training."""
     is_tested = np.isnan(tree.threshold[nodes]) & ~np.isnan(codes)
@@ -86,7 +114,7 @@ def _is_new_at_node(tree: Tree, nodes: Ints, codes: Floats) -> Any:
 def explain_forest(model: Model, table: Table, matrix: Matrix, pool: ThreadPool) -> pd.DataFrame:
     """For each row, a line for the base and one for each column: its steps' mean over the trees."""
     n_rows, used = matrix.n_rows, np.array([NO_FEATURE, *model.used_features], np.int64)
-    classes = model.output.shown_class(mean_votes(model, matrix, pool))
+    classes = model.output.shown_class(mean_votes(model.deciding, matrix, pool))
     sums, observed = np.zeros((2, n_rows, len(used)))
     is_adjusted = any(words.adjustment(tree, slice(None)) for tree in model.trees)
     for index, tree in enumerate(model.trees):
@@ -98,7 +126,10 @@ def explain_forest(model: Model, table: Table, matrix: Matrix, pool: ThreadPool)
             changes = _changes(tree.observed[nodes, 0, classes[rows]], nodes)
             np.add.at(observed, places, changes / len(model.trees))
     order = np.argsort(np.where(used < 0, -np.inf, -np.abs(sums)), axis=1, kind="stable")
-    sums, rows = np.take_along_axis(sums, order, 1), np.arange(n_rows).repeat(len(used))
+    sums, rows = (
+        np.take_along_axis(sums, order, 1),
+        np.arange(n_rows, dtype=np.int64).repeat(len(used)),
+    )
     cells, _ = cells_at(model.schema, table, matrix, rows, used[order].ravel())
     numbers = {"prediction": sums.cumsum(axis=1).ravel(), "contribution": sums.ravel()}
     if is_adjusted:

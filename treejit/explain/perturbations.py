@@ -1,31 +1,41 @@
 """Ways to disturb training data, to see whether a model stays the same."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from treejit._jit import Floats
 from treejit.data import Table, relative
+from treejit.data.exposure import exposed_weights
+
+
+class Sample(NamedTuple):
+    """Training rows as the user gave them."""
+
+    table: Table
+    y: pd.DataFrame
+    weights: Floats | None
+    exposure: Floats | None
 
 
 def perturbed(
-    how: str,
-    amount: float,
-    table: Table,
-    is_number: list[bool],
-    y: Any,
-    weights: Any,
-    rng: np.random.Generator,
-) -> tuple[Any, Any, Any]:
+    how: str, amount: float, sample: Sample, is_number: list[bool], rng: np.random.Generator
+) -> tuple[Any, pd.DataFrame, Any]:
     """Rows are redrawn through their weights, so every refit knows the same levels and classes."""
-    n_rows, shares = table.n_rows, relative(weights, table.n_rows)
+    table, y, weights, exposure = sample
+    n_rows, shares = table.n_rows, relative(exposed_weights(weights, exposure), table.n_rows)
     rows = np.flatnonzero(shares)  # a row without weight is no row
     chosen = rng.permutation(rows)[: round(min(amount, 1.0) * len(rows))]
     if how == "labels":
-        order = np.arange(n_rows)
+        order = np.arange(n_rows, dtype=np.int64)
         order[chosen] = rng.permutation(chosen)
-        return table, y[order], weights
+        shuffled = y.iloc[order].set_axis(y.index)
+        if exposure is not None:  # it is the rates that change places
+            shuffled = shuffled.mul(
+                exposure / np.where(exposure > 0.0, exposure, 1.0)[order], axis=0
+            )
+        return table, shuffled, weights
     if how == "noise":
         return _with_noise(table, is_number, amount, shares, rng), y, weights
     counts = np.bincount(rows[rng.integers(len(rows), size=len(rows))], minlength=n_rows)

@@ -73,10 +73,11 @@ class Comparison:
     def __init__(self, model: Any, table: Table, weights: Floats) -> None:
         self.model, self.table, self.is_tree = model, table, hasattr(model, "rules")
         self.rows = np.flatnonzero(weights)
-        self.weights, answers = weights[self.rows], model._answers(model._read(table))
+        self.weights, matrix = weights[self.rows], model._read(table)
+        answers, deciding = model._answers(matrix), model._deciding_answers(matrix)
         self.output = model._model.output
-        self.best = self.output.choose(answers)
-        self.cells = np.arange(table.n_rows), self.output.shown_class(answers)
+        self.best = self.output.choose(deciding)
+        self.cells = np.arange(table.n_rows, dtype=np.int64), self.output.shown_class(deciding)
         self.own = answers[self.cells]
         #: The answers by which rows are ranked: of several classes, the commonest.
         self.ranked = np.argsort(-(weights @ answers), kind="stable")[:_MOST_RANKED]
@@ -100,9 +101,12 @@ class Comparison:
 
     def add(self, refit: Any) -> None:
         """Compare one more refit."""
-        answers, measures = self._answers_of(refit), dict[str, Any]()
+        answers = deciding = self._answers_of(refit)
+        if refit._model.deciding is not refit._model:
+            deciding = self._answers_of(refit._with(refit._model.deciding))
+        measures: dict[str, Any] = {}
         found = {"numbers": answers[self.cells], "importances": refit.feature_importances_}
-        found["agrees"] = self.output.choose(answers) == self.best
+        found["agrees"] = self.output.choose(deciding) == self.best
         if refit._model.n_classes:
             measures["label agreement"] = self._mean(found["agrees"])
         measures["mean change of prediction"] = self._mean(np.abs(self.own - found["numbers"]))
@@ -128,6 +132,7 @@ class Comparison:
         features = pd.DataFrame({"used": (shares > 0.0).mean(axis=0)}, model.schema.index)
         features["importance"] = self.model.feature_importances_
         features["mean"], features["std"] = shares.mean(axis=0), shares.std(axis=0)
+        features = features.drop(index=[model.schema.names[i] for i in model.schema.excluded])
         features = features.sort_values("mean", ascending=False, kind="stable")
         splits = pd.DataFrame()
         if self.is_tree:

@@ -65,12 +65,20 @@ def _of_numbers(model: Model) -> dict[str, Any]:
 
 def _of_classes(model: Model) -> dict[str, Any]:
     tree, target = model.tree, model.target
-    focus = np.arange(tree.node_count), model.output.shown_class(tree.value[:, 0])
-    columns = {"prediction": np.asarray(target.classes)[model.predicted]}
+    nodes = np.arange(tree.node_count, dtype=np.int64)
+    focus = nodes, shown_at_leaves(model)
+    columns = {"prediction": np.asarray(target.classes)[model.leaf_predictions]}
     columns["rate"] = _unclipped(model)[focus]
     columns |= {f"rate_{label}": tree.value[:, 0, k] for k, label in enumerate(target.labels)}
     columns["observed_rate"] = (observed := tree.observed[:, 0])[focus]
     return columns | {f"observed_rate_{x}": observed[:, k] for k, x in enumerate(target.labels)}
+
+
+def shown_at_leaves(model: Model) -> Ints:
+    """By node, the class whose rate each leaf shows; 0 at a split."""
+    shown = np.zeros(model.tree.node_count, np.int64)
+    shown[model.tree.leaves] = model.shown_classes(model.tree.leaves)
+    return shown
 
 
 def held_out_by_node(model: Model, held_out: HeldOut) -> dict[str, Any]:
@@ -79,12 +87,12 @@ def held_out_by_node(model: Model, held_out: HeldOut) -> dict[str, Any]:
     leaves, targets, weights = (
         x[used] for x in (held_out.leaves, held_out.targets, held_out.weights)
     )
-    tree, n_nodes = model.tree, model.tree.node_count
+    n_nodes = model.tree.node_count
     sizes = {"n": np.bincount(leaves, minlength=n_nodes)}
     if functions := held_out.functions:
-        targets = row_statistics(functions, targets)
+        targets = row_statistics(functions, targets, weights)
     elif model.n_classes:
-        targets = (targets == model.output.shown_class(tree.value[:, 0])[leaves]).astype(np.float64)
+        targets = (targets == shown_at_leaves(model)[leaves]).astype(np.float64)
     found = sizes | intervals.estimates(model, leaves, n_nodes, targets, weights, functions)
     is_median = model.statistic == "median" and not functions
     return found | (intervals.medians(leaves, n_nodes, targets, weights) if is_median else {})

@@ -7,7 +7,7 @@ import pandas as pd
 
 from treejit._jit import Floats
 from treejit.data import Feature, Schema, Table, Target
-from treejit.data.cells import NUMBER_KINDS
+from treejit.data.cells import NUMBER_KINDS, UNUSED_KINDS
 from treejit.data.messages import import_extra
 
 
@@ -20,7 +20,7 @@ def raw_values(schema: Schema, table: Table) -> np.ndarray:
 
 
 def _raw(feature: Feature, column: pd.Series) -> np.ndarray:
-    if feature.kind in (*NUMBER_KINDS, "empty"):
+    if feature.kind in (*NUMBER_KINDS, *UNUSED_KINDS):
         return pd.to_numeric(column, errors="coerce").to_numpy(np.float64, na_value=np.nan)
     return np.where(column.isna(), "missing", column.astype(str).to_numpy(object))
 

@@ -1,5 +1,6 @@
 """A value of a column's own kind that meets a condition, near to one that does not."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -16,23 +17,30 @@ MISSING = np.nan
 _TIME_STEPS = 1e6, 1e3, 1.0  # in microseconds
 
 
-def suggest(condition: Condition, current: float, seen: Sequence[int]) -> Any:
-    """MISSING if only that will do, and None if nothing will. Levels in `seen` come first."""
+def suggest(condition: Condition, current: float, seen: Sequence[float]) -> Any:
+    """MISSING if only that will do, and None if nothing will.
+
+    It is the nearest of the values that training rows were `seen` to have, if one will do.
+    """
     feature = condition.feature
+    if feature.kind != "category" and current == current:
+        seen = sorted(seen, key=lambda value: abs(value / 2 - current / 2))
     if condition.codes is not None:
         start = current if feature.kind == "ordered" and current == current else 0
-        every = sorted(range(len(feature.levels)), key=lambda code: abs(code - start))
-        candidates: Any = (*seen, *every)
+        others: Any = sorted(range(len(feature.levels)), key=lambda code: abs(code - start))
     else:
-        candidates = _candidates(condition, current)
-    found = next(filter(condition.holds, candidates), None)
+        others = _candidates(condition, current)
+    found = next(filter(condition.holds, itertools.chain(seen, others)), None)
     if found is None:
         return MISSING if condition.takes_missing else None
     return _decoded(feature, found)
 
 
 def _candidates(condition: Condition, current: float) -> Iterator[float]:
-    """Values just inside the nearer end, from round ones to the very next that the column holds."""
+    """Values just inside the nearer end, from round ones to the very next that the column holds.
+
+    They serve a tree that does not know the values next to its thresholds.
+    """
     feature, low, high = condition.feature, condition.low, condition.high
     is_rising = low is not None and not (high and current > high.value)
     end = (low if is_rising else high) or Bound(0.0, 0)

@@ -27,10 +27,19 @@ class _Option(NamedTuple):
 
 
 def what_if(
-    model: Model, cells: list[Any], coded: Floats, to: Any, fixed: Collection[int], n: int
+    model: Model,
+    cells: list[Any],
+    coded: Floats,
+    exposure: Floats | None,
+    to: Any,
+    fixed: Collection[int],
+    n: int,
 ) -> pd.DataFrame:
     """The best `n` ways for a row, given as it is and as the tree reads it."""
-    tree, is_wanted, options = model.tree, _wanted_nodes(model, to), []
+    tree, options = model.tree, []
+    units = 1.0 if exposure is None else float(exposure[0])
+    is_wanted = np.zeros(tree.node_count, np.bool_)
+    is_wanted[tree.leaves] = _wanted_leaves(model, units, to)
     for leaf, rule in leaf_rules(tree, model.schema):
         if not is_wanted[leaf]:
             continue
@@ -47,27 +56,26 @@ def what_if(
         if all(value is not None for _, value in changes):
             n_gaps = sum(value is MISSING for _, value in changes)
             best.append(_Option(n_changes, n_gaps, -tree.observed_weight[leaf], leaf, changes))
-    predictions = model.output.predictions(tree.value[:, 0])
     lines = [
         (number, leaf, x.feature.name, cells[x.position], words.describe(x), value)
         for number, (*_, leaf, changes) in enumerate(sorted(best)[:n], 1)
         for x, value in changes
     ]
     table = pd.DataFrame(lines, columns=_COLUMNS, dtype=object)
-    return table.astype({"option": np.int64, "node": np.int64}).assign(
-        prediction=predictions[table["node"].to_numpy(np.int64)]
-    )
+    table = table.astype({"option": np.int64, "node": np.int64})
+    codes = model.predicted_at(table["node"])
+    return table.assign(prediction=model.output.decode(codes if model.n_classes else codes * units))
 
 
-def _wanted_nodes(model: Model, to: Any) -> Flags:
-    labels = model.target.labels
+def _wanted_leaves(model: Model, units: float, to: Any) -> Flags:
+    labels, leaves = model.target.labels, model.tree.leaves
     if labels and plain(to) in labels:
-        return model.predicted == labels.index(plain(to))
+        return model.leaf_predictions[leaves] == labels.index(plain(to))
     is_pair = isinstance(to, tuple | list) and len(to) == 2
     if is_pair and all(end is None or isinstance(end, numbers.Real) for end in to):
         low, high = (-np.inf if to[0] is None else to[0]), (np.inf if to[1] is None else to[1])
         if low <= high:
-            values = model.tree.value[:, 0, model.event]
+            values = model.tree.value_of(leaves, model.event) * units
             return (low <= values) & (values <= high)
     classes = f"one of the classes {examples(labels, 10)}, or " * bool(labels)
     raise ValueError(
@@ -75,9 +83,19 @@ def _wanted_nodes(model: Model, to: Any) -> Flags:
     )
 
 
-def _seen(tree: Tree, leaf: int, condition: Condition) -> list[int]:
-    """The levels whose training rows went this way at the path's last split on their column."""
-    for node in reversed(tree.path_to(leaf)[1:] if condition.feature.kind == "category" else ()):
-        if tree.feature[parent := tree.parent[node]] == condition.position:
-            return tree.level_sides(parent)[1 - node % 2].tolist()
-    return []
+def _seen(tree: Tree, leaf: int, condition: Condition) -> list[float]:
+    """Values of a condition's column that training rows had, at the splits on the way to a leaf.
+
+    They are the levels that went this way, from the last split up, or the values next to each
+    threshold on this side.
+    """
+    seen: list[float] = []
+    for node in reversed(tree.path_to(leaf)[1:]):
+        parent, side = tree.parent[node], 1 - node % 2
+        if tree.feature[parent] != condition.position:
+            continue
+        if condition.feature.kind == "category":
+            seen += tree.level_sides(parent)[side].tolist()
+        elif tree.neighbours is not None and not np.isnan(tree.neighbours[parent, side]):
+            seen.append(float(tree.neighbours[parent, side]))
+    return seen

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from treejit.data import Feature, Schema, Target
-from treejit.data.cells import LEVEL_KINDS, NUMBER_KINDS, TIME_KINDS
+from treejit.data.cells import LEVEL_KINDS, NUMBER_KINDS, TIME_KINDS, UNUSED_KINDS
 from treejit.data.feature import MAX_LEVELS
 from treejit.data.messages import examples, import_extra, quote
 from treejit.export.expressions import Inexpressible, exporting, portable_classes, spellings
@@ -63,8 +63,15 @@ def to_onnx(model: Model, single_input: bool) -> Any:
     found = graph.add("TreeEnsemble", matrix, domain=_ML, **_ensemble(graph, model))
     leaves = graph.add("Cast", found, to=graph.onnx.TensorProto.INT64)
     outputs = []
+    exposure = None
+    if model.schema.exposure is not None:
+        exposure = graph.add("Gather", matrix, np.int64(model.schema.exposure), axis=1)
     for part in model.each_output:
-        outputs += _outputs(graph, part, leaves, f"_{part.target.name}" * (part is not model))
+        suffix = "" if part is model else f"_{part.target.name}"
+        if part.n_classes:
+            outputs += _class_outputs(graph, part, leaves, suffix)
+        else:
+            outputs.append(_number_output(graph, part, leaves, exposure, suffix))
     helper = graph.onnx.helper
     whole = helper.make_graph(graph.nodes, "treejit", inputs, outputs)
     opsets = [helper.make_opsetid("", 21), helper.make_opsetid(_ML, 5)]
@@ -73,6 +80,8 @@ def to_onnx(model: Model, single_input: bool) -> Any:
 
 def _refuse_if_too_large(model: Model) -> None:
     n_leaves, width = sum(tree.n_leaves for tree in model.trees), max(model.n_classes, 1)
+    if model.deciding is not model:  # whose leaves' values are held as well
+        width *= 2
     n_levels = sum(len(tree.levels) for tree in model.trees)
     n_bytes = n_leaves * (_BYTES_PER_LEAF + 8 * width * len(model.targets)) + 8 * n_levels
     if n_bytes > _MOST_BYTES:
@@ -120,7 +129,7 @@ def _input_by_column(schema: Schema) -> tuple[_Graph, list[Any], str]:
 
 
 def _one_input(schema: Schema) -> tuple[_Graph, list[Any], str]:
-    if others := [f.name for f in schema.features if f.kind not in (*NUMBER_KINDS, "empty")]:
+    if others := [f.name for f in schema.features if f.kind not in (*NUMBER_KINDS, *UNUSED_KINDS)]:
         raise ValueError(
             f"single_input=True needs a table of numbers, but it had levels or times in "
             f"{examples(others)}. Leave it out, to get an input for each column."
@@ -130,22 +139,38 @@ def _one_input(schema: Schema) -> tuple[_Graph, list[Any], str]:
     return graph, [port], graph.add("Cast", "X", to=graph.onnx.TensorProto.DOUBLE)
 
 
-def _outputs(graph: _Graph, model: Model, leaves: str, suffix: str) -> list[Any]:
+def _mean_votes(graph: _Graph, model: Model, leaves: str, name: str = "") -> str:
     votes = np.concatenate([model.output.votes(tree, tree.leaves) for tree in model.trees])
-    is_classes = model.target.n_classes > 0
-    gathered = graph.add("Gather", votes if is_classes else votes[:, 0], leaves)
+    gathered = graph.add("Gather", votes if model.n_classes else votes[:, 0], leaves)
     total = graph.add("ReduceSum", gathered, np.array([1], np.int64), keepdims=0)
-    name = "probabilities" if is_classes else "prediction"
-    mean = graph.add("Div", total, float(model.output.n_trees), name=name + suffix)
-    outputs = [graph.port(mean, float, ["rows", *[model.target.n_classes] * is_classes])]
-    if is_classes:
-        labels = _labels(model.target)
-        (utilities,) = model.output.utilities
-        merits = mean if utilities is None else graph.add("MatMul", mean, utilities)
-        best = graph.add("ArgMax", merits, axis=1, keepdims=0)
-        label = graph.add("Gather", labels, best, name="prediction" + suffix)
-        outputs.insert(0, graph.port(label, labels.dtype, ["rows"]))
-    return outputs
+    return graph.add("Div", total, float(model.output.n_trees), name=name)
+
+
+def _number_output(
+    graph: _Graph, model: Model, leaves: str, exposure: str | None, suffix: str
+) -> Any:
+    name = "prediction" + suffix
+    if exposure is None:
+        _mean_votes(graph, model, leaves, name)
+    else:
+        graph.add("Mul", _mean_votes(graph, model, leaves), exposure, name=name)
+    return graph.port(name, float, ["rows"])
+
+
+def _class_outputs(graph: _Graph, model: Model, leaves: str, suffix: str) -> list[Any]:
+    merits = probabilities = _mean_votes(graph, model, leaves, "probabilities" + suffix)
+    if model.deciding is not model:
+        merits = _mean_votes(graph, model.deciding, leaves)
+    (utilities,) = model.output.utilities
+    if utilities is not None:
+        merits = graph.add("MatMul", merits, utilities)
+    labels = _labels(model.target)
+    best = graph.add("ArgMax", merits, axis=1, keepdims=0)
+    label = graph.add("Gather", labels, best, name="prediction" + suffix)
+    return [
+        graph.port(label, labels.dtype, ["rows"]),
+        graph.port(probabilities, float, ["rows", model.target.n_classes]),
+    ]
 
 
 def _labels(target: Target) -> np.ndarray:
@@ -197,7 +222,9 @@ def _input(graph: _Graph, feature: Feature) -> tuple[Any, str]:
             f"({examples(feature.levels)}) apart. Convert them to text and refit."
         )
     first = _FIRST_MEMBER if feature.kind == "category" else 0
-    values = graph.tensor(first + np.arange(len(levels)).repeat(list(map(len, levels))), float)
+    values = graph.tensor(
+        first + np.arange(len(levels), dtype=np.int64).repeat(list(map(len, levels))), float
+    )
     tensors = {"keys_tensor": graph.tensor(keys), "default_tensor": graph.tensor([np.nan])}
     codes = graph.add("LabelEncoder", name, domain=_ML, values_tensor=values, **tensors)
     return graph.port(name, keys.dtype, shape, "a level; anything else if missing"), codes
@@ -231,14 +258,14 @@ def _ensemble(graph: _Graph, model: Model) -> dict[str, Any]:
     for index, tree in enumerate(model.trees):
         is_leaf = tree.left == LEAF
         ids = np.empty(tree.node_count, np.int64)
-        ids[tree.leaves[::-1]] = len(targets) + np.arange(tree.n_leaves)
+        ids[tree.leaves[::-1]] = len(targets) + np.arange(tree.n_leaves, dtype=np.int64)
         by_node = _splits_depth_first(tree, model.schema)
-        ids[list(by_node)] = len(rows) + np.arange(tree.n_leaves - 1)
+        ids[list(by_node)] = len(rows) + np.arange(tree.n_leaves - 1, dtype=np.int64)
         own = list(range(n_leaves, n_leaves + tree.n_leaves))[::-1]
         splits = list(by_node.values())
         if not splits:  # a lone leaf needs a split above it, which leads to two copies
             splits, own = [Branching(0, 0.0, None, 0, 1, 0)], own * 2
-            ids, is_leaf = ids + np.arange(2), is_leaf.repeat(2)
+            ids, is_leaf = ids + np.arange(2, dtype=np.int64), is_leaf.repeat(2)
         roots.append(len(rows))
         targets += [index] * len(own)
         places += own

@@ -41,12 +41,12 @@ def _read(value, kind):
     return value // datetime.timedelta(microseconds=1) + nanoseconds / 1000
 
 
-def _mean_of_leaves(row):
+def _mean_of_leaves(row, trees):
     values = [_read(row[name], kind) for name, kind in COLUMNS]
     for column, ranks in RANKS.items():
         values[column] = ranks.get(values[column])
     leaves = []
-    for nodes in TREES:
+    for nodes in trees:
         node = nodes[0]
         while isinstance(node, tuple):
             column, test, if_true, if_false, if_missing = node
@@ -56,7 +56,7 @@ def _mean_of_leaves(row):
                 holds = value in test if isinstance(test, set) else value <= test
                 node = nodes[if_true if holds else if_false]
         leaves.append(node)
-    return [sum(votes) / len(TREES) for votes in zip(*leaves)]
+    return [sum(votes) / len(trees) for votes in zip(*leaves)]
 '''
 _CHOICE = """
 
@@ -68,32 +68,53 @@ _FOR_CLASSES = '''
 
 def predict_proba(row):
     """The probability of each of CLASSES."""
-    return _mean_of_leaves(row)
+    return _mean_of_leaves(row, TREES)
 
 
 def predict(row):
     """The most likely class, or with UTILITIES the least costly."""
-    return CLASSES[_choose(predict_proba(row), UTILITIES[0])]
+    return CLASSES[_choose(_mean_of_leaves(row, DECIDING_TREES), UTILITIES[0])]
+'''
+_EXPOSURE = '''
+
+def _exposure(row):
+    """What the leaves' rates are multiplied by."""
+    if EXPOSURE_COLUMN is None:
+        return 1.0
+    units = _read(row[EXPOSURE_COLUMN], "number")
+    if units is None or not 0.0 <= units < inf:
+        raise ValueError(f"The exposure {EXPOSURE_COLUMN!r} must be a number of at least 0.")
+    return units
 '''
 _FOR_NUMBERS = '''
 
 def predict(row):
     """The predicted number."""
-    return _mean_of_leaves(row)[0]
+    return _mean_of_leaves(row, TREES)[0] * _exposure(row)
 '''
 _FOR_SEVERAL_CLASSES = '''
 
+def _by_output(shares):
+    width = max(map(len, CLASSES))
+    return [shares[i * width :][: len(classes)] for i, classes in enumerate(CLASSES)]
+
+
 def predict_proba(row):
     """For each output, the probability of each of its CLASSES."""
-    shares, width = _mean_of_leaves(row), max(map(len, CLASSES))
-    return [shares[i * width :][: len(classes)] for i, classes in enumerate(CLASSES)]
+    return _by_output(_mean_of_leaves(row, TREES))
 
 
 def predict(row):
     """The most likely class of each output, or with UTILITIES the least costly."""
-    return [names[_choose(*both)] for names, *both in zip(CLASSES, predict_proba(row), UTILITIES)]
+    shares = _by_output(_mean_of_leaves(row, DECIDING_TREES))
+    return [names[_choose(*both)] for names, *both in zip(CLASSES, shares, UTILITIES)]
 '''
-_FOR_SEVERAL_NUMBERS = _FOR_NUMBERS.replace("[0]", "").replace("number", "numbers")
+_FOR_SEVERAL_NUMBERS = '''
+
+def predict(row):
+    """The predicted numbers."""
+    return [mean * _exposure(row) for mean in _mean_of_leaves(row, TREES)]
+'''
 
 
 def to_python(model: Model) -> str:
@@ -111,7 +132,6 @@ def to_python(model: Model) -> str:
     }
     lines += ["# By column, the places of ordered levels.", f"RANKS = {ranks!r}"]
     is_several = len(model.targets) > 1
-    ending = _FOR_SEVERAL_NUMBERS if is_several else _FOR_NUMBERS
     if model.n_classes:
         classes = [portable_classes(target) for target in model.targets]
         lines.append(f"CLASSES = {classes if is_several else classes[0]!r}")
@@ -121,11 +141,27 @@ def to_python(model: Model) -> str:
             f"UTILITIES = {utilities}",
         ]
         ending = _CHOICE + (_FOR_SEVERAL_CLASSES if is_several else _FOR_CLASSES)
+    else:
+        exposure = model.schema.exposure
+        name = None if exposure is None else _key(model.schema.names[exposure])
+        lines.append(f"EXPOSURE_COLUMN = {name!r}")
+        ending = _EXPOSURE + (_FOR_SEVERAL_NUMBERS if is_several else _FOR_NUMBERS)
     lines.append("# A split is (column, threshold or levels, next if true, if false, if missing).")
-    lines += ["# A leaf is a list of class shares, or of predicted numbers.", "TREES = ["]
+    lines.append("# A leaf is a list of class shares, or of predicted numbers.")
+    lines += _table_of_trees("TREES", model, levels)
+    if model.deciding is not model:
+        lines.append("# The same splits, with the class weights undone in the leaves.")
+        lines += _table_of_trees("DECIDING_TREES", model.deciding, levels)
+    elif model.n_classes:
+        lines.append("DECIDING_TREES = TREES")
+    return "\n".join([*lines, _BODY + ending])
+
+
+def _table_of_trees(name: str, model: Model, levels: dict[int, list[list[Any]]]) -> list[str]:
+    lines = [f"{name} = ["]
     for tree in model.trees:
         lines += ["    [", *(f"        {node}," for node in _nodes(model, tree, levels)), "    ],"]
-    return "\n".join([*lines, "]", _BODY + ending])
+    return [*lines, "]"]
 
 
 def _key(name: Any) -> Any:

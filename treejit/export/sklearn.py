@@ -12,8 +12,8 @@ from sklearn.tree._tree import NODE_DTYPE
 from sklearn.tree._tree import Tree as TheirTree
 from sklearn.utils import get_tags
 
-from treejit.data.messages import warn
 from treejit.export.sklearn_columns import Indicator, NumericColumns, Scale
+from treejit.export.sklearn_pipeline import DecidingPipeline
 from treejit.model import Model, Tree
 from treejit.model.conditions import Branching, branchings
 
@@ -31,11 +31,6 @@ _Places = dict[tuple[int, tuple[int, ...] | None], tuple[Any, int]]
 
 def to_sklearn(model: Model, class_name: str, parameters: Mapping[str, Any]) -> Pipeline:
     """The numeric columns, and an estimator of scikit-learn's class of this name."""
-    if any(target.costs for target in model.targets):
-        warn([
-            "scikit-learn's trees have no costs, so only the probabilities carry over. The "
-            "Pipeline's predict gives the likeliest class, not the least costly."
-        ])  # fmt: skip
     splits = [branchings(tree, model.schema) for tree in model.trees]
     places = _columns_for(model, [split for own in splits for split in own.values()])
     columns = NumericColumns(model.schema, tuple(column for column, _ in places.values()))
@@ -52,7 +47,10 @@ def to_sklearn(model: Model, class_name: str, parameters: Mapping[str, Any]) -> 
             _describe(member, model, len(places), [np.arange(x.size, dtype=float) for x in classes])
     for member, tree, own in zip(members, model.trees, splits, strict=True):
         member.tree_, member.max_features_ = _converted(model, tree, own, places), len(places)
-    return Pipeline([("columns", columns), ("model", estimator)])
+    steps = [("columns", columns), ("model", estimator)]
+    if model.output.has_costs or model.schema.exposure is not None:
+        return DecidingPipeline.of(steps, model)
+    return Pipeline(steps)
 
 
 def _columns_for(model: Model, splits: list[Branching]) -> _Places:
@@ -65,7 +63,7 @@ def _columns_for(model: Model, splits: list[Branching]) -> _Places:
         subsets = sorted({tuple(split.codes) for split in own if split.codes is not None})
         for codes in subsets:
             places[position, codes] = Indicator.of(feature, position, codes), len(places)
-        if not subsets:
+        if not subsets and feature.kind != "exposure":
             thresholds = np.array([split.threshold for split in own])
             places[position, None] = Scale.of(feature, position, thresholds), len(places)
     return places

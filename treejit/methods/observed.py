@@ -9,13 +9,12 @@ import numpy as np
 from treejit._jit import Floats, Indices, Ints, ThreadPool, kernel
 from treejit.data import Dataset
 from treejit.model import Tree, apply
-from treejit.model.leaf_classes import add_to_ancestors
 
 
 def counts_at_leaves(tree: Tree, leaves: Ints, labels: Floats, weights: Floats) -> Floats:
     """The weight of each class at each leaf, shaped like `tree.value`, from (rows, outputs)."""
     _, n_outputs, n_classes = shape = tree.value_shape
-    firsts = (leaves[:, None] * n_outputs + np.arange(n_outputs)) * n_classes
+    firsts = (leaves[:, None] * n_outputs + np.arange(n_outputs, dtype=np.int64)) * n_classes
     cells = firsts + labels.astype(np.intp)
     counts = np.bincount(cells.ravel(), weights.repeat(n_outputs), math.prod(shape))
     return counts.astype(np.float64).reshape(shape)
@@ -23,9 +22,7 @@ def counts_at_leaves(tree: Tree, leaves: Ints, labels: Floats, weights: Floats) 
 
 def with_counts(tree: Tree, at_leaves: Floats) -> Tree:
     """The tree with these counts, and their sums at the inner nodes."""
-    counts = np.array(at_leaves, np.float64)
-    add_to_ancestors(tree.parent.copy(), counts.reshape(tree.node_count, -1))
-    return replace(tree, class_counts=counts)
+    return replace(tree, class_counts=tree.sums_below(at_leaves))
 
 
 def observe(tree: Tree, data: Dataset, pool: ThreadPool, grown: Indices | None = None) -> Tree:

@@ -2,7 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from treejit._jit import Floats
+from treejit.data import Dataset
+from treejit.data.exposure import as_totals
 from treejit.engine.criteria.functions import WITHOUT_FUNCTIONS, Functions, loss_score
 from treejit.model import Model
 
@@ -31,10 +35,23 @@ def judging_functions(model: Model, criterion: Any) -> Functions | None:
     return functions_of(criterion) if columns else None
 
 
-def score_of(
-    model: Model, criterion: Any, codes: Floats, truth: Floats, weights: Floats | None
-) -> float:
-    """The accuracy or R² of `Output.codes`; or for such a model, minus the mean loss."""
+def score_of(model: Model, criterion: Any, codes: Floats, data: Dataset) -> float:
+    """What `score` gives for some rows' `Output.codes`. Class weights never apply."""
     if functions := judging_functions(model, criterion):
-        return loss_score(functions, codes, truth, weights)
-    return model.output.score(codes, truth, weights)
+        return loss_score(functions, codes, data.targets, data.own_weights)
+    predicted = as_totals(codes, data.units)
+    truth = as_totals(data.targets, data.units)
+    weights = data.sample_weights
+    if weights is not None:
+        rows = np.flatnonzero(weights)
+        predicted, truth, weights = predicted[rows], truth[rows], weights[rows] / weights.max()
+    return model.output.score(predicted, truth, weights)
+
+
+def score_name(model: Model) -> str:
+    """What `score_of` measures."""
+    if model.targets[0].columns:
+        return "score (minus the mean loss)"
+    if model.output.has_costs:
+        return "score (minus the mean cost)"
+    return "accuracy" if model.n_classes else "R²"

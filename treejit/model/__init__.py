@@ -5,4 +5,5 @@ from treejit.model.fitted import Model
 from treejit.model.output import Output
 from treejit.model.prediction import apply
 from treejit.model.split import Split
-from treejit.model.tree import LEAF, NO_FEATURE, Tree
+from treejit.model.topology import LEAF
+from treejit.model.tree import NO_FEATURE, Tree

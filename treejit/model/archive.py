@@ -1,9 +1,10 @@
 """The saved file: a zip of one readable header and the raw bytes of plain arrays."""
 
+import hashlib
 import json
 import os
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,16 @@ from treejit.model.literals import CODECS, Codec, decode, encode
 from treejit.model.state import check_format
 
 _HEADER = "header.json"
+_DIGEST = "sha256"
+_FIRST_WITH_DIGEST = 3  # of the formats
+
+
+def _digest_of(form: Any, arrays: Iterable[bytes]) -> bytes:
+    """The hash of a file's content. A zip's own checksums follow any edit that is made to it."""
+    digest = hashlib.sha256(json.dumps(form).encode())
+    for content in arrays:
+        digest.update(content)
+    return digest.hexdigest().encode()
 
 
 def write_archive(path: str | os.PathLike[str], state: Any, codecs: Mapping[str, Codec]) -> None:
@@ -26,7 +37,8 @@ def write_archive(path: str | os.PathLike[str], state: Any, codecs: Mapping[str,
         return [array.dtype.str, list(array.shape), name]
 
     form = encode(state, {"array": (np.ndarray, store, np.array), **CODECS, **codecs})
-    members = {_HEADER: json.dumps(form, indent=1).encode(), **members}
+    digest = _digest_of(form, members.values())
+    members = {_HEADER: json.dumps(form, indent=1).encode(), **members, _DIGEST: digest}
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, content in members.items():  # undated, so equal models give equal files
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 1)
@@ -34,6 +46,7 @@ def write_archive(path: str | os.PathLike[str], state: Any, codecs: Mapping[str,
 
 def read_archive(file: Any, codecs: Mapping[str, Codec]) -> Any:
     """The state saved in an open file."""
+    arrays: list[bytes] = []
     with zipfile.ZipFile(file) as archive:
 
         def fetch(dtype_name: str, shape: list[int], source: str | list[Any]) -> np.ndarray:
@@ -43,8 +56,13 @@ def read_archive(file: Any, codecs: Mapping[str, Codec]) -> Any:
                 return items.astype(str) if dtype.kind == "U" else items
             if archive.getinfo(source).file_size != dtype.itemsize * np.prod(shape, dtype=object):
                 raise ValueError(f"{source} has the wrong size")
-            return np.frombuffer(archive.read(source), dtype).reshape(shape)
+            arrays.append(archive.read(source))
+            return np.frombuffer(arrays[-1], dtype).reshape(shape)
 
         form = json.loads(archive.read(_HEADER))
         check_format(form.get("format"))
-        return decode(form, {"array": (np.ndarray, list, fetch), **CODECS, **codecs})
+        state = decode(form, {"array": (np.ndarray, list, fetch), **CODECS, **codecs})
+        has_digest = form["format"] >= _FIRST_WITH_DIGEST
+        if has_digest and archive.read(_DIGEST) != _digest_of(form, arrays):
+            raise ValueError("it has been altered since it was saved")
+        return state

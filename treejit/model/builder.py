@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from treejit._jit import Bundle, Flags, Floats, Ints, inlined, kernel
 from treejit._jit.arrays import times_power_of_two
 from treejit.model.split import Split, decimals_for
-from treejit.model.tree import LEAF, NODE_ARRAYS, Tree, breadth_first, make_tree
+from treejit.model.topology import LEAF, breadth_first
+from treejit.model.tree import NODE_ARRAYS, Tree, make_tree
 
 _HEAVIER = 1.0 + 2.0**-40
 
@@ -25,7 +26,7 @@ class NodeArrays(Bundle):
     threshold: Floats
     missing_left: Flags
     saw_missing: Flags
-    decimals: NDArray[np.int16]
+    neighbours: Floats  # (nodes, 2)
     n_rows: NDArray[np.int32]
     weight: Floats
     scaled_impurity: Floats
@@ -34,7 +35,7 @@ class NodeArrays(Bundle):
     n_levels: Ints
 
 
-_NUMBERS = [name for name in NODE_ARRAYS if name not in ("left", "value")]
+_NUMBERS = [name for name in NODE_ARRAYS if name not in ("left", "value", "decimals")]
 
 
 @inlined
@@ -68,6 +69,7 @@ class Part(NamedTuple):
         """A finished tree."""
         columns = {name: getattr(tree, name) for name in _NUMBERS}
         columns["scaled_impurity"] = tree.impurity
+        columns["neighbours"] = tree.neighbours
         n_levels = np.diff(tree.level_starts)
         return cls.of_columns(tree.left, tree.value, n_levels, tree.levels, columns)
 
@@ -76,7 +78,10 @@ class Part(NamedTuple):
         cls, left: Any, values: Floats, n_levels: Ints, levels: Any, columns: dict[str, Any]
     ) -> Self:
         """Nodes that are given as an array for each field."""
-        columns = columns | {"n_levels": n_levels, "level_start": n_levels.cumsum() - n_levels}
+        columns = columns | {
+            "n_levels": n_levels,
+            "level_start": n_levels.cumsum(dtype=np.int64) - n_levels,
+        }
         columns["value"] = values.reshape(len(left), -1)
 
         def write(arrays: NodeArrays, ids: Ints) -> None:
@@ -110,9 +115,9 @@ class Node:
         splits, is_split = [node.split for node in nodes], [bool(node.children) for node in nodes]
         records = [vars(node) | vars(node.split) for node in nodes]
         columns = {k: np.array([x[k] for x in records]) for k in _NUMBERS if k in records[0]}
-        columns["decimals"] = decimals_for(np.array([split.margin for split in splits]))
-        left = np.where(is_split, 2 * np.cumsum(is_split) - 1, LEAF)
-        n_levels = np.array([len(split.levels) for split in splits])
+        columns["neighbours"] = np.array([split.neighbours for split in splits], np.float64)
+        left = np.where(is_split, 2 * np.cumsum(is_split, dtype=np.int64) - 1, LEAF)
+        n_levels = np.array([len(split.levels) for split in splits], np.int64)
         levels = np.array([entry for split in splits for entry in split.levels], np.int32)
         return Part.of_columns(left, np.array([x.value for x in nodes]), n_levels, levels, columns)
 
@@ -142,6 +147,7 @@ class TreeBuilder:
         sources, ids, is_leaf = self._number_nodes()
         arrays = NodeArrays(
             **{name: np.empty(len(sources), NODE_ARRAYS[name]) for name in _NUMBERS},
+            neighbours=np.empty((len(sources), 2)),
             value=np.empty((len(sources), math.prod(self._shape))),
             level_start=np.empty(len(sources), np.int64),
             n_levels=np.empty(len(sources), np.int64),
@@ -154,13 +160,14 @@ class TreeBuilder:
             n_levels += len(part.levels)
         _send_missing_to_heavier(arrays.weight, arrays.saw_missing, arrays.missing_left, is_leaf)
         times_power_of_two(arrays.value, value_exponent)
-        in_users_units = {
+        finished = {
+            "decimals": decimals_for(arrays.threshold, arrays.neighbours),
             "value": arrays.value.reshape(len(sources), *self._shape),
             "weight": arrays.weight * weight_unit,
         }
         levels = np.concatenate([part.levels for part in self._parts])
         subsets = arrays.level_start, arrays.n_levels, levels
-        tree = make_tree(vars(arrays) | in_users_units, is_leaf, subsets, impurity_exponent)
+        tree = make_tree(vars(arrays) | finished, is_leaf, subsets, impurity_exponent)
         return tree, sources
 
     def _number_nodes(self) -> tuple[Ints, Ints, Flags]:
@@ -171,7 +178,7 @@ class TreeBuilder:
         roots = self._starts[1:-1]
         left[self._replaced] = left[roots]
         sources, ids = breadth_first(left)[0], np.empty(len(left), np.int64)
-        ids[sources] = np.arange(len(sources))
+        ids[sources] = np.arange(len(sources), dtype=np.int64)
         ids[roots] = ids[self._replaced]
         sources[ids[roots]] = roots
         return sources, ids, left[sources] < 0

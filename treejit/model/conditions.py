@@ -8,7 +8,8 @@ import numpy as np
 
 from treejit.data import Feature, Schema
 from treejit.data.cells import LEVEL_KINDS
-from treejit.model.tree import LEAF, Tree
+from treejit.model.topology import LEAF
+from treejit.model.tree import Tree
 
 
 class Bound(NamedTuple):
@@ -103,7 +104,7 @@ def condition_into(tree: Tree, schema: Schema, node: int) -> Condition:
     shared = position, feature, missing_left == is_left, bool(tree.saw_missing[parent])
     if feature.kind in LEVEL_KINDS:  # both children list the levels that part from missing values
         if feature.kind == "ordered":
-            every: Any = np.arange(len(feature.levels))
+            every: Any = np.arange(len(feature.levels), dtype=np.int64)
             left, right = every[every <= threshold], every[every > threshold]
         else:
             left, right = tree.level_sides(parent)

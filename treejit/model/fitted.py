@@ -1,16 +1,17 @@
 """Everything that fitting learns, in one immutable object."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from treejit._jit import Floats, Ints
 from treejit.data import Schema, Target
 from treejit.data.messages import quote
-from treejit.model.counts import Counts
+from treejit.model.counts import Counts, dispersion_of
 from treejit.model.gates import Gates
 from treejit.model.output import Output
 from treejit.model.tree import Tree
@@ -67,20 +68,35 @@ class Model:
         """The rule from leaf values to predictions."""
         return Output(self.targets, len(self.trees))
 
+    @property
+    def deciding(self) -> "Model":
+        """The model whose answers are turned into predictions: see `Output.deciding`."""
+        return self._without_class_weights or self
+
     @cached_property
-    def predicted(self) -> Ints:
-        """The class that each node of a one-tree model predicts, for the first target."""
-        return self.output.choose(self.tree.value[:, 0])
+    def _without_class_weights(self) -> "Model | None":
+        trees = tuple(map(self.output.deciding, self.trees))
+        if trees == self.trees:
+            return None
+        targets = tuple(replace(target, undoes_class_weight=False) for target in self.targets)
+        return replace(self, targets=targets, trees=trees)
+
+    def predicted_at(self, nodes: Any) -> NDArray[Any]:
+        """What some nodes of a one-tree model predict: `Output.codes`, shaped (nodes, targets)."""
+        return self.output.codes_at(self.deciding.tree, nodes)
 
     @cached_property
     def leaf_predictions(self) -> Ints:
-        """The same at the leaves alone, which needs no table of all nodes and classes."""
-        tree, predicted = self.tree, np.zeros(self.tree.node_count, np.intp)
-        if not tree.leaf_classes:
-            return self.predicted
-        for leaves in np.array_split(tree.leaves, tree.n_leaves * self.n_classes // 2**20 + 1):
-            predicted[leaves] = self.output.choose(tree.value_at(leaves)[:, 0])
+        """By node, the class that each leaf predicts for the first target; 0 at a split."""
+        predicted = np.zeros(self.tree.node_count, np.intp)
+        predicted[self.tree.leaves] = self.predicted_at(self.tree.leaves)[:, 0]
         return predicted
+
+    def shown_classes(self, nodes: Any) -> Ints:
+        """The class whose rate some nodes show: the event, or else the one that each predicts."""
+        if self.n_classes and self.target.event is None:
+            return self.predicted_at(nodes)[:, 0]
+        return np.full(len(nodes), self.event, np.int64)
 
     @property
     def n_classes(self) -> int:
@@ -134,7 +150,11 @@ class Model:
         is_poisson = self.fit_info.get("criterion") == "poisson" and len(self.targets) == 1
         if not is_poisson or "is_drawn" in self.fit_info:
             return None
-        return Counts.of(self.tree.observed[:, 0, 0] * self.tree.weight, self.tree.weight)
+        tree = self.tree
+        with np.errstate(over="ignore"):
+            deviances = 2.0 * tree.impurity * tree.weight
+        dispersion = dispersion_of(deviances, tree.n_rows)
+        return Counts.of(tree.observed[:, 0, 0] * tree.weight, tree.weight, dispersion)
 
     @property
     def event(self) -> int:

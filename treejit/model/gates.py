@@ -33,7 +33,7 @@ class Gates:
 
     def blocks(self, matrix: Matrix, rows: Ints | None = None) -> Iterator[tuple[slice, Floats]]:
         """The probability that each row reaches each node, for a slice of the rows at a time."""
-        rows = np.arange(matrix.n_rows) if rows is None else rows
+        rows = np.arange(matrix.n_rows, dtype=np.int64) if rows is None else rows
         step = max(_CELLS_AT_A_TIME // (sum(self.weights.shape) + len(matrix.columns)), 16)
         for start in range(0, len(rows), step):
             part = slice(start, start + step)

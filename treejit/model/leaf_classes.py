@@ -1,13 +1,16 @@
 """Class shares from class weights; and among many classes, keeping only those that a leaf holds."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
-from treejit._jit import Floats, Ints, inlined, kernel
+from treejit._jit import Flags, Floats, Ints, inlined, kernel
+from treejit._jit.arrays import runs
 
 #: With more classes than this, a greedy tree of one output keeps `LeafClasses`.
 MOST_DENSE_CLASSES = 8
@@ -29,8 +32,17 @@ def _shares_of(starts: Ints, weights: Floats) -> Floats:
     lengths = np.diff(starts)
     starts, lengths = starts[:-1][lengths > 0], lengths[lengths > 0]
     most = np.maximum.reduceat(weights, starts).repeat(lengths)
-    totals = np.bincount(np.arange(len(starts)).repeat(lengths), weights)  # summed in order
+    totals = np.bincount(
+        np.arange(len(starts), dtype=np.int64).repeat(lengths), weights
+    )  # summed in order
     return np.where(weights >= most * _TIED_SHARE, most, weights) / totals.repeat(lengths)
+
+
+def shares_of_weights(weights: Floats) -> Floats:
+    """`class_shares` of a table of weights, shaped (nodes, classes)."""
+    most = weights.max(axis=1, keepdims=True)
+    totals = weights.cumsum(axis=1)[:, -1:]  # summed in order
+    return np.where(weights >= most * _TIED_SHARE, most, weights) / totals
 
 
 @kernel
@@ -59,6 +71,14 @@ class LeafClasses:
     classes: NDArray[np.int32]
     weights: Floats  # in any unit
 
+    @classmethod
+    def of_weights(cls, blocks: Iterable[Floats], is_leaf: Flags) -> Self:
+        """The table of a tree's leaves, whose weights come as blocks of (leaves, classes)."""
+        table = vstack([csr_array(block) for block in blocks], "csr")
+        lengths = np.zeros(len(is_leaf) + 1, np.int64)
+        lengths[1:][is_leaf] = np.diff(table.indptr)
+        return cls(table.shape[1], lengths.cumsum(), table.indices.astype(np.int32), table.data)
+
     @property
     def shape(self) -> tuple[int, int, int]:
         """That of `Tree.value`."""
@@ -82,3 +102,28 @@ class LeafClasses:
 
     def _table(self, entries: Floats) -> csr_array:
         return csr_array((entries, self.classes, self.starts), (self.shape[0], self.n_classes))
+
+
+class ClassRuns(NamedTuple):
+    """The entries of `LeafClasses` from left to right, so that those under a node are one run."""
+
+    n_classes: int
+    classes: NDArray[np.int32]
+    weights: Floats
+    starts: Ints  # by node
+    lengths: Ints
+
+    @classmethod
+    def of(cls, held: LeafClasses, starts: Ints, lengths: Ints) -> Self:
+        """The entries in the order that gives each node's run this start and length."""
+        order = np.argsort(starts.repeat(np.diff(held.starts)), kind="stable")
+        return cls(held.n_classes, held.classes[order], held.weights[order], starts, lengths)
+
+    def weights_at(self, nodes: Ints) -> Floats:
+        """Each class's weight under some nodes, shaped (nodes, classes)."""
+        lengths = self.lengths[nodes]
+        entries = runs(self.starts[nodes], lengths)
+        firsts = np.arange(len(nodes), dtype=np.int64) * self.n_classes
+        cells = firsts.repeat(lengths) + self.classes[entries]
+        weights = np.bincount(cells, self.weights[entries], len(nodes) * self.n_classes)
+        return np.asarray(weights, np.float64).reshape(len(nodes), self.n_classes)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from treejit.model.fitted import Model, fit_info_of_format_1
 from treejit.model.tree import Tree
@@ -12,9 +13,40 @@ from treejit.model.tree import Tree
 
 def migrated(model: Model, number: int, parameters: Mapping[str, Any]) -> Model:
     """The model that an estimator with these parameters saved in format `number`."""
-    if number >= 2:
+    if number < 2:
+        model = _from_format_1(model, parameters)
+    if number < 3:
+        model = _from_format_2(model)
+    return model
+
+
+def migrated_parameters(
+    parameters: Mapping[str, Any], number: int, model: Model
+) -> Mapping[str, Any]:
+    """The parameters that now mean what those of a model of format `number` meant."""
+    signs = parameters.get("monotonic_cst")
+    if number >= 3 or signs is None or model.targets[0].positive != 0:
+        return parameters
+    # The constraint concerned the second class, and now concerns `pos_label`, which is the first.
+    if isinstance(signs, Mapping):
+        flipped: Any = {name: -sign for name, sign in signs.items()}
+    else:
+        flipped = -signs if isinstance(signs, pd.Series) else [-sign for sign in signs]
+    return {**parameters, "monotonic_cst": flipped}
+
+
+def _from_format_2(model: Model) -> Model:
+    """Format 2 does not say whether the rows had weights, but a single tree's root shows it."""
+    if len(model.trees) > 1:
         return model
-    # Format 1 has no observed rates, so all that can be kept is that a value is not one.
+    n_rows, weight = model.tree.n_rows[0], model.tree.observed_weight[0]
+    is_weighted = bool(abs(weight - n_rows) > 1e-9 * n_rows)
+    targets = tuple(replace(target, is_weighted=is_weighted) for target in model.targets)
+    return replace(model, targets=targets)
+
+
+def _from_format_1(model: Model, parameters: Mapping[str, Any]) -> Model:
+    """Format 1 has no observed rates, so all that can be kept is that a value is not one."""
     trees = model.trees
     if model.n_classes and parameters.get("class_weight") is not None:
         trees = tuple(tree.with_unknown("class_counts") for tree in trees)

@@ -62,9 +62,31 @@ class Output:
         however an export rounds its sums.
         """
         return [
-            -t.regrets * (1.0 + _TIE_MARGIN * np.arange(t.n_classes)) if t.costs else None
+            -t.regrets * (1.0 + _TIE_MARGIN * np.arange(t.n_classes, dtype=np.int64))
+            if t.costs
+            else None
             for t in self.targets
         ]
+
+    @property
+    def has_costs(self) -> bool:
+        """Whether its decisions are judged by what they cost."""
+        return any(target.costs for target in self.targets)
+
+    def deciding(self, tree: Tree) -> Tree:
+        """The tree whose votes decide. Beside costs, class weights would count twice in its own.
+
+        They are undone in each leaf, before a forest averages: weights hardly move the mean of
+        pure leaves, so to undo them in that mean would overshoot.
+        """
+        outputs = [i for i, target in enumerate(self.targets) if target.undoes_class_weight]
+        return tree.without_class_weights(outputs) if outputs else tree
+
+    def codes_at(self, deciding: Tree, nodes: Any) -> NDArray[Any]:
+        """The `codes` that some nodes of a `deciding` tree predict."""
+        nodes = np.asarray(nodes, np.int64)
+        blocks = deciding.blocks_of(nodes) or [slice(None)]
+        return np.concatenate([self.codes(self.votes(deciding, nodes[part])) for part in blocks])
 
     def merits(self, shares: Floats, index: int = 0) -> Floats:
         """What target `index` maximises: its shares, or their expected utility. It is linear."""
@@ -78,7 +100,11 @@ class Output:
     def shown_class(self, shares: Floats, index: int = 0) -> Ints:
         """The class whose rate tables show: the target's `event`, or else the one predicted."""
         event = self.targets[index].event
-        return self.choose(shares, index) if event is None else np.full(shares.shape[:-1], event)
+        return (
+            self.choose(shares, index)
+            if event is None
+            else np.full(shares.shape[:-1], event, np.intp)
+        )
 
     def codes(self, answers: Floats) -> NDArray[Any]:
         """The predicted numbers, or the codes of the predicted classes, shaped (rows, targets)."""
@@ -105,15 +131,25 @@ class Output:
     def decode(self, codes: NDArray[Any]) -> NDArray[Any]:
         """Such codes as the user gave their targets: labels, and one axis for one target."""
         pairs = zip(self.targets, codes.T, strict=True)
-        columns = [x if t.classes is None else t.classes.take(x.astype(int)) for t, x in pairs]
+        columns = [x if t.classes is None else t.classes.take(x.astype(np.intp)) for t, x in pairs]
         return stack_outputs(columns)
 
     def predictions(self, answers: Floats) -> NDArray[Any]:
         """What `predict` returns."""
         return self.decode(self.codes(answers))
 
+    def costs_of(self, codes: NDArray[Any], truth: Floats) -> Floats:
+        """What each row's decisions cost, on average over the targets."""
+        true_codes = truth.reshape(codes.shape).astype(np.int64)
+        total = np.zeros(len(codes))
+        for target, true, said in zip(self.targets, true_codes.T, codes.T, strict=True):
+            total += target.cost_matrix[true, said] if target.costs else true != said
+        return total / len(self.targets)
+
     def score(self, codes: NDArray[Any], truth: Floats, weights: Floats | None) -> float:
-        """The share of rows that are classed rightly in every target, or R²."""
+        """Minus the mean cost; or the share of rows classed rightly in every target; or R²."""
+        if self.has_costs:
+            return -float(np.average(self.costs_of(codes, truth), weights=weights))
         if self.is_classes:
             return float(np.average((codes == truth.reshape(codes.shape)).all(axis=1), 0, weights))
         exponent = -np.frexp(np.abs(truth).max(initial=0.0))[1]  # keeps the squares finite

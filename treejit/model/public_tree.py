@@ -12,7 +12,8 @@ from treejit._jit import SERIAL, Floats, Ints
 from treejit.data import Schema, as_table
 from treejit.model.fitted import Model
 from treejit.model.prediction import apply, path_matrix
-from treejit.model.tree import LEAF, Tree
+from treejit.model.topology import LEAF
+from treejit.model.tree import Tree
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -10,8 +10,9 @@ from treejit._jit import Records
 from treejit._jit.arrays import address_of
 from treejit.data import Matrix
 from treejit.model.fitted import Model
+from treejit.model.topology import LEAF
 from treejit.model.traversal import COMPACT_STEP, ROUTED_TREE, STEP, Routes, Scratch
-from treejit.model.tree import LEAF, Tree
+from treejit.model.tree import Tree
 
 BLOCK_ROWS = 1_024
 _BLOCK_BYTES = 2**15  # of copied rows: what the nearest cache holds
@@ -23,7 +24,10 @@ class Layout:
 
     def __init__(self, trees: Sequence[Tree], used_features: list[int]) -> None:
         self._values = [_values_of(tree) for tree in trees]  # which the routes point at
-        self.routes, self.used = _make_routes(trees, self._values), np.array(used_features or [0])
+        self.routes, self.used = (
+            _make_routes(trees, self._values),
+            np.array(used_features or [0], np.int64),
+        )
         self._n_bits = int(self.used[-1]).bit_length()
 
     @cached_property
@@ -51,7 +55,7 @@ class Layout:
             columns = matrix.columns.take(self.used)
             strides, is_single = columns["stride"], columns["is_single"]
             if (strides == strides[0]).all() and (is_single == is_single[0]).all():
-                addresses = np.full(2**self._n_bits, columns["address"][0])
+                addresses = np.full(2**self._n_bits, columns["address"][0], np.int64)
                 addresses[self.used] = columns["address"]
                 return Scratch(
                     rows, nodes, self._compact, addresses, int(strides[0]), bool(is_single[0])
@@ -65,7 +69,7 @@ class Layout:
         """
         is_compact = len(self._compact) > 0
         values = matrix.select(self.used).by_row(np.float32 if is_compact else np.float64)
-        copy = matrix.select(np.arange(len(matrix.columns)))
+        copy = matrix.select(np.arange(len(matrix.columns), dtype=np.int64))
         copy.put(self.used, values)
         block_rows = min(max(_BLOCK_BYTES // values.strides[0], BLOCK_ROWS // 4), BLOCK_ROWS)
         scratch = self.scratch_for(copy, block_rows)
@@ -91,12 +95,14 @@ def _values_of(tree: Tree) -> tuple[np.ndarray, ...]:
 
 
 def _make_routes(trees: Sequence[Tree], values: list[tuple[np.ndarray, ...]]) -> Routes:
-    roots = np.cumsum([0, *(tree.node_count for tree in trees)])
+    roots = np.cumsum([0, *(tree.node_count for tree in trees)], dtype=np.int64)
     heads, all_steps = np.empty(len(trees), ROUTED_TREE), np.empty(roots[-1], STEP)
     for i, tree in enumerate(trees):
         steps, is_leaf = all_steps[roots[i] : roots[i + 1]], tree.left == LEAF
         steps["threshold"] = np.where(is_leaf, np.inf, tree.threshold)
-        steps["left"] = roots[i] + np.where(is_leaf, np.arange(len(steps)), tree.left)
+        steps["left"] = roots[i] + np.where(
+            is_leaf, np.arange(len(steps), dtype=np.int64), tree.left
+        )
         steps["test"] = np.where(is_leaf, 0, 2 * tree.feature + ~tree.missing_left)
         mean_depth = tree.n_rows[~is_leaf].sum(dtype=np.int64) / tree.n_rows[0]
         addresses = *map(address_of, values[i]), 0, 0

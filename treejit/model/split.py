@@ -19,14 +19,15 @@ def midpoint(low: float, high: float) -> float:
 
 
 @inlined
-def threshold_between(low: float, high: float) -> tuple[float, float]:
-    """That threshold, and its distance to the nearer value. If `high` is NaN, none goes right."""
-    threshold = midpoint(low, high) if high == high else np.inf
-    return threshold, min(threshold - low, high - threshold) if high == high else threshold - low
+def threshold_between(low: float, high: float) -> float:
+    """The threshold that follows `low`. If `high` is NaN, no value goes right."""
+    return midpoint(low, high) if high == high else np.inf
 
 
-def decimals_for(margins: Floats) -> np.ndarray:
-    """How far thresholds may be rounded, given their distances to the nearest values."""
+@np.errstate(over="ignore", invalid="ignore")
+def decimals_for(thresholds: Floats, neighbours: Floats) -> np.ndarray:
+    """To how many places thresholds may be rounded, without passing the values next to them."""
+    margins = np.fmin(thresholds - neighbours[:, 0], neighbours[:, 1] - thresholds)
     digits = np.log10(np.fmax(margins, 5e-324))
     digits[~(margins > 0.0)] = -MOST_DECIMALS
     return np.ceil(-np.minimum(digits, MOST_DECIMALS)).astype(np.int16)
@@ -40,15 +41,15 @@ class Split:
     threshold: float = 0.0
     missing_left: bool = False
     saw_missing: bool = False
-    margin: float = 0.0  # from the threshold to the nearest value
     levels: tuple[int, ...] = ()
+    neighbours: tuple[float, float] = (np.nan, np.nan)
 
     @classmethod
     def of_levels(cls, feature: int, entries: Sequence[int], n_levels: int) -> Self:
         """A split on a set: `entries` are as in `Tree.levels`, with missing as code `n_levels`."""
         saw_missing = entries[-1] >> 1 == n_levels
         levels = tuple(entries[: len(entries) - saw_missing])
-        return cls(feature, np.nan, saw_missing and bool(entries[-1] & 1), saw_missing, 0.0, levels)
+        return cls(feature, np.nan, saw_missing and bool(entries[-1] & 1), saw_missing, levels)
 
     def goes_left(self, values: Floats) -> Flags:
         """Which of some values go left. A level that it does not list follows the missing ones."""
@@ -61,5 +62,4 @@ class Split:
 
     def between(self, low: float, high: float) -> Self:
         """With its threshold between two neighbours. If `high` is NaN, no value goes right."""
-        threshold, margin = threshold_between(low, high)
-        return replace(self, threshold=threshold, margin=margin)
+        return replace(self, threshold=threshold_between(low, high), neighbours=(low, high))

@@ -15,12 +15,22 @@ from treejit.data.decisions import MAX_COSTED_CLASSES
 from treejit.data.feature import MAX_LEVELS
 from treejit.data.gaps import Gaps
 from treejit.data.inputs import Inputs
+from treejit.data.targets import UNSEEN
+from treejit.model.fit_info import check_fit_info
 from treejit.model.fitted import CUSTOM, Model
 from treejit.model.gates import Gates
 from treejit.model.leaf_classes import LeafClasses
-from treejit.model.tree import ALL_BY_HAND, LEAF, NO_FEATURE, NODE_ARRAYS, OPTIONAL_ARRAYS, Tree
+from treejit.model.tree import (
+    ALL_BY_HAND,
+    LEAF,
+    NO_FEATURE,
+    NODE_ARRAYS,
+    OPTIONAL_ARRAYS,
+    Tree,
+    optional_shape,
+)
 
-FORMAT = 2
+FORMAT = 3
 
 
 def check_format(number: Any) -> None:
@@ -51,6 +61,8 @@ def state_of(model: Model) -> dict[str, Any]:
         "targets": [
             {"name": t.name, "classes": t.classes, "positive": t.positive, "is_rate": t.is_rate}
             | {"costs": [list(cost) for cost in t.costs], "columns": list(t.columns)}
+            | {"usual_event": t.usual_event, "undoes_class_weight": t.undoes_class_weight}
+            | {"is_weighted": t.is_weighted}
             for t in model.targets
         ],
         "trees": [
@@ -79,6 +91,8 @@ def restore(state: Mapping[str, Any]) -> Model:
     schema = Schema(features, bool(state["has_labels"]), _gaps(state.get("gaps"), len(features)))
     _require(len(set(schema.names)) == len(schema.names) > 0, "its columns are not distinct")
     targets = tuple(map(_target, state["targets"]))
+    n_exposures = sum(feature.kind == "exposure" for feature in features)
+    _require(n_exposures <= (targets[0].classes is None), "its exposure column is impossible")
     _require(len({target.classes is None for target in targets}) == 1, "its targets do not agree")
     value_shape = len(targets), max(1, *(target.n_classes for target in targets))
     sizes = [tree["n_nodes"] for tree in state["trees"]]
@@ -92,7 +106,9 @@ def restore(state: Mapping[str, Any]) -> Model:
     levels = _array(state["levels"], np.int32, (level_starts[-1],), "levels")
 
     trees, start, values = [], 0, nodes.pop("value")
-    n_levels = np.array([len(f.levels) if f.kind == "category" else 0 for f in schema.features])
+    n_levels = np.array(
+        [len(f.levels) if f.kind == "category" else 0 for f in schema.features], np.int64
+    )
     gates = state["gates"] and _gates(state["gates"], sum(sizes), schema)
     for description in state["trees"]:
         stop, exponent = start + description["n_nodes"], description["impurity_exponent"]
@@ -100,7 +116,7 @@ def restore(state: Mapping[str, Any]) -> Model:
         first, last = level_starts[start], level_starts[stop]
         shape = stop - start, *value_shape
         optional = {
-            name: _array(given, kind, shape if kind is np.float64 else shape[:1], name)
+            name: _array(given, kind, optional_shape(name, shape), name)
             for name, kind in OPTIONAL_ARRAYS.items()
             if (given := description.get(name)) is not None
         }
@@ -119,13 +135,16 @@ def restore(state: Mapping[str, Any]) -> Model:
         _check_tree(tree, n_levels * (not gates))
         is_complete = gates and len(sizes) == 1 and tree.n_leaves == 2**tree.max_depth
         _require(is_complete if gates else tree.n_rows.all(), "a node is empty or absent")
-        is_signed = state["notes"].get("criterion") == CUSTOM
+        # A forest's trees may have been grown by several criteria, and a user's may be negative.
+        is_signed = len(sizes) > 1 or state["notes"].get("criterion") == CUSTOM
         _require(
             is_signed or (tree.scaled_impurity >= 0).all(), "a node's statistics are impossible"
         )
         trees.append(tree)
         start = stop
-    return Model(schema, targets, tuple(trees), dict(state["notes"]), gates)
+    model = Model(schema, targets, tuple(trees), dict(state["notes"]), gates)
+    check_fit_info(model)
+    return model
 
 
 def _require(holds: Any, problem: str) -> None:
@@ -152,8 +171,19 @@ def _target(state: Mapping[str, Any]) -> Target:
     _require(classes is None or (classes.ndim == 1 and len(classes)), "its classes are no list")
     costs = tuple((true, predicted, float(x)) for true, predicted, x in state.get("costs", ()))
     is_rate, columns = bool(state.get("is_rate")), tuple(state.get("columns", ()))
-    target = Target(state["name"], classes, positive, costs, is_rate, columns)
-    codes = [code for cost in costs for code in cost[:2]] + [positive] * (positive is not None)
+    target = Target(
+        state["name"],
+        classes,
+        positive,
+        costs,
+        is_rate,
+        columns,
+        usual_event=state.get("usual_event"),
+        undoes_class_weight=bool(state.get("undoes_class_weight")),
+        is_weighted=bool(state.get("is_weighted")),
+    )
+    codes = [true for true, _, _ in costs if true != UNSEEN] + [said for _, said, _ in costs]
+    codes += [code for code in (positive, target.usual_event) if code is not None]
     _require(all(type(x) is int and 0 <= x < target.n_classes for x in codes), "a class is unknown")
     is_small = not costs or target.n_classes <= MAX_COSTED_CLASSES
     _require(is_small and all(abs(x[2]) < 1e300 for x in costs), "its costs are impossible")
@@ -200,7 +230,7 @@ def _gates(state: Mapping[str, Any], n_nodes: int, schema: Schema) -> Gates:
 
 def _check_tree(tree: Tree, n_levels: np.ndarray) -> None:
     inner, is_leaf = tree.inner, tree.left == LEAF
-    children = np.arange(1, tree.node_count, 2)
+    children = np.arange(1, tree.node_count, 2, dtype=np.int64)
     is_tree = np.array_equal(tree.left[inner], children) and (children > inner).all()
     _require(is_tree, "its nodes do not form a tree")
     features = tree.feature[inner]
@@ -224,6 +254,7 @@ def _check_tree(tree: Tree, n_levels: np.ndarray) -> None:
         and (tree.weight > 0).all()
         and (tree.scaled_impurity > -np.inf).all()
         and (tree.class_counts is None or not (tree.class_counts < 0).any())
+        and (tree.lacks_events is None or tree.unclipped is not None)
         and (tree.unclipped is None or not np.isinf(tree.unclipped).any()),
         "a node's statistics are impossible",
     )

@@ -99,6 +99,13 @@ def place_rows(left: NDArray[np.int32], n_rows: NDArray[np.int32], starts: Ints)
             starts[child], starts[child + 1] = starts[node], starts[node] + n_rows[child]
 
 
+@kernel
+def cap_by_ancestors(parent: Ints, values: Floats) -> None:
+    """Lower each node's value to the least on its path from the root."""
+    for node in range(1, len(parent)):
+        values[node] = min(values[node], values[parent[node]])
+
+
 @inlined
 def _level_goes_right(levels: Ints, start: int, stop: int, code: int, otherwise: bool) -> bool:
     place, n_left = np.uint64(start), np.uint64(stop - start)

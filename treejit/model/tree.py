@@ -3,17 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from treejit._jit import Flags, Floats, Ints, kernel
-from treejit.model.leaf_classes import LeafClasses, add_to_ancestors
+from treejit._jit.arrays import read_only, runs
+from treejit.model.leaf_classes import ClassRuns, LeafClasses, shares_of_weights
 from treejit.model.split import Split
-from treejit.model.traversal import number_breadth_first, place_rows
+from treejit.model.topology import LEAF, Topology, breadth_first
+from treejit.model.traversal import place_rows
 
-LEAF = -1
 NO_FEATURE = -2
 #: What a person chose of a split: its column; or its threshold or levels too.
 COLUMN_BY_HAND, ALL_BY_HAND = 1, 2
@@ -31,22 +33,27 @@ NODE_ARRAYS: dict[str, Any] = {
     "weight": np.float64,
     "scaled_impurity": np.float64,
 }
-#: Those that only some trees have. The floats are shaped like `value`.
+#: The arrays that only some trees have. `optional_shape` gives their shapes.
 OPTIONAL_ARRAYS: dict[str, Any] = {
     "unclipped": np.float64,
     "class_counts": np.float64,
     "by_hand": np.int8,
+    "lacks_events": np.bool_,
+    "neighbours": np.float64,
 }
+_CELLS_AT_A_TIME = 2**18
 _AT_LEAVES = "left", "feature", "threshold", "missing_left", "saw_missing", "decimals"
 
 
-def _read_only(array: NDArray[Any]) -> NDArray[Any]:
-    array.setflags(write=False)
-    return array
+def optional_shape(name: str, value_shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The shape of one of the `OPTIONAL_ARRAYS`, in a tree whose `value` has this shape."""
+    if name in ("unclipped", "class_counts"):
+        return value_shape
+    return (value_shape[0], 2) if name == "neighbours" else value_shape[:1]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Tree:
+class Tree(Topology):
     """Read-only arrays with one entry for each node. The root is 0, and ids go breadth-first.
 
     scikit-learn's names for the arrays work too, such as `children_left` and `n_node_samples`.
@@ -67,6 +74,9 @@ class Tree:
         Where missing values and unseen levels go, and whether rows or a person decided that.
     decimals : ndarray
         The threshold, rounded to this many places, still splits the training rows alike.
+    neighbours : ndarray or None
+        The node's training values next to its threshold, below and above; NaN if there is none.
+        A model of format 1 or 2 lacks them.
     n_rows, weight, impurity : ndarray
         Of the training rows at the node. The impurity is kept as `scaled_impurity` times
         2 ** `impurity_exponent`, because a variance can be too large or small for a float.
@@ -74,11 +84,13 @@ class Tree:
         `levels[level_starts[node] : level_starts[node + 1]]` holds 2 * code + (1 if it goes left)
         for each level that the node saw, in order.
     unclipped : ndarray or None
-        If a monotonic constraint changed some `value`: all of them as they were before.
+        If a monotonic constraint or a floor changed some `value`: all the values before that.
+    lacks_events : ndarray or None
+        Under a Poisson or Tweedie criterion: the nodes whose mean of zero was raised to a floor.
     class_counts : ndarray or None
         If class weights applied: each class's rows, by `sample_weight` alone.
     observed, observed_weight : ndarray
-        `value` and `weight` with neither of those. NaN in these four means that it is not known.
+        `value` and `weight` without a constraint, a floor or class weights. NaN means not known.
     by_hand : ndarray or None
         If `split_node` made some split: 1 where it was given at most the column, 2 where it was
         given the threshold or levels too, and elsewhere 0.
@@ -110,11 +122,13 @@ class Tree:
     unclipped: Floats | None = None
     class_counts: Floats | None = None
     by_hand: NDArray[np.int8] | None = None
+    lacks_events: Flags | None = None
+    neighbours: Floats | None = None
 
     def __post_init__(self) -> None:
         for array in vars(self).values():
             if isinstance(array, np.ndarray):
-                _read_only(array)
+                read_only(array)
         if not self.leaf_classes and not self.value.flags.c_contiguous:  # it is read by address
             raise ValueError("value must be contiguous")
 
@@ -130,12 +144,56 @@ class Tree:
     @cached_property
     def value(self) -> Floats:
         if isinstance(self.stored_value, LeafClasses):
-            return _read_only(self.stored_value.at_every_node(self.parent))
+            return read_only(self.stored_value.at_every_node(self.parent))
         return self.stored_value
 
-    def value_at(self, leaves: Ints) -> Floats:
-        """`value` at some leaves, without making all of it."""
-        return self.leaf_classes.at(leaves) if self.leaf_classes else self.value.take(leaves, 0)
+    def value_at(self, nodes: Any) -> Floats:
+        """`value` at some nodes, without making all of it."""
+        nodes = np.asarray(nodes, np.int64)
+        if self.leaf_classes is None:
+            return self.value.take(nodes, 0)
+        if (self.left[nodes] == LEAF).all():
+            return self.leaf_classes.at(nodes)
+        return shares_of_weights(self._class_runs.weights_at(nodes))[:, None]
+
+    def observed_at(self, nodes: Any) -> Floats:
+        """`observed` at some nodes, without making all of `value`."""
+        if self.class_counts is None and self.unclipped is None:
+            return self.value_at(nodes)
+        return self.observed[nodes]
+
+    def blocks_of(self, nodes: Ints) -> list[slice]:
+        """Ranges of a list of nodes, each of whose values take little memory."""
+        sizes = np.full(len(nodes), self.n_outputs * self.max_n_classes, np.int64)
+        if self.leaf_classes is not None and (self.left[nodes] != LEAF).any():
+            sizes += self._class_runs.lengths[nodes]
+        blocks = sizes.cumsum() // _CELLS_AT_A_TIME
+        starts = np.flatnonzero(np.diff(blocks, prepend=-1)).tolist()
+        return [slice(*ends) for ends in pairwise([*starts, len(nodes)])]
+
+    def value_of(self, nodes: Ints, classes: Any, is_observed: bool = False) -> Floats:
+        """One class's share at each of some nodes, in the first output; or with 0, their number."""
+        if is_observed and (self.class_counts is not None or self.unclipped is not None):
+            return self.observed[nodes, 0, classes]
+        if self.leaf_classes is None:
+            return self.value[nodes, 0, classes]
+        classes = np.broadcast_to(classes, len(nodes))
+        distinct, places = np.unique(nodes, return_inverse=True)
+        order = np.argsort(places)
+        starts = np.searchsorted(places[order], np.arange(len(distinct) + 1, dtype=np.int64))
+        found = np.empty(len(nodes))
+        for block in self.blocks_of(distinct):
+            wanted = order[starts[block.start] : starts[block.stop]]
+            values = self.value_at(distinct[block])
+            found[wanted] = values[places[wanted] - block.start, 0, classes[wanted]]
+        return found
+
+    @cached_property
+    def _class_runs(self) -> ClassRuns:
+        held = self.stored_value
+        assert isinstance(held, LeafClasses)
+        lengths = self.sums_below(np.diff(held.starts)).astype(np.int64)
+        return ClassRuns.of(held, self.row_starts(lengths), lengths)
 
     def __repr__(self) -> str:
         return f"<Tree of {self.node_count:,} nodes and depth {self.max_depth:,}>"
@@ -151,20 +209,47 @@ class Tree:
         if self.class_counts is None:
             return self.value if self.unclipped is None else self.unclipped
         with np.errstate(invalid="ignore"):  # no row's likeliest path passes some soft nodes
-            return _read_only(self.class_counts / self.class_counts.sum(axis=2, keepdims=True))
+            return read_only(self.class_counts / self.class_counts.sum(axis=2, keepdims=True))
 
     @cached_property
     def observed_weight(self) -> Floats:
         counts = self.class_counts
-        return self.weight if counts is None else _read_only(counts[:, 0].sum(axis=1))
+        return self.weight if counts is None else read_only(counts[:, 0].sum(axis=1))
 
     @cached_property
     def is_clipped(self) -> Flags:
         """Whether a monotonic constraint changed each node's value, or may have."""
         if self.unclipped is None:
             return np.broadcast_to(False, self.node_count)
-        is_same = np.isclose(self.value[:, 0, -1] / 2, self.unclipped[:, 0, -1] / 2, 1e-13, 0.0)
-        return _read_only(~is_same)
+        return read_only(self._is_changed & ~self.is_floored)
+
+    @cached_property
+    def is_floored(self) -> Flags:
+        """Whether each node's mean of zero was raised to a floor, in the first output."""
+        if self.lacks_events is None:
+            return np.broadcast_to(False, self.node_count)
+        return read_only(self._is_changed & self.lacks_events)
+
+    @property
+    def _is_changed(self) -> Flags:
+        before = np.asarray(self.unclipped)[:, 0, -1]
+        return ~np.isclose(self.value[:, 0, -1] / 2, before / 2, 1e-13, 0.0)
+
+    def without_class_weights(self, outputs: list[int]) -> "Tree":
+        """The same splits, with `class_weight` undone in the class shares of some outputs."""
+        if self.class_counts is None:
+            return self
+        shares = self.observed
+        if self.n_outputs == 1:  # by the weights, so that clipped and soft shares are served too
+            root_shares = self.value_at([0])
+            factors = np.divide(
+                root_shares, shares[:1], out=np.ones(root_shares.shape), where=shares[:1] > 0.0
+            )
+            shares = self.value / factors
+            shares /= shares.sum(axis=2, keepdims=True)
+        values = self.value.copy()
+        values[:, outputs] = shares[:, outputs]
+        return replace(self, stored_value=values)
 
     def is_by_hand(self, node: int) -> bool:
         """Whether a person chose a node's split."""
@@ -173,11 +258,9 @@ class Tree:
     @cached_property
     def is_protected(self) -> Flags:
         """Which nodes automatic pruning must keep split: those set by hand, and all above them."""
-        counts = np.zeros((self.node_count, 1))
-        if self.by_hand is not None:
-            counts[:, 0] = self.by_hand != 0
-            add_to_ancestors(self.parent.copy(), counts)
-        return _read_only(counts[:, 0] > 0.0)
+        if self.by_hand is None:
+            return read_only(np.zeros(self.node_count, np.bool_))
+        return read_only(self.sums_below(self.by_hand != 0) > 0.0)
 
     def with_unknown(self, name: str) -> "Tree":
         """The same tree, in which one of the optional arrays applies but is not known."""
@@ -191,13 +274,9 @@ class Tree:
         return replace(self, stored_value=values.pop("value"), **values)
 
     @cached_property
-    def right(self) -> NDArray[np.int32]:
-        return _read_only(self.left + (self.left != LEAF))
-
-    @cached_property
     def impurity(self) -> Floats:
         with np.errstate(over="ignore"):
-            return _read_only(np.ldexp(self.scaled_impurity, self.impurity_exponent))
+            return read_only(np.ldexp(self.scaled_impurity, self.impurity_exponent))
 
     @property
     def cost(self) -> Floats:
@@ -212,70 +291,25 @@ class Tree:
         gains = before - cost[1::2] - cost[2::2]
         return np.where(gains > 2.0**-44 * np.abs(before), gains, 0.0)
 
-    @property
-    def inner(self) -> Ints:
-        """The ids of the nodes that split. Their children, in turn, are nodes 1, 2, 3, ..."""
-        return np.flatnonzero(self.left != LEAF)
-
-    @property
-    def leaves(self) -> Ints:
-        """The ids of the leaves."""
-        return np.flatnonzero(self.left == LEAF)
-
     @cached_property
     def used_features(self) -> list[int]:
         """The positions of the features that some split reads."""
         return np.flatnonzero(np.bincount(self.feature - NO_FEATURE)[-NO_FEATURE:]).tolist()
 
     @cached_property
-    def parent(self) -> Ints:
-        """Each node's parent; -1 at the root."""
-        return _read_only(np.concatenate([[-1], self.inner.repeat(2)]))
-
-    @cached_property
-    def depth(self) -> Ints:
-        """Each node's distance from the root."""
-        return _read_only(breadth_first(self.left)[1].copy())
-
-    @cached_property
     def majority(self) -> Ints:
         """Each node's most likely class."""
-        return _read_only(self.value[:, 0].argmax(axis=1))
+        return read_only(self.value[:, 0].argmax(axis=1))
 
     def level_sides(self, node: int) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
         """The codes of the levels that a node saw and sent left, and those it sent right."""
         entries = self.levels[self.level_starts[node] : self.level_starts[node + 1]]
         return entries[entries & 1 == 1] >> 1, entries[entries & 1 == 0] >> 1
 
-    def path_to(self, node: int) -> list[int]:
-        """The nodes from the root down to `node`."""
-        path = [int(node)]
-        while path[-1]:
-            path.append(int(self.parent[path[-1]]))
-        return path[::-1]
-
-    def checked_node(self, node: Any) -> int:
-        """A node id from the user."""
-        is_whole = isinstance(node, int | np.integer) and not isinstance(node, bool)
-        if not is_whole or not 0 <= node < self.node_count:
-            given = repr(node) if np.ndim(node) == 0 else f"a {type(node).__name__}"
-            raise ValueError(f"Node ids run from 0 to {self.node_count - 1}; {given} is not one.")
-        return int(node)
-
     def importances(self, n_features: int) -> Floats:
         """Each feature's share of the tree's total gain."""
         totals = np.bincount(self.feature[self.inner], self.gains, n_features).astype(np.float64)
         return totals / totals.sum() if totals.any() else totals
-
-    def below(self, node: int) -> Ints:
-        """The ids of a node and of all the nodes under it."""
-        return breadth_first(self.left, node)[0]
-
-    def are_below(self, leaves: Ints, node: int) -> NDArray[np.bool_]:
-        """Which of some leaves are a node, or lie under it."""
-        is_below = np.zeros(self.node_count, np.bool_)
-        is_below[self.below(node)] = True
-        return is_below.take(leaves)
 
     def is_filled_by(self, leaves: Ints) -> bool:
         """Whether each leaf is among these as often as it had training rows."""
@@ -301,26 +335,33 @@ class Tree:
         """A compact tree in which these nodes (ids, or a mask) are leaves."""
         left = self.left.copy()
         left[nodes] = LEAF
-        return self.rearranged(left, np.arange(self.node_count))
+        return self.rearranged(left, np.arange(self.node_count, dtype=np.int64))
 
     def rearranged(self, left: NDArray[Any], sources: Ints) -> "Tree":
         """The tree whose nodes have these left children, and are copies of these of its own."""
         kept, _ = breadth_first(left)
         is_leaf, kept = left[kept] == LEAF, sources[kept]
-        arrays = {name: array[kept] for name, array in self.node_arrays.items()}
+        names = [name for name in (*NODE_ARRAYS, *OPTIONAL_ARRAYS) if name != "value"]
+        present = {name: getattr(self, name) for name in names}
+        arrays = {name: array[kept] for name, array in present.items() if array is not None}
+        if self.leaf_classes is None:
+            arrays["value"] = self.value[kept]
+        else:
+            leaves = kept[is_leaf]
+            blocks = (self._class_runs.weights_at(leaves[part]) for part in self.blocks_of(leaves))
+            arrays["value"] = LeafClasses.of_weights(blocks, is_leaf)
+        if self.neighbours is not None:
+            arrays["neighbours"][is_leaf] = np.nan
         subsets = self.level_starts[kept], np.diff(self.level_starts)[kept], self.levels
         return make_tree(arrays, is_leaf, subsets, self.impurity_exponent)
 
     def split_at(self, node: int) -> Split:
-        """A node's split, without its margin."""
+        """A node's split, without its neighbours."""
         levels = tuple(self.levels[self.level_starts[node] : self.level_starts[node + 1]].tolist())
         arrays = self.feature, self.threshold, self.missing_left, self.saw_missing
         feature, threshold, missing_left, saw_missing = (array[node].item() for array in arrays)
-        return Split(feature, threshold, missing_left, saw_missing, 0.0, levels)
+        return Split(feature, threshold, missing_left, saw_missing, levels)
 
-    node_count = property(lambda self: len(self.left))
-    n_leaves = property(lambda self: (len(self.left) + 1) // 2)
-    max_depth = property(lambda self: int(self.depth[-1]))
     value_shape = property(lambda self: self.stored_value.shape)
     n_outputs = property(lambda self: self.value_shape[1])
     max_n_classes = property(lambda self: self.value_shape[2])
@@ -329,14 +370,6 @@ class Tree:
     n_node_samples = property(lambda self: self.n_rows)
     weighted_n_node_samples = property(lambda self: self.weight)
     missing_go_to_left = property(lambda self: self.missing_left.view(np.uint8))
-
-
-def breadth_first(left: NDArray[Any], root: int = 0) -> tuple[Ints, Ints]:
-    """The nodes that `root` leads to, level by level, and their depths. Siblings are adjacent."""
-    order, depth = np.empty((2, len(left) + 2), np.int64)
-    order[0] = root
-    n_nodes = number_breadth_first(np.array(left, np.int64), order, depth)
-    return order[:n_nodes], depth[:n_nodes]
 
 
 @kernel
@@ -388,6 +421,5 @@ def packed_levels(starts: Ints, lengths: Ints, levels: Any) -> dict[str, Any]:
     """A tree's `level_starts` and `levels`, from where each node's lie in a longer array."""
     if not len(levels):  # zeros that take no memory
         return {"level_starts": np.broadcast_to(np.int64(0), len(starts) + 1), "levels": levels}
-    level_starts = np.concatenate([[0], lengths.cumsum()])
-    offsets = (starts - level_starts[:-1]).repeat(lengths)
-    return {"level_starts": level_starts, "levels": levels[offsets + np.arange(len(offsets))]}
+    level_starts = np.concatenate([[0], lengths.cumsum(dtype=np.int64)])
+    return {"level_starts": level_starts, "levels": levels[runs(starts, lengths)]}

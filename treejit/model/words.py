@@ -168,6 +168,7 @@ def adjustment(tree: Tree, nodes: Any) -> str:
     causes = {
         "weighted": tree.class_counts is not None,
         "constrained": tree.is_clipped[nodes].any(),
+        "floored": tree.is_floored[nodes].any(),
     }
     return " and ".join(word for word, applies in causes.items() if applies)
 
@@ -175,13 +176,13 @@ def adjustment(tree: Tree, nodes: Any) -> str:
 def outcome(model: Model, node: int) -> str:
     """A node's prediction for each output: its class and a share, or its number.
 
-    The share is that of `pos_label` or of the second of two classes, or else of the one predicted.
+    The share is that of the event, or else of the class that is predicted.
     """
     tree, parts = model.tree, []
     cause = adjustment(tree, node)
-    for i, target in enumerate(model.targets):
-        value, observed = tree.value[node, i], tree.observed[node, i]
-        chosen, k = int(model.output.choose(value, i)), int(model.output.shown_class(value, i))
+    each = tree.value_at([node])[0], tree.observed_at([node])[0], model.predicted_at([node])[0]
+    for target, value, observed, chosen in zip(model.targets, *each, strict=True):
+        k = _shown_class(target, chosen)
         write = percent if target.n_classes else functools.partial(number, digits=digits_for(model))
         is_known = cause and not np.isnan(observed[k])
         remark = f"{cause}, {write(observed[k])} observed" if is_known else cause
@@ -195,13 +196,19 @@ def outcome(model: Model, node: int) -> str:
     return ", ".join(parts)
 
 
-def prediction(model: Model, answer: Floats) -> str:
-    """The same for one row's answer from a model of one output."""
+def _shown_class(target: Target, chosen: Any) -> int:
+    if not target.n_classes:
+        return 0
+    return int(chosen) if target.event is None else target.event
+
+
+def prediction(model: Model, answer: Floats, chosen: Any) -> str:
+    """One row's answer and `Output.codes` from a model of one output, worded as by `outcome`."""
     if not (target := model.target).n_classes:
         return number(answer[0], digits_for(model))
-    k = int(model.output.shown_class(answer))
+    k = _shown_class(target, chosen)
     share = percent(answer[k]) + f" with {event(target, k)}" * (target.event is not None)
-    return f"{label(target.labels[int(model.output.choose(answer))])} ({share})"
+    return f"{label(target.labels[int(chosen)])} ({share})"
 
 
 def events_over_exposure(counts: Counts, node: int, joint: str) -> str:

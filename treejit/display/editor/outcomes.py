@@ -9,12 +9,15 @@ from treejit.data import Dataset, relative
 from treejit.display.canvas import ABOVE, BELOW
 from treejit.display.gauges import class_colours
 from treejit.display.scene import Scene
-from treejit.engine.criteria.functions import Functions, loss_score, row_statistics
+from treejit.engine.criteria.functions import Functions, row_statistics
 from treejit.explain import intervals
+from treejit.methods.scoring import score_of
 from treejit.model import Model, Tree, words
 
 #: A colour, and where it starts and stops along a gauge.
 Stretch = tuple[str, float, float]
+#: The one score of which less is better.
+MEAN_COST = "Mean cost"
 
 
 class Routed(NamedTuple):
@@ -32,13 +35,15 @@ class Routed(NamedTuple):
     def scores(self, functions: Functions | None) -> dict[str, float]:
         """`score`, and for classes the R² of the probabilities, which shows overfitting sooner."""
         model, data, output = self.model, self.data, self.model.output
-        codes = output.codes(output.votes(model.tree)).take(self.leaves, 0)
+        reached, places = np.unique(self.leaves, return_inverse=True)
+        codes = model.predicted_at(reached).take(places, 0)
         if functions:
-            rows = codes, data.targets, data.own_weights
-            return {"Score": loss_score(functions, *rows) if functions.loss else np.nan}
-        score = output.score(codes, data.targets, data.own_weights)
+            return {"Score": score_of(model, functions, codes, data) if functions.loss else np.nan}
+        score = score_of(model, None, codes, data)
         if not data.n_classes:
             return {"R²": score}
+        if output.has_costs:
+            return {MEAN_COST: -score, "Brier skill": self._skill()}
         return {"Accuracy": score, "Brier skill": self._skill()}
 
     def _skill(self) -> float:
@@ -65,7 +70,7 @@ class Outcome:
 
     def __init__(self, scene: Scene, node: int, functions: Functions | None) -> None:
         self._scene, self._node, self._functions, model = scene, node, functions, scene.model
-        self._class = int(model.output.shown_class(model.tree.value[node, 0]))
+        self._class = int(model.shown_classes([node])[0])
         target = model.target
         if target.n_classes:
             self.title = words.event(target, self._class)
@@ -78,7 +83,7 @@ class Outcome:
         """By group: the amount, and the ends of its interval."""
         model, functions = self._scene.model, self._functions
         if functions:
-            outcomes = row_statistics(functions, data.targets)[rows]
+            outcomes = row_statistics(functions, data.targets, data.own_weights)[rows]
         else:
             outcomes = data.outputs[:, 0].take(rows)
             outcomes = (outcomes == self._class).astype(np.float64) if data.n_classes else outcomes
@@ -90,7 +95,7 @@ class Outcome:
         """The rows at a node in words: their number, and their rate or mean."""
         scene, tree = self._scene, self._scene.model.tree
         if not is_held_out and (scene.model.statistic == "mean" or self._functions):
-            amount = self.text(scene.values[node, self._class])
+            amount = self.text(scene.values_at([node])[0, self._class])
             return {"rows": f"{tree.n_rows[node]:,}", "amount": amount, "interval": ""}
         if not len(own := rows.at(node)):
             return {"rows": "0", "amount": "–", "interval": ""}
@@ -108,7 +113,7 @@ class Outcome:
             weights = relative(_weights(data, rows), len(rows))
             masses = np.bincount(groups, weights, n_groups)
             labels = data.outputs[rows, 0]
-            colours = class_colours(self._scene.model.tree.value[0, 0])
+            colours = class_colours(self._scene.model.tree.value_at([0])[0, 0])
             shares = [
                 np.bincount(groups, weights * (labels == k), n_groups) / masses for k in colours
             ]
@@ -116,7 +121,7 @@ class Outcome:
             gauges = [list(zip(colours.values(), x, x[1:], strict=False)) for x in ends]
             return Groups(sizes, amounts, gauges, "Classes", ("0%", "100%"))
         low, high = np.fmin.reduce(amounts, initial=0.0), np.fmax.reduce(amounts, initial=0.0)
-        overall = self._scene.values[self._node, self._class]
+        overall = self._scene.values_at([self._node])[0, self._class]
         places = np.nan_to_num((np.append(amounts, 0.0) - low) / (high - low or 1.0)).tolist()
         gauges = [
             [] if np.isnan(amount) else [(ABOVE if amount > overall else BELOW, places[-1], place)]

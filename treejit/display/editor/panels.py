@@ -7,7 +7,7 @@ import numpy as np
 from treejit._jit import Floats
 from treejit.data import Dataset
 from treejit.data.thresholds import has_scale, levels_of
-from treejit.display.editor.outcomes import Outcome, Routed
+from treejit.display.editor.outcomes import MEAN_COST, Outcome, Routed
 from treejit.display.scene import Scene
 from treejit.engine.criteria import Functions
 from treejit.explain.competitors import left_condition
@@ -55,7 +55,7 @@ def score_view(version: Version, before: Version) -> list[dict[str, Any]]:
         return {
             "text": text,
             "change": f"{change:+.{digits}f}" * bool(change),
-            "is_worse": change < 0,
+            "is_worse": change > 0 if name == MEAN_COST else change < 0,
         }
 
     pairs = list(zip(version.scores, before.scores, strict=True))

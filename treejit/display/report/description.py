@@ -50,7 +50,8 @@ def subject(model: Model, is_forest: bool, tested: Tested | None) -> Section:
         * bool(n_tested),
     )
     if target.costs:
-        lines = [(labels[true], labels[said], words.number(x)) for true, said, x in target.costs]
+        truths = [*labels, "any other class"]
+        lines = [(truths[true], labels[said], words.number(x)) for true, said, x in target.costs]
         parts += markup.paragraph(
             "It gives the answer of least expected cost. Mistakes that are not listed cost 1."
         )
@@ -97,6 +98,8 @@ def sizing(model: Model) -> Section:
         if "1-SE" in how:
             choice = "The smallest tree whose error was within chance of the least was chosen."
         loss = "Squared error of the chances" if model.n_classes else "Error"
+        if model.fit_info.get("cv_loss") == "cost":
+            loss, choice = "Cost of a row", choice.replace("error", "cost")
         sizes, losses = (np.asarray(curve[name])[::-1] for name in ("n_leaves", "mean_loss"))
         places = [0, int(np.abs(sizes - n_leaves).argmin()), len(sizes) - 1]
         ticks = {float(np.log(sizes[i])): f"{sizes[i]:,}" for i in places}

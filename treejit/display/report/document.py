@@ -68,7 +68,7 @@ class Findings(NamedTuple):
     tested: performance.Tested | None
     gains: pd.DataFrame | None
     dependence: Callable[[int], pd.DataFrame] | None  # on such a column
-    to_sql: Callable[[], str]
+    to_sql: Callable[[], str] | None
     remarks: list[str]  # on reading those rows
 
 
@@ -86,7 +86,7 @@ def make_report(model: Any, findings: Findings, title: str | None) -> Report:
         None if gains is None or not tested else performance.gains(model, gains, tested),
         structure.importances(model, importances),
         dependence and structure.dependence(model, importances, dependence),
-        structure.sql(model, to_sql),
+        to_sql and structure.sql(model, to_sql),
     ]
     usual = f"A {'tree' if picture else 'forest'} for {words.target_names(model)}"
     return Report(title or usual, [section for section in sections if section])

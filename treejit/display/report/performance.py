@@ -1,6 +1,6 @@
 """How a model does on held-out rows: its errors, costs and gains."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ class Tested(NamedTuple):
     truth: Floats
     predicted: Floats  # numbers, or the codes of classes
     weights: Floats
+    exposure: Floats | None  # over which the truth and the predictions are totals
     score: float | None  # None if its criterion has no loss
     is_training: bool  # whether they seem to be the training rows
 
@@ -47,7 +48,7 @@ def _of_classes(model: Model, tested: Tested) -> str:
         f"{words.percent(min(sizes.max(), 1.0))}."
     )
     if target.costs:
-        costs = np.vstack([target.cost_matrix, np.ones(len(labels))])
+        costs = target.cost_matrix
         own, alike = shares @ costs[truth, said], np.append(sizes, shares[truth < 0].sum()) @ costs
         parts += markup.paragraph(
             f"Its answers cost {words.number(own, 3)} a row. The best single answer, "
@@ -68,7 +69,11 @@ def _of_classes(model: Model, tested: Tested) -> str:
 def _of_numbers(tested: Tested) -> str:
     unit, weights = np.abs(tested.truth).max() or 1.0, tested.weights  # keeps the squares finite
     mean, lines = np.average(tested.truth, weights=weights), []
-    for name, predicted in ("This model", tested.predicted), ("Always the mean", mean):
+    blanket: tuple[str, Any] = "Always the mean", mean
+    if tested.exposure is not None:
+        rate = mean / np.average(tested.exposure, weights=weights)
+        blanket = "Always the overall rate", rate * tested.exposure
+    for name, predicted in ("This model", tested.predicted), blanket:
         misses = np.abs(tested.truth - predicted) / unit
         sizes = np.average(misses, weights=weights), np.average(misses**2, weights=weights) ** 0.5
         lines.append([name, *(words.number(unit * size, 3) for size in sizes)])

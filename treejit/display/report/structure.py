@@ -133,7 +133,7 @@ def dependence(
 
 
 def sql(model: Model, to_sql: Callable[[], str]) -> Section:
-    """The standard's, unless it would be far too long to read."""
+    """The model's SQL, unless it would be far too long to read."""
     n_leaves = sum(tree.n_leaves for tree in model.trees)
     if len(model.trees) > 1 and n_leaves > _MOST_SQL_LEAVES:
         reason = f"The forest has {n_leaves:,} rules: too many to print, but not to export."
@@ -142,5 +142,5 @@ def sql(model: Model, to_sql: Callable[[], str]) -> Section:
         source = to_sql()
     except ValueError as error:
         return Section("SQL", markup.paragraph(str(error)))
-    meaning = markup.paragraph("This standard SQL gives each row the model's prediction.")
+    meaning = markup.paragraph("This SQL gives each row the model's prediction.")
     return Section("SQL", meaning + markup.code(source))

@@ -175,8 +175,8 @@ class Criterion(Accumulator):
     def raise_fault(self, search: Any) -> None:
         """After a kernel has run: raise for whatever went wrong in it, as kernels cannot."""
 
-    def without_forbidden(self, tree: Tree) -> Tree:
-        """The tree without any given split that leaves a child which could predict nothing."""
+    def finished(self, tree: Tree) -> Tree:
+        """The grown tree, mended wherever a node's own rows give it no usable value."""
         return tree
 
     @staticmethod

@@ -1,6 +1,7 @@
 """A user's own criterion. This is compiled once, and calls the user's functions by address."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,14 @@ from treejit.engine.criteria.custom_search import (
     size_of_cost,
     write_sides,
 )
-from treejit.engine.criteria.functions import Functions, address_of, explain_failure, row_statistics
+from treejit.engine.criteria.floors import with_floors
+from treejit.engine.criteria.functions import (
+    Functions,
+    address_of,
+    call_each,
+    explain_failure,
+    row_statistics,
+)
 from treejit.engine.criteria.multi_output import MultiOutput, weigh_node
 from treejit.engine.sample import Sample, part_of, weight_at
 from treejit.engine.search import Search, is_large_enough
@@ -46,7 +54,7 @@ class Custom(MultiOutput):
     def __init__(self, data: Dataset, functions: Functions) -> None:
         Accumulator.__init__(self, data)
         self.functions, self.shape, self.exponent = functions, (1, 1), 0
-        self.outputs = row_statistics(functions, data.targets)
+        self.outputs = row_statistics(functions, data.targets, data.weights)
         self._addresses = np.array([address_of(functions, name) for name in NAMES], np.int64)
 
     @property
@@ -71,15 +79,40 @@ class Custom(MultiOutput):
             search.fault[ROWS], name = 0.0, NAMES[int(fault[ROWS]) - 1]
             explain_failure(self.functions, name, fault[WEIGHT], fault[FIRST_SUM:-1])
 
-    def without_forbidden(self, tree: Tree) -> Tree:
+    def finished(self, tree: Tree) -> Tree:
         is_forbidden = np.isinf(tree.scaled_impurity)
         if is_forbidden[0]:
+            tree = self._as_whole_table(tree)
+        elif is_forbidden.any():  # only a split that was given can leave such a child
+            tree = tree.collapsed(tree.parent[is_forbidden])
+        if self.functions._has_floor:
+            return with_floors(tree, lambda: self._of_whole_table("value"))
+        return tree
+
+    def _as_whole_table(self, tree: Tree) -> Tree:
+        """One leaf with the whole table's value, for a draw or a fold that lacks a kind of row."""
+        cost = self._of_whole_table("cost")
+        if not np.isfinite(cost).all():
             raise ValueError(
-                f"The criterion's cost is infinite for all {tree.n_rows[0]:,} rows together, which "
-                "forbids even one leaf. Check y, and where cost gives np.inf or -np.inf. If these "
-                "rows are a forest's draw or a fold, the whole table has too few of some kind."
+                f"The criterion's cost is infinite for all {len(self.data.sample()[0]):,} rows "
+                "together, which forbids even one leaf. Check y, and where cost gives np.inf or "
+                "-np.inf."
             )
-        return tree.collapsed(tree.parent[is_forbidden]) if is_forbidden.any() else tree
+        return replace(
+            tree.collapsed([0]),
+            stored_value=self._of_whole_table("value").reshape(1, 1, 1).copy(),
+            scaled_impurity=cost / self._weights.sum(),
+        )
+
+    @property
+    def _weights(self) -> Floats:
+        weights = self.data.weights
+        return np.ones(self.data.matrix.n_rows) if weights is None else weights
+
+    def _of_whole_table(self, name: str) -> Floats:
+        """The user's "cost" or "value" of all the rows, as an array of one number."""
+        weights = self._weights[None]
+        return call_each(self.functions, name, weights.sum(axis=1), weights @ self.outputs)
 
     @staticmethod
     def loss(search: Search, target: float, value: float) -> float:

@@ -13,7 +13,7 @@ from treejit.engine.statistics import FIRST_SUM, ROWS, WEIGHT, count_classes
 
 _BITS_PER_NAT = 1 / math.log(2)
 _MANY_CLASSES = 64  # among more, chi-squared screens too little and each gain costs too much
-_XLOG2X = np.arange(1024) * np.log2(np.maximum(np.arange(1024), 1))
+_XLOG2X = np.arange(1024, dtype=np.int64) * np.log2(np.maximum(np.arange(1024, dtype=np.int64), 1))
 
 
 @inlined

@@ -3,13 +3,14 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, fields
-from typing import Any, NoReturn, Self
+from typing import Any, ClassVar, NoReturn, Self
 
 import cloudpickle
 import numpy as np
 
-from treejit._jit import Floats
+from treejit._jit import Floats, Ints
 from treejit._jit.callbacks import CompileError, address_of_function, as_python, call_on_lines
+from treejit.data import Table, relative
 from treejit.data.messages import count, quote
 
 WITHOUT_FUNCTIONS = (
@@ -42,6 +43,9 @@ class Functions:
     predicts: str = "value"
     name: str = ""
 
+    #: Whether a value of zero is raised to a small positive one.
+    _has_floor: ClassVar[bool] = False
+
     def __post_init__(self) -> None:
         for name, parameters in _PARAMETERS.items():
             if (function := getattr(self, name)) is not None or name != "loss":
@@ -51,6 +55,10 @@ class Functions:
                 f"predicts must be a word such as 'hazard', and no other column of rules(); not "
                 f"{quote(self.predicts)}."
             )
+
+    def _as_numbers(self, columns: list[Any], table: Table) -> list[Any]:
+        """The columns of y as the user gave them, with any labels coded as numbers."""
+        return columns
 
     def _predicts_y(self, n_columns: int) -> bool:
         """Whether its value can be compared with a y of so many columns."""
@@ -80,9 +88,19 @@ def _check_signature(name: str, function: Any, parameters: tuple[str, ...]) -> N
         raise TypeError(f"{wanted}. Numba takes no keyword-only parameters, so leave out the *.")
     if inspect.isfunction(function):
         try:
-            inspect.signature(function).bind(*parameters)
+            keywords = {"sample_weight": None} if name == "statistics" else {}
+            inspect.signature(function).bind(*parameters, **accepted(function, keywords))
         except TypeError:
             raise TypeError(f"{wanted}, but it takes {inspect.signature(function)}.") from None
+
+
+def accepted(function: Callable[..., Any], keywords: dict[str, Any]) -> dict[str, Any]:
+    """Those of some keyword arguments for which a user's function has a parameter."""
+    try:
+        parameters = inspect.signature(function).parameters
+    except ValueError:  # as for one of NumPy's own functions
+        return {}
+    return {name: value for name, value in keywords.items() if name in parameters}
 
 
 def address_of(functions: Functions, name: str) -> int:
@@ -107,11 +125,25 @@ def require_loss(functions: Functions, purpose: str) -> int:
     return address_of(functions, "loss")
 
 
-def row_statistics(functions: Functions, targets: Floats) -> Floats:
-    """Each row's statistics, shaped (rows, statistics)."""
+def row_statistics(functions: Functions, targets: Floats, weights: Floats | None) -> Floats:
+    """Each row's statistics, shaped (rows, statistics). A row without weight is left as zeros."""
+    weights = np.ones(len(targets)) if weights is None else weights
+    rows = np.flatnonzero(weights)
+    found = _checked_statistics(functions, targets[rows], weights[rows], rows)
+    if len(rows) == len(targets):
+        return found
+    table = np.zeros((len(targets), found.shape[1]))
+    table[rows] = found
+    return table
+
+
+def _checked_statistics(
+    functions: Functions, targets: Floats, weights: Floats, positions: Ints
+) -> Floats:
+    keywords = accepted(functions.statistics, {"sample_weight": weights})
     try:
         with np.errstate(all="ignore"):
-            found = functions.statistics(targets.copy())
+            found = functions.statistics(targets.copy(), **keywords)
     except Exception as error:
         error.add_note(
             f"This arose in the criterion's statistics(y), with y of shape {targets.shape}."
@@ -133,8 +165,9 @@ def row_statistics(functions: Functions, targets: Floats) -> Floats:
         row, column = np.argwhere(is_odd)[0]
         raise ValueError(
             f"The criterion's statistics(y) is not finite, or is too large to sum, in "
-            f"{count(int(is_odd.any(axis=1).sum()), 'row')}. The first is at position {row:,}, "
-            f"where y is {targets[row].tolist()} and statistic {column} is {table[row, column]}."
+            f"{count(int(is_odd.any(axis=1).sum()), 'row')}. The first is at position "
+            f"{positions[row]:,}, where y is {targets[row].tolist()} and statistic {column} is "
+            f"{table[row, column]}."
         )
     return table
 
@@ -168,9 +201,12 @@ def loss_score(
     functions: Functions, predictions: Floats, targets: Floats, weights: Floats | None
 ) -> float:
     """Minus the mean loss."""
-    statistics = row_statistics(functions, targets)
-    losses = row_losses(functions, statistics, predictions.ravel(), "A score on such a y")
-    return -float(np.average(losses, weights=weights))
+    statistics = row_statistics(functions, targets, weights)
+    shares = relative(weights, len(targets))
+    rows = np.flatnonzero(shares)
+    values = predictions.ravel()[rows]
+    losses = row_losses(functions, statistics[rows], values, "A score on such a y")
+    return -float(np.average(losses, weights=shares[rows]))
 
 
 def explain_failure(functions: Functions, name: str, *arguments: Any) -> NoReturn:

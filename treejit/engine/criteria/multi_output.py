@@ -84,7 +84,7 @@ class MultiOutput(Criterion):
         super().__init__(data)
         self.outputs = np.array(data.outputs, order="C")
         if self.for_classes:
-            self.outputs += FIRST_SUM + data.n_classes * np.arange(self.shape[0])
+            self.outputs += FIRST_SUM + data.n_classes * np.arange(self.shape[0], dtype=np.int64)
         self.exponent = scale_targets(self.outputs) if self.power else 0
 
     @property

@@ -1,15 +1,18 @@
 """Poisson deviance, for counts."""
 
+import numpy as np
+
 from treejit._jit import Floats
 from treejit.engine.criteria.entropy import MultiOutputEntropy
 from treejit.engine.criteria.excess import deviance, set_scales
-from treejit.engine.criteria.multi_output import MeanLoss, MultiOutputSearch, keeps_constraint
-from treejit.engine.search import Search, is_large_enough
-from treejit.engine.statistics import FIRST_SUM, ROWS
+from treejit.engine.criteria.floors import with_floors
+from treejit.engine.criteria.multi_output import MeanLoss, MultiOutputSearch
+from treejit.engine.search import Search
+from treejit.model import Tree
 
 
 class Poisson(MeanLoss):
-    """Half the mean deviance, as in scikit-learn. No leaf may predict zero."""
+    """Half the mean deviance, as in scikit-learn. A leaf without events gets a floor."""
 
     power, held_out_loss = 1, "poisson"
 
@@ -20,6 +23,10 @@ class Poisson(MeanLoss):
                 "criterion='poisson' needs y that is never negative, and not all zero."
             )
 
+    def finished(self, tree: Tree) -> Tree:
+        data = self.data
+        return with_floors(tree, lambda: np.average(data.outputs, 0, data.relative_weights))
+
     @staticmethod
     def loss(search: Search, target: float, value: float) -> float:
         return deviance(target, value)
@@ -27,14 +34,5 @@ class Poisson(MeanLoss):
     @staticmethod
     def prepare(search: MultiOutputSearch) -> None:
         set_scales(search, 1.0 / search.outputs.shape[1], True)
-
-    @staticmethod
-    def is_allowed(search: MultiOutputSearch) -> bool:
-        left, total = search.left, search.total
-        for k in range(FIRST_SUM, len(left)):
-            rounding = total[k] * (total[ROWS] + 2_048) * 2.0**-52
-            if min(left[k], total[k] - left[k]) <= rounding:
-                return False
-        return is_large_enough(search) and keeps_constraint(search)
 
     gain, bound = staticmethod(MultiOutputEntropy.gain), staticmethod(MultiOutputEntropy.bound)

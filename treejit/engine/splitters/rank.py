@@ -176,6 +176,8 @@ def centre_thresholds(columns: Records, nodes: Records) -> bool:
         if is_found and not columns[node["feature"]]["n_levels"]:
             column, near = columns[node["feature"]], node["near_rows"]
             low, high = value_at(column, near[0]), value_at(column, near[1])
-            node["threshold"], node["margin"] = threshold_between(low, high)
+            node["threshold"] = threshold_between(low, high)
+            node["below"] = low
+            node["above"] = high
             is_sound &= low < high or (low == low and high != high)
     return is_sound

@@ -34,7 +34,7 @@ def to_sql(
     if output == "proba" and not model.n_classes:
         raise ValueError("output='proba' needs a classifier.")
     _refuse_ambiguous_names(model, dialect)
-    query = _Query(model, dialect, table, raw_cuts)
+    query = _Query(model.deciding if output == "predict" else model, dialect, table, raw_cuts)
     columns = query.nodes() if output == "node" else query.answers(output)
     return columns[0][1] if table is None and len(columns) == 1 else query.select(columns)
 
@@ -43,7 +43,7 @@ def _refuse_ambiguous_names(model: Model, dialect: str) -> None:
     sql = DIALECTS[dialect]
     names = [sql.name_key(str(name)) for name in model.schema.names]
     counts = Counter(names)
-    for position in model.used_features:
+    for position in *model.used_features, *model.schema.excluded:
         if counts[names[position]] > 1 or not names[position]:
             raise ValueError(
                 f"The {dialect} dialect cannot tell column {quote(model.schema.names[position])} "
@@ -73,6 +73,10 @@ class _Query:
             own_name = str(parts[-1]).rpartition(".")[2]  # BigQuery reads dots within quotes too
             if (alias := self._table_alias(own_name)) != own_name:
                 self._source += f" AS {self._sql.name(alias)}"
+        #: The name under which the present source has any exposure.
+        self._exposure: str | None = None
+        if model.schema.exposure is not None:
+            self._exposure = self._sql.name(model.schema.names[model.schema.exposure])
         splits = Splits(model.schema, self._sql, raw_cuts)
         self._rank_levels(splits)
         self._forks = [splits.forks(tree) for tree in model.trees]
@@ -120,6 +124,8 @@ class _Query:
     def _finish(self, model: Model, output: str, sums: list[str]) -> Columns:
         sql, n_trees = self._sql, len(model.trees)
         means = sums if n_trees == 1 else [f"({total}) / {n_trees}" for total in sums]
+        if self._exposure is not None:
+            return [("prediction", f"({means[0]}) * {self._exposure}")]
         if not model.n_classes or (output == "predict" and n_trees == 1):
             return [("prediction", means[0])]
         if output == "proba":
@@ -171,7 +177,11 @@ class _Query:
 
     def _subquery(self, name: str, columns: Columns) -> list[str]:
         """Select from these columns from now on."""
-        inner = f"{self.select(columns)}\n{self._sql.FENCE}".rstrip()
+        carried: Columns = []
+        if self._exposure is not None:
+            alias = self._table_alias("exposure")  # which no column has
+            carried, self._exposure = [(alias, self._exposure)], self._sql.name(alias)
+        inner = f"{self.select(columns + carried)}\n{self._sql.FENCE}".rstrip()
         self._source = f"\nFROM (\n{inner}\n) AS {self._sql.name(self._table_alias(name))}"
         return [self._sql.name(name) for name, _ in columns]
 

@@ -54,7 +54,7 @@ class Coding:
         """Each of some leaves that has rows here, and those rows."""
         rows, weights = data.sample()
         turns = np.full(tree.node_count, len(nodes), np.min_scalar_type(len(nodes)))
-        turns[list(nodes)] = np.arange(len(nodes))
+        turns[list(nodes)] = np.arange(len(nodes), dtype=np.int64)
         keys = apply(tree, data.matrix, turns, SERIAL)[rows]
         order, sizes = np.argsort(keys, kind="stable"), np.bincount(keys, minlength=len(nodes))
         for node, chosen in zip(nodes, np.split(order, sizes.cumsum()), strict=False):

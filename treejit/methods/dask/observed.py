@@ -14,7 +14,7 @@ from treejit.model import Tree, apply
 
 
 def _count(reader: Reader, tree: Tree, parts: Iterator[Part]) -> Floats:
-    counts = np.zeros(tree.value.shape)
+    counts = np.zeros(tree.value_shape)
     for data in map(replace(reader, class_factors=None).read, parts):
         weights = np.ones(len(data.targets)) if data.weights is None else data.weights
         leaves = apply(tree, data.matrix, None, SERIAL)

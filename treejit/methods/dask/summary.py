@@ -11,7 +11,9 @@ import pandas as pd
 
 from treejit._jit import Floats
 from treejit.data import Dataset, Matrix, Schema, Table, Target, targets
+from treejit.data.decisions import with_usual_event
 from treejit.data.diagnostics import on_level_spellings
+from treejit.data.exposure import as_rates
 from treejit.data.feature import merge_features
 from treejit.data.gaps import Gaps
 from treejit.data.messages import warn
@@ -35,7 +37,8 @@ class Reader:
 
     def only(self, features: Iterable[int]) -> "Reader":
         """A reader that needs just these features' columns."""
-        wanted = sorted(set(features)) or [0]
+        exposure = [] if self.schema.exposure is None else [self.schema.exposure]
+        wanted = sorted({*features, *exposure}) or [0]
         return replace(self, wanted=wanted if len(wanted) < len(self.schema.features) else None)
 
     @property
@@ -50,7 +53,9 @@ class Reader:
             table = Table(part.X.astype(object))  # an empty partition's dtypes may be anything
         codes = self.target.read(part.y, table)
         weights = read_weights(part.sample_weight, table, is_part=True)
-        return self.weigh(Dataset(self._matrix_of(table), codes, weights, self.target.n_classes))
+        data = Dataset(self._matrix_of(table), codes, weights, self.target.n_classes)
+        units = self._wanted_schema.read_exposure(table)
+        return self.weigh(as_rates(data, units, table, is_part=True))
 
     def weigh(self, data: Dataset) -> Dataset:
         """Some rows with any class weights applied."""
@@ -59,13 +64,18 @@ class Reader:
         factors = self.class_factors[data.targets.astype(np.intp)]
         return data.with_class_weights(factors if data.weights is None else data.weights * factors)
 
+    @property
+    def _wanted_schema(self) -> Schema:
+        if self.wanted is None:
+            return self.schema
+        return replace(self.schema, features=tuple(self.schema.features[i] for i in self.wanted))
+
     def _matrix_of(self, table: Table) -> Matrix:
         if self.wanted is None:
             return self.schema.read(table)
         places = np.zeros(len(self.schema.features), np.intp)
-        places[self.wanted] = np.arange(len(self.wanted))
-        features = tuple(self.schema.features[i] for i in self.wanted)
-        return replace(self.schema, features=features).read(table).select(places)
+        places[self.wanted] = np.arange(len(self.wanted), dtype=np.int64)
+        return self._wanted_schema.read(table).select(places)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,15 +97,19 @@ class TableSummary:
 class _Findings(NamedTuple):
     schema: Schema
     target: Target
+    target_dtype: Any
     remarks: list[str]
     n_rows: int
     n_bytes: int
     sample: pd.DataFrame
     ends: Floats  # of the targets, then of the weights
     sums: Floats  # by class: the rows that have weight, their weight, and those with fractions
+    heaviest: Floats  # by class
 
 
-def _look(categorical: Any, regressor: str, n_sampled: int, part: Part) -> _Findings | None:
+def _look(
+    categorical: Any, exposure_column: Any, regressor: str, n_sampled: int, part: Part
+) -> _Findings | None:
     table, remarks, is_classes = Table(part.X), list[str](), bool(regressor)
     if not table.n_rows and not len(part.y):
         return None
@@ -104,17 +118,24 @@ def _look(categorical: Any, regressor: str, n_sampled: int, part: Part) -> _Find
             raise ValueError(
                 f"{name} and X have other row labels in a partition. Take both from one frame."
             )
-    schema, _ = learn_schema(table, categorical, remarks)
+    schema, matrix = learn_schema(table, categorical, remarks, exposure_column)
     target, codes = targets.learn_target(part.y, table, regressor, remarks)
     weights = read_weights(part.sample_weight, table, is_part=True)
-    weights = np.ones(table.n_rows) if weights is None else weights
+    data = Dataset(matrix, codes, weights, target.n_classes)
+    data = as_rates(data, schema.read_exposure(table), table, is_part=True)
+    codes = data.targets
+    weights = np.ones(table.n_rows) if data.weights is None else data.weights
     labels = codes.astype(np.intp) if is_classes else np.zeros(table.n_rows, np.intp)
     terms = weights > 0, weights, weights % 1 > 0
     sums = np.array([np.bincount(labels, x) for x in terms], np.float64)
+    heaviest = np.zeros(sums.shape[1])
+    np.maximum.at(heaviest, labels, weights)
     ends = np.array([[x.min(), x.max()] for x in (codes, weights)])
     sample = part.X.sample(min(n_sampled, table.n_rows), random_state=0)
     n_bytes = int(part.X.memory_usage(deep=True).sum())
-    return _Findings(schema, target, remarks, table.n_rows, n_bytes, sample, ends, sums)
+    return _Findings(
+        schema, target, part.y.dtype, remarks, table.n_rows, n_bytes, sample, ends, sums, heaviest
+    )
 
 
 def _distinct_remarks(found: list[_Findings], on_whole: list[str]) -> list[str]:
@@ -128,10 +149,11 @@ def _distinct_remarks(found: list[_Findings], on_whole: list[str]) -> list[str]:
 
 
 def summarise(
-    parts: Partitions, categorical: Any, regressor: str, class_weight: Any
+    parts: Partitions, categorical: Any, exposure_column: Any, regressor: str, class_weight: Any
 ) -> TableSummary:
     """Read every partition once. `regressor` is as in `learn_target`."""
-    look = functools.partial(_look, categorical, regressor, -(-_SAMPLE_ROWS // len(parts)))
+    n_sampled = -(-_SAMPLE_ROWS // len(parts))
+    look = functools.partial(_look, categorical, exposure_column, regressor, n_sampled)
     each, is_classes = parts.compute(parts.each(look)), bool(regressor)
     sizes, found = [own.n_rows if own else 0 for own in each], [own for own in each if own]
     if not 0 < sum(sizes) <= MAX_ROWS:
@@ -150,10 +172,14 @@ def summarise(
     warn(_distinct_remarks(found, remarks))
     sums = np.zeros((len(each), 3, target.n_classes or 1))
     known = pd.Index(target.labels)
+    heaviest = np.zeros(target.n_classes or 1)
     for own, own_sums in zip(each, sums, strict=True):
         if own:
-            own_sums[:, known.get_indexer(own.target.labels) if is_classes else [0]] = own.sums
+            places = known.get_indexer(own.target.labels) if is_classes else [0]
+            own_sums[:, places] = own.sums
+            heaviest[places] = np.maximum(heaviest[places], own.heaviest)
     factors, (n_rows, weights, n_fractions) = np.ones(sums.shape[2]), sums.sum(axis=0)
+    target = with_usual_event(targets.with_higher_class(target, found[0].target_dtype), n_rows)
     if class_weight is not None:
         rule = class_weight[0] if isinstance(class_weight, list) else class_weight
         factors = class_factors(rule, target, np.arange(len(factors), dtype=float), weights)
@@ -170,7 +196,7 @@ def summarise(
         weights=sums[:, 1] @ factors,
         n_rows=int(n_rows[factors > 0].sum()),
         n_bytes=sum(own.n_bytes for own in found),
-        heaviest=float(highs[1] * factors.max()),
+        heaviest=float((heaviest * factors).max()),
         has_fractions=bool(n_fractions.any() or (factors % 1).any()),
         is_even=bool(lows[1] == highs[1] and factors.min() == factors.max()),
     )

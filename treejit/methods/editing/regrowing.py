@@ -11,7 +11,7 @@ from treejit.engine import Grower, Grown, Progress, Settings, growth_job
 from treejit.methods.editing.structure import given_splits
 from treejit.methods.observed import observe
 from treejit.methods.pruning.cross_validation import Fold, grow_and_prune
-from treejit.model import Tree
+from treejit.model import Output, Tree
 
 _GIVEN = -1  # in `by_hand`, for as long as the new splits are being pruned
 
@@ -37,6 +37,7 @@ def grow_under(
     tree: Tree,
     may_grow: Flags,
     grower: Grower,
+    output: Output,
     alpha: float | str,
     folds: list[Fold],
     seed: int,
@@ -53,6 +54,6 @@ def grow_under(
         )
         return grower.grow(rows, weights, seed, pool, given)
 
-    grown, _ = grow_and_prune(grower, grow, alpha, folds, pool)
+    grown, _ = grow_and_prune(grower, grow, output, alpha, folds, pool)
     marks = marks[:0] if grown.by_hand is None else np.maximum(grown.by_hand, 0)
     return replace(grown, by_hand=marks if marks.any() else None)

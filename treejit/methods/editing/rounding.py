@@ -7,31 +7,33 @@ from typing import NamedTuple
 import numpy as np
 
 from treejit._jit import Floats, Indices, Ints, ThreadPool
-from treejit.data import Feature, Schema
+from treejit.data import Feature
+from treejit.data.cells import TIME_KINDS
 from treejit.data.messages import count, examples, quote, warn
 from treejit.data.thresholds import Step, has_scale, multiples, neighbours, round_steps
 from treejit.engine import growth_job
 from treejit.engine.cuts import CutScorer
 from treejit.methods.editing.node_rows import NodeRows
 from treejit.methods.editing.structure import bare
-from treejit.model import Split, Tree, apply
+from treejit.model import Model, Split, Tree, apply
 from treejit.model.split import MOST_DECIMALS
 from treejit.model.tree import ALL_BY_HAND
 
 _NUDGE = 0.05  # of a node's rows
+_COST_TIE = 1e-12  # of the costs of a node's rows
 
 
 def round_thresholds(
-    tree: Tree,
-    schema: Schema,
+    model: Model,
     root: NodeRows,
     steps: Mapping[int, Step],
     tolerance: float,
     pool: ThreadPool,
 ) -> Tree:
     """The bare tree with new thresholds, each judged on the rows that those above send to it."""
+    tree, schema = model.tree, model.schema
     with growth_job(root.data, root.limits):
-        rounding, reaching = _Rounding(tree, schema, root, steps, tolerance, pool), {0: root}
+        rounding, reaching = _Rounding(model, root, steps, tolerance, pool), {0: root}
         for node, left in zip(tree.inner.tolist(), range(1, tree.node_count, 2), strict=True):
             here, split = reaching.pop(node), tree.split_at(node)
             values = here.values(split.feature)
@@ -60,14 +62,14 @@ class _Rounding:
 
     def __init__(
         self,
-        tree: Tree,
-        schema: Schema,
+        model: Model,
         root: NodeRows,
         steps: Mapping[int, Step],
         tolerance: float,
         pool: ThreadPool,
     ) -> None:
-        self._before, self._schema, self._data = bare(tree), schema, root.data
+        self._model, tree = model, model.tree
+        self._before, self._schema, self._data = bare(tree), model.schema, root.data
         self._thresholds, self._decimals = tree.threshold.copy(), tree.decimals.copy()
         self._steps, self._tolerance, self._pool = steps, tolerance, pool
         self._scorer = CutScorer(root.measure, root.limits, len(root.rows))
@@ -143,18 +145,43 @@ class _Rounding:
         gains, is_allowed = cuts.gains[places], cuts.is_allowed[places]
         return np.where(is_allowed | ~is_allowed[-1], gains, np.nan)[:-1], gains[-1], cuts.tolerance
 
+    def _savings(self, node: _Node, thresholds: Floats) -> tuple[Floats, float]:
+        """What the leaves' decisions save with each threshold, and the tolerance of ties.
+
+        A saving is against sending all the rows the cheaper way. Without costs, all are 0.
+        """
+        output = self._model.output
+        if not output.has_costs:
+            return np.zeros(len(thresholds)), 0.0
+        order = np.argsort(node.values)[: np.count_nonzero(~np.isnan(node.values))]
+        rows, before = node.rows.rows[order], self._thresholds[node.id]
+        weights = self._data.without_class_weights().relative_weights[rows]
+        costs = []
+        for threshold in np.inf, -np.inf:  # all go left, and then all go right
+            self._thresholds[node.id] = threshold
+            reached, places = np.unique(self._leaves_of(rows), return_inverse=True)
+            codes = self._model.predicted_at(reached)[places]
+            costs.append(weights * output.costs_of(codes, self._data.targets[rows]))
+        self._thresholds[node.id] = before
+        rises = np.append(0.0, (costs[0] - costs[1]).cumsum())  # by the number of rows that go left
+        n_left = np.searchsorted(node.values[order], thresholds, "right")
+        return min(0.0, rises[-1]) - rises[n_left], _COST_TIE * np.abs(costs).sum()
+
     def _best_multiple(self, node: _Node, step: Step) -> float | None:
-        """The one with most gain; of equals, the nearest."""
+        """The allowed multiple with the least cost, then the most gain; of equals, the nearest."""
         threshold = node.split.threshold
         candidates = multiples(node.feature, step, np.append(node.values, threshold))
         gains, _, rounding = self._gains(node, candidates)
+        savings, slack = self._savings(node, candidates)
+        gains[savings < savings[~np.isnan(gains)].max(initial=-np.inf) - slack] = np.nan
         tied = candidates[gains >= np.fmax.reduce(gains, initial=-np.inf) - rounding]
         return float(tied[np.abs(tied - threshold).argmin()]) if len(tied) else None
 
     def _by_roundness(self, node: _Node) -> list[float]:
-        """The threshold's neighbours at ever finer steps that lose little enough gain.
+        """The threshold's neighbours at ever finer steps that lose little enough gain and saving.
 
-        Of two at one step, the first is the one that gains more, or else the nearer.
+        Of those at one step, the first is the one that gains most, or else the nearest. The last
+        moment of a day comes after the midnight that follows it, unless it gains more.
         """
         threshold, feature, ranks = node.split.threshold, node.feature, dict[float, int]()
         distances = node.values - threshold
@@ -166,7 +193,10 @@ class _Rounding:
                 break
         gains, gain, rounding = self._gains(node, np.array(list(ranks)))
         least = gain - self._tolerance * abs(gain) - rounding
+        savings, slack = self._savings(node, np.array([*ranks, threshold]))
+        gains[savings[:-1] < savings[-1] - self._tolerance * abs(savings[-1]) - slack] = np.nan
         good = {
             x: own // rounding for x, own in zip(ranks, gains.tolist(), strict=True) if own >= least
         }
-        return sorted(good, key=lambda x: (ranks[x], -good[x], abs(x - threshold)))
+        is_end = {x: feature.kind in TIME_KINDS and x + 1.0 in ranks for x in good}
+        return sorted(good, key=lambda x: (ranks[x], -good[x], is_end[x], abs(x - threshold)))

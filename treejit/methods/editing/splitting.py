@@ -12,7 +12,7 @@ from treejit.data.thresholds import levels_of, read_levels, read_threshold
 from treejit.methods.editing.node_rows import NodeRows
 from treejit.methods.editing.regrowing import refit
 from treejit.methods.editing.structure import one_leaf, with_split
-from treejit.model import Split, words
+from treejit.model import Model, Split, words
 from treejit.model.builder import is_heavier
 from treejit.model.conditions import Bound
 
@@ -40,7 +40,7 @@ def read_split(feature: Feature, position: int, at: Any, missing_left: bool | No
         raise ValueError("at sends missing values left, but missing='right'. Leave one out.")
     levels = tuple(2 * code + (code in codes) for code in range(len(feature.levels)))
     is_left = has_missing or bool(missing_left)
-    return Split(position, np.nan, is_left, is_left or missing_left is not None, 0.0, levels)
+    return Split(position, np.nan, is_left, is_left or missing_left is not None, levels)
 
 
 def _best_split(here: NodeRows, schema: Schema, position: int | None) -> Split:
@@ -114,7 +114,7 @@ def _on_empty_side(feature: Feature, values: Floats, side: str) -> str:
     )
 
 
-def check_sides(here: NodeRows, feature: Feature, split: Split, keeps_order: bool) -> None:
+def check_sides(here: NodeRows, model: Model, split: Split, keeps_order: bool) -> None:
     """Raise ValueError if the criterion forbids a side; or perhaps, if a constraint is broken."""
     direction = here.direction(split.feature) * keeps_order
     if not direction and here.measure.is_cost_positive:
@@ -127,6 +127,9 @@ def check_sides(here: NodeRows, feature: Feature, split: Split, keeps_order: boo
         raise ValueError("The criterion forbids that split: one side has an infinite cost.")
     left, right = stump.observed[1:, 0, -1]
     if (right - left) * direction < -1e-12 * max(abs(left), abs(right)):
+        feature = model.schema.features[split.feature]
+        if model.target.positive == 0:  # the user's constraint concerns the first class
+            left, right, direction = 1.0 - left, 1.0 - right, -direction
         way = "rise" if direction > 0 else "fall"
         raise ValueError(
             f"That split breaks monotonic_cst: predictions must {way} "

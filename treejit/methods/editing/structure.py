@@ -10,7 +10,6 @@ from treejit.data import Matrix
 from treejit.data.messages import count, examples, warn
 from treejit.engine import GivenSplits
 from treejit.model import LEAF, Node, Split, Tree, apply
-from treejit.model.leaf_classes import add_to_ancestors
 from treejit.model.split import MOST_DECIMALS
 from treejit.model.tree import ALL_BY_HAND
 
@@ -18,7 +17,7 @@ from treejit.model.tree import ALL_BY_HAND
 def bare(tree: Tree) -> Tree:
     """The tree without its values, which can be large."""
     nothing = np.empty((tree.node_count, 1, 0))
-    return replace(tree, stored_value=nothing, unclipped=None, class_counts=None)
+    return replace(tree, stored_value=nothing, unclipped=None, class_counts=None, lacks_events=None)
 
 
 def one_leaf() -> Tree:
@@ -30,7 +29,7 @@ def with_split(tree: Tree, node: int, split: Split, by_hand: int) -> Tree:
     """The bare tree with one split in place of all that is under a node, which keeps its id."""
     left, n_nodes = np.append(tree.left, [LEAF, LEAF]), tree.node_count
     left[node] = n_nodes
-    tree = bare(tree).rearranged(left, np.append(np.arange(n_nodes), [node, node]))
+    tree = bare(tree).rearranged(left, np.append(np.arange(n_nodes, dtype=np.int64), [node, node]))
     own = {name: getattr(split, name) for name in ("feature", "threshold")}
     own |= {"missing_left": split.missing_left, "saw_missing": split.saw_missing}
     is_exact = by_hand == ALL_BY_HAND or split.levels  # else the rows decide the digits shown
@@ -53,9 +52,7 @@ def has_same_splits(first: Tree, second: Tree) -> bool:
 
 def rows_by_node(tree: Tree, leaves: Ints) -> Ints:
     """How many rows reach each node, given their leaves."""
-    counts = np.bincount(leaves, minlength=tree.node_count).astype(np.float64)
-    add_to_ancestors(tree.parent.copy(), counts[:, None])
-    return counts.astype(np.int64)
+    return tree.sums_below(np.bincount(leaves, minlength=tree.node_count)).astype(np.int64)
 
 
 def given_splits(
@@ -67,7 +64,7 @@ def given_splits(
     if n_rows.all():
         return GivenSplits(tree, leaves, n_rows, may_grow)
     empty = np.flatnonzero((n_rows == 0) & (n_rows[tree.parent] > 0)).tolist()
-    sources = np.arange(tree.node_count)
+    sources = np.arange(tree.node_count, dtype=np.int64)
     for node in reversed(empty):
         sources[tree.parent[node]] = sources[node + 1 if node % 2 else node - 1]
     if warns:

@@ -23,8 +23,12 @@ def add_trees(
     """The model, which may have no trees yet, with a batch of new ones."""
     data, before, alpha = grower.data, model.fit_info, parameters["ccp_alpha"]
     fit_info = grower.settings.fit_info(alpha)
+    if model.trees and before.get("criterion") != fit_info["criterion"]:
+        fit_info["assigned"] = member_infos(model)  # the earlier trees keep their own criterion
+    elif "assigned" in before:
+        fit_info["assigned"] = before["assigned"]
     if n_assignments := before.get("n_assignments"):
-        fit_info |= {"assigned": before["assigned"], "n_assignments": n_assignments}
+        fit_info["n_assignments"] = n_assignments
         # Seeds go by place, so without a new one a tree could repeat one that has moved.
         batch = replace(batch, seed=batch.seed + (n_assignments << 64))
     if "batches" in before:
@@ -45,17 +49,20 @@ def add_trees(
     return model
 
 
-def check_warm_start(
-    model: Model, table: Table, data: Dataset, n_trees: int, groups: Any, exposure: Any
-) -> None:
+def member_infos(model: Model) -> list[dict[str, Any]]:
+    """The `fit_info` of each of a forest's trees, as a model of its own."""
+    assigned = model.fit_info.get("assigned", [])
+    grown = model.lasting_info | {"is_drawn": True}
+    return [*assigned, *[grown] * (len(model.trees) - len(assigned))]
+
+
+def check_warm_start(model: Model, table: Table, data: Dataset, n_trees: int, groups: Any) -> None:
     """Raise or warn if a forest cannot grow to `n_trees` on these rows as the user expects."""
     if ignored := model.schema.ignored_in(table):
         warn([
             f"With warm_start, the new trees ignore {count(len(ignored), 'column')} that the first "
             f"fit lacked or found empty: {examples(ignored)}. To use them, fit afresh."
         ])  # fmt: skip
-    if exposure is not None and not model.targets[0].is_rate:
-        raise ValueError("With warm_start, exposure must be given from the first fit on.")
     batches = model.fit_info.get("batches", ())
     if any((batch.get("groups") is None) != (groups is None) for batch in batches):
         raise ValueError("With warm_start, give groups in every fit or in none.")
@@ -91,6 +98,8 @@ def _difference(tree: Model, forest: Model, for_classes: bool) -> str:
     """In words, the first thing that would make the forest misread a tree."""
     if bool(tree.n_classes) != for_classes:
         return f"it predicts {'classes' if tree.n_classes else 'numbers'}"
+    if tree.schema.exposure != forest.schema.exposure:
+        return "it has another exposure_column"
     if tree.schema is not forest.schema:
         if (names := tree.schema.names) != forest.schema.names:
             return f"its columns are {examples(names, 8)}, not {examples(forest.schema.names, 8)}"

@@ -1,39 +1,67 @@
-"""Scoring each row by the trees that did not draw it, and saying which rows that misses."""
+"""Scoring each row by the trees that did not draw it."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from treejit._jit import Flags, Floats, Ints, ThreadPool
-from treejit.data import Dataset, Matrix, Target
-from treejit.data.messages import count, quote, warn
+from treejit.data import Dataset, Matrix, relative
+from treejit.data.dataset import Exposure
+from treejit.data.exposure import as_totals
+from treejit.data.messages import count, warn
 from treejit.engine import Grower
+from treejit.engine.criteria.functions import accepted
 from treejit.methods.forest.bagging import batches_of
 from treejit.methods.scoring import score_of
 from treejit.model import Model, apply
 
-_NOTABLE_SHARE = 0.005  # of all the rows, or of their weight
-_NOTABLE_CLASS_SHARE = 0.1
+_NOTABLE_SHARE = 0.005  # of the rows
 
 
 def out_of_bag(model: Model, grower: Grower, scorer: Any, pool: ThreadPool) -> dict[str, Any]:
     """The out-of-bag results, for `fit_info`. `scorer` is True, or the user's own function."""
     data = grower.data
-    answers, output = _mean_answers(model, data.matrix, pool), model.output
-    is_left_out = np.isnan(answers[:, 0])  # a row without weight is never drawn
-    is_scored = ~is_left_out & (data.relative_weights > 0.0)
-    classes, score = _classes_left_out(model.targets, data, is_left_out), np.nan
-    warn(_on_left_out(data, is_left_out, classes))
-    scored, truth = answers[is_scored], data.outputs[is_scored]
-    if len(truth) and callable(scorer):
-        score = scorer(
-            truth if model.targets[0].columns else output.decode(truth), output.predictions(scored)
-        )
-    elif len(truth):
-        score = score_of(model, grower.settings.criterion, output.codes(scored), truth, None)
-    return {"oob_answers": answers, "oob_classes_left_out": classes, "oob_score": float(score)}
+    answers = deciding = _mean_answers(model, data.matrix, pool)
+    if model.deciding is not model:
+        deciding = _mean_answers(model.deciding, data.matrix, pool)
+    has_weight = relative(data.sample_weights, data.matrix.n_rows) > 0.0
+    is_scored = has_weight & ~np.isnan(answers[:, 0])
+    warn(_on_unscored(int(has_weight.sum()), int(is_scored.sum())))
+    score = np.nan
+    if is_scored.any():
+        codes = model.output.codes(deciding[is_scored])
+        outcomes = _outcomes_of(data, is_scored)
+        if callable(scorer):
+            score = _users_score(scorer, model, codes, outcomes)
+        else:
+            score = score_of(model, grower.settings.criterion, codes, outcomes)
+    return {"oob_answers": as_totals(answers, data.units), "oob_score": float(score)}
+
+
+def _outcomes_of(data: Dataset, is_kept: Flags) -> Dataset:
+    """Some of the rows, without their features and class weights."""
+
+    def kept(values: Floats | None) -> Any:
+        return None if values is None else values[is_kept]
+
+    matrix = Matrix(int(is_kept.sum()), 0)
+    outcomes = Dataset(matrix, data.targets[is_kept], kept(data.own_weights), data.n_classes)
+    if data.exposure is None:
+        return outcomes
+    return replace(outcomes, exposure=Exposure(kept(data.units), kept(data.sample_weights)))
+
+
+def _users_score(scorer: Any, model: Model, codes: Floats, outcomes: Dataset) -> float:
+    truth = as_totals(outcomes.outputs, outcomes.units)
+    if not model.targets[0].columns:
+        truth = model.output.decode(truth)
+    predictions = model.output.decode(as_totals(codes, outcomes.units))
+    weights = outcomes.sample_weights
+    keywords = {} if weights is None else accepted(scorer, {"sample_weight": weights})
+    return scorer(truth, predictions, **keywords)
 
 
 def draws_of(model: Model, n_rows: int, purpose: str) -> Iterator[Ints]:
@@ -59,35 +87,14 @@ def _mean_answers(model: Model, matrix: Matrix, pool: ThreadPool) -> Floats:
     return sums / np.where(counts, counts, np.nan)[:, None]
 
 
-def _classes_left_out(targets: Sequence[Target], data: Dataset, is_left_out: Flags) -> str:
-    """In words, the classes of which a notable share has no out-of-bag answer."""
-    parts, is_used = [], data.relative_weights > 0.0
-    for target, codes in zip(targets, data.outputs.T, strict=True) if data.n_classes else ():
-        sizes = np.bincount(codes[is_used].astype(np.intp), minlength=target.n_classes)
-        lost = np.bincount(codes[is_left_out].astype(np.intp), minlength=target.n_classes)
-        if is_left_out.sum() > _NOTABLE_CLASS_SHARE * is_used.sum():  # then so are most classes
-            is_notable = lost > sizes * (1.0 + is_left_out.sum() / is_used.sum()) / 2
-        else:
-            is_notable = lost > _NOTABLE_CLASS_SHARE * sizes
-        for k in np.flatnonzero(is_notable):
-            parts.append(f"{lost[k]:,} of the {sizes[k]:,} of class {quote(target.labels[k])}")
-    return ", ".join(parts[:3] + ["..."] * (len(parts) > 3))
-
-
-def _on_left_out(data: Dataset, is_left_out: Flags, classes: str) -> list[str]:
-    """Rows that every tree drew, if there are enough of them to matter to the score."""
-    weights, n_left_out = data.relative_weights, int(is_left_out.sum())
-    n_rows, share = np.count_nonzero(weights), weights[is_left_out].sum() / weights.sum()
-    if not classes and max(n_left_out / n_rows, share) < _NOTABLE_SHARE:
+def _on_unscored(n_rows: int, n_scored: int) -> list[str]:
+    """A remark on the rows that every one of a few trees drew, if there are enough to matter."""
+    n_unscored = n_rows - n_scored
+    if n_unscored < _NOTABLE_SHARE * n_rows:
         return []
-    if n_left_out == n_rows:
+    if not n_scored:
         return ["No row was left out of any tree, so there is no out-of-bag score."]
-    remedy = "Use more trees, or a smaller max_samples."
-    if share > 2 * n_left_out / n_rows:
-        remedy = f"Rows are drawn by weight, and these have {share:.0%} of it. Score on held-out "
-        is_by_class = data.observed_weights is not None
-        remedy += "rows, or use class_weight='balanced_subsample'." if is_by_class else "rows."
     return [
-        f"The out-of-bag score leaves out {count(n_left_out, 'row')} of {n_rows:,}, which every "
-        f"tree drew{', including ' * bool(classes)}{classes}. {remedy}"
+        f"The out-of-bag score leaves out {count(n_unscored, 'row')} of {n_rows:,}, which every "
+        "tree drew. Use more trees, or a smaller max_samples."
     ]

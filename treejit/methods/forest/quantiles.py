@@ -21,9 +21,10 @@ def keep_targets(model: Model, batch: Batch, data: Dataset, pool: ThreadPool) ->
     """The model's kept targets and weights, by tree and leaf, with those of a new batch."""
     earlier = model.fit_info.get("kept", {"targets": [], "weights": []})
     targets, weights = [earlier["targets"]], [earlier["weights"]]
+    draw_weights = batch.draw_weights(data.weights)
     for index in range(batch.start, batch.stop):
-        drawn, by_group = batch.draw(index)[0], batch.groups is not None
-        rows, own = sample_of(drawn, data, False, by_group) if batch.n_draws else data.sample()
+        drawn = batch.draw(index)[0]
+        rows, own = sample_of(drawn, data, False, draw_weights) if batch.n_draws else data.sample()
         order = np.argsort(apply(model, data.matrix, None, pool, index=index)[rows], kind="stable")
         targets.append(data.targets[rows[order]])
         weights.append(np.ones(len(rows)) if own is None else own[order])
@@ -42,8 +43,6 @@ def _by_node(model: Model, kept: Mapping[str, Any]) -> tuple[Any, Floats]:
     """A matrix of each distinct target's share in each node, and those targets."""
     distinct, ranks = np.unique(kept["targets"], return_inverse=True)
     sizes = np.concatenate([tree.n_rows * (tree.left < 0) for tree in model.trees], dtype=np.int64)
-    if not sizes.sum() == len(ranks) == len(kept["weights"]):
-        raise ValueError("The kept targets do not fit the trees.")
     shares = kept["weights"] / np.concatenate([t.weight for t in model.trees]).repeat(sizes)
     starts = np.concatenate([[0], sizes.cumsum()])
     return csr_matrix((shares, ranks, starts), (len(sizes), len(distinct))), distinct
@@ -54,13 +53,15 @@ def quantiles_of(model: Model, matrix: Matrix, levels: Floats, pool: ThreadPool)
     if model not in _tables:
         _tables[model] = _by_node(model, model.fit_info["kept"])
     (by_node, distinct), n_trees = _tables[model], len(model.trees)
-    roots = np.cumsum([0, *(tree.node_count for tree in model.trees)])
+    roots = np.cumsum([0, *(tree.node_count for tree in model.trees)], dtype=np.int64)
     nodes = apply_all(model, matrix, pool) + roots[:-1]
     answers = np.empty((matrix.n_rows, len(levels)))
 
     def answer(start: int, stop: int) -> None:
         own, shape = nodes[start:stop].ravel(), (stop - start, roots[-1])
-        reached = csr_matrix((np.ones(len(own)), own, np.arange(0, len(own) + 1, n_trees)), shape)
+        reached = csr_matrix(
+            (np.ones(len(own)), own, np.arange(0, len(own) + 1, n_trees, dtype=np.int64)), shape
+        )
         shares = (reached @ by_node).sorted_indices()
         firsts, lasts = shares.indptr[:-1, None], shares.indptr[1:, None] - 1
         below = np.concatenate([[0.0], (shares.data / n_trees).cumsum()])

@@ -9,8 +9,9 @@ import numpy as np
 
 from treejit._jit import Floats, Ints, Kernels, ThreadPool, check_cancelled
 from treejit._jit.kernels import working_time
-from treejit.data import Dataset
+from treejit.data import Dataset, Target
 from treejit.data.matrix import spread_rows
+from treejit.data.targets import UNSEEN
 from treejit.engine import Grower, Progress, Settings
 from treejit.engine.sample import scale_targets, scale_weights
 from treejit.engine.sorting import POSITION_MASK
@@ -55,16 +56,22 @@ def search_job(data: Dataset, depth: int, seconds: float) -> AbstractContextMana
 
 
 def fit_optimal(
-    data: Dataset, settings: Settings, alpha: float, seconds: float, pool: ThreadPool, bar: Progress
+    data: Dataset,
+    target: Target,
+    settings: Settings,
+    alpha: float,
+    seconds: float,
+    pool: ThreadPool,
+    bar: Progress,
 ) -> tuple[Tree, dict[str, Any]]:
     """The best tree found in the time, and the `fit_info` of what was proved."""
     started = working_time()
     _refuse_too_large(data)
     data = data.copied()  # both searches must see the same values
     greedy = Grower(data, settings, pool, Progress(0)).grow(*data.sample(), 0, pool).tree
-    job = _Job(data, alpha, (started, seconds), pool, bar)
+    job = _Job(data, _regrets_of(data, target), alpha, (started, seconds), pool, bar)
     leaves = apply(greedy, data.matrix, None, pool)[job.rows]
-    root = job.from_greedy(greedy, 0, np.arange(len(leaves)), leaves)
+    root = job.from_greedy(greedy, 0, np.arange(len(leaves), dtype=np.int64), leaves)
     depth = settings.max_depth or 1
     bound = job.improve(root, settings)
     verdict = "best to within rounding" * (bound >= root.cost)
@@ -78,12 +85,34 @@ def fit_optimal(
     tree = job.finished(root).to_tree(2 * job.exponent)
     with np.errstate(over="ignore"):
         loss, bound = np.ldexp([tree.cost[tree.leaves].sum(), bound / job.weight], 2 * job.exponent)
-    objective = float(loss + alpha * tree.n_leaves)
+    least_cost = _least_possible_cost(data, target)
+    objective = float(least_cost + loss + alpha * tree.n_leaves)
     fit_info = {"is_optimal": is_optimal, "sizing": f"{verdict} at {settings.in_words(alpha)}"}
     return tree, fit_info | {
         "objective": objective,
-        "lower_bound": objective if is_optimal else float(bound),
+        "lower_bound": objective if is_optimal else float(least_cost + bound),
     }
+
+
+def _class_shares(data: Dataset) -> Floats:
+    sizes = np.bincount(data.targets.astype(np.int64), data.relative_weights, data.n_classes)
+    return sizes / sizes.sum()
+
+
+def _regrets_of(data: Dataset, target: Target) -> Floats:
+    """`Problem.regrets`, scaled so that class weights cancel in a tree's mean cost."""
+    if not target.costs:
+        return np.empty((0, 0))
+    weighted, observed = _class_shares(data), _class_shares(data.without_class_weights())
+    scales = np.divide(observed, weighted, out=np.ones(data.n_classes), where=weighted > 0.0)
+    return target.regrets * scales[:, None]
+
+
+def _least_possible_cost(data: Dataset, target: Target) -> float:
+    """The mean cost if every row had its cheapest decision. The search counts from there."""
+    if not target.costs:
+        return 0.0
+    return _class_shares(data.without_class_weights()) @ target.cost_matrix[:UNSEEN].min(axis=1)
 
 
 def _refuse_too_large(data: Dataset) -> None:
@@ -103,6 +132,7 @@ class _Job:
     def __init__(
         self,
         data: Dataset,
+        regrets: Floats,
         alpha: float,
         time: tuple[float, float],
         pool: ThreadPool,
@@ -120,6 +150,9 @@ class _Job:
             self.exponent = scale_targets(self.targets, size=0)
             centred = self.targets - np.average(self.targets, weights=self.weights)
             reaches = reaches * np.maximum(centred.max() - centred, centred - centred.min()) ** 2
+        self.regrets = regrets
+        if len(regrets):
+            reaches = reaches * regrets.max(axis=1)[self.targets.astype(np.int64)]
         self.values = data.matrix.take(self.rows)
         self.n_levels = data.matrix.columns["n_levels"]
         self.orderings = Orderings(np.empty((0, 0), np.int64), [], [])
@@ -133,7 +166,9 @@ class _Job:
         targets, weights = self.targets[rows], self.weights[rows]
         if self.n_classes:
             sums = np.bincount(targets.astype(np.intp), weights, self.n_classes)
-            return sums / (weight := sums.sum()), float(weight - sums.max())
+            weight = sums.sum()
+            loss = (sums @ self.regrets).min() if len(self.regrets) else weight - sums.max()
+            return sums / weight, float(loss)
         mean = targets[0] + ((targets - targets[0]) * weights).sum() / weights.sum()
         return np.ldexp([mean], self.exponent), float(((targets - mean) ** 2 * weights).sum())
 
@@ -169,7 +204,7 @@ class _Job:
         least = settings.counted(len(self.rows)).min_samples_leaf, least_weight
         tolerance = _TIE * self._summary(root.rows)[1]
         objective = np.array([(self.n_classes, *least, self.price, tolerance)], OBJECTIVE)[0]
-        self.solver = Solver(Problem(objective, *self.by_row), self._check)
+        self.solver = Solver(Problem(objective, *self.by_row, self.regrets), self._check)
         self.root = root
         try:
             known = self.values, self.n_levels, *self.by_row[:2], self.n_classes
@@ -242,7 +277,7 @@ class _Job:
     def _split_between(self, feature: int, left: Floats, right: Floats) -> Split:
         if n_levels := int(self.n_levels[feature]):
             codes = np.nan_to_num(np.concatenate([left, right]), nan=n_levels).astype(np.int64)
-            entries = 2 * codes + (np.arange(len(codes)) < len(left))
+            entries = 2 * codes + (np.arange(len(codes), dtype=np.int64) < len(left))
             return Split.of_levels(feature, np.unique(entries).tolist(), n_levels)
         has_gaps = [bool(np.isnan(side).any()) for side in (left, right)]
         split = Split(feature, missing_left=has_gaps[0], saw_missing=any(has_gaps))

@@ -35,9 +35,9 @@ def covering_orders(n_levels: int) -> Ints:
     for level in range(n_levels - 1):
         longer = [(least, [*steps, level]) for least, steps in chains]
         chains = longer + [([*least, level], steps[:-1]) for least, steps in chains if steps]
-    ranks = np.full((len(chains), n_levels), n_levels)
+    ranks = np.full((len(chains), n_levels), n_levels, np.int64)
     for order, (least, steps) in zip(ranks, chains, strict=True):
-        order[least], order[steps] = 0, np.arange(1, len(steps) + 1)
+        order[least], order[steps] = 0, np.arange(1, len(steps) + 1, dtype=np.int64)
     return ranks
 
 
@@ -64,7 +64,7 @@ def check_size(n_rows: int, n_orderings: int) -> None:
 
 def _orders_of(distinct: Floats, is_category: bool) -> Ints:
     """Ranks of a feature's distinct values, in each order that holds some of its splits."""
-    order = np.arange(len(distinct))
+    order = np.arange(len(distinct), dtype=np.int64)
     if len(distinct) < 2:
         return order[None][:0]
     if is_category:

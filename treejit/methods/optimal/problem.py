@@ -28,6 +28,8 @@ class Problem(Bundle):
     targets: Floats
     weights: Floats
     reaches: Floats  # the most that the row can add to a tree's cost
+    #: With costs: what a unit of weight loses, by its class and the predicted one. Else no rows.
+    regrets: Floats
 
 
 @inlined
@@ -78,7 +80,12 @@ def _running_costs(problem: Problem, entries: Ints, step: int, sums: Floats, cos
         i = turn if step > 0 else len(entries) - 1 - turn
         target, own = problem.targets[row_of(entries[i])], problem.weights[row_of(entries[i])]
         weight += own
-        if problem.objective["n_classes"]:
+        if len(problem.regrets):
+            cost = np.inf
+            for k in range(len(sums)):
+                sums[k] += own * problem.regrets[np.uint64(target), k]
+                cost = min(cost, sums[k])
+        elif problem.objective["n_classes"]:
             sums[np.uint64(target)] += own
             most = max(most, sums[np.uint64(target)])
             cost = weight - most

@@ -44,7 +44,7 @@ class Solver:
             objective = np.array([problem.objective])[0]
             objective["min_rows"], objective["min_weight"] = 1, 0.0
             rows = problem.targets, problem.weights, problem.reaches
-            self.relaxed = Solver(Problem(objective, *rows), check)
+            self.relaxed = Solver(Problem(objective, *rows, problem.regrets), check)
 
     @property
     def scratch(self) -> Scratch:

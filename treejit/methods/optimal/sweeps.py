@@ -162,6 +162,51 @@ def _sweep_classes(
 
 
 @inlined
+def _add_to_decision(table: Floats, at: int, regret: Lanes, most: Lanes, at_cut: Lanes) -> Lanes:
+    """Charge a row to one decision. All the vectors hold minus a cost.
+
+    Vector `at` is for that decision alone, and `at + 1` for the best stump that ends in it.
+    `at_cut` is the best of any decision for the rows before this one, if a cut may follow them.
+    """
+    alone = load(table, at) - regret
+    store(table, at, alone)
+    store(table, at + 1, larger(load(table, at + 1), at_cut) - regret)
+    return larger(most, alone)
+
+
+@inlined
+def _sweep_costs(
+    problem: Problem, entries: Ints, marks: Floats, table: Floats, is_limited: bool
+) -> Sides:
+    places, zero, shut = load(table, PLACES), splat(0.0), splat(-np.inf)
+    for at in range(CLASSES, len(table), 2):
+        store(table, at, zero)
+        store(table, at + 1, shut)
+    left = right = zero
+    left_at_cut = right_at_cut = shut
+    for i in range(len(entries)):
+        if i:
+            left_mask, right_mask = _pass_row(problem, entries, i - 1, marks, table, is_limited)
+            left_at_cut = left + left_mask
+            right_at_cut = right + right_mask
+        row = row_of(entries[i])
+        a, b = _share_out(problem.weights[row], marks[row], places)
+        regrets = problem.regrets[np.uint64(problem.targets[row])]
+        left = right = shut
+        for k in range(len(regrets)):
+            at = CLASSES + VECTORS_PER_CLASS * k
+            left = _add_to_decision(table, at, a * splat(regrets[k]), left, left_at_cut)
+            right = _add_to_decision(table, at + 2, b * splat(regrets[k]), right, right_at_cut)
+    store(table, LEAF_COSTS, zero - left)
+    store(table, LEAF_COSTS + 1, zero - right)
+    left_best, right_best = left, right
+    for at in range(CLASSES, len(table), VECTORS_PER_CLASS):
+        left_best = larger(left_best, load(table, at + 1))
+        right_best = larger(right_best, load(table, at + 3))
+    return left_best - left, right_best - right
+
+
+@inlined
 def _gain(excess: Lanes, seen: Lanes, weight: Lanes) -> Lanes:
     """Per unit of the side's weight; finite even where all its rows are on one side of the cut."""
     return excess * excess / larger(seen * (weight - seen), weight * weight * splat(2.0**-50))
@@ -197,7 +242,9 @@ def cost_sides(
     for entries in lists:
         if not differ(entries[0], entries[len(entries) - 1]):
             continue
-        if n_classes == 2:
+        if len(problem.regrets):
+            gains = _sweep_costs(problem, entries, marks, table, is_limited)
+        elif n_classes == 2:
             gains = _sweep_two_classes(problem, entries, marks, table, is_limited)
         elif n_classes:
             gains = _sweep_classes(problem, entries, marks, table, is_limited)

@@ -65,13 +65,6 @@ def order_splits(left: Ints, strengths: Floats, links: Ints, order: Ints) -> Non
                 top = _merge(links, strengths, top, child)
 
 
-@kernel
-def cap_by_ancestors(parent: Ints, values: Floats) -> None:
-    """Lower each node's value to the least on its path from the root."""
-    for node in range(1, len(parent)):
-        values[node] = min(values[node], values[parent[node]])
-
-
 def _no_links(tree: Tree) -> Ints:
     return np.full((tree.node_count, 2), NONE, np.int64)
 
@@ -96,8 +89,7 @@ def collapse_alphas(tree: Tree, exponent: int = 0) -> Floats:
 
     It is NaN where none does.
     """
-    strengths = _strengths(tree)
-    cap_by_ancestors(tree.parent.copy(), strengths)
+    strengths = tree.least_above(_strengths(tree))
     distinct, places = np.unique(strengths[tree.inner], return_inverse=True)
     distinct[1:][distinct[1:] <= distinct[:-1] * (1.0 + _SAME_ALPHA)] = 0.0
     with np.errstate(over="ignore"):
@@ -128,13 +120,18 @@ def at_alpha(tree: Tree, alpha: float) -> Tree:
     return tree.collapsed(tree.inner[collapse_alphas(tree) <= alpha * (1.0 + _SAME_ALPHA / 8)])
 
 
-def to_size(tree: Tree, n_leaves: int) -> Tree:
-    """The subtree of the strongest splits. At a size on the pruning path, it is the path's tree."""
-    is_dropped = ~tree.is_protected
+def warn_if_too_few(tree: Tree, n_leaves: int) -> None:
+    """Warn if the splits set by hand need more leaves than are asked for."""
     if (least := np.count_nonzero(tree.is_protected) + 1) > n_leaves:
         warn([
             f"The splits set by hand need {least:,} leaves, so the pruned tree has that many. To "
             "remove one of them, name its node in prune(nodes=...)."
         ])  # fmt: skip
+
+
+def to_size(tree: Tree, n_leaves: int) -> Tree:
+    """The subtree of the strongest splits. At a size on the pruning path, it is the path's tree."""
+    warn_if_too_few(tree, n_leaves)
+    is_dropped = ~tree.is_protected
     is_dropped[strongest_splits(tree, n_leaves - 1)] = False
     return tree.collapsed(is_dropped)

@@ -9,27 +9,21 @@ from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, check_cv
 
 from treejit._jit import Floats, Indices, Ints, ThreadPool
 from treejit.data import Dataset
-from treejit.data.messages import warn
 from treejit.engine import Grower, Grown
 from treejit.engine.criteria import Custom
 from treejit.engine.criteria.functions import require_loss
-from treejit.methods.observed import observe
-from treejit.methods.pruning import cost_complexity, held_out
-from treejit.model import Tree, apply
+from treejit.methods.observed import counts_at_leaves, observe, with_counts
+from treejit.methods.pruning import cost_complexity
+from treejit.methods.pruning.losses import POWERS, Loss, NodeLosses, loss_exponent
+from treejit.model import LEAF, Output, Tree, apply
 
 Fold = tuple[Ints, Ints]
 Grow = Callable[[Indices, Floats | None], Grown]  # from some rows and their weights
 
-_ONE_LEAF = (
-    'ccp_alpha="1se" gave one leaf, which predicts the same for every row. A tree of {:,} leaves '
-    'has a lower held-out loss, though by less than a standard error. Use ccp_alpha="cv" for that '
-    "one; plot_pruning shows the curve."
-)
-
 
 def make_folds(cv: Any, data: Dataset, codes: Ints | None, seed: int) -> list[Fold]:
     """The training and test rows of each fold, without those of no weight. `codes` are groups."""
-    rows, is_used = np.arange(data.matrix.n_rows), data.relative_weights > 0.0
+    rows, is_used = np.arange(data.matrix.n_rows, dtype=np.int64), data.relative_weights > 0.0
     if isinstance(cv, int):
         rows = rows[is_used]
         codes = None if codes is None else codes[rows]
@@ -50,70 +44,112 @@ def _shuffled(n_folds: int, labels: Any, groups: Any, n_rows: int, seed: int) ->
     if n_units < 2:
         raise ValueError("Choosing ccp_alpha needs at least two rows, in two groups if given.")
     n_folds = min(n_folds, n_units)
-    can_stratify = labels is not None and np.bincount(labels.astype(int)).max() >= n_folds
+    can_stratify = labels is not None and np.bincount(labels.astype(np.intp)).max() >= n_folds
     kind = GroupKFold if groups is not None else StratifiedKFold if can_stratify else KFold
     return kind(n_folds, shuffle=True, random_state=seed % 2**32)
 
 
 def grow_and_prune(
-    grower: Grower, grow: Grow, alpha: float | str, folds: list[Fold], pool: ThreadPool
+    grower: Grower,
+    grow: Grow,
+    output: Output,
+    alpha: float | str,
+    folds: list[Fold],
+    pool: ThreadPool,
 ) -> tuple[Tree, dict[str, Any]]:
     """The tree of all the rows, pruned as `ccp_alpha` says, and the `fit_info` of that."""
     if isinstance(alpha, str) and isinstance(grower.criterion, Custom):
         require_loss(grower.criterion.functions, f"ccp_alpha={alpha!r}")
     grown, data = grow(*grower.data.sample()), grower.data
     if isinstance(alpha, str):
-        tree, fit_info = _to_best_size(grown.tree, grower, grow, folds, alpha, pool)
+        validation = _CrossValidation(grower, grow, output, folds, pool)
+        tree, fit_info = validation.to_best_size(grown.tree, alpha)
+        fit_info = grower.settings.fit_info(0.0) | fit_info
     else:
         tree = cost_complexity.at_alpha(grown.tree, alpha)
         fit_info = grower.settings.fit_info(alpha) | {"ccp_alpha": float(alpha)}
     return observe(tree, data, pool, grown.rows), fit_info
 
 
-def _to_best_size(
-    tree: Tree, grower: Grower, grow: Grow, folds: list[Fold], rule: str, pool: ThreadPool
-) -> tuple[Tree, dict[str, Any]]:
-    data = grower.data
-    criterion = grower.criterion
-    exponent = held_out.loss_exponent(data.targets, data.n_classes) * criterion.is_cost_positive
-    loss = criterion.held_out_loss
-    alpha_exponent = criterion.power * exponent
-    alphas = cost_complexity.collapse_alphas(tree, alpha_exponent)
-    path = cost_complexity.path_of(tree, alphas)
-    # As in rpart, each tree of the path stands for the geometric middle of its range of alphas.
-    roots = np.sqrt(path["ccp_alphas"])
-    probes = np.append(roots[:-1] * roots[1:], np.inf)
-    sums = np.zeros((3, len(probes)))
-    for train, test in folds:
-        grown = grow(*data.sample_of(train)).tree
-        leaves, weights = apply(grown, data.matrix, None, pool)[test], data.relative_weights[test]
-        if isinstance(criterion, Custom):
-            statistics = criterion.outputs[test]
-            losses = held_out.own_losses(grown, leaves, statistics, weights, criterion.functions)
-        else:
-            losses = held_out.node_losses(
-                grown, leaves, data.targets[test], weights, loss, exponent
-            )
-        own_alphas = cost_complexity.collapse_alphas(grown, alpha_exponent)
-        pruned = _pruned_losses(probes, grown, own_alphas, losses)
-        sums += np.maximum(pruned, 0.0) if criterion.is_cost_positive else pruned
-    tested = np.concatenate([test for _, test in folds])
-    mean, error = _mean_and_error(sums, data.relative_weights, tested)
+class _CrossValidation:
+    """A tree for each fold, with that fold's test rows in it."""
 
-    best = np.flatnonzero(mean <= mean.min() + 1e-12 * abs(mean[-1]))[-1]
-    if rule == "1se":
-        least, best = best, np.flatnonzero(mean <= mean[best] + error[best])[-1]
-        if path["n_leaves"][best] == 1 < path["n_leaves"][least]:
-            warn([_ONE_LEAF.format(path["n_leaves"][least])])
-    tree = tree.collapsed(tree.inner[alphas <= path["ccp_alphas"][best]])
-    with np.errstate(over="ignore"):
-        unit = exponent * held_out.POWERS.get(loss, 0)
-        path["ccp_alphas"] = np.ldexp(path["ccp_alphas"], alpha_exponent)
-        path |= {"mean_loss": np.ldexp(mean, unit), "std_error": np.ldexp(error, unit)}
-    path["ccp_alphas"][1:] = np.maximum(path["ccp_alphas"][1:], np.finfo(float).tiny)
-    how = f"{len(folds)}-fold cross-validation" + " (1-SE rule)" * (rule == "1se")
-    fit_info = {"ccp_alpha": float(path["ccp_alphas"][best]), "cv_results": path}
-    return tree, grower.settings.fit_info(0.0) | fit_info | {"sizing": f"sized by {how}"}
+    def __init__(
+        self, grower: Grower, grow: Grow, output: Output, folds: list[Fold], pool: ThreadPool
+    ) -> None:
+        data, criterion = grower.data, grower.criterion
+        loss: Loss = criterion.held_out_loss
+        targets, exponent = data.targets, loss_exponent(data.weighted_targets, data.n_classes)
+        self._weights = data.relative_weights
+        if isinstance(criterion, Custom):
+            loss, targets, exponent = criterion.functions, criterion.outputs, 0
+        elif output.has_costs:
+            loss = "cost"
+            self._weights = data.without_class_weights().relative_weights
+        self._name = loss if isinstance(loss, str) else criterion.held_out_loss
+        self._loss_exponent = exponent * POWERS.get(self._name, 0)
+        self._alpha_exponent = exponent * criterion.power
+        self._tested = np.concatenate([test for _, test in folds])
+        self._folds = []
+        for train, test in folds:
+            tree = grow(*data.sample_of(train)).tree
+            leaves = apply(tree, data.matrix, None, pool)
+            if loss == "cost" and data.observed_weights is not None:
+                rows = leaves[train], data.outputs[train], data.observed_weights[train]
+                tree = with_counts(tree, counts_at_leaves(tree, *rows))
+            tested = leaves[test], targets[test], self._weights[test]
+            alphas = cost_complexity.collapse_alphas(tree, self._alpha_exponent)
+            self._folds.append((NodeLosses(tree, output, loss, tested, exponent), alphas))
+
+    def to_best_size(self, tree: Tree, rule: str) -> tuple[Tree, dict[str, Any]]:
+        """The subtree that "cv" or "1se" chooses, and the `fit_info` of that choice."""
+        alphas = cost_complexity.collapse_alphas(tree, self._alpha_exponent)
+        path = cost_complexity.path_of(tree, alphas)
+        # As in rpart, each tree of the path stands for the geometric middle of its range of alphas.
+        roots = np.sqrt(path["ccp_alphas"])
+        probes = np.append(roots[:-1] * roots[1:], np.inf)
+        mean, error = self._losses(probes, None)
+        rounding = 1e-12 * abs(mean[-1])
+        chosen = least = np.flatnonzero(mean <= mean.min() + rounding)[-1]
+        # Every size is tested on the same rows, so most of the noise cancels in a difference.
+        paired_error = self._losses(probes, probes[least])[1]
+        paired_error[least] = 0.0
+        if rule == "1se":
+            chosen = np.flatnonzero(mean <= mean[least] + paired_error + rounding)[-1]
+        tree = tree.collapsed(tree.inner[alphas <= path["ccp_alphas"][chosen]])
+        if self._name not in ("cost", "loss"):  # which alone can be negative, but for rounding
+            mean = np.maximum(mean, 0.0)
+        losses = {"mean_loss": mean, "std_error": error, "paired_error": paired_error}
+        with np.errstate(over="ignore"):
+            path["ccp_alphas"] = np.ldexp(path["ccp_alphas"], self._alpha_exponent)
+            path |= {name: np.ldexp(values, self._loss_exponent) for name, values in losses.items()}
+        path["ccp_alphas"][1:] = np.maximum(path["ccp_alphas"][1:], np.finfo(float).tiny)
+        sizing = f"sized by {len(self._folds)}-fold cross-validation"
+        if rule == "1se":
+            sizing += " (1-SE rule)"
+        alpha = float(path["ccp_alphas"][chosen])
+        return tree, {
+            "ccp_alpha": alpha,
+            "cv_results": path,
+            "cv_loss": self._name,
+            "sizing": sizing,
+        }
+
+    def _losses(self, probes: Floats, baseline: float | None) -> tuple[Floats, Floats]:
+        """The mean loss at each alpha, less any at the `baseline` alpha, and its standard error."""
+        sums = np.zeros((3, len(probes)))
+        for losses, alphas in self._folds:
+            nodes = None if baseline is None else _leaves_at(losses.tree, alphas, baseline)
+            sums += _pruned_losses(probes, losses.tree, alphas, losses.by_node(nodes))
+        return _mean_and_error(sums, self._weights, self._tested)
+
+
+def _leaves_at(tree: Tree, alphas: Floats, probe: float) -> Ints:
+    """The nodes that are leaves once a tree, with these `collapse_alphas`, is pruned at `probe`."""
+    is_end = tree.left == LEAF
+    is_end[tree.inner] = alphas <= probe
+    is_reached = np.append(True, ~is_end[tree.parent[1:]])
+    return np.flatnonzero(is_end & is_reached)
 
 
 def _mean_and_error(sums: Floats, weights: Floats, tested: Ints) -> tuple[Floats, Floats]:

@@ -56,7 +56,7 @@ class Learner:
         self.weights = rng.normal(0.0, 0.3 / math.sqrt(n_inputs), (n_gates, n_inputs + 1))
         prior = np.log(truth.mean(axis=0) + 1e-3) if is_classes else 0.0
         self.leaves = prior + rng.normal(0.0, 0.1, (n_gates + 1, truth.shape[1]))
-        self.depths = np.log2(np.arange(n_gates) + 1).astype(int)
+        self.depths = np.log2(np.arange(n_gates, dtype=np.int64) + 1).astype(np.int64)
         #: A running mean of the share of a batch that reaches each node.
         self.usage = np.append(1.0, 0.5 ** (self.depths + 1.0).repeat(2))
 

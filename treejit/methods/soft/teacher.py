@@ -39,4 +39,6 @@ def ask(teacher: Any, X: Any, y: Any, sample_weight: Any, target: Target, data: 
     if answers.shape != shape:  # a fold may lack a rare class that the teacher knows
         totals = answers.sum(axis=1, keepdims=True)
         answers = np.divide(answers, totals, out=data.truth, where=totals > 0.0)
+    if data.units is not None:  # it has predicted totals
+        answers = answers / np.where(data.units > 0.0, data.units, np.inf)[:, None]
     return answers

@@ -149,7 +149,7 @@ class _Training:
 def _describe(data: Dataset, rows: Ints, gates: Gates, values: Floats, truth: Floats) -> Node:
     """The nodes, with the rows whose likeliest path they are on, and the mean of their leaves."""
     n_gates, weights = len(gates.weights), data.relative_weights[rows]
-    sums, counts = np.zeros((2 * n_gates + 1, 2 + truth.shape[1])), np.zeros(n_gates + 1, int)
+    sums, counts = np.zeros((2 * n_gates + 1, 2 + truth.shape[1])), np.zeros(n_gates + 1, np.int64)
     for part, masses in gates.blocks(data.matrix, rows):
         own = truth[rows[part]]
         terms = np.column_stack([np.ones(len(own)), (own**2).sum(axis=1), own])
@@ -160,7 +160,7 @@ def _describe(data: Dataset, rows: Ints, gates: Gates, values: Floats, truth: Fl
     unit = 1.0 if data.weights is None else data.weights.max()
     nodes = [Node(0, max(m * unit, 1e-300), i) for m, i in zip(mass, impurity, strict=True)]
     for leaf, count, value in zip(nodes[n_gates:], counts, values, strict=True):
-        leaf.n_rows, leaf.value = count, value
+        leaf.n_rows, leaf.value = int(count), value
     strongest = gates.shares(len(data.matrix.columns)).argmax(axis=1)
     for i in reversed(range(n_gates)):
         node, (left, right) = nodes[i], nodes[2 * i + 1 : 2 * i + 3]

@@ -1,0 +1,57 @@
+"""The Pipeline of `to_sklearn()`, for a model whose predictions are not its last step's own."""
+
+from typing import Any, Self
+
+from numpy.typing import NDArray
+from sklearn.pipeline import Pipeline
+
+from treejit.data import as_table
+from treejit.data.exposure import as_totals
+from treejit.data.targets import output_columns, read_outputs
+from treejit.data.weights import read_weights
+from treejit.model import Model
+
+
+class DecidingPipeline(Pipeline):
+    """A Pipeline whose `predict` applies costs or an exposure, which scikit-learn's trees lack.
+
+    The last step finds the leaves, and keeps the model's own probabilities or rates. A slice or a
+    clone of the Pipeline, and one that has been fitted again, behave as an ordinary Pipeline does.
+    """
+
+    _deciding: Model | None = None
+
+    @classmethod
+    def of(cls, steps: list[tuple[str, Any]], model: Model) -> Self:
+        """The Pipeline of these steps, which were converted from this model."""
+        pipeline = cls(steps)
+        pipeline._deciding = model.deciding
+        return pipeline
+
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+        """Fit the last step afresh, without costs or an exposure."""
+        self._deciding = None
+        return super().fit(X, y, **params)
+
+    def predict(self, X: Any, **params: Any) -> NDArray[Any]:
+        """Each row's least costly class, or its rate times its exposure."""
+        if self._deciding is None:
+            return super().predict(X, **params)
+        return self._deciding.output.decode(self._codes(self._deciding, X))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> float:
+        """Minus the mean cost of the decisions, or the R² of the totals."""
+        model = self._deciding
+        if model is None:
+            return super().score(X, y, sample_weight, **params)
+        table = as_table(X)
+        truth = read_outputs(model.targets, output_columns(model.targets, y), table)
+        return model.output.score(self._codes(model, X), truth, read_weights(sample_weight, table))
+
+    def _codes(self, model: Model, X: Any) -> NDArray[Any]:
+        table = as_table(X)
+        leaves = self[-1].apply(self[0].transform(table)).reshape(table.n_rows, -1)
+        each = zip(model.trees, leaves.T, strict=True)
+        total: Any = sum(model.output.votes(tree, reached) for tree, reached in each)
+        codes = model.output.codes(total / len(model.trees))
+        return as_totals(codes, model.schema.read_exposure(table))

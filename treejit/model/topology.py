@@ -1,0 +1,93 @@
+"""How the nodes of a tree hang together: children, parents, depths and paths."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treejit._jit import Floats, Ints
+from treejit._jit.arrays import read_only
+from treejit.model.leaf_classes import add_to_ancestors
+from treejit.model.traversal import cap_by_ancestors, number_breadth_first
+
+LEAF = -1
+
+
+class Topology:
+    """All that follows from each node's left child, in a tree that is numbered breadth-first."""
+
+    left: NDArray[np.int32]
+
+    node_count = property(lambda self: len(self.left))
+    n_leaves = property(lambda self: (len(self.left) + 1) // 2)
+    max_depth = property(lambda self: int(self.depth[-1]))
+
+    @cached_property
+    def right(self) -> NDArray[np.int32]:
+        return read_only(self.left + (self.left != LEAF))
+
+    @property
+    def inner(self) -> Ints:
+        """The ids of the nodes that split. Their children, in turn, are nodes 1, 2, 3, ..."""
+        return np.flatnonzero(self.left != LEAF)
+
+    @property
+    def leaves(self) -> Ints:
+        """The ids of the leaves."""
+        return np.flatnonzero(self.left == LEAF)
+
+    @cached_property
+    def parent(self) -> Ints:
+        """Each node's parent; -1 at the root."""
+        return read_only(np.concatenate([[-1], self.inner.repeat(2)]))
+
+    @cached_property
+    def depth(self) -> Ints:
+        """Each node's distance from the root."""
+        return read_only(breadth_first(self.left)[1].copy())
+
+    def checked_node(self, node: Any) -> int:
+        """A node id from the user."""
+        is_whole = isinstance(node, int | np.integer) and not isinstance(node, bool)
+        if not is_whole or not 0 <= node < self.node_count:
+            given = repr(node) if np.ndim(node) == 0 else f"a {type(node).__name__}"
+            raise ValueError(f"Node ids run from 0 to {self.node_count - 1}; {given} is not one.")
+        return int(node)
+
+    def path_to(self, node: int) -> list[int]:
+        """The nodes from the root down to `node`."""
+        path = [int(node)]
+        while path[-1]:
+            path.append(int(self.parent[path[-1]]))
+        return path[::-1]
+
+    def below(self, node: int) -> Ints:
+        """The ids of a node and of all the nodes under it."""
+        return breadth_first(self.left, node)[0]
+
+    def are_below(self, leaves: Ints, node: int) -> NDArray[np.bool_]:
+        """Which of some leaves are a node, or lie under it."""
+        is_below = np.zeros(self.node_count, np.bool_)
+        is_below[self.below(node)] = True
+        return is_below.take(leaves)
+
+    def sums_below(self, amounts: NDArray[Any]) -> Floats:
+        """Each node's amount, plus the amounts of all the nodes under it."""
+        sums = np.array(amounts, np.float64, order="C")
+        add_to_ancestors(self.parent.copy(), sums.reshape(self.node_count, -1))
+        return sums
+
+    def least_above(self, amounts: Floats) -> Floats:
+        """The least amount on the path from the root to each node."""
+        least = np.array(amounts, np.float64, order="C")
+        cap_by_ancestors(self.parent.copy(), least)
+        return least
+
+
+def breadth_first(left: NDArray[Any], root: int = 0) -> tuple[Ints, Ints]:
+    """The nodes that `root` leads to, level by level, and their depths. Siblings are adjacent."""
+    order, depth = np.empty((2, len(left) + 2), np.int64)
+    order[0] = root
+    n_nodes = number_breadth_first(np.array(left, np.int64), order, depth)
+    return order[:n_nodes], depth[:n_nodes]
