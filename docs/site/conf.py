@@ -36,7 +36,7 @@ def add_contents(app, name, source):
             pages = re.findall(rf"^\| \[(.+)\]\(({folder}/.+)\.\w+\) \|", source[0], re.MULTILINE)
             entries = "".join(f"{title} <{path}>\n" for title, path in pages)
             source[0] += f"\n```{{toctree}}\n:hidden:\n:caption: {caption}\n{entries}```\n"
-        source[0] += "\n```{toctree}\n:hidden:\n:caption: Project\nCONTRIBUTING\n```\n"
+        source[0] += "\n```{toctree}\n:hidden:\n:caption: Project\nCHANGELOG\nCONTRIBUTING\n```\n"
 
 
 def skip_member(app, kind, name, member, skip, options):
