@@ -40,7 +40,7 @@ def exported(module):
 def methods_of(path, owner):
     """Our own, as the helpers of `Tree` are not."""
     for name, member in inspect.getmembers(owner, inspect.isfunction):
-        is_ours = member.__module__.startswith("treejit") and name not in vars(Tree)
+        is_ours = member.__module__.startswith("treejit") and not hasattr(Tree, name)
         if is_ours and not name.startswith("_"):
             yield member, f"{path}.{name}"
 

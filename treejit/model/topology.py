@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treejit._jit import Floats, Ints
+from treejit._jit import Floats, Ints, kernel
 from treejit._jit.arrays import read_only
 from treejit.model.leaf_classes import add_to_ancestors
-from treejit.model.traversal import cap_by_ancestors, number_breadth_first
 
 LEAF = -1
 
@@ -81,7 +80,7 @@ class Topology:
     def least_above(self, amounts: Floats) -> Floats:
         """The least amount on the path from the root to each node."""
         least = np.array(amounts, np.float64, order="C")
-        cap_by_ancestors(self.parent.copy(), least)
+        _cap_by_ancestors(self.parent.copy(), least)
         return least
 
 
@@ -89,5 +88,28 @@ def breadth_first(left: NDArray[Any], root: int = 0) -> tuple[Ints, Ints]:
     """The nodes that `root` leads to, level by level, and their depths. Siblings are adjacent."""
     order, depth = np.empty((2, len(left) + 2), np.int64)
     order[0] = root
-    n_nodes = number_breadth_first(np.array(left, np.int64), order, depth)
+    n_nodes = _number_breadth_first(np.array(left, np.int64), order, depth)
     return order[:n_nodes], depth[:n_nodes]
+
+
+@kernel
+def _number_breadth_first(left: Ints, order: Ints, depth: Ints) -> int:
+    """List the nodes under `order[0]`, level by level, with their depths. Return their number.
+
+    A right child follows its sibling, before and after; a negative `left` marks a leaf.
+    """
+    depth[0] = n_done = 0
+    n_listed = 1
+    while n_done < n_listed:
+        child, place = left[np.uint64(order[n_done])], np.uint64(n_listed)
+        order[place], order[place + np.uint64(1)] = child, child + 1  # a leaf's are overwritten
+        depth[place] = depth[place + np.uint64(1)] = depth[n_done] + 1
+        n_listed, n_done = n_listed + 2 * (child >= 0), n_done + 1
+    return n_listed
+
+
+@kernel
+def _cap_by_ancestors(parent: Ints, values: Floats) -> None:
+    """Lower each node's value to the least on its path from the root."""
+    for node in range(1, len(parent)):
+        values[node] = min(values[node], values[parent[node]])

@@ -74,22 +74,6 @@ class Scratch(NamedTuple):
 
 
 @kernel
-def number_breadth_first(left: Ints, order: Ints, depth: Ints) -> int:
-    """List the nodes under `order[0]`, level by level, with their depths. Return their number.
-
-    A right child follows its sibling, before and after; a negative `left` marks a leaf.
-    """
-    depth[0] = n_done = 0
-    n_listed = 1
-    while n_done < n_listed:
-        child, place = left[np.uint64(order[n_done])], np.uint64(n_listed)
-        order[place], order[place + np.uint64(1)] = child, child + 1  # a leaf's are overwritten
-        depth[place] = depth[place + np.uint64(1)] = depth[n_done] + 1
-        n_listed, n_done = n_listed + 2 * (child >= 0), n_done + 1
-    return n_listed
-
-
-@kernel
 def place_rows(left: NDArray[np.int32], n_rows: NDArray[np.int32], starts: Ints) -> None:
     """Write where each node's rows start, if they are listed leaf by leaf from left to right."""
     starts[0] = 0
@@ -97,13 +81,6 @@ def place_rows(left: NDArray[np.int32], n_rows: NDArray[np.int32], starts: Ints)
         child = left[node]
         if child >= 0:
             starts[child], starts[child + 1] = starts[node], starts[node] + n_rows[child]
-
-
-@kernel
-def cap_by_ancestors(parent: Ints, values: Floats) -> None:
-    """Lower each node's value to the least on its path from the root."""
-    for node in range(1, len(parent)):
-        values[node] = min(values[node], values[parent[node]])
 
 
 @inlined
