@@ -1,7 +1,10 @@
 """The editor's answer to each click, against one fit."""
 
+import os
 import sys
+import tempfile
 import time
+from unittest.mock import patch
 
 import numpy as np
 
@@ -33,6 +36,11 @@ def actions(X):
 
 
 def bench_editor(options):
+    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, XDG_STATE_HOME=folder):
+        time_clicks(options)  # whose drafts are not to be offered later
+
+
+def time_clicks(options):
     _, X, y, _ = next(real_tables(None))
     n_rows = 100_000 // options.shrink
     rows = np.random.default_rng(0).permutation(len(X))
@@ -51,7 +59,6 @@ def bench_editor(options):
             tree.fit(*train)
             fits.append((fitted := time.perf_counter()) - started)
             editor._receive(editor, command, [])
-            editor._copy()  # which a notebook is sent too
             clicks.append(time.perf_counter() - fitted)
         exec(editor.code, names := dict(zip("Xy", train, strict=True)))
         if editor._status["message"]["text"] or names["tree"].to_text() != editor.tree.to_text():

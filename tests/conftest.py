@@ -2,6 +2,7 @@ import gc
 import os
 import signal
 import sys
+import uuid
 
 import pytest
 from sklearn.base import clone
@@ -20,6 +21,13 @@ def figures_are_closed():
     yield
     if pyplot := sys.modules.get("matplotlib.pyplot"):
         pyplot.close("all")
+
+
+@pytest.fixture(autouse=True)
+def drafts_are_private(tmp_path_factory, monkeypatch):
+    """No editor may offer another test's tree, or leave one for the user."""
+    folder = tmp_path_factory.getbasetemp() / "state" / uuid.uuid4().hex
+    monkeypatch.setenv("XDG_STATE_HOME", str(folder))
 
 
 @pytest.fixture

@@ -21,6 +21,7 @@ from treejit.estimators.forests import (
     RandomForestRegressor,
 )
 from treejit.estimators.optimal_tree import OptimalTreeClassifier, OptimalTreeRegressor
+from treejit.estimators.row_check import check_rows
 from treejit.estimators.saving import load
 from treejit.estimators.soft_tree import SoftTreeClassifier, SoftTreeRegressor
 from treejit.estimators.stability import stability
@@ -40,6 +41,7 @@ __all__ = [
     "SoftTreeClassifier",
     "SoftTreeRegressor",
     "TreejitWarning",
+    "check_rows",
     "criteria",
     "datasets",
     "dependence",

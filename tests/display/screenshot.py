@@ -5,7 +5,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from tests.display.browser import chromium, jupyter_lab, open_notebook, run_command
+from tests.display.browser import browser_page, jupyter, open_notebook, run_command
 
 CELL = """
 import treejit as tj
@@ -21,8 +21,8 @@ tj.editor(tree, *train, test)
 if __name__ == "__main__":
     with (
         tempfile.TemporaryDirectory() as folder,
-        jupyter_lab(Path(folder), [CELL]) as address,
-        chromium(viewport={"width": 1690, "height": 1300}) as page,
+        jupyter(Path(folder), [CELL]) as address,
+        browser_page("chromium", 1620, 800) as page,
     ):
         open_notebook(page, address)
         run_command(page, "notebook:run-all-cells")

@@ -2,6 +2,7 @@ import base64
 import html
 import pickle
 import re
+from dataclasses import replace
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -11,7 +12,9 @@ import pytest
 
 import treejit as tj
 from tests.display.fonts import real_width
-from tests.problems import awkward_table, fit, frame
+from tests.problems import awkward_table, credit_split, fit, frame
+from treejit.display.picture import Picture
+from treejit.display.typography import shorten, wrap
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -84,13 +87,19 @@ def test_no_text_overlaps_or_is_cut_off(n_classes, options, n_leaves, stretch):
     y = np.random.default_rng(0).integers(0, n_classes or 10**9, len(X))
     kind = tj.DecisionTreeClassifier if n_classes else tj.DecisionTreeRegressor
     tree = kind(**options).fit(X, [f"class {k}" * stretch for k in y] if n_classes else y)
-    assert_nothing_overlaps(tree.prune(n_leaves=n_leaves).plot(row=X.iloc[[1]]))
+    picture = tree.prune(n_leaves=n_leaves).plot(row=X.iloc[[1]])
+    assert_nothing_overlaps(picture)
+    assert_nothing_overlaps(narrowed(picture, 340), 360)
 
 
-def assert_nothing_overlaps(picture):
+def narrowed(picture, width):
+    return Picture(replace(picture._scene, width=width), "outline")
+
+
+def assert_nothing_overlaps(picture, width=760):
     texts = texts_of(picture)
     for i, (left, right, y, text) in enumerate(texts):
-        assert 0 <= left < right <= 760, text
+        assert 0 <= left < right <= width, text
         for other in texts[:i]:
             assert abs(y - other[2]) >= 12 or right <= other[0] or other[1] <= left, (text, other)
 
@@ -203,7 +212,7 @@ def test_saving(penguins, tmp_path):
     }.items():
         picture.save(path := tmp_path / f"tree.{suffix}")
         assert path.read_bytes().startswith(start)
-    assert path.read_text("utf-8").count("<details open>") == 2
+    assert path.read_text("utf-8").count("<details open>") == 2 * 2  # for both widths
     with pytest.raises(ValueError, match=".svg, .png, .pdf or .html"):
         picture.save(tmp_path / "tree.jpg")
 
@@ -236,3 +245,71 @@ def test_a_rows_time_is_shown_whole_beside_held_out_rates(layout):
     y = np.arange(90) // 30
     picture = fit(X, y).plot(row=X[:1], layout=layout, held_out=(X, y))
     assert "2020-01-01 09:30:00+00:00" in words_of(picture)
+
+
+def listed_rules(page):
+    items = [html.unescape(x) for x in re.findall("<li>(.*?)(?: <span.*?)?</li>", page)]
+    return [re.fullmatch(r"\[(\d+)] (\S+) .*? rows?: (.*)", item).groups() for item in items]
+
+
+def test_the_rules_of_a_folded_picture_are_those_of_the_model(tmp_path):
+    X, y = credit_split()[0]
+    tree = fit(X, y, min_samples_leaf=40, costs={("bad", "good"): 5})
+    rules = tree.rules()
+    assert len(rules) > 40 and (rules["prediction"][tree.apply(X)] == tree.predict(X)).all()
+    expected = list(zip(rules.index.astype(str), rules["prediction"], rules["rule"], strict=True))
+    tree.plot().save(tmp_path / "tree.html")
+    for page in tree._repr_html_(), (tmp_path / "tree.html").read_text("utf-8"):
+        assert listed_rules(page) == expected
+    under = [x for x in expected if 2 in tree.tree_.path_to(int(x[0]))]
+    assert listed_rules(tree.plot(node=2, max_leaves=2)._repr_html_()) == under
+
+
+def test_rules_that_are_too_many_for_a_notebook_are_marked_as_folded():
+    tree = fit(*credit_split()[0])
+    page, rules = tree.plot()._repr_html_(), tree.rules()
+    assert len(rules) > 250 and "too many rules to list" in page
+    for node, prediction, _ in listed_rules(page):
+        assert prediction == rules["prediction"].get(int(node), "+")
+
+
+@pytest.mark.parametrize("width", [720, 480, 340])
+def test_conditions_are_wrapped_and_never_cut(width):
+    train, test = credit_split()
+    tree = fit(*train, max_leaf_nodes=14, class_weight="balanced")
+    picture = narrowed(tree.plot(held_out=test), width)
+    assert_nothing_overlaps(picture, width + 20)
+    texts, scene = texts_of(picture), picture._scene
+    for node in scene.nodes[1:]:
+        _, top, _, height = picture._drawing.areas[node]
+        own = [x for x in texts if top < x[2] <= top + height]
+        shown = " ".join(text for left, *_, text in own if left == min(x[0] for x in own))
+        assert shown.startswith(scene.described(node).replace("<=", "≤"))
+
+
+def test_a_long_threshold_is_whole_in_a_crowded_diagram():
+    X = frame(1_234_567_890.123 + np.arange(64) / 1_000)
+    tree = fit(X, np.arange(64) // 8)
+    picture = tree.plot(layout="diagram")
+    assert set(re.findall(r"\d+\.\d+", tree.to_text())) <= set(words_of(picture).split())
+    assert_nothing_overlaps(picture, 1_200)
+
+
+@pytest.mark.parametrize("width", range(20, 200, 15))
+def test_fitting_text_keeps_each_number_whole_or_leaves_it_out(width):
+    text = "Income_in_2024≤109.5 or (-1,234.5e-07, 2013-05-01]"
+    numbers = {"2024", "109.5", "-1,234.5e-07", "2013-05-01"}
+    pattern = r"-?\d(?:[\d.,e-]*\d)?"
+    assert set(re.findall(pattern, "\n".join(wrap(text, width, 50)))) == numbers
+    assert set(re.findall(pattern, shorten(text, width))) <= numbers
+
+
+@pytest.mark.parametrize("kind", [tj.DecisionTreeClassifier, tj.SoftTreeClassifier])
+@pytest.mark.parametrize("layout", ["diagram", "outline"])
+def test_training_rows_are_not_drawn_as_held_out(kind, layout, penguins):
+    X, y = penguins
+    tree = kind(max_depth=2).fit(X[::2], y[::2], sample_weight=X["year"][::2] - 2_000)
+    shown = words_of(tree.plot(layout=layout, held_out=(X[::4], y[::4])))
+    assert "The given rows are training rows" in shown and "held out" not in shown.lower()
+    assert "by sample_weight" in shown
+    assert "held out" in words_of(tree.plot(layout=layout, held_out=(X[1::2], y[1::2])))

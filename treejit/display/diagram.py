@@ -5,10 +5,10 @@ node's columns, so nothing can overlap.
 """
 
 from treejit.data.messages import count
-from treejit.display.canvas import MARGIN, WIDTH, Area, Canvas, Span, Track
+from treejit.display.canvas import MARGIN, Area, Canvas, Span, Track
 from treejit.display.gauges import Gauge
 from treejit.display.scene import Scene
-from treejit.display.typography import LINE_HEIGHT, width_of, wrap
+from treejit.display.typography import LINE_HEIGHT, widest_number, width_of, wrap
 from treejit.model import words
 
 _LEAST_COLUMN = 80
@@ -22,8 +22,10 @@ class Diagram:
     def __init__(self, scene: Scene, gauge: Gauge) -> None:
         self.scene, self.gauge, self.tree = scene, gauge, scene.model.tree
         self.left = MARGIN + max(width_of(label) for _, label in gauge.marks)
-        self.column = max((WIDTH - MARGIN - self.left) / len(scene.ends), _LEAST_COLUMN)
-        self.width = max(self.left + self.column * len(scene.ends) + MARGIN, WIDTH)
+        self.column = max(
+            (scene.width - MARGIN - self.left) / len(scene.ends), self._least_column()
+        )
+        self.width = max(self.left + self.column * len(scene.ends) + MARGIN, scene.width)
         self.x = {node: self.left + (i + 0.5) * self.column for i, node in enumerate(scene.ends)}
         spans = {node: (x - self.column / 2, x + self.column / 2) for node, x in self.x.items()}
         for node in sorted(scene.opened, reverse=True):
@@ -33,6 +35,11 @@ class Diagram:
         reach = {node: min(x - spans[node][0], spans[node][1] - x) for node, x in self.x.items()}
         self.room = {node: min(2 * half - 6, 320) for node, half in reach.items()}
         self.areas: dict[int, Area] = {}  # of the nodes, once they are drawn
+
+    def _least_column(self) -> float:
+        """A width in which every threshold above an end is whole."""
+        texts = [self.scene.predicate(x, 0) for x in self.scene.ends if x != self.scene.root]
+        return max(_LEAST_COLUMN, widest_number(" ".join(texts)) + 6)
 
     def draw(self, canvas: Canvas, y: float) -> float:
         """Draw from `y` down, and return where it ends."""
@@ -84,11 +91,13 @@ class Diagram:
         text = self.scene.predicate(node, 2.2 * room)
         if width_of(text) > room:
             text = text.replace(" or missing", " or\xa0missing")
-        return self._draw_lines(canvas, node, y, [(t, style) for t in wrap(text, room, 4)], "paper")
+        return self._draw_lines(canvas, node, y, [(t, style) for t in wrap(text, room, 9)], "paper")
 
     def _rows(self, node: int) -> str:
         scene, rows = self.scene, count(int(self.tree.n_rows[node]), "row")
-        share = words.percent(scene.share(node)) + f" of {scene.unit}" * (scene.unit != "rows")
+        share = words.percent(scene.share(node))
+        if scene.training_unit != "rows":
+            share += f" of {scene.training_unit}"
         return rows + f" ({share})" * (scene.held_out is not None)
 
     def _adjusted(self, node: int) -> str:
@@ -98,14 +107,14 @@ class Diagram:
     def _tested(self, node: int) -> str:
         share, amount = self.scene.tested(node)
         outcome = f" · {amount}" * (self.scene.event is not None)
-        return f"held out: {share}\xa0of\xa0{self.scene.unit}{outcome}"
+        return f"{self.scene.given.title}: {share}\xa0of\xa0{self.scene.unit}{outcome}"
 
     def _draw_split(self, canvas: Canvas, node: int, y: float) -> float:
         scene, room = self.scene, self.room[node] - 12
         lines = [(t, "ink b") for name in scene.subjects(node) for t in wrap(name, room, 2, True)]
         label, amount = scene.outcome(node)
         facts = [f"#{node}", self._rows(node), *[amount] * (not label)]
-        lines += [(text, "muted") for text in wrap(" · ".join(facts), room, 2)]
+        lines += [(text, "muted") for text in wrap(" · ".join(facts), room, 4)]
         if not label and (adjusted := self._adjusted(node)):
             lines += [(text, "muted") for text in wrap(adjusted, room, 2)]
         if scene.held_out is not None:
@@ -141,14 +150,14 @@ class Diagram:
             ]
             share, tested = scene.tested(node)
             texts += [
-                (share and f"held out: {tested}", "ink"),
+                (share and f"{scene.given.title}: {tested}", "ink"),
                 (share and f"{share} of {scene.unit}", "muted"),
             ]
             texts += [
                 (scene.blend(node), "path"),
                 *((text, "muted") for text in (f"#{node}", *folded)),
             ]
-            lines = [(t, s) for text, s in texts if text for t in wrap(text, room, 2, " b" in s)]
+            lines = [(t, s) for text, s in texts if text for t in wrap(text, room, 3, " b" in s)]
             bottom = max(bottom, self._draw_lines(canvas, node, base + 8, lines))
         for node in scene.ends:
             width = min(self.column - 4, 140)

@@ -7,6 +7,9 @@ import base64
 from collections.abc import Iterable, Sequence
 from html import escape
 
+#: Some text; or a pair of the text and a note on it.
+Noted = str | tuple[str, str]
+
 
 def text(words: str) -> str:
     """Plain text. A notebook would read what lies between two dollar signs as maths."""
@@ -18,9 +21,19 @@ def paragraph(*sentences: str) -> str:
     return f"<p>{text(' '.join(filter(None, sentences)))}</p>"
 
 
-def bullets(items: Iterable[str]) -> str:
+def _noted(words: Noted) -> str:
+    main, note = (words, "") if isinstance(words, str) else words
+    return text(main) + (f' <span class="note">({text(note)})</span>' if note else "")
+
+
+def lead(strong: str, *sentences: str) -> str:
+    """A paragraph that opens with a sentence in bold."""
+    return f"<p><b>{text(strong)}</b> {text(' '.join(filter(None, sentences)))}</p>"
+
+
+def bullets(items: Iterable[Noted]) -> str:
     """A list, which wraps between words, as <pre> does not."""
-    return f"<ul>{''.join(f'<li>{text(item)}</li>' for item in items)}</ul>"
+    return f"<ul>{''.join(f'<li>{_noted(item)}</li>' for item in items)}</ul>"
 
 
 def code(source: str) -> str:
@@ -46,12 +59,15 @@ def image(svg: str, width: float, description: str) -> str:
     return scrolling(tag, width)
 
 
-def table(titles: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
-    """A table whose first cell names each line. On a phone, a page puts that above the others."""
+def table(titles: Sequence[str], lines: Iterable[Sequence[Noted]], stacks: bool = True) -> str:
+    """A table whose first cell names each line.
+
+    If it `stacks` and has many columns, a phone shows that cell above the others.
+    """
     head, body = "".join(f'<th scope="col">{text(title)}</th>' for title in titles), []
     for first, *rest in lines:
         pairs = zip(titles[1:], rest, strict=True)
-        cells = "".join(f'<td data-title="{escape(title)}">{text(x)}</td>' for title, x in pairs)
-        body.append(f'<tr><th scope="row" style="text-align:left">{text(first)}</th>{cells}</tr>')
-    kind = ' class="wide"' * (len(titles) > 3)
+        cells = "".join(f'<td data-title="{escape(title)}">{_noted(x)}</td>' for title, x in pairs)
+        body.append(f'<tr><th scope="row" style="text-align:left">{_noted(first)}</th>{cells}</tr>')
+    kind = ' class="wide"' if stacks and len(titles) > 3 else ""
     return f"<table{kind}><thead><tr>{head}</tr></thead><tbody>{''.join(body)}</tbody></table>"

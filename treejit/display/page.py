@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from treejit.display import markup
-from treejit.display.canvas import WIDTH, Canvas, style_within
+from treejit.display.canvas import Canvas, style_within
 from treejit.display.frame import draw_footnotes, draw_heading
 from treejit.display.gauges import gauge_for
-from treejit.display.outline import ROW_HEIGHT, Outline
+from treejit.display.outline import Outline
 from treejit.display.scene import Scene
 
 _MOST_LEAVES = 1_000
+_PHONE_WIDTH = 340
 _MOST_LEVELS = 200  # browsers stop nesting elements at 512
 
 
@@ -47,24 +48,41 @@ def to_page(title: str, sections: list[Section]) -> str:
     )
 
 
+def for_both_widths(wide: str, scene: Scene) -> str:
+    """A picture's markup, and a narrow outline that takes its place on a small screen."""
+    narrow = folding_outline(replace(scene, width=_PHONE_WIDTH))
+    return f'<div class="on-wide">{wide}</div><div class="on-narrow">{narrow}</div>'
+
+
 def folding_outline(scene: Scene) -> str:
-    """The scene's nodes, unfolded, and under them many more."""
+    """The scene's nodes, unfolded, and under them many more.
+
+    A subtree follows its <details>, and is not inside it, so that a printer can be shown them all.
+    """
     whole = replace(scene, max_leaves=max(scene.max_leaves, _MOST_LEAVES))
     whole.opened.difference_update([n for n in whole.opened if whole.depth(n) >= _MOST_LEVELS])
     gauge, top, bottom = gauge_for(whole), Canvas(), Canvas()
     outline = Outline(whole, gauge)
-    parts = [top.svg(outline.draw_titles(top, draw_heading(top, whole, gauge)), is_whole=False)]
+
+    def as_svg(canvas: Canvas, height: float) -> str:
+        return canvas.svg(height, scene.width, is_whole=False)
+
+    parts = [as_svg(top, outline.draw_titles(top, draw_heading(top, whole, gauge)))]
     n_open = 0
     for node in whole.nodes:
-        parts.append("</details>" * (n_open - whole.depth(node)))
-        outline.draw_line(canvas := Canvas(), node, 0)
-        line, n_open = canvas.svg(ROW_HEIGHT, is_whole=False), whole.depth(node)
+        parts.append("</div>" * (n_open - whole.depth(node)))
+        n_open = whole.depth(node)
+        canvas = Canvas()
+        entry = as_svg(canvas, outline.draw_entry(canvas, node, 0))
         tip = f'title="{escape(whole.described(node))}"' if node else ""
         if node in whole.opened:
-            state, n_open = " open" * (node in scene.opened), n_open + 1
-            parts.append(f"<details{state}><summary {tip}>{line}</summary>")
+            state = " open" if node in scene.opened else ""
+            indent = f"padding-left:{outline.text_start(node):.0f}px"
+            hidden = markup.text(f"+ {', '.join(whole.below(node))}, folded")
+            mark = f'<span class="folded" style="{indent}">{hidden}</span>'
+            parts.append(f"<details{state}><summary {tip}>{entry}{mark}</summary></details><div>")
+            n_open += 1
         else:
-            parts.append(f"<div {tip}>{line}</div>")
-    height = draw_footnotes(bottom, whole, outline.draw_long_values(bottom, 0))
-    parts += ["</details>" * n_open, bottom.svg(height, is_whole=False)]
-    return markup.scrolling("".join(parts), WIDTH)
+            parts.append(f"<div {tip}>{entry}</div>")
+    parts += ["</div>" * n_open, as_svg(bottom, draw_footnotes(bottom, whole, 0))]
+    return markup.scrolling("".join(parts), scene.width)

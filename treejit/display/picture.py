@@ -1,6 +1,7 @@
 """A picture of a tree, which shows itself in a notebook and can be saved."""
 
 import os
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from treejit.display.diagram import Diagram
 from treejit.display.frame import draw_footnotes, draw_heading
 from treejit.display.gauges import gauge_for
 from treejit.display.outline import Outline
-from treejit.display.page import Section, folding_outline, to_page
+from treejit.display.page import Section, folding_outline, for_both_widths, to_page
 from treejit.display.scene import Scene
 from treejit.export.text import ASCII, outline_text
 from treejit.model import words
@@ -21,6 +22,8 @@ from treejit.model import words
 _LAYOUTS = "auto", "diagram", "outline"
 _MOST_IN_DIAGRAM = 8
 _LONGEST_LINE = 1_000
+_MOST_RULES_IN_NOTEBOOK, _MOST_RULES_ON_PAGE = 250, 10_000
+_DIAGRAM_COLUMN = 80
 
 
 def _lines(lines: list[str]) -> str:
@@ -61,7 +64,7 @@ class Picture:
     def __init__(self, scene: Scene, layout: str = "auto") -> None:
         if layout not in _LAYOUTS:
             raise ValueError(f"layout must be one of {examples(_LAYOUTS)}, not {quote(layout)}.")
-        is_small = len(scene.ends) <= _MOST_IN_DIAGRAM
+        is_small = len(scene.ends) <= min(_MOST_IN_DIAGRAM, scene.width // _DIAGRAM_COLUMN - 1)
         self._scene = scene
         self._is_diagram = is_small if layout == "auto" else layout == "diagram"
 
@@ -98,7 +101,7 @@ class Picture:
         ----------
         path : str or path
             Its ending says how: .svg; .png or .pdf, which need the `plot` extra; or .html, a page
-            that lists the rules too, and in which an outline's subtrees fold and unfold.
+            that lists every rule too, and in which an outline's subtrees fold and unfold.
 
         Examples
         --------
@@ -109,7 +112,8 @@ class Picture:
         """
         suffix = Path(path).suffix.lower()
         if suffix == ".html":
-            sections = [self._section(), Section("The rules", self._rules())]
+            rules = _rules(replace(self._scene, max_leaves=_MOST_RULES_ON_PAGE))
+            sections = [self._section(), Section("The rules", rules)]
             content = to_page(self._scene.title or self._description, sections).encode()
         elif suffix == ".pdf":
             content = import_extra("vl_convert", "plot").svg_to_pdf(self.to_svg())
@@ -124,10 +128,11 @@ class Picture:
 
     def _section(self) -> Section:
         """The picture as a part of a page."""
-        whole = markup.scrolling(self._drawing.svg(is_whole=False), self._drawing.width)
-        return Section(
-            "The tree", self._image(), whole if self._is_diagram else folding_outline(self._scene)
-        )
+        if self._is_diagram:
+            wide = markup.scrolling(self._drawing.svg(is_whole=False), self._drawing.width)
+        else:
+            wide = folding_outline(self._scene)
+        return Section("The tree", self._image(), for_both_widths(wide, self._scene))
 
     @property
     def _description(self) -> str:
@@ -137,14 +142,6 @@ class Picture:
         description = f"{self._description} · {self._scene.heading[1]}"
         return markup.image(self.to_svg(), self._drawing.width, description)
 
-    def _rules(self) -> str:
-        scene, tree = self._scene, self._scene.model.tree
-        return markup.bullets(
-            f"[{node}] {words.outcome(scene.model, node)}, "
-            f"{count(int(tree.n_rows[node]), 'row')}: {scene.rule(node)}"
-            for node in scene.ends
-        )
-
     def __repr__(self) -> str:
         scene = self._scene
         is_open, (target, facts) = scene.opened.__contains__, scene.heading
@@ -152,10 +149,32 @@ class Picture:
         return _lines([f"{target}: {facts.replace(' · ', ', ')}", *lines])  # for any console
 
     def _repr_html_(self) -> str:
-        return f"<div>{self._image()}{markup.collapsed('Rules', self._rules())}</div>"
+        listed, tree = self._scene, self._scene.model.tree
+        if len(tree.below(listed.root)) < 2 * _MOST_RULES_IN_NOTEBOOK:
+            listed = replace(listed, max_leaves=_MOST_RULES_IN_NOTEBOOK)
+        return f"<div>{self._image()}{markup.collapsed('Rules', _rules(listed))}</div>"
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         return {"text/html": self._repr_html_(), "text/plain": repr(self)}
+
+
+def _rules(scene: Scene) -> str:
+    """The rule of each leaf in a scene. A folded subtree is listed with no prediction."""
+    tree, items, n_folded = scene.model.tree, [], 0
+    for node, rule, gaps in scene.rules_of_ends():
+        rows = count(int(tree.n_rows[node]), "row")
+        if folded := scene.folded(node):
+            items.append((f"[{node}] + {folded[0]}, folded, {rows}: {rule}", gaps))
+            n_folded += 1
+        else:
+            items.append((f"[{node}] {words.outcome(scene.model, node)}, {rows}: {rule}", gaps))
+    if not n_folded:
+        return markup.bullets(items)
+    remark = markup.paragraph(
+        "There are too many rules to list. A line with + stands for a folded subtree, whose leaves "
+        "have predictions of their own. The tree's rules() has them all."
+    )
+    return remark + markup.bullets(items)
 
 
 def _rasterised(svg: str) -> bytes:

@@ -1,6 +1,6 @@
 """What a picture shows, whatever its layout: which nodes, and the words for each."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,12 +9,13 @@ import numpy as np
 
 from treejit._jit import Floats
 from treejit.data.messages import count
-from treejit.display.canvas import Track
+from treejit.display.canvas import WIDTH, Track
 from treejit.display.typography import shorten, width_of
 from treejit.explain.by_node import AtNodes
+from treejit.explain.given_rows import GivenRows
 from treejit.methods.pruning.cost_complexity import strongest_splits
 from treejit.model import LEAF, Model, words
-from treejit.model.conditions import Condition, Steps, rule_of
+from treejit.model.conditions import Condition, Steps, condition_into, extended, rule_of
 
 TINY_ROWS = 10
 _LONGEST_PATH = 40  # the splits of a row's path that are unfolded
@@ -24,6 +25,7 @@ _MEANINGS = {
     "floored": "Floored: a leaf without events predicts a hundredth of the lowest rate above it.",
     "adjusted": "Adjusted: what the tree predicts, where that is not what its rows show.",
 }
+_BY_WEIGHT = "Training shares and averages are by sample_weight. Numbers of rows are plain counts."
 _UNDONE = "Weighted: the share after class_weight. Decisions follow the costs without it."
 
 
@@ -56,6 +58,8 @@ class Scene:
     badges: dict[int, Badge] = field(default_factory=dict)
     title: str = ""
     held_out: AtNodes | None = None
+    given: GivenRows = GivenRows()  # noqa: RUF009, since a tuple cannot change
+    width: int = WIDTH
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickled picture of format 2 has the held-out rate of every class at each node."""
@@ -150,14 +154,12 @@ class Scene:
                 break
         return "≤" + text[2:] if text.startswith("<=") else text
 
-    def condition(self, node: int, width: float, bold: bool) -> str:
-        """The whole condition on one line."""
+    def condition(self, node: int, width: float) -> str:
+        """The whole condition, to be wrapped in this width. Only a very long name is shortened."""
         if node == self.root:
             return f"node {node}" if node else "all rows"
         (subject,) = self.subjects(int(self.model.tree.parent[node]))
-        share = min(width_of(subject, bold), 0.45 * width)
-        predicate = shorten(" " + self.predicate(node, width - share - 5), width - share, bold)
-        return shorten(subject, width - width_of(predicate, bold), bold) + predicate
+        return f"{shorten(subject, 2 * width, True)} {self.predicate(node, 3 * width)}"
 
     def described(self, node: int) -> str:
         """The whole condition as plain text."""
@@ -166,6 +168,17 @@ class Scene:
     def rule(self, node: int) -> str:
         """All that leads to a node."""
         return words.describe_rule(rule_of(self.model.tree, self.model.schema, node))
+
+    def rules_of_ends(self) -> Iterator[tuple[int, str, str]]:
+        """Each end, its rule, and any sentence on the gaps that the rule takes too."""
+        tree, schema = self.model.tree, self.model.schema
+        rules = {self.root: rule_of(tree, schema, self.root)}
+        for node in self.nodes:
+            rule = rules.pop(node)
+            for child in self.children(node):
+                rules[child] = extended(rule, condition_into(tree, schema, child))
+            if node not in self.opened:
+                yield node, words.describe_rule(rule), words.unstated_gaps(rule)
 
     def tested(self, node: int) -> tuple[str, str]:
         """The share of the picture's held-out rows that reach a node, and their rate or mean."""
@@ -181,15 +194,23 @@ class Scene:
             return "rows"
         return "exposure" if self.model.target.is_rate else "weight"
 
+    @property
+    def training_unit(self) -> str:
+        """What the training shares are of."""
+        target = self.model.target
+        return "exposure" if target.is_rate else "weight" if target.is_weighted else "rows"
+
     def blend(self, node: int) -> str:
         """What an end gives to one row's prediction, if that is not all or nothing."""
         return ""
 
     def folded(self, node: int) -> list[str]:
-        """For a folded subtree, its number of leaves and the range of their predictions."""
+        """What `below` says of a folded subtree; nothing for any other node."""
+        return [] if node in self.opened or self.model.tree.left[node] == LEAF else self.below(node)
+
+    def below(self, node: int) -> list[str]:
+        """The number of leaves under a split, and the range of their predictions."""
         tree, n_classes = self.model.tree, self.model.target.n_classes
-        if node in self.opened or tree.left[node] == LEAF:
-            return []
         leaves = (below := tree.below(node))[tree.left[below] == LEAF]
         if self.event is None:
             spread = count(len(np.unique(self.model.leaf_predictions[leaves])), "class", "classes")
@@ -262,16 +283,24 @@ class Scene:
             notes.append(
                 (f"→ The {meaning}. The share beside it is the one named at the top.", "muted")
             )
+        if self.model.target.is_weighted:
+            notes.append((_BY_WEIGHT, "muted"))
         if self.held_out is not None:
-            n_rows = count(int(self.held_out.n_rows[self.root]), "other row")
-            shown = f"Each node's share of the {self.unit}, and its outcome."
-            notes.append((f"Held out: {n_rows}. {shown}", "muted"))
+            notes.append((self._on_given_rows(self.held_out), "muted"))
+        if self.given.caveat:
+            notes.append((self.given.caveat, "warn b"))
         if any(map(self.is_tiny, self.ends)):
             notes.append((f"! Fewer than {TINY_ROWS} training rows.", "warn"))
         if folded := [node for node in self.ends if self.model.tree.left[node] != LEAF]:
             largest = max(folded, key=self.model.tree.n_rows.__getitem__)
             notes.append((f"+ Folded subtree. {self._how_to_unfold(largest)}", "muted"))
         return notes
+
+    def _on_given_rows(self, rows: AtNodes) -> str:
+        n_rows = count(int(rows.n_rows[self.root]), "row" if self.given.overlap else "other row")
+        outcome = "its outcome, by weight" if self.given.is_weighted else "its outcome"
+        shown = f"Each node's share of the {self.unit}, and {outcome}."
+        return f"{self.given.title.capitalize()}: {n_rows}. {shown}"
 
     def _how_to_unfold(self, node: int) -> str:
         return f"Open one with plot(node={node})."

@@ -1,11 +1,12 @@
 """The words in the picture of a soft tree."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from treejit._jit import Floats
 from treejit.display.scene import Scene
-from treejit.display.typography import shorten, width_of
+from treejit.display.typography import shorten
 from treejit.explain.gates import gate_condition, gate_terms
 from treejit.model import words
 
@@ -27,19 +28,20 @@ class SoftScene(Scene):
     def predicate(self, node: int, width: float) -> str:
         return "low" if node % 2 else "high"
 
-    def condition(self, node: int, width: float, bold: bool) -> str:
+    def condition(self, node: int, width: float) -> str:
         if node == self.root:
-            return super().condition(node, width, bold)
-        terms = [f"{self.predicate(node, width)}:", *self.subjects((node - 1) // 2)]
-        while len(terms) > 2 and width_of(" ".join(terms), bold) > width:
-            terms.pop()
-        return shorten(" ".join(terms), width, bold)
+            return super().condition(node, width)
+        terms = [shorten(term, 1.5 * width, True) for term in self.subjects((node - 1) // 2)]
+        return " ".join([f"{self.predicate(node, width)}:", *terms])
 
     def described(self, node: int) -> str:
         return gate_condition(self.model, node)
 
     def rule(self, node: int) -> str:
         return words.join_rule([self.described(x) for x in self.model.tree.path_to(node)[1:]])
+
+    def rules_of_ends(self) -> Iterator[tuple[int, str, str]]:
+        return ((node, self.rule(node), "") for node in self.ends)
 
     @property
     def footnotes(self) -> list[tuple[str, str]]:

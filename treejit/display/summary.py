@@ -13,7 +13,7 @@ from treejit.model import Model, words
 _MOST_BARS = 10
 
 
-def _left_out(model: Model) -> str:
+def not_out_of_bag(model: Model) -> str:
     """What the out-of-bag score does not cover."""
     is_left_out = np.isnan(model.fit_info["oob_answers"][:, 0])
     if not is_left_out.any():
@@ -31,7 +31,7 @@ class Summary:
         self.score = "Fit with oob_score=True for a score on rows that the trees did not see."
         if "oob_score" in model.fit_info:
             score = model.fit_info["oob_score"]
-            self.score = f"Out-of-bag {measure}: {score:.3f}{_left_out(model)}"
+            self.score = f"Out-of-bag {measure}: {score:.3f}{not_out_of_bag(model)}"
         top = np.argsort(-importances, kind="stable")[:_MOST_BARS]
         self.bars = [(words.label(model.schema.names[i]), float(importances[i])) for i in top]
         rest = f" (the first {len(top)} of {len(importances):,})" * (len(top) < len(importances))

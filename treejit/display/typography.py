@@ -1,11 +1,16 @@
 """Fitting text into a width without a font at hand. Text is shortened or wrapped, never shrunk."""
 
 import functools
+import re
 import unicodedata
 
 FONT_SIZE = 12
 LINE_HEIGHT = 15
 FONTS = "Helvetica,Arial,'Liberation Sans',sans-serif"
+
+_NUMBER = re.compile(r"-?\d+(?:[.,:-]\d+)*(?:e[+-]?\d+)?%?")
+_LONGEST_NUMBER = 28  # a longer run of digits is a code, which may be broken like any name
+_LAST_COMPARISON = re.compile(" [≤>] $")  # which stays on the line of its number
 
 #: Widths in ems, a little above Helvetica's.
 _EMS = {
@@ -47,20 +52,49 @@ def _n_fitting(text: str, width: float, bold: bool) -> int:
     return len(text)
 
 
+def _number_around(text: str, place: int) -> tuple[int, int]:
+    """The ends of the number that a cut at this place would break; or else the place, twice."""
+    for number in _NUMBER.finditer(text, max(place - _LONGEST_NUMBER, 0), place + _LONGEST_NUMBER):
+        if number.start() < place < number.end() and len(number[0]) < _LONGEST_NUMBER:
+            return number.span()
+    return place, place
+
+
+def widest_number(text: str) -> float:
+    """The width below which some text could not be wrapped without overflowing."""
+    numbers = [x for x in _NUMBER.findall(text) if len(x) < _LONGEST_NUMBER]
+    return max(map(width_of, numbers), default=0.0)
+
+
 def shorten(text: str, width: float, bold: bool = False) -> str:
-    """The text, without its middle if need be: long names tend to differ at their ends."""
+    """The text, without its middle if need be: long names tend to differ at their ends.
+
+    A number is kept whole, or left out whole.
+    """
     if _n_fitting(text, width, bold) == len(text):
         return text
     room = width - width_of("…", bold)
-    head, tail = _n_fitting(text, 0.6 * room, bold), _n_fitting(text[::-1], 0.4 * room, bold)
-    return f"{text[:head]}…{text[len(text) - tail :]}"
+    head = _number_around(text, _n_fitting(text, 0.6 * room, bold))[0]
+    tail = _number_around(text, len(text) - _n_fitting(text[::-1], 0.4 * room, bold))[1]
+    return f"{text[:head]}…{text[tail:]}"
+
+
+def _line_end(text: str, n_fitting: int) -> int:
+    """Where to break a line: at a space if possible, and never within a number."""
+    if stop := text.rfind(" ", 0, n_fitting + 1) + 1:
+        comparison = _LAST_COMPARISON.search(text, 0, stop)
+        return comparison.start() + 1 if comparison else stop
+    if stop := text.rfind("_", 0, n_fitting) + 1:
+        return stop
+    start, stop = _number_around(text, max(n_fitting, 1))
+    return start or stop
 
 
 def wrap(text: str, width: float, most_lines: int, bold: bool = False) -> list[str]:
     """The text on several lines, broken after a space or underscore where there is one."""
     lines: list[str] = []
     while len(lines) + 1 < most_lines and (stop := _n_fitting(text, width, bold)) < len(text):
-        stop = text.rfind(" ", 0, stop + 1) + 1 or text.rfind("_", 0, stop) + 1 or max(stop, 1)
+        stop = _line_end(text, stop)
         lines.append(text[:stop].rstrip())
         text = text[stop:]
-    return [*lines, shorten(text, width, bold)]
+    return [*lines, shorten(text, width, bold)] if text or not lines else lines

@@ -85,14 +85,18 @@ class Settings:
         kind: Any = self.criterion_for(data)
         return kind(data, self.criterion) if isinstance(self.criterion, Functions) else kind(data)
 
-    def in_words(self, ccp_alpha: float | str = 0.0) -> str:
-        """What limits the tree's size."""
+    def size_limits(self, ccp_alpha: float | str = 0.0) -> dict[str, Any]:
+        """The parameters that limit the tree's size, unless they have their defaults."""
         given = vars(self) | {"ccp_alpha": ccp_alpha}
         defaults = vars(Settings("")) | {"ccp_alpha": 0}
         names = [name for name in given if name.startswith(("max_d", "max_l", "min_", "ccp_"))]
-        own = {name: given[name] for name in names if given[name] != defaults[name]}
+        return {name: given[name] for name in names if given[name] != defaults[name]}
+
+    def in_words(self, ccp_alpha: float | str = 0.0) -> str:
+        """What limits the tree's size."""
         limits = [
-            f"{name}={x!r}" if isinstance(x, str) else f"{name}={x:g}" for name, x in own.items()
+            f"{name}={x!r}" if isinstance(x, str) else f"{name}={x:g}"
+            for name, x in self.size_limits(ccp_alpha).items()
         ]
         return ", ".join(limits) or "fully grown"
 

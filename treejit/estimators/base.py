@@ -16,7 +16,7 @@ from treejit._jit import Floats, ThreadPool
 from treejit.data import Dataset, Matrix, Schema, Table, Target, as_table, targets
 from treejit.data.decisions import class_sizes, with_decisions, with_usual_event
 from treejit.data.exposure import as_rates, as_totals, exposed_weights
-from treejit.data.messages import quote, warn
+from treejit.data.messages import OneWarning, quote, warn
 from treejit.data.schema import find_exposure, learn_schema
 from treejit.data.totals import on_totals
 from treejit.data.weights import are_uneven, read_weights, refuse_weightless_classes, weigh_classes
@@ -24,6 +24,7 @@ from treejit.engine.criteria.functions import Functions
 from treejit.estimators import parameters, saving
 from treejit.estimators.lazy import lazy_on_dask
 from treejit.estimators.parameters import Allowed
+from treejit.explain.given_rows import GivenRows, overlap_in_words
 from treejit.methods.scoring import judging_functions, score_of
 from treejit.model import Model
 from treejit.model.fitted import CUSTOM
@@ -316,6 +317,17 @@ class Estimator(BaseEstimator):
         matrix = self._read(table)
         data = replace(self._read_outcomes(table, y, sample_weight), matrix=matrix)
         return self._weigh(self._model.targets, data)
+
+    def _given_rows(self, table: Table, outcomes: Dataset) -> GivenRows:
+        """What a page must say of some rows, given their `_read_outcomes`."""
+        with OneWarning() as remarks:
+            try:
+                matrix = self._read(table)
+            except ValueError:  # an unused column has another type, so no row is a training row
+                matrix = self._read_used(table)
+            remarks.clear()  # those on the columns in use are given as the rows are predicted
+        overlap = overlap_in_words(self._model, matrix, outcomes.weights)
+        return GivenRows(overlap, are_uneven(outcomes.sample_weights))
 
     def _keep(self, model: Model, remarks: list[str]) -> Self:
         """End a fit. The model keeps the warnings that were given, for its report."""

@@ -26,7 +26,7 @@ from treejit.estimators.tasks import Classifier, Regressor, TreeClassifier
 from treejit.methods.dask import growth
 from treejit.methods.dask.observed import observe_partitions
 from treejit.methods.dask.partitions import Partitions
-from treejit.methods.pruning import cost_complexity
+from treejit.methods.pruning.cross_validation import pruned_at
 from treejit.model import Model
 
 
@@ -93,7 +93,7 @@ class DecisionTree(
         schema, targets, data, table = self._learn(X, y, sample_weight)
         codes = read_groups(groups, table) if isinstance(parameters["ccp_alpha"], str) else None
         tree, fit_info = grow_tree(self, schema, targets, Rows(data, codes), parameters)
-        return Model(schema, targets, (tree,), fit_info)
+        return Model(schema, targets, (tree,), fit_info).shaped_by(data.fingerprint)
 
     def _grow_on_partitions(self, parts: Partitions) -> Model:
         given = self._parameters()
@@ -108,9 +108,10 @@ class DecisionTree(
         with Progress(given["verbose"]) as bar:
             tree = growth.grow_tree(parts, summary, settings, thread_count(self.n_jobs), bar)
         reader = summary.reader
-        tree = observe_partitions(cost_complexity.at_alpha(tree, alpha), parts, reader)
-        fit_info = settings.fit_info(alpha) | {"ccp_alpha": float(alpha)}
-        return Model(reader.schema, (reader.target,), (tree,), fit_info)
+        tree, fit_info = pruned_at(tree, settings, alpha)
+        tree = observe_partitions(tree, parts, reader)
+        model = Model(reader.schema, (reader.target,), (tree,), fit_info)
+        return model.shaped_by(summary.fingerprint)
 
     @property
     def ccp_alpha_(self) -> float:

@@ -9,13 +9,14 @@ import pandas as pd
 
 from treejit._docstrings import documented
 from treejit.data import as_table
-from treejit.data.messages import quote, suggestion
+from treejit.data.messages import OneWarning, quote, suggestion
 from treejit.data.table import one_row
 from treejit.display.picture import Picture
 from treejit.display.scene import Scene
 from treejit.estimators.base import Estimator
 from treejit.estimators.parameters import NONE, checked, whole
 from treejit.explain.by_node import at_nodes
+from treejit.explain.given_rows import GivenRows, splits_meeting_new_gaps
 from treejit.explain.rules import HeldOut
 from treejit.methods.scoring import judging_functions
 from treejit.model import Model, words
@@ -58,7 +59,7 @@ class Drawable(Estimator):
             Labels to show in place of the names of some columns, or of the target.
         held_out : (X, y)
             Show these rows' share and rate beside the training ones. A third item is their
-            `sample_weight`.
+            `sample_weight`. If they are rows that shaped the tree, the picture says so.
 
         Returns
         -------
@@ -73,17 +74,29 @@ class Drawable(Estimator):
         >>> "Flipper" in tree.plot(names={"flipper_length_mm": "Flipper"}).to_svg()
         True
         """
-        rows = None if held_out is None else self._held_out(*held_out_arguments(held_out))
+        rows, given = None, GivenRows()
+        if held_out is not None:
+            X, y, sample_weight = held_out_arguments(held_out)
+            table = as_table(X)
+            rows = self._held_out(table, y, sample_weight)
+            given = self._given_rows(table, self._read_outcomes(table, y, sample_weight))
         one = self._with(self._model.for_output(0))
         if rows and self.n_outputs_ > 1:
             rows = rows._replace(targets=rows.targets[:, 0])
-        return one._picture(node, max_leaves, row, layout, title, names, rows)
+        return one._picture(node, max_leaves, row, layout, title, names, rows, given)
 
     def _held_out(self, X: Any, y: Any, sample_weight: Any) -> HeldOut:
         outcomes = self._read_outcomes(table := as_table(X), y, sample_weight)
         weights = np.ones(table.n_rows) if outcomes.weights is None else outcomes.weights
         functions = judging_functions(self._model, self._criterion)
-        return HeldOut(self.apply(table), outcomes.targets, weights, functions)
+        gap_splits = []
+        with OneWarning():
+            leaves = self.apply(table)
+            if self._model.gates is None:
+                gap_splits = splits_meeting_new_gaps(
+                    self._model.tree, self._read_used(table), leaves
+                )
+        return HeldOut(leaves, outcomes.targets, weights, functions, gap_splits)
 
     def _picture(
         self,
@@ -94,8 +107,11 @@ class Drawable(Estimator):
         title: str | None = None,
         names: Any = None,
         held_out: HeldOut | None = None,
+        given: GivenRows | None = None,
     ) -> Picture:
         model = renamed(self._model, names)
+        if held_out is not None:
+            model = model.showing_gaps_at(held_out.gap_splits)
         max_leaves = checked("max_leaves", max_leaves, [whole(1), NONE]) or model.tree.n_leaves
         scene = self._scene_type(
             model,
@@ -103,6 +119,7 @@ class Drawable(Estimator):
             max_leaves,
             title=words.label(title) if title else "",
             held_out=None if held_out is None else at_nodes(model, held_out),
+            given=given or GivenRows(),
         )
         scene = scene if row is None else self._with_row(scene, one_row(row))
         return Picture(scene, layout)

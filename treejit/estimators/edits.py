@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
-import numpy as np
-
 from treejit._jit import Flags, Ints
 from treejit.data import Dataset, Schema, Target, as_table
 from treejit.data.feature import refuse_exposure
@@ -31,9 +29,10 @@ from treejit.estimators.parameters import (
 from treejit.methods.editing import regrowing, rounding
 from treejit.methods.editing.node_rows import NodeRows
 from treejit.methods.editing.splitting import check_sides, choose_split
-from treejit.methods.editing.structure import bare, one_leaf, with_split
+from treejit.methods.editing.structure import bare, cut_for_growth, one_leaf, with_split
 from treejit.methods.pruning.cross_validation import grow_and_prune, make_folds
 from treejit.model import Model, Output, Tree
+from treejit.model.size_steps import followed_by, step
 from treejit.model.tree import ALL_BY_HAND, COLUMN_BY_HAND
 
 _LIMITS = (
@@ -91,7 +90,8 @@ class Edits:
         if not estimator.__sklearn_is_fitted__():
             with OneWarning() as remarks:
                 schema, targets, data, table = estimator._learn(X, y, sample_weight)
-            start = copy(estimator)._keep(Model(schema, targets, (one_leaf(),)), remarks)
+            model = Model(schema, targets, (one_leaf(),), {"size_steps": []})
+            start = copy(estimator)._keep(model, remarks)
             return cls(start, Rows(data, read_groups(groups, table)))
         table, model = as_table(X), estimator._model
         has_same_size = model.tree.n_rows[0] == table.n_rows
@@ -145,8 +145,8 @@ class Edits:
         mark = ALL_BY_HAND if by_hand is True and at is not None else COLUMN_BY_HAND * bool(by_hand)
         return self.refit(with_split(tree, node, split, mark))
 
-    def grow(self, node: int | None = None, exclude: Any = (), **limits: Any) -> Any:
-        """Growth under a node, or under every leaf."""
+    def grow(self, node: Any = None, exclude: Any = (), **limits: Any) -> Any:
+        """Growth under one node or several, or under every leaf."""
         for name in set(limits).difference(_LIMITS):
             raise TypeError(
                 f"grow takes no {quote(name)}{suggestion(name, _LIMITS)}. Its limits are "
@@ -158,17 +158,21 @@ class Edits:
         excluded = frozenset(find_columns(schema.names, () if exclude is None else exclude))
         if len(excluded | schema.excluded) == len(schema.names):
             raise ValueError("exclude names every column, which leaves nothing to split on.")
+        may_grow = tree.left < 0
         if node is not None:
-            tree = tree.collapsed([tree.checked_node(node)])
-        may_grow = np.arange(tree.node_count, dtype=np.int64) == node if node else tree.left < 0
+            tree, may_grow = cut_for_growth(
+                tree, node if isinstance(node, list | tuple) else [node]
+            )
         start = (tree, may_grow) if tree.node_count > 1 else None
         parameters = self.estimator._parameters() | own
         tree, fit_info = grow_tree(
             self.estimator, schema, self.model.targets, self.rows, parameters, excluded, start
         )
-        return self._holding(
-            tree, fit_info | ({"is_edited": True} if start or own or excluded else {})
-        )
+        if start:
+            fit_info["size_steps"] = followed_by(self.model, step("edited", tree.n_leaves))
+        if start or own or excluded:
+            fit_info["is_edited"] = True
+        return self._holding(tree, fit_info, is_afresh=start is None)
 
     def round_thresholds(self, to: Any = None, tolerance: float = 0.01) -> Any:
         """Rounder thresholds."""
@@ -180,20 +184,23 @@ class Edits:
         root = NodeRows.at_root(self.rows.data, self.settings)
         with self.estimator._pool(len(root.rows) // 2) as pool:
             tree = rounding.round_thresholds(self.model, root, steps, tolerance, pool)
-        return self.refit(tree)
+        return self.refit(tree, "rounded")
 
     def prune(self, nodes: list[int]) -> Any:
         """Leaves in place of some nodes."""
         return self.estimator.prune(nodes=nodes)
 
-    def refit(self, tree: Tree, sizing: str = "edited") -> Any:
-        """These splits, measured on the rows."""
+    def refit(self, tree: Tree, how: str = "edited") -> Any:
+        """These splits, measured on the rows. `how` is the step in the account of its size."""
         with self.estimator._pool(self.rows.data.matrix.n_rows // 2) as pool:
             tree = regrowing.refit(tree, self.rows.data, self.settings, pool)
-        return self._holding(
-            tree, self.settings.fit_info(0.0) | {"sizing": sizing, "is_edited": True}
-        )
+        fit_info = self.settings.fit_info(0.0) | {"is_edited": True}
+        fit_info["sizing"] = "refitted" if how == "refitted" else "edited"
+        fit_info["size_steps"] = followed_by(self.model, step(how, tree.n_leaves))
+        return self._holding(tree, fit_info)
 
-    def _holding(self, tree: Tree, fit_info: dict[str, Any]) -> Any:
-        model = replace(self.model, trees=(tree,), fit_info=fit_info)
+    def _holding(self, tree: Tree, fit_info: dict[str, Any], is_afresh: bool = False) -> Any:
+        earlier = () if is_afresh else self.model.fingerprints
+        model = replace(self.model, trees=(tree,), fit_info=fit_info, fingerprints=earlier)
+        model = model.shaped_by(self.rows.data.fingerprint)
         return self.estimator._with(model)._keep(model, self.model.fit_info.get("warnings", []))

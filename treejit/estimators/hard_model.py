@@ -162,14 +162,15 @@ class HardModel(Estimator):
     ) -> Report:
         """One page, in plain words, from which someone without Python can judge the model.
 
-        It has what is predicted and from what data; any warnings; the tree, every rule, the splits
-        set by hand and how the size was chosen; errors, costs and gains; importances; and any SQL.
-        A forest's has dependence in place of the tree.
+        It opens with the cost or the error, against that of giving every row the same answer. Then
+        come AUC, calibration, other cut-offs, gains and accuracy; the tree and every rule, or a
+        forest's settings and dependence; gaps; importances; and any SQL.
 
         Parameters
         ----------
         X : table
-            Held-out rows. Without them it can give no errors or gains, and says so.
+            Held-out rows. Without them it can give no results, and says so. If they are rows that
+            shaped the model, or overlap those, it says that too, and does not call them held out.
         title : str
             The page's heading. By default it names the target.
         names : dict
@@ -186,8 +187,9 @@ class HardModel(Estimator):
         --------
         >>> import treejit as tj
         >>> X, y = tj.datasets.load_penguins()
-        >>> tj.RandomForestClassifier(5).fit(X, y).report()
-        <Report: What is predicted, Warnings, Which columns matter>
+        >>> forest = tj.RandomForestClassifier(5, random_state=0).fit(X[::2], y[::2])
+        >>> repr(forest.report(X[1::2], y[1::2])).startswith("<Report: Does it beat doing nothing?")
+        True
         """
         return reporting.report(self, X, y, title, names, sample_weight, dialect)
 

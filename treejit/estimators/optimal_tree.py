@@ -82,7 +82,8 @@ class OptimalTree(
             tree = observe(tree, data, pool)
         criterion = "misclassification" if data.n_classes else "squared_error"
         fit_info |= {"criterion": criterion}
-        return self._keep(Model(schema, targets, (tree,), fit_info), remarks)
+        model = Model(schema, targets, (tree,), fit_info).shaped_by(data.fingerprint)
+        return self._keep(model, remarks)
 
     def _settings(
         self, parameters: dict[str, Any], schema: Schema, target: Target, data: Dataset

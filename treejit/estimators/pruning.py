@@ -8,6 +8,8 @@ from sklearn.base import clone
 from sklearn.utils import Bunch
 
 from treejit._docstrings import HELD_OUT_ROWS, TRAINING_ROWS, documented
+from treejit.data.fingerprint import PRUNING
+from treejit.data.messages import count
 from treejit.engine import criterion_class
 from treejit.estimators.base import Estimator
 from treejit.estimators.parameters import FLAG, checked, has_held_out, one_of, real, whole
@@ -16,6 +18,7 @@ from treejit.methods.pruning.cheapest import cheapest_of_size
 from treejit.methods.pruning.losses import CLASS_LOSSES, NUMBER_LOSSES, Loss
 from treejit.methods.scoring import functions_of
 from treejit.model import Model
+from treejit.model.size_steps import Step, followed_by, step
 
 
 class Prunable(Estimator):
@@ -71,36 +74,44 @@ class Prunable(Estimator):
         (9, 6)
         """
         model = self._as_now_described(self._model)
-        tree, output, ways = model.tree, model.output, []
+        tree, output, ways, steps = model.tree, model.output, list[str](), list[Step]()
+
+        def record(way: str, how: str, detail: Any = None) -> None:
+            ways.append(way)
+            steps.append(step(how, tree.n_leaves, detail))
+
         if nodes is not None:
             ids = nodes if isinstance(nodes, Iterable) else [nodes]
             tree = tree.collapsed([tree.checked_node(node) for node in ids])
-            ways.append("at chosen nodes")
+            record("at chosen nodes", "pruned at nodes")
         if has_held_out(X, y, sample_weight):
             judge = self._held_out_loss(model, loss)
             data = self._read_labelled(X, y, sample_weight)
             with self._pool(data.matrix.n_rows // 2) as pool:
                 tree = held_out.least_loss(tree, output, data, judge, pool)
-            ways.append(f"on {data.matrix.n_rows:,} held-out rows")
+            model = model.shaped_by(replace(data.fingerprint, use=PRUNING))
+            record(f"on {count(data.matrix.n_rows, 'row')}", "pruned on rows", data.matrix.n_rows)
         elif loss is not None:
             raise ValueError("loss needs validation data: prune(X, y).")
         if ccp_alpha is not None:
             tree = cost_complexity.at_alpha(tree, checked("ccp_alpha", ccp_alpha, [real()]))
-            ways.append(f"at ccp_alpha={ccp_alpha:.3g}")
+            record(f"at ccp_alpha={ccp_alpha:.3g}", "pruned at a price", float(ccp_alpha))
         if n_leaves is not None:
             n_leaves = checked("n_leaves", n_leaves, [whole(1)])
             if output.has_costs:
                 tree = cheapest_of_size(tree, output, n_leaves)
             else:
                 tree = cost_complexity.to_size(tree, n_leaves)
-            ways.append("to size")
+            record("to size", "pruned to size")
         if checked("redundant", redundant, [FLAG]):
             tree = held_out.without_redundant(tree, output)
-            ways.append("of redundant splits")
+            record("of redundant splits", "pruned of redundant splits")
         if not ways:
             raise ValueError("Say how to prune: X and y, n_leaves, ccp_alpha, nodes or redundant.")
-        fit_info = self._model.lasting_info | {"sizing": "pruned " + " and ".join(ways)}
-        fit_info["is_edited"] = True
+        fit_info = model.lasting_info | {"is_edited": True}
+        fit_info["size_steps"] = followed_by(model, *steps)
+        if tree.n_leaves < model.tree.n_leaves:
+            fit_info["sizing"] = "pruned " + " and ".join(ways)
         if ccp_alpha is not None and len(ways) == 1 and "ccp_alpha" in self._model.fit_info:
             fit_info["ccp_alpha"] = max(float(ccp_alpha), self._model.fit_info["ccp_alpha"])
         return self._with(replace(model, trees=(tree,), fit_info=fit_info))

@@ -10,31 +10,25 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from treejit.data import Feature, Schema
+from treejit.data import Schema
 from treejit.data.messages import count, plain
 from treejit.engine.criteria import Functions
 from treejit.estimators.saving import ESTIMATORS, SPLITTERS, class_name, splitter_parts
 from treejit.methods.editing.arguments import (
+    BY_HAND_ARGUMENTS,
+    at_argument,
     column_argument,
     is_literal,
-    level_argument,
-    threshold_argument,
 )
 from treejit.methods.editing.splitting import read_split
 from treejit.methods.editing.structure import one_leaf, with_split
-from treejit.model import Model, Split, Tree
+from treejit.model import Model, Tree
 from treejit.model.builder import is_heavier
-from treejit.model.tree import ALL_BY_HAND, COLUMN_BY_HAND
 
 _IMPORTS = {
     "pickle": "import pickle",
     "model_selection": "from sklearn import model_selection",
     "tj": "import treejit as tj",
-}
-_BY_HAND: dict[int, dict[str, Any]] = {
-    0: {"by_hand": False},
-    COLUMN_BY_HAND: {"by_hand": "column"},
-    ALL_BY_HAND: {},
 }
 
 
@@ -49,23 +43,34 @@ class Recipe:
     """Writes programs that start from an estimator, and have variables of the `given` names."""
 
     def __init__(
-        self, estimator: Any, given: list[str], n_rows: int, columns: list[Any] | None
+        self,
+        estimator: Any,
+        given: list[str],
+        n_rows: int,
+        checksum: str,
+        columns: list[Any] | None,
     ) -> None:
         """The first call is to read only `columns` of X, unless that is None."""
         names = ", ".join(["X", "y", *given])
         self._remark = f"# {names}: the {count(n_rows, 'training row')} that the editor was given"
+        self.checksum = checksum
         self._modules, self._given, name = {"tj"}, given, class_name(estimator)
         defaults = inspect.signature(ESTIMATORS[name]).parameters
         own = {key: self._source(getattr(estimator, key)) for key in defaults}
         changed = [f"{key}={x}" for key, x in own.items() if x != repr(defaults[key].default)]
-        self._start = f"tree = tj.{name}({', '.join(changed)})"
+        self.start = f"tree = tj.{name}({', '.join(changed)})"
         self._first_X = "X" if columns is None else f"X[{self._source(columns)}]"
+        self._check = ", ".join([
+            f"tj.check_rows({self._first_X}, y",
+            *(f"{name}={name}" for name in given),
+            f"n_rows={n_rows}, checksum={checksum!r})",
+        ])  # fmt: skip
 
     def program(self, calls: list[Call]) -> str:
         """The program that makes these calls in turn."""
         lines = [self._line(call, "X" if i else self._first_X) for i, call in enumerate(calls)]
         imports = [line for module, line in _IMPORTS.items() if module in self._modules]
-        return "\n".join([*imports, "", self._remark, self._start, *lines, ""])
+        return "\n".join([*imports, "", self._remark, self._check, self.start, *lines, ""])
 
     def _line(self, call: Call, X: str) -> str:
         arguments = [f"{name}={self._source(value)}" for name, value in call.options.items()]
@@ -107,27 +112,14 @@ def spelled_out(model: Model, schema: Schema) -> tuple[Tree, list[Call]]:
     for node, left in zip(tree.inner.tolist(), range(1, tree.node_count, 2), strict=True):
         split, mark = tree.split_at(node), 0 if tree.by_hand is None else int(tree.by_hand[node])
         feature = schema.features[split.feature]
-        at = _at(split, model.schema.features[split.feature], feature)
+        at = at_argument(split, model.schema.features[split.feature], feature)
         options = {"node": node, "on": column_argument(schema, split.feature), "at": at}
         is_usual = split.missing_left == is_heavier(*tree.weight[left : left + 2])
         if is_given := split.saw_missing or not is_usual:
             options["missing"] = "left" if split.missing_left else "right"
-        calls.append(Call("split_node", options | _BY_HAND[mark]))
+        calls.append(Call("split_node", options | BY_HAND_ARGUMENTS[mark]))
         own = replace(
             read_split(feature, split.feature, at, split.missing_left), saw_missing=is_given
         )
         rebuilt = with_split(rebuilt, node, own, mark)
     return rebuilt, calls
-
-
-def _at(split: Split, before: Feature, feature: Feature) -> Any:
-    """`split_node`'s argument for a split of a column that was read as `before`."""
-    if split.levels:
-        codes = dict(zip(before.levels, map(float, range(len(before.levels))), strict=True))
-        goes_left = split.goes_left(np.array([codes.get(x, np.nan) for x in feature.levels]))
-        return [level_argument(feature.levels[code]) for code in np.flatnonzero(goes_left)]
-    threshold = split.threshold
-    with np.errstate(over="ignore"):
-        if float(feature.float_type(threshold)) > threshold:  # it would be read as that
-            threshold = feature.at_most(threshold)
-    return threshold_argument(before, threshold)

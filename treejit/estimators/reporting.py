@@ -1,80 +1,139 @@
 """Gathering what an estimator's methods say of it, for its report."""
 
-from dataclasses import replace
+import inspect
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from treejit._jit import SERIAL
-from treejit.data import Matrix, as_table, relative
-from treejit.data.exposure import as_totals
+from treejit.data import Dataset, Matrix, Table, as_table
+from treejit.data.dataset import Exposure
 from treejit.data.messages import OneWarning
-from treejit.display.report.document import Findings, Report, make_report
-from treejit.display.report.performance import Tested
+from treejit.display.report.description import ColumnGaps, is_always_shown
+from treejit.display.report.document import (
+    Findings,
+    ForestFindings,
+    Report,
+    TreeFindings,
+    make_report,
+)
+from treejit.display.report.tested import Tested
 from treejit.estimators.dependence import dependence
 from treejit.estimators.drawing import renamed
 from treejit.estimators.parameters import NONE, checked, has_held_out, one_of
 from treejit.explain.rules import rules_table
 from treejit.export.sql import DIALECTS
-from treejit.methods.forest.bagging import batches_of
-from treejit.methods.forest.out_of_bag import draws_of
-from treejit.model import Model, apply
+from treejit.methods.scoring import judging_functions, score_name
+from treejit.model import Model
+
+_MOST_CLASSES = 12  # whose chances are all kept
+#: Parameters that do not shape a forest, or that other parts of the report give.
+_NO_SETTINGS = "n_estimators", "n_jobs", "verbose", "oob_score", "warm_start", "costs", "pos_label"
 
 
 def report(
     estimator: Any, X: Any, y: Any, title: str | None, names: Any, sample_weight: Any, dialect: Any
 ) -> Report:
     """See `HardModel.report`."""
-    model, is_tree = renamed(estimator._model, names), hasattr(estimator, "rules")
-    target, given = model.target, {"sample_weight": sample_weight}
+    model = renamed(estimator._model, names)
+    target, weights = model.target, {"sample_weight": sample_weight}
     dialect = checked("dialect", dialect, [one_of(*DIALECTS), NONE])
     to_sql = None if dialect is None else partial(estimator.to_sql, dialect=dialect)
-    columns, picture, rules, tested, gains = estimator._model.schema.names, None, None, None, None
-    rows: tuple[Any, ...] = (as_table(X), y) if has_held_out(X, y, **given) else ()
+    rows: tuple[Any, ...] = (as_table(X), y) if has_held_out(X, y, **weights) else ()
     can_score = not target.columns or getattr(estimator.criterion, "loss", True)
-    can_rank = rows and (target.event is not None or not target.n_classes)
-
-    def curve(position: int) -> pd.DataFrame:
-        return dependence(estimator, rows[0], [columns[position]], **given)
-
+    can_rank = bool(rows) and (target.event is not None or not target.n_classes)
+    tested, gains, gaps = None, None, {}
+    own: TreeFindings | ForestFindings
     with OneWarning() as remarks:
-        if is_tree:
-            held_out = estimator._held_out(*rows, **given) if rows else None
-            picture = estimator._picture(names=names, held_out=held_out)
-            rules = rules_table(model, held_out)
         if rows:
-            tested = _tested(estimator, rows[0], y, given, bool(can_score))
+            matrix = estimator._read_used(rows[0])
+            outcomes = estimator._read_outcomes(*rows, sample_weight)
+            tested = _tested(estimator, rows[0], matrix, outcomes)
+            gaps = _gaps(estimator._model, rows[0], matrix)
+        if hasattr(estimator, "rules"):
+            held_out = estimator._held_out(*rows, sample_weight) if rows else None
+            picture = estimator._picture(
+                names=names, held_out=held_out, given=tested and tested.given
+            )
+            model = picture._scene.model
+            own = TreeFindings(picture, rules_table(model, held_out))
+        else:
+            curves = partial(_dependence, estimator, rows[0], sample_weight) if can_rank else None
+            measure = "score" if callable(estimator.oob_score) else score_name(model)
+            own = ForestFindings(_settings(estimator), measure, curves)
         if can_rank and not target.columns:
-            gains = estimator.gains(*rows, **given)
+            gains = estimator.gains(*rows, **weights)
         seen = list(dict.fromkeys(remarks))  # so far, of the columns in use alone
-        ranks = estimator.importances(*rows, **given) if can_score else estimator.importances()
-        ranks = ranks.set_axis([columns.index(name) for name in ranks.index])
+        ranks = estimator.importances(*rows, **weights) if can_score else estimator.importances()
+        ranks = ranks.set_axis([estimator._model.schema.names.index(name) for name in ranks.index])
         ranks = ranks[ranks.index.isin(model.used_features)]
-        curves = curve if can_rank and not is_tree else None
-        found = Findings(picture, rules, ranks, tested, gains, curves, to_sql, seen)
-        return make_report(model, found, title)
+        return make_report(model, Findings(ranks, tested, gains, gaps, seen, to_sql), own, title)
 
 
-def _tested(estimator: Any, table: Any, y: Any, given: dict[str, Any], can_score: bool) -> Tested:
-    model, matrix = estimator._model, estimator._read_used(table)
-    outcomes = estimator._read_outcomes(table, y, **given)
-    truth = as_totals(outcomes.targets, outcomes.units)
-    codes = as_totals(estimator._codes(matrix)[:, 0], outcomes.units)
-    weights = relative(outcomes.sample_weights, table.n_rows)
-    score, used = estimator.score(table, y, **given) if can_score else None, weights > 0.0
-    exposure = None if outcomes.units is None else outcomes.units[used]
-    is_training = _is_training(model, matrix)
-    return Tested(truth[used], codes[used], weights[used], exposure, score, is_training)
+def _dependence(estimator: Any, table: Table, sample_weight: Any, position: int) -> pd.DataFrame:
+    name = estimator._model.schema.names[position]
+    return dependence(estimator, table, [name], sample_weight=sample_weight)
 
 
-def _is_training(model: Model, matrix: Matrix) -> bool:
-    """Whether the rows, or a forest's draw from them, fill the first tree as its own did."""
-    first = replace(model, trees=model.trees[:1])
-    leaves = apply(first, matrix, None, SERIAL)
-    if "batches" in model.fit_info and (batch := batches_of(model)[0]).n_draws:
-        if batch.n_rows != matrix.n_rows:
-            return False
-        leaves = leaves[np.unique(next(draws_of(model, matrix.n_rows, "report")))]
-    return first.tree.is_filled_by(leaves)
+def _settings(forest: Any) -> dict[str, Any]:
+    """A forest's main parameters, and any others that were set."""
+    defaults = inspect.signature(type(forest)).parameters
+    return {
+        name: value
+        for name, value in forest.get_params(deep=False).items()
+        if name not in _NO_SETTINGS
+        and (is_always_shown(name) or repr(value) != repr(defaults[name].default))
+    }
+
+
+def _tested(estimator: Any, table: Table, matrix: Matrix, outcomes: Dataset) -> Tested:
+    model = estimator._model
+    classes: Any = range(model.n_classes) if model.n_classes <= _MOST_CLASSES else []
+    if model.target.event is not None:
+        classes = [model.target.event]
+    predicted, confidence = np.empty(table.n_rows), np.empty(table.n_rows)
+    chances = np.empty((table.n_rows, len(classes)))
+    for rows, block in model.output.blocks(matrix):
+        answers = estimator._deciding_answers(block)
+        codes = model.output.codes(answers)
+        predicted[rows] = codes[:, 0]
+        if model.n_classes:
+            chances[rows] = answers[:, classes]
+            confidence[rows] = np.take_along_axis(answers, codes, 1)[:, 0]
+    used = outcomes.relative_weights > 0.0
+    return Tested(
+        given=estimator._given_rows(table, outcomes),
+        outcomes=_some_outcomes(outcomes, used),
+        predicted=predicted[used],
+        chances=dict(zip(classes, chances[used].T, strict=True)),
+        confidence=confidence[used],
+        functions=judging_functions(model, estimator._criterion),
+    )
+
+
+def _some_outcomes(outcomes: Dataset, is_kept: np.ndarray) -> Dataset:
+    def kept(values: Any) -> Any:
+        return None if values is None else values[is_kept]
+
+    return Dataset(
+        Matrix(int(is_kept.sum()), 0),
+        kept(outcomes.targets),
+        kept(outcomes.weights),
+        outcomes.n_classes,
+        exposure=None if outcomes.exposure is None else Exposure(*map(kept, outcomes.exposure)),
+    )
+
+
+def _gaps(model: Model, table: Table, matrix: Matrix) -> dict[int, ColumnGaps]:
+    """The gaps of each column in use. The matrix has an unseen level as a gap too."""
+    places = model.schema.locate(table, "the model", [])
+    every_row = np.arange(table.n_rows, dtype=np.int64)
+    counts = matrix.count_missing(every_row, model.used_features).tolist()
+    found = {}
+    for position, n_gaps in zip(model.used_features, counts, strict=True):
+        n_missing = n_gaps
+        if n_gaps and model.schema.features[position].levels:
+            n_missing = int(pd.isna(table.column(places[position])).sum())
+        found[position] = ColumnGaps(n_missing, n_gaps - n_missing)
+    return found

@@ -81,11 +81,11 @@ def unpack(estimator_class: type, state: Mapping[str, Any]) -> dict[str, Any]:
     attributes = {p.name: p.default for p in signature if p.default is not p.empty}
     if state["model"] is None:
         return attributes | dict(state["parameters"])
-    parameters, model = _restored(state)
+    parameters, model = restored(state)
     return attributes | dict(parameters) | {"_fitted": model}
 
 
-def _restored(state: Mapping[str, Any]) -> tuple[Mapping[str, Any], Model]:
+def restored(state: Mapping[str, Any]) -> tuple[Mapping[str, Any], Model]:
     """The parameters and the model of a fitted estimator's state, in the present format."""
     number, parameters = state["format"], state["parameters"]
     model = migrated(restore(state["model"]), number, parameters)
@@ -158,7 +158,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     with Path(path).open("rb") as file:
         try:
             state = read_archive(file, _PARAMETER_CODECS)
-            parameters, model = _restored(state)
+            parameters, model = restored(state)
             estimator = ESTIMATORS[state["estimator"]](**parameters)
             estimator._fitted = model
             if is_classifier(estimator) != (model.n_classes > 0):

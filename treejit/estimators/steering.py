@@ -67,7 +67,7 @@ class Steerable(Estimator):
         self,
         X: Any,
         y: Any,
-        node: int | None = None,
+        node: int | list[int] | None = None,
         *,
         exclude: Any = (),
         sample_weight: Any = None,
@@ -78,8 +78,8 @@ class Steerable(Estimator):
 
         Parameters
         ----------
-        node : int
-            All that is under it is grown afresh.
+        node : int or list of int
+            All that is under these nodes is grown afresh, splits set by hand included.
         exclude : list of column names or positions
             The new splits do not use these.
         **limits : dict

@@ -23,7 +23,7 @@ class AtNodes(NamedTuple):
 
 def at_nodes(model: Model, held_out: HeldOut) -> AtNodes:
     """The number, the weight and the value of the held-out rows at each node."""
-    leaves, targets, weights, functions = held_out
+    leaves, targets, weights, functions, _ = held_out
     tree = model.tree
 
     def total(amounts: Floats) -> Floats:

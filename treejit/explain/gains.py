@@ -23,18 +23,25 @@ def gains_by_leaf(model: Model, leaves: Ints, targets: Floats, weights: Floats) 
 def gains_by_band(
     model: Model, predictions: Floats, targets: Floats, weights: Floats, n_bins: int
 ) -> pd.DataFrame:
-    """Bands of about equal weight. Rows that tie all go where the middle of them falls."""
+    """A line for each band of the predictions."""
     has_weight = weights > 0.0
     predictions, targets, weights = (x[has_weight] for x in (predictions, targets, weights))
-    places = np.unique(-predictions, return_inverse=True)[1]
-    tied = np.bincount(places, weights)
-    middles = (tied.cumsum() - tied / 2) / tied.sum()
-    bands = np.unique(np.floor(middles * n_bins).clip(0, n_bins - 1), return_inverse=True)[1][
-        places
-    ]
+    bands = bands_of(predictions, weights, n_bins)
     means = np.bincount(bands, weights * predictions) / np.bincount(bands, weights)
     index = pd.RangeIndex(1, len(means) + 1, name="band")
     return _table(model, index, means, bands, targets, weights)
+
+
+def bands_of(predictions: Floats, weights: Floats, n_bins: int) -> Ints:
+    """Each row's band, from the highest predictions down. The bands have about equal weight.
+
+    Rows that tie all go where the middle of them falls.
+    """
+    places = np.unique(-predictions, return_inverse=True)[1]
+    tied = np.bincount(places, weights)
+    middles = (tied.cumsum() - tied / 2) / tied.sum()
+    bins = np.floor(middles * n_bins).clip(0, n_bins - 1)
+    return np.unique(bins, return_inverse=True)[1][places]
 
 
 @np.errstate(divide="ignore", invalid="ignore")  # a leaf without rows has no rate

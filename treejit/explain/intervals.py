@@ -32,27 +32,29 @@ def estimates(
         found = _own_values(groups, n_groups, outcomes, weights, functions)
         return {model.statistic: found.pop("value")} | found
     if model.counts:
-        return _counts(groups, n_groups, outcomes, weights)
-    return (_rates if model.n_classes else _means)(groups, n_groups, outcomes, weights)
+        return counts(groups, n_groups, outcomes, weights)
+    return (rates if model.n_classes else means)(groups, n_groups, outcomes, weights)
 
 
-def _counts(groups: Ints, n_groups: int, rates: Floats, exposure: Floats) -> dict[str, Floats]:
+def counts(groups: Ints, n_groups: int, row_rates: Floats, exposure: Floats) -> dict[str, Floats]:
     """Events over exposure. The interval widens as far as the counts vary more than Poisson's."""
 
     def total(terms: Any) -> Any:
         return np.bincount(groups, terms, n_groups)
 
-    events, exposures = total(exposure * rates), total(exposure)
-    means = events / np.where(exposures, exposures, np.nan)
+    events, exposures = total(exposure * row_rates), total(exposure)
+    overall = events / np.where(exposures, exposures, np.nan)
     n_rows = total(exposure > 0.0)
     freedom = np.maximum(n_rows - 1.0, 1.0)
     # The variance of a group's events, from its own rows, over that of a Poisson count.
-    residuals = exposure * (rates - means[groups]) / np.sqrt(np.where(events, events, 1.0))[groups]
+    residuals = (
+        exposure * (row_rates - overall[groups]) / np.sqrt(np.where(events, events, 1.0))[groups]
+    )
     measured = total(np.nan_to_num(residuals) ** 2) * n_rows / freedom
     # What exceeds Poisson's variance is only an estimate, so it counts as in Student's interval.
     doubt = (stdtrit(freedom, _UPPER_QUANTILE) / ndtri(_UPPER_QUANTILE)) ** 2
     dispersion = 1.0 + np.maximum(measured - 1.0, 0.0) * doubt
-    return {"mean": means} | Counts.of(events, exposures, dispersion)._asdict()
+    return {"mean": overall} | Counts.of(events, exposures, dispersion)._asdict()
 
 
 def _summed_up(groups: Ints, n_groups: int, values: Floats, weights: Floats) -> tuple[Floats, ...]:
@@ -74,7 +76,7 @@ def _summed_up(groups: Ints, n_groups: int, values: Floats, weights: Floats) -> 
 
 
 @np.errstate(divide="ignore", invalid="ignore")  # a group without rows is NaN
-def _rates(groups: Ints, n_groups: int, hits: Floats, weights: Floats) -> dict[str, Floats]:
+def rates(groups: Ints, n_groups: int, hits: Floats, weights: Floats) -> dict[str, Floats]:
     """Rates of 0/1 `hits`, with Wilson's interval for the effective number of rows.
 
     That is Kish's, or fewer if the heavy rows are the hits and the standard error shows it.
@@ -112,15 +114,15 @@ def _own_values(
         moved[k] += steps
         change = values_of(functions, moved[0], moved[1:].T) - value
         influences += (change / np.where(steps, steps, np.inf))[groups] * terms[:, k]
-    counts = np.bincount(groups, None, n_groups)
-    influences -= (np.bincount(groups, influences, n_groups) / np.maximum(counts, 1))[groups]
+    n_rows = np.bincount(groups, None, n_groups)
+    influences -= (np.bincount(groups, influences, n_groups) / np.maximum(n_rows, 1))[groups]
     reach = ndtri(_UPPER_QUANTILE) * np.sqrt(np.bincount(groups, influences**2, n_groups))
-    reach[(counts < 2) | ~np.isfinite(call_each(functions, "cost", sums[0], sums[1:].T))] = np.nan
+    reach[(n_rows < 2) | ~np.isfinite(call_each(functions, "cost", sums[0], sums[1:].T))] = np.nan
     return {"value": value, "low": value - reach, "high": value + reach}
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def _means(groups: Ints, n_groups: int, values: Floats, weights: Floats) -> dict[str, Floats]:
+def means(groups: Ints, n_groups: int, values: Floats, weights: Floats) -> dict[str, Floats]:
     """Means, with Student's interval for the effective number of rows."""
     mean, error, size = _summed_up(groups, n_groups, values, weights)
     low, high = student(mean, error, size)

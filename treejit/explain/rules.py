@@ -1,5 +1,6 @@
 """The leaves as a table of rules."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,10 +21,13 @@ class HeldOut(NamedTuple):
     targets: Floats
     weights: Floats  # as they were given
     functions: Functions | None = None  # if only a user's criterion can read the targets
+    gap_splits: Sequence[int] = ()  # where they have gaps, and the training rows had none
 
 
 def rules_table(model: Model, held_out: HeldOut | None) -> pd.DataFrame:
     """One line for each leaf, from left to right."""
+    if held_out is not None:
+        model = model.showing_gaps_at(held_out.gap_splits)
     if len(model.targets) == 1:
         return _one_output(model, held_out)
     parts, shared = [], ["rule", "query", "n", "share", "observed_share"]

@@ -182,7 +182,8 @@ def branchings(tree: Tree, schema: Schema) -> dict[int, Branching]:
 Rule = dict[int, Condition]
 
 
-def _extended(rule: Rule, step: Condition) -> Rule:
+def extended(rule: Rule, step: Condition) -> Rule:
+    """A node's rule, from its parent's and the condition between them."""
     earlier = rule.get(step.position)
     return {**rule, step.position: earlier & step if earlier else step}
 
@@ -191,7 +192,7 @@ def rule_of(tree: Tree, schema: Schema, node: int) -> Rule:
     """The rule of one node."""
     rule: Rule = {}
     for step in tree.path_to(node)[1:]:
-        rule = _extended(rule, condition_into(tree, schema, step))
+        rule = extended(rule, condition_into(tree, schema, step))
     return rule
 
 
@@ -205,4 +206,4 @@ def leaf_rules(tree: Tree, schema: Schema) -> Iterator[tuple[int, Rule]]:
             yield node, rule
         else:
             for child in (left + 1, left):
-                stack.append((child, _extended(rule, condition_into(tree, schema, child))))
+                stack.append((child, extended(rule, condition_into(tree, schema, child))))

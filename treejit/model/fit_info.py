@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from treejit.model.fitted import Model
+from treejit.model.size_steps import is_step
 
 _NUMBER = int | float
 #: The type of each entry. `docs/saving.md` says what they mean.
@@ -14,7 +15,7 @@ _TYPES: dict[str, Any] = {
     **dict.fromkeys(["criterion", "sizing", "statistic", "cv_loss"], str),
     **dict.fromkeys(["shares_impurity", "is_drawn", "is_edited", "is_optimal"], bool | np.bool_),
     **dict.fromkeys(["ccp_alpha", "oob_score", "objective", "lower_bound"], _NUMBER),
-    **dict.fromkeys(["warnings", "batches", "assigned"], list),
+    **dict.fromkeys(["warnings", "batches", "assigned", "size_steps"], list),
     **dict.fromkeys(["cv_results", "kept"], Mapping),
     **dict.fromkeys(["oob_answers", "loss_curve", "validation_curve"], np.ndarray),
     "spread": str | None,
@@ -45,6 +46,8 @@ def check_fit_info(model: Model) -> None:
 
 def _have_their_types(fit_info: Mapping[str, Any]) -> bool:
     if not all(isinstance(value, _TYPES.get(name, object)) for name, value in fit_info.items()):
+        return False
+    if not all(map(is_step, fit_info.get("size_steps", ()))):
         return False
     return all(isinstance(remark, str) for remark in fit_info.get("warnings", ()))
 

@@ -1,6 +1,6 @@
 """Everything that fitting learns, in one immutable object."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from treejit._jit import Floats, Ints
 from treejit.data import Schema, Target
+from treejit.data.fingerprint import Fingerprint
 from treejit.data.messages import quote
 from treejit.model.counts import Counts, dispersion_of
 from treejit.model.gates import Gates
@@ -18,6 +19,10 @@ from treejit.model.tree import Tree
 
 #: The name of a user's criterion in `fit_info`, and its stand-in in a model that was saved.
 CUSTOM = "custom"
+_LASTING = (
+    "sizing", "size_steps", "criterion", "statistic", "spread", "shares_impurity", "is_drawn",
+    "is_edited", "warnings",
+)  # fmt: skip
 
 
 def fit_info_of_format_1(fit_info: Mapping[str, Any]) -> dict[str, Any]:
@@ -39,12 +44,27 @@ class Model:
     #: Further results of the fit, as plain values and arrays. `docs/saving.md` lists them.
     fit_info: Mapping[str, Any] = field(default_factory=dict)
     gates: Gates | None = None  # of a soft tree, in place of its thresholds
+    #: Of each table that shaped the model. Models of formats 1 and 2 have none.
+    fingerprints: tuple[Fingerprint, ...] = ()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickled picture or report holds a model as it is, and one of format 1 has "notes"."""
         if "notes" in state:
             state["fit_info"] = fit_info_of_format_1(state.pop("notes"))
         vars(self).update(state)
+
+    def shaped_by(self, *fingerprints: Fingerprint) -> "Model":
+        """The same model, which remembers these tables too."""
+        distinct = {x.identity: x for x in (*self.fingerprints, *fingerprints)}
+        return replace(self, fingerprints=tuple(distinct.values()))
+
+    def showing_gaps_at(self, nodes: Sequence[int]) -> "Model":
+        """The same one-tree model, whose rules say "or missing" at these splits too."""
+        if not len(nodes):
+            return self
+        saw_missing = self.tree.saw_missing.copy()
+        saw_missing[list(nodes)] = True
+        return replace(self, trees=(replace(self.tree, saw_missing=saw_missing),))
 
     @property
     def soft(self) -> Gates:
@@ -106,10 +126,7 @@ class Model:
     @property
     def lasting_info(self) -> dict[str, Any]:
         """What of `fit_info` holds for a part of the model too."""
-        lasting = "sizing", "criterion", "statistic", "spread", "shares_impurity", "is_drawn"
-        return {
-            k: self.fit_info[k] for k in (*lasting, "is_edited", "warnings") if k in self.fit_info
-        }
+        return {name: self.fit_info[name] for name in _LASTING if name in self.fit_info}
 
     def for_output(self, index: int) -> "Model":
         """The same splits, predicting one output. Its impurities are still those of all."""
@@ -117,7 +134,8 @@ class Model:
             return self
         target = self.targets[index]
         trees = tuple(tree.for_output(index, target.n_classes) for tree in self.trees)
-        return Model(self.schema, (target,), trees, self.lasting_info | {"shares_impurity": True})
+        fit_info = self.lasting_info | {"shares_impurity": True}
+        return replace(self, targets=(target,), trees=trees, fit_info=fit_info)
 
     @property
     def each_output(self) -> list["Model"]:
@@ -148,7 +166,7 @@ class Model:
     def counts(self) -> Counts | None:
         """Each node's events and exposure, if this is one Poisson tree whose weights are those."""
         is_poisson = self.fit_info.get("criterion") == "poisson" and len(self.targets) == 1
-        if not is_poisson or "is_drawn" in self.fit_info:
+        if not is_poisson or len(self.trees) > 1 or "is_drawn" in self.fit_info:
             return None
         tree = self.tree
         with np.errstate(over="ignore"):

@@ -13,6 +13,7 @@ from treejit.data import Feature, Schema, Target
 from treejit.data.cells import LEVEL_KINDS, Kind
 from treejit.data.decisions import MAX_COSTED_CLASSES
 from treejit.data.feature import MAX_LEVELS
+from treejit.data.fingerprint import PRUNING, TRAINING, Fingerprint
 from treejit.data.gaps import Gaps
 from treejit.data.inputs import Inputs
 from treejit.data.targets import UNSEEN
@@ -74,6 +75,7 @@ def state_of(model: Model) -> dict[str, Any]:
         "nodes": arrays,
         "levels": np.concatenate([tree.levels for tree in trees]),
         "notes": dict(model.fit_info),
+        "fingerprints": [dict(vars(fingerprint)) for fingerprint in model.fingerprints],
         "gates": model.gates and vars(model.gates.inputs) | {"weights": model.gates.weights},
     }
 
@@ -142,7 +144,8 @@ def restore(state: Mapping[str, Any]) -> Model:
         )
         trees.append(tree)
         start = stop
-    model = Model(schema, targets, tuple(trees), dict(state["notes"]), gates)
+    fingerprints = tuple(map(_fingerprint, state.get("fingerprints", ())))
+    model = Model(schema, targets, tuple(trees), dict(state["notes"]), gates, fingerprints)
     check_fit_info(model)
     return model
 
@@ -212,6 +215,20 @@ def _gaps(state: Mapping[str, Any] | None, n_features: int) -> Gaps | None:
     is_possible = isinstance(n_rows, int) and n_rows > 0 and ((shares >= 0) & (shares <= 1)).all()
     _require(is_possible, "its shares of missing values are impossible")
     return Gaps(n_rows, tuple(shares.tolist()))
+
+
+def _fingerprint(state: Mapping[str, Any]) -> Fingerprint:
+    numbers = [state[name] for name in ("n_rows", "n_sampled", "n_repeated", "checksum")]
+    n_rows, n_sampled, n_repeated, checksum = numbers
+    steps = _array(state["steps"], np.uint16, (len(state["steps"]),), "steps")
+    is_possible = (
+        state["use"] in (TRAINING, PRUNING)
+        and all(type(number) is int for number in numbers)
+        and 0 < len(steps) <= n_sampled <= n_rows
+        and 0 <= n_repeated <= n_sampled
+    )
+    _require(is_possible, "its fingerprint of some rows is impossible")
+    return Fingerprint(state["use"], n_rows, n_sampled, n_repeated, checksum, steps)
 
 
 def _gates(state: Mapping[str, Any], n_nodes: int, schema: Schema) -> Gates:

@@ -152,6 +152,20 @@ def describe_rule(rule: Rule) -> str:
     return join_rule([condition.written_by(describe) for condition in rule.values()])
 
 
+def unstated_gaps(rule: Rule) -> str:
+    """A sentence on the gaps that meet a rule, though its words do not say "or missing"."""
+    names = [
+        label(condition.feature.name)
+        for condition in rule.values()
+        if condition.takes_missing
+        and not condition.saw_missing
+        and not condition.takes_none_present
+    ]
+    if len(names) < 2:
+        return f"A gap in {names[0]} meets its condition." if names else ""
+    return f"Gaps in {', '.join(names[:-1])} and {names[-1]} meet their conditions."
+
+
 def target_names(model: Model) -> str:
     """What a model predicts."""
     return ", ".join(label(target.name) for target in model.targets)

@@ -25,28 +25,30 @@ _LANE, _LANE_TITLE = 34, 18
 
 
 def column_view(
-    here: NodeRows, feature: Feature, position: int, outcome: Outcome, best: float | None
+    here: NodeRows, feature: Feature, position: int, outcome: Outcome, in_view: list[float]
 ) -> tuple[dict[str, Any], Floats]:
-    """What the page shows of a column; and the thresholds along it that can be dragged to."""
+    """What the page shows of a column; and the thresholds along it that can be dragged to.
+
+    The axis reaches the thresholds that are to be `in_view`.
+    """
     values = here.values(position)
     view = {"position": position, "name": words.label(feature.name)}
     view["missing"] = int(np.count_nonzero(np.isnan(values)))
     if not has_scale(feature):
         return view | _levels(here, feature, values, outcome), np.empty(0)
-    if len(grid := _grid(feature, values[np.isfinite(values)], best)) < 2:
+    if len(grid := _grid(feature, values[np.isfinite(values)], in_view)) < 2:
         return view | {"kind": "none"}, grid
     return view | _axis(here, feature, values, outcome, grid), grid
 
 
-def _grid(feature: Feature, values: Floats, best: float | None) -> Floats:
+def _grid(feature: Feature, values: Floats, in_view: list[float]) -> Floats:
     """Round thresholds, evenly spaced, from just under most values to just over."""
     if not len(values) or values.min() == values.max():
         return np.empty(0)
     low, high = np.quantile(values, [_TAIL, 1 - _TAIL], method="nearest")
     if low == high:
         low, high = values.min(), values.max()
-    if best is not None:
-        low, high = min(low, best), max(high, best)
+    low, high = min([low, *in_view]), max([high, *in_view])
     probes, grid = np.linspace(low / 2, high / 2, 4 * _MOST_THRESHOLDS) * 2, np.empty(0)
     for step in round_steps(feature, high / 2 - low / 2):
         finer = step.around(np.append(probes, low - step.size / 1e3))

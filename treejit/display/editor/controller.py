@@ -1,29 +1,36 @@
 """The editor's state, what each command does to it, and the views that the page shows of it."""
 
 import hashlib
+import math
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Protocol
 
 from treejit.data import Dataset
 from treejit.data.messages import TreejitWarning, count
-from treejit.data.thresholds import levels_of, read_threshold
+from treejit.data.weights import are_uneven
+from treejit.display.canvas import WIDTH
 from treejit.display.editor.columns import column_view
 from treejit.display.editor.folding import FoldedScene, Turns, follow, picture_view, turns_to
 from treejit.display.editor.outcomes import Outcome
 from treejit.display.editor.panels import Version, node_view, preview_view, ranking_view, score_view
+from treejit.display.editor.trial import Trial
 from treejit.display.picture import Picture
-from treejit.methods.editing.arguments import column_argument, level_argument, threshold_argument
+from treejit.explain.given_rows import GivenRows, overlap_in_words
+from treejit.methods.editing.arguments import column_argument
 from treejit.methods.editing.node_rows import Competitor, NodeRows
+from treejit.methods.editing.structure import n_by_hand_below, under_splits_by_hand
 from treejit.methods.pruning.cost_complexity import strongest_splits
 from treejit.model import Model
 
 _USUAL_LEAVES, _MOST_LEAVES = 16, 1_000
 _KEPT_RANKINGS = 64
+_LEAST_WIDTH = 300
 
 
 class History(Protocol):
-    """The trees that the edits so far have made. `estimators/editor.py` describes its members."""
+    """The trees that the edits so far have made. `estimators/history.py` describes its members."""
 
     @property
     def tree(self) -> Any: ...
@@ -31,11 +38,17 @@ class History(Protocol):
     def model(self) -> Model: ...
     @property
     def code(self) -> str: ...
+    @property
+    def offers(self) -> list[str]: ...
+    @property
+    def earlier_code(self) -> str: ...
+    def take_up(self, place: int) -> None: ...
+    def decline_offers(self) -> None: ...
     def all_rows(self) -> NodeRows: ...
     def competitors(self, here: NodeRows) -> list[Competitor]: ...
     def limits_in_words(self, options: dict[str, Any]) -> str: ...
     def tried(self, method: str, **options: Any) -> Any: ...
-    def edit(self, method: str, **options: Any) -> bool: ...
+    def edit(self, calls: list[tuple[str, dict[str, Any]]]) -> bool: ...
     def can_move(self, n_steps: int) -> bool: ...
     def move(self, n_steps: int) -> None: ...
 
@@ -50,7 +63,13 @@ class Controller:
         self._is_unfolded: dict[Turns, bool] = {}
         self._max_leaves, self._excluded = _USUAL_LEAVES, set[int]()
         self._rankings: dict[bytes, list[dict[str, Any]]] = {}
-        self._draft: dict[str, Any] = {}  # the arguments of the split that is being tried
+        self._trial: Trial | None = None
+        self._tried: Version | None = None  # what the trial gives, unless it is an error
+        self._room: tuple[int, float] = WIDTH, math.inf  # the page's, for the picture
+        self._given = GivenRows()
+        if held_out is not None:
+            overlap = overlap_in_words(history.model, held_out.matrix, held_out.own_weights)
+            self._given = GivenRows(overlap, are_uneven(held_out.sample_weights))
         self._message, self._n_commands = ("", ""), 0
         self._draw()
         self._select(0)
@@ -58,7 +77,8 @@ class Controller:
 
     def handle(self, command: Mapping[str, Any]) -> None:
         """Carry out `command["do"]`, with the other items as its arguments."""
-        self._message = "", ""
+        if command.get("do") != "resize":
+            self._message = "", ""
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", TreejitWarning)
             try:
@@ -91,70 +111,110 @@ class Controller:
         self._unfold(self.history.model.tree.path_to(self._node)[:-1])
         self._draw()
 
+    def do_resize(self, width: float, height: float) -> None:
+        """Fit the picture to the room that the page has for it."""
+        self._room = min(max(int(width), _LEAST_WIDTH), WIDTH), float(height)
+        self._show_picture()
+
     def do_choose(self, position: int) -> None:
-        """Show a column at the node, and try its best split."""
+        """Show a column at the node. Try the node's own split on it, or else its best."""
+        model, columns = self.history.model, self.views["panel"]["columns"]
+        feature = model.schema.features[position]
         outcome = Outcome(self._scene, self._node, self._version.functions)
-        feature = self._scene.model.schema.features[position]
-        (best,) = (
-            x["threshold"] for x in self.views["panel"]["columns"] if x["position"] == position
+        thresholds = [x["threshold"] for x in columns if x["position"] == position]
+        if model.tree.feature[self._node] == position:
+            thresholds.append(float(model.tree.threshold[self._node]))
+        in_view = [x for x in thresholds if x is not None and math.isfinite(x)]
+        self.views["column"], self._grid = column_view(
+            self._here, feature, position, outcome, in_view
         )
-        self.views["column"], self._grid = column_view(self._here, feature, position, outcome, best)
-        self.do_try()
+        self._try(Trial.start(model, self._node, position))
 
     def do_try(
         self, text: str | None = None, codes: list[int] | None = None, missing: str | None = None
     ) -> None:
-        """Show the children of a split at a typed threshold, or of some levels; or of the best."""
-        schema, position = self.history.model.schema, self.views["column"]["position"]
-        feature, self._draft = schema.features[position], {}
-        draft = {"node": self._node, "on": column_argument(schema, position)}
+        """Try a typed threshold, or some levels; or the split in view with this side for gaps."""
+        trial = replace(self._current_trial(), missing=missing)
         try:
             if text is not None:
-                draft["at"] = threshold_argument(feature, read_threshold(feature, text))
+                trial = trial.at_text(text)
             elif codes is not None:
-                levels = [level_argument(levels_of(feature)[code]) for code in sorted(codes)]
-                draft["at"] = levels if feature.kind == "category" or not levels else levels[-1]
-            draft |= {"missing": missing} if missing else {}
-            tree = self.history.tried("split_node", **draft)
+                trial = trial.at_levels(codes)
+            elif self._tried is not None and not trial.cut:
+                trial = trial.at_split_of(self._tried.model)
+        except ValueError as error:
+            self._tried, self.views["preview"] = None, {"error": str(error)}
+            return
+        self._try(trial)
+
+    def do_best(self, missing: str | None = None) -> None:
+        """Try the chosen column's best split."""
+        self._try(replace(self._current_trial(), cut={}, missing=missing))
+
+    def _current_trial(self) -> Trial:
+        if self._trial is None:
+            raise ValueError("Choose a column first.")
+        return self._trial
+
+    def _try(self, trial: Trial) -> None:
+        self._trial, self._tried = trial, None
+        try:
+            tried = self._scored(self.history.tried("split_node", **trial.arguments))
         except ValueError as error:
             self.views["preview"] = {"error": str(error)}
             return
-        tried, self._draft = self._scored(tree), draft
-        self.views["preview"] = preview_view(tried, self._version, self._node, self._grid)
+        self._tried = tried
+        is_same = trial.changes_nothing(tried.model, self._version.model)
+        view = preview_view(tried, self._version, self._node, self._grid, is_same)
+        self.views["preview"] = view | {"given_missing": trial.missing or ""}
 
     def do_split(self) -> None:
         """Apply the split that is being tried."""
-        if not self._draft:
+        if self._trial is None or self._tried is None:
             raise ValueError("Choose a column, and a split of it that has rows on both sides.")
-        self._edit("The node already has that split.", "split_node", **self._draft)
+        is_same = self._trial.changes_nothing(self._tried.model, self._version.model)
+        calls = [] if is_same else [("split_node", self._trial.arguments)]
+        self._edit(calls, "The node already has that split.")
 
     def do_grow(self, levels: int | None = None) -> None:
-        """Grow afresh under the node, by so many levels, or else to the estimator's own limits."""
-        model, options = self.history.model, dict[str, Any](node=self._node)
+        """Grow afresh from the node, by so many levels, or else to the estimator's own limits.
+
+        Splits set by hand stay, with those above them. The growth then starts under them.
+        """
+        if levels is not None and (type(levels) is not int or levels < 1):
+            raise ValueError("The levels to grow must be a whole number of at least 1.")
+        tree = self.history.model.tree
+        starts = under_splits_by_hand(tree, self._node)
+        groups = [starts]
+        if levels is not None:  # the deepest go first, since growth renumbers only deeper nodes
+            depths = sorted({int(tree.depth[node]) for node in starts}, reverse=True)
+            groups = [[node for node in starts if tree.depth[node] == depth] for depth in depths]
+        calls = [("grow", self._growth(nodes, levels)) for nodes in groups]
+        if_unchanged = "That grows the same splits."
+        if (tree.left[starts] < 0).all():
+            limits = self.history.limits_in_words(calls[0][1])
+            if_unchanged = f"No split here passes the limits ({limits})."
+        self._edit(calls, if_unchanged)
+
+    def _growth(self, nodes: list[int], levels: int | None) -> dict[str, Any]:
+        """The arguments of `grow`. Given `levels`, the nodes must be of one depth."""
+        model = self.history.model
+        options: dict[str, Any] = {"node": nodes if len(nodes) > 1 else nodes[0]}
         if self._excluded:
             options["exclude"] = [column_argument(model.schema, i) for i in sorted(self._excluded)]
         if levels is not None:
-            if type(levels) is not int or levels < 1:
-                raise ValueError("The levels to grow must be a whole number of at least 1.")
-            options["max_depth"] = int(model.tree.depth[self._node]) + levels
+            options["max_depth"] = int(model.tree.depth[nodes[0]]) + levels
             if getattr(self.history.tree, "max_leaf_nodes", None):
                 options["max_leaf_nodes"] = None
-        is_leaf = model.tree.left[self._node] < 0
-        limits = self.history.limits_in_words(options)
-        found = (
-            f"No split here passes the limits ({limits})."
-            if is_leaf
-            else "That grows the same splits."
-        )
-        self._edit(found, "grow", **options)
+        return options
 
     def do_prune(self) -> None:
         """Make the node a leaf."""
-        self._edit("The node is already a leaf.", "prune", nodes=[self._node])
+        self._edit([("prune", {"nodes": [self._node]})], "The node is already a leaf.")
 
     def do_round(self) -> None:
         """Round every threshold that was not set by hand."""
-        self._edit("No threshold can be rounder without losing gain.", "round_thresholds")
+        self._edit([("round_thresholds", {})], "No threshold can be rounder without losing gain.")
 
     def do_exclude(self, position: int, is_excluded: bool) -> None:
         """Keep a column out of whatever is grown next, or let it back in."""
@@ -171,12 +231,27 @@ class Controller:
         self.history.move(1)
         self._follow_history()
 
-    def _edit(self, if_unchanged: str, method: str, **options: Any) -> None:
-        if not self.history.edit(method, **options):
+    def do_take_up(self, place: int = 0) -> None:
+        """Go on from an earlier editor's tree."""
+        self.history.take_up(place)
+        self._follow_history()
+
+    def do_decline(self) -> None:
+        """Stop offering the earlier editors' trees."""
+        self.history.decline_offers()
+        self._draw()  # the notebook's copy has the code of one
+
+    def _edit(self, calls: list[tuple[str, dict[str, Any]]], if_unchanged: str) -> None:
+        before = self.history.model.tree
+        if not self.history.edit(calls):
             self._message = "note", if_unchanged
             return
-        if "node" in options:
-            self._unfold(strongest_splits(self.history.model.tree, _USUAL_LEAVES - 1, self._node))
+        method, tree = calls[0][0], self.history.model.tree
+        if method in ("split_node", "grow"):
+            self._unfold(strongest_splits(tree, _USUAL_LEAVES - 1, self._node))
+        if method in ("split_node", "prune") and (n_lost := n_by_hand_below(before, self._node)):
+            lost = f"{count(n_lost, 'split')} set by hand"
+            self._message = "note", f"That removed {lost}. Undo goes back."
         self._follow_history()
 
     def _follow_history(self) -> None:
@@ -195,11 +270,17 @@ class Controller:
         self._is_unfolded |= {turns_to(self.history.model.tree, node): True for node in nodes}
 
     def _draw(self) -> None:
-        model, is_unfolded = self.history.model.for_output(0), dict(self._is_unfolded)
+        model, is_unfolded = self._version.shown.for_output(0), dict(self._is_unfolded)
         self._scene = FoldedScene(model, 0, self._max_leaves, is_unfolded=is_unfolded)
         self.picture = Picture(self._scene)
-        self.views["picture"] = picture_view(self.picture, self._scene)
-        self.views["code"] = self.history.code
+        self._show_picture()
+
+    def _show_picture(self) -> None:
+        width, height = self._room
+        picture = self.picture if width == WIDTH else Picture(replace(self._scene, width=width))
+        if picture._is_diagram and picture._drawing.height > height:
+            picture = Picture(picture._scene, "outline")  # which is lower
+        self.views["picture"] = picture_view(picture) | {"code": self.history.code}
 
     def _select(self, node: int) -> None:
         here = self._root.under(self.history.model.tree, self._version.parts[0].leaves, node)
@@ -209,15 +290,27 @@ class Controller:
         if (ranking := self._rankings.pop(key, None)) is None:
             ranking = ranking_view(self._scene, node, self.history.competitors(here))
         self._rankings = dict([*self._rankings.items(), (key, ranking)][-_KEPT_RANKINGS:])
-        self._node, self._here, self._draft = node, here, {}
+        self._node, self._here = node, here
+        self._trial = self._tried = None
         panel = node_view(self._version, self._scene, node) | {"columns": ranking}
         self.views |= {"panel": panel, "column": None, "preview": None}
+
+    def _sides(self) -> list[str]:
+        """The headings of the figures for the training rows, and for the others."""
+        sides = {"Training": are_uneven(self._root.data.sample_weights)}
+        sides[self._given.title.capitalize()] = self._given.is_weighted
+        return [
+            f"{side}, by weight" if is_weighted else side for side, is_weighted in sides.items()
+        ]
 
     def _show_status(self) -> None:
         tree = self.history.model.tree
         self.views["status"] = {
             "size": f"{count(tree.n_leaves, 'leaf', 'leaves')}, depth {tree.max_depth:,}",
             "scores": score_view(self._version, self._before),
+            "sides": self._sides(),
+            "caveat": self._given.caveat,
+            "offers": self.history.offers,
             "can_undo": self.history.can_move(-1),
             "can_redo": self.history.can_move(1),
             "is_unfolded": self._max_leaves == _MOST_LEAVES,

@@ -47,8 +47,9 @@ class FoldedScene(Scene):
         return "In the editor, choose it to unfold it."
 
 
-def picture_view(picture: Picture, scene: Scene) -> dict[str, Any]:
+def picture_view(picture: Picture) -> dict[str, Any]:
     """The picture, and the place and name of each node in it, in reading order."""
+    scene = picture._scene
     tree, drawing, nodes = scene.model.tree, picture._drawing, []
     for node in scene.nodes:
         condition = scene.described(node) if node else "all rows"

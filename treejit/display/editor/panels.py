@@ -6,23 +6,28 @@ import numpy as np
 
 from treejit._jit import Floats
 from treejit.data import Dataset
+from treejit.data.messages import count
 from treejit.data.thresholds import has_scale, levels_of
 from treejit.display.editor.outcomes import MEAN_COST, Outcome, Routed
 from treejit.display.scene import Scene
 from treejit.engine.criteria import Functions
 from treejit.explain.competitors import left_condition
+from treejit.explain.given_rows import splits_meeting_new_gaps
 from treejit.methods.editing.node_rows import Competitor
+from treejit.methods.editing.structure import n_by_hand_below
 from treejit.methods.scoring import judging_functions
-from treejit.model import Model, apply, words
+from treejit.model import Model, Tree, apply, words
 from treejit.model.conditions import Bound, Steps
 
 _SHOWN_LEVELS = 6
+_SHOWN_CLASSES = 3
 
 
 class Version(NamedTuple):
     """A tree, with the rows sent down it and their scores."""
 
     model: Model
+    shown: Model  # the same, with words for the gaps that only held-out rows have
     parts: list[Routed]  # the training rows, and any held-out ones
     scores: list[dict[str, float]]
     functions: Functions | None  # if only the user's criterion can read the targets
@@ -34,7 +39,11 @@ class Version(NamedTuple):
         with tree._pool(training.matrix.n_rows // 2) as pool:
             routed = [Routed(model, x, apply(model.tree, x.matrix, None, pool)) for x in parts]
         functions = judging_functions(model, tree._criterion)
-        return cls(model, routed, [rows.scores(functions) for rows in routed], functions)
+        shown = model
+        if held_out is not None:
+            gap_splits = splits_meeting_new_gaps(model.tree, held_out.matrix, routed[1].leaves)
+            shown = model.showing_gaps_at(gap_splits)
+        return cls(model, shown, routed, [rows.scores(functions) for rows in routed], functions)
 
     def summaries(self, outcome: Outcome, node: int) -> list[dict[str, str]]:
         """Of the training rows at a node, and of any held-out ones."""
@@ -104,27 +113,26 @@ def ranking_view(scene: Scene, node: int, ranking: list[Competitor]) -> list[dic
     ]
 
 
-def preview_view(tried: Version, current: Version, node: int, grid: Floats) -> dict[str, Any]:
-    """The children of a split that is being tried, and where the controls are to stand."""
-    tree, scene = tried.model.tree, Scene(tried.model.for_output(0))
+def preview_view(
+    tried: Version, current: Version, node: int, grid: Floats, is_same: bool
+) -> dict[str, Any]:
+    """The children of a split that is being tried, and where the controls are to stand.
+
+    If it `is_same` as the node's own split, it would replace nothing.
+    """
+    tree, scene = tried.model.tree, Scene(tried.shown.for_output(0), node, 2)
     split = tree.split_at(node)
     left = int(tree.left[node])
     outcome = Outcome(scene, node, tried.functions)
     feature, cost = scene.model.schema.features[split.feature], tree.cost
     gain = outcome.gain_of(cost[node] - cost[left] - cost[left + 1], tree, node)
     view: dict[str, Any] = {
-        "children": [
-            {
-                "condition": scene.described(child),
-                "summaries": tried.summaries(outcome, child),
-                "prediction": scene.outcome(child)[0] * (scene.event is None),
-            }
-            for child in (left, left + 1)
-        ],
+        "children": [_child_view(tried, scene, child) for child in (left, left + 1)],
+        "title": "Share of its own class" if scene.event is None else outcome.title,
         "gain": outcome.gain_text(gain),
         "missing": "left" if split.missing_left else "right",
-        "scores": score_view(tried, current),
-        "replaces": len(current.model.tree.below(node)) // 2,
+        "scores": score_view(current if is_same else tried, current),
+        "effect": "the node's own split" if is_same else _replaced(current.model.tree, node),
     }
     if has_scale(feature):
         view["text"] = words.bound_text(feature, Bound(split.threshold, int(tree.decimals[node])))
@@ -135,3 +143,30 @@ def preview_view(tried: Version, current: Version, node: int, grid: Floats) -> d
         codes = np.arange(len(levels_of(feature)), dtype=np.float64)
         view["codes"] = np.flatnonzero(split.goes_left(codes)).tolist()
     return view
+
+
+def _child_view(tried: Version, scene: Scene, child: int) -> dict[str, Any]:
+    view = {
+        "condition": scene.described(child),
+        "summaries": tried.summaries(Outcome(scene, child, tried.functions), child),
+        "prediction": "",
+        "classes": "",
+    }
+    if scene.event is None:
+        labels, shares = scene.model.target.labels, scene.values_at([child])[0]
+        commonest = np.argsort(-shares, kind="stable")[:_SHOWN_CLASSES]
+        named = [
+            f"{words.label(labels[k])} {words.percent(shares[k])}" for k in commonest if shares[k]
+        ]
+        view |= {"prediction": scene.outcome(child)[0], "classes": ", ".join(named)}
+    return view
+
+
+def _replaced(tree: Tree, node: int) -> str:
+    """What a new split at a node would remove."""
+    if not (n_splits := len(tree.below(node)) // 2):
+        return ""
+    n_by_hand = n_by_hand_below(tree, node)
+    return f"replaces {count(n_splits, 'split')}" + (
+        f", {n_by_hand:,} by hand" if n_by_hand else ""
+    )

@@ -1,27 +1,39 @@
-"""What a model predicts, from what data, how its size was chosen, and what to beware of."""
+"""What a model predicts, from what data, with what settings, and what to beware of."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from treejit.data.messages import count
 from treejit.display import markup
 from treejit.display.page import Section
-from treejit.display.report.performance import Tested
-from treejit.display.report.sketches import line_chart
+from treejit.display.report.tested import Tested
+from treejit.display.report.verdict import has_weighted_chances
 from treejit.display.scene import TINY_ROWS
+from treejit.display.summary import not_out_of_bag
 from treejit.model import Model, words
 
 _MOST_NAMES = 30
-_SIZINGS = {
-    "sized by": "The training rows were divided into parts. Trees of every size were grown without "
-    "each part, and tested on it.",
-    "pruned": "A larger tree was grown, and then cut back.",
-    "edited": "A person changed the tree, so no automatic rule accounts for its size.",
-    "refitted": "The splits were chosen on other rows. The counts and values come from these.",
-    "fully grown": "Nothing limited its growth, so it follows its training rows closely, noise and "
-    "all. Trust only its held-out results.",
-    "proved optimal": "A search proved that no tree within these limits fits its rows better.",
-    "best": "A search looked for the tree that best fits the training rows within these limits.",
+_SETTINGS = {
+    "criterion": "What each split improves",
+    "max_features": "Columns tried at each split",
+    "max_depth": "Greatest depth",
+    "max_leaf_nodes": "Most rules in a tree",
+    "min_samples_split": "Fewest rows that are split",
+    "min_samples_leaf": "Fewest rows for a rule",
+    "bootstrap": "Each tree draws its own rows",
+    "max_samples": "Rows that each tree draws",
+    "class_weight": "Extra weight of classes",
+    "random_state": "Seed",
 }
+
+
+class ColumnGaps(NamedTuple):
+    """Of one column, in the given rows."""
+
+    n_missing: int
+    n_unseen: int  # rows with a level that training lacked
 
 
 def subject(model: Model, is_forest: bool, tested: Tested | None) -> Section:
@@ -33,12 +45,13 @@ def subject(model: Model, is_forest: bool, tested: Tested | None) -> Section:
     if is_forest:
         kind = f"It is a forest: the average of {count(len(model.trees), 'decision tree')}."
         n_rows = model.fit_info.get("batches", [{}])[-1].get("n_rows")
-        weighing = "Its chances include that, so they are not the rates to expect."
+        weighing = "That is undone in its decisions, and in the chances that this report gives."
+        if has_weighted_chances(model):
+            weighing = "Its chances include that, so they are not the rates to expect."
     else:
         kind = f"It is a decision tree of {count(tree.n_leaves, 'rule')}. Each row meets just one."
         n_rows = int(tree.n_rows[0])
         weighing = "The rates shown are those observed, without it."
-    n_tested = len(tested.truth) if tested else 0
     used = [names[i] for i in model.used_features]
     parts = [markup.paragraph(f"The model predicts {name}{classes}.", kind)]
     parts += markup.paragraph(
@@ -46,8 +59,10 @@ def subject(model: Model, is_forest: bool, tested: Tested | None) -> Section:
         f"{count(len(names), 'column')}, and uses {len(used):,}{': ' * bool(used)}"
         f"{words.listed(used, _MOST_NAMES)}.",
         f"Some classes were given extra weight. {weighing}" * (tree.class_counts is not None),
-        f"It is tested on {count(n_tested, 'row')}, given as held out from its training."
-        * bool(n_tested),
+        "The training rows had weights." if target.is_weighted else "",
+        f"It is judged here on {count(tested.n_rows, f'{tested.given.adjective} row')}."
+        if tested
+        else "",
     )
     if target.costs:
         truths = [*labels, "any other class"]
@@ -62,19 +77,10 @@ def subject(model: Model, is_forest: bool, tested: Tested | None) -> Section:
 def warnings(
     model: Model, is_forest: bool, tested: Tested | None, remarks: list[str]
 ) -> Section | None:
-    """Those of the fit and of the held-out rows, and what else weakens the results."""
+    """The warnings of the fit and of the given rows, and what else weakens the results."""
     found = [f"In training: {remark}" for remark in model.fit_info.get("warnings", ())]
-    found += [f"In the held-out rows: {remark}" for remark in remarks]
-    if tested is None:
-        found.append(
-            "No held-out rows were given. Results on training rows flatter a model, so this report "
-            "cannot say how often it errs."
-        )
-    elif tested.is_training:
-        found.append(
-            "The held-out rows fall into the rules exactly as the training rows did. If they are "
-            "the training rows, every result below is too good."
-        )
+    if tested is not None:
+        found += [f"In {tested.rows}: {remark}" for remark in remarks]
     if not is_forest:
         counts = model.counts if model.target.is_rate else None  # a row may stand for many cases
         sizes = counts.events if counts else model.tree.n_rows
@@ -87,24 +93,59 @@ def warnings(
     return Section("Warnings", markup.bullets(found)) if found else None
 
 
-def sizing(model: Model) -> Section:
-    """In plain words, with any cross-validated curve."""
-    how, n_leaves = str(model.fit_info.get("sizing", "")), model.tree.n_leaves
-    usual = "It grew until it reached the limits that were set for it."
-    meaning = next((text for start, text in _SIZINGS.items() if how.startswith(start)), usual)
-    chart = choice = ""
-    if curve := model.fit_info.get("cv_results"):
-        choice = "The size with the least error was chosen."
-        if "1-SE" in how:
-            choice = "The smallest tree whose error was within chance of the least was chosen."
-        loss = "Squared error of the chances" if model.n_classes else "Error"
-        if model.fit_info.get("cv_loss") == "cost":
-            loss, choice = "Cost of a row", choice.replace("error", "cost")
-        sizes, losses = (np.asarray(curve[name])[::-1] for name in ("n_leaves", "mean_loss"))
-        places = [0, int(np.abs(sizes - n_leaves).argmin()), len(sizes) - 1]
-        ticks = {float(np.log(sizes[i])): f"{sizes[i]:,}" for i in places}
-        title = f"{loss}, by the number of rules"
-        chart = line_chart(title, np.log(sizes), losses, ticks, words.number, places[1])
-    account = markup.paragraph(f"The tree has {count(n_leaves, 'rule')}.", meaning, choice)
-    record = markup.paragraph(f"For the analyst: {how}.") * (how not in ("", *_SIZINGS))
-    return Section("How the size was chosen", account + chart + record)
+def settings(model: Model, parameters: Mapping[str, Any], score_name: str) -> Section:
+    """A forest's settings, and its out-of-bag score."""
+    n_leaves = round(np.mean([tree.n_leaves for tree in model.trees]))
+    lines: list[list[markup.Noted]] = [
+        [("Trees", "n_estimators"), f"{len(model.trees):,}"],
+        ["Rules in a tree, on average", f"{n_leaves:,}"],
+    ]
+    for name, value in parameters.items():
+        shown = "not set" if value is None else str(value)
+        lines.append([(_SETTINGS[name], name) if name in _SETTINGS else name, shown])
+    meaning = (
+        "An out-of-bag score judges each training row by the trees that did not learn from it."
+    )
+    if "oob_score" in model.fit_info:
+        by_weight = ", by weight" if model.target.is_weighted else ""
+        score = f"{model.fit_info['oob_score']:.3f}{by_weight}{not_out_of_bag(model)}"
+        result = f"This forest's out-of-bag {score_name} is {score}. Higher is better."
+    else:
+        result = "It was not measured for this forest. A fit with oob_score=True measures it."
+    text = markup.table(["Setting", "Value"], lines) + markup.paragraph(meaning, result)
+    return Section("How the forest was grown", text)
+
+
+def is_always_shown(parameter: str) -> bool:
+    """Whether `settings` is to have a parameter even at its default."""
+    return parameter in _SETTINGS
+
+
+def gaps(
+    model: Model, is_forest: bool, tested: Tested | None, found: Mapping[int, ColumnGaps]
+) -> Section:
+    """How missing values are treated, and how many each column in use has."""
+    meaning = markup.paragraph(
+        "Every row gets an answer, whatever it lacks. Each split has one side for rows that lack "
+        "its column. That is the side that suited such training rows best or, if the split met "
+        "none, the side with more of the training rows.",
+        "A level that training never had counts as a gap.",
+        "" if is_forest else "The rules say which gaps they take.",
+    )
+    at_fit, lines = model.schema.gaps, []
+    for position in model.used_features:
+        share = at_fit.shares[position] if at_fit else np.nan
+        n_missing, n_unseen = found.get(position, (0, 0))
+        if share > 0.0 or n_missing or n_unseen:
+            in_training = "not known" if at_fit is None else words.percent(share)
+            in_training = "none seen" if share == 0.0 else in_training
+            counts = [f"{n_missing:,}", f"{n_unseen:,}"] if tested else []
+            lines.append([words.label(model.schema.names[position]), in_training, *counts])
+    if not lines:
+        none = f"No column that it uses has a gap in {tested.rows}." if tested else ""
+        return Section("Gaps", meaning + (none and markup.paragraph(none)))
+    titles = ["Column", f"Missing in {at_fit.n_rows:,} training rows" if at_fit else "In training"]
+    if tested:
+        rows = f"{tested.given.adjective.capitalize()} rows"
+        titles += [f"{rows} that lack it", f"{rows} with a new level"]
+    return Section("Gaps", meaning + markup.table(titles, lines))

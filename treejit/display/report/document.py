@@ -9,8 +9,13 @@ import pandas as pd
 
 from treejit.data.files import atomic_write
 from treejit.display.page import Section, to_fragment, to_page
-from treejit.display.report import description, performance, structure
-from treejit.model import words
+from treejit.display.picture import Picture
+from treejit.display.report import description, ranking, structure
+from treejit.display.report.accuracy import accuracy
+from treejit.display.report.sizing import sizing
+from treejit.display.report.tested import Tested
+from treejit.display.report.verdict import verdict
+from treejit.model import Model, words
 
 
 class Report:
@@ -60,33 +65,67 @@ class Report:
 
 
 class Findings(NamedTuple):
-    """What an estimator's own methods say of it, on any held-out rows."""
+    """What an estimator's own methods say of it, on any given rows."""
 
-    picture: Any  # None for a forest
-    rules: pd.DataFrame | None
     importances: pd.DataFrame  # of the columns in use, by position
-    tested: performance.Tested | None
+    tested: Tested | None
     gains: pd.DataFrame | None
-    dependence: Callable[[int], pd.DataFrame] | None  # on such a column
+    gaps: dict[int, description.ColumnGaps]  # by position
+    remarks: list[str]  # on reading the given rows
     to_sql: Callable[[], str] | None
-    remarks: list[str]  # on reading those rows
 
 
-def make_report(model: Any, findings: Findings, title: str | None) -> Report:
-    """The report on a fitted `Model`."""
-    picture, rules, importances, tested, gains, dependence, to_sql, remarks = findings
+class TreeFindings(NamedTuple):
+    """What only a tree's report has."""
+
+    picture: Picture
+    rules: pd.DataFrame
+
+
+class ForestFindings(NamedTuple):
+    """What only a forest's report has."""
+
+    parameters: dict[str, Any]
+    score_name: str  # of the out-of-bag score
+    dependence: Callable[[int], pd.DataFrame] | None  # on the column at a position
+
+
+def make_report(
+    model: Model, findings: Findings, own: TreeFindings | ForestFindings, title: str | None
+) -> Report:
+    """The report on a fitted model: first how it does, and then what it is made of."""
+    tested, is_forest = findings.tested, isinstance(own, ForestFindings)
     sections = [
-        description.subject(model, picture is None, tested),
-        description.warnings(model, picture is None, tested, remarks),
-        picture and picture._section(),
-        None if rules is None else structure.rules(model, rules),
-        picture and structure.splits_by_hand(model),
-        picture and description.sizing(model),
-        tested and performance.errors(model, tested),
-        None if gains is None or not tested else performance.gains(model, gains, tested),
-        structure.importances(model, importances),
-        dependence and structure.dependence(model, importances, dependence),
-        to_sql and structure.sql(model, to_sql),
+        verdict(model, tested),
+        description.warnings(model, is_forest, tested, findings.remarks),
+        description.subject(model, is_forest, tested),
     ]
-    usual = f"A {'tree' if picture else 'forest'} for {words.target_names(model)}"
+    if tested is not None:
+        sections += _results(model, tested, findings.gains)
+    if isinstance(own, TreeFindings):
+        sections += [
+            own.picture._section(),
+            structure.rules(model, own.rules, tested),
+            structure.splits_by_hand(model),
+            sizing(model),
+        ]
+    else:
+        sections.append(description.settings(model, own.parameters, own.score_name))
+    sections.append(description.gaps(model, is_forest, tested, findings.gaps))
+    sections.append(structure.importances(model, findings.importances, tested))
+    if isinstance(own, ForestFindings) and own.dependence and tested is not None:
+        sections.append(structure.dependence(model, findings.importances, own.dependence, tested))
+    if findings.to_sql:
+        sections.append(structure.sql(model, findings.to_sql))
+    usual = f"A {'forest' if is_forest else 'tree'} for {words.target_names(model)}"
     return Report(title or usual, [section for section in sections if section])
+
+
+def _results(model: Model, tested: Tested, gains: pd.DataFrame | None) -> list[Section | None]:
+    return [
+        ranking.ranking(model, tested),
+        ranking.calibration(model, tested),
+        ranking.cut_offs(model, tested),
+        None if gains is None else ranking.gains(model, gains, tested),
+        accuracy(model, tested) if model.n_classes else None,
+    ]

@@ -1,4 +1,4 @@
-"""A line chart that is small enough for a phone, and needs no matplotlib."""
+"""Charts that are small enough for a phone, and need no matplotlib."""
 
 from collections.abc import Callable
 
@@ -45,3 +45,38 @@ def line_chart(
         canvas.box(points[marked, 0] - 5, points[marked, 1] - 5, 10, 10, "path", 5)
     description = f"{title}: from {write(float(ys[0]))} to {write(float(ys[-1]))}"
     return markup.image(canvas.svg(_BASE + 30, _WIDTH), _WIDTH, description)
+
+
+def _round_ends(values: Floats) -> Floats:
+    """Round numbers just below and above some values."""
+    low, high = values.min(), values.max()
+    step = 10.0 ** np.floor(np.log10(high / 2 - low / 2 or abs(high) or 1.0))
+    return np.array([np.floor(low / step), np.ceil(high / step)]) * step + 0.0
+
+
+def calibration_chart(
+    predicted: Floats, observed: Floats, lows: Floats, highs: Floats, write: Callable[[float], str]
+) -> str:
+    """The markup of a dot and an interval for each band, on equal axes."""
+    values = np.concatenate([predicted, observed, lows, highs])
+    ends = _round_ends(values[np.isfinite(values)])
+    marks = np.array([ends[0], ends[0] / 2 + ends[1] / 2, ends[1]])
+    labels = [write(float(mark)) for mark in marks]
+    left, right = max(map(width_of, labels)) + 14, _WIDTH - 12
+    top, base = 28, 228
+    canvas = Canvas()
+    canvas.text(6, 12, ("Observed", "ink b"))
+    canvas.text(right, base + 34, ("Predicted", "ink b"), anchor="end")
+    places = _scaled(marks, ends, left, right), _scaled(marks, ends, base, top)
+    for x, y, label, anchor in zip(*places, labels, ("start", "middle", "end"), strict=True):
+        canvas.stroke(f"M{left:.0f} {y:.1f}H{right}M{x:.1f} {top}V{base}", "faint")
+        canvas.text(left - 6, y, (label, "muted"), anchor="end")
+        canvas.text(x, base + 16, (label, "muted"), anchor=anchor)
+    canvas.stroke(f"M{left:.0f} {base}L{right} {top}", "muted", dashed=True)
+    heights = (_scaled(ys, ends, base, top) for ys in (observed, lows, highs))
+    for x, y, low, high in zip(_scaled(predicted, ends, left, right), *heights, strict=True):
+        if np.isfinite(low + high):
+            canvas.stroke(f"M{x:.1f} {low:.1f}V{high:.1f}", "mark", 1.5)
+        canvas.box(x - 4, y - 4, 8, 8, "mark", 4)
+    description = "Calibration plot: observed against predicted. The table has its figures."
+    return markup.image(canvas.svg(base + 46, _WIDTH), _WIDTH, description)

@@ -12,10 +12,12 @@ from treejit.display import markup
 from treejit.display.axes import round_ticks
 from treejit.display.page import Section
 from treejit.display.report.sketches import line_chart
+from treejit.display.report.tested import Tested
 from treejit.display.scene import Scene
 from treejit.explain import intervals
 from treejit.explain.rules import comparable_columns
 from treejit.model import Model, words
+from treejit.model.conditions import leaf_rules
 
 _MOST_COLUMNS, _MOST_CURVES, _MOST_LEVELS = 15, 4, 12
 _MOST_SQL_LEAVES = 2_000  # of a forest
@@ -35,7 +37,7 @@ def _training_intervals(model: Model, table: pd.DataFrame) -> tuple[Any, Any]:
     return intervals.student(table["mean"].to_numpy(), table["std"].to_numpy() / sizes**0.5, sizes)
 
 
-def rules(model: Model, table: pd.DataFrame) -> Section:
+def rules(model: Model, table: pd.DataFrame, tested: Tested | None) -> Section:
     """Every rule, from `rules()`."""
     scene, name = Scene(model), "rate" if model.n_classes else model.statistic
 
@@ -49,19 +51,22 @@ def rules(model: Model, table: pd.DataFrame) -> Section:
     own = table["observed_rate" if model.n_classes else name]
     name = "rate" if model.target.is_rate else name
     predictions = table["prediction"].map(words.label if model.n_classes else scene.amount)
-    columns = {
-        "Rule": [f"{node}. {rule}" for node, rule in table["rule"].items()],
+    gaps = {node: words.unstated_gaps(rule) for node, rule in leaf_rules(model.tree, model.schema)}
+    columns: dict[str, list[Any]] = {
+        "Rule": [(f"{node}. {rule}", gaps[node]) for node, rule in table["rule"].items()],
         "Prediction": predictions.tolist(),
         "Training rows": [f"{n:,}" for n in table["n"]],
     }
     if model.counts and model.target.is_rate:
         counts = (words.events_over_exposure(model.counts, node, "in") for node in table.index)
         columns["Events in exposure"] = list(counts)
-    columns[f"Training {name}"] = with_intervals(own, *_training_intervals(model, table))
-    if "held_out_n" in table:
-        columns["Held-out rows"] = [f"{n:,}" for n in table["held_out_n"]]
+    title = f"Training {name}, by weight" if model.target.is_weighted else f"Training {name}"
+    columns[title] = with_intervals(own, *_training_intervals(model, table))
+    if tested is not None:
+        adjective = tested.given.adjective.capitalize()
+        columns[f"{adjective} rows"] = [f"{n:,}" for n in table["held_out_n"]]
         found = (table[f"held_out_{x}"] for x in comparable_columns(model))
-        columns[f"Held-out {name}"] = with_intervals(*found)
+        columns[f"{adjective} {name}{tested.by_weight}"] = with_intervals(*found)
     rate = "A rate is the share of the rule's rows that are of its predicted class."
     if model.target.event is not None:
         rate = f"A rate is the share of the rule's rows with {words.event(model.target)}."
@@ -85,18 +90,20 @@ def splits_by_hand(model: Model) -> Section | None:
     return Section("Splits set by hand", meaning + markup.bullets(lines)) if lines else None
 
 
-def importances(model: Model, table: pd.DataFrame) -> Section:
+def importances(model: Model, table: pd.DataFrame, tested: Tested | None) -> Section:
     """From `importances()`."""
     top = table[:_MOST_COLUMNS]
     columns = {"Column": [words.label(model.schema.names[i]) for i in top.index]}
-    columns["Share of the splits' gain"] = list(map(words.percent, top["impurity"]))
+    by_weight = ", by weight" if model.target.is_weighted else ""
+    columns[f"Share of the splits' gain{by_weight}"] = list(map(words.percent, top["impurity"]))
     meaning = ["The share of the gain says how much the model leaned on a column in training."]
-    if "permutation_mean" in top:
-        columns["Fall when shuffled"] = [f"{x:.3f}" for x in top["permutation_mean"].round(3) + 0.0]
+    if tested is not None and "permutation_mean" in top:
+        falls = top["permutation_mean"].round(3) + 0.0
+        columns[f"Fall when shuffled{tested.by_weight}"] = [f"{x:.3f}" for x in falls]
         what = "chances (not of its answers)" if model.n_classes else "predictions"
         scale = "That score is 1 if they are perfect, and 0 for giving every row the average."
         meaning += [
-            f"The fall is what the held-out score of its {what} loses when that "
+            f"The fall is what the score of its {what} on {tested.rows} loses when that "
             "column is shuffled.",
             scale * (not model.target.columns),
             "With a fall near zero, the model does as well without the column.",
@@ -109,12 +116,18 @@ def importances(model: Model, table: pd.DataFrame) -> Section:
 
 
 def dependence(
-    model: Model, importances: pd.DataFrame, dependence_on: Callable[[int], pd.DataFrame]
+    model: Model,
+    importances: pd.DataFrame,
+    dependence_on: Callable[[int], pd.DataFrame],
+    tested: Tested,
 ) -> Section:
     """On each of the columns that matter most."""
     what = f"chance of {words.event(model.target)}" if model.n_classes else "prediction"
     write: Any = words.percent if model.n_classes else lambda x: words.number(x, 3)
-    parts = [markup.paragraph(f"The average {what}, if every held-out row had each value.")]
+    if model.trees[0].class_counts is not None:
+        what = f"weighted {what}"
+    meaning = f"The average {what}{tested.by_weight}, if all {tested.rows} had each value."
+    parts = [markup.paragraph(meaning)]
     for position in importances.index[:_MOST_CURVES].tolist():
         feature, table = model.schema.features[position], dependence_on(position)
         name = feature.name

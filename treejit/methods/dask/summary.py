@@ -15,6 +15,7 @@ from treejit.data.decisions import with_usual_event
 from treejit.data.diagnostics import on_level_spellings
 from treejit.data.exposure import as_rates
 from treejit.data.feature import merge_features
+from treejit.data.fingerprint import Fingerprint
 from treejit.data.gaps import Gaps
 from treejit.data.messages import warn
 from treejit.data.schema import learn_schema
@@ -92,6 +93,11 @@ class TableSummary:
     heaviest: float
     has_fractions: bool  # among the weights
     is_even: bool  # whether all rows weigh the same
+
+    @property
+    def fingerprint(self) -> Fingerprint:
+        """The whole table's fingerprint, taken from the sample."""
+        return replace(Fingerprint.of(self.sample, None), n_rows=sum(self.sizes))
 
 
 class _Findings(NamedTuple):

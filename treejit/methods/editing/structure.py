@@ -1,5 +1,6 @@
 """Changes to a tree's splits alone. The grower then measures its nodes afresh."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from treejit.data.messages import count, examples, warn
 from treejit.engine import GivenSplits
 from treejit.model import LEAF, Node, Split, Tree, apply
 from treejit.model.split import MOST_DECIMALS
+from treejit.model.topology import breadth_first
 from treejit.model.tree import ALL_BY_HAND
 
 
@@ -40,6 +42,30 @@ def with_split(tree: Tree, node: int, split: Split, by_hand: int) -> Tree:
         array[node] = own[name]
     levels = np.array(split.levels, np.int32)
     return replace(tree, **arrays, **tree.levels_with(node, 0, len(levels), levels))
+
+
+def cut_for_growth(tree: Tree, nodes: Sequence[Any]) -> tuple[Tree, Flags]:
+    """The tree with leaves in place of some nodes, and which of its nodes those are."""
+    is_chosen = np.zeros(tree.node_count, np.bool_)
+    is_chosen[[tree.checked_node(node) for node in nodes]] = True
+    kept = breadth_first(np.where(is_chosen, LEAF, tree.left))[0]
+    return tree.collapsed(np.flatnonzero(is_chosen)), is_chosen[kept]
+
+
+def under_splits_by_hand(tree: Tree, node: int) -> list[int]:
+    """The highest nodes, from `node` down, that can be grown afresh and lose no split by hand."""
+    if tree.by_hand is None:
+        return [node]
+    must_stay = tree.sums_below(tree.by_hand) > 0
+    if not must_stay[node]:
+        return [node]
+    below = tree.below(node)[1:]
+    return below[must_stay[tree.parent[below]] & ~must_stay[below]].tolist()
+
+
+def n_by_hand_below(tree: Tree, node: int) -> int:
+    """How many splits at a node and under it were set by hand."""
+    return 0 if tree.by_hand is None else int(np.count_nonzero(tree.by_hand[tree.below(node)]))
 
 
 def has_same_splits(first: Tree, second: Tree) -> bool:

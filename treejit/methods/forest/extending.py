@@ -43,7 +43,7 @@ def add_trees(
     model = replace(model, trees=(*model.trees, *trees))
     if keeps_targets:
         fit_info["kept"] = keep_targets(model, batch, data, pool)
-    model = replace(model, fit_info=fit_info)
+    model = replace(model, fit_info=fit_info).shaped_by(data.fingerprint)
     if parameters["oob_score"]:
         fit_info |= out_of_bag(model, grower, parameters["oob_score"], pool)
     return model
@@ -91,7 +91,9 @@ def merge_trees(parts: list[Model], before: Model | None, for_classes: bool) -> 
     fit_info["n_assignments"] = before.fit_info.get("n_assignments", 0) + 1
     if "kept" in before.fit_info and set(trees) <= set(before.trees):
         fit_info["kept"] = kept_of(before, trees)
-    return Model(replace(before.schema, features=tuple(features)), before.targets, trees, fit_info)
+    schema = replace(before.schema, features=tuple(features))
+    fingerprints = [fingerprint for part in parts for fingerprint in part.fingerprints]
+    return Model(schema, before.targets, trees, fit_info).shaped_by(*fingerprints)
 
 
 def _difference(tree: Model, forest: Model, for_classes: bool) -> str:

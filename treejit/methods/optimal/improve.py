@@ -27,6 +27,7 @@ from treejit.methods.optimal.problem import OBJECTIVE, Problem
 from treejit.methods.optimal.search import BranchAndBound, Plan, Solver
 from treejit.model import LEAF, Node, Split, Tree, apply
 from treejit.model.leaf_classes import class_shares
+from treejit.model.size_steps import step
 
 _SAMPLE_ROWS = 4_096
 _TIE = 2.0**-44  # costs tie within this share of a single leaf's
@@ -89,6 +90,7 @@ def fit_optimal(
     objective = float(least_cost + loss + alpha * tree.n_leaves)
     fit_info = {"is_optimal": is_optimal, "sizing": f"{verdict} at {settings.in_words(alpha)}"}
     return tree, fit_info | {
+        "size_steps": [step("searched", tree.n_leaves, settings.size_limits(alpha))],
         "objective": objective,
         "lower_bound": objective if is_optimal else float(least_cost + bound),
     }

@@ -9,13 +9,14 @@ from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, check_cv
 
 from treejit._jit import Floats, Indices, Ints, ThreadPool
 from treejit.data import Dataset
-from treejit.engine import Grower, Grown
+from treejit.engine import Grower, Grown, Settings
 from treejit.engine.criteria import Custom
 from treejit.engine.criteria.functions import require_loss
 from treejit.methods.observed import counts_at_leaves, observe, with_counts
 from treejit.methods.pruning import cost_complexity
 from treejit.methods.pruning.losses import POWERS, Loss, NodeLosses, loss_exponent
 from treejit.model import LEAF, Output, Tree, apply
+from treejit.model.size_steps import step
 
 Fold = tuple[Ints, Ints]
 Grow = Callable[[Indices, Floats | None], Grown]  # from some rows and their weights
@@ -65,10 +66,22 @@ def grow_and_prune(
         validation = _CrossValidation(grower, grow, output, folds, pool)
         tree, fit_info = validation.to_best_size(grown.tree, alpha)
         fit_info = grower.settings.fit_info(0.0) | fit_info
+        fit_info["size_steps"] = [
+            step("grown", grown.tree.n_leaves, grower.settings.size_limits()),
+            step("cross-validated", tree.n_leaves, alpha),
+        ]
     else:
-        tree = cost_complexity.at_alpha(grown.tree, alpha)
-        fit_info = grower.settings.fit_info(alpha) | {"ccp_alpha": float(alpha)}
+        tree, fit_info = pruned_at(grown.tree, grower.settings, alpha)
     return observe(tree, data, pool, grown.rows), fit_info
+
+
+def pruned_at(grown: Tree, settings: Settings, alpha: float) -> tuple[Tree, dict[str, Any]]:
+    """A tree that has just been grown, pruned at a given `ccp_alpha`; and its `fit_info`."""
+    tree = cost_complexity.at_alpha(grown, alpha)
+    steps = [step("grown", grown.n_leaves, settings.size_limits())]
+    if alpha:
+        steps.append(step("pruned at a price", tree.n_leaves, float(alpha)))
+    return tree, settings.fit_info(alpha) | {"ccp_alpha": float(alpha), "size_steps": steps}
 
 
 class _CrossValidation:

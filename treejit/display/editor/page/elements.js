@@ -1,7 +1,6 @@
 // What the parts of the page are made of. Users' names and levels are only ever set as text.
 
 const MOST_LINES = 200;
-const SIDES = ["Training", "Held out"];
 
 // An element. The tag may end in ".class"; options that start with "on" are listeners.
 function make(selector, options = {}, ...children) {

@@ -22,10 +22,10 @@ class NodePanel {
     this.element = make("div.about", {}, this.facts, actions);
   }
 
-  show({ node, is_leaf, rule, prediction, title, summaries }) {
+  show({ node, is_leaf, rule, prediction, title, summaries }, sides) {
     const name = make("b", {}, `${is_leaf ? "Leaf" : "Node"} ${node}`);
     const heading = make("div", {}, name, make("span.muted", {}, ` predicts ${prediction}`));
-    const lines = summaries.map((summary, i) => [SIDES[i], summary.rows, amountCell(summary)]);
+    const lines = summaries.map((summary, i) => [sides[i], summary.rows, amountCell(summary)]);
     const words = make("div.words", {}, heading, make("div.rule", {}, rule));
     this.facts.replaceChildren(words, table("summary", ["", "Rows", title], lines));
     enable(this.prune, !is_leaf);
@@ -45,8 +45,9 @@ class Ranking {
     const titles = ["Best split", "Gain", "Use"].map((title) => make("span", {}, title));
     titles[1].title = "How much of the node's impurity the split removes";
     titles[2].title = "Whether Grow from here may use the column";
+    titles.splice(1, 0, this.search);
     this.footnote = make("p.muted", {}, "* Ranked lower: a column of many levels gains by chance.");
-    const parts = [this.search, make("div.titles", {}, titles), this.list, this.footnote];
+    const parts = [make("div.titles", {}, titles), this.list, this.footnote];
     this.element = make("div.ranking", {}, parts);
   }
 
@@ -67,7 +68,7 @@ class Ranking {
   line({ position, name, split, gain, gain_text, note }) {
     const words = [make("b", {}, name), make("span.muted", {}, ` ${split}`)];
     const contents = [
-      make("span.clipped", { title: `${name} ${split}` }, words),
+      make("span.wrapped", {}, words),
       gainGauge(gain, this.columns[0].gain),
       make("span.number", { title: note }, gain_text, note && "*"),
     ];

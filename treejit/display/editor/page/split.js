@@ -5,6 +5,8 @@ class Axis {
   constructor({ svg, thresholds = [], ends, inset = 0 }, change) {
     const onchange = () => change({ text: this.box.value });
     this.box = make("input.threshold", { type: "text", "aria-label": "Threshold", onchange });
+    // Enter makes the threshold a typed one, even if it is the one that was shown.
+    this.box.addEventListener("keydown", ({ key }) => key === "Enter" && onchange());
     const oninput = () => {
       this.slider.value = Math.min(Math.max(this.slider.value, ends[0]), ends[1]);
       change({ text: (this.box.value = thresholds[this.slider.value]) });
@@ -35,7 +37,7 @@ class Levels {
     this.search = searchBox("Search levels", () => this.draw());
     this.search.hidden = levels.length <= 8;
     this.list = make("div.list");
-    const titles = ["Goes left", "Rows", title, "Gain"].map((x) => make("span.clipped", {}, x));
+    const titles = ["Goes left", "Rows", title, "Gain"].map((x) => make("span.wrapped", {}, x));
     titles[3].title = "Of sending this level left, with all above it";
     this.element = make("div.ticks", {}, make("div.titles", {}, titles), this.list);
     this.control = this.search;
@@ -55,7 +57,7 @@ class Levels {
     const onchange = ({ target }) => this.tick(code, target.checked);
     const box = make("input", { type: "checkbox", "aria-label": name, value: code, onchange });
     const cells = [
-      make("span.clipped", { title: name }, box, name),
+      make("span.wrapped", {}, box, name),
       make("span.number", {}, rows.toLocaleString("en")),
       make("span.paired", {}, gauge(stretches), make("span.number", {}, amount)),
       make("span.paired", {}, gainGauge(gain, mostGain), make("span.number", {}, gain_text)),
@@ -99,29 +101,25 @@ class SplitPanel {
       return;
     }
     const sides = ["", "left", "right"].map((value) => make("option", { value }, value || "auto"));
-    const change = (at = this.at) => {
-      this.at = at;
-      this.commands.send("try", { ...at, missing: this.missing.value || null });
-    };
-    this.at = {};
-    this.missing = make("select", { onchange: () => change() }, sides);
+    const send = (name, at) => this.commands.send(name, { ...at, missing: this.missing.value || null });
+    const change = (at) => send("try", at);
+    this.missing = make("select", { onchange: () => change({}) }, sides);
     this.editor = column.levels ? new Levels(column, change) : new Axis(column, change);
     this.preview = make("div.preview", { "aria-live": "polite" });
     this.apply = button("Split", () => this.commands.send("split"), { class: "tj-primary" });
     this.effect = make("span.effect");
     const gaps = column.missing ? `${column.missing.toLocaleString("en")} missing ` : "Missing ";
-    const best = button("Best", () => change({}), { title: "Go back to the column's best split" });
-    const name = make("b.clipped", { title: column.name }, column.name);
+    const best = button("Best", () => send("best"), { title: "Go back to the column's best split" });
+    const name = make("b.wrapped", {}, column.name);
     const controls = [name, this.editor.control, best, make("label.gaps", {}, gaps, this.missing)];
     this.element.replaceChildren(
       make("div.controls", {}, controls),
-      this.editor.element,
-      this.preview,
+      make("div.trial", {}, this.editor.element, this.preview),
       make("div.actions", {}, this.apply, this.effect),
     );
   }
 
-  showPreview(preview, title, isLatest) {
+  showPreview(preview, sides, isNew) {
     if (!preview || !this.editor) return;
     enable(this.apply, !preview.error);
     if (preview.error) {
@@ -129,21 +127,28 @@ class SplitPanel {
       this.effect.replaceChildren();
       return;
     }
-    if (isLatest) this.editor.show(preview); // or it would pull back a drag that has moved on
-    const { children, scores, gain, replaces, missing } = preview;
+    // The controls wait for the last answer, or it would pull back a drag that has moved on.
+    this.areControlsBehind ||= isNew;
+    if (this.areControlsBehind && !this.commands.isBusy) {
+      this.areControlsBehind = false;
+      this.editor.show(preview);
+      this.missing.value = preview.given_missing;
+    }
+    const { children, title, scores, gain, effect, missing } = preview;
     this.missing.firstChild.textContent = this.missing.value ? "auto" : `auto (${missing})`;
     const lines = children.map(({ condition, prediction, summaries }) => [
-      make("span.child", {}, [
-        make("span.clipped", { title: condition }, condition),
-        prediction && make("b", {}, `→ ${prediction}`),
-      ]),
-      ...summaries.flatMap((summary) => [summary.rows, amountCell({ amount: summary.amount })]),
+      [condition, prediction && make("b", {}, ` → ${prediction}`)],
+      ...summaries.map(({ rows, amount }) => [make("b", {}, amount), make("span.muted", {}, ` in ${rows} rows`)]),
     ]);
-    const titles = ["", "Rows", title, "Held out", title].slice(0, lines[0].length);
+    const titles = [title, ...sides].slice(0, lines[0].length);
     this.preview.replaceChildren(table("children", titles, lines));
+    this.preview.querySelectorAll("tbody tr").forEach((row, i) => {
+      const cell = make("td.classes.muted", { colspan: titles.length }, children[i].classes);
+      if (children[i].classes) row.after(make("tr", {}, cell));
+    });
     const { name, cells } = scores.at(-1);
-    const score = [`${name}${cells.length > 1 ? ", held out," : ""} `, scoreCell(cells.at(-1))];
-    const lost = replaces > 0 && ` · replaces ${replaces} split${replaces > 1 ? "s" : ""}`;
-    this.effect.replaceChildren(make("span", {}, "Gain ", make("b", {}, gain), " · ", score, lost));
+    const side = cells.length > 1 ? `, ${sides[1].toLowerCase()},` : "";
+    const parts = ["Gain ", make("b", {}, gain), ` · ${name}${side} `, scoreCell(cells.at(-1))];
+    this.effect.replaceChildren(make("span", {}, parts, effect && ` · ${effect}`));
   }
 }

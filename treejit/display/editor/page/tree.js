@@ -1,5 +1,7 @@
 // The tree's side of the page. Its SVG was escaped as it was drawn.
 
+const UNDER_TREE = 100; // about the height of the chosen node's facts
+
 class Toolbar {
   constructor(commands) {
     this.undo = button("Undo", () => commands.send("undo"), { title: "Ctrl+Z" });
@@ -8,10 +10,9 @@ class Toolbar {
       title: "Each may lose 1% of its gain. Those set by hand stay.",
     });
     this.unfold = button("", () => commands.send("unfold_all", { is_unfolded: !this.isUnfolded }));
-    const busy = make("span.busy", {}, "Waiting for the kernel…");
-    const tools = [this.undo, this.redo, round, this.unfold, busy];
-    this.element = make("div.toolbar", {}, tools);
     this.scores = make("div.scores");
+    const tools = make("div.group", {}, this.undo, this.redo, round, this.unfold);
+    this.element = make("div.toolbar", {}, tools, this.scores);
   }
 
   show(status) {
@@ -22,10 +23,13 @@ class Toolbar {
     this.unfold.hidden = !status.can_fold;
     const scores = status.scores.map(({ name, cells }) => {
       const side = (cell, i) =>
-        make("span.score", {}, make("span.muted", {}, `${SIDES[i].toLowerCase()} `), scoreCell(cell));
+        make("span.score", {}, [
+          make("span.muted", {}, `${status.sides[i].toLowerCase()} `),
+          scoreCell(cell),
+        ]);
       return make("span.measure", {}, make("span", {}, name), cells.map(side));
     });
-    this.scores.replaceChildren(make("b", {}, status.size), ...scores);
+    this.scores.replaceChildren(make("b", {}, status.size), make("div", {}, scores));
   }
 }
 
@@ -37,7 +41,18 @@ class TreePane {
     const onkeydown = (event) => this.onKey(event);
     this.items = make("div", { role: "tree", "aria-label": "Nodes", onkeydown });
     this.element = make("div.tree", {}, make("div.sheet", {}, this.image, this.items));
-    new ResizeObserver(() => this.mark(this.chosen)).observe(this.element);
+    new ResizeObserver(() => this.onResize()).observe(this.element);
+  }
+
+  onResize() {
+    const width = Math.floor(this.element.clientWidth / 10) * 10;
+    // The pane's own height would follow the picture, and the text under it.
+    const panes = this.element.closest(".tj-panes");
+    const isBeside = getComputedStyle(panes).display === "grid";
+    const height = isBeside ? panes.clientHeight - UNDER_TREE : 0.45 * innerHeight;
+    if (width && `${width} ${height}` !== this.room) this.commands.send("resize", { width, height });
+    this.room = `${width} ${height}`;
+    this.mark(this.chosen);
   }
 
   show({ svg, nodes }) {
@@ -81,6 +96,7 @@ class TreePane {
   }
 
   choose(node, unfolds = false) {
+    if (this.commands.isStopped) return;
     this.mark(node, true);
     this.commands.send("select", { node, unfolds });
   }

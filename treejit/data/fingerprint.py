@@ -1,0 +1,152 @@
+"""A small record of the rows that shaped a model, to notice when they are given as held out.
+
+The record holds short hashes of a sample of the rows' features, and nothing of their targets. The
+hashes are so short that one in 1,024 of all possible rows matches by chance. So no row can be found
+by trying values, while many matches in one table still show an overlap.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treejit._jit import Floats, Ints
+from treejit.data.matrix import Matrix, SparseMatrix
+
+Hashes = NDArray[np.uint64]
+
+#: What the rows were used for.
+TRAINING, PRUNING = "training", "pruning"
+
+_CODES_PER_ROW = 1_024
+_LEAST_ROWS, _MOST_ROWS = 512, 4_096
+_CELLS = 2**16  # between those limits, the sample has about so many
+_COLUMNS_AT_A_TIME = 64
+_STANDARD_ERRORS = 4.5  # by which the matches must exceed those expected of new rows
+
+
+def _scrambled(numbers: Hashes) -> Hashes:
+    """Numbers in which every bit depends on every bit of the input, by SplitMix64's last step."""
+    numbers = (numbers ^ (numbers >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    numbers = (numbers ^ (numbers >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return numbers ^ (numbers >> np.uint64(31))
+
+
+@lru_cache(16)
+def _multipliers(n_columns: int) -> Hashes:
+    return _scrambled(np.arange(1, n_columns + 1, dtype=np.uint64)) | np.uint64(1)
+
+
+def _bits(values: Floats) -> NDArray[np.uint32]:
+    """The values' bits in single precision, which a trip through a text file does not change."""
+    with np.errstate(over="ignore"):
+        narrow = values.astype(np.float32)
+    narrow[np.isnan(narrow)] = np.inf  # NaN has several spellings
+    narrow += np.float32(0.0)  # and so has zero
+    return narrow.view(np.uint32)
+
+
+def hash_rows(matrix: Matrix, rows: Ints) -> Hashes:
+    """A hash of each of some rows' features. It is the same for sparse and dense tables."""
+    multipliers = _multipliers(len(matrix.columns))
+    if isinstance(matrix, SparseMatrix):
+        cells = matrix.sparse[rows]
+        cells.data = _bits(cells.data).astype(np.uint64)
+        return _scrambled(cells @ multipliers)
+    sums = np.zeros(len(rows), np.uint64)
+    for start in range(0, len(multipliers), _COLUMNS_AT_A_TIME):
+        columns = slice(start, start + _COLUMNS_AT_A_TIME)
+        sums += np.einsum("i,ij->j", multipliers[columns], _bits(matrix.take(rows, columns)))
+    return _scrambled(sums)
+
+
+@lru_cache(16)
+def _drawn(n_rows: int, n_columns: int) -> Ints:
+    """The places of the sample. Even steps would miss the repeats in a sorted table."""
+    n_wanted = min(max(_CELLS // n_columns, _LEAST_ROWS), _MOST_ROWS)
+    if n_rows <= n_wanted:
+        return np.arange(n_rows, dtype=np.int64)
+    return np.sort(np.random.default_rng(0).choice(n_rows, n_wanted, replace=False))
+
+
+def _sample(matrix: Matrix, weights: Floats | None) -> tuple[Ints, int]:
+    """The sampled rows, and the number of rows with weight from which they were drawn."""
+    if weights is None or weights.all():
+        return _drawn(matrix.n_rows, len(matrix.columns)), matrix.n_rows
+    rows = np.flatnonzero(weights)
+    return rows[_drawn(len(rows), len(matrix.columns))], len(rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Fingerprint:
+    """The record of one table."""
+
+    use: str
+    n_rows: int
+    n_sampled: int
+    #: The sampled rows that equal another sampled row. New rows match the sample as often.
+    n_repeated: int
+    #: Of the whole sample. It knows the table again even if all its rows are common ones.
+    checksum: int
+    #: The differences between the sorted codes of the distinct rows, which take half the room.
+    steps: NDArray[np.uint16]
+
+    @classmethod
+    def of(cls, matrix: Matrix, weights: Floats | None, use: str = TRAINING) -> Self:
+        """The fingerprint of the rows that have weight."""
+        rows, n_rows = _sample(matrix, weights)
+        hashes = hash_rows(matrix, rows)
+        distinct, counts = np.unique(hashes, return_counts=True)
+        codes = np.sort(distinct % np.uint64(_CODES_PER_ROW * len(distinct)))
+        steps = np.diff(codes, prepend=np.uint64(0)).astype(np.uint16)
+        n_repeated = len(rows) - int(np.count_nonzero(counts == 1))
+        return cls(use, n_rows, len(rows), n_repeated, _checksum(hashes), steps)
+
+    @property
+    def identity(self) -> tuple[Any, ...]:
+        """What two fingerprints share only if they are of one table, in one use."""
+        return self.use, self.n_rows, self.checksum
+
+    @property
+    def is_telling(self) -> bool:
+        """Whether most of the rows are unique, so that a match says something."""
+        return 2 * self.n_repeated < self.n_sampled
+
+    def share_in(self, matrix: Matrix, weights: Floats | None) -> float:
+        """About what share of a table's rows are among these; 0 if chance explains the matches."""
+        sampled, n_rows = _sample(matrix, weights)
+        rows = np.arange(n_rows, dtype=np.int64) if weights is None else np.flatnonzero(weights)
+        if (self.use, n_rows, _checksum(hash_rows(matrix, sampled))) == self.identity:
+            return 1.0
+        distinct, counts = np.unique(hash_rows(matrix, rows), return_counts=True)
+        codes = distinct % np.uint64(_CODES_PER_ROW * len(self.steps))
+        n_matches = counts[np.isin(codes, self.steps.cumsum(dtype=np.uint64))].sum()
+        expected, error = self._matches_of_new_rows(counts.astype(np.float64))
+        if n_matches <= expected + _STANDARD_ERRORS * error:
+            return 0.0
+        sampled_share = self.n_sampled / self.n_rows
+        return min(float((n_matches - expected) / (n_rows - expected) / sampled_share), 1.0)
+
+    def _matches_of_new_rows(self, counts: Floats) -> tuple[float, float]:
+        """The matches to expect of new rows that repeat so often, and their standard error.
+
+        A row may be in the sample because such rows are common. Its repeats in its own table say
+        how common, and so do the repeats within the sample (Good and Turing's estimate).
+        """
+        n_rows = counts.sum()
+        repeated_share = self.n_repeated / self.n_sampled
+        is_common = 1.0 - (1.0 - (counts - 1.0) / n_rows) ** self.n_sampled
+        is_common = np.maximum(is_common, repeated_share)
+        chances = is_common + (1.0 - is_common) / _CODES_PER_ROW
+        variance = (counts**2) @ (chances * (1.0 - chances)) + 1.0
+        # The share of repeats is itself an estimate, and is in doubt even if none was seen.
+        doubt = 2.0 * n_rows * repeated_share * (1.0 - repeated_share) + 4.0
+        variance += doubt * min(n_rows / self.n_sampled, 1.0)
+        return float(counts @ chances), math.sqrt(variance)
+
+
+def _checksum(hashes: Hashes) -> int:
+    return int(hashes.sum(dtype=np.uint64) >> np.uint64(40))

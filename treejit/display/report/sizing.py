@@ -1,0 +1,126 @@
+"""How a tree came by its size, step by step."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from treejit.data.messages import count
+from treejit.display import markup
+from treejit.display.page import Section
+from treejit.display.report.sketches import line_chart
+from treejit.model import Model, words
+from treejit.model.size_steps import Step
+
+_LIMITS = {
+    "max_depth": "a depth of at most {}",
+    "max_leaf_nodes": "at most {} rules",
+    "min_samples_split": "at least {} rows in a group that is split",
+    "min_samples_leaf": "at least {} rows for each rule",
+    "min_weight_fraction_leaf": "at least {} weight for each rule",
+    "min_impurity_decrease": "a gain of at least {} from each split",
+    "ccp_alpha": "a price of {} for each rule",
+}
+_SHARES = "min_samples_split", "min_samples_leaf", "min_weight_fraction_leaf"
+_PRUNINGS = {
+    "pruned at a price": "Pruning at a price of {:g} for each rule",
+    "pruned on rows": "Pruning by the results on {:,} rows",
+    "pruned at nodes": "Pruning at places that a person chose",
+    "pruned to size": "Pruning to a chosen size",
+    "pruned of redundant splits": "Merging neighbours that answer alike",
+}
+
+
+def sizing(model: Model) -> Section:
+    """Each step in plain words, with any cross-validated curve."""
+    sentences = [f"The tree has {count(model.tree.n_leaves, 'rule')}."]
+    steps, n_before = model.fit_info.get("size_steps", ()), 1
+    for step in steps:
+        sentences.append(_step_in_words(model, step, n_before))
+        n_before = step["n_leaves"]
+    is_unlimited = bool(steps) and steps[0]["how"] == "grown" and not steps[0]["detail"]
+    is_validated = any(step["how"] == "cross-validated" for step in steps)
+    if is_unlimited and not is_validated and steps[0]["n_leaves"] <= model.tree.n_leaves:
+        sentences.append(
+            "So it follows its training rows closely, noise and all. Trust only new rows."
+        )
+    text = markup.paragraph(*sentences)
+    if "cv_results" in model.fit_info:
+        text += _curve(model)
+    if record := model.fit_info.get("sizing"):
+        text += markup.paragraph(f"For the analyst: {record}.")
+    return Section("How the size was chosen", text)
+
+
+def _step_in_words(model: Model, step: Step, n_before: int) -> str:
+    how, detail, size = step["how"], step["detail"], count(step["n_leaves"], "rule")
+    if how == "grown" and detail:
+        return f"It was grown to {size}, within these limits: {_limits_in_words(detail)}."
+    if how == "grown":
+        return f"It was grown to {size}, with no limit on its size."
+    if how == "searched":
+        return _search_in_words(model, detail, size)
+    if how == "cross-validated":
+        return _validation_in_words(model, detail, step["n_leaves"], n_before)
+    if how in _PRUNINGS:
+        effect = f"cut it back to {size}" if step["n_leaves"] < n_before else "removed nothing"
+        return f"{_PRUNINGS[how].format(detail)} {effect}."
+    if how == "edited":
+        return f"A person's edits gave it {size}."
+    if how == "unknown":
+        return f"How it first came to have {size} was not recorded."
+    change = "Its thresholds were rounded"
+    if how == "refitted":
+        change = "Its counts and values were taken afresh, with the same splits"
+    if step["n_leaves"] < n_before:
+        return f"{change}. Some rules were left without rows, and {size} remained."
+    return f"{change}."
+
+
+def _limits_in_words(limits: Mapping[str, Any]) -> str:
+    parts = []
+    for name, limit in limits.items():
+        is_share = name in _SHARES and isinstance(limit, float)
+        amount = f"{100 * limit:g}% of the" if is_share else words.number(limit)
+        parts.append(_LIMITS.get(name, "{}").format(amount))
+    return "; ".join(parts)
+
+
+def _search_in_words(model: Model, limits: Mapping[str, Any], size: str) -> str:
+    aim = "costs least on" if model.target.costs else "best fits"
+    proof = "The search proved that none is better." if model.fit_info.get("is_optimal") else ""
+    return (
+        f"A search looked for the tree that {aim} the training rows, and found one of {size}, "
+        f"within these limits: {_limits_in_words(limits)}. {proof}"
+    ).rstrip()
+
+
+def _validation_in_words(model: Model, rule: str, n_chosen: int, n_grown: int) -> str:
+    if n_grown == 1:
+        return "So cross-validation had no sizes to choose among."
+    loss = {"cost": "cost", None: "loss"}.get(model.fit_info.get("cv_loss"), "error")
+    choice = f"the size with the least {loss}"
+    if rule == "1se":
+        choice = f"the smallest size whose {loss} was within chance of the least"
+    outcome = count(n_chosen, "rule")
+    if n_chosen == n_grown:
+        outcome += ", which is the largest that was tried"
+    return (
+        f"Cross-validation compared sizes from 1 to {n_grown:,}: the training rows were divided "
+        "into parts, and trees that were grown without each part were tested on it. It chose "
+        f"{choice}: {outcome}."
+    )
+
+
+def _curve(model: Model) -> str:
+    curve = model.fit_info["cv_results"]
+    loss = "Squared error of the chances" if model.n_classes else "Error"
+    if model.fit_info.get("cv_loss") == "cost":
+        loss = "Cost of a row"
+    sizes, losses = (np.asarray(curve[name])[::-1] for name in ("n_leaves", "mean_loss"))
+    if len(sizes) < 2:
+        return ""
+    chosen = int(np.abs(sizes - model.tree.n_leaves).argmin())
+    ticks = {float(np.log(sizes[i])): f"{sizes[i]:,}" for i in (0, chosen, len(sizes) - 1)}
+    title = f"{loss}, by the number of rules"
+    return line_chart(title, np.log(sizes), losses, ticks, words.number, chosen)

@@ -1,0 +1,192 @@
+"""The report's opening: whether the model beats giving every row the same answer."""
+
+import numpy as np
+
+from treejit._jit import Floats
+from treejit.data.exposure import as_totals
+from treejit.display import markup
+from treejit.display.page import Section
+from treejit.display.report.tested import Tested
+from treejit.engine.criteria.functions import row_losses, row_statistics, values_of
+from treejit.explain import intervals
+from treejit.model import Model, words
+
+HEADING = "Does it beat doing nothing?"
+_UNTESTED = (
+    "No held-out rows were given. Results on training rows flatter a model, so this report cannot "
+    "say how often it errs."
+)
+
+
+def verdict(model: Model, tested: Tested | None) -> Section:
+    """The model's cost or error, against that of the best single answer."""
+    if tested is None:
+        return Section(HEADING, markup.lead("This report cannot tell.", _UNTESTED))
+    if model.n_classes:
+        body = _on_costs(model, tested) + _on_decisions(model, tested)
+    elif tested.functions:
+        body = _on_own_loss(model, tested)
+    else:
+        body = _on_errors(model, tested)
+    if tested.given.is_weighted:
+        body += markup.paragraph(
+            "These rows have weights. A figure that is marked “by weight” counts each row by its "
+            "weight. A number of rows is always a plain count."
+        )
+    return Section(HEADING, body)
+
+
+def _answer(tested: Tested, savings: Floats) -> tuple[str, str]:
+    """The answer in a few words, and any reason; from what the model saves on each row."""
+    if tested.given.overlap:
+        return "These rows cannot tell.", f"{tested.given.caveat} Judge the model on other rows."
+    saving = intervals.means(np.zeros(tested.n_rows, np.int64), 1, savings, tested.shares)
+    if saving["low"][0] > 0.0:
+        return "Yes.", ""
+    if saving["high"][0] < 0.0:
+        return "No, it does worse.", ""
+    if not savings.any():
+        return "No, it does just the same.", ""
+    return "Not clearly.", "The difference is within chance."
+
+
+def _change(noun: str, own: float, blanket: float) -> str:
+    """A sentence on how two costs or errors compare, if a ratio means anything."""
+    if own < 0.0 or blanket <= 0.0 or own == blanket:
+        return ""
+    if own < blanket:
+        return f"So the model's {noun} is {words.percent(1.0 - own / blanket)} lower."
+    return f"So the model's {noun} is {words.percent(own / blanket - 1.0)} higher."
+
+
+def _on_costs(model: Model, tested: Tested) -> str:
+    target, truth, shares = model.target, tested.truth, tested.shares
+    if target.costs:
+        class_shares = np.bincount(truth % (target.n_classes + 1), shares, target.n_classes + 1)
+        best = int((class_shares @ target.cost_matrix).argmin())
+        own = target.cost_matrix[truth, tested.answers]
+        blanket = target.cost_matrix[truth, best]
+    else:
+        best = int(np.bincount(truth + 1, shares, target.n_classes + 1)[1:].argmax())
+        own = (truth != tested.answers).astype(np.float64)
+        blanket = (truth != best).astype(np.float64)
+    own_cost, blanket_cost = float(shares @ own), float(shares @ blanket)
+    text = markup.lead(
+        *_answer(tested, blanket - own),
+        f"On {tested.rows}, its answers cost {words.number(own_cost, 3)} a row{tested.by_weight}.",
+        f"The best single answer, {words.label(target.labels[best])}, would cost "
+        f"{words.number(blanket_cost, 3)}.",
+        _change("cost", own_cost, blanket_cost),
+    )
+    if target.costs:
+        return text
+    remarks = ["No costs were set, so each mistake costs 1."]
+    if has_weighted_chances(model):
+        remarks.append(
+            "The model was told to favour some classes, so it accepts more mistakes in all. To be "
+            "judged fairly, it needs the cost of each kind of mistake."
+        )
+    return text + markup.paragraph(*remarks)
+
+
+def has_weighted_chances(model: Model) -> bool:
+    """Whether `class_weight` has moved the chances on which the answers rest."""
+    return model.trees[0].class_counts is not None and model.deciding is model
+
+
+def cut_off(model: Model) -> float | None:
+    """The chance of the event above which the answer is the event, if one number decides that."""
+    target = model.target
+    if target.n_classes != 2:
+        return None
+    event, other = model.event, 1 - model.event
+    missed = target.cost_matrix[event, other] - target.cost_matrix[event, event]
+    false_alarm = target.cost_matrix[other, event] - target.cost_matrix[other, other]
+    return float(false_alarm / (false_alarm + missed)) if min(missed, false_alarm) > 0.0 else None
+
+
+def _on_decisions(model: Model, tested: Tested) -> str:
+    """The cut-off, the share of rows that are answered with the event, and the rest's rate."""
+    target, shares = model.target, tested.shares
+    usual = "answer of least expected cost" if target.costs else "likeliest class"
+    if target.event is None:
+        return markup.paragraph(f"It gives each row the {usual}, so it has no one cut-off.")
+    label, chance = words.label(target.labels[target.event]), cut_off(model)
+    is_flagged, is_event = tested.answers == target.event, tested.truth == target.event
+
+    def rate(among: np.ndarray) -> str:
+        return words.percent(np.average(is_event[among], weights=shares[among]))
+
+    if chance is None:
+        rule = f"It answers {label} where that is the {usual}, so it has no one cut-off."
+    else:
+        kind = "weighted chance" if has_weighted_chances(model) else "chance"
+        rule = f"The cut-off: it answers {label} if the {kind} of that is over {100 * chance:.3g}%."
+    items = [
+        rule,
+        f"Refused or flagged: it answers {label} for "
+        f"{words.percent(np.average(is_flagged, weights=shares))} of {tested.rows}"
+        f"{tested.by_weight}.",
+    ]
+    if not is_flagged.all():
+        everyone = np.ones(tested.n_rows, np.bool_)
+        items.append(
+            f"Among the rest, {rate(~is_flagged)} have {words.event(target)}{tested.by_weight}. "
+            f"Of all the rows, {rate(everyone)} do."
+        )
+    return markup.bullets(items)
+
+
+def _on_errors(model: Model, tested: Tested) -> str:
+    outcomes, shares = tested.outcomes, tested.shares
+    truth = as_totals(outcomes.targets, outcomes.units)
+    predicted = as_totals(tested.predicted, outcomes.units)
+    overall = np.average(outcomes.targets, weights=outcomes.relative_weights)
+    blanket = as_totals(np.full(tested.n_rows, overall), outcomes.units)
+    name = "mean" if outcomes.units is None else "overall rate"
+    unit = max(np.abs(truth).max(), np.abs(predicted).max()) or 1.0  # keeps the squares finite
+    misses = np.abs(truth / unit - np.array([predicted, blanket]) / unit)
+    averages = unit * (misses @ shares)
+    roots = unit * np.sqrt(misses**2 @ shares)
+    if model.statistic == "median":
+        measure, sizes, losses = "average miss", averages, misses
+    else:
+        measure, sizes, losses = "root mean square miss", roots, misses**2
+    text = markup.lead(
+        *_answer(tested, losses[1] - losses[0]),
+        f"On {tested.rows}, its {measure} is {words.number(sizes[0], 3)}{tested.by_weight}.",
+        f"Always answering their {name} would miss by {words.number(sizes[1], 3)}.",
+        _change("miss", *sizes),
+    )
+    titles = ["Average miss, either way", "Root mean square miss"]
+    lines = [
+        [who, words.number(averages[i], 3), words.number(roots[i], 3)]
+        for i, who in enumerate(["This model", f"Always the {name}"])
+    ]
+    text += markup.table(["", *(title + tested.by_weight for title in titles)], lines)
+    explained = model.output.score(predicted, truth, shares) if tested.n_rows > 1 else np.nan
+    variance = f"R², the share of their variance that it accounts for, is {explained:.0%}"
+    said, found = (words.number(float(shares @ values)) for values in (predicted, truth))
+    return text + markup.paragraph(
+        f"On average it predicts {said} for them, and the truth is {found}{tested.by_weight}.",
+        f"{variance}{tested.by_weight}." if np.isfinite(explained) else "",
+    )
+
+
+def _on_own_loss(model: Model, tested: Tested) -> str:
+    functions, outcomes = tested.functions, tested.outcomes
+    if functions is None or not functions.loss:
+        return markup.lead("This report cannot tell.", "Its criterion has no measure of error.")
+    statistics = row_statistics(functions, outcomes.targets, outcomes.weights)
+    sums = outcomes.relative_weights @ statistics
+    overall = values_of(functions, outcomes.relative_weights.sum(keepdims=True), sums[None])
+    own, blanket = (
+        row_losses(functions, statistics, values, "A report on such a y")
+        for values in (tested.predicted, overall.repeat(tested.n_rows))
+    )
+    own_loss, blanket_loss = (words.number(float(tested.shares @ x)) for x in (own, blanket))
+    return markup.lead(
+        *_answer(tested, blanket - own),
+        f"On {tested.rows}, its criterion's mean loss is {own_loss}{tested.by_weight}.",
+        f"One {model.statistic} for every row would lose {blanket_loss}. Lower is better.",
+    )

@@ -1,0 +1,85 @@
+"""The editor's drafts: each editor's last tree, kept in a file so that it outlasts the kernel.
+
+Editors share a folder of drafts if they run in one directory, on the same columns and targets.
+Their rows may differ, as they do when a notebook draws its training rows without a seed.
+"""
+
+import contextlib
+import hashlib
+import uuid
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from treejit.data.messages import import_extra, warn
+from treejit.estimators.recipe import Call
+from treejit.estimators.saving import pack, restored
+from treejit.model import Model
+from treejit.model.archive import read_archive, write_archive
+from treejit.model.state import check_format
+
+_MOST_DRAFTS = 20  # in one folder
+
+
+class Draft(NamedTuple):
+    """An editor's last tree, and how it was made."""
+
+    model: Model
+    calls: list[Call]
+    start: str  # the line of code that makes the estimator
+    checksum: str  # of the rows
+    code: str
+    saved: datetime
+
+
+class Drafts:
+    """One editor's access to its folder of drafts."""
+
+    def __init__(self, model: Model) -> None:
+        columns = [(str(x.name), x.kind == "category") for x in model.schema.features]
+        targets = [(str(x.name), bool(x.n_classes)) for x in model.targets]
+        key = hashlib.sha256(ascii([Path.cwd(), columns, targets]).encode()).hexdigest()[:16]
+        state = import_extra("platformdirs", "editor").user_state_path("treejit", appauthor=False)
+        self._folder = state / "drafts" / key
+        self._file = self._folder / f"{uuid.uuid4().hex}.draft"
+
+    def earlier(self) -> list[Draft]:
+        """The drafts of other editors, the newest first."""
+        drafts = []
+        for path in self._folder.glob("*.draft"):
+            try:
+                drafts.append(_read(path))
+            except Exception:  # a damaged file can make a parser raise anything
+                continue
+        return sorted(drafts, key=lambda draft: draft.saved, reverse=True)
+
+    def keep(self, model: Model, calls: list[Call], start: str, checksum: str, code: str) -> None:
+        """Replace this editor's draft. Only its user can read the folder."""
+        state = pack({}, model) | {"calls": [list(call) for call in calls]}
+        state |= {"start": start, "checksum": checksum, "code": code}
+        try:
+            self._folder.mkdir(0o700, parents=True, exist_ok=True)
+            write_archive(self._file, state, {})
+            by_age = sorted(self._folder.glob("*.draft"), key=lambda path: -path.stat().st_mtime)
+            for path in by_age[_MOST_DRAFTS:]:
+                path.unlink(missing_ok=True)
+        except (OSError, TypeError) as error:
+            warn([
+                f"This tree could not be kept on disk ({error}). Copy its code before you run the "
+                "cell again."
+            ])  # fmt: skip
+
+    def discard(self) -> None:
+        """Delete this editor's draft, if it has one."""
+        with contextlib.suppress(OSError):
+            self._file.unlink()
+
+
+def _read(path: Path) -> Draft:
+    with path.open("rb") as file:
+        state = read_archive(file, {})
+    check_format(state["format"])
+    calls = [Call(method, dict(options)) for method, options in state["calls"]]
+    saved = datetime.fromtimestamp(path.stat().st_mtime)
+    model = restored(state)[1]
+    return Draft(model, calls, state["start"], state["checksum"], state["code"], saved)

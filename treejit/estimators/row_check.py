@@ -1,0 +1,75 @@
+"""`check_rows`: the guard with which the editor's code begins."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from treejit.data import Table, as_table
+from treejit.data.fingerprint import hash_rows
+from treejit.data.messages import OneWarning, count
+from treejit.data.row_values import as_column, read_groups
+from treejit.data.schema import learn_schema
+from treejit.data.targets import split_outputs
+from treejit.data.weights import read_weights
+
+
+def check_rows(
+    X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None, n_rows: int, checksum: str
+) -> None:
+    """Raise ValueError unless these are the rows that an editor was given, in the same order.
+
+    The editor's code starts with this call, since on other rows it would build another tree.
+
+    Parameters
+    ----------
+    X : table
+        The features.
+    y : array-like
+        The targets.
+    sample_weight : array-like
+        The weights, if the editor was given any.
+    groups : array-like
+        The groups, if the editor was given any.
+    n_rows : int
+        How many rows the editor had.
+    checksum : str
+        Their checksum, as the editor wrote it.
+
+    Examples
+    --------
+    >>> import treejit as tj
+    >>> X, y = tj.datasets.load_penguins()
+    >>> code = tj.editor(tj.DecisionTreeClassifier(), X, y).code
+    >>> exec(code, {"X": X, "y": y})  # which would raise for X[:100], y[:100]
+    """
+    table = as_table(X)
+    if table.n_rows != n_rows:
+        difference = f"The editor had {count(n_rows, 'row')}, and X has {table.n_rows:,}"
+    elif checksum_of(table, y, sample_weight, groups) != checksum:
+        difference = "The columns, the values or the order of the rows differ from the editor's"
+    else:
+        return
+    raise ValueError(
+        f"{difference}, so this code would build another tree. Give the names X and y to the "
+        "editor's training rows. To make the same edits on other rows, delete the check_rows line."
+    )
+
+
+def checksum_of(table: Table, y: Any, sample_weight: Any, groups: Any) -> str:
+    """A short hash of some rows as a tree reads them, so a trip through a CSV file keeps it."""
+    with OneWarning() as remarks:
+        columns: list[Any] = [as_column(column, "y", table) for column in split_outputs(y)]
+        columns += [read_weights(sample_weight, table), read_groups(groups, table)]
+        others = [as_table(pd.DataFrame({"": x})) for x in columns if x is not None]
+        digest = hashlib.sha256(repr(list(map(str, table.names))).encode())
+        for part in table, *others:
+            with part.reading():
+                schema, matrix = learn_schema(part, None, [])
+            levels = [list(map(str, feature.levels)) for feature in schema.features]
+            digest.update(ascii(levels).encode())
+            hashes = hash_rows(matrix, np.arange(part.n_rows, dtype=np.int64))
+            digest.update(hashes.astype("<u8").tobytes())
+        remarks.clear()  # the fit makes them again
+    return digest.hexdigest()[:8]
