@@ -8,6 +8,7 @@ import pytest
 from scipy.sparse import csr_array
 
 import treejit as tj
+from treejit.data import Feature, Schema
 from treejit.data.fingerprint import Fingerprint, hash_rows
 from treejit.data.matrix import Matrix, SparseMatrix
 
@@ -18,8 +19,14 @@ def matrix_of(values):
     return matrix
 
 
+def numbers(n_columns):
+    return Schema(tuple(Feature(i, "number") for i in range(n_columns)), False)
+
+
 def share(training, given, weights=None):
-    return Fingerprint.of(matrix_of(training), weights).share_in(matrix_of(given), None)
+    schema = numbers(training.shape[1])
+    fingerprint = Fingerprint.of(schema, matrix_of(training), weights)
+    return fingerprint.share_in(schema, matrix_of(given), None)
 
 
 @pytest.mark.parametrize(("n_training", "tolerance"), [(300, 0.02), (3_000, 0.01), (100_000, 0.1)])
@@ -57,18 +64,20 @@ def test_rows_without_weight_shaped_nothing():
 def test_a_hash_ignores_how_the_values_are_stored():
     values = np.random.default_rng(0).integers(-1, 2, size=(40, 150)) / 3
     rows = np.arange(40)
-    expected = hash_rows(matrix_of(values), rows)
+    expected = hash_rows(numbers(150), matrix_of(values), rows)
     assert len(set(expected)) == 40
     others = np.where(values, values, -0.0), values.astype(np.float32), np.asfortranarray(values)
     for matrix in SparseMatrix(csr_array(values)), *map(matrix_of, others):
-        np.testing.assert_array_equal(hash_rows(matrix, rows), expected)
+        np.testing.assert_array_equal(hash_rows(numbers(150), matrix, rows), expected)
 
 
 def test_trying_every_possible_row_finds_mostly_false_ones():
     everyone = np.array(list(itertools.product(range(100), range(366), range(20))))
     chosen = np.random.default_rng(0).choice(len(everyone), 50, replace=False)
-    steps = Fingerprint.of(matrix_of(everyone[chosen]), None).steps
-    codes = hash_rows(matrix_of(everyone), np.arange(len(everyone))) % np.uint64(1_024 * len(steps))
+    steps = Fingerprint.of(numbers(3), matrix_of(everyone[chosen]), None).steps
+    codes = hash_rows(numbers(3), matrix_of(everyone), np.arange(len(everyone))) % np.uint64(
+        1_024 * len(steps)
+    )
     matches = np.flatnonzero(np.isin(codes, steps.cumsum()))
     assert set(chosen) <= set(matches)
     assert len(matches) == pytest.approx(50 + len(everyone) / 1_024, rel=0.15)

@@ -79,6 +79,25 @@ def test_a_tree_is_taken_up_on_another_draw_of_the_rows(rows):
     assert_code_rebuilds(second, *others)
 
 
+def test_a_tree_that_is_taken_up_knows_the_rows_that_made_it():
+    edited()
+    X, y = (pd.concat(parts) for parts in zip(TEST, TRAIN, strict=True))
+    is_kept = X["Marital"][:3_000] != "divorced"  # so that the levels have other codes
+    rows = X[:3_000][is_kept], y[:3_000][is_kept]
+    with pytest.warns(tj.TreejitWarning, match="unseen"):
+        editor = tj.editor(tj.DecisionTreeClassifier(), *rows, (X[3_000:], y[3_000:]))
+    for do, side in ("take_up", "Given"), ("undo", "Held out"):
+        send(editor, do)
+        assert editor._status["sides"][1] == side
+
+
+def test_a_draft_is_offered_though_a_newer_one_is_the_starting_tree():
+    size = edited().tree.get_n_leaves()
+    send(other := open_editor(), "grow", levels=1)
+    (offer,) = tj.editor(other.tree, *TRAIN)._status["offers"]
+    assert offer.startswith(f"{size} leaves")
+
+
 def test_nothing_is_offered_that_is_undone_or_in_use_or_of_other_columns(penguins):
     editor = edited()
     assert not tj.editor(tj.DecisionTreeClassifier(), *penguins)._status["offers"]

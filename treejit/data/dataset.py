@@ -1,13 +1,11 @@
 """Training data as arrays."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from treejit._jit import Floats, Indices, Ints
-from treejit.data.fingerprint import Fingerprint
 from treejit.data.matrix import Matrix
 
 
@@ -53,11 +51,6 @@ class Dataset:
     def copied(self) -> "Dataset":
         """The same rows, which no later change to the user's table can reach."""
         return replace(self, matrix=self.matrix.copied())
-
-    @cached_property
-    def fingerprint(self) -> Fingerprint:
-        """What a model keeps of these rows, if it is trained on them."""
-        return Fingerprint.of(self.matrix, self.weights)
 
     @property
     def own_weights(self) -> Floats | None:

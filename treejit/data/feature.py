@@ -1,6 +1,7 @@
 """One feature: what it held at fit, and how to read it again at predict."""
 
 import re
+import zlib
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -50,6 +51,12 @@ class Feature:
     @cached_property
     def _codes(self) -> dict[Any, float]:
         return {level: float(code) for code, level in enumerate(self.levels)}
+
+    @cached_property
+    def level_hashes(self) -> Floats:
+        """For each level, a number that depends on its text alone; and last NaN, for a gap."""
+        texts = (str(level).encode(errors="surrogatepass") for level in self.levels)
+        return np.array([*map(zlib.crc32, texts), np.nan], np.float64)
 
     @cached_property
     def float_type(self) -> Any:

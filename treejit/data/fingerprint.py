@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from treejit._jit import Floats, Ints
 from treejit.data.matrix import Matrix, SparseMatrix
+from treejit.data.schema import Schema
 
 Hashes = NDArray[np.uint64]
 
@@ -49,8 +50,11 @@ def _bits(values: Floats) -> NDArray[np.uint32]:
     return narrow.view(np.uint32)
 
 
-def hash_rows(matrix: Matrix, rows: Ints) -> Hashes:
-    """A hash of each of some rows' features. It is the same for sparse and dense tables."""
+def hash_rows(schema: Schema, matrix: Matrix, rows: Ints) -> Hashes:
+    """A hash of each of some rows' features.
+
+    It is the same for sparse and dense tables, and whatever codes the schema gives to the levels.
+    """
     multipliers = _multipliers(len(matrix.columns))
     if isinstance(matrix, SparseMatrix):
         cells = matrix.sparse[rows]
@@ -59,7 +63,12 @@ def hash_rows(matrix: Matrix, rows: Ints) -> Hashes:
     sums = np.zeros(len(rows), np.uint64)
     for start in range(0, len(multipliers), _COLUMNS_AT_A_TIME):
         columns = slice(start, start + _COLUMNS_AT_A_TIME)
-        sums += np.einsum("i,ij->j", multipliers[columns], _bits(matrix.take(rows, columns)))
+        block = matrix.take(rows, columns)
+        for feature, values in zip(schema.features[columns], block, strict=True):
+            if feature.levels:
+                codes = np.fmin(values, len(feature.levels)).astype(np.intp)
+                values[:] = feature.level_hashes.take(codes)
+        sums += np.einsum("i,ij->j", multipliers[columns], _bits(block))
     return _scrambled(sums)
 
 
@@ -95,10 +104,12 @@ class Fingerprint:
     steps: NDArray[np.uint16]
 
     @classmethod
-    def of(cls, matrix: Matrix, weights: Floats | None, use: str = TRAINING) -> Self:
+    def of(
+        cls, schema: Schema, matrix: Matrix, weights: Floats | None, use: str = TRAINING
+    ) -> Self:
         """The fingerprint of the rows that have weight."""
         rows, n_rows = _sample(matrix, weights)
-        hashes = hash_rows(matrix, rows)
+        hashes = hash_rows(schema, matrix, rows)
         distinct, counts = np.unique(hashes, return_counts=True)
         codes = np.sort(distinct % np.uint64(_CODES_PER_ROW * len(distinct)))
         steps = np.diff(codes, prepend=np.uint64(0)).astype(np.uint16)
@@ -112,16 +123,16 @@ class Fingerprint:
 
     @property
     def is_telling(self) -> bool:
-        """Whether most of the rows are unique, so that a match says something."""
-        return 2 * self.n_repeated < self.n_sampled
+        """Whether it has every row and few are repeats, so that no large overlap can escape it."""
+        return self.n_sampled == self.n_rows and 4 * self.n_repeated < self.n_sampled
 
-    def share_in(self, matrix: Matrix, weights: Floats | None) -> float:
+    def share_in(self, schema: Schema, matrix: Matrix, weights: Floats | None) -> float:
         """About what share of a table's rows are among these; 0 if chance explains the matches."""
         sampled, n_rows = _sample(matrix, weights)
         rows = np.arange(n_rows, dtype=np.int64) if weights is None else np.flatnonzero(weights)
-        if (self.use, n_rows, _checksum(hash_rows(matrix, sampled))) == self.identity:
+        if (self.use, n_rows, _checksum(hash_rows(schema, matrix, sampled))) == self.identity:
             return 1.0
-        distinct, counts = np.unique(hash_rows(matrix, rows), return_counts=True)
+        distinct, counts = np.unique(hash_rows(schema, matrix, rows), return_counts=True)
         codes = distinct % np.uint64(_CODES_PER_ROW * len(self.steps))
         n_matches = counts[np.isin(codes, self.steps.cumsum(dtype=np.uint64))].sum()
         expected, error = self._matches_of_new_rows(counts.astype(np.float64))
@@ -139,13 +150,15 @@ class Fingerprint:
         n_rows = counts.sum()
         repeated_share = self.n_repeated / self.n_sampled
         is_common = 1.0 - (1.0 - (counts - 1.0) / n_rows) ** self.n_sampled
-        is_common = np.maximum(is_common, repeated_share)
-        chances = is_common + (1.0 - is_common) / _CODES_PER_ROW
+        n_common = max(float(counts @ is_common), n_rows * repeated_share)
+        chances = np.maximum(is_common, repeated_share)
+        chances += (1.0 - chances) / _CODES_PER_ROW
         variance = (counts**2) @ (chances * (1.0 - chances)) + 1.0
-        # The share of repeats is itself an estimate, and is in doubt even if none was seen.
+        # The share of repeats is itself an estimate, and is in doubt even if none was seen. In a
+        # table far larger than the sample, the table's own repeats settle the matter.
         doubt = 2.0 * n_rows * repeated_share * (1.0 - repeated_share) + 4.0
-        variance += doubt * min(n_rows / self.n_sampled, 1.0)
-        return float(counts @ chances), math.sqrt(variance)
+        variance += doubt * min(n_rows / self.n_sampled, 4.0)
+        return n_common + (n_rows - n_common) / _CODES_PER_ROW, math.sqrt(variance)
 
 
 def _checksum(hashes: Hashes) -> int:

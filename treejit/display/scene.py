@@ -25,6 +25,7 @@ _MEANINGS = {
     "floored": "Floored: a leaf without events predicts a hundredth of the lowest rate above it.",
     "adjusted": "Adjusted: what the tree predicts, where that is not what its rows show.",
 }
+_BY_COST = "A node names the decision of least expected cost, and the share of that class."
 _BY_WEIGHT = "Training shares and averages are by sample_weight. Numbers of rows are plain counts."
 _UNDONE = "Weighted: the share after class_weight. Decisions follow the costs without it."
 
@@ -283,6 +284,8 @@ class Scene:
             notes.append(
                 (f"→ The {meaning}. The share beside it is the one named at the top.", "muted")
             )
+        if self.model.target.costs and self.event is None:
+            notes.append((_BY_COST, "muted"))
         if self.model.target.is_weighted:
             notes.append((_BY_WEIGHT, "muted"))
         if self.held_out is not None:

@@ -93,7 +93,7 @@ class DecisionTree(
         schema, targets, data, table = self._learn(X, y, sample_weight)
         codes = read_groups(groups, table) if isinstance(parameters["ccp_alpha"], str) else None
         tree, fit_info = grow_tree(self, schema, targets, Rows(data, codes), parameters)
-        return Model(schema, targets, (tree,), fit_info).shaped_by(data.fingerprint)
+        return Model(schema, targets, (tree,), fit_info).shaped_by(data)
 
     def _grow_on_partitions(self, parts: Partitions) -> Model:
         given = self._parameters()
@@ -111,7 +111,7 @@ class DecisionTree(
         tree, fit_info = pruned_at(tree, settings, alpha)
         tree = observe_partitions(tree, parts, reader)
         model = Model(reader.schema, (reader.target,), (tree,), fit_info)
-        return model.shaped_by(summary.fingerprint)
+        return model.with_fingerprints(summary.fingerprint)
 
     @property
     def ccp_alpha_(self) -> float:

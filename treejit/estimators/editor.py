@@ -52,7 +52,7 @@ def editor(
     import treejit as tj
     <BLANKLINE>
     # X, y: the 344 training rows that the editor was given
-    tj.check_rows(X, y, n_rows=344, checksum='71cab529')
+    tj.check_rows(X, y, n_rows=344, checksum='d37ea588')
     tree = tj.DecisionTreeClassifier(max_depth=2)
     tree = tree.fit(X, y)
     <BLANKLINE>

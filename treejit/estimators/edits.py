@@ -202,5 +202,5 @@ class Edits:
     def _holding(self, tree: Tree, fit_info: dict[str, Any], is_afresh: bool = False) -> Any:
         earlier = () if is_afresh else self.model.fingerprints
         model = replace(self.model, trees=(tree,), fit_info=fit_info, fingerprints=earlier)
-        model = model.shaped_by(self.rows.data.fingerprint)
+        model = model.shaped_by(self.rows.data)
         return self.estimator._with(model)._keep(model, self.model.fit_info.get("warnings", []))

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from treejit.data import Feature, as_table
+from treejit.data import as_table
 from treejit.data.messages import OneWarning, count, warn
 from treejit.engine import Settings
 from treejit.estimators.drafts import Draft, Drafts
@@ -81,17 +81,16 @@ class History:
         estimator = self._unfitted.refit(tree)
         steps = followed_by(origin, step("refitted", tree.n_leaves))
         own = replace(estimator._model, fit_info={**estimator._model.fit_info, "size_steps": steps})
-        if all(map(Feature.reads_like, own.schema.features, origin.schema.features)):
-            own = own.shaped_by(*origin.fingerprints)
+        own = own.with_fingerprints(*origin.fingerprints)
         return _Version(estimator._with(own), calls)
 
     def _worth_offering(self, drafts: list[Draft]) -> list[Draft]:
-        """The distinct drafts since the last that is this tree. This estimator's come first."""
+        """The distinct drafts, other than this tree or one leaf. This estimator's come first."""
         offers: list[Draft] = []
         for draft in drafts:
-            if has_same_splits(draft.model.tree, self.model.tree):
-                break
-            if not any(has_same_splits(draft.model.tree, x.model.tree) for x in offers):
+            known = [self.model.tree, *(offer.model.tree for offer in offers)]
+            is_known = any(has_same_splits(draft.model.tree, tree) for tree in known)
+            if draft.model.tree.n_leaves > 1 and not is_known:
                 offers.append(draft)
         return sorted(offers, key=lambda draft: draft.start != self._recipe.start)[:_MOST_OFFERS]
 

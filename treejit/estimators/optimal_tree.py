@@ -82,7 +82,7 @@ class OptimalTree(
             tree = observe(tree, data, pool)
         criterion = "misclassification" if data.n_classes else "squared_error"
         fit_info |= {"criterion": criterion}
-        model = Model(schema, targets, (tree,), fit_info).shaped_by(data.fingerprint)
+        model = Model(schema, targets, (tree,), fit_info).shaped_by(data)
         return self._keep(model, remarks)
 
     def _settings(

@@ -89,7 +89,7 @@ class Prunable(Estimator):
             data = self._read_labelled(X, y, sample_weight)
             with self._pool(data.matrix.n_rows // 2) as pool:
                 tree = held_out.least_loss(tree, output, data, judge, pool)
-            model = model.shaped_by(replace(data.fingerprint, use=PRUNING))
+            model = model.shaped_by(data, PRUNING)
             record(f"on {count(data.matrix.n_rows, 'row')}", "pruned on rows", data.matrix.n_rows)
         elif loss is not None:
             raise ValueError("loss needs validation data: prune(X, y).")

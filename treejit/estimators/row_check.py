@@ -67,9 +67,7 @@ def checksum_of(table: Table, y: Any, sample_weight: Any, groups: Any) -> str:
         for part in table, *others:
             with part.reading():
                 schema, matrix = learn_schema(part, None, [])
-            levels = [list(map(str, feature.levels)) for feature in schema.features]
-            digest.update(ascii(levels).encode())
-            hashes = hash_rows(matrix, np.arange(part.n_rows, dtype=np.int64))
+            hashes = hash_rows(schema, matrix, np.arange(part.n_rows, dtype=np.int64))
             digest.update(hashes.astype("<u8").tobytes())
         remarks.clear()  # the fit makes them again
     return digest.hexdigest()[:8]

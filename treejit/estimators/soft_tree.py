@@ -111,7 +111,7 @@ class SoftTree(Drawable, Evaluable):
             seed = draw_seed(parameters["random_state"])
             tree, gates, fit_info = fit_soft(data, taught, params, seed, bar)
         fit_info["sizing"] = f"soft, max_depth={params.max_depth}"
-        self._fitted = Model(schema, targets, (tree,), fit_info, gates).shaped_by(data.fingerprint)
+        self._fitted = Model(schema, targets, (tree,), fit_info, gates).shaped_by(data)
         return self
 
     @property

@@ -43,7 +43,7 @@ def overlap_in_words(model: Model, matrix: Matrix, weights: Floats | None) -> st
     """A sentence on how many of some rows shaped the model; empty if none seem to have."""
     shares = dict.fromkeys(_NAMES, 0.0)
     for fingerprint in model.fingerprints:
-        share = fingerprint.share_in(matrix, weights)
+        share = fingerprint.share_in(model.schema, matrix, weights)
         shares[fingerprint.use] = max(shares[fingerprint.use], share)
     sentences = []
     for use, share in shares.items():
@@ -52,7 +52,7 @@ def overlap_in_words(model: Model, matrix: Matrix, weights: Floats | None) -> st
         if share:
             sentences.append(f"About {max(share, 0.01):.0%} of the given rows are {_NAMES[use]}.")
     can_tell = any(x.use == TRAINING and x.is_telling for x in model.fingerprints)
-    if not sentences and not can_tell and _fill_the_first_tree(model, matrix):
+    if not can_tell and _fill_the_first_tree(model, matrix):
         return "The given rows seem to be training rows: each leaf has as many as it had then."
     return " ".join(sentences)
 

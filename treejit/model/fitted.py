@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treejit._jit import Floats, Ints
-from treejit.data import Schema, Target
-from treejit.data.fingerprint import Fingerprint
+from treejit.data import Dataset, Schema, Target
+from treejit.data.fingerprint import TRAINING, Fingerprint
 from treejit.data.messages import quote
 from treejit.model.counts import Counts, dispersion_of
 from treejit.model.gates import Gates
@@ -53,7 +53,11 @@ class Model:
             state["fit_info"] = fit_info_of_format_1(state.pop("notes"))
         vars(self).update(state)
 
-    def shaped_by(self, *fingerprints: Fingerprint) -> "Model":
+    def shaped_by(self, data: Dataset, use: str = TRAINING) -> "Model":
+        """The same model, which remembers that these rows went into it."""
+        return self.with_fingerprints(Fingerprint.of(self.schema, data.matrix, data.weights, use))
+
+    def with_fingerprints(self, *fingerprints: Fingerprint) -> "Model":
         """The same model, which remembers these tables too."""
         distinct = {x.identity: x for x in (*self.fingerprints, *fingerprints)}
         return replace(self, fingerprints=tuple(distinct.values()))

@@ -89,7 +89,7 @@ def _draw(
     lanes = [
         ("Rows", f"up to {groups.sizes.max():,}"),
         (groups.title, " to ".join(groups.ends)),
-        ("Gain", f"up to {gain_text(most_gain)}"),
+        ("Gain", f"up to about {gain_text(most_gain)}"),
     ]
     bases = []
     for title, scale in lanes:

@@ -53,6 +53,10 @@ class History(Protocol):
     def move(self, n_steps: int) -> None: ...
 
 
+def _tables_of(model: Model) -> set[tuple[Any, ...]]:
+    return {fingerprint.identity for fingerprint in model.fingerprints}
+
+
 class Controller:
     """Takes commands, and keeps `views` current. A command that fails changes only the message."""
 
@@ -66,10 +70,7 @@ class Controller:
         self._trial: Trial | None = None
         self._tried: Version | None = None  # what the trial gives, unless it is an error
         self._room: tuple[int, float] = WIDTH, math.inf  # the page's, for the picture
-        self._given = GivenRows()
-        if held_out is not None:
-            overlap = overlap_in_words(history.model, held_out.matrix, held_out.own_weights)
-            self._given = GivenRows(overlap, are_uneven(held_out.sample_weights))
+        self._given = self._given_rows()
         self._message, self._n_commands = ("", ""), 0
         self._draw()
         self._select(0)
@@ -258,10 +259,19 @@ class Controller:
         if (model := self.history.model) is not self._version.model:
             turns = turns_to(self._version.model.tree, self._node)
             self._before, self._version = self._version, self._scored(self.history.tree)
+            if _tables_of(model) != _tables_of(self._before.model):
+                self._given = self._given_rows()
             node = follow(model.tree, turns)
             self._unfold(model.tree.path_to(node)[:-1])
             self._draw()
             self._select(node)
+
+    def _given_rows(self) -> GivenRows:
+        """What the held-out rows are to the current tree, which may come from other rows."""
+        if (rows := self._held_out) is None:
+            return GivenRows()
+        overlap = overlap_in_words(self.history.model, rows.matrix, rows.own_weights)
+        return GivenRows(overlap, are_uneven(rows.sample_weights))
 
     def _scored(self, tree: Any) -> Version:
         return Version.of(tree, self._root.data, self._held_out)

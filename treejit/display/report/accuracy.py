@@ -17,13 +17,14 @@ def accuracy(model: Model, tested: Tested) -> Section:
     n_classes, shares, answers = model.n_classes, tested.shares, tested.answers
     truth = tested.truth % (n_classes + 1)
     class_shares = np.bincount(truth, shares, n_classes)[:n_classes]
+    commonest = int(class_shares.argmax())
     is_right = truth == answers
     text = markup.paragraph(
         f"It is right for {words.percent(np.average(is_right, weights=shares))} of {tested.rows}"
         f"{tested.by_weight}.",
         f"By plain count that is {words.percent(is_right.mean())}." if tested.by_weight else "",
-        f"Always answering {labels[class_shares.argmax()]} would be right for "
-        f"{words.percent(min(class_shares.max(), 1.0))}{tested.by_weight}.",
+        f"Always answering {labels[commonest]} would be right for "
+        f"{words.percent(np.average(truth == commonest, weights=shares))}{tested.by_weight}.",
         "Accuracy counts all mistakes alike. The model was made to avoid the dear ones, so judge "
         "it by its cost."
         if model.target.costs
@@ -39,9 +40,12 @@ def accuracy(model: Model, tested: Tested) -> Section:
 
     present = np.unique(truth).tolist()
     if n_classes <= _MOST_CLASSES:
-        titles = ["Rows that truly are", *(f"Answered {label}" for label in labels[:-1])]
+        titles = ["Rows", *(f"Answered {label}" for label in labels[:-1])]
         lines = [
-            [labels[k], *(cell((truth == k) & (answers == said)) for said in range(n_classes))]
+            [
+                f"Truly {labels[k]}",
+                *(cell((truth == k) & (answers == said)) for said in range(n_classes)),
+            ]
             for k in sorted({*range(n_classes), *present})
         ]
     else:

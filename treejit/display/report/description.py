@@ -129,6 +129,9 @@ def gaps(
         "Every row gets an answer, whatever it lacks. Each split has one side for rows that lack "
         "its column. That is the side that suited such training rows best or, if the split met "
         "none, the side with more of the training rows.",
+        "At a split set by hand, a person may have chosen the side."
+        if any(tree.by_hand is not None for tree in model.trees)
+        else "",
         "A level that training never had counts as a gap.",
         "" if is_forest else "The rules say which gaps they take.",
     )
@@ -138,13 +141,13 @@ def gaps(
         n_missing, n_unseen = found.get(position, (0, 0))
         if share > 0.0 or n_missing or n_unseen:
             in_training = "not known" if at_fit is None else words.percent(share)
-            in_training = "none seen" if share == 0.0 else in_training
+            in_training = "none in the sample" if share == 0.0 else in_training
             counts = [f"{n_missing:,}", f"{n_unseen:,}"] if tested else []
             lines.append([words.label(model.schema.names[position]), in_training, *counts])
     if not lines:
         none = f"No column that it uses has a gap in {tested.rows}." if tested else ""
         return Section("Gaps", meaning + (none and markup.paragraph(none)))
-    titles = ["Column", f"Missing in {at_fit.n_rows:,} training rows" if at_fit else "In training"]
+    titles = ["Column", "Missing in a sample of the training rows"]
     if tested:
         rows = f"{tested.given.adjective.capitalize()} rows"
         titles += [f"{rows} that lack it", f"{rows} with a new level"]

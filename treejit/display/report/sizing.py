@@ -41,9 +41,8 @@ def sizing(model: Model) -> Section:
     is_unlimited = bool(steps) and steps[0]["how"] == "grown" and not steps[0]["detail"]
     is_validated = any(step["how"] == "cross-validated" for step in steps)
     if is_unlimited and not is_validated and steps[0]["n_leaves"] <= model.tree.n_leaves:
-        sentences.append(
-            "So it follows its training rows closely, noise and all. Trust only new rows."
-        )
+        sentences.append("So it follows its training rows closely, noise and all.")
+        sentences.append("Trust only its results on new rows.")
     text = markup.paragraph(*sentences)
     if "cv_results" in model.fit_info:
         text += _curve(model)

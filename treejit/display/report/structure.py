@@ -41,10 +41,10 @@ def rules(model: Model, table: pd.DataFrame, tested: Tested | None) -> Section:
     """Every rule, from `rules()`."""
     scene, name = Scene(model), "rate" if model.n_classes else model.statistic
 
-    def with_intervals(amounts: Any, lows: Any, highs: Any) -> list[str]:
+    def with_intervals(amounts: Any, lows: Any, highs: Any) -> list[markup.Noted]:
         each = zip(amounts, lows, highs, strict=True)
         return [
-            scene.amount(x) + f" ({scene.amount(low)} to {scene.amount(high)})" * bool(low <= high)
+            (scene.amount(x), f"{scene.amount(low)} to {scene.amount(high)}" if low <= high else "")
             for x, low, high in each
         ]
 
@@ -70,11 +70,13 @@ def rules(model: Model, table: pd.DataFrame, tested: Tested | None) -> Section:
     rate = "A rate is the share of the rule's rows that are of its predicted class."
     if model.target.event is not None:
         rate = f"A rate is the share of the rule's rows with {words.event(model.target)}."
+    is_refitted = any(x["how"] == "refitted" for x in model.fit_info.get("size_steps", ()))
+    caution = "the rules, their figures are more extreme than new rows will bear out."
     meaning = markup.paragraph(
         "Each has its number in the tree.",
         rate * bool(model.n_classes),
-        "Brackets hold a 95% interval. The training rows chose the rules, so their figures are "
-        "more extreme than new rows will bear out.",
+        "Brackets hold a 95% interval.",
+        f"{'If' if is_refitted else 'Since'} the training rows chose {caution}",
     )
     lines = zip(*columns.values(), strict=True)
     return Section("The rules", meaning + markup.table(list(columns), lines))

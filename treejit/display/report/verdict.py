@@ -1,6 +1,7 @@
 """The report's opening: whether the model beats giving every row the same answer."""
 
 import numpy as np
+from scipy.special import kl_div
 
 from treejit._jit import Floats
 from treejit.data.exposure import as_totals
@@ -40,6 +41,8 @@ def _answer(tested: Tested, savings: Floats) -> tuple[str, str]:
     """The answer in a few words, and any reason; from what the model saves on each row."""
     if tested.given.overlap:
         return "These rows cannot tell.", f"{tested.given.caveat} Judge the model on other rows."
+    if np.ptp(tested.outcomes.targets) == 0.0:
+        return "These rows cannot tell.", "They all have the same outcome."
     saving = intervals.means(np.zeros(tested.n_rows, np.int64), 1, savings, tested.shares)
     if saving["low"][0] > 0.0:
         return "Yes.", ""
@@ -141,36 +144,46 @@ def _on_errors(model: Model, tested: Tested) -> str:
     outcomes, shares = tested.outcomes, tested.shares
     truth = as_totals(outcomes.targets, outcomes.units)
     predicted = as_totals(tested.predicted, outcomes.units)
-    overall = np.average(outcomes.targets, weights=outcomes.relative_weights)
-    blanket = as_totals(np.full(tested.n_rows, overall), outcomes.units)
-    name = "mean" if outcomes.units is None else "overall rate"
+    weights, n_rows = outcomes.relative_weights, tested.n_rows
+    levels = {"mean": np.average(outcomes.targets, weights=weights)}
+    if model.statistic == "median":  # which is the best single answer by the average miss
+        one_group = np.zeros(n_rows, np.int64)
+        levels["median"] = intervals.medians(one_group, 1, outcomes.targets, weights)["median"][0]
+    if outcomes.units is not None:
+        levels = {f"{name} rate".replace("mean", "overall"): x for name, x in levels.items()}
+    blankets = [as_totals(np.full(n_rows, level), outcomes.units) for level in levels.values()]
+    answers = np.array([predicted, *blankets])
     unit = max(np.abs(truth).max(), np.abs(predicted).max()) or 1.0  # keeps the squares finite
-    misses = np.abs(truth / unit - np.array([predicted, blanket]) / unit)
+    misses = np.abs(truth / unit - answers / unit)
     averages = unit * (misses @ shares)
     roots = unit * np.sqrt(misses**2 @ shares)
+    measure, sizes, losses = "root mean square miss", roots, misses**2
     if model.statistic == "median":
         measure, sizes, losses = "average miss", averages, misses
-    else:
-        measure, sizes, losses = "root mean square miss", roots, misses**2
+    elif model.fit_info.get("criterion") == "poisson":
+        deviances = 2.0 * kl_div(truth, answers)
+        if np.isfinite(deviances).all():
+            measure, sizes, losses = "error by Poisson deviance", deviances @ shares, deviances
     text = markup.lead(
-        *_answer(tested, losses[1] - losses[0]),
+        *_answer(tested, losses[-1] - losses[0]),
         f"On {tested.rows}, its {measure} is {words.number(sizes[0], 3)}{tested.by_weight}.",
-        f"Always answering their {name} would miss by {words.number(sizes[1], 3)}.",
-        _change("miss", *sizes),
+        f"Always answering their {list(levels)[-1]} would miss by {words.number(sizes[-1], 3)}.",
+        _change("error", sizes[0], sizes[-1]),
     )
     titles = ["Average miss, either way", "Root mean square miss"]
     lines = [
         [who, words.number(averages[i], 3), words.number(roots[i], 3)]
-        for i, who in enumerate(["This model", f"Always the {name}"])
+        for i, who in enumerate(["This model", *(f"Always the {name}" for name in levels)])
     ]
     text += markup.table(["", *(title + tested.by_weight for title in titles)], lines)
-    explained = model.output.score(predicted, truth, shares) if tested.n_rows > 1 else np.nan
-    variance = f"R², the share of their variance that it accounts for, is {explained:.0%}"
     said, found = (words.number(float(shares @ values)) for values in (predicted, truth))
-    return text + markup.paragraph(
-        f"On average it predicts {said} for them, and the truth is {found}{tested.by_weight}.",
-        f"{variance}{tested.by_weight}." if np.isfinite(explained) else "",
-    )
+    remarks = [
+        f"On average it predicts {said} for them, and the truth is {found}{tested.by_weight}."
+    ]
+    if outcomes.units is None and np.ptp(truth) > 0.0:  # R² takes no account of exposure
+        explained = f"{model.output.score(predicted, truth, shares):.0%}{tested.by_weight}"
+        remarks.append(f"R², the share of their variance that it accounts for, is {explained}.")
+    return text + markup.paragraph(*remarks)
 
 
 def _on_own_loss(model: Model, tested: Tested) -> str:

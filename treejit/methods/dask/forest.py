@@ -149,6 +149,6 @@ def fit_forest(
             bar.advance(len(own))
     fit_info = settings.fit_info(alpha) | ({"batches": [asdict(batch)]} if summary.is_even else {})
     trees = reviewed(trees, batch, summary.n_rows, parameters)
-    return Model(reader.schema, (reader.target,), tuple(trees), fit_info).shaped_by(
+    return Model(reader.schema, (reader.target,), tuple(trees), fit_info).with_fingerprints(
         summary.fingerprint
     )

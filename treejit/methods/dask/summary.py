@@ -97,7 +97,8 @@ class TableSummary:
     @property
     def fingerprint(self) -> Fingerprint:
         """The whole table's fingerprint, taken from the sample."""
-        return replace(Fingerprint.of(self.sample, None), n_rows=sum(self.sizes))
+        of_sample = Fingerprint.of(self.reader.schema, self.sample, None)
+        return replace(of_sample, n_rows=sum(self.sizes))
 
 
 class _Findings(NamedTuple):

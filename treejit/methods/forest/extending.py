@@ -43,7 +43,7 @@ def add_trees(
     model = replace(model, trees=(*model.trees, *trees))
     if keeps_targets:
         fit_info["kept"] = keep_targets(model, batch, data, pool)
-    model = replace(model, fit_info=fit_info).shaped_by(data.fingerprint)
+    model = replace(model, fit_info=fit_info).shaped_by(data)
     if parameters["oob_score"]:
         fit_info |= out_of_bag(model, grower, parameters["oob_score"], pool)
     return model
@@ -93,7 +93,7 @@ def merge_trees(parts: list[Model], before: Model | None, for_classes: bool) -> 
         fit_info["kept"] = kept_of(before, trees)
     schema = replace(before.schema, features=tuple(features))
     fingerprints = [fingerprint for part in parts for fingerprint in part.fingerprints]
-    return Model(schema, before.targets, trees, fit_info).shaped_by(*fingerprints)
+    return Model(schema, before.targets, trees, fit_info).with_fingerprints(*fingerprints)
 
 
 def _difference(tree: Model, forest: Model, for_classes: bool) -> str:

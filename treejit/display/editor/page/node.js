@@ -46,7 +46,7 @@ class Ranking {
     titles[1].title = "How much of the node's impurity the split removes";
     titles[2].title = "Whether Grow from here may use the column";
     titles.splice(1, 0, this.search);
-    this.footnote = make("p.muted", {}, "* Ranked lower: a column of many levels gains by chance.");
+    this.footnote = make("p.muted", {}, "* Ranked after a penalty, since many levels gain by chance.");
     const parts = [make("div.titles", {}, titles), this.list, this.footnote];
     this.element = make("div.ranking", {}, parts);
   }

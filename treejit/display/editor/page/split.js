@@ -57,7 +57,7 @@ class Levels {
     const onchange = ({ target }) => this.tick(code, target.checked);
     const box = make("input", { type: "checkbox", "aria-label": name, value: code, onchange });
     const cells = [
-      make("span.wrapped", {}, box, name),
+      make("span.ticked", {}, box, make("span.wrapped", {}, name)),
       make("span.number", {}, rows.toLocaleString("en")),
       make("span.paired", {}, gauge(stretches), make("span.number", {}, amount)),
       make("span.paired", {}, gainGauge(gain, mostGain), make("span.number", {}, gain_text)),
