@@ -22,7 +22,7 @@ if __name__ == "__main__":
     with (
         tempfile.TemporaryDirectory() as folder,
         jupyter(Path(folder), [CELL]) as address,
-        browser_page("chromium", 1620, 800) as page,
+        browser_page("chromium", 1620, 900) as page,
     ):
         open_notebook(page, address)
         run_command(page, "notebook:run-all-cells")
