@@ -13,12 +13,12 @@ from treejit.data.weights import are_uneven
 from treejit.display.canvas import WIDTH
 from treejit.display.editor.columns import column_view
 from treejit.display.editor.folding import FoldedScene, Turns, follow, picture_view, turns_to
+from treejit.display.editor.growth import growth_arguments
 from treejit.display.editor.outcomes import Outcome
 from treejit.display.editor.panels import Version, node_view, preview_view, ranking_view, score_view
 from treejit.display.editor.trial import Trial
 from treejit.display.picture import Picture
 from treejit.explain.given_rows import GivenRows, overlap_in_words
-from treejit.methods.editing.arguments import column_argument
 from treejit.methods.editing.node_rows import Competitor, NodeRows
 from treejit.methods.editing.structure import n_by_hand_below, under_splits_by_hand
 from treejit.methods.pruning.cost_complexity import strongest_splits
@@ -182,32 +182,15 @@ class Controller:
 
         Splits set by hand stay, with those above them. The growth then starts under them.
         """
-        if levels is not None and (type(levels) is not int or levels < 1):
-            raise ValueError("The levels to grow must be a whole number of at least 1.")
-        tree = self.history.model.tree
+        model, tree = self.history.model, self.history.model.tree
         starts = under_splits_by_hand(tree, self._node)
-        groups = [starts]
-        if levels is not None:  # the deepest go first, since growth renumbers only deeper nodes
-            depths = sorted({int(tree.depth[node]) for node in starts}, reverse=True)
-            groups = [[node for node in starts if tree.depth[node] == depth] for depth in depths]
-        calls = [("grow", self._growth(nodes, levels)) for nodes in groups]
+        has_budget = bool(getattr(self.history.tree, "max_leaf_nodes", None))
+        arguments = growth_arguments(model, starts, levels, self._excluded, has_budget)
         if_unchanged = "That grows the same splits."
         if (tree.left[starts] < 0).all():
-            limits = self.history.limits_in_words(calls[0][1])
+            limits = self.history.limits_in_words(arguments[0])
             if_unchanged = f"No split here passes the limits ({limits})."
-        self._edit(calls, if_unchanged)
-
-    def _growth(self, nodes: list[int], levels: int | None) -> dict[str, Any]:
-        """The arguments of `grow`. Given `levels`, the nodes must be of one depth."""
-        model = self.history.model
-        options: dict[str, Any] = {"node": nodes if len(nodes) > 1 else nodes[0]}
-        if self._excluded:
-            options["exclude"] = [column_argument(model.schema, i) for i in sorted(self._excluded)]
-        if levels is not None:
-            options["max_depth"] = int(model.tree.depth[nodes[0]]) + levels
-            if getattr(self.history.tree, "max_leaf_nodes", None):
-                options["max_leaf_nodes"] = None
-        return options
+        self._edit([("grow", options) for options in arguments], if_unchanged)
 
     def do_prune(self) -> None:
         """Make the node a leaf."""
