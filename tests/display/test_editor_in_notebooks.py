@@ -201,7 +201,13 @@ def assert_themes_and_widths(page, editor):
     page.wait_for_function("document.querySelector('.tj-sheet').clientWidth < 420", polling=100)
     for part in frame, editor.locator(".tj-tree"):
         assert part.evaluate("x => x.scrollWidth <= x.clientWidth")
+    page.set_viewport_size({"width": 390, "height": 900})
+    editor.get_by_label("Search columns").fill("MASS")
+    editor.get_by_role("button", name="body_mass_g").click()
+    expect(editor.locator(".tj-preview")).to_contain_text("body_mass_g <=")
+    assert editor.locator(".tj-preview").evaluate("x => x.scrollWidth <= x.clientWidth")
     page.set_viewport_size({"width": LAPTOP[0], "height": LAPTOP[1]})
+    expect(frame).to_have_css("print-color-adjust", "exact")
 
 
 def assert_saved_notebook_shows(page, size):
