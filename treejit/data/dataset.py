@@ -1,11 +1,11 @@
 """Training data as arrays."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from treejit._jit import Floats, Indices, Ints
+from treejit._jit import Flags, Floats, Indices, Ints
 from treejit.data.matrix import Matrix
 
 
@@ -75,6 +75,18 @@ class Dataset:
     def without_class_weights(self) -> "Dataset":
         """The same rows, with their own weights alone."""
         return replace(self, weights=self.own_weights, observed_weights=None)
+
+    def outcomes_at(self, is_kept: Flags) -> "Dataset":
+        """Some of the rows, without their features and class weights."""
+
+        def kept(values: Floats | None) -> Any:
+            return None if values is None else values[is_kept]
+
+        matrix = Matrix(int(is_kept.sum()), 0)
+        outcomes = Dataset(matrix, self.targets[is_kept], kept(self.own_weights), self.n_classes)
+        if self.exposure is None:
+            return outcomes
+        return replace(outcomes, exposure=Exposure(kept(self.units), kept(self.sample_weights)))
 
     @property
     def outputs(self) -> Floats:

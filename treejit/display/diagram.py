@@ -11,7 +11,7 @@ from treejit.display.scene import Scene
 from treejit.display.typography import LINE_HEIGHT, widest_number, width_of, wrap
 from treejit.model import words
 
-_LEAST_COLUMN = 80
+LEAST_COLUMN = 80
 _BEND = 26  # the height in which an edge moves across
 _GAUGE_HEIGHT = 84
 
@@ -39,7 +39,7 @@ class Diagram:
     def _least_column(self) -> float:
         """A width in which every threshold above an end is whole."""
         texts = [self.scene.predicate(x, 0) for x in self.scene.ends if x != self.scene.root]
-        return max(_LEAST_COLUMN, widest_number(" ".join(texts)) + 6)
+        return max(LEAST_COLUMN, widest_number(" ".join(texts)) + 6)
 
     def draw(self, canvas: Canvas, y: float) -> float:
         """Draw from `y` down, and return where it ends."""

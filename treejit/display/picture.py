@@ -10,7 +10,7 @@ from treejit.data.files import atomic_write
 from treejit.data.messages import count, examples, import_extra, quote
 from treejit.display import markup
 from treejit.display.canvas import Area, Canvas
-from treejit.display.diagram import Diagram
+from treejit.display.diagram import LEAST_COLUMN, Diagram
 from treejit.display.frame import draw_footnotes, draw_heading
 from treejit.display.gauges import gauge_for
 from treejit.display.outline import Outline
@@ -23,7 +23,6 @@ _LAYOUTS = "auto", "diagram", "outline"
 _MOST_IN_DIAGRAM = 8
 _LONGEST_LINE = 1_000
 _MOST_RULES_IN_NOTEBOOK, _MOST_RULES_ON_PAGE = 250, 10_000
-_DIAGRAM_COLUMN = 80
 
 
 def _lines(lines: list[str]) -> str:
@@ -64,7 +63,7 @@ class Picture:
     def __init__(self, scene: Scene, layout: str = "auto") -> None:
         if layout not in _LAYOUTS:
             raise ValueError(f"layout must be one of {examples(_LAYOUTS)}, not {quote(layout)}.")
-        is_small = len(scene.ends) <= min(_MOST_IN_DIAGRAM, scene.width // _DIAGRAM_COLUMN - 1)
+        is_small = len(scene.ends) <= min(_MOST_IN_DIAGRAM, scene.width // LEAST_COLUMN - 1)
         self._scene = scene
         self._is_diagram = is_small if layout == "auto" else layout == "diagram"
 

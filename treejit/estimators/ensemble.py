@@ -252,6 +252,8 @@ class Forest(Greedy, HardModel, Exportable, Evaluable):
         with self._pool(matrix.n_rows * len(self) // 2) as pool:
             return prediction.mean_votes(self._model, matrix, pool)
 
+    def _oob_score_name(self) -> str:
+        return "score" if callable(self.oob_score) else score_name(self._model)
+
     def _display(self) -> Summary:
-        measure = "score" if callable(self.oob_score) else score_name(self._model)
-        return Summary(self._model, self.feature_importances_, measure)
+        return Summary(self._model, self.feature_importances_, self._oob_score_name())

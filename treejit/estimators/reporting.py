@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from treejit.data import Dataset, Matrix, Table, as_table
-from treejit.data.dataset import Exposure
 from treejit.data.messages import OneWarning
 from treejit.display.report.description import ColumnGaps, is_always_shown
 from treejit.display.report.document import (
@@ -24,7 +23,7 @@ from treejit.estimators.drawing import renamed
 from treejit.estimators.parameters import NONE, checked, has_held_out, one_of
 from treejit.explain.rules import rules_table
 from treejit.export.sql import DIALECTS
-from treejit.methods.scoring import judging_functions, score_name
+from treejit.methods.scoring import judging_functions
 from treejit.model import Model
 
 _MOST_CLASSES = 12  # whose chances are all kept
@@ -56,12 +55,11 @@ def report(
             picture = estimator._picture(
                 names=names, held_out=held_out, given=tested and tested.given
             )
-            model = picture._scene.model
             own = TreeFindings(picture, rules_table(model, held_out))
+            model = picture._scene.model  # whose rules say where these rows' gaps go
         else:
             curves = partial(_dependence, estimator, rows[0], sample_weight) if can_rank else None
-            measure = "score" if callable(estimator.oob_score) else score_name(model)
-            own = ForestFindings(_settings(estimator), measure, curves)
+            own = ForestFindings(_settings(estimator), estimator._oob_score_name(), curves)
         if can_rank and not target.columns:
             gains = estimator.gains(*rows, **weights)
         seen = list(dict.fromkeys(remarks))  # so far, of the columns in use alone
@@ -104,24 +102,11 @@ def _tested(estimator: Any, table: Table, matrix: Matrix, outcomes: Dataset) -> 
     used = outcomes.relative_weights > 0.0
     return Tested(
         given=estimator._given_rows(table, outcomes),
-        outcomes=_some_outcomes(outcomes, used),
+        outcomes=outcomes.outcomes_at(used),
         predicted=predicted[used],
         chances=dict(zip(classes, chances[used].T, strict=True)),
         confidence=confidence[used],
         functions=judging_functions(model, estimator._criterion),
-    )
-
-
-def _some_outcomes(outcomes: Dataset, is_kept: np.ndarray) -> Dataset:
-    def kept(values: Any) -> Any:
-        return None if values is None else values[is_kept]
-
-    return Dataset(
-        Matrix(int(is_kept.sum()), 0),
-        kept(outcomes.targets),
-        kept(outcomes.weights),
-        outcomes.n_classes,
-        exposure=None if outcomes.exposure is None else Exposure(*map(kept, outcomes.exposure)),
     )
 
 

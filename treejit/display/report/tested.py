@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from treejit._jit import Floats, Ints
-from treejit.data import Dataset
+from treejit.data import Dataset, relative
 from treejit.engine.criteria.functions import Functions
 from treejit.explain.given_rows import GivenRows
 
@@ -40,9 +40,8 @@ class Tested:
     @property
     def shares(self) -> Floats:
         """Each row's share of the `sample_weight`."""
-        weights = self.outcomes.sample_weights
-        relative = np.ones(self.n_rows) if weights is None else weights / weights.max()
-        return relative / relative.sum()
+        weights = relative(self.outcomes.sample_weights, self.n_rows)
+        return weights / weights.sum()
 
     @property
     def rows(self) -> str:

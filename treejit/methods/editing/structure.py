@@ -54,9 +54,7 @@ def cut_for_growth(tree: Tree, nodes: Sequence[Any]) -> tuple[Tree, Flags]:
 
 def under_splits_by_hand(tree: Tree, node: int) -> list[int]:
     """The highest nodes, from `node` down, that can be grown afresh and lose no split by hand."""
-    if tree.by_hand is None:
-        return [node]
-    must_stay = tree.sums_below(tree.by_hand) > 0
+    must_stay = tree.is_protected
     if not must_stay[node]:
         return [node]
     below = tree.below(node)[1:]

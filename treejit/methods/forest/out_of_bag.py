@@ -2,14 +2,12 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from treejit._jit import Flags, Floats, Ints, ThreadPool
+from treejit._jit import Floats, Ints, ThreadPool
 from treejit.data import Dataset, Matrix, relative
-from treejit.data.dataset import Exposure
 from treejit.data.exposure import as_totals
 from treejit.data.messages import count, warn
 from treejit.engine import Grower
@@ -33,25 +31,12 @@ def out_of_bag(model: Model, grower: Grower, scorer: Any, pool: ThreadPool) -> d
     score = np.nan
     if is_scored.any():
         codes = model.output.codes(deciding[is_scored])
-        outcomes = _outcomes_of(data, is_scored)
+        outcomes = data.outcomes_at(is_scored)
         if callable(scorer):
             score = _users_score(scorer, model, codes, outcomes)
         else:
             score = score_of(model, grower.settings.criterion, codes, outcomes)
     return {"oob_answers": as_totals(answers, data.units), "oob_score": float(score)}
-
-
-def _outcomes_of(data: Dataset, is_kept: Flags) -> Dataset:
-    """Some of the rows, without their features and class weights."""
-
-    def kept(values: Floats | None) -> Any:
-        return None if values is None else values[is_kept]
-
-    matrix = Matrix(int(is_kept.sum()), 0)
-    outcomes = Dataset(matrix, data.targets[is_kept], kept(data.own_weights), data.n_classes)
-    if data.exposure is None:
-        return outcomes
-    return replace(outcomes, exposure=Exposure(kept(data.units), kept(data.sample_weights)))
 
 
 def _users_score(scorer: Any, model: Model, codes: Floats, outcomes: Dataset) -> float:
