@@ -107,7 +107,7 @@ def goes_left(tree, node, values):
 
 def rows_by_node(tree, columns, rows):
     reached = {0: rows}
-    for node in tree.inner:
+    for node in tree.split_nodes:
         left = goes_left(tree, node, columns[tree.feature[node]][reached[node]])
         reached[tree.left[node]], reached[tree.right[node]] = (
             reached[node][left],

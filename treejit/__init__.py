@@ -25,6 +25,7 @@ from treejit.estimators.row_check import check_rows
 from treejit.estimators.saving import load
 from treejit.estimators.soft_tree import SoftTreeClassifier, SoftTreeRegressor
 from treejit.estimators.stability import stability
+from treejit.model import old_pickles  # noqa: F401
 
 __version__ = "0.3.0.dev0"
 

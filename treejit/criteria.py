@@ -13,12 +13,12 @@ from treejit.data import Table
 from treejit.data.cells import factorize
 from treejit.data.messages import examples, plain, quote, suggestion
 from treejit.data.row_values import complete_column
-from treejit.engine.criteria.functions import Functions
+from treejit.model.custom_criterion import CustomCriterion
 
 __all__ = ["Criterion", "survival", "tweedie", "uplift"]
 
 
-class Criterion(Functions):
+class Criterion(CustomCriterion):
     """A splitting criterion for regression trees and forests, written as a few small functions.
 
     A node sums its rows' statistics, each times its weight. A split is chosen to lower the summed

@@ -135,7 +135,8 @@ def compile_all() -> None:
     if folder is None:
         sys.exit(f"Cannot write to {folders[0]}. Set NUMBA_CACHE_DIR to a folder that can be.")
     layout = "{desc} {n}/{total}|{bar}| {elapsed}{postfix}"
-    n_workers, context = min(default_thread_count(), 8), multiprocessing.get_context("spawn")
+    n_workers = min(default_thread_count(), 8)
+    context = multiprocessing.get_context("spawn")
     with (
         ProcessPoolExecutor(n_workers, context, _quieten) as workers,
         tqdm(desc="Compiling", total=len(_FEATURES), bar_format=layout) as bar,

@@ -46,7 +46,7 @@ def test_every_node_has_the_best_split_by_the_criterions_own_cost(name, max_bins
         return sum(own_cost(kind, y[rows], w[rows]) for rows in parts)
 
     assert tree.n_leaves > 3
-    for node in tree.inner:
+    for node in tree.split_nodes:
         rows = reached[node]
         assert tree.impurity[node] * tree.weight[node] == pytest.approx(cost(rows))
         least = min(

@@ -100,7 +100,7 @@ def test_a_budget_splits_the_leaf_with_most_to_gain(criterion):
     X, y = random_problem(5, criterion, n_rows=2_000)
     full = make_tree(criterion, category_penalty=0).fit(X, y).tree_
     gains = np.full(full.node_count, -np.inf)
-    gains[full.inner] = full.cost[full.inner] - full.cost[1::2] - full.cost[2::2]
+    gains[full.split_nodes] = full.cost[full.split_nodes] - full.cost[1::2] - full.cost[2::2]
     leaves = [0]
     while len(leaves) < 15:
         best = next(
@@ -109,7 +109,7 @@ def test_a_budget_splits_the_leaf_with_most_to_gain(criterion):
         leaves.remove(best)
         leaves += [full.left[best], full.right[best]]
     tree = make_tree(criterion, category_penalty=0, max_leaf_nodes=15).fit(X, y).tree_
-    assert sorted(tree.n_rows[tree.leaves]) == sorted(full.n_rows[leaves])
+    assert sorted(tree.n_rows[tree.leaf_nodes]) == sorted(full.n_rows[leaves])
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)

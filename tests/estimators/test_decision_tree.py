@@ -17,7 +17,7 @@ def test_rows_descend_as_the_arrays_say(seed):
     for node, rows in rows_by_node(model.tree_, columns, np.arange(len(X))).items():
         expected[rows, node] = 1
     np.testing.assert_array_equal(model.decision_path(X).toarray(), expected)
-    leaves = model.tree_.leaves[expected[:, model.tree_.leaves].argmax(axis=1)]
+    leaves = model.tree_.leaf_nodes[expected[:, model.tree_.leaf_nodes].argmax(axis=1)]
     np.testing.assert_array_equal(model.apply(X), leaves)
     np.testing.assert_array_equal(model.predict_proba(X), model.tree_.value[leaves, 0])
     assert (model.predict(X) == model.classes_[model.predict_proba(X).argmax(axis=1)]).all()

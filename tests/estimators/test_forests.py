@@ -54,12 +54,12 @@ def test_a_drawn_column_is_split_at_its_best(criterion, n_drawn):
     options = {"max_features": n_drawn, "max_depth": 5, "max_bins": 32, "random_state": 0}
     tree = make_tree(criterion, **options).fit(X, y).tree_
     reached = reference.rows_by_node(tree, X.T, np.arange(len(X)))
-    for node in tree.inner:
+    for node in tree.split_nodes:
         values, here = X[reached[node], tree.feature[node]], y[reached[node]]
         splits = reference.allowed_splits([values], [False], here, np.ones(len(here)), criterion)
         gain = reference.gain(values <= tree.threshold[node], here, np.ones(len(here)), criterion)
         assert gain >= max(split.gain for split in splits) - 1e-9
-    assert len(set(tree.feature[tree.inner])) > 8
+    assert len(set(tree.feature[tree.split_nodes])) > 8
 
 
 @pytest.mark.parametrize("kind", FORESTS)

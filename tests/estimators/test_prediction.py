@@ -36,7 +36,9 @@ def tables(rng, n_rows):
 def test_large_tables_descend_as_the_arrays_say(name, X, order):
     X, y = np.array(X, order=order), np.random.default_rng(1).normal(size=400)
     forest = tj.RandomForestRegressor(4, random_state=0).fit(X[:400], y)
-    for i, node in enumerate(forest[0].tree_.inner[:200]):  # rows that lie just on a threshold
+    for i, node in enumerate(
+        forest[0].tree_.split_nodes[:200]
+    ):  # rows that lie just on a threshold
         X[-1 - i, forest[0].tree_.feature[node]] = forest[0].tree_.threshold[node]
     leaves = [naive_leaves(member.tree_, X.T.astype(float)) for member in forest]
     np.testing.assert_array_equal(forest[0].apply(X), leaves[0])

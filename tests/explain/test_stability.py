@@ -72,8 +72,8 @@ def test_counterparts_share_the_most_rows(seed):
     ]
     (tree, other), leaves = (m.tree_ for m in models), [m.apply(X) for m in models]
     own, others = (m.decision_path(X).toarray().T for m in models)
-    shared = (own[tree.inner] * weights) @ others.T
-    overlaps = shared / ((own[tree.inner] @ weights)[:, None] + others @ weights - shared)
+    shared = (own[tree.split_nodes] * weights) @ others.T
+    overlaps = shared / ((own[tree.split_nodes] @ weights)[:, None] + others @ weights - shared)
     best, is_matched = overlaps.argmax(axis=1), overlaps.max(axis=1) >= 0.5
     features, thresholds = counterparts(tree, leaves[0], other, leaves[1], weights)
     assert 0 < is_matched.sum() < len(is_matched)

@@ -11,7 +11,7 @@ from sklearn.base import is_classifier
 import treejit as tj
 from tests.problems import answers, every_estimator, make_tree, random_problem
 from tests.processes import run_python
-from treejit._jit import Kernels, jobs
+from treejit._jit import CompileCost, jobs
 from treejit.data import Dataset, Matrix
 from treejit.engine import CRITERIA, Settings, grower
 
@@ -165,7 +165,7 @@ def test_time_spent_interpreting_adds_up(monkeypatch):
     monkeypatch.setenv("TREEJIT_COMPILE", "")
     clock = iter(range(100))
     monkeypatch.setattr(jobs, "time", type("Clock", (), {"monotonic": lambda: next(clock)}))
-    kernels, decisions = Kernels("", compile_seconds=6.0, step_seconds=1.0), []
+    kernels, decisions = CompileCost("", compile_seconds=6.0, step_seconds=1.0), []
     for _ in range(5):
         with kernels.job(1):
             decisions.append(is_small := jobs.current_job().is_small)
@@ -176,6 +176,6 @@ def test_time_spent_interpreting_adds_up(monkeypatch):
 @pytest.mark.parametrize("setting, n_steps", [("", 100), ("always", 1)])
 def test_every_part_of_a_compiled_job_is_compiled(monkeypatch, setting, n_steps):
     monkeypatch.setenv("TREEJIT_COMPILE", setting)
-    kernels = Kernels("", compile_seconds=6.0, step_seconds=1.0)
+    kernels = CompileCost("", compile_seconds=6.0, step_seconds=1.0)
     with kernels.job(n_steps), kernels.job(1):
         assert not jobs.current_job().is_small

@@ -207,7 +207,7 @@ def test_redundant_splits_go_and_predictions_stay(seed):
     assert pruned.get_n_leaves() < model.get_n_leaves()
     assert (pruned.predict(X) == model.predict(X)).all()
     tree = pruned.tree_
-    for left, right in zip(tree.left[tree.inner], tree.right[tree.inner], strict=True):
+    for left, right in zip(tree.left[tree.split_nodes], tree.right[tree.split_nodes], strict=True):
         assert max(tree.left[[left, right]]) > 0 or tree.majority[left] != tree.majority[right]
 
 

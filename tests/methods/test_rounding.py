@@ -53,7 +53,7 @@ def test_each_threshold_is_the_roundest_that_loses_little_enough(criterion, tole
     reference.assert_is_cart(rounded, X, y, given=range(7))
     columns, tree = np.array([reference.as_numbers(X[name]) for name in X]), rounded.tree_
     reached = reference.rows_by_node(tree, columns, np.arange(len(y)))
-    for node in tree.inner[np.isfinite(tree.threshold[tree.inner])]:
+    for node in tree.split_nodes[np.isfinite(tree.threshold[tree.split_nodes])]:
         rows, before = reached[node], fitted.tree_.threshold[node]
         rest = tree.missing_left[node], y[rows], w[rows], criterion
 
@@ -167,7 +167,7 @@ def test_rounding_a_full_tree_keeps_its_counts_true():
 def test_a_threshold_does_not_jump_to_a_tied_split_that_would_empty_leaves(tolerance):
     X, y = frame([1.1, 7.3, 8.2, 12.4]), [0, 1, 1, 0]
     tree = tj.DecisionTreeClassifier().fit(X, y).round_thresholds(X, y, tolerance=tolerance)
-    assert tree.tree_.threshold[tree.tree_.inner].tolist() == [5.0, 10.0]
+    assert tree.tree_.threshold[tree.tree_.split_nodes].tolist() == [5.0, 10.0]
 
 
 def test_a_step_that_parts_no_rows_warns():

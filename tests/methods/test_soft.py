@@ -100,7 +100,7 @@ def test_the_penalty_keeps_both_children_in_use():
     free, held = (
         tj.SoftTreeClassifier(balance_penalty=x, random_state=0).fit(X, y).tree_ for x in (0, 1)
     )
-    assert held.weight[held.leaves].min() > 10 > free.weight[free.leaves].min()
+    assert held.weight[held.leaf_nodes].min() > 10 > free.weight[free.leaf_nodes].min()
 
 
 def test_early_stopping_keeps_the_best_epoch():

@@ -11,7 +11,8 @@ from collections.abc import Iterator
 
 from treejit._jit.cache import cache_folders, turn
 
-_LOCK, _LOWEST_PRIORITY = "background", 19
+_LOCK = "background"
+_LOWEST_PRIORITY = 19
 _first_call = threading.Lock()
 
 

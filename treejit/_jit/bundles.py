@@ -47,7 +47,8 @@ class Bundle:
 
 class _BundleType(types.Type):
     def __init__(self, bundle_class: type, members: tuple[Any, ...], behind: Any = None) -> None:
-        self.bundle_class, self.members = bundle_class, members
+        self.bundle_class = bundle_class
+        self.members = members
         self.behind = behind  # the class whose virtual functions it has
         name = f"{bundle_class.__name__}_{digest(members, behind)[:8]}"  # names cache files
         super().__init__(name)

@@ -19,7 +19,8 @@ _MARKS = re.compile(rb"\nfrom treejit._jit import [^\n]*(kernel|helper|inlined|b
 def compiled_sources() -> Iterator[bytes]:
     """Every file that holds compiled code or its constants."""
     for path in sorted(_PACKAGE.rglob("*.py")):
-        source, folder = path.read_bytes(), path.relative_to(_PACKAGE).parts[0]
+        source = path.read_bytes()
+        folder = path.relative_to(_PACKAGE).parts[0]
         if folder in ("_jit", "engine") or _MARKS.search(source):
             yield source
 
@@ -45,7 +46,8 @@ def _is_writable(folder: Path) -> bool:
 @functools.cache
 def cache_folders() -> tuple[list[Path], Path | None]:
     """The folders to read, in order; and the last of them, if it can be written."""
-    given, home = os.environ.get("NUMBA_CACHE_DIR"), os.path.expanduser("~/.cache")  # noqa: PTH111
+    given = os.environ.get("NUMBA_CACHE_DIR")
+    home = os.path.expanduser("~/.cache")
     first = Path(given, "treejit").absolute() if given else _PACKAGE / "__pycache__"
     if _is_writable(first):
         return [first], first
@@ -61,7 +63,8 @@ def turn(name: str, patience: float) -> Iterator[bool]:
     """
     import filelock  # which is slow to import
 
-    folder, deadline = cache_folders()[1], time.monotonic() + patience
+    folder = cache_folders()[1]
+    deadline = time.monotonic() + patience
     with contextlib.ExitStack() as held:
         is_ours = folder is None
         while folder and not is_ours:

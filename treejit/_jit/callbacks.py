@@ -17,7 +17,8 @@ from treejit._jit.arrays import Floats
 from treejit._jit.compiler import config
 from treejit._jit.intrinsics import lowered
 
-_NUMBER, _WORD = numba.types.float64, numba.types.int64
+_NUMBER = numba.types.float64
+_WORD = numba.types.int64
 _SIGNATURE = numba.types.void(numba.types.CPointer(_NUMBER), _WORD, _WORD, _WORD)
 _C_FUNCTION = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_double), *[ctypes.c_int64] * 3)
 _COLOURS = re.compile(r"\x1b\[\d*m")
@@ -100,7 +101,8 @@ def _variables(function: Any) -> dict[str, Any]:
 
 def _identity(function: Any, callers: tuple[Any, ...]) -> Hashable:
     """Its code and the values that compiling would freeze in it. A copy has the same."""
-    function, modules = _plain(function), set[str]()
+    function = _plain(function)
+    modules = set[str]()
 
     def of(value: Any) -> Hashable:
         if inspect.ismodule(value) and value.__name__ not in modules:

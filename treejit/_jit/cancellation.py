@@ -41,7 +41,8 @@ class CancelScope:
 
     def run(self, work: Callable[..., object], *arguments: Any) -> None:
         """Do a part of the work on this thread. Its error is kept for the end of the scope."""
-        outer, _thread.scope = _thread.scope, self
+        outer = _thread.scope
+        _thread.scope = self
         try:
             check_cancelled()
             work(*arguments)

@@ -17,7 +17,7 @@ _IMPATIENCE = 2.0
 
 
 @dataclass(eq=False)
-class Kernels:
+class CompileCost:
     """The kernels of one kind of job, and roughly what they cost."""
 
     purpose: str
@@ -28,14 +28,16 @@ class Kernels:
     @contextlib.contextmanager
     def job(self, n_steps: float) -> Iterator[None]:
         """Decide for all the kernels called within. Every part of a large job is compiled."""
-        outer, seconds = _current.get(), n_steps * self.step_seconds
+        outer = _current.get()
+        seconds = n_steps * self.step_seconds
         if outer is None:
             seconds += self.interpreted_seconds
         is_small = _IMPATIENCE * seconds <= self.compile_seconds and (not outer or outer.is_small)
         job = Job(self, is_small and os.environ.get("TREEJIT_COMPILE") != "always")
         if outer is not None:
             job.interpreted, job.announced = outer.interpreted, outer.announced
-        token, started = _current.set(job), time.monotonic()
+        token = _current.set(job)
+        started = time.monotonic()
         try:
             yield
         finally:
@@ -48,10 +50,10 @@ class Kernels:
 class Job:
     """A fit, a prediction or the like, on however many threads."""
 
-    kernels: Kernels
+    kernels: CompileCost
     is_small: bool
     interpreted: set[Any] = field(default_factory=set)  # and so they stay until the job ends
-    announced: set[Kernels] = field(default_factory=set)
+    announced: set[CompileCost] = field(default_factory=set)
 
 
 _current = ContextVar[Job | None]("job", default=None)

@@ -17,14 +17,14 @@ from treejit._jit.bundles import Bundle
 from treejit._jit.cache import SOURCES, digest, turn
 from treejit._jit.cancellation import cancel_scope, check_cancelled
 from treejit._jit.compiler import OPTIONS, Function, config, shortcuts
-from treejit._jit.jobs import Job, Kernels, current_job
+from treejit._jit.jobs import CompileCost, Job, current_job
 
 #: Each is called when a job first has to wait for some kernels.
-compile_listeners: list[Callable[[Kernels], None]] = []
+compile_listeners: list[Callable[[CompileCost], None]] = []
 all_kernels: set[Any] = set()
 
 #: Those called outside any job. One that takes just arrays has a step for each entry.
-_OTHERS = Kernels("some small steps", compile_seconds=1.5, step_seconds=3e-6)
+_OTHERS = CompileCost("some small steps", compile_seconds=1.5, step_seconds=3e-6)
 _FINGERPRINT = digest(SOURCES, bool(config.BOUNDSCHECK), shortcuts is None)
 _PATIENCE = 3.0  # times its usual cost, for a kernel that another process is compiling
 _one_thread = threading.RLock()  # taken before any other process's turn, so that none deadlock
@@ -60,7 +60,8 @@ event.register("numba:compile", _Listener())
 
 
 class _Clock:
-    waited, waiting_since = 0.0, math.inf
+    waited = 0.0
+    waiting_since = math.inf
 
 
 def working_time() -> float:
@@ -91,7 +92,9 @@ def kernel(function: Function) -> Function:
 
 class _Provider:
     def __init__(self, name: str, load_or_compile: Any, interpreted: Any) -> None:
-        self._name, self._load_or_compile, self._interpreted = name, load_or_compile, interpreted
+        self._name = name
+        self._load_or_compile = load_or_compile
+        self._interpreted = interpreted
 
     def __call__(self, signature: Any) -> Any:
         if _thread.is_compiling:  # a kernel that calls this one

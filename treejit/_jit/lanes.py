@@ -42,8 +42,10 @@ class Emitter:
     """Writes the instructions of one call, whose arguments have the types `kinds`."""
 
     def __init__(self, context: Any, builder: Any, signature: Any) -> None:
-        self.context, self.builder = context, builder
-        self.kinds, self.result = signature.args, signature.return_type
+        self.context = context
+        self.builder = builder
+        self.kinds = signature.args
+        self.result = signature.return_type
 
     def spread(self, value: Any, given: Any, wanted: LanesType) -> Any:
         """Lanes as they are, or a number in every lane."""
@@ -161,7 +163,8 @@ def lane(lanes: Lanes, index: int) -> Any:
 
 
 def _emit_cast(e: Emitter, lanes: Any, _: Any) -> Any:
-    given, wanted = e.kinds[0].dtype, e.result.dtype
+    given = e.kinds[0].dtype
+    wanted = e.result.dtype
     is_float = isinstance(given, types.Float), isinstance(wanted, types.Float)
     resizes = ("fptrunc", "fpext") if all(is_float) else ("trunc", "sext")
     converts = {(True, False): "fptosi", (False, True): "sitofp"}

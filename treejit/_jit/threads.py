@@ -9,11 +9,17 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent import futures
 from contextvars import copy_context
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
+
+import joblib
 
 from treejit._jit.cancellation import CancelScope, cancel_scope, check_cancelled
+from treejit._jit.compiler import default_thread_count
 
 Item = TypeVar("Item")
+
+_MOST_THREADS = 256
+_CELLS_TO_SHARE = 30_000
 
 
 def _finish(tasks: deque[futures.Future[None]], scope: CancelScope) -> None:
@@ -47,7 +53,8 @@ class ThreadPool:
 
     def share(self, work: Callable[[Item], object], items: Sequence[Item]) -> None:
         """Do `work` on every item, on this thread and on any that are free to help."""
-        places, lock = iter(range(len(items))), threading.Lock()
+        places = iter(range(len(items)))
+        lock = threading.Lock()
 
         def next_place() -> int | None:
             check_cancelled()
@@ -58,7 +65,8 @@ class ThreadPool:
             while (place := next_place()) is not None:
                 work(items[place])
 
-        executor, helpers = self._executor, deque[futures.Future[None]]()
+        executor = self._executor
+        helpers = deque[futures.Future[None]]()
         if executor is None or len(items) < 2:
             drain()
             return
@@ -81,7 +89,8 @@ class ThreadPool:
 
     def complete(self, work: Callable[[Item, Callable[[Item], None]], None], first: Item) -> None:
         """Do `work(item, add)` on `first`, and on every item that the work passes to `add`."""
-        executor, tasks = self._executor, deque[futures.Future[None]]()
+        executor = self._executor
+        tasks = deque[futures.Future[None]]()
         if executor is None:
             items = deque([first])
             while items:
@@ -98,3 +107,22 @@ class ThreadPool:
 
 #: The calling thread, for work that is small or already one thread's share.
 SERIAL = ThreadPool(1)
+
+
+class Threads(NamedTuple):
+    """The threads that a call may use, as an estimator's `n_jobs` gives them."""
+
+    n_jobs: int | None = 1
+
+    @property
+    def n_threads(self) -> int:
+        """The number of threads. As in joblib, -1 is all cores and -2 all but one."""
+        if self.n_jobs is None:
+            return default_thread_count()
+        if self.n_jobs > 0:
+            return min(self.n_jobs, _MOST_THREADS)
+        return min(max(joblib.cpu_count() + 1 + self.n_jobs, 1), _MOST_THREADS)
+
+    def pool(self, n_cells: int) -> ThreadPool:
+        """A pool for work of this size. Small work is over before a thread could start."""
+        return ThreadPool(self.n_threads if n_cells >= _CELLS_TO_SHARE else 1)

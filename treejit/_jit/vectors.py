@@ -12,7 +12,8 @@ from treejit._jit.compiler import inlined
 from treejit._jit.intrinsics import load_double, load_index, load_single
 from treejit._jit.lanes import N_LANES, Emitter, Lanes, LanesType, compiled_as
 
-_INT, _WORD = cgutils.int32_t, cgutils.intp_t
+_INT = cgutils.int32_t
+_WORD = cgutils.intp_t
 _WORDS = ir.VectorType(_INT, N_LANES)
 
 
@@ -30,7 +31,8 @@ def _name(vector: Any) -> str:
 
 def _pointer(e: Emitter, array: Any, index: Any, count: int, kind: Any = None) -> Any:
     """To `count` numbers from `array[index]` on. The array is the call's first argument."""
-    array_type, builder = e.kinds[0], e.builder
+    array_type = e.kinds[0]
+    builder = e.builder
     array = e.context.make_array(array_type)(e.context, builder, array)
     index = e.context.cast(builder, index, kind or e.kinds[1], types.intp)
     if array_type.ndim > 1:
@@ -70,7 +72,8 @@ def _emit_load_or(e: Emitter, array: Any, index: Any, filler: Any) -> Any:
     size = e.context.make_array(e.kinds[0])(e.context, e.builder, array).nitems
     n_left = e.builder.sub(size, e.context.cast(e.builder, index, e.kinds[1], types.intp))
     mask = e.binary("<", _WORDS(list(range(N_LANES))), e.repeat(e.builder.trunc(n_left, _INT)))
-    pointer, filler = _pointer(e, array, index, 0), e.spread(filler, e.kinds[2], e.result)
+    pointer = _pointer(e, array, index, 0)
+    filler = e.spread(filler, e.kinds[2], e.result)
     name = f"masked.load.{_name(filler.type)}.p0"
     return e.call(name, filler.type, pointer, _INT(4), mask, filler)
 
@@ -97,8 +100,10 @@ def _shuffles(e: Emitter, n_lanes: int) -> Any:
 
 def _emit_store_chosen(e: Emitter, array: Any, index: Any, lanes: Any, bits: Any) -> None:
     """In one instruction on AVX-512, by shuffles from a table on AVX2, and else lane by lane."""
-    builder, features = e.builder, e.context.codegen().magic_tuple()[2].split(",")
-    pointer, kind = _pointer(e, array, index, N_LANES), lanes.type
+    builder = e.builder
+    features = e.context.codegen().magic_tuple()[2].split(",")
+    pointer = _pointer(e, array, index, N_LANES)
+    kind = lanes.type
     if "+avx512vl" in features:
         mask = builder.bitcast(
             builder.trunc(bits, ir.IntType(N_LANES)), ir.VectorType(ir.IntType(1), N_LANES)
@@ -128,7 +133,8 @@ def store_chosen(array: NDArray[Any], index: int, lanes: Lanes, bits: int) -> No
 
 def _gathered(e: Emitter, base: Any, offsets: Any, size: int) -> Any:
     """Lane by lane: x86's own gather is three times slower where microcode guards it."""
-    builder, found = e.builder, e.context.get_value_type(e.result)(None)
+    builder = e.builder
+    found = e.context.get_value_type(e.result)(None)
     start = builder.bitcast(base, ir.IntType(8 * size).as_pointer())
     for i in map(_INT, range(N_LANES)):
         place = builder.gep(start, [builder.zext(builder.extract_element(offsets, i), _WORD)])
@@ -162,7 +168,8 @@ def gather(address: int, offsets: Lanes, dtype: Any) -> Lanes:
 
 
 def _emit_add_at(e: Emitter, array: Any, indices: Any, terms: Any) -> None:
-    builder, terms = e.builder, cgutils.unpack_tuple(e.builder, terms)
+    builder = e.builder
+    terms = cgutils.unpack_tuple(e.builder, terms)
     for i in map(_INT, range(N_LANES)):
         index = builder.zext(builder.extract_element(indices, i), _WORD)
         pointer = _pointer(e, array, index, len(terms), types.intp)

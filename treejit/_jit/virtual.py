@@ -112,7 +112,8 @@ class _Virtual:
         return result(*arguments)
 
     def _emit_call(self, context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        bundle_type, result = signature.args[self._at], signature.return_type
+        bundle_type = signature.args[self._at]
+        result = signature.return_type
         if bundle_type.behind is not _BY_ADDRESS:
             direct = context.typing_context.resolve_value_type(self._direct)
             own = direct.get_call_type(context.typing_context, signature.args, {})
@@ -139,7 +140,8 @@ class _Virtual:
 
     def emit_entry(self, context: Any, module: Any, bundle_type: Any) -> Any:
         """Define the function that callers by address reach."""
-        signature, convention = self.signature(bundle_type), context.call_conv
+        signature = self.signature(bundle_type)
+        convention = context.call_conv
         kind = convention.get_function_type(signature.return_type, signature.args)
         entry = ir.Function(module, kind, module.get_unique_name("virtual"))
         entry.linkage = "internal"

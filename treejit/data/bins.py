@@ -58,22 +58,31 @@ def _cell(value: float, origin: float, scale: float) -> int:
 @helper
 def _place_edges(ordered: Floats, stops: Ints, max_edges: int, edges: Floats) -> int:
     """Write at most `max_edges` finite edges for a sorted sample, and return their number."""
-    n_values, n_distinct, n_lone = len(ordered), np.uint64(0), 0
+    n_values = len(ordered)
+    n_distinct = np.uint64(0)
+    n_lone = 0
     while n_values and not ordered[n_values - 1] < np.inf:
         n_values -= 1
     for i in range(n_values):  # `ordered` becomes the distinct values, and `stops` where they end
-        value, is_last = ordered[i], i + 1 == n_values or ordered[i] != ordered[i + 1]
-        ordered[n_distinct], stops[n_distinct] = value, i + 1
+        value = ordered[i]
+        is_last = i + 1 == n_values or ordered[i] != ordered[i + 1]
+        ordered[n_distinct] = value
+        stops[n_distinct] = i + 1
         n_distinct += np.uint64(is_last)
-    n_rare, run_start = 0, 0  # rows whose values could not fill a bin
+    # rows whose values could not fill a bin
+    n_rare = 0
+    run_start = 0
     for run in range(n_distinct):
-        n_rows, run_start = stops[run] - run_start, stops[run]
-        n_lone, n_rare = n_lone + (n_rows == 1), n_rare + n_rows * (n_rows * max_edges < n_values)
+        n_rows = stops[run] - run_start
+        run_start = stops[run]
+        n_lone = n_lone + (n_rows == 1)
+        n_rare = n_rare + n_rows * (n_rows * max_edges < n_values)
     quota = (n_rare if n_distinct > max_edges else 0) / (max_edges + 0.01)
     while True:
         n_edges = run_start = bin_start = 0
         for run in range(n_distinct):
-            value, stop = ordered[run], stops[run]
+            value = ordered[run]
+            stop = stops[run]
             if value > -np.inf and stop - bin_start >= quota and n_edges <= max_edges:
                 # Lone values hint at unsampled ones, which must stay out of a frequent value's bin.
                 if n_lone and stop - run_start >= max(quota, n_values / 32):
@@ -90,14 +99,18 @@ def _place_edges(ordered: Floats, stops: Ints, max_edges: int, edges: Floats) ->
 
 @helper
 def _index_edges(mapper: Record) -> None:
-    edges, n_edges = mapper["edges"], mapper["n_edges"]
+    edges = mapper["edges"]
+    n_edges = mapper["n_edges"]
     for i in range(n_edges, len(edges)):
         edges[i] = np.inf
     # The edge just below zero is subnormal, and arithmetic on those is ten times slower.
     origin = mapper["origin"] = edges[0] if abs(edges[0]) > 1e-300 else 0.0
     scale = (N_CELLS - 1) / (edges[max(n_edges - 1, 0)] - origin)
     scale = mapper["scale"] = scale if 0.0 < scale < np.inf else 0.0
-    first_bin, n_done, first, n_steps = mapper["first_bin"], 0, 0, 0
+    first_bin = mapper["first_bin"]
+    n_done = 0
+    first = 0
+    n_steps = 0
     for i in range(n_edges + 1):
         last = _cell(edges[i], origin, scale) if i < n_edges else N_CELLS - 1
         first = i if last >= n_done else first
@@ -106,7 +119,8 @@ def _index_edges(mapper: Record) -> None:
         n_done = last + 1
         while (min(i + 1, n_edges) - first) >> n_steps:
             n_steps += 1
-    mapper["n_steps"], first_bin[N_CELLS] = n_steps, n_edges + 1
+    mapper["n_steps"] = n_steps
+    first_bin[N_CELLS] = n_edges + 1
 
 
 @kernel
@@ -128,9 +142,12 @@ def _make_mappers(
 @inlined
 def _code_if_on_edges(mapper: Record, values: Floats, cells: Indices, codes: Codes) -> bool:
     """Give each value its cell's first bin, and say whether all are that bin's edge or missing."""
-    edges, first_bin, n_off = mapper["edges"], mapper["first_bin"], 0
+    edges = mapper["edges"]
+    first_bin = mapper["first_bin"]
+    n_off = 0
     for i in range(len(values)):
-        value, code = values[i], first_bin[cells[i]]
+        value = values[i]
+        code = first_bin[cells[i]]
         codes[i] = code
         n_off += (value < edges[code]) | (value > edges[code])
     return n_off == 0
@@ -141,8 +158,11 @@ def _code_block(
     mapper: Record, values: Floats, work: Indices, codes: Codes, is_mixed: Flags
 ) -> None:
     """Short loops without branches keep the processor fuller than one long one would."""
-    edges, first_bin, n_pure = mapper["edges"], mapper["first_bin"], 0
-    origin, scale = mapper["origin"], mapper["scale"]
+    edges = mapper["edges"]
+    first_bin = mapper["first_bin"]
+    n_pure = 0
+    origin = mapper["origin"]
+    scale = mapper["scale"]
     for i in range(len(values)):
         work[i] = _cell(values[i], origin, scale)
     for code in range(mapper["n_edges"]):
@@ -153,7 +173,8 @@ def _code_block(
     for i in range(len(values)):
         work[i] = first_bin[work[i]]
     for level in range(mapper["n_steps"] - 1, 0, -1):
-        shift, later = np.uint64(level), edges[(1 << level) - 1 :]
+        shift = np.uint64(level)
+        later = edges[(1 << level) - 1 :]
         for i in range(len(values)):  # a product in place of the shift would become a branch
             work[i] += np.uint64(values[i] > later[work[i]]) << shift
     for i in range(len(values)):
@@ -171,12 +192,15 @@ def _code_rows(
 
     Rows go a block at a time, so that both layouts are written in cache.
     """
-    block_rows, work = len(scratch[0]), scratch[1]
+    block_rows = len(scratch[0])
+    work = scratch[1]
     for first in range(start, stop, block_rows):
         last = min(first + block_rows, stop)
-        values, by_row = scratch[0][: last - first], bins.by_row[first:last]
+        values = scratch[0][: last - first]
+        by_row = bins.by_row[first:last]
         for feature in range(len(columns)):
-            column, by_feature = columns[feature], bins.by_feature[feature][first:last]
+            column = columns[feature]
+            by_feature = bins.by_feature[feature][first:last]
             coming = columns[(feature + 1) % len(columns)]
             coming_row = first if feature + 1 < len(columns) else last
             ahead = coming["address"] + coming["stride"] * coming_row
@@ -210,7 +234,8 @@ def make_bins(matrix: Matrix, max_bins: int, pool: ThreadPool) -> Bins:
 
 def choose_mappers(matrix: Matrix, max_bins: int, pool: ThreadPool) -> Records:
     """Each feature's edges, from a sample of the rows."""
-    columns, mappers = matrix.columns, np.empty(len(matrix.columns), BIN_MAPPER)
+    columns = matrix.columns
+    mappers = np.empty(len(matrix.columns), BIN_MAPPER)
     rows = spread_rows(
         matrix.n_rows, min(max(matrix.n_rows // 8, _SAMPLE_ROWS[0]), _SAMPLE_ROWS[1])
     )
@@ -227,7 +252,9 @@ def choose_mappers(matrix: Matrix, max_bins: int, pool: ThreadPool) -> Records:
 
 def code_bins(matrix: Matrix, mappers: Records, pool: ThreadPool) -> Bins:
     """Every value's bin."""
-    columns, n_rows, histogram_size = matrix.columns, matrix.n_rows, mappers["n_edges"] + 2
+    columns = matrix.columns
+    n_rows = matrix.n_rows
+    histogram_size = mappers["n_edges"] + 2
     bins = Bins(
         by_row=np.empty((n_rows, len(columns)), np.uint8),
         by_feature=np.empty((len(columns), n_rows), np.uint8),

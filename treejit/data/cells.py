@@ -25,7 +25,8 @@ LEVEL_KINDS = ("category", "ordered")
 UNUSED_KINDS = ("empty", "exposure")
 MICROSECONDS_PER_DAY = 86_400_000_000
 
-_FIRST_CELLS, _ADDRESS_SLOTS = 100, 4_096
+_FIRST_CELLS = 100
+_ADDRESS_SLOTS = 4_096
 _MICROSECONDS_PER_TICK = {"s": 1e6, "ms": 1e3, "us": 1.0}
 _KIND_BY_TYPE: list[tuple[Any, Kind]] = [  # in order, as some are subclasses of others
     (bool | np.bool_, "bool"),
@@ -140,7 +141,8 @@ def as_floats(column: pd.Series, kind: Kind) -> Floats:
         return _moments_as_floats(column)
     elif isinstance(column.dtype, pd.PeriodDtype):
         column = pd.Series(_starts_of(column.array))
-    ticks, unit = column.array.asi8, column.array.unit
+    ticks = column.array.asi8
+    unit = column.array.unit
     if unit == "ns":
         whole, rest = np.divmod(ticks, 1000)
         values = whole + rest / 1000
@@ -212,6 +214,8 @@ def _number_objects(addresses: Ints, slots: Ints, objects: Ints, firsts: Ints) -
     for row in range(len(addresses)):
         slot = np.uint64((addresses[row] >> 4) * 40_503 >> 8 & len(slots) - 1)
         if slots[slot] < 0 or addresses[firsts[slots[slot]]] != addresses[row]:
-            slots[slot], firsts[n_objects], n_objects = n_objects, row, n_objects + 1
+            slots[slot] = n_objects
+            firsts[n_objects] = row
+            n_objects = n_objects + 1
         objects[row] = slots[slot]
     return n_objects

@@ -30,7 +30,8 @@ class ColumnarFrame:
         else:
             self.labels = list(native.columns)
         frame = nw.from_native(native, eager_only=True)
-        self._columns, self.shape = list(frame.iter_columns()), frame.shape
+        self._columns = list(frame.iter_columns())
+        self.shape = frame.shape
         #: NumPy's dtype for a column that is just such an array; else `category` or `object`.
         self.dtypes = [_plain_dtype(column) for column in self._columns]
 

@@ -33,7 +33,9 @@ def _dense_value(column: Record, row: int) -> float:
 
 
 def _sparse_value(column: Record, row: int) -> float:
-    first, n_left, wanted = 0, column["n_stored"], np.int64(row)
+    first = 0
+    n_left = column["n_stored"]
+    wanted = np.int64(row)
     while n_left > 1:
         half = n_left >> 1
         first += half * (load_index(column["rows_address"] + 4 * (first + half)) <= wanted)
@@ -43,7 +45,8 @@ def _sparse_value(column: Record, row: int) -> float:
 
 
 def _dense_values(column: Record, rows: Indices, values: Floats) -> None:
-    address, stride = column["address"], column["stride"]
+    address = column["address"]
+    stride = column["stride"]
     for i in range(0, len(rows), N_LANES):
         offsets = cast(load_or(rows, i, rows[0]), np.int64) * stride
         if column["is_single"]:
@@ -53,7 +56,8 @@ def _dense_values(column: Record, rows: Indices, values: Floats) -> None:
 
 
 def _sparse_values(column: Record, rows: Indices, values: Floats) -> None:
-    done, n_stored = 0, column["n_stored"]
+    done = 0
+    n_stored = column["n_stored"]
     for i in range(len(rows)):
         row = np.int64(rows[i])
         if n_stored > 16 * len(rows):
@@ -95,7 +99,8 @@ def copy_rows(columns: Records, values: Floats) -> None:
 def count_gaps(columns: Records, rows: Indices, counts: Ints) -> None:
     """Count each column's missing values among some rows."""
     for feature in range(len(columns)):
-        column, count = columns[feature], 0
+        column = columns[feature]
+        count = 0
         for row in rows:
             count += np.isnan(value_at(column, row))
         counts[feature] = count

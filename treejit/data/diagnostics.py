@@ -87,7 +87,8 @@ def on_merging(feature: Feature, column: pd.Series, values: Floats) -> list[str]
 
 def on_levels(feature: Feature, codes: Floats, is_text: bool) -> list[str]:
     """Levels that may be identifiers; text that may be numbers or times."""
-    name, n_levels = quote(feature.name), len(feature.levels)
+    name = quote(feature.name)
+    n_levels = len(feature.levels)
     if is_text and (remark := _disguise(feature, codes)):
         return [remark]
     n_rows = np.count_nonzero(codes == codes)
@@ -154,7 +155,8 @@ def _disguise(feature: Feature, codes: Floats) -> str | None:
         return None
     odd = [i for i, level in enumerate(feature.levels) if not pattern.fullmatch(_lowered(level))]
     n_rows = np.count_nonzero((codes == codes) & ~np.isin(codes, odd))
-    example, name = read[verdicts[best].index(True)], quote(feature.name)
+    example = read[verdicts[best].index(True)]
+    name = quote(feature.name)
     exceptions = f", apart from {examples(feature.levels[i] for i in odd)}" if odd else ""
     return (
         f"Column {name} is text, so it is used as categories, but {count(int(n_rows), 'row')} of "

@@ -117,7 +117,8 @@ class Feature:
         unknown = np.flatnonzero(np.isnan(codes[:-1]))
         if len(unknown):
             values = [distinct[i] for i in unknown]
-            rows, families = indices[np.isin(indices, unknown)], _families(self.levels)
+            rows = indices[np.isin(indices, unknown)]
+            families = _families(self.levels)
             if families & _LIKE_TEXT:
                 families |= _LIKE_TEXT
             if self.levels and (foreign := _families(values) - families):
@@ -145,7 +146,8 @@ def learn_feature(name: Hashable, column: pd.Series, is_category: bool) -> tuple
     """Describe a training column, and read it. `is_category` makes categories of any values."""
     if len(column) <= _MANY_ROWS and (found := cells.factorize_text(column)):
         return _learn_levels(name, *found, False)
-    dtype, column = column.dtype, cells.unwrapped(column)
+    dtype = column.dtype
+    column = cells.unwrapped(column)
     kind = cells.kind_of(column, name)
     if kind == "ordered":
         return _learn_levels(name, column.array.codes, column.array.categories.tolist(), True)

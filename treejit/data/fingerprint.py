@@ -20,10 +20,12 @@ from treejit.data.schema import Schema
 Hashes = NDArray[np.uint64]
 
 #: What the rows were used for.
-TRAINING, PRUNING = "training", "pruning"
+TRAINING = "training"
+PRUNING = "pruning"
 
 _CODES_PER_ROW = 1_024
-_LEAST_ROWS, _MOST_ROWS = 512, 4_096
+_LEAST_ROWS = 512
+_MOST_ROWS = 4_096
 _CELLS = 2**16  # between those limits, the sample has about so many
 _COLUMNS_AT_A_TIME = 64
 _STANDARD_ERRORS = 4.5  # by which the matches must exceed those expected of new rows

@@ -60,7 +60,8 @@ class Gaps:
         before = self.shares[feature]
         if 1.0 - share > _MOST_KEPT * (1.0 - before):
             return False
-        n_now, n_before = round(share * n_rows), round(before * self.n_rows)
+        n_now = round(share * n_rows)
+        n_before = round(before * self.n_rows)
         chance = hypergeom.sf(n_now - 1, n_rows + self.n_rows, n_now + n_before, n_rows)
         return bool(chance < _MOST_CHANCE)  # by Fisher's exact test
 

@@ -9,7 +9,9 @@ from treejit._jit import Flags, Floats, Ints
 from treejit.data.matrix import Matrix
 
 #: The commonest levels get flags, and up to the most, so do others that have some rows.
-_FIRST_FLAGS, _MOST_FLAGS, _ROWS_FOR_A_FLAG = 64, 1_024, 5
+_FIRST_FLAGS = 64
+_MOST_FLAGS = 1_024
+_ROWS_FOR_A_FLAG = 5
 _TAIL = 0.001  # a number is clipped to its range without this share at each end
 _FENCE = 2.0  # and to this many times the width of its middle 90%, beyond that middle
 _LEAST_SPREAD = 0.25  # of half the range, so that a column which rarely varies is not magnified
@@ -37,7 +39,8 @@ class Inputs:
         found: list[tuple[Any, ...]] = []
         for feature, n_levels in enumerate(matrix.columns["n_levels"]):
             values = matrix.take(rows, [feature])[0]
-            flags, is_present = [np.nan], ~np.isnan(values)
+            flags = [np.nan]
+            is_present = ~np.isnan(values)
             if n_levels:
                 sizes = np.bincount(values[is_present].astype(np.intp), minlength=n_levels)
                 common = np.argsort(-sizes, kind="stable")[:_MOST_FLAGS]
@@ -60,9 +63,12 @@ class Inputs:
 
     def read(self, matrix: Matrix, rows: Ints) -> Floats:
         """Some rows' inputs, shaped (inputs + 1, rows). The last is 1, for the bias."""
-        values, inputs = matrix.take(rows), np.ones((len(self.feature) + 1, len(rows)))
-        flags, numbers = np.flatnonzero(self.is_flag), np.flatnonzero(~self.is_flag)
-        own, codes = values[self.feature[flags]], self.low[flags, None]
+        values = matrix.take(rows)
+        inputs = np.ones((len(self.feature) + 1, len(rows)))
+        flags = np.flatnonzero(self.is_flag)
+        numbers = np.flatnonzero(~self.is_flag)
+        own = values[self.feature[flags]]
+        codes = self.low[flags, None]
         inputs[flags] = (own == codes) | (np.isnan(own) & np.isnan(codes))
         ends = self.low[numbers, None], self.high[numbers, None]
         inputs[numbers] = _to_unit(values[self.feature[numbers]], *ends)
@@ -80,7 +86,8 @@ def _range_of(values: Floats) -> tuple[float, float] | None:
     for n_outside in (int(_TAIL * len(finite)), 0) if len(finite) else ():
         if (low := finite[n_outside]) / 2 < (high := finite[-1 - n_outside]) / 2:
             n_tail = min(len(finite) // 20 + 1, (len(finite) - 1) // 2)
-            first, last = float(finite[n_tail]), float(finite[-1 - n_tail])
+            first = float(finite[n_tail])
+            last = float(finite[-1 - n_tail])
             fence = _FENCE * (last - first) if first / 2 < last / 2 else np.inf
             return max(low, first - fence), min(high, last + fence)
     only = finite[0] / 2 if len(finite) else 0.0  # beside infinities

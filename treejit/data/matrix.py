@@ -29,13 +29,16 @@ class Matrix:
         if block.shape != (self.n_rows, len(features)) or block.dtype.char not in "fd":
             raise ValueError(f"Expected {self.n_rows} rows of floats, not {block.shape}.")
         self._blocks.append(block)
-        columns, (stride, step), where = self.columns, block.strides, np.asarray(features, np.intp)
+        columns = self.columns
+        (stride, step) = block.strides
+        where = np.asarray(features, np.intp)
         columns["address"][where] = address_of(block) + step * np.arange(len(where), dtype=np.int64)
         columns["stride"][where], columns["is_single"][where] = stride, block.itemsize == 4
 
     def put_gaps(self) -> None:
         """Make every value missing."""
-        self.columns["address"], self.columns["stride"] = _GAP.ctypes.data, 0
+        self.columns["address"] = _GAP.ctypes.data
+        self.columns["stride"] = 0
         self.columns["is_single"] = False
 
     def select(self, features: Any) -> "Matrix":
@@ -70,7 +73,8 @@ class Matrix:
     @contextmanager
     def swapped(self, feature: int, values: Floats) -> Iterator[None]:
         """For a while, predictions see other values in one feature."""
-        other, kept = self._of_one(values), self.columns[feature].copy()
+        other = self._of_one(values)
+        kept = self.columns[feature].copy()
         other.columns["n_levels"] = kept["n_levels"]
         self.columns[feature] = other.columns[0]
         try:
@@ -113,7 +117,8 @@ class SparseMatrix(Matrix):
         sparse.check_format()  # kernels trust its indices
         sparse.sum_duplicates()
         sparse.eliminate_zeros()
-        self.n_rows, self.columns = sparse.shape[0], np.zeros(sparse.shape[1], SPARSE_COLUMN)
+        self.n_rows = sparse.shape[0]
+        self.columns = np.zeros(sparse.shape[1], SPARSE_COLUMN)
         values, rows = self._blocks = [sparse.data.copy(), sparse.indices.astype(np.int32)]
         sparse.data, starts = values, sparse.indptr.astype(np.int64)
         self.columns["address"] = values.ctypes.data + 8 * starts[:-1]

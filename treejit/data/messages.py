@@ -38,9 +38,11 @@ def warn(remarks: Sequence[str], category: type[Warning] = TreejitWarning) -> No
     if category is TreejitWarning and (gathered := _gathered.get()) is not None:
         gathered += remarks
         return
-    frame, level = inspect.currentframe(), 1
+    frame = inspect.currentframe()
+    level = 1
     while frame and frame.f_globals.get("__name__", "").startswith("treejit."):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level = level + 1
     lines = list(remarks[:_MOST_REMARKS])
     if len(remarks) > len(lines):
         lines.append(f"There are {len(remarks) - len(lines):,} more remarks like these.")

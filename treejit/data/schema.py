@@ -95,7 +95,8 @@ class Schema:
         """The columns of `table` that hold values, but were absent or empty at fit."""
         pairs = zip(self.locate(table, "the model", []), self.features, strict=True)
         read = {position for position, feature in pairs if feature.kind != "empty"}
-        labels, others = table.labels or self.names, sorted(set(range(table.n_columns)) - read)
+        labels = table.labels or self.names
+        others = sorted(set(range(table.n_columns)) - read)
         return [labels[position] for position in others if table.has_values(position)]
 
     def read(
@@ -115,7 +116,9 @@ class Schema:
         if table.sparse is not None:
             warn(remarks)
             return _read_sparse(table, self.is_numeric, self.exposure)
-        matrix, ready, others = Matrix(table.n_rows, len(positions)), list[int](), list[int]()
+        matrix = Matrix(table.n_rows, len(positions))
+        ready = list[int]()
+        others = list[int]()
         if not reads_all:
             matrix.put_gaps()
         for i in range(len(positions)) if reads_all else used:
@@ -174,7 +177,8 @@ def learn_schema(
     ready = [i for i in unread if _is_plain(table.dtypes[i]) and i not in declared]
     for part, block in table.plain_numbers(ready):
         matrix.put(ready[part], block)
-        firsts, sizes = block[0].tolist(), [0.0] * block.shape[1]
+        firsts = block[0].tolist()
+        sizes = [0.0] * block.shape[1]
         if any(table.dtypes[i].kind != "f" for i in ready[part]):
             sizes = np.einsum("ij,ij->j", block, block).tolist()
         for place, i in enumerate(ready[part]):
@@ -263,7 +267,8 @@ def _declared_positions(categorical: Any, table: Table) -> set[int]:
             "categorical_features must be 'from_dtype', or a list of column names, positions or "
             f"booleans, not {quote(categorical)}."
         )
-    items, width = [plain(item) for item in categorical], count(table.n_columns, "column")
+    items = [plain(item) for item in categorical]
+    width = count(table.n_columns, "column")
     if items and all(isinstance(item, bool) for item in items):
         if len(items) != table.n_columns:
             raise ValueError(f"categorical_features is a mask of {len(items)}, but X has {width}.")

@@ -10,13 +10,13 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
-from treejit._jit import Kernels
+from treejit._jit import CompileCost
 from treejit.data.columnar import ColumnarFrame, from_other_library
 from treejit.data.messages import count, examples, plain
 
 MAX_ROWS = 2**31 - 1
 _SMALL_ROWS = 10_000
-_READING = Kernels("the reading of tables", compile_seconds=1.0, step_seconds=5e-6)
+_READING = CompileCost("the reading of tables", compile_seconds=1.0, step_seconds=5e-6)
 
 
 def is_dask(X: Any) -> bool:
@@ -130,7 +130,8 @@ class Table:
     @cached_property
     def is_one_array(self) -> bool:
         """Whether all the columns are floats in one array, which can be read without a copy."""
-        data, kinds = self._data, set(self.dtypes)
+        data = self._data
+        kinds = set(self.dtypes)
         if kinds not in ({np.dtype("f4")}, {np.dtype("f8")}) or isinstance(data, ColumnarFrame):
             return False
         return isinstance(data, np.ndarray) or self.n_rows <= _SMALL_ROWS or _is_one_block(data)

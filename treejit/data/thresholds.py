@@ -63,7 +63,9 @@ def as_stored(feature: Feature, thresholds: Floats) -> Floats:
 
 def read_levels(feature: Feature, given: Any) -> tuple[set[int], bool]:
     """The codes of a level or of several, or of their texts; and whether one is a gap."""
-    levels, found, has_missing = levels_of(feature), set(), False
+    levels = levels_of(feature)
+    found = set()
+    has_missing = False
     codes = {str(level): code for code, level in enumerate(levels)}
     codes |= {level: code for code, level in enumerate(levels)}
     is_one = not pd.api.types.is_list_like(given) or (isinstance(given, tuple) and given in codes)
@@ -208,7 +210,8 @@ def _starts_around(feature: Feature, step: Step, moments: Floats) -> Floats:
 
 def read_step(feature: Feature, given: Any) -> Step:
     """The step that a user gives for a column."""
-    name, given = quote(feature.name), plain(given)
+    name = quote(feature.name)
+    given = plain(given)
     if not has_scale(feature):
         raise ValueError(f"to names {name}, which holds no numbers or times to round.")
     is_calendar = feature.kind in ("date", "time", "zoned time")

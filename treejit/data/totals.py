@@ -30,7 +30,8 @@ def on_totals(
     In a table of more than `_SAMPLE_ROWS`, it is found only as the first or last row.
     """
     numeric = [i for i, x in enumerate(schema.features) if x.kind in ("number", "integer")]
-    numeric, n_outputs = numeric[:_MOST_COLUMNS], len(targets) * (not data.n_classes)
+    numeric = numeric[:_MOST_COLUMNS]
+    n_outputs = len(targets) * (not data.n_classes)
     if table.sparse is not None or table.n_rows < 4:
         return []
 
@@ -42,11 +43,13 @@ def on_totals(
 
     rows = spread_rows(table.n_rows, _SAMPLE_ROWS).copy()
     rows[-1] = table.n_rows - 1
-    sizes, evidence = np.abs(numbers(rows)), ""
+    sizes = np.abs(numbers(rows))
+    evidence = ""
     inner = sizes[:, 1:-1].max(axis=1)
     largest = np.maximum(inner, np.maximum(sizes[:, 0], sizes[:, -1]))
     if (place := _dwarfing_row(sizes, largest)) is not None:
-        row, names = int(rows[place]), [schema.names[i] for i in numeric]
+        row = int(rows[place])
+        names = [schema.names[i] for i in numeric]
         evidence = _label_of(row, table, schema, data, _LABEL) or _sums_of(
             row,
             numbers(np.arange(table.n_rows, dtype=np.int64)),
@@ -86,7 +89,8 @@ def _label_of(
 
 
 def _sums_of(row: int, values: Floats, names: list[Hashable]) -> str:
-    own, n_terms = values[:, row], np.count_nonzero(values, axis=1) - 1
+    own = values[:, row]
+    n_terms = np.count_nonzero(values, axis=1) - 1
     adds_up = (np.abs(values.sum(axis=1) - 2 * own) < _ROUNDING * np.abs(own)) & (n_terms > 1)
     if 2 * adds_up.sum() < np.count_nonzero(own) or n_terms[adds_up].sum() < _LEAST_TERMS:
         return ""

@@ -38,7 +38,8 @@ def answer_name(model: Model) -> str:
 
 def round_ticks(feature: Feature, low: float, high: float, width: float) -> dict[float, str]:
     """Round numbers or times in a range, with their labels: as many as fit in so many pixels."""
-    probes, values = np.linspace(low / 2, high / 2, 100) * 2, np.array([low])
+    probes = np.linspace(low / 2, high / 2, 100) * 2
+    values = np.array([low])
     for step in round_steps(feature, high / 2 - low / 2):
         values = step.around(probes)
         if len(values := values[(low <= values) & (values <= high)]) >= 3:

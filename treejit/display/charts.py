@@ -33,7 +33,8 @@ def plot_impurity(ax: Any = None) -> Any:
     >>> [line.get_label() for line in tj.plot_impurity().lines]
     ['misclassification', 'Gini', 'entropy / 2']
     """
-    ax, p = axes_or_new(ax), np.linspace(0.0, 1.0, 401)
+    ax = axes_or_new(ax)
+    p = np.linspace(0.0, 1.0, 401)
     curves = {
         "misclassification": np.minimum(p, 1 - p),
         "Gini": 2 * p * (1 - p),
@@ -91,7 +92,8 @@ def plot_splits(
         raise ValueError(f"{name} has no threshold that could split node {node}.")
     main = next(iter(ordered.values()), None) if feature is None else ordered[feature]
     ax = axes_or_new(ax)
-    lines, labels = [], []
+    lines = []
+    labels = []
     if main:
         thresholds, gains = gain_curve(at_node, main)
         lines += ax.plot(thresholds, gains, color=BELOW, marker="." * (len(gains) < 30), lw=2)
@@ -132,11 +134,15 @@ def plot_pruning(model: Any, ax: Any = None) -> Any:
     """
     if not hasattr(model, "cv_results_"):
         raise ValueError("plot_pruning needs a tree fitted with ccp_alpha='cv' or '1se'.")
-    curve, ax = model.cv_results_, axes_or_new(ax)
-    leaves, loss = curve["n_leaves"], curve["mean_loss"]
-    error, meaning = curve["std_error"], "± 1 standard error"
+    curve = model.cv_results_
+    ax = axes_or_new(ax)
+    leaves = curve["n_leaves"]
+    loss = curve["mean_loss"]
+    error = curve["std_error"]
+    meaning = "± 1 standard error"
     if "paired_error" in curve:  # which a model of format 1 or 2 lacks
-        error, meaning = curve["paired_error"], "± 1 standard error of the difference"
+        error = curve["paired_error"]
+        meaning = "± 1 standard error of the difference"
     ax.fill_between(leaves, loss - error, loss + error, color=BELOW, alpha=0.2, label=meaning, lw=0)
     ax.plot(leaves, loss, color=BELOW, marker="." * (len(curve) < 40), label="held out")
     ax.axhline(loss.min(), color="grey", ls=":", label="least loss")
@@ -194,8 +200,10 @@ def plot_importances(
     'fall in R² when shuffled'
     """
     table = model.importances(X, y, sample_weight=sample_weight, oob=oob)
-    top, ax = table[:_MOST_BARS][::-1], axes_or_new(ax)
-    lengths, errors = top.get("permutation_mean", top["impurity"]), top.get("permutation_std")
+    top = table[:_MOST_BARS][::-1]
+    ax = axes_or_new(ax)
+    lengths = top.get("permutation_mean", top["impurity"])
+    errors = top.get("permutation_std")
     names = [literal(name) for name in top.index]
     ax.barh(range(len(top)), lengths, xerr=errors, tick_label=names, color=BELOW)
     change = "rise in mean loss" if model._model.targets[0].columns else "fall in R²"
@@ -227,8 +235,10 @@ def plot_gains(model: Any, X: Any, y: Any, ax: Any = None, *, sample_weight: Any
     table = model.gains(X, y, 100, sample_weight=sample_weight)
     if table["cum_capture"].isna().any():
         raise ValueError("plot_gains draws shares of the total outcome, so that must be positive.")
-    table, ax = table.drop_duplicates("prediction", keep="last"), axes_or_new(ax)
-    is_first, target = not ax.lines, model._model.target
+    table = table.drop_duplicates("prediction", keep="last")
+    ax = axes_or_new(ax)
+    is_first = not ax.lines
+    target = model._model.target
     shares, captures = (np.append(0.0, table[name]) for name in ("cum_share", "cum_capture"))
     colour = CLASS_COLOURS[max(len(ax.lines) - 1, 0) % len(CLASS_COLOURS)]
     ax.plot(

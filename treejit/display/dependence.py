@@ -18,7 +18,8 @@ _SPREAD = "middle 80% of the rows"
 
 def draw_dependence(model: Model, features: list[Feature], table: pd.DataFrame, ax: Any) -> Any:
     """A line, bars or a map, whichever suits the features."""
-    ax, name = axes_or_new(ax), f"mean {answer_name(model)}"
+    ax = axes_or_new(ax)
+    name = f"mean {answer_name(model)}"
     if len(features) == 2:
         _draw_map(ax, table, name)
         return ax
@@ -63,11 +64,9 @@ def _draw_bars(ax: Any, feature: Feature, table: pd.DataFrame) -> None:
 
 def _draw_line(ax: Any, feature: Feature, table: pd.DataFrame) -> None:
     values = feature.read(table.iloc[:, 0], [])
-    line, gap, places = (
-        table[np.isfinite(values)],
-        table[np.isnan(values)],
-        values[np.isfinite(values)],
-    )
+    line = table[np.isfinite(values)]
+    gap = table[np.isnan(values)]
+    places = values[np.isfinite(values)]
     ax.plot(
         places, line["prediction"], color=BELOW, lw=2, marker="." * (len(line) < 30), label="mean"
     )

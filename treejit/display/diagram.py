@@ -20,7 +20,9 @@ class Diagram:
     """The places of a scene's nodes."""
 
     def __init__(self, scene: Scene, gauge: Gauge) -> None:
-        self.scene, self.gauge, self.tree = scene, gauge, scene.model.tree
+        self.scene = scene
+        self.gauge = gauge
+        self.tree = scene.model.tree
         self.left = MARGIN + max(width_of(label) for _, label in gauge.marks)
         self.column = max(
             (scene.width - MARGIN - self.left) / len(scene.ends), self._least_column()
@@ -43,8 +45,10 @@ class Diagram:
 
     def draw(self, canvas: Canvas, y: float) -> float:
         """Draw from `y` down, and return where it ends."""
-        scene, front = self.scene, Canvas()
-        level, starts = [scene.root], dict[int, tuple[float, float]]()
+        scene = self.scene
+        front = Canvas()
+        level = [scene.root]
+        starts = dict[int, tuple[float, float]]()
         while True:
             splits = [node for node in level if node in scene.opened]
             if not splits:
@@ -63,8 +67,10 @@ class Diagram:
         return self._draw_ends(canvas, y + 10)
 
     def _draw_edge(self, canvas: Canvas, node: int, start: tuple[float, float], end: float) -> None:
-        (top, bent), x = start, self.x[node]
-        width, middle = 1 + 13 * self.scene.share(node), bent - _BEND / 2
+        (top, bent) = start
+        x = self.x[node]
+        width = 1 + 13 * self.scene.share(node)
+        middle = bent - _BEND / 2
         origin = self.x[int(self.tree.parent[node])] + (-width if node % 2 else width) / 2
         path = f"M{origin:.1f} {top - 2:.1f}V{bent - _BEND:.1f}"
         path += f"C{origin:.1f} {middle + 6:.1f} {x:.1f} {middle - 8:.1f} {x:.1f} {bent:.1f}"
@@ -75,7 +81,8 @@ class Diagram:
         self, canvas: Canvas, node: int, y: float, lines: list[Span], paper: str = ""
     ) -> float:
         """Centre lines of text under `y`, on a patch of `paper` if given; return their bottom."""
-        x, pad = self.x[node], {"": 0, "paper": 1}.get(paper, 4)
+        x = self.x[node]
+        pad = {"": 0, "paper": 1}.get(paper, 4)
         width = max(width_of(text, " b" in style) for text, style in lines) + 3 * pad
         height = len(lines) * LINE_HEIGHT + 2 * pad
         if pad > 1:
@@ -87,14 +94,16 @@ class Diagram:
         return y + height
 
     def _draw_predicate(self, canvas: Canvas, node: int, y: float) -> float:
-        room, style = self.room[node], "path" if node in self.scene.path else "ink"
+        room = self.room[node]
+        style = "path" if node in self.scene.path else "ink"
         text = self.scene.predicate(node, 2.2 * room)
         if width_of(text) > room:
             text = text.replace(" or missing", " or\xa0missing")
         return self._draw_lines(canvas, node, y, [(t, style) for t in wrap(text, room, 9)], "paper")
 
     def _rows(self, node: int) -> str:
-        scene, rows = self.scene, count(int(self.tree.n_rows[node]), "row")
+        scene = self.scene
+        rows = count(int(self.tree.n_rows[node]), "row")
         share = words.percent(scene.share(node))
         if scene.training_unit != "rows":
             share += f" of {scene.training_unit}"
@@ -110,7 +119,8 @@ class Diagram:
         return f"{self.scene.given.title}: {share}\xa0of\xa0{self.scene.unit}{outcome}"
 
     def _draw_split(self, canvas: Canvas, node: int, y: float) -> float:
-        scene, room = self.scene, self.room[node] - 12
+        scene = self.scene
+        room = self.room[node] - 12
         lines = [(t, "ink b") for name in scene.subjects(node) for t in wrap(name, room, 2, True)]
         label, amount = scene.outcome(node)
         facts = [f"#{node}", self._rows(node), *[amount] * (not label)]
@@ -134,12 +144,16 @@ class Diagram:
         return bottom
 
     def _draw_ends(self, canvas: Canvas, top: float) -> float:
-        scene, base, bottom = self.scene, top + _GAUGE_HEIGHT, top
+        scene = self.scene
+        base = top + _GAUGE_HEIGHT
+        bottom = top
         for node in scene.ends:
             track = Track(canvas, base, top, self.x[node], min(self.column / 2, 44), True)
             self.gauge.draw(node, track)
-            room, (label, amount) = self.room[node], scene.outcome(node)
-            rows, is_tiny = self._rows(node), scene.is_tiny(node)
+            room = self.room[node]
+            (label, amount) = scene.outcome(node)
+            rows = self._rows(node)
+            is_tiny = scene.is_tiny(node)
             style = "path b" if node in scene.path else "ink b"
             folded = [f"{'+ ' * (not i)}{text}" for i, text in enumerate(scene.folded(node))]
             texts = [
@@ -165,6 +179,7 @@ class Diagram:
         for place, label in self.gauge.marks:
             canvas.text(self.left, track.at(place), (label, "muted"), anchor="end")
         if self.gauge.reference is not None:
-            y, end = track.at(self.gauge.reference), self.width - MARGIN
+            y = track.at(self.gauge.reference)
+            end = self.width - MARGIN
             canvas.stroke(f"M{self.left + 4:.1f} {y:.1f}H{end:.0f}", "muted", dashed=True)
         return bottom

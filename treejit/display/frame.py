@@ -12,7 +12,8 @@ _WIDEST_FONT = 1.12  # DejaVu Sans, which stands in where there is no Helvetica
 def draw_heading(canvas: Canvas, scene: Scene, gauge: Gauge) -> float:
     """Draw the top of the picture, and return where it ends."""
     target, facts = scene.heading
-    room, y = scene.width - 2 * MARGIN, MARGIN + 8
+    room = scene.width - 2 * MARGIN
+    y = MARGIN + 8
     target = shorten(target, min(220, room / 2), True)
     for line in wrap(scene.title, room, 6, True) if scene.title else ():
         canvas.text(MARGIN, y, (line, "ink b"))
@@ -23,11 +24,14 @@ def draw_heading(canvas: Canvas, scene: Scene, gauge: Gauge) -> float:
         rest += wrap(f"Under node {scene.root}: {scene.rule(scene.root)}", room, _MOST_LINES)
     for line in rest:
         canvas.text(MARGIN, y := y + LINE_HEIGHT + 2, (line, "ink"))
-    x, y = 0.0, y + LINE_HEIGHT + 4
+    x = 0.0
+    y = y + LINE_HEIGHT + 4
     for colour, meaning in gauge.legend:
-        meaning, indent = shorten(meaning, 240 if colour else min(400, room)), 14 * bool(colour)
+        meaning = shorten(meaning, 240 if colour else min(400, room))
+        indent = 14 * bool(colour)
         if x + indent + width_of(meaning) > room:
-            x, y = 0.0, y + LINE_HEIGHT + 2
+            x = 0.0
+            y = y + LINE_HEIGHT + 2
         if colour:
             canvas.box(MARGIN + x, y - 5, 10, 10, colour, 2)
         canvas.text(MARGIN + x + indent, y, (meaning, "muted"))

@@ -22,7 +22,9 @@ class Gauge:
     """The rate of one class, as a bar against the overall rate."""
 
     def __init__(self, scene: Scene) -> None:
-        self.scene, self.tree, self.target = scene, scene.model.tree, scene.model.target
+        self.scene = scene
+        self.tree = scene.model.tree
+        self.target = scene.model.target
         self.overall = float(self._amounts([0])[0])
         self.low, self.high = self._limits()
 
@@ -78,7 +80,8 @@ class MeanGauge(Gauge):
     """A mean or median, and its spread to each side; or a rate and its interval."""
 
     def _ends(self, nodes: Any) -> tuple[Any, Any]:
-        model, means = self.scene.model, self._amounts(nodes)
+        model = self.scene.model
+        means = self._amounts(nodes)
         if model.counts:
             return np.fmin(model.counts.low[nodes], means), np.fmax(model.counts.high[nodes], means)
         spread = 0.0 if model.spread is None else model.spread[nodes]
@@ -100,7 +103,8 @@ class MeanGauge(Gauge):
     def draw(self, node: int, track: Track) -> None:
         (mean,) = self._amounts([node])
         (low,), (high,) = self._ends([node])
-        colour, size = ABOVE if mean > self.overall else BELOW, min(track.thickness, 10)
+        colour = ABOVE if mean > self.overall else BELOW
+        size = min(track.thickness, 10)
         track.fill(0.0, 1.0, "faint", 1)
         track.fill(self.place(low), self.place(high), colour, size / 4)
         track.fill(self.place(mean), self.place(mean), colour, size, pad=size / 2)
@@ -127,7 +131,8 @@ class ClassGauge(Gauge):
         return title + named + others * (len(named) < self.target.n_classes)
 
     def draw(self, node: int, track: Track) -> None:
-        shares, done = np.nan_to_num(self.scene.values_at([node])[0]), 0.0
+        shares = np.nan_to_num(self.scene.values_at([node])[0])
+        done = 0.0
         colours = dict(self._colours)
         colours.setdefault(self.scene.predicted(node), "muted")
         for k, colour in colours.items():

@@ -64,7 +64,8 @@ def table(titles: Sequence[str], lines: Iterable[Sequence[Noted]], stacks: bool 
 
     If it `stacks` and has many columns, a phone shows that cell above the others.
     """
-    head, body = "".join(f'<th scope="col">{text(title)}</th>' for title in titles), []
+    head = "".join(f'<th scope="col">{text(title)}</th>' for title in titles)
+    body = []
     for first, *rest in lines:
         pairs = zip(titles[1:], rest, strict=True)
         cells = "".join(f'<td data-title="{escape(title)}">{_noted(x)}</td>' for title, x in pairs)

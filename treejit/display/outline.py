@@ -12,9 +12,12 @@ from treejit.display.typography import LINE_HEIGHT, shorten, width_of, wrap
 from treejit.model import words
 
 ROW_HEIGHT = 20
-_WIDE_GAUGE, _NARROW_GAUGE = 118, 52
+_WIDE_GAUGE = 118
+_NARROW_GAUGE = 52
 _SHARE_WIDTH = 56
-_AMPLE_ROOM, _LEAST_ROOM = 280, 145  # for the conditions and their indents
+# for the conditions and their indents
+_AMPLE_ROOM = 280
+_LEAST_ROOM = 145
 _MOST_LINES = 12
 
 
@@ -24,7 +27,9 @@ class Outline:
     text_stop: float  # where the conditions must end
 
     def __init__(self, scene: Scene, gauge: Gauge) -> None:
-        self.scene, self.gauge, self.tree = scene, gauge, scene.model.tree
+        self.scene = scene
+        self.gauge = gauge
+        self.tree = scene.model.tree
         self.width = scene.width
         self.title = scene.model.statistic if scene.model.target.classes is None else "rate"
         self.title = scene.basis.split(" ")[0] or ("rate" if scene.model.counts else self.title)
@@ -86,7 +91,8 @@ class Outline:
 
     def draw_titles(self, canvas: Canvas, top: float) -> float:
         """Draw the line of column titles, and return where it ends."""
-        y, ((_, low), (_, high)) = top + 6, self.gauge.marks
+        y = top + 6
+        ((_, low), (_, high)) = self.gauge.marks
         titles = [(self.amount_stop, self.title)]
         if not self.is_stacked:
             titles += [(self.rows_stop, "rows"), (self.width - MARGIN, "node")]
@@ -110,7 +116,9 @@ class Outline:
 
     def draw_entry(self, canvas: Canvas, node: int, top: float) -> float:
         """Draw one node, and return where it ends."""
-        scene, y, is_end = self.scene, top + ROW_HEIGHT / 2, node not in self.scene.opened
+        scene = self.scene
+        y = top + ROW_HEIGHT / 2
+        is_end = node not in self.scene.opened
         style = "ink b" if is_end else "ink" if node in scene.path else "muted"
         lines = self._lines(node, style)
         height = ROW_HEIGHT + (len(lines) - 1) * LINE_HEIGHT
@@ -131,7 +139,8 @@ class Outline:
         return top + height
 
     def _draw_figures(self, canvas: Canvas, node: int, y: float, style: str) -> None:
-        scene, rows = self.scene, f"{self.tree.n_rows[node]:,}"
+        scene = self.scene
+        rows = f"{self.tree.n_rows[node]:,}"
         span = ("! " + rows, "warn b") if scene.is_tiny(node) else (rows, style)
         canvas.text(self.rows_stop, y, span, anchor="end")
         if self.bar_width:
@@ -165,7 +174,9 @@ class Outline:
         return lines
 
     def _remarks(self, node: int) -> list[Span]:
-        scene, parent, remarks = self.scene, int(self.tree.parent[node]), list[Span]()
+        scene = self.scene
+        parent = int(self.tree.parent[node])
+        remarks = list[Span]()
         if node != scene.root and node in scene.path:
             remarks.append((f"row: {scene.path[parent]}", "path b"))
         if node not in scene.opened:
@@ -179,7 +190,8 @@ class Outline:
         return remarks
 
     def _figures_in_words(self, node: int, style: str) -> list[Span]:
-        scene, rows = self.scene, count(int(self.tree.n_rows[node]), "row")
+        scene = self.scene
+        rows = count(int(self.tree.n_rows[node]), "row")
         spans = [(scene.outcome(node)[0], style), (f"#{node}", "muted")]
         spans.append(("! " + rows, "warn b") if scene.is_tiny(node) else (rows, "muted"))
         if adjusted := scene.adjusted(node):

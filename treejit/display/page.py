@@ -34,7 +34,8 @@ def to_fragment(title: str, sections: list[Section]) -> str:
 def to_page(title: str, sections: list[Section]) -> str:
     """The same as a document."""
     style = style_within("body") + Path(__file__).with_suffix(".css").read_text("utf-8")
-    links, parts = [], []
+    links = []
+    parts = []
     for i, section in enumerate(sections):
         heading = markup.text(section.heading)
         links.append(f'<a href="#part{i}">{heading}</a>')
@@ -61,7 +62,9 @@ def folding_outline(scene: Scene) -> str:
     """
     whole = replace(scene, max_leaves=max(scene.max_leaves, _MOST_LEAVES))
     whole.opened.difference_update([n for n in whole.opened if whole.depth(n) >= _MOST_LEVELS])
-    gauge, top, bottom = gauge_for(whole), Canvas(), Canvas()
+    gauge = gauge_for(whole)
+    top = Canvas()
+    bottom = Canvas()
     outline = Outline(whole, gauge)
 
     def as_svg(canvas: Canvas, height: float) -> str:

@@ -22,7 +22,8 @@ from treejit.model import words
 _LAYOUTS = "auto", "diagram", "outline"
 _MOST_IN_DIAGRAM = 8
 _LONGEST_LINE = 1_000
-_MOST_RULES_IN_NOTEBOOK, _MOST_RULES_ON_PAGE = 250, 10_000
+_MOST_RULES_IN_NOTEBOOK = 250
+_MOST_RULES_ON_PAGE = 10_000
 
 
 def _lines(lines: list[str]) -> str:
@@ -70,7 +71,9 @@ class Picture:
     @cached_property
     def _drawing(self) -> Drawing:
         """Its shapes."""
-        scene, gauge, canvas = self._scene, gauge_for(self._scene), Canvas()
+        scene = self._scene
+        gauge = gauge_for(self._scene)
+        canvas = Canvas()
         layout = Diagram(scene, gauge) if self._is_diagram else Outline(scene, gauge)
         bottom = layout.draw(canvas, draw_heading(canvas, scene, gauge))
         return Drawing(canvas, draw_footnotes(canvas, scene, bottom), layout.width, layout.areas)
@@ -143,12 +146,14 @@ class Picture:
 
     def __repr__(self) -> str:
         scene = self._scene
-        is_open, (target, facts) = scene.opened.__contains__, scene.heading
+        is_open = scene.opened.__contains__
+        (target, facts) = scene.heading
         lines = outline_text(scene.model, scene.described, scene.root, is_open, ASCII)
         return _lines([f"{target}: {facts.replace(' · ', ', ')}", *lines])  # for any console
 
     def _repr_html_(self) -> str:
-        listed, tree = self._scene, self._scene.model.tree
+        listed = self._scene
+        tree = self._scene.model.tree
         if len(tree.below(listed.root)) < 2 * _MOST_RULES_IN_NOTEBOOK:
             listed = replace(listed, max_leaves=_MOST_RULES_IN_NOTEBOOK)
         return f"<div>{self._image()}{markup.collapsed('Rules', _rules(listed))}</div>"
@@ -159,7 +164,9 @@ class Picture:
 
 def _rules(scene: Scene) -> str:
     """The rule of each leaf in a scene. A folded subtree is listed with no prediction."""
-    tree, items, n_folded = scene.model.tree, [], 0
+    tree = scene.model.tree
+    items = []
+    n_folded = 0
     for node, rule, gaps in scene.rules_of_ends():
         rows = count(int(tree.n_rows[node]), "row")
         if folded := scene.folded(node):

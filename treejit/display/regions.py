@@ -55,13 +55,15 @@ class _Axis:
             self.places = self.places + np.random.default_rng(0).uniform(-0.3, 0.3, len(column))
             return
         pad = 0.04 * (finite.max() - finite.min()) or 0.5
-        low, high = finite.min() - pad, finite.max() + pad
+        low = finite.min() - pad
+        high = finite.max() + pad
         inner = cuts[(low < cuts) & (cuts < high)]
         self.edges = np.union1d(np.linspace(low, high, n_cells + 1), inner)
 
     def values(self) -> Any:
         """A value of the column's own type from each cell."""
-        kind, middles = self.feature.kind, self.edges[:-1] / 2 + self.edges[1:] / 2
+        kind = self.feature.kind
+        middles = self.edges[:-1] / 2 + self.edges[1:] / 2
         if kind in LEVEL_KINDS:
             return pd.Series(self.feature.levels, dtype=object).infer_objects().array
         if kind in NUMBER_KINDS:
@@ -105,7 +107,8 @@ class _Slice:
         if self.is_exact:
             n_cells = min(n_cells, 20)
         kinds = [x.kind for x in own.schema.features] if own else [""] * len(names)
-        is_category, axes = [kind == "category" for kind in kinds], []
+        is_category = [kind == "category" for kind in kinds]
+        axes = []
         for i in chosen:
             edges = cuts[i] if self.is_exact else np.empty(0)
             axes.append(_Axis(names[i], self.columns[names[i]], is_category[i], edges, n_cells))
@@ -127,7 +130,8 @@ class _Slice:
 
     def ask(self, method: str) -> Any:
         """The model's answers for every cell, shaped (y cells, x cells, ...)."""
-        across, down = self.x.values(), self.y.values()
+        across = self.x.values()
+        down = self.y.values()
         rows, columns = np.indices((len(down), len(across))).reshape(2, -1)
         grid = {name: cell.repeat(len(rows)) for name, cell in self.held.items()}
         grid |= {self.x.feature.name: across[columns], self.y.feature.name: down[rows]}
@@ -165,7 +169,8 @@ def _typical(column: pd.Series, is_category: bool, weights: Floats) -> Any:
     is_used = column.notna().to_numpy() & (weights > 0.0)
     if not is_used.any():
         return column.array[[weights.argmax()]]
-    present, weights = column.array[is_used], weights[is_used]
+    present = column.array[is_used]
+    weights = weights[is_used]
     if column.dtype.kind in "iufmM" and not is_category:
         order = present.argsort()
         middle = np.searchsorted(weights[order].cumsum(), weights.sum() / 2, "right")
@@ -213,7 +218,8 @@ def plot_partition(
     >>> tj.plot_partition(tree, X, y).get_xlabel()
     'bill_length_mm'
     """
-    grid, ax = _Slice(model, X, features, sample_weight, 250, _MOST_CUTS), axes_or_new(ax)
+    grid = _Slice(model, X, features, sample_weight, 250, _MOST_CUTS)
+    ax = axes_or_new(ax)
     is_other = (own := _own(model)) and own.target.columns  # than y, so no dot has one
     truth = pd.Series(model.predict(X)) if is_other else as_column(y, "y", grid.table)
     if own and own.target.is_rate:
@@ -228,7 +234,8 @@ def plot_partition(
         "zorder": 3,
     }
     if hasattr(model, "classes_"):
-        codes, n_classes = pd.Index(model.classes_).get_indexer(truth), len(model.classes_)
+        codes = pd.Index(model.classes_).get_indexer(truth)
+        n_classes = len(model.classes_)
         chosen = grid.chosen(shares := grid.ask("predict_proba"))
         palette = _palette(chosen, np.bincount(codes + 1, minlength=n_classes + 1)[1:])
         colours = palette[chosen]
@@ -239,7 +246,8 @@ def plot_partition(
         marks = [ax.scatter([], [], color=palette[k]) for k in named]
         ax.legend(marks, [literal(model.classes_[k], 120) for k in named], fontsize="small")
     else:
-        values, predicted = truth.to_numpy(float)[shown], grid.ask("predict")
+        values = truth.to_numpy(float)[shown]
+        predicted = grid.ask("predict")
         ends = np.append(predicted, np.nanquantile(values, [0.1, 0.9]))  # outliers would flatten it
         dots = ax.scatter(*points, c=values, vmin=ends.min(), vmax=ends.max(), **style)
         colours = dots.to_rgba(predicted, alpha=0.6)
@@ -254,12 +262,14 @@ def plot_partition(
 
 def _draw_rectangles(ax: Any, grid: _Slice, colours: Floats) -> None:
     """One rectangle for each leaf; and for each level, since a leaf's levels need not adjoin."""
-    rectangle, leaves = import_extra("matplotlib.patches", "plot").Rectangle, grid.ask("apply")
+    rectangle = import_extra("matplotlib.patches", "plot").Rectangle
+    leaves = grid.ask("apply")
     rows, columns = np.indices(leaves.shape).reshape(2, -1)
     keys = [leaves.ravel(), rows * grid.y.is_discrete, columns * grid.x.is_discrete]
     boxes = pd.DataFrame({"row": rows, "column": columns}).groupby(keys).agg(["min", "max"])
     for bottom, top, left, right in boxes.to_numpy():
-        (x, x_stop), (y, y_stop) = grid.x.edges[[left, right + 1]], grid.y.edges[[bottom, top + 1]]
+        (x, x_stop) = grid.x.edges[[left, right + 1]]
+        (y, y_stop) = grid.y.edges[[bottom, top + 1]]
         look = {"facecolor": colours[bottom, left], "edgecolor": "#555555", "linewidth": 0.6}
         ax.add_artist(rectangle((x, y), x_stop - x, y_stop - y, **look))
 
@@ -294,12 +304,15 @@ def plot_surface(
     >>> tj.plot_surface(tree, X).get_zlabel()
     'P(species = Gentoo)'
     """
-    grid, ax = _Slice(model, X, features, sample_weight, 50, 60), axes_or_new(ax, projection="3d")
+    grid = _Slice(model, X, features, sample_weight, 50, 60)
+    ax = axes_or_new(ax, projection="3d")
     if ax.name != "3d":
         raise ValueError("plot_surface needs an Axes made with projection='3d'.")
     classes = getattr(model, "classes_", ())
     answers = grid.ask("predict_proba") if len(classes) else grid.ask("predict")[..., None]
-    shares, answers = answers, answers.repeat(2, axis=0).repeat(2, axis=1)  # both ends of each cell
+    # both ends of each cell
+    shares = answers
+    answers = answers.repeat(2, axis=0).repeat(2, axis=1)
     event = own.target.event if (own := _own(model)) else None
     if event is None and len(classes) > 2:
         chosen = grid.chosen(shares).repeat(2, axis=0).repeat(2, axis=1)

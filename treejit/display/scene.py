@@ -84,7 +84,8 @@ class Scene:
     @cached_property
     def nodes(self) -> list[int]:
         """The nodes shown, in reading order."""
-        nodes, stack = [], [self.root]
+        nodes = []
+        stack = [self.root]
         while stack:
             nodes.append(stack.pop())
             stack += self.children(nodes[-1])[::-1]
@@ -172,7 +173,8 @@ class Scene:
 
     def rules_of_ends(self) -> Iterator[tuple[int, str, str]]:
         """Each end, its rule, and any sentence on the gaps that the rule takes too."""
-        tree, schema = self.model.tree, self.model.schema
+        tree = self.model.tree
+        schema = self.model.schema
         rules = {self.root: rule_of(tree, schema, self.root)}
         for node in self.nodes:
             rule = rules.pop(node)
@@ -211,13 +213,15 @@ class Scene:
 
     def below(self, node: int) -> list[str]:
         """The number of leaves under a split, and the range of their predictions."""
-        tree, n_classes = self.model.tree, self.model.target.n_classes
+        tree = self.model.tree
+        n_classes = self.model.target.n_classes
         leaves = (below := tree.below(node))[tree.left[below] == LEAF]
         if self.event is None:
             spread = count(len(np.unique(self.model.leaf_predictions[leaves])), "class", "classes")
         else:
             values = tree.value_of(leaves, self.event, self.is_observed)
-            low, high = self.amount(np.fmin.reduce(values)), self.amount(np.fmax.reduce(values))
+            low = self.amount(np.fmin.reduce(values))
+            high = self.amount(np.fmax.reduce(values))
             spread = f"{low[:-1]}–{high}" if n_classes else f"{low} to {high}"
         return [count(len(leaves), "leaf", "leaves"), spread]
 
@@ -240,7 +244,9 @@ class Scene:
 
     def outcome(self, node: int) -> tuple[str, str]:
         """What a node's rate or mean needs beside it, if anything; and that rate or mean."""
-        model, k, label = self.model, self._column(node), ""
+        model = self.model
+        k = self._column(node)
+        label = ""
         if self.event is None:
             label = words.label(model.target.labels[k])
         elif model.tree.left[node] == LEAF and model.target.decides:

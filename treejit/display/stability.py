@@ -104,7 +104,8 @@ class Stability:
         self.plot().save(path)
 
     def _badge(self, node: int) -> Badge:
-        tree, split = self._model.tree, self.splits.loc[node]
+        tree = self._model.tree
+        split = self.splits.loc[node]
         feature = self._model.schema.features[tree.feature[node]]
         parts = [f"recurs {split['recurs']:.0%}"]
         if np.isfinite(split["low"]) and not levels_of(feature):

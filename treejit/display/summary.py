@@ -25,7 +25,8 @@ class Summary:
     """A few lines of facts above bars of importance."""
 
     def __init__(self, model: Model, importances: Floats, measure: str) -> None:
-        self.target, n_leaves = words.target_names(model), [t.n_leaves for t in model.trees]
+        self.target = words.target_names(model)
+        n_leaves = [t.n_leaves for t in model.trees]
         size = f"about {count(round(np.mean(n_leaves)), 'leaf', 'leaves')} each"
         self.facts = f" · {count(len(n_leaves), 'tree')} · {size}"
         self.score = "Fit with oob_score=True for a score on rows that the trees did not see."
@@ -39,7 +40,8 @@ class Summary:
 
     def to_svg(self) -> str:
         """The summary as an SVG document."""
-        canvas, y = Canvas(), MARGIN + 8
+        canvas = Canvas()
+        y = MARGIN + 8
         canvas.text(MARGIN, y, (shorten(self.target, 300, True), "ink b"), (self.facts, "ink"))
         for line in wrap(self.score, WIDTH - 2 * MARGIN, 3):
             canvas.text(MARGIN, y := y + 17, (line, "ink"))

@@ -11,7 +11,8 @@ from treejit.model import Tree
 @inlined
 def is_monotonic(best: Record, centre: float, left: float, right: float) -> bool:
     """Whether two children's values, less `centre`, are in order and within the node's range."""
-    lower, upper = centre + min(left, right), centre + max(left, right)
+    lower = centre + min(left, right)
+    upper = centre + max(left, right)
     is_in_order = (right - left) * best["direction"] >= 0.0
     return is_in_order and best["low"] <= lower and upper <= best["high"]
 
@@ -31,7 +32,8 @@ def divide_range(
 
 def clipped(tree: Tree, lows: Floats, highs: Floats) -> Tree:
     """The tree with each node's number, or share of the second class, brought within its range."""
-    free, kept = tree.observed.copy(), tree.value.copy()
+    free = tree.observed.copy()
+    kept = tree.value.copy()
     kept[:, 0, -1] = kept[:, 0, -1].clip(lows, highs)
     for values in (free, kept) if tree.max_n_classes == 2 else ():
         values[:, 0, 0] = 1.0 - values[:, 0, 1]

@@ -34,7 +34,8 @@ def _sort_between(
     `edges` is padded with infinity to a power of two, and `groups` starts at zero.
     """
     for level in range(count_bits(len(edges) - 1) - 1, -1, -1):  # a binary search without branches
-        shift, later = np.uint64(level), edges[(1 << level) - 1 :]
+        shift = np.uint64(level)
+        later = edges[(1 << level) - 1 :]
         for i in range(len(values)):
             groups[i] += np.uint64(values[i] > later[groups[i]]) << shift
     for i in range(len(values)):
@@ -59,7 +60,8 @@ def _score(
     gains: Floats,
     is_allowed: Flags,
 ) -> None:
-    node, start = nodes[0], 0
+    node = nodes[0]
+    start = 0
     start_node(sample, node, stats, params, search)
     start_search(search, sample, node, stats, node["centre"], params)
     criterion.clear_left(search)
@@ -75,8 +77,10 @@ class CutScorer:
     """Scores thresholds at nodes of up to `max_rows`, in scratch space that lasts for one job."""
 
     def __init__(self, measure: Criterion, settings: Settings, max_rows: int) -> None:
-        self._measure, self._settings = measure, settings
-        self._search, self._stats = measure.new_search(max_rows), np.zeros(measure.width)
+        self._measure = measure
+        self._settings = settings
+        self._search = measure.new_search(max_rows)
+        self._stats = np.zeros(measure.width)
         self._params = settings.params(measure, max_rows, (0.0, 0.0))
 
     def score(
@@ -88,8 +92,11 @@ class CutScorer:
         direction: int,
     ) -> Cuts:
         """Those of one or more rising thresholds on the `values` of a sample's rows."""
-        (rows, weights), n_cuts, measure = sample, len(thresholds), self._measure
-        stops, (groups, order) = np.zeros(n_cuts + 2, np.int64), np.zeros((2, len(rows)), np.uint32)
+        (rows, weights) = sample
+        n_cuts = len(thresholds)
+        measure = self._measure
+        stops = np.zeros(n_cuts + 2, np.int64)
+        (groups, order) = np.zeros((2, len(rows)), np.uint32)
         edges = np.full(2 ** n_cuts.bit_length(), np.inf)
         edges[:n_cuts] = thresholds
         _sort_between(values, edges, 0 if missing_left else n_cuts, groups, stops, order)

@@ -8,7 +8,8 @@ from treejit._jit import Indices, Record, Records, helper, inlined
 
 @inlined
 def _precedes(nodes: Records, a: int, b: int) -> bool:
-    first, second = nodes[a]["priority"], nodes[b]["priority"]
+    first = nodes[a]["priority"]
+    second = nodes[b]["priority"]
     return first > second or (first == second and a < b)
 
 
@@ -27,7 +28,8 @@ def push(heap: Indices, progress: Record, nodes: Records, node: int) -> None:
 def pop(heap: Indices, progress: Record, nodes: Records) -> None:
     """Remove the node at `heap[0]`."""
     n_open = progress["n_open"] = progress["n_open"] - 1
-    place, node = 0, heap[n_open]
+    place = 0
+    node = heap[n_open]
     while 2 * place + 1 < n_open:
         child = 2 * place + 1
         child += child + 1 < n_open and _precedes(nodes, heap[child + 1], heap[child])

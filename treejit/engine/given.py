@@ -45,8 +45,10 @@ def _carry_out(
             if given.may_grow[index]:
                 open_node(subtree, params, index, np.bool_(False))
             continue
-        column, part = columns[given.feature[index]], part_of(sample, node)
-        middle, threshold = given.start[subtree.progress["n_nodes"] + 1], given.threshold[index]
+        column = columns[given.feature[index]]
+        part = part_of(sample, node)
+        middle = given.start[subtree.progress["n_nodes"] + 1]
+        threshold = given.threshold[index]
         read_values(column, part.rows, sorter.values)
         below = above = np.nan
         saw_missing = False
@@ -79,9 +81,11 @@ class GivenSplits:
         self, space: Workspace, sample: Sample, params: GrowthParams, subtree: Subtree
     ) -> None:
         """Enter the splits in a new subtree."""
-        tree, starts = self.tree, self.tree.row_starts(self.n_rows)
+        tree = self.tree
+        starts = self.tree.row_starts(self.n_rows)
         has_budget = params.max_leaves == NONE or tree.n_leaves < params.max_leaves
-        features, may_grow = tree.feature.astype(np.int64), self.may_grow & has_budget
+        features = tree.feature.astype(np.int64)
+        may_grow = self.may_grow & has_budget
         nodes = _Nodes(features, tree.threshold.copy(), starts, may_grow)
         scratch = space.store.columns, space.search, space.sorter
         _carry_out(nodes, self.leaves, *scratch, sample, params, subtree)
@@ -92,10 +96,12 @@ class GivenSplits:
         `sources` holds each node's index in the first subtree, where the given ones come first.
         """
         given = self.tree
-        ids = np.flatnonzero(np.isin(sources, given.inner))
-        own, arrays = sources[ids], {}
+        ids = np.flatnonzero(np.isin(sources, given.split_nodes))
+        own = sources[ids]
+        arrays = {}
         for name in "feature", "threshold", "missing_left", "saw_missing", "decimals":
-            found, array = getattr(grown, name), getattr(given, name)[own]
+            found = getattr(grown, name)
+            array = getattr(given, name)[own]
             arrays[name] = found.copy()
             # New rows may have gaps, or lie nearer to the threshold.
             is_seen = name in ("saw_missing", "decimals")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treejit._jit import NONE, Floats, Indices, Kernels, Record, ThreadPool, check_cancelled
+from treejit._jit import NONE, CompileCost, Floats, Indices, Record, ThreadPool, check_cancelled
 from treejit.data import Dataset
 from treejit.engine.constraints import clipped
 from treejit.engine.criteria import Criterion
@@ -37,12 +37,13 @@ _CELLS_TO_SHARE = 1_000_000
 _CELLS_TO_FORK = 50_000
 _MAX_FORKS = 32
 _CHANGED = "X changed while the tree was growing. Do not edit it during a fit, or pass X.copy()."
-_GROWTH = Kernels("the growth of trees", compile_seconds=12.0, step_seconds=1.5e-5)
+_GROWTH = CompileCost("the growth of trees", compile_seconds=12.0, step_seconds=1.5e-5)
 
 
 def growth_job(data: Dataset, settings: Settings, n_trees: int = 1) -> AbstractContextManager[None]:
     """The job of growing some trees. A step is one value at one level."""
-    n_rows, n_features = data.matrix.n_rows, settings.n_drawn(len(data.matrix.columns))
+    n_rows = data.matrix.n_rows
+    n_features = settings.n_drawn(len(data.matrix.columns))
     most_levels = settings.max_depth or settings.max_leaf_nodes or n_rows
     # Numbers give a leaf for each row. Many classes do too, and may give a chain.
     n_levels = min(most_levels, math.log2(n_rows + 1) + data.n_classes**2 / n_rows / 4)
@@ -96,14 +97,16 @@ class Grower:
         bar: Progress,
         n_draws: int = 0,
         n_trees: int = 1,
-        measure: Criterion | None = None,
+        criterion: Criterion | None = None,
     ) -> None:
         """It is to search about `n_trees`, of at most `n_draws` rows if that is given.
 
-        A `measure` of the same rows spares making the criterion again.
+        A `criterion` that is already bound to the same rows is used, and not made again.
         """
-        self.data, self.settings, self.bar = data, settings, bar
-        self.criterion = measure.on(data.matrix) if measure else settings.measure(data)
+        self.data = data
+        self.settings = settings
+        self.bar = bar
+        self.criterion = criterion.on(data.matrix) if criterion else settings.make_criterion(data)
         self.max_rows = min(n_draws or data.matrix.n_rows, data.matrix.n_rows)
         self.plan = plan_search(self.criterion, settings, self.max_rows, n_trees, pool)
         is_one_output = self.criterion.search_type is Search
@@ -144,7 +147,8 @@ class Grower:
     def _join(self, root: _Task, scaled: ScaledSample, given: GivenSplits | None) -> Grown:
         """One tree from the subtrees that the threads have grown."""
         shape = self.criterion.shape if self._keeps_stats else (1, 0)
-        builder, tasks = TreeBuilder(shape, self._as_part(root)), [(0, root)]
+        builder = TreeBuilder(shape, self._as_part(root))
+        tasks = [(0, root)]
         for start, task in tasks:
             for index, fork in task.forks.items():
                 tasks.append((builder.graft(start + index, self._as_part(fork)), fork))
@@ -177,7 +181,8 @@ class Grower:
     def workspace(self) -> Workspace:
         """The calling thread's workspace, with every histogram slot free."""
         if not hasattr(self._local, "space"):
-            search, plan = self.criterion.new_search(self.max_rows), self.plan
+            search = self.criterion.new_search(self.max_rows)
+            plan = self.plan
             sizes = self.max_rows, plan.list_rows
             self._local.space = new_workspace(plan.store, search, *sizes, self.settings)
             self._local.search = search
@@ -191,8 +196,10 @@ class Grower:
         vars(self._local).clear()
 
     def _params(self, scaled: ScaledSample, pool: ThreadPool) -> GrowthParams:
-        n_rows, n_features = len(scaled.sample.rows), len(self.plan.store.columns)
-        settings, least = self.settings, self.settings.min_weight_and_gain_in(scaled)
+        n_rows = len(scaled.sample.rows)
+        n_features = len(self.plan.store.columns)
+        settings = self.settings
+        least = self.settings.min_weight_and_gain_in(scaled)
         fork_rows = max(n_rows // _MAX_FORKS, _CELLS_TO_FORK // n_features, 64)
         # Only a histogram's rounding could tell whether a subtree was forked.
         is_alone = pool.n_threads == 1 and not len(self.plan.store.bins.by_row)
@@ -222,7 +229,8 @@ class _Job:
         if task.histogram is not None:
             slot = task.subtree.nodes[0]["slot"] = len(space.slots) - 1
             space.slots[slot], space.histograms[slot] = task.histogram
-            space.slots[slot - 1]["next_free"], task.histogram = SCRATCH_SLOT, None
+            space.slots[slot - 1]["next_free"] = SCRATCH_SLOT
+            task.histogram = None
         status = PAUSED
         while status != DONE:
             check_cancelled()
@@ -250,10 +258,14 @@ class _Job:
 
     def _fill(self, node: Record, space: Workspace) -> None:
         """Fill a large node's histogram, sharing its features with the idle threads."""
-        bins, slot, n_classes = space.store.bins, node["slot"], self.params.n_classes
+        bins = space.store.bins
+        slot = node["slot"]
+        n_classes = self.params.n_classes
         part = part_of(self.sample, node)
-        centre, histogram = space.slots[slot]["centre"], space.histograms[slot]
-        n_features, n_idle = len(bins.by_feature), max(self.pool.n_threads - len(self.busy), 0)
+        centre = space.slots[slot]["centre"]
+        histogram = space.histograms[slot]
+        n_features = len(bins.by_feature)
+        n_idle = max(self.pool.n_threads - len(self.busy), 0)
         fill = partial(fill_histogram, bins, part, centre, n_classes)
         step = -(-n_features // (n_idle + 1))
         self.pool.share_range(lambda start, stop: fill(start, stop, histogram), n_features, step)
@@ -261,7 +273,8 @@ class _Job:
     def _fork(self, task: _Task, space: Workspace) -> _Task:
         """Make a task of the node that the kernel has set aside, and move its histogram there."""
         index = int(task.subtree.progress["fork"])
-        node, task.subtree.progress["fork"] = task.subtree.nodes[index], NONE
+        node = task.subtree.nodes[index]
+        task.subtree.progress["fork"] = NONE
         fork = task.forks[index] = self.grower.new_task(node)
         if (slot := node["slot"]) != NONE:
             fork.histogram = space.slots[slot].copy(), space.histograms[slot].copy()
@@ -271,7 +284,8 @@ class _Job:
         return fork
 
     def _work_left(self, subtree: Subtree) -> float:
-        nodes, params = subtree.nodes[subtree.frontier[: subtree.progress["n_open"]]], self.params
+        nodes = subtree.nodes[subtree.frontier[: subtree.progress["n_open"]]]
+        params = self.params
         left = self._work_below(nodes["stop"] - nodes["start"], nodes["depth"])
         if params.max_leaves == NONE:
             return left
@@ -279,6 +293,7 @@ class _Job:
 
     def _work_below(self, n_rows: Any, depth: Any) -> float:
         """The share of the tree's work that lies below some nodes, if splits are even."""
-        n_all, max_depth = len(self.sample.rows), self.params.max_depth
+        n_all = len(self.sample.rows)
+        max_depth = self.params.max_depth
         work = n_rows * np.minimum(max_depth - depth, np.log2(n_rows + 1))
         return float(work.sum()) / (n_all * min(max_depth, math.log2(n_all + 1)))

@@ -20,14 +20,17 @@ _CACHED_NUMBERS = 65_536  # half a megabyte of histogram at a time stays in cach
 def _add_rows(
     bins: Bins, part: Sample, centre: float, n_classes: int, first: int, last: int, out: Floats
 ) -> None:
-    rows, starts = part.rows, bins.starts[first:last]
-    address, stride = np.int64(bins.by_row.ctypes.data) + first, bins.by_row.shape[1]
+    rows = part.rows
+    starts = bins.starts[first:last]
+    address = np.int64(bins.by_row.ctypes.data) + first
+    stride = bins.by_row.shape[1]
     for i in range(len(rows)):
         ahead = address + stride * np.int64(rows[min(i + LOOKAHEAD, len(rows) - 1)])
         prefetch(ahead)
         prefetch(ahead + len(starts) - 1)
         codes = bins.by_row[rows[i]]
-        target, weight = part.targets[i] - centre, weight_at(part, i)
+        target = part.targets[i] - centre
+        weight = weight_at(part, i)
         if n_classes <= 2:
             total = weight * target
             other = weight - total if n_classes else total * target
@@ -72,16 +75,20 @@ def fill_histogram(
 
 def _fill_by_criterion(bins: Bins, part: Sample, search: MultiOutputSearch, out: Floats) -> None:
     """The same for any statistics of the node being searched, and their scaled squares."""
-    row, width, rows = search.row, len(search.total), part.rows
+    row = search.row
+    width = len(search.total)
+    rows = part.rows
     for i in range(out.size):
         out.flat[i] = 0.0
-    address, stride = np.int64(bins.by_row.ctypes.data), bins.by_row.shape[1]
+    address = np.int64(bins.by_row.ctypes.data)
+    stride = bins.by_row.shape[1]
     for i in range(len(rows)):
         prefetch(address + stride * np.int64(rows[min(i + LOOKAHEAD, len(rows) - 1)]))
         for k in range(width):
             row[k] = 0.0
         criterion.add_row(search, row, part, i, 1.0)
-        squares, codes = 0.0, bins.by_row[rows[i]]
+        squares = 0.0
+        codes = bins.by_row[rows[i]]
         for k in range(FIRST_SUM, width):
             excess = row[k] - row[WEIGHT] * search.shares[k]
             squares += search.scales[k] * excess * excess

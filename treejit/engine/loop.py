@@ -33,11 +33,15 @@ _CACHED_ROWS = 4_096
 @kernel
 def grow(space: Workspace, sample: Sample, params: GrowthParams, subtree: Subtree) -> int:
     """Grow a subtree from its root, and say why growth stopped."""
-    progress, nodes, frontier = subtree.progress, subtree.nodes, subtree.frontier
+    progress = subtree.progress
+    nodes = subtree.nodes
+    frontier = subtree.frontier
     if progress["n_nodes"] == 0:
         progress["n_nodes"], slot = 1, nodes[0]["slot"]
         start_node(part_of(sample, nodes[0]), nodes[0], subtree.statistics[0], params, space.search)
-        progress["n_open"], frontier[0], nodes[0]["slot"] = nodes[0]["is_open"], 0, slot
+        progress["n_open"] = nodes[0]["is_open"]
+        frontier[0] = 0
+        nodes[0]["slot"] = slot
     n_cells = 0
     while n_cells < _CELLS_PER_CALL:
         if progress["unfilled"] != NONE and not _make_histograms(space, sample, params, subtree):
@@ -77,11 +81,14 @@ def grow(space: Workspace, sample: Sample, params: GrowthParams, subtree: Subtre
 @inlined
 def _search(space: Workspace, sample: Sample, params: GrowthParams, tree: Subtree, i: int) -> float:
     """Find node `i`'s split, if it has one, and return its priority."""
-    progress, node, columns = tree.progress, tree.nodes[i], space.store.columns
+    progress = tree.progress
+    node = tree.nodes[i]
+    columns = space.store.columns
     centre = node["centre"] if node["slot"] == NONE else space.slots[node["slot"]]["centre"]
     stats = tree.statistics[stats_row(tree, i)]
     if i + len(tree.statistics) < progress["n_nodes"]:  # newer nodes have taken their place
-        stats, slot = space.search.saved, node["slot"]
+        stats = space.search.saved
+        slot = node["slot"]
         start_node(part_of(sample, node), node, stats, params, space.search)
         node["slot"] = slot
     start_search(space.search, sample, node, stats, centre, params)
@@ -106,8 +113,10 @@ def _split(
 
     False if a side would be empty, which only an edit to the user's table since the search causes.
     """
-    progress, nodes = subtree.progress, subtree.nodes
-    column, part = space.store.columns[node["feature"]], part_of(sample, node)
+    progress = subtree.progress
+    nodes = subtree.nodes
+    column = space.store.columns[node["feature"]]
+    part = part_of(sample, node)
     if column["n_levels"]:
         subset = subtree.levels[node["level_start"] : node["level_start"] + node["n_levels"]]
         route_by_level(space, column, part.rows, node, subset)
@@ -122,18 +131,21 @@ def _split(
         split_lists(space, node, middle)
 
     is_right_smaller = node["stop"] - middle < middle - node["start"]
-    smaller, larger = left + is_right_smaller, left + 1 - is_right_smaller
+    smaller = left + is_right_smaller
+    larger = left + 1 - is_right_smaller
     slot = node["slot"]
     if slot != NONE and _can_use(space.slots[slot], sample, params, subtree, larger):
         # The larger child's histogram will be its parent's less the smaller child's.
-        nodes[larger]["slot"], node["slot"] = slot, NONE
+        nodes[larger]["slot"] = slot
+        node["slot"] = NONE
         take_slot(
             space.slots,
             nodes[smaller],
             subtree.statistics[stats_row(subtree, smaller)],
             space.slots[slot]["centre"],
         )
-        progress["unfilled"], progress["sibling"] = smaller, larger
+        progress["unfilled"] = smaller
+        progress["sibling"] = larger
     release_slot(space.slots, node)
     for index in range(left, left + 2):
         open_node(subtree, params, index, index == smaller)
@@ -193,19 +205,26 @@ def _can_use(slot: Record, sample: Sample, params: GrowthParams, tree: Subtree, 
 @inlined
 def _make_histograms(space: Workspace, sample: Sample, params: GrowthParams, tree: Subtree) -> bool:
     """Fill the waiting node's histogram, and derive its sibling's. False if Python must fill it."""
-    progress, index, bins = tree.progress, tree.progress["unfilled"], space.store.bins
+    progress = tree.progress
+    index = tree.progress["unfilled"]
+    bins = space.store.bins
     node = tree.nodes[index]
-    slot, histogram = space.slots[node["slot"]], space.histograms[node["slot"]]
+    slot = space.slots[node["slot"]]
+    histogram = space.histograms[node["slot"]]
     if not progress["is_filled"]:
         progress["is_filled"] = True
         if node["stop"] - node["start"] >= params.shared_rows:
             return False
-        part, first = part_of(sample, node), np.int64(0)  # a literal would compile it again
+        # a literal would compile it again
+        part = part_of(sample, node)
+        first = np.int64(0)
         last = len(bins.by_feature)
         fill_histogram(bins, part, slot["centre"], params.n_classes, first, last, histogram)
     if progress["sibling"] != NONE:
         subtract_histogram(space.histograms[tree.nodes[progress["sibling"]]["slot"]], histogram)
         if node["slot"] == SCRATCH_SLOT or not _can_use(slot, sample, params, tree, index):
             release_slot(space.slots, node)
-    progress["unfilled"], progress["sibling"], progress["is_filled"] = NONE, NONE, False
+    progress["unfilled"] = NONE
+    progress["sibling"] = NONE
+    progress["is_filled"] = False
     return True

@@ -19,7 +19,9 @@ from treejit.engine.workspace import Workspace
 def _prepare(search: Search) -> None:
     best = search.best
     best["mean_factor"], best["is_below_excess"], best["most_gain"] = 0.0, False, best["cost"]
-    best["sum_place"], best["sum_unit"], best["is_separable"] = SUM, 1.0, False
+    best["sum_place"] = SUM
+    best["sum_unit"] = 1.0
+    best["is_separable"] = False
     criterion.prepare(search)
     best["per_gain"] = 1.0 / (best["mean_factor"] * search.total[WEIGHT])
 
@@ -29,7 +31,8 @@ def start_search(
     search: Search, sample: Sample, node: Record, stats: Floats, centre: float, params: GrowthParams
 ) -> None:
     """Prepare to search a node, with statistics whose targets are less `centre`."""
-    best, relative_tolerance = search.best, 2.0**-36 + (node["stop"] - node["start"]) * 2.0**-50
+    best = search.best
+    relative_tolerance = 2.0**-36 + (node["stop"] - node["start"]) * 2.0**-50
     search.in_force[0], best["start"], best["seed"] = 0, node["start"], node["seed"]
     best["cost"], best["low"], best["high"] = node["cost"], node["low"], node["high"]
     best["resolution"] = max(node["cost"] * relative_tolerance / TIE_STEPS, 1e-300)
@@ -65,7 +68,9 @@ def _swap_drawn(features: Ints, turn: int, seed: int) -> None:
 @inlined
 def _search_features(space: Workspace, sample: Sample, node: Record, first: int, last: int) -> None:
     """Search the features from place `first` to place `last` of the node's draw."""
-    best, columns, turn = space.search.best, space.store.columns, first
+    best = space.search.best
+    columns = space.store.columns
+    turn = first
     while turn < last and not is_settled(best, turn << FEATURE_SHIFT):
         column = columns[space.features[turn]]
         best["direction"] = column["direction"]
@@ -81,9 +86,13 @@ def _search_features(space: Workspace, sample: Sample, node: Record, first: int,
 @inlined
 def find_split(space: Workspace, sample: Sample, params: GrowthParams, node: Record) -> float:
     """After `start_search`: set the node's split, if one is allowed, and return its priority."""
-    best, features = space.search.best, space.features
+    best = space.search.best
+    features = space.features
     is_drawn = params.max_features < len(features)
-    first, last, n_drawn, priority = 0, params.max_features, 0, 0.0
+    first = 0
+    last = params.max_features
+    n_drawn = 0
+    priority = 0.0
     while True:
         while is_drawn and n_drawn < last:
             _swap_drawn(features, n_drawn, node["seed"])
@@ -93,12 +102,15 @@ def find_split(space: Workspace, sample: Sample, params: GrowthParams, node: Rec
         if top == NONE:
             if last == len(features) or node["feature"] != NONE:
                 break
-            first, last = last, last + 1  # as in scikit-learn, draw until some feature can split
+            # as in scikit-learn, draw until some feature can split
+            first = last
+            last = last + 1
             continue
         if node["feature"] == NONE:
             priority = priority_of(best["scores"][top], tolerance(best))
         order = best["orders"][top]
-        node["feature"], node["missing_left"] = features[order >> FEATURE_SHIFT], order & 1
+        node["feature"] = features[order >> FEATURE_SHIFT]
+        node["missing_left"] = order & 1
         column = space.store.columns[node["feature"]]
         if not column["n_levels"]:
             choice.note_cut(space, sample, node, column, best["cuts"][top])

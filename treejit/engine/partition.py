@@ -51,13 +51,19 @@ def _route_by_bin(space: Workspace, place: int, rows: Indices, node: Record) -> 
     Lists, in `sorter.entries`, the rows whose values are still needed: those of a mixed bin next
     to the threshold, and one of a pure bin. Returns their number, and whether any row is missing.
     """
-    bins, sorter = space.store.bins, space.sorter
-    by_row, codes, first = bins.by_feature[place], sorter.buckets[: len(rows)], bins.starts[place]
+    bins = space.store.bins
+    sorter = space.sorter
+    by_row = bins.by_feature[place]
+    codes = sorter.buckets[: len(rows)]
+    first = bins.starts[place]
     for i in range(len(rows)):  # a loop of its own keeps many cache misses in flight
         codes[i] = by_row[rows[i]]
-    low, high = np.int64(node["near_bins"][0]), np.int64(node["near_bins"][1])
+    low = np.int64(node["near_bins"][0])
+    high = np.int64(node["near_bins"][1])
     missing = np.int64(bins.starts[place + 1] - first) - 1
-    wanted_low, wanted_high, also_left = low, high, missing if node["missing_left"] else NONE
+    wanted_low = low
+    wanted_high = high
+    also_left = missing if node["missing_left"] else NONE
     n_near = saw_missing = 0
     for start in range(0, len(rows), N_LANES):
         own = load_or(codes, start, missing + 1)
@@ -65,7 +71,8 @@ def _route_by_bin(space: Workspace, place: int, rows: Indices, node: Record) -> 
         saw_missing |= bits_of(own == missing)
         bits = bits_of((own == wanted_low) | (own == wanted_high))
         while bits:
-            i, bits = start + first_bit(bits), bits & bits - 1
+            i = start + first_bit(bits)
+            bits = bits & bits - 1
             sorter.entries[n_near], n_near, code = i, n_near + 1, np.int64(codes[i])
             if not bins.is_mixed[first + code]:
                 wanted_low = NONE if code == low else wanted_low
@@ -75,34 +82,38 @@ def _route_by_bin(space: Workspace, place: int, rows: Indices, node: Record) -> 
 
 def route_by_value(space: Workspace, column: Record, rows: Indices, node: Record) -> None:
     """Flag left-going rows in `sorter.flags`, and centre the threshold unless it was drawn."""
-    sorter, cut, is_binned = space.sorter, node["threshold"], node["near_bins"][0] != NONE
-    values, goes_left, saw_missing = sorter.values[: len(rows)], sorter.flags, 0
+    sorter = space.sorter
+    cut = node["threshold"]
+    is_binned = node["near_bins"][0] != NONE
+    values = sorter.values[: len(rows)]
+    goes_left = sorter.flags
+    saw_missing = 0
     if is_binned:
         n_near, saw_missing = _route_by_bin(space, column["binned"], rows, node)
-        values, goes_left = values[:n_near], sorter.buckets
+        values = values[:n_near]
+        goes_left = sorter.buckets
         for i in range(n_near):
             goes_left[i] = rows[np.uint64(sorter.entries[i])]
         read_values(column, goes_left[:n_near], sorter.values)
     else:
         read_values(nearest(space.store, column, len(rows)), rows, sorter.values)
-    lows, highs, saw_above, for_missing = (
-        splat(-np.inf),
-        splat(np.inf),
-        0,
-        int(node["missing_left"]),
-    )
+    lows = splat(-np.inf)
+    highs = splat(np.inf)
+    saw_above = 0
+    for_missing = int(node["missing_left"])
     for i in range(0, len(values), N_LANES):
         own = load_or(values, i, -np.inf)
-        is_below, is_above = own <= cut, own > cut
-        lows, highs = (
-            where(is_below, larger(lows, own), lows),
-            where(is_above, smaller(highs, own), highs),
-        )
+        is_below = own <= cut
+        is_above = own > cut
+        lows = where(is_below, larger(lows, own), lows)
+        highs = where(is_above, smaller(highs, own), highs)
         store(goes_left, i, where(own == own, where(is_below, splat(1), 0), for_missing))
-        saw_missing, saw_above = saw_missing | bits_of(own != own), saw_above | bits_of(is_above)
+        saw_missing = saw_missing | bits_of(own != own)
+        saw_above = saw_above | bits_of(is_above)
     for i in range(len(values) * is_binned):
         sorter.flags[np.uint64(sorter.entries[i])] = goes_left[i]
-    low, high = highest(lows), lowest(highs)
+    low = highest(lows)
+    high = lowest(highs)
     threshold = cut if space.search.best["is_random"] else midpoint(low, high)
     node["threshold"] = threshold if saw_above else np.inf
     node["below"] = low
@@ -115,7 +126,8 @@ def route_by_level(
     space: Workspace, column: Record, rows: Indices, node: Record, subset: Ints
 ) -> None:
     """Flag left-going rows in `sorter.flags`, and take any missing level out of the subset."""
-    sides, goes_left = space.levels.sides, space.sorter.flags
+    sides = space.levels.sides
+    goes_left = space.sorter.flags
     for entry in subset:
         sides[entry >> 1] = entry & 1
     missing = float(column["n_levels"])
@@ -123,7 +135,8 @@ def route_by_level(
         value = value_at(column, rows[i])
         goes_left[i] = sides[np.uint32(value if value < missing else missing)]
     last = subset[len(subset) - 1]
-    node["threshold"], node["missing_left"] = np.nan, last & 1
+    node["threshold"] = np.nan
+    node["missing_left"] = last & 1
     node["saw_missing"] = last >> 1 == column["n_levels"]
     node["n_levels"] -= node["saw_missing"]
 
@@ -138,8 +151,12 @@ def _move_eight(array: Floats, start: int, n_left: int, right: Floats, bits: int
 @helper
 def move_rows(part: Sample, sorter: Sorter) -> int:
     """Put the rows flagged in `sorter.flags` first, in order, and return their number."""
-    rows, targets, weights, goes_left = part.rows, part.targets, part.weights, sorter.flags
-    n_left, n_whole = 0, len(rows) - len(rows) % N_LANES
+    rows = part.rows
+    targets = part.targets
+    weights = part.weights
+    goes_left = sorter.flags
+    n_left = 0
+    n_whole = len(rows) - len(rows) % N_LANES
     for i in range(0, n_whole, N_LANES):
         bits = bits_of(load(goes_left, i) != 0)
         _move_eight(rows, i, n_left, sorter.buckets, bits)
@@ -148,7 +165,9 @@ def move_rows(part: Sample, sorter: Sorter) -> int:
             _move_eight(weights, i, n_left, sorter.spare_values, bits)
         n_left += count_bits(bits)
     for i in range(n_whole, len(rows)):  # writing to both sides avoids an unpredictable branch
-        here, left, right = np.uint64(i), np.uint64(n_left), np.uint64(i - n_left)
+        here = np.uint64(i)
+        left = np.uint64(n_left)
+        right = np.uint64(i - n_left)
         rows[left] = sorter.buckets[right] = rows[here]
         targets[left] = sorter.values[right] = targets[here]
         if len(weights):

@@ -4,7 +4,7 @@ import sys
 import threading
 from typing import Any, Self
 
-from treejit._jit import Kernels
+from treejit._jit import CompileCost
 from treejit._jit.kernels import compile_listeners, working_time
 
 _DELAY_SECONDS = 2.0
@@ -19,7 +19,7 @@ def _has_audience() -> bool:
     return _is_in_notebook() or bool(sys.stderr and sys.stderr.isatty())
 
 
-def _announce_compile(kernels: Kernels) -> None:
+def _announce_compile(kernels: CompileCost) -> None:
     is_wanted = (_has_audience() or Progress.n_verbose) and not Progress.n_silent
     if is_wanted and kernels.compile_seconds > _DELAY_SECONDS:
         print(
@@ -72,7 +72,8 @@ class Progress:
     def __init__(self, verbose: int | None, total: float = 1.0) -> None:
         self.total = total
         self.remark = ""  # shown after the bar
-        self._is_silent, self._is_verbose = verbose == 0, bool(verbose)
+        self._is_silent = verbose == 0
+        self._is_verbose = bool(verbose)
         self.is_wanted = _has_audience() if verbose is None else verbose > 0
         self._due = working_time() + (0.0 if verbose else _DELAY_SECONDS)
         self._done = 0.0

@@ -32,7 +32,8 @@ class RankStore(FeatureStore):
 def rank_store(all_columns: Records, n_rows: int, pool: ThreadPool) -> RankStore:
     """Rank the numeric columns, of which there is at least one."""
     columns = all_columns[all_columns["n_levels"] == 0]
-    wide, n_distinct = np.empty((len(columns), n_rows), np.uint32), np.empty(len(columns), np.int64)
+    wide = np.empty((len(columns), n_rows), np.uint32)
+    n_distinct = np.empty(len(columns), np.int64)
 
     def rank(start: int, stop: int) -> None:
         own = slice(start, stop)
@@ -41,10 +42,8 @@ def rank_store(all_columns: Records, n_rows: int, pool: ThreadPool) -> RankStore
     pool.share_range(rank, len(columns), -(-len(columns) // (4 * pool.n_threads)))
     dtype = np.min_scalar_type(int(n_distinct.max()))
     by_feature, by_row = np.zeros((2, wide.size + _PADDING), dtype)
-    narrow, across = (
-        by_feature[: wide.size].reshape(wide.shape),
-        by_row[: wide.size].reshape(n_rows, -1),
-    )
+    narrow = by_feature[: wide.size].reshape(wide.shape)
+    across = by_row[: wide.size].reshape(n_rows, -1)
 
     def copy(start: int, stop: int) -> None:
         narrow[:, start:stop] = wide[:, start:stop]
@@ -61,7 +60,9 @@ def rank_store(all_columns: Records, n_rows: int, pool: ThreadPool) -> RankStore
 @inlined
 def _rank_whole_numbers(sorter: Sorter, low: float, n_slots: int, ranks: Indices) -> int:
     """Whole numbers in a short range need no sort."""
-    values, slots, n_distinct = sorter.values, sorter.counts, 0
+    values = sorter.values
+    slots = sorter.counts
+    n_distinct = 0
     for slot in range(n_slots):
         slots[slot] = 0
     for row in range(len(ranks)):
@@ -77,7 +78,10 @@ def _rank_whole_numbers(sorter: Sorter, low: float, n_slots: int, ranks: Indices
 
 @inlined
 def _rank_by_sorting(sorter: Sorter, ranks: Indices) -> int:
-    values, rows, n_present, n_distinct = sorter.values, sorter.entries, 0, 0
+    values = sorter.values
+    rows = sorter.entries
+    n_present = 0
+    n_distinct = 0
     for row in range(len(ranks)):
         value = values[np.uint64(n_present)] = values[row]
         rows[np.uint64(n_present)], ranks[row] = row, len(ranks)
@@ -94,15 +98,20 @@ def _rank_by_sorting(sorter: Sorter, ranks: Indices) -> int:
 @kernel
 def _rank_columns(columns: Records, sorter: Sorter, ranks: Indices, n_distinct: Ints) -> None:
     for feature in range(len(columns)):
-        column, values = columns[feature], sorter.values[: ranks.shape[1]]
+        column = columns[feature]
+        values = sorter.values[: ranks.shape[1]]
         for row in range(len(values)):
             values[row] = value_at(column, row)
-        lows, highs, has_fractions = splat(np.inf), splat(-np.inf), 0
+        lows = splat(np.inf)
+        highs = splat(-np.inf)
+        has_fractions = 0
         for row in range(0, len(values), N_LANES):
             own = load_or(values, row, values[0])
-            lows, highs = smaller(lows, own), larger(highs, own)
+            lows = smaller(lows, own)
+            highs = larger(highs, own)
             has_fractions |= bits_of(own + _ROUNDER - _ROUNDER != own)  # or gaps
-        low, high = lowest(lows), highest(highs)
+        low = lowest(lows)
+        high = highest(highs)
         if (
             not has_fractions
             and max(-low, high) < 2.0**51
@@ -127,7 +136,9 @@ def _transpose(ranks: Indices, start: int, by_row: Indices) -> None:
 @inlined
 def rank_reader(ranks: RankStore, column: Record, n_rows: int) -> tuple[int, int, int]:
     """For `rank_at`: the address, stride and mask of a feature's ranks, for a node of this size."""
-    n_all, size, place = ranks.shape[0], ranks.shape[1], column["place"]
+    n_all = ranks.shape[0]
+    size = ranks.shape[1]
+    place = column["place"]
     mask = (1 << 8 * size) - 1
     if n_rows * BY_ROW_BELOW < n_all:
         return np.int64(ranks.by_row.ctypes.data) + place * size, size * len(ranks.n_distinct), mask

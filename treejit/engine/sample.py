@@ -27,7 +27,8 @@ class Sample(NamedTuple):
 @inlined
 def part_of(sample: Sample, node: Record) -> Sample:
     """A node's own range of the sample."""
-    start, stop = node["start"], node["stop"]
+    start = node["start"]
+    stop = node["stop"]
     return Sample(sample.rows[start:stop], sample.targets[start:stop], sample.weights[start:stop])
 
 
@@ -48,7 +49,9 @@ def weights_from(part: Sample, position: int) -> Lanes:
 @inlined
 def class_from(part: Sample, start: int) -> tuple[int, Lanes]:
     """In rows that lie class by class: where one class ends, and lanes that sum to its weight."""
-    label, weights, n_found = part.targets[start], splat(0.0), N_LANES
+    label = part.targets[start]
+    weights = splat(0.0)
+    n_found = N_LANES
     while n_found == N_LANES:
         is_same = load_or(part.targets, start, -1.0) == label
         weights = where(is_same, weights + weights_from(part, start), weights)
@@ -77,7 +80,8 @@ def _deal_by_class(sample: Sample, starts: Ints, dealt: Sample) -> None:
         starts[k] += starts[k - 1]
     for i in range(len(sample.rows)):
         k = np.uint64(np.int64(sample.targets[i]) + 1)
-        place, starts[k] = np.uint64(starts[k]), starts[k] + 1
+        place = np.uint64(starts[k])
+        starts[k] = starts[k] + 1
         dealt.rows[place], dealt.targets[place] = sample.rows[i], sample.targets[i]
         if len(sample.weights):
             dealt.weights[place] = sample.weights[i]
@@ -112,7 +116,8 @@ class ScaledSample:
         keeps_weights: bool,
     ) -> Self:
         """Take `rows`, which are in order and have these positive `weights` and scaled targets."""
-        unit, scaled = 1.0, np.empty(0)
+        unit = 1.0
+        scaled = np.empty(0)
         if weights is not None and keeps_weights:
             scaled = weights.copy()
         elif weights is not None:
@@ -122,5 +127,6 @@ class ScaledSample:
                 unit = 1.0 if abs(size) <= 20 else 2.0**size
                 scaled = scale_weights(weights, unit)
         total = float(scaled.sum()) if len(scaled) else float(len(rows))
-        sample, is_whole = Sample(rows.copy(), targets, scaled), (np.floor(scaled) == scaled).all()
+        sample = Sample(rows.copy(), targets, scaled)
+        is_whole = (np.floor(scaled) == scaled).all()
         return cls(sample, exponent, power * exponent, unit, total, bool(is_whole))

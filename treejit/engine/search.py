@@ -106,7 +106,9 @@ class Search(Polymorphic):
 @inlined
 def is_large_enough(search: Search) -> bool:
     """Whether both sides have the rows and the weight that a leaf needs."""
-    best, left, total = search.best, search.left, search.total
+    best = search.best
+    left = search.left
+    total = search.total
     return (
         min(left[ROWS], total[ROWS] - left[ROWS]) >= best["min_rows"]
         and min(left[WEIGHT], total[WEIGHT] - left[WEIGHT]) >= best["min_weight"]

@@ -11,9 +11,9 @@ from treejit._jit import NONE
 from treejit.data import Dataset
 from treejit.engine.criteria import criterion_class
 from treejit.engine.criteria.criterion import Criterion
-from treejit.engine.criteria.functions import WITHOUT_FUNCTIONS, Functions
 from treejit.engine.criteria.multi_output import MultiOutput
 from treejit.engine.sample import ScaledSample
+from treejit.model.custom_criterion import WITHOUT_FUNCTIONS, CustomCriterion
 from treejit.model.fitted import CUSTOM
 
 
@@ -41,7 +41,7 @@ class GrowthParams(NamedTuple):
 class Settings:
     """The estimators' growth parameters, already checked, in the user's units."""
 
-    criterion: str | Functions
+    criterion: str | CustomCriterion
     splitter: str = "best"
     max_depth: int | None = None
     max_leaf_nodes: int | None = None
@@ -71,7 +71,7 @@ class Settings:
         """The criterion, in the form that takes these outputs and constraints."""
         if self.criterion == CUSTOM:
             raise ValueError(WITHOUT_FUNCTIONS)
-        if isinstance(self.criterion, Functions) and self.monotonic:
+        if isinstance(self.criterion, CustomCriterion) and self.monotonic:
             raise ValueError("monotonic_cst cannot be used with a criterion of your own.")
         kind = criterion_class(self.criterion)
         if issubclass(kind, MultiOutput) or not (data.targets.ndim > 1 or self.monotonic):
@@ -80,10 +80,14 @@ class Settings:
             raise ValueError(f"criterion={self.criterion!r} takes one output and no monotonic_cst.")
         return kind.multi_output
 
-    def measure(self, data: Dataset) -> Criterion:
-        """That criterion, for these rows."""
+    def make_criterion(self, data: Dataset) -> Criterion:
+        """The criterion, bound to these rows."""
         kind: Any = self.criterion_for(data)
-        return kind(data, self.criterion) if isinstance(self.criterion, Functions) else kind(data)
+        return (
+            kind(data, self.criterion)
+            if isinstance(self.criterion, CustomCriterion)
+            else kind(data)
+        )
 
     def size_limits(self, ccp_alpha: float | str = 0.0) -> dict[str, Any]:
         """The parameters that limit the tree's size, unless they have their defaults."""
@@ -102,8 +106,9 @@ class Settings:
 
     def fit_info(self, ccp_alpha: float) -> dict[str, Any]:
         """What a model records of how it was grown."""
-        kind, sizing = criterion_class(self.criterion), {"sizing": self.in_words(ccp_alpha)}
-        if isinstance(self.criterion, Functions):
+        kind = criterion_class(self.criterion)
+        sizing = {"sizing": self.in_words(ccp_alpha)}
+        if isinstance(self.criterion, CustomCriterion):
             return {
                 "criterion": CUSTOM,
                 "statistic": self.criterion.predicts,
@@ -118,10 +123,8 @@ class Settings:
         def rows(limit: float) -> int:
             return min(limit, n_rows + 1) if isinstance(limit, int) else math.ceil(limit * n_rows)
 
-        to_split, in_leaf = (
-            max(rows(self.min_samples_split), 2),
-            max(rows(self.min_samples_leaf), 1),
-        )
+        to_split = max(rows(self.min_samples_split), 2)
+        in_leaf = max(rows(self.min_samples_leaf), 1)
         return replace(self, min_samples_split=to_split, min_samples_leaf=in_leaf)
 
     def min_weight_and_gain(
@@ -148,7 +151,8 @@ class Settings:
 
     def params(self, criterion: Criterion, n_rows: int, least: tuple[float, float]) -> GrowthParams:
         """These settings as kernels read them, apart from the sizes that choose between methods."""
-        counted, data = self.counted(n_rows), criterion.data
+        counted = self.counted(n_rows)
+        data = criterion.data
         return GrowthParams(
             n_classes=data.n_classes,
             max_depth=min(self.max_depth or n_rows, n_rows),
@@ -165,7 +169,8 @@ class Settings:
 
     def n_drawn(self, n_features: int) -> int:
         """How many features each node tries."""
-        wanted, n_features = self.max_features, n_features - len(self.excluded)
+        wanted = self.max_features
+        n_features = n_features - len(self.excluded)
         if wanted is None:
             return n_features
         if isinstance(wanted, str):

@@ -23,7 +23,8 @@ SCRATCH_SLOT = 0
 def take_slot(slots: Records, node: Record, stats: Floats, centre: float) -> None:
     """Give a node a slot, to be filled from its rows with targets less `centre`."""
     node["slot"] = slots[SCRATCH_SLOT]["next_free"]
-    slot, offset = slots[node["slot"]], node["centre"] - centre
+    slot = slots[node["slot"]]
+    offset = node["centre"] - centre
     slots[SCRATCH_SLOT]["next_free"] = slot["next_free"]
     slot["centre"], slot["weight"] = centre, node["weight"]
     slot["squares"] = stats[SQUARES] + offset * (2.0 * stats[SUM] + offset * stats[WEIGHT])
@@ -48,4 +49,5 @@ def is_precise(slot: Record, node: Record, params: GrowthParams, is_weighted: bo
 
 def free_all(slots: Records) -> None:
     """Put every slot on the free list."""
-    slots["next_free"][:-1], slots["next_free"][-1] = np.arange(1, len(slots), dtype=np.int64), 0
+    slots["next_free"][:-1] = np.arange(1, len(slots), dtype=np.int64)
+    slots["next_free"][-1] = 0

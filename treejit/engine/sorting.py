@@ -62,7 +62,9 @@ def differ(first: int, second: int) -> bool:
 @inlined
 def _distance(low: float, high: float) -> float:
     """How many floats lie between two: finite and rising, even for infinities."""
-    a, b = float_bits(low + 0.0), float_bits(high + 0.0)  # adding zero turns -0.0 into 0.0
+    # adding zero turns -0.0 into 0.0
+    a = float_bits(low + 0.0)
+    b = float_bits(high + 0.0)
     a ^= (a >> 63) & 0x7FFFFFFFFFFFFFFF
     b ^= (b >> 63) & 0x7FFFFFFFFFFFFFFF
     return float(np.uint64(b - a))
@@ -71,10 +73,13 @@ def _distance(low: float, high: float) -> float:
 @inlined
 def _deal(sorter: Sorter, entries: Ints, start: int, stop: int, n_pending: int) -> int:
     """Deal a range into buckets, add the long ones to those pending, and return their number."""
-    values, buckets, counts = sorter.values[start:stop], sorter.buckets, sorter.counts
+    values = sorter.values[start:stop]
+    buckets = sorter.buckets
+    counts = sorter.counts
     low = high = values[0]
     for i in range(len(values)):
-        low, high = min(low, values[i]), max(high, values[i])
+        low = min(low, values[i])
+        high = max(high, values[i])
     if low == high:
         return n_pending
     n_buckets = min(2 * len(values), MAX_BUCKETS)
@@ -114,25 +119,33 @@ def sort_entries(sorter: Sorter, entries: Ints) -> None:
     n_pending = int(len(entries) > SHORT_RUN)
     while n_pending:
         packed = sorter.pending[n_pending - 1]
-        start, count = packed >> 32, packed & 0xFFFFFFFF
+        start = packed >> 32
+        count = packed & 0xFFFFFFFF
         n_pending = _deal(sorter, entries, start, start + count, n_pending - 1)
-    values, one = sorter.values, np.uint64(1)
+    values = sorter.values
+    one = np.uint64(1)
     for i in range(1, len(entries)):
-        value, place = values[i], np.uint64(i)
+        value = values[i]
+        place = np.uint64(i)
         if value < values[place - one]:
             entry = entries[i]
             while place and value < values[place - one]:
                 values[place], entries[place] = values[place - one], entries[place - one]
                 place -= one
-            values[place], entries[place] = value, entry
+            values[place] = value
+            entries[place] = entry
 
 
 @inlined
 def _rank_by_counting(entries: Ints, sorter: Sorter) -> None:
     """Rank a short list by counting the smaller values: quadratic, but eight at a time."""
-    values, ranks, taken = sorter.values, sorter.spare_values, sorter.counts
+    values = sorter.values
+    ranks = sorter.spare_values
+    taken = sorter.counts
     for block in range(0, len(entries), N_LANES):
-        own, even, odd = load(values, block), splat(0.0), splat(0.0)
+        own = load(values, block)
+        even = splat(0.0)
+        odd = splat(0.0)
         values[len(entries)] = np.inf
         for i in range((len(entries) + 1) // 2):
             even = where(values[np.uint64(2 * i)] < own, even + 1.0, even)
@@ -152,8 +165,10 @@ def rank_by_bin(bins: Bins, place: int, rows: Indices, entries: Ints, sorter: So
 
     One cache line holds the bins of all a row's features, where values take a line each.
     """
-    first, codes = bins.starts[place], sorter.buckets
-    n_bins, is_mixed = np.int64(bins.starts[place + 1] - first), bins.is_mixed[first:]
+    first = bins.starts[place]
+    codes = sorter.buckets
+    n_bins = np.int64(bins.starts[place + 1] - first)
+    is_mixed = bins.is_mixed[first:]
     if n_bins > 4 * len(entries):
         return False
     for i in range(len(entries)):
@@ -167,13 +182,15 @@ def rank_by_bin(bins: Bins, place: int, rows: Indices, entries: Ints, sorter: So
 @helper
 def rank_by_counts(n_bins: int, entries: Ints, sorter: Sorter) -> None:
     """Like `rank_values`, for small codes in `sorter.buckets`. The last code means missing."""
-    codes, counts = sorter.buckets, sorter.counts
+    codes = sorter.buckets
+    counts = sorter.counts
     for code in range(n_bins):
         counts[code] = 0
     for i in range(len(entries)):
         counts[codes[i]] += 1
         sorter.spare_entries[i] = entries[i]
-    n_before, ranks = 0, counts[n_bins:]
+    n_before = 0
+    ranks = counts[n_bins:]
     for code in range(n_bins):
         count = counts[code]
         counts[code] = ranks[code] = n_before
@@ -197,10 +214,13 @@ def rank_rows(column: Record, rows: Indices, entries: Ints, sorter: Sorter) -> N
 @helper
 def rank_values(entries: Ints, sorter: Sorter) -> None:
     """The same, once their values are in `sorter.values`."""
-    values, n_present = sorter.values, 0
+    values = sorter.values
+    n_present = 0
     for i in range(len(entries)):
-        value, entry = values[i], entries[i]
-        values[np.uint64(n_present)], entries[np.uint64(n_present)] = value, entry
+        value = values[i]
+        entry = entries[i]
+        values[np.uint64(n_present)] = value
+        entries[np.uint64(n_present)] = entry
         sorter.spare_entries[np.uint64(i - n_present)] = entry
         n_present += value == value
     for i in range(n_present, len(entries)):

@@ -45,7 +45,8 @@ def nearest(store: FeatureStore, column: Record, n_rows: int) -> Record:
 
 def place_columns(columns: Records) -> Records:
     """A copy of the columns with each one's `place` and `binned` set."""
-    placed, n_levels = columns.view(np.uint8).copy().view(columns.dtype), columns["n_levels"]
+    placed = columns.view(np.uint8).copy().view(columns.dtype)
+    n_levels = columns["n_levels"]
     sizes = np.where(n_levels > 0, n_levels + 2, 0)
     places_of_numbers = (n_levels == 0).cumsum(dtype=np.int64) - 1
     placed["place"] = np.where(n_levels > 0, sizes.cumsum() - sizes, places_of_numbers)
@@ -66,7 +67,8 @@ def copied_store(columns: Records, matrix: Matrix) -> FeatureStore:
     with np.errstate(over="ignore"):
         narrow = values.astype(np.float32)
     values = values if ((narrow < values) | (narrow > values)).any() else narrow
-    copy, below = Matrix(*values.shape), np.array([matrix.n_rows // BY_ROW_BELOW], np.int64)
+    copy = Matrix(*values.shape)
+    below = np.array([matrix.n_rows // BY_ROW_BELOW], np.int64)
     copy.put(range(values.shape[1]), values)
     return FeatureStore(columns, no_bins(), copy.columns, below, values.reshape(-1).view(np.uint8))
 
@@ -86,7 +88,8 @@ def sparse_store(columns: Records, sparse: Any) -> SparseStore:
     features = np.arange(sparse.shape[1], dtype=np.uint32).repeat(np.diff(starts))
     by_value = np.argsort(sparse.data)
     order = by_value[_stable_order(features[by_value])]
-    values, rows = sparse.data[order], sparse.indices[order].astype(np.uint32)
+    values = sparse.data[order]
+    rows = sparse.indices[order].astype(np.uint32)
     row_starts = np.concatenate([[0], np.bincount(rows, minlength=sparse.shape[0]).cumsum()])
     by_row = _stable_order(rows)
     return SparseStore(

@@ -71,10 +71,12 @@ def new_subtree(
     n_nodes = 2 * min(int(root["stop"] - root["start"]), most_leaves) + 1
     n_nodes = min(n_nodes, _FIRST_BYTES // (NODE.itemsize + 8 * width * keeps_stats) + 3)
     n_nodes = max(n_nodes, least_nodes)
-    progress, nodes = np.zeros(1, PROGRESS)[0], np.empty(n_nodes, NODE)
+    progress = np.zeros(1, PROGRESS)[0]
+    nodes = np.empty(n_nodes, NODE)
     progress["unfilled"] = progress["sibling"] = progress["fork"] = NONE
     progress["row_mask"] = -1 if keeps_stats else _RECENT_NODES - 1
-    nodes[0], nodes["slot"][0] = root, NONE
+    nodes[0] = root
+    nodes["slot"][0] = NONE
     statistics = np.empty((n_nodes if keeps_stats else _RECENT_NODES, width))
     return Subtree(
         progress, nodes, statistics, np.empty(256, np.int32), np.empty(n_nodes, np.uint32)
@@ -83,11 +85,15 @@ def new_subtree(
 
 def enlarged(subtree: Subtree, n_codes: int) -> Subtree:
     """The subtree with room for two more nodes and `n_codes` more levels, and then some."""
-    progress, levels = subtree.progress, subtree.levels
-    nodes, statistics, frontier = subtree.nodes, subtree.statistics, subtree.frontier
+    progress = subtree.progress
+    levels = subtree.levels
+    nodes = subtree.nodes
+    statistics = subtree.statistics
+    frontier = subtree.frontier
     if progress["n_nodes"] + 2 > len(nodes):
         size = min(3 * len(nodes), 2 * int(nodes[0]["stop"] - nodes[0]["start"]) + 1)
-        nodes, frontier = _extended(nodes, size), _extended(frontier, size)
+        nodes = _extended(nodes, size)
+        frontier = _extended(frontier, size)
         statistics = _extended(statistics, size) if progress["row_mask"] < 0 else statistics
     if progress["n_levels"] + n_codes > len(levels):
         levels = _extended(levels, 3 * len(levels) + n_codes)
@@ -103,7 +109,8 @@ def _extended(array: np.ndarray, size: int) -> np.ndarray:
 @kernel
 def _finalise(search: Search, subtree: Subtree, arrays: NodeArrays, ids: Ints) -> None:
     for index in range(len(ids)):
-        node, i = subtree.nodes[index], np.uint64(ids[index])
+        node = subtree.nodes[index]
+        i = np.uint64(ids[index])
         arrays.feature[i], arrays.threshold[i] = node["feature"], node["threshold"]
         arrays.missing_left[i], arrays.saw_missing[i] = node["missing_left"], node["saw_missing"]
         arrays.level_start[i], arrays.n_levels[i] = node["level_start"], node["n_levels"]
@@ -134,7 +141,8 @@ def _list_classes(
     classes: Ints,
     weights: Floats,
 ) -> None:
-    (firsts, n_rows), n_listed = ranges, 0
+    (firsts, n_rows) = ranges
+    n_listed = 0
     for node in range(len(firsts)):
         starts[node] = n_listed
         for position in range(firsts[node], firsts[node] + n_rows[node]):
@@ -142,14 +150,17 @@ def _list_classes(
             n_listed += sums[label] == 0.0
             sums[label] += weight_at(sample, position)
         for entry in range(starts[node], n_listed):
-            weights[entry], sums[classes[entry]] = sums[classes[entry]], 0.0
+            weights[entry] = sums[classes[entry]]
+            sums[classes[entry]] = 0.0
     starts[len(firsts)] = n_listed
 
 
 def leaf_classes(tree: Tree, sample: Sample, n_classes: int) -> LeafClasses:
     """The classes in a tree's leaves, from the sample as its growth left it."""
-    starts, n_rows = np.empty(tree.node_count + 1, np.int64), len(sample.rows)
-    classes, weights = np.empty(n_rows + 1, np.int32), np.empty(n_rows)
+    starts = np.empty(tree.node_count + 1, np.int64)
+    n_rows = len(sample.rows)
+    classes = np.empty(n_rows + 1, np.int32)
+    weights = np.empty(n_rows)
     ranges = tree.row_starts(), tree.n_rows * (tree.left < 0)
     _list_classes(ranges, sample, np.zeros(n_classes), starts, classes, weights)
     return LeafClasses(

@@ -27,7 +27,9 @@ def tolerance(best: Record) -> float:
 @inlined
 def clear(best: Record) -> None:
     """Forget all splits."""
-    best["top"], best["top_order"], best["n_ties"] = -np.inf, 0, 0
+    best["top"] = -np.inf
+    best["top_order"] = 0
+    best["n_ties"] = 0
 
 
 @inlined
@@ -53,7 +55,8 @@ def is_settled(best: Record, order: int) -> bool:
 @helper
 def consider(best: Record, score: float, order: int, cut: int) -> None:
     """Enter a split. `cut` tells the caller later where its threshold lies."""
-    rounded, orders = best["rounded"], best["orders"]
+    rounded = best["rounded"]
+    orders = best["orders"]
     steps = np.floor(score / best["resolution"] + 0.5)
     if not steps >= best["top"] - TIE_STEPS:
         return
@@ -61,14 +64,20 @@ def consider(best: Record, score: float, order: int, cut: int) -> None:
         if orders[i] <= order and rounded[i] >= steps:
             return
     if steps >= best["top"]:
-        best["top"], best["top_order"] = steps, order
-    cuts, scores, n_kept = best["cuts"], best["scores"], 0
+        best["top"] = steps
+        best["top_order"] = order
+    cuts = best["cuts"]
+    scores = best["scores"]
+    n_kept = 0
     for i in range(best["n_ties"]):
         if rounded[i] >= best["top"] - TIE_STEPS and (orders[i] < order or rounded[i] > steps):
             rounded[n_kept], orders[n_kept] = rounded[i], orders[i]
             cuts[n_kept], scores[n_kept] = cuts[i], scores[i]
             n_kept += 1
-    rounded[n_kept], orders[n_kept], cuts[n_kept], scores[n_kept] = steps, order, cut, score
+    rounded[n_kept] = steps
+    orders[n_kept] = order
+    cuts[n_kept] = cut
+    scores[n_kept] = score
     best["n_ties"] = n_kept + 1
 
 

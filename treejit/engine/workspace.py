@@ -40,7 +40,8 @@ class Levels(Bundle):
     @classmethod
     def empty(cls, n_levels: Ints, width: int) -> Self:
         """For features with these numbers of levels, and statistics of `width` numbers."""
-        size, found = int(n_levels.max()) + 1, np.empty((n_levels + 2).sum(), np.int32)
+        size = int(n_levels.max()) + 1
+        found = np.empty((n_levels + 2).sum(), np.int32)
         return cls(np.zeros((size, width)), np.empty(size, np.int64), np.empty(size, bool), found)
 
 
@@ -87,7 +88,9 @@ def new_workspace(
     store: FeatureStore, search: Search, n_rows: int, list_rows: int, settings: Settings
 ) -> Workspace:
     """For nodes of up to `n_rows`, with sorted lists for those of up to `list_rows`."""
-    width, n_levels, n_bins = len(search.total), store.columns["n_levels"], store.bins.starts[-1]
+    width = len(search.total)
+    n_levels = store.columns["n_levels"]
+    n_bins = store.bins.starts[-1]
     usual, most = (
         size // (8 * search.bin_width * max(int(n_bins), 1)) for size in _HISTOGRAM_BYTES
     )
@@ -112,6 +115,7 @@ def new_workspace(
         return RankWorkspace(**space.members(), keys=new_keys(n_rows, len(n_levels), width))
     if not isinstance(store, SparseStore):
         return RandomWorkspace(**space.members()) if settings.splitter == "random" else space
-    state, positions = np.zeros(1, SPARSE_STATE)[0], np.zeros(len(store.row_starts) - 1, np.int64)
+    state = np.zeros(1, SPARSE_STATE)[0]
+    positions = np.zeros(len(store.row_starts) - 1, np.int64)
     runs = np.zeros((len(n_levels), 3), np.int64)
     return SparseWorkspace(**space.members(), state=state, positions=positions, runs=runs)

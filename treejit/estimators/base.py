@@ -20,13 +20,13 @@ from treejit.data.messages import OneWarning, quote, warn
 from treejit.data.schema import find_exposure, learn_schema
 from treejit.data.totals import on_totals
 from treejit.data.weights import are_uneven, read_weights, refuse_weightless_classes, weigh_classes
-from treejit.engine.criteria.functions import Functions
 from treejit.estimators import parameters, saving
 from treejit.estimators.lazy import lazy_on_dask
 from treejit.estimators.parameters import Allowed
 from treejit.explain.given_rows import GivenRows, overlap_in_words
 from treejit.methods.scoring import judging_functions, score_of
 from treejit.model import Model
+from treejit.model.custom_criterion import CustomCriterion
 from treejit.model.fitted import CUSTOM
 
 _CELLS_TO_SHARE = 30_000
@@ -184,7 +184,7 @@ class Estimator(BaseEstimator):
     @property
     def _is_custom(self) -> bool:
         """Whether the criterion is the user's own, or was before the model was saved."""
-        return isinstance(self._criterion, Functions) or self._criterion == CUSTOM
+        return isinstance(self._criterion, CustomCriterion) or self._criterion == CUSTOM
 
     def _parameters(self) -> dict[str, Any]:
         """The parameters that have rules, checked and as Python values."""
@@ -221,7 +221,9 @@ class Estimator(BaseEstimator):
             codes = targets.stack_outputs([codes for _, codes in found])
             data = Dataset(matrix, codes, weights, max(target.n_classes for target in learned))
             remarks += on_totals(table, schema, learned, data)
-            if isinstance(own := self._criterion, Functions) and not own._predicts_y(len(learned)):
+            if isinstance(own := self._criterion, CustomCriterion) and not own._predicts_y(
+                len(learned)
+            ):
                 if schema.exposure is not None:
                     raise ValueError(
                         f"exposure_column needs a criterion that predicts y, and {own!r} does not."
@@ -236,7 +238,9 @@ class Estimator(BaseEstimator):
         """The columns of y, with any labels coded that only the user's criterion can read."""
         criterion = self._criterion
         return (
-            criterion._as_numbers(columns, table) if isinstance(criterion, Functions) else columns
+            criterion._as_numbers(columns, table)
+            if isinstance(criterion, CustomCriterion)
+            else columns
         )
 
     def _described(
@@ -279,7 +283,8 @@ class Estimator(BaseEstimator):
         return data.with_class_weights(weights)
 
     def _read(self, X: Any, reads_all: bool = True) -> Matrix:
-        model, table = self._model, as_table(X)
+        model = self._model
+        table = as_table(X)
         with table.reading():
             return model.schema.read(table, type(self).__name__, model.used_features, reads_all)
 

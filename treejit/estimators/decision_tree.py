@@ -10,7 +10,7 @@ from treejit.data import is_dask
 from treejit.data.messages import OneWarning
 from treejit.data.row_values import read_groups
 from treejit.engine import CRITERIA, Progress
-from treejit.engine.criteria import Functions
+from treejit.engine.criteria import CustomCriterion
 from treejit.estimators.drawing import Drawable
 from treejit.estimators.edits import Rows, grow_tree
 from treejit.estimators.evaluation import Evaluable
@@ -166,4 +166,4 @@ class DecisionTreeRegressor(Regressor, DecisionTree):
     [1.5, 8.5]
     """
 
-    criterion: str | Functions = "squared_error"
+    criterion: str | CustomCriterion = "squared_error"

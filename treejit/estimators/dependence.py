@@ -56,8 +56,10 @@ def dependence(
     """
     if not isinstance(model, Estimator):
         raise TypeError(f"dependence needs a treejit estimator, not a {type(model).__name__}.")
-    fitted, table = model._model, as_table(X)
-    schema, event = fitted.schema, fitted.event
+    fitted = model._model
+    table = as_table(X)
+    schema = fitted.schema
+    event = fitted.event
     positions = find_columns(schema.names, features)
     if len(set(positions)) != len(positions) or len(positions) not in _USUAL_POINTS:
         raise ValueError(
@@ -70,7 +72,8 @@ def dependence(
         refuse_exposure(schema.features[position])
     weights = relative(model._read_weights(table, sample_weight), table.n_rows)
     matrix = model._read(table)
-    located, values = schema.locate(table, "the model", []), matrix.take(None, positions)
+    located = schema.locate(table, "the model", [])
+    values = matrix.take(None, positions)
     columns = [table.column(located[i]) for i in positions]
     each = zip(positions, columns, values, strict=True)
     tried = [

@@ -74,7 +74,8 @@ class Drawable(Estimator):
         >>> "Flipper" in tree.plot(names={"flipper_length_mm": "Flipper"}).to_svg()
         True
         """
-        rows, given = None, GivenRows()
+        rows = None
+        given = GivenRows()
         if held_out is not None:
             X, y, sample_weight = held_out_arguments(held_out)
             table = as_table(X)
@@ -126,7 +127,8 @@ class Drawable(Estimator):
 
     def _with_row(self, scene: Scene, row: Any) -> Scene:
         steps = self._explain_rates(row)
-        nodes, values = steps["node"].tolist(), [*self._shown_values(steps)[1:], ""]
+        nodes = steps["node"].tolist()
+        values = [*self._shown_values(steps)[1:], ""]
         outcome = words.outcome(scene.model, nodes[-1])
         remark = f"This row ends in leaf {nodes[-1]}, which predicts {outcome}."
         return replace(scene, path=dict(zip(nodes, values, strict=True)), remark=remark)

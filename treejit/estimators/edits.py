@@ -58,10 +58,13 @@ def grow_tree(
     start: tuple[Tree, Flags] | None = None,
 ) -> tuple[Tree, dict[str, Any]]:
     """A tree and its `fit_info`: from one leaf, or from some of the leaves of a `start`."""
-    data, alpha, source = rows.data, parameters["ccp_alpha"], parameters.get("random_state")
+    data = rows.data
+    alpha = parameters["ccp_alpha"]
+    source = parameters.get("random_state")
     settings = estimator._settings(parameters, schema, targets[0], data)
     settings = replace(settings, excluded=settings.excluded | excluded)
-    output, folds = Output(targets, 1), []
+    output = Output(targets, 1)
+    folds = []
     if isinstance(alpha, str):
         folds = make_folds(parameters.get("cv", 5), data, rows.groups, draw_seed(source or 0))
     seed = draw_seed(source) if settings.is_random else 0
@@ -93,7 +96,8 @@ class Edits:
             model = Model(schema, targets, (one_leaf(),), {"size_steps": []})
             start = copy(estimator)._keep(model, remarks)
             return cls(start, Rows(data, read_groups(groups, table)))
-        table, model = as_table(X), estimator._model
+        table = as_table(X)
+        model = estimator._model
         has_same_size = model.tree.n_rows[0] == table.n_rows
         refuse_new_classes(data := estimator._read_labelled(table, y, sample_weight))
         if model.targets[0].is_weighted and has_same_size and sample_weight is None:
@@ -114,7 +118,8 @@ class Edits:
     @cached_property
     def settings(self) -> Settings:
         """Its parameters of growth."""
-        parameters, model = self.estimator._parameters(), self.model
+        parameters = self.estimator._parameters()
+        model = self.model
         return self.estimator._settings(parameters, model.schema, model.targets[0], self.rows.data)
 
     def split_node(
@@ -126,7 +131,8 @@ class Edits:
         by_hand: bool | str = True,
     ) -> Any:
         """One split in place of all that is under a node."""
-        tree, schema = self.model.tree, self.model.schema
+        tree = self.model.tree
+        schema = self.model.schema
         if isinstance(node, str):
             raise ValueError(f"node is an id. Name a column with on={quote(node)}.")
         node = tree.checked_node(node)
@@ -152,7 +158,8 @@ class Edits:
                 f"grow takes no {quote(name)}{suggestion(name, _LIMITS)}. Its limits are "
                 f"{', '.join(_LIMITS)}."
             )
-        tree, schema = bare(self.model.tree), self.model.schema
+        tree = bare(self.model.tree)
+        schema = self.model.schema
         rules = ALLOWED | {"max_leaf_nodes": [whole(1), NONE]}
         own = {name: checked(name, limit, rules[name]) for name, limit in limits.items()}
         excluded = frozenset(find_columns(schema.names, () if exclude is None else exclude))
@@ -178,7 +185,8 @@ class Edits:
         """Rounder thresholds."""
         if not isinstance(to, Mapping | None):
             raise ValueError(f"to must be a dict of columns and their steps, not {quote(to)}.")
-        schema, tolerance = self.model.schema, checked("tolerance", tolerance, [real(1)])
+        schema = self.model.schema
+        tolerance = checked("tolerance", tolerance, [real(1)])
         given = zip(find_columns(schema.names, list(to or {})), (to or {}).values(), strict=True)
         steps = {position: read_step(schema.features[position], step) for position, step in given}
         root = NodeRows.at_root(self.rows.data, self.settings)

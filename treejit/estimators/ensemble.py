@@ -115,7 +115,8 @@ class Forest(Greedy, HardModel, Exportable, Evaluable):
     def _grow(self, X: Table, y: Any, sample_weight: Any, groups: Any) -> Model:
         given = self._parameters()
         if given["warm_start"] and self.__sklearn_is_fitted__():
-            model, data = self._model, self._read_labelled(X, y, sample_weight)
+            model = self._model
+            data = self._read_labelled(X, y, sample_weight)
             check_warm_start(model, X, data, given["n_estimators"], groups)
             model = self._as_now_described(model, are_uneven(data.sample_weights))
         else:
@@ -220,7 +221,8 @@ class Forest(Greedy, HardModel, Exportable, Evaluable):
         >>> tj.RandomForestClassifier(10).fit(X, y).apply(X).shape
         (344, 10)
         """
-        matrix, model = self._read_used(X), self._model
+        matrix = self._read_used(X)
+        model = self._model
         with self._pool(matrix.n_rows // 2) as pool:
             return prediction.apply_all(model, matrix, pool)
 

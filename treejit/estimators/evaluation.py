@@ -47,7 +47,8 @@ class Evaluable(Estimator):
         >>> tree.gains(X, y)["cum_capture"].round(2).tolist()
         [0.98, 1.0]
         """
-        table, n_bins = as_table(X), checked("n_bins", n_bins, [whole(1)])
+        table = as_table(X)
+        n_bins = checked("n_bins", n_bins, [whole(1)])
         _ = self._model.event  # which refuses a model that has none
         if self._model.target.columns:
             raise ValueError("gains needs a model that predicts y of one column. Use rules(X, y).")
@@ -55,7 +56,8 @@ class Evaluable(Estimator):
         return self._gains(table, outcomes.targets, outcomes.relative_weights, n_bins)
 
     def _gains(self, table: Table, truth: Floats, weights: Floats, n_bins: int) -> pd.DataFrame:
-        model, blocks = self._model, self._model.output.blocks(self._read_used(table))
+        model = self._model
+        blocks = self._model.output.blocks(self._read_used(table))
         ranked = np.concatenate(
             [self._answers(block)[:, model.event].copy() for _, block in blocks]
         )
@@ -112,7 +114,8 @@ class Evaluable(Estimator):
             return table.sort_values("impurity", ascending=False, kind="stable")
         data = self._read_labelled(X, y, sample_weight)
         n_repeats = checked("n_repeats", n_repeats, [whole(1)])
-        seed, functions = draw_seed(random_state), judging_functions(self._model, self._criterion)
+        seed = draw_seed(random_state)
+        functions = judging_functions(self._model, self._criterion)
         if oob:
             with self._pool(data.matrix.n_rows // 2) as pool:
                 falls = out_of_bag_falls(self._model, functions, data, n_repeats, seed, pool)

@@ -10,7 +10,7 @@ from treejit._jit import Floats
 from treejit.data import as_table
 from treejit.data.exposure import as_totals
 from treejit.data.messages import quote
-from treejit.engine.criteria import Functions
+from treejit.engine.criteria import CustomCriterion
 from treejit.estimators.base import Estimator
 from treejit.estimators.ensemble import WITH_OOB, Forest
 from treejit.estimators.tasks import Classifier, Regressor
@@ -38,7 +38,8 @@ class ForestClassifier(Estimator):
 
         A row that every tree drew has NaN.
         """
-        answers, n_outputs = self._fit_result("oob_answers", WITH_OOB).copy(), self.n_outputs_
+        answers = self._fit_result("oob_answers", WITH_OOB).copy()
+        n_outputs = self.n_outputs_
         return answers if n_outputs == 1 else np.dstack(np.split(answers, n_outputs, axis=1))
 
 
@@ -52,7 +53,7 @@ class ForestRegressor(Estimator):
         Whether to store the training targets in each leaf, which `predict_quantiles` needs.
     """
 
-    criterion: str | Functions = "squared_error"
+    criterion: str | CustomCriterion = "squared_error"
     max_features: float | str | None = 1.0
     keep_targets: bool = False
 

@@ -70,7 +70,8 @@ class HardModel(Estimator):
         >>> round(tree.expected_value_ + tree.shap_values(X[:1]).sum()), round(tree.predict(X)[0])
         (3996, 3996)
         """
-        model, table = self._model, as_table(X)
+        model = self._model
+        table = as_table(X)
         matrix = self._read_used(table)
         with self._pool(matrix.n_rows * sum(t.node_count for t in model.trees)) as pool:
             values = shap.shap_values(model, matrix, pool)
@@ -97,8 +98,10 @@ class HardModel(Estimator):
         >>> tj.DecisionTreeClassifier().fit(X, y).shap_explanation(X)[:, :, "Gentoo"].shape
         (344, 7)
         """
-        model, table = self._model, as_table(X)
-        values, base = self.shap_values(table), self.expected_value_
+        model = self._model
+        table = as_table(X)
+        values = self.shap_values(table)
+        base = self.expected_value_
         shared = shap_explanation.raw_values(model.schema, table), model.schema
         if not isinstance(values, list):
             return shap_explanation.explanation(values, base, *shared, model.targets)
@@ -135,7 +138,8 @@ class HardModel(Estimator):
         0                               all rows          0.44
         1  flipper_length_mm <= 206.5 or missing          0.26
         """
-        table, outputs = as_table(X), self._model.each_output
+        table = as_table(X)
+        outputs = self._model.each_output
         matrix = self._read_used(table)
         with self._pool(table.n_rows // 2) as pool:
             parts = [self._explain(output, table, matrix, pool) for output in outputs]

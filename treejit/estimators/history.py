@@ -36,13 +36,17 @@ class History:
     """The trees that a series of edits made, on rows that are read once."""
 
     def __init__(self, tree: Any, X: Any, y: Any, given: dict[str, Any]) -> None:
-        template, table, columns = _repeatable(tree), as_table(X), None
+        template = _repeatable(tree)
+        table = as_table(X)
+        columns = None
         if is_fitted := tree.__sklearn_is_fitted__():
             # The program will learn its columns and levels from X alone, so the same is done here.
-            schema, before = tree._model.schema, tree._model
+            schema = tree._model.schema
+            before = tree._model
             tree = Edits.of(tree, X, y, **given).refit(before.tree)
             if (positions := schema.locate(table, "the tree", [])) != list(range(table.n_columns)):
-                X, columns = pd.concat(table.columns(positions), axis=1), schema.names
+                X = pd.concat(table.columns(positions), axis=1)
+                columns = schema.names
         start = Edits.of(template, X, y, **given)
         self._rows = Rows(start.rows.data.copied(), start.rows.groups)
         self._unfitted = Edits(start.estimator, self._rows)
@@ -159,7 +163,8 @@ class History:
 
     def edit(self, calls: list[tuple[str, dict[str, Any]]]) -> bool:
         """Call some methods in turn as one edit, unless they would change nothing."""
-        tree, all_calls = self.tree, list(self._versions[self._place].calls)
+        tree = self.tree
+        all_calls = list(self._versions[self._place].calls)
         for method, options in calls:
             edited = getattr(Edits(tree, self._rows), method)(**options)
             if not has_same_splits(edited._model.tree, tree._model.tree):
@@ -180,7 +185,8 @@ class History:
         if not self._place:
             self._drafts.discard()
             return
-        calls, recipe = self._versions[self._place].calls, self._recipe
+        calls = self._versions[self._place].calls
+        recipe = self._recipe
         self._drafts.keep(self.model, calls, recipe.start, recipe.checksum, self.code)
 
     def can_move(self, n_steps: int) -> bool:
@@ -196,7 +202,8 @@ class History:
 
 def _repeatable(tree: Any) -> Any:
     """An unfitted copy, with seeds if its growth or its folds are random."""
-    template, source = clone(tree), getattr(tree, "random_state", 0)
+    template = clone(tree)
+    source = getattr(tree, "random_state", 0)
     is_random = getattr(tree, "splitter", "") == "random" or getattr(tree, "max_features", None)
     if isinstance(source, np.random.RandomState | np.random.Generator) or (
         is_random and source is None

@@ -13,7 +13,8 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def _labelled(model: Any, name: str, X: pd.DataFrame) -> pd.Series | pd.DataFrame:
-    answers, targets = getattr(model, name)(X if len(X) else X.astype(object)), model._model.targets
+    answers = getattr(model, name)(X if len(X) else X.astype(object))
+    targets = model._model.targets
     if name.endswith("proba"):
         pairs = zip(targets, answers if len(targets) > 1 else [answers], strict=True)
         parts = {t.name: pd.DataFrame(own, X.index, t.labels) for t, own in pairs}
@@ -34,7 +35,8 @@ def lazy_on_dask(method: Method) -> Method:
             return method(model, X, *arguments, **options)
         frozen = model._with(model._model)  # a later refit must not change the answers
         work = functools.partial(_labelled, frozen, method.__name__)
-        meta, schema = work(X._meta), model._model.schema
+        meta = work(X._meta)
+        schema = model._model.schema
         labels = schema.names if schema.has_labels else list(X.columns)
         return map_aligned(work, X[labels], meta=meta)
 

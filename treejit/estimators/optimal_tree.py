@@ -74,7 +74,8 @@ class OptimalTree(
         with OneWarning() as remarks:
             schema, targets, data, _ = self._learn(X, y, sample_weight)
         settings = self._settings(parameters, schema, targets[0], data)
-        alpha, seconds = parameters["ccp_alpha"], parameters["time_limit"] or math.inf
+        alpha = parameters["ccp_alpha"]
+        seconds = parameters["time_limit"] or math.inf
         n_cells = data.matrix.n_rows * len(schema.features) * 4 ** parameters["max_depth"] // 4
         job = search_job(data, parameters["max_depth"], seconds)
         with job, self._pool(n_cells) as pool, Progress(parameters["verbose"]) as bar:

@@ -13,7 +13,7 @@ import pandas as pd
 from treejit._jit.compiler import default_thread_count
 from treejit.data.messages import plain, quote, suggestion
 from treejit.engine import CRITERIA
-from treejit.engine.criteria.functions import Functions
+from treejit.model.custom_criterion import CustomCriterion
 from treejit.model.fitted import CUSTOM
 
 _MAX_THREADS = 256
@@ -69,7 +69,7 @@ WEIGHTS_BY_OUTPUT = Allowed(
 )
 _FUNCTIONS = Allowed(
     "a treejit.Criterion",
-    lambda x: isinstance(x, Functions) or (isinstance(x, str) and x == CUSTOM),
+    lambda x: isinstance(x, CustomCriterion) or (isinstance(x, str) and x == CUSTOM),
 )
 POSITIVE = Allowed("a number above 0", lambda x: type(x) in (int, float) and 0 < x < math.inf)
 
@@ -149,7 +149,7 @@ def checked(name: str, value: Any, allowed: list[Allowed]) -> Any:
 def checked_all(given: Mapping[str, Any], for_classes: bool, own: Any) -> dict[str, Any]:
     """The same for all of an estimator's parameters that have rules, some of them its `own`."""
     criteria = (name for name, kind in CRITERIA.items() if kind.for_classes == for_classes)
-    if for_classes and isinstance(given.get("criterion"), Functions):
+    if for_classes and isinstance(given.get("criterion"), CustomCriterion):
         raise ValueError("A criterion of your own is for regressors. Classes can be coded in y.")
     if inspect.isfunction(function := given.get("criterion")):
         raise ValueError(

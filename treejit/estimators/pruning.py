@@ -74,7 +74,10 @@ class Prunable(Estimator):
         (9, 6)
         """
         model = self._as_now_described(self._model)
-        tree, output, ways, steps = model.tree, model.output, list[str](), list[Step]()
+        tree = model.tree
+        output = model.output
+        ways = list[str]()
+        steps = list[Step]()
 
         def record(way: str, how: str, detail: Any = None) -> None:
             ways.append(way)

@@ -147,7 +147,8 @@ class Readable(Estimator):
         >>> print(tree.drift(X)["psi"].sum())
         0.0
         """
-        model, table = self._model, as_table(X)
+        model = self._model
+        table = as_table(X)
         with OneWarning():
             weights = self._read_weights(table, sample_weight)
             truth = functions = None
@@ -194,8 +195,11 @@ class Readable(Estimator):
         >>> tree.what_if(X.iloc[0], to="Gentoo")["needs"].tolist()
         ['flipper_length_mm > 206.5']
         """
-        model, table, n = self._model, one_row(row), checked("n", n, [whole(1)])
-        coded, fixed = self._read_used(table).take()[:, 0], find_columns(model.schema.names, fixed)
+        model = self._model
+        table = one_row(row)
+        n = checked("n", n, [whole(1)])
+        coded = self._read_used(table).take()[:, 0]
+        fixed = find_columns(model.schema.names, fixed)
         cells = [x.iloc[0] for x in table.columns(model.schema.locate(table, "the model", []))]
         units = model.schema.read_exposure(table)
         return WholeFrame(what_if(model, cells, coded, units, to, set(fixed), n))
@@ -236,7 +240,8 @@ class Readable(Estimator):
             return here.competitors(pool)
 
     def _rows_at(self, X: Any, y: Any, node: int, sample_weight: Any) -> NodeRows:
-        data, model = self._read_labelled(X, y, sample_weight), self._model
+        data = self._read_labelled(X, y, sample_weight)
+        model = self._model
         settings = self._settings(self._parameters(), model.schema, model.targets[0], data)
         here = NodeRows.at(model.tree, model.tree.checked_node(node), data, settings)
         refuse_new_classes(data, here.rows)

@@ -12,7 +12,7 @@ import pandas as pd
 
 from treejit.data import Schema
 from treejit.data.messages import count, plain
-from treejit.engine.criteria import Functions
+from treejit.engine.criteria import CustomCriterion
 from treejit.estimators.saving import ESTIMATORS, SPLITTERS, class_name, splitter_parts
 from treejit.methods.editing.arguments import (
     BY_HAND_ARGUMENTS,
@@ -54,7 +54,9 @@ class Recipe:
         names = ", ".join(["X", "y", *given])
         self._remark = f"# {names}: the {count(n_rows, 'training row')} that the editor was given"
         self.checksum = checksum
-        self._modules, self._given, name = {"tj"}, given, class_name(estimator)
+        self._modules = {"tj"}
+        self._given = given
+        name = class_name(estimator)
         defaults = inspect.signature(ESTIMATORS[name]).parameters
         own = {key: self._source(getattr(estimator, key)) for key in defaults}
         changed = [f"{key}={x}" for key, x in own.items() if x != repr(defaults[key].default)]
@@ -94,7 +96,7 @@ class Recipe:
             return f"({', '.join(map(self._source, value))}{',' * (len(value) == 1)})"
         if isinstance(value, list | np.ndarray | pd.Index | pd.Series):
             return f"[{', '.join(map(self._source, value))}]"
-        if isinstance(value, Functions):  # whose functions have no source to quote
+        if isinstance(value, CustomCriterion):  # whose functions have no source to quote
             is_ready = getattr(value.statistics, "__module__", "") == "treejit.criteria"
             return f"tj.criteria.{value!r}" if is_ready else "criterion"
         if type(value) in SPLITTERS.values():
@@ -108,9 +110,12 @@ class Recipe:
 
 def spelled_out(model: Model, schema: Schema) -> tuple[Tree, list[Call]]:
     """A model's splits for a schema that may have other levels, and the calls that make them."""
-    tree, rebuilt, calls = model.tree, one_leaf(), []
-    for node, left in zip(tree.inner.tolist(), range(1, tree.node_count, 2), strict=True):
-        split, mark = tree.split_at(node), 0 if tree.by_hand is None else int(tree.by_hand[node])
+    tree = model.tree
+    rebuilt = one_leaf()
+    calls = []
+    for node, left in zip(tree.split_nodes.tolist(), range(1, tree.node_count, 2), strict=True):
+        split = tree.split_at(node)
+        mark = 0 if tree.by_hand is None else int(tree.by_hand[node])
         feature = schema.features[split.feature]
         at = at_argument(split, model.schema.features[split.feature], feature)
         options = {"node": node, "on": column_argument(schema, split.feature), "at": at}

@@ -36,13 +36,16 @@ def report(
 ) -> Report:
     """See `HardModel.report`."""
     model = renamed(estimator._model, names)
-    target, weights = model.target, {"sample_weight": sample_weight}
+    target = model.target
+    weights = {"sample_weight": sample_weight}
     dialect = checked("dialect", dialect, [one_of(*DIALECTS), NONE])
     to_sql = None if dialect is None else partial(estimator.to_sql, dialect=dialect)
     rows: tuple[Any, ...] = (as_table(X), y) if has_held_out(X, y, **weights) else ()
     can_score = not target.columns or getattr(estimator.criterion, "loss", True)
     can_rank = bool(rows) and (target.event is not None or not target.n_classes)
-    tested, gains, gaps = None, None, {}
+    tested = None
+    gains = None
+    gaps = {}
     own: TreeFindings | ForestFindings
     with OneWarning() as remarks:
         if rows:
@@ -90,7 +93,8 @@ def _tested(estimator: Any, table: Table, matrix: Matrix, outcomes: Dataset) -> 
     classes: Any = range(model.n_classes) if model.n_classes <= _MOST_CLASSES else []
     if model.target.event is not None:
         classes = [model.target.event]
-    predicted, confidence = np.empty(table.n_rows), np.empty(table.n_rows)
+    predicted = np.empty(table.n_rows)
+    confidence = np.empty(table.n_rows)
     chances = np.empty((table.n_rows, len(classes)))
     for rows, block in model.output.blocks(matrix):
         answers = estimator._deciding_answers(block)

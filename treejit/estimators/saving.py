@@ -12,9 +12,9 @@ from sklearn.base import is_classifier
 
 from treejit.data.messages import quote, warn
 from treejit.engine import CRITERIA
-from treejit.engine.criteria.functions import Functions
 from treejit.model import Model
 from treejit.model.archive import read_archive, write_archive
+from treejit.model.custom_criterion import CustomCriterion
 from treejit.model.fitted import CUSTOM
 from treejit.model.literals import CODECS, Codec, encode
 from treejit.model.migrations import migrated, migrated_parameters
@@ -45,7 +45,8 @@ SPLITTERS = {
 
 def splitter_parts(splitter: Any) -> list[Any]:
     """The name and the arguments of one of scikit-learn's splitters."""
-    name, known = type(splitter).__name__, vars(splitter) | getattr(splitter, "cvargs", {})
+    name = type(splitter).__name__
+    known = vars(splitter) | getattr(splitter, "cvargs", {})
     if SPLITTERS.get(name) is not type(splitter):
         raise TypeError(f"Cannot save a {name}.")
     return [name, {key: known[key] for key in inspect.signature(type(splitter)).parameters}]
@@ -87,7 +88,8 @@ def unpack(estimator_class: type, state: Mapping[str, Any]) -> dict[str, Any]:
 
 def restored(state: Mapping[str, Any]) -> tuple[Mapping[str, Any], Model]:
     """The parameters and the model of a fitted estimator's state, in the present format."""
-    number, parameters = state["format"], state["parameters"]
+    number = state["format"]
+    parameters = state["parameters"]
     model = migrated(restore(state["model"]), number, parameters)
     for fit_info in model.fit_info, *model.fit_info.get("assigned", ()):
         if fit_info.get("criterion", CUSTOM) not in (CUSTOM, *CRITERIA):
@@ -115,11 +117,12 @@ def class_name(estimator: Any) -> str:
 def save(estimator: Any, model: Model, path: str | os.PathLike[str]) -> None:
     """Write an estimator to a file."""
     name = class_name(estimator)
-    parameters, remarks = {}, _on_suffix(Path(path), estimator)
+    parameters = {}
+    remarks = _on_suffix(Path(path), estimator)
     codecs: dict[str, Codec] = {"array": (np.ndarray, np.ndarray.tolist, list)}
     codecs |= CODECS | _PARAMETER_CODECS
     for key in inspect.signature(ESTIMATORS[name]).parameters:
-        value = CUSTOM if isinstance(value := getattr(estimator, key), Functions) else value
+        value = CUSTOM if isinstance(value := getattr(estimator, key), CustomCriterion) else value
         try:
             encode(value, codecs)
             parameters[key] = value

@@ -102,7 +102,8 @@ class SoftTree(Drawable, Evaluable):
         parameters = self._parameters()
         with OneWarning():  # a treejit teacher reads the same table
             schema, targets, data, _ = self._learn(X, y, sample_weight)
-            taught, share = data.truth, parameters["teacher_weight"]
+            taught = data.truth
+            share = parameters["teacher_weight"]
             if self.teacher is not None:
                 lesson = ask(self.teacher, X, y, sample_weight, targets[0], data)
                 taught = (1.0 - share) * taught + share * lesson
@@ -198,7 +199,8 @@ class SoftTree(Drawable, Evaluable):
         return explain_soft(self._model, table, matrix, self._answers(matrix), classes)
 
     def _answers(self, matrix: Matrix) -> Floats:
-        gates, values = self._model.soft, self.tree_.value[:, 0]
+        gates = self._model.soft
+        values = self.tree_.value[:, 0]
         if checked("routing", self.routing, ALLOWED["routing"]) == "best_path":
             return values[gates.likeliest_leaves(matrix)]
         return gates.average(matrix, values)
@@ -207,8 +209,10 @@ class SoftTree(Drawable, Evaluable):
         scene, model = super()._with_row(scene, row), scene.model
         if self.routing == "best_path":
             return scene
-        matrix, leaf = self._read(row), max(scene.path)
-        chances, answer = next(model.soft.blocks(matrix))[1][:, 0], self._answers(matrix)[0]
+        matrix = self._read(row)
+        leaf = max(scene.path)
+        chances = next(model.soft.blocks(matrix))[1][:, 0]
+        answer = self._answers(matrix)[0]
         prediction = words.prediction(model, answer, self._codes(matrix)[0, 0])
         remark = (
             f"This row's prediction is {prediction}, a blend of all the leaves. The marked path is "

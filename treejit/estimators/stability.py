@@ -81,7 +81,8 @@ def stability(
     amount = checked("amount", amount, [real() if perturb == "noise" else real(1), NONE])
     amount = _AMOUNTS[perturb] if amount is None else amount
     seed = draw_seed(checked("random_state", random_state, ALLOWED["random_state"]))
-    rng, table = np.random.default_rng(seed), Table(X)
+    rng = np.random.default_rng(seed)
+    table = Table(X)
     weights = read_weights(sample_weight, table)
     with OneWarning():
         if not model.__sklearn_is_fitted__():

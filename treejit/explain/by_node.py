@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from treejit._jit import Floats, Ints
-from treejit.engine.criteria.functions import row_statistics, values_of
 from treejit.explain.intervals import medians
 from treejit.explain.rules import HeldOut
 from treejit.model import Model, Tree
+from treejit.model.custom_criterion import row_statistics, values_of
 
 
 class AtNodes(NamedTuple):
@@ -45,7 +45,8 @@ def at_nodes(model: Model, held_out: HeldOut) -> AtNodes:
 
 def _shown_weights(model: Model, held_out: HeldOut) -> Floats:
     """At each node, the weight of the rows that are of the class that it shows."""
-    tree, found = model.tree, np.zeros(model.tree.node_count)
+    tree = model.tree
+    found = np.zeros(model.tree.node_count)
     shown = model.shown_classes(np.arange(tree.node_count, dtype=np.int64))
     for code in np.unique(shown):
         is_hit = held_out.targets == code
@@ -56,7 +57,8 @@ def _shown_weights(model: Model, held_out: HeldOut) -> Floats:
 
 def _medians(tree: Tree, leaves: Ints, targets: Floats, weights: Floats) -> Floats:
     """Level by level, as the rows climb to the root."""
-    found, nodes = np.full(tree.node_count, np.nan), leaves.astype(np.intp)
+    found = np.full(tree.node_count, np.nan)
+    nodes = leaves.astype(np.intp)
     for depth in range(tree.depth[nodes].max(), -1, -1):
         rows = np.flatnonzero(tree.depth[nodes] == depth)
         own, groups = np.unique(nodes[rows], return_inverse=True)

@@ -23,7 +23,9 @@ def gain_curve(here: NodeRows, competitor: Competitor) -> tuple[Floats, Floats]:
     best = best[(distinct[:1] <= best) & (best < distinct[-1:])] if len(middles) else middles
     chosen = np.union1d(middles[:: len(middles) // _CURVE_POINTS + 1], best)
     gains = here.curve(values, chosen) if len(chosen) else chosen
-    return chosen, gains * (competitor.stump.impurity[0] if here.measure.is_cost_positive else 1.0)
+    return chosen, gains * (
+        competitor.stump.impurity[0] if here.criterion.is_cost_positive else 1.0
+    )
 
 
 def left_condition(model: Model, steps: Steps, node: int, competitor: Competitor) -> Condition:
@@ -35,7 +37,8 @@ def left_condition(model: Model, steps: Steps, node: int, competitor: Competitor
 
 def splits_table(model: Model, node: int, competitors: list[Competitor]) -> pd.DataFrame:
     """The competitors at a node, in words. A score is the gain less any category penalty."""
-    lines, steps = [], Steps(model.tree, model.schema)
+    lines = []
+    steps = Steps(model.tree, model.schema)
     for competitor in competitors:
         name = model.schema.names[competitor.position]
         stump = competitor.stump

@@ -32,12 +32,17 @@ def _nodes_of(tree: Tree, leaves: Ints, weights: Floats) -> _Nodes:
 @helper
 def _best_match(weight: float, other: _Nodes, shared: Floats, stack: Ints) -> int:
     """Only a node that has half of the weight can match, and those lie on a path or two."""
-    best, most, n_open, stack[0] = NONE, _LEAST_OVERLAP, 1, 0
+    best = NONE
+    most = _LEAST_OVERLAP
+    n_open = 1
+    stack[0] = 0
     while n_open:
-        node, n_open = stack[n_open - 1], n_open - 1
+        node = stack[n_open - 1]
+        n_open = n_open - 1
         overlap = shared[node] / (weight + other.sizes[node, 1] - shared[node])
         if overlap > most or (overlap == most and (best == NONE or node < best)):
-            best, most = node, overlap
+            best = node
+            most = overlap
         for child in range(other.left[node], other.left[node] + 2 * (other.left[node] >= 0)):
             stack[n_open] = child
             n_open += shared[child] > 0.99 * _LEAST_OVERLAP * weight
@@ -59,7 +64,8 @@ def _match(
     matches: Ints,
 ) -> None:
     """`rows` has each row's other leaf and its weight, in the order of `starts`."""
-    (other_leaves, weights), (shared, stack) = rows, scratch
+    (other_leaves, weights) = rows
+    (shared, stack) = scratch
     for top in range(len(starts)):
         if own.left[top] < 0 or (top and _heavier_child(own, own.parent[top]) == top):
             continue
@@ -77,7 +83,8 @@ def _match(
                 matches[node] = _best_match(own.sizes[node, 1], other, shared, stack)
             if node == top:
                 break
-            added, node = (node - 1 ^ 1) + 1, own.parent[node]
+            added = (node - 1 ^ 1) + 1
+            node = own.parent[node]
         for above in other_leaves[starts[top] : starts[top] + int(own.sizes[top, 0])]:
             while above >= 0 and shared[above]:
                 shared[above], above = 0.0, other.parent[above]
@@ -87,11 +94,13 @@ def counterparts(
     tree: Tree, leaves: Ints, other: Tree, other_leaves: Ints, weights: Floats
 ) -> tuple[Ints, Floats]:
     """For each split of `tree`: the feature and threshold of the node most like it in `other`."""
-    own, others = _nodes_of(tree, leaves, weights), _nodes_of(other, other_leaves, weights)
-    starts, matches = tree.row_starts(own.sizes[:, 0]), np.full(tree.node_count, NONE, np.int64)
+    own = _nodes_of(tree, leaves, weights)
+    others = _nodes_of(other, other_leaves, weights)
+    starts = tree.row_starts(own.sizes[:, 0])
+    matches = np.full(tree.node_count, NONE, np.int64)
     order = np.argsort(starts[leaves])
     scratch = np.zeros(other.node_count), np.empty(other.node_count + 1, np.int64)
     rows = other_leaves[order].astype(np.int64), weights[order]
     _match(own, others, starts, rows, scratch, matches)
-    match = matches[tree.inner]
+    match = matches[tree.split_nodes]
     return np.where(match < 0, NO_FEATURE, other.feature[match]), other.threshold[match]

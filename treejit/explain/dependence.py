@@ -8,7 +8,17 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from treejit._jit import Flags, Floats, Indices, Ints, Kernels, Records, ThreadPool, inlined, kernel
+from treejit._jit import (
+    CompileCost,
+    Flags,
+    Floats,
+    Indices,
+    Ints,
+    Records,
+    ThreadPool,
+    inlined,
+    kernel,
+)
 from treejit.data import Feature, Matrix
 from treejit.data.columns import value_at
 from treejit.data.dataset import systematic_sample
@@ -21,7 +31,7 @@ _MOST_CURVES = 500  # of the rows from which the spread is taken
 _BLOCK_ROWS = 65_536
 _LAST_BIT = 63  # of a mask of levels; it stands for all later ones, and for missing values
 _N_TASKS = 8  # whatever the threads, so that the sums have one order
-_DEPENDENCE = Kernels("partial dependence", compile_seconds=2.0, step_seconds=1e-5)
+_DEPENDENCE = CompileCost("partial dependence", compile_seconds=2.0, step_seconds=1e-5)
 
 
 class Curves(NamedTuple):
@@ -59,7 +69,9 @@ def by_predicting(
     answer: Callable[[Matrix], Floats], matrix: Matrix, weights: Floats, grid: dict[int, Floats]
 ) -> Curves:
     """For any model. `grid` has each of its features' values at every point."""
-    sample, means, sampled = _curve_rows(weights), [], []
+    sample = _curve_rows(weights)
+    means = []
+    sampled = []
     for point in zip(*grid.values(), strict=True):
         with contextlib.ExitStack() as swaps:
             for feature, value in zip(grid, point, strict=True):
@@ -74,7 +86,8 @@ def by_descending(
     model: Model, matrix: Matrix, weights: Floats, grid: dict[int, Floats], pool: ThreadPool
 ) -> Curves:
     """The same for hard trees, down each of which all rows and all points go together."""
-    routes, n_trees = layout_of(model).routes, len(model.trees)
+    routes = layout_of(model).routes
+    n_trees = len(model.trees)
     points = Matrix(len(next(iter(grid.values()))), len(matrix.columns))
     points.put(list(grid), np.column_stack(list(grid.values())))
     is_varied = np.isin(np.arange(len(matrix.columns), dtype=np.int64), list(grid))
@@ -82,15 +95,20 @@ def by_descending(
     lines = np.zeros(matrix.n_rows, np.uint32)  # of `sums`, whose first is for the mean
     lines[distinct] = np.arange(1, len(distinct) + 1, dtype=np.int64)
     sums = np.zeros((min(_N_TASKS, n_trees), 1 + len(distinct), points.n_rows))
-    used, shares = np.flatnonzero(weights).astype(np.uint32), weights / weights.sum()
+    used = np.flatnonzero(weights).astype(np.uint32)
+    shares = weights / weights.sum()
 
     def add(task: int) -> None:
         order = np.arange(points.n_rows, dtype=np.uint32)
         for index in range(task, n_trees, len(sums)):
-            tree, root = model.trees[index], int(routes.trees[index]["root"])
-            values, stack = np.zeros(tree.node_count), np.empty((tree.max_depth + 2, 5), np.int64)
+            tree = model.trees[index]
+            root = int(routes.trees[index]["root"])
+            values = np.zeros(tree.node_count)
+            stack = np.empty((tree.max_depth + 2, 5), np.int64)
             rounding = model.output.rounding  # as in `Output.votes`
-            values[tree.leaves] = tree.value_of(tree.leaves, model.event) + rounding - rounding
+            values[tree.leaf_nodes] = (
+                tree.value_of(tree.leaf_nodes, model.event) + rounding - rounding
+            )
             for start in range(0, len(used), _BLOCK_ROWS):
                 rows = matrix.columns, used[start : start + _BLOCK_ROWS].copy(), shares, lines
                 varied = points.columns, order, is_varied
@@ -108,15 +126,22 @@ def _partition(columns: Records, routes: Routes, node: int, items: Indices) -> i
 
     Many items meet one split here, so its test is prepared once: a few levels become a bit mask.
     """
-    steps, subsets, n_left = routes.steps, (routes.level_starts, routes.levels), np.uint64(0)
-    left, threshold, test = steps[node]["left"], steps[node]["threshold"], steps[node]["test"]
-    column, missing_left = columns[test >> 1], not test & 1
-    mask, is_masked = -np.int64(missing_left), False
+    steps = routes.steps
+    subsets = (routes.level_starts, routes.levels)
+    n_left = np.uint64(0)
+    left = steps[node]["left"]
+    threshold = steps[node]["threshold"]
+    test = steps[node]["test"]
+    column = columns[test >> 1]
+    missing_left = not test & 1
+    mask = -np.int64(missing_left)
+    is_masked = False
     if threshold != threshold:
         entries = routes.levels[routes.level_starts[node] : routes.level_starts[node + 1]]
         is_masked = entries[len(entries) - 1] >> 1 < _LAST_BIT
         for k in range(len(entries) * is_masked):
-            code, is_left = np.int64(entries[k] >> 1), np.int64(entries[k] & 1)
+            code = np.int64(entries[k] >> 1)
+            is_left = np.int64(entries[k] & 1)
             mask = mask & ~(1 << code) | is_left << code
     for i in range(len(items)):
         item = items[i]
@@ -127,7 +152,8 @@ def _partition(columns: Records, routes: Routes, node: int, items: Indices) -> i
             goes_left = mask >> (np.int64(value) if value < _LAST_BIT else _LAST_BIT) & 1 != 0
         else:
             goes_left = next_node(columns, steps, subsets, node, item, True) == left
-        items[i], items[n_left] = items[n_left], item
+        items[i] = items[n_left]
+        items[n_left] = item
         n_left += np.uint64(goes_left)
     return np.int64(n_left)
 
@@ -147,30 +173,36 @@ def _add_tree(
     Any other divides the rows, and sends all the points both ways. A child only reorders its range
     of either, so its sibling finds the same ones there.
     """
-    (row_columns, row_order, shares, lines), (point_columns, point_order, is_varied) = rows, points
-    node, start, stop, first, last = (
-        root,
-        np.int64(0),
-        len(row_order),
-        np.int64(0),
-        len(point_order),
-    )
+    (row_columns, row_order, shares, lines) = rows
+    (point_columns, point_order, is_varied) = points
+    node = root
+    start = np.int64(0)
+    stop = len(row_order)
+    first = np.int64(0)
+    last = len(point_order)
     size = 0
     while True:
         left = np.int64(routes.steps[node]["left"])
         if left != node and start < stop and first < last:
             later = stack[size]
-            later[0], later[1], later[2], later[3], later[4] = left + 1, start, stop, first, last
+            later[0] = left + 1
+            later[1] = start
+            later[2] = stop
+            later[3] = first
+            later[4] = last
             if is_varied[routes.steps[node]["test"] >> 1]:
                 last = first + _partition(point_columns, routes, node, point_order[first:last])
                 later[3] = last
             else:
                 stop = start + _partition(row_columns, routes, node, row_order[start:stop])
                 later[1] = stop
-            node, size = left, size + 1
+            node = left
+            size = size + 1
             continue
         if start < stop and first < last:
-            share, value, reached = 0.0, values[node - root], point_order[first:last]
+            share = 0.0
+            value = values[node - root]
+            reached = point_order[first:last]
             for row in row_order[start:stop]:
                 share += shares[row]
                 if lines[row]:
@@ -180,7 +212,11 @@ def _add_tree(
             return
         size -= 1
         later = stack[size]
-        node, start, stop, first, last = later[0], later[1], later[2], later[3], later[4]
+        node = later[0]
+        start = later[1]
+        stop = later[2]
+        first = later[3]
+        last = later[4]
 
 
 @inlined

@@ -8,10 +8,10 @@ import pandas as pd
 from treejit._jit import Floats, ThreadPool
 from treejit.data import Matrix, Table
 from treejit.data.messages import warn
-from treejit.engine.criteria.functions import Functions
 from treejit.explain import psi
 from treejit.explain.rules import HeldOut, comparable_columns, held_out_by_node, shown_at_leaves
 from treejit.model import Model, apply
+from treejit.model.custom_criterion import CustomCriterion
 
 _WEIGHTED = (
     "The tree was fitted with weights, so it has no unweighted rates to expect, and `expected` is "
@@ -32,7 +32,7 @@ def drift_table(
     model: Model,
     rows: NewRows,
     targets: Floats | None,
-    functions: Functions | None,
+    functions: CustomCriterion | None,
     pool: ThreadPool,
 ) -> pd.DataFrame:
     """One line for each leaf, from left to right."""
@@ -40,12 +40,14 @@ def drift_table(
     if np.isnan(tree.observed_weight[0]):
         raise ValueError("This tree does not know its shares without class_weight. Refit it.")
     leaves = apply(tree, rows.matrix, None, pool)
-    order = tree.leaves[np.argsort(tree.row_starts()[tree.leaves])]
+    order = tree.leaf_nodes[np.argsort(tree.row_starts()[tree.leaf_nodes])]
     weights = np.ones(len(leaves)) if rows.weights is None else rows.weights
     lacks_weights = model.targets[0].is_weighted and not rows.has_sample_weight
-    before, counted = tree.observed_weight, weights / weights.max()
+    before = tree.observed_weight
+    counted = weights / weights.max()
     if lacks_weights:  # so rows are compared with rows
-        before, counted = tree.n_rows.astype(np.float64), (weights > 0.0).astype(np.float64)
+        before = tree.n_rows.astype(np.float64)
+        counted = (weights > 0.0).astype(np.float64)
 
     def by_leaf(amounts: Any) -> Any:
         return np.bincount(leaves, amounts, tree.node_count)[order]
@@ -82,8 +84,10 @@ def drift_table(
 
 def _newest_column(model: Model, rows: NewRows, has_weight: np.ndarray) -> tuple[float, Floats]:
     """The greatest PSI that a used column's gaps or new levels bring, and 1 for each such row."""
-    tree, schema = model.tree, model.schema
-    n_before, n_now = int(tree.n_rows[0]), int(has_weight.sum())
+    tree = model.tree
+    schema = model.schema
+    n_before = int(tree.n_rows[0])
+    n_now = int(has_weight.sum())
     positions = schema.locate(rows.table, "the model", [])
     found = [(0.0, np.zeros(0))]
     for i in model.used_features if rows.table.sparse is None else ():

@@ -12,11 +12,11 @@ _ROUNDING = 1e-12
 def gains_by_leaf(model: Model, leaves: Ints, targets: Floats, weights: Floats) -> pd.DataFrame:
     """A line for each leaf. Equal predictions go by id, never by how these rows turned out."""
     tree = model.tree
-    predictions = tree.value_of(tree.leaves, model.event)
+    predictions = tree.value_of(tree.leaf_nodes, model.event)
     order = np.argsort(-predictions, kind="stable")
     lines = np.empty(tree.node_count, np.int64)
-    lines[tree.leaves[order]] = np.arange(tree.n_leaves, dtype=np.int64)
-    index = pd.Index(tree.leaves[order], name="node")
+    lines[tree.leaf_nodes[order]] = np.arange(tree.n_leaves, dtype=np.int64)
+    index = pd.Index(tree.leaf_nodes[order], name="node")
     return _table(model, index, predictions[order], lines[leaves], targets, weights)
 
 
@@ -56,7 +56,8 @@ def _table(
     outcomes = targets == model.event if model.n_classes else targets
     sizes = np.bincount(lines if weights.all() else lines[weights > 0.0], minlength=len(index))
     masses, totals = (np.bincount(lines, x, len(index)) for x in (weights, weights * outcomes))
-    so_far, caught = masses.cumsum(), totals.cumsum()
+    so_far = masses.cumsum()
+    caught = totals.cumsum()
     # Of a total that is negative, or mere rounding, there can be no share.
     total = caught[-1] if caught[-1] > _ROUNDING * np.abs(totals).sum() else np.nan
     columns = {

@@ -14,7 +14,8 @@ _MOST_TERMS = 3
 def input_name(model: Model, index: int) -> str:
     """A column's name, with the level or gap that the input flags."""
     inputs = model.soft.inputs
-    feature, code = model.schema.features[inputs.feature[index]], inputs.low[index]
+    feature = model.schema.features[inputs.feature[index]]
+    code = inputs.low[index]
     if not inputs.is_flag[index]:
         return words.label(feature.name)
     level = "missing" if code != code else words.label(feature.levels[int(code)])
@@ -23,7 +24,8 @@ def input_name(model: Model, index: int) -> str:
 
 def gate_terms(model: Model, node: int) -> list[str]:
     """The strongest input of each of a gate's strongest columns, with its signed strength."""
-    strengths, features = model.soft.strengths[node], model.soft.inputs.feature
+    strengths = model.soft.strengths[node]
+    features = model.soft.inputs.feature
     order = np.argsort(-np.abs(strengths), kind="stable")
     chosen = order[np.sort(np.unique(features[order], return_index=True)[1])][:_MOST_TERMS]
     return [f"{strengths[i]:+.1f} {input_name(model, i)}" for i in chosen]
@@ -39,16 +41,16 @@ def explain_soft(
     model: Model, table: Table, matrix: Matrix, answers: Floats, classes: Ints
 ) -> pd.DataFrame:
     """One line for each row and step, and a last one for the other paths' part in `answers`."""
-    tree, gates, n_rows = model.tree, model.soft, matrix.n_rows
+    tree = model.tree
+    gates = model.soft
+    n_rows = matrix.n_rows
     rows, nodes, _, predictions, _ = steps_of(tree, gates.likeliest_leaves(matrix), classes)
     paths = nodes.reshape(n_rows, tree.max_depth + 1)
     features = np.full((n_rows, tree.max_depth + 2), NO_FEATURE, np.int64)
     chances = np.ones(features.shape)
     for part, masses in gates.blocks(matrix):
-        own, inputs = (
-            paths[part],
-            gates.inputs.read(matrix, np.arange(n_rows, dtype=np.int64)[part])[:-1].T,
-        )
+        own = paths[part]
+        inputs = gates.inputs.read(matrix, np.arange(n_rows, dtype=np.int64)[part])[:-1].T
         reached = np.take_along_axis(masses.T, own, 1)
         chances[part, 1:-1] = reached[:, 1:] / reached[:, :-1]
         chances[part, -1] = 1 - reached[:, -1]

@@ -72,7 +72,7 @@ def _fill_the_first_tree(model: Model, matrix: Matrix) -> bool:
 
 def splits_meeting_new_gaps(tree: Tree, matrix: Matrix, leaves: Ints) -> list[int]:
     """The splits at which some of these rows lack the value, though no training row did."""
-    splits = tree.inner[~tree.saw_missing[tree.inner]]
+    splits = tree.split_nodes[~tree.saw_missing[tree.split_nodes]]
     found = []
     for position in np.unique(tree.feature[splits]).tolist():
         is_missing = np.isnan(matrix.take(None, [position])[0])

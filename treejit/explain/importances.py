@@ -9,16 +9,16 @@ import numpy as np
 from treejit._jit import SERIAL, Floats, Ints, ThreadPool
 from treejit.data import Dataset, Matrix, relative
 from treejit.data.dataset import systematic_sample
-from treejit.engine.criteria.functions import Functions, row_losses, row_statistics
 from treejit.methods.forest.bagging import NO_DRAWS, batches_of
 from treejit.methods.forest.out_of_bag import draws_of
 from treejit.model import Model, apply
+from treejit.model.custom_criterion import CustomCriterion, row_losses, row_statistics
 from treejit.model.prediction import mean_votes
 
 
 def permutation_falls(
     model: Model,
-    functions: Functions | None,
+    functions: CustomCriterion | None,
     answer: Callable[[Matrix], Floats],
     data: Dataset,
     n_repeats: int,
@@ -33,7 +33,7 @@ def permutation_falls(
     return rises / (baseline or data.relative_weights.sum())
 
 
-def _with_statistics(functions: Functions | None, data: Dataset) -> Dataset:
+def _with_statistics(functions: CustomCriterion | None, data: Dataset) -> Dataset:
     """The rows with the statistics of a user's `functions` in place of their targets."""
     if functions is None:
         return data
@@ -42,7 +42,7 @@ def _with_statistics(functions: Functions | None, data: Dataset) -> Dataset:
 
 def _rises_in_loss(
     model: Model,
-    functions: Functions | None,
+    functions: CustomCriterion | None,
     answer: Callable[[Matrix], Floats],
     data: Dataset,
     n_repeats: int,
@@ -50,14 +50,15 @@ def _rises_in_loss(
 ) -> tuple[Floats, float]:
     """Those in the summed squared error, and that error for predicting the mean; or those in the
     user's summed loss, and the weight."""
-    weights, matrix = data.relative_weights, data.matrix
+    weights = data.relative_weights
+    matrix = data.matrix
     unit = 1.0 if data.n_classes else np.abs(data.targets).max() or 1.0  # keeps the squares finite
     rows, donors = _resampled(relative(data.own_weights, matrix.n_rows))
-    falls, sources = (
-        np.zeros((len(matrix.columns), n_repeats)),
-        np.arange(matrix.n_rows, dtype=np.int64),
-    )
-    mean, users, baseline = _mean_truth(data), _trees_by_feature(model), 0.0
+    falls = np.zeros((len(matrix.columns), n_repeats))
+    sources = np.arange(matrix.n_rows, dtype=np.int64)
+    mean = _mean_truth(data)
+    users = _trees_by_feature(model)
+    baseline = 0.0
 
     def loss(answers: Floats, truth: Floats, part: slice) -> float:
         if functions:
@@ -69,7 +70,8 @@ def _rises_in_loss(
 
     for part, block in model.output.blocks(matrix):
         truth = Dataset(block, data.targets[part], None, data.n_classes).truth
-        before, rng = answer(block), np.random.default_rng(seed)
+        before = answer(block)
+        rng = np.random.default_rng(seed)
         baseline += weights[part].sum() if functions else loss(mean, truth, part)
         usual = loss(before, truth, part)
         for feature, trees in enumerate(users):
@@ -89,7 +91,7 @@ def _rises_in_loss(
 
 def out_of_bag_falls(
     model: Model,
-    functions: Functions | None,
+    functions: CustomCriterion | None,
     data: Dataset,
     n_repeats: int,
     seed: int,
@@ -99,15 +101,15 @@ def out_of_bag_falls(
     if "batches" not in model.fit_info or not all(x.n_draws for x in batches_of(model)):
         raise ValueError(f"oob=True needs a fit with bootstrap=True, and its draws. {NO_DRAWS}")
     data = _with_statistics(functions, data)
-    n_rows, found = data.matrix.n_rows, []
+    n_rows = data.matrix.n_rows
+    found = []
     for index, drawn in enumerate(draws_of(model, n_rows, "oob=True")):
-        one, is_out = (
-            replace(model, trees=(model.trees[index],)),
-            np.bincount(drawn, minlength=n_rows) == 0,
-        )
+        one = replace(model, trees=(model.trees[index],))
+        is_out = np.bincount(drawn, minlength=n_rows) == 0
         if not index and not one.tree.is_filled_by(apply(one, data.matrix, None, pool)[~is_out]):
             raise ValueError("oob=True needs the training table, with its rows in the same order.")
-        weights, observed = data.relative_weights * is_out, data.observed_weights
+        weights = data.relative_weights * is_out
+        observed = data.observed_weights
         if weights.any():
             own = replace(
                 data,

@@ -7,9 +7,9 @@ import pandas as pd
 from scipy.special import ndtri, stdtrit
 
 from treejit._jit import Floats, Ints
-from treejit.engine.criteria.functions import Functions, call_each, values_of
 from treejit.model import Model
 from treejit.model.counts import Counts
+from treejit.model.custom_criterion import CustomCriterion, call_each, values_of
 
 _UPPER_QUANTILE = 0.975
 _TIE = 1e-9  # of a group's weight
@@ -22,7 +22,7 @@ def estimates(
     n_groups: int,
     outcomes: Floats,
     weights: Floats,
-    functions: Functions | None,
+    functions: CustomCriterion | None,
 ) -> dict[str, Floats]:
     """Each group's amount, first; and `low` and `high`, by the interval that suits the model.
 
@@ -42,7 +42,8 @@ def counts(groups: Ints, n_groups: int, row_rates: Floats, exposure: Floats) -> 
     def total(terms: Any) -> Any:
         return np.bincount(groups, terms, n_groups)
 
-    events, exposures = total(exposure * row_rates), total(exposure)
+    events = total(exposure * row_rates)
+    exposures = total(exposure)
     overall = events / np.where(exposures, exposures, np.nan)
     n_rows = total(exposure > 0.0)
     freedom = np.maximum(n_rows - 1.0, 1.0)
@@ -102,13 +103,14 @@ def student(mean: Floats, error: Floats, size: Floats) -> tuple[Floats, Floats]:
 
 
 def _own_values(
-    groups: Ints, n_groups: int, statistics: Floats, weights: Floats, functions: Functions
+    groups: Ints, n_groups: int, statistics: Floats, weights: Floats, functions: CustomCriterion
 ) -> dict[str, Floats]:
     """The values of a user's criterion, with normal intervals by the delta method."""
     terms = np.column_stack([weights, weights[:, None] * statistics])
     sums = np.array([np.bincount(groups, own, n_groups) for own in terms.T], np.float64)
     sizes = np.array([np.bincount(groups, own, n_groups) for own in np.abs(terms.T)])
-    value, influences = values_of(functions, sums[0], sums[1:].T), np.zeros(len(groups))
+    value = values_of(functions, sums[0], sums[1:].T)
+    influences = np.zeros(len(groups))
     for k, steps in enumerate(_STEP * sizes):
         moved = sums.copy()
         moved[k] += steps
@@ -132,8 +134,10 @@ def means(groups: Ints, n_groups: int, values: Floats, weights: Floats) -> dict[
 @np.errstate(divide="ignore", invalid="ignore")
 def medians(groups: Ints, n_groups: int, values: Floats, weights: Floats) -> dict[str, Floats]:
     """Medians, between the order statistics that suit the effective number of rows."""
-    order, size = np.lexsort([values, groups]), _summed_up(groups, n_groups, values, weights)[2]
-    groups, values = groups[order], values[order]
+    order = np.lexsort([values, groups])
+    size = _summed_up(groups, n_groups, values, weights)[2]
+    groups = groups[order]
+    values = values[order]
     shares = weights[order] / np.bincount(groups, weights[order], n_groups)[groups]
     places = groups + pd.Series(shares).groupby(groups).cumsum().to_numpy().clip(max=1.0)
 
@@ -142,5 +146,6 @@ def medians(groups: Ints, n_groups: int, values: Floats, weights: Floats) -> dic
         is_inside = (size > 0) & (level > 0.0) & (level < 1.0)
         return np.where(is_inside, values.take(found, mode="clip"), np.nan)
 
-    median, reach = at(0.5 - _TIE) / 2 + at(0.5 + _TIE) / 2, ndtri(_UPPER_QUANTILE) / 2 / size**0.5
+    median = at(0.5 - _TIE) / 2 + at(0.5 + _TIE) / 2
+    reach = ndtri(_UPPER_QUANTILE) / 2 / size**0.5
     return {"median": median, "median_low": at(0.5 - reach), "median_high": at(0.5 + reach)}

@@ -28,11 +28,13 @@ def steps_of(tree: Tree, leaves: Ints, classes: Ints) -> tuple[Ints, Ints, Ints,
 
 def explain_tree(model: Model, table: Table, matrix: Matrix, pool: ThreadPool) -> pd.DataFrame:
     """One line for each row and step, starting at the root."""
-    tree, schema = model.tree, model.schema
+    tree = model.tree
+    schema = model.schema
     leaves = apply(tree, matrix, None, pool)
     classes = model.shown_classes(leaves)
     rows, nodes, features, predictions, changes = steps_of(tree, leaves, classes)
-    texts, steps = np.full(tree.node_count, "all rows", object), Steps(tree, schema)
+    texts = np.full(tree.node_count, "all rows", object)
+    steps = Steps(tree, schema)
     for node in np.unique(nodes[nodes > 0]).tolist():
         texts[node] = words.describe(steps.into(node))
     cells, coded = cells_at(schema, table, matrix, rows, features)
@@ -50,7 +52,8 @@ def cells_at(
 ) -> tuple[dict[str, Any], Floats]:
     """The name and value of some cells, with a note on any gap; and the values as coded."""
     names, values = np.full((2, len(rows)), None, object)
-    notes, coded = np.full(len(rows), "", object), np.full(len(rows), np.nan)
+    notes = np.full(len(rows), "", object)
+    coded = np.full(len(rows), np.nan)
     positions = schema.locate(table, "the model", [])
     for feature, places in pd.Series(features).groupby(features).indices.items():
         if feature != NO_FEATURE:
@@ -113,7 +116,8 @@ def _is_new_at_node(tree: Tree, nodes: Ints, codes: Floats) -> Any:
 
 def explain_forest(model: Model, table: Table, matrix: Matrix, pool: ThreadPool) -> pd.DataFrame:
     """For each row, a line for the base and one for each column: its steps' mean over the trees."""
-    n_rows, used = matrix.n_rows, np.array([NO_FEATURE, *model.used_features], np.int64)
+    n_rows = matrix.n_rows
+    used = np.array([NO_FEATURE, *model.used_features], np.int64)
     classes = model.output.shown_class(mean_votes(model.deciding, matrix, pool))
     sums, observed = np.zeros((2, n_rows, len(used)))
     is_adjusted = any(words.adjustment(tree, slice(None)) for tree in model.trees)
@@ -126,10 +130,8 @@ def explain_forest(model: Model, table: Table, matrix: Matrix, pool: ThreadPool)
             changes = _changes(tree.observed[nodes, 0, classes[rows]], nodes)
             np.add.at(observed, places, changes / len(model.trees))
     order = np.argsort(np.where(used < 0, -np.inf, -np.abs(sums)), axis=1, kind="stable")
-    sums, rows = (
-        np.take_along_axis(sums, order, 1),
-        np.arange(n_rows, dtype=np.int64).repeat(len(used)),
-    )
+    sums = np.take_along_axis(sums, order, 1)
+    rows = np.arange(n_rows, dtype=np.int64).repeat(len(used))
     cells, _ = cells_at(model.schema, table, matrix, rows, used[order].ravel())
     numbers = {"prediction": sums.cumsum(axis=1).ravel(), "contribution": sums.ravel()}
     if is_adjusted:

@@ -24,7 +24,8 @@ def perturbed(
 ) -> tuple[Any, pd.DataFrame, Any]:
     """Rows are redrawn through their weights, so every refit knows the same levels and classes."""
     table, y, weights, exposure = sample
-    n_rows, shares = table.n_rows, relative(exposed_weights(weights, exposure), table.n_rows)
+    n_rows = table.n_rows
+    shares = relative(exposed_weights(weights, exposure), table.n_rows)
     rows = np.flatnonzero(shares)  # a row without weight is no row
     chosen = rng.permutation(rows)[: round(min(amount, 1.0) * len(rows))]
     if how == "labels":
@@ -54,7 +55,8 @@ def _with_noise(
     for position, column in enumerate(columns):
         if is_number[position] and column.dtype.kind in "iuf":
             values = column.to_numpy(np.float64, na_value=np.nan)
-            is_used, spread = np.isfinite(values) & (weights > 0.0), 0.0
+            is_used = np.isfinite(values) & (weights > 0.0)
+            spread = 0.0
             if is_used.any():
                 spread = float(np.cov(values[is_used], aweights=weights[is_used], ddof=0)) ** 0.5
             noise = rng.normal(0.0, amount * spread, len(values))

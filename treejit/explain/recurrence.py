@@ -18,9 +18,11 @@ _INTERVAL = 0.05, 0.95
 
 def splits_table(model: Model, features: Ints, thresholds: Floats) -> pd.DataFrame:
     """One line for each split, from `counterparts` shaped (repeats, splits)."""
-    tree, names, lines = model.tree, model.schema.names, []
+    tree = model.tree
+    names = model.schema.names
+    lines = []
     steps = Steps(tree, model.schema)
-    for node, found, cuts in zip(tree.inner, features.T, thresholds.T, strict=True):
+    for node, found, cuts in zip(tree.split_nodes, features.T, thresholds.T, strict=True):
         own = tree.feature[node]
         cuts = cuts[(found == own) & np.isfinite(cuts)]
         interval = np.quantile(cuts, _INTERVAL, method="nearest") if len(cuts) else [np.nan] * 2
@@ -30,7 +32,7 @@ def splits_table(model: Model, features: Ints, thresholds: Floats) -> pd.DataFra
         shares = np.mean(found == own), np.mean(found < 0)
         lines.append((names[own], condition, tree.n_rows[node], *shares, *interval, rivals))
     columns = ["feature", "condition", "n", "recurs", "absent", "low", "high", "rivals"]
-    return pd.DataFrame(lines, pd.Index(tree.inner, name="node"), columns)
+    return pd.DataFrame(lines, pd.Index(tree.split_nodes, name="node"), columns)
 
 
 def rows_table(own: Floats, refits: Floats, index: Any) -> pd.DataFrame:
@@ -43,7 +45,8 @@ def rows_table(own: Floats, refits: Floats, index: Any) -> pd.DataFrame:
 
 def compare_rankings(own: Floats, refit: Floats, weights: Floats) -> dict[str, float]:
     """How alike two models rank the rows, on average over the columns of their answers."""
-    correlations, overlaps = [], []
+    correlations = []
+    overlaps = []
     for pair in zip(own.T, refit.T, strict=True):
         (ranks, top), (others, other_top) = (_ranked(values, weights) for values in pair)
         if scale := np.sqrt((weights @ ranks**2) * (weights @ others**2)):
@@ -62,7 +65,8 @@ def _ranked(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """
     places = np.unique(values, return_inverse=True)[1]
     tied = np.bincount(places, weights)
-    above, below = tied[::-1].cumsum()[::-1] - tied, tied.cumsum() - tied
+    above = tied[::-1].cumsum()[::-1] - tied
+    below = tied.cumsum() - tied
     tenth = max(len(values) // 10, 1) * weights.mean()
     return (below - above)[places], ((tenth - above).clip(0.0, tied) / tied)[places]
 
@@ -71,10 +75,14 @@ class Comparison:
     """What each refit has in common with the model, on the unperturbed rows."""
 
     def __init__(self, model: Any, table: Table, weights: Floats) -> None:
-        self.model, self.table, self.is_tree = model, table, hasattr(model, "rules")
+        self.model = model
+        self.table = table
+        self.is_tree = hasattr(model, "rules")
         self.rows = np.flatnonzero(weights)
-        self.weights, matrix = weights[self.rows], model._read(table)
-        answers, deciding = model._answers(matrix), model._deciding_answers(matrix)
+        self.weights = weights[self.rows]
+        matrix = model._read(table)
+        answers = model._answers(matrix)
+        deciding = model._deciding_answers(matrix)
         self.output = model._model.output
         self.best = self.output.choose(deciding)
         self.cells = np.arange(table.n_rows, dtype=np.int64), self.output.shown_class(deciding)
@@ -90,7 +98,8 @@ class Comparison:
 
     def _answers_of(self, refit: Any) -> Floats:
         """A refit's answers, by the model's classes: these rows may lack some, or have others."""
-        answers, target = refit._answers(refit._read(self.table)), self.model._model.target
+        answers = refit._answers(refit._read(self.table))
+        target = self.model._model.target
         if not target.n_classes:
             return answers
         places = pd.Index(refit._model.target.labels).get_indexer(target.labels)
@@ -113,13 +122,14 @@ class Comparison:
         rankings = answers[np.ix_(self.rows, self.ranked)]
         measures |= compare_rankings(self.rankings, rankings, self.weights)
         if self.is_tree:
-            tree, other = self.model.tree_, refit.tree_
+            tree = self.model.tree_
+            other = refit.tree_
             leaves = refit.apply(self.table)[self.rows]
             matches = counterparts(tree, self.leaves, other, leaves, self.weights)
             found["features"], found["thresholds"] = matches
             if tree.n_leaves > 1:
-                recurs = matches[0] == tree.feature[tree.inner]
-                weights = tree.weight[tree.inner]
+                recurs = matches[0] == tree.feature[tree.split_nodes]
+                weights = tree.weight[tree.split_nodes]
                 measures["splits that recur, by rows"] = np.average(recurs, weights=weights)
             measures["leaves"] = other.n_leaves
         self.refits.append(found)
@@ -127,7 +137,8 @@ class Comparison:
 
     def tables(self) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame, pd.DataFrame]:
         """The summary, and the tables by feature, by split and by row."""
-        model, each = self.model._model, {k: [r[k] for r in self.refits] for k in self.refits[0]}
+        model = self.model._model
+        each = {k: [r[k] for r in self.refits] for k in self.refits[0]}
         shares = np.array(each["importances"])
         features = pd.DataFrame({"used": (shares > 0.0).mean(axis=0)}, model.schema.index)
         features["importance"] = self.model.feature_importances_

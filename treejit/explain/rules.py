@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from treejit._jit import Floats, Ints
-from treejit.engine.criteria.functions import Functions, row_statistics
 from treejit.explain import intervals
 from treejit.export.query import Query
 from treejit.model import Model, words
 from treejit.model.conditions import leaf_rules
+from treejit.model.custom_criterion import CustomCriterion, row_statistics
 
 
 class HeldOut(NamedTuple):
@@ -20,7 +20,7 @@ class HeldOut(NamedTuple):
     leaves: Ints
     targets: Floats
     weights: Floats  # as they were given
-    functions: Functions | None = None  # if only a user's criterion can read the targets
+    functions: CustomCriterion | None = None  # if only a user's criterion can read the targets
     gap_splits: Sequence[int] = ()  # where they have gaps, and the training rows had none
 
 
@@ -30,7 +30,8 @@ def rules_table(model: Model, held_out: HeldOut | None) -> pd.DataFrame:
         model = model.showing_gaps_at(held_out.gap_splits)
     if len(model.targets) == 1:
         return _one_output(model, held_out)
-    parts, shared = [], ["rule", "query", "n", "share", "observed_share"]
+    parts = []
+    shared = ["rule", "query", "n", "share", "observed_share"]
     for i, output in enumerate(model.each_output):
         table = _one_output(output, held_out and held_out._replace(targets=held_out.targets[:, i]))
         parts.append(table.drop(columns=shared).add_suffix(f"_{output.target.name}"))
@@ -38,7 +39,8 @@ def rules_table(model: Model, held_out: HeldOut | None) -> pd.DataFrame:
 
 
 def _one_output(model: Model, held_out: HeldOut | None) -> pd.DataFrame:
-    tree, query = model.tree, Query(model.schema)
+    tree = model.tree
+    query = Query(model.schema)
     found = [(i, words.describe_rule(r), query.text(r)) for i, r in leaf_rules(tree, model.schema)]
     ids, texts, queries = zip(*found, strict=True)
     by_node = {"n": tree.n_rows.astype(np.int64), "share": tree.weight / tree.weight[0]}
@@ -68,7 +70,8 @@ def _of_numbers(model: Model) -> dict[str, Any]:
 
 
 def _of_classes(model: Model) -> dict[str, Any]:
-    tree, target = model.tree, model.target
+    tree = model.tree
+    target = model.target
     nodes = np.arange(tree.node_count, dtype=np.int64)
     focus = nodes, shown_at_leaves(model)
     columns = {"prediction": np.asarray(target.classes)[model.leaf_predictions]}
@@ -81,7 +84,7 @@ def _of_classes(model: Model) -> dict[str, Any]:
 def shown_at_leaves(model: Model) -> Ints:
     """By node, the class whose rate each leaf shows; 0 at a split."""
     shown = np.zeros(model.tree.node_count, np.int64)
-    shown[model.tree.leaves] = model.shown_classes(model.tree.leaves)
+    shown[model.tree.leaf_nodes] = model.shown_classes(model.tree.leaf_nodes)
     return shown
 
 

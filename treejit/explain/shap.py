@@ -14,9 +14,9 @@ from scipy.special import roots_sh_legendre
 
 from treejit._jit import (
     Bundle,
+    CompileCost,
     Floats,
     Ints,
-    Kernels,
     Records,
     ThreadPool,
     check_cancelled,
@@ -28,7 +28,7 @@ from treejit.model import Model, Tree
 from treejit.model.routes import layout_of
 from treejit.model.traversal import Routes, next_node
 
-_SHAPLEY = Kernels("SHAP values", compile_seconds=3.0, step_seconds=1.2e-5)
+_SHAPLEY = CompileCost("SHAP values", compile_seconds=3.0, step_seconds=1.2e-5)
 _VISITS_PER_CALL = 1_000_000
 _gauss_points = functools.cache(roots_sh_legendre)
 
@@ -51,18 +51,27 @@ class Walk(Bundle):
 
 @inlined
 def _enter(walk: Walk, depth: int, node: int, feature: int, is_taken: bool, is_leaf: bool) -> None:
-    z0, o0 = walk.passes[feature, 0], walk.passes[feature, 1]
-    z, o = z0 * (walk.weights[node] / walk.weights[walk.nodes[depth - 1]]), o0 * is_taken
-    walk.nodes[depth], walk.earlier[depth, 0], walk.earlier[depth, 1] = node, z0, o0
-    walk.passes[feature, 0], walk.passes[feature, 1] = z, o
-    above, product, factor = walk.products[depth - 1], walk.products[depth], walk.factors[depth]
+    z0 = walk.passes[feature, 0]
+    o0 = walk.passes[feature, 1]
+    z = z0 * (walk.weights[node] / walk.weights[walk.nodes[depth - 1]])
+    o = o0 * is_taken
+    walk.nodes[depth] = node
+    walk.earlier[depth, 0] = z0
+    walk.earlier[depth, 1] = o0
+    walk.passes[feature, 0] = z
+    walk.passes[feature, 1] = o
+    above = walk.products[depth - 1]
+    product = walk.products[depth]
+    factor = walk.factors[depth]
     for q in range(len(product)):
-        new, old = z + (o - z) * walk.points[q], z0 + (o0 - z0) * walk.points[q]
+        new = z + (o - z) * walk.points[q]
+        old = z0 + (o0 - z0) * walk.points[q]
         inverse = 1.0 / (new * old)
         product[q] = above[q] * (new * new * inverse)
         factor[q] = walk.point_weights[q] * ((o - z) * old - (o0 - z0) * new) * inverse
     for k in range(walk.values.shape[1]):
-        value, sums = walk.values[node, k] * is_leaf, walk.sums[depth, k]
+        value = walk.values[node, k] * is_leaf
+        sums = walk.sums[depth, k]
         for q in range(len(product)):
             sums[q] = value * product[q]
 
@@ -73,7 +82,9 @@ def _leave(walk: Walk, depth: int, feature: int, shares: Floats) -> None:
     walk.passes[feature, 1] = walk.earlier[depth, 1]
     factor = walk.factors[depth]
     for k in range(len(shares)):
-        sums, above, term = walk.sums[depth, k], walk.sums[depth - 1, k], 0.0
+        sums = walk.sums[depth, k]
+        above = walk.sums[depth - 1, k]
+        term = 0.0
         for q in range(len(factor)):
             term += sums[q] * factor[q]
             above[q] += sums[q]
@@ -85,10 +96,13 @@ def _add_shapley_values(
     columns: Records, routes: Routes, index: int, first_row: int, walk: Walk, shares: Floats
 ) -> None:
     """Add one tree's values, which has splits, to `shares`, shaped (rows, features, width)."""
-    steps, root = routes.steps, routes.trees[index]["root"]
+    steps = routes.steps
+    root = routes.trees[index]["root"]
     subsets = routes.level_starts, routes.levels
     for i in range(len(shares)):
-        depth, node, walk.nodes[0] = 1, 1, 0
+        depth = 1
+        node = 1
+        walk.nodes[0] = 0
         while depth:
             parent = root + walk.nodes[depth - 1]
             taken = next_node(columns, steps, subsets, parent, first_row + i, True)
@@ -96,7 +110,8 @@ def _add_shapley_values(
             feature = steps[parent]["test"] >> np.uint32(1)
             _enter(walk, depth, node, feature, taken == root + node, left == node)
             if left != node:
-                depth, node = depth + 1, left
+                depth = depth + 1
+                node = left
                 continue
             while depth:
                 node = walk.nodes[depth]
@@ -110,13 +125,16 @@ def _add_shapley_values(
 
 def expected_value(model: Model) -> Floats:
     """The mean over the trees of their leaves' values, by weight."""
-    means = [np.average(t.value[t.leaves], 0, t.weight[t.leaves]).ravel() for t in model.trees]
+    means = [
+        np.average(t.value[t.leaf_nodes], 0, t.weight[t.leaf_nodes]).ravel() for t in model.trees
+    ]
     return np.mean(means, axis=0)
 
 
 def shap_values(model: Model, matrix: Matrix, pool: ThreadPool) -> Floats:
     """The values, shaped (rows, features, outputs x classes)."""
-    n_features, routes = len(matrix.columns), layout_of(model).routes
+    n_features = len(matrix.columns)
+    routes = layout_of(model).routes
     shares = np.zeros((matrix.n_rows, n_features, model.trees[0].value[0].size))
 
     def add(start: int, stop: int) -> None:
@@ -134,7 +152,8 @@ def shap_values(model: Model, matrix: Matrix, pool: ThreadPool) -> Floats:
 
 
 def _new_walk(tree: Tree, n_features: int) -> Walk:
-    values, n_depths = tree.value.reshape(tree.node_count, -1), tree.max_depth + 1
+    values = tree.value.reshape(tree.node_count, -1)
+    n_depths = tree.max_depth + 1
     n_points = (min(tree.max_depth, n_features) + 1) // 2
     points, point_weights = _gauss_points(n_points)
     return Walk(

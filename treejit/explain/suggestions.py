@@ -41,7 +41,9 @@ def _candidates(condition: Condition, current: float) -> Iterator[float]:
 
     They serve a tree that does not know the values next to its thresholds.
     """
-    feature, low, high = condition.feature, condition.low, condition.high
+    feature = condition.feature
+    low = condition.low
+    high = condition.high
     is_rising = low is not None and not (high and current > high.value)
     end = (low if is_rising else high) or Bound(0.0, 0)
     if feature.kind == "bool":

@@ -36,10 +36,11 @@ def what_if(
     n: int,
 ) -> pd.DataFrame:
     """The best `n` ways for a row, given as it is and as the tree reads it."""
-    tree, options = model.tree, []
+    tree = model.tree
+    options = []
     units = 1.0 if exposure is None else float(exposure[0])
     is_wanted = np.zeros(tree.node_count, np.bool_)
-    is_wanted[tree.leaves] = _wanted_leaves(model, units, to)
+    is_wanted[tree.leaf_nodes] = _wanted_leaves(model, units, to)
     for leaf, rule in leaf_rules(tree, model.schema):
         if not is_wanted[leaf]:
             continue
@@ -68,12 +69,14 @@ def what_if(
 
 
 def _wanted_leaves(model: Model, units: float, to: Any) -> Flags:
-    labels, leaves = model.target.labels, model.tree.leaves
+    labels = model.target.labels
+    leaves = model.tree.leaf_nodes
     if labels and plain(to) in labels:
         return model.leaf_predictions[leaves] == labels.index(plain(to))
     is_pair = isinstance(to, tuple | list) and len(to) == 2
     if is_pair and all(end is None or isinstance(end, numbers.Real) for end in to):
-        low, high = (-np.inf if to[0] is None else to[0]), (np.inf if to[1] is None else to[1])
+        low = -np.inf if to[0] is None else to[0]
+        high = np.inf if to[1] is None else to[1]
         if low <= high:
             values = model.tree.value_of(leaves, model.event) * units
             return (low <= values) & (values <= high)
@@ -91,7 +94,8 @@ def _seen(tree: Tree, leaf: int, condition: Condition) -> list[float]:
     """
     seen: list[float] = []
     for node in reversed(tree.path_to(leaf)[1:]):
-        parent, side = tree.parent[node], 1 - node % 2
+        parent = tree.parent[node]
+        side = 1 - node % 2
         if tree.feature[parent] != condition.position:
             continue
         if condition.feature.kind == "category":

@@ -14,7 +14,8 @@ def _label(*lines: str) -> str:
 
 def to_dot(model: Model) -> str:
     """A box for each node, with its rows and prediction, and each edge's condition."""
-    tree, steps = model.tree, Steps(model.tree, model.schema)
+    tree = model.tree
+    steps = Steps(model.tree, model.schema)
     lines = ['node [shape=box, style=rounded, fontname="Helvetica"]', 'edge [fontname="Helvetica"]']
     for node in range(tree.node_count):
         rows = f"[{node}] {count(int(tree.n_rows[node]), 'row')}"

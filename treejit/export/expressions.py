@@ -90,7 +90,8 @@ def text_spellings(level: Any) -> list[str]:
 
 def levels_as_times(feature: Feature) -> tuple[Kind, list[float]] | None:
     """The kind and the microseconds of levels that are all times of one kind. Otherwise None."""
-    kinds, microseconds = set(), []
+    kinds = set()
+    microseconds = []
     for level in feature.levels:
         if not (found := _kind_and_span(level)):
             return None

@@ -15,7 +15,9 @@ from treejit.model import LEAF, Model, Tree
 from treejit.model.conditions import Branching, branchings, condition_into
 
 _ML = "ai.onnx.ml"
-_AT_MOST, _MEMBER = 0, 6  # the operator's modes
+# the operator's modes
+_AT_MOST = 0
+_MEMBER = 6
 _MOST_BYTES = 2**31 - 2**20  # of a protocol buffer, less room for the names
 _BYTES_PER_LEAF = 48  # with its split, but not its values
 _FIRST_MEMBER = 1  # old versions of onnxruntime misread a set that holds 0
@@ -27,7 +29,8 @@ class _Graph:
     """A graph under construction, whose own names never clash with the columns'."""
 
     def __init__(self, input_names: list[str]) -> None:
-        self.onnx, self.taken = import_extra("onnx", "onnx"), set(input_names)
+        self.onnx = import_extra("onnx", "onnx")
+        self.taken = set(input_names)
         self.nodes: list[Any] = []
 
     def tensor(self, values: Any, dtype: Any = None) -> Any:
@@ -79,7 +82,8 @@ def to_onnx(model: Model, single_input: bool) -> Any:
 
 
 def _refuse_if_too_large(model: Model) -> None:
-    n_leaves, width = sum(tree.n_leaves for tree in model.trees), max(model.n_classes, 1)
+    n_leaves = sum(tree.n_leaves for tree in model.trees)
+    width = max(model.n_classes, 1)
     if model.deciding is not model:  # whose leaves' values are held as well
         width *= 2
     n_levels = sum(len(tree.levels) for tree in model.trees)
@@ -107,7 +111,7 @@ def _refuse_levels_spelled_as_gaps(model: Model) -> None:
 def _parts_from_gaps(model: Model, position: int, code: int) -> bool:
     """Whether any split sends a level one way and missing values the other."""
     for tree in model.trees:
-        for node in tree.inner[tree.feature[tree.inner] == position]:
+        for node in tree.split_nodes[tree.feature[tree.split_nodes] == position]:
             condition = condition_into(tree, model.schema, int(tree.left[node]))
             if condition.holds(code) != condition.takes_missing:
                 return True
@@ -134,13 +138,14 @@ def _one_input(schema: Schema) -> tuple[_Graph, list[Any], str]:
             f"single_input=True needs a table of numbers, but it had levels or times in "
             f"{examples(others)}. Leave it out, to get an input for each column."
         )
-    graph, note = _Graph(["X"]), "the columns in their order at fit; NaN if missing"
+    graph = _Graph(["X"])
+    note = "the columns in their order at fit; NaN if missing"
     port = graph.port("X", np.float32, ["rows", len(schema.features)], note)
     return graph, [port], graph.add("Cast", "X", to=graph.onnx.TensorProto.DOUBLE)
 
 
 def _mean_votes(graph: _Graph, model: Model, leaves: str, name: str = "") -> str:
-    votes = np.concatenate([model.output.votes(tree, tree.leaves) for tree in model.trees])
+    votes = np.concatenate([model.output.votes(tree, tree.leaf_nodes) for tree in model.trees])
     gathered = graph.add("Gather", votes if model.n_classes else votes[:, 0], leaves)
     total = graph.add("ReduceSum", gathered, np.array([1], np.int64), keepdims=0)
     return graph.add("Div", total, float(model.output.n_trees), name=name)
@@ -208,7 +213,8 @@ def _keys(feature: Feature) -> list[list[Any]]:
 
 def _input(graph: _Graph, feature: Feature) -> tuple[Any, str]:
     """A column's input, and the name of its values in the tree's units."""
-    name, shape = str(feature.name), ["rows", 1]
+    name = str(feature.name)
+    shape = ["rows", 1]
     if feature.kind not in LEVEL_KINDS:
         usual = "microseconds (UTC, since 1970)" if feature.kind in TIME_KINDS else "a number"
         unit = _UNITS.get(feature.kind, usual)
@@ -236,7 +242,9 @@ def _splits_depth_first(tree: Tree, schema: Schema) -> dict[int, Branching]:
     onnxruntime deals out the sets of levels in the order of the splits, and ONNX's reference
     evaluator in this order. So the two orders must be the same.
     """
-    splits, in_order, stack = branchings(tree, schema), {}, [0]
+    splits = branchings(tree, schema)
+    in_order = {}
+    stack = [0]
     while stack:
         node = stack.pop()
         if split := splits.get(node):
@@ -254,18 +262,22 @@ def _ensemble(graph: _Graph, model: Model) -> dict[str, Any]:
     rows: list[tuple[Any, ...]] = []
     targets: list[int] = []
     places: list[int] = []  # of each leaf's values
-    members, roots, n_leaves = [], [], 0
+    members = []
+    roots = []
+    n_leaves = 0
     for index, tree in enumerate(model.trees):
         is_leaf = tree.left == LEAF
         ids = np.empty(tree.node_count, np.int64)
-        ids[tree.leaves[::-1]] = len(targets) + np.arange(tree.n_leaves, dtype=np.int64)
+        ids[tree.leaf_nodes[::-1]] = len(targets) + np.arange(tree.n_leaves, dtype=np.int64)
         by_node = _splits_depth_first(tree, model.schema)
         ids[list(by_node)] = len(rows) + np.arange(tree.n_leaves - 1, dtype=np.int64)
         own = list(range(n_leaves, n_leaves + tree.n_leaves))[::-1]
         splits = list(by_node.values())
         if not splits:  # a lone leaf needs a split above it, which leads to two copies
-            splits, own = [Branching(0, 0.0, None, 0, 1, 0)], own * 2
-            ids, is_leaf = ids + np.arange(2, dtype=np.int64), is_leaf.repeat(2)
+            splits = [Branching(0, 0.0, None, 0, 1, 0)]
+            own = own * 2
+            ids = ids + np.arange(2, dtype=np.int64)
+            is_leaf = is_leaf.repeat(2)
         roots.append(len(rows))
         targets += [index] * len(own)
         places += own

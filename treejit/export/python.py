@@ -120,7 +120,8 @@ def predict(row):
 def to_python(model: Model) -> str:
     """The trees as tables of nodes, and a loop that walks them."""
     used = {position: model.schema.features[position] for position in model.used_features}
-    kinds, levels = {}, {}
+    kinds = {}
+    levels = {}
     for position, feature in used.items():
         kinds[position], levels[position] = _kind_and_levels(feature)
     lines = [_OPENING, "COLUMNS = ["]
@@ -189,7 +190,7 @@ def _kind_and_levels(feature: Feature) -> tuple[str, list[list[Any]]]:
 
 def _nodes(model: Model, tree: Tree, levels: dict[int, list[list[Any]]]) -> list[str]:
     nodes = [""] * tree.node_count
-    for leaf, votes in zip(tree.leaves, model.output.votes(tree, tree.leaves), strict=True):
+    for leaf, votes in zip(tree.leaf_nodes, model.output.votes(tree, tree.leaf_nodes), strict=True):
         nodes[leaf] = repr(votes.tolist())
     columns = {position: i for i, position in enumerate(levels)}
     for node, (position, threshold, codes, *children) in branchings(tree, model.schema).items():

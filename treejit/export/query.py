@@ -66,7 +66,8 @@ class Query:
             return ""
 
     def _condition(self, condition: Condition) -> str:
-        feature, takes_missing = condition.feature, condition.takes_missing
+        feature = condition.feature
+        takes_missing = condition.takes_missing
         if condition.codes:
             return self._member(condition.position, sorted(condition.codes), not takes_missing)
         if condition.codes is not None:
@@ -142,7 +143,8 @@ def _time(feature: Feature, threshold: float) -> str:
     unit: Any = "us"
     if "[ns" in feature.dtype:
         n_within = bisect.bisect(range(1000), threshold, key=lambda rest: ticks + rest / 1000)
-        ticks, unit = 1000 * ticks + n_within - 1, "ns"
+        ticks = 1000 * ticks + n_within - 1
+        unit = "ns"
     if feature.kind == "duration":
         return str(pd.Timedelta(np.timedelta64(ticks, unit)))
     return str(pd.Timestamp(ticks, unit=unit, tz="UTC" if feature.kind == "zoned time" else None))

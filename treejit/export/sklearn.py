@@ -77,7 +77,8 @@ def _unfitted(model: Model, class_name: str, parameters: Mapping[str, Any]) -> A
         estimator = getattr(sklearn.tree, f"DecisionTree{task}")()
     known = estimator.get_params().keys() & parameters.keys() & set(_SHARED)
     estimator.set_params(**{name: parameters[name] for name in known})
-    criterion, usual = model.fit_info.get("criterion"), estimator.criterion
+    criterion = model.fit_info.get("criterion")
+    usual = estimator.criterion
     if criterion in ("entropy", "log_loss", "poisson", "absolute_error"):
         is_usable = get_tags(estimator.set_params(criterion=criterion)).input_tags.allow_nan
         estimator.set_params(criterion=criterion if is_usable else usual)
@@ -98,7 +99,8 @@ def _describe(estimator: Any, model: Model, n_columns: int, classes: list[Any]) 
 
 def _converted(model: Model, tree: Tree, splits: dict[int, Branching], places: _Places) -> Any:
     """scikit-learn's `tree_`, with the same node ids."""
-    nodes, values = np.zeros(tree.node_count, NODE_DTYPE), model.output.votes(tree)
+    nodes = np.zeros(tree.node_count, NODE_DTYPE)
+    values = model.output.votes(tree)
     nodes["left_child"], nodes["right_child"] = tree.left, tree.right
     nodes["feature"], nodes["threshold"] = tree.feature, tree.threshold
     nodes["n_node_samples"], nodes["weighted_n_node_samples"] = tree.n_rows, tree.weight
@@ -112,16 +114,15 @@ def _converted(model: Model, tree: Tree, splits: dict[int, Branching], places: _
         else:
             threshold, left, right = 0.5, right, left
         own = nodes[node]
-        own["feature"], own["threshold"], own["missing_go_to_left"] = (
-            place,
-            threshold,
-            missing == left,
-        )
-        own["left_child"], own["right_child"] = left, right
+        own["feature"] = place
+        own["threshold"] = threshold
+        own["missing_go_to_left"] = missing == left
+        own["left_child"] = left
+        own["right_child"] = right
     n_classes = np.array([target.n_classes or 1 for target in model.targets], np.intp)
     arguments = [len(places), n_classes, len(n_classes)]
     if _HAS_CATEGORIES:
-        nodes["split_kind"][tree.leaves] = -1
+        nodes["split_kind"][tree.leaf_nodes] = -1
         arguments.append(np.full(len(places), -1, np.intp))
     state = {"max_depth": tree.max_depth, "node_count": tree.node_count, "nodes": nodes}
     converted = TheirTree(*arguments)

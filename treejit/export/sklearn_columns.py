@@ -62,7 +62,8 @@ class Scale:
 
     def _limits(self) -> tuple[NDArray[Any], NDArray[Any]]:
         """The least and the greatest float32 of each stretch between thresholds."""
-        nearest, infinity = self.rounded.astype(np.float32), np.float32(np.inf)
+        nearest = self.rounded.astype(np.float32)
+        infinity = np.float32(np.inf)
         below = np.where(nearest > self.rounded, np.nextafter(nearest, -infinity), nearest)
         return np.append(-_LARGEST, np.nextafter(below, infinity)), np.append(below, _LARGEST)
 
@@ -98,7 +99,8 @@ class NumericColumns(TransformerMixin, BaseEstimator):
     """
 
     def __init__(self, schema: Schema, columns: Sequence[Scale | Indicator]) -> None:
-        self.schema, self.columns = schema, columns
+        self.schema = schema
+        self.columns = columns
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         return f"NumericColumns({len(self.schema.features)} raw, {len(self.columns)} numeric)"
@@ -120,7 +122,8 @@ class NumericColumns(TransformerMixin, BaseEstimator):
         table = as_table(X)
         with table.reading():
             matrix = self.schema.read(table)
-            coded, position = np.empty((len(self.columns), table.n_rows), np.float32), None
+            coded = np.empty((len(self.columns), table.n_rows), np.float32)
+            position = None
             for own, column in zip(coded, self.columns, strict=True):
                 if column.position != position:
                     (values,) = matrix.take(None, [position := column.position])

@@ -22,13 +22,15 @@ class Marks(NamedTuple):
     more: str
 
 
-BOXES, ASCII = Marks("├─ ", "└─ ", "│  ", " → ", " …"), Marks("|- ", "`- ", "|  ", " -> ", " ...")
+BOXES = Marks("├─ ", "└─ ", "│  ", " → ", " …")
+ASCII = Marks("|- ", "`- ", "|  ", " -> ", " ...")
 
 
 def to_text(model: Model, max_depth: int | None, is_ascii: bool) -> str:
     """The whole tree, or its first levels."""
     steps = Steps(model.tree, model.schema)
-    n_levels, marks = math.inf if max_depth is None else max_depth, ASCII if is_ascii else BOXES
+    n_levels = math.inf if max_depth is None else max_depth
+    marks = ASCII if is_ascii else BOXES
     is_open = (model.tree.depth < n_levels).__getitem__
     lines = outline_text(model, lambda node: words.describe(steps.into(node)), 0, is_open, marks)
     return "\n".join(lines)
@@ -38,11 +40,13 @@ def outline_text(
     model: Model, describe: Callable[[int], str], root: int, is_open: _Test, marks: Marks
 ) -> list[str]:
     """One line for each node: its id, condition, rows and prediction."""
-    tree, lines = model.tree, []
+    tree = model.tree
+    lines = []
     stack = [(root, "")]
     while stack:
         node, indent = stack.pop()
-        depth, left = int(tree.depth[node] - tree.depth[root]), int(tree.left[node])
+        depth = int(tree.depth[node] - tree.depth[root])
+        left = int(tree.left[node])
         if node != root:
             is_last = node % 2 == 0
             branch = indent + (marks.last_branch if is_last else marks.branch)
@@ -52,9 +56,11 @@ def outline_text(
             else:
                 branch += f"(depth {depth}) "
         else:
-            branch, condition = "", words.target_names(model)
+            branch = ""
+            condition = words.target_names(model)
         is_cut = left != LEAF and not is_open(node)
-        rows, outcome = count(int(tree.n_rows[node]), "row"), words.outcome(model, node)
+        rows = count(int(tree.n_rows[node]), "row")
+        outcome = words.outcome(model, node)
         arrow = marks.arrow if left == LEAF else ", "
         lines.append(f"{branch}[{node}] {condition}: {rows}{arrow}{outcome}{marks.more * is_cut}")
         if left != LEAF and not is_cut:

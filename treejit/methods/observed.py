@@ -48,7 +48,7 @@ def observe_draw(tree: Tree, data: Dataset, grown: Indices, rows: Indices, times
 
 def _with_counts_of(tree: Tree, data: Dataset, grown: Indices, rows: Any, weights: Floats) -> Tree:
     leaves = np.empty(data.matrix.n_rows, np.int64)
-    _label_rows(tree.leaves, tree.row_starts(), tree.n_rows, grown, leaves)
+    _label_rows(tree.leaf_nodes, tree.row_starts(), tree.n_rows, grown, leaves)
     return with_counts(tree, counts_at_leaves(tree, leaves[rows], data.outputs[rows], weights))
 
 

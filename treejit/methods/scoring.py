@@ -7,21 +7,21 @@ import numpy as np
 from treejit._jit import Floats
 from treejit.data import Dataset
 from treejit.data.exposure import as_totals
-from treejit.engine.criteria.functions import WITHOUT_FUNCTIONS, Functions, loss_score
 from treejit.model import Model
+from treejit.model.custom_criterion import WITHOUT_FUNCTIONS, CustomCriterion, loss_score
 
 
-def functions_of(criterion: Any) -> Functions:
+def functions_of(criterion: Any) -> CustomCriterion:
     """An estimator's `criterion`, which must be the user's own."""
-    if not isinstance(criterion, Functions):
+    if not isinstance(criterion, CustomCriterion):
         raise ValueError(WITHOUT_FUNCTIONS)
     return criterion
 
 
-def judging_functions(model: Model, criterion: Any) -> Functions | None:
+def judging_functions(model: Model, criterion: Any) -> CustomCriterion | None:
     """The same if the model predicts something other than y, such as a hazard; else None."""
     columns = model.targets[0].columns
-    if isinstance(criterion, Functions):
+    if isinstance(criterion, CustomCriterion):
         suits = (
             criterion.predicts == model.statistic
             if columns
@@ -44,7 +44,9 @@ def score_of(model: Model, criterion: Any, codes: Floats, data: Dataset) -> floa
     weights = data.sample_weights
     if weights is not None:
         rows = np.flatnonzero(weights)
-        predicted, truth, weights = predicted[rows], truth[rows], weights[rows] / weights.max()
+        predicted = predicted[rows]
+        truth = truth[rows]
+        weights = weights[rows] / weights.max()
     return model.output.score(predicted, truth, weights)
 
 

@@ -52,7 +52,8 @@ def _send_missing_to_heavier(
     left = 1
     for node in range(len(is_leaf) - 2):
         is_left_heavier = is_heavier(weight[left], weight[left + 1])
-        was_seen, went_left = saw_missing[node], missing_left[node]
+        was_seen = saw_missing[node]
+        went_left = missing_left[node]
         missing_left[node] = (was_seen & went_left) | (is_left_heavier > was_seen)
         left = min(left + 2 * (not is_leaf[node]), len(is_leaf) - 2)
 
@@ -112,7 +113,8 @@ class Node:
     def as_part(self) -> Part:
         """The subtree that starts here."""
         nodes = self.listed()
-        splits, is_split = [node.split for node in nodes], [bool(node.children) for node in nodes]
+        splits = [node.split for node in nodes]
+        is_split = [bool(node.children) for node in nodes]
         records = [vars(node) | vars(node.split) for node in nodes]
         columns = {k: np.array([x[k] for x in records]) for k in _NUMBERS if k in records[0]}
         columns["neighbours"] = np.array([split.neighbours for split in splits], np.float64)
@@ -130,8 +132,10 @@ class TreeBuilder:
     """Joins parts into a tree. Until then, nodes are numbered through the parts, end to end."""
 
     def __init__(self, value_shape: tuple[int, int], top: Part) -> None:
-        self._shape, self._parts = value_shape, [top]
-        self._starts, self._replaced = [0, len(top.left)], list[int]()
+        self._shape = value_shape
+        self._parts = [top]
+        self._starts = [0, len(top.left)]
+        self._replaced = list[int]()
 
     def graft(self, leaf: int, part: Part) -> int:
         """Put a part in place of a leaf, and return the number of its root."""
@@ -177,7 +181,8 @@ class TreeBuilder:
             left[start:stop] += start * (left[start:stop] >= 0)
         roots = self._starts[1:-1]
         left[self._replaced] = left[roots]
-        sources, ids = breadth_first(left)[0], np.empty(len(left), np.int64)
+        sources = breadth_first(left)[0]
+        ids = np.empty(len(left), np.int64)
         ids[sources] = np.arange(len(sources), dtype=np.int64)
         ids[roots] = ids[self._replaced]
         sources[ids[roots]] = roots

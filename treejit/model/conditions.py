@@ -98,14 +98,18 @@ class Condition:
 
 def condition_into(tree: Tree, schema: Schema, node: int) -> Condition:
     """What sends a row from `node`'s parent to `node`."""
-    parent, is_left = int(tree.parent[node]), node % 2 == 1
-    position, threshold = int(tree.feature[parent]), float(tree.threshold[parent])
-    feature, missing_left = schema.features[position], bool(tree.missing_left[parent])
+    parent = int(tree.parent[node])
+    is_left = node % 2 == 1
+    position = int(tree.feature[parent])
+    threshold = float(tree.threshold[parent])
+    feature = schema.features[position]
+    missing_left = bool(tree.missing_left[parent])
     shared = position, feature, missing_left == is_left, bool(tree.saw_missing[parent])
     if feature.kind in LEVEL_KINDS:  # both children list the levels that part from missing values
         if feature.kind == "ordered":
             every: Any = np.arange(len(feature.levels), dtype=np.int64)
-            left, right = every[every <= threshold], every[every > threshold]
+            left = every[every <= threshold]
+            right = every[every > threshold]
         else:
             left, right = tree.level_sides(parent)
         return Condition(*shared, codes=frozenset((right if missing_left else left).tolist()))
@@ -122,7 +126,8 @@ class Steps:
     """
 
     def __init__(self, tree: Tree, schema: Schema) -> None:
-        self._tree, self._schema = tree, schema
+        self._tree = tree
+        self._schema = schema
         #: By node: the levels that reach it, of the feature that its parent splits.
         self._reaching: dict[int, frozenset[int]] = {}
 
@@ -134,7 +139,8 @@ class Steps:
         """A condition on the rows that reach a node."""
         if condition.codes is None:
             return condition
-        tree, steps = self._tree, []
+        tree = self._tree
+        steps = []
         levels = None
         while node and levels is None:
             if tree.feature[parent := int(tree.parent[node])] == condition.position:
@@ -166,8 +172,9 @@ class Branching(NamedTuple):
 def branchings(tree: Tree, schema: Schema) -> dict[int, Branching]:
     """Each inner node's split."""
     found = {}
-    for node, left in zip(tree.inner.tolist(), range(1, tree.node_count, 2), strict=True):
-        position, missing_left = int(tree.feature[node]), bool(tree.missing_left[node])
+    for node, left in zip(tree.split_nodes.tolist(), range(1, tree.node_count, 2), strict=True):
+        position = int(tree.feature[node])
+        missing_left = bool(tree.missing_left[node])
         missing, other = (left, left + 1) if missing_left else (left + 1, left)
         if schema.features[position].kind == "category":
             codes = tree.level_sides(node)[missing_left].tolist()

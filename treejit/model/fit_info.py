@@ -70,7 +70,8 @@ def _is_batch(batch: Mapping[str, Any]) -> bool:
         return False
     if not all(type(batch[name]) is int and batch[name] >= 0 for name in _BATCH_SIZES):
         return False
-    n_rows, weights = batch["n_rows"], batch["weights"]
+    n_rows = batch["n_rows"]
+    weights = batch["weights"]
     if not 0 < n_rows < 2**31 or batch["n_draws"] >= 2**31 or batch["stop"] < batch["start"]:
         return False
     if weights is not None:
@@ -78,7 +79,8 @@ def _is_batch(batch: Mapping[str, Any]) -> bool:
             return False
         if not (weights.min() >= 0.0 and 0.0 < weights.max() < math.inf):
             return False
-    groups, cap = batch.get("groups"), batch.get("cap")
+    groups = batch.get("groups")
+    cap = batch.get("cap")
     has_sound_cap = cap is None or (isinstance(cap, float) and 0.0 < cap < math.inf)
     return has_sound_cap and (groups is None or _is_column(groups, "i", n_rows))
 
@@ -90,12 +92,13 @@ def _is_curve(curve: Mapping[str, Any]) -> bool:
 
 
 def _are_kept(kept: Mapping[str, Any], model: Model) -> bool:
-    n_rows = sum(int(tree.n_rows[tree.leaves].sum(dtype=np.int64)) for tree in model.trees)
+    n_rows = sum(int(tree.n_rows[tree.leaf_nodes].sum(dtype=np.int64)) for tree in model.trees)
     return all(_is_column(kept[name], "f", n_rows) for name in ("targets", "weights"))
 
 
 def _are_out_of_bag(fit_info: Mapping[str, Any], model: Model) -> bool:
     if "oob_answers" not in fit_info:
         return "oob_score" not in fit_info
-    answers, width = fit_info["oob_answers"], math.prod(model.trees[0].value_shape[1:])
+    answers = fit_info["oob_answers"]
+    width = math.prod(model.trees[0].value_shape[1:])
     return answers.dtype.kind == "f" and answers.shape[1:] == (width,)

@@ -113,7 +113,7 @@ class Model:
     def leaf_predictions(self) -> Ints:
         """By node, the class that each leaf predicts for the first target; 0 at a split."""
         predicted = np.zeros(self.tree.node_count, np.intp)
-        predicted[self.tree.leaves] = self.predicted_at(self.tree.leaves)[:, 0]
+        predicted[self.tree.leaf_nodes] = self.predicted_at(self.tree.leaf_nodes)[:, 0]
         return predicted
 
     def shown_classes(self, nodes: Any) -> Ints:

@@ -41,14 +41,16 @@ class Gates:
 
     def likeliest_leaves(self, matrix: Matrix) -> Ints:
         """The end of each row's most probable path."""
-        leaves, first = np.empty(matrix.n_rows, np.int64), len(self.weights)
+        leaves = np.empty(matrix.n_rows, np.int64)
+        first = len(self.weights)
         for part, masses in self.blocks(matrix):
             leaves[part] = first + masses[first:].argmax(axis=0)
         return leaves
 
     def average(self, matrix: Matrix, values: Floats) -> Floats:
         """The leaves' `values`, weighted by each row's probability of reaching them."""
-        answers, first = np.empty((matrix.n_rows, values.shape[1])), len(self.weights)
+        answers = np.empty((matrix.n_rows, values.shape[1]))
+        first = len(self.weights)
         for part, masses in self.blocks(matrix):
             answers[part] = masses[first:].T @ values[first:]
         return answers
@@ -69,7 +71,9 @@ class Gates:
 def flow_down(leans: Floats, masses: Floats) -> None:
     """Share the root's `masses` out to all nodes. A gate sends (1 + lean) / 2 right."""
     for node in range(len(leans)):
-        lean, here = leans[node], masses[node]
-        left, right = masses[2 * node + 1], masses[2 * node + 2]
+        lean = leans[node]
+        here = masses[node]
+        left = masses[2 * node + 1]
+        right = masses[2 * node + 2]
         for i in range(len(here)):
             left[i], right[i] = here[i] * (0.5 - 0.5 * lean[i]), here[i] * (0.5 + 0.5 * lean[i])

@@ -30,7 +30,8 @@ def class_shares(weights: Floats, total: float, shares: Floats) -> None:
 def _shares_of(starts: Ints, weights: Floats) -> Floats:
     """`class_shares` of each node's entries. In NumPy, so that a loaded model needs no compiler."""
     lengths = np.diff(starts)
-    starts, lengths = starts[:-1][lengths > 0], lengths[lengths > 0]
+    starts = starts[:-1][lengths > 0]
+    lengths = lengths[lengths > 0]
     most = np.maximum.reduceat(weights, starts).repeat(lengths)
     totals = np.bincount(
         np.arange(len(starts), dtype=np.int64).repeat(lengths), weights

@@ -39,7 +39,8 @@ def _from_format_2(model: Model) -> Model:
     """Format 2 does not say whether the rows had weights, but a single tree's root shows it."""
     if len(model.trees) > 1:
         return model
-    n_rows, weight = model.tree.n_rows[0], model.tree.observed_weight[0]
+    n_rows = model.tree.n_rows[0]
+    weight = model.tree.observed_weight[0]
     is_weighted = bool(abs(weight - n_rows) > 1e-9 * n_rows)
     targets = tuple(replace(target, is_weighted=is_weighted) for target in model.targets)
     return replace(model, targets=targets)

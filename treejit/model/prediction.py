@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 
-from treejit._jit import Floats, Ints, Kernels, ThreadPool
+from treejit._jit import CompileCost, Floats, Ints, ThreadPool
 from treejit.data import Matrix
 from treejit.model.fitted import Model
 from treejit.model.routes import BLOCK_ROWS, layout_of
@@ -17,7 +17,7 @@ from treejit.model.tree import Tree
 _ROWS_PER_TASK = 32_768
 _BYTES_PER_TASK = 2**20  # of a forest's rows and sums, which then stay in cache from tree to tree
 _STEPS_TO_COPY = 3  # a row's steps through a forest, for each of its values
-_PREDICTION = Kernels("prediction", compile_seconds=3.0, step_seconds=1e-5)
+_PREDICTION = CompileCost("prediction", compile_seconds=3.0, step_seconds=1e-5)
 
 
 def apply(
@@ -29,14 +29,16 @@ def apply(
     index: int = 0,
 ) -> NDArray[Any]:
     """Each row's leaf in tree `index`; or its entry in `by_node`; or that entry's in `labels`."""
-    tables, layout = [x for x in (by_node, labels) if x is not None], layout_of(owner)
+    tables = [x for x in (by_node, labels) if x is not None]
+    layout = layout_of(owner)
     if len(tables) == 2 and matrix.n_rows > len(tables[0]):
         tables = [labels.take(by_node)]
     like = tables[-1] if tables else np.empty(0, np.intp)
     answers = np.empty((matrix.n_rows, *like.shape[1:]), like.dtype)
 
     def answer(start: int, stop: int) -> None:
-        found, scratch = np.empty(stop - start, np.int64), layout.scratch_for(matrix)
+        found = np.empty(stop - start, np.int64)
+        scratch = layout.scratch_for(matrix)
         find_leaves(matrix.columns, layout.routes, index, start, found, scratch)
         for table in tables[:-1]:
             found = table.take(found)
@@ -60,7 +62,8 @@ def mean_votes(
     model: Model, matrix: Matrix, pool: ThreadPool, indices: list[int] | None = None
 ) -> Floats:
     """The mean of each row's leaf values, shaped (rows, outputs x classes); or some trees' part."""
-    layout, rounding = layout_of(model), model.output.rounding
+    layout = layout_of(model)
+    rounding = model.output.rounding
     trees = layout.routes.trees if indices is None else layout.routes.trees.take(indices)
     sums = np.zeros((matrix.n_rows, math.prod(model.trees[0].value_shape[1:])))
     n_steps = trees["first_steps"].sum()
@@ -68,9 +71,12 @@ def mean_votes(
 
     def add(start: int, stop: int) -> None:
         if is_long:
-            (own, scratch), first = layout.side_by_side(matrix.rows(start, stop)), 0
+            (own, scratch) = layout.side_by_side(matrix.rows(start, stop))
+            first = 0
         else:
-            own, scratch, first = matrix, layout.scratch_for(matrix), start
+            own = matrix
+            scratch = layout.scratch_for(matrix)
+            first = start
         leaves = np.empty(stop - start, np.int64)
         add_votes(
             own.columns, layout.routes, trees, rounding, first, sums[start:stop], leaves, scratch
@@ -87,7 +93,9 @@ def mean_votes(
 def paths_to(tree: Tree, leaves: Ints) -> tuple[Ints, Ints]:
     """The nodes from the root to each leaf, end to end, and where each leaf's run starts."""
     starts = np.concatenate([[0], (tree.depth[leaves] + 1).cumsum()])
-    paths, nodes, places = np.empty(starts[-1], np.int64), leaves, starts[1:] - 1
+    paths = np.empty(starts[-1], np.int64)
+    nodes = leaves
+    places = starts[1:] - 1
     while len(nodes):
         paths[places] = nodes
         nodes, places = tree.parent[nodes[nodes > 0]], places[nodes > 0] - 1

@@ -183,11 +183,14 @@ class PublicTree(Tree):
         """
         grid = dict(zip(list(target_features), np.asarray(X, np.float64).T, strict=True))
         shares = {0: np.ones(len(out))}
-        for node in self.inner.tolist():
-            share, values, left = shares.pop(node), grid.get(self.feature[node]), self.left[node]
+        for node in self.split_nodes.tolist():
+            share = shares.pop(node)
+            values = grid.get(self.feature[node])
+            left = self.left[node]
             usual = self.weight[left] / self.weight[node]
             to_left = usual if values is None else self.split_at(node).goes_left(values)
-            shares[left], shares[left + 1] = share * to_left, share * (1 - to_left)
+            shares[left] = share * to_left
+            shares[left + 1] = share * (1 - to_left)
         out += sum(share * self.value[leaf, 0, 0] for leaf, share in shares.items())
 
 

@@ -24,16 +24,15 @@ class Layout:
 
     def __init__(self, trees: Sequence[Tree], used_features: list[int]) -> None:
         self._values = [_values_of(tree) for tree in trees]  # which the routes point at
-        self.routes, self.used = (
-            _make_routes(trees, self._values),
-            np.array(used_features or [0], np.int64),
-        )
+        self.routes = _make_routes(trees, self._values)
+        self.used = np.array(used_features or [0], np.int64)
         self._n_bits = int(self.used[-1]).bit_length()
 
     @cached_property
     def _compact(self) -> Records:
         """The compact steps; or none, if they do not fit or some split is on a subset."""
-        steps, roots = self.routes.steps, self.routes.trees["root"]
+        steps = self.routes.steps
+        roots = self.routes.trees["root"]
         sizes = np.diff(roots, append=len(steps))
         if len(self.routes.levels) or int(sizes.max()) << self._n_bits > 2**32:
             return _NO_STEPS
@@ -53,7 +52,8 @@ class Layout:
         rows, nodes = np.empty((2, block_rows), np.uint32)
         if self.is_large(matrix):
             columns = matrix.columns.take(self.used)
-            strides, is_single = columns["stride"], columns["is_single"]
+            strides = columns["stride"]
+            is_single = columns["is_single"]
             if (strides == strides[0]).all() and (is_single == is_single[0]).all():
                 addresses = np.full(2**self._n_bits, columns["address"][0], np.int64)
                 addresses[self.used] = columns["address"]
@@ -96,9 +96,11 @@ def _values_of(tree: Tree) -> tuple[np.ndarray, ...]:
 
 def _make_routes(trees: Sequence[Tree], values: list[tuple[np.ndarray, ...]]) -> Routes:
     roots = np.cumsum([0, *(tree.node_count for tree in trees)], dtype=np.int64)
-    heads, all_steps = np.empty(len(trees), ROUTED_TREE), np.empty(roots[-1], STEP)
+    heads = np.empty(len(trees), ROUTED_TREE)
+    all_steps = np.empty(roots[-1], STEP)
     for i, tree in enumerate(trees):
-        steps, is_leaf = all_steps[roots[i] : roots[i + 1]], tree.left == LEAF
+        steps = all_steps[roots[i] : roots[i + 1]]
+        is_leaf = tree.left == LEAF
         steps["threshold"] = np.where(is_leaf, np.inf, tree.threshold)
         steps["left"] = roots[i] + np.where(
             is_leaf, np.arange(len(steps), dtype=np.int64), tree.left

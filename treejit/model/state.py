@@ -46,7 +46,8 @@ def check_format(number: Any) -> None:
 
 def state_of(model: Model) -> dict[str, Any]:
     """The model as dictionaries, lists, labels and arrays. Trees lie end to end."""
-    trees, gaps = model.trees, model.schema.gaps
+    trees = model.trees
+    gaps = model.schema.gaps
     names = [name for name in NODE_ARRAYS if name != "value"]
     arrays = {name: np.concatenate([getattr(tree, name) for tree in trees]) for name in names}
     none = np.empty((0, *trees[0].value_shape[1:]))
@@ -99,7 +100,8 @@ def restore(state: Mapping[str, Any]) -> Model:
     value_shape = len(targets), max(1, *(target.n_classes for target in targets))
     sizes = [tree["n_nodes"] for tree in state["trees"]]
     _require(bool(sizes) and all(n > 0 and n % 2 for n in sizes), "a tree has an impossible size")
-    nodes, n_dense = {}, sum(x["n_nodes"] for x in state["trees"] if not x.get("leaf_classes"))
+    nodes = {}
+    n_dense = sum(x["n_nodes"] for x in state["trees"] if not x.get("leaf_classes"))
     for name, kind in (NODE_ARRAYS | {"n_levels": np.int32}).items():
         shape = (n_dense, *value_shape) if name == "value" else (sum(sizes),)
         nodes[name] = _array(state["nodes"][name], kind, shape, name)
@@ -107,15 +109,19 @@ def restore(state: Mapping[str, Any]) -> Model:
     level_starts = np.concatenate([[0], nodes.pop("n_levels").cumsum(dtype=np.int64)])
     levels = _array(state["levels"], np.int32, (level_starts[-1],), "levels")
 
-    trees, start, values = [], 0, nodes.pop("value")
+    trees = []
+    start = 0
+    values = nodes.pop("value")
     n_levels = np.array(
         [len(f.levels) if f.kind == "category" else 0 for f in schema.features], np.int64
     )
     gates = state["gates"] and _gates(state["gates"], sum(sizes), schema)
     for description in state["trees"]:
-        stop, exponent = start + description["n_nodes"], description["impurity_exponent"]
+        stop = start + description["n_nodes"]
+        exponent = description["impurity_exponent"]
         _require(isinstance(exponent, int) and abs(exponent) < 5_000, "a scale is out of range")
-        first, last = level_starts[start], level_starts[stop]
+        first = level_starts[start]
+        last = level_starts[stop]
         shape = stop - start, *value_shape
         optional = {
             name: _array(given, kind, optional_shape(name, shape), name)
@@ -125,7 +131,8 @@ def restore(state: Mapping[str, Any]) -> Model:
         if held := description.get("leaf_classes"):
             own: Any = _leaf_classes(held, nodes["left"][start:stop], targets)
         else:
-            own, values = values[: stop - start], values[stop - start :]
+            own = values[: stop - start]
+            values = values[stop - start :]
         tree = Tree(
             stored_value=own,
             **optional,
@@ -162,7 +169,8 @@ def _array(array: Any, kind: Any, shape: tuple[int, ...], name: str) -> np.ndarr
 
 
 def _feature(state: Mapping[str, Any]) -> Feature:
-    kind, levels = state["kind"], tuple(state["levels"])
+    kind = state["kind"]
+    levels = tuple(state["levels"])
     _require(kind in typing.get_args(Kind), f"{kind!r} is no kind of column")
     _require(bool(levels) == (kind in LEVEL_KINDS), "a column's levels do not fit its kind")
     _require(len(set(levels)) == len(levels) <= MAX_LEVELS, "a column's levels are not distinct")
@@ -170,10 +178,12 @@ def _feature(state: Mapping[str, Any]) -> Feature:
 
 
 def _target(state: Mapping[str, Any]) -> Target:
-    classes, positive = state["classes"], state.get("positive")
+    classes = state["classes"]
+    positive = state.get("positive")
     _require(classes is None or (classes.ndim == 1 and len(classes)), "its classes are no list")
     costs = tuple((true, predicted, float(x)) for true, predicted, x in state.get("costs", ()))
-    is_rate, columns = bool(state.get("is_rate")), tuple(state.get("columns", ()))
+    is_rate = bool(state.get("is_rate"))
+    columns = tuple(state.get("columns", ()))
     target = Target(
         state["name"],
         classes,
@@ -194,10 +204,8 @@ def _target(state: Mapping[str, Any]) -> Target:
 
 
 def _leaf_classes(state: Mapping[str, Any], left: np.ndarray, targets: Any) -> LeafClasses:
-    lengths, n_classes = (
-        _array(state["lengths"], np.int32, left.shape, "lengths"),
-        targets[0].n_classes,
-    )
+    lengths = _array(state["lengths"], np.int32, left.shape, "lengths")
+    n_classes = targets[0].n_classes
     is_by_leaf = len(targets) == 1 and (np.sign(lengths) == (left == LEAF)).all()
     _require(is_by_leaf, "a leaf holds no class, or a split holds some")
     starts = np.concatenate([[0], lengths.cumsum(dtype=np.int64)])
@@ -211,7 +219,8 @@ def _leaf_classes(state: Mapping[str, Any], left: np.ndarray, targets: Any) -> L
 def _gaps(state: Mapping[str, Any] | None, n_features: int) -> Gaps | None:
     if state is None:
         return None
-    n_rows, shares = state["n_rows"], _array(state["shares"], np.float64, (n_features,), "shares")
+    n_rows = state["n_rows"]
+    shares = _array(state["shares"], np.float64, (n_features,), "shares")
     is_possible = isinstance(n_rows, int) and n_rows > 0 and ((shares >= 0) & (shares <= 1)).all()
     _require(is_possible, "its shares of missing values are impossible")
     return Gaps(n_rows, tuple(shares.tolist()))
@@ -234,7 +243,8 @@ def _fingerprint(state: Mapping[str, Any]) -> Fingerprint:
 def _gates(state: Mapping[str, Any], n_nodes: int, schema: Schema) -> Gates:
     kinds: dict[str, Any] = {"feature": np.int64, "is_flag": np.bool_}
     kinds |= dict.fromkeys(("low", "high", "centre", "scale", "spread"), np.float64)
-    n_inputs, n_levels = len(state["feature"]), np.array([len(f.levels) for f in schema.features])
+    n_inputs = len(state["feature"])
+    n_levels = np.array([len(f.levels) for f in schema.features])
     inputs = Inputs(**{k: _array(state[k], kind, (n_inputs,), k) for k, kind in kinds.items()})
     is_known = (inputs.feature >= 0) & (inputs.feature < len(n_levels))
     _require(is_known.all(), "a column is unknown")
@@ -246,7 +256,8 @@ def _gates(state: Mapping[str, Any], n_nodes: int, schema: Schema) -> Gates:
 
 
 def _check_tree(tree: Tree, n_levels: np.ndarray) -> None:
-    inner, is_leaf = tree.inner, tree.left == LEAF
+    inner = tree.split_nodes
+    is_leaf = tree.left == LEAF
     children = np.arange(1, tree.node_count, 2, dtype=np.int64)
     is_tree = np.array_equal(tree.left[inner], children) and (children > inner).all()
     _require(is_tree, "its nodes do not form a tree")
@@ -258,7 +269,8 @@ def _check_tree(tree: Tree, n_levels: np.ndarray) -> None:
         _require(are_possible.all(), "a mark of a split set by hand is impossible")
     limits = np.zeros(tree.node_count, np.int64)
     limits[inner] = n_levels[features]
-    lengths, codes = np.diff(tree.level_starts), tree.levels >> 1
+    lengths = np.diff(tree.level_starts)
+    codes = tree.levels >> 1
     is_subset = limits > 0
     do_agree = (is_subset == (lengths > 0)) & (is_subset == np.isnan(tree.threshold))
     _require(do_agree.all(), "a split does not fit its column")

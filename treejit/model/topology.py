@@ -27,19 +27,19 @@ class Topology:
         return read_only(self.left + (self.left != LEAF))
 
     @property
-    def inner(self) -> Ints:
+    def split_nodes(self) -> Ints:
         """The ids of the nodes that split. Their children, in turn, are nodes 1, 2, 3, ..."""
         return np.flatnonzero(self.left != LEAF)
 
     @property
-    def leaves(self) -> Ints:
+    def leaf_nodes(self) -> Ints:
         """The ids of the leaves."""
         return np.flatnonzero(self.left == LEAF)
 
     @cached_property
     def parent(self) -> Ints:
         """Each node's parent; -1 at the root."""
-        return read_only(np.concatenate([[-1], self.inner.repeat(2)]))
+        return read_only(np.concatenate([[-1], self.split_nodes.repeat(2)]))
 
     @cached_property
     def depth(self) -> Ints:
@@ -101,10 +101,14 @@ def _number_breadth_first(left: Ints, order: Ints, depth: Ints) -> int:
     depth[0] = n_done = 0
     n_listed = 1
     while n_done < n_listed:
-        child, place = left[np.uint64(order[n_done])], np.uint64(n_listed)
-        order[place], order[place + np.uint64(1)] = child, child + 1  # a leaf's are overwritten
+        child = left[np.uint64(order[n_done])]
+        place = np.uint64(n_listed)
+        # a leaf's are overwritten
+        order[place] = child
+        order[place + np.uint64(1)] = child + 1
         depth[place] = depth[place + np.uint64(1)] = depth[n_done] + 1
-        n_listed, n_done = n_listed + 2 * (child >= 0), n_done + 1
+        n_listed = n_listed + 2 * (child >= 0)
+        n_done = n_done + 1
     return n_listed
 
 

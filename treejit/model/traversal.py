@@ -85,7 +85,8 @@ def place_rows(left: NDArray[np.int32], n_rows: NDArray[np.int32], starts: Ints)
 
 @inlined
 def _level_goes_right(levels: Ints, start: int, stop: int, code: int, otherwise: bool) -> bool:
-    place, n_left = np.uint64(start), np.uint64(stop - start)
+    place = np.uint64(start)
+    n_left = np.uint64(stop - start)
     while n_left > 1:  # a binary search without branches
         half = n_left >> np.uint64(1)
         place += half * np.uint64(levels[place + half] >> 1 <= code)
@@ -99,12 +100,15 @@ def next_node(
     columns: Records, steps: Records, subsets: Subsets, node: int, row: int, has_subsets: bool
 ) -> np.uint32:
     """The child that a row goes to. A leaf leads to itself."""
-    step, (level_starts, levels) = steps[node], subsets
-    threshold, missing_right = step["threshold"], step["test"] & np.uint32(1) != 0
+    step = steps[node]
+    (level_starts, levels) = subsets
+    threshold = step["threshold"]
+    missing_right = step["test"] & np.uint32(1) != 0
     value = value_at(columns[step["test"] >> np.uint32(1)], row)
     goes_right = (value > threshold) | ((value != value) & missing_right)
     if has_subsets and threshold != threshold and value == value:
-        first, last = level_starts[node], level_starts[node + 1]
+        first = level_starts[node]
+        last = level_starts[node + 1]
         goes_right = _level_goes_right(levels, first, last, int(value), missing_right)
     return np.uint32(step["left"] + np.uint32(goes_right))
 
@@ -114,7 +118,8 @@ def _step_down(
     columns: Records, routes: Routes, rows: Indices, nodes: Indices, has_subsets: bool
 ) -> None:
     """Move each row down two steps."""
-    steps, subsets = routes.steps, (routes.level_starts, routes.levels)
+    steps = routes.steps
+    subsets = (routes.level_starts, routes.levels)
     for i in range(len(rows)):
         node = next_node(columns, steps, subsets, nodes[i], rows[i], has_subsets)
         nodes[i] = next_node(columns, steps, subsets, node, rows[i], has_subsets)
@@ -133,12 +138,18 @@ def _step_down_compactly(
     columns: Records, routes: Routes, root: int, rows: Indices, scratch: Scratch, is_single: bool
 ) -> int:
     """The same with fewer instructions and cache misses. Count the slow steps: ties and gaps."""
-    steps, nodes, addresses, n_slow = scratch.compact[root:], scratch.nodes, scratch.addresses, 0
-    mask, n_bits = np.uint64(len(addresses) - 1), np.uint64(count_bits(len(addresses) - 1))
+    steps = scratch.compact[root:]
+    nodes = scratch.nodes
+    addresses = scratch.addresses
+    n_slow = 0
+    mask = np.uint64(len(addresses) - 1)
+    n_bits = np.uint64(count_bits(len(addresses) - 1))
     for i in range(len(rows)):
-        offset, node = scratch.stride * np.int64(rows[i]), np.uint64(nodes[i])
+        offset = scratch.stride * np.int64(rows[i])
+        node = np.uint64(nodes[i])
         for _ in range(2):
-            threshold, link = steps[node]["threshold"], np.uint64(steps[node]["link"])
+            threshold = steps[node]["threshold"]
+            link = np.uint64(steps[node]["link"])
             address = addresses[link & mask] + offset
             value = load_single(address) if is_single else np.float32(load_double(address))
             if (threshold < value) | (threshold > value):
@@ -160,14 +171,19 @@ def _descend(
     overlaps many. After the tree's `first_steps`, and every few steps from there, the rows that
     have arrived leave the block.
     """
-    rows, nodes, root, n_slow = scratch.rows, scratch.nodes, tree["root"], 0
+    rows = scratch.rows
+    nodes = scratch.nodes
+    root = tree["root"]
+    n_slow = 0
     n_bits = count_bits(len(scratch.addresses) - 1)
     for start in range(0, len(leaves), len(rows)):
         is_compact = len(scratch.compact) > 0 and _SLOW_STEP * n_slow <= start * tree["first_steps"]
-        n_active, n_steps = min(len(rows), len(leaves) - start), tree["first_steps"]
+        n_active = min(len(rows), len(leaves) - start)
+        n_steps = tree["first_steps"]
         origin = 0 if is_compact else root
         for i in range(n_active):
-            rows[i], nodes[i] = first_row + start + i, origin
+            rows[i] = first_row + start + i
+            nodes[i] = origin
         while n_active:
             own = rows[:n_active]
             for _ in range(n_steps // 2):  # each case has its own copy of the loop
@@ -181,7 +197,8 @@ def _descend(
                     _step_down(columns, routes, own, nodes, False)
             n_kept = np.uint64(0)
             for i in range(n_active):
-                row, leaf = rows[i], np.int64(nodes[i]) - origin
+                row = rows[i]
+                leaf = np.int64(nodes[i]) - origin
                 leaves[np.uint64(row - first_row)], place = leaf, np.uint64(root + leaf)
                 rows[n_kept], nodes[n_kept] = row, nodes[i]
                 left = (
@@ -190,7 +207,8 @@ def _descend(
                     else routes.steps[place]["left"]
                 )
                 n_kept += np.uint64(left != leaf + origin)
-            n_active, n_steps = np.int64(n_kept), _STEPS_AT_A_TIME
+            n_active = np.int64(n_kept)
+            n_steps = _STEPS_AT_A_TIME
 
 
 @inlined
@@ -205,10 +223,13 @@ def find_leaves(
     columns: Records, routes: Routes, index: int, first_row: int, leaves: Ints, scratch: Scratch
 ) -> None:
     """Write each row's leaf in one tree, from `first_row` on."""
-    tree, n_rows, stride = routes.trees[index], len(scratch.rows), scratch.stride
+    tree = routes.trees[index]
+    n_rows = len(scratch.rows)
+    stride = scratch.stride
     is_streamed = 0 < stride <= 8 and len(scratch.addresses) <= 4 * tree["first_steps"]
     for start in range(0, len(leaves), n_rows if is_streamed else len(leaves)):
-        own, first = leaves[start : start + n_rows] if is_streamed else leaves, first_row + start
+        own = leaves[start : start + n_rows] if is_streamed else leaves
+        first = first_row + start
         for address in scratch.addresses[: len(scratch.addresses) * is_streamed]:
             _stream(address + stride * first, stride * len(own))
         _descend(columns, routes, tree, first, own, scratch)
@@ -228,7 +249,9 @@ def add_votes(
     """Add the values of each row's leaves, tree by tree, rounded as in `Output.votes`."""
     width = sums.shape[1]
     for tree in trees:
-        values, starts, size = tree["values_address"], tree["starts_address"], tree["n_nodes"]
+        values = tree["values_address"]
+        starts = tree["starts_address"]
+        size = tree["n_nodes"]
         if len(scratch.compact) and 8 * size <= _LINE_BYTES * len(sums):
             _stream(np.int64(scratch.compact.ctypes.data) + 8 * tree["root"], 8 * size)
         _descend(columns, routes, tree, first_row, leaves, scratch)

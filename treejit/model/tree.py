@@ -18,7 +18,8 @@ from treejit.model.traversal import place_rows
 
 NO_FEATURE = -2
 #: What a person chose of a split: its column; or its threshold or levels too.
-COLUMN_BY_HAND, ALL_BY_HAND = 1, 2
+COLUMN_BY_HAND = 1
+ALL_BY_HAND = 2
 
 #: The arrays with one entry for each node.
 NODE_ARRAYS: dict[str, Any] = {
@@ -269,7 +270,8 @@ class Tree(Topology):
 
     def for_output(self, index: int, n_classes: int) -> "Tree":
         """The same splits, with the values of one output."""
-        part, arrays = np.s_[:, index : index + 1, : max(n_classes, 1)], self.node_arrays.items()
+        part = np.s_[:, index : index + 1, : max(n_classes, 1)]
+        arrays = self.node_arrays.items()
         values: dict[str, Any] = {name: x[part].copy() for name, x in arrays if x.ndim == 3}
         return replace(self, stored_value=values.pop("value"), **values)
 
@@ -287,7 +289,7 @@ class Tree(Topology):
     def gains(self) -> Floats:
         """The cost that each `inner` node's split removes; 0 if that is mere rounding."""
         cost = self.cost
-        before = cost[self.inner]
+        before = cost[self.split_nodes]
         gains = before - cost[1::2] - cost[2::2]
         return np.where(gains > 2.0**-44 * np.abs(before), gains, 0.0)
 
@@ -308,26 +310,28 @@ class Tree(Topology):
 
     def importances(self, n_features: int) -> Floats:
         """Each feature's share of the tree's total gain."""
-        totals = np.bincount(self.feature[self.inner], self.gains, n_features).astype(np.float64)
+        totals = np.bincount(self.feature[self.split_nodes], self.gains, n_features).astype(
+            np.float64
+        )
         return totals / totals.sum() if totals.any() else totals
 
     def is_filled_by(self, leaves: Ints) -> bool:
         """Whether each leaf is among these as often as it had training rows."""
         sizes = np.bincount(leaves, minlength=self.node_count)
-        return np.array_equal(sizes[self.leaves], self.n_rows[self.leaves])
+        return np.array_equal(sizes[self.leaf_nodes], self.n_rows[self.leaf_nodes])
 
     def levels_with(self, nodes: Any, starts: Any, lengths: Any, levels: Any) -> dict[str, Any]:
         """`level_starts` and `levels`, if some nodes had these ranges of other `levels`."""
-        all_starts, all_lengths = self.level_starts[:-1].copy(), np.diff(self.level_starts)
-        all_starts[nodes], all_lengths[nodes] = len(self.levels) + starts, lengths
+        all_starts = self.level_starts[:-1].copy()
+        all_lengths = np.diff(self.level_starts)
+        all_starts[nodes] = len(self.levels) + starts
+        all_lengths[nodes] = lengths
         return packed_levels(all_starts, all_lengths, np.concatenate([self.levels, levels]))
 
     def row_starts(self, n_rows: NDArray[Any] | None = None) -> Ints:
         """Where each node's rows, or so many others, start in a list that goes leaf by leaf."""
-        starts, sizes = (
-            np.empty(self.node_count, np.int64),
-            self.n_rows if n_rows is None else n_rows,
-        )
+        starts = np.empty(self.node_count, np.int64)
+        sizes = self.n_rows if n_rows is None else n_rows
         place_rows(self.left.copy(), sizes.astype(np.int32), starts)
         return starts
 
@@ -340,7 +344,8 @@ class Tree(Topology):
     def rearranged(self, left: NDArray[Any], sources: Ints) -> "Tree":
         """The tree whose nodes have these left children, and are copies of these of its own."""
         kept, _ = breadth_first(left)
-        is_leaf, kept = left[kept] == LEAF, sources[kept]
+        is_leaf = left[kept] == LEAF
+        kept = sources[kept]
         names = [name for name in (*NODE_ARRAYS, *OPTIONAL_ARRAYS) if name != "value"]
         present = {name: getattr(self, name) for name in names}
         arrays = {name: array[kept] for name, array in present.items() if array is not None}

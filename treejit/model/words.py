@@ -107,14 +107,17 @@ def level_list(levels: Sequence[Any], most: int | None) -> str:
 
 def predicate(condition: Condition, most_levels: int | None = None) -> tuple[str, str]:
     """What goes before and after the feature's name to state a condition."""
-    feature, low, high = condition.feature, condition.low, condition.high
+    feature = condition.feature
+    low = condition.low
+    high = condition.high
     if condition.takes_none_present:
         return "", "is missing"
     if condition.takes_all_present:
         return "", "is not missing"
     tail = " or missing" if condition.takes_missing and condition.saw_missing else ""
     if condition.codes is not None:
-        levels, is_negated = condition.levels, condition.takes_missing
+        levels = condition.levels
+        is_negated = condition.takes_missing
         if is_negated and len(condition.possible) <= 2 * len(levels) + 2:  # as short, and plainer
             codes = sorted(set(condition.possible) - condition.codes)
             levels = [feature.levels[code] for code in codes]
@@ -192,7 +195,8 @@ def outcome(model: Model, node: int) -> str:
 
     The share is that of the event, or else of the class that is predicted.
     """
-    tree, parts = model.tree, []
+    tree = model.tree
+    parts = []
     cause = adjustment(tree, node)
     each = tree.value_at([node])[0], tree.observed_at([node])[0], model.predicted_at([node])[0]
     for target, value, observed, chosen in zip(model.targets, *each, strict=True):

@@ -8,7 +8,8 @@ from typing import Any
 
 import numba
 
-_OLDEST, _NEWEST = (0, 61), (0, 68)
+_OLDEST = (0, 61)
+_NEWEST = (0, 68)
 
 if (
     os.environ.get("TREEJIT_STOCK_NUMBA") == "1"

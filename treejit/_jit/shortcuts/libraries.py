@@ -34,7 +34,8 @@ class HelperLibrary(_Library):
 class KernelLibrary(_Library):
     def finalize(self) -> None:
         self._own = {function.name for function in self.get_defined_functions()}
-        libraries, self._linking_libraries = list(dict.fromkeys(self._linking_libraries)), []
+        libraries = list(dict.fromkeys(self._linking_libraries))
+        self._linking_libraries = []
         for library in libraries:
             if isinstance(library, HelperLibrary):
                 self._final_module.link_in(library._final_module, preserve=True)

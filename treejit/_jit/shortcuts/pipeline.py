@@ -14,7 +14,8 @@ from treejit._jit.shortcuts.libraries import HelperLibrary, KernelLibrary
 class _Passes:
     """Of Numba's 28, those for code with no closures, array expressions or counted references."""
 
-    pipeline_name, exec_times = "nopython", None
+    pipeline_name = "nopython"
+    exec_times = None
 
     def run(self, state: Any) -> None:
         for step in (

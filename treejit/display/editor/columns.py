@@ -17,11 +17,15 @@ from treejit.methods.editing.arguments import threshold_argument
 from treejit.methods.editing.node_rows import NodeRows
 from treejit.model import words
 
-_MOST_THRESHOLDS, _MOST_BARS = 240, 40
+_MOST_THRESHOLDS = 240
+_MOST_BARS = 40
 _FEW_ROWS = 5  # whose rate is drawn thin
 _TAIL = 0.005  # of the rows at each end, which share the outermost bar
-_WIDTH, _LEFT, _RIGHT = 440, 8, 432
-_LANE, _LANE_TITLE = 34, 18
+_WIDTH = 440
+_LEFT = 8
+_RIGHT = 432
+_LANE = 34
+_LANE_TITLE = 18
 
 
 def column_view(
@@ -47,9 +51,12 @@ def _grid(feature: Feature, values: Floats, in_view: list[float]) -> Floats:
         return np.empty(0)
     low, high = np.quantile(values, [_TAIL, 1 - _TAIL], method="nearest")
     if low == high:
-        low, high = values.min(), values.max()
-    low, high = min([low, *in_view]), max([high, *in_view])
-    probes, grid = np.linspace(low / 2, high / 2, 4 * _MOST_THRESHOLDS) * 2, np.empty(0)
+        low = values.min()
+        high = values.max()
+    low = min([low, *in_view])
+    high = max([high, *in_view])
+    probes = np.linspace(low / 2, high / 2, 4 * _MOST_THRESHOLDS) * 2
+    grid = np.empty(0)
     for step in round_steps(feature, high / 2 - low / 2):
         finer = step.around(np.append(probes, low - step.size / 1e3))
         if len(finer) > _MOST_THRESHOLDS:
@@ -64,7 +71,8 @@ def _grid(feature: Feature, values: Floats, in_view: list[float]) -> Floats:
 def _axis(
     here: NodeRows, feature: Feature, values: Floats, outcome: Outcome, grid: Floats
 ) -> dict[str, Any]:
-    is_present, stride = ~np.isnan(values), -(-(len(grid) - 1) // _MOST_BARS)
+    is_present = ~np.isnan(values)
+    stride = -(-(len(grid) - 1) // _MOST_BARS)
     edges = np.append(np.arange(0, len(grid) - 1, stride), len(grid) - 1)
     bars = np.searchsorted(grid[edges[1:-1]], values[is_present])
     groups = outcome.by_group(here.data, here.rows[is_present], bars, len(edges) - 1)
@@ -85,7 +93,9 @@ def _draw(
     ticks: dict[float, str],
     gain_text: Callable[[float], str],
 ) -> str:
-    canvas, top, most_gain = Canvas(), 0, np.fmax.reduce(gains, initial=0.0)
+    canvas = Canvas()
+    top = 0
+    most_gain = np.fmax.reduce(gains, initial=0.0)
     lanes = [
         ("Rows", f"up to {groups.sizes.max():,}"),
         (groups.title, " to ".join(groups.ends)),
@@ -104,7 +114,8 @@ def _draw(
         rows.fill(0.0, max(size / groups.sizes.max(), 0.03 * bool(size)), "line")
         for colour, start, stop in gauge:
             target.fill(start, stop, colour, target.thickness / (3 if size < _FEW_ROWS else 1))
-    ys, is_drawn = bases[2] - _LANE * gains.clip(0.0) / (most_gain or 1.0), ~np.isnan(gains)
+    ys = bases[2] - _LANE * gains.clip(0.0) / (most_gain or 1.0)
+    is_drawn = ~np.isnan(gains)
     points = [f"{x:.1f} {y:.1f}" for x, y in zip(xs[is_drawn], ys[is_drawn], strict=True)]
     if points:
         canvas.stroke(f"M{'L'.join(points)}h1", "mark", 2)
@@ -118,7 +129,8 @@ def _draw(
 
 def _ticks(feature: Feature, grid: Floats) -> dict[float, str]:
     """The labels of a few round values, by how far along the grid they lie."""
-    ticks, shares = round_ticks(feature, grid[0], grid[-1], _WIDTH), np.linspace(0, 1, len(grid))
+    ticks = round_ticks(feature, grid[0], grid[-1], _WIDTH)
+    shares = np.linspace(0, 1, len(grid))
     return {float(np.interp(value, grid, shares)): text for value, text in ticks.items()}
 
 
@@ -127,7 +139,8 @@ def _levels(here: NodeRows, feature: Feature, values: Floats, outcome: Outcome) 
 
     A level's gain is that of sending it left with all before it.
     """
-    levels, is_present = levels_of(feature), ~np.isnan(values)
+    levels = levels_of(feature)
+    is_present = ~np.isnan(values)
     if not is_present.any():
         return {"kind": "none"}
     codes = values[is_present].astype(np.intp)
@@ -135,7 +148,8 @@ def _levels(here: NodeRows, feature: Feature, values: Floats, outcome: Outcome) 
     order = np.flatnonzero(groups.sizes)
     if is_unordered := feature.kind == "category":
         order = order[np.argsort(groups.amounts[order], kind="stable")]
-    ranks, places = np.zeros(len(levels)), values.copy()
+    ranks = np.zeros(len(levels))
+    places = values.copy()
     ranks[order] = np.arange(len(order))
     places[is_present] = ranks[codes]
     gains = np.nan_to_num(here.curve(places, ranks[order])).clip(0.0).tolist()

@@ -24,7 +24,8 @@ from treejit.methods.editing.structure import n_by_hand_below, under_splits_by_h
 from treejit.methods.pruning.cost_complexity import strongest_splits
 from treejit.model import Model
 
-_USUAL_LEAVES, _MOST_LEAVES = 16, 1_000
+_USUAL_LEAVES = 16
+_MOST_LEAVES = 1_000
 _KEPT_RANKINGS = 64
 _LEAST_WIDTH = 300
 
@@ -61,17 +62,21 @@ class Controller:
     """Takes commands, and keeps `views` current. A command that fails changes only the message."""
 
     def __init__(self, history: History, held_out: Dataset | None) -> None:
-        self.history, self._held_out, self._root = history, held_out, history.all_rows()
+        self.history = history
+        self._held_out = held_out
+        self._root = history.all_rows()
         self.views: dict[str, Any] = {"column": None, "preview": None}
         self._version = self._before = self._scored(history.tree)
         self._is_unfolded: dict[Turns, bool] = {}
-        self._max_leaves, self._excluded = _USUAL_LEAVES, set[int]()
+        self._max_leaves = _USUAL_LEAVES
+        self._excluded = set[int]()
         self._rankings: dict[bytes, list[dict[str, Any]]] = {}
         self._trial: Trial | None = None
         self._tried: Version | None = None  # what the trial gives, unless it is an error
         self._room: tuple[int, float] = WIDTH, math.inf  # the page's, for the picture
         self._given = self._given_rows()
-        self._message, self._n_commands = ("", ""), 0
+        self._message = ("", "")
+        self._n_commands = 0
         self._draw()
         self._select(0)
         self._show_status()
@@ -108,7 +113,8 @@ class Controller:
 
     def do_unfold_all(self, is_unfolded: bool) -> None:
         """Show the whole tree, or just its strongest splits and the way to the chosen node."""
-        self._max_leaves, self._is_unfolded = _MOST_LEAVES if is_unfolded else _USUAL_LEAVES, {}
+        self._max_leaves = _MOST_LEAVES if is_unfolded else _USUAL_LEAVES
+        self._is_unfolded = {}
         self._unfold(self.history.model.tree.path_to(self._node)[:-1])
         self._draw()
 
@@ -119,7 +125,8 @@ class Controller:
 
     def do_choose(self, position: int) -> None:
         """Show a column at the node. Try the node's own split on it, or else its best."""
-        model, columns = self.history.model, self.views["panel"]["columns"]
+        model = self.history.model
+        columns = self.views["panel"]["columns"]
         feature = model.schema.features[position]
         outcome = Outcome(self._scene, self._node, self._version.functions)
         thresholds = [x["threshold"] for x in columns if x["position"] == position]
@@ -144,7 +151,8 @@ class Controller:
             elif self._tried is not None and not trial.cut:
                 trial = trial.at_split_of(self._tried.model)
         except ValueError as error:
-            self._tried, self.views["preview"] = None, {"error": str(error)}
+            self._tried = None
+            self.views["preview"] = {"error": str(error)}
             return
         self._try(trial)
 
@@ -158,7 +166,8 @@ class Controller:
         return self._trial
 
     def _try(self, trial: Trial) -> None:
-        self._trial, self._tried = trial, None
+        self._trial = trial
+        self._tried = None
         try:
             tried = self._scored(self.history.tried("split_node", **trial.arguments))
         except ValueError as error:
@@ -182,7 +191,8 @@ class Controller:
 
         Splits set by hand stay, with those above them. The growth then starts under them.
         """
-        model, tree = self.history.model, self.history.model.tree
+        model = self.history.model
+        tree = self.history.model.tree
         starts = under_splits_by_hand(tree, self._node)
         has_budget = bool(getattr(self.history.tree, "max_leaf_nodes", None))
         arguments = growth_arguments(model, starts, levels, self._excluded, has_budget)
@@ -230,7 +240,8 @@ class Controller:
         if not self.history.edit(calls):
             self._message = "note", if_unchanged
             return
-        method, tree = calls[0][0], self.history.model.tree
+        method = calls[0][0]
+        tree = self.history.model.tree
         if method in ("split_node", "grow"):
             self._unfold(strongest_splits(tree, _USUAL_LEAVES - 1, self._node))
         if method in ("split_node", "prune") and (n_lost := n_by_hand_below(before, self._node)):
@@ -263,7 +274,8 @@ class Controller:
         self._is_unfolded |= {turns_to(self.history.model.tree, node): True for node in nodes}
 
     def _draw(self) -> None:
-        model, is_unfolded = self._version.shown.for_output(0), dict(self._is_unfolded)
+        model = self._version.shown.for_output(0)
+        is_unfolded = dict(self._is_unfolded)
         self._scene = FoldedScene(model, 0, self._max_leaves, is_unfolded=is_unfolded)
         self.picture = Picture(self._scene)
         self._show_picture()
@@ -283,7 +295,8 @@ class Controller:
         if (ranking := self._rankings.pop(key, None)) is None:
             ranking = ranking_view(self._scene, node, self.history.competitors(here))
         self._rankings = dict([*self._rankings.items(), (key, ranking)][-_KEPT_RANKINGS:])
-        self._node, self._here = node, here
+        self._node = node
+        self._here = here
         self._trial = self._tried = None
         panel = node_view(self._version, self._scene, node) | {"columns": ranking}
         self.views |= {"panel": panel, "column": None, "preview": None}

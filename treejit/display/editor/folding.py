@@ -35,7 +35,9 @@ class FoldedScene(Scene):
 
     @cached_property
     def opened(self) -> set[int]:
-        tree, usual, opened = self.model.tree, super().opened, set()
+        tree = self.model.tree
+        usual = super().opened
+        opened = set()
         waiting: list[tuple[int, Turns]] = [(0, ())]
         for node, turns in waiting:
             if tree.left[node] != LEAF and self.is_unfolded.get(turns, node in usual):
@@ -50,7 +52,9 @@ class FoldedScene(Scene):
 def picture_view(picture: Picture) -> dict[str, Any]:
     """The picture, and the place and name of each node in it, in reading order."""
     scene = picture._scene
-    tree, drawing, nodes = scene.model.tree, picture._drawing, []
+    tree = scene.model.tree
+    drawing = picture._drawing
+    nodes = []
     for node in scene.nodes:
         condition = scene.described(node) if node else "all rows"
         facts = f"{count(int(tree.n_rows[node]), 'row')}, {words.outcome(scene.model, node)}"

@@ -9,10 +9,10 @@ from treejit.data import Dataset, relative
 from treejit.display.canvas import ABOVE, BELOW
 from treejit.display.gauges import class_colours
 from treejit.display.scene import Scene
-from treejit.engine.criteria.functions import Functions, row_statistics
 from treejit.explain import intervals
 from treejit.methods.scoring import score_of
 from treejit.model import Model, Tree, words
+from treejit.model.custom_criterion import CustomCriterion, row_statistics
 
 #: A colour, and where it starts and stops along a gauge.
 Stretch = tuple[str, float, float]
@@ -29,12 +29,15 @@ class Routed(NamedTuple):
 
     def at(self, node: int) -> Ints:
         """The rows that reach a node and have weight."""
-        is_there, weights = self.model.tree.are_below(self.leaves, node), self.data.own_weights
+        is_there = self.model.tree.are_below(self.leaves, node)
+        weights = self.data.own_weights
         return np.flatnonzero(is_there if weights is None else is_there & (weights > 0.0))
 
-    def scores(self, functions: Functions | None) -> dict[str, float]:
+    def scores(self, functions: CustomCriterion | None) -> dict[str, float]:
         """`score`, and for classes the R² of the probabilities, which shows overfitting sooner."""
-        model, data, output = self.model, self.data, self.model.output
+        model = self.model
+        data = self.data
+        output = self.model.output
         reached, places = np.unique(self.leaves, return_inverse=True)
         codes = model.predicted_at(reached).take(places, 0)
         if functions:
@@ -68,8 +71,11 @@ class Outcome:
     Given a user's `functions`, it is their value.
     """
 
-    def __init__(self, scene: Scene, node: int, functions: Functions | None) -> None:
-        self._scene, self._node, self._functions, model = scene, node, functions, scene.model
+    def __init__(self, scene: Scene, node: int, functions: CustomCriterion | None) -> None:
+        self._scene = scene
+        self._node = node
+        self._functions = functions
+        model = scene.model
         self._class = int(model.shown_classes([node])[0])
         target = model.target
         if target.n_classes:
@@ -81,7 +87,8 @@ class Outcome:
 
     def _estimates(self, data: Dataset, rows: Any, groups: Ints, n_groups: int) -> list[Floats]:
         """By group: the amount, and the ends of its interval."""
-        model, functions = self._scene.model, self._functions
+        model = self._scene.model
+        functions = self._functions
         if functions:
             outcomes = row_statistics(functions, data.targets, data.own_weights)[rows]
         else:
@@ -93,7 +100,8 @@ class Outcome:
 
     def summary(self, rows: Routed, node: int, is_held_out: bool) -> dict[str, str]:
         """The rows at a node in words: their number, and their rate or mean."""
-        scene, tree = self._scene, self._scene.model.tree
+        scene = self._scene
+        tree = self._scene.model.tree
         if not is_held_out and (scene.model.statistic == "mean" or self._functions):
             amount = self.text(scene.values_at([node])[0, self._class])
             return {"rows": f"{tree.n_rows[node]:,}", "amount": amount, "interval": ""}
@@ -120,7 +128,8 @@ class Outcome:
             ends = np.nan_to_num([np.zeros(n_groups), *shares]).cumsum(axis=0).T.tolist()
             gauges = [list(zip(colours.values(), x, x[1:], strict=False)) for x in ends]
             return Groups(sizes, amounts, gauges, "Classes", ("0%", "100%"))
-        low, high = np.fmin.reduce(amounts, initial=0.0), np.fmax.reduce(amounts, initial=0.0)
+        low = np.fmin.reduce(amounts, initial=0.0)
+        high = np.fmax.reduce(amounts, initial=0.0)
         overall = self._scene.values_at([self._node])[0, self._class]
         places = np.nan_to_num((np.append(amounts, 0.0) - low) / (high - low or 1.0)).tolist()
         gauges = [

@@ -10,7 +10,7 @@ from treejit.data.messages import count
 from treejit.data.thresholds import has_scale, levels_of
 from treejit.display.editor.outcomes import MEAN_COST, Outcome, Routed
 from treejit.display.scene import Scene
-from treejit.engine.criteria import Functions
+from treejit.engine.criteria import CustomCriterion
 from treejit.explain.competitors import left_condition
 from treejit.explain.given_rows import splits_meeting_new_gaps
 from treejit.methods.editing.node_rows import Competitor
@@ -30,12 +30,13 @@ class Version(NamedTuple):
     shown: Model  # the same, with words for the gaps that only held-out rows have
     parts: list[Routed]  # the training rows, and any held-out ones
     scores: list[dict[str, float]]
-    functions: Functions | None  # if only the user's criterion can read the targets
+    functions: CustomCriterion | None  # if only the user's criterion can read the targets
 
     @classmethod
     def of(cls, tree: Any, training: Dataset, held_out: Dataset | None) -> "Version":
         """Score a fitted estimator."""
-        model, parts = tree._model, filter(None, (training, held_out))
+        model = tree._model
+        parts = filter(None, (training, held_out))
         with tree._pool(training.matrix.n_rows // 2) as pool:
             routed = [Routed(model, x, apply(model.tree, x.matrix, None, pool)) for x in parts]
         functions = judging_functions(model, tree._criterion)
@@ -89,10 +90,13 @@ def node_view(version: Version, scene: Scene, node: int) -> dict[str, Any]:
 
 def ranking_view(scene: Scene, node: int, ranking: list[Competitor]) -> list[dict[str, Any]]:
     """Every column, by the share of the node's impurity that its best split removes."""
-    model, lines, outcome = scene.model, {}, Outcome(scene, node, None)
+    model = scene.model
+    lines = {}
+    outcome = Outcome(scene, node, None)
     steps = Steps(model.tree, model.schema)
     for competitor in ranking:
-        condition, stump = left_condition(model, steps, node, competitor), competitor.stump
+        condition = left_condition(model, steps, node, competitor)
+        stump = competitor.stump
         gain, score = (outcome.gain_of(x, stump, 0) for x in (stump.gains[0], competitor.score))
         penalised = f"{outcome.gain_text(max(score, 0.0))} after the penalty for its levels"
         lines[competitor.position] = {
@@ -120,11 +124,13 @@ def preview_view(
 
     If it `is_same` as the node's own split, it would replace nothing.
     """
-    tree, scene = tried.model.tree, Scene(tried.shown.for_output(0), node, 2)
+    tree = tried.model.tree
+    scene = Scene(tried.shown.for_output(0), node, 2)
     split = tree.split_at(node)
     left = int(tree.left[node])
     outcome = Outcome(scene, node, tried.functions)
-    feature, cost = scene.model.schema.features[split.feature], tree.cost
+    feature = scene.model.schema.features[split.feature]
+    cost = tree.cost
     gain = outcome.gain_of(cost[node] - cost[left] - cost[left + 1], tree, node)
     view: dict[str, Any] = {
         "children": [_child_view(tried, scene, child) for child in (left, left + 1)],
@@ -153,7 +159,8 @@ def _child_view(tried: Version, scene: Scene, child: int) -> dict[str, Any]:
         "classes": "",
     }
     if scene.event is None:
-        labels, shares = scene.model.target.labels, scene.values_at([child])[0]
+        labels = scene.model.target.labels
+        shares = scene.values_at([child])[0]
         commonest = np.argsort(-shares, kind="stable")[:_SHOWN_CLASSES]
         named = [
             f"{words.label(labels[k])} {words.percent(shares[k])}" for k in commonest if shares[k]

@@ -30,7 +30,8 @@ class Trial:
     @classmethod
     def start(cls, model: Model, node: int, position: int) -> Self:
         """The node's own split if that is on this column, and else the column's best."""
-        trial, tree = cls(model.schema, node, position), model.tree
+        trial = cls(model.schema, node, position)
+        tree = model.tree
         if tree.feature[node] != position:
             return trial
         side = "left" if tree.missing_left[node] else "right"
@@ -38,7 +39,8 @@ class Trial:
 
     def at_split_of(self, model: Model) -> Self:
         """The same, cut where a tree cuts the node. Rounding spares it only if it was typed."""
-        tree, feature = model.tree, self.schema.features[self.position]
+        tree = model.tree
+        feature = self.schema.features[self.position]
         mark = 0 if tree.by_hand is None else int(tree.by_hand[self.node])
         at = at_argument(tree.split_at(self.node), feature, feature)
         return replace(self, cut={"at": at} | BY_HAND_ARGUMENTS[mark or COLUMN_BY_HAND])
@@ -63,7 +65,8 @@ class Trial:
 
     def changes_nothing(self, tried: Model, current: Model) -> bool:
         """Whether a person has already given the node the split that this trial gives it."""
-        before, node = current.tree, self.node
+        before = current.tree
+        node = self.node
         if before.feature[node] != self.position or not before.is_by_hand(node):
             return False
         is_same_side = before.missing_left[node] == tried.tree.missing_left[node]

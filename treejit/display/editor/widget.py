@@ -45,7 +45,8 @@ class Editor(anywidget.AnyWidget):
 
     def __init__(self, controller: Controller) -> None:
         super().__init__()
-        self._controller, self._copies = controller, list[DisplayHandle]()
+        self._controller = controller
+        self._copies = list[DisplayHandle]()
         self._sent: dict[str, Any] = {}  # each view, as the controller gave it
         self._serials: dict[str, int | None] = {}
         self._next_serial = itertools.count()
@@ -85,7 +86,8 @@ class Editor(anywidget.AnyWidget):
             for name, view in views.items():
                 if name not in self._sent or view is not self._sent[name]:
                     serial = None if view is None else next(self._next_serial)
-                    self._sent[name], self._serials[name] = view, serial
+                    self._sent[name] = view
+                    self._serials[name] = serial
                     self.set_trait(f"_{name}", view and view | {"serial": serial})
             self.set_trait("_status", status | {"serials": dict(self._serials)})
 

@@ -14,7 +14,9 @@ _MOST_CLASSES = 8  # in a table of every kind of mistake
 def accuracy(model: Model, tested: Tested) -> Section:
     """The share of right answers, and a table from which it can be worked out."""
     labels = [*map(words.label, model.target.labels), "another class"]
-    n_classes, shares, answers = model.n_classes, tested.shares, tested.answers
+    n_classes = model.n_classes
+    shares = tested.shares
+    answers = tested.answers
     truth = tested.truth % (n_classes + 1)
     class_shares = np.bincount(truth, shares, n_classes)[:n_classes]
     commonest = int(class_shares.argmax())

@@ -38,7 +38,9 @@ class ColumnGaps(NamedTuple):
 
 def subject(model: Model, is_forest: bool, tested: Tested | None) -> Section:
     """The target and the data."""
-    target, tree, names = model.target, model.trees[0], list(map(words.label, model.schema.names))
+    target = model.target
+    tree = model.trees[0]
+    names = list(map(words.label, model.schema.names))
     name = words.label(target.name) + " per unit of exposure" * target.is_rate
     labels = list(map(words.label, target.labels))
     classes = f": one of {words.listed(labels, _MOST_NAMES)}" * bool(labels)
@@ -85,7 +87,7 @@ def warnings(
         counts = model.counts if model.target.is_rate else None  # a row may stand for many cases
         sizes = counts.events if counts else model.tree.n_rows
         what = "events in training" if counts else "training rows"
-        if n_tiny := np.count_nonzero(sizes[model.tree.leaves] < TINY_ROWS):
+        if n_tiny := np.count_nonzero(sizes[model.tree.leaf_nodes] < TINY_ROWS):
             found.append(
                 f"Rules that rest on fewer than {TINY_ROWS} {what}: {n_tiny:,} of "
                 f"{model.tree.n_leaves:,}. Their predictions are uncertain."
@@ -135,7 +137,8 @@ def gaps(
         "A level that training never had counts as a gap.",
         "" if is_forest else "The rules say which gaps they take.",
     )
-    at_fit, lines = model.schema.gaps, []
+    at_fit = model.schema.gaps
+    lines = []
     for position in model.used_features:
         share = at_fit.shares[position] if at_fit else np.nan
         n_missing, n_unseen = found.get(position, (0, 0))

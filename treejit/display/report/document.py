@@ -33,7 +33,8 @@ class Report:
     """
 
     def __init__(self, title: str, sections: list[Section]) -> None:
-        self._title, self._sections = title, sections
+        self._title = title
+        self._sections = sections
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write it as one HTML file, which needs no other file and no network.
@@ -94,7 +95,8 @@ def make_report(
     model: Model, findings: Findings, own: TreeFindings | ForestFindings, title: str | None
 ) -> Report:
     """The report on a fitted model: first how it does, and then what it is made of."""
-    tested, is_forest = findings.tested, isinstance(own, ForestFindings)
+    tested = findings.tested
+    is_forest = isinstance(own, ForestFindings)
     sections = [
         verdict(model, tested),
         description.warnings(model, is_forest, tested, findings.remarks),

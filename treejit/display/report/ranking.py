@@ -14,7 +14,8 @@ from treejit.explain import intervals
 from treejit.explain.gains import bands_of
 from treejit.model import Model, words
 
-_MOST_BANDS, _ROWS_IN_BAND = 10, 25
+_MOST_BANDS = 10
+_ROWS_IN_BAND = 25
 _MOST_GAINS = 20
 _CUT_OFFS = 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9
 _LEAST_CHANGE = 0.005  # of the rows, between the cut-offs that are listed
@@ -49,16 +50,20 @@ def calibration(model: Model, tested: Tested) -> Section | None:
     """What was predicted against what was observed, by band. None if y is not what is predicted."""
     if tested.functions:
         return None
-    target, weights = model.target, tested.outcomes.weights
+    target = model.target
+    weights = tested.outcomes.weights
     weights = np.ones(tested.n_rows) if weights is None else weights  # exposures keep their units
     if not model.n_classes:
-        predicted, outcomes = tested.predicted, tested.outcomes.targets
+        predicted = tested.predicted
+        outcomes = tested.outcomes.targets
         subject = "prediction per unit of exposure" if target.is_rate else "prediction"
     elif target.event is None:
-        predicted, outcomes = tested.confidence, tested.truth == tested.answers
+        predicted = tested.confidence
+        outcomes = tested.truth == tested.answers
         subject = "chance that the answer is right"
     else:
-        predicted, outcomes = tested.chances[target.event], tested.truth == target.event
+        predicted = tested.chances[target.event]
+        outcomes = tested.truth == target.event
         subject = f"chance of {words.event(target)}"
     n_bins = min(max(tested.n_rows // _ROWS_IN_BAND, 2), _MOST_BANDS)
     bands = bands_of(predicted, weights, n_bins)
@@ -100,8 +105,11 @@ def cut_offs(model: Model, tested: Tested) -> Section | None:
     """What the decisions would be at round cut-offs. None unless there are two classes."""
     if (own := cut_off(model)) is None:
         return None
-    target, event, shares = model.target, model.event, tested.shares
-    label, is_event = words.label(target.labels[event]), tested.truth == event
+    target = model.target
+    event = model.event
+    shares = tested.shares
+    label = words.label(target.labels[event])
+    is_event = tested.truth == event
 
     def share(of: np.ndarray, among: np.ndarray) -> str:
         return words.percent(np.average(of[among], weights=shares[among])) if among.any() else "–"

@@ -34,7 +34,8 @@ _PRUNINGS = {
 def sizing(model: Model) -> Section:
     """Each step in plain words, with any cross-validated curve."""
     sentences = [f"The tree has {count(model.tree.n_leaves, 'rule')}."]
-    steps, n_before = model.fit_info.get("size_steps", ()), 1
+    steps = model.fit_info.get("size_steps", ())
+    n_before = 1
     for step in steps:
         sentences.append(_step_in_words(model, step, n_before))
         n_before = step["n_leaves"]
@@ -52,7 +53,9 @@ def sizing(model: Model) -> Section:
 
 
 def _step_in_words(model: Model, step: Step, n_before: int) -> str:
-    how, detail, size = step["how"], step["detail"], count(step["n_leaves"], "rule")
+    how = step["how"]
+    detail = step["detail"]
+    size = count(step["n_leaves"], "rule")
     if how == "grown" and detail:
         return f"It was grown to {size}, within these limits: {_limits_in_words(detail)}."
     if how == "grown":

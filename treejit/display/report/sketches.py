@@ -9,11 +9,14 @@ from treejit.display import markup
 from treejit.display.canvas import Canvas
 from treejit.display.typography import shorten, width_of
 
-_WIDTH, _TOP, _BASE = 340, 34, 134
+_WIDTH = 340
+_TOP = 34
+_BASE = 134
 
 
 def _scaled(values: Floats, ends: Floats, start: float, stop: float) -> Floats:
-    low, high = ends.min() / 2, ends.max() / 2
+    low = ends.min() / 2
+    high = ends.max() / 2
     return start + (stop - start) * (values / 2 - low) / (high - low or 1.0)
 
 
@@ -26,15 +29,18 @@ def line_chart(
     marked: int | None = None,
 ) -> str:
     """The markup of some points in order, of which one may be `marked`."""
-    canvas, ends = Canvas(), [write(float(y)) for y in (ys.min(), ys.max())]
-    left, right = max(map(width_of, ends)) + 14, _WIDTH - 12
+    canvas = Canvas()
+    ends = [write(float(y)) for y in (ys.min(), ys.max())]
+    left = max(map(width_of, ends)) + 14
+    right = _WIDTH - 12
     canvas.text(6, 14, (shorten(title, _WIDTH - 12, True), "ink b"))
     for y, end in zip((_BASE, _TOP), ends, strict=True):
         canvas.text(left - 6, y, (end, "muted"), anchor="end")
         canvas.stroke(f"M{left:.0f} {y}H{right}", dashed=True)
     free = 0.0  # where the labels so far end
     for value, label in sorted(ticks.items()):
-        x, half = float(_scaled(np.array(value), xs, left, right)), width_of(label) / 2
+        x = float(_scaled(np.array(value), xs, left, right))
+        half = width_of(label) / 2
         if (middle := min(max(x, half), _WIDTH - half)) - half >= free:
             canvas.stroke(f"M{x:.1f} {_BASE}v6")
             canvas.text(middle, _BASE + 16, (label, "muted"), anchor="middle")
@@ -49,7 +55,8 @@ def line_chart(
 
 def _round_ends(values: Floats) -> Floats:
     """Round numbers just below and above some values."""
-    low, high = values.min(), values.max()
+    low = values.min()
+    high = values.max()
     step = 10.0 ** np.floor(np.log10(high / 2 - low / 2 or abs(high) or 1.0))
     return np.array([np.floor(low / step), np.ceil(high / step)]) * step + 0.0
 
@@ -62,8 +69,10 @@ def calibration_chart(
     ends = _round_ends(values[np.isfinite(values)])
     marks = np.array([ends[0], ends[0] / 2 + ends[1] / 2, ends[1]])
     labels = [write(float(mark)) for mark in marks]
-    left, right = max(map(width_of, labels)) + 14, _WIDTH - 12
-    top, base = 28, 228
+    left = max(map(width_of, labels)) + 14
+    right = _WIDTH - 12
+    top = 28
+    base = 228
     canvas = Canvas()
     canvas.text(6, 12, ("Observed", "ink b"))
     canvas.text(right, base + 34, ("Predicted", "ink b"), anchor="end")

@@ -19,13 +19,17 @@ from treejit.explain.rules import comparable_columns
 from treejit.model import Model, words
 from treejit.model.conditions import leaf_rules
 
-_MOST_COLUMNS, _MOST_CURVES, _MOST_LEVELS = 15, 4, 12
+_MOST_COLUMNS = 15
+_MOST_CURVES = 4
+_MOST_LEVELS = 12
 _MOST_SQL_LEAVES = 2_000  # of a forest
 
 
 def _training_intervals(model: Model, table: pd.DataFrame) -> tuple[Any, Any]:
     """They need the rows themselves if those had weights."""
-    tree, nodes, unknown = model.tree, table.index.to_numpy(), np.full(len(table), np.nan)
+    tree = model.tree
+    nodes = table.index.to_numpy()
+    unknown = np.full(len(table), np.nan)
     if model.counts:
         return table["low"], table["high"]
     if not np.allclose(tree.observed_weight[nodes], sizes := table["n"].to_numpy(float)):
@@ -39,7 +43,8 @@ def _training_intervals(model: Model, table: pd.DataFrame) -> tuple[Any, Any]:
 
 def rules(model: Model, table: pd.DataFrame, tested: Tested | None) -> Section:
     """Every rule, from `rules()`."""
-    scene, name = Scene(model), "rate" if model.n_classes else model.statistic
+    scene = Scene(model)
+    name = "rate" if model.n_classes else model.statistic
 
     def with_intervals(amounts: Any, lows: Any, highs: Any) -> list[markup.Noted]:
         each = zip(amounts, lows, highs, strict=True)
@@ -84,8 +89,9 @@ def rules(model: Model, table: pd.DataFrame, tested: Tested | None) -> Section:
 
 def splits_by_hand(model: Model) -> Section | None:
     """None if there are none."""
-    tree, lines = model.tree, []
-    for node in filter(tree.is_by_hand, tree.inner.tolist()):
+    tree = model.tree
+    lines = []
+    for node in filter(tree.is_by_hand, tree.split_nodes.tolist()):
         scene = Scene(model, node, 2)
         lines.append(f"For {scene.rule(node)}: whether {scene.described(int(tree.left[node]))}.")
     meaning = markup.paragraph("A person chose these questions, and the data did not.")
@@ -131,12 +137,15 @@ def dependence(
     meaning = f"The average {what}{tested.by_weight}, if all {tested.rows} had each value."
     parts = [markup.paragraph(meaning)]
     for position in importances.index[:_MOST_CURVES].tolist():
-        feature, table = model.schema.features[position], dependence_on(position)
+        feature = model.schema.features[position]
+        table = dependence_on(position)
         name = feature.name
-        column, predictions = table.iloc[:, 0], table["prediction"].to_numpy()
+        column = table.iloc[:, 0]
+        predictions = table["prediction"].to_numpy()
         values: Floats = feature.read(column, [])
         if has_scale(feature) and (is_drawn := np.isfinite(values)).sum() > 1:
-            values, predictions = values[is_drawn], predictions[is_drawn]
+            values = values[is_drawn]
+            predictions = predictions[is_drawn]
             ticks = round_ticks(feature, values.min(), values.max(), 280)
             parts.append(line_chart(words.label(name), values, predictions, ticks, write))
             continue

@@ -6,8 +6,8 @@ import numpy as np
 
 from treejit._jit import Floats, Ints
 from treejit.data import Dataset, relative
-from treejit.engine.criteria.functions import Functions
 from treejit.explain.given_rows import GivenRows
+from treejit.model.custom_criterion import CustomCriterion
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +20,7 @@ class Tested:
     #: The chances on which the answers rest, for the event or else for each of a few classes.
     chances: dict[int, Floats]
     confidence: Floats  # the chance of the class that is answered
-    functions: Functions | None  # if only the user's criterion can read the targets
+    functions: CustomCriterion | None  # if only the user's criterion can read the targets
 
     @property
     def n_rows(self) -> int:

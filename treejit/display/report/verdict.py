@@ -8,9 +8,9 @@ from treejit.data.exposure import as_totals
 from treejit.display import markup
 from treejit.display.page import Section
 from treejit.display.report.tested import Tested
-from treejit.engine.criteria.functions import row_losses, row_statistics, values_of
 from treejit.explain import intervals
 from treejit.model import Model, words
+from treejit.model.custom_criterion import row_losses, row_statistics, values_of
 
 HEADING = "Does it beat doing nothing?"
 _UNTESTED = (
@@ -63,7 +63,9 @@ def _change(noun: str, own: float, blanket: float) -> str:
 
 
 def _on_costs(model: Model, tested: Tested) -> str:
-    target, truth, shares = model.target, tested.truth, tested.shares
+    target = model.target
+    truth = tested.truth
+    shares = tested.shares
     if target.costs:
         class_shares = np.bincount(truth % (target.n_classes + 1), shares, target.n_classes + 1)
         best = int((class_shares @ target.cost_matrix).argmin())
@@ -73,7 +75,8 @@ def _on_costs(model: Model, tested: Tested) -> str:
         best = int(np.bincount(truth + 1, shares, target.n_classes + 1)[1:].argmax())
         own = (truth != tested.answers).astype(np.float64)
         blanket = (truth != best).astype(np.float64)
-    own_cost, blanket_cost = float(shares @ own), float(shares @ blanket)
+    own_cost = float(shares @ own)
+    blanket_cost = float(shares @ blanket)
     text = markup.lead(
         *_answer(tested, blanket - own),
         f"On {tested.rows}, its answers cost {words.number(own_cost, 3)} a row{tested.by_weight}.",
@@ -102,7 +105,8 @@ def cut_off(model: Model) -> float | None:
     target = model.target
     if target.n_classes != 2:
         return None
-    event, other = model.event, 1 - model.event
+    event = model.event
+    other = 1 - model.event
     missed = target.cost_matrix[event, other] - target.cost_matrix[event, event]
     false_alarm = target.cost_matrix[other, event] - target.cost_matrix[other, other]
     return float(false_alarm / (false_alarm + missed)) if min(missed, false_alarm) > 0.0 else None
@@ -110,12 +114,15 @@ def cut_off(model: Model) -> float | None:
 
 def _on_decisions(model: Model, tested: Tested) -> str:
     """The cut-off, the share of rows that are answered with the event, and the rest's rate."""
-    target, shares = model.target, tested.shares
+    target = model.target
+    shares = tested.shares
     usual = "answer of least expected cost" if target.costs else "likeliest class"
     if target.event is None:
         return markup.paragraph(f"It gives each row the {usual}, so it has no one cut-off.")
-    label, chance = words.label(target.labels[target.event]), cut_off(model)
-    is_flagged, is_event = tested.answers == target.event, tested.truth == target.event
+    label = words.label(target.labels[target.event])
+    chance = cut_off(model)
+    is_flagged = tested.answers == target.event
+    is_event = tested.truth == target.event
 
     def rate(among: np.ndarray) -> str:
         return words.percent(np.average(is_event[among], weights=shares[among]))
@@ -141,10 +148,12 @@ def _on_decisions(model: Model, tested: Tested) -> str:
 
 
 def _on_errors(model: Model, tested: Tested) -> str:
-    outcomes, shares = tested.outcomes, tested.shares
+    outcomes = tested.outcomes
+    shares = tested.shares
     truth = as_totals(outcomes.targets, outcomes.units)
     predicted = as_totals(tested.predicted, outcomes.units)
-    weights, n_rows = outcomes.relative_weights, tested.n_rows
+    weights = outcomes.relative_weights
+    n_rows = tested.n_rows
     levels = {"mean": np.average(outcomes.targets, weights=weights)}
     if model.statistic == "median":  # which is the best single answer by the average miss
         one_group = np.zeros(n_rows, np.int64)
@@ -157,13 +166,19 @@ def _on_errors(model: Model, tested: Tested) -> str:
     misses = np.abs(truth / unit - answers / unit)
     averages = unit * (misses @ shares)
     roots = unit * np.sqrt(misses**2 @ shares)
-    measure, sizes, losses = "root mean square miss", roots, misses**2
+    measure = "root mean square miss"
+    sizes = roots
+    losses = misses**2
     if model.statistic == "median":
-        measure, sizes, losses = "average miss", averages, misses
+        measure = "average miss"
+        sizes = averages
+        losses = misses
     elif model.fit_info.get("criterion") == "poisson":
         deviances = 2.0 * kl_div(truth, answers)
         if np.isfinite(deviances).all():
-            measure, sizes, losses = "error by Poisson deviance", deviances @ shares, deviances
+            measure = "error by Poisson deviance"
+            sizes = deviances @ shares
+            losses = deviances
     text = markup.lead(
         *_answer(tested, losses[-1] - losses[0]),
         f"On {tested.rows}, its {measure} is {words.number(sizes[0], 3)}{tested.by_weight}.",
@@ -187,7 +202,8 @@ def _on_errors(model: Model, tested: Tested) -> str:
 
 
 def _on_own_loss(model: Model, tested: Tested) -> str:
-    functions, outcomes = tested.functions, tested.outcomes
+    functions = tested.functions
+    outcomes = tested.outcomes
     if functions is None or not functions.loss:
         return markup.lead("This report cannot tell.", "Its criterion has no measure of error.")
     statistics = row_statistics(functions, outcomes.targets, outcomes.weights)

@@ -4,11 +4,11 @@ from treejit.engine.criteria.absolute_error import AbsoluteError
 from treejit.engine.criteria.criterion import Criterion
 from treejit.engine.criteria.custom import Custom
 from treejit.engine.criteria.entropy import Entropy
-from treejit.engine.criteria.functions import Functions
 from treejit.engine.criteria.gini import Gini
 from treejit.engine.criteria.misclassification import Misclassification
 from treejit.engine.criteria.poisson import Poisson
 from treejit.engine.criteria.squared_error import SquaredError
+from treejit.model.custom_criterion import CustomCriterion
 from treejit.model.fitted import CUSTOM
 
 #: By the name that the estimators' `criterion` takes.
@@ -24,6 +24,6 @@ CRITERIA: dict[str, type[Criterion]] = {
 }
 
 
-def criterion_class(given: str | Functions) -> type[Criterion]:
+def criterion_class(given: str | CustomCriterion) -> type[Criterion]:
     """That of a name, or of a user's functions."""
-    return Custom if isinstance(given, Functions) or given == CUSTOM else CRITERIA[given]
+    return Custom if isinstance(given, CustomCriterion) or given == CUSTOM else CRITERIA[given]

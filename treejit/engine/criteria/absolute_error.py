@@ -27,9 +27,12 @@ class MedianSearch(MultiOutputSearch):
 
 @helper
 def _exact_gain(search: MedianSearch) -> float:
-    left, total, cost = search.left, search.total, 0.0
+    left = search.left
+    total = search.total
+    cost = 0.0
     for output in range(search.outputs.shape[1]):
-        k, right_weight = FIRST_SUM + output, total[WEIGHT] - left[WEIGHT]
+        k = FIRST_SUM + output
+        right_weight = total[WEIGHT] - left[WEIGHT]
         cost += medians.side_cost(search.medians, output, False, left[WEIGHT], left[k])
         cost += medians.side_cost(search.medians, output, True, right_weight, total[k] - left[k])
     return max(search.best["cost"] - cost / search.outputs.shape[1], 0.0)
@@ -39,7 +42,12 @@ class AbsoluteError(MeanLoss):
     """The mean distance of a node's targets from their median."""
 
     search_type = MedianSearch
-    power, held_out_loss, statistic, spread = 1, "absolute_error", "median", "deviation"
+    power = 1
+    held_out_loss = "absolute_error"
+    statistic = "median"
+    spread = "deviation"
+    leaf_kind = "median"
+    has_spread = True
 
     def search_members(self, max_rows: int) -> dict[str, Any]:
         n_codes = self.data.matrix.columns["n_levels"].max() + 1
@@ -56,7 +64,8 @@ class AbsoluteError(MeanLoss):
     @staticmethod
     def measure(search: MedianSearch, part: Sample, node: Record, stats: Floats) -> None:
         multi_output.weigh_node(search, part, node, stats)
-        values, sorter = stats[FIRST_SUM:], search.medians.sorter
+        values = stats[FIRST_SUM:]
+        sorter = search.medians.sorter
         for output in range(len(values)):
             values[output] = medians.median_of(part, search.outputs, output, stats[WEIGHT], sorter)
         node["cost"] = multi_output.mean_loss(search, part, values)

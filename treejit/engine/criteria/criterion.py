@@ -138,6 +138,10 @@ class Criterion(Accumulator):
     power: ClassVar[int] = 0
     #: Which of their losses pruning and cross-validation use unless told otherwise.
     held_out_loss: ClassVar[_HeldOutLoss] = "squared_error"
+    #: What its leaves hold: the `name` of a class in `model/leaves/`.
+    leaf_kind: ClassVar[str] = "mean"
+    #: Whether the impurity gives the spread of y about a node's value, which tables then show.
+    has_spread: ClassVar[bool] = False
     #: What a regression leaf holds; and whether its impurity gives a "std" or a mean "deviation".
     statistic: ClassVar[str] = "mean"
     spread: ClassVar[str | None] = None
@@ -204,7 +208,8 @@ class Criterion(Accumulator):
         add_stats(search.right, search.left, -1.0)
         if min(search.left[WEIGHT], search.right[WEIGHT]) <= 0.0:
             return 0.0
-        cost_left, cost_right = cost(search, search.left), cost(search, search.right)
+        cost_left = cost(search, search.left)
+        cost_right = cost(search, search.right)
         return max(search.best["cost"] - cost_left - cost_right, 0.0)
 
     @staticmethod

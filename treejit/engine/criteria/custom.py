@@ -28,13 +28,6 @@ from treejit.engine.criteria.custom_search import (
     write_sides,
 )
 from treejit.engine.criteria.floors import with_floors
-from treejit.engine.criteria.functions import (
-    Functions,
-    address_of,
-    call_each,
-    explain_failure,
-    row_statistics,
-)
 from treejit.engine.criteria.multi_output import MultiOutput, weigh_node
 from treejit.engine.sample import Sample, part_of, weight_at
 from treejit.engine.search import Search, is_large_enough
@@ -42,18 +35,30 @@ from treejit.engine.sorting import POSITION_MASK
 from treejit.engine.statistics import FIRST_SUM, ROWS, WEIGHT, add_stats
 from treejit.engine.ties import ORDER_PER_ROW, TIE_STEPS, consider, gain_to_beat
 from treejit.model import Tree
+from treejit.model.custom_criterion import (
+    CustomCriterion,
+    address_of,
+    call_each,
+    explain_failure,
+    row_statistics,
+)
 
 
 class Custom(MultiOutput):
     """The cost and the value are functions of the weighted sums of the rows' statistics."""
 
     search_type = CustomSearch
-    for_classes, held_out_loss = False, "loss"
-    keeps_weights, is_cost_positive, orders_by_value = True, False, True
+    for_classes = False
+    held_out_loss = "loss"
+    keeps_weights = True
+    is_cost_positive = False
+    orders_by_value = True
 
-    def __init__(self, data: Dataset, functions: Functions) -> None:
+    def __init__(self, data: Dataset, functions: CustomCriterion) -> None:
         Accumulator.__init__(self, data)
-        self.functions, self.shape, self.exponent = functions, (1, 1), 0
+        self.functions = functions
+        self.shape = (1, 1)
+        self.exponent = 0
         self.outputs = row_statistics(functions, data.targets, data.weights)
         self._addresses = np.array([address_of(functions, name) for name in NAMES], np.int64)
 
@@ -130,7 +135,8 @@ class Custom(MultiOutput):
             for i in range(len(part.rows)):
                 total += weight_at(part, i) * search.outputs[part.rows[i], k]
             stats[FIRST_SUM + k] = total
-        node["cost"], value = checked_cost(search, stats), 0.0
+        node["cost"] = checked_cost(search, stats)
+        value = 0.0
         if node["cost"] < np.inf:
             value = ask(search, VALUE, stats)
         if not abs(value) < np.inf:
@@ -146,7 +152,9 @@ class Custom(MultiOutput):
     def start(
         search: CustomSearch, sample: Sample, node: Record, stats: Floats, centre: float
     ) -> None:
-        best, total, part = search.best, search.total, part_of(sample, node)
+        best = search.best
+        total = search.total
+        part = part_of(sample, node)
         total[ROWS], best["centre"] = stats[ROWS], stats[len(stats) - 1]
         for k in range(WEIGHT, len(stats) - 1):
             search.centres[k] = round_terms(search, part, k)
@@ -196,7 +204,8 @@ class Custom(MultiOutput):
         Such a split is not allowed. Its gain is infinite, since it may have been the best: the
         search of levels then looks beyond its one ordering.
         """
-        left, right = search.left, search.right
+        left = search.left
+        right = search.right
         if not is_large_enough(search):
             return np.inf
         for k in range(len(right)):
@@ -206,14 +215,17 @@ class Custom(MultiOutput):
     @staticmethod
     def scan(search: CustomSearch, entries: Ints, sample: Sample, order: int) -> None:
         """Asking about a block of cuts at once is several times quicker than one by one."""
-        best, lines, to_beat = search.best, search.lines, gain_to_beat(search.best, order)
+        best = search.best
+        lines = search.lines
+        to_beat = gain_to_beat(search.best, order)
         for k in range(len(search.left)):
             search.running[0, k], search.running[1, k] = search.left[k], search.total[k]
         for first in range(0, (len(entries) - 1) * (not search.fault[ROWS]), BLOCK_ROWS):
             n_cuts = write_sides(search, entries, first, min(first + BLOCK_ROWS, len(entries) - 1))
             call_on_lines(search.functions[COST], lines, 2 * n_cuts, search.outputs.shape[1])
             for cut in range(n_cuts):
-                left, right = lines[np.uint64(2 * cut), ROWS], lines[np.uint64(2 * cut + 1), ROWS]
+                left = lines[np.uint64(2 * cut), ROWS]
+                right = lines[np.uint64(2 * cut + 1), ROWS]
                 gain = best["cost"] - (left + right)
                 if gain < to_beat:
                     continue

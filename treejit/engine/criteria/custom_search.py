@@ -73,7 +73,9 @@ def _on_grid(term: float, step: float) -> float:
 @helper
 def round_terms(search: CustomSearch, part: Sample, k: int) -> float:
     """Put statistic `k` of a node's rows on its grid, sum it, and return the sum of its sizes."""
-    terms, size, total = search.terms, 0.0, 0.0
+    terms = search.terms
+    size = 0.0
+    total = 0.0
     for i in range(len(part.rows)):
         if k == WEIGHT:
             terms[i, ROWS], terms[i, k] = 1.0, weight_at(part, i)
@@ -91,7 +93,8 @@ def round_terms(search: CustomSearch, part: Sample, k: int) -> float:
 @helper
 def size_of_cost(search: CustomSearch, cost: float) -> float:
     """How large the terms are that a node's cost is made of, going by how it follows each sum."""
-    size, moved = abs(cost), search.right
+    size = abs(cost)
+    moved = search.right
     for k in range(FIRST_SUM, len(moved) - 1):
         set_stats(moved, search.total, 1.0)
         moved[k] += search.centres[k] / 16
@@ -106,9 +109,13 @@ def gain_by_chance(search: CustomSearch, cost: float) -> float:
 
     For squared error that is the cost over the rows, as the built-in penalty has it.
     """
-    total, moved, n_rows, gain = search.total, search.right, int(search.total[ROWS]), 0.0
+    total = search.total
+    moved = search.right
+    n_rows = int(search.total[ROWS])
+    gain = 0.0
     for i in range(n_rows):
-        row, own = search.terms[i], 0.0
+        row = search.terms[i]
+        own = 0.0
         for sign in range(-1, 2, 2):
             set_stats(moved, total, 1.0 - sign * row[WEIGHT] / total[WEIGHT])
             add_stats(moved, row, float(sign))
@@ -120,9 +127,13 @@ def gain_by_chance(search: CustomSearch, cost: float) -> float:
 @inlined
 def write_sides(search: CustomSearch, entries: Ints, first: int, stop: int) -> int:
     """Send some entries left, write both sides of each allowed cut, and return their number."""
-    best, terms, n_cuts = search.best, search.terms, 0
-    left, total = search.running[0], search.running[1]
-    n_before, weight_before = left[ROWS], left[WEIGHT]
+    best = search.best
+    terms = search.terms
+    n_cuts = 0
+    left = search.running[0]
+    total = search.running[1]
+    n_before = left[ROWS]
+    weight_before = left[WEIGHT]
     address = np.int64(terms.ctypes.data)
     for k in range(0, len(left), N_LANES):
         sums = load(left, k)
@@ -134,7 +145,9 @@ def write_sides(search: CustomSearch, entries: Ints, first: int, stop: int) -> i
             ahead = (entries[min(i + LOOKAHEAD, len(entries) - 1)] & POSITION_MASK) - best["start"]
             prefetch(address + terms.itemsize * (ahead * terms.shape[1] + k))
             row = terms[np.uint64((entries[i] & POSITION_MASK) - best["start"])]
-            sums, n_rows, weight = sums + load(row, k), n_rows + 1.0, weight + row[WEIGHT]
+            sums = sums + load(row, k)
+            n_rows = n_rows + 1.0
+            weight = weight + row[WEIGHT]
             store(search.lines[np.uint64(2 * n_cuts)], k, sums)
             store(search.lines[np.uint64(2 * n_cuts + 1)], k, whole - sums)
             search.places[np.uint64(n_cuts)] = i

@@ -17,23 +17,28 @@ from treejit.engine.statistics import FIRST_SUM, ROWS, WEIGHT, size_factor
 @inlined
 def set_scales(search: Search, unit: float, is_relative: bool) -> None:
     """Count each squared excess `unit` times; or that over its sum's mean, as chi-squared does."""
-    total, purity = search.total, 0.0
+    total = search.total
+    purity = 0.0
     for k in range(FIRST_SUM, len(total)):
         share = search.shares[k] = total[k] / total[WEIGHT]
         search.scales[k] = unit / share if is_relative and share > 0.0 else unit
         purity += search.scales[k] * share * share
-    search.best["is_below_excess"], search.best["purity"] = True, purity
+    search.best["is_below_excess"] = True
+    search.best["purity"] = purity
 
 
 @inlined
 def weighted_excess(search: Search) -> float:
     """The scaled, squared excesses, times the split's `size_factor`."""
-    left, squares, rest = search.left, 0.0, FIRST_SUM
+    left = search.left
+    squares = 0.0
+    rest = FIRST_SUM
     if len(left) >= FIRST_SUM + N_LANES:
         lanes = splat(0.0)
         while rest + N_LANES <= len(left):
             excesses = load(left, rest) - left[WEIGHT] * load(search.shares, rest)
-            lanes, rest = lanes + load(search.scales, rest) * excesses * excesses, rest + N_LANES
+            lanes = lanes + load(search.scales, rest) * excesses * excesses
+            rest = rest + N_LANES
         squares = summed(lanes)
     for k in range(np.uint64(rest), np.uint64(len(left))):
         excess = left[k] - left[WEIGHT] * search.shares[k]
@@ -51,14 +56,16 @@ def is_outermost(search: Search, inside: Floats) -> bool:
 @inlined
 def most_size_factor(search: Search, inside: Floats) -> float:
     """The greatest `size_factor` of a cut inside a bin, which is at one of its ends."""
-    before, weight = search.left[WEIGHT], search.total[WEIGHT]
+    before = search.left[WEIGHT]
+    weight = search.total[WEIGHT]
     return size_factor(min(before, weight - before - inside[WEIGHT]), weight)
 
 
 @inlined
 def excess_bound(search: Search, inside: Floats) -> float:
     """Inside a bin, a class's excess is greatest when just it, or all but it, goes left."""
-    left, squares = search.left, 0.0
+    left = search.left
+    squares = 0.0
     for k in range(FIRST_SUM, len(left)):
         share = search.shares[k]
         excess = left[k] - left[WEIGHT] * share
@@ -80,7 +87,8 @@ def deviance(observed: float, expected: float) -> float:
 @inlined
 def _deviance_removed(search: Search, k: int, weight: float, observed: float) -> float:
     """From one sum, by a left side that has this weight and this much of it."""
-    total, share = search.total, search.shares[k]
+    total = search.total
+    share = search.shares[k]
     on_right = deviance(total[k] - observed, (total[WEIGHT] - weight) * share)
     return (deviance(observed, weight * share) + on_right) * search.scales[k] * share
 
@@ -100,15 +108,15 @@ def scatter_bound(search: Search, inside: Floats) -> tuple[float, float]:
 
     Also returns how far the scaled excesses may stray from the line between their ends.
     """
-    left, weight, squares = search.left, inside[WEIGHT], inside[len(search.left)]
+    left = search.left
+    weight = inside[WEIGHT]
+    squares = inside[len(search.left)]
     if is_outermost(search, inside):
         return squares * weight * size_factor(weight, search.total[WEIGHT]), np.inf
     before = after = steps = 0.0
     for k in range(FIRST_SUM, len(left)):
-        excess, step = (
-            left[k] - left[WEIGHT] * search.shares[k],
-            inside[k] - weight * search.shares[k],
-        )
+        excess = left[k] - left[WEIGHT] * search.shares[k]
+        step = inside[k] - weight * search.shares[k]
         before += search.scales[k] * excess * excess
         after += search.scales[k] * (excess + step) * (excess + step)
         steps += search.scales[k] * step * step
@@ -120,14 +128,14 @@ def scatter_bound(search: Search, inside: Floats) -> tuple[float, float]:
 @helper
 def deviance_bound(search: Search, inside: Floats, stray: float) -> float:
     """The most `deviance_gain`. That is convex, so it peaks at a corner of where the sums lie."""
-    left, most = search.left, 0.0
+    left = search.left
+    most = 0.0
     for end in range(2):
-        weight, gain = left[WEIGHT] + end * inside[WEIGHT], 0.0
+        weight = left[WEIGHT] + end * inside[WEIGHT]
+        gain = 0.0
         for k in range(FIRST_SUM, len(left)):
-            middle, reach = (
-                left[k] + end * inside[k],
-                min(stray / math.sqrt(search.scales[k]), inside[k]),
-            )
+            middle = left[k] + end * inside[k]
+            reach = min(stray / math.sqrt(search.scales[k]), inside[k])
             if reach > min(middle, search.total[k] - middle):
                 return np.inf
             lower = _deviance_removed(search, k, weight, middle - reach)

@@ -21,30 +21,44 @@ def _skip_two_class_bins(
     histogram: Floats, bin_: int, stop: int, search: Search, to_beat: float
 ) -> int:
     """`excess_bound`, worked out for two classes in registers."""
-    left, total, share = search.left, search.total[WEIGHT], search.shares[SUM]
-    n_rows, weight, zeros, ones = left[ROWS], left[WEIGHT], left[FIRST_SUM], left[SUM]
+    left = search.left
+    total = search.total[WEIGHT]
+    share = search.shares[SUM]
+    n_rows = left[ROWS]
+    weight = left[WEIGHT]
+    zeros = left[FIRST_SUM]
+    ones = left[SUM]
     limit = (to_beat - search.best["resolution"]) / (2.0 * total)
     while bin_ < stop:
         bin_stats = histogram[np.uint64(bin_)]
-        excess, after = ones - weight * share, weight + bin_stats[WEIGHT]
+        excess = ones - weight * share
+        after = weight + bin_stats[WEIGHT]
         most = max(bin_stats[FIRST_SUM] * share - excess, excess + bin_stats[SUM] * (1.0 - share))
         least_balance = max(min(weight * (total - weight), after * (total - after)), 0.0)
         if not (most * most < limit * least_balance) | (bin_stats[ROWS] == 0.0):
             break
         keep = min(bin_stats[ROWS], 1.0)  # an empty bin may hold rounding noise
-        n_rows, weight = n_rows + bin_stats[ROWS], weight + keep * bin_stats[WEIGHT]
-        zeros, ones = zeros + keep * bin_stats[FIRST_SUM], ones + keep * bin_stats[SUM]
+        n_rows = n_rows + bin_stats[ROWS]
+        weight = weight + keep * bin_stats[WEIGHT]
+        zeros = zeros + keep * bin_stats[FIRST_SUM]
+        ones = ones + keep * bin_stats[SUM]
         bin_ += 1
-    left[ROWS], left[WEIGHT], left[FIRST_SUM], left[SUM] = n_rows, weight, zeros, ones
+    left[ROWS] = n_rows
+    left[WEIGHT] = weight
+    left[FIRST_SUM] = zeros
+    left[SUM] = ones
     return bin_
 
 
 @inlined
 def _two_class_bound(search: Search, inside: Floats) -> float:
     """The gain is convex, so it peaks where just one of the bin's classes goes left."""
-    left, weight, share = search.left, search.total[WEIGHT], search.shares[SUM]
+    left = search.left
+    weight = search.total[WEIGHT]
+    share = search.shares[SUM]
     excess = left[SUM] - left[WEIGHT] * share
-    zeros, ones = inside[FIRST_SUM], inside[SUM]
+    zeros = inside[FIRST_SUM]
+    ones = inside[SUM]
     only_zeros = (excess - zeros * share) ** 2 * size_factor(left[WEIGHT] + zeros, weight)
     only_ones = (excess + ones * (1.0 - share)) ** 2 * size_factor(left[WEIGHT] + ones, weight)
     return 2.0 * max(only_zeros, only_ones)
@@ -110,11 +124,18 @@ class Gini(ClassCounts):
     @staticmethod
     def prepare(search: Search) -> None:
         set_scales(search, 1.0, False)
-        best, total, first, last, n_classes, largest = search.best, search.total, 0, 0, 0, 0.0
+        best = search.best
+        total = search.total
+        first = 0
+        last = 0
+        n_classes = 0
+        largest = 0.0
         for k in range(FIRST_SUM, len(total)):
             is_present = total[k] > 0.0
-            first, last = first or k * is_present, max(last, k * is_present)
-            n_classes, largest = n_classes + is_present, max(largest, total[k])
+            first = first or k * is_present
+            last = max(last, k * is_present)
+            n_classes = n_classes + is_present
+            largest = max(largest, total[k])
         # A side's squared class weights, over its weight, sum to no more than its largest.
         best["most_gain"] = min(
             best["cost"],
@@ -123,7 +144,8 @@ class Gini(ClassCounts):
         # With two classes, a gain is a multiple of the squared error removed from their codes. The
         # quick scan that knows this would overlook the condition that a tie-break adds.
         if n_classes == 2 and best["tied_gain"] <= 0.0:
-            best["sum_place"], best["sum_unit"] = last, last - first
+            best["sum_place"] = last
+            best["sum_unit"] = last - first
             best["centre"], best["shift"] = first - FIRST_SUM, (last - first) * search.shares[last]
             best["mean_factor"] = 2.0 / (best["sum_unit"] * best["sum_unit"])
 

@@ -50,11 +50,13 @@ def new_medians(n_rows: int, n_outputs: int) -> Medians:
 @helper
 def median_of(part: Sample, targets: Floats, output: int, weight: float, sorter: Sorter) -> float:
     """The weighted median. The rows' offsets and targets are left in `sorter`, in order."""
-    order, values = sorter.entries[: len(part.rows)], sorter.values
+    order = sorter.entries[: len(part.rows)]
+    values = sorter.values
     for i in range(len(order)):
         order[i], values[i] = i, targets[part.rows[i], output]
     sort_entries(sorter, order)
-    i, seen = 0, weight_at(part, order[0])
+    i = 0
+    seen = weight_at(part, order[0])
     while seen < _HALF * weight:
         i += 1
         seen += weight_at(part, order[i])
@@ -65,16 +67,26 @@ def median_of(part: Sample, targets: Floats, output: int, weight: float, sorter:
 @helper
 def rank_targets(medians: Medians, part: Sample, targets: Floats, weight: float) -> None:
     """Set up a node, with every row on the right."""
-    n_rows, sorter, state = len(part.rows), medians.sorter, medians.state
-    state["n_rows"], state["n_moved"], state["ceiling"] = n_rows, 0, 0.0
+    n_rows = len(part.rows)
+    sorter = medians.sorter
+    state = medians.state
+    state["n_rows"] = n_rows
+    state["n_moved"] = 0
+    state["ceiling"] = 0.0
     for i in range(n_rows):
-        medians.weights[i], medians.reaches[i] = weight_at(part, i), 0.0
+        medians.weights[i] = weight_at(part, i)
+        medians.reaches[i] = 0.0
     for output in range(targets.shape[1]):
-        median, cells = median_of(part, targets, output, weight, sorter), medians.cells[output]
-        low, high = sorter.values[0], sorter.values[n_rows - 1]
+        median = median_of(part, targets, output, weight, sorter)
+        cells = medians.cells[output]
+        low = sorter.values[0]
+        high = sorter.values[n_rows - 1]
         for rank in range(n_rows):
-            i, value, cell = sorter.entries[rank], sorter.values[rank], cells[rank + 1]
-            medians.ranks[output, i], medians.values[output, rank] = rank, value - median
+            i = sorter.entries[rank]
+            value = sorter.values[rank]
+            cell = cells[rank + 1]
+            medians.ranks[output, i] = rank
+            medians.values[output, rank] = value - median
             medians.reaches[i] += medians.weights[i] * max(high - value, value - low)
             cell[LEFT_WEIGHT] = cell[LEFT_SUM] = 0.0
             cell[ALL_WEIGHT] = medians.weights[i]
@@ -89,12 +101,15 @@ def rank_targets(medians: Medians, part: Sample, targets: Floats, weight: float)
 @inlined
 def move_row(medians: Medians, i: int, sign: float) -> None:
     """Send a row left, or with a sign of -1 back."""
-    state, weight, n_rows = medians.state, sign * medians.weights[i], medians.state["n_rows"]
+    state = medians.state
+    weight = sign * medians.weights[i]
+    n_rows = medians.state["n_rows"]
     medians.moved[min(state["n_moved"], n_rows)] = i
     state["n_moved"] += 1
     state["ceiling"] += medians.reaches[i]
     for output in range(len(medians.ranks)):
-        place, cells = np.int64(medians.ranks[output, i]) + 1, medians.cells[output]
+        place = np.int64(medians.ranks[output, i]) + 1
+        cells = medians.cells[output]
         amount = weight * medians.values[output, place - 1]
         while place <= n_rows:
             cells[np.uint64(place), LEFT_WEIGHT] += weight
@@ -105,7 +120,8 @@ def move_row(medians: Medians, i: int, sign: float) -> None:
 @helper
 def clear_rows(medians: Medians) -> None:
     """Send every row right."""
-    state, n_rows = medians.state, medians.state["n_rows"]
+    state = medians.state
+    n_rows = medians.state["n_rows"]
     for output in range(len(medians.ranks)):
         cells = medians.cells[output]
         if 16 * state["n_moved"] > n_rows:
@@ -117,15 +133,20 @@ def clear_rows(medians: Medians) -> None:
             while place <= n_rows:
                 cells[place, LEFT_WEIGHT] = cells[place, LEFT_SUM] = 0.0
                 place += place & -place
-    state["n_moved"], state["ceiling"] = 0, 0.0
+    state["n_moved"] = 0
+    state["ceiling"] = 0.0
 
 
 @inlined
 def _descend(medians: Medians, output: int, is_right: bool, limit: float) -> tuple[float, ...]:
     """The value at which one side's running weight passes `limit`; the weight and sum before it."""
-    cells, n_rows = medians.cells[output], medians.state["n_rows"]
+    cells = medians.cells[output]
+    n_rows = medians.state["n_rows"]
     of_all, of_left = (1.0, -1.0) if is_right else (0.0, 1.0)
-    place, weight, total, step = 0, 0.0, 0.0, 1
+    place = 0
+    weight = 0.0
+    total = 0.0
+    step = 1
     while 2 * step < n_rows:
         step *= 2
     while step:

@@ -26,9 +26,11 @@ def _most_errors_saved(inside: Floats, left: Floats, total: Floats) -> float:
     """The best pair of different classes, one taking the bin's rows left and the other right."""
     most = most_left = most_right = best_pair = 0.0
     for k in range(FIRST_SUM, len(left)):
-        on_left, on_right = left[k] + inside[k], total[k] - left[k]
+        on_left = left[k] + inside[k]
+        on_right = total[k] - left[k]
         best_pair = max(best_pair, max(on_left + most_right, most_left + on_right))
-        most_left, most_right = max(most_left, on_left), max(most_right, on_right)
+        most_left = max(most_left, on_left)
+        most_right = max(most_right, on_right)
         most = max(most, total[k])
     return max(best_pair - most, 0.0)
 
@@ -40,14 +42,17 @@ def _errors_saved_by_chance(total: Floats, n_levels: int) -> float:
     Each class's expected surplus is taken in the normal approximation. Their root sum of squares
     fits a simulation.
     """
-    leader, level_rows, squares = next_class(total, WEIGHT), total[ROWS] / n_levels, 0.0
+    leader = next_class(total, WEIGHT)
+    level_rows = total[ROWS] / n_levels
+    squares = 0.0
     for k in range(FIRST_SUM, len(total)):
         if k != leader and total[k] > 0.0:
             lag = (total[leader] - total[k]) / total[WEIGHT]
             variance = (total[leader] + total[k]) / total[WEIGHT] - lag * lag
             deviation = math.sqrt(level_rows * max(variance, 2.0**-53))
             z = level_rows * lag / deviation
-            density, tail = math.exp(-z * z / 2) / math.sqrt(2 * math.pi), math.erfc(z / 2**0.5) / 2
+            density = math.exp(-z * z / 2) / math.sqrt(2 * math.pi)
+            tail = math.erfc(z / 2**0.5) / 2
             squares += (deviation * (density - z * tail)) ** 2
     return total[WEIGHT] / total[ROWS] * math.sqrt(squares)
 

@@ -37,18 +37,23 @@ class MultiOutputSearch(Search):
 @inlined
 def weigh_node(search: MultiOutputSearch, part: Sample, node: Record, stats: Floats) -> None:
     """The first step of `measure`: a node's weight, and whether its targets differ."""
-    outputs, weight, is_mixed = search.outputs, 0.0, False
+    outputs = search.outputs
+    weight = 0.0
+    is_mixed = False
     for i in range(len(part.rows)):
         weight += weight_at(part, i)
         for output in range(0 if is_mixed else outputs.shape[1]):
             is_mixed |= outputs[part.rows[i], output] != outputs[part.rows[0], output]
-    stats[WEIGHT], node["squared_range"], node["centre"] = weight, is_mixed, 0.0
+    stats[WEIGHT] = weight
+    node["squared_range"] = is_mixed
+    node["centre"] = 0.0
 
 
 @inlined
 def mean_loss(search: MultiOutputSearch, part: Sample, values: Floats) -> float:
     """The rows' weighted losses from a value for each output, averaged over the outputs."""
-    cost, outputs = 0.0, search.outputs
+    cost = 0.0
+    outputs = search.outputs
     for output in range(len(values)):
         for i in range(len(part.rows)):
             target = outputs[part.rows[i], output]
@@ -68,7 +73,9 @@ def sum_outputs(search: MultiOutputSearch, part: Sample, stats: Floats, is_centr
 @inlined
 def keeps_constraint(search: MultiOutputSearch) -> bool:
     """Whether the means of the two sides keep any monotonic constraint."""
-    left, total, k = search.left, search.total, len(search.left) - 1
+    left = search.left
+    total = search.total
+    k = len(search.left) - 1
     if search.best["direction"] == 0:
         return True
     means = left[k] / left[WEIGHT], (total[k] - left[k]) / (total[WEIGHT] - left[WEIGHT])
@@ -131,11 +138,14 @@ class MultiOutputCounts(MultiOutput):
 
     for_classes = True
     held_out_loss = "brier"
+    leaf_kind = "class shares"
 
     @staticmethod
     def measure(search: MultiOutputSearch, part: Sample, node: Record, stats: Floats) -> None:
         weigh_node(search, part, node, stats)
-        cost, shares, outputs = 0.0, stats[FIRST_SUM:], search.outputs
+        cost = 0.0
+        shares = stats[FIRST_SUM:]
+        outputs = search.outputs
         for k in range(len(shares)):
             shares[k] = 0.0
         for i in range(len(part.rows)):
@@ -151,7 +161,8 @@ class MultiOutputCounts(MultiOutput):
     def add_row(
         search: MultiOutputSearch, stats: Floats, sample: Sample, position: int, sign: float
     ) -> None:
-        weight, places = sign * weight_at(sample, position), search.outputs[sample.rows[position]]
+        weight = sign * weight_at(sample, position)
+        places = search.outputs[sample.rows[position]]
         stats[ROWS] += sign
         stats[WEIGHT] += weight
         for output in range(len(places)):
@@ -179,9 +190,12 @@ class MeanLoss(MultiOutput):
     @staticmethod
     def measure(search: MultiOutputSearch, part: Sample, node: Record, stats: Floats) -> None:
         weigh_node(search, part, node, stats)
-        outputs, rows = search.outputs, part.rows
+        outputs = search.outputs
+        rows = part.rows
         for output in range(outputs.shape[1]):
-            first, total, is_constant = outputs[rows[0], output], 0.0, True
+            first = outputs[rows[0], output]
+            total = 0.0
+            is_constant = True
             for i in range(len(rows)):
                 total += weight_at(part, i) * outputs[rows[i], output]
                 is_constant &= outputs[rows[i], output] == first
@@ -192,7 +206,8 @@ class MeanLoss(MultiOutput):
     def add_row(
         search: MultiOutputSearch, stats: Floats, sample: Sample, position: int, sign: float
     ) -> None:
-        weight, targets = sign * weight_at(sample, position), search.outputs[sample.rows[position]]
+        weight = sign * weight_at(sample, position)
+        targets = search.outputs[sample.rows[position]]
         stats[ROWS] += sign
         stats[WEIGHT] += weight
         for output in range(len(targets)):
@@ -206,7 +221,9 @@ class MeanLoss(MultiOutput):
     @staticmethod
     def gain(search: MultiOutputSearch, to_beat: float) -> float:
         """Each side gains its weight times the loss of its mean from the node's."""
-        left, total, gain = search.left, search.total, 0.0
+        left = search.left
+        total = search.total
+        gain = 0.0
         right_weight = total[WEIGHT] - left[WEIGHT]
         if min(left[WEIGHT], right_weight) <= 0.0:
             return 0.0

@@ -14,7 +14,9 @@ from treejit.model import Tree
 class Poisson(MeanLoss):
     """Half the mean deviance, as in scikit-learn. A leaf without events gets a floor."""
 
-    power, held_out_loss = 1, "poisson"
+    power = 1
+    held_out_loss = "poisson"
+    leaf_kind = "rate"
 
     @classmethod
     def check_targets(cls, targets: Floats) -> None:
@@ -35,4 +37,5 @@ class Poisson(MeanLoss):
     def prepare(search: MultiOutputSearch) -> None:
         set_scales(search, 1.0 / search.outputs.shape[1], True)
 
-    gain, bound = staticmethod(MultiOutputEntropy.gain), staticmethod(MultiOutputEntropy.bound)
+    gain = staticmethod(MultiOutputEntropy.gain)
+    bound = staticmethod(MultiOutputEntropy.bound)

@@ -43,6 +43,7 @@ class ClassCounts(SingleOutput):
 
     for_classes = True
     held_out_loss = "brier"
+    leaf_kind = "class shares"
 
     @staticmethod
     def measure(search: Search, part: Sample, node: Record, stats: Floats) -> None:
@@ -56,12 +57,15 @@ class ClassCounts(SingleOutput):
             for i in range(len(part.targets)):
                 zero += weight_at(part, i) * (1.0 - part.targets[i])
                 one += weight_at(part, i) * part.targets[i]
-            stats[FIRST_SUM], stats[SUM] = zero, one
+            stats[FIRST_SUM] = zero
+            stats[SUM] = one
         elif len(stats) == FIRST_SUM + 2:
             zeros = ones = splat(0.0)
             for i in range(0, len(part.targets), N_LANES):
-                weights, labels = weights_from(part, i), load_or(part.targets, i, 0.0)
-                zeros, ones = zeros + weights * (1.0 - labels), ones + weights * labels
+                weights = weights_from(part, i)
+                labels = load_or(part.targets, i, 0.0)
+                zeros = zeros + weights * (1.0 - labels)
+                ones = ones + weights * labels
             stats[FIRST_SUM], stats[SUM] = summed(zeros), summed(ones)
         elif search.best["is_by_class"] and is_whole:
             start = np.int64(0)
@@ -72,10 +76,14 @@ class ClassCounts(SingleOutput):
         else:
             for i in range(len(part.targets)):
                 stats[np.uint64(FIRST_SUM + np.int64(part.targets[i]))] += weight_at(part, i)
-        weight, n_classes = 0.0, 0
+        weight = 0.0
+        n_classes = 0
         for k in range(FIRST_SUM, len(stats)):
-            weight, n_classes = weight + stats[k], n_classes + (stats[k] > 0.0)
-        stats[WEIGHT], node["centre"], node["squared_range"] = weight, 0.0, n_classes > 1
+            weight = weight + stats[k]
+            n_classes = n_classes + (stats[k] > 0.0)
+        stats[WEIGHT] = weight
+        node["centre"] = 0.0
+        node["squared_range"] = n_classes > 1
         node["cost"] = criterion.cost(search, stats) if n_classes > 1 else 0.0
 
     @staticmethod
@@ -91,7 +99,8 @@ class ClassCounts(SingleOutput):
 
     @staticmethod
     def move_all_left(search: Search, sample: Sample, positions: Indices) -> None:
-        left, weight = search.left, 0.0
+        left = search.left
+        weight = 0.0
         for position in positions:
             weight += weight_at(sample, position)
             label = np.int64(sample.targets[position])

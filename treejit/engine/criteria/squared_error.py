@@ -36,37 +36,52 @@ class MultiOutputSquaredError(MeanLoss):
     def mean_scale(search: Search) -> tuple[float, float]:
         return 0.0, math.sqrt(search.best["cost"] / search.total[WEIGHT])
 
-    prepare, gain = staticmethod(MultiOutputGini.prepare), staticmethod(MultiOutputGini.gain)
+    prepare = staticmethod(MultiOutputGini.prepare)
+    gain = staticmethod(MultiOutputGini.gain)
     bound = staticmethod(MultiOutputGini.bound)
 
 
 class SquaredError(SingleOutput):
     """The variance of a node's targets."""
 
-    for_classes, power, spread = False, 2, "std"
+    for_classes = False
+    power = 2
+    spread = "std"
+    has_spread = True
     multi_output = MultiOutputSquaredError
 
     @staticmethod
     def measure(search: Search, part: Sample, node: Record, stats: Floats) -> None:
-        first, n_rows = part.targets[0], len(part.targets)
+        first = part.targets[0]
+        n_rows = len(part.targets)
         if n_rows == 1:  # as half the nodes of a fully grown tree have
-            stats[WEIGHT], stats[SQUARES], stats[SUM] = weight_at(part, 0), 0.0, 0.0
-            node["centre"], node["squared_range"], node["cost"] = first, 0.0, 0.0
+            stats[WEIGHT] = weight_at(part, 0)
+            stats[SQUARES] = 0.0
+            stats[SUM] = 0.0
+            node["centre"] = first
+            node["squared_range"] = 0.0
+            node["cost"] = 0.0
             return
         lows = highs = splat(first)
         weights = totals = residues = squares = splat(0.0)
         for i in range(0, n_rows, N_LANES):
-            targets, own = load_or(part.targets, i, first), weights_from(part, i)
-            lows, highs = smaller(lows, targets), larger(highs, targets)
-            weights, totals = weights + own, totals + own * targets
-        weight, spread = summed(weights), highest(highs) - lowest(lows)
+            targets = load_or(part.targets, i, first)
+            own = weights_from(part, i)
+            lows = smaller(lows, targets)
+            highs = larger(highs, targets)
+            weights = weights + own
+            totals = totals + own * targets
+        weight = summed(weights)
+        spread = highest(highs) - lowest(lows)
         centre = summed(totals) / weight if spread > 0.0 else first
         for i in range(0, n_rows, N_LANES):
             deviations = load_or(part.targets, i, centre) - centre
             weighted = weights_from(part, i) * deviations
-            residues, squares = residues + weighted, squares + weighted * deviations
+            residues = residues + weighted
+            squares = squares + weighted * deviations
         stats[WEIGHT], stats[SQUARES], stats[SUM] = weight, summed(squares), summed(residues)
-        node["centre"], node["squared_range"] = centre, spread * spread
+        node["centre"] = centre
+        node["squared_range"] = spread * spread
         node["cost"] = criterion.cost(search, stats)
 
     @staticmethod
@@ -108,7 +123,9 @@ class SquaredError(SingleOutput):
     @staticmethod
     def bound(search: Search, inside: Floats, to_beat: float) -> float:
         """The excess leaves the line between its ends by half the root of the scatter, at most."""
-        left, best, weight = search.left, search.best, inside[WEIGHT]
+        left = search.left
+        best = search.best
+        weight = inside[WEIGHT]
         if weight <= 0.0:  # lost in subtraction
             return np.inf
         step = inside[SUM] - weight * best["shift"]
@@ -124,22 +141,34 @@ class SquaredError(SingleOutput):
     @staticmethod
     def skip_bins(search: Search, histogram: Floats, bin_: int, stop: int, to_beat: float) -> int:
         """`bound`, worked out in registers and without a division."""
-        left, best, total = search.left, search.best, search.total[WEIGHT]
-        n_rows, weight, squares, sums = left[ROWS], left[WEIGHT], left[SQUARES], left[SUM]
-        shift, resolution = best["shift"], best["resolution"]
+        left = search.left
+        best = search.best
+        total = search.total[WEIGHT]
+        n_rows = left[ROWS]
+        weight = left[WEIGHT]
+        squares = left[SQUARES]
+        sums = left[SUM]
+        shift = best["shift"]
+        resolution = best["resolution"]
         limit = (to_beat - resolution) / total
         while bin_ < stop:
             own = histogram[np.uint64(bin_)]
             if own[ROWS] > 0.0:  # an empty bin may hold rounding noise
-                after, sums_after = weight + own[WEIGHT], sums + own[SUM]
+                after = weight + own[WEIGHT]
+                sums_after = sums + own[SUM]
                 ends = max(abs(sums - weight * shift), abs(sums_after - after * shift))
                 scatter = max(own[WEIGHT] * own[SQUARES] - own[SUM] * own[SUM], 0.0)
                 most = ends + math.sqrt(scatter + abs(own[WEIGHT]) * resolution) / 2
                 least_balance = min(weight * (total - weight), after * (total - after))
                 if not (most * most < limit * max(least_balance, 0.0)) & (own[WEIGHT] > 0.0):
                     break
-                n_rows, weight = n_rows + own[ROWS], after
-                squares, sums = squares + own[SQUARES], sums_after
+                n_rows = n_rows + own[ROWS]
+                weight = after
+                squares = squares + own[SQUARES]
+                sums = sums_after
             bin_ += 1
-        left[ROWS], left[WEIGHT], left[SQUARES], left[SUM] = n_rows, weight, squares, sums
+        left[ROWS] = n_rows
+        left[WEIGHT] = weight
+        left[SQUARES] = squares
+        left[SUM] = sums
         return bin_

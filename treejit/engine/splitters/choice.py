@@ -25,12 +25,15 @@ from treejit.engine.store import (
 from treejit.engine.workspace import RandomWorkspace, RankWorkspace, SparseWorkspace, Workspace
 
 _SMALL_ROWS_PER_BIN = 3
-_LISTS_PAY, _BINS_PAY = 3, 20  # while a node draws at least one in this many features
+# while a node draws at least one in this many features
+_LISTS_PAY = 3
+_BINS_PAY = 20
 _RANKS_PAY = 2  # once it draws at most one in this many
 _BINS_PAY_ROWS = 50_000  # or its trees have no more rows than this
 _COPIES_REPAID = 3  # once the trees together have this many times the rows of the table
 _WIDE = 8_192, 512  # rows and columns at which a histogram is as large as the table
-_MOST_LIST_ROWS, _MOST_LIST_CELLS = 16_384, 2**23
+_MOST_LIST_ROWS = 16_384
+_MOST_LIST_CELLS = 2**23
 
 
 class SearchPlan(NamedTuple):
@@ -52,7 +55,9 @@ def plan_search(
         return SearchPlan(sparse_store(columns, matrix.sparse), max_rows, 0)
     if not n_trees:
         return SearchPlan(plain_store(columns), max_rows, 0)
-    bins, small_rows, is_best = no_bins(), max_rows, settings.splitter == "best"
+    bins = no_bins()
+    small_rows = max_rows
+    is_best = settings.splitter == "best"
     per_draw = len(columns) / settings.n_drawn(len(columns))
     can_rank = is_best and criterion.search_type is Search and not columns["n_levels"].all()
     can_rank &= len(columns) * matrix.n_rows < MOST_RANKS
@@ -66,7 +71,8 @@ def plan_search(
     is_large = max_rows > _SMALL_ROWS_PER_BIN * settings.max_bins and can_bin(columns).any()
     if is_best and is_large and criterion.has_bound() and per_draw <= _BINS_PAY:
         bins = make_bins(matrix, settings.max_bins, pool)
-        n_bins, bin_cost = len(bins.edges) / len(bins.by_feature), 0.5 + criterion.width / 8
+        n_bins = len(bins.edges) / len(bins.by_feature)
+        bin_cost = 0.5 + criterion.width / 8
         small_rows = int(_SMALL_ROWS_PER_BIN * n_bins * bin_cost) + 8
     keeps_lists = is_best and not settings.max_leaf_nodes and per_draw <= _LISTS_PAY
     most_rows = _MOST_LIST_ROWS

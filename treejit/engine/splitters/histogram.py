@@ -17,7 +17,8 @@ from treejit.engine.workspace import Workspace
 @inlined
 def bound_inside(search: Search, inside: Floats, to_beat: float) -> float:
     """A gain that no allowed cut inside a bin passes, given the rows before it in `search.left`."""
-    n_before, n_rows = search.left[ROWS], search.total[ROWS]
+    n_before = search.left[ROWS]
+    n_rows = search.total[ROWS]
     if min(n_before, n_rows - n_before - inside[ROWS]) + inside[ROWS] <= search.best["min_rows"]:
         return -np.inf
     return np.inf if inside[ROWS] == n_rows else criterion.bound(search, inside, to_beat)
@@ -31,14 +32,18 @@ def _scan_bins(
     Such a cut is named `~bin_`. The missing bin has no inside, so its place in `bounds` takes
     the feature's highest bound.
     """
-    best, left = search.best, search.left
-    first, missing = np.int64(bins.starts[place]), np.int64(bins.starts[place + 1]) - 1
+    best = search.best
+    left = search.left
+    first = np.int64(bins.starts[place])
+    missing = np.int64(bins.starts[place + 1]) - 1
     for bin_ in range(first, missing):
         bounds[bin_] = -np.inf
     highest = -np.inf
     for missing_left in range(1 + (histogram[missing, ROWS] > 0.0)):
         set_stats(left, histogram[missing], float(missing_left))
-        to_beat, n_missing, bin_ = gain_to_beat(best, order), left[ROWS], first - 1
+        to_beat = gain_to_beat(best, order)
+        n_missing = left[ROWS]
+        bin_ = first - 1
         while bin_ + 1 < missing:
             bin_ += 1
             bin_ = criterion.skip_bins(search, histogram, bin_, missing - 1, to_beat)
@@ -74,13 +79,18 @@ def refine_bins(
     sorter: Sorter,
 ) -> None:
     """Sort the rows of one feature's bins whose bounds reach the best gain, and scan them."""
-    place, to_beat = column["binned"], gain_to_beat(search.best, order)
-    first, missing = np.int64(bins.starts[place]), np.int64(bins.starts[place + 1]) - 1
-    is_chosen, codes, entries = sorter.counts, bins.by_feature[place], sorter.entries
+    place = column["binned"]
+    to_beat = gain_to_beat(search.best, order)
+    first = np.int64(bins.starts[place])
+    missing = np.int64(bins.starts[place + 1]) - 1
+    is_chosen = sorter.counts
+    codes = bins.by_feature[place]
+    entries = sorter.entries
     for bin_ in range(first, missing + 1):
         is_promising = bounds[bin_] >= to_beat and bounds[bin_] > -np.inf
         is_chosen[bin_ - first] = is_promising and bin_ < missing
-    n_chosen, rows = np.uint64(0), sample.rows[node["start"] : node["stop"]]
+    n_chosen = np.uint64(0)
+    rows = sample.rows[node["start"] : node["stop"]]
     for i in range(len(rows)):
         entries[n_chosen] = node["start"] + i
         n_chosen += np.uint64(is_chosen[codes[rows[i]]])
@@ -88,7 +98,8 @@ def refine_bins(
     for missing_left in range(1 + (histogram[missing, ROWS] > 0.0)):
         before = search.saved  # scans change `search.left`
         set_stats(before, histogram[missing], float(missing_left))
-        n_scanned, here = 0, order + missing_left
+        n_scanned = 0
+        here = order + missing_left
         for bin_ in range(first, missing):
             n_rows = int(histogram[bin_, ROWS])
             if bounds[bin_] >= to_beat and bounds[bin_] > -np.inf:
@@ -105,14 +116,17 @@ def refine_bins(
 @helper
 def note_near_bins(space: Workspace, place: int, cut: int, row: int, node: Record) -> None:
     """Record the bins of the values next to a cut, which follows `row` or else bin `~cut`."""
-    histogram, bins = space.histograms[node["slot"]], space.store.bins
-    first, missing = np.int64(bins.starts[place]), np.int64(bins.starts[place + 1]) - 1
+    histogram = space.histograms[node["slot"]]
+    bins = space.store.bins
+    first = np.int64(bins.starts[place])
+    missing = np.int64(bins.starts[place + 1]) - 1
     low = high = ~cut - first if cut < 0 else np.int64(bins.by_feature[place, row])
     while cut < 0 and first + high + 1 < missing:
         high += 1
         if histogram[first + high, ROWS] > 0.0:
             break
-    node["near_bins"][0], node["near_bins"][1] = low, high
+    node["near_bins"][0] = low
+    node["near_bins"][1] = high
 
 
 @inlined
@@ -120,7 +134,8 @@ def search_feature(
     space: Workspace, sample: Sample, node: Record, column: Record, order: int
 ) -> None:
     """Consider the cuts between a feature's bins. `refine_feature` must follow."""
-    histogram, bins = space.histograms[node["slot"]], space.store.bins
+    histogram = space.histograms[node["slot"]]
+    bins = space.store.bins
     scan_bins(histogram, bins, column["binned"], space.search, order, space.bounds)
 
 
@@ -129,7 +144,9 @@ def refine_feature(
     space: Workspace, sample: Sample, node: Record, column: Record, order: int
 ) -> None:
     """Look inside the bins. This waits until all features are scanned, as fewer then remain."""
-    search, bounds, bins = space.search, space.bounds, space.store.bins
+    search = space.search
+    bounds = space.bounds
+    bins = space.store.bins
     highest = bounds[bins.starts[column["binned"] + 1] - 1]
     if highest >= gain_to_beat(search.best, order) and highest > -np.inf:
         histogram = space.histograms[node["slot"]]

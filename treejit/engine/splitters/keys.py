@@ -53,7 +53,8 @@ class Keys(Bundle):
 
 def new_keys(n_rows: int, n_features: int, width: int) -> Keys:
     """Scratch space for nodes of up to so many rows, whose statistics have `width` numbers."""
-    size, n_buckets = (n_rows + MAX_BUCKETS) // N_LANES * N_LANES + 32, MAX_BUCKETS + 2 * N_LANES
+    size = (n_rows + MAX_BUCKETS) // N_LANES * N_LANES + 32
+    n_buckets = MAX_BUCKETS + 2 * N_LANES
     rows, chosen, sums = aligned(3 * (ABOVE + 1) * size, np.zeros).reshape(3, -1, size)
     return Keys(
         state=np.zeros(1, KEY_STATE)[0],
@@ -80,7 +81,8 @@ def sum_left(keys: Floats, terms: Floats, start: int, stop: int, cuts: Lanes, n_
             sums = where(cuts >= keys[np.uint64(i)], sums + terms[np.uint64(i)], sums)
         return sums
     rest = stop - (stop - start) % N_LANES
-    last_keys, last_terms = load(keys, rest), load_or(terms[:stop], rest, 0.0)
+    last_keys = load(keys, rest)
+    last_terms = load_or(terms[:stop], rest, 0.0)
     for place in range(n_cuts):  # a row in each lane
         cut = lane(cuts, place)
         own = where(last_keys <= cut, last_terms, 0.0)

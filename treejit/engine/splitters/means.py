@@ -37,7 +37,8 @@ def balance(weights: Lanes, total: float) -> Lanes:
 @inlined
 def left_excess(search: Search) -> float:
     """The excess of `search.left`."""
-    best, left = search.best, search.left
+    best = search.best
+    left = search.left
     return left[best["sum_place"]] * best["sum_unit"] - left[WEIGHT] * best["shift"]
 
 
@@ -50,7 +51,8 @@ def limit_for(best: Record, order: int) -> float:
 @inlined
 def allowed(search: Search, gains: Lanes, counts: Lanes, weights: Lanes) -> Lanes:
     """The gains, with -1 where a side would be too small for a leaf."""
-    best, total = search.best, search.total
+    best = search.best
+    total = search.total
     if best["min_rows"] > 1.0:
         most = larger(counts, total[ROWS] - counts)
         gains = where(most > total[ROWS] - best["min_rows"], -1.0, gains)
@@ -65,7 +67,8 @@ def _consider_lanes(best: Record, gains: Lanes, order: int, steps: Lanes, cuts: 
     near_top = highest(gains) - 2.0 * tolerance(best)
     bits = bits_of(gains >= max(max(near_top, gain_to_beat(best, order)), 0.0))
     while bits:
-        i, bits = first_bit(bits), bits & bits - 1
+        i = first_bit(bits)
+        bits = bits & bits - 1
         here = order + ORDER_PER_ROW * int(lane(steps, i))
         consider(best, lane(gains, i), here, int(lane(cuts, i)))
 
@@ -84,8 +87,11 @@ def try_means(
 
     `sums` are their rows, weight and excess on the left. They lie so many `steps` after `order`.
     """
-    (counts, weights, excess), best, total = sums, search.best, search.total[WEIGHT]
-    squares, balances = excess * excess, balance(weights, total)
+    (counts, weights, excess) = sums
+    best = search.best
+    total = search.total[WEIGHT]
+    squares = excess * excess
+    balances = balance(weights, total)
     if not bits_of(is_cut & (squares >= limit * balances)):  # nearly always
         return False
     gains = where(is_cut, squares / balances * (best["mean_factor"] * total), -1.0)

@@ -27,7 +27,8 @@ _SHORT_LIST = 64  # setting up a general scan would take longer than the scan
 @helper
 def sort_node(space: Workspace, column: Record, rows: Indices, start: int, entries: Ints) -> None:
     """Fill `entries` with the sorted list of the node that begins at position `start`."""
-    bins, sorter = space.store.bins, space.sorter
+    bins = space.store.bins
+    sorter = space.sorter
     for i in range(len(entries)):
         entries[i] = start + i
     if not (len(bins.by_row) and rank_by_bin(bins, column["binned"], rows, entries, sorter)):
@@ -44,7 +45,8 @@ def is_constant(entries: Ints) -> bool:
 @helper
 def search_list(entries: Ints, sample: Sample, search: Search, order: int, spare: Floats) -> None:
     """Consider every cut of a whole node's list, with its missing rows on each side in turn."""
-    best, n_present = search.best, len(entries)
+    best = search.best
+    n_present = len(entries)
     criterion.clear_left(search)
     for missing_left in range(1 + (entries[n_present - 1] >> RANK_SHIFT == MISSING_RANK)):
         if missing_left:
@@ -61,7 +63,8 @@ def search_list(entries: Ints, sample: Sample, search: Search, order: int, spare
 @inlined
 def prepare_node(space: Workspace, sample: Sample, params: GrowthParams, node: Record) -> None:
     """Sort a node's lists, if it is the first of a small subtree."""
-    n_rows, columns = node["stop"] - node["start"], space.store.columns
+    n_rows = node["stop"] - node["start"]
+    columns = space.store.columns
     if n_rows <= space.lists.shape[1] and not node["is_sorted"] and node["slot"] == NONE:
         node["is_sorted"], node["list_origin"] = True, node["start"]
         for feature in range(len(columns)):
@@ -75,7 +78,8 @@ def search_feature(
     space: Workspace, sample: Sample, node: Record, column: Record, order: int
 ) -> None:
     """Consider every cut of a numeric feature, sorting its rows unless its list is kept."""
-    sorter, n_rows = space.sorter, node["stop"] - node["start"]
+    sorter = space.sorter
+    n_rows = node["stop"] - node["start"]
     entries = sorter.entries[:n_rows]
     if node["is_sorted"]:
         first = node["start"] - node["list_origin"]
@@ -84,7 +88,8 @@ def search_feature(
         sort_node(space, column, sample.rows, node["start"], entries)
     if is_constant(entries):
         return
-    best, has_missing = space.search.best, entries[n_rows - 1] >> RANK_SHIFT == MISSING_RANK
+    best = space.search.best
+    has_missing = entries[n_rows - 1] >> RANK_SHIFT == MISSING_RANK
     if (
         best["mean_factor"]
         and n_rows <= _SHORT_LIST
@@ -98,9 +103,13 @@ def search_feature(
 @helper
 def split_lists(space: Workspace, node: Record, middle: int) -> None:
     """After `move_rows`: split a node's range of each list, keeping both halves sorted."""
-    lists, moves, spare = space.lists, space.sorter.flags, space.sorter.spare_entries
+    lists = space.lists
+    moves = space.sorter.flags
+    spare = space.sorter.spare_entries
     first = node["start"] - node["list_origin"]
-    start, n_rows, n_left = node["start"], node["stop"] - node["start"], middle - node["start"]
+    start = node["start"]
+    n_rows = node["stop"] - node["start"]
+    n_left = middle - node["start"]
     n_gone_left = 0
     for i in range(n_rows):  # each flag becomes its row's new position
         goes_left = np.int64(moves[i])
@@ -110,12 +119,14 @@ def split_lists(space: Workspace, node: Record, middle: int) -> None:
         entries = lists[feature][first : first + n_rows]
         if is_constant(entries):  # and so it will look in both children, untouched
             continue
-        left, n_whole = 0, n_rows - n_rows % N_LANES
+        left = 0
+        n_whole = n_rows - n_rows % N_LANES
         for i in range(0, n_whole, N_LANES):
             own = load(entries, i)
             old = own & POSITION_MASK
             new = take(moves, old - start)
-            bits, own = bits_of(new < middle), own - old + cast(new, np.int64)
+            bits = bits_of(new < middle)
+            own = own - old + cast(new, np.int64)
             store_chosen(entries, left, own, bits)
             store_chosen(spare, i - left, own, ~bits)
             left += count_bits(bits)

@@ -45,7 +45,9 @@ def _move_up_to(
     threshold: float, values: Floats, start: int, sample: Sample, search: Search, scratch: Indices
 ) -> None:
     """Send left the rows that `_is_chosen` picks, of the node that begins at position `start`."""
-    n_chosen, best, left = 0, search.best, search.left
+    n_chosen = 0
+    best = search.best
+    left = search.left
     if not best["mean_factor"]:
         for i in range(0, len(values), N_LANES):
             bits = bits_of(_is_chosen(values, i, threshold))
@@ -58,7 +60,8 @@ def _move_up_to(
         is_chosen = _is_chosen(values, i, threshold)
         own = where(is_chosen, weights_from(sample, start + i), 0.0)
         deviations = load_or(sample.targets, start + i, 0.0) - best["centre"]
-        weights, sums = weights + own, where(is_chosen, sums + own * deviations, sums)
+        weights = weights + own
+        sums = where(is_chosen, sums + own * deviations, sums)
         n_chosen += count_bits(bits_of(is_chosen))
     left[ROWS], left[WEIGHT] = left[ROWS] + n_chosen, left[WEIGHT] + summed(weights)
     left[best["sum_place"]] += summed(sums) / best["sum_unit"]
@@ -67,7 +70,9 @@ def _move_up_to(
 @helper
 def _consider_left(search: Search, order: int, values: Floats, last: float) -> None:
     """Name the split by a row whose value is `last`, the greatest or least on its left."""
-    best, left, to_beat = search.best, search.left, gain_to_beat(search.best, order)
+    best = search.best
+    left = search.left
+    to_beat = gain_to_beat(search.best, order)
     if best["mean_factor"]:
         excess = left_excess(search)
         gain = (
@@ -88,15 +93,22 @@ def search_feature(
     space: Workspace, sample: Sample, node: Record, column: Record, order: int
 ) -> None:
     """Consider a drawn threshold, with missing values on either side or alone."""
-    search, sorter = space.search, space.sorter
-    rows, start = sample.rows[node["start"] : node["stop"]], np.int64(node["start"])
+    search = space.search
+    sorter = space.sorter
+    rows = sample.rows[node["start"] : node["stop"]]
+    start = np.int64(node["start"])
     read_values(nearest(space.store, column, len(rows)), rows, sorter.values)
-    values, lows, highs, has_missing = sorter.values[: len(rows)], splat(np.inf), splat(-np.inf), 0
+    values = sorter.values[: len(rows)]
+    lows = splat(np.inf)
+    highs = splat(-np.inf)
+    has_missing = 0
     for i in range(0, len(rows), N_LANES):
         own = load(sorter.values, i)
-        lows, highs = smaller(lows, own), larger(highs, own)
+        lows = smaller(lows, own)
+        highs = larger(highs, own)
         has_missing |= bits_of(own != own)
-    low, high = lowest(lows), highest(highs)
+    low = lowest(lows)
+    high = highest(highs)
     threshold = draw_between(low, high, feature_seed(node["seed"], order))
     if low < high:
         criterion.clear_left(search)

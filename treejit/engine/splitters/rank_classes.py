@@ -34,9 +34,11 @@ _COST_OF_A_CLASS = 3  # for eight cuts
 @helper
 def _consider_lanes(search: Search, keys: Keys, most: Lanes, cuts: Lanes, order: int) -> None:
     """Ask the criterion about eight cuts, for as long as the `most` that one gains could win."""
-    best, left = search.best, search.left
+    best = search.best
+    left = search.left
     while True:
-        top, to_beat = highest(most), max(gain_to_beat(best, order), 0.0)
+        top = highest(most)
+        to_beat = max(gain_to_beat(best, order), 0.0)
         if not top >= to_beat:
             return
         place = first_bit(bits_of(most == top))
@@ -56,7 +58,8 @@ def _consider_lanes(search: Search, keys: Keys, most: Lanes, cuts: Lanes, order:
 def plan_classes(keys: Keys, n_rows: int) -> int:
     """The length of a line of `by_key`; 0 if rows are better summed in lanes; NONE if sorted."""
     state = keys.state
-    span, per_block = int(state["high"] - state["low"]), _COST_OF_A_CLASS * state["n_classes"]
+    span = int(state["high"] - state["low"])
+    per_block = _COST_OF_A_CLASS * state["n_classes"]
     if span <= _FEW_KEYS:
         return 0
     n_blocks = (span + (state["missing"][COUNT] > 0.0) >> 3) + 1
@@ -72,7 +75,9 @@ def plan_classes(keys: Keys, n_rows: int) -> int:
 @inlined
 def _sum_by_key(keys: Keys, n_rows: int, width: int, counts_rows: bool) -> None:
     """Fill a line of `by_key` for each class, and if need be one more with the rows."""
-    rows, low, n_classes = keys.rows, keys.state["low"], keys.state["n_classes"]
+    rows = keys.rows
+    low = keys.state["low"]
+    n_classes = keys.state["n_classes"]
     for i in range(0, n_rows, N_LANES):
         place = smaller(larger(load(rows[KEY], i) - low, 0.0), width - 1)
         cells = cast(load(rows[CLASS], i) * width + place, np.int32)
@@ -93,38 +98,48 @@ def _take_running_sum(keys: Keys, cell: int, before: Lanes) -> Lanes:
 @helper
 def search_classes(search: Search, keys: Keys, n_rows: int, width: int) -> None:
     """Consider every cut of the feature whose keys are in `keys.rows`, screened by their excess."""
-    own, masses, state, total = keys.rows[KEY], keys.rows[MASS], keys.state, search.total[WEIGHT]
-    best, has_missing, n_classes = search.best, state["missing"][COUNT] > 0.0, state["n_classes"]
-    n_keys, counts_rows = int(state["high"] - state["low"]) + has_missing, best["min_rows"] > 1.0
+    own = keys.rows[KEY]
+    masses = keys.rows[MASS]
+    state = keys.state
+    total = search.total[WEIGHT]
+    best = search.best
+    has_missing = state["missing"][COUNT] > 0.0
+    n_classes = state["n_classes"]
+    n_keys = int(state["high"] - state["low"]) + has_missing
+    counts_rows = best["min_rows"] > 1.0
     padding = 1.0 + (n_rows + len(search.total)) * 2.0**-50  # the three terms nearly cancel
     for missing_left in range(1 + has_missing):
         for i in range(0, n_rows * missing_left, N_LANES):
             store(own, i, where(load(own, i) <= state["high"], load(own, i), -1.0))
         if width:
             _sum_by_key(keys, n_rows, width, counts_rows)
-        counts, last = splat(0.0), state["high"] - (missing_left == has_missing)
+        counts = splat(0.0)
+        last = state["high"] - (missing_left == has_missing)
         for first in range(0, width or min(n_keys, n_rows), N_LANES):
-            is_range, start = width or n_keys <= n_rows, 0
+            is_range = width or n_keys <= n_rows
+            start = 0
             cuts = steps_from(state["low"] + first) if is_range else load(own, first)
             weights = squares = overlap = splat(0.0)
             for i in range(n_classes):
-                k, stop = np.uint64(keys.class_ends[i, 0]), keys.class_ends[i, 1]
+                k = np.uint64(keys.class_ends[i, 0])
+                stop = keys.class_ends[i, 1]
                 if width:
                     part = _take_running_sum(keys, width * i + first, load(keys.class_sums, i))
                 else:
                     part = sum_left(own, masses, start, stop, cuts, n_keys)
                 store(keys.class_sums, i, part)
-                stretched, weights, start = part * search.scales[k], weights + part, stop
-                squares, overlap = (
-                    squares + stretched * part,
-                    overlap + stretched * search.shares[k],
-                )
+                stretched = part * search.scales[k]
+                weights = weights + part
+                start = stop
+                squares = squares + stretched * part
+                overlap = overlap + stretched * search.shares[k]
             if counts_rows and width:
                 counts = _take_running_sum(keys, width * n_classes + first, counts)
             elif counts_rows:
                 counts = sum_left(own, keys.rows[COUNT], 0, n_rows, cuts, n_keys)
             most = (squares + weights * weights * best["purity"]) * padding
-            most, balances = (most - 2.0 * weights * overlap) * total, balance(weights, total)
+            most = (most - 2.0 * weights * overlap) * total
+            balances = balance(weights, total)
             is_cut = (cuts >= state["low"]) & (cuts <= last)
             if bits_of(is_cut & (most >= gain_to_beat(best, state["order"]) * balances)):
                 most = allowed(search, where(is_cut, most / balances, -1.0), counts, weights)

@@ -46,12 +46,14 @@ _BUCKETS_PER_ROOT = 6.0  # the best excess grows as the root of the rows, and so
 @inlined
 def _try_cuts(search: Search, keys: Keys, cuts: Lanes, sums: tuple[Lanes, Lanes, Lanes]) -> None:
     """Consider eight cuts, given their left sums, with any missing rows on each side in turn."""
-    state, missing = keys.state, keys.state["missing"]
+    state = keys.state
+    missing = keys.state["missing"]
     last = state["high"] - (missing[COUNT] == 0.0)
     for missing_left in range(1 + (missing[COUNT] > 0.0)):
         if missing_left:
             sums = sums[0] + missing[COUNT], sums[1] + missing[MASS], sums[2] + missing[EXCESS]
-        order, is_cut = state["order"] + missing_left, cuts <= last - missing_left
+        order = state["order"] + missing_left
+        is_cut = cuts <= last - missing_left
         if try_means(search, state["limit"], is_cut, sums, order, cuts, -1.0 - cuts):
             state["limit"] = limit_for(search.best, state["order"])
 
@@ -59,7 +61,9 @@ def _try_cuts(search: Search, keys: Keys, cuts: Lanes, sums: tuple[Lanes, Lanes,
 @helper
 def _try_in_lanes(search: Search, keys: Keys, table: Floats, n_rows: int, n_keys: int) -> None:
     """Try the first `n_keys` of the range, or if the rows are fewer, each row's key."""
-    own, masses, excesses = table[KEY], table[MASS], table[EXCESS]
+    own = table[KEY]
+    masses = table[MASS]
+    excesses = table[EXCESS]
     for first in range(0, min(n_keys, n_rows), N_LANES):
         cuts = steps_from(keys.state["low"] + first) if n_keys < n_rows else load(own, first)
         counts = weights = excess = splat(0.0)
@@ -79,13 +83,14 @@ def _try_in_lanes(search: Search, keys: Keys, table: Floats, n_rows: int, n_keys
 @inlined
 def _fill_buckets(keys: Keys, n_rows: int, width: float, n_buckets: int, places: Indices) -> None:
     """Sum the rows by bucket. The first holds just the lowest key; the missing come after all."""
-    own, masses, excesses = keys.rows[KEY], keys.rows[MASS], keys.rows[EXCESS]
-    origin, scale = keys.state["low"] - width + 1.0, 1.0 / width
+    own = keys.rows[KEY]
+    masses = keys.rows[MASS]
+    excesses = keys.rows[EXCESS]
+    origin = keys.state["low"] - width + 1.0
+    scale = 1.0 / width
     for i in range(0, n_rows, N_LANES):
-        place, excess = (
-            cast(smaller((load(own, i) - origin) * scale, n_buckets), np.int32),
-            load(excesses, i),
-        )
+        place = cast(smaller((load(own, i) - origin) * scale, n_buckets), np.int32)
+        excess = load(excesses, i)
         store(places, i, place)
         add_at(
             keys.buckets, where(excess > 0.0, 4 * place + 2, 4 * place), (load(masses, i), excess)
@@ -95,11 +100,14 @@ def _fill_buckets(keys: Keys, n_rows: int, width: float, n_buckets: int, places:
 @inlined
 def _try_bucket_ends(search: Search, keys: Keys, width: float, n_buckets: int) -> None:
     """Consider the cut after each bucket, and leave its sums in `keys.sums`, from place 1 on."""
-    sums, buckets, state = keys.sums, keys.buckets, keys.state
+    sums = keys.sums
+    buckets = keys.buckets
+    state = keys.state
     counts = weights = excess = zero = splat(0.0)
     for b in range(0, n_buckets, N_LANES):
         light, below, heavy, above = load_fours(buckets, 4 * b)
-        weights, excess = running_sum(weights, light + heavy), running_sum(excess, below + above)
+        weights = running_sum(weights, light + heavy)
+        excess = running_sum(excess, below + above)
         if search.best["min_rows"] > 1.0:
             counts = running_sum(counts, load(keys.bucket_rows, b))
             store(keys.bucket_rows, b, zero)
@@ -131,15 +139,22 @@ def _promising(search: Search, keys: Keys, first: int, mass: float, excess: floa
     The sums of a cut inside a bucket lie in a hexagon: the excess climbs no faster than `rise` for
     its weight, and falls no faster than `fall`. The gain is convex, so a corner bounds it.
     """
-    sums, state, total, limit = keys.sums, keys.state, search.total[WEIGHT], keys.state["limit"]
-    w0, w1 = load(sums[MASS], first) + mass, load(sums[MASS], first + 1) + mass
-    e0, e1 = load(sums[EXCESS], first) + excess, load(sums[EXCESS], first + 1) + excess
+    sums = keys.sums
+    state = keys.state
+    total = search.total[WEIGHT]
+    limit = keys.state["limit"]
+    w0 = load(sums[MASS], first) + mass
+    w1 = load(sums[MASS], first + 1) + mass
+    e0 = load(sums[EXCESS], first) + excess
+    e1 = load(sums[EXCESS], first + 1) + excess
     above = load(sums[ABOVE], first + 1)
-    peak, dip = e0 + above, e1 - above
+    peak = e0 + above
+    dip = e1 - above
     most = larger(peak, 0.0 - dip)
     if not _beats(w0, most, total, limit) | _beats(w1, most, total, limit):
         return 0
-    up, down = above * (1.0 / state["rise"]), (e0 - dip) * (1.0 / state["fall"])
+    up = above * (1.0 / state["rise"])
+    down = (e0 - dip) * (1.0 / state["fall"])
     high = _beats(w0 + up, peak, total, limit) | _beats(w1 - down, peak, total, limit)
     low = _beats(w0 + down, dip, total, limit) | _beats(w1 - up, dip, total, limit)
     return high | low | _beats(w0, e0, total, limit) | _beats(w1, e1, total, limit)
@@ -153,7 +168,9 @@ def _choose_buckets(
 
     Returns the number of those rows, and the range of the flagged buckets.
     """
-    sums, chosen, missing = keys.sums, keys.chosen, keys.state["missing"]
+    sums = keys.sums
+    chosen = keys.chosen
+    missing = keys.state["missing"]
     n_chosen = start = stop = 0
     for first in range(0, n_buckets, N_LANES):
         bits = 0
@@ -161,14 +178,16 @@ def _choose_buckets(
             bits |= _promising(search, keys, first, side * missing[MASS], side * missing[EXCESS])
         bits &= bits_of((lane_numbers() > -first) & (lane_numbers() < n_buckets - first))
         while bits:
-            b, bits = first + first_bit(bits), bits & bits - 1
+            b = first + first_bit(bits)
+            bits = bits & bits - 1
             keys.is_chosen[b] = 1
             if b > stop:
                 chosen[KEY, n_chosen] = keys.state["low"] + (b - 1) * width
                 for part in range(COUNT, ABOVE):
                     chosen[part, n_chosen] = sums[part, b] - sums[part, stop]
                 n_chosen += 1
-            start, stop = start or b, b + 1
+            start = start or b
+            stop = b + 1
     return n_chosen, start, stop
 
 
@@ -177,9 +196,14 @@ def _add_chosen_rows(
     keys: Keys, n_rows: int, n_chosen: int, start: int, stop: int, sorter: Sorter
 ) -> int:
     """Copy the rows of the flagged buckets after the first `n_chosen`, and clear the flags."""
-    rows, chosen, places, near, n_near = keys.rows, keys.chosen, sorter.buckets, sorter.flags, 0
+    rows = keys.rows
+    chosen = keys.chosen
+    places = sorter.buckets
+    near = sorter.flags
+    n_near = 0
     for i in range(0, n_rows, N_LANES):
-        place, own = load(places, i), lane_numbers() + i
+        place = load(places, i)
+        own = lane_numbers() + i
         bits = bits_of((place >= start) & (place < stop) & (own < n_rows))
         store_chosen(near, n_near, own, bits)
         n_near += count_bits(bits)
@@ -188,8 +212,10 @@ def _add_chosen_rows(
         row = near[n_found] = near[i]
         n_found += np.uint64(keys.is_chosen[places[row]])
     for i in range(np.int64(n_found)):
-        row, at = near[i], np.uint64(n_chosen + i)
-        chosen[KEY, at], chosen[COUNT, at] = rows[KEY, row], 1.0
+        row = near[i]
+        at = np.uint64(n_chosen + i)
+        chosen[KEY, at] = rows[KEY, row]
+        chosen[COUNT, at] = 1.0
         chosen[MASS, at], chosen[EXCESS, at] = rows[MASS, row], rows[EXCESS, row]
     for b in range(start, stop):
         keys.is_chosen[b] = 0
@@ -198,17 +224,23 @@ def _add_chosen_rows(
 
 @inlined
 def _try_in_order(search: Search, keys: Keys, n_rows: int, sorter: Sorter) -> None:
-    chosen, sums, n_cuts = keys.chosen, keys.sums, 1
+    chosen = keys.chosen
+    sums = keys.sums
+    n_cuts = 1
     for i in range(n_rows):
         sorter.entries[i], sorter.values[i] = i, chosen[KEY, i]
     sort_entries(sorter, sorter.entries[:n_rows])
     count = mass = excess = sorter.values[n_rows] = 0.0
     for place in range(n_rows):
-        i, at = np.uint64(sorter.entries[place]), np.uint64(n_cuts)
-        count, mass = count + chosen[COUNT, i], mass + chosen[MASS, i]
+        i = np.uint64(sorter.entries[place])
+        at = np.uint64(n_cuts)
+        count = count + chosen[COUNT, i]
+        mass = mass + chosen[MASS, i]
         excess += chosen[EXCESS, i]
-        sums[KEY, at], sums[COUNT, at] = sorter.values[place], count
-        sums[MASS, at], sums[EXCESS, at] = mass, excess
+        sums[KEY, at] = sorter.values[place]
+        sums[COUNT, at] = count
+        sums[MASS, at] = mass
+        sums[EXCESS, at] = excess
         n_cuts += sorter.values[place] != sorter.values[place + 1]
     store(sums[KEY], n_cuts, splat(np.inf))
     for i in range(1, n_cuts, N_LANES):
@@ -218,11 +250,13 @@ def _try_in_order(search: Search, keys: Keys, n_rows: int, sorter: Sorter) -> No
 
 @helper
 def _try_in_buckets(search: Search, keys: Keys, n_rows: int, sorter: Sorter) -> None:
-    span, shift = int(keys.state["high"] - keys.state["low"]), 0
+    span = int(keys.state["high"] - keys.state["low"])
+    shift = 0
     wanted = span + 1 if span <= 2 * n_rows else int(_BUCKETS_PER_ROOT * np.sqrt(n_rows))
     while span > min(wanted, MAX_BUCKETS) - 1 << shift:
         shift += 1
-    width, n_buckets = float(1 << shift), (span - 1 >> shift) + 2
+    width = float(1 << shift)
+    n_buckets = (span - 1 >> shift) + 2
     _fill_buckets(keys, n_rows, width, n_buckets, sorter.buckets)
     for i in range(0, n_rows * (search.best["min_rows"] > 1.0), N_LANES):
         add_at(keys.bucket_rows, load(sorter.buckets, i), (load(keys.rows[COUNT], i),))

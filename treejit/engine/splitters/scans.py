@@ -28,7 +28,8 @@ def _is_cut(entries: Ints, i: int) -> bool:
 @helper
 def _skip_lowest_value(entries: Ints, sample: Sample, search: Search) -> int:
     """Send left all but the last row of a whole list's lowest value, by subtracting the others."""
-    left, place = search.left, len(entries)
+    left = search.left
+    place = len(entries)
     set_stats(left, search.total, 1.0)
     while True:
         place -= 1
@@ -42,19 +43,23 @@ def scan_means(
     entries: Ints, sample: Sample, search: Search, order: int, before: tuple[float, float, float]
 ) -> None:
     """Like `scan`, where `try_means` applies, from the rows, weight and excess on the left."""
-    best, last = search.best, entries[len(entries) - 1]
-    centre, shift, limit = best["centre"], best["shift"], limit_for(best, order)
-    weights, excess = splat(before[1]), splat(before[2])
+    best = search.best
+    last = entries[len(entries) - 1]
+    centre = best["centre"]
+    shift = best["shift"]
+    limit = limit_for(best, order)
+    weights = splat(before[1])
+    excess = splat(before[2])
     for i in range(0, len(entries) - 1, N_LANES):
-        own, steps = load_or(entries, i, last), steps_from(i + 1)
-        positions, is_cut = (
-            own & POSITION_MASK,
-            (load_or(entries, i + 1, last) | POSITION_MASK) > (own | POSITION_MASK),
-        )
+        own = load_or(entries, i, last)
+        steps = steps_from(i + 1)
+        positions = own & POSITION_MASK
+        is_cut = (load_or(entries, i + 1, last) | POSITION_MASK) > (own | POSITION_MASK)
         deviations = take(sample.targets, positions) - centre - shift
         if len(sample.weights):
             masses = take(sample.weights, positions)
-            weights, deviations = running_sum(weights, masses), deviations * masses
+            weights = running_sum(weights, masses)
+            deviations = deviations * masses
         else:
             weights = steps + before[1]
         excess = running_sum(excess, deviations)
@@ -66,9 +71,16 @@ def scan_means(
 @helper
 def _scan_classes(entries: Ints, n_cuts: int, sample: Sample, search: Search, order: int) -> None:
     """For class counts. Running sums give each cut's `weighted_excess` in constant time."""
-    best, left, shares, scales = search.best, search.left, search.shares, search.scales
-    total, n_before, weight = search.total[WEIGHT], left[ROWS], left[WEIGHT]
-    squares, overlap, purity = 0.0, 0.0, best["purity"]
+    best = search.best
+    left = search.left
+    shares = search.shares
+    scales = search.scales
+    total = search.total[WEIGHT]
+    n_before = left[ROWS]
+    weight = left[WEIGHT]
+    squares = 0.0
+    overlap = 0.0
+    purity = best["purity"]
     for k in range(FIRST_SUM, len(left) if n_before else 0):
         squares += scales[k] * left[k] * left[k]
         overlap += scales[k] * left[k] * shares[k]
@@ -87,8 +99,10 @@ def _scan_classes(entries: Ints, n_cuts: int, sample: Sample, search: Search, or
         most = (squares + weight * weight * purity) * padding - 2.0 * weight * overlap
         if most < to_beat * per_gain * weight * (total - weight) or not _is_cut(entries, i):
             continue
-        left[ROWS], left[WEIGHT] = n_before + i + 1, weight
-        gain, here = criterion.gain(search, to_beat), order + ORDER_PER_ROW * (i + 1)
+        left[ROWS] = n_before + i + 1
+        left[WEIGHT] = weight
+        gain = criterion.gain(search, to_beat)
+        here = order + ORDER_PER_ROW * (i + 1)
         is_enough = gain >= max(to_beat - best["resolution"], best["min_gain"])
         if is_enough and criterion.is_allowed(search):
             consider(best, gain, here, position)
@@ -100,11 +114,15 @@ def _scan_classes(entries: Ints, n_cuts: int, sample: Sample, search: Search, or
 @helper
 def _scan_terms(entries: Ints, n_cuts: int, sample: Sample, search: Search, order: int) -> None:
     """For a separable criterion, whose gain itself takes constant time however many the classes."""
-    best, left, total, terms = search.best, search.left, search.total, 0.0
+    best = search.best
+    left = search.left
+    total = search.total
+    terms = 0.0
     for k in range(FIRST_SUM, len(left) if left[ROWS] else 0):
         terms += criterion.term(search, left[k], total[k])
     for i in range(n_cuts):
-        position, here = entries[i] & POSITION_MASK, order + ORDER_PER_ROW * (i + 1)
+        position = entries[i] & POSITION_MASK
+        here = order + ORDER_PER_ROW * (i + 1)
         k = np.uint64(FIRST_SUM + np.int64(sample.targets[position]))
         before = criterion.term(search, left[k], total[k])
         criterion.move_left(search, sample, position)
@@ -130,11 +148,13 @@ _scan_counts = criterion.specialised(
 
 
 def _scan_single_output(search: Search, entries: Ints, sample: Sample, order: int) -> None:
-    best, left = search.best, search.left
+    best = search.best
+    left = search.left
     is_long = len(entries) == search.total[ROWS] and len(entries) >= _LEAST_TO_SKIP
     if is_long and not differ(entries[0], entries[len(entries) * 5 // 8]):
         n_skipped = _skip_lowest_value(entries, sample, search)
-        entries, order = entries[n_skipped:], order + ORDER_PER_ROW * n_skipped
+        entries = entries[n_skipped:]
+        order = order + ORDER_PER_ROW * n_skipped
     if best["mean_factor"]:
         scan_means(entries, sample, search, order, (left[ROWS], left[WEIGHT], left_excess(search)))
         return
@@ -150,7 +170,9 @@ def scan_both_ends(
 
     That is slower, and stays accurate when light rows would vanish beside heavy ones.
     """
-    best, left, right = search.best, search.left, search.saved
+    best = search.best
+    left = search.left
+    right = search.saved
     set_stats(right, right, 0.0)
     for i in range(len(entries) - 1, 0, -1):
         criterion.add_row(search, right, sample, entries[i] & POSITION_MASK, 1.0)
@@ -170,7 +192,8 @@ def scan_row_by_row(entries: Ints, sample: Sample, search: Search, order: int, s
     The last entry is never moved, so it may stand for many rows.
     """
     best = search.best
-    to_beat, here = gain_to_beat(best, order), order
+    to_beat = gain_to_beat(best, order)
+    here = order
     if step < 0:
         here += ORDER_PER_ROW * int(search.total[ROWS])
     for i in range(len(entries) - 1):

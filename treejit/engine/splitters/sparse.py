@@ -24,7 +24,10 @@ def prepare_node(
     space: SparseWorkspace, sample: Sample, params: GrowthParams, node: Record
 ) -> None:
     """Mark a node's rows, and collect their values if that is quicker than filtering columns."""
-    store, state, sorter, n_values = space.store, space.state, space.sorter, 0
+    store = space.store
+    state = space.state
+    sorter = space.sorter
+    n_values = 0
     stamp = state["stamp"] = state["stamp"] + 1
     for position in range(node["start"], node["stop"]):
         row = np.int64(sample.rows[position])
@@ -45,14 +48,17 @@ def prepare_node(
     for i in range(n_values):
         run = space.runs[store.features[sorter.entries[i] >> RANK_SHIFT]]
         if run[0] != stamp:
-            run[0], run[1] = stamp, i
+            run[0] = stamp
+            run[1] = i
         run[2] = i + 1
 
 
 @inlined
 def _filter_column(feature: int, space: SparseWorkspace) -> int:
     """List the node's values of a feature in `Sorter.entries`, and return their number."""
-    store, found, n_found = space.store, space.sorter.entries, 0
+    store = space.store
+    found = space.sorter.entries
+    n_found = 0
     for index in range(store.starts[feature], store.starts[feature + 1]):
         stamped = space.positions[store.rows[np.uint64(index)]]
         found[np.uint64(n_found)] = index << RANK_SHIFT | stamped & POSITION_MASK
@@ -69,23 +75,32 @@ def _value_of(entry: int, store: SparseStore) -> float:
 def _search_stored(
     found: Ints, feature: int, sample: Sample, node: Record, order: int, space: SparseWorkspace
 ) -> None:
-    store, search, entries = space.store, space.search, space.sorter.spare_entries
-    best, has_zeros = search.best, len(found) < node["stop"] - node["start"]
-    low, high = _value_of(found[0], store), _value_of(found[len(found) - 1], store)
+    store = space.store
+    search = space.search
+    entries = space.sorter.spare_entries
+    best = search.best
+    has_zeros = len(found) < node["stop"] - node["start"]
+    low = _value_of(found[0], store)
+    high = _value_of(found[len(found) - 1], store)
     if has_zeros:
-        low, high = min(low, 0.0), max(high, 0.0)
-    is_random, drawn = best["is_random"], 0.0
+        low = min(low, 0.0)
+        high = max(high, 0.0)
+    is_random = best["is_random"]
+    drawn = 0.0
     if is_random:
         drawn = space.draws[feature] = draw_between(low, high, feature_seed(node["seed"], order))
     for step in range(1, -2 if has_zeros else 0, -2):
-        n_entries, rank, previous = 0, 0, 0.0
+        n_entries = 0
+        rank = 0
+        previous = 0.0
         while n_entries < len(found):
             entry = found[n_entries if step > 0 else len(found) - 1 - n_entries]
             value = _value_of(entry, store)
             if has_zeros and value * step > 0.0:
                 break
             rank = int(value > drawn) if is_random else rank + (value != previous)
-            entries[n_entries], previous = rank << RANK_SHIFT | entry & POSITION_MASK, value
+            entries[n_entries] = rank << RANK_SHIFT | entry & POSITION_MASK
+            previous = value
             n_entries += 1
         if has_zeros:
             entries[n_entries] = (int(drawn < 0.0) if is_random else 0) << RANK_SHIFT | _ZEROS
@@ -101,10 +116,13 @@ def search_feature(
     space: SparseWorkspace, sample: Sample, node: Record, column: Record, order: int
 ) -> None:
     """Consider every cut of a sparse feature, or one drawn at random."""
-    feature, start, stop = column["place"], 0, 0
+    feature = column["place"]
+    start = 0
+    stop = 0
     if not space.state["is_collected"]:
         stop = _filter_column(feature, space)
     elif space.runs[feature, 0] == space.state["stamp"]:
-        start, stop = space.runs[feature, 1], space.runs[feature, 2]
+        start = space.runs[feature, 1]
+        stop = space.runs[feature, 2]
     if stop > start:
         _search_stored(space.sorter.entries[start:stop], feature, sample, node, order, space)

@@ -23,7 +23,8 @@ def _levels_from_rows(
     values: Floats, n_levels: int, part: Sample, search: Search, levels: Levels
 ) -> int:
     """Sum the rows by their `values`, list the levels present, and return their number."""
-    n_present, missing = 0, float(n_levels)
+    n_present = 0
+    missing = float(n_levels)
     for i in range(len(part.rows)):
         value = values[i]
         code = np.uint32(value if value < missing else missing)
@@ -98,7 +99,8 @@ def _try_ordering(
 
     Returns the best allowed gain, which was `gain`, and this ordering's best regardless of limits.
     """
-    n_present, best_gain = len(codes), gain
+    n_present = len(codes)
+    best_gain = gain
     ordering = sorter.entries[:n_present]
     origin, unit = (0.0, search.total[WEIGHT]) if key == WEIGHT else criterion.mean_scale(search)
     for i in range(n_present):
@@ -106,15 +108,18 @@ def _try_ordering(
         mean = stats[key] / (stats[WEIGHT] if key != WEIGHT else 1.0)
         # Rounded, so that levels which tie stay in code order however their sums were made.
         rounded = np.floor((mean - origin) / unit * 2.0**38 + 0.5) if unit else mean
-        ordering[i], sorter.values[i] = i, rounded if rounded == rounded else 0.0
+        ordering[i] = i
+        sorter.values[i] = rounded if rounded == rounded else 0.0
     sort_entries(sorter, ordering)
     _restart(levels, n_present, search)
-    n_left, highest = 0, -np.inf
+    n_left = 0
+    highest = -np.inf
     for i in range(n_present - 1):
         gain = _move(levels, ordering[i], search)
         highest = max(highest, gain)
         if gain > best_gain + tolerance(search.best) and criterion.is_allowed(search):
-            best_gain, n_left = gain, i + 1
+            best_gain = gain
+            n_left = i + 1
     if n_left:
         for i in range(n_present):
             levels.sides[ordering[i]] = i < n_left
@@ -173,14 +178,18 @@ def _most_gain(search: Search, levels: Levels, codes: Ints) -> float:
 @helper
 def _draw_subset(levels: Levels, n_present: int, search: Search, order: int, found: Ints) -> float:
     """Toss a coin for each level, again and again until both sides have some."""
-    seed, n_tosses, n_left, gain = feature_seed(search.best["seed"], order), 0, 0, 0.0
+    seed = feature_seed(search.best["seed"], order)
+    n_tosses = 0
+    n_left = 0
+    gain = 0.0
     while n_left % n_present == 0:
         _restart(levels, n_present, search)
         n_left = 0
         for i in range(n_present):
             n_tosses += 1
             if derive_seed(seed, n_tosses) >> np.uint64(63):
-                gain, n_left = _move(levels, i, search), n_left + 1
+                gain = _move(levels, i, search)
+                n_left = n_left + 1
     _keep(levels, n_present, found)
     return gain if criterion.is_allowed(search) else -np.inf
 
@@ -189,9 +198,12 @@ def _draw_subset(levels: Levels, n_present: int, search: Search, order: int, fou
 def _best_subset(
     levels: Levels, n_present: int, is_few: bool, search: Search, sorter: Sorter, found: Ints
 ) -> float:
-    best_gain, key, n_orderings = -np.inf, WEIGHT, criterion.count_orderings(search)
+    best_gain = -np.inf
+    key = WEIGHT
+    n_orderings = criterion.count_orderings(search)
     if n_present > 3 and (not n_orderings or not is_few):
-        n_keys, codes = min(max(n_orderings, 1), _MAX_ORDERINGS), levels.codes[:n_present]
+        n_keys = min(max(n_orderings, 1), _MAX_ORDERINGS)
+        codes = levels.codes[:n_present]
         for attempt in range(n_keys + 1):
             key = WEIGHT if attempt == n_keys else criterion.next_ordering(search, key)
             best_gain, highest = _try_ordering(levels, codes, key, search, sorter, best_gain, found)
@@ -209,8 +221,10 @@ def search_levels(
     column: Record, n_present: int, search: Search, order: int, levels: Levels, sorter: Sorter
 ) -> None:
     """Consider the best subset of the summed levels, and leave it in `levels.found`."""
-    best, multiple = search.best, search.best["category_penalty"]
-    codes, needed = levels.codes[:n_present], best["tied_gain"]
+    best = search.best
+    multiple = search.best["category_penalty"]
+    codes = levels.codes[:n_present]
+    needed = best["tied_gain"]
     penalty = 0.0
     if n_present > 2 and multiple > 0.0 and not best["is_random"]:
         penalty = criterion.level_penalty(search, n_present, multiple * (n_present - 2))
@@ -237,13 +251,16 @@ def search_feature(
     space: Workspace, sample: Sample, node: Record, column: Record, order: int
 ) -> None:
     """Consider the best subset of a category's levels, summed from any histogram or the rows."""
-    n_present, place, bins = 0, column["binned"], space.store.bins
+    n_present = 0
+    place = column["binned"]
+    bins = space.store.bins
     if node["slot"] != NONE and place != NONE:
         own = space.histograms[node["slot"]][bins.starts[place] : bins.starts[place + 1]]
         least = space.slots[node["slot"]]["weight"] * 2.0**-20 * (len(sample.weights) > 0)
         n_present = levels_from_bins(own, least, space.levels)
     if not n_present:
-        part, values = part_of(sample, node), space.sorter.values
+        part = part_of(sample, node)
+        values = space.sorter.values
         read_values(column, part.rows, values)
         n_present = levels_from_rows(values, column["n_levels"], part, space.search, space.levels)
     search_levels(column, n_present, space.search, order, space.levels, space.sorter)

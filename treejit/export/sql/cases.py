@@ -25,12 +25,15 @@ Forks = dict[int, Fork]
 
 def binary_search(column: str, n_values: int) -> tuple[Forks, list[int]]:
     """The forks that find a whole number from 0 up in a column, and each number's leaf."""
-    forks, leaves, spans = {}, [0] * n_values, [(0, n_values - 1)]
+    forks = {}
+    leaves = [0] * n_values
+    spans = [(0, n_values - 1)]
     for node, (low, high) in enumerate(spans):
         if low == high:
             leaves[low] = node
             continue
-        middle, left = (low + high) // 2, len(spans)
+        middle = (low + high) // 2
+        left = len(spans)
         forks[node] = Fork(f"{column} <= {middle}", left, f"{column} > {middle}", left + 1)
         spans += (low, middle), (middle + 1, high)
     return forks, leaves
@@ -45,7 +48,8 @@ class Case:
     """
 
     def __init__(self, forks: Forks, values: Mapping[int, str]) -> None:
-        self._forks, self._values = forks, dict(values)
+        self._forks = forks
+        self._values = dict(values)
         self._depths = dict.fromkeys(values, 0)  # the least that each node needs
         for node, fork in reversed(forks.items()):
             less, more = sorted(self._depths[child] for child in (fork.node, fork.other_node))
@@ -67,7 +71,8 @@ class Case:
     ) -> str:
         if not self._depths[node]:
             return self._values[node]
-        lines, inner = [], indent + "  "
+        lines = []
+        inner = indent + "  "
         for tests, child in self._branches(node, (), max_depth):
             opening = f"WHEN {' AND '.join(tests)} THEN" if tests else "ELSE"
             lines.append(f"{inner}{opening} {self._text(child, max_depth - 1, max_whens, inner)}")

@@ -18,7 +18,9 @@ class Dialect:
     """The standard's spelling. No comparison or list of levels holds for NULL."""
 
     TITLE = "SQL"
-    QUOTES, TRUTHS, IGNORES_CASE = '""', ("FALSE", "TRUE"), False
+    QUOTES = '""'
+    TRUTHS = ("FALSE", "TRUE")
+    IGNORES_CASE = False
     #: How deeply a tree's CASEs nest. The engine allows a few more, for what goes around them.
     MAX_DEPTH = 16
     #: A longer CASE is cut into several, of which the first that has an answer gives it.
@@ -32,7 +34,9 @@ class Dialect:
     PARSES_TEXT = False
     #: A column as text; as text that equals only the same characters, whatever its collation; and
     #: as bytes.
-    AS_TEXT, AS_EXACT_TEXT, AS_BYTES = "CAST({} AS VARCHAR(64))", "{}", "{}"
+    AS_TEXT = "CAST({} AS VARCHAR(64))"
+    AS_EXACT_TEXT = "{}"
+    AS_BYTES = "{}"
     #: The literal for bytes, from their hexadecimal digits.
     BYTES = "X'{}'"
     #: Follows the first CASE.
@@ -47,7 +51,8 @@ class Dialect:
 
     def name(self, name: Any) -> str:
         """A quoted identifier."""
-        opening, closing = self.QUOTES[0], self.QUOTES[1]
+        opening = self.QUOTES[0]
+        closing = self.QUOTES[1]
         return opening + checked_name(name).replace(closing, 2 * closing) + closing
 
     def shortened(self, name: str, n_spare: int = 0) -> str:
@@ -115,7 +120,8 @@ class Dialect:
         if feature.kind in TIME_KINDS:
             return self.compare_time(feature, operator, math.floor(threshold))
         if threshold == -math.inf:  # which has no literal
-            operator, threshold = {"<=": "<", ">": ">="}[operator], -sys.float_info.max
+            operator = {"<=": "<", ">": ">="}[operator]
+            threshold = -sys.float_info.max
         return self.compare_number(feature, operator, threshold)
 
     def exceeds(self, feature: Feature, threshold: float) -> str:

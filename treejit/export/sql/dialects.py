@@ -19,7 +19,9 @@ _INT64 = range(-(2**63), 2**63)
 class Ansi(Dialect):
     """Some engines read "name" as a string, and would give every row one answer."""
 
-    MAX_DEPTH, IGNORES_CASE = 8, True  # it may meet any parser
+    # it may meet any parser
+    MAX_DEPTH = 8
+    IGNORES_CASE = True
     PARSES_TEXT = True
     # Spark takes the first comment for a misplaced hint. MySQL runs the second, which is an error
     # unless the server is set to read "name" as a name. BigQuery has no '' within a string, and
@@ -46,8 +48,11 @@ class Ansi(Dialect):
 
 
 class DuckDB(Dialect):
-    NAN, IGNORES_CASE, PARSES_TEXT = "'NaN'::float8", True, True
-    AS_EXACT_TEXT, BYTES = '{}::text COLLATE "C"', "from_hex('{}')"
+    NAN = "'NaN'::float8"
+    IGNORES_CASE = True
+    PARSES_TEXT = True
+    AS_EXACT_TEXT = '{}::text COLLATE "C"'
+    BYTES = "from_hex('{}')"
 
     def compare_time(self, feature: Feature, operator: str, microseconds: int) -> str:
         if feature.kind == "duration":
@@ -60,7 +65,9 @@ class DuckDB(Dialect):
 
 
 class Postgres(DuckDB):
-    IGNORES_CASE, MAX_NAME_BYTES, FENCE = False, 63, "OFFSET 0"
+    IGNORES_CASE = False
+    MAX_NAME_BYTES = 63
+    FENCE = "OFFSET 0"
     BYTES = "decode('{}', 'hex')"
     # A literal with no type takes the column's, so the session's time zone plays no part. Adding
     # nothing makes a date a timestamp, and text an error.
@@ -152,9 +159,13 @@ class SQLite(Dialect):
     """Times are ISO 8601 text. SQLite's own functions would round them to milliseconds."""
 
     # In double quotes, a misspelled column would silently be read as a string.
-    TITLE, QUOTES, IGNORES_CASE = "SQLite", "``", True
-    MAX_DEPTH, FENCE = 8, "LIMIT -1 OFFSET 0"
-    AS_EXACT_TEXT, AS_BYTES = "{} COLLATE BINARY", "CAST({} AS BLOB)"
+    TITLE = "SQLite"
+    QUOTES = "``"
+    IGNORES_CASE = True
+    MAX_DEPTH = 8
+    FENCE = "LIMIT -1 OFFSET 0"
+    AS_EXACT_TEXT = "{} COLLATE BINARY"
+    AS_BYTES = "CAST({} AS BLOB)"
     # With nine decimals, a bound sorts after every shorter spelling of the same time.
     TIMES: ClassVar = {
         "time": ("rtrim(replace({}, 'T', ' '), 'Z')", "'{}000'"),
@@ -208,9 +219,13 @@ class SQLite(Dialect):
 class MySQL(Dialect):
     """MariaDB too."""
 
-    TITLE, QUOTES, IGNORES_CASE = "MySQL", "``", True
-    MAX_NAME_BYTES, FENCE = 255, f"LIMIT {2**64 - 1}"
-    AS_TEXT, AS_BYTES = "CONVERT({} USING utf8mb4)", "CAST({} AS BINARY)"
+    TITLE = "MySQL"
+    QUOTES = "``"
+    IGNORES_CASE = True
+    MAX_NAME_BYTES = 255
+    FENCE = f"LIMIT {2**64 - 1}"
+    AS_TEXT = "CONVERT({} USING utf8mb4)"
+    AS_BYTES = "CAST({} AS BINARY)"
     # The usual collations ignore case, accents and trailing spaces.
     AS_EXACT_TEXT = AS_BYTES.format(AS_TEXT)
     TIMES: ClassVar = {
@@ -259,9 +274,12 @@ def _escaped(text: str, mark: str) -> str:
 class Spark(Dialect):
     """It replaces ${...} anywhere in a query, before it reads it."""
 
-    QUOTES, IGNORES_CASE, NAN = "``", True, "CAST('NaN' AS DOUBLE)"
+    QUOTES = "``"
+    IGNORES_CASE = True
+    NAN = "CAST('NaN' AS DOUBLE)"
     MAX_WHENS = 50  # it runs out of memory as it compiles thousands
-    AS_TEXT, AS_BYTES = "CAST({} AS STRING)", "CAST({} AS BINARY)"
+    AS_TEXT = "CAST({} AS STRING)"
+    AS_BYTES = "CAST({} AS BINARY)"
     AS_EXACT_TEXT = AS_TEXT.format(AS_BYTES.format(AS_TEXT))  # COLLATE came only in Spark 4
     TIMES = Dialect.TIMES | {
         "time": ("CAST({} AS TIMESTAMP_NTZ)", "TIMESTAMP_NTZ '{}'"),
@@ -284,9 +302,13 @@ class Spark(Dialect):
 class BigQuery(Dialect):
     """No comparison holds for NaN."""
 
-    TITLE, IGNORES_CASE, MAX_NAME_BYTES = "BigQuery", True, 300
+    TITLE = "BigQuery"
+    IGNORES_CASE = True
+    MAX_NAME_BYTES = 300
     MAX_WHENS = 200  # its reference engine recurses for each one, and runs out of stack
-    AS_TEXT, AS_BYTES, BYTES = "CAST({} AS STRING)", "CAST({} AS BYTES)", "FROM_HEX('{}')"
+    AS_TEXT = "CAST({} AS STRING)"
+    AS_BYTES = "CAST({} AS BYTES)"
+    BYTES = "FROM_HEX('{}')"
     AS_EXACT_TEXT = AS_TEXT.format(AS_BYTES)  # bytes have no collation
     TIMES: ClassVar = {
         "time": ("CAST({} AS DATETIME)", "DATETIME '{}'"),
@@ -330,7 +352,9 @@ class BigQuery(Dialect):
 
 
 class Snowflake(Dialect):
-    TITLE, MAX_NAME_BYTES, NAN = "Snowflake", 255, "'NaN'::DOUBLE"
+    TITLE = "Snowflake"
+    MAX_NAME_BYTES = 255
+    NAN = "'NaN'::DOUBLE"
     AS_EXACT_TEXT = "COLLATE({}::VARCHAR, 'utf8')"
     TIMES: ClassVar = {
         "time": ("{}::TIMESTAMP_NTZ", "'{}'::TIMESTAMP_NTZ"),
@@ -347,8 +371,13 @@ class Snowflake(Dialect):
 
 
 class SQLServer(Dialect):
-    TITLE, QUOTES, TRUTHS, IGNORES_CASE = "SQL Server", "[]", ("0", "1"), True
-    MAX_DEPTH, MAX_NAME_BYTES, BYTES = 8, 128, "0x{}"
+    TITLE = "SQL Server"
+    QUOTES = "[]"
+    TRUTHS = ("0", "1")
+    IGNORES_CASE = True
+    MAX_DEPTH = 8
+    MAX_NAME_BYTES = 128
+    BYTES = "0x{}"
     TIMES: ClassVar = {
         "time": ("{}", "CAST('{}' AS DATETIME2)"),
         "zoned time": ("{}", "CAST('{}+00:00' AS DATETIMEOFFSET)"),

@@ -46,7 +46,9 @@ class Splits:
     """Writes the tests of trees that share a schema."""
 
     def __init__(self, schema: Schema, sql: Dialect, raw_cuts: Any) -> None:
-        self._schema, self._sql, self.features = schema, sql, list(schema.features)
+        self._schema = schema
+        self._sql = sql
+        self.features = list(schema.features)
         self._memberships: dict[int, _Membership] = {}
         self.cuts = {i: _cut_of(schema.features[i]) for i in find_columns(schema.names, raw_cuts)}
 
@@ -64,7 +66,8 @@ class Splits:
         forks: Forks = {}
         reaches: dict[int, dict[int, _Reach]] = {0: {}}
         for node, split in branchings(tree, self._schema).items():
-            known, feature = reaches.pop(node), self.features[split.position]
+            known = reaches.pop(node)
+            feature = self.features[split.position]
             codes, has_missing = known.get(split.position, (range(len(feature.levels)), True))
             n_left = (
                 max(math.floor(min(split.threshold, codes.stop)) + 1 - codes.start, 0)
@@ -92,9 +95,12 @@ class Splits:
         return forks
 
     def _up_to(self, feature: Feature, split: Branching, has_missing: bool) -> Fork:
-        sql, left, right = self._sql, split.if_true, split.if_false
+        sql = self._sql
+        left = split.if_true
+        right = split.if_false
         if split.threshold == math.inf:
-            low, high = sql.present(feature), "1 = 0"
+            low = sql.present(feature)
+            high = "1 = 0"
         else:
             low, high = (sql.compare(feature, sign, split.threshold) for sign in ("<=", ">"))
         if not has_missing:
@@ -106,7 +112,8 @@ class Splits:
         return Fork(high, right, f"({low} OR {sql.missing(feature)})", left)
 
     def _among(self, position: int, codes: Sequence[int], node: int, other_node: int) -> Fork:
-        test, name = self._member(position, codes), self._sql.name(self.features[position].name)
+        test = self._member(position, codes)
+        name = self._sql.name(self.features[position].name)
         return Fork(test, node, f"({name} IS NULL OR NOT ({test}))", other_node)
 
     def _member(self, position: int, codes: Sequence[int]) -> str:
@@ -119,7 +126,8 @@ class Splits:
 
     def _membership(self, position: int) -> _Membership:
         """Choose how to compare a column with its levels, by what the levels are."""
-        sql, feature = self._sql, self._schema.features[position]
+        sql = self._sql
+        feature = self._schema.features[position]
         if position in self.cuts:
             return functools.partial(self.cuts[position].member, sql)
         if times := levels_as_times(feature):
@@ -150,7 +158,9 @@ class _Cut:
     """Levels that stand for intervals of the values in the database, or for single times."""
 
     def __init__(self, raw: Feature, ends: list[list[float]], is_closed: tuple[bool, bool]) -> None:
-        self._raw, self._ends, self._is_closed = raw, ends, is_closed
+        self._raw = raw
+        self._ends = ends
+        self._is_closed = is_closed
 
     def member(self, sql: Dialect, codes: Sequence[int]) -> str:
         runs: list[list[float]] = []
@@ -170,9 +180,11 @@ class _Cut:
         if is_closed and (math.isinf(end) or is_least):
             return sql.present(self._raw)
         if math.isinf(end):
-            end, is_closed = math.copysign(sys.float_info.max, end), True
+            end = math.copysign(sys.float_info.max, end)
+            is_closed = True
         if self._raw.kind in TIME_KINDS and is_closed != is_upper:
-            end, is_closed = math.ceil(end) - 1, not is_closed
+            end = math.ceil(end) - 1
+            is_closed = not is_closed
         return sql.compare(self._raw, "><"[is_upper] + "=" * is_closed, end)
 
 
@@ -182,7 +194,8 @@ def _cut_of(feature: Feature) -> _Cut:
             f"raw_cuts names {quote(feature.name)}, whose levels at fit were not intervals. Make "
             "it with pd.cut or pd.qcut, without labels."
         )
-    ends, first = [end for x in feature.levels for end in (x.left, x.right)], feature.levels[0]
+    ends = [end for x in feature.levels for end in (x.left, x.right)]
+    first = feature.levels[0]
     raw, values = learn_feature(feature.name, pd.Series(ends), False)
     if raw.kind not in TIME_KINDS:  # whole ends do not make the values whole
         raw = Feature(feature.name, "number")

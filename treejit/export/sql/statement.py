@@ -61,8 +61,10 @@ class _Query:
         table: str | Sequence[str] | None,
         raw_cuts: Any,
     ) -> None:
-        self._model, self._sql = model, DIALECTS[dialect]
-        self._notice, self._source = self._sql.NOTICE, ""
+        self._model = model
+        self._sql = DIALECTS[dialect]
+        self._notice = self._sql.NOTICE
+        self._source = ""
         if table is not None:
             parts = [table] if isinstance(table, str) else table
             if not parts or not all(parts):
@@ -80,13 +82,16 @@ class _Query:
         splits = Splits(model.schema, self._sql, raw_cuts)
         self._rank_levels(splits)
         self._forks = [splits.forks(tree) for tree in model.trees]
-        self._leaves = [tree.leaves.tolist() for tree in model.trees]
+        self._leaves = [tree.leaf_nodes.tolist() for tree in model.trees]
 
     def select(self, columns: Columns) -> str:
         """The columns, under names that the engine keeps apart, and from the table if any."""
-        sql, taken, listed = self._sql, set(), []
+        sql = self._sql
+        taken = set()
+        listed = []
         for place, (name, expression) in enumerate(columns):
-            name, suffix = sql.alias(name), ""
+            name = sql.alias(name)
+            suffix = ""
             while sql.name_key(name) in taken:
                 suffix += f"_{place}"
                 name = sql.shortened(name, len(suffix)) + suffix
@@ -101,12 +106,15 @@ class _Query:
 
     def answers(self, output: str) -> Columns:
         """Each target's prediction, or its classes' probabilities."""
-        model, parts = self._model, self._model.each_output
+        model = self._model
+        parts = self._model.each_output
         terms = [_terms(part, output) for part in parts]
         by_tree = [np.hstack(own) for own in zip(*terms, strict=True)]
         if by_tree[0].shape[1] > 1 and self._can_nest(len(by_tree)):
             by_tree = self._find_leaves_once(by_tree)
-        sums, columns, start = [], [], 0
+        sums = []
+        columns = []
+        start = 0
         for part, own in zip(parts, terms, strict=True):
             width = own[0].shape[1]
             sums.append([self._sum(part, output, by_tree, start + k) for k in range(width)])
@@ -122,7 +130,8 @@ class _Query:
         return columns
 
     def _finish(self, model: Model, output: str, sums: list[str]) -> Columns:
-        sql, n_trees = self._sql, len(model.trees)
+        sql = self._sql
+        n_trees = len(model.trees)
         means = sums if n_trees == 1 else [f"({total}) / {n_trees}" for total in sums]
         if self._exposure is not None:
             return [("prediction", f"({means[0]}) * {self._exposure}")]
@@ -166,7 +175,8 @@ class _Query:
         """A name for a table that no column has, since BigQuery would read it as the whole row."""
         sql = self._sql
         taken = {sql.name_key(str(column)) for column in self._model.schema.names}
-        alias, number = name, 0
+        alias = name
+        number = 0
         while sql.name_key(alias) in taken:
             number += 1
             alias = f"table_{number}"
@@ -180,7 +190,8 @@ class _Query:
         carried: Columns = []
         if self._exposure is not None:
             alias = self._table_alias("exposure")  # which no column has
-            carried, self._exposure = [(alias, self._exposure)], self._sql.name(alias)
+            carried = [(alias, self._exposure)]
+            self._exposure = self._sql.name(alias)
         inner = f"{self.select(columns + carried)}\n{self._sql.FENCE}".rstrip()
         self._source = f"\nFROM (\n{inner}\n) AS {self._sql.name(self._table_alias(name))}"
         return [self._sql.name(name) for name, _ in columns]
@@ -196,7 +207,9 @@ class _Query:
 
     def _rank_levels(self, splits: Splits) -> None:
         """Where many splits would each list many ordered levels, list them once."""
-        used, features, sql = self._model.used_features, self._model.schema.features, self._sql
+        used = self._model.used_features
+        features = self._model.schema.features
+        sql = self._sql
         n_splits = Counter(i for tree in self._model.trees for i in tree.feature.tolist())
         ranked = {
             i
@@ -214,8 +227,8 @@ class _Query:
 def _terms(model: Model, output: str) -> list[NDArray[Any]]:
     """For each tree, what each leaf adds to each of the sums that one target's answer needs."""
     if output == "predict" and model.n_classes and len(model.trees) == 1:
-        return [model.leaf_predictions[model.tree.leaves, None]]
-    votes = [model.output.votes(tree, tree.leaves) for tree in model.trees]
+        return [model.leaf_predictions[model.tree.leaf_nodes, None]]
+    votes = [model.output.votes(tree, tree.leaf_nodes) for tree in model.trees]
     if output == "proba" or not model.n_classes:
         return votes
     votes = list(map(model.output.merits, votes))

@@ -56,7 +56,8 @@ class Coding:
         turns = np.full(tree.node_count, len(nodes), np.min_scalar_type(len(nodes)))
         turns[list(nodes)] = np.arange(len(nodes), dtype=np.int64)
         keys = apply(tree, data.matrix, turns, SERIAL)[rows]
-        order, sizes = np.argsort(keys, kind="stable"), np.bincount(keys, minlength=len(nodes))
+        order = np.argsort(keys, kind="stable")
+        sizes = np.bincount(keys, minlength=len(nodes))
         for node, chosen in zip(nodes, np.split(order, sizes.cumsum()), strict=False):
             if len(chosen):
                 own = np.empty(0) if weights is None else weights[chosen]

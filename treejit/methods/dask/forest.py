@@ -51,7 +51,9 @@ def _all_points(job: _Job, indices: range) -> Floats:
 
 def _pick(job: _Job, part: Part, position: int, groups: list[Floats]) -> list[tuple[Floats, Ints]]:
     """For each group, the rows under its points in this partition, and each one's count of them."""
-    data, (start, stop), picked = job.reader.read(part), job.starts[position : position + 2], []
+    data = job.reader.read(part)
+    (start, stop) = job.starts[position : position + 2]
+    picked = []
     rows, weights = (
         data.sample() if job.is_weighted else (np.arange(data.matrix.n_rows, dtype=np.int64), None)
     )
@@ -115,16 +117,20 @@ def fit_forest(
     bar: Progress,
 ) -> Model:
     """A forest with these parameters. A task grows as many trees as it can hold the rows of."""
-    reader, alpha = summary.reader, parameters["ccp_alpha"]
-    n_rows, is_balanced = sum(summary.sizes), balances_samples(parameters)
+    reader = summary.reader
+    alpha = parameters["ccp_alpha"]
+    n_rows = sum(summary.sizes)
+    is_balanced = balances_samples(parameters)
     total = float(summary.weights.sum()) if reader.schema.exposure is None else n_rows
     n_draws = count_draws(parameters, n_rows, summary.n_rows, total)
     is_weighted = bool(n_draws) and not summary.is_even
-    cap, lengths = None, np.array(summary.sizes, np.float64)
+    cap = None
+    lengths = np.array(summary.sizes, np.float64)
     if is_weighted:
         is_fixed = parameters["max_samples"] is not None
         n_draws, cap, lengths = _capped(parts, summary, n_draws, is_fixed)
-    n_drawn, n_trees = n_draws or n_rows, parameters["n_estimators"]
+    n_drawn = n_draws or n_rows
+    n_trees = parameters["n_estimators"]
     task_rows = parts.task_rows(len(reader.schema.features))
     if min(n_drawn, n_rows) > task_rows:
         raise ValueError(
@@ -135,7 +141,8 @@ def fit_forest(
     starts = np.append(0.0, np.cumsum(lengths, dtype=np.float64))
     job = _Job(reader, settings, batch, alpha, is_balanced, is_weighted, starts)
     size = min(max(task_rows // n_drawn, 1), -(-n_trees // parts.n_workers))
-    groups, trees = [range(n_trees)[i : i + size] for i in range(0, n_trees, size)], list[Tree]()
+    groups = [range(n_trees)[i : i + size] for i in range(0, n_trees, size)]
+    trees = list[Tree]()
     for first in range(0, len(groups), parts.n_workers):
         wave = groups[first : first + parts.n_workers]
         points = [parts.task(partial(_all_points, job, group)) for group in wave]

@@ -48,7 +48,8 @@ def grow_tree(
 
 def _best_first(tree: Tree, scores: Floats, n_splits: int) -> Ints:
     """The splits that growth under a leaf budget takes, of those known."""
-    size, chosen = tree.n_leaves, np.empty(min(n_splits, tree.n_leaves), np.int64)
+    size = tree.n_leaves
+    chosen = np.empty(min(n_splits, tree.n_leaves), np.int64)
     frontier = np.zeros(size, np.uint32), np.zeros(1, PROGRESS)[0], np.zeros(size, NODE)
     return chosen[: steps.best_first(tree.left.astype(np.int64), scores, *frontier, chosen)]
 
@@ -70,7 +71,8 @@ class _Growth:
         self.params = self.settings.params(criterion, summary.n_rows, least)
         numeric = np.flatnonzero(self.columns["n_levels"] == 0).tolist()
         mappers = choose_mappers(summary.sample.select(numeric), settings.max_bins, SERIAL)
-        histogram_size, spans = int(mappers["n_edges"].sum()) + 2 * len(mappers), {}
+        histogram_size = int(mappers["n_edges"].sum()) + 2 * len(mappers)
+        spans = {}
         for feature in np.flatnonzero(self.columns["n_levels"]).tolist():
             start = histogram_size
             histogram_size += int(self.columns["n_levels"][feature]) + 1
@@ -83,8 +85,11 @@ class _Growth:
 
     def advance(self, waiting: list[TopNode]) -> None:
         """Measure as many new nodes as one pass can, and find each one's split or whole subtree."""
-        params, passes, listed = self.params, self.passes, self.root.listed()
-        top, ids = self.root.to_tree(0), {node: i for i, node in enumerate(listed)}
+        params = self.params
+        passes = self.passes
+        listed = self.root.listed()
+        top = self.root.to_tree(0)
+        ids = {node: i for i, node in enumerate(listed)}
         least_rows = max(params.min_split_rows, 2 * params.min_leaf_rows)
         allowed = [n for n in waiting if n.depth < params.max_depth and n.n_rows >= least_rows]
         small = self._worth_handing_over(allowed)
@@ -127,7 +132,8 @@ class _Growth:
         """The top with its subtrees, in the user's units; each node's score; and its source."""
         listed = self.root.listed()
         grown = {i: node.subtree for i, node in enumerate(listed) if node.subtree}
-        builder, coding = TreeBuilder(self.criterion.shape, self.root.as_part()), self.coding
+        builder = TreeBuilder(self.criterion.shape, self.root.as_part())
+        coding = self.coding
         for leaf, (subtree, _) in grown.items():
             builder.graft(leaf, Part.of_tree(subtree))
         units = self.impurity_exponent, coding.target_exponent, coding.weight_unit

@@ -24,7 +24,8 @@ def visit(
     groups: list[list[int]],
 ) -> tuple[dict[int, PartialHistogram], list[Parcel]]:
     """From some partitions: each node's partial histogram, and the rows of each group of nodes."""
-    sums, pieces = dict[int, PartialHistogram](), defaultdict(list)
+    sums = dict[int, PartialHistogram]()
+    pieces = defaultdict(list)
     collected = {node for group in groups for node in group}
     for data in map(coding.reader.read, parts):
         samples = dict(coding.samples_at(data, tree, nodes))

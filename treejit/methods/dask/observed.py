@@ -26,7 +26,7 @@ def observe_partitions(tree: Tree, parts: Partitions, reader: Reader) -> Tree:
     """The tree with the counts of all the rows, if class weights applied to them."""
     if reader.class_factors is None:
         return tree
-    reader = reader.only(tree.feature[tree.inner].tolist())
+    reader = reader.only(tree.feature[tree.split_nodes].tolist())
     runs = parts.runs(partial(_count, reader, tree), reader.labels, 1.0)
     (counts,) = parts.compute([parts.fold(runs, sum)])
     return with_counts(tree, counts)

@@ -32,9 +32,12 @@ def histograms_of(
     coding: Coding, tree: Tree, searched: set[int], matrix: Matrix, samples: dict[int, Sample]
 ) -> Iterator[tuple[int, PartialHistogram]]:
     """Each node's partial histogram of one partition. Each is overwritten by the next."""
-    params, bins = coding.params, coding.bins_of(matrix if searched else matrix.emptied())
-    search, width = coding.new_search(), stats_width(params.n_classes)
-    node, codes = np.zeros(1, NODE)[0], np.empty(coding.histogram_size, np.int64)
+    params = coding.params
+    bins = coding.bins_of(matrix if searched else matrix.emptied())
+    search = coding.new_search()
+    width = stats_width(params.n_classes)
+    node = np.zeros(1, NODE)[0]
+    codes = np.empty(coding.histogram_size, np.int64)
     scratch = aligned(coding.histogram_size * width).reshape(-1, width)
     for index, own in samples.items():
         histogram = scratch if index in searched else scratch[-1:]
@@ -67,7 +70,9 @@ def add_to(sums: dict[int, PartialHistogram], more: Iterable[tuple[int, PartialH
         if (old := sums.get(node)) is None:
             sums[node] = new._replace(histogram=new.histogram.copy())
             continue
-        histogram, added, centre = old.histogram, new.histogram, old.centre
+        histogram = old.histogram
+        added = new.histogram
+        centre = old.centre
         if new.centre != centre:
             share = added[-1, WEIGHT] / (histogram[-1, WEIGHT] + added[-1, WEIGHT])
             centre += (new.centre - centre) * share

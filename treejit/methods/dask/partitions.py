@@ -46,7 +46,8 @@ class Partitions:
 
     def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
         columns = [y] if sample_weight is None else [y, sample_weight]
-        self.dask, frames = import_extra("dask", "dask"), import_extra("dask.dataframe", "dask")
+        self.dask = import_extra("dask", "dask")
+        frames = import_extra("dask.dataframe", "dask")
         if not isinstance(X, frames.DataFrame):
             raise TypeError(f"X must be a Dask DataFrame, not a Dask {type(X).__name__}.")
         for name, column in zip(("y", "sample_weight"), columns, strict=False):
@@ -59,8 +60,10 @@ class Partitions:
                     f"X has {X.npartitions:,} partitions, but {name} has {column.npartitions:,}. "
                     "Take both from one frame."
                 )
-        self._X, self._columns = X, columns
-        self._whole, self._is_kept = self._bundles(None), False
+        self._X = X
+        self._columns = columns
+        self._whole = self._bundles(None)
+        self._is_kept = False
 
     def __len__(self) -> int:
         return len(self._whole)
@@ -109,7 +112,8 @@ class Partitions:
     def keep_if_small(self, n_bytes: int) -> None:
         """Have the workers hold the partitions, if they take a small part of their memory."""
         if not self.is_local and n_bytes <= _KEPT_PER_TASK_BYTE * self.task_bytes * self.n_workers:
-            self._whole, self._is_kept = list(self.dask.persist(*self._whole)), True
+            self._whole = list(self.dask.persist(*self._whole))
+            self._is_kept = True
 
     def constant(self, value: Any) -> Any:
         """A value that is sent once, however many tasks use it."""

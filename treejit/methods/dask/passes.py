@@ -39,7 +39,9 @@ class Passes:
     """Runs a growing tree's work on Dask. Nodes are named by their index in the tree so far."""
 
     def __init__(self, parts: Partitions, coding: Coding, part_rows: int, n_threads: int) -> None:
-        self.parts, self._coding, self._part_rows = parts, coding, part_rows
+        self.parts = parts
+        self._coding = coding
+        self._part_rows = part_rows
         self._n_threads = n_threads if parts.is_local else 1
         self._features = range(len(coding.reader.schema.features))
         partial_bytes = 8 * coding.histogram_size * stats_width(coding.params.n_classes)
@@ -50,7 +52,8 @@ class Passes:
         self, tree: Tree, leaves: list[int], searched: list[int], whole: dict[int, Settings]
     ) -> tuple[dict[int, PartialHistogram], dict[int, tuple[Tree, Floats]]]:
         """Sum up some nodes, and grow as many of the `whole` subtrees as the workers can hold."""
-        parts, largest_first = self.parts, sorted(whole, key=lambda node: -tree.n_rows[node])
+        parts = self.parts
+        largest_first = sorted(whole, key=lambda node: -tree.n_rows[node])
         sizes = {node: int(tree.n_rows[node]) for node in largest_first}
         groups = _pack(sizes, parts.n_workers, self.task_rows)
         nodes = [*leaves, *searched, *itertools.chain(*groups)]
@@ -68,17 +71,20 @@ class Passes:
 
     def finish_searches(self, tree: Tree, searches: dict[int, NodeSearch]) -> int:
         """Answer the nodes' requests until they have none. Return the number of values fetched."""
-        parts, n_fetched = self.parts, 0
+        parts = self.parts
+        n_fetched = 0
         most_asked, most_fetched = (parts.task_bytes // n for n in (_SORTED_BYTES, _FETCHED_BYTES))
         while True:
             asked = {node: own for node in searches if (own := searches[node].ask(most_asked))}
             if not (searches := {node: searches[node] for node in asked}):
                 return n_fetched
             turns = sorted((turn, node) for node in asked for turn in range(len(asked[node])))
-            nodes, requests = [node for _, node in turns], [asked[n][turn] for turn, n in turns]
+            nodes = [node for _, node in turns]
+            requests = [asked[n][turn] for turn, n in turns]
             sizes = {number: request.n_rows for number, request in enumerate(requests)}
             groups = _pack(sizes, parts.n_workers, most_fetched)
-            numbers, wants = list(itertools.chain(*groups)), Wants()
+            numbers = list(itertools.chain(*groups))
+            wants = Wants()
             for number in numbers:
                 place = self._coding.numeric.index(requests[number].feature)
                 want = number, place, requests[number].is_asked

@@ -53,7 +53,8 @@ def fetch(
     coding: Coding, tree: Tree, parts: Iterator[Part], wants: Wants, groups: list[list[int]]
 ) -> list[Parcel]:
     """For each group of requests, their rows in some partitions."""
-    places, pieces = sorted({x for own in wants.values() for _, x, _ in own}), defaultdict(list)
+    places = sorted({x for own in wants.values() for _, x, _ in own})
+    pieces = defaultdict(list)
     for data in map(coding.reader.read, parts):
         codes = dict(zip(places, coding.bins_of(data.matrix, places).by_feature, strict=True))
         for node, own in coding.samples_at(data, tree, [*wants]):
@@ -78,7 +79,8 @@ def _search(request: Request, table: Floats) -> list[Candidate]:
     sizes = np.bincount(codes, minlength=len(histogram))
     if not np.array_equal(sizes, histogram[:, ROWS] * request.is_asked):
         raise ValueError(CHANGED)
-    matrix, node = Matrix(len(values), 1), np.zeros(1, NODE)[0]
+    matrix = Matrix(len(values), 1)
+    node = np.zeros(1, NODE)[0]
     matrix.put([0], values[:, None])
     node["stop"], by_feature = len(values), codes.astype(np.uint8)[None]
     starts = np.array([0, len(histogram)], np.uint32)

@@ -44,10 +44,14 @@ class NodeSearch:
         columns: Records,
         bins: Bins,
     ) -> None:
-        self.node, self.coding, self.columns = node, coding, columns
+        self.node = node
+        self.coding = coding
+        self.columns = columns
         self.histogram = np.require(partial_histogram.histogram, requirements="W")
         self.bins = replace(bins, is_mixed=partial_histogram.is_mixed.copy())
-        stats, params, record = self.histogram[-1], coding.params, np.zeros(1, NODE)[0]
+        stats = self.histogram[-1]
+        params = coding.params
+        record = np.zeros(1, NODE)[0]
         spread = partial_histogram.highs[0] - partial_histogram.lows[0]
         record["stop"], record["centre"] = stats[ROWS], partial_histogram.centre
         node.value, self.search = np.empty(params.n_classes or 1), coding.new_search()
@@ -61,8 +65,10 @@ class NodeSearch:
 
     def begin(self) -> None:
         """Try all that the histogram shows."""
-        search, params = self.search, self.coding.params
-        stats, centre = self.histogram[-1], self.record["centre"]
+        search = self.search
+        params = self.coding.params
+        stats = self.histogram[-1]
+        centre = self.record["centre"]
         self.levels = Levels.empty(self.columns["n_levels"], len(stats))
         steps.start_search(search, _NO_ROWS, self.record, stats, centre, params)
         if search.best["has_extreme_weights"]:
@@ -74,7 +80,8 @@ class NodeSearch:
 
     def ask(self, most_rows: int) -> list[Request]:
         """The open requests, most promising first. If there are none, the search is over."""
-        search, best = self.search, self.search.best
+        search = self.search
+        best = self.search.best
         while not (requests := self._requests(most_rows)):
             if (top := winner(best)) == NONE:
                 break
@@ -100,7 +107,9 @@ class NodeSearch:
 
     def _search_histogram(self) -> Floats:
         """Consider all cuts between bins and all subsets; return the bounds inside the bins."""
-        search, levels, bounds = self.search, self.levels, np.empty(len(self.bins.edges))
+        search = self.search
+        levels = self.levels
+        bounds = np.empty(len(self.bins.edges))
         for place, feature in enumerate(self.coding.numeric):
             order = feature << FEATURE_SHIFT
             steps.scan_bins(self.histogram, self.bins, place, search, order, bounds)
@@ -109,19 +118,22 @@ class NodeSearch:
             codes = np.flatnonzero(self.histogram[span, ROWS])
             levels.codes[: len(codes)] = codes
             levels.statistics[codes] = self.histogram[span][codes]
-            order, sorter = feature << FEATURE_SHIFT, new_sorter(len(codes))
+            order = feature << FEATURE_SHIFT
+            sorter = new_sorter(len(codes))
             steps.search_levels(self.columns[feature], len(codes), search, order, levels, sorter)
         return bounds
 
     def _requests(self, most_rows: int) -> list[Request]:
         """On the bins whose bounds reach the best gain, about `most_rows` of them to a request."""
-        search, ranked = self.search, list[tuple[float, Request]]()
+        search = self.search
+        ranked = list[tuple[float, Request]]()
         state = search.state()
         for place, feature in enumerate(self.coding.numeric):
             bounds = self._bounds[span := self._span(place)]
             to_beat = gain_to_beat(search.best, feature << FEATURE_SHIFT)
             codes = np.flatnonzero((bounds >= to_beat) & (bounds > -np.inf))
-            codes, histogram = codes[np.argsort(-bounds[codes])], self.histogram[span]
+            codes = codes[np.argsort(-bounds[codes])]
+            histogram = self.histogram[span]
             while len(codes):
                 n_asked = np.searchsorted(histogram[codes, ROWS].cumsum(), most_rows, "right") or 1
                 is_asked = np.bincount(codes[:n_asked], minlength=len(histogram)) > 0
@@ -132,7 +144,8 @@ class NodeSearch:
 
     def _split(self, order: int, cut: int) -> None:
         """Take a candidate. Its threshold is, for now, any value that separates the two sides."""
-        node, feature = self.node, order >> FEATURE_SHIFT
+        node = self.node
+        feature = order >> FEATURE_SHIFT
         column = self.columns[feature]
         if column["n_levels"]:
             n_entries, *entries = self.levels.found[column["place"] :].tolist()

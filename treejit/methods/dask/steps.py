@@ -51,7 +51,9 @@ def best_first(
 
     The other arguments are scratch for the engine's own frontier. A node's `start` holds its id.
     """
-    progress["n_open"], n_nodes, n_chosen = left[0] >= 0, 1, 0
+    progress["n_open"] = left[0] >= 0
+    n_nodes = 1
+    n_chosen = 0
     while progress["n_open"] and n_chosen < len(chosen):
         parent = chosen[n_chosen] = nodes[heap[0]]["start"]
         n_chosen += 1

@@ -117,7 +117,9 @@ class _Findings(NamedTuple):
 def _look(
     categorical: Any, exposure_column: Any, regressor: str, n_sampled: int, part: Part
 ) -> _Findings | None:
-    table, remarks, is_classes = Table(part.X), list[str](), bool(regressor)
+    table = Table(part.X)
+    remarks = list[str]()
+    is_classes = bool(regressor)
     if not table.n_rows and not len(part.y):
         return None
     for name, column in zip(("y", "sample_weight"), part[1:], strict=True):
@@ -161,15 +163,18 @@ def summarise(
     """Read every partition once. `regressor` is as in `learn_target`."""
     n_sampled = -(-_SAMPLE_ROWS // len(parts))
     look = functools.partial(_look, categorical, exposure_column, regressor, n_sampled)
-    each, is_classes = parts.compute(parts.each(look)), bool(regressor)
-    sizes, found = [own.n_rows if own else 0 for own in each], [own for own in each if own]
+    each = parts.compute(parts.each(look))
+    is_classes = bool(regressor)
+    sizes = [own.n_rows if own else 0 for own in each]
+    found = [own for own in each if own]
     if not 0 < sum(sizes) <= MAX_ROWS:
         raise ValueError(f"X has {sum(sizes):,} rows, and must have from 1 to {MAX_ROWS:,}.")
     if any(own.schema.names != found[0].schema.names for own in found):
         raise ValueError("X's partitions have different columns.")
     columns = zip(*(own.schema.features for own in found), strict=True)
     gaps = Gaps.merged([own.schema.gaps for own in found], [own.n_rows for own in found])
-    schema, target = Schema(tuple(map(merge_features, columns)), True, gaps), found[0].target
+    schema = Schema(tuple(map(merge_features, columns)), True, gaps)
+    target = found[0].target
     remarks = [remark for feature in schema.features for remark in on_level_spellings(feature)]
     if is_classes:
         labels = pd.concat([pd.Series(own.target.classes) for own in found], ignore_index=True)
@@ -185,7 +190,8 @@ def summarise(
             places = known.get_indexer(own.target.labels) if is_classes else [0]
             own_sums[:, places] = own.sums
             heaviest[places] = np.maximum(heaviest[places], own.heaviest)
-    factors, (n_rows, weights, n_fractions) = np.ones(sums.shape[2]), sums.sum(axis=0)
+    factors = np.ones(sums.shape[2])
+    (n_rows, weights, n_fractions) = sums.sum(axis=0)
     target = with_usual_event(targets.with_higher_class(target, found[0].target_dtype), n_rows)
     if class_weight is not None:
         rule = class_weight[0] if isinstance(class_weight, list) else class_weight
@@ -193,7 +199,8 @@ def summarise(
     if not 0.0 < weights @ factors < np.inf:
         raise ValueError("The weights are all zero, or their sum is infinite.")
     ends = np.array([own.ends for own in found])
-    lows, highs = ends[:, :, 0].min(axis=0), ends[:, :, 1].max(axis=0)
+    lows = ends[:, :, 0].min(axis=0)
+    highs = ends[:, :, 1].max(axis=0)
     values = np.hstack([schema.read(Table(own.sample)).take() for own in found])
     return TableSummary(
         reader=Reader(schema, target, None if class_weight is None else factors),

@@ -41,7 +41,7 @@ class Competitor(NamedTuple):
 class NodeRows:
     """Some rows that have weight, in order, and the limits on a split of them."""
 
-    measure: Criterion  # which holds the data
+    criterion: Criterion  # which holds the data
     rows: Indices
     limits: Settings
     #: By column and limits. All the nodes of a table share them, so each column is binned once.
@@ -60,7 +60,7 @@ class NodeRows:
             monotonic=settings.monotonic,
             part_limits=(settings.min_weight_and_gain(weight, 0, True)[0], 0.0),
         )
-        return cls(settings.measure(data), rows, limits)
+        return cls(settings.make_criterion(data), rows, limits)
 
     @classmethod
     def at(cls, tree: Tree, node: int, data: Dataset, settings: Settings) -> Self:
@@ -86,7 +86,7 @@ class NodeRows:
     @property
     def data(self) -> Dataset:
         """The whole table."""
-        return self.measure.data
+        return self.criterion.data
 
     @property
     def least_weight(self) -> float:
@@ -116,12 +116,14 @@ class NodeRows:
         return Competitor(position, stump, float(scores()[0])) if stump.n_leaves == 2 else None
 
     def _grower(self, position: int | None) -> Grower:
-        data, limits, key = self.data, self.limits, (position, self.limits)
+        data = self.data
+        limits = self.limits
+        key = (position, self.limits)
         if key not in self._growers:
             if position is not None:
                 data = replace(data, matrix=data.matrix.select([position]))
                 limits = replace(limits, monotonic=limits.monotonic[position : position + 1])
-            self._growers[key] = Grower(data, limits, SERIAL, Progress(0), measure=self.measure)
+            self._growers[key] = Grower(data, limits, SERIAL, Progress(0), criterion=self.criterion)
         return self._growers[key]
 
     def competitors(self, pool: ThreadPool = SERIAL) -> list[Competitor]:
@@ -134,7 +136,7 @@ class NodeRows:
     def cuts(self, values: Floats, thresholds: Floats, missing_left: bool, direction: int) -> Cuts:
         """The gains of rising thresholds on some values, one for each row."""
         with growth_job(self.data, self.limits):
-            scorer = CutScorer(self.measure, self.limits, len(self.rows))
+            scorer = CutScorer(self.criterion, self.limits, len(self.rows))
             return scorer.score(self.sample, values, thresholds, missing_left, direction)
 
     def curve(self, values: Floats, thresholds: Floats) -> Floats:

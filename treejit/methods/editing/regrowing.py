@@ -45,8 +45,9 @@ def grow_under(
 ) -> Tree:
     """The tree grown at some of its leaves. `alpha` prunes only the new splits."""
     marks = np.zeros(tree.node_count, np.int8) if tree.by_hand is None else tree.by_hand.copy()
-    marks[tree.inner[marks[tree.inner] == 0]] = _GIVEN
-    tree, n_rows = replace(tree, by_hand=marks), len(grower.data.sample()[0])
+    marks[tree.split_nodes[marks[tree.split_nodes] == 0]] = _GIVEN
+    tree = replace(tree, by_hand=marks)
+    n_rows = len(grower.data.sample()[0])
 
     def grow(rows: Indices, weights: Floats | None) -> Grown:
         given = given_splits(

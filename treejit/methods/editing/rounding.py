@@ -31,11 +31,14 @@ def round_thresholds(
     pool: ThreadPool,
 ) -> Tree:
     """The bare tree with new thresholds, each judged on the rows that those above send to it."""
-    tree, schema = model.tree, model.schema
+    tree = model.tree
+    schema = model.schema
     with growth_job(root.data, root.limits):
-        rounding, reaching = _Rounding(model, root, steps, tolerance, pool), {0: root}
-        for node, left in zip(tree.inner.tolist(), range(1, tree.node_count, 2), strict=True):
-            here, split = reaching.pop(node), tree.split_at(node)
+        rounding = _Rounding(model, root, steps, tolerance, pool)
+        reaching = {0: root}
+        for node, left in zip(tree.split_nodes.tolist(), range(1, tree.node_count, 2), strict=True):
+            here = reaching.pop(node)
+            split = tree.split_at(node)
             values = here.values(split.feature)
             split = rounding.round(_Node(node, here, split, schema.features[split.feature], values))
             for child in left, left + 1:
@@ -68,11 +71,17 @@ class _Rounding:
         tolerance: float,
         pool: ThreadPool,
     ) -> None:
-        self._model, tree = model, model.tree
-        self._before, self._schema, self._data = bare(tree), model.schema, root.data
-        self._thresholds, self._decimals = tree.threshold.copy(), tree.decimals.copy()
-        self._steps, self._tolerance, self._pool = steps, tolerance, pool
-        self._scorer = CutScorer(root.measure, root.limits, len(root.rows))
+        self._model = model
+        tree = model.tree
+        self._before = bare(tree)
+        self._schema = model.schema
+        self._data = root.data
+        self._thresholds = tree.threshold.copy()
+        self._decimals = tree.decimals.copy()
+        self._steps = steps
+        self._tolerance = tolerance
+        self._pool = pool
+        self._scorer = CutScorer(root.criterion, root.limits, len(root.rows))
         self._least = np.array([[root.limits.min_samples_leaf], [root.least_weight]])
         self._is_limited = root.limits.min_samples_leaf > 1 or root.least_weight > 0.0
         self.without_multiple: dict[object, list[int]] = {}  # the nodes, by column
@@ -85,7 +94,8 @@ class _Rounding:
 
     def round(self, node: _Node) -> Split:
         """Move a node's threshold if it has one that may move, and return its split."""
-        marks, split = self._before.by_hand, node.split
+        marks = self._before.by_hand
+        split = node.split
         is_fixed = not np.isfinite(split.threshold) or (
             marks is not None and marks[node.id] == ALL_BY_HAND
         )
@@ -99,7 +109,9 @@ class _Rounding:
         return split if (threshold := next(harmless, None)) is None else self._move(node, threshold)
 
     def _move(self, node: _Node, threshold: float) -> Split:
-        self._thresholds[node.id], self._decimals[node.id] = threshold, MOST_DECIMALS  # in full
+        # in full
+        self._thresholds[node.id] = threshold
+        self._decimals[node.id] = MOST_DECIMALS
         return replace(node.split, threshold=threshold)
 
     def _spares_leaves(self, node: _Node, threshold: float) -> bool:
@@ -108,7 +120,8 @@ class _Rounding:
         Without limits, a nudge may empty a leaf, which only held the rows next to the threshold. A
         jump to another split that gains as much may not.
         """
-        before, rows = node.split.threshold, node.rows.rows
+        before = node.split.threshold
+        rows = node.rows.rows
         is_moved = (node.values <= threshold) != (node.values <= before)
         n_moved = np.count_nonzero(is_moved)
         if not n_moved or not self._tolerance:
@@ -131,18 +144,21 @@ class _Rounding:
 
     def _sizes(self, rows: Indices, leaves: Ints) -> Floats:
         """By leaf, the number and the weight of some rows."""
-        weights, n_nodes = self._data.weights, len(self._thresholds)
+        weights = self._data.weights
+        n_nodes = len(self._thresholds)
         each = None, None if weights is None else weights[rows]
         return np.array([np.bincount(leaves, x, n_nodes) for x in each], np.float64)
 
     def _gains(self, node: _Node, candidates: Floats) -> tuple[Floats, float, float]:
         """Their gains, or NaN where the limits forbid what they allow the split; its own gain; and
         the tolerance of ties."""
-        split, here = node.split, node.rows
+        split = node.split
+        here = node.rows
         thresholds, places = np.unique(np.append(candidates, split.threshold), return_inverse=True)
         given = node.values, thresholds, split.missing_left, here.direction(split.feature)
         cuts = self._scorer.score(here.sample, *given)
-        gains, is_allowed = cuts.gains[places], cuts.is_allowed[places]
+        gains = cuts.gains[places]
+        is_allowed = cuts.is_allowed[places]
         return np.where(is_allowed | ~is_allowed[-1], gains, np.nan)[:-1], gains[-1], cuts.tolerance
 
     def _savings(self, node: _Node, thresholds: Floats) -> tuple[Floats, float]:
@@ -154,7 +170,8 @@ class _Rounding:
         if not output.has_costs:
             return np.zeros(len(thresholds)), 0.0
         order = np.argsort(node.values)[: np.count_nonzero(~np.isnan(node.values))]
-        rows, before = node.rows.rows[order], self._thresholds[node.id]
+        rows = node.rows.rows[order]
+        before = self._thresholds[node.id]
         weights = self._data.without_class_weights().relative_weights[rows]
         costs = []
         for threshold in np.inf, -np.inf:  # all go left, and then all go right
@@ -183,7 +200,9 @@ class _Rounding:
         Of those at one step, the first is the one that gains most, or else the nearest. The last
         moment of a day comes after the midnight that follows it, unless it gains more.
         """
-        threshold, feature, ranks = node.split.threshold, node.feature, dict[float, int]()
+        threshold = node.split.threshold
+        feature = node.feature
+        ranks = dict[float, int]()
         distances = node.values - threshold
         margin = np.fmin.reduce(np.abs(distances, out=distances))
         for rank, step in enumerate(round_steps(feature, threshold)):

@@ -78,7 +78,8 @@ def _best_with_missing(here: NodeRows, best: Split, missing_left: bool) -> Split
 def _with_missing_side(here: NodeRows, feature: Feature, split: Split) -> Split:
     """The split with missing values on the better side, unless theirs was given."""
     values = here.values(split.feature)
-    is_missing, goes_left = np.isnan(values), split.goes_left(values)
+    is_missing = np.isnan(values)
+    goes_left = split.goes_left(values)
     is_settled = split.saw_missing or split.threshold == np.inf
     counted = goes_left if is_settled else goes_left[~is_missing]
     if counted.all() or not counted.any():
@@ -117,7 +118,7 @@ def _on_empty_side(feature: Feature, values: Floats, side: str) -> str:
 def check_sides(here: NodeRows, model: Model, split: Split, keeps_order: bool) -> None:
     """Raise ValueError if the criterion forbids a side; or perhaps, if a constraint is broken."""
     direction = here.direction(split.feature) * keeps_order
-    if not direction and here.measure.is_cost_positive:
+    if not direction and here.criterion.is_cost_positive:
         return
     weights = np.zeros(here.data.matrix.n_rows)
     weights[here.rows] = 1.0 if (own := here.sample[1]) is None else own
@@ -129,7 +130,9 @@ def check_sides(here: NodeRows, model: Model, split: Split, keeps_order: bool) -
     if (right - left) * direction < -1e-12 * max(abs(left), abs(right)):
         feature = model.schema.features[split.feature]
         if model.target.positive == 0:  # the user's constraint concerns the first class
-            left, right, direction = 1.0 - left, 1.0 - right, -direction
+            left = 1.0 - left
+            right = 1.0 - right
+            direction = -direction
         way = "rise" if direction > 0 else "fall"
         raise ValueError(
             f"That split breaks monotonic_cst: predictions must {way} "

@@ -29,7 +29,8 @@ def one_leaf() -> Tree:
 
 def with_split(tree: Tree, node: int, split: Split, by_hand: int) -> Tree:
     """The bare tree with one split in place of all that is under a node, which keeps its id."""
-    left, n_nodes = np.append(tree.left, [LEAF, LEAF]), tree.node_count
+    left = np.append(tree.left, [LEAF, LEAF])
+    n_nodes = tree.node_count
     left[node] = n_nodes
     tree = bare(tree).rearranged(left, np.append(np.arange(n_nodes, dtype=np.int64), [node, node]))
     own = {name: getattr(split, name) for name in ("feature", "threshold")}
@@ -98,6 +99,7 @@ def given_splits(
             "Node ids have changed."
         ])  # fmt: skip
     tree = tree.rearranged(tree.left[sources], sources)
-    new_leaves, new_may_grow = apply(tree, matrix, None, pool), np.zeros(tree.node_count, bool)
+    new_leaves = apply(tree, matrix, None, pool)
+    new_may_grow = np.zeros(tree.node_count, bool)
     new_may_grow[new_leaves[rows]] = may_grow[leaves[rows]]
     return GivenSplits(tree, new_leaves, rows_by_node(tree, new_leaves[rows]), new_may_grow)

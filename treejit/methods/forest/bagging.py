@@ -156,7 +156,8 @@ def new_batch(
     parameters: Mapping[str, Any], start: int, seed: int, data: Dataset, groups: Ints | None
 ) -> Batch:
     """The trees that a forest with these parameters lacks, from number `start` on."""
-    n_rows, weights = data.matrix.n_rows, data.weights
+    n_rows = data.matrix.n_rows
+    weights = data.weights
     batch = partial(Batch, start, parameters["n_estimators"], seed, n_rows)
     if not parameters["bootstrap"]:
         return batch(0, None)
@@ -168,7 +169,8 @@ def new_batch(
         return batch(count_draws(parameters, n_groups, n_groups, n_groups), chances, groups)
     if weights is None:
         return batch(count_draws(parameters, n_rows, n_rows, n_rows), None)
-    heaviest, shares = float(weights.max()), data.relative_weights
+    heaviest = float(weights.max())
+    shares = data.relative_weights
     # A share of the total exposure would depend on its unit.
     total = n_rows if data.exposure else heaviest * float(shares.sum())
     known = RowWeights(
@@ -198,8 +200,10 @@ def _count_draws(drawn: Ints, rows: Indices, times: Floats) -> int:
         rows[np.uint64(row)] += 1
     n_distinct = 0
     for row in range(len(rows)):
-        count, place = rows[row], np.uint64(n_distinct)
-        rows[place], times[place] = row, count
+        count = rows[row]
+        place = np.uint64(n_distinct)
+        rows[place] = row
+        times[place] = count
         n_distinct += count > 0
     return n_distinct
 
@@ -210,11 +214,14 @@ def sample_of(
     """The distinct rows of a draw, and their weights. The cost follows the size of the draw."""
     if 8 * len(drawn) < data.matrix.n_rows:
         distinct, counts = np.unique(drawn, return_counts=True)
-        rows, weights = distinct.astype(np.uint32), counts.astype(np.float64)
+        rows = distinct.astype(np.uint32)
+        weights = counts.astype(np.float64)
     else:
-        rows, weights = np.zeros(data.matrix.n_rows, np.uint32), np.empty(data.matrix.n_rows)
+        rows = np.zeros(data.matrix.n_rows, np.uint32)
+        weights = np.empty(data.matrix.n_rows)
         n_distinct = _count_draws(drawn, rows, weights)
-        rows, weights = rows[:n_distinct], weights[:n_distinct]
+        rows = rows[:n_distinct]
+        weights = weights[:n_distinct]
     if draw_weights is not None:
         weights *= draw_weights[rows]
     times = weights.copy() if is_balanced else weights
@@ -251,7 +258,8 @@ def grow_forest(
     grower: Grower, batch: Batch, alpha: float, is_balanced: bool, pool: ThreadPool
 ) -> list[Tree]:
     """The batch's trees. Each takes one thread, unless there are fewer trees than threads."""
-    indices, trees = range(batch.start, batch.stop), dict[int, Tree]()
+    indices = range(batch.start, batch.stop)
+    trees = dict[int, Tree]()
     outer, inner = (pool, SERIAL) if len(indices) >= pool.n_threads else (SERIAL, pool)
     draw_weights = batch.draw_weights(grower.data.weights)
 

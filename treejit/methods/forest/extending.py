@@ -21,7 +21,9 @@ def add_trees(
     model: Model, grower: Grower, batch: Batch, parameters: Mapping[str, Any], pool: ThreadPool
 ) -> Model:
     """The model, which may have no trees yet, with a batch of new ones."""
-    data, before, alpha = grower.data, model.fit_info, parameters["ccp_alpha"]
+    data = grower.data
+    before = model.fit_info
+    alpha = parameters["ccp_alpha"]
     fit_info = grower.settings.fit_info(alpha)
     if model.trees and before.get("criterion") != fit_info["criterion"]:
         fit_info["assigned"] = member_infos(model)  # the earlier trees keep their own criterion
@@ -76,7 +78,8 @@ def check_warm_start(model: Model, table: Table, data: Dataset, n_trees: int, gr
 
 def merge_trees(parts: list[Model], before: Model | None, for_classes: bool) -> Model:
     """The forest of some one-tree models, in place of the one `before`."""
-    trees, before = tuple(part.tree for part in parts), before or replace(parts[0], trees=())
+    trees = tuple(part.tree for part in parts)
+    before = before or replace(parts[0], trees=())
     if trees == before.trees:
         return before
     for place, part in enumerate(parts):

@@ -11,10 +11,10 @@ from treejit.data import Dataset, Matrix, relative
 from treejit.data.exposure import as_totals
 from treejit.data.messages import count, warn
 from treejit.engine import Grower
-from treejit.engine.criteria.functions import accepted
 from treejit.methods.forest.bagging import batches_of
 from treejit.methods.scoring import score_of
 from treejit.model import Model, apply
+from treejit.model.custom_criterion import accepted
 
 _NOTABLE_SHARE = 0.005  # of the rows
 
@@ -63,10 +63,12 @@ def draws_of(model: Model, n_rows: int, purpose: str) -> Iterator[Ints]:
 def _mean_answers(model: Model, matrix: Matrix, pool: ThreadPool) -> Floats:
     """Each row's mean answer from the trees that did not draw it; NaN if all did."""
     width = math.prod(model.trees[0].value_shape[1:])
-    sums, counts = np.zeros((matrix.n_rows, width)), np.zeros(matrix.n_rows)
+    sums = np.zeros((matrix.n_rows, width))
+    counts = np.zeros(matrix.n_rows)
     for index, drawn in enumerate(draws_of(model, matrix.n_rows, "oob_score with warm_start")):
         is_out = np.bincount(drawn, minlength=matrix.n_rows) == 0
-        rows, leaves = np.flatnonzero(is_out), apply(model, matrix, None, pool, index=index)
+        rows = np.flatnonzero(is_out)
+        leaves = apply(model, matrix, None, pool, index=index)
         sums[rows] += model.output.votes(model.trees[index], leaves[rows])
         counts += is_out
     return sums / np.where(counts, counts, np.nan)[:, None]

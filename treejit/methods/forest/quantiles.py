@@ -20,7 +20,8 @@ _tables: weakref.WeakKeyDictionary[Model, tuple[Any, Floats]] = weakref.WeakKeyD
 def keep_targets(model: Model, batch: Batch, data: Dataset, pool: ThreadPool) -> dict[str, Any]:
     """The model's kept targets and weights, by tree and leaf, with those of a new batch."""
     earlier = model.fit_info.get("kept", {"targets": [], "weights": []})
-    targets, weights = [earlier["targets"]], [earlier["weights"]]
+    targets = [earlier["targets"]]
+    weights = [earlier["weights"]]
     draw_weights = batch.draw_weights(data.weights)
     for index in range(batch.start, batch.stop):
         drawn = batch.draw(index)[0]
@@ -52,22 +53,25 @@ def quantiles_of(model: Model, matrix: Matrix, levels: Floats, pool: ThreadPool)
     """For each row and level, the least target whose share, with those below it, reaches that."""
     if model not in _tables:
         _tables[model] = _by_node(model, model.fit_info["kept"])
-    (by_node, distinct), n_trees = _tables[model], len(model.trees)
+    (by_node, distinct) = _tables[model]
+    n_trees = len(model.trees)
     roots = np.cumsum([0, *(tree.node_count for tree in model.trees)], dtype=np.int64)
     nodes = apply_all(model, matrix, pool) + roots[:-1]
     answers = np.empty((matrix.n_rows, len(levels)))
 
     def answer(start: int, stop: int) -> None:
-        own, shape = nodes[start:stop].ravel(), (stop - start, roots[-1])
+        own = nodes[start:stop].ravel()
+        shape = (stop - start, roots[-1])
         reached = csr_matrix(
             (np.ones(len(own)), own, np.arange(0, len(own) + 1, n_trees, dtype=np.int64)), shape
         )
         shares = (reached @ by_node).sorted_indices()
-        firsts, lasts = shares.indptr[:-1, None], shares.indptr[1:, None] - 1
+        firsts = shares.indptr[:-1, None]
+        lasts = shares.indptr[1:, None] - 1
         below = np.concatenate([[0.0], (shares.data / n_trees).cumsum()])
         places = np.searchsorted(below[1:], below[firsts] + levels - 1e-9).clip(firsts, lasts)
         answers[start:stop] = distinct[shares.indices[places]]
 
-    per_row = min(len(distinct), sum(t.n_rows[t.leaves].max().item() for t in model.trees))
+    per_row = min(len(distinct), sum(t.n_rows[t.leaf_nodes].max().item() for t in model.trees))
     pool.share_range(answer, matrix.n_rows, min(_TARGETS_AT_A_TIME // per_row, 1_024))
     return answers

@@ -18,12 +18,16 @@ CUT_WIDTH = 5
 @kernel
 def list_cuts(problem: Problem, entries: Ints, cuts: Floats) -> int:
     """List the cuts that the limits allow, and return their number."""
-    (start, stop), price = allowed_places(problem, entries), problem.objective["price"]
-    n_cuts, reach = 0, 0.0
+    (start, stop) = allowed_places(problem, entries)
+    price = problem.objective["price"]
+    n_cuts = 0
+    reach = 0.0
     for place in range(1, stop):
         reach += problem.reaches[row_of(entries[place - 1])]
         cut = cuts[np.uint64(n_cuts)]
-        cut[PLACE], cut[SERIAL], cut[REACH] = place, n_cuts, reach
+        cut[PLACE] = place
+        cut[SERIAL] = n_cuts
+        cut[REACH] = reach
         cut[LEFT] = cut[RIGHT] = price
         n_cuts += differ(entries[place - 1], entries[place]) & (place >= start)
     return n_cuts
@@ -36,7 +40,8 @@ def middle_of_longest_run(cuts: Floats) -> int:
     for stop in range(1, len(cuts) + 1):
         if stop == len(cuts) or cuts[stop, SERIAL] != cuts[stop - 1, SERIAL] + 1.0:
             if stop - start > longest:
-                longest, middle = stop - start, (start + stop) // 2
+                longest = stop - start
+                middle = (start + stop) // 2
             start = stop
     return middle
 
@@ -50,18 +55,25 @@ def tighten(cuts: Floats, solved: Floats, bar: float, tie_place: int, tie_bar: f
     n_kept = i = 0
     left_before = right_before = -np.inf
     for turn in range(len(solved) + 1):
-        stop, left_low, right_low = np.inf, -np.inf, -np.inf
+        stop = np.inf
+        left_low = -np.inf
+        right_low = -np.inf
         if turn < len(solved):
             after = solved[turn]
-            stop, left_low, right_low = after[PLACE], after[LEFT] - after[REACH], after[RIGHT]
+            stop = after[PLACE]
+            left_low = after[LEFT] - after[REACH]
+            right_low = after[RIGHT]
         while i < len(cuts) and cuts[np.uint64(i), PLACE] <= stop:
-            cut, kept = cuts[np.uint64(i)], cuts[np.uint64(n_kept)]
-            place, reach = cut[PLACE], cut[REACH]
+            cut = cuts[np.uint64(i)]
+            kept = cuts[np.uint64(n_kept)]
+            place = cut[PLACE]
+            reach = cut[REACH]
             left = max(max(cut[LEFT], left_before), left_low + reach)
             right = max(max(cut[RIGHT], right_low), right_before - reach)
             if left + right < (tie_bar if place < tie_place else bar) and place != stop:
                 kept[PLACE], kept[SERIAL], kept[REACH] = place, cut[SERIAL], reach
-                kept[LEFT], kept[RIGHT] = left, right
+                kept[LEFT] = left
+                kept[RIGHT] = right
                 n_kept += 1
             i += 1
         if turn < len(solved):

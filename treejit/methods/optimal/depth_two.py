@@ -29,7 +29,9 @@ def solve_cuts(
     problem: Problem, lists: Ints, ordering: int, cuts: Floats, scratch: Scratch
 ) -> tuple[float, int]:
     """Solve some evenly spaced cuts into `scratch.solved`. Return the best one's cost and place."""
-    table, solved, objective = scratch.table, scratch.solved, problem.objective
+    table = scratch.table
+    solved = scratch.solved
+    objective = problem.objective
     mark_places(lists[ordering], scratch.marks)
     for lane in range(N_LANES):
         cut = cuts[(lane + 1) * len(cuts) // (N_LANES + 1)]
@@ -37,7 +39,9 @@ def solve_cuts(
         table[PLACES, lane] = cut[PLACE]
     measure_sides(problem, lists[ordering], scratch.marks, table)
     cost_sides(problem, lists, scratch.marks, table, BOUNDS, False)
-    at, best, best_place = BOUNDS, 0.0, 0
+    at = BOUNDS
+    best = 0.0
+    best_place = 0
     if objective["min_rows"] > 1 or objective["min_weight"] > 0.0:
         at = COSTS
         cost_sides(problem, lists, scratch.marks, table, COSTS, True)
@@ -45,14 +49,16 @@ def solve_cuts(
         solved[lane, LEFT], solved[lane, RIGHT] = table[BOUNDS, lane], table[BOUNDS + 1, lane]
         cost = table[at, lane] + table[at + 1, lane]
         if not lane or cost < best - objective["tolerance"]:
-            best, best_place = cost, int(table[PLACES, lane])
+            best = cost
+            best_place = int(table[PLACES, lane])
     return best, best_place
 
 
 @kernel
 def solve_depth_two(problem: Problem, lists: Ints, scratch: Scratch) -> bool:
     """Carry on from `scratch.rounds`, for a while. Say whether the node is solved."""
-    rounds, objective = scratch.rounds, problem.objective
+    rounds = scratch.rounds
+    objective = problem.objective
     for _ in range(_CELLS_PER_CALL // lists.size + 1):
         if not rounds["n_open"]:
             rounds["ordering"] += 1
@@ -64,7 +70,8 @@ def solve_depth_two(problem: Problem, lists: Ints, scratch: Scratch) -> bool:
         cuts = scratch.cuts[: rounds["n_open"]]
         cost, place = solve_cuts(problem, lists, rounds["ordering"], cuts, scratch)
         if cost < rounds["cost"] - objective["tolerance"]:
-            rounds["cost"], rounds["best_place"] = cost, place
+            rounds["cost"] = cost
+            rounds["best_place"] = place
             rounds["best_ordering"] = rounds["ordering"]
         to_beat = rounds["cost"] - objective["tolerance"]
         rounds["n_open"] = tighten(cuts, scratch.solved, to_beat, 0, 0.0)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from treejit._jit import Floats, Ints, Kernels, ThreadPool, check_cancelled
+from treejit._jit import CompileCost, Floats, Ints, ThreadPool, check_cancelled
 from treejit._jit.kernels import working_time
 from treejit.data import Dataset, Target
 from treejit.data.matrix import spread_rows
@@ -32,7 +32,7 @@ from treejit.model.size_steps import step
 _SAMPLE_ROWS = 4_096
 _TIE = 2.0**-44  # costs tie within this share of a single leaf's
 _PROOF = 1e-6  # a tree is optimal if the bound is within this share of its cost
-_SEARCH = Kernels("the search for optimal trees", compile_seconds=5.0, step_seconds=1.5e-4)
+_SEARCH = CompileCost("the search for optimal trees", compile_seconds=5.0, step_seconds=1.5e-4)
 
 
 class _OutOfTime(Exception):
@@ -51,7 +51,8 @@ class _Candidate:
 
 def search_job(data: Dataset, depth: int, seconds: float) -> AbstractContextManager[None]:
     """The job of a fit. It is interpreted only if that would leave its time limit far off."""
-    n_rows, n_features = data.matrix.n_rows, len(data.matrix.columns)
+    n_rows = data.matrix.n_rows
+    n_features = len(data.matrix.columns)
     n_steps = n_rows * n_features**depth * 20.0 ** max(depth - 2, 0) * max(data.n_classes / 3, 1)
     return _SEARCH.job(n_steps if 10 * n_steps * _SEARCH.step_seconds < seconds else math.inf)
 
@@ -78,14 +79,17 @@ def fit_optimal(
     verdict = "best to within rounding" * (bound >= root.cost)
     is_ordering_exact = depth == 1 and data.n_classes <= 2 and job.solver.relaxed is job.solver
     if job.orderings.partly_searched and not is_ordering_exact:
-        bound, verdict = 0.0, verdict and "best of the level subsets searched"
+        bound = 0.0
+        verdict = verdict and "best of the level subsets searched"
     bound = max(bound - 2**depth * job.solver.tolerance, min(root.cost, 2.0 * job.price))
     verdict = verdict or f"best found in {seconds:g} s, {_gap(root.cost, bound)}"
     if is_optimal := bool(bound >= root.cost * (1.0 - _PROOF)):
         verdict = "proved optimal"
     tree = job.finished(root).to_tree(2 * job.exponent)
     with np.errstate(over="ignore"):
-        loss, bound = np.ldexp([tree.cost[tree.leaves].sum(), bound / job.weight], 2 * job.exponent)
+        loss, bound = np.ldexp(
+            [tree.cost[tree.leaf_nodes].sum(), bound / job.weight], 2 * job.exponent
+        )
     least_cost = _least_possible_cost(data, target)
     objective = float(least_cost + loss + alpha * tree.n_leaves)
     fit_info = {"is_optimal": is_optimal, "sizing": f"{verdict} at {settings.in_words(alpha)}"}
@@ -105,7 +109,8 @@ def _regrets_of(data: Dataset, target: Target) -> Floats:
     """`Problem.regrets`, scaled so that class weights cancel in a tree's mean cost."""
     if not target.costs:
         return np.empty((0, 0))
-    weighted, observed = _class_shares(data), _class_shares(data.without_class_weights())
+    weighted = _class_shares(data)
+    observed = _class_shares(data.without_class_weights())
     scales = np.divide(observed, weighted, out=np.ones(data.n_classes), where=weighted > 0.0)
     return target.regrets * scales[:, None]
 
@@ -118,7 +123,8 @@ def _least_possible_cost(data: Dataset, target: Target) -> float:
 
 
 def _refuse_too_large(data: Dataset) -> None:
-    rows, matrix = data.sample()[0], data.matrix
+    rows = data.sample()[0]
+    matrix = data.matrix
     if len(rows) * len(matrix.columns) * MOST_ORDERS > MOST_CELLS:
         sample = matrix.take(rows[spread_rows(len(rows), _SAMPLE_ROWS)])
         check_size(len(rows), least_orderings(sample, matrix.columns["n_levels"]))
@@ -140,12 +146,16 @@ class _Job:
         pool: ThreadPool,
         bar: Progress,
     ) -> None:
-        (self.started, self.seconds), self.reported = time, 0.0
-        self.data, self.pool, self.bar = data, pool, bar
+        (self.started, self.seconds) = time
+        self.reported = 0.0
+        self.data = data
+        self.pool = pool
+        self.bar = bar
         self.rows, weights = data.sample()
         self.given_weights = np.ones(len(self.rows)) if weights is None else weights
         self.weights = scale_weights(self.given_weights, self.given_weights.max())
-        self.weight, self.n_classes = float(self.weights.sum()), data.n_classes
+        self.weight = float(self.weights.sum())
+        self.n_classes = data.n_classes
         self.targets, self.exponent, reaches = data.targets[self.rows], 0, self.weights
         centred = self.targets
         if not self.n_classes:
@@ -165,7 +175,8 @@ class _Job:
 
     def _summary(self, rows: Ints) -> tuple[Floats, float]:
         """The value and the loss of some rows as one leaf."""
-        targets, weights = self.targets[rows], self.weights[rows]
+        targets = self.targets[rows]
+        weights = self.weights[rows]
         if self.n_classes:
             sums = np.bincount(targets.astype(np.intp), weights, self.n_classes)
             weight = sums.sum()
@@ -176,7 +187,8 @@ class _Job:
 
     def _joined(self, rows: Ints, feature: int, children: tuple[_Candidate, ...]) -> _Candidate:
         """A split, or a leaf if that does as well."""
-        leaf, cost = self._summary(rows)[1] + self.price, sum(child.cost for child in children)
+        leaf = self._summary(rows)[1] + self.price
+        cost = sum(child.cost for child in children)
         is_worth = children and cost < leaf * (1.0 - _TIE)
         return _Candidate(rows, cost, feature, children) if is_worth else _Candidate(rows, leaf)
 
@@ -189,7 +201,8 @@ class _Job:
         return self._joined(rows, int(tree.feature[node]), children)
 
     def _from_plan(self, lists: Ints, plan: Plan, depth: int) -> _Candidate:
-        rows, children = np.sort(lists[0] & POSITION_MASK), []
+        rows = np.sort(lists[0] & POSITION_MASK)
+        children = []
         for side, half in enumerate(self.solver.split(lists, *plan[1:3]) if plan.place else ()):
             below = (
                 plan.children[side] if plan.children else self.solver.solve(half, int(depth > 1))
@@ -199,10 +212,8 @@ class _Job:
 
     def improve(self, root: _Candidate, settings: Settings) -> float:
         """Search until `root` is optimal or the time is up, and return a bound on its cost."""
-        least_weight, depth = (
-            settings.min_weight_and_gain(self.weight, 0, True)[0],
-            settings.max_depth or 1,
-        )
+        least_weight = settings.min_weight_and_gain(self.weight, 0, True)[0]
+        depth = settings.max_depth or 1
         least = settings.counted(len(self.rows)).min_samples_leaf, least_weight
         tolerance = _TIE * self._summary(root.rows)[1]
         objective = np.array([(self.n_classes, *least, self.price, tolerance)], OBJECTIVE)[0]
@@ -227,7 +238,8 @@ class _Job:
                 node.cost = sum(child.cost for child in node.children) or node.cost
             return
         self._check()
-        lists, is_inside = self.orderings.lists, np.zeros(len(self.rows), np.bool_)
+        lists = self.orderings.lists
+        is_inside = np.zeros(len(self.rows), np.bool_)
         if node is not self.root:
             is_inside[node.rows] = True
             lists = lists[is_inside[lists & POSITION_MASK]].reshape(len(lists), -1)
@@ -255,14 +267,16 @@ class _Job:
         if elapsed > self.seconds:
             raise _OutOfTime
         if elapsed > self.reported + 0.1:
-            before, self.reported = self.reported, elapsed
+            before = self.reported
+            self.reported = elapsed
             cost = self.root_search.best.cost if self.root_search else self.root.cost
             self.bar.remark = _gap(cost, self._lower_bound)
             self.bar.advance((elapsed - before) / self.seconds)
 
     def finished(self, node: _Candidate) -> Node:
         """A subtree with its thresholds, sets of levels and statistics."""
-        (value, cost), weight = self._summary(node.rows), self.weights[node.rows].sum()
+        (value, cost) = self._summary(node.rows)
+        weight = self.weights[node.rows].sum()
         if self.n_classes:
             class_shares(value.copy(), 1.0, value)
         done = Node(len(node.rows), self.given_weights[node.rows].sum(), cost / weight, value)

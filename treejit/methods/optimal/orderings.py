@@ -93,7 +93,9 @@ def make_orderings(
     check: Callable[[], None],
 ) -> Orderings:
     """The orderings of some features, shaped (features, rows). `check` may raise to stop this."""
-    lists, features, partly = list[Ints](), list[int](), []
+    lists = list[Ints]()
+    features = list[int]()
+    partly = []
     rows = np.arange(values.shape[1], dtype=np.int64)
     for feature, column in enumerate(values):
         check()

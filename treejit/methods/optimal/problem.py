@@ -41,13 +41,16 @@ def row_of(entry: int) -> np.uint64:
 @inlined
 def allowed_places(problem: Problem, entries: Ints) -> tuple[int, int]:
     """The range of places that leave both sides the rows and the weight of a leaf."""
-    objective, n_rows = problem.objective, len(entries)
+    objective = problem.objective
+    n_rows = len(entries)
     n_first = n_last = 0
     first = last = 0.0
     while n_first < n_rows and first < objective["min_weight"]:
-        first, n_first = first + problem.weights[row_of(entries[n_first])], n_first + 1
+        first = first + problem.weights[row_of(entries[n_first])]
+        n_first = n_first + 1
     while n_last < n_rows and last < objective["min_weight"]:
-        last, n_last = last + problem.weights[row_of(entries[n_rows - 1 - n_last])], n_last + 1
+        last = last + problem.weights[row_of(entries[n_rows - 1 - n_last])]
+        n_last = n_last + 1
     return max(n_first, objective["min_rows"]), n_rows - max(n_last, objective["min_rows"]) + 1
 
 
@@ -62,12 +65,14 @@ def mark_places(entries: Ints, marks: Floats) -> None:
 def split_orderings(lists: Ints, ordering: int, place: int, marks: Floats, halves: Ints) -> None:
     """Write the left child's lists end to end in `halves`, then a spare cell, then the right's."""
     mark_places(lists[ordering], marks)
-    left, right = np.uint64(0), np.uint64(len(lists) * place + 1)
+    left = np.uint64(0)
+    right = np.uint64(len(lists) * place + 1)
     for entries in lists:
         for i in range(len(entries)):  # writing to both sides avoids an unpredictable branch
             halves[left] = halves[right] = entries[i]
             goes_left = marks[row_of(entries[i])] < place
-            left, right = left + np.uint64(goes_left), right + np.uint64(not goes_left)
+            left = left + np.uint64(goes_left)
+            right = right + np.uint64(not goes_left)
 
 
 @inlined
@@ -78,7 +83,8 @@ def _running_costs(problem: Problem, entries: Ints, step: int, sums: Floats, cos
     weight = most = mean = cost = 0.0
     for turn in range(len(entries)):
         i = turn if step > 0 else len(entries) - 1 - turn
-        target, own = problem.targets[row_of(entries[i])], problem.weights[row_of(entries[i])]
+        target = problem.targets[row_of(entries[i])]
+        own = problem.weights[row_of(entries[i])]
         weight += own
         if len(problem.regrets):
             cost = np.inf
@@ -101,9 +107,12 @@ def best_stump(
     problem: Problem, lists: Ints, n_orderings: int, sums: Floats, costs: Floats
 ) -> tuple[float, int, int]:
     """The best cut in the first orderings: cost, ordering and place, which is 0 for a leaf."""
-    objective, n_rows = problem.objective, lists.shape[1]
+    objective = problem.objective
+    n_rows = lists.shape[1]
     _running_costs(problem, lists[0], 1, sums, costs[0])
-    best, best_ordering, best_place = costs[0, n_rows - 1] + objective["price"], 0, 0
+    best = costs[0, n_rows - 1] + objective["price"]
+    best_ordering = 0
+    best_place = 0
     for ordering in range(n_orderings):
         entries = lists[ordering]
         _running_costs(problem, entries, 1, sums, costs[0])
@@ -112,5 +121,7 @@ def best_stump(
         for place in range(start, stop):
             cost = costs[0, place - 1] + costs[1, place] + 2.0 * objective["price"]
             if cost < best - objective["tolerance"] and differ(entries[place - 1], entries[place]):
-                best, best_ordering, best_place = cost, ordering, place
+                best = cost
+                best_ordering = ordering
+                best_place = place
     return best, best_ordering, best_place

@@ -34,7 +34,8 @@ class Solver:
     """Solves nodes exactly, on any thread. `check` is called often, and may raise to stop it."""
 
     def __init__(self, problem: Problem, check: Callable[[], None]) -> None:
-        self.problem, self.check = problem, check
+        self.problem = problem
+        self.check = check
         self.tolerance = float(problem.objective["tolerance"])
         self._cache: dict[tuple[int, bytes], Plan] = {}
         self._local = threading.local()
@@ -42,7 +43,8 @@ class Solver:
         self.relaxed = self
         if problem.objective["min_rows"] > 1 or problem.objective["min_weight"] > 0.0:
             objective = np.array([problem.objective])[0]
-            objective["min_rows"], objective["min_weight"] = 1, 0.0
+            objective["min_rows"] = 1
+            objective["min_weight"] = 0.0
             rows = problem.targets, problem.weights, problem.reaches
             self.relaxed = Solver(Problem(objective, *rows, problem.regrets), check)
 
@@ -63,7 +65,8 @@ class Solver:
 
     def split(self, lists: Ints, ordering: int, place: int) -> tuple[Ints, Ints]:
         """The lists of a cut's two sides."""
-        halves, middle = np.empty(lists.size + 2, np.int64), len(lists) * place
+        halves = np.empty(lists.size + 2, np.int64)
+        middle = len(lists) * place
         split_orderings(lists, ordering, place, self.scratch.marks, halves)
         return halves[:middle].reshape(-1, place), halves[middle + 1 : -1].reshape(len(lists), -1)
 
@@ -86,9 +89,13 @@ class Solver:
         return plan
 
     def _solve_two(self, lists: Ints, leaf: Plan) -> Plan:
-        scratch, rounds = self.scratch, self.scratch.rounds
-        rounds["ordering"], rounds["n_open"] = NONE, 0
-        rounds["cost"], rounds["best_place"], rounds["best_ordering"] = leaf.cost, 0, NONE
+        scratch = self.scratch
+        rounds = self.scratch.rounds
+        rounds["ordering"] = NONE
+        rounds["n_open"] = 0
+        rounds["cost"] = leaf.cost
+        rounds["best_place"] = 0
+        rounds["best_ordering"] = NONE
         self.check()
         while not solve_depth_two(self.problem, lists, scratch):
             self.check()
@@ -103,7 +110,10 @@ class BranchAndBound:
     """
 
     def __init__(self, solver: Solver, lists: Ints, depth: int, best: Plan) -> None:
-        self.solver, self.lists, self.depth, self.best = solver, lists, depth, best
+        self.solver = solver
+        self.lists = lists
+        self.depth = depth
+        self.best = best
         self._rank = NONE, 0  # the best cut's ordering and place, once the search has found one
         self._floors = [2.0 * float(solver.problem.objective["price"])] * len(lists)
         self._queue = [(floor, 0, ordering) for ordering, floor in enumerate(self._floors)]
@@ -134,7 +144,8 @@ class BranchAndBound:
 
     def _step(self, ordering: int) -> float:
         """Solve some of an ordering's cuts, and return the lowest bound of those still open."""
-        solver, lists = self.solver, self.lists
+        solver = self.solver
+        lists = self.lists
         if (cuts := self._cuts.pop(ordering, None)) is None:
             cuts = np.empty((lists.shape[1] + 1, CUT_WIDTH))
             cuts = cuts[: kernels.list_cuts(solver.problem, lists[ordering], cuts)]
@@ -152,7 +163,8 @@ class BranchAndBound:
 
     def _try(self, ordering: int, place: int) -> tuple[float, float]:
         """Consider the best tree that starts with a cut, and return bounds for its two sides."""
-        solver, depth = self.solver, self.depth - 1
+        solver = self.solver
+        depth = self.depth - 1
         halves = solver.split(self.lists, ordering, place)
         left, right = children = tuple(solver.relaxed.solve(half, depth) for half in halves)
         if left.cost + right.cost <= self.best.cost + solver.tolerance:
@@ -165,11 +177,13 @@ class BranchAndBound:
         with self._lock:
             slack = self.solver.tolerance * (1 if (plan.ordering, plan.place) < self._rank else -1)
             if plan.cost < self.best.cost + slack:
-                self.best, self._rank = plan, (plan.ordering, plan.place)
+                self.best = plan
+                self._rank = (plan.ordering, plan.place)
 
     def _tighten(self, ordering: int, cuts: Floats, solved: Floats) -> Floats:
         with self._lock:
-            cost, (best_ordering, place) = self.best.cost, self._rank
+            cost = self.best.cost
+            (best_ordering, place) = self._rank
         n_rows = self.lists.shape[1]
         ties = place if ordering == best_ordering else n_rows * (ordering < best_ordering)
         bars = cost - self.solver.tolerance, ties, cost + self.solver.tolerance

@@ -13,7 +13,12 @@ from treejit.engine.sorting import differ
 from treejit.methods.optimal.problem import Problem, row_of
 
 #: Vectors of the table that sweeps work in. After PLACES each is a pair: left, then right.
-PLACES, WEIGHTS, MEANS, LEAF_COSTS, COSTS, BOUNDS = 0, 1, 3, 5, 7, 9
+PLACES = 0
+WEIGHTS = 1
+MEANS = 3
+LEAF_COSTS = 5
+COSTS = 7
+BOUNDS = 9
 SEEN = 11  # so far: the rows on the left, and the weight on each side
 CLASSES = 14
 VECTORS_PER_CLASS = 4
@@ -46,12 +51,15 @@ def _pass_row(
     """The masks of the cut after entry `i`. Under limits, this counts the rows as they pass."""
     left = right = _mask_after(entries, i)
     if is_limited:
-        row, places, objective = row_of(entries[i]), load(table, PLACES), problem.objective
+        row = row_of(entries[i])
+        places = load(table, PLACES)
+        objective = problem.objective
         a, b = _share_out(problem.weights[row], marks[row], places)
         n_left = _share_out(1.0, marks[row], places)[0]
         if i:
             n_left = n_left + load(table, SEEN)
-            a, b = a + load(table, SEEN + 1), b + load(table, SEEN + 2)
+            a = a + load(table, SEEN + 1)
+            b = b + load(table, SEEN + 2)
         store(table, SEEN, n_left)
         store(table, SEEN + 1, a)
         store(table, SEEN + 2, b)
@@ -67,21 +75,27 @@ def _pass_row(
 @helper
 def measure_sides(problem: Problem, entries: Ints, marks: Floats, table: Floats) -> None:
     """Find each side's weight, mean target and cost as one leaf."""
-    places, n_classes, zero = load(table, PLACES), problem.objective["n_classes"], splat(0.0)
+    places = load(table, PLACES)
+    n_classes = problem.objective["n_classes"]
+    zero = splat(0.0)
     left = right = left_sum = right_sum = zero
     for entry in entries:
         row = row_of(entry)
         a, b = _share_out(problem.weights[row], marks[row], places)
         target = splat(problem.targets[row])
-        left, left_sum = left + a, left_sum + a * target
-        right, right_sum = right + b, right_sum + b * target
+        left = left + a
+        left_sum = left_sum + a * target
+        right = right + b
+        right_sum = right_sum + b * target
     store(table, WEIGHTS, left)
     store(table, WEIGHTS + 1, right)
-    left_mean, right_mean = left_sum / left, right_sum / right
+    left_mean = left_sum / left
+    right_mean = right_sum / right
     left_cost = left - larger(left_sum, left - left_sum)
     right_cost = right - larger(right_sum, right - right_sum)
     if n_classes == 2:  # a sweep needs the excess of ones over zeros
-        left_mean, right_mean = left_sum + left_sum - left, right_sum + right_sum - right
+        left_mean = left_sum + left_sum - left
+        right_mean = right_sum + right_sum - right
     elif not n_classes:
         left_cost = right_cost = zero
         for entry in entries:
@@ -101,15 +115,19 @@ def _sweep_two_classes(
     problem: Problem, entries: Ints, marks: Floats, table: Floats, is_limited: bool
 ) -> Sides:
     """A cut gains what the running excess of ones strays from half its total, beyond that half."""
-    places, zero = load(table, PLACES), splat(0.0)
-    left_half, right_half = load(table, MEANS) * splat(0.5), load(table, MEANS + 1) * splat(0.5)
-    left, right = zero - left_half, zero - right_half
+    places = load(table, PLACES)
+    zero = splat(0.0)
+    left_half = load(table, MEANS) * splat(0.5)
+    right_half = load(table, MEANS + 1) * splat(0.5)
+    left = zero - left_half
+    right = zero - right_half
     left_high = left_low = right_high = right_low = zero
     for i in range(len(entries) - 1):
         row = row_of(entries[i])
         signed = problem.weights[row] * (2.0 * problem.targets[row] - 1.0)
         a, b = _share_out(signed, marks[row], places)
-        left, right = left + a, right + b
+        left = left + a
+        right = right + b
         left_mask, right_mask = _pass_row(problem, entries, i, marks, table, is_limited)
         left_high = larger(left_high, left_mask + left)
         left_low = larger(left_low, left_mask - left)
@@ -136,7 +154,8 @@ def _add_to_class(table: Floats, at: int, weight: Lanes, most: Lanes, at_cut: La
 def _sweep_classes(
     problem: Problem, entries: Ints, marks: Floats, table: Floats, is_limited: bool
 ) -> Sides:
-    places, zero = load(table, PLACES), splat(0.0)
+    places = load(table, PLACES)
+    zero = splat(0.0)
     for at in range(CLASSES, len(table), 2):
         store(table, at, zero)
         store(table, at + 1, splat(-np.inf))
@@ -178,7 +197,9 @@ def _add_to_decision(table: Floats, at: int, regret: Lanes, most: Lanes, at_cut:
 def _sweep_costs(
     problem: Problem, entries: Ints, marks: Floats, table: Floats, is_limited: bool
 ) -> Sides:
-    places, zero, shut = load(table, PLACES), splat(0.0), splat(-np.inf)
+    places = load(table, PLACES)
+    zero = splat(0.0)
+    shut = splat(-np.inf)
     for at in range(CLASSES, len(table), 2):
         store(table, at, zero)
         store(table, at + 1, shut)
@@ -199,7 +220,8 @@ def _sweep_costs(
             right = _add_to_decision(table, at + 2, b * splat(regrets[k]), right, right_at_cut)
     store(table, LEAF_COSTS, zero - left)
     store(table, LEAF_COSTS + 1, zero - right)
-    left_best, right_best = left, right
+    left_best = left
+    right_best = right
     for at in range(CLASSES, len(table), VECTORS_PER_CLASS):
         left_best = larger(left_best, load(table, at + 1))
         right_best = larger(right_best, load(table, at + 3))
@@ -217,15 +239,19 @@ def _sweep_numbers(
     problem: Problem, entries: Ints, marks: Floats, table: Floats, is_limited: bool
 ) -> Sides:
     places = load(table, PLACES)
-    left_all, right_all = load(table, WEIGHTS), load(table, WEIGHTS + 1)
-    left_mean, right_mean = load(table, MEANS), load(table, MEANS + 1)
+    left_all = load(table, WEIGHTS)
+    right_all = load(table, WEIGHTS + 1)
+    left_mean = load(table, MEANS)
+    right_mean = load(table, MEANS + 1)
     left = right = left_sum = right_sum = left_best = right_best = splat(0.0)
     for i in range(len(entries) - 1):
         row = row_of(entries[i])
         a, b = _share_out(problem.weights[row], marks[row], places)
         target = splat(problem.targets[row])
-        left, left_sum = left + a, left_sum + a * (target - left_mean)
-        right, right_sum = right + b, right_sum + b * (target - right_mean)
+        left = left + a
+        left_sum = left_sum + a * (target - left_mean)
+        right = right + b
+        right_sum = right_sum + b * (target - right_mean)
         left_mask, right_mask = _pass_row(problem, entries, i, marks, table, is_limited)
         left_best = larger(left_best, _gain(left_sum, left, left_all) + left_mask)
         right_best = larger(right_best, _gain(right_sum, right, right_all) + right_mask)
@@ -237,7 +263,8 @@ def cost_sides(
     problem: Problem, lists: Ints, marks: Floats, table: Floats, at: int, is_limited: bool
 ) -> None:
     """Write each side's least cost, as a leaf or a stump, in vectors `at` and `at + 1`."""
-    n_classes, price = problem.objective["n_classes"], splat(problem.objective["price"])
+    n_classes = problem.objective["n_classes"]
+    price = splat(problem.objective["price"])
     left = right = price
     for entries in lists:
         if not differ(entries[0], entries[len(entries) - 1]):
@@ -250,6 +277,7 @@ def cost_sides(
             gains = _sweep_classes(problem, entries, marks, table, is_limited)
         else:
             gains = _sweep_numbers(problem, entries, marks, table, is_limited)
-        left, right = larger(left, gains[0]), larger(right, gains[1])
+        left = larger(left, gains[0])
+        right = larger(right, gains[1])
     store(table, at, load(table, LEAF_COSTS) - left + price + price)
     store(table, at + 1, load(table, LEAF_COSTS + 1) - right + price + price)

@@ -21,11 +21,13 @@ def cheapest_of_size(tree: Tree, output: Output, n_leaves: int) -> Tree:
     least: dict[int, Floats] = {}
     for node in np.flatnonzero(tree.depth < n_leaves)[::-1].tolist():
         least[node] = costs[node : node + 1]
-        left, most_leaves = int(tree.left[node]), n_leaves - int(tree.depth[node])
+        left = int(tree.left[node])
+        most_leaves = n_leaves - int(tree.depth[node])
         if left != LEAF and most_leaves > 1:
             split = _least_sums(least[left], least[left + 1])
             least[node] = np.append(least[node], split)[:most_leaves]
-    ends, stack = [], [(0, n_leaves)]
+    ends = []
+    stack = [(0, n_leaves)]
     while stack:
         node, size = stack.pop()
         if size == 1:

@@ -27,7 +27,8 @@ def _merge(links: Ints, keys: Floats, a: int, b: int) -> int:
             links[last, 0] = a
         if b == NONE:
             break
-        last, a = a, links[a, 1]
+        last = a
+        a = links[a, 1]
         links[last, 1] = links[last, 0]
     return root
 
@@ -45,12 +46,14 @@ def rate_splits(left: Ints, gains: Floats, links: Ints, sizes: Floats, strengths
             continue
         first = child if left[child] >= 0 else NONE
         second = child + 1 if left[child + 1] >= 0 else NONE
-        top, sizes[node] = _merge(links, strengths, first, second), 1.0
+        top = _merge(links, strengths, first, second)
+        sizes[node] = 1.0
         while top != NONE and strengths[top] * sizes[node] >= gains[node]:
             gains[node] += gains[top]
             sizes[node] += sizes[top]
             top = _merge(links, strengths, links[top, 0], links[top, 1])
-        strengths[node], links[node, 0] = gains[node] / sizes[node], top
+        strengths[node] = gains[node] / sizes[node]
+        links[node, 0] = top
 
 
 @kernel
@@ -71,7 +74,7 @@ def _no_links(tree: Tree) -> Ints:
 
 def _strengths(tree: Tree) -> Floats:
     gains, sizes, strengths = np.zeros((3, tree.node_count))
-    gains[tree.inner] = tree.gains
+    gains[tree.split_nodes] = tree.gains
     rate_splits(tree.left.astype(np.int64), gains, _no_links(tree), sizes, strengths)
     strengths[tree.is_protected] = np.inf
     return strengths
@@ -90,12 +93,12 @@ def collapse_alphas(tree: Tree, exponent: int = 0) -> Floats:
     It is NaN where none does.
     """
     strengths = tree.least_above(_strengths(tree))
-    distinct, places = np.unique(strengths[tree.inner], return_inverse=True)
+    distinct, places = np.unique(strengths[tree.split_nodes], return_inverse=True)
     distinct[1:][distinct[1:] <= distinct[:-1] * (1.0 + _SAME_ALPHA)] = 0.0
     with np.errstate(over="ignore"):
         alphas = np.ldexp(np.maximum.accumulate(distinct), tree.impurity_exponent - exponent)
     alphas = np.maximum(alphas, np.finfo(float).tiny)  # alpha 0 keeps even a useless split
-    return np.where(tree.is_protected[tree.inner], np.nan, alphas[places])
+    return np.where(tree.is_protected[tree.split_nodes], np.nan, alphas[places])
 
 
 def path_of(tree: Tree, alphas: Floats) -> dict[str, Any]:
@@ -103,7 +106,7 @@ def path_of(tree: Tree, alphas: Floats) -> dict[str, Any]:
     is_free = ~np.isnan(alphas)
     distinct, places, counts = np.unique(alphas[is_free], return_inverse=True, return_counts=True)
     rises = np.bincount(places, tree.gains[is_free])
-    costs = np.concatenate([[tree.cost[tree.leaves].sum()], rises])
+    costs = np.concatenate([[tree.cost[tree.leaf_nodes].sum()], rises])
     with np.errstate(over="ignore"):
         impurities = np.ldexp(costs.cumsum(), tree.impurity_exponent)
     return {
@@ -117,7 +120,9 @@ def at_alpha(tree: Tree, alpha: float) -> Tree:
     """The smallest subtree with the least impurity plus `alpha` for each leaf."""
     if not alpha:
         return tree
-    return tree.collapsed(tree.inner[collapse_alphas(tree) <= alpha * (1.0 + _SAME_ALPHA / 8)])
+    return tree.collapsed(
+        tree.split_nodes[collapse_alphas(tree) <= alpha * (1.0 + _SAME_ALPHA / 8)]
+    )
 
 
 def warn_if_too_few(tree: Tree, n_leaves: int) -> None:

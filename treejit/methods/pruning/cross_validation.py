@@ -11,11 +11,11 @@ from treejit._jit import Floats, Indices, Ints, ThreadPool
 from treejit.data import Dataset
 from treejit.engine import Grower, Grown, Settings
 from treejit.engine.criteria import Custom
-from treejit.engine.criteria.functions import require_loss
 from treejit.methods.observed import counts_at_leaves, observe, with_counts
 from treejit.methods.pruning import cost_complexity
 from treejit.methods.pruning.losses import POWERS, Loss, NodeLosses, loss_exponent
 from treejit.model import LEAF, Output, Tree, apply
+from treejit.model.custom_criterion import require_loss
 from treejit.model.size_steps import step
 
 Fold = tuple[Ints, Ints]
@@ -24,7 +24,8 @@ Grow = Callable[[Indices, Floats | None], Grown]  # from some rows and their wei
 
 def make_folds(cv: Any, data: Dataset, codes: Ints | None, seed: int) -> list[Fold]:
     """The training and test rows of each fold, without those of no weight. `codes` are groups."""
-    rows, is_used = np.arange(data.matrix.n_rows, dtype=np.int64), data.relative_weights > 0.0
+    rows = np.arange(data.matrix.n_rows, dtype=np.int64)
+    is_used = data.relative_weights > 0.0
     if isinstance(cv, int):
         rows = rows[is_used]
         codes = None if codes is None else codes[rows]
@@ -61,7 +62,8 @@ def grow_and_prune(
     """The tree of all the rows, pruned as `ccp_alpha` says, and the `fit_info` of that."""
     if isinstance(alpha, str) and isinstance(grower.criterion, Custom):
         require_loss(grower.criterion.functions, f"ccp_alpha={alpha!r}")
-    grown, data = grow(*grower.data.sample()), grower.data
+    grown = grow(*grower.data.sample())
+    data = grower.data
     if isinstance(alpha, str):
         validation = _CrossValidation(grower, grow, output, folds, pool)
         tree, fit_info = validation.to_best_size(grown.tree, alpha)
@@ -90,12 +92,16 @@ class _CrossValidation:
     def __init__(
         self, grower: Grower, grow: Grow, output: Output, folds: list[Fold], pool: ThreadPool
     ) -> None:
-        data, criterion = grower.data, grower.criterion
+        data = grower.data
+        criterion = grower.criterion
         loss: Loss = criterion.held_out_loss
-        targets, exponent = data.targets, loss_exponent(data.weighted_targets, data.n_classes)
+        targets = data.targets
+        exponent = loss_exponent(data.weighted_targets, data.n_classes)
         self._weights = data.relative_weights
         if isinstance(criterion, Custom):
-            loss, targets, exponent = criterion.functions, criterion.outputs, 0
+            loss = criterion.functions
+            targets = criterion.outputs
+            exponent = 0
         elif output.has_costs:
             loss = "cost"
             self._weights = data.without_class_weights().relative_weights
@@ -129,7 +135,7 @@ class _CrossValidation:
         paired_error[least] = 0.0
         if rule == "1se":
             chosen = np.flatnonzero(mean <= mean[least] + paired_error + rounding)[-1]
-        tree = tree.collapsed(tree.inner[alphas <= path["ccp_alphas"][chosen]])
+        tree = tree.collapsed(tree.split_nodes[alphas <= path["ccp_alphas"][chosen]])
         if self._name not in ("cost", "loss"):  # which alone can be negative, but for rounding
             mean = np.maximum(mean, 0.0)
         losses = {"mean_loss": mean, "std_error": error, "paired_error": paired_error}
@@ -160,7 +166,7 @@ class _CrossValidation:
 def _leaves_at(tree: Tree, alphas: Floats, probe: float) -> Ints:
     """The nodes that are leaves once a tree, with these `collapse_alphas`, is pruned at `probe`."""
     is_end = tree.left == LEAF
-    is_end[tree.inner] = alphas <= probe
+    is_end[tree.split_nodes] = alphas <= probe
     is_reached = np.append(True, ~is_end[tree.parent[1:]])
     return np.flatnonzero(is_end & is_reached)
 
@@ -170,7 +176,8 @@ def _mean_and_error(sums: Floats, weights: Floats, tested: Ints) -> tuple[Floats
 
     A row that several folds test tells no more for that, so it counts once in the sample's size.
     """
-    each, distinct = weights[tested], weights[np.unique(tested)]
+    each = weights[tested]
+    distinct = weights[np.unique(tested)]
     mean = sums[0] / each.sum()
     variance = (sums[2] - 2.0 * mean * sums[1]) / (each @ each) + mean * mean
     return mean, np.sqrt(np.maximum(variance, 0.0) * (distinct @ distinct)) / distinct.sum()
@@ -178,7 +185,7 @@ def _mean_and_error(sums: Floats, weights: Floats, tested: Ints) -> tuple[Floats
 
 def _pruned_losses(probes: Floats, tree: Tree, alphas: Floats, sums: Floats) -> Floats:
     """The nodes' `sums`, added over the leaves of the tree pruned at each of the rising probes."""
-    changes = sums[:, 1::2] + sums[:, 2::2] - sums[:, tree.inner]
+    changes = sums[:, 1::2] + sums[:, 2::2] - sums[:, tree.split_nodes]
     first_without = np.searchsorted(probes, alphas)
     by_probe = np.array([np.bincount(first_without, c, len(probes) + 1) for c in changes])
     return sums[:, :1] + by_probe[:, :0:-1].cumsum(axis=1)[:, ::-1]

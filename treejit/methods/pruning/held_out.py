@@ -4,9 +4,9 @@ import numpy as np
 
 from treejit._jit import Flags, Floats, Ints, ThreadPool, kernel
 from treejit.data import Dataset
-from treejit.engine.criteria.functions import Functions, row_statistics
 from treejit.methods.pruning.losses import Loss, NodeLosses, loss_exponent
 from treejit.model import Output, Tree, apply
+from treejit.model.custom_criterion import CustomCriterion, row_statistics
 
 
 @kernel
@@ -25,8 +25,9 @@ def least_loss(tree: Tree, output: Output, data: Dataset, loss: Loss, pool: Thre
         raise ValueError("loss='poisson' needs y and predictions that are never negative.")
     if loss == "cost" and output.has_costs:
         data = data.without_class_weights()
-    targets, exponent = data.targets, 0
-    if isinstance(loss, Functions):
+    targets = data.targets
+    exponent = 0
+    if isinstance(loss, CustomCriterion):
         targets = row_statistics(loss, targets, data.weights)
     elif not data.n_classes:
         exponent = loss_exponent(np.append(data.weighted_targets, tree.value[0]), False)
@@ -42,5 +43,5 @@ def without_redundant(tree: Tree, output: Output) -> Tree:
     codes = output.codes_at(output.deciding(tree), range(tree.node_count))
     changes = np.zeros(tree.node_count)
     is_unlike_parent = (codes[1:] != codes[tree.parent[1:]]).any(axis=1)
-    changes[tree.inner] = is_unlike_parent[::2] | is_unlike_parent[1::2]
+    changes[tree.split_nodes] = is_unlike_parent[::2] | is_unlike_parent[1::2]
     return tree.collapsed((tree.sums_below(changes) == 0.0) & ~tree.is_protected)

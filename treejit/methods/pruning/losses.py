@@ -8,8 +8,8 @@ import numpy as np
 from treejit._jit import Floats, Ints, helper, kernel
 from treejit._jit.arrays import runs
 from treejit.engine.criteria.excess import deviance
-from treejit.engine.criteria.functions import Functions, row_losses
 from treejit.model import Output, Tree
+from treejit.model.custom_criterion import CustomCriterion, row_losses
 
 SQUARED_LOSS, ABSOLUTE_LOSS, DEVIANCE, BRIER_LOSS, COST, LOG_LOSS = range(6)
 CLASS_LOSSES = {"brier": BRIER_LOSS, "misclassification": COST, "log_loss": LOG_LOSS, "cost": COST}
@@ -21,7 +21,7 @@ NUMBER_LOSSES = {
 #: A loss of numbers grows as this power of their scale.
 POWERS = {"squared_error": 2, "absolute_error": 1, "poisson": 1}
 _LOSSES: dict[Any, int] = CLASS_LOSSES | NUMBER_LOSSES
-Loss = str | Functions  # one of those names, or a criterion that has its own
+Loss = str | CustomCriterion  # one of those names, or a criterion that has its own
 PRUNING = "Pruning on held-out rows, or by cross-validation,"
 _LEAST_SHARE = 2.0**-52  # keeps the log loss and the deviance finite
 _PAIRS_AT_A_TIME = 2**18  # of a row and a node, for a user's loss
@@ -123,7 +123,7 @@ class NodeLosses:
         """The sums at some nodes, and each row's loss at the last of them that it reaches."""
         sums = np.zeros((len(nodes), 3))
         losses = np.zeros(len(baselines))
-        if isinstance(self._loss, Functions):
+        if isinstance(self._loss, CustomCriterion):
             blocks = self._sizes[nodes].cumsum(dtype=np.int64) // _PAIRS_AT_A_TIME
             for block in np.unique(blocks):
                 is_own = blocks == block
@@ -133,12 +133,13 @@ class NodeLosses:
         for part in self.tree.blocks_of(nodes):
             values = self._values_at(nodes[part])
             summaries = np.einsum("ijk,ijk->ij", values, values)
-            starts, sizes = self._starts[nodes[part]], self._sizes[nodes[part]]
+            starts = self._starts[nodes[part]]
+            sizes = self._sizes[nodes[part]]
             add_losses(starts, sizes, values, summaries, _LOSSES[self._loss], rows, sums[part])
         return sums, losses
 
     def _sum_users(
-        self, functions: Functions, nodes: Ints, baselines: Floats, losses: Floats
+        self, functions: CustomCriterion, nodes: Ints, baselines: Floats, losses: Floats
     ) -> Floats:
         sizes = self._sizes[nodes]
         rows = runs(self._starts[nodes], sizes)

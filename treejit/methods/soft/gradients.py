@@ -11,7 +11,8 @@ import numpy as np
 from treejit._jit import Floats, kernel
 from treejit.model.gates import flow
 
-_MOMENTUM, _MEMORY = 0.9, 0.999
+_MOMENTUM = 0.9
+_MEMORY = 0.999
 
 
 @kernel
@@ -22,11 +23,16 @@ def flow_up(leans: Floats, masses: Floats, penalties: Floats, costs: Floats) -> 
     term charges a row for entering each node.
     """
     for node in range(len(leans) - 1, -1, -1):
-        lean, mass, here = leans[node], masses[node], costs[node]
-        left, right = costs[2 * node + 1], costs[2 * node + 2]
-        left_penalty, right_penalty = penalties[2 * node + 1], penalties[2 * node + 2]
+        lean = leans[node]
+        mass = masses[node]
+        here = costs[node]
+        left = costs[2 * node + 1]
+        right = costs[2 * node + 2]
+        left_penalty = penalties[2 * node + 1]
+        right_penalty = penalties[2 * node + 2]
         for i in range(len(here)):
-            share, step = 0.5 + 0.5 * lean[i], right[i] + right_penalty - left[i] - left_penalty
+            share = 0.5 + 0.5 * lean[i]
+            step = right[i] + right_penalty - left[i] - left_penalty
             here[i] = left[i] + left_penalty + share * step
             lean[i] = mass[i] * share * (1.0 - share) * step
 
@@ -36,7 +42,8 @@ def adam_step(
     values: Floats, gradients: Floats, moments: Floats, n_steps: int, rate: float, decay: float
 ) -> None:
     """Move flat `values` down their gradients by Adam, with decoupled weight decay."""
-    means, squares = moments[0], moments[1]
+    means = moments[0]
+    squares = moments[1]
     stride = rate * math.sqrt(1.0 - _MEMORY**n_steps) / (1.0 - _MOMENTUM**n_steps)
     for i in range(len(values)):
         gradient = gradients[i] + 1e-100  # keeps the moments clear of the slow subnormal floats
@@ -52,7 +59,8 @@ class Learner:
     def __init__(
         self, depth: int, n_inputs: int, truth: Floats, is_classes: bool, rng: Any
     ) -> None:
-        self.is_classes, n_gates = is_classes, 2**depth - 1
+        self.is_classes = is_classes
+        n_gates = 2**depth - 1
         self.weights = rng.normal(0.0, 0.3 / math.sqrt(n_inputs), (n_gates, n_inputs + 1))
         prior = np.log(truth.mean(axis=0) + 1e-3) if is_classes else 0.0
         self.leaves = prior + rng.normal(0.0, 0.1, (n_gates + 1, truth.shape[1]))
@@ -77,8 +85,10 @@ class Learner:
         `shares` are the rows' weights. The running usage first moves by `pace` towards the batch's.
         """
         leans, masses = flow(beta * self.weights, inputs, shares)
-        at_leaves, costs = masses[len(leans) :], np.empty_like(masses)
-        batch_usage, seen = masses.sum(axis=1), at_leaves @ truth
+        at_leaves = masses[len(leans) :]
+        costs = np.empty_like(masses)
+        batch_usage = masses.sum(axis=1)
+        seen = at_leaves @ truth
         if self.is_classes:
             logs = self._log_shares()
             np.matmul(-logs, truth.T, costs[len(leans) :])
@@ -89,7 +99,8 @@ class Learner:
         leaf_gradients = (batch_usage[len(leans) :, None] * values - seen) * (2 - self.is_classes)
         # A gate that sends a share a right pays -(log a + log(1 - a)) / 2, halved for each level.
         self.usage[1:] += pace * (batch_usage[1:] - self.usage[1:])
-        pairs, penalties = self.usage[1:].reshape(-1, 2) + 1e-12, np.zeros(len(masses))
+        pairs = self.usage[1:].reshape(-1, 2) + 1e-12
+        penalties = np.zeros(len(masses))
         strength = (penalty * 0.5**self.depths)[:, None]
         penalties[1:] = (strength * (1.0 / pairs.sum(axis=1, keepdims=True) - 0.5 / pairs)).ravel()
         flow_up(leans, masses, penalties, costs)

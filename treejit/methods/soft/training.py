@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from treejit._jit import Floats, Ints, Kernels
+from treejit._jit import CompileCost, Floats, Ints
 from treejit.data import Dataset
 from treejit.data.inputs import Inputs
 from treejit.engine import Progress
@@ -20,10 +20,11 @@ from treejit.model import Node, Split, Tree
 from treejit.model.gates import Gates
 
 MOST_WEIGHTS = 20_000_000
-_USUAL_STEPS, _USUAL_EPOCHS = 6_000, (10, 300)
+_USUAL_STEPS = 6_000
+_USUAL_EPOCHS = (10, 300)
 _LEAF_PACE = 3.0  # leaves learn this much faster than gates
 _CELLS_AT_A_TIME = 250_000
-_TRAINING = Kernels("the training of soft trees", compile_seconds=2.0, step_seconds=4e-6)
+_TRAINING = CompileCost("the training of soft trees", compile_seconds=2.0, step_seconds=4e-6)
 _libraries = functools.cache(ThreadpoolController)
 
 
@@ -46,7 +47,8 @@ def fit_soft(
     data: Dataset, taught: Floats, params: TrainingParams, seed: int, bar: Progress
 ) -> tuple[Tree, Gates, dict[str, Any]]:
     """The tree, its gates and its curves. `taught` is laid out like `data.truth`."""
-    rng, weights = np.random.default_rng(seed), data.relative_weights
+    rng = np.random.default_rng(seed)
+    weights = data.relative_weights
     rows = np.flatnonzero(weights)
     inputs = Inputs.learn(data.matrix, rows, weights[rows])
     if 2**params.max_depth * len(inputs.feature) > MOST_WEIGHTS:
@@ -54,7 +56,10 @@ def fit_soft(
             f"A soft tree may have {MOST_WEIGHTS:,} weights, and max_depth={params.max_depth} on "
             f"{len(inputs.feature):,} inputs needs more. Lower it, or use fewer columns."
         )
-    truth, exponent, centre, unit = taught * (weights > 0.0)[:, None], 0, 0.0, 1.0
+    truth = taught * (weights > 0.0)[:, None]
+    exponent = 0
+    centre = 0.0
+    unit = 1.0
     if not data.n_classes:
         exponent = scale_targets(truth, size=0)
         centre = np.average(truth[:, 0], weights=weights)
@@ -88,11 +93,13 @@ class _Training:
 
     def run(self, rows: Ints, bar: Progress) -> tuple[Gates, Floats, dict[str, Any]]:
         """The gates, the leaves' values and the curves."""
-        params, rows = self.params, self.rng.permutation(rows)
+        params = self.params
+        rows = self.rng.permutation(rows)
         n_held = params.early_stopping * math.ceil(params.validation_fraction * len(rows))
         if n_held >= len(rows):
             raise ValueError(f"early_stopping would leave none of {len(rows):,} rows to train on.")
-        held_out, rows = rows[:n_held], rows[n_held:]
+        held_out = rows[:n_held]
+        rows = rows[n_held:]
         n_batches = math.ceil(len(rows) / params.batch_size)
         n_epochs = params.max_iter or int(np.clip(_USUAL_STEPS // n_batches, *_USUAL_EPOCHS))
         shape = params.max_depth, len(self.inputs.feature), self.truth[rows]
@@ -100,11 +107,15 @@ class _Training:
         bar.total = n_epochs * n_batches
         moments = np.zeros((2, learner.weights.size)), np.zeros((2, learner.leaves.size))
         pace = 0.5 ** learner.depths.repeat(2)  # a deep gate sees few rows, so it averages longer
-        losses, held_losses, step, penalty = list[float](), list[float](), 0, params.balance_penalty
+        losses = list[float]()
+        held_losses = list[float]()
+        step = 0
+        penalty = params.balance_penalty
         for epoch in range(n_epochs):
             losses.append(0.0)
             for batch in self._batches(self.rng.permutation(rows)):
-                rate, step = params.learning_rate * (1.0 - step / bar.total), step + 1
+                rate = params.learning_rate * (1.0 - step / bar.total)
+                step = step + 1
                 beta = 1.0 + (params.inverse_temperature - 1.0) * step / bar.total
                 loss, of_gates, of_leaves = learner.gradients(*batch, beta, penalty, pace)
                 flat = learner.weights.ravel(), learner.leaves.ravel()
@@ -127,7 +138,8 @@ class _Training:
 
     def _batches(self, rows: Ints) -> Iterator[tuple[Floats, Floats, Floats]]:
         """Inputs, targets and weights. The weights of a batch sum to 1 on average."""
-        size, weights = self.params.batch_size, self.data.relative_weights[rows]
+        size = self.params.batch_size
+        weights = self.data.relative_weights[rows]
         weights /= weights.mean() * min(size, len(rows))
         width = len(self.inputs.feature) + len(self.data.matrix.columns)
         step = size * max(_CELLS_AT_A_TIME // (size * width), 1)
@@ -148,8 +160,10 @@ class _Training:
 
 def _describe(data: Dataset, rows: Ints, gates: Gates, values: Floats, truth: Floats) -> Node:
     """The nodes, with the rows whose likeliest path they are on, and the mean of their leaves."""
-    n_gates, weights = len(gates.weights), data.relative_weights[rows]
-    sums, counts = np.zeros((2 * n_gates + 1, 2 + truth.shape[1])), np.zeros(n_gates + 1, np.int64)
+    n_gates = len(gates.weights)
+    weights = data.relative_weights[rows]
+    sums = np.zeros((2 * n_gates + 1, 2 + truth.shape[1]))
+    counts = np.zeros(n_gates + 1, np.int64)
     for part, masses in gates.blocks(data.matrix, rows):
         own = truth[rows[part]]
         terms = np.column_stack([np.ones(len(own)), (own**2).sum(axis=1), own])
@@ -160,10 +174,12 @@ def _describe(data: Dataset, rows: Ints, gates: Gates, values: Floats, truth: Fl
     unit = 1.0 if data.weights is None else data.weights.max()
     nodes = [Node(0, max(m * unit, 1e-300), i) for m, i in zip(mass, impurity, strict=True)]
     for leaf, count, value in zip(nodes[n_gates:], counts, values, strict=True):
-        leaf.n_rows, leaf.value = int(count), value
+        leaf.n_rows = int(count)
+        leaf.value = value
     strongest = gates.shares(len(data.matrix.columns)).argmax(axis=1)
     for i in reversed(range(n_gates)):
-        node, (left, right) = nodes[i], nodes[2 * i + 1 : 2 * i + 3]
+        node = nodes[i]
+        (left, right) = nodes[2 * i + 1 : 2 * i + 3]
         node.children, node.split = [left, right], Split(strongest[i])
         node.n_rows = left.n_rows + right.n_rows
         share = mass[2 * i + 2] / (mass[2 * i + 1] + mass[2 * i + 2])

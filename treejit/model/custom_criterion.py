@@ -32,7 +32,7 @@ _REMEDIES = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Functions:
+class CustomCriterion:
     """What `treejit.Criterion` holds."""
 
     statistics: Callable[..., Any]
@@ -103,7 +103,7 @@ def accepted(function: Callable[..., Any], keywords: dict[str, Any]) -> dict[str
     return {name: value for name, value in keywords.items() if name in parameters}
 
 
-def address_of(functions: Functions, name: str) -> int:
+def address_of(functions: CustomCriterion, name: str) -> int:
     """That of "cost", "value" or "loss", compiled."""
     try:
         return address_of_function(getattr(functions, name), len(_PARAMETERS[name]))
@@ -115,7 +115,7 @@ def address_of(functions: Functions, name: str) -> int:
         ) from None
 
 
-def require_loss(functions: Functions, purpose: str) -> int:
+def require_loss(functions: CustomCriterion, purpose: str) -> int:
     """The address of its loss, without which something cannot be done."""
     if functions.loss is None:
         raise ValueError(
@@ -125,7 +125,7 @@ def require_loss(functions: Functions, purpose: str) -> int:
     return address_of(functions, "loss")
 
 
-def row_statistics(functions: Functions, targets: Floats, weights: Floats | None) -> Floats:
+def row_statistics(functions: CustomCriterion, targets: Floats, weights: Floats | None) -> Floats:
     """Each row's statistics, shaped (rows, statistics). A row without weight is left as zeros."""
     weights = np.ones(len(targets)) if weights is None else weights
     rows = np.flatnonzero(weights)
@@ -138,7 +138,7 @@ def row_statistics(functions: Functions, targets: Floats, weights: Floats | None
 
 
 def _checked_statistics(
-    functions: Functions, targets: Floats, weights: Floats, positions: Ints
+    functions: CustomCriterion, targets: Floats, weights: Floats, positions: Ints
 ) -> Floats:
     keywords = accepted(functions.statistics, {"sample_weight": weights})
     try:
@@ -173,22 +173,30 @@ def _checked_statistics(
 
 
 def call_each(
-    functions: Functions, name: str, weights: Floats, sums: Floats, values: Floats | None = None
+    functions: CustomCriterion,
+    name: str,
+    weights: Floats,
+    sums: Floats,
+    values: Floats | None = None,
 ) -> Floats:
     """A function's results for several sets of rows; NaN where it raises."""
     table = np.zeros((len(sums), sums.shape[1] + 3))
-    table[:, 1], table[:, 2:-1], table[:, -1] = weights, sums, 0.0 if values is None else values
+    table[:, 1] = weights
+    table[:, 2:-1] = sums
+    table[:, -1] = 0.0 if values is None else values
     call_on_lines(address_of(functions, name), table, len(table), sums.shape[1])
     return table[:, 0]
 
 
-def values_of(functions: Functions, weights: Floats, sums: Floats) -> Floats:
+def values_of(functions: CustomCriterion, weights: Floats, sums: Floats) -> Floats:
     """The value of each set of rows; NaN where there is none."""
     values = call_each(functions, "value", weights, sums)
     return np.where((weights > 0.0) & np.isfinite(values), values, np.nan)
 
 
-def row_losses(functions: Functions, statistics: Floats, values: Floats, purpose: str) -> Floats:
+def row_losses(
+    functions: CustomCriterion, statistics: Floats, values: Floats, purpose: str
+) -> Floats:
     """Each row's loss from its prediction, for one unit of weight."""
     require_loss(functions, purpose)
     losses = call_each(functions, "loss", np.ones(len(values)), statistics, values)
@@ -198,7 +206,7 @@ def row_losses(functions: Functions, statistics: Floats, values: Floats, purpose
 
 
 def loss_score(
-    functions: Functions, predictions: Floats, targets: Floats, weights: Floats | None
+    functions: CustomCriterion, predictions: Floats, targets: Floats, weights: Floats | None
 ) -> float:
     """Minus the mean loss."""
     statistics = row_statistics(functions, targets, weights)
@@ -209,11 +217,12 @@ def loss_score(
     return -float(np.average(losses, weights=shares[rows]))
 
 
-def explain_failure(functions: Functions, name: str, *arguments: Any) -> NoReturn:
+def explain_failure(functions: CustomCriterion, name: str, *arguments: Any) -> NoReturn:
     """Raise for a call that gave no usable number. Run as Python, it shows what it raised."""
     pairs = zip(_PARAMETERS[name], arguments, strict=True)
     call = ", ".join(f"{key}={np.array2string(np.asarray(x), separator=', ')}" for key, x in pairs)
-    subject, function = f"The criterion's {name}({call})", getattr(functions, name)
+    subject = f"The criterion's {name}({call})"
+    function = getattr(functions, name)
     try:
         with np.errstate(all="ignore"):
             result = as_python(function)(*(np.array(x)[()] for x in arguments))
