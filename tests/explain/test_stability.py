@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import treejit as tj
-from treejit.explain.counterparts import counterparts
+from treejit.explain.node_matching import match_nodes
 
 
 def problem(is_stable):
@@ -75,7 +75,7 @@ def test_counterparts_share_the_most_rows(seed):
     shared = (own[tree.split_nodes] * weights) @ others.T
     overlaps = shared / ((own[tree.split_nodes] @ weights)[:, None] + others @ weights - shared)
     best, is_matched = overlaps.argmax(axis=1), overlaps.max(axis=1) >= 0.5
-    features, thresholds = counterparts(tree, leaves[0], other, leaves[1], weights)
+    features, thresholds = match_nodes(tree, leaves[0], other, leaves[1], weights)
     assert 0 < is_matched.sum() < len(is_matched)
     np.testing.assert_array_equal(features, np.where(is_matched, other.feature[best], -2))
     np.testing.assert_array_equal(thresholds[is_matched], other.threshold[best][is_matched])

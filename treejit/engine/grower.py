@@ -29,7 +29,7 @@ from treejit.engine.splitters.subset import MAX_ENUMERATED_LEVELS
 from treejit.engine.subtree import Subtree, as_part, enlarged, leaf_classes, new_root, new_subtree
 from treejit.engine.workspace import Workspace, new_workspace
 from treejit.model import Tree, TreeBuilder
-from treejit.model.builder import Part
+from treejit.model.builder import TreePart
 from treejit.model.leaf_classes import MOST_DENSE_CLASSES
 
 # Sizes at which work is shared out. None may depend on the number of threads, or the tree could.
@@ -170,7 +170,7 @@ class Grower:
             )
         return Grown(tree, lambda: by_node("priority") / scaled.weight, scaled.sample.rows)
 
-    def _as_part(self, task: _Task) -> Part:
+    def _as_part(self, task: _Task) -> TreePart:
         nodes = task.subtree.nodes[: task.subtree.progress["n_nodes"]]
         if self._is_ranked and not centre_thresholds(self.plan.store.columns, nodes):
             raise RuntimeError(_CHANGED)

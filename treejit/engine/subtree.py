@@ -22,7 +22,7 @@ from treejit.engine.node import NODE
 from treejit.engine.sample import Sample, weight_at
 from treejit.engine.search import Search
 from treejit.model import Tree
-from treejit.model.builder import NodeArrays, Part
+from treejit.model.builder import NodeArrays, TreePart
 from treejit.model.leaf_classes import LeafClasses
 
 _FIRST_BYTES = 2**25  # of which only what is used takes memory
@@ -122,14 +122,14 @@ def _finalise(search: Search, subtree: Subtree, arrays: NodeArrays, ids: Ints) -
             criterion.leaf_value(search, node, subtree.statistics[index], arrays.value[i])
 
 
-def as_part(subtree: Subtree, search: Search) -> Part:
+def as_part(subtree: Subtree, search: Search) -> TreePart:
     """A grown subtree, for a `TreeBuilder`."""
     nodes = subtree.nodes[: subtree.progress["n_nodes"]]
 
     def write(arrays: NodeArrays, ids: Ints) -> None:
         _finalise(search, subtree, arrays, ids)
 
-    return Part(nodes["left"], subtree.levels[: subtree.progress["n_levels"]], write)
+    return TreePart(nodes["left"], subtree.levels[: subtree.progress["n_levels"]], write)
 
 
 @kernel

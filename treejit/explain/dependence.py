@@ -24,8 +24,8 @@ from treejit.data.columns import value_at
 from treejit.data.dataset import systematic_sample
 from treejit.data.weights import split_weights, weight_cap
 from treejit.model import Model
-from treejit.model.routes import layout_of
-from treejit.model.traversal import Routes, next_node
+from treejit.model.predictor import predictor_of
+from treejit.model.traversal import PackedTrees, next_node
 
 _MOST_CURVES = 500  # of the rows from which the spread is taken
 _BLOCK_ROWS = 65_536
@@ -86,7 +86,7 @@ def by_descending(
     model: Model, matrix: Matrix, weights: Floats, grid: dict[int, Floats], pool: ThreadPool
 ) -> Curves:
     """The same for hard trees, down each of which all rows and all points go together."""
-    routes = layout_of(model).routes
+    routes = predictor_of(model).routes
     n_trees = len(model.trees)
     points = Matrix(len(next(iter(grid.values()))), len(matrix.columns))
     points.put(list(grid), np.column_stack(list(grid.values())))
@@ -121,7 +121,7 @@ def by_descending(
 
 
 @inlined
-def _partition(columns: Records, routes: Routes, node: int, items: Indices) -> int:
+def _partition(columns: Records, routes: PackedTrees, node: int, items: Indices) -> int:
     """Put first those that go left, and count them.
 
     Many items meet one split here, so its test is prepared once: a few levels become a bit mask.
@@ -160,7 +160,7 @@ def _partition(columns: Records, routes: Routes, node: int, items: Indices) -> i
 
 @kernel
 def _add_tree(
-    routes: Routes,
+    routes: PackedTrees,
     root: int,
     values: Floats,
     rows: tuple[Records, Indices, Floats, Indices],

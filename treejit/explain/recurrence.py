@@ -8,7 +8,7 @@ import pandas as pd
 
 from treejit._jit import Floats, Ints
 from treejit.data import Table
-from treejit.explain.counterparts import counterparts
+from treejit.explain.node_matching import match_nodes
 from treejit.model import Model, words
 from treejit.model.conditions import Steps
 
@@ -17,7 +17,7 @@ _INTERVAL = 0.05, 0.95
 
 
 def splits_table(model: Model, features: Ints, thresholds: Floats) -> pd.DataFrame:
-    """One line for each split, from `counterparts` shaped (repeats, splits)."""
+    """One line for each split, from `match_nodes` shaped (repeats, splits)."""
     tree = model.tree
     names = model.schema.names
     lines = []
@@ -125,7 +125,7 @@ class Comparison:
             tree = self.model.tree_
             other = refit.tree_
             leaves = refit.apply(self.table)[self.rows]
-            matches = counterparts(tree, self.leaves, other, leaves, self.weights)
+            matches = match_nodes(tree, self.leaves, other, leaves, self.weights)
             found["features"], found["thresholds"] = matches
             if tree.n_leaves > 1:
                 recurs = matches[0] == tree.feature[tree.split_nodes]

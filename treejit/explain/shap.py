@@ -25,8 +25,8 @@ from treejit._jit import (
 )
 from treejit.data import Matrix
 from treejit.model import Model, Tree
-from treejit.model.routes import layout_of
-from treejit.model.traversal import Routes, next_node
+from treejit.model.predictor import predictor_of
+from treejit.model.traversal import PackedTrees, next_node
 
 _SHAPLEY = CompileCost("SHAP values", compile_seconds=3.0, step_seconds=1.2e-5)
 _VISITS_PER_CALL = 1_000_000
@@ -93,7 +93,7 @@ def _leave(walk: Walk, depth: int, feature: int, shares: Floats) -> None:
 
 @kernel
 def _add_shapley_values(
-    columns: Records, routes: Routes, index: int, first_row: int, walk: Walk, shares: Floats
+    columns: Records, routes: PackedTrees, index: int, first_row: int, walk: Walk, shares: Floats
 ) -> None:
     """Add one tree's values, which has splits, to `shares`, shaped (rows, features, width)."""
     steps = routes.steps
@@ -134,7 +134,7 @@ def expected_value(model: Model) -> Floats:
 def shap_values(model: Model, matrix: Matrix, pool: ThreadPool) -> Floats:
     """The values, shaped (rows, features, outputs x classes)."""
     n_features = len(matrix.columns)
-    routes = layout_of(model).routes
+    routes = predictor_of(model).routes
     shares = np.zeros((matrix.n_rows, n_features, model.trees[0].value[0].size))
 
     def add(start: int, stop: int) -> None:

@@ -1,6 +1,6 @@
 """Fitted trees: their arrays, conditions, predictions and saved form."""
 
-from treejit.model.builder import Node, TreeBuilder
+from treejit.model.builder import LinkedNode, TreeBuilder
 from treejit.model.fitted import Model
 from treejit.model.output import Output
 from treejit.model.prediction import apply

@@ -58,7 +58,7 @@ def _send_missing_to_heavier(
         left = min(left + 2 * (not is_leaf[node]), len(is_leaf) - 2)
 
 
-class Part(NamedTuple):
+class TreePart(NamedTuple):
     """A subtree in any form. Its root is its first node, and a right child follows its sibling."""
 
     left: NDArray[Any]  # negative at leaves
@@ -93,7 +93,7 @@ class Part(NamedTuple):
 
 
 @dataclass(eq=False)
-class Node:
+class LinkedNode:
     """A node of a tree that Python grows. It is a leaf until it has a split and two children."""
 
     n_rows: int = 0
@@ -110,7 +110,7 @@ class Node:
             nodes += node.children
         return nodes
 
-    def as_part(self) -> Part:
+    def as_part(self) -> TreePart:
         """The subtree that starts here."""
         nodes = self.listed()
         splits = [node.split for node in nodes]
@@ -121,7 +121,9 @@ class Node:
         left = np.where(is_split, 2 * np.cumsum(is_split, dtype=np.int64) - 1, LEAF)
         n_levels = np.array([len(split.levels) for split in splits], np.int64)
         levels = np.array([entry for split in splits for entry in split.levels], np.int32)
-        return Part.of_columns(left, np.array([x.value for x in nodes]), n_levels, levels, columns)
+        return TreePart.of_columns(
+            left, np.array([x.value for x in nodes]), n_levels, levels, columns
+        )
 
     def to_tree(self, impurity_exponent: int) -> Tree:
         """The same as a tree of one output."""
@@ -131,13 +133,13 @@ class Node:
 class TreeBuilder:
     """Joins parts into a tree. Until then, nodes are numbered through the parts, end to end."""
 
-    def __init__(self, value_shape: tuple[int, int], top: Part) -> None:
+    def __init__(self, value_shape: tuple[int, int], top: TreePart) -> None:
         self._shape = value_shape
         self._parts = [top]
         self._starts = [0, len(top.left)]
         self._replaced = list[int]()
 
-    def graft(self, leaf: int, part: Part) -> int:
+    def graft(self, leaf: int, part: TreePart) -> int:
         """Put a part in place of a leaf, and return the number of its root."""
         self._parts.append(part)
         self._replaced.append(leaf)

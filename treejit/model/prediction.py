@@ -10,7 +10,7 @@ from scipy.sparse import csr_matrix
 from treejit._jit import CompileCost, Floats, Ints, ThreadPool
 from treejit.data import Matrix
 from treejit.model.fitted import Model
-from treejit.model.routes import BLOCK_ROWS, layout_of
+from treejit.model.predictor import BLOCK_ROWS, predictor_of
 from treejit.model.traversal import add_votes, find_leaves
 from treejit.model.tree import Tree
 
@@ -30,7 +30,7 @@ def apply(
 ) -> NDArray[Any]:
     """Each row's leaf in tree `index`; or its entry in `by_node`; or that entry's in `labels`."""
     tables = [x for x in (by_node, labels) if x is not None]
-    layout = layout_of(owner)
+    layout = predictor_of(owner)
     if len(tables) == 2 and matrix.n_rows > len(tables[0]):
         tables = [labels.take(by_node)]
     like = tables[-1] if tables else np.empty(0, np.intp)
@@ -62,7 +62,7 @@ def mean_votes(
     model: Model, matrix: Matrix, pool: ThreadPool, indices: list[int] | None = None
 ) -> Floats:
     """The mean of each row's leaf values, shaped (rows, outputs x classes); or some trees' part."""
-    layout = layout_of(model)
+    layout = predictor_of(model)
     rounding = model.output.rounding
     trees = layout.routes.trees if indices is None else layout.routes.trees.take(indices)
     sums = np.zeros((matrix.n_rows, math.prod(model.trees[0].value_shape[1:])))

@@ -23,14 +23,14 @@ from treejit._jit.lanes import count_bits
 from treejit.data.columns import value_at
 
 #: One node as prediction reads it. A leaf is its own left child, and sends everything left.
-STEP = record(
+PACKED_NODE = record(
     threshold="f8",  # NaN for a subset split
     left="u4",
     test="u4",  # 2 * feature + (1 if missing values go right)
 )
 
-#: The same in half the bytes. Rounding keeps order, so only a tie in float32 needs the `STEP`.
-COMPACT_STEP = record(
+#: The same in half the bytes. Rounding keeps order, so only a tie in float32 needs the `PACKED_NODE`.
+COMPACT_NODE = record(
     threshold="f4",
     link="u4",  # the left child's place in its own tree, above the bits of the feature
 )
@@ -46,7 +46,7 @@ ROUTED_TREE = record(
 
 
 @dataclass(frozen=True, eq=False)
-class Routes(Bundle):
+class PackedTrees(Bundle):
     """Trees end to end, as prediction reads them."""
 
     trees: Records
@@ -59,7 +59,7 @@ _STEPS_AT_A_TIME = 4
 _LINE_BYTES = 64
 _SLOW_STEP = 8  # compact steps pay while no more than one in this many meets a tie or a gap
 
-Subsets = tuple[Ints, Ints]  # as `Routes.level_starts` and `Routes.levels`
+Subsets = tuple[Ints, Ints]  # as `PackedTrees.level_starts` and `PackedTrees.levels`
 
 
 class Scratch(NamedTuple):
@@ -115,7 +115,7 @@ def next_node(
 
 @inlined
 def _step_down(
-    columns: Records, routes: Routes, rows: Indices, nodes: Indices, has_subsets: bool
+    columns: Records, routes: PackedTrees, rows: Indices, nodes: Indices, has_subsets: bool
 ) -> None:
     """Move each row down two steps."""
     steps = routes.steps
@@ -126,7 +126,9 @@ def _step_down(
 
 
 @helper
-def _step_exactly(columns: Records, routes: Routes, root: int, node: int, row: int) -> np.uint32:
+def _step_exactly(
+    columns: Records, routes: PackedTrees, root: int, node: int, row: int
+) -> np.uint32:
     subsets = routes.level_starts, routes.levels
     return np.uint32(
         next_node(columns, routes.steps, subsets, np.uint32(root + node), row, False) - root
@@ -135,7 +137,12 @@ def _step_exactly(columns: Records, routes: Routes, root: int, node: int, row: i
 
 @inlined
 def _step_down_compactly(
-    columns: Records, routes: Routes, root: int, rows: Indices, scratch: Scratch, is_single: bool
+    columns: Records,
+    routes: PackedTrees,
+    root: int,
+    rows: Indices,
+    scratch: Scratch,
+    is_single: bool,
 ) -> int:
     """The same with fewer instructions and cache misses. Count the slow steps: ties and gaps."""
     steps = scratch.compact[root:]
@@ -163,7 +170,12 @@ def _step_down_compactly(
 
 @inlined
 def _descend(
-    columns: Records, routes: Routes, tree: Record, first_row: int, leaves: Ints, scratch: Scratch
+    columns: Records,
+    routes: PackedTrees,
+    tree: Record,
+    first_row: int,
+    leaves: Ints,
+    scratch: Scratch,
 ) -> None:
     """A block of rows descends a step at a time.
 
@@ -220,7 +232,12 @@ def _stream(address: int, n_bytes: int) -> None:
 
 @kernel
 def find_leaves(
-    columns: Records, routes: Routes, index: int, first_row: int, leaves: Ints, scratch: Scratch
+    columns: Records,
+    routes: PackedTrees,
+    index: int,
+    first_row: int,
+    leaves: Ints,
+    scratch: Scratch,
 ) -> None:
     """Write each row's leaf in one tree, from `first_row` on."""
     tree = routes.trees[index]
@@ -238,7 +255,7 @@ def find_leaves(
 @kernel
 def add_votes(
     columns: Records,
-    routes: Routes,
+    routes: PackedTrees,
     trees: Records,
     rounding: float,
     first_row: int,

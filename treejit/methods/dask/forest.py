@@ -13,7 +13,7 @@ import numpy as np
 from treejit._jit import SERIAL, Floats, Ints
 from treejit.data.weights import split_weights
 from treejit.engine import Grower, Progress, Settings
-from treejit.methods.dask.partitions import Part, Partitions
+from treejit.methods.dask.partitions import Partition, Partitions
 from treejit.methods.dask.summary import Reader, TableSummary
 from treejit.methods.dask.tables import dataset_of
 from treejit.methods.forest.bagging import (
@@ -49,7 +49,9 @@ def _all_points(job: _Job, indices: range) -> Floats:
     return np.unique(np.concatenate([_points(job, index) for index in indices]))
 
 
-def _pick(job: _Job, part: Part, position: int, groups: list[Floats]) -> list[tuple[Floats, Ints]]:
+def _pick(
+    job: _Job, part: Partition, position: int, groups: list[Floats]
+) -> list[tuple[Floats, Ints]]:
     """For each group, the rows under its points in this partition, and each one's count of them."""
     data = job.reader.read(part)
     (start, stop) = job.starts[position : position + 2]
@@ -86,7 +88,7 @@ def _grow(
     return trees
 
 
-def _split_weights(reader: Reader, cap: float, part: Part) -> tuple[float, int]:
+def _split_weights(reader: Reader, cap: float, part: Partition) -> tuple[float, int]:
     weights = reader.read(part).weights
     return split_weights(np.ones(len(part.X)) if weights is None else weights, cap)
 

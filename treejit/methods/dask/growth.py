@@ -20,7 +20,7 @@ from treejit.methods.dask.passes import Passes
 from treejit.methods.dask.search import NodeSearch, TopNode
 from treejit.methods.dask.summary import TableSummary
 from treejit.model import Tree, TreeBuilder
-from treejit.model.builder import Part
+from treejit.model.builder import TreePart
 
 _log = logging.getLogger("treejit")
 
@@ -135,7 +135,7 @@ class _Growth:
         builder = TreeBuilder(self.criterion.shape, self.root.as_part())
         coding = self.coding
         for leaf, (subtree, _) in grown.items():
-            builder.graft(leaf, Part.of_tree(subtree))
+            builder.graft(leaf, TreePart.of_tree(subtree))
         units = self.impurity_exponent, coding.target_exponent, coding.weight_unit
         tree, sources = builder.build(*units)
         scores = [[node.score for node in listed], *(own for _, own in grown.values())]

@@ -9,7 +9,7 @@ from treejit._jit import Floats, ThreadPool
 from treejit.engine import Grower, Progress, Settings
 from treejit.methods.dask.coding import Coding
 from treejit.methods.dask.partial_histograms import PartialHistogram, add_to, histograms_of
-from treejit.methods.dask.partitions import Part
+from treejit.methods.dask.partitions import Partition
 from treejit.methods.dask.summary import Reader
 from treejit.methods.dask.tables import Parcel, dataset_of, joined, parcels_of, table_of
 from treejit.model import Tree
@@ -18,7 +18,7 @@ from treejit.model import Tree
 def visit(
     coding: Coding,
     tree: Tree,
-    parts: Iterator[Part],
+    parts: Iterator[Partition],
     nodes: list[int],
     searched: set[int],
     groups: list[list[int]],

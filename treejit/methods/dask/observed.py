@@ -7,13 +7,13 @@ from functools import partial
 import numpy as np
 
 from treejit._jit import SERIAL, Floats
-from treejit.methods.dask.partitions import Part, Partitions
+from treejit.methods.dask.partitions import Partition, Partitions
 from treejit.methods.dask.summary import Reader
 from treejit.methods.observed import counts_at_leaves, with_counts
 from treejit.model import Tree, apply
 
 
-def _count(reader: Reader, tree: Tree, parts: Iterator[Part]) -> Floats:
+def _count(reader: Reader, tree: Tree, parts: Iterator[Partition]) -> Floats:
     counts = np.zeros(tree.value_shape)
     for data in map(replace(reader, class_factors=None).read, parts):
         weights = np.ones(len(data.targets)) if data.weights is None else data.weights

@@ -21,7 +21,7 @@ _KEPT_PER_TASK_BYTE = 2
 _MEMORY_PER_TASK_BYTE = 10  # a task's rows are held in pieces, joined, binned and sorted
 
 
-class Part(NamedTuple):
+class Partition(NamedTuple):
     """One partition, in memory."""
 
     X: pd.DataFrame
@@ -30,7 +30,7 @@ class Part(NamedTuple):
 
 
 def _bundle(*pieces: Any) -> pd.Series:
-    return pd.Series(np.fromiter([Part(*pieces)], object))
+    return pd.Series(np.fromiter([Partition(*pieces)], object))
 
 
 def _run(work: Callable[..., Any], bundle: pd.Series, *more: Any) -> Any:
@@ -69,7 +69,7 @@ class Partitions:
         return len(self._whole)
 
     def _bundles(self, labels: list[Hashable] | None) -> list[Any]:
-        """Lazy `Part`s, each in a Series.
+        """Lazy `Partition`s, each in a Series.
 
         Dask merges the partitions of narrow reads. That decides the rows of a `random_split`, so
         it is stopped only where it could part X's rows from y's.
@@ -124,14 +124,14 @@ class Partitions:
         return self.dask.delayed(work)(*arguments)
 
     def each(self, work: Callable[..., Any], *extras: Sequence[Any]) -> list[Any]:
-        """Lazy calls of `work` on each `Part`, and on that partition's entry in any `extras`."""
+        """Lazy calls of `work` on each `Partition`, and on that partition's entry in any `extras`."""
         shared = self.constant(work)
         return [self.task(_run, shared, *own) for own in zip(self._whole, *extras, strict=True)]
 
     def runs(
         self, work: Callable[..., Any], labels: list[Hashable] | None, most_share: float
     ) -> list[Any]:
-        """Lazy calls of `work` on iterators of `Part`s, in which X needs only these columns.
+        """Lazy calls of `work` on iterators of `Partition`s, in which X needs only these columns.
 
         Where reading a partition needs no other task, as with files, one task reads several in
         turn, up to a share of them all. What `work` sums over them then stays on one worker.

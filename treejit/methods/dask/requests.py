@@ -17,7 +17,7 @@ from treejit.engine.statistics import ROWS
 from treejit.engine.ties import FEATURE_SHIFT
 from treejit.methods.dask import steps
 from treejit.methods.dask.coding import CHANGED, Coding
-from treejit.methods.dask.partitions import Part
+from treejit.methods.dask.partitions import Partition
 from treejit.methods.dask.tables import Parcel, joined, parcels_of, table_of
 from treejit.model import Tree
 
@@ -50,7 +50,7 @@ Wants = dict[int, list[tuple[int, int, Flags]]]
 
 
 def fetch(
-    coding: Coding, tree: Tree, parts: Iterator[Part], wants: Wants, groups: list[list[int]]
+    coding: Coding, tree: Tree, parts: Iterator[Partition], wants: Wants, groups: list[list[int]]
 ) -> list[Parcel]:
     """For each group of requests, their rows in some partitions."""
     places = sorted({x for own in wants.values() for _, x, _ in own})

@@ -17,13 +17,13 @@ from treejit.methods.dask import steps
 from treejit.methods.dask.coding import Coding
 from treejit.methods.dask.partial_histograms import PartialHistogram
 from treejit.methods.dask.requests import Candidate, Request
-from treejit.model import Node, Split, Tree
+from treejit.model import LinkedNode, Split, Tree
 
 _NO_ROWS = Sample(np.empty(0, np.uint32), np.empty(0), np.empty(0))
 
 
 @dataclass(eq=False)
-class TopNode(Node):
+class TopNode(LinkedNode):
     """A node of the tree's top, whose rows are spread over the partitions."""
 
     depth: int = 0

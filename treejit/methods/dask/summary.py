@@ -21,7 +21,7 @@ from treejit.data.messages import warn
 from treejit.data.schema import learn_schema
 from treejit.data.table import MAX_ROWS
 from treejit.data.weights import class_factors, read_weights
-from treejit.methods.dask.partitions import Part, Partitions
+from treejit.methods.dask.partitions import Partition, Partitions
 
 _SAMPLE_ROWS = 4_096
 
@@ -47,7 +47,7 @@ class Reader:
         """The columns that it needs, or None for all."""
         return None if self.wanted is None else [self.schema.names[i] for i in self.wanted]
 
-    def read(self, part: Part) -> Dataset:
+    def read(self, part: Partition) -> Dataset:
         """One partition's features, targets and weights."""
         table = Table(part.X)
         if not table.n_rows:
@@ -115,7 +115,7 @@ class _Findings(NamedTuple):
 
 
 def _look(
-    categorical: Any, exposure_column: Any, regressor: str, n_sampled: int, part: Part
+    categorical: Any, exposure_column: Any, regressor: str, n_sampled: int, part: Partition
 ) -> _Findings | None:
     table = Table(part.X)
     remarks = list[str]()

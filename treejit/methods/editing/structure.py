@@ -10,7 +10,7 @@ from treejit._jit import Flags, Indices, Ints, ThreadPool
 from treejit.data import Matrix
 from treejit.data.messages import count, examples, warn
 from treejit.engine import GivenSplits
-from treejit.model import LEAF, Node, Split, Tree, apply
+from treejit.model import LEAF, LinkedNode, Split, Tree, apply
 from treejit.model.split import MOST_DECIMALS
 from treejit.model.topology import breadth_first
 from treejit.model.tree import ALL_BY_HAND
@@ -24,7 +24,7 @@ def bare(tree: Tree) -> Tree:
 
 def one_leaf() -> Tree:
     """A tree with no split, and no true counts."""
-    return Node(1, 1.0).to_tree(0)
+    return LinkedNode(1, 1.0).to_tree(0)
 
 
 def with_split(tree: Tree, node: int, split: Split, by_hand: int) -> Tree:

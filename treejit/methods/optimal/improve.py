@@ -25,7 +25,7 @@ from treejit.methods.optimal.orderings import (
 )
 from treejit.methods.optimal.problem import OBJECTIVE, Problem
 from treejit.methods.optimal.search import BranchAndBound, Plan, Solver
-from treejit.model import LEAF, Node, Split, Tree, apply
+from treejit.model import LEAF, LinkedNode, Split, Tree, apply
 from treejit.model.leaf_classes import class_shares
 from treejit.model.size_steps import step
 
@@ -273,13 +273,13 @@ class _Job:
             self.bar.remark = _gap(cost, self._lower_bound)
             self.bar.advance((elapsed - before) / self.seconds)
 
-    def finished(self, node: _Candidate) -> Node:
+    def finished(self, node: _Candidate) -> LinkedNode:
         """A subtree with its thresholds, sets of levels and statistics."""
         (value, cost) = self._summary(node.rows)
         weight = self.weights[node.rows].sum()
         if self.n_classes:
             class_shares(value.copy(), 1.0, value)
-        done = Node(len(node.rows), self.given_weights[node.rows].sum(), cost / weight, value)
+        done = LinkedNode(len(node.rows), self.given_weights[node.rows].sum(), cost / weight, value)
         if not node.children:
             return done
         sides = [(self.values[node.feature, child.rows], child) for child in node.children]

@@ -16,7 +16,7 @@ from treejit.engine import Progress
 from treejit.engine.sample import scale_targets
 from treejit.methods.observed import counts_at_leaves, with_counts
 from treejit.methods.soft.gradients import Learner, adam_step
-from treejit.model import Node, Split, Tree
+from treejit.model import LinkedNode, Split, Tree
 from treejit.model.gates import Gates
 
 MOST_WEIGHTS = 20_000_000
@@ -158,7 +158,7 @@ class _Training:
         return float(np.average(losses, weights=self.data.relative_weights[rows]))
 
 
-def _describe(data: Dataset, rows: Ints, gates: Gates, values: Floats, truth: Floats) -> Node:
+def _describe(data: Dataset, rows: Ints, gates: Gates, values: Floats, truth: Floats) -> LinkedNode:
     """The nodes, with the rows whose likeliest path they are on, and the mean of their leaves."""
     n_gates = len(gates.weights)
     weights = data.relative_weights[rows]
@@ -172,7 +172,7 @@ def _describe(data: Dataset, rows: Ints, gates: Gates, values: Floats, truth: Fl
     mass = np.maximum(sums[:, 0], 1e-250)
     impurity = np.maximum(sums[:, 1] / mass - ((sums[:, 2:] / mass[:, None]) ** 2).sum(axis=1), 0.0)
     unit = 1.0 if data.weights is None else data.weights.max()
-    nodes = [Node(0, max(m * unit, 1e-300), i) for m, i in zip(mass, impurity, strict=True)]
+    nodes = [LinkedNode(0, max(m * unit, 1e-300), i) for m, i in zip(mass, impurity, strict=True)]
     for leaf, count, value in zip(nodes[n_gates:], counts, values, strict=True):
         leaf.n_rows = int(count)
         leaf.value = value

@@ -11,15 +11,15 @@ from treejit._jit.arrays import address_of
 from treejit.data import Matrix
 from treejit.model.fitted import Model
 from treejit.model.topology import LEAF
-from treejit.model.traversal import COMPACT_STEP, ROUTED_TREE, STEP, Routes, Scratch
+from treejit.model.traversal import COMPACT_NODE, PACKED_NODE, ROUTED_TREE, PackedTrees, Scratch
 from treejit.model.tree import Tree
 
 BLOCK_ROWS = 1_024
 _BLOCK_BYTES = 2**15  # of copied rows: what the nearest cache holds
-_NO_STEPS = np.empty(0, COMPACT_STEP)
+_NO_STEPS = np.empty(0, COMPACT_NODE)
 
 
-class Layout:
+class Predictor:
     """Some trees, with what a step needs side by side."""
 
     def __init__(self, trees: Sequence[Tree], used_features: list[int]) -> None:
@@ -36,7 +36,7 @@ class Layout:
         sizes = np.diff(roots, append=len(steps))
         if len(self.routes.levels) or int(sizes.max()) << self._n_bits > 2**32:
             return _NO_STEPS
-        compact = np.empty(len(steps), COMPACT_STEP)
+        compact = np.empty(len(steps), COMPACT_NODE)
         left = steps["left"] - roots.astype(np.uint32).repeat(sizes)
         with np.errstate(over="ignore"):
             compact["threshold"] = steps["threshold"]
@@ -78,14 +78,14 @@ class Layout:
         return copy, scratch
 
 
-_layouts: weakref.WeakKeyDictionary[Tree | Model, Layout] = weakref.WeakKeyDictionary()
+_layouts: weakref.WeakKeyDictionary[Tree | Model, Predictor] = weakref.WeakKeyDictionary()
 
 
-def layout_of(owner: Tree | Model) -> Layout:
+def predictor_of(owner: Tree | Model) -> Predictor:
     """That of a tree, or of all a model's."""
     if owner not in _layouts:
         trees = owner.trees if isinstance(owner, Model) else [owner]
-        _layouts[owner] = Layout(trees, owner.used_features)
+        _layouts[owner] = Predictor(trees, owner.used_features)
     return _layouts[owner]
 
 
@@ -94,10 +94,10 @@ def _values_of(tree: Tree) -> tuple[np.ndarray, ...]:
     return (held.shares, held.starts, held.classes) if held else (tree.value,)
 
 
-def _make_routes(trees: Sequence[Tree], values: list[tuple[np.ndarray, ...]]) -> Routes:
+def _make_routes(trees: Sequence[Tree], values: list[tuple[np.ndarray, ...]]) -> PackedTrees:
     roots = np.cumsum([0, *(tree.node_count for tree in trees)], dtype=np.int64)
     heads = np.empty(len(trees), ROUTED_TREE)
-    all_steps = np.empty(roots[-1], STEP)
+    all_steps = np.empty(roots[-1], PACKED_NODE)
     for i, tree in enumerate(trees):
         steps = all_steps[roots[i] : roots[i + 1]]
         is_leaf = tree.left == LEAF
@@ -111,4 +111,6 @@ def _make_routes(trees: Sequence[Tree], values: list[tuple[np.ndarray, ...]]) ->
         heads[i] = roots[i], len(steps), 2 * round(min(mean_depth, 64) / 2), *addresses[:3]
     levels = np.concatenate([tree.levels for tree in trees])
     lengths = [np.diff(tree.level_starts) for tree in trees if len(levels)]
-    return Routes(heads, all_steps, np.concatenate([[0], *lengths]).cumsum(dtype=np.int64), levels)
+    return PackedTrees(
+        heads, all_steps, np.concatenate([[0], *lengths]).cumsum(dtype=np.int64), levels
+    )

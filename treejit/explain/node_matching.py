@@ -90,7 +90,7 @@ def _match(
                 shared[above], above = 0.0, other.parent[above]
 
 
-def counterparts(
+def match_nodes(
     tree: Tree, leaves: Ints, other: Tree, other_leaves: Ints, weights: Floats
 ) -> tuple[Ints, Floats]:
     """For each split of `tree`: the feature and threshold of the node most like it in `other`."""
