@@ -30,6 +30,8 @@ from benchmarks.harness import (
     versus,
 )
 from benchmarks.tables import as_codes, real_tables, split, synthetic
+from treejit.model.raw_predictions import raw_predictions
+from treejit.model.rows import read_features
 
 #: What Numba is told, to compile as for a processor that has AVX2 and nothing wider.
 AVX2 = {
@@ -185,7 +187,7 @@ def bench_decisions(options):
 
 def _compare_dependence(name, forest, X, feature):
     """The peer is our own prediction for each value, on a table that has been converted once."""
-    values, matrix = tj.dependence(forest, X, feature)[feature], forest._read(X)
+    values, matrix = tj.dependence(forest, X, feature)[feature], read_features(forest._model, X)
     position = X.columns.get_loc(feature)
     codes = forest._model.schema.features[position].read(values, [])
 
@@ -193,7 +195,7 @@ def _compare_dependence(name, forest, X, feature):
         means = []
         for code in codes:
             with matrix.swapped(position, np.full(len(X), code)):
-                means.append(forest._answers(matrix)[:, -1].mean())
+                means.append(raw_predictions(forest._model, matrix, forest._threads)[:, -1].mean())
         return means
 
     (ours, theirs), (table, means) = timed_in_turn(

@@ -1,16 +1,8 @@
 """Exact CART decision trees at histogram speed, on raw DataFrames."""
 
-from treejit import criteria, datasets
+from treejit import _old_pickles, criteria, datasets
 from treejit.criteria import Criterion
 from treejit.data.messages import TreejitWarning
-from treejit.display.charts import (
-    plot_gains,
-    plot_importances,
-    plot_impurity,
-    plot_pruning,
-    plot_splits,
-)
-from treejit.display.regions import plot_partition, plot_surface
 from treejit.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from treejit.estimators.dependence import dependence, plot_dependence
 from treejit.estimators.editor import editor
@@ -21,13 +13,23 @@ from treejit.estimators.forests import (
     RandomForestRegressor,
 )
 from treejit.estimators.optimal_tree import OptimalTreeClassifier, OptimalTreeRegressor
+from treejit.estimators.plots import (
+    plot_gains,
+    plot_importances,
+    plot_impurity,
+    plot_partition,
+    plot_pruning,
+    plot_splits,
+    plot_surface,
+)
 from treejit.estimators.row_check import check_rows
 from treejit.estimators.saving import load
 from treejit.estimators.soft_tree import SoftTreeClassifier, SoftTreeRegressor
 from treejit.estimators.stability import stability
-from treejit.model import old_pickles  # noqa: F401
 
 __version__ = "0.3.0.dev0"
+
+_old_pickles.enter_old_modules()
 
 __all__ = [
     "Criterion",

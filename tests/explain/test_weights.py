@@ -8,7 +8,7 @@ from scipy.stats import spearmanr
 
 import treejit as tj
 from tests.problems import fit, frame, make_tree, random_problem
-from treejit.explain.recurrence import compare_rankings
+from treejit.explain.stability import compare_rankings
 
 
 @pytest.mark.parametrize("criterion", ["gini", "squared_error"])

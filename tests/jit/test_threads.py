@@ -141,8 +141,8 @@ def test_a_table_edited_during_a_fit(estimator, fill):
 
 ONE_CORE = """
 import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-from treejit.estimators.parameters import thread_count
-print(*map(thread_count, [None, -1, -2, 3]))
+from treejit._jit import Threads
+print(*(Threads(n_jobs).n_threads for n_jobs in [None, -1, -2, 3]))
 """
 
 

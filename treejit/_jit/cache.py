@@ -47,7 +47,7 @@ def _is_writable(folder: Path) -> bool:
 def cache_folders() -> tuple[list[Path], Path | None]:
     """The folders to read, in order; and the last of them, if it can be written."""
     given = os.environ.get("NUMBA_CACHE_DIR")
-    home = os.path.expanduser("~/.cache")
+    home = os.path.expanduser("~/.cache")  # noqa: PTH111
     first = Path(given, "treejit").absolute() if given else _PACKAGE / "__pycache__"
     if _is_writable(first):
         return [first], first

@@ -30,10 +30,8 @@ def literal(value: Any, width: float = 220) -> str:
 
 def answer_name(model: Model) -> str:
     """The number, or the probability, by which a model ranks rows."""
-    target = model.target
-    if target.n_classes:
-        return f"P({literal(words.event(target, model.event))})"
-    return literal(target.name) + " per unit of exposure" * target.is_rate
+    _ = model.ranking_column  # which refuses a model that has none
+    return model.leaves.axis_title(literal(model.leaves.outcome_name))
 
 
 def round_ticks(feature: Feature, low: float, high: float, width: float) -> dict[float, str]:

@@ -56,10 +56,7 @@ class Gauge:
     @property
     def legend(self) -> list[tuple[str, str]]:
         """Colours, or "" for none, and what they mean."""
-        return [
-            self._title(f"share with {words.event(self.target)}"),
-            *self._sides(),
-        ]
+        return [self._title(self.scene.model.leaves.legend), *self._sides()]
 
     def _title(self, subject: str) -> tuple[str, str]:
         text = f"{self.scene.basis} {subject}:".lstrip()
@@ -80,25 +77,11 @@ class MeanGauge(Gauge):
     """A mean or median, and its spread to each side; or a rate and its interval."""
 
     def _ends(self, nodes: Any) -> tuple[Any, Any]:
-        model = self.scene.model
-        means = self._amounts(nodes)
-        if model.counts:
-            return np.fmin(model.counts.low[nodes], means), np.fmax(model.counts.high[nodes], means)
-        spread = 0.0 if model.spread is None else model.spread[nodes]
-        return means - spread, means + spread
+        return self.scene.model.leaves.whiskers(nodes, self._amounts(nodes))
 
     def _limits(self) -> tuple[float, float]:
         lows, highs = self._ends(self.scene.ends)
         return min(*lows, self.overall), max(*highs, self.overall)
-
-    @property
-    def legend(self) -> list[tuple[str, str]]:
-        model = self.scene.model
-        if model.counts:
-            return [self._title("events / exposure, with its 95% interval"), *self._sides()]
-        kind = "standard" if model.statistic == "mean" else "mean absolute"
-        spread = f" ± {kind} deviation" * (model.spread is not None)
-        return [self._title(model.statistic + spread), *self._sides()]
 
     def draw(self, node: int, track: Track) -> None:
         (mean,) = self._amounts([node])
@@ -127,7 +110,7 @@ class ClassGauge(Gauge):
         colours = self._colours.items()
         named = [(colour, words.label(self.target.labels[k])) for k, colour in colours]
         others = [("muted", "another class, predicted"), ("line", "the rest")]
-        title = [self._title("shares")] * bool(self.scene.basis)
+        title = [self._title(self.scene.model.leaves.legend)] * bool(self.scene.basis)
         return title + named + others * (len(named) < self.target.n_classes)
 
     def draw(self, node: int, track: Track) -> None:
@@ -142,8 +125,9 @@ class ClassGauge(Gauge):
             track.fill(done, 1.0, "line")
 
 
+_GAUGES = {"bar": Gauge, "interval": MeanGauge, "stack": ClassGauge}
+
+
 def gauge_for(scene: Scene) -> Gauge:
-    """The gauge that suits a scene's target."""
-    if not scene.model.target.n_classes:
-        return MeanGauge(scene)
-    return ClassGauge(scene) if scene.event is None else Gauge(scene)
+    """The gauge that a scene's leaves ask for."""
+    return _GAUGES[scene.model.leaves.gauge](scene)

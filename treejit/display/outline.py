@@ -31,8 +31,7 @@ class Outline:
         self.gauge = gauge
         self.tree = scene.model.tree
         self.width = scene.width
-        self.title = scene.model.statistic if scene.model.target.classes is None else "rate"
-        self.title = scene.basis.split(" ")[0] or ("rate" if scene.model.counts else self.title)
+        self.title = scene.basis.split(" ")[0] or scene.model.leaves.value_heading
         self._measure_columns()
         self._place_columns(_WIDE_GAUGE)
         if self.text_stop - MARGIN < _AMPLE_ROOM:

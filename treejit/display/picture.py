@@ -17,7 +17,6 @@ from treejit.display.outline import Outline
 from treejit.display.page import Section, folding_outline, for_both_widths, to_page
 from treejit.display.scene import Scene
 from treejit.export.text import ASCII, outline_text
-from treejit.model import words
 
 _LAYOUTS = "auto", "diagram", "outline"
 _MOST_IN_DIAGRAM = 8
@@ -173,7 +172,7 @@ def _rules(scene: Scene) -> str:
             items.append((f"[{node}] + {folded[0]}, folded, {rows}: {rule}", gaps))
             n_folded += 1
         else:
-            items.append((f"[{node}] {words.outcome(scene.model, node)}, {rows}: {rule}", gaps))
+            items.append((f"[{node}] {scene.model.leaves.describe(node)}, {rows}: {rule}", gaps))
     if not n_folded:
         return markup.bullets(items)
     remark = markup.paragraph(

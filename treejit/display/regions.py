@@ -1,12 +1,12 @@
 """Plots of a model's predictions over two features, with the others held still."""
 
 import textwrap
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from treejit._docstrings import NEW_ROWS, PLOT, documented
 from treejit._jit import Floats
 from treejit.data import Table, relative
 from treejit.data.cells import LEVEL_KINDS, NUMBER_KINDS, time_of_day
@@ -19,24 +19,22 @@ from treejit.data.weights import read_weights
 from treejit.display.axes import axes_or_new, label_axis, literal
 from treejit.display.gauges import class_colours
 from treejit.model import Model, words
+from treejit.model.rows import read_outcomes, read_row_weights
 
 _MOST_POINTS = 5_000
 _MOST_CUTS = 700  # along one axis; a tree with more is drawn on a grid
 _OTHER_CLASSES = "#888888"
-_PLANE = """
-model : estimator
-    A fitted model, which may be another library's.
-X : table
-    Rows with the columns of the fit. They give the two columns' ranges, and the others are held at
-    their weighted medians or commonest levels.
-features : list of two column names
-    By default, the two that are most important.
-"""
 
 
-def _own(model: Any) -> Model | None:
-    """None for another library's."""
-    return model._model if hasattr(model, "_read_outcomes") else None
+class PlottedModel(NamedTuple):
+    """What these plots need of a fitted estimator, which may be another library's."""
+
+    model: Model | None  # None for another library's
+    predict: Callable[[Any], Any]
+    predict_proba: Any  # None for a regressor
+    apply: Any  # None unless the model is one hard tree of ours
+    classes: Any  # empty for a regressor
+    importances: Floats | None
 
 
 class _Axis:
@@ -79,13 +77,21 @@ class _Slice:
     """A grid over two features, on which a hard tree's thresholds are edges."""
 
     def __init__(
-        self, model: Any, X: Any, features: Any, sample_weight: Any, n_cells: int, most_cuts: int
+        self,
+        plotted: PlottedModel,
+        X: Any,
+        features: Any,
+        sample_weight: Any,
+        n_cells: int,
+        most_cuts: int,
     ) -> None:
-        self.model, self.table = model, (table := Table(X))
-        own = _own(model)
-        weights = (
-            model._read_weights(table, sample_weight) if own else read_weights(sample_weight, table)
-        )
+        self.plotted = plotted
+        self.table = table = Table(X)
+        own = plotted.model
+        if own:
+            weights = read_row_weights(own, table, sample_weight)
+        else:
+            weights = read_weights(sample_weight, table)
         self.weights = relative(weights, table.n_rows)
         names = own.schema.names if own else table.names
         positions = own.schema.locate(table, "the model", []) if own else range(len(names))
@@ -97,11 +103,11 @@ class _Slice:
         causes = [words.adjustment(tree, slice(None)) for tree in (own.trees if own else ())]
         cause = max(causes, key=len, default="")
         self.adjustment = f", {cause}" * bool(cause)
-        chosen = _two_of(names, features, model)
+        chosen = _two_of(names, features, plotted)
         if own:
             for position in chosen:
                 refuse_exposure(own.schema.features[position])
-        tree = own.tree if own and hasattr(model, "rules") else None
+        tree = own.tree if own and plotted.apply else None
         cuts = {i: np.unique(tree.threshold[tree.feature == i] if tree else []) for i in chosen}
         self.is_exact = tree is not None and max(map(len, cuts.values())) <= most_cuts
         if self.is_exact:
@@ -123,12 +129,12 @@ class _Slice:
 
     def chosen(self, shares: Floats) -> Any:
         """The code of the class that is predicted in every cell, given `predict_proba` there."""
-        if not _own(self.model):
+        if not self.plotted.model:
             return shares.argmax(axis=2)
-        labels = self.ask("predict")
-        return pd.Index(self.model.classes_).get_indexer(labels.ravel()).reshape(labels.shape)
+        labels = self.ask(self.plotted.predict)
+        return pd.Index(self.plotted.classes).get_indexer(labels.ravel()).reshape(labels.shape)
 
-    def ask(self, method: str) -> Any:
+    def ask(self, method: Callable[[Any], Any]) -> Any:
         """The model's answers for every cell, shaped (y cells, x cells, ...)."""
         across = self.x.values()
         down = self.y.values()
@@ -137,7 +143,7 @@ class _Slice:
         grid |= {self.x.feature.name: across[columns], self.y.feature.name: down[rows]}
         frame = pd.DataFrame({name: grid[name] for name in self.columns})
         X = frame if self.has_labels else frame.to_numpy()
-        answers = np.asarray(getattr(self.model, method)(X))
+        answers = np.asarray(method(X))
         return answers.reshape(len(down), len(across), *answers.shape[1:])
 
     def label(self, ax: Any) -> None:
@@ -152,10 +158,12 @@ class _Slice:
             ax.set_title(textwrap.fill(title, 64, break_long_words=False), fontsize="small")
 
 
-def _two_of(names: list[Any], features: Any, model: Any) -> list[int]:
+def _two_of(names: list[Any], features: Any, plotted: PlottedModel) -> list[int]:
     if features is None:
-        ranks = np.array(getattr(model, "feature_importances_", np.zeros(len(names))))
-        if own := _own(model):
+        ranks = (
+            np.zeros(len(names)) if plotted.importances is None else np.array(plotted.importances)
+        )
+        if own := plotted.model:
             ranks[list(own.schema.excluded)] = -1.0
         features = [names[i] for i in np.sort(np.argsort(-ranks, kind="stable")[:2])]
     chosen = find_columns(names, features)
@@ -187,43 +195,16 @@ def _palette(chosen: Any, sizes: Any) -> Any:
     return import_extra("matplotlib.colors", "plot").to_rgba_array(names)
 
 
-@documented(_PLANE, NEW_ROWS, PLOT)
-def plot_partition(
-    model: Any,
-    X: Any,
-    y: Any,
-    features: Any = None,
-    ax: Any = None,
-    *,
-    sample_weight: Any = None,
+def draw_partition(
+    plotted: PlottedModel, X: Any, y: Any, features: Any, sample_weight: Any, ax: Any
 ) -> Any:
-    """Draw a model's regions over the data: exact rectangles for a hard tree, else a fine grid.
-
-    Parameters
-    ----------
-    y : array-like
-        The targets, which colour the dots. With an `exposure_column` the dots are rates. If a
-        criterion of your own predicts something other than `y`, they are the rows' predictions.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-        For classes, a paler region is a less certain one. A dot's area follows its row's weight.
-
-    Examples
-    --------
-    >>> import treejit as tj
-    >>> X, y = tj.datasets.load_penguins()
-    >>> tree = tj.DecisionTreeClassifier(max_leaf_nodes=3).fit(X, y)
-    >>> tj.plot_partition(tree, X, y).get_xlabel()
-    'bill_length_mm'
-    """
-    grid = _Slice(model, X, features, sample_weight, 250, _MOST_CUTS)
+    """Draw a model's regions over the rows."""
+    grid = _Slice(plotted, X, features, sample_weight, 250, _MOST_CUTS)
     ax = axes_or_new(ax)
-    is_other = (own := _own(model)) and own.target.columns  # than y, so no dot has one
-    truth = pd.Series(model.predict(X)) if is_other else as_column(y, "y", grid.table)
+    is_other = (own := plotted.model) and not own.leaves.predicts_y  # than y, so no dot has one
+    truth = pd.Series(plotted.predict(X)) if is_other else as_column(y, "y", grid.table)
     if own and own.target.is_rate:
-        truth = pd.Series(model._read_outcomes(grid.table, y, sample_weight).targets)
+        truth = pd.Series(read_outcomes(own, grid.table, y, sample_weight).targets)
     shown = np.random.default_rng(0).permutation(np.flatnonzero(grid.weights))[:_MOST_POINTS]
     areas = (grid.weights[shown] / grid.weights[shown].mean()).clip(0.2, 10.0)
     points = grid.x.places[shown], grid.y.places[shown]
@@ -233,10 +214,10 @@ def plot_partition(
         "linewidths": 0.3,
         "zorder": 3,
     }
-    if hasattr(model, "classes_"):
-        codes = pd.Index(model.classes_).get_indexer(truth)
-        n_classes = len(model.classes_)
-        chosen = grid.chosen(shares := grid.ask("predict_proba"))
+    if len(plotted.classes):
+        codes = pd.Index(plotted.classes).get_indexer(truth)
+        n_classes = len(plotted.classes)
+        chosen = grid.chosen(shares := grid.ask(plotted.predict_proba))
         palette = _palette(chosen, np.bincount(codes + 1, minlength=n_classes + 1)[1:])
         colours = palette[chosen]
         certainty = np.take_along_axis(shares, chosen[..., None], 2)[..., 0] * n_classes - 1
@@ -244,10 +225,10 @@ def plot_partition(
         ax.scatter(*points, c=np.vstack([palette, [0, 0, 0, 1]])[codes[shown]], **style)
         named = [k for k in range(n_classes) if np.ptp(palette[k, :3])]
         marks = [ax.scatter([], [], color=palette[k]) for k in named]
-        ax.legend(marks, [literal(model.classes_[k], 120) for k in named], fontsize="small")
+        ax.legend(marks, [literal(plotted.classes[k], 120) for k in named], fontsize="small")
     else:
         values = truth.to_numpy(float)[shown]
-        predicted = grid.ask("predict")
+        predicted = grid.ask(plotted.predict)
         ends = np.append(predicted, np.nanquantile(values, [0.1, 0.9]))  # outliers would flatten it
         dots = ax.scatter(*points, c=values, vmin=ends.min(), vmax=ends.max(), **style)
         colours = dots.to_rgba(predicted, alpha=0.6)
@@ -263,7 +244,7 @@ def plot_partition(
 def _draw_rectangles(ax: Any, grid: _Slice, colours: Floats) -> None:
     """One rectangle for each leaf; and for each level, since a leaf's levels need not adjoin."""
     rectangle = import_extra("matplotlib.patches", "plot").Rectangle
-    leaves = grid.ask("apply")
+    leaves = grid.ask(grid.plotted.apply)
     rows, columns = np.indices(leaves.shape).reshape(2, -1)
     keys = [leaves.ravel(), rows * grid.y.is_discrete, columns * grid.x.is_discrete]
     boxes = pd.DataFrame({"row": rows, "column": columns}).groupby(keys).agg(["min", "max"])
@@ -274,46 +255,20 @@ def _draw_rectangles(ax: Any, grid: _Slice, colours: Floats) -> None:
         ax.add_artist(rectangle((x, y), x_stop - x, y_stop - y, **look))
 
 
-@documented(_PLANE, NEW_ROWS, PLOT)
-def plot_surface(
-    model: Any,
-    X: Any,
-    features: Any = None,
-    ax: Any = None,
-    *,
-    sample_weight: Any = None,
-) -> Any:
-    """Draw the prediction over two columns in perspective: for a hard tree, plateaus and cliffs.
-
-    Parameters
-    ----------
-    ax : matplotlib.axes.Axes
-        Where to draw; by default, in a new figure. It must have `projection="3d"`.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-        The height is the predicted number, or the probability of the event, or else
-        that of the predicted class, whose colour it then has.
-
-    Examples
-    --------
-    >>> import treejit as tj
-    >>> X, y = tj.datasets.load_penguins()
-    >>> tree = tj.DecisionTreeClassifier(max_leaf_nodes=3, pos_label="Gentoo").fit(X, y)
-    >>> tj.plot_surface(tree, X).get_zlabel()
-    'P(species = Gentoo)'
-    """
-    grid = _Slice(model, X, features, sample_weight, 50, 60)
+def draw_surface(plotted: PlottedModel, X: Any, features: Any, sample_weight: Any, ax: Any) -> Any:
+    """Draw the prediction over two columns in perspective."""
+    grid = _Slice(plotted, X, features, sample_weight, 50, 60)
     ax = axes_or_new(ax, projection="3d")
     if ax.name != "3d":
         raise ValueError("plot_surface needs an Axes made with projection='3d'.")
-    classes = getattr(model, "classes_", ())
-    answers = grid.ask("predict_proba") if len(classes) else grid.ask("predict")[..., None]
+    classes = plotted.classes
+    answers = (
+        grid.ask(plotted.predict_proba) if len(classes) else grid.ask(plotted.predict)[..., None]
+    )
     # both ends of each cell
     shares = answers
     answers = answers.repeat(2, axis=0).repeat(2, axis=1)
-    event = own.target.event if (own := _own(model)) else None
+    event = own.target.event if (own := plotted.model) else None
     if event is None and len(classes) > 2:
         chosen = grid.chosen(shares).repeat(2, axis=0).repeat(2, axis=1)
         colours = _palette(chosen, answers.mean(axis=(0, 1)))[chosen]

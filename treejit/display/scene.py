@@ -1,18 +1,20 @@
 """What a picture shows, whatever its layout: which nodes, and the words for each."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from treejit._jit import Floats
+from treejit._jit import SERIAL, Floats
+from treejit.data import Matrix, Table
 from treejit.data.messages import count
 from treejit.display.canvas import WIDTH, Track
 from treejit.display.typography import shorten, width_of
-from treejit.explain.by_node import AtNodes
 from treejit.explain.given_rows import GivenRows
+from treejit.explain.held_out import AtNodes
+from treejit.explain.paths import explain_tree
 from treejit.methods.pruning.cost_complexity import strongest_splits
 from treejit.model import LEAF, Model, words
 from treejit.model.conditions import Condition, Steps, condition_into, extended, rule_of
@@ -67,8 +69,22 @@ class Scene:
         vars(self).update(state)
         if (rows := self.held_out) is not None and rows.values.ndim == 2:
             nodes = np.arange(len(rows.values))
-            shown = rows.values[nodes, self.model.shown_classes(nodes)]
+            shown = rows.values[nodes, self.model.leaves.shown_at(nodes)]
             vars(self)["held_out"] = rows._replace(values=shown)
+
+    def with_row(self, model: Model, row: Table, matrix: Matrix) -> Self:
+        """This scene with one row's path marked. `model` has the names by which the row is read."""
+        steps = explain_tree(model, row, matrix, SERIAL)
+        return self._with_path(
+            steps["node"].tolist(), map(words.cell, steps["value"], steps["note"])
+        )
+
+    def _with_path(self, nodes: list[int], values: Iterable[str]) -> Self:
+        """This scene with a path marked, given the row's value at the step into each node."""
+        values_at_splits = [*list(values)[1:], ""]
+        prediction = self.model.leaves.describe(nodes[-1])
+        remark = f"This row ends in leaf {nodes[-1]}, which predicts {prediction}."
+        return replace(self, path=dict(zip(nodes, values_at_splits, strict=True)), remark=remark)
 
     @cached_property
     def opened(self) -> set[int]:
@@ -118,7 +134,7 @@ class Scene:
 
     def predicted(self, node: int) -> int:
         """The code of the class that a node predicts."""
-        return int(self.model.predicted_at([node])[0, 0])
+        return int(self.model.leaves.predicted_at([node])[0, 0])
 
     @property
     def basis(self) -> str:
@@ -214,46 +230,28 @@ class Scene:
     def below(self, node: int) -> list[str]:
         """The number of leaves under a split, and the range of their predictions."""
         tree = self.model.tree
-        n_classes = self.model.target.n_classes
-        leaves = (below := tree.below(node))[tree.left[below] == LEAF]
-        if self.event is None:
-            spread = count(len(np.unique(self.model.leaf_predictions[leaves])), "class", "classes")
-        else:
-            values = tree.value_of(leaves, self.event, self.is_observed)
-            low = self.amount(np.fmin.reduce(values))
-            high = self.amount(np.fmax.reduce(values))
-            spread = f"{low[:-1]}–{high}" if n_classes else f"{low} to {high}"
-        return [count(len(leaves), "leaf", "leaves"), spread]
+        below = tree.below(node)
+        leaf_nodes = below[tree.left[below] == LEAF]
+        values = tree.value_of(leaf_nodes, self.event or 0, self.is_observed)
+        value_range = self.model.leaves.format_range(leaf_nodes, values)
+        return [count(len(leaf_nodes), "leaf", "leaves"), value_range]
 
     def amount(self, value: float) -> str:
         """A rate or a mean."""
-        if np.isnan(value):  # no row was observed
-            return "–"
-        if self.model.target.n_classes:
-            return words.percent(value)
-        return words.number(value, words.digits_for(self.model) - 1)
+        return self.model.leaves.format(value)
 
     @property
     def event(self) -> int | None:
         """The one place in `values` that all nodes show; None if each shows its own class."""
-        target = self.model.target
-        return target.event if target.n_classes else 0
+        return self.model.leaves.common_column
 
     def _column(self, node: int) -> int:
         return self.predicted(node) if self.event is None else self.event
 
     def outcome(self, node: int) -> tuple[str, str]:
         """What a node's rate or mean needs beside it, if anything; and that rate or mean."""
-        model = self.model
-        k = self._column(node)
-        label = ""
-        if self.event is None:
-            label = words.label(model.target.labels[k])
-        elif model.tree.left[node] == LEAF and model.target.decides:
-            label = f"→ {words.label(model.target.labels[self.predicted(node)])}"
-        elif node not in self.opened and model.counts:
-            label = words.events_over_exposure(model.counts, node, "/")
-        return label, self.amount(self.values_at([node])[0, k])
+        caption = self.model.leaves.caption(node, is_end=node not in self.opened)
+        return caption, self.amount(self.values_at([node])[0, self._column(node)])
 
     def adjusted(self, node: int) -> str:
         """The tree's own rate or number at a node, if that is not the one drawn."""
@@ -271,14 +269,14 @@ class Scene:
         """The target, and the facts about the tree."""
         tree = self.model.tree
         facts = [count(int(tree.n_rows[0]), "row"), count(tree.n_leaves, "leaf", "leaves")]
-        facts += filter(None, [str(self.model.fit_info.get("sizing", ""))])
+        facts += filter(None, [self.model.origin.sizing])
         return words.label(self.model.target.name), " · ".join(facts)
 
     @property
     def footnotes(self) -> list[tuple[str, str]]:
         """Remarks under the picture, each with its style."""
         notes = [(self.remark, "path" if self.path else "muted")] * bool(self.remark)
-        if "shares_impurity" in self.model.fit_info:
+        if self.model.origin.shares_impurity:
             notes.append(("One of several outputs. Choose with for_output(name).plot().", "muted"))
         if self.basis == "observed":
             is_undone = self.adjusted_title == "weighted" and self.model.target.costs

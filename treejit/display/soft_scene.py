@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
-from treejit._jit import Floats
+from treejit._jit import Floats, Threads
+from treejit.data import Matrix, Table
 from treejit.display.scene import Scene
 from treejit.display.typography import shorten
-from treejit.explain.gates import gate_condition, gate_terms
-from treejit.model import words
+from treejit.explain.gates import explain_soft, gate_condition, gate_terms
+from treejit.model import Model, words
+from treejit.model.raw_predictions import predicted_codes, raw_predictions
 
 _LEGEND = "Weights: log-odds of “high” for one standard deviation. Rows: by likeliest path."
 
@@ -18,6 +21,28 @@ class SoftScene(Scene):
     """A scene whose splits are gates."""
 
     chances: Floats | None = None  # that one row reaches each node, if its prediction blends them
+
+    def with_row(self, model: Model, row: Table, matrix: Matrix) -> Self:
+        steps = explain_soft(model, row, matrix)
+        nodes = steps["node"].tolist()
+        sides = []
+        for node, chance in zip(nodes[:-1], steps["probability"], strict=False):
+            sides.append(f"{self.predicate(node, 0.0)} ({words.percent(chance)})")
+        scene = self._with_path(nodes, [*sides, ""])  # the last line is for all the other paths
+        if model.takes_best_path:
+            return scene
+
+        leaf = nodes[-1]
+        _, node_chances = next(model.soft.blocks(matrix))
+        chances = node_chances[:, 0]
+        raw_prediction = raw_predictions(model, matrix, Threads())[0]
+        code = predicted_codes(model, matrix, Threads())[0, 0]
+        prediction = self.model.leaves.describe_row(raw_prediction, code)
+        remark = (
+            f"This row's prediction is {prediction}, a blend of all the leaves. The marked path is "
+            f"its likeliest, and leaf {leaf} makes up {words.percent(chances[leaf])} of the blend."
+        )
+        return replace(scene, remark=remark, chances=chances)
 
     def blend(self, node: int) -> str:
         return "" if self.chances is None else f"blend {words.percent(self.chances[node])}"

@@ -121,7 +121,7 @@ class Stability:
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         is_drawn = not self.splits.empty
         first = self.plot()._repr_html_() if is_drawn else self._columns()
-        title = f"Stability of the model for {words.target_names(self._model)}, in {self._method}"
+        title = f"Stability of the model for {self._model.target_names}, in {self._method}"
         page = f"<p><b>{markup.text(title)}</b></p>{first}{self._summary().to_html()}"
         return {"text/html": page, "text/plain": repr(self)}
 

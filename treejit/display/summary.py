@@ -2,20 +2,21 @@
 
 import numpy as np
 
-from treejit._jit import Floats
 from treejit.data.messages import count
 from treejit.display import markup
 from treejit.display.canvas import BELOW, MARGIN, WIDTH, Canvas
 from treejit.display.outline import ROW_HEIGHT
 from treejit.display.typography import shorten, width_of, wrap
+from treejit.explain.importances import impurity_importances
 from treejit.model import Model, words
+from treejit.model.records import OutOfBag
 
 _MOST_BARS = 10
 
 
-def not_out_of_bag(model: Model) -> str:
+def not_out_of_bag(out_of_bag: OutOfBag) -> str:
     """What the out-of-bag score does not cover."""
-    is_left_out = np.isnan(model.fit_info["oob_answers"][:, 0])
+    is_left_out = np.isnan(out_of_bag.raw_predictions[:, 0])
     if not is_left_out.any():
         return ""
     return f", without {is_left_out.sum():,} of {len(is_left_out):,} rows, which every tree drew"
@@ -24,15 +25,17 @@ def not_out_of_bag(model: Model) -> str:
 class Summary:
     """A few lines of facts above bars of importance."""
 
-    def __init__(self, model: Model, importances: Floats, measure: str) -> None:
-        self.target = words.target_names(model)
+    def __init__(self, model: Model, score_name: str) -> None:
+        importances = impurity_importances(model)
+        self.target = model.target_names
         n_leaves = [t.n_leaves for t in model.trees]
         size = f"about {count(round(np.mean(n_leaves)), 'leaf', 'leaves')} each"
         self.facts = f" · {count(len(n_leaves), 'tree')} · {size}"
         self.score = "Fit with oob_score=True for a score on rows that the trees did not see."
-        if "oob_score" in model.fit_info:
-            score = model.fit_info["oob_score"]
-            self.score = f"Out-of-bag {measure}: {score:.3f}{not_out_of_bag(model)}"
+        out_of_bag = model.forest.out_of_bag
+        if out_of_bag is not None:
+            score = f"{out_of_bag.score:.3f}{not_out_of_bag(out_of_bag)}"
+            self.score = f"Out-of-bag {score_name}: {score}"
         top = np.argsort(-importances, kind="stable")[:_MOST_BARS]
         self.bars = [(words.label(model.schema.names[i]), float(importances[i])) for i in top]
         rest = f" (the first {len(top)} of {len(importances):,})" * (len(top) < len(importances))

@@ -14,7 +14,7 @@ from treejit.engine.criteria.criterion import Criterion
 from treejit.engine.criteria.multi_output import MultiOutput
 from treejit.engine.sample import ScaledSample
 from treejit.model.custom_criterion import WITHOUT_FUNCTIONS, CustomCriterion
-from treejit.model.fitted import CUSTOM
+from treejit.model.records import CUSTOM
 
 
 class GrowthParams(NamedTuple):

@@ -1,41 +1,49 @@
-"""What all estimators share: reading data, holding a fitted model, and scikit-learn's protocol."""
+"""What all estimators share: a fitted `Model`, predicting, judging, and scikit-learn's protocol."""
 
 import os
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from treejit._docstrings import HELD_OUT_ROWS, NEW_ROWS, documented
-from treejit._jit import Floats, ThreadPool
-from treejit.data import Dataset, Matrix, Schema, Table, Target, as_table, targets
-from treejit.data.decisions import class_sizes, with_decisions, with_usual_event
-from treejit.data.exposure import as_rates, as_totals, exposed_weights
-from treejit.data.messages import OneWarning, quote, warn
-from treejit.data.schema import find_exposure, learn_schema
-from treejit.data.totals import on_totals
-from treejit.data.weights import are_uneven, read_weights, refuse_weightless_classes, weigh_classes
-from treejit.estimators import parameters, saving
+from treejit._jit import Threads
+from treejit.data import Dataset, Matrix, as_table
+from treejit.display.tables import WholeFrame
+from treejit.estimators import saving
 from treejit.estimators.lazy import lazy_on_dask
-from treejit.estimators.parameters import Allowed
-from treejit.explain.given_rows import GivenRows, overlap_in_words
-from treejit.methods.scoring import judging_functions, score_of
+from treejit.estimators.parameters import (
+    ALLOWED,
+    FLAG,
+    Allowed,
+    checked,
+    checked_all,
+    draw_seed,
+    has_held_out,
+    whole,
+)
+from treejit.explain.gains import gains_by_band
+from treejit.explain.importances import (
+    impurity_importances,
+    out_of_bag_importances,
+    permutation_importances,
+)
 from treejit.model import Model
 from treejit.model.custom_criterion import CustomCriterion
-from treejit.model.fitted import CUSTOM
-
-_CELLS_TO_SHARE = 30_000
+from treejit.model.raw_predictions import predicted_codes, predictions
+from treejit.model.rows import read_outcomes, read_used_features
+from treejit.model.task import Task
 
 
 class Estimator(BaseEstimator):
     """An estimator whose whole fitted state is one `Model`, so a failed refit changes nothing.
 
-    Each public class is a task (`Classifier` or `Regressor`) and a family, such as `Forest`.
+    Each public class is a task (`Classifier` or `Regressor`) and a family, such as `BaseForest`.
 
     Parameters
     ----------
@@ -47,22 +55,22 @@ class Estimator(BaseEstimator):
         None shows a progress bar after two seconds in a notebook or terminal; 0 never; 1 at once.
     """
 
+    #: Rules for parameters, in place of those in `parameters.ALLOWED`.
     _allowed: ClassVar[dict[str, list[Allowed]]] = {}
-    #: Whether it takes sparse features, and several outputs.
-    _takes_anything: ClassVar = False
-    _for_classes: ClassVar[bool]
+    #: Whether the family takes a sparse X, and a y of several outputs.
+    _takes_sparse_and_outputs: ClassVar[bool] = False
+    _has_out_of_bag_rows: ClassVar[bool] = False
+    _is_classifier: ClassVar[bool]
+
     _fitted: Model
+
+    # Parameters. Those that a task lacks are None.
     categorical_features: Any
     class_weight: Any
     pos_label: Any
     costs: Any
     exposure_column: Any
     n_jobs: int | None
-    feature_importances_: Any
-    #: Each row's class shares or one number, shaped (rows, outputs x classes).
-    _answers: Callable[[Matrix], Floats]
-    #: What a notebook shows for the fitted model: an object with `_repr_html_`.
-    _display: Callable[[], Any]
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -71,6 +79,7 @@ class Estimator(BaseEstimator):
 
     @property
     def _model(self) -> Model:
+        """The fitted model. Raises NotFittedError if there is none."""
         if "_fitted" not in vars(self):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._fitted
@@ -119,8 +128,9 @@ class Estimator(BaseEstimator):
         ['Adelie', 'Gentoo']
         """
         table = as_table(X)
-        codes = self._codes(self._read_used(table))
-        return self._model.output.decode(as_totals(codes, self._model.schema.read_exposure(table)))
+        matrix = self._read_used(table)
+        exposure = self._model.schema.read_exposure(table)
+        return predictions(self._model, matrix, exposure, self._threads)
 
     @documented(HELD_OUT_ROWS)
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -142,9 +152,110 @@ class Estimator(BaseEstimator):
         >>> round(tree.score(X[1::2], y[1::2]), 2)
         0.87
         """
+        data = self._read_held_out(X, y, sample_weight)
+        codes = predicted_codes(self._model, data.matrix, self._threads)
+        return self._judged_model.leaves.score_rows(codes, data)
+
+    @documented(HELD_OUT_ROWS)
+    def gains(self, X: Any, y: Any, n_bins: int = 10, *, sample_weight: Any = None) -> pd.DataFrame:
+        """How much of the outcome lies in the rows that are ranked highest.
+
+        `class_weight` never applies.
+
+        Parameters
+        ----------
+        n_bins : int
+            The most bands, of about equal weight. Rows with equal predictions stay in one band.
+            A hard tree has a line for each leaf instead.
+
+        Returns
+        -------
+        DataFrame
+            From the highest `prediction` down: `n` rows; their `mean`, or their `rate` of the
+            event; `lift`, that over the overall one; and the shares so far of the weight,
+            `cum_share`, and of the outcome, `cum_capture`. `lift` and `cum_capture` are NaN unless
+            the outcomes' total is positive.
+
+        Examples
+        --------
+        >>> import treejit as tj
+        >>> X, y = tj.datasets.load_penguins()
+        >>> tree = tj.DecisionTreeClassifier(max_depth=1, pos_label="Gentoo").fit(X, y)
+        >>> tree.gains(X, y)["cum_capture"].round(2).tolist()
+        [0.98, 1.0]
+        """
         table = as_table(X)
-        outcomes = self._read_outcomes(table, y, sample_weight)
-        return score_of(self._model, self._criterion, self._codes(self._read_used(table)), outcomes)
+        n_bins = checked("n_bins", n_bins, [whole(1)])
+        _ = self._model.ranking_column  # which refuses a model that has none
+        if not self._model.leaves.predicts_y:
+            raise ValueError("gains needs a model that predicts y of one column. Use rules(X, y).")
+        return self._gains(self._read_held_out(table, y, sample_weight), n_bins)
+
+    def _gains(self, data: Dataset, n_bins: int) -> pd.DataFrame:
+        return gains_by_band(self._model, data, n_bins, self._threads)
+
+    @documented(HELD_OUT_ROWS)
+    def importances(
+        self,
+        X: Any = None,
+        y: Any = None,
+        *,
+        n_repeats: int = 5,
+        random_state: Any = 0,
+        sample_weight: Any = None,
+        oob: bool = False,
+    ) -> pd.DataFrame:
+        """How much each column matters, most first.
+
+        Parameters
+        ----------
+        n_repeats : int
+            How many times each column is shuffled.
+        random_state : int, RandomState or None
+            The seed of the shuffles.
+        sample_weight : array-like
+            A row counts by its weight in the score, and gives its values to other rows in
+            proportion to it. Any `class_weight` applies to the score too, as it did at fit.
+        oob : bool
+            For a forest, given its training rows: shuffle for each tree the rows that it did not
+            draw, and average the trees' falls. That needs no held-out rows.
+
+        Returns
+        -------
+        DataFrame
+            `impurity` is `feature_importances_`, which favours columns of many values. With `X`
+            and `y`, `permutation_mean` and `permutation_std` say how much R² falls when the column
+            is shuffled. For classes that is the R² of the probabilities: the Brier skill score. If
+            `score` is minus a criterion's mean loss, they say how much that falls.
+
+        Examples
+        --------
+        >>> import treejit as tj
+        >>> X, y = tj.datasets.load_penguins()
+        >>> tree = tj.DecisionTreeClassifier(max_depth=2).fit(X[::2], y[::2])
+        >>> tree.importances(X[1::2], y[1::2]).index[:2].tolist()
+        ['flipper_length_mm', 'bill_length_mm']
+        """
+        schema = self._model.schema
+        features = [i for i in range(len(schema.features)) if i not in schema.excluded]
+        table = WholeFrame({"impurity": impurity_importances(self._model)}, schema.index)
+        table = table.iloc[features]
+        if checked("oob", oob, [FLAG]) and (y is None or not self._has_out_of_bag_rows):
+            raise ValueError("oob=True is for a forest, and needs its training X and y.")
+        if not has_held_out(X, y, sample_weight):
+            return table.sort_values("impurity", ascending=False, kind="stable")
+
+        data = self._read_like_training(X, y, sample_weight)
+        n_repeats = checked("n_repeats", n_repeats, [whole(1)])
+        method = out_of_bag_importances if oob else permutation_importances
+        shuffles = method(
+            self._judged_model, data, n_repeats, draw_seed(random_state), self._threads
+        )
+        table = table.assign(
+            permutation_mean=shuffles[features].mean(axis=1),
+            permutation_std=shuffles[features].std(axis=1),
+        )
+        return table.sort_values("permutation_mean", ascending=False, kind="stable")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, for `treejit.load`.
@@ -166,199 +277,95 @@ class Estimator(BaseEstimator):
         """
         saving.save(self, self._model, path)
 
-    def _deciding_answers(self, matrix: Matrix) -> Floats:
-        """The `_answers` from which predictions are made: see `Output.deciding`."""
-        return self._with(self._model.deciding)._answers(matrix)
-
-    def _codes(self, matrix: Matrix) -> NDArray[Any]:
-        """Each row's predicted class codes, or its numbers per unit of any exposure."""
-        return self._model.output.codes_by_block(self._deciding_answers, matrix)
-
-    def _check_restored(self) -> None:
-        """Raise ValueError if a model from a file does not suit this estimator."""
-
-    @property
-    def _criterion(self) -> Any:
-        return getattr(self, "criterion", None)
-
-    @property
-    def _is_custom(self) -> bool:
-        """Whether the criterion is the user's own, or was before the model was saved."""
-        return isinstance(self._criterion, CustomCriterion) or self._criterion == CUSTOM
+    # From the parameters to what the lower layers take
 
     def _parameters(self) -> dict[str, Any]:
         """The parameters that have rules, checked and as Python values."""
-        return parameters.checked_all(vars(self), self._for_classes, self._allowed)
-
-    def _learn(
-        self, X: Any, y: Any, sample_weight: Any
-    ) -> tuple[Schema, tuple[Target, ...], Dataset, Table]:
-        """Read the training data."""
-        table = as_table(X)
-        if table.sparse is not None and not self._takes_anything:
-            raise TypeError(f"{type(self).__name__} takes no sparse X. Pass X.toarray().")
-        with table.reading():
-            return *self._learn_from(table, y, sample_weight), table
-
-    def _learn_from(
-        self, table: Table, y: Any, sample_weight: Any
-    ) -> tuple[Schema, tuple[Target, ...], Dataset]:
-        remarks: list[str] = []
-        schema, matrix = learn_schema(
-            table, self.categorical_features, remarks, self.exposure_column
-        )
-        try:
-            columns = self._as_numbers(
-                targets.split_outputs(y) if self._takes_anything else [y], table
-            )
-            found = [targets.learn_target(x, table, self._regressor_name, remarks) for x in columns]
-            weights = read_weights(sample_weight, table)
-            learned = targets.named_apart([
-                with_usual_event(target, class_sizes(target, codes, weights))
-                for target, codes in found
-            ])  # fmt: skip
-            learned = self._described(schema, learned, are_uneven(weights))
-            codes = targets.stack_outputs([codes for _, codes in found])
-            data = Dataset(matrix, codes, weights, max(target.n_classes for target in learned))
-            remarks += on_totals(table, schema, learned, data)
-            if isinstance(own := self._criterion, CustomCriterion) and not own._predicts_y(
-                len(learned)
-            ):
-                if schema.exposure is not None:
-                    raise ValueError(
-                        f"exposure_column needs a criterion that predicts y, and {own!r} does not."
-                    )
-                learned = (targets.joined(learned, own.predicts),)
-            data = as_rates(data, schema.read_exposure(table), table)
-            return schema, learned, self._weigh(learned, data)
-        finally:  # a remark on X can be the cause of an error in y
-            warn(remarks)
-
-    def _as_numbers(self, columns: list[Any], table: Table) -> list[Any]:
-        """The columns of y, with any labels coded that only the user's criterion can read."""
-        criterion = self._criterion
-        return (
-            criterion._as_numbers(columns, table)
-            if isinstance(criterion, CustomCriterion)
-            else columns
-        )
-
-    def _described(
-        self, schema: Schema, learned: tuple[Target, ...], is_weighted: bool
-    ) -> tuple[Target, ...]:
-        """The targets, with what this estimator's parameters say of them."""
-        remarks: list[str] = []
-        decided = with_decisions(learned, self.pos_label, self.costs, remarks)
-        warn(remarks)
-        refuse_weightless_classes(self.class_weight, decided)
-        is_rate = schema.exposure is not None or learned[0].is_rate
-        return tuple(replace(x, is_rate=is_rate, is_weighted=is_weighted) for x in decided)
-
-    def _as_now_described(self, model: Model, is_weighted: bool | None = None) -> Model:
-        """A model that is to be changed, with the `pos_label` and `costs` that are now set."""
-        schema = model.schema
-        if find_exposure(schema.names, self.exposure_column) != schema.exposure:
-            raise ValueError(
-                f"exposure_column={quote(self.exposure_column)} is not what the model was fitted "
-                "with. Set it back, or fit afresh."
-            )
-        is_weighted = model.targets[0].is_weighted if is_weighted is None else is_weighted
-        return replace(model, targets=self._described(schema, model.targets, is_weighted))
+        return checked_all(vars(self), self._is_classifier, self._allowed)
 
     @property
-    def _regressor_name(self) -> str:
-        """What to suggest if the classes turn out to be numbers; empty for a regressor."""
-        return type(self).__name__.replace("Classifier", "Regressor") * self._for_classes
+    def _task(self) -> Task:
+        """The parameters that say how to read X and y."""
+        name = type(self).__name__
+        return Task(
+            owner=name,
+            regressor_name=name.replace("Classifier", "Regressor") if self._is_classifier else "",
+            takes_sparse=self._takes_sparse_and_outputs,
+            takes_several_outputs=self._takes_sparse_and_outputs,
+            categorical_features=self.categorical_features,
+            exposure_column=self.exposure_column,
+            custom_criterion=self._custom_criterion,
+            class_weight=self.class_weight,
+            pos_label=self.pos_label,
+            costs=self.costs,
+        )
 
     @property
-    def _class_weight(self) -> Any:
-        """The `class_weight` that applies to the whole table."""
-        return self.class_weight
+    def _threads(self) -> Threads:
+        if self.n_jobs is None:
+            return Threads(None)
+        return Threads(checked("n_jobs", self.n_jobs, ALLOWED["n_jobs"]))
 
-    def _weigh(self, learned: tuple[Target, ...], data: Dataset) -> Dataset:
-        """The rows with any class weights applied."""
-        if (rule := self._class_weight) is None:
-            return data
-        weights = weigh_classes(rule, learned, data.targets, data.weights)
-        return data.with_class_weights(weights)
+    @property
+    def _custom_criterion(self) -> CustomCriterion | None:
+        """The `criterion` parameter, if that is one of the user's own."""
+        return None
 
-    def _read(self, X: Any, reads_all: bool = True) -> Matrix:
-        model = self._model
-        table = as_table(X)
-        with table.reading():
-            return model.schema.read(table, type(self).__name__, model.used_features, reads_all)
+    @property
+    def _judged_model(self) -> Model:
+        """The fitted model, with any custom criterion that it needs in order to judge rows."""
+        return self._model.judged_by(self._custom_criterion)
+
+    # Reading rows for the fitted model
 
     def _read_used(self, X: Any) -> Matrix:
-        """The same for a prediction. Columns that the model never looks at are left as gaps."""
-        return self._read(X, reads_all=self._model.gates is not None)
+        """The features that a prediction needs."""
+        return read_used_features(self._model, X, type(self).__name__)
 
-    def _read_weights(self, table: Table, sample_weight: Any) -> Floats | None:
-        """What more rows count for: their `sample_weight`, times any exposure."""
-        if not table.n_rows:
-            raise ValueError("X has no rows.")
-        units = self._model.schema.read_exposure(table)
-        return exposed_weights(read_weights(sample_weight, table), units)
-
-    def _read_outcomes(self, table: Table, y: Any, sample_weight: Any) -> Dataset:
-        """More rows' targets and weights, without their features and without `class_weight`."""
-        model = self._model
-        if model.targets[0].is_rate and model.schema.exposure is None and sample_weight is None:
-            raise ValueError(
-                "This model was fitted with the exposure= of treejit 0.2, so it predicts rates. "
-                "Pass y / exposure with sample_weight=exposure, or refit with exposure_column."
-            )
-        judging_functions(model, self._criterion)
-        columns = self._as_numbers(targets.output_columns(model.targets, y), table)
-        codes = targets.read_outputs(model.targets, columns, table)
-        if not table.n_rows:
-            raise ValueError("X has no rows.")
-        weights = read_weights(sample_weight, table)
-        data = Dataset(Matrix(table.n_rows, 0), codes, weights, model.n_classes)
-        return as_rates(data, model.schema.read_exposure(table), table)
-
-    def _read_labelled(self, X: Any, y: Any, sample_weight: Any) -> Dataset:
-        """Read more rows and their targets, weighted as at fit."""
+    def _read_held_out(self, X: Any, y: Any, sample_weight: Any) -> Dataset:
+        """Rows on which to judge the model: the features in use, and no `class_weight`."""
         table = as_table(X)
-        matrix = self._read(table)
-        data = replace(self._read_outcomes(table, y, sample_weight), matrix=matrix)
-        return self._weigh(self._model.targets, data)
+        outcomes = read_outcomes(self._judged_model, table, y, sample_weight)
+        return replace(outcomes, matrix=self._read_used(table))
 
-    def _given_rows(self, table: Table, outcomes: Dataset) -> GivenRows:
-        """What a page must say of some rows, given their `_read_outcomes`."""
-        with OneWarning() as remarks:
-            try:
-                matrix = self._read(table)
-            except ValueError:  # an unused column has another type, so no row is a training row
-                matrix = self._read_used(table)
-            remarks.clear()  # those on the columns in use are given as the rows are predicted
-        overlap = overlap_in_words(self._model, matrix, outcomes.weights)
-        return GivenRows(overlap, are_uneven(outcomes.sample_weights))
+    def _read_like_training(self, X: Any, y: Any, sample_weight: Any) -> Dataset:
+        """Rows as `fit` would have them: all the features, and any `class_weight`."""
+        return self._task.read_more_rows(self._model, as_table(X), y, sample_weight)
 
-    def _keep(self, model: Model, remarks: list[str]) -> Self:
-        """End a fit. The model keeps the warnings that were given, for its report."""
-        own = {"warnings": list(dict.fromkeys(remarks))} if remarks else {}
-        self._fitted = replace(model, fit_info={**model.fit_info, **own})
+    # Holding the fitted model
+
+    def _keep(self, model: Model, warnings: list[str]) -> Self:
+        """End a fit. The model records the warnings that were given, for its report."""
+        self._fitted = model.with_warnings(warnings)
         return self
-
-    def _fit_result(self, name: str, condition: str) -> Any:
-        """A result that only some fits have."""
-        if name not in self._model.fit_info:
-            raise AttributeError(f"{name}_ exists only {condition}.")
-        return self._model.fit_info[name]
-
-    def _pool(self, n_cells: int) -> ThreadPool:
-        """Threads for work of this size; a small job is over before they could start."""
-        return ThreadPool(parameters.thread_count(self.n_jobs) if n_cells >= _CELLS_TO_SHARE else 1)
 
     def _with(self, model: Model) -> Self:
         """A copy of this estimator that holds another model."""
-        twin = object.__new__(type(self))
-        twin.__dict__.update(vars(self), _fitted=model)
-        return twin
+        copy = object.__new__(type(self))
+        copy.__dict__.update(vars(self), _fitted=model)
+        return copy
+
+    def _restore(self, model: Model) -> None:
+        """Hold a model from a file, or raise ValueError if it does not suit this estimator."""
+        if self._is_classifier != (model.n_classes > 0):
+            raise ValueError("its target does not fit its estimator")
+        self._check_splits(model)
+        self._fitted = model
+
+    def _check_splits(self, model: Model) -> None:
+        """Raise ValueError if a model's trees are not of this estimator's family."""
+        raise NotImplementedError
+
+    # scikit-learn's protocol
+
+    def _display(self) -> Any:
+        """What a notebook shows for the fitted model: an object with `_repr_html_`."""
+        raise NotImplementedError
 
     def _repr_html_inner(self) -> str:
-        is_fitted = self.__sklearn_is_fitted__()
-        return self._display()._repr_html_() if is_fitted else super()._repr_html_inner()
+        if not self.__sklearn_is_fitted__():
+            return super()._repr_html_inner()
+        return self._display()._repr_html_()
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         if not self.__sklearn_is_fitted__() or get_config()["display"] != "diagram":
@@ -372,12 +379,14 @@ class Estimator(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
-        tags.input_tags.sparse = tags.target_tags.multi_output = self._takes_anything
+        tags.input_tags.sparse = self._takes_sparse_and_outputs
+        tags.target_tags.multi_output = self._takes_sparse_and_outputs
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
         attributes = dict(vars(self))
-        return saving.pack(attributes, attributes.pop("_fitted", None))
+        model = attributes.pop("_fitted", None)
+        return saving.pack(attributes, model)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         try:

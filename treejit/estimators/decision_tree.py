@@ -1,40 +1,30 @@
 """Greedy (CART) trees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import pandas as pd
 
 from treejit._docstrings import TRAINING_ROWS, documented
-from treejit.data import is_dask
+from treejit.data import as_table, is_dask
 from treejit.data.messages import OneWarning
 from treejit.data.row_values import read_groups
-from treejit.engine import CRITERIA, Progress
-from treejit.engine.criteria import CustomCriterion
-from treejit.estimators.drawing import Drawable
-from treejit.estimators.edits import Rows, grow_tree
-from treejit.estimators.evaluation import Evaluable
-from treejit.estimators.exports import Exportable
-from treejit.estimators.greedy import Greedy
-from treejit.estimators.hard_model import HardModel
-from treejit.estimators.hard_tree import HardTree
-from treejit.estimators.parameters import thread_count
-from treejit.estimators.pruning import Prunable
-from treejit.estimators.reading import Readable
-from treejit.estimators.steering import Steerable
-from treejit.estimators.tasks import Classifier, Regressor, TreeClassifier
+from treejit.engine import CRITERIA, Settings
+from treejit.estimators import tasks
+from treejit.estimators.editable_tree import EditableTree
+from treejit.estimators.greedy import GreedyEstimator
+from treejit.estimators.tasks import Classifier, Regressor
 from treejit.methods.dask import growth
-from treejit.methods.dask.observed import observe_partitions
 from treejit.methods.dask.partitions import Partitions
-from treejit.methods.pruning.cross_validation import pruned_at
+from treejit.methods.dask.summary import TableSummary
+from treejit.methods.fitting import fit_tree
 from treejit.model import Model
+from treejit.model.custom_criterion import CustomCriterion
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class DecisionTree(
-    Greedy, HardTree, Readable, Prunable, Steerable, Drawable, HardModel, Exportable, Evaluable
-):
-    """Fitting by the best split at each node.
+class BaseDecisionTree(GreedyEstimator, EditableTree):
+    """A tree that is fitted by taking the best split at each node.
 
     Parameters
     ----------
@@ -81,42 +71,46 @@ class DecisionTree(
         >>> tj.DecisionTreeClassifier(ccp_alpha="1se").fit(X, y).get_n_leaves()
         5
         """
-        with OneWarning() as remarks:
+        with OneWarning() as warnings:
             if is_dask(X):
-                model = self._on_partitions(self._grow_on_partitions, X, y, sample_weight)
+                model = self._fit_on_dask(X, y, sample_weight)
             else:
                 model = self._fit_in_memory(X, y, sample_weight, groups)
-        return self._keep(model, remarks)
+        return self._keep(model, warnings)
 
     def _fit_in_memory(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Model:
         parameters = self._parameters()
-        schema, targets, data, table = self._learn(X, y, sample_weight)
-        codes = read_groups(groups, table) if isinstance(parameters["ccp_alpha"], str) else None
-        tree, fit_info = grow_tree(self, schema, targets, Rows(data, codes), parameters)
-        return Model(schema, targets, (tree,), fit_info).shaped_by(data)
+        table = as_table(X)
+        rows = self._task.read_training_rows(table, y, sample_weight)
+        if isinstance(parameters["ccp_alpha"], str):  # only the folds need the groups
+            rows = replace(rows, groups=read_groups(groups, table))
+        settings = self._settings(parameters, rows.schema, rows.targets[0], rows.data)
+        return fit_tree(rows, self._tree_plan(parameters, settings))
 
-    def _grow_on_partitions(self, parts: Partitions) -> Model:
-        given = self._parameters()
-        summary, settings = self._summarise(
-            parts,
-            criterion=not CRITERIA[given["criterion"]].adds_histograms(),
-            splitter=given["splitter"] == "random",
-            max_features=given["max_features"] is not None,
-            monotonic_cst=given["monotonic_cst"] is not None,
-            ccp_alpha=isinstance(alpha := given["ccp_alpha"], str),
-        )
-        with Progress(given["verbose"]) as bar:
-            tree = growth.grow_tree(parts, summary, settings, thread_count(self.n_jobs), bar)
-        reader = summary.reader
-        tree, fit_info = pruned_at(tree, settings, alpha)
-        tree = observe_partitions(tree, parts, reader)
-        model = Model(reader.schema, (reader.target,), (tree,), fit_info)
-        return model.with_fingerprints(summary.fingerprint)
+    def _unsupported_on_dask(self, parameters: dict[str, Any]) -> dict[str, bool]:
+        return {
+            "criterion": not CRITERIA[parameters["criterion"]].adds_histograms(),
+            "splitter": parameters["splitter"] == "random",
+            "max_features": parameters["max_features"] is not None,
+            "monotonic_cst": parameters["monotonic_cst"] is not None,
+            "ccp_alpha": isinstance(parameters["ccp_alpha"], str),
+        }
+
+    def _grow_on_dask(
+        self,
+        parts: Partitions,
+        summary: TableSummary,
+        parameters: dict[str, Any],
+        settings: Settings,
+    ) -> Model:
+        return growth.fit_tree(parts, summary, self._tree_plan(parameters, settings))
 
     @property
     def ccp_alpha_(self) -> float:
         """float: The `ccp_alpha` that gives this tree: the one given, or the one chosen."""
-        return self._fit_result("ccp_alpha", "on a tree whose size an alpha decided")
+        if self._model.ccp_alpha is None:
+            raise AttributeError("ccp_alpha_ exists only on a tree whose size an alpha decided.")
+        return self._model.ccp_alpha
 
     @property
     def cv_results_(self) -> pd.DataFrame:
@@ -125,13 +119,16 @@ class DecisionTree(
         It has each size's `n_leaves`, its cross-validated `mean_loss`, and the `std_error` of that.
         `paired_error` is the standard error of the difference from the least loss.
         """
-        path = self._fit_result("cv_results", "after a fit with ccp_alpha='cv' or '1se'")
-        return pd.DataFrame(path)
+        if self._model.cross_validation is None:
+            raise AttributeError(
+                "cv_results_ exists only after a fit with ccp_alpha='cv' or '1se'."
+            )
+        return pd.DataFrame(self._model.cross_validation.results)
 
 
 @documented()
 @dataclass(kw_only=True, eq=False, repr=False)
-class DecisionTreeClassifier(TreeClassifier, Classifier, DecisionTree):
+class DecisionTreeClassifier(Classifier, BaseDecisionTree):
     """The exact CART classification tree.
 
     Each node takes the best split of any column, at any threshold. The table may hold text, gaps
@@ -149,10 +146,12 @@ class DecisionTreeClassifier(TreeClassifier, Classifier, DecisionTree):
     criterion: str = "gini"
     class_weight: Any = None
 
+    predict_proba = tasks.predict_proba
+
 
 @documented()
 @dataclass(kw_only=True, eq=False, repr=False)
-class DecisionTreeRegressor(Regressor, DecisionTree):
+class DecisionTreeRegressor(Regressor, BaseDecisionTree):
     """The exact CART regression tree.
 
     Each node takes the best split of any column, at any threshold. The table may hold text, gaps

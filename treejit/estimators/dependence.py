@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from treejit._docstrings import NEW_ROWS, PLOT, documented
@@ -13,7 +12,8 @@ from treejit.data.schema import find_columns
 from treejit.display.dependence import draw_dependence
 from treejit.estimators.base import Estimator
 from treejit.estimators.parameters import NONE, checked, whole
-from treejit.explain.dependence import by_descending, by_predicting, grid_rows
+from treejit.explain.dependence_table import dependence_table
+from treejit.model.rows import read_features, read_row_weights
 
 _USUAL_POINTS = {1: 100, 2: 25}
 _GRID = """
@@ -59,47 +59,23 @@ def dependence(
     fitted = model._model
     table = as_table(X)
     schema = fitted.schema
-    event = fitted.event
+    _ = fitted.ranking_column  # which refuses a model that has none
     positions = find_columns(schema.names, features)
     if len(set(positions)) != len(positions) or len(positions) not in _USUAL_POINTS:
         raise ValueError(
             f"features must be one column or two different ones, not {quote(features)}."
         )
-    n_points = (
-        checked("n_points", n_points, [whole(2, 1_000), NONE]) or _USUAL_POINTS[len(positions)]
-    )
+    n_points = checked("n_points", n_points, [whole(2, 1_000), NONE])
+    if n_points is None:
+        n_points = _USUAL_POINTS[len(positions)]
     for position in positions:
         refuse_exposure(schema.features[position])
-    weights = relative(model._read_weights(table, sample_weight), table.n_rows)
-    matrix = model._read(table)
-    located = schema.locate(table, "the model", [])
-    values = matrix.take(None, positions)
-    columns = [table.column(located[i]) for i in positions]
-    each = zip(positions, columns, values, strict=True)
-    tried = [
-        grid_rows(schema.features[i], column, own, weights, n_points) for i, column, own in each
-    ]
-    if not all(map(len, tried)):
+    weights = relative(read_row_weights(fitted, table, sample_weight), table.n_rows)
+    matrix = read_features(fitted, table, type(model).__name__)
+    lines = dependence_table(fitted, table, matrix, weights, positions, n_points, model._threads)
+    if lines is None:
         raise ValueError(f"X holds no value of {quote(features)} that the model knows.")
-    rows = [own.ravel() for own in np.meshgrid(*tried, indexing="ij")]
-    grid = {i: own[at] for i, own, at in zip(positions, values, rows, strict=True)}
-    if fitted.gates is None:
-        with model._pool(matrix.n_rows * len(fitted.trees)) as pool:
-            curves = by_descending(fitted, matrix, weights, grid, pool)
-    else:
-        curves = by_predicting(lambda x: model._answers(x)[:, event], matrix, weights, grid)
-    low, high = np.quantile(curves.sampled, [0.1, 0.9], axis=0)
-    found = {"prediction": curves.mean, "prediction_low": low, "prediction_high": high}
-    names = [schema.names[i] for i in positions]
-    if clashes := found.keys() & names:
-        raise ValueError(
-            f"The result has a column {quote(clashes.pop())} of its own. Rename yours."
-        )
-    raw = {
-        x: own.iloc[at].reset_index(drop=True)
-        for x, own, at in zip(names, columns, rows, strict=True)
-    }
-    return pd.DataFrame(raw | found)
+    return lines
 
 
 @documented(_GRID, NEW_ROWS, PLOT)
@@ -130,8 +106,10 @@ def plot_dependence(
     >>> tj.plot_dependence(tree, X, "flipper_length_mm").get_ylabel()
     'mean P(species = Gentoo)'
     """
-    schema = model._model.schema if isinstance(model, Estimator) else None
-    chosen = [schema.features[i] for i in find_columns(schema.names, features)] if schema else []
+    chosen = []
+    if isinstance(model, Estimator):  # otherwise `dependence` raises the error
+        schema = model._model.schema
+        chosen = [schema.features[i] for i in find_columns(schema.names, features)]
     if n_points is None and any(feature.kind == "category" for feature in chosen):
         n_points = 20
     table = dependence(model, X, features, n_points=n_points, sample_weight=sample_weight)

@@ -7,8 +7,8 @@ from treejit.data import Dataset
 from treejit.data.messages import OneWarning, import_extra
 from treejit.display.editor.controller import Controller
 from treejit.estimators.drawing import held_out_arguments
+from treejit.estimators.editable_tree import EditableTree
 from treejit.estimators.history import History
-from treejit.estimators.steering import Steerable
 
 
 @documented(EDITED_ROWS)
@@ -57,23 +57,22 @@ def editor(
     tree = tree.fit(X, y)
     <BLANKLINE>
     """
-    if not isinstance(tree, Steerable):
+    if not isinstance(tree, EditableTree):
         raise TypeError(
             f"editor needs a treejit decision tree or optimal tree, not a {type(tree).__name__}."
         )
     import_extra("anywidget", "editor")
     from treejit.display.editor.widget import Editor  # whose imports are slow
 
-    given = {"sample_weight": sample_weight, "groups": groups}
     with OneWarning():
-        history = History(tree, X, y, given)
-        tested = None if held_out is None else _read_held_out(history.tree, held_out)
+        history = History(tree, X, y, {"sample_weight": sample_weight, "groups": groups})
+        tested = None if held_out is None else _read_held_out(history.estimator(), held_out)
     return Editor(Controller(history, tested))
 
 
-def _read_held_out(tree: Steerable, held_out: Any) -> Dataset:
+def _read_held_out(tree: EditableTree, held_out: Any) -> Dataset:
     arguments = held_out_arguments(held_out)
     try:
-        return tree._read_labelled(*arguments).copied()
+        return tree._read_like_training(*arguments).copied()
     except ValueError as error:
         raise ValueError(f"In held_out: {error}") from None

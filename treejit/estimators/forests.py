@@ -10,16 +10,15 @@ from treejit._jit import Floats
 from treejit.data import as_table
 from treejit.data.exposure import as_totals
 from treejit.data.messages import quote
-from treejit.engine.criteria import CustomCriterion
-from treejit.estimators.base import Estimator
-from treejit.estimators.ensemble import WITH_OOB, Forest
+from treejit.estimators.base_forest import BaseForest
 from treejit.estimators.tasks import Classifier, Regressor
 from treejit.methods.forest.quantiles import quantiles_of
+from treejit.model.custom_criterion import CustomCriterion
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class ForestClassifier(Estimator):
-    """What forests of classes add.
+class ForestClassifier(Classifier, BaseForest):
+    """A forest that predicts classes.
 
     Parameters
     ----------
@@ -38,14 +37,15 @@ class ForestClassifier(Estimator):
 
         A row that every tree drew has NaN.
         """
-        answers = self._fit_result("oob_answers", WITH_OOB).copy()
-        n_outputs = self.n_outputs_
-        return answers if n_outputs == 1 else np.dstack(np.split(answers, n_outputs, axis=1))
+        shares = self._out_of_bag("oob_decision_function_").raw_predictions.copy()
+        if self.n_outputs_ == 1:
+            return shares
+        return np.dstack(np.split(shares, self.n_outputs_, axis=1))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class ForestRegressor(Estimator):
-    """What forests of numbers add.
+class ForestRegressor(Regressor, BaseForest):
+    """A forest that predicts numbers.
 
     Parameters
     ----------
@@ -63,7 +63,8 @@ class ForestRegressor(Estimator):
 
         A row that every tree drew has NaN.
         """
-        return self._model.output.predictions(self._fit_result("oob_answers", WITH_OOB).copy())
+        numbers = self._out_of_bag("oob_prediction_").raw_predictions.copy()
+        return self._model.leaves.decode(numbers)
 
     @documented(NEW_ROWS)
     def predict_quantiles(self, X: Any, quantiles: Any) -> Floats:
@@ -92,22 +93,25 @@ class ForestRegressor(Estimator):
         >>> forest.fit(X, y).predict_quantiles(X[:1], [0.05, 0.95]).tolist()
         [[3425.0, 4450.0]]
         """
-        if "kept" not in self._model.fit_info:
+        model = self._model
+        kept_targets = model.forest.kept_targets
+        if kept_targets is None:
             raise ValueError(
                 "predict_quantiles needs a fit with keep_targets=True, and no trees from elsewhere."
             )
         levels = np.array(quantiles, np.float64, ndmin=1)
         if levels.ndim > 1 or not ((levels >= 0.0) & (levels <= 1.0)).all():
             raise ValueError(f"quantiles must be numbers from 0 to 1, not {quote(quantiles)}.")
-        matrix = self._read_used(table := as_table(X))
-        with self._pool(matrix.n_rows * len(self._model.trees)) as pool:
-            rates = quantiles_of(self._model, matrix, levels, pool)
-        return as_totals(rates, self._model.schema.read_exposure(table))
+        table = as_table(X)
+        matrix = self._read_used(table)
+        with self._threads.pool(matrix.n_rows * len(model.trees)) as pool:
+            rates = quantiles_of(model, kept_targets, matrix, levels, pool)
+        return as_totals(rates, model.schema.read_exposure(table))
 
 
 @documented()
 @dataclass(kw_only=True, eq=False, repr=False)
-class RandomForestClassifier(ForestClassifier, Classifier, Forest):
+class RandomForestClassifier(ForestClassifier):
     """A random forest, which averages the class probabilities of many trees.
 
     Each tree is exact, and grown on a random sample of the rows. Each of its nodes tries
@@ -126,7 +130,7 @@ class RandomForestClassifier(ForestClassifier, Classifier, Forest):
 
 @documented()
 @dataclass(kw_only=True, eq=False, repr=False)
-class RandomForestRegressor(ForestRegressor, Regressor, Forest):
+class RandomForestRegressor(ForestRegressor):
     """A random forest, which averages the predictions of many regression trees.
 
     Each tree is exact, and grown on a random sample of the rows. Each of its nodes tries
@@ -146,7 +150,7 @@ class RandomForestRegressor(ForestRegressor, Regressor, Forest):
 
 @documented()
 @dataclass(kw_only=True, eq=False, repr=False)
-class ExtraTreesClassifier(ForestClassifier, Classifier, Forest):
+class ExtraTreesClassifier(ForestClassifier):
     """Extremely randomised trees, whose class probabilities are averaged.
 
     Each node draws one random split for each of `max_features` columns, and takes the best. The
@@ -168,7 +172,7 @@ class ExtraTreesClassifier(ForestClassifier, Classifier, Forest):
 
 @documented()
 @dataclass(kw_only=True, eq=False, repr=False)
-class ExtraTreesRegressor(ForestRegressor, Regressor, Forest):
+class ExtraTreesRegressor(ForestRegressor):
     """Extremely randomised trees, whose predictions are averaged.
 
     Each node draws one random split for each of `max_features` columns, and takes the best. The

@@ -1,6 +1,6 @@
 """What greedy trees and their forests share: the parameters of growth."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -10,14 +10,16 @@ from treejit.data import Dataset, Schema, Target
 from treejit.data.feature import refuse_exposure
 from treejit.data.messages import count, plain, quote, suggestion
 from treejit.engine import Settings
-from treejit.estimators.base import Estimator
+from treejit.estimators.axis_aligned import AxisAlignedEstimator
 from treejit.methods.dask.partitions import Partitions
 from treejit.methods.dask.summary import TableSummary, summarise
 from treejit.model import Model
+from treejit.model.custom_criterion import CustomCriterion
+from treejit.model.records import CUSTOM
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Greedy(Estimator):
+class GreedyEstimator(AxisAlignedEstimator):
     """A model whose trees take the best split at each node.
 
     Parameters
@@ -58,7 +60,7 @@ class Greedy(Estimator):
     verbose: int | None = None
     random_state: Any = None
 
-    _takes_anything: ClassVar = True
+    _takes_sparse_and_outputs: ClassVar = True
 
     @property
     def max_features_(self) -> int:
@@ -66,53 +68,67 @@ class Greedy(Estimator):
         settings = Settings.of(self._parameters() | {"excluded": self._model.schema.excluded})
         return settings.n_drawn(self.n_features_in_)
 
+    @property
+    def _custom_criterion(self) -> CustomCriterion | None:
+        return self.criterion if isinstance(self.criterion, CustomCriterion) else None
+
+    @property
+    def _has_custom_criterion(self) -> bool:
+        """Whether the criterion is the user's own, or was before the model was saved."""
+        return self._custom_criterion is not None or self.criterion == CUSTOM
+
     def _settings(
         self, parameters: dict[str, Any], schema: Schema, target: Target, data: Dataset
     ) -> Settings:
-        """The parameters of growth, checked against the data."""
-        monotonic = _monotonic_signs(parameters["monotonic_cst"], schema)
+        signs = _monotonic_signs(parameters["monotonic_cst"], schema)
         if target.positive == 0:  # the engine constrains the second class
-            monotonic = tuple(-sign for sign in monotonic)
-        settings = Settings.of(parameters | {"monotonic": monotonic, "excluded": schema.excluded})
-        is_many = data.n_classes > 2 or (data.targets.ndim > 1 and not self._is_custom)
-        if monotonic and is_many:
+            signs = tuple(-sign for sign in signs)
+        settings = Settings.of(parameters | {"monotonic": signs, "excluded": schema.excluded})
+        has_several_outputs = data.targets.ndim > 1 and not self._has_custom_criterion
+        if signs and (data.n_classes > 2 or has_several_outputs):
             raise ValueError("monotonic_cst needs one output, of numbers or of two classes.")
         settings.criterion_for(data).check_targets(data.weighted_targets)
         return settings
 
-    def _on_partitions(
-        self, grow: Callable[[Partitions], Model], X: Any, y: Any, sample_weight: Any
-    ) -> Model:
-        """The model that `grow` makes of a Dask frame."""
-        if self._is_custom:
+    def _fit_on_dask(self, X: Any, y: Any, sample_weight: Any) -> Model:
+        """Read a Dask frame once for its summary, and then grow a model from its partitions."""
+        if self._has_custom_criterion:
             raise ValueError(
                 f"criterion={self.criterion!r} cannot be used with a Dask X, as no criterion of "
                 "your own can. Fit in memory on X.compute(), or on a sample."
             )
-        model = grow(Partitions(X, y, sample_weight))
-        targets = self._described(model.schema, model.targets, sample_weight is not None)
+        parts = Partitions(X, y, sample_weight)
+        parameters = self._parameters()
+        for name, is_unsupported in self._unsupported_on_dask(parameters).items():
+            if is_unsupported:
+                raise ValueError(
+                    f"{name}={quote(getattr(self, name))} cannot be used with a Dask X. Leave it "
+                    "out, or fit in memory on X.compute() or a sample."
+                )
+        summary = summarise(parts, self._task)
+        schema = summary.reader.schema
+        targets = self._task.describe(schema, (summary.reader.target,), sample_weight is not None)
+        settings = self._settings(parameters, schema, targets[0], summary.extremes)
+        model = self._grow_on_dask(parts, summary, parameters, settings)
         return replace(model, targets=targets)
 
-    def _summarise(self, parts: Partitions, **is_unsupported: Any) -> tuple[TableSummary, Settings]:
-        """Read a Dask frame once, unless a parameter asks for what cannot be done on one."""
-        for name in filter(is_unsupported.get, is_unsupported):
-            raise ValueError(
-                f"{name}={quote(getattr(self, name))} cannot be used with a Dask X. Leave it out, "
-                "or fit in memory on X.compute() or a sample."
-            )
-        found = summarise(
-            parts,
-            self.categorical_features,
-            self.exposure_column,
-            self._regressor_name,
-            self._class_weight,
-        )
-        schema = found.reader.schema
-        (target,) = self._described(schema, (found.reader.target,), False)
-        return found, self._settings(self._parameters(), schema, target, found.extremes)
+    def _unsupported_on_dask(self, parameters: dict[str, Any]) -> dict[str, bool]:
+        """For some parameters, whether their values ask for what cannot be done on Dask."""
+        raise NotImplementedError
+
+    def _grow_on_dask(
+        self,
+        parts: Partitions,
+        summary: TableSummary,
+        parameters: dict[str, Any],
+        settings: Settings,
+    ) -> Model:
+        """Grow the tree or the forest from a Dask frame's partitions."""
+        raise NotImplementedError
 
 
 def _monotonic_signs(given: Any, schema: Schema) -> tuple[int, ...]:
+    """`monotonic_cst` as a sign for each column; empty if no column is constrained."""
     if given is None:
         return ()
     if isinstance(given, pd.Series) and not isinstance(given.index, pd.RangeIndex):

@@ -1,35 +1,26 @@
 """Provably optimal shallow trees."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 from treejit._docstrings import TRAINING_ROWS, documented
-from treejit.data import Dataset, Schema, Target
+from treejit.data import Dataset, Schema, Target, as_table
 from treejit.data.messages import OneWarning
 from treejit.engine import Progress, Settings
-from treejit.estimators.drawing import Drawable
-from treejit.estimators.evaluation import Evaluable
-from treejit.estimators.exports import Exportable
-from treejit.estimators.hard_model import HardModel
-from treejit.estimators.hard_tree import HardTree
+from treejit.estimators import tasks
+from treejit.estimators.editable_tree import EditableTree
 from treejit.estimators.parameters import real, whole
-from treejit.estimators.pruning import Prunable
-from treejit.estimators.reading import Readable
-from treejit.estimators.steering import Steerable
-from treejit.estimators.tasks import Classifier, Regressor, TreeClassifier
+from treejit.estimators.tasks import Classifier, Regressor
 from treejit.methods.observed import observe
 from treejit.methods.optimal.improve import fit_optimal, search_job
-from treejit.model import Model
-
-_AS_FITTED = "on an optimal tree as it was fitted"
+from treejit.methods.origin import origin_of
+from treejit.model.records import Proof, SizeStep
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class OptimalTree(
-    HardTree, Readable, Prunable, Steerable, Drawable, HardModel, Exportable, Evaluable
-):
-    """Fitting by a search of all trees up to some depth.
+class BaseOptimalTree(EditableTree):
+    """A tree that is fitted by a search of all the trees up to some depth.
 
     Parameters
     ----------
@@ -53,6 +44,9 @@ class OptimalTree(
     verbose: int | None = None
 
     _allowed: ClassVar = {"max_depth": [whole(1, 10)], "ccp_alpha": [real()]}
+    #: What the search minimises; and what edits, and the greedy tree that starts the search, use.
+    _searched_criterion: ClassVar[str]
+    _greedy_criterion: ClassVar[str]
 
     @documented(TRAINING_ROWS)
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -71,46 +65,63 @@ class OptimalTree(
         True
         """
         parameters = self._parameters()
-        with OneWarning() as remarks:
-            schema, targets, data, _ = self._learn(X, y, sample_weight)
-        settings = self._settings(parameters, schema, targets[0], data)
+        with OneWarning() as warnings:
+            rows = self._task.read_training_rows(as_table(X), y, sample_weight)
+        data = rows.data
+        target = rows.targets[0]
+        settings = self._settings(parameters, rows.schema, target, data)
+        depth = parameters["max_depth"]
         alpha = parameters["ccp_alpha"]
         seconds = parameters["time_limit"] or math.inf
-        n_cells = data.matrix.n_rows * len(schema.features) * 4 ** parameters["max_depth"] // 4
-        job = search_job(data, parameters["max_depth"], seconds)
-        with job, self._pool(n_cells) as pool, Progress(parameters["verbose"]) as bar:
-            tree, fit_info = fit_optimal(data, targets[0], settings, alpha, seconds, pool, bar)
+        n_cells = data.matrix.n_rows * len(rows.schema.features) * 4**depth // 4
+        with (
+            search_job(data, depth, seconds),
+            self._threads.pool(n_cells) as pool,
+            Progress(parameters["verbose"]) as bar,
+        ):
+            tree, proof, verdict = fit_optimal(data, target, settings, alpha, seconds, pool, bar)
             tree = observe(tree, data, pool)
-        criterion = "misclassification" if data.n_classes else "squared_error"
-        fit_info |= {"criterion": criterion}
-        model = Model(schema, targets, (tree,), fit_info).shaped_by(data)
-        return self._keep(model, remarks)
+
+        searched = replace(settings, criterion=self._searched_criterion)
+        origin = replace(
+            origin_of(searched, target),
+            sizing=f"{verdict} at {settings.in_words(alpha)}",
+            size_steps=(SizeStep("searched", tree.n_leaves, settings.size_limits(alpha)),),
+        )
+        model = replace(rows.empty_model(origin), trees=(tree,), proof=proof)
+        return self._keep(model.with_fingerprints(rows.fingerprint), warnings)
 
     def _settings(
         self, parameters: dict[str, Any], schema: Schema, target: Target, data: Dataset
     ) -> Settings:
-        criterion = "gini" if data.n_classes else "squared_error"
+        criterion = self._greedy_criterion
         return Settings.of(parameters | {"criterion": criterion, "excluded": schema.excluded})
+
+    def _proof(self, attribute: str) -> Proof:
+        """What was proved, or an AttributeError that names the attribute which needs the proof."""
+        if self._model.proof is None:
+            raise AttributeError(f"{attribute} exists only on an optimal tree as it was fitted.")
+        return self._model.proof
 
     @property
     def is_optimal_(self) -> bool:
         """bool: Whether it was proved that no tree within the limits has a lower objective."""
-        return self._fit_result("is_optimal", _AS_FITTED)
+        return self._proof("is_optimal_").is_optimal
 
     @property
     def objective_(self) -> float:
         """float: The weighted mean loss on the training rows, plus `ccp_alpha` for each leaf."""
-        return self._fit_result("objective", _AS_FITTED)
+        return self._proof("objective_").objective
 
     @property
     def lower_bound_(self) -> float:
         """float: No tree within the limits has an objective below this."""
-        return self._fit_result("lower_bound", _AS_FITTED)
+        return self._proof("lower_bound_").lower_bound
 
 
 @documented()
 @dataclass(kw_only=True, eq=False, repr=False)
-class OptimalTreeClassifier(TreeClassifier, Classifier, OptimalTree):
+class OptimalTreeClassifier(Classifier, BaseOptimalTree):
     """The tree of a given depth that makes the fewest training errors, over every threshold.
 
     With `costs` it is the tree whose decisions cost the least. Every subset is searched of
@@ -127,10 +138,14 @@ class OptimalTreeClassifier(TreeClassifier, Classifier, OptimalTree):
 
     class_weight: Any = None
 
+    _searched_criterion: ClassVar = "misclassification"
+    _greedy_criterion: ClassVar = "gini"
+    predict_proba = tasks.predict_proba
+
 
 @documented()
 @dataclass(kw_only=True, eq=False, repr=False)
-class OptimalTreeRegressor(Regressor, OptimalTree):
+class OptimalTreeRegressor(Regressor, BaseOptimalTree):
     """The tree of a given depth that has the least squared error, over every threshold.
 
     Every subset is searched of categories that have at most 8 levels, counting missing as one.
@@ -144,3 +159,6 @@ class OptimalTreeRegressor(Regressor, OptimalTree):
     >>> tree.is_optimal_, round(tree.score(X, y), 2)
     (True, 0.83)
     """
+
+    _searched_criterion: ClassVar = "squared_error"
+    _greedy_criterion: ClassVar = "squared_error"

@@ -6,17 +6,13 @@ import numbers
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
 
-import joblib
 import numpy as np
 import pandas as pd
 
-from treejit._jit.compiler import default_thread_count
 from treejit.data.messages import plain, quote, suggestion
 from treejit.engine import CRITERIA
 from treejit.model.custom_criterion import CustomCriterion
-from treejit.model.fitted import CUSTOM
-
-_MAX_THREADS = 256
+from treejit.model.records import CUSTOM
 
 
 class Allowed(NamedTuple):
@@ -165,14 +161,6 @@ def has_held_out(X: Any, y: Any, sample_weight: Any) -> bool:
     if X is None and y is None and sample_weight is not None:
         raise ValueError("sample_weight weighs held-out rows, so it needs X and y.")
     return X is not None or y is not None
-
-
-def thread_count(n_jobs: Any) -> int:
-    """The threads that `n_jobs` asks for. As in joblib, -1 is all cores and -2 all but one."""
-    if n_jobs is None:
-        return default_thread_count()
-    n_jobs = checked("n_jobs", n_jobs, ALLOWED["n_jobs"])
-    return min(n_jobs if n_jobs > 0 else max(joblib.cpu_count() + 1 + n_jobs, 1), _MAX_THREADS)
 
 
 def draw_seed(random_state: Any) -> int:

@@ -8,16 +8,15 @@ from typing import Any
 
 import numpy as np
 from sklearn import model_selection
-from sklearn.base import is_classifier
 
 from treejit.data.messages import quote, warn
 from treejit.engine import CRITERIA
 from treejit.model import Model
 from treejit.model.archive import read_archive, write_archive
 from treejit.model.custom_criterion import CustomCriterion
-from treejit.model.fitted import CUSTOM
 from treejit.model.literals import CODECS, Codec, encode
 from treejit.model.migrations import migrated, migrated_parameters
+from treejit.model.records import CUSTOM
 from treejit.model.state import FORMAT, check_format, restore, state_of
 
 #: The classes that a file may name. Each estimator enters itself.
@@ -91,8 +90,8 @@ def restored(state: Mapping[str, Any]) -> tuple[Mapping[str, Any], Model]:
     number = state["format"]
     parameters = state["parameters"]
     model = migrated(restore(state["model"]), number, parameters)
-    for fit_info in model.fit_info, *model.fit_info.get("assigned", ()):
-        if fit_info.get("criterion", CUSTOM) not in (CUSTOM, *CRITERIA):
+    for origin in model.origin, *model.forest.member_origins:
+        if origin.criterion not in ("", CUSTOM, *CRITERIA):
             raise ValueError("its criterion is unknown")
     return migrated_parameters(parameters, number, model), model
 
@@ -163,12 +162,7 @@ def load(path: str | os.PathLike[str]) -> Any:
             state = read_archive(file, _PARAMETER_CODECS)
             parameters, model = restored(state)
             estimator = ESTIMATORS[state["estimator"]](**parameters)
-            estimator._fitted = model
-            if is_classifier(estimator) != (model.n_classes > 0):
-                raise ValueError("its target does not fit its estimator")
-            if hasattr(type(estimator), "gates_") != (model.gates is not None):
-                raise ValueError("its splits do not fit its estimator")
-            estimator._check_restored()
+            estimator._restore(model)
         except Exception as error:  # damaged bytes can make a parser raise anything
             is_ours = type(error) is ValueError
             reason = str(error) if is_ours else f"it is damaged or no model ({error!r})"

@@ -6,26 +6,30 @@ from typing import Any, ClassVar, Self
 import pandas as pd
 
 from treejit._docstrings import NEW_ROWS, TRAINING_ROWS, documented
-from treejit._jit import Floats, Ints
-from treejit.data import Matrix, Table, as_table
+from treejit._jit import Floats, Ints, Threads
+from treejit.data import as_table
 from treejit.data.messages import OneWarning
-from treejit.display.soft_scene import SoftScene
+from treejit.display.picture import Picture
 from treejit.display.tables import WholeFrame
 from treejit.engine import Progress
-from treejit.estimators.drawing import Drawable
-from treejit.estimators.evaluation import Evaluable
+from treejit.estimators import drawing
+from treejit.estimators.base import Estimator
 from treejit.estimators.lazy import lazy_on_dask
 from treejit.estimators.parameters import ALLOWED, checked, draw_seed, whole
 from treejit.estimators.tasks import Classifier, Regressor
 from treejit.explain.gates import explain_soft, input_name
+from treejit.explain.importances import impurity_importances
 from treejit.explain.paths import with_exposure_lines
 from treejit.methods.soft.teacher import ask
 from treejit.methods.soft.training import TrainingParams, fit_soft
-from treejit.model import Model, Tree, words
+from treejit.model import Model
+from treejit.model.leaves import ClassShares, Mean
+from treejit.model.public_tree import TreeArrays
+from treejit.model.records import Origin, TrainingCurves
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class SoftTree(Drawable, Evaluable):
+class BaseSoftTree(Estimator):
     """A complete tree of linear gates, which send each row both ways.
 
     Parameters
@@ -80,8 +84,9 @@ class SoftTree(Drawable, Evaluable):
     verbose: int | None = None
     random_state: Any = None
 
-    _scene_type = SoftScene
     _allowed: ClassVar = {"max_depth": [whole(1, 12)]}
+    #: What the leaves of this task hold.
+    _origin: ClassVar[Origin]
 
     @documented(TRAINING_ROWS)
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -101,24 +106,45 @@ class SoftTree(Drawable, Evaluable):
         """
         parameters = self._parameters()
         with OneWarning():  # a treejit teacher reads the same table
-            schema, targets, data, _ = self._learn(X, y, sample_weight)
-            taught = data.truth
-            share = parameters["teacher_weight"]
+            rows = self._task.read_training_rows(as_table(X), y, sample_weight)
+            targets = rows.data.truth
             if self.teacher is not None:
-                lesson = ask(self.teacher, X, y, sample_weight, targets[0], data)
-                taught = (1.0 - share) * taught + share * lesson
+                taught = ask(self.teacher, X, y, sample_weight, rows.targets[0], rows.data)
+                teacher_weight = parameters["teacher_weight"]
+                targets = (1.0 - teacher_weight) * targets + teacher_weight * taught
         params = TrainingParams(*(parameters[name] for name in TrainingParams._fields))
         with Progress(parameters["verbose"]) as bar:
             seed = draw_seed(parameters["random_state"])
-            tree, gates, fit_info = fit_soft(data, taught, params, seed, bar)
-        fit_info["sizing"] = f"soft, max_depth={params.max_depth}"
-        self._fitted = Model(schema, targets, (tree,), fit_info, gates).shaped_by(data)
+            tree, gates, curves = fit_soft(rows.data, targets, params, seed, bar)
+        origin = replace(self._origin, sizing=f"soft, max_depth={params.max_depth}")
+        model = replace(
+            rows.empty_model(origin), trees=(tree,), gates=gates, training_curves=curves
+        )
+        self._fitted = model.with_fingerprints(rows.fingerprint)
         return self
 
     @property
-    def tree_(self) -> Tree:
-        """Tree: The nodes. `feature` is a gate's strongest column, and `threshold` is unused."""
-        return self._model.tree
+    def _model(self) -> Model:
+        """The fitted model with the present `routing`, which may be changed after a fit."""
+        model = super()._model
+        takes_best_path = checked("routing", self.routing, ALLOWED["routing"]) == "best_path"
+        if takes_best_path == model.takes_best_path:
+            return model
+        return replace(model, takes_best_path=takes_best_path)
+
+    @property
+    def _threads(self) -> Threads:
+        return Threads(1)
+
+    @property
+    def _curves(self) -> TrainingCurves:
+        assert self._model.training_curves is not None
+        return self._model.training_curves
+
+    @property
+    def tree_(self) -> TreeArrays:
+        """TreeArrays: The nodes. `feature` is a gate's strongest column; `threshold` is unused."""
+        return TreeArrays(self._model.tree)
 
     @property
     def gates_(self) -> pd.DataFrame:
@@ -130,18 +156,21 @@ class SoftTree(Drawable, Evaluable):
     @property
     def feature_importances_(self) -> Floats:
         """ndarray: The impurity that each gate removes, shared among its columns by strength."""
-        total = self.tree_.gains @ self._model.soft.shares(self.n_features_in_)
-        return total / total.sum() if total.any() else total
+        return impurity_importances(self._model)
 
     @property
     def loss_curve_(self) -> list[float]:
         """list: Each epoch's mean cross-entropy, or squared error as a share of the variance."""
-        return self._model.fit_info["loss_curve"].tolist()
+        return self._curves.training.tolist()
 
     @property
     def validation_curve_(self) -> list[float]:
         """list: With `early_stopping`, each epoch's held-out Brier score or relative error."""
-        return self._fit_result("validation_curve", "after a fit with early_stopping=True").tolist()
+        if self._curves.validation is None:
+            raise AttributeError(
+                "validation_curve_ exists only after a fit with early_stopping=True."
+            )
+        return self._curves.validation.tolist()
 
     @property
     def n_iter_(self) -> int:
@@ -166,7 +195,7 @@ class SoftTree(Drawable, Evaluable):
         >>> sorted(set(tree.apply(X).tolist()))
         [1, 2]
         """
-        return self._model.soft.likeliest_leaves(self._read(X))
+        return self._model.soft.likeliest_leaves(self._read_used(X))
 
     @documented(NEW_ROWS)
     def explain(self, X: Any) -> pd.DataFrame:
@@ -189,45 +218,22 @@ class SoftTree(Drawable, Evaluable):
         [0, 1, 2, 3]
         """
         table = as_table(X)
-        return WholeFrame(
-            with_exposure_lines(self._explain_rates(table), self._model.schema, table)
-        )
+        lines = explain_soft(self._model, table, self._read_used(table))
+        return WholeFrame(with_exposure_lines(lines, self._model.schema, table))
 
-    def _explain_rates(self, table: Table) -> pd.DataFrame:
-        matrix = self._read(table)
-        classes = self._model.output.shown_class(self._deciding_answers(matrix))
-        return explain_soft(self._model, table, matrix, self._answers(matrix), classes)
+    plot = drawing.plot
 
-    def _answers(self, matrix: Matrix) -> Floats:
-        gates = self._model.soft
-        values = self.tree_.value[:, 0]
-        if checked("routing", self.routing, ALLOWED["routing"]) == "best_path":
-            return values[gates.likeliest_leaves(matrix)]
-        return gates.average(matrix, values)
+    def _display(self) -> Picture:
+        return self.plot()
 
-    def _with_row(self, scene: Any, row: Any) -> Any:
-        scene, model = super()._with_row(scene, row), scene.model
-        if self.routing == "best_path":
-            return scene
-        matrix = self._read(row)
-        leaf = max(scene.path)
-        chances = next(model.soft.blocks(matrix))[1][:, 0]
-        answer = self._answers(matrix)[0]
-        prediction = words.prediction(model, answer, self._codes(matrix)[0, 0])
-        remark = (
-            f"This row's prediction is {prediction}, a blend of all the leaves. The marked path is "
-            f"its likeliest, and leaf {leaf} makes up {words.percent(chances[leaf])} of the blend."
-        )
-        return replace(scene, remark=remark, chances=chances)
-
-    def _shown_values(self, steps: pd.DataFrame) -> list[str]:
-        pairs = zip(steps["node"][:-1], steps["probability"], strict=False)
-        return [f"{'low' if node % 2 else 'high'} ({words.percent(p)})" for node, p in pairs] + [""]
+    def _check_splits(self, model: Model) -> None:
+        if model.gates is None:
+            raise ValueError("its splits do not fit its estimator")
 
 
 @documented()
 @dataclass(kw_only=True, eq=False, repr=False)
-class SoftTreeClassifier(Classifier, SoftTree):
+class SoftTreeClassifier(Classifier, BaseSoftTree):
     """The soft decision tree of Frosst and Hinton (2017), trained by gradient descent.
 
     Each gate weighs all the columns, and sends a share of the row each way. Each leaf holds class
@@ -243,10 +249,12 @@ class SoftTreeClassifier(Classifier, SoftTree):
 
     class_weight: Any = None
 
+    _origin: ClassVar = Origin(ClassShares.name)
+
 
 @documented()
 @dataclass(kw_only=True, eq=False, repr=False)
-class SoftTreeRegressor(Regressor, SoftTree):
+class SoftTreeRegressor(Regressor, BaseSoftTree):
     """A soft decision tree for numbers, trained by gradient descent.
 
     Each gate weighs all the columns, and sends a share of the row each way. Each leaf holds a
@@ -260,3 +268,5 @@ class SoftTreeRegressor(Regressor, SoftTree):
     >>> tj.SoftTreeRegressor(max_depth=3, random_state=0).fit(X, y).score(X, y) > 0.8
     True
     """
+
+    _origin: ClassVar = Origin(Mean.name, has_spread=True)

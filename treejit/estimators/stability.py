@@ -17,9 +17,12 @@ from treejit.display.stability import Stability
 from treejit.display.tables import WholeFrame
 from treejit.engine import Progress
 from treejit.estimators.base import Estimator
+from treejit.estimators.base_tree import BaseTree
 from treejit.estimators.parameters import ALLOWED, NONE, checked, draw_seed, one_of, real, whole
 from treejit.explain.perturbations import Sample, perturbed
-from treejit.explain.recurrence import Comparison
+from treejit.explain.stability import Comparison
+from treejit.model import Model
+from treejit.model.rows import read_outcomes
 
 #: Each perturbation's usual `amount`.
 _AMOUNTS = {"bootstrap": 1.0, "subsample": 0.2, "noise": 0.1, "labels": 0.05}
@@ -76,6 +79,7 @@ def stability(
     """
     if not isinstance(model, Estimator):
         raise TypeError(f"stability needs a treejit estimator, not a {type(model).__name__}.")
+    estimator = model
     perturb = checked("perturb", perturb, [one_of(*_AMOUNTS)])
     n_repeats = checked("n_repeats", n_repeats, [whole(2)])
     amount = checked("amount", amount, [real() if perturb == "noise" else real(1), NONE])
@@ -84,33 +88,59 @@ def stability(
     rng = np.random.default_rng(seed)
     table = Table(X)
     weights = read_weights(sample_weight, table)
+
     with OneWarning():
-        if not model.__sklearn_is_fitted__():
-            model = _copy(model, rng).fit(X, y, sample_weight)
-        _ = model._model.target  # which refuses several
-        if "is_edited" in model._model.fit_info:
+        if not estimator.__sklearn_is_fitted__():
+            estimator = _reseeded_copy(estimator, rng).fit(X, y, sample_weight)
+        fitted = estimator._model
+        fitted.require_one_output()
+        if fitted.origin.is_edited:
             warn([_EDITED])
-        outcomes = model._read_outcomes(table, y, sample_weight)
-        comparison = Comparison(model, table, outcomes.relative_weights)
-    columns = [as_column(x, "y", table) for x in output_columns(model._model.targets, y)]
-    labels = pd.concat([column.reset_index(drop=True) for column in columns], axis=1)
-    labels = labels.set_axis(table.index if table.index is not None else labels.index)
-    positions = model._model.schema.locate(table, "the model", [])
-    if positions != list(range(table.n_columns)):  # refits must see just the model's columns
-        table = Table(pd.concat(map(table.column, positions), axis=1))
-    is_number = [x.kind in ("number", "integer") for x in model._model.schema.features]
-    with warnings.catch_warnings(), Progress(model.get_params()["verbose"], n_repeats) as bar:
+        outcomes = read_outcomes(estimator._judged_model, table, y, sample_weight)
+        is_one_tree = isinstance(estimator, BaseTree)
+        comparison = Comparison(
+            fitted, table, outcomes.relative_weights, is_one_tree, estimator._threads
+        )
+
+    sample = Sample(
+        _model_columns(fitted, table), _y_frame(fitted, table, y), weights, outcomes.units
+    )
+    is_number = [feature.kind in ("number", "integer") for feature in fitted.schema.features]
+    with warnings.catch_warnings(), Progress(estimator.get_params()["verbose"], n_repeats) as bar:
         warnings.simplefilter("ignore", TreejitWarning)  # the model's own fit has given them
         for _ in range(n_repeats):
-            sample = Sample(table, labels, weights, outcomes.units)
-            rows, own, counts = perturbed(perturb, amount, sample, is_number, rng)
-            comparison.add(_copy(model, rng).fit(rows, own.squeeze(axis=1), counts))
+            new_X, new_y, new_weights = perturbed(perturb, amount, sample, is_number, rng)
+            refit = _reseeded_copy(estimator, rng).fit(new_X, new_y.squeeze(axis=1), new_weights)
+            comparison.add(refit._model)
             bar.advance(1.0)
-    method = f"{count(n_repeats, 'refit')} ({perturb})"
-    summary, features, splits, rows = map(WholeFrame, comparison.tables())
-    return Stability(summary, features, splits, rows, model._model, method)
+    return Stability(
+        WholeFrame(comparison.summary_table()),
+        WholeFrame(comparison.features_table()),
+        WholeFrame(comparison.splits_table()),
+        WholeFrame(comparison.rows_table()),
+        fitted,
+        f"{count(n_repeats, 'refit')} ({perturb})",
+    )
 
 
-def _copy(model: Any, rng: np.random.Generator) -> Any:
-    seed = {"random_state": int(rng.integers(2**32))} if "random_state" in vars(model) else {}
-    return clone(model).set_params(verbose=0, **seed)
+def _model_columns(model: Model, table: Table) -> Table:
+    """A table with just the model's columns, in their order, which is all that refits may see."""
+    positions = model.schema.locate(table, "the model", [])
+    if positions == list(range(table.n_columns)):
+        return table
+    return Table(pd.concat(map(table.column, positions), axis=1))
+
+
+def _y_frame(model: Model, table: Table, y: Any) -> pd.DataFrame:
+    """The columns of y, with the table's row labels."""
+    columns = [as_column(column, "y", table) for column in output_columns(model.targets, y)]
+    frame = pd.concat([column.reset_index(drop=True) for column in columns], axis=1)
+    return frame if table.index is None else frame.set_axis(table.index)
+
+
+def _reseeded_copy(estimator: Estimator, rng: np.random.Generator) -> Any:
+    """An unfitted copy that shows no progress bar, with a new seed if the estimator takes one."""
+    copy = clone(estimator).set_params(verbose=0)
+    if "random_state" in vars(estimator):
+        copy.set_params(random_state=int(rng.integers(2**32)))
+    return copy

@@ -1,4 +1,4 @@
-"""The two tasks: classes and numbers."""
+"""The two tasks: predicting classes, and predicting numbers."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -9,11 +9,12 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from treejit._docstrings import NEW_ROWS, documented
 from treejit.estimators.base import Estimator
 from treejit.estimators.lazy import lazy_on_dask
+from treejit.model.raw_predictions import raw_predictions
 
 
-def one_or_list(items: list[Any]) -> Any:
-    """A result for each output, as scikit-learn gives them."""
-    return items[0] if len(items) == 1 else items
+def one_or_list(by_output: list[Any]) -> Any:
+    """Results as scikit-learn gives them: a list only if there are several outputs."""
+    return by_output[0] if len(by_output) == 1 else by_output
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -42,9 +43,9 @@ class Classifier(ClassifierMixin, Estimator):
     pos_label: Any = None
     costs: Any = None
 
-    _for_classes: ClassVar = True
+    _is_classifier: ClassVar = True
     exposure_column = None
-    score = Estimator.score
+    score = Estimator.score  # and not that of scikit-learn's mixin
 
     @property
     def classes_(self) -> Any:
@@ -75,7 +76,8 @@ class Classifier(ClassifierMixin, Estimator):
         >>> forest.predict_proba(X[:1]).round(2).tolist()
         [[1.0, 0.0, 0.0]]
         """
-        return one_or_list(self._model.output.by_target(self._answers(self._read_used(X))))
+        shares = raw_predictions(self._model, self._read_used(X), self._threads)
+        return one_or_list(self._model.leaves.by_target(shares))
 
     @lazy_on_dask
     @documented(NEW_ROWS)
@@ -95,39 +97,36 @@ class Classifier(ClassifierMixin, Estimator):
         >>> tree.predict_log_proba(X[:1]).tolist()
         [[0.0, -inf, -inf]]
         """
+        shares = raw_predictions(self._model, self._read_used(X), self._threads)
         with np.errstate(divide="ignore"):
-            return one_or_list(
-                self._model.output.by_target(np.log(self._answers(self._read_used(X))))
-            )
+            return one_or_list(self._model.leaves.by_target(np.log(shares)))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = self._takes_anything
+        tags.classifier_tags.multi_label = self._takes_sparse_and_outputs
         return tags
 
 
-class TreeClassifier(Classifier):
-    """A classifier of one hard tree, whose methods take `check_input` as scikit-learn's do."""
+# The method of a classifier of one hard tree, which takes `check_input` as scikit-learn's does.
+@documented(NEW_ROWS)
+def predict_proba(self: Classifier, X: Any, check_input: bool = True) -> Any:
+    """Each row's class probabilities, in the order of `classes_`.
 
-    @documented(NEW_ROWS)
-    def predict_proba(self, X: Any, check_input: bool = True) -> Any:
-        """Each row's class probabilities, in the order of `classes_`.
+    Returns
+    -------
+    ndarray
+        The classes' shares of the weight in the row's leaf, shaped (rows, classes); a list of
+        them for several outputs. A Dask `X` gives a lazy DataFrame.
 
-        Returns
-        -------
-        ndarray
-            The classes' shares of the weight in the row's leaf, shaped (rows, classes); a list of
-            them for several outputs. A Dask `X` gives a lazy DataFrame.
-
-        Examples
-        --------
-        >>> import treejit as tj
-        >>> X, y = tj.datasets.load_penguins()
-        >>> tree = tj.DecisionTreeClassifier(max_depth=1).fit(X, y)
-        >>> tree.predict_proba(X[:1]).round(2).tolist()
-        [[0.7, 0.29, 0.01]]
-        """
-        return super().predict_proba(X)
+    Examples
+    --------
+    >>> import treejit as tj
+    >>> X, y = tj.datasets.load_penguins()
+    >>> tree = tj.DecisionTreeClassifier(max_depth=1).fit(X, y)
+    >>> tree.predict_proba(X[:1]).round(2).tolist()
+    [[0.7, 0.29, 0.01]]
+    """
+    return Classifier.predict_proba(self, X)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -147,6 +146,8 @@ class Regressor(RegressorMixin, Estimator):
 
     exposure_column: Any = None
 
-    _for_classes: ClassVar = False
-    class_weight = pos_label = costs = None
-    score = Estimator.score
+    _is_classifier: ClassVar = False
+    class_weight = None
+    pos_label = None
+    costs = None
+    score = Estimator.score  # and not that of scikit-learn's mixin

@@ -5,13 +5,20 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from treejit._jit import Floats
+from treejit._jit import Floats, Threads
 from treejit.data import Schema
 from treejit.methods.editing.node_rows import Competitor, NodeRows
 from treejit.model import Model, words
 from treejit.model.conditions import Condition, Steps, condition_into
 
 _CURVE_POINTS = 150
+
+
+def competitors_at(here: NodeRows, threads: Threads) -> list[Competitor]:
+    """Each column's best split of some rows, best first."""
+    n_cells = len(here.rows) * len(here.data.matrix.columns) // 4
+    with threads.pool(n_cells) as pool:
+        return here.competitors(pool)
 
 
 def gain_curve(here: NodeRows, competitor: Competitor) -> tuple[Floats, Floats]:

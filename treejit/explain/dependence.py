@@ -105,9 +105,9 @@ def by_descending(
             root = int(routes.trees[index]["root"])
             values = np.zeros(tree.node_count)
             stack = np.empty((tree.max_depth + 2, 5), np.int64)
-            rounding = model.output.rounding  # as in `Output.votes`
+            rounding = model.leaves.rounding  # as in `Leaves.votes`
             values[tree.leaf_nodes] = (
-                tree.value_of(tree.leaf_nodes, model.event) + rounding - rounding
+                tree.value_of(tree.leaf_nodes, model.ranking_column) + rounding - rounding
             )
             for start in range(0, len(used), _BLOCK_ROWS):
                 rows = matrix.columns, used[start : start + _BLOCK_ROWS].copy(), shares, lines

@@ -1,17 +1,18 @@
-"""Drift: how new rows spread over a tree's leaves, and turn out there."""
+"""Drift: how new rows spread over a tree's leaves, and how they turn out there."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from treejit._jit import Floats, ThreadPool
-from treejit.data import Matrix, Table
+from treejit._jit import Flags, Floats, Ints, Threads
+from treejit.data import Dataset, Matrix, Table
 from treejit.data.messages import warn
 from treejit.explain import psi
-from treejit.explain.rules import HeldOut, comparable_columns, held_out_by_node, shown_at_leaves
-from treejit.model import Model, apply
-from treejit.model.custom_criterion import CustomCriterion
+from treejit.explain.held_out import RoutedRows
+from treejit.model import Model
+from treejit.model.raw_predictions import row_leaves
 
 _WEIGHTED = (
     "The tree was fitted with weights, so it has no unweighted rates to expect, and `expected` is "
@@ -26,83 +27,100 @@ class NewRows(NamedTuple):
     matrix: Matrix
     weights: Floats | None  # with any exposure
     has_sample_weight: bool
+    outcomes: Dataset | None  # if the targets are known yet
 
 
-def drift_table(
-    model: Model,
-    rows: NewRows,
-    targets: Floats | None,
-    functions: CustomCriterion | None,
-    pool: ThreadPool,
-) -> pd.DataFrame:
+class _Novelty(NamedTuple):
+    """The gaps, or the new levels, of one column."""
+
+    psi: float
+    is_new: Floats  # 1 for each such row
+
+
+def drift_table(model: Model, rows: NewRows, threads: Threads) -> pd.DataFrame:
     """One line for each leaf, from left to right."""
     tree = model.tree
     if np.isnan(tree.observed_weight[0]):
         raise ValueError("This tree does not know its shares without class_weight. Refit it.")
-    leaves = apply(tree, rows.matrix, None, pool)
-    order = tree.leaf_nodes[np.argsort(tree.row_starts()[tree.leaf_nodes])]
-    weights = np.ones(len(leaves)) if rows.weights is None else rows.weights
-    lacks_weights = model.targets[0].is_weighted and not rows.has_sample_weight
-    before = tree.observed_weight
-    counted = weights / weights.max()
-    if lacks_weights:  # so rows are compared with rows
-        before = tree.n_rows.astype(np.float64)
-        counted = (weights > 0.0).astype(np.float64)
+    leaves_of_rows = row_leaves(model, rows.matrix, threads)
+    leaf_nodes = tree.leaf_nodes[np.argsort(tree.row_starts()[tree.leaf_nodes])]
+    weights = np.ones(len(leaves_of_rows)) if rows.weights is None else rows.weights
+    has_weight = weights > 0.0
 
     def by_leaf(amounts: Any) -> Any:
-        return np.bincount(leaves, amounts, tree.node_count)[order]
+        return np.bincount(leaves_of_rows, amounts, tree.node_count)[leaf_nodes]
 
-    expected = before[order] / before[0]
+    lacks_weights = model.targets[0].is_weighted and not rows.has_sample_weight
+    if lacks_weights:  # so rows are compared with rows
+        training_weights = tree.n_rows.astype(np.float64)
+        counted = has_weight.astype(np.float64)
+    else:
+        training_weights = tree.observed_weight
+        counted = weights / weights.max()
+    expected_shares = training_weights[leaf_nodes] / training_weights[0]
     shares = by_leaf(counted) / counted.sum()
     n_effective = counted.sum() ** 2 / (counted @ counted)  # Kish's
-    n_used = np.count_nonzero(counted)
-    sizes = psi.Sizes(tree.n_rows[0] * n_effective / n_used, n_effective)
-    terms = psi.by_leaf(expected, shares, sizes)
+    sizes = psi.Sizes(tree.n_rows[0] * n_effective / np.count_nonzero(counted), n_effective)
+    terms = psi.by_leaf(expected_shares, shares, sizes)
     # Gaps and new levels go to leaves where other rows belong, and may leave every share as it was.
-    column_psi, is_new = _newest_column(model, rows, weights > 0.0)
-    if column_psi > terms.sum():
-        terms += (column_psi - terms.sum()) * by_leaf(is_new) / is_new.sum()
+    novelty = _greatest_novelty(model, rows, has_weight)
+    if novelty.psi > terms.sum():
+        terms += (novelty.psi - terms.sum()) * by_leaf(novelty.is_new) / novelty.is_new.sum()
+
     columns = {
-        "n": by_leaf(weights > 0.0).astype(np.int64),
-        "expected_share": expected,
+        "n": by_leaf(has_weight).astype(np.int64),
+        "expected_share": expected_shares,
         "share": shares,
         "psi": terms,
     }
-    if targets is not None:
-        found = held_out_by_node(model, HeldOut(leaves, targets, weights, functions))
-        shown = shown_at_leaves(model)[order]
-        if model.n_classes and model.target.event is None:
-            columns["class"] = np.asarray(model.target.classes)[shown]
-        columns["expected"] = tree.value_of(order, shown, is_observed=True)
+    if rows.outcomes is not None:
+        routed = RoutedRows(model, replace(rows.outcomes, matrix=rows.matrix), leaves_of_rows)
+        columns |= _outcome_columns(routed, leaf_nodes)
         if lacks_weights:
-            columns["expected"] = np.full(len(order), np.nan)
+            columns["expected"] = np.full(len(leaf_nodes), np.nan)
             warn([_WEIGHTED])
-        own = (found[name][order] for name in comparable_columns(model))
-        columns |= dict(zip(("observed", "low", "high"), own, strict=True))
-    return pd.DataFrame(columns, pd.Index(order, name="node"))
+    return pd.DataFrame(columns, pd.Index(leaf_nodes, name="node"))
 
 
-def _newest_column(model: Model, rows: NewRows, has_weight: np.ndarray) -> tuple[float, Floats]:
-    """The greatest PSI that a used column's gaps or new levels bring, and 1 for each such row."""
+def _outcome_columns(routed: RoutedRows, leaf_nodes: Ints) -> dict[str, Any]:
+    """What the training rows gave at some leaves, and what the new rows give."""
+    leaves = routed.model.leaves
+    shown = leaves.shown_at(leaf_nodes)
+    estimate = routed.estimate_by_leaf()
+    columns = leaves.shown_labels(shown) if leaves.common_column is None else {}
+    return columns | {
+        "expected": leaves.tree.value_of(leaf_nodes, shown, is_observed=True),
+        "observed": estimate.value[leaf_nodes],
+        "low": estimate.low[leaf_nodes],
+        "high": estimate.high[leaf_nodes],
+    }
+
+
+def _greatest_novelty(model: Model, rows: NewRows, has_weight: Flags) -> _Novelty:
+    """Of the columns in use, the gaps or new levels that bring the greatest PSI."""
+    greatest = _Novelty(0.0, np.zeros(0))
+    if rows.table.sparse is not None:
+        return greatest
     tree = model.tree
     schema = model.schema
-    n_before = int(tree.n_rows[0])
-    n_now = int(has_weight.sum())
+    n_training = int(tree.n_rows[0])
+    n_new = int(has_weight.sum())
     positions = schema.locate(rows.table, "the model", [])
-    found = [(0.0, np.zeros(0))]
-    for i in model.used_features if rows.table.sparse is None else ():
-        is_unread = np.isnan(rows.matrix.take(None, [i])[0]) & has_weight
+    for feature in model.used_features:
+        is_unread = np.isnan(rows.matrix.take(None, [feature])[0]) & has_weight
         if not is_unread.any():
             continue
-        is_missing = is_unread & rows.table.column(positions[i]).isna().to_numpy()
+        is_missing = is_unread & rows.table.column(positions[feature]).isna().to_numpy()
         # New levels are as likely as levels that were met just once, of which this is a bound.
-        kinds = [(is_unread & ~is_missing, len(schema.features[i].levels) / n_before, n_before)]
+        new_level_share = len(schema.features[feature].levels) / n_training
+        # Each kind has its rows, the share to expect, and the rows that this share rests on.
+        kinds = [(is_unread & ~is_missing, new_level_share, n_training)]
         if schema.gaps is not None:
-            kinds.append((is_missing, schema.gaps.shares[i], schema.gaps.n_rows))
-        elif not tree.saw_missing[tree.feature == i].any():
-            kinds.append((is_missing, 0.0, n_before))
-        for is_new, expected, n_sampled in kinds:
-            rise = psi.of_rise(expected, is_new.sum() / n_now, psi.Sizes(n_sampled, n_now))
-            found.append((rise, is_new.astype(np.float64)))
-        found = [max(found, key=lambda pair: pair[0])]
-    return found[0]
+            kinds.append((is_missing, schema.gaps.shares[feature], schema.gaps.n_rows))
+        elif not tree.saw_missing[tree.feature == feature].any():
+            kinds.append((is_missing, 0.0, n_training))
+        for is_new, expected_share, n_sampled in kinds:
+            rise = psi.of_rise(expected_share, is_new.sum() / n_new, psi.Sizes(n_sampled, n_new))
+            if rise > greatest.psi:
+                greatest = _Novelty(rise, is_new.astype(np.float64))
+    return greatest

@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from treejit._jit import Floats, Ints
+from treejit._jit import Threads
 from treejit.data import Matrix, Table
 from treejit.explain.paths import cells_at, explanation, steps_of
 from treejit.model import NO_FEATURE, Model, words
+from treejit.model.raw_predictions import raw_predictions
 
 _MOST_TERMS = 3
 
@@ -37,10 +38,10 @@ def gate_condition(model: Model, node: int) -> str:
     return f"{'low' if node % 2 else 'high'} ({terms})"
 
 
-def explain_soft(
-    model: Model, table: Table, matrix: Matrix, answers: Floats, classes: Ints
-) -> pd.DataFrame:
-    """One line for each row and step, and a last one for the other paths' part in `answers`."""
+def explain_soft(model: Model, table: Table, matrix: Matrix) -> pd.DataFrame:
+    """One line for each row and step, and a last one for what all the other paths add."""
+    answers = raw_predictions(model, matrix, Threads())
+    classes = model.leaves.shown_for(raw_predictions(model.deciding, matrix, Threads()))
     tree = model.tree
     gates = model.soft
     n_rows = matrix.n_rows

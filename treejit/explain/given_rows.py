@@ -1,25 +1,25 @@
-"""What a page must say of rows that were given as held out: whether they are, and their gaps."""
+"""Whether rows that were given as held out really are, which a page must say."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from treejit._jit import SERIAL, Floats, Ints
-from treejit.data import Matrix
+from treejit._jit import SERIAL
+from treejit.data import Dataset, Matrix, Table
 from treejit.data.fingerprint import PRUNING, TRAINING
-from treejit.methods.forest.bagging import batches_of
-from treejit.methods.forest.out_of_bag import draws_of
-from treejit.model import Model, Tree, apply
+from treejit.data.messages import OneWarning
+from treejit.data.weights import are_uneven
+from treejit.model import Model, apply
+from treejit.model.rows import read_features, read_used_features
 
 _NEARLY_ALL = 0.97
 _NAMES = {TRAINING: "training rows", PRUNING: "rows on which the tree was pruned"}
 
 
 class GivenRows(NamedTuple):
-    """Rows on which a model is judged."""
+    """What a page says of the rows on which it judges a model."""
 
-    #: If they are not held out, a sentence that says what they are.
+    #: If the rows are not held out, a sentence that says what they are.
     overlap: str = ""
     is_weighted: bool = False
 
@@ -30,20 +30,39 @@ class GivenRows(NamedTuple):
 
     @property
     def title(self) -> str:
-        """The heading of their figures."""
+        """The heading of the rows' figures."""
         return "given" if self.overlap else "held out"
 
     @property
     def caveat(self) -> str:
-        """What a reader must know if they are not held out."""
-        return self.overlap and f"{self.overlap} So the results on them are too good."
+        """What a reader must know if the rows are not held out; otherwise empty."""
+        if not self.overlap:
+            return ""
+        return f"{self.overlap} So the results on them are too good."
 
 
-def overlap_in_words(model: Model, matrix: Matrix, weights: Floats | None) -> str:
+def recognise_table(model: Model, table: Table, outcomes: Dataset) -> GivenRows:
+    """Describe some rows, reading all their columns in order to recognise any training rows."""
+    with OneWarning() as warnings:
+        try:
+            matrix = read_features(model, table)
+        except ValueError:  # an unused column has another type, so no row is a training row
+            matrix = read_used_features(model, table)
+        warnings.clear()  # those on the columns in use are given as the rows are predicted
+    return recognise(model, matrix, outcomes)
+
+
+def recognise(model: Model, matrix: Matrix, outcomes: Dataset) -> GivenRows:
+    """Describe some rows that have been read."""
+    overlap = _overlap_in_words(model, matrix, outcomes)
+    return GivenRows(overlap, are_uneven(outcomes.sample_weights))
+
+
+def _overlap_in_words(model: Model, matrix: Matrix, outcomes: Dataset) -> str:
     """A sentence on how many of some rows shaped the model; empty if none seem to have."""
     shares = dict.fromkeys(_NAMES, 0.0)
     for fingerprint in model.fingerprints:
-        share = fingerprint.share_in(model.schema, matrix, weights)
+        share = fingerprint.share_in(model.schema, matrix, outcomes.own_weights)
         shares[fingerprint.use] = max(shares[fingerprint.use], share)
     sentences = []
     for use, share in shares.items():
@@ -58,25 +77,14 @@ def overlap_in_words(model: Model, matrix: Matrix, weights: Floats | None) -> st
 
 
 def _fill_the_first_tree(model: Model, matrix: Matrix) -> bool:
-    """Whether the rows, or a forest's draw from them, fill the first tree as its own did."""
-    first = replace(model, trees=model.trees[:1])
-    if model.gates is not None or first.tree.n_leaves < 3:  # two leaves may agree by chance
+    """Whether some rows, or a forest's draw from them, fill the first tree as its own rows did."""
+    tree = model.trees[0]
+    if model.gates is not None or tree.n_leaves < 3:  # two leaves may agree by chance
         return False
-    leaves = apply(first, matrix, None, SERIAL)
-    if "batches" in model.fit_info and (batch := batches_of(model)[0]).n_draws:
-        if batch.n_rows != matrix.n_rows:
+    row_leaves = apply(tree, matrix, None, SERIAL)
+    samplers = model.forest.samplers
+    if samplers and samplers[0].is_bootstrap:
+        if samplers[0].n_rows != matrix.n_rows:
             return False
-        leaves = leaves[np.unique(next(draws_of(model, matrix.n_rows, "report")))]
-    return first.tree.is_filled_by(leaves)
-
-
-def splits_meeting_new_gaps(tree: Tree, matrix: Matrix, leaves: Ints) -> list[int]:
-    """The splits at which some of these rows lack the value, though no training row did."""
-    splits = tree.split_nodes[~tree.saw_missing[tree.split_nodes]]
-    found = []
-    for position in np.unique(tree.feature[splits]).tolist():
-        is_missing = np.isnan(matrix.take(None, [position])[0])
-        if is_missing.any():
-            n_missing = tree.sums_below(np.bincount(leaves[is_missing], None, tree.node_count))
-            found += splits[(tree.feature[splits] == position) & (n_missing[splits] > 0)].tolist()
-    return found
+        row_leaves = row_leaves[np.unique(samplers[0].draw(0).rows)]
+    return tree.is_filled_by(row_leaves)

@@ -1,148 +1,150 @@
-"""Permutation importance: what a model loses when one column is shuffled."""
+"""How much each column matters: by the impurity that its splits remove, or by permutation.
 
-from collections.abc import Callable
+Permutation importance is what a model loses when one column is shuffled.
+"""
+
 from dataclasses import replace
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from treejit._jit import SERIAL, Floats, Ints, ThreadPool
+from treejit._jit import SERIAL, Floats, Ints, Threads
 from treejit.data import Dataset, Matrix, relative
 from treejit.data.dataset import systematic_sample
-from treejit.methods.forest.bagging import NO_DRAWS, batches_of
-from treejit.methods.forest.out_of_bag import draws_of
-from treejit.model import Model, apply
-from treejit.model.custom_criterion import CustomCriterion, row_losses, row_statistics
+from treejit.methods.forest.draws import NO_DRAWS
+from treejit.methods.forest.out_of_bag import left_out_rows
+from treejit.model import Model
+from treejit.model.leaves.losses import ImportanceLoss
 from treejit.model.prediction import mean_votes
+from treejit.model.raw_predictions import raw_predictions, row_leaves
 
 
-def permutation_falls(
-    model: Model,
-    functions: CustomCriterion | None,
-    answer: Callable[[Matrix], Floats],
-    data: Dataset,
-    n_repeats: int,
-    seed: int,
+class _Rises(NamedTuple):
+    """What shuffling does to a summed loss."""
+
+    rises: Floats  # shaped (features, repeats)
+    baseline: float  # which the rises are to be divided by
+
+
+def impurity_importances(model: Model) -> Floats:
+    """Each column's share of the impurity that the splits or the gates remove."""
+    n_features = len(model.schema.features)
+    if model.gates is None:
+        totals = np.sum([tree.importances(n_features) for tree in model.trees], axis=0)
+    else:
+        totals = model.tree.gains @ model.gates.shares(n_features)
+    return totals / totals.sum() if totals.any() else totals
+
+
+def permutation_importances(
+    model: Model, data: Dataset, n_repeats: int, seed: int, threads: Threads
 ) -> Floats:
-    """The fall in R², shaped (features, repeats). Classes count as one 0/1 target each.
-
-    Given a user's `functions`, it is the rise in their mean loss.
-    """
-    data = _with_statistics(functions, data)
-    rises, baseline = _rises_in_loss(model, functions, answer, data, n_repeats, seed)
+    """The importance of each column in each shuffle, shaped (features, repeats)."""
+    loss = model.leaves.importance_loss(data)
+    rises, baseline = _rises_in_loss(model, loss, data, n_repeats, seed, threads)
     return rises / (baseline or data.relative_weights.sum())
 
 
-def _with_statistics(functions: CustomCriterion | None, data: Dataset) -> Dataset:
-    """The rows with the statistics of a user's `functions` in place of their targets."""
-    if functions is None:
-        return data
-    return replace(data, targets=row_statistics(functions, data.targets, data.weights))
+def out_of_bag_importances(
+    model: Model, data: Dataset, n_repeats: int, seed: int, threads: Threads
+) -> Floats:
+    """Permutation importance pooled over a forest's trees, each on the rows that it left out."""
+    samplers = model.forest.samplers
+    if samplers is None or not all(sampler.is_bootstrap for sampler in samplers):
+        raise ValueError(f"oob=True needs a fit with bootstrap=True, and its draws. {NO_DRAWS}")
+    loss = model.leaves.importance_loss(data)
+    by_tree = []
+    for number, is_left_out in enumerate(left_out_rows(model, data.matrix.n_rows, "oob=True")):
+        member = model.with_tree(model.trees[number])
+        if number == 0:
+            drawn_leaves = row_leaves(member, data.matrix, threads)[~is_left_out]
+            if not member.tree.is_filled_by(drawn_leaves):
+                raise ValueError(
+                    "oob=True needs the training table, with its rows in the same order."
+                )
+        left_out = replace(data, weights=np.where(is_left_out, data.relative_weights, 0.0))
+        if data.observed_weights is not None:
+            observed_weights = np.where(is_left_out, data.observed_weights, 0.0)
+            left_out = replace(left_out, observed_weights=observed_weights)
+        if np.any(left_out.weights):
+            by_tree.append(
+                _rises_in_loss(member, loss, left_out, n_repeats, seed + number, threads)
+            )
+    if not by_tree:
+        raise ValueError("No row was left out of any tree, so there is nothing to shuffle.")
+    rises = np.sum([tree.rises for tree in by_tree], axis=0)
+    baseline = sum(tree.baseline for tree in by_tree)
+    return rises / (baseline or len(by_tree) * data.relative_weights.sum())
 
 
 def _rises_in_loss(
-    model: Model,
-    functions: CustomCriterion | None,
-    answer: Callable[[Matrix], Floats],
-    data: Dataset,
-    n_repeats: int,
-    seed: int,
-) -> tuple[Floats, float]:
-    """Those in the summed squared error, and that error for predicting the mean; or those in the
-    user's summed loss, and the weight."""
-    weights = data.relative_weights
+    model: Model, loss: ImportanceLoss, data: Dataset, n_repeats: int, seed: int, threads: Threads
+) -> _Rises:
+    """Shuffle each column in turn, for one block of the rows at a time."""
     matrix = data.matrix
-    unit = 1.0 if data.n_classes else np.abs(data.targets).max() or 1.0  # keeps the squares finite
-    rows, donors = _resampled(relative(data.own_weights, matrix.n_rows))
-    falls = np.zeros((len(matrix.columns), n_repeats))
-    sources = np.arange(matrix.n_rows, dtype=np.int64)
-    mean = _mean_truth(data)
-    users = _trees_by_feature(model)
+    all_weights = data.relative_weights
+    receivers, donors = _receivers_and_donors(relative(data.own_weights, matrix.n_rows))
+    sources = np.arange(matrix.n_rows, dtype=np.int64)  # the row from which each takes its value
+    mean_outcome = _mean_outcome(data)
+    trees_by_feature = _trees_by_feature(model)
+    rises = np.zeros((len(matrix.columns), n_repeats))
     baseline = 0.0
 
-    def loss(answers: Floats, truth: Floats, part: slice) -> float:
-        if functions:
-            used = weights[part] > 0.0
-            losses = row_losses(functions, truth[used], answers[used, 0], "importances(X, y)")
-            return np.einsum("i,i", weights[part][used], losses)
-        errors = (answers - truth) / unit
-        return np.einsum("i,ij,ij", weights[part], errors, errors)
+    def votes(block: Matrix, tree_numbers: list[int] | None) -> Floats:
+        """Some trees' part of the raw predictions; with None, the whole."""
+        if tree_numbers is None:
+            return raw_predictions(model, block, threads)
+        return mean_votes(model, block, SERIAL, tree_numbers)
 
-    for part, block in model.output.blocks(matrix):
-        truth = Dataset(block, data.targets[part], None, data.n_classes).truth
-        before = answer(block)
-        rng = np.random.default_rng(seed)
-        baseline += weights[part].sum() if functions else loss(mean, truth, part)
-        usual = loss(before, truth, part)
-        for feature, trees in enumerate(users):
-            # A forest's other trees answer as they did.
-            is_few = 0 < 2 * len(trees) <= len(model.trees)
-            own = partial(mean_votes, model, pool=SERIAL, indices=trees) if is_few else answer
-            usual_part = own(block) if is_few else before
+    for rows, block in model.leaves.row_blocks(matrix):
+        outcomes = loss.outcomes(rows)
+        weights = all_weights[rows]
+        unshuffled = votes(block, None)
+        unshuffled_loss = loss.total(unshuffled, outcomes, weights)
+        baseline += loss.baseline(outcomes, weights, mean_outcome)
+        rng = np.random.default_rng(seed)  # so that every block sees the same shuffles
+        for feature, users in enumerate(trees_by_feature):
+            # A forest's other trees vote as they did, so if few use the column, only those are run.
+            affected = users if 0 < 2 * len(users) <= len(model.trees) else None
+            old_votes = unshuffled if affected is None else votes(block, affected)
             for repeat in range(n_repeats):
-                order = rng.permutation(len(rows))  # in any case, so that a seed keeps its meaning
-                if trees:
-                    sources[rows] = donors[order]
-                    with block.swapped(feature, matrix.take(sources[part], [feature])[0]):
-                        after = before + (own(block) - usual_part)
-                    falls[feature, repeat] += loss(after, truth, part) - usual
-    return falls, baseline
-
-
-def out_of_bag_falls(
-    model: Model,
-    functions: CustomCriterion | None,
-    data: Dataset,
-    n_repeats: int,
-    seed: int,
-    pool: ThreadPool,
-) -> Floats:
-    """The same, pooled over a forest's trees, each on the rows that it did not draw."""
-    if "batches" not in model.fit_info or not all(x.n_draws for x in batches_of(model)):
-        raise ValueError(f"oob=True needs a fit with bootstrap=True, and its draws. {NO_DRAWS}")
-    data = _with_statistics(functions, data)
-    n_rows = data.matrix.n_rows
-    found = []
-    for index, drawn in enumerate(draws_of(model, n_rows, "oob=True")):
-        one = replace(model, trees=(model.trees[index],))
-        is_out = np.bincount(drawn, minlength=n_rows) == 0
-        if not index and not one.tree.is_filled_by(apply(one, data.matrix, None, pool)[~is_out]):
-            raise ValueError("oob=True needs the training table, with its rows in the same order.")
-        weights = data.relative_weights * is_out
-        observed = data.observed_weights
-        if weights.any():
-            own = replace(
-                data,
-                weights=weights,
-                observed_weights=None if observed is None else observed * is_out,
-            )
-            answer = partial(mean_votes, one, pool=pool)
-            found.append(_rises_in_loss(one, functions, answer, own, n_repeats, seed + index))
-    if not found:
-        raise ValueError("No row was left out of any tree, so there is nothing to shuffle.")
-    rises, baselines = zip(*found, strict=True)
-    return np.sum(rises, axis=0) / (sum(baselines) or len(found) * data.relative_weights.sum())
+                order = rng.permutation(
+                    len(donors)
+                )  # in any case, so that a seed keeps its meaning
+                if not users:
+                    continue
+                sources[receivers] = donors[order]
+                with block.swapped(feature, matrix.take(sources[rows], [feature])[0]):
+                    shuffled = unshuffled + (votes(block, affected) - old_votes)
+                rises[feature, repeat] += loss.total(shuffled, outcomes, weights) - unshuffled_loss
+    return _Rises(rises, baseline)
 
 
 def _trees_by_feature(model: Model) -> list[list[int]]:
+    """For each feature, the numbers of the trees that read the feature."""
     users: list[list[int]] = [[] for _ in model.schema.features]
-    for index, tree in enumerate(model.trees):
-        for feature in tree.used_features if model.gates is None else model.used_features:
-            users[feature].append(index)
+    for number, tree in enumerate(model.trees):
+        used_features = tree.used_features if model.gates is None else model.used_features
+        for feature in used_features:
+            users[feature].append(number)
     return users
 
 
-def _mean_truth(data: Dataset) -> Floats:
+def _mean_outcome(data: Dataset) -> Floats:
+    """The weighted mean of each target, or the weighted share of each class."""
     weights = data.relative_weights
     if not data.n_classes:
         return np.average(data.outputs, 0, weights)
-    sums = [
-        np.bincount(y.astype(np.intp) + 1, weights, data.n_classes + 1)[1:] for y in data.outputs.T
-    ]
-    return np.concatenate(sums) / weights.sum()
+    class_weights = []
+    for labels in data.outputs.T:
+        # A class that the model lacks has the code -1, and is dropped.
+        class_weights.append(
+            np.bincount(labels.astype(np.intp) + 1, weights, data.n_classes + 1)[1:]
+        )
+    return np.concatenate(class_weights) / weights.sum()
 
 
-def _resampled(weights: Floats) -> tuple[Ints, Ints]:
+def _receivers_and_donors(weights: Floats) -> tuple[Ints, Ints]:
     """The rows that have weight; and as many again, each as often as its weight makes it due.
 
     So a shuffled column keeps its weighted distribution. With even weights the two are the same.

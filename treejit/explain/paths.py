@@ -31,7 +31,7 @@ def explain_tree(model: Model, table: Table, matrix: Matrix, pool: ThreadPool) -
     tree = model.tree
     schema = model.schema
     leaves = apply(tree, matrix, None, pool)
-    classes = model.shown_classes(leaves)
+    classes = model.leaves.shown_at(leaves)
     rows, nodes, features, predictions, changes = steps_of(tree, leaves, classes)
     texts = np.full(tree.node_count, "all rows", object)
     steps = Steps(tree, schema)
@@ -73,8 +73,7 @@ def explanation(
     """The table that `explain` returns: each line's row label and class, around `columns`."""
     labels = rows if table.index is None else table.index.to_flat_index()[rows]
     columns["note"] = columns.pop("note")
-    if model.target.classes is not None:
-        columns["class"] = model.target.classes[classes[rows]]
+    columns |= model.leaves.shown_labels(classes[rows])
     return pd.DataFrame({"row": labels, **columns})
 
 
@@ -118,7 +117,7 @@ def explain_forest(model: Model, table: Table, matrix: Matrix, pool: ThreadPool)
     """For each row, a line for the base and one for each column: its steps' mean over the trees."""
     n_rows = matrix.n_rows
     used = np.array([NO_FEATURE, *model.used_features], np.int64)
-    classes = model.output.shown_class(mean_votes(model.deciding, matrix, pool))
+    classes = model.leaves.shown_for(mean_votes(model.deciding, matrix, pool))
     sums, observed = np.zeros((2, n_rows, len(used)))
     is_adjusted = any(words.adjustment(tree, slice(None)) for tree in model.trees)
     for index, tree in enumerate(model.trees):

@@ -64,21 +64,23 @@ def what_if(
     ]
     table = pd.DataFrame(lines, columns=_COLUMNS, dtype=object)
     table = table.astype({"option": np.int64, "node": np.int64})
-    codes = model.predicted_at(table["node"])
-    return table.assign(prediction=model.output.decode(codes if model.n_classes else codes * units))
+    codes = model.leaves.predicted_at(table["node"])
+    if exposure is not None:
+        codes = codes * units
+    return table.assign(prediction=model.leaves.decode(codes))
 
 
 def _wanted_leaves(model: Model, units: float, to: Any) -> Flags:
     labels = model.target.labels
     leaves = model.tree.leaf_nodes
     if labels and plain(to) in labels:
-        return model.leaf_predictions[leaves] == labels.index(plain(to))
+        return model.leaves.predicted_at(leaves)[:, 0] == labels.index(plain(to))
     is_pair = isinstance(to, tuple | list) and len(to) == 2
     if is_pair and all(end is None or isinstance(end, numbers.Real) for end in to):
         low = -np.inf if to[0] is None else to[0]
         high = np.inf if to[1] is None else to[1]
         if low <= high:
-            values = model.tree.value_of(leaves, model.event) * units
+            values = model.tree.value_of(leaves, model.ranking_column) * units
             return (low <= values) & (values <= high)
     classes = f"one of the classes {examples(labels, 10)}, or " * bool(labels)
     raise ValueError(

@@ -21,7 +21,7 @@ def to_dot(model: Model) -> str:
         rows = f"[{node}] {count(int(tree.n_rows[node]), 'row')}"
         fill = ', style="rounded,filled", fillcolor="#e3eef7"' * bool(tree.left[node] == LEAF)
         mark = [f"split {words.BY_HAND}"] * tree.is_by_hand(node)
-        lines.append(f"{node} [{_label(words.outcome(model, node), rows, *mark)}{fill}]")
+        lines.append(f"{node} [{_label(model.leaves.describe(node), rows, *mark)}{fill}]")
         if node:
             condition = words.describe(steps.into(node), _MOST_LEVELS)
             lines.append(f"{tree.parent[node]} -> {node} [{_label(condition)}]")

@@ -145,10 +145,10 @@ def _one_input(schema: Schema) -> tuple[_Graph, list[Any], str]:
 
 
 def _mean_votes(graph: _Graph, model: Model, leaves: str, name: str = "") -> str:
-    votes = np.concatenate([model.output.votes(tree, tree.leaf_nodes) for tree in model.trees])
+    votes = np.concatenate([model.leaves.votes(tree, tree.leaf_nodes) for tree in model.trees])
     gathered = graph.add("Gather", votes if model.n_classes else votes[:, 0], leaves)
     total = graph.add("ReduceSum", gathered, np.array([1], np.int64), keepdims=0)
-    return graph.add("Div", total, float(model.output.n_trees), name=name)
+    return graph.add("Div", total, float(len(model.trees)), name=name)
 
 
 def _number_output(
@@ -166,7 +166,7 @@ def _class_outputs(graph: _Graph, model: Model, leaves: str, suffix: str) -> lis
     merits = probabilities = _mean_votes(graph, model, leaves, "probabilities" + suffix)
     if model.deciding is not model:
         merits = _mean_votes(graph, model.deciding, leaves)
-    (utilities,) = model.output.utilities
+    (utilities,) = model.class_shares.utilities
     if utilities is not None:
         merits = graph.add("MatMul", merits, utilities)
     labels = _labels(model.target)

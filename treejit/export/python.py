@@ -136,7 +136,7 @@ def to_python(model: Model) -> str:
     if model.n_classes:
         classes = [portable_classes(target) for target in model.targets]
         lines.append(f"CLASSES = {classes if is_several else classes[0]!r}")
-        utilities: Any = [[] if x is None else x.T.tolist() for x in model.output.utilities]
+        utilities: Any = [[] if x is None else x.T.tolist() for x in model.class_shares.utilities]
         lines += [
             "# Minus any costs, by output, predicted and true class.",
             f"UTILITIES = {utilities}",
@@ -190,7 +190,7 @@ def _kind_and_levels(feature: Feature) -> tuple[str, list[list[Any]]]:
 
 def _nodes(model: Model, tree: Tree, levels: dict[int, list[list[Any]]]) -> list[str]:
     nodes = [""] * tree.node_count
-    for leaf, votes in zip(tree.leaf_nodes, model.output.votes(tree, tree.leaf_nodes), strict=True):
+    for leaf, votes in zip(tree.leaf_nodes, model.leaves.votes(tree, tree.leaf_nodes), strict=True):
         nodes[leaf] = repr(votes.tolist())
     columns = {position: i for i, position in enumerate(levels)}
     for node, (position, threshold, codes, *children) in branchings(tree, model.schema).items():

@@ -48,7 +48,7 @@ def to_sklearn(model: Model, class_name: str, parameters: Mapping[str, Any]) -> 
     for member, tree, own in zip(members, model.trees, splits, strict=True):
         member.tree_, member.max_features_ = _converted(model, tree, own, places), len(places)
     steps = [("columns", columns), ("model", estimator)]
-    if model.output.has_costs or model.schema.exposure is not None:
+    if model.leaves.has_costs or model.schema.exposure is not None:
         return DecidingPipeline.of(steps, model)
     return Pipeline(steps)
 
@@ -77,7 +77,7 @@ def _unfitted(model: Model, class_name: str, parameters: Mapping[str, Any]) -> A
         estimator = getattr(sklearn.tree, f"DecisionTree{task}")()
     known = estimator.get_params().keys() & parameters.keys() & set(_SHARED)
     estimator.set_params(**{name: parameters[name] for name in known})
-    criterion = model.fit_info.get("criterion")
+    criterion = model.origin.criterion
     usual = estimator.criterion
     if criterion in ("entropy", "log_loss", "poisson", "absolute_error"):
         is_usable = get_tags(estimator.set_params(criterion=criterion)).input_tags.allow_nan
@@ -100,12 +100,12 @@ def _describe(estimator: Any, model: Model, n_columns: int, classes: list[Any]) 
 def _converted(model: Model, tree: Tree, splits: dict[int, Branching], places: _Places) -> Any:
     """scikit-learn's `tree_`, with the same node ids."""
     nodes = np.zeros(tree.node_count, NODE_DTYPE)
-    values = model.output.votes(tree)
+    values = model.leaves.votes(tree)
     nodes["left_child"], nodes["right_child"] = tree.left, tree.right
     nodes["feature"], nodes["threshold"] = tree.feature, tree.threshold
     nodes["n_node_samples"], nodes["weighted_n_node_samples"] = tree.n_rows, tree.weight
     nodes["impurity"] = tree.impurity
-    if model.fit_info.get("criterion") == "misclassification":  # its tools will call it Gini
+    if model.origin.criterion == "misclassification":  # its tools will call it Gini
         nodes["impurity"] = 1.0 - (values**2).sum(axis=1)
     for node, (position, threshold, codes, left, right, missing) in splits.items():
         column, place = places[position, None if codes is None else tuple(codes)]

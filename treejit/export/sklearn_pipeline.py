@@ -37,7 +37,7 @@ class DecidingPipeline(Pipeline):
         """Each row's least costly class, or its rate times its exposure."""
         if self._deciding is None:
             return super().predict(X, **params)
-        return self._deciding.output.decode(self._codes(self._deciding, X))
+        return self._deciding.leaves.decode(self._codes(self._deciding, X))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> float:
         """Minus the mean cost of the decisions, or the R² of the totals."""
@@ -46,12 +46,12 @@ class DecidingPipeline(Pipeline):
             return super().score(X, y, sample_weight, **params)
         table = as_table(X)
         truth = read_outputs(model.targets, output_columns(model.targets, y), table)
-        return model.output.score(self._codes(model, X), truth, read_weights(sample_weight, table))
+        return model.leaves.score(self._codes(model, X), truth, read_weights(sample_weight, table))
 
     def _codes(self, model: Model, X: Any) -> NDArray[Any]:
         table = as_table(X)
         leaves = self[-1].apply(self[0].transform(table)).reshape(table.n_rows, -1)
         each = zip(model.trees, leaves.T, strict=True)
-        total: Any = sum(model.output.votes(tree, reached) for tree, reached in each)
-        codes = model.output.codes(total / len(model.trees))
+        total: Any = sum(model.leaves.votes(tree, reached) for tree, reached in each)
+        codes = model.leaves.codes(total / len(model.trees))
         return as_totals(codes, model.schema.read_exposure(table))

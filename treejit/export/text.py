@@ -57,10 +57,10 @@ def outline_text(
                 branch += f"(depth {depth}) "
         else:
             branch = ""
-            condition = words.target_names(model)
+            condition = model.target_names
         is_cut = left != LEAF and not is_open(node)
         rows = count(int(tree.n_rows[node]), "row")
-        outcome = words.outcome(model, node)
+        outcome = model.leaves.describe(node)
         arrow = marks.arrow if left == LEAF else ", "
         lines.append(f"{branch}[{node}] {condition}: {rows}{arrow}{outcome}{marks.more * is_cut}")
         if left != LEAF and not is_cut:

@@ -11,49 +11,62 @@ from treejit.data import Dataset
 from treejit.model import Tree, apply
 
 
-def counts_at_leaves(tree: Tree, leaves: Ints, labels: Floats, weights: Floats) -> Floats:
-    """The weight of each class at each leaf, shaped like `tree.value`, from (rows, outputs)."""
-    _, n_outputs, n_classes = shape = tree.value_shape
-    firsts = (leaves[:, None] * n_outputs + np.arange(n_outputs, dtype=np.int64)) * n_classes
-    cells = firsts + labels.astype(np.intp)
+def counts_at_leaves(tree: Tree, row_leaves: Ints, labels: Floats, weights: Floats) -> Floats:
+    """The weight of each class at each leaf, shaped like `tree.value`.
+
+    `labels` is shaped (rows, outputs).
+    """
+    shape = tree.value_shape
+    _, n_outputs, n_classes = shape
+    outputs = np.arange(n_outputs, dtype=np.int64)
+    cells = (row_leaves[:, None] * n_outputs + outputs) * n_classes + labels.astype(np.intp)
     counts = np.bincount(cells.ravel(), weights.repeat(n_outputs), math.prod(shape))
     return counts.astype(np.float64).reshape(shape)
 
 
-def with_counts(tree: Tree, at_leaves: Floats) -> Tree:
-    """The tree with these counts, and their sums at the inner nodes."""
-    return replace(tree, class_counts=tree.sums_below(at_leaves))
+def with_counts(tree: Tree, leaf_counts: Floats) -> Tree:
+    """A tree with these class counts at its leaves, and their sums at its splits."""
+    return replace(tree, class_counts=tree.sums_below(leaf_counts))
 
 
-def observe(tree: Tree, data: Dataset, pool: ThreadPool, grown: Indices | None = None) -> Tree:
-    """The tree with the counts of all the rows, if class weights applied to them.
+def observe(tree: Tree, data: Dataset, pool: ThreadPool, grown_rows: Indices | None = None) -> Tree:
+    """A tree with the class counts of all the rows, if class weights applied to those rows.
 
-    `grown`, its rows as the grower left them, saves a prediction unless a class had no weight.
+    `grown_rows` are the rows leaf by leaf, as the grower left them. They save a prediction, unless
+    a class had no weight and so was left out.
     """
-    if (weights := data.observed_weights) is None:
+    weights = data.observed_weights
+    if weights is None:
         return tree
-    if grown is not None and len(grown) == np.count_nonzero(weights):
+    if grown_rows is not None and len(grown_rows) == np.count_nonzero(weights):
         rows = np.flatnonzero(weights)
-        return _with_counts_of(tree, data, grown, rows, weights[rows])
-    leaves = apply(tree, data.matrix, None, pool)
-    return with_counts(tree, counts_at_leaves(tree, leaves, data.outputs, weights))
+        return _with_counts_of(tree, data, grown_rows, rows, weights[rows])
+    row_leaves = apply(tree, data.matrix, None, pool)
+    return with_counts(tree, counts_at_leaves(tree, row_leaves, data.outputs, weights))
 
 
-def observe_draw(tree: Tree, data: Dataset, grown: Indices, rows: Indices, times: Floats) -> Tree:
-    """The same for rows that were drawn so many times, undoing what class weights did to that."""
+def observe_draw(
+    tree: Tree, data: Dataset, grown_rows: Indices, drawn_rows: Indices, weights: Floats
+) -> Tree:
+    """A forest's tree with the class counts of its draw, as they would be without class weights."""
     if data.observed_weights is not None and data.weights is not None:
-        times = times * (data.observed_weights[rows] / data.weights[rows])
-    return _with_counts_of(tree, data, grown, rows, times)
+        weights = weights * (data.observed_weights[drawn_rows] / data.weights[drawn_rows])
+    return _with_counts_of(tree, data, grown_rows, drawn_rows, weights)
 
 
-def _with_counts_of(tree: Tree, data: Dataset, grown: Indices, rows: Any, weights: Floats) -> Tree:
-    leaves = np.empty(data.matrix.n_rows, np.int64)
-    _label_rows(tree.leaf_nodes, tree.row_starts(), tree.n_rows, grown, leaves)
-    return with_counts(tree, counts_at_leaves(tree, leaves[rows], data.outputs[rows], weights))
+def _with_counts_of(
+    tree: Tree, data: Dataset, grown_rows: Indices, rows: Any, weights: Floats
+) -> Tree:
+    row_leaves = np.empty(data.matrix.n_rows, np.int64)
+    _write_row_leaves(tree.leaf_nodes, tree.row_starts(), tree.n_rows, grown_rows, row_leaves)
+    return with_counts(tree, counts_at_leaves(tree, row_leaves[rows], data.outputs[rows], weights))
 
 
 @kernel
-def _label_rows(leaves: Ints, starts: Ints, n_rows: Any, rows: Indices, labels: Ints) -> None:
-    for leaf in leaves:
-        for row in rows[starts[leaf] : starts[leaf] + n_rows[leaf]]:
-            labels[row] = leaf
+def _write_row_leaves(
+    leaf_nodes: Ints, starts: Ints, n_rows: Any, grown_rows: Indices, row_leaves: Ints
+) -> None:
+    """Write each row's leaf, given the rows leaf by leaf and where each leaf's run starts."""
+    for leaf in leaf_nodes:
+        for row in grown_rows[starts[leaf] : starts[leaf] + n_rows[leaf]]:
+            row_leaves[row] = leaf

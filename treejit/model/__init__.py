@@ -2,7 +2,6 @@
 
 from treejit.model.builder import LinkedNode, TreeBuilder
 from treejit.model.fitted import Model
-from treejit.model.output import Output
 from treejit.model.prediction import apply
 from treejit.model.split import Split
 from treejit.model.topology import LEAF

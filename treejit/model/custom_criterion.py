@@ -10,7 +10,7 @@ import numpy as np
 
 from treejit._jit import Floats, Ints
 from treejit._jit.callbacks import CompileError, address_of_function, as_python, call_on_lines
-from treejit.data import Table, relative
+from treejit.data import Table
 from treejit.data.messages import count, quote
 
 WITHOUT_FUNCTIONS = (
@@ -203,18 +203,6 @@ def row_losses(
     for row in np.flatnonzero(~np.isfinite(losses))[:1]:
         explain_failure(functions, "loss", 1.0, statistics[row], values[row])
     return losses
-
-
-def loss_score(
-    functions: CustomCriterion, predictions: Floats, targets: Floats, weights: Floats | None
-) -> float:
-    """Minus the mean loss."""
-    statistics = row_statistics(functions, targets, weights)
-    shares = relative(weights, len(targets))
-    rows = np.flatnonzero(shares)
-    values = predictions.ravel()[rows]
-    losses = row_losses(functions, statistics[rows], values, "A score on such a y")
-    return -float(np.average(losses, weights=shares[rows]))
 
 
 def explain_failure(functions: CustomCriterion, name: str, *arguments: Any) -> NoReturn:

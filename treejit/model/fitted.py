@@ -1,192 +1,78 @@
-"""Everything that fitting learns, in one immutable object."""
+"""`Model`: everything that fitting learns, in one immutable object."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from treejit._jit import Floats, Ints
+from treejit._jit import Floats
 from treejit.data import Dataset, Schema, Target
 from treejit.data.fingerprint import TRAINING, Fingerprint
 from treejit.data.messages import quote
-from treejit.model.counts import Counts, dispersion_of
+from treejit.model import words
+from treejit.model.custom_criterion import CustomCriterion
 from treejit.model.gates import Gates
-from treejit.model.output import Output
+from treejit.model.leaves import LEAF_KINDS, ClassShares, Leaves
+from treejit.model.notes import fields_from_notes
+from treejit.model.records import (
+    CrossValidation,
+    ForestRecord,
+    Origin,
+    Proof,
+    SizeStep,
+    TrainingCurves,
+)
 from treejit.model.tree import Tree
-
-#: The name of a user's criterion in `fit_info`, and its stand-in in a model that was saved.
-CUSTOM = "custom"
-_LASTING = (
-    "sizing", "size_steps", "criterion", "statistic", "spread", "shares_impurity", "is_drawn",
-    "is_edited", "warnings",
-)  # fmt: skip
-
-
-def fit_info_of_format_1(fit_info: Mapping[str, Any]) -> dict[str, Any]:
-    """With what its criterion's leaves hold, which that format did not record."""
-    leaves: dict[Any, dict[str, Any]] = {
-        "absolute_error": {"statistic": "median", "spread": "deviation"},
-        "poisson": {"spread": None},
-    }
-    return {**fit_info, **leaves.get(fit_info.get("criterion"), {})}
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """What the columns and the targets were, and the trees whose answers are averaged."""
+    """A fitted model: its columns, its targets, and the trees whose votes are averaged."""
 
     schema: Schema
     targets: tuple[Target, ...]
     trees: tuple[Tree, ...]
-    #: Further results of the fit, as plain values and arrays. `docs/saving.md` lists them.
-    fit_info: Mapping[str, Any] = field(default_factory=dict)
+    origin: Origin
     gates: Gates | None = None  # of a soft tree, in place of its thresholds
-    #: Of each table that shaped the model. Models of formats 1 and 2 have none.
+    #: One for each table that shaped the model. Models of formats 1 and 2 have none.
     fingerprints: tuple[Fingerprint, ...] = ()
 
+    # The results of one kind of fit. `with_trees` drops them.
+    ccp_alpha: float | None = None  # the price of a leaf that gives this tree
+    cross_validation: CrossValidation | None = None
+    forest: ForestRecord = ForestRecord()  # noqa: RUF009, since a tuple cannot change
+    proof: Proof | None = None
+    training_curves: TrainingCurves | None = None
+
+    # These follow the estimator's parameters, and are not saved with the model.
+    custom_criterion: CustomCriterion | None = None
+    takes_best_path: bool = False  # whether a soft tree predicts by the likeliest leaf alone
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {field.name: getattr(self, field.name) for field in fields(self)}
+        return state | {"custom_criterion": None}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickled picture or report holds a model as it is, and one of format 1 has "notes"."""
-        if "notes" in state:
-            state["fit_info"] = fit_info_of_format_1(state.pop("notes"))
+        """Restore the model of a pickled picture. Formats 1 and 2 held a dictionary of notes."""
+        if "origin" not in state:
+            notes = state["notes"] if "notes" in state else state["fit_info"]
+            kept = {name: state[name] for name in ("schema", "targets", "trees", "gates")}
+            state = kept | fields_from_notes(notes, state["targets"])
         vars(self).update(state)
 
-    def shaped_by(self, data: Dataset, use: str = TRAINING) -> "Model":
-        """The same model, which remembers that these rows went into it."""
-        return self.with_fingerprints(Fingerprint.of(self.schema, data.matrix, data.weights, use))
-
-    def with_fingerprints(self, *fingerprints: Fingerprint) -> "Model":
-        """The same model, which remembers these tables too."""
-        distinct = {x.identity: x for x in (*self.fingerprints, *fingerprints)}
-        return replace(self, fingerprints=tuple(distinct.values()))
-
-    def showing_gaps_at(self, nodes: Sequence[int]) -> "Model":
-        """The same one-tree model, whose rules say "or missing" at these splits too."""
-        if not len(nodes):
-            return self
-        saw_missing = self.tree.saw_missing.copy()
-        saw_missing[list(nodes)] = True
-        return replace(self, trees=(replace(self.tree, saw_missing=saw_missing),))
-
-    @property
-    def soft(self) -> Gates:
-        """The gates of a soft tree."""
-        if self.gates is None:
-            raise ValueError("it has no gates")
-        return self.gates
-
-    @property
-    def target(self) -> Target:
-        """The target of a one-output model."""
-        if len(self.targets) > 1:
-            raise ValueError(
-                f"This needs one output, and the model has {len(self.targets)}. Choose one, as in "
-                f"model.for_output({quote(self.targets[0].name)})."
-            )
-        return self.targets[0]
-
     @cached_property
-    def output(self) -> Output:
-        """The rule from leaf values to predictions."""
-        return Output(self.targets, len(self.trees))
+    def leaves(self) -> Leaves:
+        """What the leaves hold, and all that follows from that."""
+        kind = LEAF_KINDS[self.origin.leaf_kind]
+        return kind(self.targets, self.trees, self.origin, self.custom_criterion)
 
     @property
-    def deciding(self) -> "Model":
-        """The model whose answers are turned into predictions: see `Output.deciding`."""
-        return self._without_class_weights or self
-
-    @cached_property
-    def _without_class_weights(self) -> "Model | None":
-        trees = tuple(map(self.output.deciding, self.trees))
-        if trees == self.trees:
-            return None
-        targets = tuple(replace(target, undoes_class_weight=False) for target in self.targets)
-        return replace(self, targets=targets, trees=trees)
-
-    def predicted_at(self, nodes: Any) -> NDArray[Any]:
-        """What some nodes of a one-tree model predict: `Output.codes`, shaped (nodes, targets)."""
-        return self.output.codes_at(self.deciding.tree, nodes)
-
-    @cached_property
-    def leaf_predictions(self) -> Ints:
-        """By node, the class that each leaf predicts for the first target; 0 at a split."""
-        predicted = np.zeros(self.tree.node_count, np.intp)
-        predicted[self.tree.leaf_nodes] = self.predicted_at(self.tree.leaf_nodes)[:, 0]
-        return predicted
-
-    def shown_classes(self, nodes: Any) -> Ints:
-        """The class whose rate some nodes show: the event, or else the one that each predicts."""
-        if self.n_classes and self.target.event is None:
-            return self.predicted_at(nodes)[:, 0]
-        return np.full(len(nodes), self.event, np.int64)
-
-    @property
-    def n_classes(self) -> int:
-        """The most classes of any output; 0 for regression."""
-        return max(target.n_classes for target in self.targets)
-
-    @property
-    def lasting_info(self) -> dict[str, Any]:
-        """What of `fit_info` holds for a part of the model too."""
-        return {name: self.fit_info[name] for name in _LASTING if name in self.fit_info}
-
-    def for_output(self, index: int) -> "Model":
-        """The same splits, predicting one output. Its impurities are still those of all."""
-        if len(self.targets) == 1:
-            return self
-        target = self.targets[index]
-        trees = tuple(tree.for_output(index, target.n_classes) for tree in self.trees)
-        fit_info = self.lasting_info | {"shares_impurity": True}
-        return replace(self, targets=(target,), trees=trees, fit_info=fit_info)
-
-    @property
-    def each_output(self) -> list["Model"]:
-        """A model for each output."""
-        return [self.for_output(index) for index in range(len(self.targets))]
-
-    @property
-    def statistic(self) -> str:
-        """What a regression tree's values are."""
-        return self.fit_info.get("statistic", "mean")
-
-    @property
-    def is_custom(self) -> bool:
-        """Whether a user's own criterion grew it. Its impurities may then be negative."""
-        return self.fit_info.get("criterion") == CUSTOM
-
-    @cached_property
-    def spread(self) -> Floats | None:
-        """Each node's standard deviation, or mean distance from the median, if that is known."""
-        if not (kind := self.fit_info.get("spread", "std")) or "shares_impurity" in self.fit_info:
-            return None
-        tree = self.tree
-        if kind == "deviation":
-            return tree.impurity
-        return np.ldexp(np.sqrt(tree.scaled_impurity), tree.impurity_exponent // 2)
-
-    @cached_property
-    def counts(self) -> Counts | None:
-        """Each node's events and exposure, if this is one Poisson tree whose weights are those."""
-        is_poisson = self.fit_info.get("criterion") == "poisson" and len(self.targets) == 1
-        if not is_poisson or len(self.trees) > 1 or "is_drawn" in self.fit_info:
-            return None
-        tree = self.tree
-        with np.errstate(over="ignore"):
-            deviances = 2.0 * tree.impurity * tree.weight
-        dispersion = dispersion_of(deviances, tree.n_rows)
-        return Counts.of(tree.observed[:, 0, 0] * tree.weight, tree.weight, dispersion)
-
-    @property
-    def event(self) -> int:
-        """Which of a row's answers ranks it: its number, or one class's share."""
-        if self.n_classes and self.target.event is None:
-            raise ValueError(
-                f"This is about one class, and the model has {self.n_classes:,}. Name it, as in "
-                f"pos_label={quote(self.target.labels[-1])}, and refit."
-            )
-        return self.target.event or 0
+    def class_shares(self) -> ClassShares:
+        """The `leaves` of a classifier, for work that only a classifier has."""
+        assert isinstance(self.leaves, ClassShares)
+        return self.leaves
 
     @property
     def tree(self) -> Tree:
@@ -194,9 +80,134 @@ class Model:
         (tree,) = self.trees
         return tree
 
+    @property
+    def target(self) -> Target:
+        """The target of a one-output model."""
+        self.require_one_output()
+        return self.targets[0]
+
+    def require_one_output(self) -> None:
+        """Raise ValueError if the model has several outputs."""
+        if len(self.targets) > 1:
+            raise ValueError(
+                f"This needs one output, and the model has {len(self.targets)}. Choose one, as in "
+                f"model.for_output({quote(self.targets[0].name)})."
+            )
+
+    @property
+    def target_names(self) -> str:
+        """What the model predicts, as text."""
+        return ", ".join(words.label(target.name) for target in self.targets)
+
+    @property
+    def ranking_column(self) -> int:
+        """The column of a one-output model's raw predictions by which rows are ranked."""
+        self.require_one_output()
+        return self.leaves.ranking_column
+
+    @property
+    def n_classes(self) -> int:
+        """The most classes of any output; 0 for regression."""
+        return max(target.n_classes for target in self.targets)
+
+    @property
+    def soft(self) -> Gates:
+        """The gates of a soft tree."""
+        assert self.gates is not None
+        return self.gates
+
     @cached_property
     def used_features(self) -> list[int]:
         """The positions of the features that some split or gate reads."""
         if self.gates is not None:
-            return np.unique(self.gates.inputs.feature[self.gates.inputs.spread > 0.0]).tolist()
+            inputs = self.gates.inputs
+            return np.unique(inputs.feature[inputs.spread > 0.0]).tolist()
         return sorted(set().union(*(tree.used_features for tree in self.trees)))
+
+    @property
+    def deciding(self) -> "Model":
+        """The model whose raw predictions decide: this one, unless costs undo `class_weight`."""
+        return self._without_class_weights or self
+
+    @cached_property
+    def _without_class_weights(self) -> "Model | None":
+        if self.leaves.deciding_trees == self.trees:
+            return None  # to cache the model in itself would keep it alive
+        targets = tuple(replace(target, undoes_class_weight=False) for target in self.targets)
+        return replace(self, targets=targets, trees=self.leaves.deciding_trees)
+
+    def judged_by(self, criterion: CustomCriterion | None) -> "Model":
+        """This model with an estimator's present custom criterion, which must suit its leaves."""
+        self.leaves.check_criterion(criterion)
+        if criterion is self.custom_criterion:
+            return self
+        return replace(self, custom_criterion=criterion)
+
+    def with_tree(self, tree: Tree) -> "Model":
+        """This one-tree model with another tree, and with all its records."""
+        return replace(self, trees=(tree,))
+
+    def with_trees(self, trees: Sequence[Tree], origin: Origin) -> "Model":
+        """A model of other trees on the same columns, without the results of this model's fit."""
+        return Model(
+            self.schema,
+            self.targets,
+            tuple(trees),
+            origin,
+            self.gates,
+            self.fingerprints,
+            custom_criterion=self.custom_criterion,
+            takes_best_path=self.takes_best_path,
+        )
+
+    def with_warnings(self, warnings: Sequence[str]) -> "Model":
+        """This model, with the distinct warnings that were given as its rows were read."""
+        if not warnings:
+            return self
+        return replace(self, origin=replace(self.origin, warnings=tuple(dict.fromkeys(warnings))))
+
+    def steps_after(self, *steps: SizeStep) -> tuple[SizeStep, ...] | None:
+        """The steps that gave this tree its size, followed by some more."""
+        origin = self.origin
+        if origin.size_steps is None:
+            origin = origin.after(SizeStep("unknown", self.tree.n_leaves))
+        return origin.after(*steps).size_steps
+
+    def for_output(self, output: int) -> "Model":
+        """The same splits, predicting one output. The impurities are still those of all outputs."""
+        if len(self.targets) == 1:
+            return self
+        target = self.targets[output]
+        trees = [tree.for_output(output, target.n_classes) for tree in self.trees]
+        model = self.with_trees(trees, replace(self.origin, shares_impurity=True))
+        return replace(model, targets=(target,))
+
+    @property
+    def each_output(self) -> list["Model"]:
+        """A model for each output."""
+        return [self.for_output(output) for output in range(len(self.targets))]
+
+    def y_of_output(self, data: Dataset, output: int) -> Floats:
+        """The part of some rows' targets that `for_output(output)` is about."""
+        if not self.leaves.predicts_y:
+            return data.targets  # all the columns of y together give the one output
+        return data.outputs[:, output]
+
+    def shaped_by(self, data: Dataset, use: str = TRAINING) -> "Model":
+        """This model, remembering that some rows went into it."""
+        return self.with_fingerprints(Fingerprint.of(self.schema, data.matrix, data.weights, use))
+
+    def with_fingerprints(self, *fingerprints: Fingerprint) -> "Model":
+        """This model, remembering some more tables."""
+        distinct = {}
+        for fingerprint in (*self.fingerprints, *fingerprints):
+            distinct[fingerprint.identity] = fingerprint
+        return replace(self, fingerprints=tuple(distinct.values()))
+
+    def showing_gaps_at(self, nodes: Sequence[int]) -> "Model":
+        """This one-tree model, with rules that say "or missing" at some more splits."""
+        if not len(nodes):
+            return self
+        saw_missing = self.tree.saw_missing.copy()
+        saw_missing[list(nodes)] = True
+        return self.with_tree(replace(self.tree, saw_missing=saw_missing))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from treejit.model.fitted import Model, fit_info_of_format_1
+from treejit.model.fitted import Model
 from treejit.model.tree import Tree
 
 
@@ -53,7 +53,7 @@ def _from_format_1(model: Model, parameters: Mapping[str, Any]) -> Model:
         trees = tuple(tree.with_unknown("class_counts") for tree in trees)
     if parameters.get("monotonic_cst") is not None:
         trees = tuple(x if _averages_out(x) else x.with_unknown("unclipped") for x in trees)
-    return replace(model, trees=trees, fit_info=fit_info_of_format_1(model.fit_info))
+    return replace(model, trees=trees)
 
 
 def _averages_out(tree: Tree) -> bool:

@@ -63,7 +63,7 @@ def mean_votes(
 ) -> Floats:
     """The mean of each row's leaf values, shaped (rows, outputs x classes); or some trees' part."""
     layout = predictor_of(model)
-    rounding = model.output.rounding
+    rounding = model.leaves.rounding
     trees = layout.routes.trees if indices is None else layout.routes.trees.take(indices)
     sums = np.zeros((matrix.n_rows, math.prod(model.trees[0].value_shape[1:])))
     n_steps = trees["first_steps"].sum()

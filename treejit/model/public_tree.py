@@ -1,7 +1,8 @@
-"""`tree_`: a tree with the members of scikit-learn's that need to know its columns and classes."""
+"""`tree_`: the part of a tree that users see, which is its arrays and scikit-learn's members."""
 
 import weakref
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,83 @@ from treejit.model.prediction import apply, path_matrix
 from treejit.model.topology import LEAF
 from treejit.model.tree import Tree
 
+_SHOWN = (
+    "feature", "threshold", "left", "right", "value", "missing_left", "saw_missing", "decimals",
+    "neighbours", "n_rows", "weight", "impurity", "scaled_impurity", "impurity_exponent",
+    "level_starts", "levels", "unclipped", "lacks_events", "class_counts", "observed",
+    "observed_weight", "by_hand", "node_count", "n_leaves", "max_depth",
+    # scikit-learn's names
+    "children_left", "children_right", "n_node_samples", "weighted_n_node_samples",
+    "missing_go_to_left", "n_outputs", "max_n_classes",
+)  # fmt: skip
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class PublicTree(Tree):
-    """A hard tree's `tree_`: the arrays of `Tree`, and the other members of scikit-learn's.
+
+class TreeArrays:
+    """Read-only arrays with one entry for each node. The root is 0, and ids go breadth-first.
+
+    scikit-learn's names for the arrays work too, such as `children_left` and `n_node_samples`.
+
+    Attributes
+    ----------
+    feature : ndarray
+        The position of the column that the node splits on; -2 at a leaf.
+    threshold : ndarray
+        Values up to it go left. Infinity sends only the missing values right; NaN marks a split
+        on a set of levels.
+    left, right : ndarray
+        The children; -1 at a leaf. `right` is always `left + 1`.
+    value : ndarray
+        Class fractions, means or medians, shaped (nodes, outputs, classes). Of many classes, a
+        tree stores just those in each leaf, and makes this array when it is first asked for.
+    missing_left, saw_missing : ndarray
+        Where missing values and unseen levels go, and whether rows or a person decided that.
+    decimals : ndarray
+        The threshold, rounded to this many places, still splits the training rows alike.
+    neighbours : ndarray or None
+        The node's training values next to its threshold, below and above; NaN if there is none.
+        A model of format 1 or 2 lacks them.
+    n_rows, weight, impurity : ndarray
+        Of the training rows at the node. The impurity is kept as `scaled_impurity` times
+        2 ** `impurity_exponent`, because a variance can be too large or small for a float.
+    level_starts, levels : ndarray
+        `levels[level_starts[node] : level_starts[node + 1]]` holds 2 * code + (1 if it goes left)
+        for each level that the node saw, in order.
+    unclipped : ndarray or None
+        If a monotonic constraint or a floor changed some `value`: all the values before that.
+    lacks_events : ndarray or None
+        Under a Poisson or Tweedie criterion: the nodes whose mean of zero was raised to a floor.
+    class_counts : ndarray or None
+        If class weights applied: each class's rows, by `sample_weight` alone.
+    observed, observed_weight : ndarray
+        `value` and `weight` without a constraint, a floor or class weights. NaN means not known.
+    by_hand : ndarray or None
+        If `split_node` made some split: 1 where it was given at most the column, 2 where it was
+        given the threshold or levels too, and elsewhere 0.
+    node_count, n_leaves, max_depth : int
+        The tree's size.
+
+    Examples
+    --------
+    >>> import treejit as tj
+    >>> X, y = tj.datasets.load_penguins()
+    >>> nodes = tj.DecisionTreeClassifier(max_depth=1).fit(X, y).tree_
+    >>> nodes.left.tolist(), nodes.n_rows.tolist()
+    ([1, -1, -1], [344, 215, 129])
+    """
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+
+    def __repr__(self) -> str:
+        return repr(self._tree)
+
+
+for _name in _SHOWN:
+    setattr(TreeArrays, _name, property(attrgetter(f"_tree.{_name}"), doc=""))
+
+
+class PublicTree(TreeArrays):
+    """A hard tree's `tree_`: the arrays of `TreeArrays`, and the other members of scikit-learn's.
 
     Its methods take the tables that the model's do, or an array with no names.
 
@@ -42,15 +116,31 @@ class PublicTree(Tree):
     [0, -1, -1]
     """
 
-    schema: Schema
-    n_classes: Ints  # of each output; 1 for numbers
+    def __init__(self, tree: Tree, schema: Schema, n_classes: Ints) -> None:
+        super().__init__(tree)
+        self._schema = schema
+        self._n_classes = n_classes
 
-    n_features = property(lambda self: len(self.schema.features))
-    capacity = property(lambda self: self.node_count)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Restore a pickled `tree_`. One of format 2 holds the arrays as its own attributes."""
+        if "_tree" not in state:
+            arrays = {
+                field.name: state[field.name] for field in fields(Tree) if field.name in state
+            }
+            state = {
+                "_tree": Tree(**arrays),
+                "_schema": state["schema"],
+                "_n_classes": state["n_classes"],
+            }
+        vars(self).update(state)
+
+    n_features = property(lambda self: len(self._schema.features))
+    n_classes = property(lambda self: self._n_classes)
+    capacity = property(lambda self: self._tree.node_count)
 
     @property
     def split_kind(self) -> NDArray[np.int8]:
-        return np.where(self.left == LEAF, -1, np.isnan(self.threshold)).astype(np.int8)
+        return np.where(self._tree.left == LEAF, -1, np.isnan(self._tree.threshold)).astype(np.int8)
 
     @documented(NEW_ROWS)
     def apply(self, X: Any) -> Ints:
@@ -70,10 +160,12 @@ class PublicTree(Tree):
         [1, 2]
         """
         table = as_table(X)
-        schema = replace(self.schema, has_labels=False) if table.labels is None else self.schema
+        schema = self._schema
+        if table.labels is None:
+            schema = replace(schema, has_labels=False)
         with table.reading():
-            matrix = schema.read(table, "the tree", self.used_features, reads_all=False)
-        return apply(self, matrix, None, SERIAL)
+            matrix = schema.read(table, "the tree", self._tree.used_features, reads_all=False)
+        return apply(self._tree, matrix, None, SERIAL)
 
     @documented(NEW_ROWS)
     def predict(self, X: Any) -> Floats:
@@ -92,8 +184,8 @@ class PublicTree(Tree):
         >>> nodes.predict(X).shape
         (344, 3)
         """
-        values = self.value_at(self.apply(X))
-        return values[:, 0] if self.n_outputs == 1 else values
+        values = self._tree.value_at(self.apply(X))
+        return values[:, 0] if self._tree.n_outputs == 1 else values
 
     @documented(NEW_ROWS)
     def decision_path(self, X: Any) -> Any:
@@ -112,7 +204,7 @@ class PublicTree(Tree):
         >>> nodes.decision_path(X[:1]).toarray().tolist()
         [[1, 1, 0]]
         """
-        return path_matrix(self, self.apply(X))
+        return path_matrix(self._tree, self.apply(X))
 
     def compute_node_depths(self) -> Ints:
         """Each node's depth.
@@ -130,7 +222,7 @@ class PublicTree(Tree):
         >>> nodes.compute_node_depths().tolist()
         [1, 2, 2]
         """
-        return self.depth + 1
+        return self._tree.depth + 1
 
     @documented()
     def compute_feature_importances(self, normalize: bool = True) -> Floats:
@@ -154,8 +246,11 @@ class PublicTree(Tree):
         >>> nodes.compute_feature_importances().tolist()
         [0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0]
         """
-        shares = self.importances(self.n_features)
-        return shares if normalize else shares * np.ldexp(self.gains.sum(), self.impurity_exponent)
+        tree = self._tree
+        shares = tree.importances(self.n_features)
+        if normalize:
+            return shares
+        return shares * np.ldexp(tree.gains.sum(), tree.impurity_exponent)
 
     def compute_partial_dependence(self, X: Any, target_features: Any, out: Floats) -> None:
         """Add to `out` the mean first value at each point of a grid over some columns.
@@ -181,26 +276,28 @@ class PublicTree(Tree):
         >>> out.round(2).tolist()
         [0.7, 0.02]
         """
+        tree = self._tree
         grid = dict(zip(list(target_features), np.asarray(X, np.float64).T, strict=True))
-        shares = {0: np.ones(len(out))}
-        for node in self.split_nodes.tolist():
+        shares = {0: np.ones(len(out))}  # by node, the share of each point that reaches the node
+        for node in tree.split_nodes.tolist():
             share = shares.pop(node)
-            values = grid.get(self.feature[node])
-            left = self.left[node]
-            usual = self.weight[left] / self.weight[node]
-            to_left = usual if values is None else self.split_at(node).goes_left(values)
+            left = tree.left[node]
+            values = grid.get(tree.feature[node])
+            if values is None:
+                to_left = tree.weight[left] / tree.weight[node]
+            else:
+                to_left = tree.split_at(node).goes_left(values)
             shares[left] = share * to_left
             shares[left + 1] = share * (1 - to_left)
-        out += sum(share * self.value[leaf, 0, 0] for leaf, share in shares.items())
+        out += sum(share * tree.value[leaf, 0, 0] for leaf, share in shares.items())
 
 
-_public: weakref.WeakKeyDictionary[Model, PublicTree] = weakref.WeakKeyDictionary()
+_public_trees: weakref.WeakKeyDictionary[Model, PublicTree] = weakref.WeakKeyDictionary()
 
 
 def public_tree(model: Model) -> PublicTree:
-    """That of a one-tree model, which shares its arrays."""
-    if model not in _public:
-        arrays = {field.name: getattr(model.tree, field.name) for field in fields(Tree)}
+    """The `tree_` of a one-tree model: the same object for as long as the model lives."""
+    if model not in _public_trees:
         n_classes = np.array([target.n_classes or 1 for target in model.targets], np.intp)
-        _public[model] = PublicTree(**arrays, schema=model.schema, n_classes=n_classes)
-    return _public[model]
+        _public_trees[model] = PublicTree(model.tree, model.schema, n_classes)
+    return _public_trees[model]

@@ -17,10 +17,11 @@ from treejit.data.fingerprint import PRUNING, TRAINING, Fingerprint
 from treejit.data.gaps import Gaps
 from treejit.data.inputs import Inputs
 from treejit.data.targets import UNSEEN
-from treejit.model.fit_info import check_fit_info
-from treejit.model.fitted import CUSTOM, Model
+from treejit.model.fitted import Model
 from treejit.model.gates import Gates
 from treejit.model.leaf_classes import LeafClasses
+from treejit.model.leaves import LEAF_KINDS
+from treejit.model.notes import check_records, fields_from_notes, notes_of
 from treejit.model.tree import (
     ALL_BY_HAND,
     LEAF,
@@ -75,7 +76,7 @@ def state_of(model: Model) -> dict[str, Any]:
         ],
         "nodes": arrays,
         "levels": np.concatenate([tree.levels for tree in trees]),
-        "notes": dict(model.fit_info),
+        "notes": notes_of(model),
         "fingerprints": [dict(vars(fingerprint)) for fingerprint in model.fingerprints],
         "gates": model.gates and vars(model.gates.inputs) | {"weights": model.gates.weights},
     }
@@ -115,6 +116,7 @@ def restore(state: Mapping[str, Any]) -> Model:
     n_levels = np.array(
         [len(f.levels) if f.kind == "category" else 0 for f in schema.features], np.int64
     )
+    records = fields_from_notes(state["notes"], targets)
     gates = state["gates"] and _gates(state["gates"], sum(sizes), schema)
     for description in state["trees"]:
         stop = start + description["n_nodes"]
@@ -145,15 +147,15 @@ def restore(state: Mapping[str, Any]) -> Model:
         is_complete = gates and len(sizes) == 1 and tree.n_leaves == 2**tree.max_depth
         _require(is_complete if gates else tree.n_rows.all(), "a node is empty or absent")
         # A forest's trees may have been grown by several criteria, and a user's may be negative.
-        is_signed = len(sizes) > 1 or state["notes"].get("criterion") == CUSTOM
+        is_signed = len(sizes) > 1 or LEAF_KINDS[records["origin"].leaf_kind].has_signed_impurity
         _require(
             is_signed or (tree.scaled_impurity >= 0).all(), "a node's statistics are impossible"
         )
         trees.append(tree)
         start = stop
     fingerprints = tuple(map(_fingerprint, state.get("fingerprints", ())))
-    model = Model(schema, targets, tuple(trees), dict(state["notes"]), gates, fingerprints)
-    check_fit_info(model)
+    model = Model(schema, targets, tuple(trees), gates=gates, fingerprints=fingerprints, **records)
+    check_records(model)
     return model
 
 

@@ -55,56 +55,10 @@ def optional_shape(name: str, value_shape: tuple[int, ...]) -> tuple[int, ...]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tree(Topology):
-    """Read-only arrays with one entry for each node. The root is 0, and ids go breadth-first.
+    """A tree as read-only arrays with one entry for each node.
 
-    scikit-learn's names for the arrays work too, such as `children_left` and `n_node_samples`.
-
-    Attributes
-    ----------
-    feature : ndarray
-        The position of the column that the node splits on; -2 at a leaf.
-    threshold : ndarray
-        Values up to it go left. Infinity sends only the missing values right; NaN marks a split
-        on a set of levels.
-    left, right : ndarray
-        The children; -1 at a leaf. `right` is always `left + 1`.
-    value : ndarray
-        Class fractions, means or medians, shaped (nodes, outputs, classes). Of many classes, a
-        tree stores just those in each leaf, and makes this array when it is first asked for.
-    missing_left, saw_missing : ndarray
-        Where missing values and unseen levels go, and whether rows or a person decided that.
-    decimals : ndarray
-        The threshold, rounded to this many places, still splits the training rows alike.
-    neighbours : ndarray or None
-        The node's training values next to its threshold, below and above; NaN if there is none.
-        A model of format 1 or 2 lacks them.
-    n_rows, weight, impurity : ndarray
-        Of the training rows at the node. The impurity is kept as `scaled_impurity` times
-        2 ** `impurity_exponent`, because a variance can be too large or small for a float.
-    level_starts, levels : ndarray
-        `levels[level_starts[node] : level_starts[node + 1]]` holds 2 * code + (1 if it goes left)
-        for each level that the node saw, in order.
-    unclipped : ndarray or None
-        If a monotonic constraint or a floor changed some `value`: all the values before that.
-    lacks_events : ndarray or None
-        Under a Poisson or Tweedie criterion: the nodes whose mean of zero was raised to a floor.
-    class_counts : ndarray or None
-        If class weights applied: each class's rows, by `sample_weight` alone.
-    observed, observed_weight : ndarray
-        `value` and `weight` without a constraint, a floor or class weights. NaN means not known.
-    by_hand : ndarray or None
-        If `split_node` made some split: 1 where it was given at most the column, 2 where it was
-        given the threshold or levels too, and elsewhere 0.
-    node_count, n_leaves, max_depth : int
-        The tree's size.
-
-    Examples
-    --------
-    >>> import treejit as tj
-    >>> X, y = tj.datasets.load_penguins()
-    >>> nodes = tj.DecisionTreeClassifier(max_depth=1).fit(X, y).tree_
-    >>> nodes.left.tolist(), nodes.n_rows.tolist()
-    ([1, -1, -1], [344, 215, 129])
+    The root is node 0, and ids go breadth-first. `TreeArrays`, which is what users get as `tree_`,
+    describes each array.
     """
 
     feature: NDArray[np.int32]
@@ -212,6 +166,13 @@ class Tree(Topology):
         with np.errstate(invalid="ignore"):  # no row's likeliest path passes some soft nodes
             return read_only(self.class_counts / self.class_counts.sum(axis=2, keepdims=True))
 
+    @property
+    def unconstrained(self) -> Floats:
+        """Each node's `value` before any constraint or floor, as far as that is known."""
+        if self.unclipped is None or np.isnan(self.unclipped[0, 0, 0]):
+            return self.value
+        return self.unclipped
+
     @cached_property
     def observed_weight(self) -> Floats:
         counts = self.class_counts
@@ -298,11 +259,6 @@ class Tree(Topology):
         """The positions of the features that some split reads."""
         return np.flatnonzero(np.bincount(self.feature - NO_FEATURE)[-NO_FEATURE:]).tolist()
 
-    @cached_property
-    def majority(self) -> Ints:
-        """Each node's most likely class."""
-        return read_only(self.value[:, 0].argmax(axis=1))
-
     def level_sides(self, node: int) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
         """The codes of the levels that a node saw and sent left, and those it sent right."""
         entries = self.levels[self.level_starts[node] : self.level_starts[node + 1]]
@@ -314,6 +270,18 @@ class Tree(Topology):
             np.float64
         )
         return totals / totals.sum() if totals.any() else totals
+
+    def sums_by_node(self, row_leaves: Ints, amounts: Floats | None = None) -> Floats:
+        """Each node's sum over the rows that pass through it, given each row's leaf and amount."""
+        return self.sums_below(np.bincount(row_leaves, amounts, self.node_count))
+
+    def rows_by_node(self, row_leaves: Ints) -> Ints:
+        """How many rows pass through each node, given each row's leaf."""
+        return self.sums_by_node(row_leaves).astype(np.int64)
+
+    def is_unweighted_at(self, nodes: Ints) -> bool:
+        """Whether the training rows at some nodes count for one each, `class_weight` aside."""
+        return np.allclose(self.observed_weight[nodes], self.n_rows[nodes])
 
     def is_filled_by(self, leaves: Ints) -> bool:
         """Whether each leaf is among these as often as it had training rows."""
@@ -370,6 +338,7 @@ class Tree(Topology):
     value_shape = property(lambda self: self.stored_value.shape)
     n_outputs = property(lambda self: self.value_shape[1])
     max_n_classes = property(lambda self: self.value_shape[2])
+    # scikit-learn's names for the arrays.
     children_left = property(lambda self: self.left)
     children_right = property(lambda self: self.right)
     n_node_samples = property(lambda self: self.n_rows)

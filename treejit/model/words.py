@@ -1,6 +1,5 @@
-"""Conditions, values and predictions in words."""
+"""Conditions and values in words."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -8,12 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from treejit._jit import Floats
 from treejit.data import Feature, Target
 from treejit.data.cells import MICROSECONDS_PER_DAY, TIME_KINDS, time_of_day
 from treejit.model.conditions import Bound, Condition, Rule
-from treejit.model.counts import Counts
-from treejit.model.fitted import Model
 from treejit.model.split import MOST_DECIMALS
 from treejit.model.tree import Tree
 
@@ -169,11 +165,6 @@ def unstated_gaps(rule: Rule) -> str:
     return f"Gaps in {', '.join(names[:-1])} and {names[-1]} meet their conditions."
 
 
-def target_names(model: Model) -> str:
-    """What a model predicts."""
-    return ", ".join(label(target.name) for target in model.targets)
-
-
 def event(target: Target, code: int | None = None) -> str:
     """What a rate is about, such as 'Survived = 1': the target's `event`, unless another class."""
     code = (target.event or 0) if code is None else code
@@ -188,62 +179,3 @@ def adjustment(tree: Tree, nodes: Any) -> str:
         "floored": tree.is_floored[nodes].any(),
     }
     return " and ".join(word for word, applies in causes.items() if applies)
-
-
-def outcome(model: Model, node: int) -> str:
-    """A node's prediction for each output: its class and a share, or its number.
-
-    The share is that of the event, or else of the class that is predicted.
-    """
-    tree = model.tree
-    parts = []
-    cause = adjustment(tree, node)
-    each = tree.value_at([node])[0], tree.observed_at([node])[0], model.predicted_at([node])[0]
-    for target, value, observed, chosen in zip(model.targets, *each, strict=True):
-        k = _shown_class(target, chosen)
-        write = percent if target.n_classes else functools.partial(number, digits=digits_for(model))
-        is_known = cause and not np.isnan(observed[k])
-        remark = f"{cause}, {write(observed[k])} observed" if is_known else cause
-        if target.n_classes:
-            subject = f" with {event(target, k)}" * (target.event is not None)
-            share = f"{write(value[k])} {remark}".rstrip() + subject
-            parts.append(f"{label(target.labels[chosen])} ({share})")
-        else:
-            remarks = "; ".join(filter(None, [remark, _counted(model, node)]))
-            parts.append(write(value[k]) + f" ({remarks})" * bool(remarks))
-    return ", ".join(parts)
-
-
-def _shown_class(target: Target, chosen: Any) -> int:
-    if not target.n_classes:
-        return 0
-    return int(chosen) if target.event is None else target.event
-
-
-def prediction(model: Model, answer: Floats, chosen: Any) -> str:
-    """One row's answer and `Output.codes` from a model of one output, worded as by `outcome`."""
-    if not (target := model.target).n_classes:
-        return number(answer[0], digits_for(model))
-    k = _shown_class(target, chosen)
-    share = percent(answer[k]) + f" with {event(target, k)}" * (target.event is not None)
-    return f"{label(target.labels[int(chosen)])} ({share})"
-
-
-def events_over_exposure(counts: Counts, node: int, joint: str) -> str:
-    """Such as '120 / 3,512'."""
-    return f"{number(counts.events[node], 3)} {joint} {number(counts.exposure[node], 3)}"
-
-
-def _counted(model: Model, node: int) -> str:
-    if (counts := model.counts) is None or np.isnan(counts.events[node]):
-        return ""
-    low, high = (number(end[node], 3) for end in (counts.low, counts.high))
-    return f"{events_over_exposure(counts, node, 'events in')}; 95% interval {low} to {high}"
-
-
-def digits_for(model: Model) -> int:
-    """Significant digits that tell a regression tree's values apart, even on a large offset."""
-    centre = abs(float(model.tree.value[0, 0, 0]))
-    if not centre or model.spread is None or not model.spread[0]:
-        return 4
-    return min(max(math.ceil(math.log10(centre) - math.log10(model.spread[0])) + 2, 4), 17)

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Protocol
 
+from treejit._jit import Threads
 from treejit.data import Dataset
 from treejit.data.messages import TreejitWarning, count
 from treejit.data.weights import are_uneven
@@ -18,8 +19,9 @@ from treejit.display.editor.outcomes import Outcome
 from treejit.display.editor.panels import Version, node_view, preview_view, ranking_view, score_view
 from treejit.display.editor.trial import Trial
 from treejit.display.picture import Picture
-from treejit.explain.given_rows import GivenRows, overlap_in_words
-from treejit.methods.editing.node_rows import Competitor, NodeRows
+from treejit.explain.competitors import competitors_at
+from treejit.explain.given_rows import GivenRows, recognise
+from treejit.methods.editing.node_rows import NodeRows
 from treejit.methods.editing.structure import n_by_hand_below, under_splits_by_hand
 from treejit.methods.pruning.cost_complexity import strongest_splits
 from treejit.model import Model
@@ -34,7 +36,10 @@ class History(Protocol):
     """The trees that the edits so far have made. `estimators/history.py` describes its members."""
 
     @property
-    def tree(self) -> Any: ...
+    def threads(self) -> Threads: ...
+    @property
+    def has_leaf_budget(self) -> bool: ...
+    def estimator(self) -> Any: ...
     @property
     def model(self) -> Model: ...
     @property
@@ -46,9 +51,8 @@ class History(Protocol):
     def take_up(self, place: int) -> None: ...
     def decline_offers(self) -> None: ...
     def all_rows(self) -> NodeRows: ...
-    def competitors(self, here: NodeRows) -> list[Competitor]: ...
     def limits_in_words(self, options: dict[str, Any]) -> str: ...
-    def tried(self, method: str, **options: Any) -> Any: ...
+    def tried(self, method: str, **options: Any) -> Model: ...
     def edit(self, calls: list[tuple[str, dict[str, Any]]]) -> bool: ...
     def can_move(self, n_steps: int) -> bool: ...
     def move(self, n_steps: int) -> None: ...
@@ -66,7 +70,7 @@ class Controller:
         self._held_out = held_out
         self._root = history.all_rows()
         self.views: dict[str, Any] = {"column": None, "preview": None}
-        self._version = self._before = self._scored(history.tree)
+        self._version = self._before = self._scored(history.model)
         self._is_unfolded: dict[Turns, bool] = {}
         self._max_leaves = _USUAL_LEAVES
         self._excluded = set[int]()
@@ -128,7 +132,7 @@ class Controller:
         model = self.history.model
         columns = self.views["panel"]["columns"]
         feature = model.schema.features[position]
-        outcome = Outcome(self._scene, self._node, self._version.functions)
+        outcome = Outcome(self._scene, self._node)
         thresholds = [x["threshold"] for x in columns if x["position"] == position]
         if model.tree.feature[self._node] == position:
             thresholds.append(float(model.tree.threshold[self._node]))
@@ -194,7 +198,7 @@ class Controller:
         model = self.history.model
         tree = self.history.model.tree
         starts = under_splits_by_hand(tree, self._node)
-        has_budget = bool(getattr(self.history.tree, "max_leaf_nodes", None))
+        has_budget = self.history.has_leaf_budget
         arguments = growth_arguments(model, starts, levels, self._excluded, has_budget)
         if_unchanged = "That grows the same splits."
         if (tree.left[starts] < 0).all():
@@ -252,7 +256,7 @@ class Controller:
     def _follow_history(self) -> None:
         if (model := self.history.model) is not self._version.model:
             turns = turns_to(self._version.model.tree, self._node)
-            self._before, self._version = self._version, self._scored(self.history.tree)
+            self._before, self._version = self._version, self._scored(model)
             if _tables_of(model) != _tables_of(self._before.model):
                 self._given = self._given_rows()
             node = follow(model.tree, turns)
@@ -264,11 +268,10 @@ class Controller:
         """What the held-out rows are to the current tree, which may come from other rows."""
         if (rows := self._held_out) is None:
             return GivenRows()
-        overlap = overlap_in_words(self.history.model, rows.matrix, rows.own_weights)
-        return GivenRows(overlap, are_uneven(rows.sample_weights))
+        return recognise(self.history.model, rows.matrix, rows)
 
-    def _scored(self, tree: Any) -> Version:
-        return Version.of(tree, self._root.data, self._held_out)
+    def _scored(self, model: Model) -> Version:
+        return Version.of(model, self._root.data, self._held_out, self.history.threads)
 
     def _unfold(self, nodes: Any) -> None:
         self._is_unfolded |= {turns_to(self.history.model.tree, node): True for node in nodes}
@@ -288,12 +291,12 @@ class Controller:
         self.views["picture"] = picture_view(picture) | {"code": self.history.code}
 
     def _select(self, node: int) -> None:
-        here = self._root.under(self.history.model.tree, self._version.parts[0].leaves, node)
+        here = self._root.under(self.history.model.tree, self._version.parts[0].row_leaves, node)
         key = hashlib.sha1(
             here.rows.data, usedforsecurity=False
         ).digest()  # an edit spares most nodes
         if (ranking := self._rankings.pop(key, None)) is None:
-            ranking = ranking_view(self._scene, node, self.history.competitors(here))
+            ranking = ranking_view(self._scene, node, competitors_at(here, self.history.threads))
         self._rankings = dict([*self._rankings.items(), (key, ranking)][-_KEPT_RANKINGS:])
         self._node = node
         self._here = here

@@ -8,7 +8,7 @@ from typing import Any
 from treejit.data.messages import count
 from treejit.display.picture import Picture
 from treejit.display.scene import Scene
-from treejit.model import LEAF, Tree, words
+from treejit.model import LEAF, Tree
 
 #: A node's turns from the root, 0 for left and 1 for right. Unlike its id, that outlasts an edit.
 Turns = tuple[int, ...]
@@ -57,7 +57,7 @@ def picture_view(picture: Picture) -> dict[str, Any]:
     nodes = []
     for node in scene.nodes:
         condition = scene.described(node) if node else "all rows"
-        facts = f"{count(int(tree.n_rows[node]), 'row')}, {words.outcome(scene.model, node)}"
+        facts = f"{count(int(tree.n_rows[node]), 'row')}, {scene.model.leaves.describe(node)}"
         nodes.append({
             "id": node,
             "parent": int(tree.parent[node]),

@@ -4,20 +4,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treejit._jit import Floats
+from treejit._jit import Floats, Threads
 from treejit.data import Dataset
 from treejit.data.messages import count
 from treejit.data.thresholds import has_scale, levels_of
-from treejit.display.editor.outcomes import MEAN_COST, Outcome, Routed
+from treejit.display.editor.outcomes import Outcome
 from treejit.display.scene import Scene
-from treejit.engine.criteria import CustomCriterion
 from treejit.explain.competitors import left_condition
-from treejit.explain.given_rows import splits_meeting_new_gaps
+from treejit.explain.held_out import RoutedRows
 from treejit.methods.editing.node_rows import Competitor
 from treejit.methods.editing.structure import n_by_hand_below
-from treejit.methods.scoring import judging_functions
-from treejit.model import Model, Tree, apply, words
+from treejit.model import Model, Tree, words
 from treejit.model.conditions import Bound, Steps
+from treejit.model.leaves import Score
 
 _SHOWN_LEVELS = 6
 _SHOWN_CLASSES = 3
@@ -28,23 +27,21 @@ class Version(NamedTuple):
 
     model: Model
     shown: Model  # the same, with words for the gaps that only held-out rows have
-    parts: list[Routed]  # the training rows, and any held-out ones
-    scores: list[dict[str, float]]
-    functions: CustomCriterion | None  # if only the user's criterion can read the targets
+    parts: list[RoutedRows]  # the training rows, and any held-out ones
+    scores: list[list[Score]]  # for each of the parts
 
     @classmethod
-    def of(cls, tree: Any, training: Dataset, held_out: Dataset | None) -> "Version":
-        """Score a fitted estimator."""
-        model = tree._model
-        parts = filter(None, (training, held_out))
-        with tree._pool(training.matrix.n_rows // 2) as pool:
-            routed = [Routed(model, x, apply(model.tree, x.matrix, None, pool)) for x in parts]
-        functions = judging_functions(model, tree._criterion)
+    def of(
+        cls, model: Model, training: Dataset, held_out: Dataset | None, threads: Threads
+    ) -> "Version":
+        """Send the rows down a model's tree, and score them."""
+        parts = [RoutedRows.of(model, training, threads)]
         shown = model
         if held_out is not None:
-            gap_splits = splits_meeting_new_gaps(model.tree, held_out.matrix, routed[1].leaves)
-            shown = model.showing_gaps_at(gap_splits)
-        return cls(model, shown, routed, [rows.scores(functions) for rows in routed], functions)
+            parts.append(RoutedRows.of(model, held_out, threads))
+            shown = model.showing_gaps_at(parts[1].new_gap_splits)
+        scores = [model.leaves.editor_scores(part.row_leaves, part.data) for part in parts]
+        return cls(model, shown, parts, scores)
 
     def summaries(self, outcome: Outcome, node: int) -> list[dict[str, str]]:
         """Of the training rows at a node, and of any held-out ones."""
@@ -53,36 +50,36 @@ class Version(NamedTuple):
 
 def score_view(version: Version, before: Version) -> list[dict[str, Any]]:
     """Each score on the training and held-out rows, and its change."""
+    lines = []
+    for i, score in enumerate(version.scores[0]):
+        parts = zip(version.scores, before.scores, strict=True)
+        cells = [_score_cell(scores[i], earlier[i].value) for scores, earlier in parts]
+        lines.append({"name": score.name, "cells": cells})
+    return lines
 
-    def cell(name: str, score: float, earlier: float) -> dict[str, Any]:
-        if not np.isfinite(score):
-            return {"text": "–", "change": "", "is_worse": False}
-        scale, digits, unit = (
-            (100.0, 1, "%") if name == "Accuracy" else (1.0, 3 + (name == "Score"), "")
-        )
-        change = float(np.nan_to_num(round(scale * score, digits) - round(scale * earlier, digits)))
-        text = f"{round(scale * score, digits) + 0.0:.{digits}f}{unit}"
-        return {
-            "text": text,
-            "change": f"{change:+.{digits}f}" * bool(change),
-            "is_worse": change > 0 if name == MEAN_COST else change < 0,
-        }
 
-    pairs = list(zip(version.scores, before.scores, strict=True))
-    return [
-        {"name": name, "cells": [cell(name, now[name], then[name]) for now, then in pairs]}
-        for name in version.scores[0]
-    ]
+def _score_cell(score: Score, earlier_value: float) -> dict[str, Any]:
+    if not np.isfinite(score.value):
+        return {"text": "–", "change": "", "is_worse": False}
+    scale = 100.0 if score.is_percent else 1.0
+    unit = "%" if score.is_percent else ""
+    shown = round(scale * score.value, score.decimals) + 0.0  # which is never minus zero
+    change = float(np.nan_to_num(shown - round(scale * earlier_value, score.decimals)))
+    return {
+        "text": f"{shown:.{score.decimals}f}{unit}",
+        "change": f"{change:+.{score.decimals}f}" if change else "",
+        "is_worse": change > 0 if score.is_loss else change < 0,
+    }
 
 
 def node_view(version: Version, scene: Scene, node: int) -> dict[str, Any]:
     """A node's rule, rows and rate."""
-    outcome = Outcome(scene, node, version.functions)
+    outcome = Outcome(scene, node)
     return {
         "node": node,
         "is_leaf": bool(version.model.tree.left[node] < 0),
         "rule": scene.rule(node),
-        "prediction": words.outcome(version.model, node),
+        "prediction": version.model.leaves.describe(node),
         "title": outcome.title,
         "summaries": version.summaries(outcome, node),
     }
@@ -92,7 +89,7 @@ def ranking_view(scene: Scene, node: int, ranking: list[Competitor]) -> list[dic
     """Every column, by the share of the node's impurity that its best split removes."""
     model = scene.model
     lines = {}
-    outcome = Outcome(scene, node, None)
+    outcome = Outcome(scene, node)
     steps = Steps(model.tree, model.schema)
     for competitor in ranking:
         condition = left_condition(model, steps, node, competitor)
@@ -128,7 +125,7 @@ def preview_view(
     scene = Scene(tried.shown.for_output(0), node, 2)
     split = tree.split_at(node)
     left = int(tree.left[node])
-    outcome = Outcome(scene, node, tried.functions)
+    outcome = Outcome(scene, node)
     feature = scene.model.schema.features[split.feature]
     cost = tree.cost
     gain = outcome.gain_of(cost[node] - cost[left] - cost[left + 1], tree, node)
@@ -154,7 +151,7 @@ def preview_view(
 def _child_view(tried: Version, scene: Scene, child: int) -> dict[str, Any]:
     view = {
         "condition": scene.described(child),
-        "summaries": tried.summaries(Outcome(scene, child, tried.functions), child),
+        "summaries": tried.summaries(Outcome(scene, child), child),
         "prediction": "",
         "classes": "",
     }

@@ -58,8 +58,7 @@ class Editor(anywidget.AnyWidget):
 
     @property
     def tree(self) -> Any:
-        tree = self._controller.history.tree
-        return tree._with(tree._model)  # a copy, so that fitting it changes no history
+        return self._controller.history.estimator()
 
     @property
     def code(self) -> str:

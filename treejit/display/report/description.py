@@ -46,7 +46,8 @@ def subject(model: Model, is_forest: bool, tested: Tested | None) -> Section:
     classes = f": one of {words.listed(labels, _MOST_NAMES)}" * bool(labels)
     if is_forest:
         kind = f"It is a forest: the average of {count(len(model.trees), 'decision tree')}."
-        n_rows = model.fit_info.get("batches", [{}])[-1].get("n_rows")
+        samplers = model.forest.samplers
+        n_rows = samplers[-1].n_rows if samplers else 0
         weighing = "That is undone in its decisions, and in the chances that this report gives."
         if has_weighted_chances(model):
             weighing = "Its chances include that, so they are not the rates to expect."
@@ -80,13 +81,11 @@ def warnings(
     model: Model, is_forest: bool, tested: Tested | None, remarks: list[str]
 ) -> Section | None:
     """The warnings of the fit and of the given rows, and what else weakens the results."""
-    found = [f"In training: {remark}" for remark in model.fit_info.get("warnings", ())]
+    found = [f"In training: {remark}" for remark in model.origin.warnings]
     if tested is not None:
         found += [f"In {tested.rows}: {remark}" for remark in remarks]
     if not is_forest:
-        counts = model.counts if model.target.is_rate else None  # a row may stand for many cases
-        sizes = counts.events if counts else model.tree.n_rows
-        what = "events in training" if counts else "training rows"
+        sizes, what = model.leaves.support()
         if n_tiny := np.count_nonzero(sizes[model.tree.leaf_nodes] < TINY_ROWS):
             found.append(
                 f"Rules that rest on fewer than {TINY_ROWS} {what}: {n_tiny:,} of "
@@ -108,9 +107,10 @@ def settings(model: Model, parameters: Mapping[str, Any], score_name: str) -> Se
     meaning = (
         "An out-of-bag score judges each training row by the trees that did not learn from it."
     )
-    if "oob_score" in model.fit_info:
+    out_of_bag = model.forest.out_of_bag
+    if out_of_bag is not None:
         by_weight = ", by weight" if model.target.is_weighted else ""
-        score = f"{model.fit_info['oob_score']:.3f}{by_weight}{not_out_of_bag(model)}"
+        score = f"{out_of_bag.score:.3f}{by_weight}{not_out_of_bag(out_of_bag)}"
         result = f"This forest's out-of-bag {score_name} is {score}. Higher is better."
     else:
         result = "It was not measured for this forest. A fit with oob_score=True measures it."

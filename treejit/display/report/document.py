@@ -15,7 +15,8 @@ from treejit.display.report.accuracy import accuracy
 from treejit.display.report.sizing import sizing
 from treejit.display.report.tested import Tested
 from treejit.display.report.verdict import verdict
-from treejit.model import Model, words
+from treejit.explain.held_out import RoutedRows
+from treejit.model import Model
 
 
 class Report:
@@ -80,7 +81,7 @@ class TreeFindings(NamedTuple):
     """What only a tree's report has."""
 
     picture: Picture
-    rules: pd.DataFrame
+    held_out: RoutedRows | None
 
 
 class ForestFindings(NamedTuple):
@@ -97,17 +98,19 @@ def make_report(
     """The report on a fitted model: first how it does, and then what it is made of."""
     tested = findings.tested
     is_forest = isinstance(own, ForestFindings)
+    if isinstance(own, TreeFindings) and own.held_out is not None:
+        model = model.showing_gaps_at(own.held_out.new_gap_splits)
     sections = [
         verdict(model, tested),
         description.warnings(model, is_forest, tested, findings.remarks),
         description.subject(model, is_forest, tested),
     ]
     if tested is not None:
-        sections += _results(model, tested, findings.gains)
+        sections += _RESULTS[model.leaves.judged_by](model, tested, findings.gains)
     if isinstance(own, TreeFindings):
         sections += [
             own.picture._section(),
-            structure.rules(model, own.rules, tested),
+            structure.rules(model, own.held_out, tested),
             structure.splits_by_hand(model),
             sizing(model),
         ]
@@ -119,15 +122,31 @@ def make_report(
         sections.append(structure.dependence(model, findings.importances, own.dependence, tested))
     if findings.to_sql:
         sections.append(structure.sql(model, findings.to_sql))
-    usual = f"A {'forest' if is_forest else 'tree'} for {words.target_names(model)}"
+    usual = f"A {'forest' if is_forest else 'tree'} for {model.target_names}"
     return Report(title or usual, [section for section in sections if section])
 
 
-def _results(model: Model, tested: Tested, gains: pd.DataFrame | None) -> list[Section | None]:
+def _results_on_decisions(
+    model: Model, tested: Tested, gains: pd.DataFrame | None
+) -> list[Section | None]:
     return [
         ranking.ranking(model, tested),
         ranking.calibration(model, tested),
         ranking.cut_offs(model, tested),
-        None if gains is None else ranking.gains(model, gains, tested),
-        accuracy(model, tested) if model.n_classes else None,
+        ranking.gains(model, gains, tested),
+        accuracy(model, tested),
     ]
+
+
+def _results_on_numbers(
+    model: Model, tested: Tested, gains: pd.DataFrame | None
+) -> list[Section | None]:
+    return [ranking.calibration(model, tested), ranking.gains(model, gains, tested)]
+
+
+def _no_results(model: Model, tested: Tested, gains: pd.DataFrame | None) -> list[Section | None]:
+    return []
+
+
+#: The sections on the given rows, by what the leaves are `judged_by`.
+_RESULTS = {"cost": _results_on_decisions, "error": _results_on_numbers, "loss": _no_results}

@@ -4,13 +4,11 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
-from treejit._jit import Floats, Ints
 from treejit.display import markup
 from treejit.display.page import Section
 from treejit.display.report.sketches import calibration_chart
 from treejit.display.report.tested import Tested
 from treejit.display.report.verdict import cut_off, has_weighted_chances
-from treejit.explain import intervals
 from treejit.explain.gains import bands_of
 from treejit.model import Model, words
 
@@ -46,30 +44,21 @@ def ranking(model: Model, tested: Tested) -> Section | None:
     return Section("How well it ranks", text)
 
 
-def calibration(model: Model, tested: Tested) -> Section | None:
-    """What was predicted against what was observed, by band. None if y is not what is predicted."""
-    if tested.functions:
-        return None
-    target = model.target
+def calibration(model: Model, tested: Tested) -> Section:
+    """What was predicted against what was observed, by band."""
+    leaves = model.leaves
     weights = tested.outcomes.weights
     weights = np.ones(tested.n_rows) if weights is None else weights  # exposures keep their units
-    if not model.n_classes:
-        predicted = tested.predicted
-        outcomes = tested.outcomes.targets
-        subject = "prediction per unit of exposure" if target.is_rate else "prediction"
-    elif target.event is None:
-        predicted = tested.confidence
-        outcomes = tested.truth == tested.answers
-        subject = "chance that the answer is right"
-    else:
-        predicted = tested.chances[target.event]
-        outcomes = tested.truth == target.event
-        subject = f"chance of {words.event(target)}"
+    predicted = tested.shown_values
+    outcomes = leaves.outcomes(tested.outcomes.targets, weights, tested.shown)
+    subject = leaves.prediction_name
+    if model.target.is_rate:
+        subject += " per unit of exposure"
     n_bins = min(max(tested.n_rows // _ROWS_IN_BAND, 2), _MOST_BANDS)
     bands = bands_of(predicted, weights, n_bins)
     said = np.bincount(bands, weights * predicted) / np.bincount(bands, weights)
-    found, lows, highs = _observed(model, bands, outcomes.astype(np.float64), weights)
-    write = words.percent if model.n_classes else lambda x: words.number(x, 3)
+    found, lows, highs = leaves.estimate(bands, len(said), outcomes, weights)
+    write = leaves.format
     meaning = markup.paragraph(
         f"Here {tested.rows} are in bands, by the model's {subject}.",
         "If the model is right, each band's dot lies on the dashed line, or its 95% interval "
@@ -89,24 +78,12 @@ def calibration(model: Model, tested: Tested) -> Section | None:
     return Section("Predicted against observed", meaning + chart + markup.table(titles, lines))
 
 
-def _observed(model: Model, bands: Ints, outcomes: Floats, weights: Floats) -> list[Floats]:
-    """Each band's rate, mean or median, and the ends of its interval."""
-    n_bands = int(bands.max()) + 1
-    if not model.n_classes and model.statistic == "median":
-        return list(intervals.medians(bands, n_bands, outcomes, weights).values())
-    if model.fit_info.get("criterion") == "poisson" and outcomes.min() >= 0.0:
-        found = intervals.counts(bands, n_bands, outcomes, weights)
-    else:
-        found = intervals.estimates(model, bands, n_bands, outcomes, weights, None)
-    return [next(iter(found.values())), found["low"], found["high"]]
-
-
 def cut_offs(model: Model, tested: Tested) -> Section | None:
     """What the decisions would be at round cut-offs. None unless there are two classes."""
     if (own := cut_off(model)) is None:
         return None
     target = model.target
-    event = model.event
+    event = model.ranking_column
     shares = tested.shares
     label = words.label(target.labels[event])
     is_event = tested.truth == event
@@ -146,14 +123,15 @@ def cut_offs(model: Model, tested: Tested) -> Section | None:
     return Section("Other cut-offs", meaning + table)
 
 
-def gains(model: Model, table: pd.DataFrame, tested: Tested) -> Section | None:
-    """From `gains()`. None if the outcome is not an amount of which there can be a share."""
+def gains(model: Model, table: pd.DataFrame | None, tested: Tested) -> Section | None:
+    """The table of `gains()`. None if there is none, or there can be no share of the outcome."""
+    if table is None:
+        return None
     table = table[table["n"] > 0]
-    amounts = table.get("rate", table.get("mean"))
+    amounts = table[model.leaves.average_name]
     if (amounts < 0).any() or not (amounts > 0).any():
         return None
-    name = words.label(model.target.name)
-    what = f"the rows with {words.event(model.target)}" if model.n_classes else f"the total {name}"
+    what = model.leaves.total_name
     steps = np.searchsorted(table["cum_share"], np.linspace(0, 1, _MOST_GAINS + 1)[1:] - 1e-9)
     table = table.iloc[np.unique(steps)] if len(table) > _MOST_GAINS else table
     pairs = zip(table["cum_share"], table["cum_capture"], strict=True)

@@ -10,7 +10,7 @@ from treejit.display import markup
 from treejit.display.page import Section
 from treejit.display.report.sketches import line_chart
 from treejit.model import Model, words
-from treejit.model.size_steps import Step
+from treejit.model.records import CrossValidation, SizeStep
 
 _LIMITS = {
     "max_depth": "a depth of at most {}",
@@ -21,6 +21,7 @@ _LIMITS = {
     "min_impurity_decrease": "a gain of at least {} from each split",
     "ccp_alpha": "a price of {} for each rule",
 }
+_LOSS_TITLES = {"brier": "Squared error of the chances", "cost": "Cost of a row"}
 _SHARES = "min_samples_split", "min_samples_leaf", "min_weight_fraction_leaf"
 _PRUNINGS = {
     "pruned at a price": "Pruning at a price of {:g} for each rule",
@@ -34,28 +35,28 @@ _PRUNINGS = {
 def sizing(model: Model) -> Section:
     """Each step in plain words, with any cross-validated curve."""
     sentences = [f"The tree has {count(model.tree.n_leaves, 'rule')}."]
-    steps = model.fit_info.get("size_steps", ())
+    steps = model.origin.size_steps or ()
     n_before = 1
     for step in steps:
         sentences.append(_step_in_words(model, step, n_before))
-        n_before = step["n_leaves"]
-    is_unlimited = bool(steps) and steps[0]["how"] == "grown" and not steps[0]["detail"]
-    is_validated = any(step["how"] == "cross-validated" for step in steps)
-    if is_unlimited and not is_validated and steps[0]["n_leaves"] <= model.tree.n_leaves:
+        n_before = step.n_leaves
+    is_unlimited = bool(steps) and steps[0].how == "grown" and not steps[0].detail
+    is_validated = any(step.how == "cross-validated" for step in steps)
+    if is_unlimited and not is_validated and steps[0].n_leaves <= model.tree.n_leaves:
         sentences.append("So it follows its training rows closely, noise and all.")
         sentences.append("Trust only its results on new rows.")
     text = markup.paragraph(*sentences)
-    if "cv_results" in model.fit_info:
-        text += _curve(model)
-    if record := model.fit_info.get("sizing"):
+    if model.cross_validation is not None:
+        text += _curve(model, model.cross_validation)
+    if record := model.origin.sizing:
         text += markup.paragraph(f"For the analyst: {record}.")
     return Section("How the size was chosen", text)
 
 
-def _step_in_words(model: Model, step: Step, n_before: int) -> str:
-    how = step["how"]
-    detail = step["detail"]
-    size = count(step["n_leaves"], "rule")
+def _step_in_words(model: Model, step: SizeStep, n_before: int) -> str:
+    how = step.how
+    detail = step.detail
+    size = count(step.n_leaves, "rule")
     if how == "grown" and detail:
         return f"It was grown to {size}, within these limits: {_limits_in_words(detail)}."
     if how == "grown":
@@ -63,9 +64,9 @@ def _step_in_words(model: Model, step: Step, n_before: int) -> str:
     if how == "searched":
         return _search_in_words(model, detail, size)
     if how == "cross-validated":
-        return _validation_in_words(model, detail, step["n_leaves"], n_before)
+        return _validation_in_words(model, detail, step.n_leaves, n_before)
     if how in _PRUNINGS:
-        effect = f"cut it back to {size}" if step["n_leaves"] < n_before else "removed nothing"
+        effect = f"cut it back to {size}" if step.n_leaves < n_before else "removed nothing"
         return f"{_PRUNINGS[how].format(detail)} {effect}."
     if how == "edited":
         return f"A person's edits gave it {size}."
@@ -74,7 +75,7 @@ def _step_in_words(model: Model, step: Step, n_before: int) -> str:
     change = "Its thresholds were rounded"
     if how == "refitted":
         change = "Its counts and values were taken afresh, with the same splits"
-    if step["n_leaves"] < n_before:
+    if step.n_leaves < n_before:
         return f"{change}. Some rules were left without rows, and {size} remained."
     return f"{change}."
 
@@ -90,7 +91,9 @@ def _limits_in_words(limits: Mapping[str, Any]) -> str:
 
 def _search_in_words(model: Model, limits: Mapping[str, Any], size: str) -> str:
     aim = "costs least on" if model.target.costs else "best fits"
-    proof = "The search proved that none is better." if model.fit_info.get("is_optimal") else ""
+    proof = (
+        "The search proved that none is better." if model.proof and model.proof.is_optimal else ""
+    )
     return (
         f"A search looked for the tree that {aim} the training rows, and found one of {size}, "
         f"within these limits: {_limits_in_words(limits)}. {proof}"
@@ -100,7 +103,9 @@ def _search_in_words(model: Model, limits: Mapping[str, Any], size: str) -> str:
 def _validation_in_words(model: Model, rule: str, n_chosen: int, n_grown: int) -> str:
     if n_grown == 1:
         return "So cross-validation had no sizes to choose among."
-    loss = {"cost": "cost", None: "loss"}.get(model.fit_info.get("cv_loss"), "error")
+    loss = "loss"  # a later pruning or edit drops the record
+    if model.cross_validation is not None:
+        loss = "cost" if model.cross_validation.loss_name == "cost" else "error"
     choice = f"the size with the least {loss}"
     if rule == "1se":
         choice = f"the smallest size whose {loss} was within chance of the least"
@@ -114,11 +119,9 @@ def _validation_in_words(model: Model, rule: str, n_chosen: int, n_grown: int) -
     )
 
 
-def _curve(model: Model) -> str:
-    curve = model.fit_info["cv_results"]
-    loss = "Squared error of the chances" if model.n_classes else "Error"
-    if model.fit_info.get("cv_loss") == "cost":
-        loss = "Cost of a row"
+def _curve(model: Model, validation: CrossValidation) -> str:
+    curve = validation.results
+    loss = _LOSS_TITLES.get(validation.loss_name, "Error")
     sizes, losses = (np.asarray(curve[name])[::-1] for name in ("n_leaves", "mean_loss"))
     if len(sizes) < 2:
         return ""

@@ -14,10 +14,10 @@ from treejit.display.page import Section
 from treejit.display.report.sketches import line_chart
 from treejit.display.report.tested import Tested
 from treejit.display.scene import Scene
-from treejit.explain import intervals
-from treejit.explain.rules import comparable_columns
+from treejit.explain.held_out import RoutedRows
 from treejit.model import Model, words
 from treejit.model.conditions import leaf_rules
+from treejit.model.leaves import Estimate
 
 _MOST_COLUMNS = 15
 _MOST_CURVES = 4
@@ -25,61 +25,42 @@ _MOST_LEVELS = 12
 _MOST_SQL_LEAVES = 2_000  # of a forest
 
 
-def _training_intervals(model: Model, table: pd.DataFrame) -> tuple[Any, Any]:
-    """They need the rows themselves if those had weights."""
-    tree = model.tree
-    nodes = table.index.to_numpy()
-    unknown = np.full(len(table), np.nan)
-    if model.counts:
-        return table["low"], table["high"]
-    if not np.allclose(tree.observed_weight[nodes], sizes := table["n"].to_numpy(float)):
-        return unknown, unknown
-    if model.n_classes:
-        return intervals.wilson(table["observed_rate"].to_numpy(), sizes)
-    if "std" not in table:
-        return unknown, unknown
-    return intervals.student(table["mean"].to_numpy(), table["std"].to_numpy() / sizes**0.5, sizes)
+def rules(model: Model, held_out: RoutedRows | None, tested: Tested | None) -> Section:
+    """Every rule, with what its training rows gave and what any given rows give."""
+    leaves = model.leaves
+    rules_by_leaf = dict(leaf_rules(model.tree, model.schema))
+    nodes = np.array(list(rules_by_leaf), np.int64)
+    value_name = "rate" if model.target.is_rate else leaves.value_name
 
+    def with_intervals(estimate: Estimate) -> list[markup.Noted]:
+        cells: list[markup.Noted] = []
+        for value, low, high in zip(*estimate, strict=True):
+            interval = f"{leaves.format(low)} to {leaves.format(high)}" if low <= high else ""
+            cells.append((leaves.format(value), interval))
+        return cells
 
-def rules(model: Model, table: pd.DataFrame, tested: Tested | None) -> Section:
-    """Every rule, from `rules()`."""
-    scene = Scene(model)
-    name = "rate" if model.n_classes else model.statistic
-
-    def with_intervals(amounts: Any, lows: Any, highs: Any) -> list[markup.Noted]:
-        each = zip(amounts, lows, highs, strict=True)
-        return [
-            (scene.amount(x), f"{scene.amount(low)} to {scene.amount(high)}" if low <= high else "")
-            for x, low, high in each
-        ]
-
-    own = table["observed_rate" if model.n_classes else name]
-    name = "rate" if model.target.is_rate else name
-    predictions = table["prediction"].map(words.label if model.n_classes else scene.amount)
-    gaps = {node: words.unstated_gaps(rule) for node, rule in leaf_rules(model.tree, model.schema)}
     columns: dict[str, list[Any]] = {
-        "Rule": [(f"{node}. {rule}", gaps[node]) for node, rule in table["rule"].items()],
-        "Prediction": predictions.tolist(),
-        "Training rows": [f"{n:,}" for n in table["n"]],
+        "Rule": [
+            (f"{node}. {words.describe_rule(rule)}", words.unstated_gaps(rule))
+            for node, rule in rules_by_leaf.items()
+        ],
+        "Prediction": [leaves.format_code(code) for code in leaves.predicted_at(nodes)[:, 0]],
+        "Training rows": [f"{n:,}" for n in model.tree.n_rows[nodes]],
     }
-    if model.counts and model.target.is_rate:
-        counts = (words.events_over_exposure(model.counts, node, "in") for node in table.index)
-        columns["Events in exposure"] = list(counts)
-    title = f"Training {name}, by weight" if model.target.is_weighted else f"Training {name}"
-    columns[title] = with_intervals(own, *_training_intervals(model, table))
-    if tested is not None:
+    columns |= leaves.report_columns(nodes)
+    by_weight = ", by weight" if model.target.is_weighted else ""
+    columns[f"Training {value_name}{by_weight}"] = with_intervals(leaves.training_estimate(nodes))
+    if held_out is not None and tested is not None:
         adjective = tested.given.adjective.capitalize()
-        columns[f"{adjective} rows"] = [f"{n:,}" for n in table["held_out_n"]]
-        found = (table[f"held_out_{x}"] for x in comparable_columns(model))
-        columns[f"{adjective} {name}{tested.by_weight}"] = with_intervals(*found)
-    rate = "A rate is the share of the rule's rows that are of its predicted class."
-    if model.target.event is not None:
-        rate = f"A rate is the share of the rule's rows with {words.event(model.target)}."
-    is_refitted = any(x["how"] == "refitted" for x in model.fit_info.get("size_steps", ()))
+        estimate = Estimate(*(by_node[nodes] for by_node in held_out.estimate_by_leaf()))
+        columns[f"{adjective} rows"] = [f"{n:,}" for n in held_out.n_by_leaf[nodes]]
+        columns[f"{adjective} {value_name}{tested.by_weight}"] = with_intervals(estimate)
+
+    is_refitted = any(step.how == "refitted" for step in model.origin.size_steps or ())
     caution = "the rules, their figures are more extreme than new rows will bear out."
     meaning = markup.paragraph(
         "Each has its number in the tree.",
-        rate * bool(model.n_classes),
+        leaves.value_meaning,
         "Brackets hold a 95% interval.",
         f"{'If' if is_refitted else 'Since'} the training rows chose {caution}",
     )
@@ -108,12 +89,12 @@ def importances(model: Model, table: pd.DataFrame, tested: Tested | None) -> Sec
     if tested is not None and "permutation_mean" in top:
         falls = top["permutation_mean"].round(3) + 0.0
         columns[f"Fall when shuffled{tested.by_weight}"] = [f"{x:.3f}" for x in falls]
-        what = "chances (not of its answers)" if model.n_classes else "predictions"
+        what = model.leaves.raw_name
         scale = "That score is 1 if they are perfect, and 0 for giving every row the average."
         meaning += [
             f"The fall is what the score of its {what} on {tested.rows} loses when that "
             "column is shuffled.",
-            scale * (not model.target.columns),
+            scale if model.leaves.predicts_y else "",
             "With a fall near zero, the model does as well without the column.",
         ]
     meaning.append("None of this shows that a column is a cause.")
@@ -130,8 +111,8 @@ def dependence(
     tested: Tested,
 ) -> Section:
     """On each of the columns that matter most."""
-    what = f"chance of {words.event(model.target)}" if model.n_classes else "prediction"
-    write: Any = words.percent if model.n_classes else lambda x: words.number(x, 3)
+    what = model.leaves.prediction_name
+    write = model.leaves.format
     if model.trees[0].class_counts is not None:
         what = f"weighted {what}"
     meaning = f"The average {what}{tested.by_weight}, if all {tested.rows} had each value."

@@ -1,16 +1,15 @@
 """The report's opening: whether the model beats giving every row the same answer."""
 
 import numpy as np
-from scipy.special import kl_div
 
 from treejit._jit import Floats
 from treejit.data.exposure import as_totals
 from treejit.display import markup
 from treejit.display.page import Section
 from treejit.display.report.tested import Tested
-from treejit.explain import intervals
 from treejit.model import Model, words
-from treejit.model.custom_criterion import row_losses, row_statistics, values_of
+from treejit.model.leaves import Loss, intervals
+from treejit.model.leaves.losses import SquaredLoss
 
 HEADING = "Does it beat doing nothing?"
 _UNTESTED = (
@@ -23,12 +22,7 @@ def verdict(model: Model, tested: Tested | None) -> Section:
     """The model's cost or error, against that of the best single answer."""
     if tested is None:
         return Section(HEADING, markup.lead("This report cannot tell.", _UNTESTED))
-    if model.n_classes:
-        body = _on_costs(model, tested) + _on_decisions(model, tested)
-    elif tested.functions:
-        body = _on_own_loss(model, tested)
-    else:
-        body = _on_errors(model, tested)
+    body = _VERDICTS[model.leaves.judged_by](model, tested)
     if tested.given.is_weighted:
         body += markup.paragraph(
             "These rows have weights. A figure that is marked “by weight” counts each row by its "
@@ -44,9 +38,9 @@ def _answer(tested: Tested, savings: Floats) -> tuple[str, str]:
     if np.ptp(tested.outcomes.targets) == 0.0:
         return "These rows cannot tell.", "They all have the same outcome."
     saving = intervals.means(np.zeros(tested.n_rows, np.int64), 1, savings, tested.shares)
-    if saving["low"][0] > 0.0:
+    if saving.low[0] > 0.0:
         return "Yes.", ""
-    if saving["high"][0] < 0.0:
+    if saving.high[0] < 0.0:
         return "No, it does worse.", ""
     if not savings.any():
         return "No, it does just the same.", ""
@@ -105,8 +99,8 @@ def cut_off(model: Model) -> float | None:
     target = model.target
     if target.n_classes != 2:
         return None
-    event = model.event
-    other = 1 - model.event
+    event = model.ranking_column
+    other = 1 - event
     missed = target.cost_matrix[event, other] - target.cost_matrix[event, event]
     false_alarm = target.cost_matrix[other, event] - target.cost_matrix[other, other]
     return float(false_alarm / (false_alarm + missed)) if min(missed, false_alarm) > 0.0 else None
@@ -152,12 +146,8 @@ def _on_errors(model: Model, tested: Tested) -> str:
     shares = tested.shares
     truth = as_totals(outcomes.targets, outcomes.units)
     predicted = as_totals(tested.predicted, outcomes.units)
-    weights = outcomes.relative_weights
     n_rows = tested.n_rows
-    levels = {"mean": np.average(outcomes.targets, weights=weights)}
-    if model.statistic == "median":  # which is the best single answer by the average miss
-        one_group = np.zeros(n_rows, np.int64)
-        levels["median"] = intervals.medians(one_group, 1, outcomes.targets, weights)["median"][0]
+    levels = model.leaves.best_constants(outcomes)
     if outcomes.units is not None:
         levels = {f"{name} rate".replace("mean", "overall"): x for name, x in levels.items()}
     blankets = [as_totals(np.full(n_rows, level), outcomes.units) for level in levels.values()]
@@ -166,22 +156,15 @@ def _on_errors(model: Model, tested: Tested) -> str:
     misses = np.abs(truth / unit - answers / unit)
     averages = unit * (misses @ shares)
     roots = unit * np.sqrt(misses**2 @ shares)
-    measure = "root mean square miss"
-    sizes = roots
-    losses = misses**2
-    if model.statistic == "median":
-        measure = "average miss"
-        sizes = averages
-        losses = misses
-    elif model.fit_info.get("criterion") == "poisson":
-        deviances = 2.0 * kl_div(truth, answers)
-        if np.isfinite(deviances).all():
-            measure = "error by Poisson deviance"
-            sizes = deviances @ shares
-            losses = deviances
+    loss = model.leaves.report_loss
+    losses, sizes = _losses_and_sizes(loss, answers, truth, shares, unit)
+    if not np.isfinite(losses).all():  # as a deviance is for a negative y
+        loss = SquaredLoss()
+        losses, sizes = _losses_and_sizes(loss, answers, truth, shares, unit)
     text = markup.lead(
         *_answer(tested, losses[-1] - losses[0]),
-        f"On {tested.rows}, its {measure} is {words.number(sizes[0], 3)}{tested.by_weight}.",
+        f"On {tested.rows}, its {loss.plain_name} is {words.number(sizes[0], 3)}"
+        f"{tested.by_weight}.",
         f"Always answering their {list(levels)[-1]} would miss by {words.number(sizes[-1], 3)}.",
         _change("error", sizes[0], sizes[-1]),
     )
@@ -196,26 +179,43 @@ def _on_errors(model: Model, tested: Tested) -> str:
         f"On average it predicts {said} for them, and the truth is {found}{tested.by_weight}."
     ]
     if outcomes.units is None and np.ptp(truth) > 0.0:  # R² takes no account of exposure
-        explained = f"{model.output.score(predicted, truth, shares):.0%}{tested.by_weight}"
+        explained = f"{model.leaves.score(predicted, truth, shares):.0%}{tested.by_weight}"
         remarks.append(f"R², the share of their variance that it accounts for, is {explained}.")
     return text + markup.paragraph(*remarks)
 
 
+def _losses_and_sizes(
+    loss: Loss, answers: Floats, truth: Floats, shares: Floats, unit: float
+) -> tuple[Floats, Floats]:
+    """For each line of `answers`: the rows' losses, and a typical loss in the units of y."""
+    if not loss.power:
+        losses = loss.of_rows(answers, truth)
+        return losses, losses @ shares
+    losses = loss.of_rows(answers / unit, truth / unit)
+    return losses, unit * (losses @ shares) ** (1 / loss.power)
+
+
 def _on_own_loss(model: Model, tested: Tested) -> str:
-    functions = tested.functions
-    outcomes = tested.outcomes
-    if functions is None or not functions.loss:
+    leaves = model.leaves
+    if not leaves.can_score:
         return markup.lead("This report cannot tell.", "Its criterion has no measure of error.")
-    statistics = row_statistics(functions, outcomes.targets, outcomes.weights)
-    sums = outcomes.relative_weights @ statistics
-    overall = values_of(functions, outcomes.relative_weights.sum(keepdims=True), sums[None])
-    own, blanket = (
-        row_losses(functions, statistics, values, "A report on such a y")
-        for values in (tested.predicted, overall.repeat(tested.n_rows))
-    )
-    own_loss, blanket_loss = (words.number(float(tested.shares @ x)) for x in (own, blanket))
+    loss = leaves.report_loss
+    outcomes = loss.outcomes(tested.outcomes)
+    *_, best_constant = leaves.best_constants(tested.outcomes).values()
+    model_losses = loss.of_rows(tested.predicted, outcomes)
+    constant_losses = loss.of_rows(np.full(tested.n_rows, best_constant), outcomes)
+    model_loss = words.number(float(tested.shares @ model_losses))
+    constant_loss = words.number(float(tested.shares @ constant_losses))
     return markup.lead(
-        *_answer(tested, blanket - own),
-        f"On {tested.rows}, its criterion's mean loss is {own_loss}{tested.by_weight}.",
-        f"One {model.statistic} for every row would lose {blanket_loss}. Lower is better.",
+        *_answer(tested, constant_losses - model_losses),
+        f"On {tested.rows}, its criterion's mean loss is {model_loss}{tested.by_weight}.",
+        f"One {leaves.value_name} for every row would lose {constant_loss}. Lower is better.",
     )
+
+
+def _on_costs_and_decisions(model: Model, tested: Tested) -> str:
+    return _on_costs(model, tested) + _on_decisions(model, tested)
+
+
+#: What writes the verdict, by what the leaves are `judged_by`.
+_VERDICTS = {"cost": _on_costs_and_decisions, "error": _on_errors, "loss": _on_own_loss}

@@ -9,7 +9,7 @@ from treejit.engine.criteria.misclassification import Misclassification
 from treejit.engine.criteria.poisson import Poisson
 from treejit.engine.criteria.squared_error import SquaredError
 from treejit.model.custom_criterion import CustomCriterion
-from treejit.model.fitted import CUSTOM
+from treejit.model.records import CUSTOM
 
 #: By the name that the estimators' `criterion` takes.
 CRITERIA: dict[str, type[Criterion]] = {

@@ -227,10 +227,10 @@ class _Query:
 def _terms(model: Model, output: str) -> list[NDArray[Any]]:
     """For each tree, what each leaf adds to each of the sums that one target's answer needs."""
     if output == "predict" and model.n_classes and len(model.trees) == 1:
-        return [model.leaf_predictions[model.tree.leaf_nodes, None]]
-    votes = [model.output.votes(tree, tree.leaf_nodes) for tree in model.trees]
+        return [model.class_shares.code_by_leaf[model.tree.leaf_nodes, None]]
+    votes = [model.leaves.votes(tree, tree.leaf_nodes) for tree in model.trees]
     if output == "proba" or not model.n_classes:
         return votes
-    votes = list(map(model.output.merits, votes))
+    votes = list(map(model.class_shares.expected_utility, votes))
     # Sums of votes are exact, so of two classes the difference decides.
     return votes if model.n_classes > 2 else [own[:, -1:] - own[:, :1] for own in votes]

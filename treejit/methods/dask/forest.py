@@ -1,12 +1,12 @@
-"""Growing a forest from partitions: each tree's sample is collected on a worker.
+"""Growing a forest from partitions: the rows that some trees draw are collected on one worker.
 
-A draw is a point on a line along which the rows lie end to end, each as long as its chance.
+The draws are those of the sampler in `model/sampler.py`, for which the rows lie end to end on a
+line. Each partition knows its own stretch of that line, and so which of its rows a point picks.
 """
 
-from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,76 +16,119 @@ from treejit.engine import Grower, Progress, Settings
 from treejit.methods.dask.partitions import Partition, Partitions
 from treejit.methods.dask.summary import Reader, TableSummary
 from treejit.methods.dask.tables import dataset_of
-from treejit.methods.forest.bagging import (
-    Batch,
-    RowWeights,
-    balances_samples,
-    capped_draws,
-    count_draws,
-    grow_member,
-    reviewed,
-)
+from treejit.methods.forest.draws import RowWeights, capped_draws, count_draws
+from treejit.methods.forest.growing import grow_member, reviewed
+from treejit.methods.forest.plan import ForestPlan
+from treejit.methods.origin import origin_of
 from treejit.model import Model, Tree
+from treejit.model.records import ForestRecord
+from treejit.model.sampler import BootstrapSampler, Sampler
 
 
-class _Job(NamedTuple):
+class _Line(NamedTuple):
+    """The line on which the rows of all the partitions lie."""
+
+    starts: Floats  # of each partition, and last the line's end
+    is_weighted: bool  # whether a row is as long as its chance, and not 1
+
+    def points_at(self, fractions: Floats) -> Floats:
+        """The points that a tree's random numbers stand for."""
+        points = fractions * self.starts[-1]
+        return points if self.is_weighted else np.floor(points)
+
+
+class _ForestJob(NamedTuple):
+    """What every task needs."""
+
     reader: Reader
     settings: Settings
-    batch: Batch
-    alpha: float
-    is_balanced: bool
-    is_weighted: bool  # whether the draws follow the weights
-    starts: Floats  # of the partitions on the line, and then its end
+    sampler: Sampler
+    line: _Line
+    ccp_alpha: float
 
 
-def _points(job: _Job, index: int) -> Floats:
-    if not job.batch.n_draws:
-        return np.arange(job.starts[-1], dtype=np.float64)
-    points = job.batch.shares(index)[0] * job.starts[-1]
-    return points if job.is_weighted else np.floor(points)
+class _PickedRows(NamedTuple):
+    """The rows of one partition that some trees draw."""
+
+    table: Floats  # a line for each feature, one for the targets, and perhaps one for the weights
+    n_points: Ints  # that fall on each row
 
 
-def _all_points(job: _Job, indices: range) -> Floats:
-    return np.unique(np.concatenate([_points(job, index) for index in indices]))
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _CollectedSampler(BootstrapSampler):
+    """A sampler on a worker that holds just the rows which its own trees draw."""
+
+    line: _Line
+    points: Floats  # all those of the worker's trees, in order
+    row_by_point: Ints  # in the worker's table
+
+    def rows_at(self, fractions: Floats) -> Ints:
+        return self.row_by_point[np.searchsorted(self.points, self.line.points_at(fractions))]
 
 
-def _pick(
-    job: _Job, part: Partition, position: int, groups: list[Floats]
-) -> list[tuple[Floats, Ints]]:
-    """For each group, the rows under its points in this partition, and each one's count of them."""
-    data = job.reader.read(part)
-    (start, stop) = job.starts[position : position + 2]
-    picked = []
-    rows, weights = (
-        data.sample() if job.is_weighted else (np.arange(data.matrix.n_rows, dtype=np.int64), None)
+def fit_forest(parts: Partitions, summary: TableSummary, plan: ForestPlan) -> Model:
+    """Grow a forest on a Dask frame. A task grows as many trees as it can hold the rows of."""
+    reader = summary.reader
+    sampler, line = _choose_sampler(parts, summary, plan)
+    task_rows = parts.task_rows(len(reader.schema.features))
+    if min(sampler.n_drawn_rows, sampler.n_rows) > task_rows:
+        raise ValueError(
+            f"Each tree would have {sampler.n_drawn_rows:,} rows, and a worker can hold "
+            f"{task_rows:,}. Set max_samples={task_rows} or less, with bootstrap=True."
+        )
+    trees_per_worker = -(-plan.n_trees // parts.n_workers)
+    trees_per_task = min(max(task_rows // sampler.n_drawn_rows, 1), trees_per_worker)
+    tasks = []
+    for first in range(0, plan.n_trees, trees_per_task):
+        tasks.append(sampler.tree_numbers[first : first + trees_per_task])
+
+    job = _ForestJob(reader, plan.settings, sampler, line, plan.ccp_alpha)
+    trees: list[Tree] = []
+    with Progress(plan.verbose, plan.n_trees) as bar:
+        for first in range(0, len(tasks), parts.n_workers):
+            for task_trees in _run_tasks(parts, job, tasks[first : first + parts.n_workers]):
+                trees += task_trees
+                bar.advance(len(task_trees))
+
+    trees = reviewed(trees, sampler, summary.n_rows, plan)
+    origin = origin_of(plan.settings, reader.target, plan.ccp_alpha)
+    # Without the rows' weights, a weighted draw cannot be made again.
+    record = ForestRecord(samplers=(sampler,) if summary.is_even else None)
+    model = Model(reader.schema, (reader.target,), tuple(trees), origin, forest=record)
+    return model.with_fingerprints(summary.fingerprint)
+
+
+def _choose_sampler(
+    parts: Partitions, summary: TableSummary, plan: ForestPlan
+) -> tuple[Sampler, _Line]:
+    """The sampler that the same rows would have in memory, without their weights; and its line."""
+    n_rows = sum(summary.sizes)
+    tree_numbers = range(plan.n_trees)
+    even_line = _Line(np.cumsum([0, *summary.sizes], dtype=np.float64), is_weighted=False)
+    if not plan.bootstrap:
+        return Sampler(tree_numbers, plan.seed, n_rows), even_line
+
+    total_weight = float(summary.weights.sum())
+    total = total_weight if summary.reader.schema.exposure is None else n_rows
+    n_draws = count_draws(plan.max_samples, n_rows, summary.n_rows, total)
+    sampler = BootstrapSampler(
+        tree_numbers, plan.seed, n_rows, n_draws, balances_classes=plan.balances_classes
     )
-    edges = rows + 1.0 if weights is None else np.minimum(weights, job.batch.cap or np.inf).cumsum()
-    columns = [data.targets]
-    if data.own_weights is not None and (job.batch.cap or not job.batch.n_draws):
-        columns.append(data.own_weights)
-    for points in groups:
-        own = points[slice(*np.searchsorted(points, [start, stop]))] - start
-        at, counts = np.unique(np.searchsorted(edges[:-1], own, "right"), return_counts=True)
-        table = np.vstack([data.matrix.take(rows[at]), *(x[rows[at]] for x in columns)])
-        picked.append((table, counts))
-    return picked
+    if summary.is_even:
+        return sampler, even_line
 
+    lengths_by_cap: dict[float | None, Floats] = {None: summary.weights}
 
-def _grow(
-    job: _Job, indices: range, points: Floats, pieces: list[tuple[Floats, Ints]]
-) -> list[Tree]:
-    tables, counts = zip(*pieces, strict=True)
-    data = job.reader.weigh(dataset_of(np.hstack(tables), job.reader))
-    rows = np.arange(data.matrix.n_rows, dtype=np.int64).repeat(np.concatenate(counts))
-    grower = Grower(data, job.settings, SERIAL, Progress(0), job.batch.n_draws, len(indices))
-    draw_weights = job.batch.draw_weights(data.weights)
-    trees = []
-    for index in indices:
-        drawn = rows[np.searchsorted(points, _points(job, index))] if job.batch.n_draws else None
-        seed = job.batch.shares(index)[1]
-        tree = grow_member(grower, drawn, seed, job.alpha, job.is_balanced, SERIAL, draw_weights)
-        trees.append(tree)
-    return trees
+    def split_at(cap: float) -> tuple[float, int]:
+        by_partition = parts.compute(parts.each(partial(_split_weights, summary.reader, cap)))
+        light_sums, n_heavy = np.array(by_partition).T
+        lengths_by_cap[cap] = light_sums + cap * n_heavy
+        return float(light_sums.sum()), int(n_heavy.sum())
+
+    row_weights = RowWeights(summary.n_rows, summary.heaviest, total_weight, split_at)
+    n_draws, cap = capped_draws(n_draws, row_weights, plan.max_samples)
+    starts = np.append(0.0, np.cumsum(lengths_by_cap[cap], dtype=np.float64))
+    return replace(sampler, n_draws=n_draws, cap=cap), _Line(starts, is_weighted=True)
 
 
 def _split_weights(reader: Reader, cap: float, part: Partition) -> tuple[float, int]:
@@ -93,71 +136,70 @@ def _split_weights(reader: Reader, cap: float, part: Partition) -> tuple[float, 
     return split_weights(np.ones(len(part.X)) if weights is None else weights, cap)
 
 
-def _capped(
-    parts: Partitions, summary: TableSummary, n_draws: int, is_fixed: bool
-) -> tuple[int, float | None, Floats]:
-    """`capped_draws`, and the sum of each partition's weights under that cap."""
-    by_cap: dict[float, Floats] = {}
-
-    def split_at(cap: float) -> tuple[float, int]:
-        work = partial(_split_weights, summary.reader, cap)
-        light_sums, n_heavy = np.array(parts.compute(parts.each(work))).T
-        by_cap[cap] = light_sums + cap * n_heavy
-        return float(light_sums.sum()), int(n_heavy.sum())
-
-    known = RowWeights(summary.n_rows, summary.heaviest, float(summary.weights.sum()), split_at)
-    n_draws, cap = capped_draws(n_draws, known, is_fixed)
-    return n_draws, cap, summary.weights if cap is None else by_cap[cap]
+def _run_tasks(parts: Partitions, job: _ForestJob, tasks: list[range]) -> list[list[Tree]]:
+    """Grow the trees of some tasks side by side, reading each partition once for them all."""
+    points = [parts.task(partial(_points_of, job, tree_numbers)) for tree_numbers in tasks]
+    picked = parts.each(partial(_pick_rows, job), range(len(parts)), [points] * len(parts))
+    grown = []
+    for i, tree_numbers in enumerate(tasks):
+        task_rows = [by_task[i] for by_task in picked]
+        grown.append(parts.task(partial(_grow_trees, job, tree_numbers), points[i], task_rows))
+    return parts.compute(grown)
 
 
-def fit_forest(
-    parts: Partitions,
-    summary: TableSummary,
-    settings: Settings,
-    parameters: Mapping[str, Any],
-    seed: int,
-    bar: Progress,
-) -> Model:
-    """A forest with these parameters. A task grows as many trees as it can hold the rows of."""
-    reader = summary.reader
-    alpha = parameters["ccp_alpha"]
-    n_rows = sum(summary.sizes)
-    is_balanced = balances_samples(parameters)
-    total = float(summary.weights.sum()) if reader.schema.exposure is None else n_rows
-    n_draws = count_draws(parameters, n_rows, summary.n_rows, total)
-    is_weighted = bool(n_draws) and not summary.is_even
-    cap = None
-    lengths = np.array(summary.sizes, np.float64)
-    if is_weighted:
-        is_fixed = parameters["max_samples"] is not None
-        n_draws, cap, lengths = _capped(parts, summary, n_draws, is_fixed)
-    n_drawn = n_draws or n_rows
-    n_trees = parameters["n_estimators"]
-    task_rows = parts.task_rows(len(reader.schema.features))
-    if min(n_drawn, n_rows) > task_rows:
-        raise ValueError(
-            f"Each tree would have {n_drawn:,} rows, and a worker can hold {task_rows:,}. Set "
-            f"max_samples={task_rows} or less, with bootstrap=True."
+def _points_of(job: _ForestJob, tree_numbers: range) -> Floats:
+    """The distinct points of the line that some trees draw, in order."""
+    if not job.sampler.is_bootstrap:
+        return np.arange(job.line.starts[-1], dtype=np.float64)
+    fractions = [job.sampler.random_numbers(number)[0] for number in tree_numbers]
+    return np.unique(job.line.points_at(np.concatenate(fractions)))
+
+
+def _pick_rows(
+    job: _ForestJob, part: Partition, position: int, points_by_task: list[Floats]
+) -> list[_PickedRows]:
+    """For each task, the rows of one partition that lie under the task's points."""
+    data = job.reader.read(part)
+    sampler = job.sampler
+    rows = np.arange(data.matrix.n_rows, dtype=np.int64)
+    row_ends = rows + 1.0
+    grows_by_weight = True
+    if isinstance(sampler, BootstrapSampler):
+        grows_by_weight = sampler.cap is not None  # otherwise the weights only decide the draw
+        if job.line.is_weighted and data.weights is not None:
+            rows = np.flatnonzero(data.weights)
+            row_ends = sampler.chances_of(data.weights[rows]).cumsum()
+    outcomes = [data.targets]
+    if grows_by_weight and data.own_weights is not None:
+        outcomes.append(data.own_weights)
+
+    start, stop = job.line.starts[position : position + 2]
+    picked = []
+    for points in points_by_task:
+        first, last = np.searchsorted(points, [start, stop])
+        places = np.searchsorted(row_ends[:-1], points[first:last] - start, "right")
+        distinct_places, n_points = np.unique(places, return_counts=True)
+        drawn = rows[distinct_places]
+        table = np.vstack([data.matrix.take(drawn), *(column[drawn] for column in outcomes)])
+        picked.append(_PickedRows(table, n_points))
+    return picked
+
+
+def _grow_trees(
+    job: _ForestJob, tree_numbers: range, points: Floats, picked: list[_PickedRows]
+) -> list[Tree]:
+    """Grow one task's trees, on the rows that the partitions picked for the task."""
+    table = np.hstack([piece.table for piece in picked])
+    data = job.reader.weigh(dataset_of(table, job.reader))
+    sampler = job.sampler
+    if isinstance(sampler, BootstrapSampler):
+        n_points = np.concatenate([piece.n_points for piece in picked])
+        sampler = _CollectedSampler(
+            **{field.name: getattr(sampler, field.name) for field in fields(sampler)},
+            line=job.line,
+            points=points,
+            row_by_point=np.arange(data.matrix.n_rows, dtype=np.int64).repeat(n_points),
         )
-    batch = Batch(0, n_trees, seed, n_rows, n_draws, None, None, cap)
-    starts = np.append(0.0, np.cumsum(lengths, dtype=np.float64))
-    job = _Job(reader, settings, batch, alpha, is_balanced, is_weighted, starts)
-    size = min(max(task_rows // n_drawn, 1), -(-n_trees // parts.n_workers))
-    groups = [range(n_trees)[i : i + size] for i in range(0, n_trees, size)]
-    trees = list[Tree]()
-    for first in range(0, len(groups), parts.n_workers):
-        wave = groups[first : first + parts.n_workers]
-        points = [parts.task(partial(_all_points, job, group)) for group in wave]
-        pieces = parts.each(partial(_pick, job), range(len(parts)), [points] * len(parts))
-        grown = [
-            parts.task(partial(_grow, job, group), points[i], [piece[i] for piece in pieces])
-            for i, group in enumerate(wave)
-        ]
-        for own in parts.compute(grown):
-            trees += own
-            bar.advance(len(own))
-    fit_info = settings.fit_info(alpha) | ({"batches": [asdict(batch)]} if summary.is_even else {})
-    trees = reviewed(trees, batch, summary.n_rows, parameters)
-    return Model(reader.schema, (reader.target,), tuple(trees), fit_info).with_fingerprints(
-        summary.fingerprint
-    )
+    n_trees = len(tree_numbers)
+    grower = Grower(data, job.settings, SERIAL, Progress(0), sampler.n_drawn_rows, n_trees)
+    return [grow_member(grower, sampler, number, job.ccp_alpha, SERIAL) for number in tree_numbers]

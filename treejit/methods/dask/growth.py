@@ -15,17 +15,33 @@ from treejit.engine.store import place_columns
 from treejit.engine.subtree import PROGRESS
 from treejit.methods.dask import steps
 from treejit.methods.dask.coding import CHANGED, Coding
+from treejit.methods.dask.observed import observe_partitions
 from treejit.methods.dask.partitions import Partitions
 from treejit.methods.dask.passes import Passes
 from treejit.methods.dask.search import NodeSearch, TopNode
 from treejit.methods.dask.summary import TableSummary
-from treejit.model import Tree, TreeBuilder
+from treejit.methods.fitting import TreePlan, prune_at_price, with_grown_tree
+from treejit.methods.origin import origin_of
+from treejit.model import Model, Tree, TreeBuilder
 from treejit.model.builder import TreePart
 
 _log = logging.getLogger("treejit")
 
 
-def grow_tree(
+def fit_tree(parts: Partitions, summary: TableSummary, plan: TreePlan) -> Model:
+    """Grow a tree on a Dask frame, prune it at a given `ccp_alpha`, and return its model."""
+    reader = summary.reader
+    settings = plan.settings
+    with Progress(plan.verbose) as bar:
+        tree = _grow_tree(parts, summary, settings, plan.threads.n_threads, bar)
+    model = Model(reader.schema, (reader.target,), (), origin_of(settings, reader.target))
+    model = with_grown_tree(model, tree, settings)
+    model = prune_at_price(model, float(plan.ccp_alpha), settings)
+    model = model.with_tree(observe_partitions(model.tree, parts, reader))
+    return model.with_fingerprints(summary.fingerprint)
+
+
+def _grow_tree(
     parts: Partitions, summary: TableSummary, settings: Settings, n_threads: int, bar: Progress
 ) -> Tree:
     """The tree that the in-memory engine would grow on all the rows."""

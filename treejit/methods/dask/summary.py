@@ -22,6 +22,7 @@ from treejit.data.schema import learn_schema
 from treejit.data.table import MAX_ROWS
 from treejit.data.weights import class_factors, read_weights
 from treejit.methods.dask.partitions import Partition, Partitions
+from treejit.model.task import Task
 
 _SAMPLE_ROWS = 4_096
 
@@ -114,9 +115,8 @@ class _Findings(NamedTuple):
     heaviest: Floats  # by class
 
 
-def _look(
-    categorical: Any, exposure_column: Any, regressor: str, n_sampled: int, part: Partition
-) -> _Findings | None:
+def _look(task: Task, n_sampled: int, part: Partition) -> _Findings | None:
+    regressor = task.regressor_name
     table = Table(part.X)
     remarks = list[str]()
     is_classes = bool(regressor)
@@ -127,7 +127,7 @@ def _look(
             raise ValueError(
                 f"{name} and X have other row labels in a partition. Take both from one frame."
             )
-    schema, matrix = learn_schema(table, categorical, remarks, exposure_column)
+    schema, matrix = learn_schema(table, task.categorical_features, remarks, task.exposure_column)
     target, codes = targets.learn_target(part.y, table, regressor, remarks)
     weights = read_weights(part.sample_weight, table, is_part=True)
     data = Dataset(matrix, codes, weights, target.n_classes)
@@ -157,12 +157,12 @@ def _distinct_remarks(found: list[_Findings], on_whole: list[str]) -> list[str]:
     return list(kinds.values())
 
 
-def summarise(
-    parts: Partitions, categorical: Any, exposure_column: Any, regressor: str, class_weight: Any
-) -> TableSummary:
-    """Read every partition once. `regressor` is as in `learn_target`."""
+def summarise(parts: Partitions, task: Task) -> TableSummary:
+    """Read every partition once, and describe the whole table."""
+    regressor = task.regressor_name
+    class_weight = task.class_weight
     n_sampled = -(-_SAMPLE_ROWS // len(parts))
-    look = functools.partial(_look, categorical, exposure_column, regressor, n_sampled)
+    look = functools.partial(_look, task, n_sampled)
     each = parts.compute(parts.each(look))
     is_classes = bool(regressor)
     sizes = [own.n_rows if own else 0 for own in each]

@@ -1,31 +1,35 @@
-"""Counting rows through given splits, and growing under them."""
+"""Counting rows through given splits, and growing under those splits."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from treejit._jit import SERIAL, Flags, Floats, Indices, ThreadPool
+from treejit._jit import SERIAL, Flags, Indices, ThreadPool
 from treejit.data import Dataset
 from treejit.data.messages import count, warn
-from treejit.engine import Grower, Grown, Progress, Settings, growth_job
+from treejit.engine import GivenSplits, Grower, Progress, Settings, growth_job
 from treejit.methods.editing.structure import given_splits
+from treejit.methods.fitting import TreePlan, fit_tree
 from treejit.methods.observed import observe
-from treejit.methods.pruning.cross_validation import Fold, grow_and_prune
-from treejit.model import Output, Tree
+from treejit.model import Tree
+from treejit.model.task import TrainingRows
 
-_GIVEN = -1  # in `by_hand`, for as long as the new splits are being pruned
+#: A mark in `by_hand` that protects the given splits while the new ones are being pruned.
+_GIVEN = -1
 
 
 def refit(
     tree: Tree, data: Dataset, settings: Settings, pool: ThreadPool, warns: bool = True
 ) -> Tree:
-    """The same splits, with the counts and values of these rows."""
+    """A tree's splits, with the counts and values of some rows."""
     rows, weights = data.sample()
-    given = given_splits(tree, np.zeros(tree.node_count, bool), data.matrix, rows, pool, warns)
+    may_grow = np.zeros(tree.node_count, bool)
+    given = given_splits(tree, may_grow, data.matrix, rows, pool, warns)
     with growth_job(data, replace(settings, max_depth=1)):
         grower = Grower(data, settings, SERIAL, Progress(0), n_trees=0)
         grown = grower.grow(rows, weights, 0, SERIAL, given)
-        if warns and (n_lost := given.tree.n_leaves - grown.tree.n_leaves):
+        n_lost = given.tree.n_leaves - grown.tree.n_leaves
+        if warns and n_lost:
             warn([
                 f"The tree loses {count(n_lost, 'split')}: on these rows the criterion forbids a "
                 "side, whose cost is infinite. Node ids have changed."
@@ -33,28 +37,19 @@ def refit(
         return observe(grown.tree, data, pool, grown.rows)
 
 
-def grow_under(
-    tree: Tree,
-    may_grow: Flags,
-    grower: Grower,
-    output: Output,
-    alpha: float | str,
-    folds: list[Fold],
-    seed: int,
-    pool: ThreadPool,
-) -> Tree:
-    """The tree grown at some of its leaves. `alpha` prunes only the new splits."""
+def grow_under(tree: Tree, may_grow: Flags, rows: TrainingRows, plan: TreePlan) -> Tree:
+    """A tree, grown at some of its leaves. The plan's `ccp_alpha` prunes only the new splits."""
     marks = np.zeros(tree.node_count, np.int8) if tree.by_hand is None else tree.by_hand.copy()
-    marks[tree.split_nodes[marks[tree.split_nodes] == 0]] = _GIVEN
-    tree = replace(tree, by_hand=marks)
-    n_rows = len(grower.data.sample()[0])
+    is_automatic = marks[tree.split_nodes] == 0
+    marks[tree.split_nodes[is_automatic]] = _GIVEN
+    marked = replace(tree, by_hand=marks)
+    n_rows = len(rows.data.sample()[0])
 
-    def grow(rows: Indices, weights: Floats | None) -> Grown:
-        given = given_splits(
-            tree, may_grow, grower.data.matrix, rows, pool, warns=len(rows) == n_rows
-        )
-        return grower.grow(rows, weights, seed, pool, given)
+    def start(tree_rows: Indices, pool: ThreadPool) -> GivenSplits:
+        is_whole_table = len(tree_rows) == n_rows  # and not one fold of it
+        return given_splits(marked, may_grow, rows.data.matrix, tree_rows, pool, is_whole_table)
 
-    grown, _ = grow_and_prune(grower, grow, output, alpha, folds, pool)
-    marks = marks[:0] if grown.by_hand is None else np.maximum(grown.by_hand, 0)
-    return replace(grown, by_hand=marks if marks.any() else None)
+    grown = fit_tree(rows, plan, start).tree
+    if grown.by_hand is None or not (grown.by_hand > 0).any():
+        return replace(grown, by_hand=None)
+    return replace(grown, by_hand=np.maximum(grown.by_hand, 0))

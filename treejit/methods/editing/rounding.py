@@ -166,8 +166,7 @@ class _Rounding:
 
         A saving is against sending all the rows the cheaper way. Without costs, all are 0.
         """
-        output = self._model.output
-        if not output.has_costs:
+        if not self._model.leaves.has_costs:
             return np.zeros(len(thresholds)), 0.0
         order = np.argsort(node.values)[: np.count_nonzero(~np.isnan(node.values))]
         rows = node.rows.rows[order]
@@ -177,8 +176,10 @@ class _Rounding:
         for threshold in np.inf, -np.inf:  # all go left, and then all go right
             self._thresholds[node.id] = threshold
             reached, places = np.unique(self._leaves_of(rows), return_inverse=True)
-            codes = self._model.predicted_at(reached)[places]
-            costs.append(weights * output.costs_of(codes, self._data.targets[rows]))
+            codes = self._model.leaves.predicted_at(reached)[places]
+            costs.append(
+                weights * self._model.class_shares.costs_of(codes, self._data.targets[rows])
+            )
         self._thresholds[node.id] = before
         rises = np.append(0.0, (costs[0] - costs[1]).cumsum())  # by the number of rows that go left
         n_left = np.searchsorted(node.values[order], thresholds, "right")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from treejit._jit import Flags, Indices, Ints, ThreadPool
+from treejit._jit import Flags, Indices, ThreadPool
 from treejit.data import Matrix
 from treejit.data.messages import count, examples, warn
 from treejit.engine import GivenSplits
@@ -75,17 +75,12 @@ def has_same_splits(first: Tree, second: Tree) -> bool:
     return is_same and np.array_equal(first.by_hand, second.by_hand)  # type: ignore[arg-type]
 
 
-def rows_by_node(tree: Tree, leaves: Ints) -> Ints:
-    """How many rows reach each node, given their leaves."""
-    return tree.sums_below(np.bincount(leaves, minlength=tree.node_count)).astype(np.int64)
-
-
 def given_splits(
     tree: Tree, may_grow: Flags, matrix: Matrix, rows: Indices, pool: ThreadPool, warns: bool
 ) -> GivenSplits:
     """A tree's splits for some rows. The sibling of a node without any replaces their parent."""
     tree, leaves = bare(tree), apply(tree, matrix, None, pool)
-    n_rows = rows_by_node(tree, leaves.take(rows))
+    n_rows = tree.rows_by_node(leaves.take(rows))
     if n_rows.all():
         return GivenSplits(tree, leaves, n_rows, may_grow)
     empty = np.flatnonzero((n_rows == 0) & (n_rows[tree.parent] > 0)).tolist()
@@ -102,4 +97,4 @@ def given_splits(
     new_leaves = apply(tree, matrix, None, pool)
     new_may_grow = np.zeros(tree.node_count, bool)
     new_may_grow[new_leaves[rows]] = may_grow[leaves[rows]]
-    return GivenSplits(tree, new_leaves, rows_by_node(tree, new_leaves[rows]), new_may_grow)
+    return GivenSplits(tree, new_leaves, tree.rows_by_node(new_leaves[rows]), new_may_grow)

@@ -3,7 +3,6 @@
 import math
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -27,7 +26,7 @@ from treejit.methods.optimal.problem import OBJECTIVE, Problem
 from treejit.methods.optimal.search import BranchAndBound, Plan, Solver
 from treejit.model import LEAF, LinkedNode, Split, Tree, apply
 from treejit.model.leaf_classes import class_shares
-from treejit.model.size_steps import step
+from treejit.model.records import Proof
 
 _SAMPLE_ROWS = 4_096
 _TIE = 2.0**-44  # costs tie within this share of a single leaf's
@@ -65,8 +64,8 @@ def fit_optimal(
     seconds: float,
     pool: ThreadPool,
     bar: Progress,
-) -> tuple[Tree, dict[str, Any]]:
-    """The best tree found in the time, and the `fit_info` of what was proved."""
+) -> tuple[Tree, Proof, str]:
+    """The best tree found in the time, what was proved of the tree, and that verdict in words."""
     started = working_time()
     _refuse_too_large(data)
     data = data.copied()  # both searches must see the same values
@@ -92,12 +91,8 @@ def fit_optimal(
         )
     least_cost = _least_possible_cost(data, target)
     objective = float(least_cost + loss + alpha * tree.n_leaves)
-    fit_info = {"is_optimal": is_optimal, "sizing": f"{verdict} at {settings.in_words(alpha)}"}
-    return tree, fit_info | {
-        "size_steps": [step("searched", tree.n_leaves, settings.size_limits(alpha))],
-        "objective": objective,
-        "lower_bound": objective if is_optimal else float(least_cost + bound),
-    }
+    lower_bound = objective if is_optimal else float(least_cost + bound)
+    return tree, Proof(is_optimal, objective, lower_bound), verdict
 
 
 def _class_shares(data: Dataset) -> Floats:

@@ -1,166 +1,138 @@
-"""Choosing `ccp_alpha`: one tree is grown for each fold, and every alpha is scored from it."""
+"""Choosing `ccp_alpha`: each fold grows one tree, from which every alpha is scored."""
 
-import warnings
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, check_cv
 
 from treejit._jit import Floats, Indices, Ints, ThreadPool
 from treejit.data import Dataset
-from treejit.engine import Grower, Grown, Settings
-from treejit.engine.criteria import Custom
-from treejit.methods.observed import counts_at_leaves, observe, with_counts
+from treejit.engine import Grower, Grown
+from treejit.methods.observed import counts_at_leaves, with_counts
 from treejit.methods.pruning import cost_complexity
-from treejit.methods.pruning.losses import POWERS, Loss, NodeLosses, loss_exponent
-from treejit.model import LEAF, Output, Tree, apply
-from treejit.model.custom_criterion import require_loss
-from treejit.model.size_steps import step
+from treejit.methods.pruning.folds import Fold
+from treejit.methods.pruning.node_losses import NodeLosses, loss_exponent, weights_for
+from treejit.model import LEAF, Model, Tree, apply
+from treejit.model.records import CrossValidation, SizeStep
 
-Fold = tuple[Ints, Ints]
-Grow = Callable[[Indices, Floats | None], Grown]  # from some rows and their weights
-
-
-def make_folds(cv: Any, data: Dataset, codes: Ints | None, seed: int) -> list[Fold]:
-    """The training and test rows of each fold, without those of no weight. `codes` are groups."""
-    rows = np.arange(data.matrix.n_rows, dtype=np.int64)
-    is_used = data.relative_weights > 0.0
-    if isinstance(cv, int):
-        rows = rows[is_used]
-        codes = None if codes is None else codes[rows]
-        labels = data.outputs[rows, 0] if data.n_classes else None
-        cv = _shuffled(cv, labels, codes, len(rows), seed)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The least populated class")
-        splits = list(check_cv(cv).split(rows[:, None], data.outputs[rows, 0], codes))
-    folds = [(rows[train], rows[test]) for train, test in splits]
-    folds = [(train[is_used[train]], test[is_used[test]]) for train, test in folds]
-    if not (folds := [fold for fold in folds if all(map(len, fold))]):
-        raise ValueError("cv gives no fold that has both training and test rows with weight.")
-    return folds
+#: Grows a tree on some rows, which have these weights.
+Grow = Callable[[Indices, Floats | None], Grown]
 
 
-def _shuffled(n_folds: int, labels: Any, groups: Any, n_rows: int, seed: int) -> Any:
-    n_units = n_rows if groups is None else len(np.unique(groups))
-    if n_units < 2:
-        raise ValueError("Choosing ccp_alpha needs at least two rows, in two groups if given.")
-    n_folds = min(n_folds, n_units)
-    can_stratify = labels is not None and np.bincount(labels.astype(np.intp)).max() >= n_folds
-    kind = GroupKFold if groups is not None else StratifiedKFold if can_stratify else KFold
-    return kind(n_folds, shuffle=True, random_state=seed % 2**32)
+class _FoldTree(NamedTuple):
+    """The tree of one fold's training rows."""
+
+    losses: NodeLosses  # of the fold's test rows
+    alphas: Floats  # at which each split is pruned away
 
 
-def grow_and_prune(
-    grower: Grower,
-    grow: Grow,
-    output: Output,
-    alpha: float | str,
-    folds: list[Fold],
-    pool: ThreadPool,
-) -> tuple[Tree, dict[str, Any]]:
-    """The tree of all the rows, pruned as `ccp_alpha` says, and the `fit_info` of that."""
-    if isinstance(alpha, str) and isinstance(grower.criterion, Custom):
-        require_loss(grower.criterion.functions, f"ccp_alpha={alpha!r}")
-    grown = grow(*grower.data.sample())
+def prune_by_cross_validation(
+    model: Model, rule: str, folds: list[Fold], grower: Grower, grow: Grow, pool: ThreadPool
+) -> Model:
+    """A model whose tree has just been grown, pruned to the size that "cv" or "1se" chooses."""
     data = grower.data
-    if isinstance(alpha, str):
-        validation = _CrossValidation(grower, grow, output, folds, pool)
-        tree, fit_info = validation.to_best_size(grown.tree, alpha)
-        fit_info = grower.settings.fit_info(0.0) | fit_info
-        fit_info["size_steps"] = [
-            step("grown", grown.tree.n_leaves, grower.settings.size_limits()),
-            step("cross-validated", tree.n_leaves, alpha),
-        ]
-    else:
-        tree, fit_info = pruned_at(grown.tree, grower.settings, alpha)
-    return observe(tree, data, pool, grown.rows), fit_info
+    tree = model.tree
+    loss = model.leaves.loss
+    # Losses and alphas are in units of a power of two, which keeps them finite for any y.
+    exponent = loss_exponent(loss, data.weighted_targets)
+    alpha_exponent = exponent * grower.criterion.power
+    tests = _FoldTests(model, data, folds, grow, pool, exponent, alpha_exponent)
+
+    alphas = cost_complexity.collapse_alphas(tree, alpha_exponent)
+    path = cost_complexity.path_of(tree, alphas)
+    # As in rpart, each tree of the path stands for the geometric middle of its range of alphas.
+    roots = np.sqrt(path["ccp_alphas"])
+    probes = np.append(roots[:-1] * roots[1:], np.inf)
+    mean_loss, std_error = tests.mean_losses(probes)
+
+    # The path runs from the largest tree to the smallest, so the last of equals is the smallest.
+    rounding = 1e-12 * abs(mean_loss[-1])
+    best = np.flatnonzero(mean_loss <= mean_loss.min() + rounding)[-1]
+    # Every size is tested on the same rows, so most of the noise cancels in a difference.
+    _, paired_error = tests.mean_losses(probes, baseline_alpha=probes[best])
+    paired_error[best] = 0.0
+    chosen = best
+    if rule == "1se":
+        chosen = np.flatnonzero(mean_loss <= mean_loss[best] + paired_error + rounding)[-1]
+    tree = tree.collapsed(tree.split_nodes[alphas <= path["ccp_alphas"][chosen]])
+
+    if not loss.can_be_negative:
+        mean_loss = np.maximum(mean_loss, 0.0)  # which only rounding could have made negative
+    with np.errstate(over="ignore"):
+        path["ccp_alphas"] = np.ldexp(path["ccp_alphas"], alpha_exponent)
+        path["mean_loss"] = np.ldexp(mean_loss, exponent * loss.power)
+        path["std_error"] = np.ldexp(std_error, exponent * loss.power)
+        path["paired_error"] = np.ldexp(paired_error, exponent * loss.power)
+    path["ccp_alphas"][1:] = np.maximum(path["ccp_alphas"][1:], np.finfo(float).tiny)
+
+    sizing = f"sized by {len(folds)}-fold cross-validation"
+    if rule == "1se":
+        sizing += " (1-SE rule)"
+    origin = model.origin.after(SizeStep("cross-validated", tree.n_leaves, rule))
+    return replace(
+        model,
+        trees=(tree,),
+        origin=replace(origin, sizing=sizing),
+        ccp_alpha=float(path["ccp_alphas"][chosen]),
+        cross_validation=CrossValidation(path, loss.name),
+    )
 
 
-def pruned_at(grown: Tree, settings: Settings, alpha: float) -> tuple[Tree, dict[str, Any]]:
-    """A tree that has just been grown, pruned at a given `ccp_alpha`; and its `fit_info`."""
-    tree = cost_complexity.at_alpha(grown, alpha)
-    steps = [step("grown", grown.n_leaves, settings.size_limits())]
-    if alpha:
-        steps.append(step("pruned at a price", tree.n_leaves, float(alpha)))
-    return tree, settings.fit_info(alpha) | {"ccp_alpha": float(alpha), "size_steps": steps}
-
-
-class _CrossValidation:
-    """A tree for each fold, with that fold's test rows in it."""
+class _FoldTests:
+    """A tree for each fold, with that fold's test rows sent down the tree."""
 
     def __init__(
-        self, grower: Grower, grow: Grow, output: Output, folds: list[Fold], pool: ThreadPool
+        self,
+        model: Model,
+        data: Dataset,
+        folds: list[Fold],
+        grow: Grow,
+        pool: ThreadPool,
+        exponent: int,
+        alpha_exponent: int,
     ) -> None:
-        data = grower.data
-        criterion = grower.criterion
-        loss: Loss = criterion.held_out_loss
-        targets = data.targets
-        exponent = loss_exponent(data.weighted_targets, data.n_classes)
-        self._weights = data.relative_weights
-        if isinstance(criterion, Custom):
-            loss = criterion.functions
-            targets = criterion.outputs
-            exponent = 0
-        elif output.has_costs:
-            loss = "cost"
-            self._weights = data.without_class_weights().relative_weights
-        self._name = loss if isinstance(loss, str) else criterion.held_out_loss
-        self._loss_exponent = exponent * POWERS.get(self._name, 0)
-        self._alpha_exponent = exponent * criterion.power
-        self._tested = np.concatenate([test for _, test in folds])
-        self._folds = []
-        for train, test in folds:
-            tree = grow(*data.sample_of(train)).tree
-            leaves = apply(tree, data.matrix, None, pool)
-            if loss == "cost" and data.observed_weights is not None:
-                rows = leaves[train], data.outputs[train], data.observed_weights[train]
-                tree = with_counts(tree, counts_at_leaves(tree, *rows))
-            tested = leaves[test], targets[test], self._weights[test]
-            alphas = cost_complexity.collapse_alphas(tree, self._alpha_exponent)
-            self._folds.append((NodeLosses(tree, output, loss, tested, exponent), alphas))
+        loss = model.leaves.loss
+        outcomes = loss.outcomes(data)
+        self._weights = weights_for(loss, data)
+        self._test_rows = np.concatenate([fold.test_rows for fold in folds])
+        self._trees = []
+        for training_rows, test_rows in folds:
+            tree = grow(*data.sample_of(training_rows)).tree
+            row_leaves = apply(tree, data.matrix, None, pool)
+            if not loss.uses_class_weight and data.observed_weights is not None:
+                counts = counts_at_leaves(
+                    tree,
+                    row_leaves[training_rows],
+                    data.outputs[training_rows],
+                    data.observed_weights[training_rows],
+                )
+                tree = with_counts(tree, counts)  # so that its decisions can undo `class_weight`
+            losses = NodeLosses(
+                model.with_tree(tree).leaves,
+                loss,
+                row_leaves[test_rows],
+                outcomes[test_rows],
+                self._weights[test_rows],
+                exponent,
+            )
+            alphas = cost_complexity.collapse_alphas(tree, alpha_exponent)
+            self._trees.append(_FoldTree(losses, alphas))
 
-    def to_best_size(self, tree: Tree, rule: str) -> tuple[Tree, dict[str, Any]]:
-        """The subtree that "cv" or "1se" chooses, and the `fit_info` of that choice."""
-        alphas = cost_complexity.collapse_alphas(tree, self._alpha_exponent)
-        path = cost_complexity.path_of(tree, alphas)
-        # As in rpart, each tree of the path stands for the geometric middle of its range of alphas.
-        roots = np.sqrt(path["ccp_alphas"])
-        probes = np.append(roots[:-1] * roots[1:], np.inf)
-        mean, error = self._losses(probes, None)
-        rounding = 1e-12 * abs(mean[-1])
-        chosen = least = np.flatnonzero(mean <= mean.min() + rounding)[-1]
-        # Every size is tested on the same rows, so most of the noise cancels in a difference.
-        paired_error = self._losses(probes, probes[least])[1]
-        paired_error[least] = 0.0
-        if rule == "1se":
-            chosen = np.flatnonzero(mean <= mean[least] + paired_error + rounding)[-1]
-        tree = tree.collapsed(tree.split_nodes[alphas <= path["ccp_alphas"][chosen]])
-        if self._name not in ("cost", "loss"):  # which alone can be negative, but for rounding
-            mean = np.maximum(mean, 0.0)
-        losses = {"mean_loss": mean, "std_error": error, "paired_error": paired_error}
-        with np.errstate(over="ignore"):
-            path["ccp_alphas"] = np.ldexp(path["ccp_alphas"], self._alpha_exponent)
-            path |= {name: np.ldexp(values, self._loss_exponent) for name, values in losses.items()}
-        path["ccp_alphas"][1:] = np.maximum(path["ccp_alphas"][1:], np.finfo(float).tiny)
-        sizing = f"sized by {len(self._folds)}-fold cross-validation"
-        if rule == "1se":
-            sizing += " (1-SE rule)"
-        alpha = float(path["ccp_alphas"][chosen])
-        return tree, {
-            "ccp_alpha": alpha,
-            "cv_results": path,
-            "cv_loss": self._name,
-            "sizing": sizing,
-        }
+    def mean_losses(
+        self, probes: Floats, baseline_alpha: float | None = None
+    ) -> tuple[Floats, Floats]:
+        """The mean test loss at each of some rising alphas, and its standard error.
 
-    def _losses(self, probes: Floats, baseline: float | None) -> tuple[Floats, Floats]:
-        """The mean loss at each alpha, less any at the `baseline` alpha, and its standard error."""
+        Given a `baseline_alpha`, each row's loss at that alpha is subtracted first.
+        """
         sums = np.zeros((3, len(probes)))
-        for losses, alphas in self._folds:
-            nodes = None if baseline is None else _leaves_at(losses.tree, alphas, baseline)
-            sums += _pruned_losses(probes, losses.tree, alphas, losses.by_node(nodes))
-        return _mean_and_error(sums, self._weights, self._tested)
+        for losses, alphas in self._trees:
+            baseline_nodes = None
+            if baseline_alpha is not None:
+                baseline_nodes = _leaves_at(losses.tree, alphas, baseline_alpha)
+            sums += _sums_when_pruned(losses.tree, alphas, losses.by_node(baseline_nodes), probes)
+        return _mean_and_error(sums, self._weights, self._test_rows)
 
 
 def _leaves_at(tree: Tree, alphas: Floats, probe: float) -> Ints:
@@ -171,21 +143,28 @@ def _leaves_at(tree: Tree, alphas: Floats, probe: float) -> Ints:
     return np.flatnonzero(is_end & is_reached)
 
 
-def _mean_and_error(sums: Floats, weights: Floats, tested: Ints) -> tuple[Floats, Floats]:
+def _sums_when_pruned(tree: Tree, alphas: Floats, node_sums: Floats, probes: Floats) -> Floats:
+    """The nodes' sums, added over the leaves that pruning at each of the rising probes leaves.
+
+    That total is the root's sum, plus the change that each remaining split makes.
+    """
+    changes = node_sums[:, 1::2] + node_sums[:, 2::2] - node_sums[:, tree.split_nodes]
+    first_probe_without = np.searchsorted(probes, alphas)
+    lost_at_probe = np.array(
+        [np.bincount(first_probe_without, change, len(probes) + 1) for change in changes]
+    )
+    lost_at_later_probes = lost_at_probe[:, :0:-1].cumsum(axis=1)[:, ::-1]
+    return node_sums[:, :1] + lost_at_later_probes
+
+
+def _mean_and_error(sums: Floats, weights: Floats, test_rows: Ints) -> tuple[Floats, Floats]:
     """The weighted mean loss m, and its standard error: sqrt(sum of w² (loss - m)²) / sum of w.
 
     A row that several folds test tells no more for that, so it counts once in the sample's size.
     """
-    each = weights[tested]
-    distinct = weights[np.unique(tested)]
-    mean = sums[0] / each.sum()
-    variance = (sums[2] - 2.0 * mean * sums[1]) / (each @ each) + mean * mean
-    return mean, np.sqrt(np.maximum(variance, 0.0) * (distinct @ distinct)) / distinct.sum()
-
-
-def _pruned_losses(probes: Floats, tree: Tree, alphas: Floats, sums: Floats) -> Floats:
-    """The nodes' `sums`, added over the leaves of the tree pruned at each of the rising probes."""
-    changes = sums[:, 1::2] + sums[:, 2::2] - sums[:, tree.split_nodes]
-    first_without = np.searchsorted(probes, alphas)
-    by_probe = np.array([np.bincount(first_without, c, len(probes) + 1) for c in changes])
-    return sums[:, :1] + by_probe[:, :0:-1].cumsum(axis=1)[:, ::-1]
+    test_weights = weights[test_rows]
+    distinct_weights = weights[np.unique(test_rows)]
+    mean = sums[0] / test_weights.sum()
+    variance = (sums[2] - 2.0 * mean * sums[1]) / (test_weights @ test_weights) + mean * mean
+    squared_weight = distinct_weights @ distinct_weights
+    return mean, np.sqrt(np.maximum(variance, 0.0) * squared_weight) / distinct_weights.sum()

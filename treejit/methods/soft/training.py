@@ -18,6 +18,7 @@ from treejit.methods.observed import counts_at_leaves, with_counts
 from treejit.methods.soft.gradients import Learner, adam_step
 from treejit.model import LinkedNode, Split, Tree
 from treejit.model.gates import Gates
+from treejit.model.records import TrainingCurves
 
 MOST_WEIGHTS = 20_000_000
 _USUAL_STEPS = 6_000
@@ -45,7 +46,7 @@ class TrainingParams(NamedTuple):
 
 def fit_soft(
     data: Dataset, taught: Floats, params: TrainingParams, seed: int, bar: Progress
-) -> tuple[Tree, Gates, dict[str, Any]]:
+) -> tuple[Tree, Gates, TrainingCurves]:
     """The tree, its gates and its curves. `taught` is laid out like `data.truth`."""
     rng = np.random.default_rng(seed)
     weights = data.relative_weights
@@ -71,7 +72,7 @@ def fit_soft(
         _TRAINING.job(n_steps * (1 + len(inputs.feature) / min(params.batch_size, len(rows)))),
         one_thread,
     ):
-        gates, values, fit_info = _Training(data, inputs, truth, params, rng).run(rows, bar)
+        gates, values, curves = _Training(data, inputs, truth, params, rng).run(rows, bar)
         root = _describe(data, rows, gates, values, truth)
     for node in root.listed() if not data.n_classes else ():
         node.value = np.ldexp(centre + unit * node.value, exponent)
@@ -80,7 +81,7 @@ def fit_soft(
     if data.observed_weights is not None:
         by_row = gates.likeliest_leaves(data.matrix), data.outputs, data.observed_weights
         tree = with_counts(tree, counts_at_leaves(tree, *by_row))
-    return tree, gates, fit_info
+    return tree, gates, curves
 
 
 @dataclass
@@ -91,7 +92,7 @@ class _Training:
     params: TrainingParams
     rng: Any
 
-    def run(self, rows: Ints, bar: Progress) -> tuple[Gates, Floats, dict[str, Any]]:
+    def run(self, rows: Ints, bar: Progress) -> tuple[Gates, Floats, TrainingCurves]:
         """The gates, the leaves' values and the curves."""
         params = self.params
         rows = self.rng.permutation(rows)
@@ -133,8 +134,7 @@ class _Training:
                 best = latest
             elif epoch - best_epoch >= params.n_iter_no_change:
                 break
-        fit_info = {"loss_curve": np.array(losses)}
-        return *best, fit_info | ({"validation_curve": np.array(held_losses)} if n_held else {})
+        return *best, TrainingCurves(np.array(losses), np.array(held_losses) if n_held else None)
 
     def _batches(self, rows: Ints) -> Iterator[tuple[Floats, Floats, Floats]]:
         """Inputs, targets and weights. The weights of a batch sum to 1 on average."""

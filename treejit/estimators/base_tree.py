@@ -1,36 +1,143 @@
-"""Reading one tree of yes-or-no splits, as text and as tables."""
+"""One fitted tree of yes-or-no splits, however it was found: its nodes, and ways to read it."""
 
-from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
+from numpy.typing import NDArray
 
 from treejit._docstrings import HELD_OUT_ROWS, NEW_ROWS, documented
-from treejit.data import Dataset, Schema, Target, as_table
+from treejit._jit import Ints, ThreadPool
+from treejit.data import Dataset, Matrix, Table, as_table
 from treejit.data.messages import OneWarning
 from treejit.data.schema import find_columns
 from treejit.data.table import one_row
 from treejit.data.targets import refuse_new_classes
+from treejit.display.picture import Picture
+from treejit.display.report.document import TreeFindings
 from treejit.display.tables import WholeFrame
-from treejit.engine import Settings
-from treejit.estimators.base import Estimator
+from treejit.estimators import drawing
+from treejit.estimators.axis_aligned import AxisAlignedEstimator
+from treejit.estimators.lazy import lazy_on_dask
 from treejit.estimators.parameters import FLAG, checked, has_held_out, whole
-from treejit.explain import competitors
+from treejit.estimators.reporting import ReportRows
+from treejit.explain.competitors import competitors_at, splits_table
 from treejit.explain.drift import NewRows, drift_table
-from treejit.explain.rules import HeldOut, rules_table
+from treejit.explain.gains import gains_by_leaf
+from treejit.explain.held_out import RoutedRows
+from treejit.explain.paths import explain_tree
+from treejit.explain.rules import rules_table
 from treejit.explain.what_if import what_if
 from treejit.export.dot import to_dot
 from treejit.export.text import to_text
-from treejit.methods.editing.node_rows import Competitor, NodeRows
-from treejit.methods.scoring import judging_functions
+from treejit.methods.editing.node_rows import NodeRows
+from treejit.model import Model
+from treejit.model.prediction import path_matrix
+from treejit.model.public_tree import PublicTree, public_tree
+from treejit.model.raw_predictions import row_leaves
+from treejit.model.rows import read_outcomes, read_row_weights
 
 
-class Readable(Estimator):
-    """An estimator whose leaves are rules. Node ids are the same in all its methods."""
+class BaseTree(AxisAlignedEstimator):
+    """An estimator of one tree, whose leaves are rules. Its methods agree on the node ids."""
 
-    apply: Any
-    _held_out: Callable[..., HeldOut]
-    _settings: Callable[[dict[str, Any], Schema, Target, Dataset], Settings]
+    @property
+    def tree_(self) -> PublicTree:
+        """PublicTree: The nodes as read-only parallel arrays, with scikit-learn's members."""
+        return public_tree(self._model)
+
+    def get_depth(self) -> int:
+        """The number of splits on the longest path.
+
+        Returns
+        -------
+        int
+            The depth of the deepest leaf; 0 for a tree that is one leaf.
+
+        Examples
+        --------
+        >>> import treejit as tj
+        >>> X, y = tj.datasets.load_penguins()
+        >>> tj.DecisionTreeClassifier(max_leaf_nodes=3).fit(X, y).get_depth()
+        2
+        """
+        return self._model.tree.max_depth
+
+    def get_n_leaves(self) -> int:
+        """The number of leaves.
+
+        Returns
+        -------
+        int
+            One more than the number of splits.
+
+        Examples
+        --------
+        >>> import treejit as tj
+        >>> X, y = tj.datasets.load_penguins()
+        >>> tj.DecisionTreeClassifier(max_leaf_nodes=3).fit(X, y).get_n_leaves()
+        3
+        """
+        return self._model.tree.n_leaves
+
+    @documented(NEW_ROWS)
+    def predict(self, X: Any, check_input: bool = True) -> NDArray[Any]:
+        """Each row's likeliest class, or with `costs` its least costly; or its predicted number.
+
+        Returns
+        -------
+        ndarray
+            One answer for each row, with a column for each output if there are several. Classes are
+            as they were given. With an `exposure_column`, a number is the row's expected total. A
+            Dask `X` gives a lazy Series.
+
+        Examples
+        --------
+        >>> import treejit as tj
+        >>> X, y = tj.datasets.load_penguins()
+        >>> tj.DecisionTreeClassifier().fit(X, y).predict(X.iloc[[0, 200]]).tolist()
+        ['Adelie', 'Gentoo']
+        """
+        return super().predict(X)
+
+    @lazy_on_dask
+    @documented(NEW_ROWS)
+    def apply(self, X: Any, check_input: bool = True) -> Ints:
+        """The id of each row's leaf.
+
+        Returns
+        -------
+        ndarray
+            Node ids, which are the same in `rules`, the text and the picture.
+
+        Examples
+        --------
+        >>> import treejit as tj
+        >>> X, y = tj.datasets.load_penguins()
+        >>> tj.DecisionTreeClassifier(max_depth=1).fit(X, y).apply(X.iloc[[0, 200]]).tolist()
+        [1, 2]
+        """
+        return row_leaves(self._model, self._read_used(X), self._threads)
+
+    @documented(NEW_ROWS)
+    def decision_path(self, X: Any, check_input: bool = True) -> Any:
+        """The nodes that each row passes through.
+
+        Returns
+        -------
+        scipy.sparse.csr_matrix
+            Shaped (rows, nodes), with 1 at each node of a row's path.
+
+        Examples
+        --------
+        >>> import treejit as tj
+        >>> X, y = tj.datasets.load_penguins()
+        >>> tree = tj.DecisionTreeClassifier(max_depth=1).fit(X, y)
+        >>> tree.decision_path(X.iloc[[0, 200]]).toarray().tolist()
+        [[1, 1, 0], [1, 0, 1]]
+        """
+        return path_matrix(self._model.tree, self.apply(as_table(X)))
+
+    plot = drawing.plot
 
     @documented()
     def to_text(self, max_depth: int | None = None, *, ascii: bool = False) -> str:
@@ -114,9 +221,11 @@ class Readable(Estimator):
         1        Adelie  0.97           1.00
         2        Gentoo  0.65           0.52
         """
-        given = X, y, sample_weight
-        rows = self._held_out(*given) if has_held_out(*given) else None
-        return WholeFrame(rules_table(self._model, rows))
+        held_out = None
+        if has_held_out(X, y, sample_weight):
+            data = self._read_held_out(X, y, sample_weight)
+            held_out = RoutedRows.of(self._judged_model, data, self._threads)
+        return WholeFrame(rules_table(self._model, held_out))
 
     @documented(NEW_ROWS)
     def drift(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> pd.DataFrame:
@@ -150,15 +259,15 @@ class Readable(Estimator):
         model = self._model
         table = as_table(X)
         with OneWarning():
-            weights = self._read_weights(table, sample_weight)
-            truth = functions = None
+            weights = read_row_weights(model, table, sample_weight)
+            outcomes = None
             if y is not None:
-                _ = model.target  # which refuses several
-                truth = self._read_outcomes(table, y, sample_weight).targets
-                functions = judging_functions(model, self._criterion)
-            rows = NewRows(table, self._read_used(table), weights, sample_weight is not None)
-            with self._pool(table.n_rows // 2) as pool:
-                return drift_table(model, rows, truth, functions, pool)
+                model.require_one_output()
+                model = self._judged_model
+                outcomes = read_outcomes(model, table, y, sample_weight)
+            has_sample_weight = sample_weight is not None
+            rows = NewRows(table, self._read_used(table), weights, has_sample_weight, outcomes)
+            return drift_table(model, rows, self._threads)
 
     @documented()
     def what_if(self, row: Any, to: Any, fixed: Any = (), n: int = 3) -> pd.DataFrame:
@@ -195,14 +304,15 @@ class Readable(Estimator):
         >>> tree.what_if(X.iloc[0], to="Gentoo")["needs"].tolist()
         ['flipper_length_mm > 206.5']
         """
-        model = self._model
+        schema = self._model.schema
         table = one_row(row)
         n = checked("n", n, [whole(1)])
         coded = self._read_used(table).take()[:, 0]
-        fixed = find_columns(model.schema.names, fixed)
-        cells = [x.iloc[0] for x in table.columns(model.schema.locate(table, "the model", []))]
-        units = model.schema.read_exposure(table)
-        return WholeFrame(what_if(model, cells, coded, units, to, set(fixed), n))
+        fixed_features = set(find_columns(schema.names, fixed))
+        columns = table.columns(schema.locate(table, "the model", []))
+        cells = [column.iloc[0] for column in columns]
+        exposure = schema.read_exposure(table)
+        return WholeFrame(what_if(self._model, cells, coded, exposure, to, fixed_features, n))
 
     @documented(HELD_OUT_ROWS)
     def splits(self, X: Any, y: Any, node: int = 0, *, sample_weight: Any = None) -> pd.DataFrame:
@@ -232,17 +342,37 @@ class Readable(Estimator):
         0  flipper_length_mm  0.330
         1     bill_length_mm  0.308
         """
-        found = self._competitors(self._rows_at(X, y, node, sample_weight))
-        return WholeFrame(competitors.splits_table(self._model, int(node), found))
-
-    def _competitors(self, here: NodeRows) -> list[Competitor]:
-        with self._pool(len(here.rows) * self.n_features_in_ // 4) as pool:
-            return here.competitors(pool)
+        competitors = competitors_at(self._rows_at(X, y, node, sample_weight), self._threads)
+        return WholeFrame(splits_table(self._model, int(node), competitors))
 
     def _rows_at(self, X: Any, y: Any, node: int, sample_weight: Any) -> NodeRows:
-        data = self._read_labelled(X, y, sample_weight)
+        """The rows that reach a node, with this estimator's limits on a split of them."""
         model = self._model
+        data = self._read_like_training(X, y, sample_weight)
         settings = self._settings(self._parameters(), model.schema, model.targets[0], data)
         here = NodeRows.at(model.tree, model.tree.checked_node(node), data, settings)
         refuse_new_classes(data, here.rows)
         return here
+
+    def _gains(self, data: Dataset, n_bins: int) -> pd.DataFrame:
+        return gains_by_leaf(self._model, data, self._threads)
+
+    def _explain_output(
+        self, model: Model, table: Table, matrix: Matrix, pool: ThreadPool
+    ) -> pd.DataFrame:
+        return explain_tree(model, table, matrix, pool)
+
+    def _findings(self, renamed: Model, rows: ReportRows | None) -> TreeFindings:
+        if rows is None:
+            return TreeFindings(Picture(drawing.scene_of(renamed)), None)
+        held_out = RoutedRows.of(self._judged_model, rows.data, self._threads)
+        scene = drawing.scene_of(renamed, held_out=held_out, given=rows.given)
+        return TreeFindings(Picture(scene), held_out)
+
+    def _display(self) -> Picture:
+        return self.plot()
+
+    def _check_splits(self, model: Model) -> None:
+        super()._check_splits(model)
+        if len(model.trees) != 1:
+            raise ValueError("it holds several trees")

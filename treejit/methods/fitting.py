@@ -1,0 +1,82 @@
+"""Fitting one greedy tree to rows that have been read: grow the tree, and then prune it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from treejit._jit import Floats, Indices, ThreadPool, Threads
+from treejit.engine import GivenSplits, Grower, Grown, Progress, Settings, growth_job
+from treejit.methods.observed import observe
+from treejit.methods.origin import origin_of
+from treejit.methods.pruning import cost_complexity
+from treejit.methods.pruning.cross_validation import prune_by_cross_validation
+from treejit.methods.pruning.folds import make_folds
+from treejit.model import Model, Tree
+from treejit.model.records import SizeStep
+from treejit.model.task import TrainingRows
+
+#: Gives the splits from which a tree on some rows is to start, in place of one leaf.
+Start = Callable[[Indices, ThreadPool], GivenSplits]
+
+
+@dataclass(frozen=True)
+class TreePlan:
+    """An estimator's parameters for growing and pruning one tree, already checked."""
+
+    settings: Settings
+    ccp_alpha: float | str = 0.0  # a price for each leaf; or "cv" or "1se"
+    cv: Any = 5
+    fold_seed: int = 0
+    growth_seed: int = 0
+    threads: Threads = Threads()  # noqa: RUF009, since a tuple cannot change
+    verbose: int | None = None
+
+
+def fit_tree(rows: TrainingRows, plan: TreePlan, start: Start | None = None) -> Model:
+    """Grow a tree on the training rows, prune it as `ccp_alpha` says, and return its model."""
+    data = rows.data
+    settings = plan.settings
+    model = rows.empty_model(origin_of(settings, rows.targets[0]))
+
+    folds = []
+    if isinstance(plan.ccp_alpha, str):
+        folds = make_folds(plan.cv, data, rows.groups, plan.fold_seed)
+        model.leaves.loss.require(f"ccp_alpha={plan.ccp_alpha!r}")
+    n_trees = 1 + len(folds)
+    n_cells = data.matrix.n_rows * len(rows.schema.features) // 4  # the root is one thread's work
+
+    with (
+        growth_job(data, settings, n_trees),
+        plan.threads.pool(n_cells) as pool,
+        Progress(plan.verbose, n_trees) as bar,
+    ):
+        grower = Grower(data, settings, pool, bar)
+
+        def grow(tree_rows: Indices, weights: Floats | None) -> Grown:
+            given = None if start is None else start(tree_rows, pool)
+            return grower.grow(tree_rows, weights, plan.growth_seed, pool, given)
+
+        grown = grow(*data.sample())
+        model = with_grown_tree(model, grown.tree, settings)
+        if isinstance(plan.ccp_alpha, str):
+            model = prune_by_cross_validation(model, plan.ccp_alpha, folds, grower, grow, pool)
+        else:
+            model = prune_at_price(model, plan.ccp_alpha, settings)
+        model = model.with_tree(observe(model.tree, data, pool, grown.rows))
+    return model.with_fingerprints(rows.fingerprint)
+
+
+def with_grown_tree(model: Model, tree: Tree, settings: Settings) -> Model:
+    """A model that had no tree, with one that has just been grown."""
+    step = SizeStep("grown", tree.n_leaves, settings.size_limits())
+    return replace(model, trees=(tree,), origin=model.origin.after(step))
+
+
+def prune_at_price(model: Model, ccp_alpha: float, settings: Settings) -> Model:
+    """A model whose tree has just been grown, after cost-complexity pruning at `ccp_alpha`."""
+    if not ccp_alpha:
+        return replace(model, ccp_alpha=0.0)
+    tree = cost_complexity.at_alpha(model.tree, ccp_alpha)
+    origin = model.origin.after(SizeStep("pruned at a price", tree.n_leaves, float(ccp_alpha)))
+    origin = replace(origin, sizing=settings.in_words(ccp_alpha))
+    return replace(model, trees=(tree,), origin=origin, ccp_alpha=float(ccp_alpha))

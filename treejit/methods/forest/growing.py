@@ -1,0 +1,140 @@
+"""Growing a forest's trees, each on the rows that the sampler draws for it."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from treejit._jit import SERIAL, Ints, ThreadPool
+from treejit.data import Dataset, Table
+from treejit.data.messages import count, examples, warn
+from treejit.engine import Grower, Progress, growth_job
+from treejit.methods.forest.draws import NO_DRAWS, choose_sampler, warn_of_small_draws
+from treejit.methods.forest.members import member_origins
+from treejit.methods.forest.out_of_bag import score_out_of_bag
+from treejit.methods.forest.plan import ForestPlan
+from treejit.methods.forest.quantiles import keep_targets
+from treejit.methods.observed import observe, observe_draw
+from treejit.methods.origin import origin_of
+from treejit.methods.pruning import cost_complexity
+from treejit.model import Model, Tree
+from treejit.model.records import ForestRecord
+from treejit.model.sampler import BootstrapSampler, GroupSampler, Sampler
+from treejit.model.task import TrainingRows
+
+
+def fit_forest(rows: TrainingRows, plan: ForestPlan) -> Model:
+    """Grow a forest on the training rows, and return its model."""
+    model = rows.empty_model(origin_of(plan.settings, rows.targets[0], plan.ccp_alpha))
+    return add_trees(replace(model, forest=ForestRecord(samplers=())), rows.data, rows.groups, plan)
+
+
+def add_trees(model: Model, data: Dataset, groups: Ints | None, plan: ForestPlan) -> Model:
+    """Grow the trees that a forest lacks of the plan's number, and return the larger forest."""
+    record = model.forest
+    # A tree's seed follows from its number. After `estimators_` is assigned, old trees have other
+    # numbers, so without a new seed a new tree could repeat an old one.
+    seed = plan.seed + (record.n_assignments << 64)
+    tree_numbers = range(len(model.trees), plan.n_trees)
+    sampler = choose_sampler(plan, tree_numbers, seed, data, groups)
+    _check_options(model, data, plan)
+
+    origin = origin_of(plan.settings, model.targets[0], plan.ccp_alpha)
+    if model.trees and origin.criterion != model.origin.criterion:
+        record = record._replace(member_origins=tuple(member_origins(model)))
+    if record.samplers is not None:
+        record = record._replace(samplers=(*record.samplers, sampler))
+
+    n_new = len(tree_numbers)
+    n_cells = sampler.n_drawn_rows * len(model.schema.features) * plan.n_trees
+    with (
+        growth_job(data, plan.settings, n_new),
+        plan.threads.pool(n_cells) as pool,
+        Progress(plan.verbose, n_new or 1) as bar,
+    ):
+        grower = Grower(data, plan.settings, pool, bar, sampler.n_drawn_rows, n_new)
+        trees = _grow_trees(grower, sampler, plan.ccp_alpha, pool)
+        trees = reviewed(trees, sampler, int(np.count_nonzero(data.relative_weights)), plan)
+        model = model.with_trees([*model.trees, *trees], origin).shaped_by(data)
+
+        kept_targets = None
+        if plan.keeps_targets:
+            kept_targets = keep_targets(model, record.kept_targets, sampler, data, pool)
+        record = record._replace(kept_targets=kept_targets, out_of_bag=None)
+        model = replace(model, forest=record)
+        if plan.oob_score:
+            out_of_bag = score_out_of_bag(model, data, plan.oob_score, pool)
+            model = replace(model, forest=record._replace(out_of_bag=out_of_bag))
+    return model
+
+
+def _check_options(model: Model, data: Dataset, plan: ForestPlan) -> None:
+    """Raise ValueError if the plan asks for a result that the earlier trees cannot give."""
+    if plan.oob_score and model.forest.samplers is None:
+        raise ValueError(f"oob_score with warm_start needs every tree's draw. {NO_DRAWS}")
+    lacks_earlier_targets = bool(model.trees) and model.forest.kept_targets is None
+    if plan.keeps_targets and (data.targets.ndim > 1 or lacks_earlier_targets):
+        raise ValueError("keep_targets needs one output, and must be set from the first fit on.")
+
+
+def _grow_trees(grower: Grower, sampler: Sampler, ccp_alpha: float, pool: ThreadPool) -> list[Tree]:
+    """A sampler's trees. Each takes one thread, unless there are fewer trees than threads."""
+    if len(sampler.tree_numbers) >= pool.n_threads:
+        forest_pool = pool
+        tree_pool = SERIAL
+    else:
+        forest_pool = SERIAL
+        tree_pool = pool
+    trees: dict[int, Tree] = {}
+
+    def grow(tree_number: int) -> None:
+        trees[tree_number] = grow_member(grower, sampler, tree_number, ccp_alpha, tree_pool)
+
+    forest_pool.share(grow, sampler.tree_numbers)
+    return [trees[tree_number] for tree_number in sampler.tree_numbers]
+
+
+def grow_member(
+    grower: Grower, sampler: Sampler, tree_number: int, ccp_alpha: float, pool: ThreadPool
+) -> Tree:
+    """Draw one tree's rows, grow the tree and prune it."""
+    data = grower.data
+    draw = sampler.draw(tree_number)
+    rows, weights = sampler.sample(draw, data)
+    grown = grower.grow(rows, weights, draw.seed, pool)
+    tree = cost_complexity.at_alpha(grown.tree, ccp_alpha)
+    if not isinstance(sampler, BootstrapSampler):
+        return observe(tree, data, pool, grown.rows)
+    if sampler.balances_classes or data.observed_weights is not None:
+        return observe_draw(tree, data, grown.rows, *sampler.unbalanced_sample(draw, data))
+    return tree
+
+
+def reviewed(trees: list[Tree], sampler: Sampler, n_rows: int, plan: ForestPlan) -> list[Tree]:
+    """A sampler's new trees, after a look at what they drew from the `n_rows` that have weight."""
+    if not trees or not isinstance(sampler, BootstrapSampler):
+        return trees
+    if not isinstance(sampler, GroupSampler):
+        warn_of_small_draws(trees, n_rows, sampler.n_draws, plan.max_samples)
+    if plan.has_weightless_class:  # which was never drawn, so its observed rates are not known
+        return [tree.with_unknown("class_counts") for tree in trees]
+    return trees
+
+
+def check_warm_start(model: Model, table: Table, data: Dataset, n_trees: int, groups: Any) -> None:
+    """Raise or warn if a forest cannot grow to `n_trees` on these rows as the user expects."""
+    ignored = model.schema.ignored_in(table)
+    if ignored:
+        warn([
+            f"With warm_start, the new trees ignore {count(len(ignored), 'column')} that the first "
+            f"fit lacked or found empty: {examples(ignored)}. To use them, fit afresh."
+        ])  # fmt: skip
+    for sampler in model.forest.samplers or ():
+        if isinstance(sampler, GroupSampler) != (groups is not None):
+            raise ValueError("With warm_start, give groups in every fit or in none.")
+    if n_trees < len(model.trees):
+        raise ValueError(f"With warm_start, n_estimators must be at least {len(model.trees):,}.")
+    if n_trees == len(model.trees):
+        warn(["With warm_start, a fit adds no trees unless n_estimators has been raised."])
+    if data.n_classes and data.targets.min() < 0:
+        raise ValueError("With warm_start, y may hold only the classes of the first fit.")

@@ -1,0 +1,87 @@
+"""Taking a forest apart into one-tree models, and making a forest of such models."""
+
+from dataclasses import replace
+
+from treejit.data import Target
+from treejit.data.feature import merge_features
+from treejit.data.messages import examples, quote
+from treejit.methods.forest.quantiles import kept_targets_of
+from treejit.model import Model
+from treejit.model.records import ForestRecord, Origin
+
+
+def member_origins(forest: Model) -> list[Origin]:
+    """The origin of each of a forest's trees."""
+    known = forest.forest.member_origins
+    grown_here = replace(forest.origin, is_drawn=True)
+    return [*known, *[grown_here] * (len(forest.trees) - len(known))]
+
+
+def members_of(forest: Model) -> list[Model]:
+    """Each of a forest's trees as a model of its own."""
+    pairs = zip(forest.trees, member_origins(forest), strict=True)
+    return [forest.with_trees([tree], origin) for tree, origin in pairs]
+
+
+def forest_of(members: list[Model], before: Model | None, is_classifier: bool) -> Model:
+    """The forest of some one-tree models, which takes the place of the forest `before`."""
+    trees = tuple(member.tree for member in members)
+    if before is None:
+        before = replace(members[0], trees=())
+    if trees == before.trees:
+        return before
+    for place, member in enumerate(members):
+        difference = _difference(member, before, is_classifier)
+        if difference:
+            raise ValueError(
+                f"Tree {place} cannot join this forest: {difference}. The trees of a forest must "
+                "be fitted on the same columns, levels and classes."
+            )
+
+    distinct_schemas = {id(model.schema): model.schema for model in (before, *members)}.values()
+    by_column = zip(*(schema.features for schema in distinct_schemas), strict=True)
+    schema = replace(before.schema, features=tuple(map(merge_features, by_column)))
+    kept_targets = None
+    if before.forest.kept_targets is not None and set(trees) <= set(before.trees):
+        kept_targets = kept_targets_of(before, before.forest.kept_targets, trees)
+    record = ForestRecord(
+        kept_targets=kept_targets,
+        member_origins=tuple(member.origin for member in members),
+        n_assignments=before.forest.n_assignments + 1,
+    )
+    forest = Model(schema, before.targets, trees, members[0].origin, forest=record)
+    fingerprints = [fingerprint for member in members for fingerprint in member.fingerprints]
+    return forest.with_fingerprints(*fingerprints)
+
+
+def _difference(member: Model, forest: Model, is_classifier: bool) -> str:
+    """In words, the first thing that would make a forest misread a tree; empty if there is none."""
+    if bool(member.n_classes) != is_classifier:
+        return "it predicts numbers" if is_classifier else "it predicts classes"
+    if member.schema.exposure != forest.schema.exposure:
+        return "it has another exposure_column"
+    if member.schema is not forest.schema:
+        names = member.schema.names
+        if names != forest.schema.names:
+            return f"its columns are {examples(names, 8)}, not {examples(forest.schema.names, 8)}"
+        for feature, wanted in zip(member.schema.features, forest.schema.features, strict=True):
+            if not feature.reads_like(wanted):
+                is_same_kind = feature.kind == wanted.kind
+                what = "other levels" if is_same_kind else f"the kind {feature.kind!r}"
+                return f"its column {quote(feature.name)} has {what}"
+    if len(member.targets) != len(forest.targets):
+        return "it has another number of outputs"
+    differences = map(_difference_of_target, member.targets, forest.targets)
+    return next(filter(None, differences), "")
+
+
+def _difference_of_target(target: Target, wanted: Target) -> str:
+    if target.labels != wanted.labels:
+        return f"its classes are {examples(target.labels, 8)}, not {examples(wanted.labels, 8)}"
+    if target.columns != wanted.columns:
+        return "its y has other columns"
+    if target.is_rate != wanted.is_rate:
+        return "it was fitted with exposure" if target.is_rate else "it was fitted without exposure"
+    if target.name != wanted.name and "y" not in (target.name, wanted.name):  # "y" is no name
+        return f"it predicts {quote(target.name)}, not {quote(wanted.name)}"
+    return ""

@@ -1,0 +1,154 @@
+"""The losses by which a node's value is judged on some rows, in pruning and in the report."""
+
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+from scipy.special import kl_div
+
+from treejit._jit import Floats, Ints
+from treejit.data import Dataset, Matrix
+from treejit.model.tree import Tree
+
+if TYPE_CHECKING:
+    from treejit.model.leaves.base import Leaves
+
+
+class Loss:
+    """A loss that adds over rows. A subclass gives its `name` and writes `of_rows`.
+
+    Pruning has a kernel for each of the built-in losses, and calls `of_rows` for any other.
+    """
+
+    #: As `prune(loss=...)` takes it.
+    name: ClassVar[str]
+    #: What the report calls a typical loss.
+    plain_name: ClassVar[str] = "mean loss"
+    #: The loss grows as this power of the scale of y. With 0, y is never rescaled.
+    power: ClassVar[int] = 0
+    can_be_negative: ClassVar[bool] = False
+    #: Whether rows count by `class_weight` too, as they did in growing the tree.
+    uses_class_weight: ClassVar[bool] = True
+
+    def require(self, purpose: str) -> None:
+        """Raise ValueError if this loss, which some purpose needs, cannot be computed at all."""
+
+    def check(self, data: Dataset, tree: Tree) -> None:
+        """Raise ValueError if this loss is not defined for some rows, or for a tree's values."""
+
+    def outcomes(self, data: Dataset) -> Floats:
+        """The rows' targets in the form that `of_rows` reads."""
+        return data.targets
+
+    def values_at(self, leaves: "Leaves", nodes: Ints) -> Floats:
+        """What is judged at some nodes of one tree, shaped (nodes, outputs, values)."""
+        return leaves.tree.value_at(nodes)
+
+    def of_rows(self, predicted: Floats, outcomes: Floats) -> Floats:
+        """Each row's loss from its prediction, for one unit of weight."""
+        raise NotImplementedError
+
+
+class SquaredLoss(Loss):
+    """The squared error."""
+
+    name = "squared_error"
+    plain_name = "root mean square miss"
+    power = 2
+
+    def of_rows(self, predicted: Floats, outcomes: Floats) -> Floats:
+        return (outcomes - predicted) ** 2
+
+
+class AbsoluteLoss(Loss):
+    """The absolute error."""
+
+    name = "absolute_error"
+    plain_name = "average miss"
+    power = 1
+
+    def of_rows(self, predicted: Floats, outcomes: Floats) -> Floats:
+        return np.abs(outcomes - predicted)
+
+
+class DevianceLoss(Loss):
+    """The Poisson deviance."""
+
+    name = "poisson"
+    plain_name = "error by Poisson deviance"
+    power = 1
+
+    def check(self, data: Dataset, tree: Tree) -> None:
+        if min(data.weighted_targets.min(), tree.value.min()) < 0.0:
+            raise ValueError("loss='poisson' needs y and predictions that are never negative.")
+
+    def of_rows(self, predicted: Floats, outcomes: Floats) -> Floats:
+        return 2.0 * kl_div(outcomes, predicted)
+
+
+class BrierLoss(Loss):
+    """The squared error of the class shares. Only pruning's kernel computes it."""
+
+    name = "brier"
+
+
+class LogLoss(Loss):
+    """Minus the logarithm of the true class's share. Only pruning's kernel computes it."""
+
+    name = "log_loss"
+
+
+class MisclassificationLoss(Loss):
+    """A loss of 1 for each wrong decision. Only pruning's kernel computes it."""
+
+    name = "misclassification"
+
+    def values_at(self, leaves: "Leaves", nodes: Ints) -> Floats:
+        """What each node's decision costs a row of each class, and last a row of a new class."""
+        classes = np.arange(leaves.tree.max_n_classes + 1, dtype=np.int64)
+        return (leaves.predicted_at(nodes)[..., None] != classes).astype(np.float64)
+
+
+class CostLoss(MisclassificationLoss):
+    """What each decision costs, by the user's `costs`. Only pruning's kernel computes it."""
+
+    name = "cost"
+    can_be_negative = True
+    uses_class_weight = False  # or the costs would count twice
+
+    def values_at(self, leaves: "Leaves", nodes: Ints) -> Floats:
+        costs = super().values_at(leaves, nodes)
+        decisions = leaves.predicted_at(nodes)
+        for output, target in enumerate(leaves.targets):
+            if target.costs:
+                by_true_class = target.cost_matrix.T[decisions[:, output]]
+                costs[:, output, : target.n_classes] = by_true_class[:, :-1]
+                costs[:, output, -1] = by_true_class[:, -1]
+        return costs
+
+
+class ImportanceLoss:
+    """What permutation importance measures on some rows: by default, a fall in R².
+
+    A column's importance is the rise in `total` when the column is shuffled, over `baseline`.
+    Classes count as one 0/1 target each.
+    """
+
+    def __init__(self, data: Dataset) -> None:
+        self._data = data
+        self._unit = np.abs(data.targets).max() or 1.0  # keeps the squares finite
+        if data.n_classes:
+            self._unit = 1.0
+
+    def outcomes(self, rows: slice) -> Floats:
+        """The targets of a range of the rows, in the form that `total` reads."""
+        targets = self._data.targets[rows]
+        return Dataset(Matrix(len(targets), 0), targets, None, self._data.n_classes).truth
+
+    def total(self, raw_predictions: Floats, outcomes: Floats, weights: Floats) -> float:
+        """The weighted sum of some rows' losses."""
+        errors = (raw_predictions - outcomes) / self._unit
+        return np.einsum("i,ij,ij", weights, errors, errors)
+
+    def baseline(self, outcomes: Floats, weights: Floats, mean_outcome: Floats) -> float:
+        """Some rows' part of what a rise in `total` is divided by."""
+        return self.total(mean_outcome, outcomes, weights)

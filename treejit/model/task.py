@@ -1,0 +1,137 @@
+"""What an estimator is asked to predict, and reading training rows for that purpose."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from treejit._jit import Ints
+from treejit.data import Dataset, Schema, Table, Target
+from treejit.data.decisions import class_sizes, with_decisions, with_usual_event
+from treejit.data.exposure import as_rates
+from treejit.data.fingerprint import TRAINING, Fingerprint
+from treejit.data.messages import quote, warn
+from treejit.data.schema import find_exposure, learn_schema
+from treejit.data.targets import joined, learn_target, named_apart, split_outputs, stack_outputs
+from treejit.data.totals import on_totals
+from treejit.data.weights import are_uneven, read_weights, refuse_weightless_classes, weigh_classes
+from treejit.model.custom_criterion import CustomCriterion
+from treejit.model.fitted import Model
+from treejit.model.records import Origin
+from treejit.model.rows import read_features, read_outcomes
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingRows:
+    """The rows that a model is fitted or edited on, and what their columns and targets are."""
+
+    schema: Schema
+    targets: tuple[Target, ...]
+    data: Dataset
+    custom_criterion: CustomCriterion | None = None
+    groups: Ints | None = None
+
+    @cached_property
+    def fingerprint(self) -> Fingerprint:
+        """What a model keeps in order to recognise these rows."""
+        return Fingerprint.of(self.schema, self.data.matrix, self.data.weights, TRAINING)
+
+    def empty_model(self, origin: Origin) -> Model:
+        """A model of these columns and targets that has no trees yet."""
+        return Model(self.schema, self.targets, (), origin, custom_criterion=self.custom_criterion)
+
+
+class Task(NamedTuple):
+    """The parameters of an estimator that say how to read X and y."""
+
+    owner: str  # the name of the estimator's class, for messages
+    #: For a classifier: the regressor to suggest if y turns out to hold numbers. Otherwise empty.
+    regressor_name: str = ""
+    takes_sparse: bool = False
+    takes_several_outputs: bool = False
+    categorical_features: Any = "from_dtype"
+    exposure_column: Any = None
+    custom_criterion: CustomCriterion | None = None
+    class_weight: Any = None
+    pos_label: Any = None
+    costs: Any = None
+
+    def read_training_rows(self, table: Table, y: Any, sample_weight: Any) -> TrainingRows:
+        """Describe the columns and the targets, and turn them into arrays."""
+        if table.sparse is not None and not self.takes_sparse:
+            raise TypeError(f"{self.owner} takes no sparse X. Pass X.toarray().")
+        warnings: list[str] = []
+        with table.reading():
+            schema, matrix = learn_schema(
+                table, self.categorical_features, warnings, self.exposure_column
+            )
+            try:
+                targets, codes, weights = self._learn_targets(table, y, sample_weight, warnings)
+                targets = self.describe(schema, targets, are_uneven(weights))
+                data = Dataset(matrix, codes, weights, max(target.n_classes for target in targets))
+                warnings += on_totals(table, schema, targets, data)
+                targets = self._as_predicted(schema, targets)
+                data = self.weigh(targets, as_rates(data, schema.read_exposure(table), table))
+            finally:  # a warning about X can give the cause of an error in y
+                warn(warnings)
+        return TrainingRows(schema, targets, data, self.custom_criterion)
+
+    def _learn_targets(
+        self, table: Table, y: Any, sample_weight: Any, warnings: list[str]
+    ) -> tuple[tuple[Target, ...], Any, Any]:
+        """The targets' descriptions, their codes or numbers, and the rows' weights."""
+        columns = split_outputs(y) if self.takes_several_outputs else [y]
+        if self.custom_criterion is not None:
+            columns = self.custom_criterion._as_numbers(columns, table)
+        learned = [learn_target(column, table, self.regressor_name, warnings) for column in columns]
+        weights = read_weights(sample_weight, table)
+        targets = []
+        for target, codes in learned:
+            targets.append(with_usual_event(target, class_sizes(target, codes, weights)))
+        return named_apart(targets), stack_outputs([codes for _, codes in learned]), weights
+
+    def _as_predicted(self, schema: Schema, targets: tuple[Target, ...]) -> tuple[Target, ...]:
+        """The targets; or the one value, such as a hazard, that a custom criterion predicts."""
+        criterion = self.custom_criterion
+        if criterion is None or criterion._predicts_y(len(targets)):
+            return targets
+        if schema.exposure is not None:
+            raise ValueError(
+                f"exposure_column needs a criterion that predicts y, and {criterion!r} does not."
+            )
+        return (joined(targets, criterion.predicts),)
+
+    def describe(
+        self, schema: Schema, targets: tuple[Target, ...], is_weighted: bool
+    ) -> tuple[Target, ...]:
+        """The targets with this task's `pos_label` and `costs`."""
+        warnings: list[str] = []
+        targets = with_decisions(targets, self.pos_label, self.costs, warnings)
+        warn(warnings)
+        refuse_weightless_classes(self.class_weight, targets)
+        is_rate = schema.exposure is not None or targets[0].is_rate
+        return tuple(replace(x, is_rate=is_rate, is_weighted=is_weighted) for x in targets)
+
+    def applied_to(self, model: Model, is_weighted: bool | None = None) -> Model:
+        """A model that is about to be changed, with this task's `pos_label` and `costs`."""
+        schema = model.schema
+        if find_exposure(schema.names, self.exposure_column) != schema.exposure:
+            raise ValueError(
+                f"exposure_column={quote(self.exposure_column)} is not what the model was fitted "
+                "with. Set it back, or fit afresh."
+            )
+        if is_weighted is None:
+            is_weighted = model.targets[0].is_weighted
+        return replace(model, targets=self.describe(schema, model.targets, is_weighted))
+
+    def weigh(self, targets: tuple[Target, ...], data: Dataset) -> Dataset:
+        """Some rows with any `class_weight` applied."""
+        if self.class_weight is None:
+            return data
+        weights = weigh_classes(self.class_weight, targets, data.targets, data.weights)
+        return data.with_class_weights(weights)
+
+    def read_more_rows(self, model: Model, table: Table, y: Any, sample_weight: Any) -> Dataset:
+        """More rows for a fitted model, with their targets, weighted as training rows are."""
+        matrix = read_features(model, table, self.owner)
+        outcomes = read_outcomes(model.judged_by(self.custom_criterion), table, y, sample_weight)
+        return self.weigh(model.targets, replace(outcomes, matrix=matrix))
