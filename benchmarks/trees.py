@@ -201,7 +201,7 @@ def bench_predict(options):
             cells += [duration(ours), versus(theirs, ours)]
             if rows is X:
                 runtime, third = timed(onnx_runner(trees[0], X))
-                leaves = trees[0].tree_.leaf_nodes[third[:, 0].astype(int)]
+                leaves = trees[0]._model.tree.leaf_nodes[third[:, 0].astype(int)]
                 require_close(trees[0].apply(X), leaves, 0.0, "onnxruntime's leaves")
                 cells[1:] = copies(X, ours), cells[1], versus(runtime, ours)
         line(f"{task}, {dtype}", *cells)

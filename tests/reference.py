@@ -121,7 +121,7 @@ def assert_is_cart(model, X, y, weights=None, given=()):
 
     Of the `given` nodes, only the statistics are checked.
     """
-    tree, criterion = model.tree_, model.criterion
+    tree, criterion = model._model.tree, model.criterion
     columns = np.array([as_numbers(X[name]) for name in X])
     unordered = [is_unordered(X[name]) for name in X]
     y = np.asarray(y, float)

@@ -17,15 +17,14 @@ from treejit.display.editor.widget import Editor
 from treejit.display.picture import Picture
 from treejit.display.report.document import Report
 from treejit.display.stability import Stability
-from treejit.model.public_tree import PublicTree
-from treejit.model.tree import Tree
+from treejit.model.public_tree import PublicTree, TreeArrays
 
 #: Not asked for: an extended summary, See Also, and a summary that starts with a verb.
 WAIVED = {"ES01", "SA01", "SS05"}
 #: What users are given and never construct.
 RESULTS = {
     f"{x.__module__}.{x.__name__}": x
-    for x in (Picture, Report, Stability, Editor, Tree, PublicTree)
+    for x in (Picture, Report, Stability, Editor, TreeArrays, PublicTree)
 }
 
 
@@ -38,10 +37,8 @@ def exported(module):
 
 
 def methods_of(path, owner):
-    """Our own, as the helpers of `Tree` are not."""
     for name, member in inspect.getmembers(owner, inspect.isfunction):
-        is_ours = member.__module__.startswith("treejit") and not hasattr(Tree, name)
-        if is_ours and not name.startswith("_"):
+        if member.__module__.startswith("treejit") and not name.startswith("_"):
             yield member, f"{path}.{name}"
 
 

@@ -261,7 +261,7 @@ def test_the_rules_of_a_folded_picture_are_those_of_the_model(tmp_path):
     tree.plot().save(tmp_path / "tree.html")
     for page in tree._repr_html_(), (tmp_path / "tree.html").read_text("utf-8"):
         assert listed_rules(page) == expected
-    under = [x for x in expected if 2 in tree.tree_.path_to(int(x[0]))]
+    under = [x for x in expected if 2 in tree._model.tree.path_to(int(x[0]))]
     assert listed_rules(tree.plot(node=2, max_leaves=2)._repr_html_()) == under
 
 

@@ -54,7 +54,7 @@ def test_the_gain_curve_peaks_at_the_split(penguins):
     tree = fit(*penguins, max_depth=2)
     thresholds, gains = tj.plot_splits(tree, *penguins).lines[0].get_data()
     assert thresholds[gains.argmax()] == tree.tree_.threshold[0]
-    assert gains.max() == pytest.approx(tree.tree_.gains[0])
+    assert gains.max() == pytest.approx(tree._model.tree.gains[0])
 
 
 def test_the_pruning_curve_marks_the_size(penguins):

@@ -29,7 +29,7 @@ def test_twelve_levels_get_the_best_subset(criterion, n_classes, min_rows):
 @pytest.mark.parametrize("seed", range(2))
 def test_the_heuristic_for_many_levels_comes_close(seed):
     X, y = level_problem(np.random.default_rng(seed), 14, 5, 400)
-    tree = tj.DecisionTreeClassifier(max_depth=1).fit(X, y).tree_
+    tree = tj.DecisionTreeClassifier(max_depth=1).fit(X, y)._model.tree
     columns = [reference.as_numbers(X["level"])]
     best = max(s.gain for s in reference.allowed_splits(columns, [True], y, np.ones(400), "gini"))
     assert 400 * (tree.cost[0] - tree.cost[1:].sum()) >= 0.97 * best

@@ -21,7 +21,7 @@ def own_cost(kind, y, w):
         return kind.cost(None, np.r_[len(y), w.sum(), np.bincount(y, w, 3)])
     if kind.adds_histograms():  # it has no `loss`, but sums of squares
         return kind.cost(None, np.array([len(y), w.sum(), w @ y**2, w @ y]))
-    value = reference.median(y, w) if kind.statistic == "median" else np.average(y, weights=w)
+    value = reference.median(y, w) if kind.leaf_kind == "median" else np.average(y, weights=w)
     return w @ [kind.loss(None, target, value) for target in y]
 
 
@@ -38,7 +38,7 @@ def test_every_node_has_the_best_split_by_the_criterions_own_cost(name, max_bins
     w = rng.random(80) + 0.1
     model = tj.DecisionTreeClassifier() if kind.for_classes else tj.DecisionTreeRegressor()
     model.set_params(criterion=name, max_depth=3, max_bins=max_bins, category_penalty=0)
-    tree = model.fit(X, y, w).tree_
+    tree = model.fit(X, y, w)._model.tree
     columns = np.array([reference.as_numbers(X[column]) for column in X])
     reached = reference.rows_by_node(tree, columns, np.arange(80))
 
@@ -64,7 +64,7 @@ def test_a_new_impurity_cannot_inherit_anothers_gain():
 
 def test_the_manuals_criterion_grows_its_own_tree():
     manual = (Path(__file__).parents[2] / "docs/architecture.md").read_text("utf-8")
-    script = EXAMPLE.search(manual)[1] + dedent("""
+    script = EXAMPLE.findall(manual)[1][0] + dedent("""
         import treejit as tj
         tj.engine.CRITERIA["hellinger"] = Hellinger
         tree = tj.DecisionTreeClassifier(criterion="hellinger").fit([[1], [2], [3]], [0, 1, 1])

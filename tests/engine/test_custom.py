@@ -103,7 +103,10 @@ def test_each_ready_criterion_against_a_naive_search(name, seed):
     X, w = X.drop(columns="text"), 3 * rng.random(len(X)) if seed else np.ones(len(X))
     criterion, naive, y = ready_problem(name, rng, signal, w)
     model = tj.DecisionTreeRegressor(criterion=criterion, max_depth=3, min_samples_leaf=3)
-    tree, columns = model.fit(X, y, w).tree_, np.array([reference.as_numbers(X[x]) for x in X])
+    tree, columns = (
+        model.fit(X, y, w)._model.tree,
+        np.array([reference.as_numbers(X[x]) for x in X]),
+    )
     assert tree.n_leaves > 3
     for node, rows in reference.rows_by_node(tree, columns, np.arange(len(y))).items():
         cost, value = naive(y[rows], w[rows])

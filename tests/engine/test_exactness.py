@@ -98,7 +98,7 @@ def test_without_ties_the_tree_is_scikit_learns(criterion, limits):
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_a_budget_splits_the_leaf_with_most_to_gain(criterion):
     X, y = random_problem(5, criterion, n_rows=2_000)
-    full = make_tree(criterion, category_penalty=0).fit(X, y).tree_
+    full = make_tree(criterion, category_penalty=0).fit(X, y)._model.tree
     gains = np.full(full.node_count, -np.inf)
     gains[full.split_nodes] = full.cost[full.split_nodes] - full.cost[1::2] - full.cost[2::2]
     leaves = [0]
@@ -108,7 +108,7 @@ def test_a_budget_splits_the_leaf_with_most_to_gain(criterion):
         )
         leaves.remove(best)
         leaves += [full.left[best], full.right[best]]
-    tree = make_tree(criterion, category_penalty=0, max_leaf_nodes=15).fit(X, y).tree_
+    tree = make_tree(criterion, category_penalty=0, max_leaf_nodes=15).fit(X, y)._model.tree
     assert sorted(tree.n_rows[tree.leaf_nodes]) == sorted(full.n_rows[leaves])
 
 

@@ -132,7 +132,10 @@ def test_random_splits_have_true_statistics_and_keep_the_limits(criterion, seed)
     X, y = random_problem(seed, criterion, n_rows=300)
     weights = np.random.default_rng(seed).random(len(X))
     model = make_tree(criterion, splitter="random", min_samples_leaf=3, random_state=seed)
-    tree, columns = model.fit(X, y, weights).tree_, [reference.as_numbers(X[name]) for name in X]
+    tree, columns = (
+        model.fit(X, y, weights)._model.tree,
+        [reference.as_numbers(X[name]) for name in X],
+    )
     for node, rows in reference.rows_by_node(tree, columns, np.arange(len(X))).items():
         assert tree.n_rows[node] == len(rows) >= 3
         cost = reference.cost(y[rows], weights[rows], criterion)

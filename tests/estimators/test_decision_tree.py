@@ -14,10 +14,10 @@ def test_rows_descend_as_the_arrays_say(seed):
     model = make_tree("gini").fit(X[:1_000], y[:1_000])
     columns = np.array([as_numbers(X[name]) for name in X])
     expected = np.zeros((len(X), model.tree_.node_count), int)
-    for node, rows in rows_by_node(model.tree_, columns, np.arange(len(X))).items():
+    for node, rows in rows_by_node(model._model.tree, columns, np.arange(len(X))).items():
         expected[rows, node] = 1
     np.testing.assert_array_equal(model.decision_path(X).toarray(), expected)
-    leaves = model.tree_.leaf_nodes[expected[:, model.tree_.leaf_nodes].argmax(axis=1)]
+    leaves = model._model.tree.leaf_nodes[expected[:, model._model.tree.leaf_nodes].argmax(axis=1)]
     np.testing.assert_array_equal(model.apply(X), leaves)
     np.testing.assert_array_equal(model.predict_proba(X), model.tree_.value[leaves, 0])
     assert (model.predict(X) == model.classes_[model.predict_proba(X).argmax(axis=1)]).all()

@@ -52,7 +52,7 @@ def test_a_drawn_column_is_split_at_its_best(criterion, n_drawn):
     y = np.sin(2 * X).sum(axis=1) + rng.normal(size=len(X))
     y = y if criterion == "squared_error" else np.digitize(y, [-2, 1])
     options = {"max_features": n_drawn, "max_depth": 5, "max_bins": 32, "random_state": 0}
-    tree = make_tree(criterion, **options).fit(X, y).tree_
+    tree = make_tree(criterion, **options).fit(X, y)._model.tree
     reached = reference.rows_by_node(tree, X.T, np.arange(len(X)))
     for node in tree.split_nodes:
         values, here = X[reached[node], tree.feature[node]], y[reached[node]]

@@ -56,3 +56,14 @@ def test_a_pickled_picture_keeps_its_held_out_rates():
     tree = tj.DecisionTreeClassifier(max_depth=2).fit(X[::2], species[::2])
     picture = pickle.loads((FOLDER / "held_out_picture.pickle").read_bytes())
     assert words_of(picture) == words_of(tree.plot(held_out=(X[1::2], species[1::2])))
+
+
+def test_pickled_arrays_and_pictures_of_each_kind_of_leaf_open(penguins):
+    results = pickle.loads((FOLDER / "pictures_of_each_kind.pickle").read_bytes())
+    assert results["tree_"].apply(penguins[0].iloc[[0, 200]]).tolist() == [1, 4]
+    assert results["soft_tree_"].left.tolist() == [1, -1, -1]
+    pictures = results["pictures"]
+    for kind in "median", "tweedie", "soft":
+        assert repr(pictures[kind]) == results["texts"][kind]
+    assert "Median ± mean absolute deviation" in pictures["median"].to_svg()
+    assert "3,905 (335,825 events in 86" in repr(pictures["poisson"])

@@ -26,7 +26,7 @@ def test_every_node_has_the_best_split(criterion, seed):
     y, weights = noisy_target(rng, X, 12), random_weights(rng, 150)
     limits = random_limits(rng) if seed else {}
     model = tj.DecisionTreeClassifier(criterion=criterion, **limits).fit(X, y, weights)
-    assert model.tree_.leaf_classes
+    assert model._model.tree.leaf_classes
     assert_is_cart(model, X, y, weights)
 
 
@@ -57,7 +57,7 @@ def test_the_forest_is_the_one_with_dense_values(monkeypatch, problem, limits):
     np.testing.assert_allclose(sparse.predict_proba(problem[0]), dense.predict_proba(problem[0]))
     np.testing.assert_allclose(sparse.oob_decision_function_, dense.oob_decision_function_)
     for first, second in zip(sparse, dense, strict=True):
-        assert first.tree_.leaf_classes and not second.tree_.leaf_classes
+        assert first._model.tree.leaf_classes and not second._model.tree.leaf_classes
         assert_same_tree(first, second, rtol=1e-13 * ("class_weight" in limits))
         np.testing.assert_array_equal(first.predict(problem[0]), second.predict(problem[0]))
 
@@ -68,7 +68,7 @@ def test_dense_and_sparse_trees_share_a_forest_and_its_file(problem, tmp_path):
     expected = np.mean([tree.predict_proba(problem[0]) for tree in forest], axis=0)
     forest.save(tmp_path / "forest.tj")
     for copy in forest, tj.load(tmp_path / "forest.tj"), pickle.loads(pickle.dumps(forest)):
-        assert [bool(tree.tree_.leaf_classes) for tree in copy] == [True, False, True]
+        assert [bool(tree._model.tree.leaf_classes) for tree in copy] == [True, False, True]
         np.testing.assert_allclose(copy.predict_proba(problem[0]), expected, atol=1e-14)
         np.testing.assert_array_equal(copy[2].tree_.value, forest[2].tree_.value)
 
@@ -134,16 +134,16 @@ def test_reading_needs_no_table_of_all_nodes_and_classes(many_classes, read):
 def test_values_at_some_nodes_are_those_of_the_whole_table(problem, monkeypatch):
     monkeypatch.setattr("treejit.model.tree._CELLS_AT_A_TIME", 300)
     model, rng = tj.DecisionTreeClassifier().fit(*problem), np.random.default_rng(0)
-    tree = model.tree_
+    tree = model._model.tree
     nodes, classes = rng.integers(tree.node_count, size=500), rng.integers(9, size=500)
     np.testing.assert_allclose(tree.value_at(nodes), tree.value[nodes], rtol=1e-14)
     np.testing.assert_allclose(tree.value_of(nodes, classes), tree.value[nodes, 0, classes])
-    pruned = model.prune(nodes=np.flatnonzero(tree.depth == 3)).tree_
+    pruned = model.prune(nodes=np.flatnonzero(tree.depth == 3))._model.tree
     np.testing.assert_allclose(pruned.value, tree.value[: pruned.node_count], rtol=1e-14)
 
 
 def test_a_class_for_each_row_gives_the_chain_that_the_tie_rule_asks_for():
     X = np.random.default_rng(0).random((1_000, 3))
     model = tj.DecisionTreeClassifier().fit(X, np.arange(1_000))
-    assert (model.get_depth(), model.tree_.used_features) == (999, [0])
+    assert (model.get_depth(), model._model.tree.used_features) == (999, [0])
     assert (model.tree_.n_rows[1::2] == 1).all()

@@ -24,7 +24,7 @@ def test_a_group_without_events_gets_a_floor_and_the_others_their_mean(criterion
     tree = tj.load(tmp_path / "tree.tj")
     none, basic, full = tree.predict(X[::4])
     leaf = tree.apply(X[:1])[0]
-    above = tree.tree_.value[tree.tree_.path_to(leaf)[:-1], 0, 0]
+    above = tree.tree_.value[tree._model.tree.path_to(leaf)[:-1], 0, 0]
     assert (none, basic, full) == (pytest.approx(above.min() / 100), 1, 5)
     assert tree.rules().loc[leaf, ["prediction", "mean"]].tolist() == [none, 0]
     assert "floored, 0 observed" in tree.to_text() and "Floored: " in tree.plot().to_svg()

@@ -37,10 +37,10 @@ def test_large_tables_descend_as_the_arrays_say(name, X, order):
     X, y = np.array(X, order=order), np.random.default_rng(1).normal(size=400)
     forest = tj.RandomForestRegressor(4, random_state=0).fit(X[:400], y)
     for i, node in enumerate(
-        forest[0].tree_.split_nodes[:200]
+        forest[0]._model.tree.split_nodes[:200]
     ):  # rows that lie just on a threshold
         X[-1 - i, forest[0].tree_.feature[node]] = forest[0].tree_.threshold[node]
-    leaves = [naive_leaves(member.tree_, X.T.astype(float)) for member in forest]
+    leaves = [naive_leaves(member._model.tree, X.T.astype(float)) for member in forest]
     np.testing.assert_array_equal(forest[0].apply(X), leaves[0])
     np.testing.assert_array_equal(forest.apply(X).T, leaves)
     votes = [member.tree_.value[own, 0, 0] for member, own in zip(forest, leaves, strict=True)]
@@ -51,7 +51,7 @@ def test_a_forest_with_subset_splits_on_a_large_table():
     X, y = random_problem(0, "squared_error", n_rows=3_000)
     forest = tj.RandomForestRegressor(6, random_state=0).fit(X, y)
     columns = np.array([as_numbers(X[name]) for name in X])
-    votes = [t.tree_.value[naive_leaves(t.tree_, columns), 0, 0] for t in forest]
+    votes = [t._model.tree.value[naive_leaves(t._model.tree, columns), 0, 0] for t in forest]
     assert any(len(t.tree_.levels) for t in forest)
     np.testing.assert_array_equal(forest.predict(X), sum(votes) / 6)
 

@@ -99,7 +99,7 @@ def test_no_step_names_a_level_that_cannot_reach_it():
         paths, steps = tree.decision_path(table).toarray(), tree.explain(table).query("step > 0")
         for node, condition in zip(steps["node"], steps["condition"], strict=True):
             assert set(re.findall(r"\b[a-f]\b", condition)) <= set(
-                table["x"][paths[:, tree.tree_.parent[node]] > 0]
+                table["x"][paths[:, tree._model.tree.parent[node]] > 0]
             )
             assert f"[{node}] {condition}:" in tree.to_text()
             assert f'"{condition}"' in tree.to_dot()

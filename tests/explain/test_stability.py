@@ -70,7 +70,7 @@ def test_counterparts_share_the_most_rows(seed):
     models = [
         tj.DecisionTreeClassifier().fit(X, X[:, 0] + rng.normal(size=200) / 2 > 0) for _ in "ab"
     ]
-    (tree, other), leaves = (m.tree_ for m in models), [m.apply(X) for m in models]
+    (tree, other), leaves = (m._model.tree for m in models), [m.apply(X) for m in models]
     own, others = (m.decision_path(X).toarray().T for m in models)
     shared = (own[tree.split_nodes] * weights) @ others.T
     overlaps = shared / ((own[tree.split_nodes] @ weights)[:, None] + others @ weights - shared)

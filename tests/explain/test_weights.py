@@ -87,7 +87,7 @@ def test_plots_weigh_their_rows(penguins):
     weights = np.where(y == "Gentoo", 9.0, 1.0)
     tree = tj.DecisionTreeClassifier(max_depth=2).fit(X, y, weights)
     gains = tj.plot_splits(tree, X, y, sample_weight=weights).lines[0].get_ydata()
-    assert gains.max() == pytest.approx(tree.tree_.gains[0])
+    assert gains.max() == pytest.approx(tree._model.tree.gains[0])
     shown, only = ["bill_length_mm", "bill_depth_mm"], 1.0 * (y == "Gentoo")
     for plot, rows in [(tj.plot_partition, (X, y)), (tj.plot_surface, (X,))]:
         masked = plot(tree, *rows, shown, sample_weight=only).get_title()

@@ -248,7 +248,7 @@ def test_grow_leaves_out_columns_only_where_it_grows(diamonds):
     assert model.grow(X, y, exclude=out).to_text() == without.to_text()
     fitted = clone(model).fit(X, y)
     tree, is_left = fitted.grow(X, y, 2, exclude=out), fitted.decision_path(X)[:, 1].toarray()[:, 0]
-    assert not set(X.columns[tree.tree_.feature[tree.tree_.below(2)[:7]]]) & set(out)
+    assert not set(X.columns[tree.tree_.feature[tree._model.tree.below(2)[:7]]]) & set(out)
     np.testing.assert_array_equal(tree.predict(X)[is_left > 0], fitted.predict(X)[is_left > 0])
     with pytest.raises(ValueError, match="names every column"):
         model.grow(X, y, exclude=X.columns)

@@ -59,7 +59,7 @@ def test_validation_pruning_finds_the_best_of_all_subtrees(seed, loss):
 def test_each_alpha_gives_the_best_of_all_subtrees(seed, criterion):
     X, y = random_problem(seed, criterion)
     model = make_tree(criterion, max_leaf_nodes=12).fit(X, y)
-    tree, path = model.tree_, model.cost_complexity_pruning_path(X, y)
+    tree, path = model._model.tree, model.cost_complexity_pruning_path(X, y)
     assert (np.diff(path.ccp_alphas) > 0).all()
     assert (path.ccp_alphas[0], path.n_leaves[0], path.n_leaves[-1]) == (0, tree.n_leaves, 1)
     costs = tree.impurity * tree.weight / len(y)
@@ -206,7 +206,7 @@ def test_redundant_splits_go_and_predictions_stay(seed):
     pruned = model.prune(redundant=True)
     assert pruned.get_n_leaves() < model.get_n_leaves()
     assert (pruned.predict(X) == model.predict(X)).all()
-    tree = pruned.tree_
+    tree = pruned._model.tree
     for left, right in zip(tree.left[tree.split_nodes], tree.right[tree.split_nodes], strict=True):
         assert max(tree.left[[left, right]]) > 0 or tree.majority[left] != tree.majority[right]
 

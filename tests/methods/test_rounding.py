@@ -51,7 +51,7 @@ def test_each_threshold_is_the_roundest_that_loses_little_enough(criterion, tole
     fitted = make_tree(criterion, max_depth=2, min_samples_leaf=30).fit(X, y)
     rounded = fitted.set_params(min_samples_leaf=1).round_thresholds(X, y, tolerance=tolerance)
     reference.assert_is_cart(rounded, X, y, given=range(7))
-    columns, tree = np.array([reference.as_numbers(X[name]) for name in X]), rounded.tree_
+    columns, tree = np.array([reference.as_numbers(X[name]) for name in X]), rounded._model.tree
     reached = reference.rows_by_node(tree, columns, np.arange(len(y)))
     for node in tree.split_nodes[np.isfinite(tree.threshold[tree.split_nodes])]:
         rows, before = reached[node], fitted.tree_.threshold[node]
@@ -167,7 +167,7 @@ def test_rounding_a_full_tree_keeps_its_counts_true():
 def test_a_threshold_does_not_jump_to_a_tied_split_that_would_empty_leaves(tolerance):
     X, y = frame([1.1, 7.3, 8.2, 12.4]), [0, 1, 1, 0]
     tree = tj.DecisionTreeClassifier().fit(X, y).round_thresholds(X, y, tolerance=tolerance)
-    assert tree.tree_.threshold[tree.tree_.split_nodes].tolist() == [5.0, 10.0]
+    assert tree.tree_.threshold[tree._model.tree.split_nodes].tolist() == [5.0, 10.0]
 
 
 def test_a_step_that_parts_no_rows_warns():

@@ -98,7 +98,8 @@ def test_weights_move_the_answer():
 def test_the_penalty_keeps_both_children_in_use():
     X, y = make_moons(400, noise=0.3, random_state=0)
     free, held = (
-        tj.SoftTreeClassifier(balance_penalty=x, random_state=0).fit(X, y).tree_ for x in (0, 1)
+        tj.SoftTreeClassifier(balance_penalty=x, random_state=0).fit(X, y)._model.tree
+        for x in (0, 1)
     )
     assert held.weight[held.leaf_nodes].min() > 10 > free.weight[free.leaf_nodes].min()
 

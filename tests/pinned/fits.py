@@ -140,7 +140,7 @@ FITS = {fit.name: fit for fit in (*_tree_fits(), *_forest_fits(), *_optimal_fits
 
 def record_of(model):
     """A hash of every split and node size, and the values of a few evenly spaced leaves."""
-    trees = [member.tree_ for member in getattr(model, "estimators_", [model])]
+    trees = [member._model.tree for member in getattr(model, "estimators_", [model])]
     digest = hashlib.sha256()
     for tree in trees:
         arrays = [tree.left, tree.feature, tree.threshold, tree.missing_left, tree.n_node_samples]

@@ -1,1 +1,1 @@
-"""Trees and forests from Dask frames. `docs/scaling.md` explains the method."""
+"""Trees and forests from Dask frames. `docs/architecture.md` explains the method."""

@@ -1,1 +1,1 @@
-"""Optimal trees. `docs/optimal.md` explains the search."""
+"""Optimal trees. `docs/architecture.md` explains the search."""
