@@ -21,7 +21,8 @@ USES_OF_THE_NEW_LEAF = dedent("""
 
     tj.engine.CRITERIA["gamma"] = Gamma
     rng = np.random.default_rng(0)
-    X = pd.DataFrame({"kind": rng.choice(["small", "large"], 160), "noise": rng.integers(0, 4, 160)})
+    X = pd.DataFrame({"kind": rng.choice(["small", "large"], 160)})
+    X["noise"] = rng.integers(0, 4, 160)
     y = pd.Series(rng.gamma(2.0, np.where(X["kind"] == "large", 500.0, 5.0)), name="claim")
     X_new, y_new = X[100:], y[100:]
     tree = tj.DecisionTreeRegressor(criterion="gamma", max_depth=2, ccp_alpha="1se", cv=2)
