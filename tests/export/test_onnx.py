@@ -11,7 +11,7 @@ from tests.export.engines import (
     in_reference_evaluator,
 )
 from tests.problems import fit, frame
-from treejit.export import onnx
+from treejit.export.onnx import outputs
 
 
 @pytest.mark.parametrize("runtime", [in_newest_runtime, in_oldest_runtime])
@@ -68,8 +68,8 @@ def test_a_single_input_needs_numbers(penguins):
 def test_a_model_too_large_for_a_file_is_refused(monkeypatch, diamonds):
     forest = tj.RandomForestRegressor(2, random_state=0).fit(*diamonds)
     size = forest.to_onnx().ByteSize()
-    monkeypatch.setattr(onnx, "_MOST_BYTES", 2 * size)
+    monkeypatch.setattr(outputs, "_MOST_BYTES", 2 * size)
     forest.to_onnx()
-    monkeypatch.setattr(onnx, "_MOST_BYTES", size)
+    monkeypatch.setattr(outputs, "_MOST_BYTES", size)
     with pytest.raises(ValueError, match="whose files hold 2 GB"):
         forest.to_onnx()

@@ -3,7 +3,7 @@
 import datetime
 import decimal
 import numbers
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +12,7 @@ import pandas as pd
 from treejit._jit import Floats, Ints, kernel
 from treejit.data.messages import count, plain, quote
 
+#: What a column holds. Each is the `kind` of the `Reading` that such a column gets.
 Kind = Literal[
     "number", "integer", "bool", "date", "time", "zoned time", "duration", "time of day",
     "category", "ordered", "empty", "exposure",
@@ -25,7 +26,27 @@ LEVEL_KINDS = ("category", "ordered")
 UNUSED_KINDS = ("empty", "exposure")
 MICROSECONDS_PER_DAY = 86_400_000_000
 
-_FIRST_CELLS = 100
+#: A column may change its kind after the fit, but only within its *family*.
+_FAMILIES = {
+    "number": "numbers",
+    "integer": "numbers",
+    "bool": "numbers",
+    "date": "times without a time zone",
+    "time": "times without a time zone",
+    "zoned time": "times with a time zone",
+    "duration": "durations",
+    "time of day": "times of day",
+    "category": "text",
+}
+_CONVERSIONS = {
+    "numbers": "pd.to_numeric",
+    "times without a time zone": "pd.to_datetime, or .dt.tz_localize(None)",
+    "times with a time zone": "pd.to_datetime and .dt.tz_localize(zone)",
+    "durations": "pd.to_timedelta",
+    "times of day": "pd.to_datetime and .dt.time",
+    "text": ".astype(str)",
+}
+_FIRST_CELLS = 100  # a column with no text among so many is not tried as text
 _ADDRESS_SLOTS = 4_096
 _MICROSECONDS_PER_TICK = {"s": 1e6, "ms": 1e3, "us": 1.0}
 _KIND_BY_TYPE: list[tuple[Any, Kind]] = [  # in order, as some are subclasses of others
@@ -39,28 +60,61 @@ _KIND_BY_TYPE: list[tuple[Any, Kind]] = [  # in order, as some are subclasses of
 
 
 def kind_of_type(cell_type: type) -> Kind:
-    """The kind of a column whose cells are all of one Python type."""
-    return next((kind for types, kind in _KIND_BY_TYPE if issubclass(cell_type, types)), "category")
+    """Return the kind of a column whose cells are all of one Python type."""
+    for types, kind in _KIND_BY_TYPE:
+        if issubclass(cell_type, types):
+            return kind
+    return "category"
+
+
+def family_of(kind: str) -> str:
+    """Return what messages call the cells of a kind, such as "numbers"."""
+    return _FAMILIES.get(kind, kind)
+
+
+def families_of(cells: Iterable[Any]) -> set[str]:
+    """Return the families to which some cells belong."""
+    sorts = {(type(cell), _has_zone(cell)) for cell in cells}
+    families = set()
+    for cell_type, has_zone in sorts:
+        families.add(family_of("zoned time" if has_zone else kind_of_type(cell_type)))
+    return families
+
+
+def _has_zone(cell: Any) -> bool:
+    return getattr(cell, "tzinfo", None) is not None
+
+
+def family_error(name: Hashable, expected: str, odd_cells: list[Any]) -> ValueError:
+    """Return the error for a column with cells outside the family that it held at fit."""
+    (found,) = families_of(odd_cells[:1])
+    return ValueError(
+        f"Column {quote(name)} held {expected} at fit, but now holds {found}, such as "
+        f"{quote(odd_cells[0])} ({count(len(odd_cells), 'row')}). "
+        f"Convert it with {_CONVERSIONS[expected]}."
+    )
 
 
 def from_arrow(chunks: Any) -> pd.Series:
-    """An Arrow column. Arrow's own conversion loses the type of intervals and periods as levels."""
+    """Return an Arrow column as a Series.
+
+    Arrow's conversion would lose the type of levels that are intervals or periods.
+    """
     is_dictionary = hasattr(chunks.type, "index_type")
     if not is_dictionary or not hasattr(chunks.type.value_type, "storage_type"):
         return chunks.to_pandas()
-    parts = [
-        pd.Categorical.from_codes(
-            chunk.indices.cast("int64").fill_null(-1).to_numpy(),
-            chunk.dictionary.to_pandas(),
-            chunks.type.ordered,
-        )
-        for chunk in chunks.chunks
-    ]
-    return pd.Series(pd.api.types.union_categoricals(parts) if parts else [])
+    categoricals = []
+    for chunk in chunks.chunks:
+        codes = chunk.indices.cast("int64").fill_null(-1).to_numpy()
+        levels = chunk.dictionary.to_pandas()
+        categoricals.append(pd.Categorical.from_codes(codes, levels, chunks.type.ordered))
+    if not categoricals:
+        return pd.Series([])
+    return pd.Series(pd.api.types.union_categoricals(categoricals))
 
 
 def unwrapped(column: pd.Series) -> pd.Series:
-    """An Arrow-backed, sparse or byte-swapped column as an ordinary one."""
+    """Return an Arrow-backed, sparse or byte-swapped column as an ordinary one."""
     dtype = column.dtype
     if isinstance(dtype, pd.ArrowDtype) and dtype.kind not in "biufU":
         return from_arrow(column.array.__arrow_array__())
@@ -72,7 +126,7 @@ def unwrapped(column: pd.Series) -> pd.Series:
 
 
 def kind_of(column: pd.Series, name: Hashable) -> Kind:
-    """What an unwrapped column holds."""
+    """Return what an unwrapped column holds."""
     dtype = column.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         return "ordered" if dtype.ordered else "category"
@@ -82,7 +136,9 @@ def kind_of(column: pd.Series, name: Hashable) -> Kind:
         raise _complex_error(name)
     if column.dtype == object:
         return _kind_of_objects(column, name)
-    return "duration" if dtype.kind == "m" else KIND_BY_DTYPE.get(dtype.kind, "category")
+    if dtype.kind == "m":
+        return "duration"
+    return KIND_BY_DTYPE.get(dtype.kind, "category")
 
 
 def _complex_error(name: Hashable) -> ValueError:
@@ -100,15 +156,16 @@ def _kind_of_objects(column: pd.Series, name: Hashable) -> Kind:
     if any(issubclass(cell_type, complex | np.complexfloating) for cell_type in types):
         raise _complex_error(name)
     if not all(issubclass(cell_type, Hashable) for cell_type in types):
-        odd = [cell for cell in cells if not isinstance(cell, Hashable)]
+        unhashable = [cell for cell in cells if not isinstance(cell, Hashable)]
         raise TypeError(
-            f"Column {quote(name)} has {count(len(odd), 'cell')} like {quote(odd[0])}, but each "
-            f"argument must be a string, a date or a number, not {type(odd[0]).__name__!r}. "
-            "Spread such cells over columns of their own, or drop the column."
+            f"Column {quote(name)} has {count(len(unhashable), 'cell')} like "
+            f"{quote(unhashable[0])}, but each argument must be a string, a date or a number, not "
+            f"{type(unhashable[0]).__name__!r}. Spread such cells over columns of their own, or "
+            "drop the column."
         )
     kinds = {kind_of_type(cell_type) for cell_type in types}
     if kinds == {"time"}:
-        is_zoned = {getattr(cell, "tzinfo", None) is not None for cell in cells}
+        is_zoned = {_has_zone(cell) for cell in cells}
         if len(is_zoned) > 1:
             raise ValueError(
                 f"Column {quote(name)} mixes times that have a time zone with times that have "
@@ -122,18 +179,34 @@ def _kind_of_objects(column: pd.Series, name: Hashable) -> Kind:
     return kinds.pop() if kinds else "empty"
 
 
+def read_as(column: pd.Series, kind: str, name: Hashable) -> Floats:
+    """Return an unwrapped column as floats. Raise ValueError unless it is of this kind's family."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(object)
+    expected = family_of(kind)
+    found_kind = kind_of(column, name)
+    if family_of(found_kind) == expected:
+        return as_floats(column, found_kind)
+    present = column.dropna().tolist()
+    if not present:
+        return np.full(len(column), np.nan)
+    odd_cells = [cell for cell in present if families_of([cell]) != {expected}]
+    raise family_error(name, expected, odd_cells or present)
+
+
 def as_floats(column: pd.Series, kind: Kind) -> Floats:
-    """Numbers as they are; durations in microseconds, and times too, from 1970 UTC or midnight."""
+    """Return a column of numbers or times as floats, with NaN for a gap.
+
+    Durations are in microseconds. So are times, from 1970 UTC, and times of day, from midnight.
+    """
     if kind == "time of day":
-        indices, distinct = factorize(column)
-        seconds = np.array([(x.hour * 60 + x.minute) * 60 + x.second for x in distinct], np.float64)
-        return np.append(seconds * 1e6 + [x.microsecond for x in distinct], np.nan)[indices]
+        return _times_of_day_as_floats(column)
     is_object = column.dtype == object
     if is_object:
         column = column.where(column.notna(), None)
-    if kind in NUMBER_KINDS and isinstance(column.dtype, np.dtype) and not is_object:
-        return np.asarray(column.array, np.float64)
     if kind in NUMBER_KINDS:
+        if isinstance(column.dtype, np.dtype) and not is_object:
+            return np.asarray(column.array, np.float64)
         return column.to_numpy(np.float64, na_value=np.nan)
     if is_object and kind == "duration":
         column = pd.to_timedelta(column)
@@ -141,11 +214,24 @@ def as_floats(column: pd.Series, kind: Kind) -> Floats:
         return _moments_as_floats(column)
     elif isinstance(column.dtype, pd.PeriodDtype):
         column = pd.Series(_starts_of(column.array))
+    return _ticks_as_floats(column)
+
+
+def _times_of_day_as_floats(column: pd.Series) -> Floats:
+    """Return times of day in microseconds from midnight."""
+    indices, times = factorize(column)
+    seconds = [(time.hour * 60 + time.minute) * 60 + time.second for time in times]
+    microseconds = np.array(seconds, np.float64) * 1e6 + [time.microsecond for time in times]
+    return np.append(microseconds, np.nan)[indices]  # a gap's index, -1, picks the NaN
+
+
+def _ticks_as_floats(column: pd.Series) -> Floats:
+    """Return a datetime64 or timedelta64 column in microseconds."""
     ticks = column.array.asi8
     unit = column.array.unit
     if unit == "ns":
-        whole, rest = np.divmod(ticks, 1000)
-        values = whole + rest / 1000
+        microseconds, nanoseconds = np.divmod(ticks, 1000)
+        values = microseconds + nanoseconds / 1000
     else:
         values = ticks * _MICROSECONDS_PER_TICK[unit]
     values[column.isna().to_numpy()] = np.nan
@@ -153,15 +239,16 @@ def as_floats(column: pd.Series, kind: Kind) -> Floats:
 
 
 def _starts_of(periods: Any) -> Any:
-    """The moment at which each period starts. Before pandas 3, `start_time` ends in 2262."""
+    """Return the moment at which each period starts. Before pandas 3, `start_time` ends in 2262."""
     unit = "ns" if periods.freqstr.endswith("ns") else "us"
     return periods.asfreq(unit, "start").asi8.view(f"M8[{unit}]")
 
 
 def _moments_as_floats(column: pd.Series) -> Floats:
-    """Dates, times and periods that are held as objects, in microseconds from 1970 UTC."""
+    """Return dates, times and periods that are held as objects, in microseconds from 1970 UTC."""
     indices, distinct = pd.factorize(column.to_numpy())
-    return np.array([*map(_microseconds_of, distinct), np.nan])[indices]
+    microseconds = [_microseconds_of(moment) for moment in distinct]
+    return np.array([*microseconds, np.nan])[indices]
 
 
 def _microseconds_of(moment: Any) -> float:
@@ -175,20 +262,22 @@ def _microseconds_of(moment: Any) -> float:
 
 
 def time_of_day(microseconds: float) -> datetime.time:
-    """The time so long after midnight, or the nearest that a day has."""
+    """Return the time so long after midnight, or the nearest that a day has."""
     within = min(max(int(microseconds), 0), MICROSECONDS_PER_DAY - 1)
     return (datetime.datetime.min + datetime.timedelta(microseconds=within)).time()
 
 
 def factorize(column: pd.Series) -> tuple[Ints, list[Any]]:
-    """Each row's index among the distinct values (-1 if it is missing), and those values."""
-    is_object = column.dtype == object
-    indices, distinct = pd.factorize(column.values) if is_object else column.array.factorize()
+    """Return each row's index among the distinct values (-1 if it is missing), and those values."""
+    if column.dtype == object:
+        indices, distinct = pd.factorize(column.values)
+    else:
+        indices, distinct = column.array.factorize()
     return indices, [plain(value) for value in distinct.tolist()]
 
 
 def factorize_text(column: pd.Series) -> tuple[Ints, list[Any]] | None:
-    """The same for a column of nothing but text, in one look at its cells. Otherwise None."""
+    """Factorize a column of nothing but text, in one look at its cells. None for any other."""
     if isinstance(column.dtype, pd.StringDtype) and column.dtype.storage != "python":
         return factorize(column)
     if column.dtype != object and not isinstance(column.dtype, pd.StringDtype):
@@ -197,9 +286,11 @@ def factorize_text(column: pd.Series) -> tuple[Ints, list[Any]] | None:
     if not any(type(cell) is str for cell in cells[:_FIRST_CELLS]):
         return None
     # Equal text is mostly one object, and addresses are far quicker to compare than text is.
-    objects, firsts = np.empty((2, len(cells)), np.int64)
+    addresses = np.frombuffer(cells.tobytes(), np.intp)
+    objects = np.empty(len(cells), np.int64)
+    firsts = np.empty(len(cells), np.int64)
     slots = np.full(_ADDRESS_SLOTS, -1, np.int64)
-    n_objects = _number_objects(np.frombuffer(cells.tobytes(), np.intp), slots, objects, firsts)
+    n_objects = _number_objects(addresses, slots, objects, firsts)
     cells = cells.take(firsts[:n_objects])
     if pd.api.types.infer_dtype(cells) != "string":
         return None
@@ -209,13 +300,17 @@ def factorize_text(column: pd.Series) -> tuple[Ints, list[Any]] | None:
 
 @kernel
 def _number_objects(addresses: Ints, slots: Ints, objects: Ints, firsts: Ints) -> int:
-    """Number the addresses, and list each number's first row. One may get several numbers."""
+    """Number each row's address in `objects`, and list each number's first row in `firsts`.
+
+    `slots` is a hash table that forgets on a collision, so an address may get several numbers.
+    """
     n_objects = 0
     for row in range(len(addresses)):
-        slot = np.uint64((addresses[row] >> 4) * 40_503 >> 8 & len(slots) - 1)
+        hashed = ((addresses[row] >> 4) * 40_503) >> 8  # objects lie at multiples of 16 bytes
+        slot = np.uint64(hashed & (len(slots) - 1))
         if slots[slot] < 0 or addresses[firsts[slots[slot]]] != addresses[row]:
             slots[slot] = n_objects
             firsts[n_objects] = row
-            n_objects = n_objects + 1
+            n_objects += 1
         objects[row] = slots[slot]
     return n_objects

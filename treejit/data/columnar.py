@@ -36,26 +36,33 @@ class ColumnarFrame:
         self.dtypes = [_plain_dtype(column) for column in self._columns]
 
     def column(self, position: int) -> pd.Series:
-        """One column."""
+        """Return one column in pandas."""
         return _to_series(self._columns[position]).rename(self.labels[position])
 
     def n_nulls(self, position: int) -> int:
-        """A column's number of nulls."""
+        """Return the number of nulls in a column."""
         return self._columns[position].null_count()
 
 
 def from_other_library(data: Any, name: str) -> Any:
-    """Another library's table or column, as a `ColumnarFrame` or in pandas; all else as is."""
+    """Return another library's table as a `ColumnarFrame`, or its column as a Series.
+
+    Anything else is returned as it is. `name` is what an error calls the data.
+    """
     if isinstance(data, pd.DataFrame | pd.Series | np.ndarray):
         return data
-    if arrow := sys.modules.get("pyarrow"):  # Narwhals takes only the chunked forms
-        data = arrow.table(data) if isinstance(data, arrow.RecordBatch) else data
-        data = arrow.chunked_array([data]) if isinstance(data, arrow.Array) else data
+    arrow = sys.modules.get("pyarrow")
+    if arrow is not None:  # Narwhals takes only the chunked forms
+        if isinstance(data, arrow.RecordBatch):
+            data = arrow.table(data)
+        elif isinstance(data, arrow.Array):
+            data = arrow.chunked_array([data])
     if libraries.is_polars_dataframe(data) or libraries.is_pyarrow_table(data):
         return ColumnarFrame(data)
     if libraries.is_polars_series(data) or libraries.is_pyarrow_chunked_array(data):
         series = _to_series(nw.from_native(data, series_only=True))
-        return series.rename(getattr(data, "name", getattr(data, "_name", None)))  # Arrow's
+        arrow_name = getattr(data, "_name", None)
+        return series.rename(getattr(data, "name", arrow_name))
     if hasattr(type(data), "to_pandas"):
         return data.to_pandas()
     if hasattr(type(data), "collect"):
@@ -67,7 +74,7 @@ def from_other_library(data: Any, name: str) -> Any:
 
 
 def to_pandas(data: Any, name: str) -> Any:
-    """The same, with every column converted."""
+    """Return another library's table or column wholly in pandas, and anything else as it is."""
     data = from_other_library(data, name)
     if isinstance(data, ColumnarFrame):
         return pd.concat(map(data.column, range(data.shape[1])), axis=1)
@@ -75,22 +82,28 @@ def to_pandas(data: Any, name: str) -> Any:
 
 
 def _numbered_columns(table: Any) -> tuple[Any, list[Hashable]]:
-    """An Arrow table without any index that pandas stored in it, and the columns' own labels."""
+    """Return an Arrow table whose columns are named 0, 1, ..., and the labels that they had.
+
+    The numbers are needed because labels may repeat. Any index that pandas stored is dropped.
+    """
     stored = table.schema.pandas_metadata or {}
     index = stored.get("index_columns", ())
     table = table.select([i for i, name in enumerate(table.column_names) if name not in index])
     labels = table.column_names
-    label_types = [x["pandas_type"] for x in stored.get("column_indexes", ())]
+    label_types = [level["pandas_type"] for level in stored.get("column_indexes", ())]
     if label_types not in ([], ["unicode"]):  # pandas' numbers or tuples, which Arrow holds as text
         labels = table.slice(0, 0).to_pandas().columns.tolist()
-    return table.rename_columns(list(map(str, range(len(labels))))), labels  # labels may repeat
+    numbers = [str(position) for position in range(len(labels))]
+    return table.rename_columns(numbers), labels
 
 
 def _plain_dtype(column: nw.Series[Any]) -> Any:
     if column.dtype == nw.Categorical:
         return pd.CategoricalDtype()
     dtype = _PLAIN_DTYPES.get(type(column.dtype), np.dtype(object))
-    return np.dtype(object) if dtype.kind in "iu" and column.null_count() else dtype
+    if dtype.kind in "iu" and column.null_count():  # NumPy's integers have no missing value
+        return np.dtype(object)
+    return dtype
 
 
 def _to_series(column: nw.Series[Any]) -> pd.Series:
@@ -112,10 +125,11 @@ def _to_series(column: nw.Series[Any]) -> pd.Series:
 
 
 def _from_polars_text(column: nw.Series[Any]) -> pd.Series:
-    """As categories, since a Python string for each cell would cost more than the fit."""
+    """Return text as categories, since a Python string for each cell costs more than the fit."""
     dtype = column.dtype
     distinct = dtype.categories if isinstance(dtype, nw.Enum) else column.unique().to_list()
     levels = [level for level in distinct if level is not None]
     codes = column.cast(nw.Enum(levels or [""])).to_native().to_physical().to_numpy()
     codes = np.nan_to_num(codes, nan=-1).astype(np.int32)
-    return pd.Series(pd.Categorical.from_codes(codes, pd.Index(levels, object), dtype == nw.Enum))
+    is_ordered = dtype == nw.Enum
+    return pd.Series(pd.Categorical.from_codes(codes, pd.Index(levels, object), is_ordered))

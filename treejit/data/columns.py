@@ -9,7 +9,7 @@ from treejit._jit.vectors import gather, load_or, store
 
 _BLOCK_ROWS = 128
 
-#: Where one feature's values lie. Kernels read the user's own memory, so a frame is never copied.
+#: Where one feature's values lie. Kernels read the user's memory, so a frame is never copied.
 COLUMN = record(
     address="i8",
     stride="i8",
@@ -21,7 +21,7 @@ COLUMN = record(
 )
 
 #: A sparse column: float64 values at `address`, for the rising int32 rows at `rows_address`.
-#: Its own fields come first, or Numba would take it for a `COLUMN` with more at the end.
+#: The added fields come first, or Numba would take this for a `COLUMN` with more at the end.
 SPARSE_COLUMN = record(
     rows_address="i8", n_stored="i8", **{name: COLUMN[name] for name in COLUMN.names or ()}
 )
@@ -29,7 +29,9 @@ SPARSE_COLUMN = record(
 
 def _dense_value(column: Record, row: int) -> float:
     address = column["address"] + column["stride"] * np.int64(row)
-    return np.float64(load_single(address)) if column["is_single"] else load_double(address)
+    if column["is_single"]:
+        return np.float64(load_single(address))
+    return load_double(address)
 
 
 def _sparse_value(column: Record, row: int) -> float:
@@ -38,6 +40,7 @@ def _sparse_value(column: Record, row: int) -> float:
     wanted = np.int64(row)
     while n_left > 1:
         half = n_left >> 1
+        # A binary search. The multiplication avoids a branch that cannot be predicted.
         first += half * (load_index(column["rows_address"] + 4 * (first + half)) <= wanted)
         n_left -= half
     is_stored = n_left > 0 and load_index(column["rows_address"] + 4 * first) == wanted
@@ -60,7 +63,7 @@ def _sparse_values(column: Record, rows: Indices, values: Floats) -> None:
     n_stored = column["n_stored"]
     for i in range(len(rows)):
         row = np.int64(rows[i])
-        if n_stored > 16 * len(rows):
+        if n_stored > 16 * len(rows):  # for so few rows, a search is quicker than a merge
             values[i] = value_at(column, row)
             continue
         while done < n_stored and load_index(column["rows_address"] + 4 * done) < row:
@@ -70,9 +73,9 @@ def _sparse_values(column: Record, rows: Indices, values: Floats) -> None:
 
 
 #: `value_at(column, row)` is one cell, as a float64.
-value_at = by_type(lambda kind: _sparse_value if kind == SPARSE_COLUMN else _dense_value)
+value_at = by_type(lambda dtype: _sparse_value if dtype == SPARSE_COLUMN else _dense_value)
 #: `read_values(column, rows, values)` reads some rising rows. It may repeat the first in 7 more.
-read_values = by_type(lambda kind: _sparse_values if kind == SPARSE_COLUMN else _dense_values)
+read_values = by_type(lambda dtype: _sparse_values if dtype == SPARSE_COLUMN else _dense_values)
 
 
 @kernel

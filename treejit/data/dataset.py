@@ -10,20 +10,24 @@ from treejit.data.matrix import Matrix
 
 
 def relative(weights: Floats | None, n_rows: int) -> Floats:
-    """Weights as shares of the largest, whose sums and squares are safe."""
+    """Return weights as shares of the largest, whose sums and squares are safe."""
     return np.ones(n_rows) if weights is None else weights / weights.max()
 
 
 def systematic_sample(weights: Floats, size: int) -> Ints:
-    """So many rows, at even steps of the weight. With even weights and as many, that is all."""
+    """Return `size` rows, at even steps of the summed weight.
+
+    A sample as large as a table of even weights holds each row once.
+    """
     edges = weights.cumsum()
-    return np.searchsorted(edges, (np.arange(size, dtype=np.int64) + 0.5) * edges[-1] / size)
+    midpoints = (np.arange(size, dtype=np.int64) + 0.5) * edges[-1] / size
+    return np.searchsorted(edges, midpoints)
 
 
 class Exposure(NamedTuple):
     """What turns a dataset's rates and weights back into the totals and weights that were given."""
 
-    units: Floats
+    units: Floats  # each row's exposure
     sample_weights: Floats | None
 
 
@@ -44,12 +48,12 @@ class Dataset:
     exposure: Exposure | None = None
 
     def with_class_weights(self, weights: Floats) -> "Dataset":
-        """The same rows with other `weights`: their own, times those of their classes."""
+        """Return these rows with new `weights`, which include the weights of their classes."""
         observed = np.ones(self.matrix.n_rows) if self.weights is None else self.weights
         return replace(self, weights=weights, observed_weights=observed)
 
     def copied(self) -> "Dataset":
-        """The same rows, which no later change to the user's table can reach."""
+        """Return a copy of these rows, which no later change to the user's table can reach."""
         return replace(self, matrix=self.matrix.copied())
 
     @property
@@ -73,11 +77,11 @@ class Dataset:
         return self.targets if self.weights is None else self.targets[self.weights > 0.0]
 
     def without_class_weights(self) -> "Dataset":
-        """The same rows, with their own weights alone."""
+        """Return these rows with the class weights taken out of `weights`."""
         return replace(self, weights=self.own_weights, observed_weights=None)
 
     def outcomes_at(self, is_kept: Flags) -> "Dataset":
-        """Some of the rows, without their features and class weights."""
+        """Return some of the rows, without their features and class weights."""
 
         def kept(values: Floats | None) -> Any:
             return None if values is None else values[is_kept]
@@ -95,7 +99,7 @@ class Dataset:
 
     @property
     def truth(self) -> Floats:
-        """The targets laid out like a model's answers, with a 0 or 1 for each class."""
+        """The targets laid out like a model's raw predictions, with a 0 or 1 for each class."""
         if not self.n_classes:
             return self.outputs
         is_class = self.outputs[..., None] == np.arange(self.n_classes, dtype=np.int64)
@@ -107,7 +111,7 @@ class Dataset:
         return relative(self.weights, self.matrix.n_rows)
 
     def sample(self, counts: np.ndarray | None = None) -> tuple[Indices, Floats | None]:
-        """The rows that have weight, and those weights, if each row is taken `counts` times."""
+        """Return the rows that have weight, and their weights, if each is drawn `counts` times."""
         weights = self.weights
         if counts is not None:
             weights = counts.astype(np.float64) if weights is None else weights * counts
@@ -117,5 +121,5 @@ class Dataset:
         return rows.astype(np.uint32), weights[rows]
 
     def sample_of(self, rows: np.ndarray) -> tuple[Indices, Floats | None]:
-        """The same for a list of rows, in any order, which may repeat."""
+        """Return the `sample` of some drawn rows, which are in any order and may repeat."""
         return self.sample(np.bincount(rows, minlength=self.matrix.n_rows))

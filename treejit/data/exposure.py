@@ -15,7 +15,7 @@ from treejit.data.table import Table
 
 
 def read_exposure(column: pd.Series, label: Hashable, table: Table) -> Floats:
-    """The `exposure_column` as finite numbers that are not negative."""
+    """Return the `exposure_column` as finite numbers that are not negative."""
     name = f"The exposure column {quote(label)}"
     column = cells.unwrapped(column)
     if cells.kind_of(column, label) == "duration":
@@ -33,7 +33,7 @@ def read_exposure(column: pd.Series, label: Hashable, table: Table) -> Floats:
 
 
 def rates_of(totals: Floats, units: Floats, table: Table) -> Floats:
-    """Totals, shaped (rows,) or (rows, outputs), per unit of exposure."""
+    """Return totals, shaped (rows,) or (rows, outputs), per unit of exposure."""
     by_output = totals if totals.ndim == 2 else totals[:, None]
     is_impossible = (units == 0.0) & by_output.any(axis=1)
     if is_impossible.any():
@@ -48,9 +48,9 @@ def rates_of(totals: Floats, units: Floats, table: Table) -> Floats:
 def exposed_weights(
     sample_weights: Floats | None, units: Floats | None, is_part: bool = False
 ) -> Floats | None:
-    """What each row counts for: its `sample_weight`, times any exposure.
+    """Return what each row counts for: its `sample_weight`, times any exposure.
 
-    The weights of a part of the rows may all be zero.
+    With `is_part` the rows are one partition of a table, and their weights may all be zero.
     """
     if units is None:
         return sample_weights
@@ -61,7 +61,7 @@ def exposed_weights(
 
 
 def as_rates(data: Dataset, units: Floats | None, table: Table, is_part: bool = False) -> Dataset:
-    """Rows whose targets are totals, as rates that are weighted by their exposure."""
+    """Return rows whose targets are totals, as rates that are weighted by their exposure."""
     if units is None:
         return data
     return replace(
@@ -73,7 +73,7 @@ def as_rates(data: Dataset, units: Floats | None, table: Table, is_part: bool = 
 
 
 def as_totals(rates: Floats, units: Floats | None) -> Floats:
-    """Rates, whose first axis runs over the rows, times any exposure."""
+    """Return rates, whose first axis runs over the rows, times any exposure."""
     if units is None:
         return rates
     return (rates.T * units).T

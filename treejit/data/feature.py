@@ -1,4 +1,4 @@
-"""One feature: what it held at fit, and how to read it again at predict."""
+"""`Feature`: a column, and a way to read it."""
 
 import re
 import zlib
@@ -13,43 +13,35 @@ from numpy.typing import NDArray
 
 from treejit._jit import Floats, Ints
 from treejit.data import cells
-from treejit.data.cells import LEVEL_KINDS, NUMBER_KINDS, UNUSED_KINDS, Kind
-from treejit.data.messages import count, quote, suggestion
+from treejit.data.messages import quote
+from treejit.data.readings import READINGS, Reading
 
 MAX_LEVELS = 65_535
-_MANY_ROWS = 1_000_000
-
-_FAMILIES: dict[str, str] = dict.fromkeys(NUMBER_KINDS, "numbers") | {
-    "date": "times without a time zone",
-    "time": "times without a time zone",
-    "zoned time": "times with a time zone",
-    "duration": "durations",
-    "time of day": "times of day",
-    "category": "text",
-}
-_REMEDIES = {
-    "numbers": "pd.to_numeric",
-    "times without a time zone": "pd.to_datetime, or .dt.tz_localize(None)",
-    "times with a time zone": "pd.to_datetime and .dt.tz_localize(zone)",
-    "durations": "pd.to_timedelta",
-    "times of day": "pd.to_datetime and .dt.time",
-    "text": ".astype(str)",
-}
-#: As levels, which is how format 1 holds times of day, either is merely unseen beside the other.
-_LIKE_TEXT = {"text", "times of day"}
+_MANY_ROWS = 1_000_000  # in a longer column, the first rows are checked for too many levels
 
 
 @dataclass(frozen=True)
 class Feature:
-    """A column's label and kind; for categories, the levels that codes stand for."""
+    """A column's label, the way to read the column, and what `fit` learned of it."""
 
-    name: Hashable
-    kind: Kind
-    levels: tuple[Any, ...] = ()
-    dtype: str = ""  # as pandas held it at fit, which decides how a query must be written
+    name: Hashable  # the column's label, which all the features of one column share
+    kind: str  # the `kind` of a `Reading`
+    levels: tuple[Any, ...] = ()  # for categories, what the codes 0, 1, 2, ... stand for
+    dtype: str = ""  # as pandas held the column at fit, which decides how a query is written
+
+    @property
+    def reading(self) -> Reading:
+        """The way in which the column's cells become this feature's values."""
+        return READINGS[self.kind]
+
+    @property
+    def n_unordered_levels(self) -> int:
+        """The number of levels of which a split takes a subset; 0 if splits have thresholds."""
+        return len(self.levels) if self.reading.splits_by_subset else 0
 
     @cached_property
-    def _codes(self) -> dict[Any, float]:
+    def code_by_level(self) -> dict[Any, float]:
+        """Each level's position in `levels`."""
         return {level: float(code) for code, level in enumerate(self.levels)}
 
     @cached_property
@@ -65,7 +57,10 @@ class Feature:
         return np.dtype(narrow[0] if narrow else "float64").type
 
     def shortest(self, value: float) -> float:
-        """The number of fewest digits that the column would store as a value, if it can hold it."""
+        """Return the number of fewest digits that the column would store as a value.
+
+        A value that the column cannot hold is returned as it is.
+        """
         if self.float_type is np.float64:
             return value
         with np.errstate(over="ignore"):
@@ -73,64 +68,22 @@ class Feature:
         return float(str(narrow)) if float(narrow) == value else value
 
     def at_most(self, value: float) -> float:
-        """The greatest number of the column's own float type that does not pass a value."""
+        """Return the greatest number of the column's float type that does not pass a value."""
         with np.errstate(over="ignore"):
             narrow = self.float_type(value)
-            below = np.nextafter(narrow, type(narrow)(-np.inf))
-        return float(below if float(narrow) > value else narrow)
+            if float(narrow) > value:
+                narrow = np.nextafter(narrow, self.float_type(-np.inf))
+        return float(narrow)
 
     def reads_like(self, other: "Feature") -> bool:
-        """Whether both turn the same column into the same floats."""
-        own, others = ((x.name, _FAMILIES.get(x.kind, x.kind), x.levels) for x in (self, other))
-        return own == others
+        """Return whether two features turn the same column into the same values."""
+        if cells.family_of(self.kind) != cells.family_of(other.kind):
+            return False
+        return (self.name, self.levels) == (other.name, other.levels)
 
-    def read(self, column: pd.Series, remarks: list[str]) -> Floats:
-        """The column as floats. Remarks on unseen levels are added to `remarks`."""
-        column = cells.unwrapped(column)
-        if self.kind in UNUSED_KINDS:
-            return np.full(len(column), np.nan)
-        if self.kind in LEVEL_KINDS:
-            return self._read_levels(column, remarks)
-        if isinstance(column.dtype, pd.CategoricalDtype):
-            column = column.astype(object)
-        kind = cells.kind_of(column, self.name)
-        if _FAMILIES.get(kind) == _FAMILIES[self.kind]:
-            return cells.as_floats(column, kind)
-        present = column.dropna().tolist()
-        if not present:
-            return np.full(len(column), np.nan)
-        odd = [cell for cell in present if _families([cell]) != {_FAMILIES[self.kind]}]
-        raise self._type_error(_FAMILIES[self.kind], odd or present)
-
-    def _type_error(self, expected: str, odd: list[Any]) -> ValueError:
-        return ValueError(
-            f"Column {quote(self.name)} held {expected} at fit, but now holds "
-            f"{_families(odd[:1]).pop()}, such as {quote(odd[0])} ({count(len(odd), 'row')}). "
-            f"Convert it with {_REMEDIES[expected]}."
-        )
-
-    def _read_levels(self, column: pd.Series, remarks: list[str]) -> NDArray[Any]:
-        if not (found := cells.factorize_text(column)):
-            cells.kind_of(column, self.name)  # refuses cells that cannot be levels
-        indices, distinct = found or cells.factorize(column)
-        codes = np.array([self._codes.get(x, np.nan) for x in distinct] + [np.nan], np.float32)
-        unknown = np.flatnonzero(np.isnan(codes[:-1]))
-        if len(unknown):
-            values = [distinct[i] for i in unknown]
-            rows = indices[np.isin(indices, unknown)]
-            families = _families(self.levels)
-            if families & _LIKE_TEXT:
-                families |= _LIKE_TEXT
-            if self.levels and (foreign := _families(values) - families):
-                odd = [distinct[i] for i in rows if _families([distinct[i]]) <= foreign]
-                raise self._type_error(min(families), odd)
-            shown = ", ".join(quote(v) + suggestion(v, self.levels) for v in values[:3])
-            remarks.append(
-                f"Column {quote(self.name)} has {count(len(values), 'unseen level')} in "
-                f"{count(len(rows), 'row')}: {shown}{', ...' * (len(values) > 3)}. Levels not "
-                "seen at fit follow the missing values; correct them, or fit afresh with them."
-            )
-        return codes.take(indices)
+    def read(self, column: pd.Series, warnings: list[str]) -> Floats:
+        """Return a column as this feature's values. Add any unseen levels to `warnings`."""
+        return self.reading.read(self, cells.unwrapped(column), warnings)
 
 
 def refuse_exposure(feature: Feature) -> None:
@@ -143,57 +96,69 @@ def refuse_exposure(feature: Feature) -> None:
 
 
 def learn_feature(name: Hashable, column: pd.Series, is_category: bool) -> tuple[Feature, Floats]:
-    """Describe a training column, and read it. `is_category` makes categories of any values."""
-    if len(column) <= _MANY_ROWS and (found := cells.factorize_text(column)):
-        return _learn_levels(name, *found, False)
-    dtype = column.dtype
+    """Return a training column's main feature, and its values.
+
+    With `is_category`, any values are levels.
+    """
+    if len(column) <= _MANY_ROWS:
+        factorized = cells.factorize_text(column)
+        if factorized is not None:
+            return _learn_levels(name, "category", *factorized)
+    dtype = str(column.dtype)
     column = cells.unwrapped(column)
     kind = cells.kind_of(column, name)
     if kind == "ordered":
-        return _learn_levels(name, column.array.codes, column.array.categories.tolist(), True)
-    if kind in LEVEL_KINDS or is_category:
+        return _learn_levels(name, kind, column.array.codes, column.array.categories.tolist())
+    if kind == "category" or is_category:
         if len(column) > _MANY_ROWS:  # refuse identifiers before listing them all
             _check_level_count(name, column.iloc[: 2 * MAX_LEVELS].nunique())
-        return _learn_levels(name, *cells.factorize(column), False)
+        return _learn_levels(name, "category", *cells.factorize(column))
     values = np.full(len(column), np.nan) if kind == "empty" else cells.as_floats(column, kind)
     if np.isnan(values).all():
         kind = "empty"
     elif kind == "time" and not (values % cells.MICROSECONDS_PER_DAY > 0).any():
         kind = "date"
-    return Feature(name, kind, dtype=str(dtype)), values
+    return Feature(name, kind, dtype=dtype), values
+
+
+def _learn_levels(
+    name: Hashable, kind: str, indices: Ints, distinct: list[Any]
+) -> tuple[Feature, NDArray[Any]]:
+    """Return the feature and the codes of a column, given each row's index into `distinct`."""
+    _check_level_count(name, len(distinct))
+    order = list(range(len(distinct))) if kind == "ordered" else _sorted_order(distinct)
+    codes = np.full(len(distinct) + 1, np.nan, np.float32)  # a gap's index, -1, picks the last
+    codes[order] = np.arange(len(distinct), dtype=np.int64)
+    levels = tuple(distinct[i] for i in order)
+    return Feature(name, kind if levels else "empty", levels), codes.take(indices)
 
 
 def merge_features(parts: Iterable[Feature]) -> Feature:
-    """One description of a column, from those of its partitions."""
+    """Return one description of a column, from the descriptions of its partitions."""
     parts = list(parts)
-    first, *others = parts = [part for part in parts if part.kind != "empty"] or parts
+    parts = [part for part in parts if part.kind != "empty"] or parts
+    first = parts[0]
     kinds = {part.kind for part in parts}
-    if len({_FAMILIES.get(kind, kind) for kind in kinds}) > 1:
+    if len({cells.family_of(kind) for kind in kinds}) > 1:
         raise ValueError(
             f"Column {quote(first.name)} differs between partitions ({', '.join(sorted(kinds))}). "
             "Give it one dtype."
         )
-    if first.kind == "ordered" and any(other.levels != first.levels for other in others):
+    if first.kind == "ordered" and any(part.levels != first.levels for part in parts):
         raise ValueError(
             f"Column {quote(first.name)} has other ordered categories in each partition. Give it "
             "one CategoricalDtype."
         )
-    if first.kind == "category":
+    if first.reading.splits_by_subset:
         levels = list(dict.fromkeys(level for part in parts for level in part.levels))
         _check_level_count(first.name, len(levels))
         return replace(first, levels=tuple(levels[i] for i in _sorted_order(levels)))
-    return max(parts, key=lambda part: (part.kind in ("number", "time"), part.kind == "integer"))
+    return max(parts, key=_generality)
 
 
-def _learn_levels(
-    name: Hashable, indices: Ints, distinct: list[Any], is_ordered: bool
-) -> tuple[Feature, NDArray[Any]]:
-    _check_level_count(name, len(distinct))
-    order = list(range(len(distinct))) if is_ordered else _sorted_order(distinct)
-    codes = np.full(len(distinct) + 1, np.nan, np.float32)
-    codes[order] = np.arange(len(distinct), dtype=np.int64)
-    kind: Kind = "empty" if not distinct else "ordered" if is_ordered else "category"
-    return Feature(name, kind, tuple(distinct[i] for i in order)), codes.take(indices)
+def _generality(feature: Feature) -> int:
+    """Rank the kinds of one family: a number can hold an integer, and a time can hold a date."""
+    return {"number": 2, "time": 2, "integer": 1}.get(feature.kind, 0)
 
 
 def _check_level_count(name: Hashable, n_levels: int) -> None:
@@ -205,14 +170,10 @@ def _check_level_count(name: Hashable, n_levels: int) -> None:
         )
 
 
-def _sorted_order(values: list[Any]) -> list[int]:
-    """An order that depends on the values alone, so that no dtype or row order changes a tree."""
+def _sorted_order(levels: list[Any]) -> list[int]:
+    """Return an order that depends on the levels alone, so no dtype or row order changes a tree."""
+    positions = range(len(levels))
     try:
-        return sorted(range(len(values)), key=values.__getitem__)
+        return sorted(positions, key=levels.__getitem__)
     except TypeError:
-        return sorted(range(len(values)), key=lambda i: (type(values[i]).__name__, str(values[i])))
-
-
-def _families(values: Iterable[Any]) -> set[str]:
-    kinds = {(type(value), getattr(value, "tzinfo", None) is not None) for value in values}
-    return {_FAMILIES["zoned time" if zoned else cells.kind_of_type(t)] for t, zoned in kinds}
+        return sorted(positions, key=lambda i: (type(levels[i]).__name__, str(levels[i])))

@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 @contextlib.contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A new file that, once complete, takes the place and the permissions of any at `path`."""
+    """Open a new file that, once complete, replaces any at `path` and keeps its permissions."""
     path = Path(path).resolve()
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
@@ -22,7 +22,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(path)
-    except OSError as error:
+    except OSError as error:  # name the file that the user asked for, not the temporary one
         raise type(error)(error.errno, error.strerror, str(path)) from None
     finally:
         temporary.unlink(missing_ok=True)

@@ -23,7 +23,7 @@ Hashes = NDArray[np.uint64]
 TRAINING = "training"
 PRUNING = "pruning"
 
-_CODES_PER_ROW = 1_024
+_CODES_PER_ROW = 1_024  # a short hash, or *code*, is one of so many for each distinct row
 _LEAST_ROWS = 512
 _MOST_ROWS = 4_096
 _CELLS = 2**16  # between those limits, the sample has about so many
@@ -32,7 +32,7 @@ _STANDARD_ERRORS = 4.5  # by which the matches must exceed those expected of new
 
 
 def _scrambled(numbers: Hashes) -> Hashes:
-    """Numbers in which every bit depends on every bit of the input, by SplitMix64's last step."""
+    """Return numbers whose every bit depends on every input bit, by SplitMix64's last step."""
     numbers = (numbers ^ (numbers >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     numbers = (numbers ^ (numbers >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return numbers ^ (numbers >> np.uint64(31))
@@ -40,11 +40,12 @@ def _scrambled(numbers: Hashes) -> Hashes:
 
 @lru_cache(16)
 def _multipliers(n_columns: int) -> Hashes:
+    """Return an odd number for each column, by which its bits enter a row's hash."""
     return _scrambled(np.arange(1, n_columns + 1, dtype=np.uint64)) | np.uint64(1)
 
 
 def _bits(values: Floats) -> NDArray[np.uint32]:
-    """The values' bits in single precision, which a trip through a text file does not change."""
+    """Return the values' bits in single precision, which survive a trip through a text file."""
     with np.errstate(over="ignore"):
         narrow = values.astype(np.float32)
     narrow[np.isnan(narrow)] = np.inf  # NaN has several spellings
@@ -53,9 +54,9 @@ def _bits(values: Floats) -> NDArray[np.uint32]:
 
 
 def hash_rows(schema: Schema, matrix: Matrix, rows: Ints) -> Hashes:
-    """A hash of each of some rows' features.
+    """Return a hash of each of some rows' features.
 
-    It is the same for sparse and dense tables, and whatever codes the schema gives to the levels.
+    The hash is the same for sparse and dense tables, and whatever codes the levels have.
     """
     multipliers = _multipliers(len(matrix.columns))
     if isinstance(matrix, SparseMatrix):
@@ -68,7 +69,7 @@ def hash_rows(schema: Schema, matrix: Matrix, rows: Ints) -> Hashes:
         block = matrix.take(rows, columns)
         for feature, values in zip(schema.features[columns], block, strict=True):
             if feature.levels:
-                codes = np.fmin(values, len(feature.levels)).astype(np.intp)
+                codes = np.fmin(values, len(feature.levels)).astype(np.intp)  # NaN comes last
                 values[:] = feature.level_hashes.take(codes)
         sums += np.einsum("i,ij->j", multipliers[columns], _bits(block))
     return _scrambled(sums)
@@ -76,7 +77,7 @@ def hash_rows(schema: Schema, matrix: Matrix, rows: Ints) -> Hashes:
 
 @lru_cache(16)
 def _drawn(n_rows: int, n_columns: int) -> Ints:
-    """The places of the sample. Even steps would miss the repeats in a sorted table."""
+    """Return a fixed random sample of rows. Even steps would miss a sorted table's repeats."""
     n_wanted = min(max(_CELLS // n_columns, _LEAST_ROWS), _MOST_ROWS)
     if n_rows <= n_wanted:
         return np.arange(n_rows, dtype=np.int64)
@@ -84,7 +85,7 @@ def _drawn(n_rows: int, n_columns: int) -> Ints:
 
 
 def _sample(matrix: Matrix, weights: Floats | None) -> tuple[Ints, int]:
-    """The sampled rows, and the number of rows with weight from which they were drawn."""
+    """Return the sampled rows, and the number of rows with weight from which they were drawn."""
     if weights is None or weights.all():
         return _drawn(matrix.n_rows, len(matrix.columns)), matrix.n_rows
     rows = np.flatnonzero(weights)
@@ -93,14 +94,14 @@ def _sample(matrix: Matrix, weights: Floats | None) -> tuple[Ints, int]:
 
 @dataclass(frozen=True, eq=False)
 class Fingerprint:
-    """The record of one table."""
+    """The short hashes of a sample of one table's rows."""
 
-    use: str
+    use: str  # TRAINING or PRUNING
     n_rows: int
     n_sampled: int
     #: The sampled rows that equal another sampled row. New rows match the sample as often.
     n_repeated: int
-    #: Of the whole sample. It knows the table again even if all its rows are common ones.
+    #: A hash of the whole sample, which identifies the table even if all its rows are common.
     checksum: int
     #: The differences between the sorted codes of the distinct rows, which take half the room.
     steps: NDArray[np.uint16]
@@ -109,7 +110,7 @@ class Fingerprint:
     def of(
         cls, schema: Schema, matrix: Matrix, weights: Floats | None, use: str = TRAINING
     ) -> Self:
-        """The fingerprint of the rows that have weight."""
+        """Return the fingerprint of the rows that have weight."""
         rows, n_rows = _sample(matrix, weights)
         hashes = hash_rows(schema, matrix, rows)
         distinct, counts = np.unique(hashes, return_counts=True)
@@ -125,35 +126,38 @@ class Fingerprint:
 
     @property
     def is_telling(self) -> bool:
-        """Whether it has every row and few are repeats, so that no large overlap can escape it."""
+        """Whether every row was sampled and few are repeats, so that any large overlap shows."""
         return self.n_sampled == self.n_rows and 4 * self.n_repeated < self.n_sampled
 
     def share_in(self, schema: Schema, matrix: Matrix, weights: Floats | None) -> float:
-        """About what share of a table's rows are among these; 0 if chance explains the matches."""
+        """Estimate the share of a table's rows that were recorded; 0 if chance explains it."""
         sampled, n_rows = _sample(matrix, weights)
         rows = np.arange(n_rows, dtype=np.int64) if weights is None else np.flatnonzero(weights)
-        if (self.use, n_rows, _checksum(hash_rows(schema, matrix, sampled))) == self.identity:
+        checksum = _checksum(hash_rows(schema, matrix, sampled))
+        if n_rows == self.n_rows and checksum == self.checksum:
             return 1.0
         distinct, counts = np.unique(hash_rows(schema, matrix, rows), return_counts=True)
         codes = distinct % np.uint64(_CODES_PER_ROW * len(self.steps))
-        n_matches = counts[np.isin(codes, self.steps.cumsum(dtype=np.uint64))].sum()
+        recorded_codes = self.steps.cumsum(dtype=np.uint64)
+        n_matches = counts[np.isin(codes, recorded_codes)].sum()
         expected, error = self._matches_of_new_rows(counts.astype(np.float64))
         if n_matches <= expected + _STANDARD_ERRORS * error:
             return 0.0
         sampled_share = self.n_sampled / self.n_rows
-        return min(float((n_matches - expected) / (n_rows - expected) / sampled_share), 1.0)
+        matching_share = (n_matches - expected) / (n_rows - expected)
+        return min(float(matching_share / sampled_share), 1.0)
 
     def _matches_of_new_rows(self, counts: Floats) -> tuple[float, float]:
-        """The matches to expect of new rows that repeat so often, and their standard error.
+        """Return the matches to expect of new rows that repeat so often, and the standard error.
 
         A row may be in the sample because such rows are common. Its repeats in its own table say
         how common, and so do the repeats within the sample (Good and Turing's estimate).
         """
         n_rows = counts.sum()
         repeated_share = self.n_repeated / self.n_sampled
-        is_common = 1.0 - (1.0 - (counts - 1.0) / n_rows) ** self.n_sampled
-        n_common = max(float(counts @ is_common), n_rows * repeated_share)
-        chances = np.maximum(is_common, repeated_share)
+        chance_sampled = 1.0 - (1.0 - (counts - 1.0) / n_rows) ** self.n_sampled
+        n_common = max(float(counts @ chance_sampled), n_rows * repeated_share)
+        chances = np.maximum(chance_sampled, repeated_share)
         chances += (1.0 - chances) / _CODES_PER_ROW
         variance = (counts**2) @ (chances * (1.0 - chances)) + 1.0
         # The share of repeats is itself an estimate, and is in doubt even if none was seen. In a

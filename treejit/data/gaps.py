@@ -13,33 +13,36 @@ from treejit.data.messages import quote
 
 _SAMPLE_ROWS = 1_024
 _LEAST_ROWS = 20
-_MOST_KEPT = 2 / 3  # of a column's share of present values at fit
+#: A column is far emptier if it keeps at most this much of its share of present values, and if
+#: so large a fall is less likely than this by chance.
+_MOST_KEPT = 2 / 3
 _MOST_CHANCE = 1e-6
 
 
 @dataclass(frozen=True)
 class Gaps:
-    """Each feature's share of missing values, in a sample of so many training rows."""
+    """Each feature's share of missing values, in a sample of `n_rows` training rows."""
 
     n_rows: int
     shares: tuple[float, ...]
 
     @classmethod
-    def of(cls, matrix: Matrix, whole: Container[int]) -> Self:
-        """Those of a table, some of whose features are known to be `whole`."""
+    def of(cls, matrix: Matrix, without_gaps: Container[int]) -> Self:
+        """Return the gaps of a table, some of whose features are known to have none."""
         shares = np.zeros(len(matrix.columns))
-        others = [i for i in range(len(shares)) if i not in whole]
+        others = [i for i in range(len(shares)) if i not in without_gaps]
         shares[others] = _missing_shares(matrix, others)
         return cls(min(matrix.n_rows, _SAMPLE_ROWS), tuple(shares.tolist()))
 
     @classmethod
     def merged(cls, parts: Sequence[Any], sizes: Sequence[int]) -> Self:
-        """Those of a table, from those of its partitions."""
-        shares = np.average([part.shares for part in parts], 0, sizes).clip(0.0, 1.0)
+        """Return the gaps of a table, from the gaps and the sizes of its partitions."""
+        shares_by_part = [part.shares for part in parts]
+        shares = np.average(shares_by_part, axis=0, weights=sizes).clip(0.0, 1.0)
         return cls(min(sum(sizes), _SAMPLE_ROWS), tuple(shares.tolist()))
 
     def suspects(self, matrix: Matrix, features: Sequence[int]) -> list[int]:
-        """Those of some features that are far emptier in a sample of these rows."""
+        """Return the features, among some, that are far emptier in a sample of these rows."""
         if matrix.n_rows < _LEAST_ROWS or not len(features):
             return []
         shares = zip(features, _missing_shares(matrix, list(features)).tolist(), strict=True)
@@ -47,7 +50,7 @@ class Gaps:
         return [i for i, share in shares if self._is_far_emptier(i, share, n_rows)]
 
     def on_column(self, feature: int, name: Any, n_missing: int, n_rows: int) -> list[str]:
-        """A remark on such a feature, if a count of all its rows bears the sample out."""
+        """Return a warning on one of the `suspects`, if a count of all rows bears it out."""
         if not self._is_far_emptier(feature, n_missing / n_rows, n_rows):
             return []
         return [
@@ -57,11 +60,11 @@ class Gaps:
         ]
 
     def _is_far_emptier(self, feature: int, share: float, n_rows: int) -> bool:
-        before = self.shares[feature]
-        if 1.0 - share > _MOST_KEPT * (1.0 - before):
+        share_at_fit = self.shares[feature]
+        if 1.0 - share > _MOST_KEPT * (1.0 - share_at_fit):
             return False
         n_now = round(share * n_rows)
-        n_before = round(before * self.n_rows)
+        n_before = round(share_at_fit * self.n_rows)
         chance = hypergeom.sf(n_now - 1, n_rows + self.n_rows, n_now + n_before, n_rows)
         return bool(chance < _MOST_CHANCE)  # by Fisher's exact test
 

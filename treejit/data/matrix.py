@@ -14,6 +14,7 @@ from treejit._jit.arrays import address_of
 from treejit.data.columns import COLUMN, SPARSE_COLUMN, copy_cells, copy_rows, count_gaps
 
 _GAP = np.array([np.nan])
+_GOLDEN_RATIO = 0.6180339887498949
 
 
 class Matrix:
@@ -25,15 +26,29 @@ class Matrix:
         self._blocks: list[NDArray[Any]] = []
 
     def put(self, features: Sequence[int] | NDArray[Any], block: NDArray[Any]) -> None:
-        """Point these features at the columns of `block`."""
+        """Point some features at the columns of `block`, which is shaped (rows, features)."""
         if block.shape != (self.n_rows, len(features)) or block.dtype.char not in "fd":
             raise ValueError(f"Expected {self.n_rows} rows of floats, not {block.shape}.")
         self._blocks.append(block)
-        columns = self.columns
-        (stride, step) = block.strides
-        where = np.asarray(features, np.intp)
-        columns["address"][where] = address_of(block) + step * np.arange(len(where), dtype=np.int64)
-        columns["stride"][where], columns["is_single"][where] = stride, block.itemsize == 4
+        row_stride, column_stride = block.strides
+        positions = np.asarray(features, np.intp)
+        offsets = column_stride * np.arange(len(positions), dtype=np.int64)
+        self.columns["address"][positions] = address_of(block) + offsets
+        self.columns["stride"][positions] = row_stride
+        self.columns["is_single"][positions] = block.itemsize == 4
+
+    def put_feature(self, feature: int, values: NDArray[Any], n_levels: int = 0) -> None:
+        """Point one feature at its values, which are codes if it has unordered levels."""
+        self.put([feature], values[:, None])
+        if n_levels:
+            self.columns["n_levels"][feature] = n_levels
+
+    def append_feature(self, values: NDArray[Any], n_levels: int = 0) -> None:
+        """Add one more feature after the others."""
+        columns = np.zeros(len(self.columns) + 1, COLUMN)
+        columns[:-1] = self.columns
+        self.columns = columns
+        self.put_feature(len(columns) - 1, values, n_levels)
 
     def put_gaps(self) -> None:
         """Make every value missing."""
@@ -42,38 +57,41 @@ class Matrix:
         self.columns["is_single"] = False
 
     def select(self, features: Any) -> "Matrix":
-        """Some of the features, not copied."""
+        """Return a view of some of the features."""
         part = Matrix(self.n_rows, 0)
-        part.columns, part._blocks = self._at(features), list(self._blocks)
+        part.columns = self._columns_at(features)
+        part._blocks = list(self._blocks)
         return part
 
     def rows(self, start: int, stop: int) -> "Matrix":
-        """A range of the rows, not copied."""
+        """Return a view of a range of the rows."""
         part = Matrix(min(stop, self.n_rows) - start, 0)
-        part.columns, part._blocks = self.columns.copy(), self._blocks
+        part.columns = self.columns.copy()
+        part._blocks = self._blocks
         part.columns["address"] += start * self.columns["stride"]
         return part
 
     def by_row(self, dtype: Any) -> NDArray[Any]:
-        """A copy of all the values, shaped (rows, features)."""
-        copy_rows(self.columns, values := np.empty((self.n_rows, len(self.columns)), dtype))
+        """Return a copy of all the values, shaped (rows, features)."""
+        values = np.empty((self.n_rows, len(self.columns)), dtype)
+        copy_rows(self.columns, values)
         return values
 
     def copied(self) -> "Matrix":
-        """The same features in memory of their own."""
+        """Return a copy that shares no memory with the user's table."""
         copy = Matrix(self.n_rows, len(self.columns))
         copy.put(range(len(self.columns)), self.take().T)
         copy.columns["n_levels"] = self.columns["n_levels"]
         return copy
 
     def emptied(self) -> "Matrix":
-        """The same features, with no rows."""
+        """Return a matrix of as many features, with no rows."""
         return Matrix(0, len(self.columns))
 
     @contextmanager
     def swapped(self, feature: int, values: Floats) -> Iterator[None]:
-        """For a while, predictions see other values in one feature."""
-        other = self._of_one(values)
+        """Give one feature other values, until the `with` block ends."""
+        other = self._one_feature_like(values)
         kept = self.columns[feature].copy()
         other.columns["n_levels"] = kept["n_levels"]
         self.columns[feature] = other.columns[0]
@@ -82,45 +100,54 @@ class Matrix:
         finally:
             self.columns[feature] = kept
 
-    def _of_one(self, values: Floats) -> "Matrix":
-        one = Matrix(self.n_rows, 1)
-        one.put([0], values[:, None])
-        return one
+    def _one_feature_like(self, values: Floats) -> "Matrix":
+        """Return a matrix of one feature, which is dense or sparse as this matrix is."""
+        matrix = Matrix(self.n_rows, 1)
+        matrix.put_feature(0, values)
+        return matrix
 
-    def _at(self, features: Any) -> NDArray[Any]:
+    def _columns_at(self, features: Any) -> NDArray[Any]:
         if isinstance(features, slice):
             return self.columns[features]
         return self.columns.take(np.asarray(features, np.intp))  # indexing copies field by field
 
     def count_missing(self, rows: NDArray[Any], features: Any) -> NDArray[Any]:
-        """How many of some rows lack each of some features."""
-        counts = np.empty(len(columns := self._at(features)), np.int64)
+        """Return how many of some rows lack each of some features."""
+        columns = self._columns_at(features)
+        counts = np.empty(len(columns), np.int64)
         count_gaps(columns, rows.astype(np.uint32), counts)
         return counts
 
     def take(
         self, rows: NDArray[Any] | None = None, features: Any = slice(None), n_spare: int = 0
     ) -> Floats:
-        """A copy of some rows (by default all) of some features: (features + spare, rows)."""
+        """Return a copy of some rows (by default all) of some features, shaped (features, rows).
+
+        After the features come `n_spare` more lines, for the caller to fill.
+        """
         chosen = np.arange(self.n_rows, dtype=np.int64) if rows is None else rows
-        columns = self._at(features)
+        columns = self._columns_at(features)
         values = np.empty((len(columns) + n_spare, len(chosen)))
         copy_cells(columns, chosen.astype(np.uint32), values)
         return values
 
 
 class SparseMatrix(Matrix):
-    """The same for a SciPy sparse matrix, which stays sparse."""
+    """The features of a SciPy sparse matrix, which stays sparse."""
 
     def __init__(self, sparse: Any) -> None:
-        self.sparse = sparse = sparse.tocsc().astype(np.float64)
+        sparse = sparse.tocsc().astype(np.float64)
         sparse.check_format()  # kernels trust its indices
         sparse.sum_duplicates()
         sparse.eliminate_zeros()
+        values = sparse.data.copy()
+        sparse.data = values
+        rows = sparse.indices.astype(np.int32)
+        starts = sparse.indptr.astype(np.int64)
+        self.sparse = sparse
         self.n_rows = sparse.shape[0]
+        self._blocks = [values, rows]
         self.columns = np.zeros(sparse.shape[1], SPARSE_COLUMN)
-        values, rows = self._blocks = [sparse.data.copy(), sparse.indices.astype(np.int32)]
-        sparse.data, starts = values, sparse.indptr.astype(np.int64)
         self.columns["address"] = values.ctypes.data + 8 * starts[:-1]
         self.columns["rows_address"] = rows.ctypes.data + 4 * starts[:-1]
         self.columns["n_stored"] = np.diff(starts)
@@ -134,7 +161,7 @@ class SparseMatrix(Matrix):
     def rows(self, start: int, stop: int) -> Matrix:
         return SparseMatrix(self._by_row[start:stop])
 
-    def _of_one(self, values: Floats) -> Matrix:
+    def _one_feature_like(self, values: Floats) -> Matrix:
         return SparseMatrix(csc_array(values[:, None]))
 
     @cached_property
@@ -144,9 +171,10 @@ class SparseMatrix(Matrix):
 
 @lru_cache(16)
 def spread_rows(n_rows: int, n_wanted: int) -> NDArray[Any]:
-    """A sample of the rows, in order; or all of them if they are few. It is read-only."""
+    """Return a read-only sample of the rows, in order; or all the rows if they are few."""
     rows = np.arange(min(n_wanted, n_rows), dtype=np.int64)
     if len(rows) < n_rows:  # steps of the golden ratio are even, and match no period of the data
-        rows = np.sort(np.modf(rows * 0.6180339887498949)[0] * n_rows).astype(np.int64)
+        fractions, _ = np.modf(rows * _GOLDEN_RATIO)
+        rows = np.sort(fractions * n_rows).astype(np.int64)
     rows.setflags(write=False)
     return rows

@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
-_MOST_REMARKS = 8
+_MOST_LINES = 8  # of one warning
 _PLAIN_MARKS = str.maketrans("‘’“”‐–—", "''\"\"---")
-_gathered = contextvars.ContextVar[list[str] | None]("remarks", default=None)
+#: The messages that the innermost `OneWarning` has gathered; None outside any.
+_gathered = contextvars.ContextVar[list[str] | None]("warnings", default=None)
 
 
 class TreejitWarning(UserWarning):
@@ -31,63 +32,66 @@ class TreejitWarning(UserWarning):
     """
 
 
-def warn(remarks: Sequence[str], category: type[Warning] = TreejitWarning) -> None:
-    """Give all of a call's remarks, if it has any, as one warning that points at the caller."""
-    if not remarks:
+def warn(messages: Sequence[str], category: type[Warning] = TreejitWarning) -> None:
+    """Give a call's messages, if it has any, as one warning that points at the user's code."""
+    if not messages:
         return
-    if category is TreejitWarning and (gathered := _gathered.get()) is not None:
-        gathered += remarks
+    gathered = _gathered.get()
+    if category is TreejitWarning and gathered is not None:
+        gathered.extend(messages)
         return
     frame = inspect.currentframe()
     level = 1
     while frame and frame.f_globals.get("__name__", "").startswith("treejit."):
         frame = frame.f_back
-        level = level + 1
-    lines = list(remarks[:_MOST_REMARKS])
-    if len(remarks) > len(lines):
-        lines.append(f"There are {len(remarks) - len(lines):,} more remarks like these.")
+        level += 1
+    lines = list(messages[:_MOST_LINES])
+    if len(messages) > len(lines):
+        lines.append(f"There are {len(messages) - len(lines):,} more remarks like these.")
     warnings.warn("\n".join(lines), category, stacklevel=level)
 
 
 class OneWarning:
-    """Gathers the remarks of a call that has several steps into one warning, at its end."""
+    """Gathers the warnings of a call that has several steps into one warning, at its end."""
 
     def __enter__(self) -> list[str]:
-        self._remarks: list[str] = []
-        self._token = _gathered.set(self._remarks)
-        return self._remarks
+        self._messages: list[str] = []
+        self._token = _gathered.set(self._messages)
+        return self._messages
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         _gathered.reset(self._token)
-        if error_type is None or issubclass(error_type, Exception):  # a remark may explain it
-            warn(list(dict.fromkeys(self._remarks)))
+        if error_type is None or issubclass(error_type, Exception):  # a warning may explain it
+            warn(list(dict.fromkeys(self._messages)))
 
 
 def plain(value: Any) -> Any:
-    """A NumPy number or string as Python's own; anything else unchanged."""
+    """Return a NumPy number or string as Python's own; anything else unchanged."""
     is_scalar = isinstance(value, np.generic) and value.dtype.kind in "biufUS"
     return value.item() if is_scalar else value
 
 
 def quote(value: Any) -> str:
-    """A value as it would be typed, cut short if it is long."""
+    """Return a value as it would be typed, cut short if it is long."""
     text = repr(plain(value))
     return text if len(text) <= 80 else text[:77] + "..."
 
 
 def examples(values: Iterable[Any], limit: int = 3) -> str:
-    """The first few values, quoted."""
-    first = [quote(value) for value in itertools.islice(values, limit + 1)]
-    return ", ".join(first[:limit] + ["..."] * (len(first) > limit))
+    """Return the first few values, quoted, and "..." if there are more."""
+    shown = [quote(value) for value in itertools.islice(values, limit + 1)]
+    if len(shown) > limit:
+        shown[limit] = "..."
+    return ", ".join(shown)
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
-    """'1 row', '1,000 rows'."""
+    """Return a number with its noun, such as '1 row' or '1,000 rows'."""
     return f"1 {noun}" if number == 1 else f"{number:,} {plural or noun + 's'}"
 
 
 def appearance(value: Any) -> str:
-    """A value's text, without spacing, a last full stop, and other codes for the same marks."""
+    """Return a value's text without odd spacing, a last full stop, or look-alike characters."""
     text = str(value)
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_PLAIN_MARKS)
@@ -96,28 +100,30 @@ def appearance(value: Any) -> str:
 
 
 def folded(value: Any) -> str:
-    """The same without letter case."""
+    """Return a value's `appearance` without letter case."""
     return appearance(value).casefold()
 
 
 def quote_beside(value: Any, other: Any) -> str:
-    """A quoted value, with its characters' codes if it would look just like another."""
+    """Return a quoted value, with its characters' codes if it would look just like another."""
     if appearance(value) != appearance(other):
         return quote(value)
     return quote(value).encode("ascii", "backslashreplace").decode()
 
 
 def suggestion(value: Any, known: Iterable[Any]) -> str:
-    """' (did you mean ...?)' if something known is nearly `value`."""
+    """Return ' (did you mean ...?)' if something known is nearly `value`."""
     by_text = {folded(candidate): candidate for candidate in known}
     text = folded(value)
     candidates = [text] if text in by_text else list(itertools.islice(by_text, 500))
     matches = difflib.get_close_matches(text[:200], candidates, n=1, cutoff=0.75)
-    return f" (did you mean {quote_beside(by_text[matches[0]], value)}?)" if matches else ""
+    if not matches:
+        return ""
+    return f" (did you mean {quote_beside(by_text[matches[0]], value)}?)"
 
 
 def import_extra(module: str, extra: str) -> Any:
-    """An optional dependency, or an error that names the extra that brings it."""
+    """Import an optional dependency, or raise an error that names the extra that brings it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:

@@ -15,7 +15,7 @@ from treejit.data.table import Table
 
 
 def as_column(values: Any, name: str, table: Table) -> pd.Series:
-    """One value for each row of the table, in the table's order."""
+    """Return the argument called `name` as a Series, with one value for each row of a table."""
     index = values.index if isinstance(values, pd.Series | pd.DataFrame) else None
     values = to_pandas(values, name)
     if isinstance(values, pd.api.extensions.ExtensionArray | pd.Index) or np.ma.is_masked(values):
@@ -37,29 +37,32 @@ def as_column(values: Any, name: str, table: Table) -> pd.Series:
             f"{name} has X's row labels in another order. Pass {name}.loc[X.index] to match rows "
             f"by label, or {name}.to_numpy() to match them by position."
         )
-    is_series = isinstance(values, pd.Series)
-    return cells.unwrapped(values if is_series else pd.Series(values, copy=False))
+    if not isinstance(values, pd.Series):
+        values = pd.Series(values, copy=False)
+    return cells.unwrapped(values)
 
 
 def _is_reordered(first: pd.Index, second: pd.Index) -> bool:
+    """Return whether two indexes hold the same labels in another order."""
     if first.equals(second) or first.nlevels != second.nlevels:
         return False
     return bool(first.isin(second).all() and second.isin(first).all())
 
 
 def rows_with(is_odd: NDArray[np.bool_], noun: str, table: Table) -> str:
-    """Such as '3 missing values (the first in row 17)'."""
+    """Return text such as '3 missing values (the first in row 17)'."""
     first = int(is_odd.argmax())
     label = first if table.index is None else table.index[first]
     return f"{count(int(is_odd.sum()), noun)} (the first in row {quote(label)})"
 
 
 def complete_column(y: Any, table: Table) -> pd.Series:
-    """One column of `y`, which may have no gaps."""
+    """Return one column of `y`, which may have no gaps."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     column = as_column(y, "y", table)
-    if (is_missing := pd.isna(column.values)).any():
+    is_missing = pd.isna(column.values)
+    if is_missing.any():
         raise ValueError(
             f"y has {rows_with(is_missing, 'missing value', table)}: NaN is not a target. Drop "
             "those rows, which may be empty lines of a file, with X[y.notna()] and y.dropna(). "
@@ -69,19 +72,22 @@ def complete_column(y: Any, table: Table) -> pd.Series:
 
 
 def as_numbers(column: pd.Series, name: str, table: Table) -> Floats:
-    """A copy as finite floats."""
+    """Return a copy of a column as floats. Raise ValueError unless all are finite numbers."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)
     kind = cells.kind_of(column, name)
     if kind not in (*cells.NUMBER_KINDS, "empty"):
-        odd = column[pd.to_numeric(column.astype(object), errors="coerce").isna()]
+        unparsed = column[pd.to_numeric(column.astype(object), errors="coerce").isna()]
+        example = unparsed.iloc[0] if len(unparsed) else column.iloc[0]
+        remedy = "Convert it with pd.to_numeric"
+        if name == "y":
+            remedy += ", or use a classifier to predict labels"
         raise ValueError(
-            f"{name} must hold numbers, but holds values such as "
-            f"{quote((odd if len(odd) else column).iloc[0])}. Convert it with pd.to_numeric"
-            + (", or use a classifier to predict labels." if name == "y" else ".")
+            f"{name} must hold numbers, but holds values such as {quote(example)}. {remedy}."
         )
     values = cells.as_floats(column, "number").copy()  # or an edit could follow the checks
-    if (is_odd := ~np.isfinite(values)).any():
+    is_odd = ~np.isfinite(values)
+    if is_odd.any():
         raise ValueError(
             f"{name} has {rows_with(is_odd, 'NaN or infinite value', table)}. Drop or correct "
             "those rows."
@@ -90,10 +96,11 @@ def as_numbers(column: pd.Series, name: str, table: Table) -> Floats:
 
 
 def read_groups(groups: Any, table: Table) -> Ints | None:
-    """Each row's group as a number from 0 up, in the order of their labels."""
+    """Return each row's group as a number from 0 up, in the order of the groups' labels."""
     if groups is None:
         return None
-    codes = pd.factorize(as_column(groups, "groups", table), sort=True)[0]
-    if n_missing := np.count_nonzero(codes < 0):
+    codes, _ = pd.factorize(as_column(groups, "groups", table), sort=True)
+    n_missing = np.count_nonzero(codes < 0)
+    if n_missing:
         raise ValueError(f"groups has {n_missing:,} missing values. Fill them in.")
     return codes

@@ -1,5 +1,6 @@
 """The features that a model was fitted on, and reading any table as those features."""
 
+import math
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -10,18 +11,27 @@ import pandas as pd
 
 from treejit._jit import Floats
 from treejit.data import diagnostics
-from treejit.data.cells import KIND_BY_DTYPE, NUMBER_KINDS, TIME_KINDS, UNUSED_KINDS
+from treejit.data.cells import KIND_BY_DTYPE, TIME_KINDS
 from treejit.data.exposure import read_exposure
 from treejit.data.feature import Feature, learn_feature
 from treejit.data.gaps import Gaps
+from treejit.data.lookup import find_by_label, find_categorical, find_exposure
 from treejit.data.matrix import Matrix, SparseMatrix
-from treejit.data.messages import count, examples, plain, quote, suggestion, warn
+from treejit.data.messages import count, quote, suggestion, warn
+from treejit.data.readings import READINGS
 from treejit.data.table import Table
+
+#: A column whose squares add up to less holds no integer too large for floats to tell apart.
+_INEXACT_SUM_OF_SQUARES = 2.0**106
 
 
 @dataclass(frozen=True)
 class Schema:
-    """Features in training order. Without labels they are named x0, x1, ..."""
+    """A model's features. Columns without labels are named x0, x1, ...
+
+    Each column's main feature comes first, in the training table's order, so that the column and
+    the feature have one position. Any derived features follow.
+    """
 
     features: tuple[Feature, ...]
     has_labels: bool
@@ -29,18 +39,36 @@ class Schema:
 
     @cached_property
     def names(self) -> list[Hashable]:
-        """Each feature's label."""
+        """For each feature, the label of its column."""
         return [feature.name for feature in self.features]
+
+    @cached_property
+    def column_names(self) -> list[Hashable]:
+        """The label of each column of the training table."""
+        return [feature.name for feature in self.features if not feature.reading.derives_from]
+
+    @cached_property
+    def column_of(self) -> list[int]:
+        """For each feature, the position of its column in the training table."""
+        n_columns = len(self.column_names)
+        derived = [self.column_names.index(name) for name in self.names[n_columns:]]
+        return [*range(n_columns), *derived]
 
     @property
     def index(self) -> pd.Index:
-        """The same as the index of a table by feature."""
+        """The `names`, as the index of a table with a line for each feature."""
         return pd.Index(self.names, name="feature", tupleize_cols=False)
 
     @cached_property
     def is_numeric(self) -> bool:
-        """Whether every feature is a plain number."""
-        return all(feature.kind in (*NUMBER_KINDS, *UNUSED_KINDS) for feature in self.features)
+        """Whether every feature that a split may use is a plain number."""
+        readings = (feature.reading for feature in self.features)
+        return all(reading.is_plain_number or reading.is_unused for reading in readings)
+
+    @cached_property
+    def _is_plain_number(self) -> list[bool]:
+        """For each feature, whether its values are its cells."""
+        return [feature.reading.is_plain_number for feature in self.features]
 
     @cached_property
     def exposure(self) -> int | None:
@@ -54,50 +82,64 @@ class Schema:
         return frozenset() if self.exposure is None else frozenset([self.exposure])
 
     def read_exposure(self, table: Table) -> Floats | None:
-        """Each row's exposure, if there is an `exposure_column`."""
+        """Return each row's exposure, if there is an `exposure_column`."""
         if self.exposure is None:
             return None
         position = self.locate(table, "the model", [])[self.exposure]
         return read_exposure(table.column(position), self.names[self.exposure], table)
 
     def matrix_of(self, values: np.ndarray) -> Matrix:
-        """The matrix of values that were read before, shaped (features, rows)."""
-        matrix = Matrix(values.shape[1], len(values))
-        matrix.put(range(len(values)), values.T)
-        matrix.columns["n_levels"] = [len(f.levels) * (f.kind == "category") for f in self.features]
+        """Return the matrix of values that were read before, shaped (features, rows)."""
+        n_features, n_rows = values.shape
+        matrix = Matrix(n_rows, n_features)
+        matrix.put(range(n_features), values.T)
+        matrix.columns["n_levels"] = [feature.n_unordered_levels for feature in self.features]
         return matrix
 
-    def locate(self, table: Table, owner: str, remarks: list[str]) -> list[int]:
-        """Each feature's position in `table`: by label if both have labels, else in order."""
-        in_order = list(range(len(self.features)))
-        if table.labels == self.names:
+    def locate(self, table: Table, owner: str, warnings: list[str]) -> list[int]:
+        """Return, for each feature, the position of its column in a table.
+
+        Columns are found by label if both sides have labels, or else in order. `owner` is what the
+        messages call the model.
+        """
+        positions = self._locate_columns(table, owner, warnings)
+        if len(positions) == len(self.features):
+            return positions
+        return [positions[column] for column in self.column_of]
+
+    def _locate_columns(self, table: Table, owner: str, warnings: list[str]) -> list[int]:
+        names = self.column_names
+        in_order = list(range(len(names)))
+        if table.labels == names:
             return in_order
         if self.has_labels and table.labels is not None:
-            return _by_label(self.names, table, "X lacks {} seen at fit")
-        if table.n_columns != len(in_order):
+            return find_by_label(names, table, "X lacks {} seen at fit")
+        if table.n_columns != len(names):
             raise ValueError(
-                f"X has {table.n_columns} features, but {owner} is expecting {len(in_order)} "
+                f"X has {table.n_columns} features, but {owner} is expecting {len(names)} "
                 "features as input."
             )
-        if self.has_labels and self.names != in_order:
-            remarks.append(
+        if self.has_labels and names != in_order:
+            warnings.append(
                 f"X does not have valid feature names, but {owner} was fitted with feature names. "
                 "Its columns are taken to be in the same order; pass a DataFrame to be sure."
             )
         elif table.labels not in (None, in_order):
-            remarks.append(
+            warnings.append(
                 f"X has feature names, but {owner} was fitted without feature names. Its columns "
                 "are taken to be in the same order; fit on a DataFrame to be sure."
             )
         return in_order
 
     def ignored_in(self, table: Table) -> list[Hashable]:
-        """The columns of `table` that hold values, but were absent or empty at fit."""
-        pairs = zip(self.locate(table, "the model", []), self.features, strict=True)
-        read = {position for position, feature in pairs if feature.kind != "empty"}
-        labels = table.labels or self.names
-        others = sorted(set(range(table.n_columns)) - read)
-        return [labels[position] for position in others if table.has_values(position)]
+        """Return the labels of a table's columns that hold values, but had none at fit."""
+        unread = set(range(table.n_columns))
+        positions = self.locate(table, "the model", [])
+        for position, feature in zip(positions, self.features, strict=True):
+            if feature.kind != "empty":
+                unread.discard(position)
+        labels = table.labels or self.column_names
+        return [labels[position] for position in sorted(unread) if table.has_values(position)]
 
     def read(
         self,
@@ -106,50 +148,78 @@ class Schema:
         used: Sequence[int] = (),
         reads_all: bool = True,
     ) -> Matrix:
-        """The table as this schema's features, with one warning for all that is doubtful.
+        """Return a table as this schema's features, with one warning for all that is doubtful.
 
-        The `used` features are expected to have about as many values as at fit. Unless it
-        `reads_all`, the others must be present but are read as gaps.
+        The `used` features are expected to have about as many values as at fit. Without
+        `reads_all`, the other features' columns must be present, but may be read as gaps.
         """
-        remarks: list[str] = []
-        positions = self.locate(table, owner, remarks)
+        warnings: list[str] = []
+        positions = self.locate(table, owner, warnings)
         if table.sparse is not None:
-            warn(remarks)
+            warn(warnings)
             return _read_sparse(table, self.is_numeric, self.exposure)
+
+        ready = []  # the features whose columns are NumPy numbers already
+        to_convert = []
+        is_plain_number = self._is_plain_number
+        for i in range(len(positions)) if reads_all else used:
+            if is_plain_number[i] and _is_plain(table.dtypes[positions[i]]):
+                ready.append(i)
+            else:
+                to_convert.append(i)
         matrix = Matrix(table.n_rows, len(positions))
-        ready = list[int]()
-        others = list[int]()
         if not reads_all:
             matrix.put_gaps()
-        for i in range(len(positions)) if reads_all else used:
-            is_ready = self.features[i].kind in NUMBER_KINDS and _is_plain(
-                table.dtypes[positions[i]]
-            )
-            (ready if is_ready else others).append(i)
-        for i, column in zip(others, table.columns([positions[i] for i in others]), strict=True):
+            if table.is_one_array and self.is_numeric:  # a view of all is cheaper than a copy
+                ready = [i for i, is_plain in enumerate(is_plain_number) if is_plain]
+
+        columns = table.columns([positions[i] for i in to_convert])
+        for i, column in zip(to_convert, columns, strict=True):
             feature = self.features[i]
-            matrix.put([i], feature.read(column, remarks)[:, None])
-            if feature.kind == "category":
-                matrix.columns["n_levels"][i] = len(feature.levels)
-        if not reads_all and table.is_one_array and self.is_numeric:  # a view of all is cheaper
-            ready = [i for i, x in enumerate(self.features) if x.kind not in UNUSED_KINDS]
+            matrix.put_feature(i, feature.read(column, warnings), feature.n_unordered_levels)
         for part, block in table.plain_numbers([positions[i] for i in ready]):
             matrix.put(ready[part], block)
-        if gaps := self.gaps:
-            for i in gaps.suspects(matrix, used):
-                # Unseen levels are missing in the matrix too, but have a remark of their own.
-                has_levels = bool(self.features[i].levels)
-                values = table.column(positions[i]) if has_levels else matrix.take(None, [i])
-                n_missing = int(pd.isna(values).sum())
-                remarks += gaps.on_column(i, self.names[i], n_missing, table.n_rows)
-        warn(remarks)
+        warn(warnings + self._on_new_gaps(table, positions, matrix, used))
         return matrix
+
+    def _on_new_gaps(
+        self, table: Table, positions: list[int], matrix: Matrix, used: Sequence[int]
+    ) -> list[str]:
+        """Return a warning for each used column that is far emptier than it was at fit."""
+        if self.gaps is None:
+            return []
+        warnings = []
+        for i in self.gaps.suspects(matrix, used):
+            if self.features[i].levels:
+                # Unseen levels are missing in the matrix too, but have a warning of their own.
+                is_missing = pd.isna(table.column(positions[i]))
+            else:
+                is_missing = np.isnan(matrix.take(None, [i]))
+            warnings += self.gaps.on_column(i, self.names[i], int(is_missing.sum()), table.n_rows)
+        return list(dict.fromkeys(warnings))  # one column's features may all say the same
+
+
+def find_columns(names: Sequence[Hashable], wanted: Any) -> list[int]:
+    """Return the positions of one column or of several, each given by its name or position."""
+    is_one = isinstance(wanted, str) or not isinstance(wanted, Iterable)
+    is_tuple_name = isinstance(wanted, tuple) and wanted in names
+    positions = []
+    for name in [wanted] if is_one or is_tuple_name else wanted:
+        if name in names:
+            positions.append(names.index(name))
+        elif name in range(len(names)):
+            positions.append(int(name))
+        elif not is_one and len(list(wanted)) > len(names):
+            raise ValueError("The names of some columns were expected, not data such as y.")
+        else:
+            raise ValueError(f"The model has no column {quote(name)}{suggestion(name, names)}.")
+    return positions
 
 
 def learn_schema(
-    table: Table, categorical: Any, remarks: list[str], exposure_column: Any = None
+    table: Table, categorical: Any, warnings: list[str], exposure_column: Any = None
 ) -> tuple[Schema, Matrix]:
-    """Describe and read a training table. Whatever is doubtful is added to `remarks`."""
+    """Describe and read a training table. Add anything doubtful to `warnings`."""
     if not table.n_columns or not table.n_rows:
         raise ValueError(
             f"X has 0 {'sample' if table.n_columns else 'feature'}(s) "
@@ -157,69 +227,106 @@ def learn_schema(
         )
     table.refuse_duplicates()
     names = table.names
-    remarks += diagnostics.on_header(names)
-    declared = _declared_positions(categorical, table)
-    features: dict[int, Feature] = {}
+    warnings += diagnostics.on_header(names)
+    declared = find_categorical(categorical, table)
     exposure = find_exposure(names, exposure_column)
-    if exposure is not None:
-        features[exposure] = Feature(names[exposure], "exposure", dtype="float64")
     if exposure is not None and table.n_columns == 1:
         raise ValueError("X holds only the exposure_column. At least one feature is required.")
-    unread = [i for i in range(table.n_columns) if i != exposure]
     if table.sparse is not None:
-        features |= {i: Feature(names[i], "number", dtype="float64") for i in unread}
-        schema = Schema(tuple(features[i] for i in range(table.n_columns)), False)
-        return schema, _read_sparse(table, not declared, exposure)
-    matrix = Matrix(table.n_rows, table.n_columns)
-    if exposure is not None:
-        matrix.put([exposure], np.full((table.n_rows, 1), np.nan))
+        return _sparse_schema(names, exposure), _read_sparse(table, not declared, exposure)
 
-    ready = [i for i in unread if _is_plain(table.dtypes[i]) and i not in declared]
+    learner = _Learner(table, names, warnings)
+    ready = []  # the columns that are NumPy numbers already
+    to_convert = []
+    for i, dtype in enumerate(table.dtypes):
+        if i == exposure:
+            learner.add_exposure(i)
+        elif _is_plain(dtype) and i not in declared:
+            ready.append(i)
+        else:
+            to_convert.append(i)
     for part, block in table.plain_numbers(ready):
-        matrix.put(ready[part], block)
-        firsts = block[0].tolist()
-        sizes = [0.0] * block.shape[1]
-        if any(table.dtypes[i].kind != "f" for i in ready[part]):
-            sizes = np.einsum("ij,ij->j", block, block).tolist()
-        for place, i in enumerate(ready[part]):
-            dtype = table.dtypes[i]
-            is_empty = firsts[place] != firsts[place] and np.isnan(block[:, place]).all()
-            kind = "empty" if is_empty else KIND_BY_DTYPE[dtype.kind]
-            features[i] = Feature(names[i], kind, (), _name_of(dtype))
-            # Only the largest integers are too large for floats to tell apart.
-            if kind == "integer" and sizes[place] >= 2.0**106:
-                remarks += diagnostics.on_merging(features[i], table.column(i), block[:, place])
+        learner.add_plain_numbers(ready[part], block)
+    for i, column in zip(to_convert, table.columns(to_convert), strict=True):
+        learner.add_column(i, column, i in declared)
+    learner.add_derived_features()
 
-    others = sorted(set(unread).difference(ready))
-    for i, column in zip(others, table.columns(others), strict=True):
-        features[i], values = learn_feature(names[i], column, i in declared)
-        matrix.put([i], values[:, None])
-        if features[i].kind in ("integer", *TIME_KINDS):
-            remarks += diagnostics.on_merging(features[i], column, values)
-        found = []
-        if features[i].kind == "category":
-            matrix.columns["n_levels"][i] = len(features[i].levels)
-            if i not in declared:
-                is_text = not isinstance(table.dtypes[i], pd.CategoricalDtype)
-                found = diagnostics.on_levels(features[i], values, is_text)
-        remarks += found or diagnostics.on_level_spellings(features[i])
-    in_order = tuple(features[i] for i in range(table.n_columns))
-    whole = {i for i in ready if table.dtypes[i].kind != "f"}
-    return Schema(in_order, table.labels is not None, Gaps.of(matrix, whole)), matrix
+    features = tuple(learner.features[i] for i in range(len(learner.features)))
+    without_gaps = {i for i in ready if table.dtypes[i].kind != "f"}
+    gaps = Gaps.of(learner.matrix, without_gaps)
+    return Schema(features, table.labels is not None, gaps), learner.matrix
 
 
-def find_exposure(names: Sequence[Hashable], exposure_column: Any) -> int | None:
-    """The position of the column that `exposure_column` gives by its name or position."""
-    if exposure_column is None:
-        return None
-    if exposure_column in names:
-        return names.index(exposure_column)
-    if type(exposure_column) is int and -len(names) <= exposure_column < len(names):
-        return exposure_column % len(names)
-    raise ValueError(
-        f"exposure_column is {quote(exposure_column)}{suggestion(exposure_column, names)}, which X "
-        f"lacks. Its columns are {examples(names, 8)}."
-    )
+class _Learner:
+    """The features and the matrix of a dense training table, as its columns are read."""
+
+    def __init__(self, table: Table, names: list[Hashable], warnings: list[str]) -> None:
+        self._table = table
+        self._names = names
+        self._warnings = warnings
+        self.features: dict[int, Feature] = {}  # by position
+        self.matrix = Matrix(table.n_rows, table.n_columns)
+
+    def add_exposure(self, position: int) -> None:
+        """Add the `exposure_column`, as a feature that is always missing."""
+        self.features[position] = Feature(self._names[position], "exposure", dtype="float64")
+        self.matrix.put_feature(position, np.full(self._table.n_rows, np.nan))
+
+    def add_plain_numbers(self, positions: list[int], block: np.ndarray) -> None:
+        """Add columns of NumPy numbers, given as floats shaped (rows, columns)."""
+        dtypes = self._table.dtypes
+        self.matrix.put(positions, block)
+        first_row = block[0].tolist()
+        sums_of_squares = [0.0] * len(positions)
+        if any(dtypes[position].kind != "f" for position in positions):
+            sums_of_squares = np.einsum("ij,ij->j", block, block).tolist()
+        for place, position in enumerate(positions):
+            dtype = dtypes[position]
+            kind = KIND_BY_DTYPE[dtype.kind]
+            if math.isnan(first_row[place]) and np.isnan(block[:, place]).all():
+                kind = "empty"
+            feature = Feature(self._names[position], kind, (), _dtype_name(dtype))
+            self.features[position] = feature
+            if kind == "integer" and sums_of_squares[place] >= _INEXACT_SUM_OF_SQUARES:
+                column = self._table.column(position)
+                self._warnings += diagnostics.on_merging(feature, column, block[:, place])
+
+    def add_column(self, position: int, column: pd.Series, is_declared: bool) -> None:
+        """Add a column of any type. A declared column is one of the `categorical_features`."""
+        feature, values = learn_feature(self._names[position], column, is_declared)
+        self.features[position] = feature
+        self.matrix.put_feature(position, values, feature.n_unordered_levels)
+        if feature.kind in ("integer", *TIME_KINDS):
+            self._warnings += diagnostics.on_merging(feature, column, values)
+        on_levels = []
+        if feature.kind == "category" and not is_declared:
+            is_text = not isinstance(self._table.dtypes[position], pd.CategoricalDtype)
+            on_levels = diagnostics.on_levels(feature, values, is_text)
+        self._warnings += on_levels or diagnostics.on_level_spellings(feature)
+
+    def add_derived_features(self) -> None:
+        """Add what each derived reading makes of the columns, once all are added."""
+        for reading in READINGS.values():
+            if not reading.derives_from:
+                continue
+            for position in range(self._table.n_columns):
+                main = self.features[position]
+                if main.kind not in reading.derives_from:
+                    continue
+                column = self._table.column(position)
+                feature = reading.derive(main, column)
+                if feature is not None:
+                    self.features[len(self.features)] = feature
+                    values = feature.read(column, self._warnings)
+                    self.matrix.append_feature(values, feature.n_unordered_levels)
+
+
+def _sparse_schema(names: list[Hashable], exposure: int | None) -> Schema:
+    features = []
+    for position, name in enumerate(names):
+        kind = "exposure" if position == exposure else "number"
+        features.append(Feature(name, kind, dtype="float64"))
+    return Schema(tuple(features), has_labels=False)
 
 
 def _read_sparse(table: Table, is_numeric: bool, exposure: int | None) -> Matrix:
@@ -230,64 +337,17 @@ def _read_sparse(table: Table, is_numeric: bool, exposure: int | None) -> Matrix
         sparse = sparse.tocsc(copy=True)
         sparse.data[sparse.indptr[exposure] : sparse.indptr[exposure + 1]] = 0
     matrix = SparseMatrix(sparse)
-    if n_missing := int(np.isnan(matrix.sparse.data).sum()):
+    n_missing = int(np.isnan(matrix.sparse.data).sum())
+    if n_missing:
         raise ValueError(
             f"X is sparse and holds {count(n_missing, 'NaN')}. Fill them in, or pass X.toarray()."
         )
     return matrix
 
 
-_name_of = cache(str)  # NumPy takes microseconds to name a dtype
+_dtype_name = cache(str)  # NumPy takes microseconds to name a dtype
 
 
 def _is_plain(dtype: Any) -> bool:
+    """Return whether a dtype is one of NumPy's real numbers, in this machine's byte order."""
     return isinstance(dtype, np.dtype) and dtype.kind in KIND_BY_DTYPE and dtype.isnative
-
-
-def _by_label(wanted: list[Hashable], table: Table, complaint: str) -> list[int]:
-    table.refuse_duplicates(among=set(wanted))
-    positions = {label: position for position, label in enumerate(table.labels or [])}
-    absent = [name for name in wanted if name not in positions]
-    if absent:
-        spare = set(positions).difference(wanted)
-        others = [label for label in positions if label in spare]
-        shown = ", ".join(quote(name) + suggestion(name, others) for name in absent[:5])
-        problem = f"{complaint.format(count(len(absent), 'column'))}: {shown}"
-        remedies = diagnostics.on_header(list(positions)) or ["Add or rename them."]
-        raise ValueError(f"{problem}{', ...' * (len(absent) > 5)}. {remedies[0]}")
-    return [positions[name] for name in wanted]
-
-
-def _declared_positions(categorical: Any, table: Table) -> set[int]:
-    """The columns that `categorical_features` names, by label, position or mask."""
-    if categorical is None or (isinstance(categorical, str) and categorical == "from_dtype"):
-        return set()
-    if not pd.api.types.is_list_like(categorical):
-        raise ValueError(
-            "categorical_features must be 'from_dtype', or a list of column names, positions or "
-            f"booleans, not {quote(categorical)}."
-        )
-    items = [plain(item) for item in categorical]
-    width = count(table.n_columns, "column")
-    if items and all(isinstance(item, bool) for item in items):
-        if len(items) != table.n_columns:
-            raise ValueError(f"categorical_features is a mask of {len(items)}, but X has {width}.")
-        return {i for i, is_set in enumerate(items) if is_set}
-    if all(isinstance(item, int) for item in items) and not set(items) <= set(table.labels or []):
-        if not all(-table.n_columns <= item < table.n_columns for item in items):
-            raise ValueError(f"categorical_features has positions {items}, but X has {width}.")
-        return {item % table.n_columns for item in items}
-    return set(_by_label(items, table, "categorical_features names {} that X lacks"))
-
-
-def find_columns(names: Sequence[Hashable], wanted: Any) -> list[int]:
-    """The positions of a column or of several, each given by its name or position."""
-    is_one = isinstance(wanted, str) or not isinstance(wanted, Iterable)
-    found = []
-    for name in [wanted] if is_one or (isinstance(wanted, tuple) and wanted in names) else wanted:
-        if name not in names and name not in range(len(names)):
-            if not is_one and len(list(wanted)) > len(names):
-                raise ValueError("The names of some columns were expected, not data such as y.")
-            raise ValueError(f"The model has no column {quote(name)}{suggestion(name, names)}.")
-        found.append(names.index(name) if name in names else int(name))
-    return found

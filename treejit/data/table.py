@@ -15,17 +15,17 @@ from treejit.data.columnar import ColumnarFrame, from_other_library
 from treejit.data.messages import count, examples, plain
 
 MAX_ROWS = 2**31 - 1
-_SMALL_ROWS = 10_000
+_SMALL_ROWS = 10_000  # copying so small a frame is quicker than asking pandas for each column
 _READING = CompileCost("the reading of tables", compile_seconds=1.0, step_seconds=5e-6)
 
 
 def is_dask(X: Any) -> bool:
-    """Whether it is a Dask collection."""
+    """Return whether `X` is a Dask collection."""
     return hasattr(type(X), "__dask_graph__")
 
 
 def _to_frame_or_array(X: Any) -> tuple[pd.DataFrame | ColumnarFrame | NDArray[Any], bool]:
-    """The data, and whether its columns have labels."""
+    """Return the data in a form that `Table` reads, and whether its columns have labels."""
     X = from_other_library(X, "X")
     if isinstance(X, pd.DataFrame | ColumnarFrame):
         return X, True
@@ -41,7 +41,8 @@ def _to_frame_or_array(X: Any) -> tuple[pd.DataFrame | ColumnarFrame | NDArray[A
         )
     is_records = isinstance(X, list) and X and isinstance(X[0], Mapping)
     is_columns = isinstance(X, Mapping) and not issparse(X)
-    if is_columns or is_records or (isinstance(X, np.ndarray) and X.dtype.names):
+    is_structured = isinstance(X, np.ndarray) and X.dtype.names
+    if is_columns or is_records or is_structured:
         return pd.DataFrame(X), True
     array = X if issparse(X) else np.asarray(X)
     if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
@@ -52,11 +53,13 @@ def _to_frame_or_array(X: Any) -> tuple[pd.DataFrame | ColumnarFrame | NDArray[A
             "Reshape your data with X.reshape(-1, 1) for one column, or X.reshape(1, -1) for one "
             "row."
         )
-    return (pd.DataFrame(X) if np.ma.is_masked(X) else array), False
+    if np.ma.is_masked(X):
+        return pd.DataFrame(X), False
+    return array, False
 
 
 class Table:
-    """A table's labels, dtypes and columns. It never writes to the data, and copies little."""
+    """A table's labels, dtypes and columns. The data is never written to, and seldom copied."""
 
     def __init__(self, X: Any) -> None:
         self._data, has_labels = _to_frame_or_array(X)
@@ -75,7 +78,8 @@ class Table:
             if has_labels:
                 self.labels = [plain(label) for label in self._data.columns.tolist()]
         elif isinstance(self._data, ColumnarFrame):
-            self.dtypes, self.labels = self._data.dtypes, self._data.labels
+            self.dtypes = self._data.dtypes
+            self.labels = self._data.labels
         else:
             self.dtypes = [self._data.dtype] * self.n_columns
 
@@ -85,7 +89,7 @@ class Table:
         return self.labels or [f"x{i}" for i in range(self.n_columns)]
 
     def reading(self) -> AbstractContextManager[None]:
-        """The job of reading it. A step is one cell."""
+        """Return the context in which to read the table, which compiles kernels if that pays."""
         return _READING.job(self.n_rows * self.n_columns)
 
     def refuse_duplicates(self, among: set[Hashable] | None = None) -> None:
@@ -93,7 +97,9 @@ class Table:
         if self.labels is None or len(set(self.labels)) == self.n_columns:
             return
         labels = pd.Series(self.labels, dtype=object)
-        repeated = [x for x in labels[labels.duplicated()].unique() if among is None or x in among]
+        repeated = list(labels[labels.duplicated()].unique())
+        if among is not None:
+            repeated = [label for label in repeated if label in among]
         if repeated:
             raise ValueError(
                 f"X has {count(len(repeated), 'duplicate column name')}: {examples(repeated)}. "
@@ -101,7 +107,7 @@ class Table:
             )
 
     def column(self, position: int) -> pd.Series:
-        """One column."""
+        """Return one column."""
         if isinstance(self._data, pd.DataFrame):
             return self._data.iloc[:, position]
         if isinstance(self._data, ColumnarFrame):
@@ -112,17 +118,14 @@ class Table:
         return pd.Series(values, dtype=object if values.dtype.kind in "OUS" else None, copy=False)
 
     def columns(self, positions: Sequence[int]) -> Iterator[pd.Series]:
-        """Some columns. Those of a small frame are copied together, which is quicker."""
-        if (
-            isinstance(self._data, pd.DataFrame)
-            and self.n_rows <= _SMALL_ROWS
-            and len(positions) > 3
-        ):
-            return (column for _, column in self._data.take(positions, axis=1).items())
+        """Yield some columns. A small frame's are copied together, which is quicker."""
+        data = self._data
+        if isinstance(data, pd.DataFrame) and self.n_rows <= _SMALL_ROWS and len(positions) > 3:
+            return (column for _, column in data.take(positions, axis=1).items())
         return map(self.column, positions)
 
     def has_values(self, position: int) -> bool:
-        """Whether a column holds anything but gaps."""
+        """Return whether a column holds anything but gaps."""
         if isinstance(self._data, ColumnarFrame) and self.dtypes[position].kind == "O":
             return self._data.n_nulls(position) < self.n_rows  # its type may be any at all
         return bool(self.column(position).notna().any())
@@ -131,13 +134,16 @@ class Table:
     def is_one_array(self) -> bool:
         """Whether all the columns are floats in one array, which can be read without a copy."""
         data = self._data
-        kinds = set(self.dtypes)
-        if kinds not in ({np.dtype("f4")}, {np.dtype("f8")}) or isinstance(data, ColumnarFrame):
+        dtypes = set(self.dtypes)
+        if dtypes not in ({np.dtype("f4")}, {np.dtype("f8")}) or isinstance(data, ColumnarFrame):
             return False
         return isinstance(data, np.ndarray) or self.n_rows <= _SMALL_ROWS or _is_one_block(data)
 
     def plain_numbers(self, positions: list[int]) -> list[tuple[slice, NDArray[Any]]]:
-        """Columns of NumPy numbers as float arrays, each with its slice of `positions`."""
+        """Return some columns of NumPy numbers as blocks of floats, shaped (rows, columns).
+
+        Each block comes after the slice of `positions` that it holds.
+        """
         data: Any = self._data
         if not positions:
             return []
@@ -150,17 +156,20 @@ class Table:
             dtype = _float_type(*{self.dtypes[position] for position in positions})
             part = data if is_all else data.take(positions, axis=1)
             return [(slice(None), part.to_numpy(dtype))]
-        columns = (np.asarray(column.array) for column in self.columns(positions))
-        return [(slice(i, i + 1), _as_floats(values)[:, None]) for i, values in enumerate(columns)]
+        blocks = []
+        for i, column in enumerate(self.columns(positions)):
+            values = _as_floats(np.asarray(column.array))
+            blocks.append((slice(i, i + 1), values[:, None]))
+        return blocks
 
 
 def as_table(X: Any) -> Table:
-    """The table of `X`, which may be one already."""
+    """Return the `Table` of `X`, which may be one already."""
     return X if isinstance(X, Table) else Table(X)
 
 
 def one_row(row: Any) -> Table:
-    """The table of a one-row table, or of a Series, dict or list of one row's values."""
+    """Return the `Table` of a one-row table, or of a Series, dict or list of one row's values."""
     if isinstance(row, pd.Series | Mapping):
         row = pd.DataFrame([dict(row)])
     elif np.isscalar(row):
@@ -173,14 +182,18 @@ def one_row(row: Any) -> Table:
 
 
 def _is_one_block(frame: pd.DataFrame) -> bool:
+    """Return whether pandas holds a frame as one array, so that `to_numpy` makes no copy."""
     head = frame.iloc[:1]
     return np.may_share_memory(head.to_numpy(), head.to_numpy())
 
 
 def _float_type(*dtypes: np.dtype[Any]) -> type:
-    """The narrower float that holds these numbers, as far as any does."""
-    is_narrow = all(d.itemsize <= (4 if d.kind == "f" else 2) for d in dtypes)
-    return np.float32 if is_narrow else np.float64
+    """Return float32 if that holds all numbers of these dtypes exactly, or else float64."""
+    for dtype in dtypes:
+        most_bytes = 4 if dtype.kind == "f" else 2
+        if dtype.itemsize > most_bytes:
+            return np.float64
+    return np.float32
 
 
 def _as_floats(values: NDArray[Any]) -> NDArray[Any]:

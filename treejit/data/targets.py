@@ -32,8 +32,8 @@ class Target:
     positive: int | None = None  # the code of `pos_label`
     #: The true and predicted codes, and the cost. A true class that the fit never met is UNSEEN.
     costs: tuple[tuple[int, int, float], ...] = ()
-    is_rate: bool = False  # whether it is per unit of exposure
-    #: If it is not y itself, but what a user's criterion makes of y: the names of y's columns.
+    is_rate: bool = False  # whether the number is per unit of exposure
+    #: The names of y's columns, if the target is what a custom criterion makes of them.
     columns: tuple[Hashable, ...] = ()
     #: Of two classes, the code of the event if there is no `pos_label`; None is the second.
     usual_event: int | None = None
@@ -65,7 +65,7 @@ class Target:
 
     @cached_property
     def cost_matrix(self) -> Floats:
-        """By true and predicted class. The last row, UNSEEN, is for any other true class."""
+        """The costs by true and predicted class. The last row is for an UNSEEN true class."""
         costs = 1.0 - np.eye(self.n_classes + 1, self.n_classes)
         for true, predicted, cost in self.costs:
             costs[true, predicted] = cost
@@ -78,7 +78,7 @@ class Target:
         return costs - costs.min(axis=1, keepdims=True)
 
     def read(self, y: Any, table: Table) -> Floats:
-        """More targets, coded like those at fit. A class not seen at fit is UNSEEN."""
+        """Return more rows' targets, coded as at fit. A class not seen at fit is UNSEEN."""
         if self.classes is None:
             return as_numbers(complete_column(y, table), "y", table)
         codes, labels = complete_column(y, table).array.factorize()
@@ -93,69 +93,81 @@ class Target:
 
 
 def split_outputs(y: Any) -> list[Any]:
-    """The columns of a table of targets; or else `y` itself."""
-    y = frame if isinstance(frame := to_pandas(y, "y"), pd.DataFrame) else y
-    is_nested = isinstance(y, list | tuple) and len(y) and np.ndim(y[0])
-    if is_nested or (hasattr(frame, "__array__") and not hasattr(frame, "shape")):
-        array = np.asarray(y)  # which would make text of the numbers and gaps beside any
-        y = np.asarray(y, object) if is_nested and array.dtype.kind in "US" else array
+    """Return the columns of a table of targets, or else a list of `y` alone."""
+    converted = to_pandas(y, "y")
+    if isinstance(converted, pd.DataFrame):
+        y = converted
+    elif isinstance(y, list | tuple) and len(y) and np.ndim(y[0]):
+        array = np.asarray(y)
+        has_text = array.dtype.kind in "US"  # NumPy makes text of the numbers and gaps beside any
+        y = np.asarray(y, object) if has_text else array
+    elif hasattr(converted, "__array__") and not hasattr(converted, "shape"):
+        y = np.asarray(y)
     if not isinstance(y, pd.DataFrame | np.ndarray) or y.ndim != 2 or not y.shape[1]:
         return [y]
-    return [column for _, column in y.items()] if isinstance(y, pd.DataFrame) else list(y.T)
+    if isinstance(y, pd.DataFrame):
+        return [column for _, column in y.items()]
+    return list(y.T)
 
 
 def stack_outputs(columns: Sequence[NDArray[Any]]) -> NDArray[Any]:
-    """One column as it is, or several side by side."""
-    if len({column.dtype.kind in "biuf" for column in columns}) > 1:
+    """Return one column as it is, or several side by side."""
+    if len(columns) == 1:
+        return columns[0]
+    is_number = [column.dtype.kind in "biuf" for column in columns]
+    if any(is_number) and not all(is_number):  # NumPy would make text of the numbers
         columns = [column.astype(object) for column in columns]
-    return columns[0] if len(columns) == 1 else np.column_stack(columns)
+    return np.column_stack(columns)
 
 
 def named_apart(targets: Sequence[Target]) -> tuple[Target, ...]:
-    """The targets, numbered if their names do not tell them apart."""
+    """Return the targets, numbered if their names do not tell them apart."""
     if len({str(target.name) for target in targets}) == len(targets):
         return tuple(targets)
     return tuple(replace(target, name=f"{target.name}{i}") for i, target in enumerate(targets))
 
 
 def joined(targets: Sequence[Target], predicts: str) -> Target:
-    """The one number that a user's criterion makes of y's columns."""
+    """Return the one target that a custom criterion makes of y's columns."""
     names = tuple(target.name for target in targets)
     name = f"{predicts} ({', '.join(map(str, names))})"
     return Target(name, columns=names, is_weighted=targets[0].is_weighted)
 
 
 def output_columns(targets: Sequence[Target], y: Any) -> list[Any]:
-    """The columns of more targets, matched by name if `y` has the names seen at fit."""
+    """Return the columns of a later `y`, matched by name if it has the names seen at fit."""
     names = list(targets[0].columns) or [target.name for target in targets]
-    if isinstance(frame := to_pandas(y, "y"), pd.DataFrame) and all(x in frame for x in names):
+    frame = to_pandas(y, "y")
+    if isinstance(frame, pd.DataFrame) and all(name in frame for name in names):
         y = frame[names]
-    if len(columns := split_outputs(y)) != len(names):
+    columns = split_outputs(y)
+    if len(columns) != len(names):
         raise ValueError(f"y has {count(len(columns), 'column')}, but had {len(names)} at fit.")
     return columns
 
 
 def read_outputs(targets: Sequence[Target], columns: Sequence[Any], table: Table) -> Floats:
-    """The `output_columns` of more rows, coded like those at fit."""
-    targets = [Target(name) for name in targets[0].columns] or targets
-    return stack_outputs([t.read(c, table) for t, c in zip(targets, columns, strict=True)])
+    """Return the `output_columns` of more rows, coded as at fit."""
+    if targets[0].columns:
+        targets = [Target(name) for name in targets[0].columns]
+    pairs = zip(targets, columns, strict=True)
+    return stack_outputs([target.read(column, table) for target, column in pairs])
 
 
-def learn_target(y: Any, table: Table, regressor: str, remarks: list[str]) -> tuple[Target, Floats]:
-    """Describe and read numbers; or, given a `regressor` to suggest for those, classes as codes."""
+def learn_target(
+    y: Any, table: Table, regressor: str, warnings: list[str]
+) -> tuple[Target, Floats]:
+    """Describe and read one column of training targets.
+
+    A classifier passes the name of the `regressor` that an error should suggest, and gets the codes
+    of classes. A regressor passes "", and gets numbers.
+    """
     column = complete_column(y, table)
     if not regressor:
         return Target(_name_of(column)), as_numbers(column, "y", table)
     kind = cells.kind_of(column, "y")
     if kind == "number":
-        values = as_numbers(column, "y", table)
-        if (is_fraction := values != np.floor(values)).any():
-            raise ValueError(
-                "Unknown label type: continuous. "
-                f"y has {rows_with(is_fraction, 'fraction', table)}, "
-                f"such as {quote(values[is_fraction][0])}. Use {regressor} to predict numbers, or "
-                "y.astype('category') if these are classes."
-            )
+        _refuse_fractions(as_numbers(column, "y", table), table, regressor)
     is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
     codes, distinct = pd.factorize(column.values) if is_plain else column.array.factorize()
     if len(distinct) > MAX_CLASSES:
@@ -175,13 +187,27 @@ def learn_target(y: Any, table: Table, regressor: str, remarks: list[str]) -> tu
         raise ValueError(
             f"y mixes labels of different types ({examples(one_of_each)}). Use y.astype(str)."
         ) from None
-    remarks += diagnostics.on_spellings(labels, "y")
+    warnings += diagnostics.on_spellings(labels, "y")
     target = with_higher_class(Target(_name_of(column), labels[order]), column.dtype)
-    return target, np.argsort(order).astype(np.float64)[codes]
+    sorted_codes = np.argsort(order).astype(np.float64)
+    return target, sorted_codes[codes]
+
+
+def _refuse_fractions(values: Floats, table: Table, regressor: str) -> None:
+    is_fraction = values != np.floor(values)
+    if is_fraction.any():
+        raise ValueError(
+            f"Unknown label type: continuous. y has {rows_with(is_fraction, 'fraction', table)}, "
+            f"such as {quote(values[is_fraction][0])}. Use {regressor} to predict numbers, or "
+            "y.astype('category') if these are classes."
+        )
 
 
 def with_higher_class(target: Target, dtype: Any) -> Target:
-    """Of two numbers, booleans or ordered levels, the higher is the event. `dtype` is that of y."""
+    """Return a target whose `usual_event` is the higher of two classes, if they have an order.
+
+    Numbers and booleans have one, and so do the levels of y's `dtype` if that is ordered.
+    """
     if target.n_classes != 2:
         return target
     if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:

@@ -13,86 +13,125 @@ from treejit.data.schema import Schema
 from treejit.data.table import Table
 from treejit.data.targets import Target
 
+_SUMMED_KINDS = "number", "integer"
 _SAMPLE_ROWS = 1_024
 _MOST_COLUMNS = 32
 _LEAST_LEAD = 2.5  # of a total over the next largest value, in some column
 _LEAST_TERMS = 8  # in all the columns that add up; fewer could be chance
 _ROUNDING = 1e-3  # the terms may have been rounded after they were added
-_TOTAL = re.compile(r"\W*(grand )?totals?\W*")
-_LABEL = re.compile(r"\W*(grand |sub-?)?(totals?|sum|all)\W*")
+_LARGEST_TERM = 1e290  # a larger one could overflow a sum
+#: The labels that mark a row as totals: if it is merely the largest, and if it dwarfs the others.
+_CLEAR_LABEL = re.compile(r"\W*(grand )?totals?\W*")
+_LIKELY_LABEL = re.compile(r"\W*(grand |sub-?)?(totals?|sum|all)\W*")
 
 
 def on_totals(
     table: Table, schema: Schema, targets: tuple[Target, ...], data: Dataset
 ) -> list[str]:
-    """A row that holds the sums of the others, or that is large and is labelled as a total.
+    """Return a warning if a row holds the others' sums, or is large and is labelled as a total.
 
-    In a table of more than `_SAMPLE_ROWS`, it is found only as the first or last row.
+    In a table of more than `_SAMPLE_ROWS`, the row is sure to be found only if it is first or last.
     """
-    numeric = [i for i, x in enumerate(schema.features) if x.kind in ("number", "integer")]
-    numeric = numeric[:_MOST_COLUMNS]
-    n_outputs = len(targets) * (not data.n_classes)
     if table.sparse is not None or table.n_rows < 4:
         return []
-
-    def numbers(rows: Ints) -> Floats:
-        values = data.matrix.take(rows, numeric, n_outputs)
-        values[len(numeric) :] = data.outputs[rows, :n_outputs].T
-        values[~(np.abs(values) < 1e290)] = 0.0  # gaps, and what could overflow a sum
-        return values
-
-    rows = spread_rows(table.n_rows, _SAMPLE_ROWS).copy()
-    rows[-1] = table.n_rows - 1
-    sizes = np.abs(numbers(rows))
-    evidence = ""
-    inner = sizes[:, 1:-1].max(axis=1)
-    largest = np.maximum(inner, np.maximum(sizes[:, 0], sizes[:, -1]))
-    if (place := _dwarfing_row(sizes, largest)) is not None:
-        row = int(rows[place])
-        names = [schema.names[i] for i in numeric]
-        evidence = _label_of(row, table, schema, data, _LABEL) or _sums_of(
-            row,
-            numbers(np.arange(table.n_rows, dtype=np.int64)),
-            names + [target.name for target in targets],
-        )
-    for end, other in ((-1, 0), (0, -1)):
-        if not evidence and (sizes[:, end] > np.maximum(inner, sizes[:, other])).any():
-            evidence = _label_of(row := int(rows[end]), table, schema, data, _TOTAL)
-    if not evidence or (data.weights is not None and not data.weights[row]):
+    found = _find_totals(table, schema, targets, data)
+    if found is None:
         return []
+    row, evidence = found
+    if data.weights is not None and not data.weights[row]:
+        return []
+    label = row if table.index is None else table.index[row]
     return [
-        f"Row {quote(row if table.index is None else table.index[row])} looks like a row of "
-        f"totals: {evidence}. It is fitted as if it were one more case; drop it."
+        f"Row {quote(label)} looks like a row of totals: {evidence}. It is fitted as if it were "
+        "one more case; drop it."
     ]
 
 
+def _find_totals(
+    table: Table, schema: Schema, targets: tuple[Target, ...], data: Dataset
+) -> tuple[int, str] | None:
+    """Return a row that looks like totals, and the evidence in words; or None."""
+    numeric = [i for i, feature in enumerate(schema.features) if feature.kind in _SUMMED_KINDS]
+    numeric = numeric[:_MOST_COLUMNS]
+    rows = spread_rows(table.n_rows, _SAMPLE_ROWS).copy()
+    rows[-1] = table.n_rows - 1
+    sizes = np.abs(_numbers(data, numeric, rows))
+    largest_inside = sizes[:, 1:-1].max(axis=1)
+    largest_but_last = np.maximum(largest_inside, sizes[:, 0])
+    largest_but_first = np.maximum(largest_inside, sizes[:, -1])
+
+    place = _dwarfing_row(sizes, np.maximum(largest_but_last, largest_but_first))
+    if place is not None:
+        row = int(rows[place])
+        evidence = _label_evidence(row, table, schema, data, _LIKELY_LABEL)
+        if not evidence:
+            names = [schema.names[i] for i in numeric] + [target.name for target in targets]
+            all_rows = np.arange(table.n_rows, dtype=np.int64)
+            evidence = _sum_evidence(row, _numbers(data, numeric, all_rows), names)
+        if evidence:
+            return row, evidence
+
+    for end, largest_other in (-1, largest_but_last), (0, largest_but_first):
+        if (sizes[:, end] > largest_other).any():
+            row = int(rows[end])
+            evidence = _label_evidence(row, table, schema, data, _CLEAR_LABEL)
+            if evidence:
+                return row, evidence
+    return None
+
+
+def _numbers(data: Dataset, features: list[int], rows: Ints) -> Floats:
+    """Return some features and any numeric targets, shaped (columns, rows), with 0 for a gap."""
+    n_outputs = 0 if data.n_classes else data.outputs.shape[1]
+    values = data.matrix.take(rows, features, n_outputs)
+    values[len(features) :] = data.outputs[rows, :n_outputs].T
+    values[~(np.abs(values) < _LARGEST_TERM)] = 0.0
+    return values
+
+
 def _dwarfing_row(sizes: Floats, largest: Floats) -> int | None:
-    """The row, if any, that rivals all the others together in half the columns that it fills."""
+    """Return any row that rivals all the others together in half the columns that it fills.
+
+    `sizes` is shaped (columns, rows), and `largest` has each column's maximum.
+    """
     sums = sizes.sum(axis=1)
-    dwarfed = sizes[(3 * largest >= sums) & (largest < sums)]
-    if not len(dwarfed):
+    dwarfed_columns = sizes[(3 * largest >= sums) & (largest < sums)]
+    if not len(dwarfed_columns):
         return None
-    row = int(np.bincount(dwarfed.argmax(axis=1)).argmax())
-    own = dwarfed[dwarfed.argmax(axis=1) == row]
-    has_lead = (own[:, row] >= _LEAST_LEAD * np.partition(own, -2, axis=1)[:, -2]).any()
-    return row if has_lead and 2 * len(own) >= np.count_nonzero(sizes[:, row]) else None
+    largest_rows = dwarfed_columns.argmax(axis=1)
+    row = int(np.bincount(largest_rows).argmax())
+    led_columns = dwarfed_columns[largest_rows == row]
+    second_largest = np.partition(led_columns, -2, axis=1)[:, -2]
+    has_lead = (led_columns[:, row] >= _LEAST_LEAD * second_largest).any()
+    if has_lead and 2 * len(led_columns) >= np.count_nonzero(sizes[:, row]):
+        return row
+    return None
 
 
-def _label_of(
+def _label_evidence(
     row: int, table: Table, schema: Schema, data: Dataset, pattern: re.Pattern[str]
 ) -> str:
-    codes = zip(schema.features, data.matrix.take(np.array([row], np.int64))[:, 0], strict=True)
-    labels = [feature.levels[int(code)] for feature, code in codes if feature.levels and code >= 0]
-    labels += [] if table.index is None else [table.index[row]]
-    found = [label for label in labels if pattern.fullmatch(folded(label))]
-    return f"it is labelled {quote(found[0])}" if found else ""
+    """Say which of a row's levels, or its index, fits a pattern. Return "" if none does."""
+    values = data.matrix.take(np.array([row], np.int64))[:, 0]
+    labels = []
+    for feature, code in zip(schema.features, values, strict=True):
+        if feature.levels and code >= 0:
+            labels.append(feature.levels[int(code)])
+    if table.index is not None:
+        labels.append(table.index[row])
+    for label in labels:
+        if pattern.fullmatch(folded(label)):
+            return f"it is labelled {quote(label)}"
+    return ""
 
 
-def _sums_of(row: int, values: Floats, names: list[Hashable]) -> str:
-    own = values[:, row]
+def _sum_evidence(row: int, values: Floats, names: list[Hashable]) -> str:
+    """Say in which columns a row holds the sum of the others. Return "" if they are too few."""
+    totals = values[:, row]
     n_terms = np.count_nonzero(values, axis=1) - 1
-    adds_up = (np.abs(values.sum(axis=1) - 2 * own) < _ROUNDING * np.abs(own)) & (n_terms > 1)
-    if 2 * adds_up.sum() < np.count_nonzero(own) or n_terms[adds_up].sum() < _LEAST_TERMS:
+    errors = np.abs(values.sum(axis=1) - 2 * totals)
+    adds_up = (errors < _ROUNDING * np.abs(totals)) & (n_terms > 1)
+    if 2 * adds_up.sum() < np.count_nonzero(totals) or n_terms[adds_up].sum() < _LEAST_TERMS:
         return ""
     columns = examples(names[i] for i in np.flatnonzero(adds_up))
     return f"it holds the others' sum in {count(int(adds_up.sum()), 'column')} ({columns})"

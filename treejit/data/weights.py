@@ -13,14 +13,18 @@ from treejit.data.targets import Target
 
 
 def read_weights(sample_weight: Any, table: Table, is_part: bool = False) -> Floats | None:
-    """Row weights, or None if there are none. Those of a part of the rows may all be zero."""
+    """Return each row's `sample_weight`, or None if there is none.
+
+    With `is_part` the rows are one partition of a table, and their weights may all be zero.
+    """
     name = "sample_weight"
     if sample_weight is None:
         return None
     if np.isscalar(sample_weight):
         sample_weight = np.full(table.n_rows, sample_weight)
     weights = as_numbers(as_column(sample_weight, name, table), name, table)
-    if (is_negative := weights < 0).any():
+    is_negative = weights < 0
+    if is_negative.any():
         raise ValueError(
             f"{name} has {rows_with(is_negative, 'negative value', table)}. Weights must be zero "
             "or more."
@@ -31,14 +35,17 @@ def read_weights(sample_weight: Any, table: Table, is_part: bool = False) -> Flo
 
 
 def are_uneven(weights: Floats | None) -> bool:
-    """Whether some rows that have weight count for more than others."""
-    return weights is not None and bool(((weights > 0.0) & (weights < weights.max())).any())
+    """Return whether some rows that have weight count for more than others."""
+    if weights is None:
+        return False
+    is_lighter = (weights > 0.0) & (weights < weights.max())
+    return bool(is_lighter.any())
 
 
 def weight_cap(
     split_at: Callable[[float], tuple[float, int]], heaviest: float, most_share: float
 ) -> float:
-    """The highest cap on some weights that leaves none with more than a share of their sum.
+    """Return the highest cap on some weights that leaves none with more than a share of their sum.
 
     `split_at(cap)` gives the sum of the weights below a cap, and the number of the others. The
     share must be at least one over the number of positive weights.
@@ -55,7 +62,7 @@ def weight_cap(
 
 
 def split_weights(weights: Floats, cap: float) -> tuple[float, int]:
-    """The sum of the weights below a cap, and the number of the others."""
+    """Return the sum of the weights below a cap, and the number of the others."""
     is_light = weights < cap
     return float(weights[is_light].sum()), int(np.count_nonzero(~is_light))
 
@@ -63,15 +70,20 @@ def split_weights(weights: Floats, cap: float) -> tuple[float, int]:
 def weigh_classes(
     class_weight: Any, targets: Sequence[Target], codes: Floats, weights: Floats | None
 ) -> Floats:
-    """Row weights multiplied by their classes' weights, in every output."""
-    each = [class_weight] * len(targets) if isinstance(class_weight, str) else class_weight
-    each = [each] if isinstance(each, Mapping) else each
-    if len(each) != len(targets):
+    """Return each row's weight, multiplied by the weight of its class in every output."""
+    if isinstance(class_weight, str):
+        rules: Sequence[Any] = [class_weight] * len(targets)
+    elif isinstance(class_weight, Mapping):
+        rules = [class_weight]
+    else:
+        rules = class_weight
+    if len(rules) != len(targets):
         raise ValueError(
             f"class_weight must be a list of {len(targets)} dicts, one for each output."
         )
     product = np.ones(len(codes)) if weights is None else weights
-    for rule, target, column in zip(each, targets, codes.reshape(len(codes), -1).T, strict=True):
+    codes_by_output = codes.reshape(len(codes), -1).T
+    for rule, target, column in zip(rules, targets, codes_by_output, strict=True):
         with np.errstate(over="ignore"):
             product = product * class_factors(rule, target, column, weights)
     if not 0 < product.max() < np.inf:
@@ -82,20 +94,24 @@ def weigh_classes(
 def class_factors(
     class_weight: Any, target: Target, codes: Floats, weights: Floats | None
 ) -> Floats:
-    """The weight of each row's class."""
+    """Return the weight of each row's class, from a dict or else so as to balance the classes."""
     labels = codes.astype(np.intp)
     is_known = labels >= 0  # held-out rows may have new classes
     if isinstance(class_weight, Mapping):
         _refuse_misspelled_classes(class_weight, target)
         factors = np.array([class_weight.get(label, 1.0) for label in target.labels], np.float64)
     else:
-        sizes = np.bincount(labels + 1, weights, target.n_classes + 1)[1:]
-        factors = sizes.sum() / np.count_nonzero(sizes) / np.where(sizes > 0, sizes, np.inf)
+        sizes = np.bincount(labels + 1, weights, target.n_classes + 1)[1:]  # without UNSEEN
+        mean_size = sizes.sum() / np.count_nonzero(sizes)
+        factors = mean_size / np.where(sizes > 0, sizes, np.inf)
     return np.where(is_known, factors[labels], 1.0)
 
 
 def _refuse_misspelled_classes(class_weight: Mapping[Any, float], target: Target) -> None:
-    """A key that is no class is harmless if every class has one: a fold may lack a rare class."""
+    """Raise ValueError if some key is no class, while some class has no key.
+
+    A spare key alone is harmless, since a fold may lack a rare class.
+    """
     known = set(target.labels)
     unknown = [label for label in class_weight if label not in known]
     unweighted = [label for label in target.labels if label not in class_weight]

@@ -4,25 +4,36 @@ from treejit.data.messages import count
 from treejit.model import LEAF, Model, words
 from treejit.model.conditions import Steps
 
-_MOST_LEVELS = 12
+_MOST_LEVELS = 12  # that an edge lists
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
-
-
-def _label(*lines: str) -> str:
-    return 'label="' + "\\n".join(line.translate(_ESCAPES) for line in lines) + '"'
+_STYLES = 'node [shape=box, style=rounded, fontname="Helvetica"]', 'edge [fontname="Helvetica"]'
+_LEAF_STYLE = 'style="rounded,filled", fillcolor="#e3eef7"'
 
 
 def to_dot(model: Model) -> str:
-    """A box for each node, with its rows and prediction, and each edge's condition."""
+    """Return a graph with a box for each node's rows and prediction, and each edge's condition."""
     tree = model.tree
-    steps = Steps(model.tree, model.schema)
-    lines = ['node [shape=box, style=rounded, fontname="Helvetica"]', 'edge [fontname="Helvetica"]']
+    steps = Steps(tree, model.schema)
+    statements = list(_STYLES)
     for node in range(tree.node_count):
-        rows = f"[{node}] {count(int(tree.n_rows[node]), 'row')}"
-        fill = ', style="rounded,filled", fillcolor="#e3eef7"' * bool(tree.left[node] == LEAF)
-        mark = [f"split {words.BY_HAND}"] * tree.is_by_hand(node)
-        lines.append(f"{node} [{_label(words.outcome(model, node), rows, *mark)}{fill}]")
-        if node:
+        statements.append(_box(model, node))
+        if node != 0:
             condition = words.describe(steps.into(node), _MOST_LEVELS)
-            lines.append(f"{tree.parent[node]} -> {node} [{_label(condition)}]")
-    return "digraph tree {\n" + "".join(f"  {line};\n" for line in lines) + "}\n"
+            statements.append(f"{tree.parent[node]} -> {node} [{_label([condition])}]")
+    body = "".join(f"  {statement};\n" for statement in statements)
+    return f"digraph tree {{\n{body}}}\n"
+
+
+def _box(model: Model, node: int) -> str:
+    tree = model.tree
+    lines = [model.leaves.describe(node), f"[{node}] {count(int(tree.n_rows[node]), 'row')}"]
+    if tree.is_by_hand(node):
+        lines.append(f"split {words.BY_HAND}")
+    if tree.left[node] == LEAF:
+        return f"{node} [{_label(lines)}, {_LEAF_STYLE}]"
+    return f"{node} [{_label(lines)}]"
+
+
+def _label(lines: list[str]) -> str:
+    text = "\\n".join(line.translate(_ESCAPES) for line in lines)
+    return f'label="{text}"'

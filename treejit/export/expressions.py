@@ -1,18 +1,20 @@
-"""What exports share: levels as other languages hold them, and long chains of terms."""
+"""What exports share: refusals, levels as other languages hold them, and long chains of terms."""
 
 import contextlib
 import datetime
 import decimal
 import math
 import numbers
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
 import pandas as pd
 
 from treejit.data import Feature, Target
 from treejit.data.cells import Kind
 from treejit.data.messages import examples, quote
+
+_Entry = TypeVar("_Entry")
 
 _LONGEST_CHAIN = 16
 _EPOCH = datetime.datetime(1970, 1, 1)
@@ -33,8 +35,19 @@ def exporting(column: Feature | Target) -> Iterator[None]:
         raise ValueError(f"Cannot export {role} {quote(column.name)}: {error}") from None
 
 
+def reading_in(readings: Mapping[str, _Entry], feature: Feature, language: str) -> _Entry:
+    """Return a feature's entry in an export's `READINGS`. Raise ValueError if there is none."""
+    if feature.kind not in readings:
+        raise ValueError(
+            f"Cannot export column {quote(feature.name)}: the model reads it as "
+            f"{quote(feature.kind)}, which the export to {language} cannot write. Compute that as "
+            "a column of its own, and refit."
+        )
+    return readings[feature.kind]
+
+
 def portable(values: Sequence[Any]) -> list[Any]:
-    """Levels or classes as other languages hold them: booleans, numbers, bytes, or else text."""
+    """Return levels or classes as other languages hold them: booleans, numbers, bytes or text."""
     if all(isinstance(value, bool) for value in values):
         return list(values)
     is_binary = [isinstance(value, bytes | memoryview) for value in values]
@@ -46,8 +59,8 @@ def portable(values: Sequence[Any]) -> list[Any]:
         )
     if all(isinstance(value, numbers.Real | decimal.Decimal) for value in values):
         converted = _portable_numbers(values)
-    else:  # str() would give the name of an enumeration's member, though it equals its text
-        converted = [str.__str__(x) if isinstance(x, str) else str(x) for x in values]
+    else:
+        converted = [_portable_text(value) for value in values]
     if len(set(converted)) < len(converted):
         raise Inexpressible(
             f"some of its values ({examples(values)}) would become one. Convert them to distinct "
@@ -56,30 +69,45 @@ def portable(values: Sequence[Any]) -> list[Any]:
     return converted
 
 
+def _portable_text(value: Any) -> str:
+    if isinstance(value, str):
+        # str() would give the name of an enumeration's member, though the member equals its text.
+        return str.__str__(value)
+    return str(value)
+
+
 def _portable_numbers(values: Sequence[Any]) -> list[Any]:
-    """Whole numbers and decimals keep all their digits."""
-    if all(isinstance(x, int | decimal.Decimal) and math.isfinite(x) for x in values):
-        if all(value == int(value) for value in values):
-            return [int(value) for value in values]
-        return [decimal.Decimal(value) for value in values]
-    return [int(value) if isinstance(value, int) else float(value) for value in values]
+    """Return numbers as ints, decimals or floats. Whole numbers and decimals keep every digit."""
+    if not are_exact_numbers(values):
+        return [int(value) if isinstance(value, int) else float(value) for value in values]
+    if all(value == int(value) for value in values):
+        return [int(value) for value in values]
+    return [decimal.Decimal(value) for value in values]
+
+
+def are_exact_numbers(values: Sequence[Any]) -> bool:
+    """Return whether all the values are ints or finite decimals."""
+    return all(isinstance(x, int | decimal.Decimal) and math.isfinite(x) for x in values)
 
 
 def portable_classes(target: Target) -> list[Any]:
-    """The portable form of each class."""
+    """Return the `portable` form of each class."""
     with exporting(target):
         return portable(target.labels)
 
 
 def spellings(feature: Feature) -> list[list[Any]]:
-    """The portable forms of each level, the usual one first."""
+    """Return the `portable` forms of each level, the usual one first."""
     with exporting(feature):
-        usual = portable(feature.levels)
-    return [[x, *text_spellings(level)[1:]] for x, level in zip(usual, feature.levels, strict=True)]
+        usual_forms = portable(feature.levels)
+    forms_by_level = []
+    for usual_form, level in zip(usual_forms, feature.levels, strict=True):
+        forms_by_level.append([usual_form, *text_spellings(level)[1:]])
+    return forms_by_level
 
 
 def text_spellings(level: Any) -> list[str]:
-    """The texts of a level, the usual one first.
+    """Return the texts of a level, the usual one first.
 
     Once a column has a gap, pandas may hand out its interval `(0, 5]` as `(0.0, 5.0]`.
     """
@@ -89,24 +117,29 @@ def text_spellings(level: Any) -> list[str]:
 
 
 def levels_as_times(feature: Feature) -> tuple[Kind, list[float]] | None:
-    """The kind and the microseconds of levels that are all times of one kind. Otherwise None."""
+    """Return the kind and the microseconds of levels that are distinct times of one kind.
+
+    Return None for any other levels.
+    """
     kinds = set()
     microseconds = []
     for level in feature.levels:
-        if not (found := _kind_and_span(level)):
+        kind_and_span = _kind_and_span(level)
+        if kind_and_span is None:
             return None
-        kind, span = found
+        kind, span = kind_and_span
+        kinds.add(kind)
         whole = span // _MICROSECOND  # an int, since a float would round a time far from 1970
         nanoseconds = getattr(span, "nanoseconds", 0)
-        kinds.add(kind)
         microseconds.append(whole + nanoseconds / 1000 if nanoseconds else whole)
-    if len(kinds) != 1 or len(set(map(float, microseconds))) < len(microseconds):
+    are_distinct = len(set(map(float, microseconds))) == len(microseconds)
+    if len(kinds) != 1 or not are_distinct:
         return None
     return kinds.pop(), microseconds
 
 
 def _kind_and_span(level: Any) -> tuple[Kind, datetime.timedelta] | None:
-    """A time's kind, and how long it comes after 1970 or midnight."""
+    """Return a time's kind, and how long it comes after 1970 or midnight. None if it is no time."""
     if isinstance(level, datetime.timedelta):
         return "duration", level
     if isinstance(level, datetime.datetime) and level.tzinfo:
@@ -121,7 +154,7 @@ def _kind_and_span(level: Any) -> tuple[Kind, datetime.timedelta] | None:
 
 
 def balanced(terms: Sequence[str], operator: str) -> str:
-    """Terms joined by an operator, bracketed so that no parser meets a long chain."""
+    """Return terms joined by an operator, bracketed so that no parser meets a long chain."""
     while len(terms) > _LONGEST_CHAIN:
         starts = range(0, len(terms), _LONGEST_CHAIN)
         terms = [f"({operator.join(terms[i : i + _LONGEST_CHAIN])})" for i in starts]

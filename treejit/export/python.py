@@ -1,200 +1,187 @@
 """A model as a Python module that needs only the standard library."""
 
 import decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from treejit.data import Feature
-from treejit.data.cells import LEVEL_KINDS, TIME_KINDS
 from treejit.data.messages import quote
-from treejit.export.expressions import levels_as_times, portable_classes, spellings
+from treejit.export import python_templates as templates
+from treejit.export.expressions import levels_as_times, portable_classes, reading_in, spellings
 from treejit.model import Model, Tree
-from treejit.model.conditions import branchings
-
-_OPENING = '''"""A tree model, exported by treejit. Call predict with a dict of one row's values."""
-
-import datetime
-from decimal import Decimal
-
-inf = float("inf")
-'''
-_BODY = '''
-
-def _read(value, kind):
-    """A cell as the trees hold it: None if it is missing, and times in microseconds."""
-    if value is None or str(value == value) != "True":  # NaN, NaT and pandas.NA
-        return None
-    if kind == "level":
-        return bytes(value) if isinstance(value, (bytearray, memoryview)) else value
-    if kind == "decimal":
-        return Decimal(str(value))
-    if kind == "text":
-        return str(value)
-    if kind == "number":
-        return float(value)
-    nanoseconds = getattr(value, "nanoseconds" if kind == "duration" else "nanosecond", 0)
-    if kind == "time of day":
-        value = f"1970-01-01 {value}"
-    if kind != "duration":
-        moment = datetime.datetime.fromisoformat(str(getattr(value, "start_time", value)))
-        zone = datetime.timezone.utc if kind == "zoned time" else None
-        value = moment - datetime.datetime(1970, 1, 1, tzinfo=zone)
-    return value // datetime.timedelta(microseconds=1) + nanoseconds / 1000
+from treejit.model.conditions import Branching, branchings
 
 
-def _mean_of_leaves(row, trees):
-    values = [_read(row[name], kind) for name, kind in COLUMNS]
-    for column, ranks in RANKS.items():
-        values[column] = ranks.get(values[column])
-    leaves = []
-    for nodes in trees:
-        node = nodes[0]
-        while isinstance(node, tuple):
-            column, test, if_true, if_false, if_missing = node
-            if (value := values[column]) is None:
-                node = nodes[if_missing]
-            else:
-                holds = value in test if isinstance(test, set) else value <= test
-                node = nodes[if_true if holds else if_false]
-        leaves.append(node)
-    return [sum(votes) / len(trees) for votes in zip(*leaves)]
-'''
-_CHOICE = """
+class PythonReading(NamedTuple):
+    """How the exported module gets a feature's value from a cell."""
 
-def _choose(shares, utilities):
-    merits = [sum(p * x for p, x in zip(shares, own)) for own in utilities] or shares
-    return merits.index(max(merits))
-"""
-_FOR_CLASSES = '''
-
-def predict_proba(row):
-    """The probability of each of CLASSES."""
-    return _mean_of_leaves(row, TREES)
+    #: The kind that the module's `_read` is given. None chooses one that suits the levels.
+    cell_kind: str | None
+    #: An expression for the value, with {0} for what `_read` gave, which is not None.
+    formula: str = ""
 
 
-def predict(row):
-    """The most likely class, or with UTILITIES the least costly."""
-    return CLASSES[_choose(_mean_of_leaves(row, DECIDING_TREES), UTILITIES[0])]
-'''
-_EXPOSURE = '''
-
-def _exposure(row):
-    """What the leaves' rates are multiplied by."""
-    if EXPOSURE_COLUMN is None:
-        return 1.0
-    units = _read(row[EXPOSURE_COLUMN], "number")
-    if units is None or not 0.0 <= units < inf:
-        raise ValueError(f"The exposure {EXPOSURE_COLUMN!r} must be a number of at least 0.")
-    return units
-'''
-_FOR_NUMBERS = '''
-
-def predict(row):
-    """The predicted number."""
-    return _mean_of_leaves(row, TREES)[0] * _exposure(row)
-'''
-_FOR_SEVERAL_CLASSES = '''
-
-def _by_output(shares):
-    width = max(map(len, CLASSES))
-    return [shares[i * width :][: len(classes)] for i, classes in enumerate(CLASSES)]
+READINGS = {
+    "number": PythonReading("number"),
+    "integer": PythonReading("number"),
+    "bool": PythonReading("number"),
+    "date": PythonReading("date"),
+    "time": PythonReading("time"),
+    "zoned time": PythonReading("zoned time"),
+    "duration": PythonReading("duration"),
+    "time of day": PythonReading("time of day"),
+    "category": PythonReading(None),
+    "ordered": PythonReading(None),
+}
 
 
-def predict_proba(row):
-    """For each output, the probability of each of its CLASSES."""
-    return _by_output(_mean_of_leaves(row, TREES))
+class _Column(NamedTuple):
+    """An entry in the module's COLUMNS. There is one for each feature that some split uses."""
 
-
-def predict(row):
-    """The most likely class of each output, or with UTILITIES the least costly."""
-    shares = _by_output(_mean_of_leaves(row, DECIDING_TREES))
-    return [names[_choose(*both)] for names, *both in zip(CLASSES, shares, UTILITIES)]
-'''
-_FOR_SEVERAL_NUMBERS = '''
-
-def predict(row):
-    """The predicted numbers."""
-    return [mean * _exposure(row) for mean in _mean_of_leaves(row, TREES)]
-'''
+    place: int
+    feature: Feature
+    cell_kind: str
+    formula: str
+    forms: list[list[Any]]  # for each level, the values that the module may read it as
 
 
 def to_python(model: Model) -> str:
-    """The trees as tables of nodes, and a loop that walks them."""
-    used = {position: model.schema.features[position] for position in model.used_features}
-    kinds = {}
-    levels = {}
-    for position, feature in used.items():
-        kinds[position], levels[position] = _kind_and_levels(feature)
-    lines = [_OPENING, "COLUMNS = ["]
-    lines += [f"    ({_key(f.name)!r}, {kinds[i]!r})," for i, f in used.items()] + ["]"]
-    ranks = {
-        column: {x: code for code, forms in enumerate(levels[i]) for x in forms}
-        for column, (i, feature) in enumerate(used.items())
-        if feature.kind == "ordered"
-    }
-    lines += ["# By column, the places of ordered levels.", f"RANKS = {ranks!r}"]
-    is_several = len(model.targets) > 1
+    """Return a module that holds the trees as tables of nodes, and a loop that walks them."""
+    columns = {}  # by the feature's position
+    for place, position in enumerate(model.used_features):
+        columns[position] = _column(place, model.schema.features[position])
+    lines = [templates.OPENING, *_column_tables(list(columns.values()))]
     if model.n_classes:
-        classes = [portable_classes(target) for target in model.targets]
-        lines.append(f"CLASSES = {classes if is_several else classes[0]!r}")
-        utilities: Any = [[] if x is None else x.T.tolist() for x in model.output.utilities]
-        lines += [
-            "# Minus any costs, by output, predicted and true class.",
-            f"UTILITIES = {utilities}",
-        ]
-        ending = _CHOICE + (_FOR_SEVERAL_CLASSES if is_several else _FOR_CLASSES)
+        tables, functions = _for_class_shares(model, columns)
     else:
-        exposure = model.schema.exposure
-        name = None if exposure is None else _key(model.schema.names[exposure])
-        lines.append(f"EXPOSURE_COLUMN = {name!r}")
-        ending = _EXPOSURE + (_FOR_SEVERAL_NUMBERS if is_several else _FOR_NUMBERS)
-    lines.append("# A split is (column, threshold or levels, next if true, if false, if missing).")
-    lines.append("# A leaf is a list of class shares, or of predicted numbers.")
-    lines += _table_of_trees("TREES", model, levels)
-    if model.deciding is not model:
-        lines.append("# The same splits, with the class weights undone in the leaves.")
-        lines += _table_of_trees("DECIDING_TREES", model.deciding, levels)
-    elif model.n_classes:
+        tables, functions = _for_numbers(model, columns)
+    formulas = "".join(_formula_lines(column) for column in columns.values())
+    body = templates.BODY.replace("{formulas}", formulas)
+    return "\n".join([*lines, *tables, body + functions])
+
+
+def _column(place: int, feature: Feature) -> _Column:
+    cell_kind, formula = reading_in(READINGS, feature, "Python")
+    forms: list[list[Any]] = []
+    if feature.levels:
+        level_kind, forms = _cell_kind_and_forms(feature)
+        cell_kind = cell_kind or level_kind
+    assert cell_kind is not None
+    return _Column(place, feature, cell_kind, formula, forms)
+
+
+def _cell_kind_and_forms(feature: Feature) -> tuple[str, list[list[Any]]]:
+    """Return how `_read` must read a column of levels, and the forms that it may give each."""
+    times = levels_as_times(feature)
+    if times is not None:
+        kind, microseconds = times
+        return kind, [[float(time)] for time in microseconds]
+    forms_by_level = spellings(feature)
+    usual_forms = [forms[0] for forms in forms_by_level]
+    if isinstance(usual_forms[0], decimal.Decimal):
+        return "decimal", forms_by_level
+    if isinstance(usual_forms[0], bytes) or usual_forms == list(feature.levels):
+        return "level", forms_by_level
+    if isinstance(usual_forms[0], str):
+        return "text", forms_by_level
+    return "number", forms_by_level
+
+
+def _column_tables(columns: list[_Column]) -> list[str]:
+    """Return the lines that define COLUMNS and RANKS."""
+    lines = ["COLUMNS = ["]
+    ranks: dict[int, dict[Any, int]] = {}
+    for column in columns:
+        lines.append(f"    ({_name_literal(column.feature.name)}, {column.cell_kind!r}),")
+        if column.forms and not column.feature.reading.splits_by_subset:
+            ranks[column.place] = {
+                form: code for code, forms in enumerate(column.forms) for form in forms
+            }
+    return [*lines, "]", "# By column, the places of ordered levels.", f"RANKS = {ranks!r}"]
+
+
+def _formula_lines(column: _Column) -> str:
+    if not column.formula:
+        return ""
+    value = f"values[{column.place}]"
+    return f"    if {value} is not None:\n        {value} = {column.formula.format(value)}\n"
+
+
+def _name_literal(name: Any) -> str:
+    """Return the source of a column's label. Raise ValueError if the label has no literal."""
+    parts = name if type(name) is tuple else (name,)
+    for part in parts:
+        is_nan = type(part) is float and part != part
+        if type(part) not in (str, int, float, bool) or is_nan:
+            raise ValueError(
+                f"Python source cannot name column {quote(name)}. Rename it and refit."
+            )
+    return repr(name)
+
+
+def _for_class_shares(model: Model, columns: dict[int, _Column]) -> tuple[list[str], str]:
+    """Return the lines of a classifier's tables, and the source of its functions."""
+    is_several = len(model.targets) > 1
+    classes = [portable_classes(target) for target in model.targets]
+    utilities = []
+    for matrix in model.class_shares.utilities:
+        utilities.append([] if matrix is None else matrix.T.tolist())
+    lines = [
+        f"CLASSES = {classes if is_several else classes[0]!r}",
+        "# Minus any costs, by output, predicted and true class.",
+        f"UTILITIES = {utilities}",
+        *templates.NODE_COMMENT,
+        *_table_of_trees("TREES", model, columns),
+    ]
+    if model.deciding is model:
         lines.append("DECIDING_TREES = TREES")
-    return "\n".join([*lines, _BODY + ending])
+    else:
+        lines.append("# The same splits, with the class weights undone in the leaves.")
+        lines += _table_of_trees("DECIDING_TREES", model.deciding, columns)
+    predicting = templates.FOR_SEVERAL_CLASSES if is_several else templates.FOR_CLASSES
+    return lines, templates.CHOICE + predicting
 
 
-def _table_of_trees(name: str, model: Model, levels: dict[int, list[list[Any]]]) -> list[str]:
+def _for_numbers(model: Model, columns: dict[int, _Column]) -> tuple[list[str], str]:
+    """Return the lines of a regressor's tables, and the source of its functions."""
+    schema = model.schema
+    exposure = "None" if schema.exposure is None else _name_literal(schema.names[schema.exposure])
+    lines = [
+        f"EXPOSURE_COLUMN = {exposure}",
+        *templates.NODE_COMMENT,
+        *_table_of_trees("TREES", model, columns),
+    ]
+    is_several = len(model.targets) > 1
+    predicting = templates.FOR_SEVERAL_NUMBERS if is_several else templates.FOR_NUMBERS
+    return lines, templates.EXPOSURE + predicting
+
+
+def _table_of_trees(name: str, model: Model, columns: dict[int, _Column]) -> list[str]:
     lines = [f"{name} = ["]
     for tree in model.trees:
-        lines += ["    [", *(f"        {node}," for node in _nodes(model, tree, levels)), "    ],"]
+        lines.append("    [")
+        lines += [f"        {node}," for node in _nodes(model, tree, columns)]
+        lines.append("    ],")
     return [*lines, "]"]
 
 
-def _key(name: Any) -> Any:
-    parts = name if type(name) is tuple else (name,)
-    if not all(type(part) in (str, int, float, bool) and part == part for part in parts):
-        raise ValueError(f"Python source cannot name column {quote(name)}. Rename it and refit.")
-    return name
-
-
-def _kind_and_levels(feature: Feature) -> tuple[str, list[list[Any]]]:
-    """How `_read` must read a column's cells, and the forms that it may give each level."""
-    if feature.kind not in LEVEL_KINDS:
-        return feature.kind if feature.kind in TIME_KINDS else "number", []
-    if times := levels_as_times(feature):
-        kind, microseconds = times
-        return kind, [[float(x)] for x in microseconds]
-    levels = spellings(feature)
-    usual = [forms[0] for forms in levels]
-    if isinstance(usual[0], decimal.Decimal):
-        return "decimal", levels
-    if isinstance(usual[0], bytes) or usual == list(feature.levels):
-        return "level", levels
-    return "text" if isinstance(usual[0], str) else "number", levels
-
-
-def _nodes(model: Model, tree: Tree, levels: dict[int, list[list[Any]]]) -> list[str]:
+def _nodes(model: Model, tree: Tree, columns: dict[int, _Column]) -> list[str]:
+    """Return the source of each of a tree's nodes."""
     nodes = [""] * tree.node_count
-    for leaf, votes in zip(tree.leaf_nodes, model.output.votes(tree, tree.leaf_nodes), strict=True):
-        nodes[leaf] = repr(votes.tolist())
-    columns = {position: i for i, position in enumerate(levels)}
-    for node, (position, threshold, codes, *children) in branchings(tree, model.schema).items():
-        listed = ", ".join(repr(x) for code in codes or () for x in levels[position][code])
-        test = repr(threshold) if codes is None else "{" + listed + "}" if codes else "set()"
-        nodes[node] = f"({columns[position]}, {test}, {', '.join(map(str, children))})"
+    votes = model.leaves.votes(tree, tree.leaf_nodes)
+    for leaf, leaf_votes in zip(tree.leaf_nodes, votes, strict=True):
+        nodes[leaf] = repr(leaf_votes.tolist())
+    for node, split in branchings(tree, model.schema).items():
+        column = columns[split.position]
+        children = f"{split.if_true}, {split.if_false}, {split.if_missing}"
+        nodes[node] = f"({column.place}, {_test(split, column)}, {children})"
     return nodes
+
+
+def _test(split: Branching, column: _Column) -> str:
+    """Return the source of a split's threshold, or of its set of levels."""
+    if split.codes is None:
+        return repr(split.threshold)
+    if not split.codes:
+        return "set()"
+    listed = ", ".join(repr(form) for code in split.codes for form in column.forms[code])
+    return f"{{{listed}}}"

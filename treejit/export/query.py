@@ -8,26 +8,106 @@ import keyword
 import math
 import re
 import warnings
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from treejit.data import Feature, Schema
-from treejit.data.cells import TIME_KINDS, time_of_day
-from treejit.export.expressions import balanced, portable, text_spellings
+from treejit.data.cells import time_of_day
+from treejit.export.expressions import (
+    are_exact_numbers,
+    balanced,
+    portable,
+    reading_in,
+    text_spellings,
+)
 from treejit.model.conditions import Condition, Rule
 
-_AS_TEXT = ".astype('object').map('{}'.format)"
+_AS_OBJECTS = ".astype('object')"
 _AS_UTC = ".astype('datetime64[us, UTC]')"
 _SPARE_DECIMALS = 18  # so that a longer decimal is not rounded to a level
 
 
-def _literal(value: Any) -> str:
-    if isinstance(value, str):  # pandas looks for these three before it parses strings
-        escaped = (rf"\x{ord(c):02x}" if c in "'`\\" else repr(c)[1:-1] for c in value)
-        return f"'{''.join(escaped)}'"
-    return repr(value).replace("inf", "1e999")
+def compare_number(series: str, feature: Feature, operator: str, threshold: float) -> str:
+    """Return the test that a Series of numbers is '<=' or '>' a threshold."""
+    if feature.dtype == "object":  # `predict` reads a decimal as the nearest float
+        series += ".astype('Float64').astype('float64')"
+    elif feature.dtype.startswith("decimal"):  # which Arrow's own cast can miss
+        series += ".astype('string').astype('Float64').astype('float64')"
+    # pandas would round the threshold to the column's type, and perhaps upwards.
+    return f"{series} {operator} {_literal(feature.at_most(threshold))}"
+
+
+def _compare_bool(series: str, feature: Feature, operator: str, threshold: float) -> str:
+    return f"{series} == {operator == '>'}"
+
+
+def _compare_time(series: str, feature: Feature, operator: str, threshold: float) -> str:
+    if re.match("object|date[36]", feature.dtype):  # Python's dates, or Arrow's
+        series += ".astype('datetime64[us]')"
+    ticks, unit = _last_tick(feature, threshold)
+    return f"{series} {operator} '{pd.Timestamp(ticks, unit=unit)}'"
+
+
+def _compare_zoned_time(series: str, feature: Feature, operator: str, threshold: float) -> str:
+    if feature.dtype == "object":
+        series += _AS_UTC
+    ticks, unit = _last_tick(feature, threshold)
+    return f"{series} {operator} '{pd.Timestamp(ticks, unit=unit, tz='UTC')}'"
+
+
+def _compare_duration(series: str, feature: Feature, operator: str, threshold: float) -> str:
+    ticks, unit = _last_tick(feature, threshold)
+    if not feature.dtype.startswith("timedelta"):
+        series += f".astype('timedelta64[{unit}]')"
+    return f"{series} {operator} '{pd.Timedelta(np.timedelta64(ticks, unit))}'"
+
+
+def _compare_time_of_day(series: str, feature: Feature, operator: str, threshold: float) -> str:
+    """Compare as text, since a time of day has no literal, and sorts as its text does."""
+    text = time_of_day(threshold).isoformat("microseconds")
+    return f"{series}{_AS_OBJECTS}.map('{{}}'.format) {operator} '{text}' and {series}.notna()"
+
+
+def _last_tick(feature: Feature, threshold: float) -> tuple[int, Any]:
+    """Return the last tick of a column's unit that does not pass a threshold, and that unit."""
+    microseconds = math.floor(threshold)
+    if "[ns" not in feature.dtype:
+        return microseconds, "us"
+    n_within = bisect.bisect(range(1000), threshold, key=lambda rest: microseconds + rest / 1000)
+    return 1000 * microseconds + n_within - 1, "ns"
+
+
+class QueryReading(NamedTuple):
+    """How a query tests a feature."""
+
+    #: Writes a comparison with a threshold. Levels need none, since they are always listed.
+    compare: Callable[[str, Feature, str, float], str] | None
+    #: The Series that is tested, with {0} for the column.
+    formula: str = "{0}"
+
+
+READINGS = {
+    "number": QueryReading(compare_number),
+    "integer": QueryReading(compare_number),
+    "bool": QueryReading(_compare_bool),
+    "date": QueryReading(_compare_time),
+    "time": QueryReading(_compare_time),
+    "zoned time": QueryReading(_compare_zoned_time),
+    "duration": QueryReading(_compare_duration),
+    "time of day": QueryReading(_compare_time_of_day),
+    "category": QueryReading(None),
+    "ordered": QueryReading(None),
+}
+
+
+class _Levels(NamedTuple):
+    """How a query matches a feature's levels."""
+
+    cast: str  # the calls that convert the Series first
+    literals: list[str]  # by code, what a level then equals
 
 
 class Query:
@@ -36,115 +116,113 @@ class Query:
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
         self._name = functools.cache(self._find_name)
-        self._levels = functools.cache(
-            lambda position: _cast_and_literals(schema.features[position])
-        )
+        self._levels = functools.cache(lambda position: _find_levels(schema.features[position]))
 
     def text(self, rule: Rule) -> str | None:
-        """The query for a rule, or None if pandas cannot name one of its columns or levels."""
-        if not all(self._name(condition.feature.name) for condition in rule.values()):
-            return None
-        if not all(self._levels(position) for position in rule):
-            return None
-        if rule:
-            return balanced([part.written_by(self._condition) for part in rule.values()], " and ")
-        name = next(filter(None, map(self._name, self._schema.names)), None)
-        return name and f"{name}.isna() or {name}.notna()"
+        """Return the query for a rule, or None if pandas cannot name a column or a level in it."""
+        if not rule:
+            return self._every_row()
+        for position, condition in rule.items():
+            if not self._name(condition.feature.name) or self._levels(position) is None:
+                return None
+        tests = [condition.written_by(self._test) for condition in rule.values()]
+        return balanced(tests, " and ")
 
-    def _find_name(self, name: Any) -> str:
-        """How a query names a column. That varies with pandas' version, so it is tried out."""
-        if not isinstance(name, str) or not self._schema.has_labels:
+    def _every_row(self) -> str | None:
+        """Return a query that all rows meet. pandas needs it to mention some column."""
+        for label in self._schema.names:
+            name = self._name(label)
+            if name:
+                return f"{name}.isna() or {name}.notna()"
+        return None
+
+    def _find_name(self, label: Any) -> str:
+        """Return how a query names a column, or "" if it cannot.
+
+        That varies with pandas' version, so the name is tried out on a frame of one row.
+        """
+        if not isinstance(label, str) or not self._schema.has_labels:
             return ""
-        is_plain = name.isidentifier() and not keyword.iskeyword(name)
-        text = name if is_plain else "`" + name.replace("`", "``") + "`"
-        names = [name] if is_plain else self._schema.names  # others may be cleaned to the same
-        probe = pd.DataFrame([[float(other == name) for other in names]], columns=names)
+        if label.isidentifier() and not keyword.iskeyword(label):
+            name = label
+            labels: list[Any] = [label]
+        else:
+            name = "`" + label.replace("`", "``") + "`"
+            labels = self._schema.column_names  # pandas may clean another label to the same name
+        probe = pd.DataFrame([[float(other == label) for other in labels]], columns=labels)
         try:
             with warnings.catch_warnings(action="ignore"):
-                return text * len(probe.query(f"{text} > 0.5 and {text}.notna()"))
+                found = probe.query(f"{name} > 0.5 and {name}.notna()")
         except Exception:  # pandas' parser raises many kinds
             return ""
+        return name if len(found) else ""
 
-    def _condition(self, condition: Condition) -> str:
+    def _test(self, condition: Condition) -> str:
         feature = condition.feature
+        compare, formula = reading_in(READINGS, feature, "DataFrame.query")
+        series = formula.format(self._name(feature.name))
         takes_missing = condition.takes_missing
-        if condition.codes:
-            return self._member(condition.position, sorted(condition.codes), not takes_missing)
         if condition.codes is not None:
-            return str(takes_missing)
+            return self._test_of_levels(series, condition)
         if condition.takes_none_present:
-            return self._missing(feature, True) if takes_missing else "False"
+            return f"{series}.isna()" if takes_missing else "False"
         if condition.takes_all_present:
-            return "True" if takes_missing else self._missing(feature, False)
-        bounds = (">", condition.low), ("<=", condition.high)
-        test = " and ".join(self._compare(feature, sign, b.value) for sign, b in bounds if b)
-        return f"({test} or {self._missing(feature, True)})" if takes_missing else test
+            return "True" if takes_missing else f"{series}.notna()"
+        assert compare is not None
+        comparisons = []
+        if condition.low is not None:
+            comparisons.append(compare(series, feature, ">", condition.low.value))
+        if condition.high is not None:
+            comparisons.append(compare(series, feature, "<=", condition.high.value))
+        test = " and ".join(comparisons)
+        return f"({test} or {series}.isna())" if takes_missing else test
 
-    def _missing(self, feature: Feature, is_missing: bool) -> str:
-        return f"{self._name(feature.name)}.{'isna' if is_missing else 'notna'}()"
-
-    def _compare(self, feature: Feature, operator: str, threshold: float) -> str:
-        name = self._name(feature.name)
-        if feature.kind == "bool":
-            return f"{name} == {operator == '>'}"
-        if feature.kind == "time of day":  # which has no literal, but sorts as its text does
-            text = time_of_day(threshold).isoformat("microseconds")
-            return f"{name}{_AS_TEXT} {operator} '{text}' and {self._missing(feature, False)}"
-        if feature.kind in TIME_KINDS:
-            if feature.kind in ("date", "time") and re.match("object|date[36]", feature.dtype):
-                name += ".astype('datetime64[us]')"
-            elif feature.kind == "zoned time" and feature.dtype == "object":
-                name += _AS_UTC
-            elif feature.kind == "duration" and not feature.dtype.startswith("timedelta"):
-                unit = "ns" if "[ns" in feature.dtype else "us"
-                name += f".astype('timedelta64[{unit}]')"
-            return f"{name} {operator} '{_time(feature, threshold)}'"
-        if feature.dtype == "object":  # `predict` reads a decimal as the nearest float
-            name += ".astype('Float64').astype('float64')"
-        elif feature.dtype.startswith("decimal"):  # which Arrow's own cast can miss
-            name += ".astype('string').astype('Float64').astype('float64')"
-        # pandas would round the threshold to the column's type, and perhaps upwards.
-        return f"{name} {operator} {_literal(feature.at_most(threshold))}"
-
-    def _member(self, position: int, codes: list[int], is_member: bool) -> str:
-        name = self._name(self._schema.names[position])
-        cast, literals = self._levels(position) or ("", [])
-        listed = ", ".join(literals[code] for code in codes)
-        return f"{'' if is_member else '~'}{name}{cast}.isin([{listed}])"
+    def _test_of_levels(self, series: str, condition: Condition) -> str:
+        if not condition.codes:
+            return str(condition.takes_missing)
+        levels = self._levels(condition.position)
+        assert levels is not None
+        listed = ", ".join(levels.literals[code] for code in sorted(condition.codes))
+        test = f"{series}{levels.cast}.isin([{listed}])"
+        return f"~{test}" if condition.takes_missing else test
 
 
-def _cast_and_literals(feature: Feature) -> tuple[str, list[str]] | None:
-    """How to convert a column, and what each level then equals. None if no literal would do."""
+def _find_levels(feature: Feature) -> _Levels | None:
+    """Return how a query matches a feature's levels, or None if no literals would do."""
     levels = feature.levels
     if all(isinstance(level, str | int | float) for level in levels):
-        return "", [_literal(portable([level])[0]) for level in levels]
+        return _Levels("", [_literal(portable([level])[0]) for level in levels])
     if any(isinstance(level, memoryview) for level in levels):  # whose text is only an address
         return None
-    cast = ".astype('object')"
+    cast = _AS_OBJECTS
     if all(type(level) is datetime.datetime and level.tzinfo for level in levels):
-        cast = f"{cast}{_AS_UTC}{cast}"  # each cell may have an offset of its own
+        cast += _AS_UTC + _AS_OBJECTS  # each cell may have an offset of its own
         levels = tuple(level.astimezone(datetime.UTC) for level in levels)
-    if all(isinstance(x, decimal.Decimal | int) and math.isfinite(x) for x in levels):
-        n_decimals = max(len(f"{decimal.Decimal(x):f}".partition(".")[2]) for x in levels)
+    if are_exact_numbers(levels):
+        n_decimals = max(_count_decimals(level) for level in levels)
         template = f"{{:.{n_decimals + _SPARE_DECIMALS}f}}"  # 0.1 and 0.10 are one level
-        texts = [[template.format(level)] for level in levels]
+        texts_by_level = [[template.format(level)] for level in levels]
     else:
         template = "{}"
-        texts = [text_spellings(level) for level in levels]
-    if len({forms[0] for forms in texts}) < len(levels):
+        texts_by_level = [text_spellings(level) for level in levels]
+    if len({texts[0] for texts in texts_by_level}) < len(levels):
         return None
     cast += f".map('{template}'.format, na_action='ignore')"
-    return cast, [", ".join(map(_literal, forms)) for forms in texts]
+    return _Levels(cast, [", ".join(map(_literal, texts)) for texts in texts_by_level])
 
 
-def _time(feature: Feature, threshold: float) -> str:
-    """The last tick of the column's unit that does not pass the threshold."""
-    ticks = math.floor(threshold)
-    unit: Any = "us"
-    if "[ns" in feature.dtype:
-        n_within = bisect.bisect(range(1000), threshold, key=lambda rest: ticks + rest / 1000)
-        ticks = 1000 * ticks + n_within - 1
-        unit = "ns"
-    if feature.kind == "duration":
-        return str(pd.Timedelta(np.timedelta64(ticks, unit)))
-    return str(pd.Timestamp(ticks, unit=unit, tz="UTC" if feature.kind == "zoned time" else None))
+def _count_decimals(number: decimal.Decimal | int) -> int:
+    _, _, decimals = f"{decimal.Decimal(number):f}".partition(".")
+    return len(decimals)
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, str):
+        return "'" + "".join(map(_escaped, value)) + "'"
+    return repr(value).replace("inf", "1e999")
+
+
+def _escaped(character: str) -> str:
+    if character in "'`\\":  # pandas looks for these three before it parses strings
+        return rf"\x{ord(character):02x}"
+    return repr(character)[1:-1]

@@ -9,7 +9,7 @@ import sklearn.tree
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.tree._tree import NODE_DTYPE
-from sklearn.tree._tree import Tree as TheirTree
+from sklearn.tree._tree import Tree as SklearnTree
 from sklearn.utils import get_tags
 
 from treejit.export.sklearn_columns import Indicator, NumericColumns, Scale
@@ -17,114 +17,166 @@ from treejit.export.sklearn_pipeline import DecidingPipeline
 from treejit.model import Model, Tree
 from treejit.model.conditions import Branching, branchings
 
-#: Parameters that mean the same there, and only describe the model.
-_SHARED = (
+#: Parameters that mean the same in scikit-learn. They only describe the converted model.
+_SHARED_PARAMETERS = (
     "max_depth", "max_leaf_nodes", "min_samples_leaf", "min_samples_split", "bootstrap",
     "min_weight_fraction_leaf", "min_impurity_decrease",
 )  # fmt: skip
+_SHARED_CRITERIA = "entropy", "log_loss", "poisson", "absolute_error"
 #: From version 1.10, trees have splits on levels, and these attributes for them. Ours use none.
 _HAS_CATEGORIES = "split_kind" in NODE_DTYPE.names
 _OF_CATEGORIES = "is_categorical_", "_categorical_encoder", "_categorical_counts", "_preprocessor"
-#: By the feature's position and any subset of its levels: a column, and its place.
-_Places = dict[tuple[int, tuple[int, ...] | None], tuple[Any, int]]
+
+
+class _Columns:
+    """The numeric columns that the converted trees split on, in the order of the features.
+
+    A feature has one column, unless it is split by subsets of levels. It then has one for each.
+    """
+
+    def __init__(self, model: Model, splits_by_tree: list[dict[int, Branching]]) -> None:
+        features = model.schema.features
+        splits_by_feature: list[list[Branching]] = [[] for _ in features]
+        for splits in splits_by_tree:
+            for split in splits.values():
+                splits_by_feature[split.position].append(split)
+        self.all: list[Any] = []
+        #: The place in `all`, by the feature's position and any subset of its levels.
+        self._places: dict[tuple[int, tuple[int, ...] | None], int] = {}
+        for position, feature in enumerate(features):
+            feature_splits = splits_by_feature[position]
+            subsets = {tuple(split.codes) for split in feature_splits if split.codes is not None}
+            for codes in sorted(subsets):
+                self._places[position, codes] = len(self.all)
+                self.all.append(Indicator.of(feature, position, codes))
+            if not subsets and position != model.schema.exposure:
+                thresholds = np.array([split.threshold for split in feature_splits])
+                self._places[position, None] = len(self.all)
+                self.all.append(Scale.of(feature, position, thresholds))
+
+    def place_of(self, split: Branching) -> int:
+        """Return the place of the column that a split tests."""
+        codes = None if split.codes is None else tuple(split.codes)
+        return self._places[split.position, codes]
 
 
 def to_sklearn(model: Model, class_name: str, parameters: Mapping[str, Any]) -> Pipeline:
-    """The numeric columns, and an estimator of scikit-learn's class of this name."""
-    splits = [branchings(tree, model.schema) for tree in model.trees]
-    places = _columns_for(model, [split for own in splits for split in own.values()])
-    columns = NumericColumns(model.schema, tuple(column for column, _ in places.values()))
-    estimator = _unfitted(model, class_name, parameters)
-    classes = [np.array(target.classes) for target in model.targets]
-    _describe(estimator, model, len(places), classes)
-    estimator.feature_names_in_, members = columns.get_feature_names_out(), [estimator]
-    if hasattr(estimator, "estimator"):
-        estimator.estimator_ = estimator.estimator
-        shared = {name: getattr(estimator, name) for name in estimator.estimator_params}
-        members = [clone(estimator.estimator).set_params(**shared) for _ in model.trees]
-        estimator.estimators_ = members
-        for member in members:
-            _describe(member, model, len(places), [np.arange(x.size, dtype=float) for x in classes])
-    for member, tree, own in zip(members, model.trees, splits, strict=True):
-        member.tree_, member.max_features_ = _converted(model, tree, own, places), len(places)
-    steps = [("columns", columns), ("model", estimator)]
-    if model.output.has_costs or model.schema.exposure is not None:
+    """Return a Pipeline of the numeric columns, and scikit-learn's estimator of this name."""
+    splits_by_tree = [branchings(tree, model.schema) for tree in model.trees]
+    columns = _Columns(model, splits_by_tree)
+    n_columns = len(columns.all)
+    transformer = NumericColumns(model.schema, tuple(columns.all))
+
+    if model.n_classes:
+        tree_class = sklearn.tree.DecisionTreeClassifier
+        classes = [np.array(target.classes) for target in model.targets]
+    else:
+        tree_class = sklearn.tree.DecisionTreeRegressor
+        classes = []
+    is_forest = hasattr(sklearn.ensemble, class_name)
+    if is_forest:
+        estimator = getattr(sklearn.ensemble, class_name)(len(model.trees))
+    else:
+        estimator = tree_class()
+    _set_parameters(estimator, parameters, model.origin.criterion)
+    _set_fitted_attributes(estimator, model, n_columns, classes)
+    estimator.feature_names_in_ = transformer.get_feature_names_out()
+
+    members = _add_members(estimator, model, n_columns, classes) if is_forest else [estimator]
+    for member, tree, splits in zip(members, model.trees, splits_by_tree, strict=True):
+        member.tree_ = _converted(model, tree, splits, columns)
+        member.max_features_ = n_columns
+
+    steps = [("columns", transformer), ("model", estimator)]
+    if model.leaves.has_costs or model.schema.exposure is not None:
         return DecidingPipeline.of(steps, model)
     return Pipeline(steps)
 
 
-def _columns_for(model: Model, splits: list[Branching]) -> _Places:
-    """A column for each feature, in order; but for one that is split by subsets, one for each."""
-    by_feature: list[list[Branching]] = [[] for _ in model.schema.features]
-    for split in splits:
-        by_feature[split.position].append(split)
-    places: _Places = {}
-    for position, (feature, own) in enumerate(zip(model.schema.features, by_feature, strict=True)):
-        subsets = sorted({tuple(split.codes) for split in own if split.codes is not None})
-        for codes in subsets:
-            places[position, codes] = Indicator.of(feature, position, codes), len(places)
-        if not subsets and feature.kind != "exposure":
-            thresholds = np.array([split.threshold for split in own])
-            places[position, None] = Scale.of(feature, position, thresholds), len(places)
-    return places
+def _set_parameters(estimator: Any, parameters: Mapping[str, Any], criterion: str) -> None:
+    """Give an estimator the parameters that it shares with ours."""
+    shared = estimator.get_params().keys() & parameters.keys() & set(_SHARED_PARAMETERS)
+    estimator.set_params(**{name: parameters[name] for name in shared})
+    if criterion in _SHARED_CRITERIA:
+        default_criterion = estimator.criterion
+        estimator.set_params(criterion=criterion)
+        if not get_tags(estimator).input_tags.allow_nan:  # `predict` would refuse a gap
+            estimator.set_params(criterion=default_criterion)
 
 
-def _unfitted(model: Model, class_name: str, parameters: Mapping[str, Any]) -> Any:
-    if hasattr(sklearn.ensemble, class_name):
-        estimator = getattr(sklearn.ensemble, class_name)(len(model.trees))
-    else:
-        task = "Classifier" if model.n_classes else "Regressor"
-        estimator = getattr(sklearn.tree, f"DecisionTree{task}")()
-    known = estimator.get_params().keys() & parameters.keys() & set(_SHARED)
-    estimator.set_params(**{name: parameters[name] for name in known})
-    criterion = model.fit_info.get("criterion")
-    usual = estimator.criterion
-    if criterion in ("entropy", "log_loss", "poisson", "absolute_error"):
-        is_usable = get_tags(estimator.set_params(criterion=criterion)).input_tags.allow_nan
-        estimator.set_params(criterion=criterion if is_usable else usual)
-    return estimator
-
-
-def _describe(estimator: Any, model: Model, n_columns: int, classes: list[Any]) -> None:
-    """Set the attributes that a fit would."""
-    estimator.n_features_in_, estimator.n_outputs_ = n_columns, len(model.targets)
-    if model.n_classes:
-        sizes = np.array([len(own) for own in classes], np.intp)
-        estimator.classes_, estimator.n_classes_ = (
-            x if len(x) > 1 else x[0] for x in (classes, sizes)
-        )
+def _set_fitted_attributes(
+    estimator: Any, model: Model, n_columns: int, classes: list[Any]
+) -> None:
+    """Set the attributes that a fit would. `classes` has each output's, or none for a regressor."""
+    estimator.n_features_in_ = n_columns
+    estimator.n_outputs_ = len(model.targets)
+    n_classes = np.array([len(labels) for labels in classes], np.intp)
+    if len(classes) == 1:
+        estimator.classes_ = classes[0]
+        estimator.n_classes_ = n_classes[0]
+    elif classes:
+        estimator.classes_ = classes
+        estimator.n_classes_ = n_classes
     if _HAS_CATEGORIES:
         vars(estimator).update(dict.fromkeys(_OF_CATEGORIES))
 
 
-def _converted(model: Model, tree: Tree, splits: dict[int, Branching], places: _Places) -> Any:
-    """scikit-learn's `tree_`, with the same node ids."""
+def _add_members(forest: Any, model: Model, n_columns: int, classes: list[Any]) -> list[Any]:
+    """Give a forest an estimator for each tree, which lacks only its `tree_`, and return those."""
+    forest.estimator_ = forest.estimator
+    parameters = {name: getattr(forest, name) for name in forest.estimator_params}
+    forest.estimators_ = []
+    for _ in model.trees:
+        member = clone(forest.estimator).set_params(**parameters)
+        class_codes = [np.arange(len(labels), dtype=float) for labels in classes]
+        _set_fitted_attributes(member, model, n_columns, class_codes)
+        forest.estimators_.append(member)
+    return forest.estimators_
+
+
+def _converted(model: Model, tree: Tree, splits: dict[int, Branching], columns: _Columns) -> Any:
+    """Return scikit-learn's `tree_`, with the same node ids."""
+    values = model.leaves.votes(tree)
     nodes = np.zeros(tree.node_count, NODE_DTYPE)
-    values = model.output.votes(tree)
-    nodes["left_child"], nodes["right_child"] = tree.left, tree.right
-    nodes["feature"], nodes["threshold"] = tree.feature, tree.threshold
-    nodes["n_node_samples"], nodes["weighted_n_node_samples"] = tree.n_rows, tree.weight
+    nodes["left_child"] = tree.left
+    nodes["right_child"] = tree.right
+    nodes["feature"] = tree.feature
+    nodes["threshold"] = tree.threshold
+    nodes["n_node_samples"] = tree.n_rows
+    nodes["weighted_n_node_samples"] = tree.weight
     nodes["impurity"] = tree.impurity
-    if model.fit_info.get("criterion") == "misclassification":  # its tools will call it Gini
+    if model.origin.criterion == "misclassification":  # scikit-learn's tools will call it Gini
         nodes["impurity"] = 1.0 - (values**2).sum(axis=1)
-    for node, (position, threshold, codes, left, right, missing) in splits.items():
-        column, place = places[position, None if codes is None else tuple(codes)]
-        if codes is None:
-            threshold = column.threshold(threshold)
-        else:
-            threshold, left, right = 0.5, right, left
-        own = nodes[node]
-        own["feature"] = place
-        own["threshold"] = threshold
-        own["missing_go_to_left"] = missing == left
-        own["left_child"] = left
-        own["right_child"] = right
+    for node, split in splits.items():
+        _set_split(nodes[node], split, columns)
+
+    n_columns = len(columns.all)
     n_classes = np.array([target.n_classes or 1 for target in model.targets], np.intp)
-    arguments = [len(places), n_classes, len(n_classes)]
+    arguments = [n_columns, n_classes, len(model.targets)]
     if _HAS_CATEGORIES:
         nodes["split_kind"][tree.leaf_nodes] = -1
-        arguments.append(np.full(len(places), -1, np.intp))
-    state = {"max_depth": tree.max_depth, "node_count": tree.node_count, "nodes": nodes}
-    converted = TheirTree(*arguments)
-    converted.__setstate__(state | {"values": values.reshape(tree.value_shape)})
+        arguments.append(np.full(n_columns, -1, np.intp))
+    converted = SklearnTree(*arguments)
+    state = {
+        "max_depth": tree.max_depth,
+        "node_count": tree.node_count,
+        "nodes": nodes,
+        "values": values.reshape(tree.value_shape),
+    }
+    converted.__setstate__(state)
     return converted
+
+
+def _set_split(node: Any, split: Branching, columns: _Columns) -> None:
+    """Write a split into one record of scikit-learn's nodes."""
+    place = columns.place_of(split)
+    node["feature"] = place
+    if split.codes is None:
+        node["threshold"] = columns.all[place].threshold(split.threshold)
+        node["left_child"] = split.if_true
+        node["right_child"] = split.if_false
+    else:  # the listed levels are 1 in their column, and so go right
+        node["threshold"] = 0.5
+        node["left_child"] = split.if_false
+        node["right_child"] = split.if_true
+    node["missing_go_to_left"] = split.if_missing == node["left_child"]

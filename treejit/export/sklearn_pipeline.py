@@ -19,11 +19,12 @@ class DecidingPipeline(Pipeline):
     clone of the Pipeline, and one that has been fitted again, behave as an ordinary Pipeline does.
     """
 
+    #: The model whose leaves decide; None once this is an ordinary Pipeline.
     _deciding: Model | None = None
 
     @classmethod
     def of(cls, steps: list[tuple[str, Any]], model: Model) -> Self:
-        """The Pipeline of these steps, which were converted from this model."""
+        """Return the Pipeline of these steps, which were converted from this model."""
         pipeline = cls(steps)
         pipeline._deciding = model.deciding
         return pipeline
@@ -34,24 +35,27 @@ class DecidingPipeline(Pipeline):
         return super().fit(X, y, **params)
 
     def predict(self, X: Any, **params: Any) -> NDArray[Any]:
-        """Each row's least costly class, or its rate times its exposure."""
+        """Return each row's least costly class, or its rate times its exposure."""
         if self._deciding is None:
             return super().predict(X, **params)
-        return self._deciding.output.decode(self._codes(self._deciding, X))
+        return self._deciding.leaves.decode(self._codes(self._deciding, X))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> float:
-        """Minus the mean cost of the decisions, or the R² of the totals."""
+        """Return minus the mean cost of the decisions, or the R² of the totals."""
         model = self._deciding
         if model is None:
             return super().score(X, y, sample_weight, **params)
         table = as_table(X)
         truth = read_outputs(model.targets, output_columns(model.targets, y), table)
-        return model.output.score(self._codes(model, X), truth, read_weights(sample_weight, table))
+        return model.leaves.score(self._codes(model, X), truth, read_weights(sample_weight, table))
 
     def _codes(self, model: Model, X: Any) -> NDArray[Any]:
+        """Return each row's class codes or totals, from the leaves that the last step finds."""
         table = as_table(X)
-        leaves = self[-1].apply(self[0].transform(table)).reshape(table.n_rows, -1)
-        each = zip(model.trees, leaves.T, strict=True)
-        total: Any = sum(model.output.votes(tree, reached) for tree, reached in each)
-        codes = model.output.codes(total / len(model.trees))
+        numeric_columns = self[0].transform(table)
+        leaves_by_tree = self[-1].apply(numeric_columns).reshape(table.n_rows, -1).T
+        total: Any = 0.0
+        for tree, row_leaves in zip(model.trees, leaves_by_tree, strict=True):
+            total = total + model.leaves.votes(tree, row_leaves)
+        codes = model.leaves.codes(total / len(model.trees))
         return as_totals(codes, model.schema.read_exposure(table))

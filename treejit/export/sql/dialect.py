@@ -6,25 +6,58 @@ import math
 import sys
 import uuid
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
 
 from treejit.data import Feature
-from treejit.data.cells import TIME_KINDS, time_of_day
+from treejit.data.cells import time_of_day
 from treejit.data.messages import quote
 from treejit.export.expressions import Inexpressible
 
+#: The sorts of value that the dialects compare in different ways.
+SqlType = Literal["number", "bool", "time", "zoned time", "time of day", "duration", "level"]
+
+
+class Operand(NamedTuple):
+    """The expression that a test compares: a quoted column, or a formula of one."""
+
+    text: str
+    type: SqlType
+    feature: Feature
+
+    @property
+    def is_time(self) -> bool:
+        """Whether thresholds on this operand are in microseconds."""
+        return self.type in ("time", "zoned time", "time of day", "duration")
+
+    @property
+    def may_be_float(self) -> bool:
+        """Whether NaN may occur. Integers count, as pandas makes them floats at their first gap."""
+        return self.type == "number"
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether `fit` saw floats of less than double precision."""
+        return self.feature.float_type is not np.float64
+
 
 class Dialect:
-    """The standard's spelling. No comparison or list of levels holds for NULL."""
+    """The SQL standard's spelling. No comparison or list of levels holds for NULL."""
 
+    #: What error messages call the engine.
     TITLE = "SQL"
+    #: The marks before and after a name.
     QUOTES = '""'
-    TRUTHS = ("FALSE", "TRUE")
+    FALSE = "FALSE"
+    TRUE = "TRUE"
+    #: Whether two names that differ in letter case are one.
     IGNORES_CASE = False
     #: How deeply a tree's CASEs nest. The engine allows a few more, for what goes around them.
     MAX_DEPTH = 16
     #: A longer CASE is cut into several, of which the first that has an answer gives it.
     MAX_WHENS = sys.maxsize
+    #: The engine cuts a longer name short, or refuses it.
     MAX_NAME_BYTES: int | None = None
     #: The literal for NaN, where floats may hold one and it sorts above all numbers.
     NAN = ""
@@ -41,7 +74,7 @@ class Dialect:
     BYTES = "X'{}'"
     #: Follows the first CASE.
     NOTICE = ""
-    #: For each kind of time: how to write the column, and a value's text.
+    #: For each type of time, two templates: for the operand, and for the text of a literal.
     TIMES: ClassVar[dict[str, tuple[str, str]]] = {
         "time": ("{}", "TIMESTAMP '{}'"),
         "zoned time": ("{}", "TIMESTAMP WITH TIME ZONE '{}+00:00'"),
@@ -50,39 +83,40 @@ class Dialect:
     }
 
     def name(self, name: Any) -> str:
-        """A quoted identifier."""
+        """Return a quoted identifier."""
         opening = self.QUOTES[0]
         closing = self.QUOTES[1]
         return opening + checked_name(name).replace(closing, 2 * closing) + closing
 
     def shortened(self, name: str, n_spare: int = 0) -> str:
-        """As much of a name as the engine keeps, with room for some more bytes."""
-        size = self.MAX_NAME_BYTES and self.MAX_NAME_BYTES - n_spare
+        """Return as much of a name as the engine keeps, with room for some more bytes."""
+        size = None if self.MAX_NAME_BYTES is None else self.MAX_NAME_BYTES - n_spare
         return name.encode()[:size].decode(errors="ignore")
 
     def alias(self, name: str) -> str:
-        """The nearest name that a column of the result may have."""
+        """Return the nearest name that a column of the result may have."""
         return self.shortened(name)
 
     def name_key(self, name: str) -> str:
-        """What must differ between two names, for the engine to tell them apart."""
+        """Return what must differ between two names, for the engine to tell them apart."""
         kept = self.shortened(name)
         return kept.lower() if self.IGNORES_CASE else kept
 
     def text(self, text: str) -> str:
-        """A string literal."""
+        """Return a string literal."""
         return "'" + text.replace("'", "''") + "'"
 
     def number(self, value: float) -> str:
-        """With an exponent, which makes it a double and not a decimal."""
-        return repr(value) + "e0" * ("e" not in repr(value))
+        """Return a float's literal. An exponent makes it a double, and not a decimal."""
+        digits = repr(value)
+        return digits if "e" in digits else f"{digits}e0"
 
     def exact_number(self, value: int | decimal.Decimal) -> str:
-        """A whole number or a decimal, with all its digits."""
+        """Return the literal of a whole number or a decimal, with all its digits."""
         return str(value) if isinstance(value, int) else f"{value:f}"
 
     def literal(self, value: Any) -> str:
-        """A class, a level or a leaf's value."""
+        """Return the literal of a class, a level or a leaf's value."""
         if isinstance(value, str):
             if "\0" in value:
                 raise Inexpressible(
@@ -96,100 +130,100 @@ class Dialect:
             if not math.isfinite(value):
                 raise Inexpressible(f"SQL has no literal for {value}. Replace it and refit.")
             return self.number(value)
-        return self.TRUTHS[value] if isinstance(value, bool) else self.exact_number(value)
+        if isinstance(value, bool):
+            return self.TRUE if value else self.FALSE
+        return self.exact_number(value)
 
-    def missing(self, feature: Feature) -> str:
-        """That the value is missing. It may hold an OR, without brackets."""
-        name = self.name(feature.name)
-        if self._passes_nan(feature):
-            return f"{name} IS NULL OR {name} = {self.NAN}"
-        return f"{name} IS NULL"
+    def missing(self, operand: Operand) -> str:
+        """Return the test that a value is missing. The test may hold an OR, without brackets."""
+        if self._sorts_nan_last(operand):
+            return f"{operand.text} IS NULL OR {operand.text} = {self.NAN}"
+        return f"{operand.text} IS NULL"
 
-    def present(self, feature: Feature) -> str:
-        """That it is not."""
-        name = self.name(feature.name)
-        return f"{name} <> {self.NAN}" if self._passes_nan(feature) else f"{name} IS NOT NULL"
+    def present(self, operand: Operand) -> str:
+        """Return the test that a value is not missing."""
+        if self._sorts_nan_last(operand):
+            return f"{operand.text} <> {self.NAN}"
+        return f"{operand.text} IS NOT NULL"
 
-    def _passes_nan(self, feature: Feature) -> bool:
-        return bool(self.NAN) and may_be_float(feature)
+    def _sorts_nan_last(self, operand: Operand) -> bool:
+        """Return whether the operand may be a NaN that is above every threshold."""
+        return bool(self.NAN) and operand.may_be_float
 
-    def compare(self, feature: Feature, operator: str, threshold: float) -> str:
-        """A comparison with a threshold in the tree's units. For times it is '<=' or '>'."""
-        if feature.kind == "bool":
-            return f"{self.name(feature.name)} = {self.TRUTHS[operator == '>']}"
-        if feature.kind in TIME_KINDS:
-            return self.compare_time(feature, operator, math.floor(threshold))
+    def compare(self, operand: Operand, operator: str, threshold: float) -> str:
+        """Return a comparison with a tree's threshold. Only numbers may use '<' and '>='."""
+        if operand.type == "bool":
+            return f"{operand.text} = {self.literal(operator == '>')}"
+        if operand.is_time:
+            return self.compare_time(operand, operator, math.floor(threshold))
         if threshold == -math.inf:  # which has no literal
             operator = {"<=": "<", ">": ">="}[operator]
             threshold = -sys.float_info.max
-        return self.compare_number(feature, operator, threshold)
+        return self.compare_number(operand, operator, threshold)
 
-    def exceeds(self, feature: Feature, threshold: float) -> str:
-        """That the value is above a threshold, and is not NaN."""
-        test = self.compare(feature, ">", threshold)
-        return f"{test} AND {self.present(feature)}" if self._passes_nan(feature) else test
+    def exceeds(self, operand: Operand, threshold: float) -> str:
+        """Return the test that a value is above a threshold, and is not NaN."""
+        test = self.compare(operand, ">", threshold)
+        return f"{test} AND {self.present(operand)}" if self._sorts_nan_last(operand) else test
 
-    def compare_number(self, feature: Feature, operator: str, threshold: float) -> str:
-        """`compare`, with a finite number."""
-        return f"{self.name(feature.name)} {operator} {self.number(threshold)}"
+    def compare_number(self, operand: Operand, operator: str, threshold: float) -> str:
+        """Return a comparison with a finite number."""
+        return f"{operand.text} {operator} {self.number(threshold)}"
 
-    def compare_time(self, feature: Feature, operator: str, microseconds: int) -> str:
-        """`compare`, with a time."""
-        kind = "time" if feature.kind == "date" else feature.kind
-        if kind not in self.TIMES:
+    def compare_time(self, operand: Operand, operator: str, microseconds: int) -> str:
+        """Return a comparison with a time or a duration."""
+        if operand.type not in self.TIMES:
             raise Inexpressible(
                 f"{self.TITLE} has no type for the durations. Convert them with "
                 ".dt.total_seconds() and refit."
             )
-        column = self.TIMES[kind][0].format(self.name(feature.name))
-        return f"{column} {operator} {self.time(kind, microseconds)}"
+        template, _ = self.TIMES[operand.type]
+        return f"{template.format(operand.text)} {operator} {self.time(operand.type, microseconds)}"
 
-    def time(self, kind: str, microseconds: int) -> str:
-        """The literal for a time of one of the kinds in `TIMES`."""
-        return self.TIMES[kind][1].format(_time_text(kind, microseconds))
+    def time(self, sql_type: SqlType, microseconds: int) -> str:
+        """Return the literal for a time of one of the types in `TIMES`."""
+        _, template = self.TIMES[sql_type]
+        return template.format(_time_text(sql_type, microseconds))
 
-    def member(self, feature: Feature, levels: Sequence[Any]) -> str:
-        """That the value is one of some levels, as the column's own type compares them."""
-        return self._in(self.name(feature.name), levels)
+    def member(self, operand: Operand, levels: Sequence[Any]) -> str:
+        """Return the test that a value is one of some levels, as its own type compares them."""
+        return self._in(operand.text, levels)
 
-    def member_of_texts(self, feature: Feature, levels: Sequence[str]) -> str:
-        """That the value has exactly the characters of one of some levels."""
-        return self._in(self.AS_EXACT_TEXT.format(self.name(feature.name)), levels)
+    def member_of_texts(self, operand: Operand, levels: Sequence[str]) -> str:
+        """Return the test that a value has exactly the characters of one of some levels."""
+        return self._in(self.AS_EXACT_TEXT.format(operand.text), levels)
 
-    def member_of_bytes(self, feature: Feature, levels: Sequence[bytes]) -> str:
-        """That the value has exactly the bytes of one of some levels."""
-        return self._in(self.AS_BYTES.format(self.name(feature.name)), levels)
+    def member_of_bytes(self, operand: Operand, levels: Sequence[bytes]) -> str:
+        """Return the test that a value has exactly the bytes of one of some levels."""
+        return self._in(self.AS_BYTES.format(operand.text), levels)
 
-    def member_of_uuids(self, feature: Feature, levels: Sequence[str]) -> str:
-        """That the value is one of some UUIDs, in capitals or not, and with hyphens or not."""
-        text = self.AS_TEXT.format(self.name(feature.name))
-        return self._in(f"REPLACE(LOWER({text}), '-', '')", [uuid.UUID(x).hex for x in levels])
+    def member_of_uuids(self, operand: Operand, levels: Sequence[str]) -> str:
+        """Return the test that a value is one of some UUIDs, whatever its case and hyphens."""
+        text = self.AS_TEXT.format(operand.text)
+        digits = [uuid.UUID(level).hex for level in levels]
+        return self._in(f"REPLACE(LOWER({text}), '-', '')", digits)
 
     def _in(self, expression: str, values: Sequence[Any]) -> str:
         return f"{expression} IN ({', '.join(map(self.literal, values))})"
 
     def greatest(self, terms: Sequence[str]) -> str:
-        """The largest of two or more numbers."""
+        """Return the expression for the largest of two or more numbers."""
         return f"GREATEST({', '.join(terms)})"
 
 
-def may_be_float(feature: Feature) -> bool:
-    """Whole numbers count, since pandas makes them floats at their first gap."""
-    return feature.kind in ("number", "integer")
-
-
 def checked_name(name: Any) -> str:
-    """A name as text, if a query can hold it."""
+    """Return a name as text. Raise ValueError if no query can hold it."""
     if "\0" in str(name):
         raise ValueError(f"SQL has no name with a NUL character, as {quote(name)} has. Rename it.")
     return str(name)
 
 
-def _time_text(kind: str, microseconds: int) -> str:
-    if kind == "duration":
+def _time_text(sql_type: SqlType, microseconds: int) -> str:
+    if sql_type == "duration":
         seconds, rest = divmod(abs(microseconds), 1_000_000)
-        return f"{'-' * (microseconds < 0)}{seconds}.{rest:06}"
-    if kind == "time of day":
+        sign = "-" if microseconds < 0 else ""
+        return f"{sign}{seconds}.{rest:06}"
+    if sql_type == "time of day":
         return time_of_day(microseconds).isoformat("microseconds")
     try:
         moment = datetime.datetime(1970, 1, 1) + datetime.timedelta(microseconds=microseconds)

@@ -8,19 +8,20 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from treejit.data import Feature
 from treejit.data.messages import quote
 from treejit.export.expressions import Inexpressible
-from treejit.export.sql.dialect import Dialect, checked_name, may_be_float
+from treejit.export.sql.dialect import Dialect, Operand, checked_name
 
 _INT64 = range(-(2**63), 2**63)
 
 
 class Ansi(Dialect):
-    """Some engines read "name" as a string, and would give every row one answer."""
+    """Standard SQL, made to fail on the engines that would silently misread it.
 
-    # it may meet any parser
-    MAX_DEPTH = 8
+    Some engines read "name" as a string, and would give every row one answer.
+    """
+
+    MAX_DEPTH = 8  # since it may meet any parser
     IGNORES_CASE = True
     PARSES_TEXT = True
     # Spark takes the first comment for a misplaced hint. MySQL runs the second, which is an error
@@ -32,39 +33,43 @@ class Ansi(Dialect):
         " WHEN LENGTH('BigQuery and SQL Server can''t run this') = 0 THEN NULL"
     )
 
-    def missing(self, feature: Feature) -> str:
-        if not may_be_float(feature):
-            return super().missing(feature)
-        return f"{self.name(feature.name)} IS NULL OR NOT ({self.present(feature)})"
+    def missing(self, operand: Operand) -> str:
+        if not operand.may_be_float:
+            return super().missing(operand)
+        return f"{operand.text} IS NULL OR NOT ({self.present(operand)})"
 
-    def present(self, feature: Feature) -> str:
-        """The standard has no NaN. Where an engine has one, it is never less than a number."""
-        if not may_be_float(feature):
-            return super().present(feature)
-        return f"-ABS({self.name(feature.name)} * 1e0) < 1"  # the least integer has no ABS
+    def present(self, operand: Operand) -> str:
+        """Test for NaN without its literal, which the standard lacks: NaN is below no number."""
+        if not operand.may_be_float:
+            return super().present(operand)
+        return f"-ABS({operand.text} * 1e0) < 1"  # the least integer has no ABS
 
-    def _passes_nan(self, feature: Feature) -> bool:
-        return may_be_float(feature)
+    def _sorts_nan_last(self, operand: Operand) -> bool:
+        return operand.may_be_float
 
 
 class DuckDB(Dialect):
+    """DuckDB's SQL."""
+
     NAN = "'NaN'::float8"
     IGNORES_CASE = True
     PARSES_TEXT = True
     AS_EXACT_TEXT = '{}::text COLLATE "C"'
     BYTES = "from_hex('{}')"
 
-    def compare_time(self, feature: Feature, operator: str, microseconds: int) -> str:
-        if feature.kind == "duration":
-            return f"{self._duration(feature)} {operator} INTERVAL '{microseconds} microseconds'"
-        return super().compare_time(feature, operator, microseconds)
+    def compare_time(self, operand: Operand, operator: str, microseconds: int) -> str:
+        if operand.type == "duration":
+            return f"{self._duration(operand)} {operator} INTERVAL '{microseconds} microseconds'"
+        return super().compare_time(operand, operator, microseconds)
 
-    def _duration(self, feature: Feature) -> str:
-        """An interval, as long as clients take it to be."""
-        return self.name(feature.name)
+    def _duration(self, operand: Operand) -> str:
+        """Return an interval as long as clients take it to be."""
+        return operand.text
 
 
 class Postgres(DuckDB):
+    """PostgreSQL's SQL."""
+
     IGNORES_CASE = False
     MAX_NAME_BYTES = 63
     FENCE = "OFFSET 0"
@@ -76,72 +81,78 @@ class Postgres(DuckDB):
     )
 
     def text(self, text: str) -> str:
-        """It means the same under every server setting."""
-        return "E" * ("\\" in text) + super().text(text.replace("\\", "\\\\"))
+        """Return a string literal that means the same under every server setting."""
+        if "\\" not in text:
+            return super().text(text)
+        return "E" + super().text(text.replace("\\", "\\\\"))
 
     def number(self, value: float) -> str:
         return f"{value!r}::float8"
 
-    def exceeds(self, feature: Feature, threshold: float) -> str:
-        """-NaN is still above all numbers. A second test would double the time to compile it."""
-        if not may_be_float(feature) or math.isinf(threshold):
-            return super().exceeds(feature, threshold)
-        _, operator, bound = self._comparison(feature, "<", -threshold)
-        return f"-{self.name(feature.name)}::float8 {operator} {bound}"  # no integer overflows
+    def exceeds(self, operand: Operand, threshold: float) -> str:
+        """Compare the negated value, which leaves out NaN, as -NaN is still above all numbers.
 
-    def compare_number(self, feature: Feature, operator: str, threshold: float) -> str:
-        return " ".join(self._comparison(feature, operator, threshold))
+        A second test for NaN would double the time to compile the query.
+        """
+        if not operand.may_be_float or math.isinf(threshold):
+            return super().exceeds(operand, threshold)
+        _, operator, bound = self._comparison(operand, "<", -threshold)
+        return f"-{operand.text}::float8 {operator} {bound}"  # no integer overflows
+
+    def compare_number(self, operand: Operand, operator: str, threshold: float) -> str:
+        return " ".join(self._comparison(operand, operator, threshold))
 
     def _comparison(
-        self, feature: Feature, operator: str, threshold: float
+        self, operand: Operand, operator: str, threshold: float
     ) -> tuple[str, str, str]:
-        """A comparison's column, operator and bound, true to the value that a client reads.
+        """Return a comparison's operand, operator and bound, true to the value that clients read.
 
         Clients read a REAL as its shortest decimal, 14.65, but it compares as 14.6499996. Where the
         threshold lies between the two, it is rounded to the column's own type.
         """
-        name = self.name(feature.name)
         is_strict = operator in ("<", ">=")
         is_below, is_read_below = _are_below(_as_real(threshold), operator, threshold)
-        if is_below == is_read_below or feature.float_type is not np.float64:
-            return name, operator, self.number(threshold)
+        if is_below == is_read_below or operand.is_narrow:
+            return operand.text, operator, self.number(threshold)
         if is_read_below == is_strict:  # the same test of a double, with the other kind of end
             threshold = math.nextafter(threshold, -math.inf if is_strict else math.inf)
             operator = {"<=": "<", ">": ">=", "<": "<=", ">=": ">"}[operator]
-        return f"{name}::float8", operator, self._in_own_type(feature, threshold)
+        return f"{operand.text}::float8", operator, self._in_own_type(operand, threshold)
 
-    def member(self, feature: Feature, levels: Sequence[Any]) -> str:
-        listed = (
-            self._in_own_type(feature, x) if _is_inexact_real(x) else self.literal(x)
-            for x in levels
-        )
-        return f"{self.name(feature.name)} IN ({', '.join(listed)})"
+    def member(self, operand: Operand, levels: Sequence[Any]) -> str:
+        listed = []
+        for level in levels:
+            if _is_inexact_real(level):
+                listed.append(self._in_own_type(operand, level))
+            else:
+                listed.append(self.literal(level))
+        return f"{operand.text} IN ({', '.join(listed)})"
 
-    def member_of_texts(self, feature: Feature, levels: Sequence[str]) -> str:
-        """Clients read a CHAR(n) with its padding, which a cast drops and `concat` keeps."""
+    def member_of_texts(self, operand: Operand, levels: Sequence[str]) -> str:
+        """Match a CHAR(n) with the padding that clients read, which `concat` alone keeps."""
         if not any(level.endswith(" ") for level in levels):
-            return super().member_of_texts(feature, levels)
-        test = self._in(f'concat({self.name(feature.name)}) COLLATE "C"', levels)
-        return f"{test} AND {self.present(feature)}" if "" in levels else test
+            return super().member_of_texts(operand, levels)
+        test = self._in(f'concat({operand.text}) COLLATE "C"', levels)
+        return f"{test} AND {self.present(operand)}" if "" in levels else test
 
-    def _duration(self, feature: Feature) -> str:
-        """Clients read a year as 365 days, but it compares as 360."""
-        name = self.name(feature.name)
-        return f"{name} + date_part('year', {name}) * INTERVAL '5 days'"
+    def _duration(self, operand: Operand) -> str:
+        """Return an interval whose years have 365 days, as for clients. They compare as 360."""
+        return f"{operand.text} + date_part('year', {operand.text}) * INTERVAL '5 days'"
 
-    def _in_own_type(self, feature: Feature, value: float) -> str:
-        return f"COALESCE({value!r}, {self.name(feature.name)})"  # the planner makes it a constant
+    def _in_own_type(self, operand: Operand, value: float) -> str:
+        """Return a number that is rounded to the operand's type."""
+        return f"COALESCE({value!r}, {operand.text})"  # the planner makes it a constant
 
 
 def _as_real(value: float) -> tuple[float, float]:
-    """The nearest float32, and its shortest decimal."""
+    """Return the nearest float32, and its shortest decimal."""
     with np.errstate(over="ignore"):
         nearest = np.float32(value)
     return float(nearest), float(str(nearest))
 
 
 def _is_inexact_real(level: Any) -> bool:
-    """Whether a client could have read the level from a four-byte float that only comes near it."""
+    """Return whether a client could have read a level from a float32 that only comes near it."""
     if not isinstance(level, float):
         return False
     widened, as_read = _as_real(level)
@@ -149,17 +160,20 @@ def _is_inexact_real(level: Any) -> bool:
 
 
 def _are_below(values: Sequence[float], operator: str, threshold: float) -> list[bool]:
-    """Whether each value lies on the lower side of a comparison."""
+    """Return whether each value lies on the lower side of a comparison."""
     if operator in ("<", ">="):
         return [value < threshold for value in values]
     return [value <= threshold for value in values]
 
 
 class SQLite(Dialect):
-    """Times are ISO 8601 text. SQLite's own functions would round them to milliseconds."""
+    """SQLite's SQL.
 
-    # In double quotes, a misspelled column would silently be read as a string.
+    Times are compared as ISO 8601 text, since SQLite's functions would round them to milliseconds.
+    """
+
     TITLE = "SQLite"
+    # In double quotes, a misspelled column would silently be read as a string.
     QUOTES = "``"
     IGNORES_CASE = True
     MAX_DEPTH = 8
@@ -173,38 +187,39 @@ class SQLite(Dialect):
     }
 
     def number(self, value: float) -> str:
-        """SQLite can misread the shortest form by a bit, but not one with digits to spare."""
-        if 0.0 < abs(value) < 1e-280:  # or any form of a number this small
+        """Return a literal with digits to spare, as SQLite can misread the shortest by a bit."""
+        if 0.0 < abs(value) < 1e-280:  # it can misread any form of a number this small
             return f"({value * 2.0**300:.18e} / {2.0**300:.18e})"
-        return repr(value) if abs(value) < 1e9 and round(value, 4) == value else f"{value:.18e}"
+        is_short = abs(value) < 1e9 and round(value, 4) == value
+        return repr(value) if is_short else f"{value:.18e}"
 
     def exact_number(self, value: int | decimal.Decimal) -> str:
-        """Any number but a 64-bit integer is a double."""
+        """Return a 64-bit integer or else a double, as SQLite has no other numbers."""
         if isinstance(value, int) and value in _INT64:
             return str(value)
         if decimal.Decimal(repr(float(value))) != value:
             raise Inexpressible(f"SQLite would round {value}. Convert it to text and refit.")
         return self.number(float(value))
 
-    def compare_number(self, feature: Feature, operator: str, threshold: float) -> str:
-        """Decimals may be stored as text, and large integers must round as they do in `predict`."""
-        if feature.dtype.startswith(("object", "decimal")) or abs(threshold) >= 2.0**53:
-            return f"CAST({self.name(feature.name)} AS REAL) {operator} {self.number(threshold)}"
-        return super().compare_number(feature, operator, threshold)
+    def compare_number(self, operand: Operand, operator: str, threshold: float) -> str:
+        """Cast decimals, which may be stored as text, and integers that `predict` would round."""
+        if operand.feature.dtype.startswith(("object", "decimal")) or abs(threshold) >= 2.0**53:
+            return f"CAST({operand.text} AS REAL) {operator} {self.number(threshold)}"
+        return super().compare_number(operand, operator, threshold)
 
-    def member(self, feature: Feature, levels: Sequence[Any]) -> str:
-        if isinstance(feature.levels[0], decimal.Decimal):
-            return self._in(f"CAST({self.name(feature.name)} AS NUMERIC)", levels)
-        return super().member(feature, levels)
+    def member(self, operand: Operand, levels: Sequence[Any]) -> str:
+        if isinstance(operand.feature.levels[0], decimal.Decimal):
+            return self._in(f"CAST({operand.text} AS NUMERIC)", levels)
+        return super().member(operand, levels)
 
-    def compare_time(self, feature: Feature, operator: str, microseconds: int) -> str:
-        """SQLite reads the offset +02:00, but neither +02 nor +0200, so the text is taken apart."""
-        if feature.kind != "zoned time":
-            return super().compare_time(feature, operator, microseconds)
-        name = self.name(feature.name)
-        to_the_minute = f"strftime('%s', substr({name}, 1, 16))"
-        seconds = f"('0' || ltrim(substr({name}, 17), ':'))"  # a number ends where the zone starts
-        zone = f"replace(ltrim(substr({name}, 17), ':.0123456789 '), ':', '')"
+    def compare_time(self, operand: Operand, operator: str, microseconds: int) -> str:
+        """Take a zoned time's text apart, as SQLite reads +02:00, but neither +02 nor +0200."""
+        if operand.type != "zoned time":
+            return super().compare_time(operand, operator, microseconds)
+        text = operand.text
+        to_the_minute = f"strftime('%s', substr({text}, 1, 16))"
+        seconds = f"('0' || ltrim(substr({text}, 17), ':'))"  # a number ends where the zone starts
+        zone = f"replace(ltrim(substr({text}, 17), ':.0123456789 '), ':', '')"
         hhmmss = f"substr({zone} || '000000', 1, 7)"  # with its sign
         offset = f"{hhmmss} / 10000 * 3600 + {hhmmss} / 100 % 100 * 60 + {hhmmss} % 100"
         since_1970 = f"({to_the_minute} - ({offset})) * 1e6 + round({seconds} * 1e6)"
@@ -217,7 +232,7 @@ class SQLite(Dialect):
 
 
 class MySQL(Dialect):
-    """MariaDB too."""
+    """The SQL of MySQL and MariaDB."""
 
     TITLE = "MySQL"
     QUOTES = "``"
@@ -234,31 +249,32 @@ class MySQL(Dialect):
     }
 
     def alias(self, name: str) -> str:
-        return super().alias(re.sub("[^\0-\uffff]", "_", name))
+        return super().alias(re.sub("[^\0-\uffff]", "_", name))  # no name holds later characters
 
     def text(self, text: str) -> str:
-        """Bytes mean the same under every SQL mode and client character set."""
+        """Spell unusual text as bytes, which no SQL mode or client character set changes."""
         is_plain = text.isascii() and "\\" not in text
         return super().text(text) if is_plain else f"_utf8mb4 X'{text.encode().hex()}'"
 
-    def compare_number(self, feature: Feature, operator: str, threshold: float) -> str:
-        """Clients read a FLOAT as six digits, 14.65, but it compares as 14.6499996.
+    def compare_number(self, operand: Operand, operator: str, threshold: float) -> str:
+        """Return a comparison that is true to the value that clients read.
 
-        Where the threshold lies between the two, the column is read as clients read it.
+        Clients read a FLOAT as six digits, 14.65, but it compares as 14.6499996. Where the
+        threshold lies between the two, the column is read through its text.
         """
         widened, _ = _as_real(threshold)
         is_below, is_read_below = _are_below([widened, _six_digits(widened)], operator, threshold)
-        if is_below == is_read_below or feature.float_type is not np.float64:
-            return super().compare_number(feature, operator, threshold)
-        return f"{self._as_read(feature)} {operator} {self.number(threshold)}"
+        if is_below == is_read_below or operand.is_narrow:
+            return super().compare_number(operand, operator, threshold)
+        return f"{self._as_read(operand)} {operator} {self.number(threshold)}"
 
-    def member(self, feature: Feature, levels: Sequence[Any]) -> str:
+    def member(self, operand: Operand, levels: Sequence[Any]) -> str:
         if any(map(_is_inexact_real, levels)):
-            return self._in(self._as_read(feature), levels)
-        return super().member(feature, levels)
+            return self._in(self._as_read(operand), levels)
+        return super().member(operand, levels)
 
-    def _as_read(self, feature: Feature) -> str:
-        return f"CONCAT({self.name(feature.name)}) + 0e0"
+    def _as_read(self, operand: Operand) -> str:
+        return f"CONCAT({operand.text}) + 0e0"
 
 
 def _six_digits(value: float) -> float:
@@ -266,13 +282,13 @@ def _six_digits(value: float) -> float:
 
 
 def _escaped(text: str, mark: str) -> str:
-    """Between quotation marks, for an engine that reads backslashes."""
+    """Return text between quotation marks, for an engine that reads backslashes."""
     escapes = {"\\": "\\\\", mark: "\\" + mark, "\n": "\\n", "\r": "\\r"}
     return mark + text.translate(str.maketrans(escapes)) + mark
 
 
 class Spark(Dialect):
-    """It replaces ${...} anywhere in a query, before it reads it."""
+    """Spark's SQL. Spark replaces ${...} anywhere in a query, before it parses the query."""
 
     QUOTES = "``"
     IGNORES_CASE = True
@@ -300,7 +316,7 @@ class Spark(Dialect):
 
 
 class BigQuery(Dialect):
-    """No comparison holds for NaN."""
+    """BigQuery's SQL, in which no comparison holds for NaN."""
 
     TITLE = "BigQuery"
     IGNORES_CASE = True
@@ -323,35 +339,39 @@ class BigQuery(Dialect):
         return super().alias(re.sub(r"\W", "_", name))  # it refuses most punctuation
 
     def exact_number(self, value: int | decimal.Decimal) -> str:
-        """A bare literal is a 64-bit integer or a double."""
+        """Return a BIGNUMERIC where a bare literal would be read as a double."""
         digits = super().exact_number(value)
         return digits if isinstance(value, int) and value in _INT64 else f"BIGNUMERIC '{digits}'"
 
-    def compare_number(self, feature: Feature, operator: str, threshold: float) -> str:
-        return f"{self._as_double(feature)} {operator} {self.number(threshold)}"
+    def compare_number(self, operand: Operand, operator: str, threshold: float) -> str:
+        return f"{self._as_double(operand)} {operator} {self.number(threshold)}"
 
-    def member(self, feature: Feature, levels: Sequence[Any]) -> str:
+    def member(self, operand: Operand, levels: Sequence[Any]) -> str:
         if any(isinstance(level, float) for level in levels):
-            return self._in(self._as_double(feature), levels)
-        return super().member(feature, levels)
+            return self._in(self._as_double(operand), levels)
+        return super().member(operand, levels)
 
-    def _as_double(self, feature: Feature) -> str:
-        """Beside a NUMERIC column, a literal would be rounded to nine decimals."""
-        return f"CAST({self.name(feature.name)} AS FLOAT64)"
+    def _as_double(self, operand: Operand) -> str:
+        """Cast a column, since a literal beside a NUMERIC would be rounded to nine decimals."""
+        return f"CAST({operand.text} AS FLOAT64)"
 
     def text(self, text: str) -> str:
         return _escaped(text, "'")
 
-    def missing(self, feature: Feature) -> str:
-        is_nan = f" OR IS_NAN({self.name(feature.name)})"
-        return super().missing(feature) + is_nan * may_be_float(feature)
+    def missing(self, operand: Operand) -> str:
+        if operand.may_be_float:
+            return f"{operand.text} IS NULL OR IS_NAN({operand.text})"
+        return super().missing(operand)
 
-    def present(self, feature: Feature) -> str:
-        is_number = may_be_float(feature)
-        return f"NOT IS_NAN({self.name(feature.name)})" if is_number else super().present(feature)
+    def present(self, operand: Operand) -> str:
+        if operand.may_be_float:
+            return f"NOT IS_NAN({operand.text})"
+        return super().present(operand)
 
 
 class Snowflake(Dialect):
+    """Snowflake's SQL."""
+
     TITLE = "Snowflake"
     MAX_NAME_BYTES = 255
     NAN = "'NaN'::DOUBLE"
@@ -366,14 +386,17 @@ class Snowflake(Dialect):
         return _escaped(text, "'")
 
     def number(self, value: float) -> str:
-        """Even with an exponent, a bare number may be read as a decimal."""
+        """Return a cast, since even with an exponent a bare number may be read as a decimal."""
         return f"'{value!r}'::DOUBLE"
 
 
 class SQLServer(Dialect):
+    """The SQL of Microsoft's SQL Server."""
+
     TITLE = "SQL Server"
     QUOTES = "[]"
-    TRUTHS = ("0", "1")
+    FALSE = "0"
+    TRUE = "1"
     IGNORES_CASE = True
     MAX_DEPTH = 8
     MAX_NAME_BYTES = 128
@@ -385,35 +408,37 @@ class SQLServer(Dialect):
     }
 
     def text(self, text: str) -> str:
-        """A backslash before a line break would remove both."""
-        parts = [f"N{Dialect.text(self, x)}" for x in re.split(r"(?<=\\)(?=[\r\n])", text)]
+        """Cut the text between a backslash and a line break, which together would vanish."""
+        pieces = re.split(r"(?<=\\)(?=[\r\n])", text)
+        parts = [f"N{Dialect.text(self, piece)}" for piece in pieces]
         return parts[0] if len(parts) == 1 else f"CONCAT({', '.join(parts)})"
 
-    def compare_time(self, feature: Feature, operator: str, microseconds: int) -> str:
-        """Clients read a DATETIME as .003 or .007, but it compares as .003333 or .006667.
+    def compare_time(self, operand: Operand, operator: str, microseconds: int) -> str:
+        """Return a comparison that is true to the time that clients read.
 
-        Where the threshold lies between the two, the column is read through its text.
+        Clients read a DATETIME as .003 or .007, but it compares as .003333 or .006667. Where the
+        threshold lies between the two, the column is read through its text.
         """
         within = microseconds % 10_000
         is_between = 3_000 <= within <= 3_333 or 6_666 <= within < 7_000
-        if feature.kind not in ("date", "time") or not is_between:
-            return super().compare_time(feature, operator, microseconds)
-        as_read = f"CAST(CONVERT(VARCHAR(27), {self.name(feature.name)}, 121) AS DATETIME2)"
+        if operand.type != "time" or not is_between:
+            return super().compare_time(operand, operator, microseconds)
+        as_read = f"CAST(CONVERT(VARCHAR(27), {operand.text}, 121) AS DATETIME2)"
         return f"{as_read} {operator} {self.time('time', microseconds)}"
 
-    def member_of_texts(self, feature: Feature, levels: Sequence[str]) -> str:
-        """The usual collations ignore case, and all ignore trailing spaces: hence the last mark."""
-        exact = f"CONCAT({self.name(feature.name)}, N'|') COLLATE Latin1_General_BIN2"
+    def member_of_texts(self, operand: Operand, levels: Sequence[str]) -> str:
+        """Append a mark, as every collation ignores trailing spaces. The usual ignore case too."""
+        exact = f"CONCAT({operand.text}, N'|') COLLATE Latin1_General_BIN2"
         test = self._in(exact, [level + "|" for level in levels])
-        return f"{test} AND {self.present(feature)}" if "" in levels else test
+        return f"{test} AND {self.present(operand)}" if "" in levels else test
 
-    def member_of_bytes(self, feature: Feature, levels: Sequence[bytes]) -> str:
-        """A comparison ignores trailing zeros: hence the last byte."""
-        exact = f"CAST({self.name(feature.name)} AS VARBINARY(MAX)) + 0x01"
+    def member_of_bytes(self, operand: Operand, levels: Sequence[bytes]) -> str:
+        """Append a byte, since a comparison ignores trailing zeros."""
+        exact = f"CAST({operand.text} AS VARBINARY(MAX)) + 0x01"
         return self._in(exact, [level + b"\x01" for level in levels])
 
     def greatest(self, terms: Sequence[str]) -> str:
-        """GREATEST came only in 2022."""
+        """Take the maximum in a subquery, since GREATEST came only in 2022."""
         return f"(SELECT MAX(x) FROM (VALUES ({'), ('.join(terms)})) AS terms (x))"
 
 
