@@ -35,7 +35,7 @@ EXPORTS = {
     "SQL": (
         sql_readings.READINGS,
         sql_readings.SqlReading("number", lambda sql, column: f"ABS({column})"),
-        lambda tree: tree.to_sql(),
+        lambda tree: tree.to_sql(dialect="sqlite"),
     ),
     "Python": (
         python.READINGS,
@@ -102,6 +102,15 @@ def test_the_second_feature_finds_its_column_in_any_table(tree, X, y):
         np.testing.assert_array_equal(tree.predict(X.to_numpy()), y)
     with pytest.raises(ValueError, match="X lacks 1 column seen at fit: 'change'"):
         tree.predict(X.drop(columns="change"))
+
+
+def test_rules_name_the_second_feature(tree):
+    assert "[1] |change| <= " in tree.to_text()
+
+
+def test_the_second_feature_is_saved(tree, X, y, tmp_path):
+    tree.save(tmp_path / "tree.tj")
+    np.testing.assert_array_equal(tj.load(tmp_path / "tree.tj").predict(X), y)
 
 
 @pytest.mark.usefixtures("entries")

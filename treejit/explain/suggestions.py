@@ -10,7 +10,7 @@ import pandas as pd
 
 from treejit.data import Feature
 from treejit.data.cells import MICROSECONDS_PER_DAY, TIME_KINDS, time_of_day
-from treejit.model import words
+from treejit.data.round_numbers import leading_digit, shown_decimals
 from treejit.model.conditions import Bound, Condition
 
 MISSING = np.nan
@@ -77,8 +77,8 @@ def _steps(feature: Feature, end: Bound, current: float) -> list[tuple[float, in
     looks_whole = not end.value % 0.5 and end.decimals <= 1 and not float(current) % 1 > 0
     steps = [(1.0, 0)] * (feature.kind == "integer" or looks_whole)
     if feature.kind == "number":
-        least = max(words.shown_decimals(end.value, end.decimals), -290)
-        places = range(least, min(16 - words.leading_digit(end.value), 300))
+        least = max(shown_decimals(end.value, end.decimals), -290)
+        places = range(least, min(16 - leading_digit(end.value), 300))
         steps += [(10.0**-decimals, decimals) for decimals in places]
     return steps
 

@@ -3,19 +3,19 @@
 Restoring checks every size and index, because kernels trust them.
 """
 
-import typing
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from treejit.data import Feature, Schema, Target
-from treejit.data.cells import LEVEL_KINDS, Kind
+from treejit.data.cells import LEVEL_KINDS
 from treejit.data.decisions import MAX_COSTED_CLASSES
 from treejit.data.feature import MAX_LEVELS
 from treejit.data.fingerprint import PRUNING, TRAINING, Fingerprint
 from treejit.data.gaps import Gaps
 from treejit.data.inputs import Inputs
+from treejit.data.readings import READINGS
 from treejit.data.targets import UNSEEN
 from treejit.model.fit_info import check_fit_info
 from treejit.model.fitted import CUSTOM, Model
@@ -92,7 +92,10 @@ def restore(state: Mapping[str, Any]) -> Model:
     """The model that a state describes, or a ValueError that says what is wrong with it."""
     features = tuple(map(_feature, state["features"]))
     schema = Schema(features, bool(state["has_labels"]), _gaps(state.get("gaps"), len(features)))
-    _require(len(set(schema.names)) == len(schema.names) > 0, "its columns are not distinct")
+    columns = schema.column_names
+    _require(len(set(columns)) == len(columns) > 0, "its columns are not distinct")
+    is_in_order = schema.names[: len(columns)] == columns and set(schema.names) == set(columns)
+    _require(is_in_order, "its features do not follow their columns")
     targets = tuple(map(_target, state["targets"]))
     n_exposures = sum(feature.kind == "exposure" for feature in features)
     _require(n_exposures <= (targets[0].classes is None), "its exposure column is impossible")
@@ -171,7 +174,7 @@ def _array(array: Any, kind: Any, shape: tuple[int, ...], name: str) -> np.ndarr
 def _feature(state: Mapping[str, Any]) -> Feature:
     kind = state["kind"]
     levels = tuple(state["levels"])
-    _require(kind in typing.get_args(Kind), f"{kind!r} is no kind of column")
+    _require(kind in READINGS, f"{kind!r} is no kind of column")
     _require(bool(levels) == (kind in LEVEL_KINDS), "a column's levels do not fit its kind")
     _require(len(set(levels)) == len(levels) <= MAX_LEVELS, "a column's levels are not distinct")
     return Feature(state["name"], kind, levels, str(state["dtype"]))

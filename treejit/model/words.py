@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from treejit._jit import Floats
 from treejit.data import Feature, Target
-from treejit.data.cells import MICROSECONDS_PER_DAY, TIME_KINDS, time_of_day
+from treejit.data.cells import MICROSECONDS_PER_DAY
 from treejit.model.conditions import Bound, Condition, Rule
 from treejit.model.counts import Counts
 from treejit.model.fitted import Model
@@ -18,7 +17,6 @@ from treejit.model.split import MOST_DECIMALS
 from treejit.model.tree import Tree
 
 BY_HAND = "set by hand"
-_MARGIN_DIGITS = 4  # a threshold shows at least this many
 
 
 def label(value: Any) -> str:
@@ -50,45 +48,14 @@ def cell(value: Any, note: str = "") -> str:
     return f"{text} (unseen)" if note else text
 
 
-def time_text(feature: Feature, microseconds: float) -> str:
-    """A time or duration, given as it is held in a tree."""
-    whole = math.floor(microseconds)
-    if abs(whole) >= 2**63:
-        return f"{microseconds:g} microseconds"
-    if feature.kind == "time of day":
-        return str(time_of_day(whole))
-    if feature.kind == "duration":
-        if whole != microseconds and abs(whole) < 1e6:
-            return f"{microseconds:g} microseconds"
-        return str(pd.Timedelta(np.timedelta64(whole, "us")))
-    unit: Any = "D" if feature.kind == "date" else "us" if whole % 1_000_000 else "s"
-    text = str(np.datetime_as_string(np.datetime64(whole, "us"), unit)).replace("T", " ")
-    return text + " UTC" if feature.kind == "zoned time" else text
-
-
-def leading_digit(value: float) -> int:
-    """Its power of ten."""
-    return math.floor(math.log10(abs(value))) if value else 0
-
-
-def shown_decimals(value: float, needed: int) -> int:
-    """Of a threshold that needs so many to part the training rows."""
-    return max(needed, _MARGIN_DIGITS - 1 - leading_digit(value))
-
-
 def bound_text(feature: Feature, bound: Bound) -> str:
     """A threshold, rounded no further than leaves every training row on its own side."""
     value = bound.value
     if not math.isfinite(value):
         return str(value)
-    if feature.kind in TIME_KINDS:
-        is_coarse = bound.decimals <= -6 and feature.kind != "date"
-        return time_text(feature, round(value, -6) if is_coarse else value)
-    if feature.kind == "integer":
-        return str(math.floor(value))
-    value = feature.shortest(value) if bound.decimals == MOST_DECIMALS else value
-    decimals = max(shown_decimals(value, bound.decimals), 0 if abs(value) < 1e15 else -400)
-    return repr(round(value, decimals)).removesuffix(".0")
+    if bound.decimals == MOST_DECIMALS:
+        value = feature.shortest(value)
+    return feature.reading.threshold_text(value, bound.decimals)
 
 
 def listed(texts: Sequence[str], most: int) -> str:
@@ -140,7 +107,8 @@ def predicate(condition: Condition, most_levels: int | None = None) -> tuple[str
 def describe(condition: Condition, most_levels: int | None = None) -> str:
     """A condition, such as '30 < age <= 45 or missing'."""
     before, after = predicate(condition, most_levels)
-    return f"{before}{label(condition.feature.name)} {after}"
+    feature = condition.feature
+    return f"{before}{feature.reading.title(label(feature.name))} {after}"
 
 
 def join_rule(parts: Sequence[str]) -> str:

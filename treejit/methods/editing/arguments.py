@@ -10,7 +10,6 @@ from treejit.data.cells import TIME_KINDS
 from treejit.data.thresholds import has_scale, levels_of
 from treejit.model import Split
 from treejit.model.tree import ALL_BY_HAND, COLUMN_BY_HAND
-from treejit.model.words import time_text
 
 #: The arguments of `split_node` that give each mark in `Tree.by_hand`.
 BY_HAND_ARGUMENTS: dict[int, dict[str, Any]] = {
@@ -43,7 +42,7 @@ def threshold_argument(feature: Feature, threshold: float) -> Any:
     if not has_scale(feature):
         return level_argument(levels_of(feature)[math.floor(threshold)])
     if feature.kind in TIME_KINDS:
-        return time_text(feature, math.floor(threshold))
+        return feature.reading.value_text(math.floor(threshold))
     return (
         int(threshold)
         if threshold % 1 == 0 and abs(threshold) < 1e15
