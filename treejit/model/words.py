@@ -4,8 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from treejit.data import Feature, Target
 from treejit.data.cells import MICROSECONDS_PER_DAY
 from treejit.model.conditions import Bound, Condition, Rule
