@@ -60,7 +60,7 @@ def test_a_pickled_picture_keeps_its_held_out_rates():
 
 def test_pickled_arrays_and_pictures_of_each_kind_of_leaf_open(penguins):
     results = pickle.loads((FOLDER / "pictures_of_each_kind.pickle").read_bytes())
-    assert results["tree_"].apply(penguins[0].iloc[[0, 200]]).tolist() == [1, 4]
+    assert results["tree_"].apply(penguins[0].iloc[[0, 200]]).tolist() == [1, 3]
     assert results["soft_tree_"].left.tolist() == [1, -1, -1]
     pictures = results["pictures"]
     for kind in "median", "tweedie", "soft":

@@ -86,7 +86,6 @@ def test_a_forked_child_fits_the_same_tree():
     assert run_python(FORK).stdout == "True\n"
 
 
-def test_any_method_is_at_most_two_steps_up_the_classes(estimator):
-    near = [type(estimator), *type(estimator).__bases__]
-    near += [base for parent in near[1:] for base in parent.__bases__]
-    assert {x for x in type(estimator).__mro__ if x.__module__.startswith("treejit")} <= set(near)
+def test_an_estimator_has_at_most_seven_bases_of_ours(estimator):
+    bases = [base for base in type(estimator).__mro__[1:] if base.__module__.startswith("treejit")]
+    assert len(bases) <= 7

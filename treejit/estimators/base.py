@@ -87,15 +87,16 @@ class Estimator(BaseEstimator):
     @property
     def n_features_in_(self) -> int:
         """int: The number of columns at fit."""
-        return len(self._model.schema.features)
+        return len(self._model.schema.column_names)
 
     @property
     def feature_names_in_(self) -> NDArray[Any]:
         """ndarray: The columns' names at fit, if they had names and all were strings."""
         schema = self._model.schema
-        if not schema.has_labels or not all(isinstance(name, str) for name in schema.names):
+        names = schema.column_names
+        if not schema.has_labels or not all(isinstance(name, str) for name in names):
             raise AttributeError("feature_names_in_ needs a fit on columns with string names.")
-        return np.array(schema.names, dtype=object)
+        return np.array(names, dtype=object)
 
     @property
     def n_outputs_(self) -> int:

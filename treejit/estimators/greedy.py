@@ -66,7 +66,7 @@ class GreedyEstimator(AxisAlignedEstimator):
     def max_features_(self) -> int:
         """int: How many columns each node tries."""
         settings = Settings.of(self._parameters() | {"excluded": self._model.schema.excluded})
-        return settings.n_drawn(self.n_features_in_)
+        return settings.n_drawn(len(self._model.schema.features))
 
     @property
     def _custom_criterion(self) -> CustomCriterion | None:

@@ -52,8 +52,10 @@ class TreeArrays:
         The node's training values next to its threshold, below and above; NaN if there is none.
         A model of format 1 or 2 lacks them.
     n_rows, weight, impurity : ndarray
-        Of the training rows at the node. The impurity is kept as `scaled_impurity` times
-        2 ** `impurity_exponent`, because a variance can be too large or small for a float.
+        The number, the total weight and the impurity of the training rows at the node.
+    scaled_impurity, impurity_exponent : ndarray, int
+        The impurity as it is stored, since a variance can be too large or small for a float.
+        `impurity` is `scaled_impurity` times 2 ** `impurity_exponent`.
     level_starts, levels : ndarray
         `levels[level_starts[node] : level_starts[node + 1]]` holds 2 * code + (1 if it goes left)
         for each level that the node saw, in order.
