@@ -1,4 +1,8 @@
-"""The saved file: a zip of one readable header and the raw bytes of plain arrays."""
+"""The saved file: a zip of one readable header, the raw bytes of plain arrays, and a hash.
+
+The header is the state's JSON *form* (see `literals.py`). In it an array is its dtype, its shape,
+and either the name of the member that holds its bytes or, for objects and text, its items.
+"""
 
 import hashlib
 import json
@@ -15,11 +19,11 @@ from treejit.model.state import check_format
 
 _HEADER = "header.json"
 _DIGEST = "sha256"
-_FIRST_WITH_DIGEST = 3  # of the formats
+_FIRST_FORMAT_WITH_DIGEST = 3
 
 
 def _digest_of(form: Any, arrays: Iterable[bytes]) -> bytes:
-    """The hash of a file's content. A zip's own checksums follow any edit that is made to it."""
+    """The hash of a file's content. A zip's checksums would not do: an edit updates them."""
     digest = hashlib.sha256(json.dumps(form).encode())
     for content in arrays:
         digest.update(content)
@@ -28,20 +32,21 @@ def _digest_of(form: Any, arrays: Iterable[bytes]) -> bytes:
 
 def write_archive(path: str | os.PathLike[str], state: Any, codecs: Mapping[str, Codec]) -> None:
     """Save a state. The file at `path` is replaced only once the new one is complete."""
-    members: dict[str, bytes] = {}
+    arrays: dict[str, bytes] = {}
 
     def store(array: np.ndarray) -> list[Any]:
         if array.dtype.kind in "OU":
             return [array.dtype.str, list(array.shape), array.ravel().tolist()]
-        members[name := f"arrays/{len(members)}"] = array.tobytes()
+        name = f"arrays/{len(arrays)}"
+        arrays[name] = array.tobytes()
         return [array.dtype.str, list(array.shape), name]
 
     form = encode(state, {"array": (np.ndarray, store, np.array), **CODECS, **codecs})
-    digest = _digest_of(form, members.values())
-    members = {_HEADER: json.dumps(form, indent=1).encode(), **members, _DIGEST: digest}
+    digest = _digest_of(form, arrays.values())
+    members = {_HEADER: json.dumps(form, indent=1).encode(), **arrays, _DIGEST: digest}
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, content in members.items():  # undated, so equal models give equal files
-            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 1)
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, compresslevel=1)
 
 
 def read_archive(file: Any, codecs: Mapping[str, Codec]) -> Any:
@@ -54,15 +59,17 @@ def read_archive(file: Any, codecs: Mapping[str, Codec]) -> Any:
             if isinstance(source, list):
                 items = np.fromiter(source, object, len(source)).reshape(shape)
                 return items.astype(str) if dtype.kind == "U" else items
-            if archive.getinfo(source).file_size != dtype.itemsize * np.prod(shape, dtype=object):
+            n_bytes = dtype.itemsize * np.prod(shape, dtype=object)  # objects cannot overflow
+            if archive.getinfo(source).file_size != n_bytes:
                 raise ValueError(f"{source} has the wrong size")
-            arrays.append(archive.read(source))
-            return np.frombuffer(arrays[-1], dtype).reshape(shape)
+            content = archive.read(source)
+            arrays.append(content)
+            return np.frombuffer(content, dtype).reshape(shape)
 
         form = json.loads(archive.read(_HEADER))
         check_format(form.get("format"))
         state = decode(form, {"array": (np.ndarray, list, fetch), **CODECS, **codecs})
-        has_digest = form["format"] >= _FIRST_WITH_DIGEST
+        has_digest = form["format"] >= _FIRST_FORMAT_WITH_DIGEST
         if has_digest and archive.read(_DIGEST) != _digest_of(form, arrays):
             raise ValueError("it has been altered since it was saved")
         return state

@@ -1,4 +1,10 @@
-"""The one way from splits to a `Tree`: its parts are joined and numbered breadth-first."""
+"""The one way from splits to a `Tree`.
+
+A tree may be grown in *parts*, such as one subtree for each thread. A `TreeBuilder` starts from the
+top part, and grafts each further part in place of a leaf. Until the tree is built, a node is known
+by its *number*: its place when the parts are laid end to end. Building gives each node its *id*,
+which is its place breadth-first, and has each part write its nodes at their ids.
+"""
 
 import math
 from collections.abc import Callable
@@ -15,7 +21,7 @@ from treejit.model.split import Split, decimals_for
 from treejit.model.topology import LEAF, breadth_first
 from treejit.model.tree import NODE_ARRAYS, Tree, make_tree
 
-_HEAVIER = 1.0 + 2.0**-40
+_HEAVIER = 1.0 + 2.0**-40  # weights in a smaller ratio than this differ only by rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +41,8 @@ class NodeArrays(Bundle):
     n_levels: Ints
 
 
-_NUMBERS = [name for name in NODE_ARRAYS if name not in ("left", "value", "decimals")]
+#: The arrays of a `Tree` that the parts write as they are, with one number for each node.
+_SCALAR_FIELDS = [name for name in NODE_ARRAYS if name not in ("left", "value", "decimals")]
 
 
 @inlined
@@ -49,13 +56,17 @@ def _send_missing_to_heavier(
     weight: Floats, saw_missing: Flags, missing_left: Flags, is_leaf: Flags
 ) -> None:
     """Where no training value was missing, missing values go to the heavier child."""
+    # Leaves and splits alternate unpredictably, so the loop has no branch. It treats a leaf as if
+    # the next pair of children were its own, and `make_tree` clears what that writes. The last
+    # two nodes are always leaves.
+    last_left = len(is_leaf) - 2
     left = 1
-    for node in range(len(is_leaf) - 2):
+    for node in range(last_left):
         is_left_heavier = is_heavier(weight[left], weight[left + 1])
         was_seen = saw_missing[node]
         went_left = missing_left[node]
-        missing_left[node] = (was_seen & went_left) | (is_left_heavier > was_seen)
-        left = min(left + 2 * (not is_leaf[node]), len(is_leaf) - 2)
+        missing_left[node] = (was_seen & went_left) | ((not was_seen) & is_left_heavier)
+        left = min(left + 2 * (not is_leaf[node]), last_left)
 
 
 class TreePart(NamedTuple):
@@ -63,12 +74,12 @@ class TreePart(NamedTuple):
 
     left: NDArray[Any]  # negative at leaves
     levels: NDArray[np.int32]
-    write: Callable[[NodeArrays, Ints], None]  # its nodes, at these ids
+    write: Callable[[NodeArrays, Ints], None]  # writes the part's nodes at the given ids
 
     @classmethod
     def of_tree(cls, tree: Tree) -> Self:
-        """A finished tree."""
-        columns = {name: getattr(tree, name) for name in _NUMBERS}
+        """A finished tree as a part of another."""
+        columns = {name: getattr(tree, name) for name in _SCALAR_FIELDS}
         columns["scaled_impurity"] = tree.impurity
         columns["neighbours"] = tree.neighbours
         n_levels = np.diff(tree.level_starts)
@@ -78,12 +89,12 @@ class TreePart(NamedTuple):
     def of_columns(
         cls, left: Any, values: Floats, n_levels: Ints, levels: Any, columns: dict[str, Any]
     ) -> Self:
-        """Nodes that are given as an array for each field."""
+        """A part whose nodes are given as one array for each field of `NodeArrays`."""
         columns = columns | {
             "n_levels": n_levels,
             "level_start": n_levels.cumsum(dtype=np.int64) - n_levels,
+            "value": values.reshape(len(left), -1),
         }
-        columns["value"] = values.reshape(len(left), -1)
 
         def write(arrays: NodeArrays, ids: Ints) -> None:
             for name, column in columns.items():
@@ -104,88 +115,107 @@ class LinkedNode:
     children: list[Any] = field(default_factory=list)
 
     def listed(self) -> list[Any]:
-        """This node and all under it, breadth-first."""
+        """List the node and all the nodes under it, breadth-first."""
         nodes = [self]
-        for node in nodes:
+        for node in nodes:  # the list grows as it is read
             nodes += node.children
         return nodes
 
     def as_part(self) -> TreePart:
-        """The subtree that starts here."""
+        """The subtree under this node, as a part for a `TreeBuilder`."""
         nodes = self.listed()
         splits = [node.split for node in nodes]
-        is_split = [bool(node.children) for node in nodes]
-        records = [vars(node) | vars(node.split) for node in nodes]
-        columns = {k: np.array([x[k] for x in records]) for k in _NUMBERS if k in records[0]}
+        columns = {}
+        for name in ("n_rows", "weight", "scaled_impurity"):
+            columns[name] = np.array([getattr(node, name) for node in nodes])
+        for name in ("feature", "threshold", "missing_left", "saw_missing"):
+            columns[name] = np.array([getattr(split, name) for split in splits])
         columns["neighbours"] = np.array([split.neighbours for split in splits], np.float64)
+
+        # Breadth-first, the children of the k-th split are nodes 2k - 1 and 2k.
+        is_split = [bool(node.children) for node in nodes]
         left = np.where(is_split, 2 * np.cumsum(is_split, dtype=np.int64) - 1, LEAF)
+        values = np.array([node.value for node in nodes])
         n_levels = np.array([len(split.levels) for split in splits], np.int64)
         levels = np.array([entry for split in splits for entry in split.levels], np.int32)
-        return TreePart.of_columns(
-            left, np.array([x.value for x in nodes]), n_levels, levels, columns
-        )
+        return TreePart.of_columns(left, values, n_levels, levels, columns)
 
     def to_tree(self, impurity_exponent: int) -> Tree:
-        """The same as a tree of one output."""
-        return TreeBuilder((1, len(self.value)), self.as_part()).build(impurity_exponent)[0]
+        """The subtree under this node, as a finished tree of one output."""
+        builder = TreeBuilder((1, len(self.value)), self.as_part())
+        tree, _ = builder.build(impurity_exponent)
+        return tree
 
 
 class TreeBuilder:
     """Joins parts into a tree. Until then, nodes are numbered through the parts, end to end."""
 
     def __init__(self, value_shape: tuple[int, int], top: TreePart) -> None:
-        self._shape = value_shape
+        self._value_shape = value_shape  # (outputs, classes)
         self._parts = [top]
-        self._starts = [0, len(top.left)]
-        self._replaced = list[int]()
+        self._starts = [0, len(top.left)]  # the number of each part's root, and then the total
+        self._replaced_leaves: list[int] = []  # one for each part after the top
 
     def graft(self, leaf: int, part: TreePart) -> int:
-        """Put a part in place of a leaf, and return the number of its root."""
+        """Put a part in place of the leaf with this number, and return the number of its root."""
+        root = self._starts[-1]
         self._parts.append(part)
-        self._replaced.append(leaf)
-        self._starts.append(self._starts[-1] + len(part.left))
-        return self._starts[-2]
+        self._replaced_leaves.append(leaf)
+        self._starts.append(root + len(part.left))
+        return root
 
     def build(
         self, impurity_exponent: int, value_exponent: int = 0, weight_unit: float = 1.0
     ) -> tuple[Tree, Ints]:
-        """The tree in the user's units, and each of its nodes' numbers among the parts."""
-        sources, ids, is_leaf = self._number_nodes()
-        arrays = NodeArrays(
-            **{name: np.empty(len(sources), NODE_ARRAYS[name]) for name in _NUMBERS},
-            neighbours=np.empty((len(sources), 2)),
-            value=np.empty((len(sources), math.prod(self._shape))),
-            level_start=np.empty(len(sources), np.int64),
-            n_levels=np.empty(len(sources), np.int64),
-        )
-        n_levels = 0
-        for part, (start, stop) in zip(self._parts, pairwise(self._starts), strict=True):
-            part.write(arrays, ids[start:stop])  # its root overwrites the leaf that it replaces
-            if n_levels:
-                arrays.level_start[ids[start:stop]] += n_levels
-            n_levels += len(part.levels)
+        """The tree in the user's units, and the number that each of its nodes had in the parts."""
+        numbers, ids, is_leaf = self._assign_ids()
+        n_nodes = len(numbers)
+        arrays = self._write_parts(ids, n_nodes)
         _send_missing_to_heavier(arrays.weight, arrays.saw_missing, arrays.missing_left, is_leaf)
         times_power_of_two(arrays.value, value_exponent)
-        finished = {
+        finished = vars(arrays) | {
             "decimals": decimals_for(arrays.threshold, arrays.neighbours),
-            "value": arrays.value.reshape(len(sources), *self._shape),
+            "value": arrays.value.reshape(n_nodes, *self._value_shape),
             "weight": arrays.weight * weight_unit,
         }
         levels = np.concatenate([part.levels for part in self._parts])
-        subsets = arrays.level_start, arrays.n_levels, levels
-        tree = make_tree(vars(arrays) | finished, is_leaf, subsets, impurity_exponent)
-        return tree, sources
+        subsets = (arrays.level_start, arrays.n_levels, levels)
+        return make_tree(finished, is_leaf, subsets, impurity_exponent), numbers
 
-    def _number_nodes(self) -> tuple[Ints, Ints, Flags]:
-        """By id, each node's number and whether it is a leaf; and by number, its id."""
+    def _assign_ids(self) -> tuple[Ints, Ints, Flags]:
+        """Order the nodes breadth-first. Return numbers by id, ids by number, and leaves by id."""
+        # Each part counts its children from its root. Count them through all the parts.
         left = np.concatenate([part.left for part in self._parts], dtype=np.int64)
         for start, stop in pairwise(self._starts[1:]):
-            left[start:stop] += start * (left[start:stop] >= 0)
+            part_left = left[start:stop]
+            part_left += np.where(part_left >= 0, start, 0)
+
+        # A replaced leaf stands in for the grafted root, and so stays next to its sibling.
         roots = self._starts[1:-1]
-        left[self._replaced] = left[roots]
-        sources = breadth_first(left)[0]
+        left[self._replaced_leaves] = left[roots]
+        numbers, _ = breadth_first(left)
         ids = np.empty(len(left), np.int64)
-        ids[sources] = np.arange(len(sources), dtype=np.int64)
-        ids[roots] = ids[self._replaced]
-        sources[ids[roots]] = roots
-        return sources, ids, left[sources] < 0
+        ids[numbers] = np.arange(len(numbers), dtype=np.int64)
+
+        # Each grafted root then takes the id of its stand-in.
+        ids[roots] = ids[self._replaced_leaves]
+        numbers[ids[roots]] = roots
+        return numbers, ids, left[numbers] < 0
+
+    def _write_parts(self, ids: Ints, n_nodes: int) -> NodeArrays:
+        """New arrays, in which every part has written its nodes."""
+        arrays = NodeArrays(
+            **{name: np.empty(n_nodes, NODE_ARRAYS[name]) for name in _SCALAR_FIELDS},
+            neighbours=np.empty((n_nodes, 2)),
+            value=np.empty((n_nodes, math.prod(self._value_shape))),
+            level_start=np.empty(n_nodes, np.int64),
+            n_levels=np.empty(n_nodes, np.int64),
+        )
+        n_earlier_levels = 0
+        for part, (start, stop) in zip(self._parts, pairwise(self._starts), strict=True):
+            part_ids = ids[start:stop]
+            part.write(arrays, part_ids)  # the part's root overwrites the leaf that it replaces
+            if n_earlier_levels:
+                arrays.level_start[part_ids] += n_earlier_levels
+            n_earlier_levels += len(part.levels)
+        return arrays

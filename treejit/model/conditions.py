@@ -1,8 +1,12 @@
-"""What a row must satisfy to reach a node. All text, pictures and exports are written from this."""
+"""What a row must satisfy to reach a node. All text, pictures and exports are written from this.
+
+Each edge of a tree is a `Condition` on one feature. The conditions along a path, merged feature by
+feature, are the node's `Rule`.
+"""
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,22 +45,26 @@ class Condition:
 
     @property
     def possible(self) -> Collection[int]:
-        """The codes that it chooses among."""
+        """The codes of the levels that the condition chooses among."""
         return range(len(self.feature.levels)) if self.reaching is None else self.reaching
 
     @property
     def takes_all_present(self) -> bool:
-        """Whether it means 'is not missing'."""
-        if self.codes is not None:
-            return len(self.codes) == (0 if self.takes_missing else len(self.possible))
-        return self.low is None and self.high is None
+        """Whether every value that is not missing satisfies the condition."""
+        if self.codes is None:
+            return self.low is None and self.high is None
+        if self.takes_missing:
+            return not self.codes
+        return len(self.codes) == len(self.possible)
 
     @property
     def takes_none_present(self) -> bool:
-        """Whether it means 'is missing'."""
-        if self.codes is not None:
-            return len(self.codes) == (len(self.possible) if self.takes_missing else 0)
-        return self.low is not None and self.low.value == np.inf
+        """Whether only a missing value can satisfy the condition."""
+        if self.codes is None:
+            return self.low is not None and self.low.value == np.inf
+        if self.takes_missing:
+            return len(self.codes) == len(self.possible)
+        return not self.codes
 
     @property
     def levels(self) -> list[object]:
@@ -64,13 +72,15 @@ class Condition:
         return [self.feature.levels[code] for code in sorted(self.codes or ())]
 
     def holds(self, value: float) -> bool:
-        """Whether a value in the tree's units satisfies it."""
+        """Whether a value in the tree's units satisfies the condition."""
         if value != value:
             return self.takes_missing
         if self.codes is not None:
-            return (int(value) in self.codes) != self.takes_missing
+            is_listed = int(value) in self.codes
+            return not is_listed if self.takes_missing else is_listed
         is_above = self.low is None or value > self.low.value
-        return is_above and (self.high is None or value <= self.high.value)
+        is_below = self.high is None or value <= self.high.value
+        return is_above and is_below
 
     def written_by(self, writer: Callable[["Condition"], str]) -> str:
         """The writer's text, made once: many leaves' rules share each condition."""
@@ -79,44 +89,68 @@ class Condition:
         return self._texts[writer]
 
     def __and__(self, later: "Condition") -> "Condition":
-        codes = None
-        if self.codes is not None and later.codes is not None:
-            if self.takes_missing == later.takes_missing:
-                codes = self.codes | later.codes if self.takes_missing else self.codes & later.codes
-            else:
-                codes = later.codes - self.codes if self.takes_missing else self.codes - later.codes
+        """The condition that a value satisfies both of two conditions on one feature."""
         return Condition(
             self.position,
             self.feature,
-            self.takes_missing and later.takes_missing,
-            self.saw_missing or later.saw_missing,
-            max(filter(None, (self.low, later.low)), default=None),
-            min(filter(None, (self.high, later.high)), default=None),
-            codes,
+            takes_missing=self.takes_missing and later.takes_missing,
+            saw_missing=self.saw_missing or later.saw_missing,
+            low=_tighter(max, self.low, later.low),
+            high=_tighter(min, self.high, later.high),
+            codes=_codes_of_both(self, later),
         )
 
 
+def _tighter(
+    choose: Callable[[Bound, Bound], Bound], first: Bound | None, second: Bound | None
+) -> Bound | None:
+    """One of two bounds, by `min` or `max`. None is no limit."""
+    if first is None or second is None:
+        return first or second
+    return choose(first, second)
+
+
+def _codes_of_both(first: Condition, second: Condition) -> frozenset[int] | None:
+    """The `codes` of `first & second`. A condition that takes missing values lists exclusions."""
+    if first.codes is None or second.codes is None:
+        return None
+    if first.takes_missing and second.takes_missing:
+        return first.codes | second.codes
+    if first.takes_missing:
+        return second.codes - first.codes
+    if second.takes_missing:
+        return first.codes - second.codes
+    return first.codes & second.codes
+
+
 def condition_into(tree: Tree, schema: Schema, node: int) -> Condition:
-    """What sends a row from `node`'s parent to `node`."""
+    """The condition that sends a row from `node`'s parent to `node`."""
     parent = int(tree.parent[node])
     is_left = node % 2 == 1
     position = int(tree.feature[parent])
     threshold = float(tree.threshold[parent])
     feature = schema.features[position]
     missing_left = bool(tree.missing_left[parent])
-    shared = position, feature, missing_left == is_left, bool(tree.saw_missing[parent])
-    if feature.kind in LEVEL_KINDS:  # both children list the levels that part from missing values
+    takes_missing = missing_left == is_left
+    saw_missing = bool(tree.saw_missing[parent])
+    low = None
+    high = None
+    codes = None
+    if feature.kind in LEVEL_KINDS:
         if feature.kind == "ordered":
-            every: Any = np.arange(len(feature.levels), dtype=np.int64)
-            left = every[every <= threshold]
-            right = every[every > threshold]
+            all_codes = np.arange(len(feature.levels), dtype=np.int32)
+            left = all_codes[all_codes <= threshold]
+            right = all_codes[all_codes > threshold]
         else:
             left, right = tree.level_sides(parent)
-        return Condition(*shared, codes=frozenset((right if missing_left else left).tolist()))
-    bound = Bound(threshold, int(tree.decimals[parent]))
-    if is_left:
-        return Condition(*shared, high=None if threshold == np.inf else bound)
-    return Condition(*shared, low=bound)
+        # Both children list the same levels: the side that missing values do not take.
+        listed = right if missing_left else left
+        codes = frozenset(listed.tolist())
+    elif not is_left:
+        low = Bound(threshold, int(tree.decimals[parent]))
+    elif threshold != np.inf:
+        high = Bound(threshold, int(tree.decimals[parent]))
+    return Condition(position, feature, takes_missing, saw_missing, low, high, codes)
 
 
 class Steps:
@@ -132,30 +166,44 @@ class Steps:
         self._reaching: dict[int, frozenset[int]] = {}
 
     def into(self, node: int) -> Condition:
-        """What sends a row from `node`'s parent to `node`."""
-        return self.at(int(self._tree.parent[node]), condition_into(self._tree, self._schema, node))
+        """The condition that sends a row from `node`'s parent to `node`."""
+        parent = int(self._tree.parent[node])
+        return self.at(parent, condition_into(self._tree, self._schema, node))
 
     def at(self, node: int, condition: Condition) -> Condition:
-        """A condition on the rows that reach a node."""
+        """Narrow a condition to the levels that can reach a node."""
         if condition.codes is None:
             return condition
-        tree = self._tree
-        steps = []
-        levels = None
-        while node and levels is None:
-            if tree.feature[parent := int(tree.parent[node])] == condition.position:
-                levels = self._reaching.get(node)
-                steps += [node] * (levels is None)
-            node = parent
-        if levels is None and not steps:
+        levels = self._levels_reaching(node, condition)
+        if levels is None:
             return condition
-        levels = frozenset(condition.possible) if levels is None else levels
-        for step in reversed(steps):
+        return replace(condition, codes=condition.codes & levels, reaching=levels, _texts={})
+
+    def _levels_reaching(self, node: int, condition: Condition) -> frozenset[int] | None:
+        """The levels of the condition's feature that reach a node; None if no split uses it."""
+        # Climb through the splits on the feature, as far as one whose levels are known.
+        tree = self._tree
+        unknown_steps = []
+        levels = None
+        while node != 0 and levels is None:
+            parent = int(tree.parent[node])
+            if tree.feature[parent] == condition.position:
+                levels = self._reaching.get(node)
+                if levels is None:
+                    unknown_steps.append(node)
+            node = parent
+        if levels is None:
+            if not unknown_steps:
+                return None
+            levels = frozenset(condition.possible)
+
+        # Come down again, and drop the levels that each split sends elsewhere.
+        for step in reversed(unknown_steps):
             earlier = condition_into(tree, self._schema, step)
             codes = earlier.codes or frozenset()
             levels = levels - codes if earlier.takes_missing else levels & codes
             self._reaching[step] = levels
-        return replace(condition, codes=condition.codes & levels, reaching=levels, _texts={})
+        return levels
 
 
 class Branching(NamedTuple):
@@ -171,18 +219,23 @@ class Branching(NamedTuple):
 
 def branchings(tree: Tree, schema: Schema) -> dict[int, Branching]:
     """Each inner node's split."""
-    found = {}
+    by_node = {}
     for node, left in zip(tree.split_nodes.tolist(), range(1, tree.node_count, 2), strict=True):
+        right = left + 1
         position = int(tree.feature[node])
         missing_left = bool(tree.missing_left[node])
-        missing, other = (left, left + 1) if missing_left else (left + 1, left)
-        if schema.features[position].kind == "category":
-            codes = tree.level_sides(node)[missing_left].tolist()
-            found[node] = Branching(position, 0.0, codes, other, missing, missing)
-        else:
+        if_missing = left if missing_left else right
+        if schema.features[position].kind != "category":
             threshold = float(tree.threshold[node])
-            found[node] = Branching(position, threshold, None, left, left + 1, missing)
-    return found
+            by_node[node] = Branching(position, threshold, None, left, right, if_missing)
+            continue
+        # The test lists the side that missing values do not take, so unseen levels follow them.
+        left_codes, right_codes = tree.level_sides(node)
+        if missing_left:
+            by_node[node] = Branching(position, 0.0, right_codes.tolist(), right, left, if_missing)
+        else:
+            by_node[node] = Branching(position, 0.0, left_codes.tolist(), left, right, if_missing)
+    return by_node
 
 
 #: All that a row satisfies on its way to a node: one merged condition for each feature's position.
@@ -192,7 +245,8 @@ Rule = dict[int, Condition]
 def extended(rule: Rule, step: Condition) -> Rule:
     """A node's rule, from its parent's and the condition between them."""
     earlier = rule.get(step.position)
-    return {**rule, step.position: earlier & step if earlier else step}
+    merged = step if earlier is None else earlier & step
+    return {**rule, step.position: merged}
 
 
 def rule_of(tree: Tree, schema: Schema, node: int) -> Rule:
@@ -212,5 +266,5 @@ def leaf_rules(tree: Tree, schema: Schema) -> Iterator[tuple[int, Rule]]:
         if left == LEAF:
             yield node, rule
         else:
-            for child in (left + 1, left):
+            for child in (left + 1, left):  # the left child is popped first
                 stack.append((child, extended(rule, condition_into(tree, schema, child))))

@@ -1,4 +1,9 @@
-"""Class shares from class weights; and among many classes, keeping only those that a leaf holds."""
+"""Class shares from class weights, and their sparse form for a tree of many classes.
+
+A leaf of a large tree holds few of many classes. `LeafClasses` keeps one *entry*, a class and its
+weight, for each class that a leaf holds. An inner node's weights are summed from the entries of the
+leaves under it.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,36 +19,40 @@ from treejit._jit.arrays import runs
 
 #: With more classes than this, a greedy tree of one output keeps `LeafClasses`.
 MOST_DENSE_CLASSES = 8
-_TIED_SHARE = 1.0 - 2.0**-44
+_TIED_SHARE = 1.0 - 2.0**-44  # a weight of at least this share of the largest ties with it
 
 
 @inlined
 def class_shares(weights: Floats, total: float, shares: Floats) -> None:
-    """Each class's share. One that ties with the largest equals it, so rounding picks no label."""
-    most = 0.0
+    """Write each class's share of `total`.
+
+    A class that ties with the largest gets exactly the same share, so rounding picks no label.
+    """
+    largest = 0.0
     for k in range(len(shares)):
-        most = max(most, weights[k])
+        largest = max(largest, weights[k])
     for k in range(len(shares)):
-        shares[k] = (most if weights[k] >= most * _TIED_SHARE else weights[k]) / total
+        weight = largest if weights[k] >= largest * _TIED_SHARE else weights[k]
+        shares[k] = weight / total
 
 
-def _shares_of(starts: Ints, weights: Floats) -> Floats:
-    """`class_shares` of each node's entries. In NumPy, so that a loaded model needs no compiler."""
+def _shares_of_entries(starts: Ints, weights: Floats) -> Floats:
+    """`class_shares` of each leaf's entries. In NumPy, so that a loaded model needs no compiler."""
     lengths = np.diff(starts)
-    starts = starts[:-1][lengths > 0]
-    lengths = lengths[lengths > 0]
-    most = np.maximum.reduceat(weights, starts).repeat(lengths)
-    totals = np.bincount(
-        np.arange(len(starts), dtype=np.int64).repeat(lengths), weights
-    )  # summed in order
-    return np.where(weights >= most * _TIED_SHARE, most, weights) / totals.repeat(lengths)
+    is_leaf = lengths > 0
+    starts = starts[:-1][is_leaf]
+    lengths = lengths[is_leaf]
+    largest = np.maximum.reduceat(weights, starts).repeat(lengths)
+    leaf_of_entry = np.arange(len(starts), dtype=np.int64).repeat(lengths)
+    totals = np.bincount(leaf_of_entry, weights)  # summed in order, as in the kernels
+    return np.where(weights >= largest * _TIED_SHARE, largest, weights) / totals.repeat(lengths)
 
 
 def shares_of_weights(weights: Floats) -> Floats:
     """`class_shares` of a table of weights, shaped (nodes, classes)."""
-    most = weights.max(axis=1, keepdims=True)
-    totals = weights.cumsum(axis=1)[:, -1:]  # summed in order
-    return np.where(weights >= most * _TIED_SHARE, most, weights) / totals
+    largest = weights.max(axis=1, keepdims=True)
+    totals = weights.cumsum(axis=1)[:, -1:]  # summed in order, as in the kernels
+    return np.where(weights >= largest * _TIED_SHARE, largest, weights) / totals
 
 
 @kernel
@@ -56,11 +65,12 @@ def add_to_ancestors(parent: Ints, sums: Floats) -> None:
 
 @kernel
 def _to_shares(weights: Floats) -> None:
-    for own in weights:
+    """Replace each node's class weights by its class shares."""
+    for node_weights in weights:
         total = 0.0
-        for weight in own:
+        for weight in node_weights:
             total += weight
-        class_shares(own, total, own)
+        class_shares(node_weights, total, node_weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,26 +92,27 @@ class LeafClasses:
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        """That of `Tree.value`."""
+        """The shape of `Tree.value`: (nodes, outputs, classes)."""
         return len(self.starts) - 1, 1, self.n_classes
 
     @cached_property
     def shares(self) -> Floats:
         """Each entry's share of its leaf."""
-        return _shares_of(self.starts, self.weights)
+        return _shares_of_entries(self.starts, self.weights)
 
     def at(self, leaves: Ints) -> Floats:
         """`Tree.value` at some leaves."""
         return self._table(self.shares)[leaves].toarray()[:, None]
 
     def at_every_node(self, parent: Ints) -> Floats:
-        """`Tree.value`."""
+        """The whole of `Tree.value`, summed up from the leaves."""
         sums = self._table(self.weights).toarray()
         add_to_ancestors(parent.copy(), sums)
         _to_shares(sums)
         return sums[:, None]
 
     def _table(self, entries: Floats) -> csr_array:
+        """One number for each entry, as a sparse array shaped (nodes, classes)."""
         return csr_array((entries, self.classes, self.starts), (self.shape[0], self.n_classes))
 
 
@@ -115,16 +126,17 @@ class ClassRuns(NamedTuple):
     lengths: Ints
 
     @classmethod
-    def of(cls, held: LeafClasses, starts: Ints, lengths: Ints) -> Self:
+    def of(cls, table: LeafClasses, starts: Ints, lengths: Ints) -> Self:
         """The entries in the order that gives each node's run this start and length."""
-        order = np.argsort(starts.repeat(np.diff(held.starts)), kind="stable")
-        return cls(held.n_classes, held.classes[order], held.weights[order], starts, lengths)
+        run_starts = starts.repeat(np.diff(table.starts))  # by entry
+        order = np.argsort(run_starts, kind="stable")
+        return cls(table.n_classes, table.classes[order], table.weights[order], starts, lengths)
 
     def weights_at(self, nodes: Ints) -> Floats:
         """Each class's weight under some nodes, shaped (nodes, classes)."""
         lengths = self.lengths[nodes]
         entries = runs(self.starts[nodes], lengths)
-        firsts = np.arange(len(nodes), dtype=np.int64) * self.n_classes
-        cells = firsts.repeat(lengths) + self.classes[entries]
+        first_cells = np.arange(len(nodes), dtype=np.int64) * self.n_classes
+        cells = first_cells.repeat(lengths) + self.classes[entries]
         weights = np.bincount(cells, self.weights[entries], len(nodes) * self.n_classes)
         return np.asarray(weights, np.float64).reshape(len(nodes), self.n_classes)

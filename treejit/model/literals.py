@@ -1,4 +1,9 @@
-"""Labels, levels and parameters as JSON. A value that JSON lacks is a one-key object: its type."""
+"""Labels, levels and parameters as JSON.
+
+A value of a type that JSON lacks becomes an object with one key, such as
+``{"$date": ["2024-01-31"]}``. The key is "$" and the *tag* of a codec, and the list holds the
+arguments from which that codec rebuilds the value.
+"""
 
 import datetime
 import decimal
@@ -23,8 +28,9 @@ def _zone_name(moment: pd.Timestamp) -> str | None:
     return getattr(moment.tzinfo, "key", None) or getattr(moment.tzinfo, "zone", None)
 
 
-#: For each tag: the type, its parts, and how to rebuild it from them. Subclasses come first.
+#: A type, a function from a value to a list of arguments, and a function that rebuilds the value.
 Codec = tuple[Any, Callable[[Any], list[Any]], Callable[..., Any]]
+#: The codecs by tag. The first whose type fits is used, so subclasses come first.
 CODECS: dict[str, Codec] = {
     "float": (float, lambda x: [repr(x)], float),
     "tuple": (tuple, list, lambda *items: items),
@@ -60,7 +66,7 @@ CODECS: dict[str, Codec] = {
 
 
 def encode(value: Any, codecs: Mapping[str, Codec]) -> Any:
-    """The JSON form of a value. The keys of JSON objects that stand for themselves lack a '$'."""
+    """The JSON form of a value. A dict stays a dict only if no key could be taken for a tag."""
     value = plain(value)
     if value is None or isinstance(value, str | int):
         return value
@@ -70,9 +76,9 @@ def encode(value: Any, codecs: Mapping[str, Codec]) -> Any:
         return [encode(item, codecs) for item in value]
     if isinstance(value, dict) and all(isinstance(k, str) and "$" not in k for k in value):
         return {key: encode(item, codecs) for key, item in value.items()}
-    for tag, (kind, parts, _) in codecs.items():
-        if isinstance(value, kind):
-            return {f"${tag}": encode(parts(value), codecs)}
+    for tag, (value_type, to_arguments, _) in codecs.items():
+        if isinstance(value, value_type):
+            return {f"${tag}": encode(to_arguments(value), codecs)}
     raise TypeError(
         f"Cannot save {quote(value)}: a saved model holds no {type(value).__name__} objects. "
         "Convert it to text or numbers and refit, or use pickle."
@@ -85,7 +91,9 @@ def decode(form: Any, codecs: Mapping[str, Codec]) -> Any:
         return [decode(item, codecs) for item in form]
     if not isinstance(form, dict):
         return form
-    key = next(iter(form), "")
-    if key.startswith("$"):
-        return codecs[key[1:]][2](*decode(form[key], codecs))
+    first_key = next(iter(form), "")
+    if first_key.startswith("$"):
+        _, _, rebuild = codecs[first_key[1:]]
+        arguments = decode(form[first_key], codecs)
+        return rebuild(*arguments)
     return {key: decode(item, codecs) for key, item in form.items()}

@@ -1,4 +1,4 @@
-"""Sending rows down a tree."""
+"""Sending the rows of a table down trees, on several threads: their leaves, votes and paths."""
 
 import math
 from typing import Any
@@ -16,7 +16,7 @@ from treejit.model.tree import Tree
 
 _ROWS_PER_TASK = 32_768
 _BYTES_PER_TASK = 2**20  # of a forest's rows and sums, which then stay in cache from tree to tree
-_STEPS_TO_COPY = 3  # a row's steps through a forest, for each of its values
+_STEPS_TO_COPY = 3  # a copy of the rows pays if a forest reads each value more often than this
 _PREDICTION = CompileCost("prediction", compile_seconds=3.0, step_seconds=1e-5)
 
 
@@ -28,28 +28,34 @@ def apply(
     labels: Any = None,
     index: int = 0,
 ) -> NDArray[Any]:
-    """Each row's leaf in tree `index`; or its entry in `by_node`; or that entry's in `labels`."""
-    tables = [x for x in (by_node, labels) if x is not None]
-    layout = predictor_of(owner)
+    """Each row's leaf in tree `index`, or what some tables hold for that leaf.
+
+    With `by_node` the result is `by_node[leaves]`, and with `labels` too it is
+    `labels[by_node[leaves]]`. Each thread looks up its rows while their leaves are in cache.
+    """
+    predictor = predictor_of(owner)
+    tables = [table for table in (by_node, labels) if table is not None]
     if len(tables) == 2 and matrix.n_rows > len(tables[0]):
-        tables = [labels.take(by_node)]
-    like = tables[-1] if tables else np.empty(0, np.intp)
-    answers = np.empty((matrix.n_rows, *like.shape[1:]), like.dtype)
+        tables = [labels.take(by_node)]  # there are fewer nodes to label than rows
+    if tables:
+        results = np.empty((matrix.n_rows, *tables[-1].shape[1:]), tables[-1].dtype)
+    else:
+        results = np.empty(matrix.n_rows, np.intp)
 
-    def answer(start: int, stop: int) -> None:
-        found = np.empty(stop - start, np.int64)
-        scratch = layout.scratch_for(matrix)
-        find_leaves(matrix.columns, layout.routes, index, start, found, scratch)
-        for table in tables[:-1]:
-            found = table.take(found)
-        if tables:
-            tables[-1].take(found, 0, answers[start:stop], "clip")  # this mode needs no buffer
-        else:
-            answers[start:stop] = found
+    def apply_to_range(start: int, stop: int) -> None:
+        leaves = np.empty(stop - start, np.int64)
+        workspace = predictor.new_workspace(matrix)
+        find_leaves(matrix.columns, predictor.packed, index, start, leaves, workspace)
+        if not tables:
+            results[start:stop] = leaves
+            return
+        keys = tables[0].take(leaves) if len(tables) == 2 else leaves
+        tables[-1].take(keys, 0, results[start:stop], "clip")  # this mode needs no buffer
 
-    with _PREDICTION.job(matrix.n_rows * (int(layout.routes.trees[index]["first_steps"]) + 2)):
-        pool.share_range(answer, matrix.n_rows, _ROWS_PER_TASK)
-    return answers
+    steps_per_row = int(predictor.packed.headers[index]["first_steps"]) + 2
+    with _PREDICTION.job(matrix.n_rows * steps_per_row):
+        pool.share_range(apply_to_range, matrix.n_rows, _ROWS_PER_TASK)
+    return results
 
 
 def apply_all(model: Model, matrix: Matrix, pool: ThreadPool) -> Ints:
@@ -61,49 +67,65 @@ def apply_all(model: Model, matrix: Matrix, pool: ThreadPool) -> Ints:
 def mean_votes(
     model: Model, matrix: Matrix, pool: ThreadPool, indices: list[int] | None = None
 ) -> Floats:
-    """The mean of each row's leaf values, shaped (rows, outputs x classes); or some trees' part."""
-    layout = predictor_of(model)
+    """The raw predictions: the mean of each row's leaf values, shaped (rows, outputs x classes).
+
+    With `indices` only those trees are summed, but the sum is still divided by the number of all.
+    """
+    predictor = predictor_of(model)
+    packed = predictor.packed
     rounding = model.output.rounding
-    trees = layout.routes.trees if indices is None else layout.routes.trees.take(indices)
-    sums = np.zeros((matrix.n_rows, math.prod(model.trees[0].value_shape[1:])))
-    n_steps = trees["first_steps"].sum()
-    is_long = layout.is_large(matrix) and n_steps > _STEPS_TO_COPY * len(layout.used)
+    headers = packed.headers if indices is None else packed.headers.take(indices)
+    width = math.prod(model.trees[0].value_shape[1:])
+    sums = np.zeros((matrix.n_rows, width))
+    n_used = len(predictor.used_features)
+    steps_per_row = headers["first_steps"].sum()
+    is_worth_copying = predictor.is_large(matrix) and steps_per_row > _STEPS_TO_COPY * n_used
 
-    def add(start: int, stop: int) -> None:
-        if is_long:
-            (own, scratch) = layout.side_by_side(matrix.rows(start, stop))
-            first = 0
+    def add_range(start: int, stop: int) -> None:
+        if is_worth_copying:
+            source, workspace = predictor.copy_by_row(matrix.rows(start, stop))
+            first_row = 0
         else:
-            own = matrix
-            scratch = layout.scratch_for(matrix)
-            first = start
+            source = matrix
+            workspace = predictor.new_workspace(matrix)
+            first_row = start
         leaves = np.empty(stop - start, np.int64)
-        add_votes(
-            own.columns, layout.routes, trees, rounding, first, sums[start:stop], leaves, scratch
-        )
+        task_sums = sums[start:stop]
+        add_votes(source.columns, packed, headers, rounding, first_row, task_sums, leaves, workspace)
 
-    task_rows = max(_BYTES_PER_TASK // (4 * len(layout.used) + sums[:1].nbytes), 4 * BLOCK_ROWS)
-    n_tasks = pool.n_threads * (matrix.n_rows // (pool.n_threads * task_rows) + 1)
-    with _PREDICTION.job(matrix.n_rows * (n_steps + 2 * len(trees))):
-        pool.share_range(add, matrix.n_rows, -(-matrix.n_rows // n_tasks))
+    row_bytes = 4 * n_used + 8 * width  # a row's values as float32, and its sums
+    task_rows = _rows_per_task(matrix.n_rows, row_bytes, pool.n_threads)
+    with _PREDICTION.job(matrix.n_rows * (steps_per_row + 2 * len(headers))):
+        pool.share_range(add_range, matrix.n_rows, task_rows)
     sums /= len(model.trees)
     return sums
 
 
+def _rows_per_task(n_rows: int, row_bytes: int, n_threads: int) -> int:
+    """A size of task that fits in cache, and gives every thread the same number of tasks."""
+    most_rows = max(_BYTES_PER_TASK // row_bytes, 4 * BLOCK_ROWS)
+    tasks_per_thread = n_rows // (n_threads * most_rows) + 1
+    return math.ceil(n_rows / (n_threads * tasks_per_thread))
+
+
 def paths_to(tree: Tree, leaves: Ints) -> tuple[Ints, Ints]:
-    """The nodes from the root to each leaf, end to end, and where each leaf's run starts."""
-    starts = np.concatenate([[0], (tree.depth[leaves] + 1).cumsum()])
+    """The nodes from the root to each leaf, end to end, and where each leaf's path starts."""
+    lengths = tree.depth[leaves] + 1
+    starts = np.concatenate([[0], lengths.cumsum()])
     paths = np.empty(starts[-1], np.int64)
+    # All the paths are written together, from their leaves upwards.
     nodes = leaves
     places = starts[1:] - 1
     while len(nodes):
         paths[places] = nodes
-        nodes, places = tree.parent[nodes[nodes > 0]], places[nodes > 0] - 1
+        has_parent = nodes > 0
+        nodes = tree.parent[nodes[has_parent]]
+        places = places[has_parent] - 1
     return paths, starts
 
 
 def path_matrix(tree: Tree, leaves: Ints) -> Any:
-    """The same as a sparse matrix, shaped (leaves, nodes), with 1 on each path."""
+    """A sparse matrix, shaped (leaves, nodes), with 1 on the path from the root to each leaf."""
     nodes, starts = paths_to(tree, leaves)
-    shape = len(leaves), tree.node_count
+    shape = (len(leaves), tree.node_count)
     return csr_matrix((np.ones(len(nodes), np.int64), nodes, starts), shape)

@@ -1,4 +1,9 @@
-"""Laying out trees, and rows, as prediction reads them. A model's layout is made once."""
+"""Packing trees into the form that the kernels of `traversal.py` read.
+
+A `Tree` has one array for each field of a node. Prediction needs a few fields of one node at a
+time, so a `Predictor` copies those side by side, into *packed nodes*. Each model's predictor is
+made when the model first predicts.
+"""
 
 import weakref
 from collections.abc import Sequence
@@ -11,106 +16,140 @@ from treejit._jit.arrays import address_of
 from treejit.data import Matrix
 from treejit.model.fitted import Model
 from treejit.model.topology import LEAF
-from treejit.model.traversal import COMPACT_NODE, PACKED_NODE, ROUTED_TREE, PackedTrees, Scratch
+from treejit.model.traversal import (
+    COMPACT_NODE,
+    PACKED_NODE,
+    TREE_HEADER,
+    DescentWorkspace,
+    PackedTrees,
+)
 from treejit.model.tree import Tree
 
-BLOCK_ROWS = 1_024
+BLOCK_ROWS = 1_024  # rows that descend a tree together
 _BLOCK_BYTES = 2**15  # of copied rows: what the nearest cache holds
-_NO_STEPS = np.empty(0, COMPACT_NODE)
+_MOST_FIRST_STEPS = 64
+_NO_COMPACT_NODES = np.empty(0, COMPACT_NODE)
 
 
 class Predictor:
-    """Some trees, with what a step needs side by side."""
+    """The packed nodes of some trees, and the workspaces in which rows descend them."""
 
     def __init__(self, trees: Sequence[Tree], used_features: list[int]) -> None:
-        self._values = [_values_of(tree) for tree in trees]  # which the routes point at
-        self.routes = _make_routes(trees, self._values)
-        self.used = np.array(used_features or [0], np.int64)
-        self._n_bits = int(self.used[-1]).bit_length()
+        # The headers hold only the addresses of these arrays, so the arrays are kept alive here.
+        self._value_arrays = [_value_arrays_of(tree) for tree in trees]
+        self.packed = _pack_trees(trees, self._value_arrays)
+        self.used_features = np.array(used_features or [0], np.int64)
+        self._feature_bits = int(self.used_features[-1]).bit_length()
 
     @cached_property
-    def _compact(self) -> Records:
-        """The compact steps; or none, if they do not fit or some split is on a subset."""
-        steps = self.routes.steps
-        roots = self.routes.trees["root"]
-        sizes = np.diff(roots, append=len(steps))
-        if len(self.routes.levels) or int(sizes.max()) << self._n_bits > 2**32:
-            return _NO_STEPS
-        compact = np.empty(len(steps), COMPACT_NODE)
-        left = steps["left"] - roots.astype(np.uint32).repeat(sizes)
+    def _compact_nodes(self) -> Records:
+        """The nodes in eight bytes each. Empty if they do not fit, or a split is on a subset."""
+        nodes = self.packed.nodes
+        roots = self.packed.headers["root"]
+        tree_sizes = np.diff(roots, append=len(nodes))
+        links_fit = int(tree_sizes.max()) << self._feature_bits <= 2**32
+        if len(self.packed.levels) or not links_fit:
+            return _NO_COMPACT_NODES
+        compact = np.empty(len(nodes), COMPACT_NODE)
         with np.errstate(over="ignore"):
-            compact["threshold"] = steps["threshold"]
-        compact["link"] = left << self._n_bits | steps["test"] >> 1
+            compact["threshold"] = nodes["threshold"]
+        left_in_tree = nodes["left"] - roots.astype(np.uint32).repeat(tree_sizes)
+        features = nodes["test"] >> 1
+        compact["link"] = (left_in_tree << self._feature_bits) | features
         return compact
 
     def is_large(self, matrix: Matrix) -> bool:
         """Whether a table is dense, and has enough rows to repay a look at each column."""
         return type(matrix) is Matrix and matrix.n_rows > max(BLOCK_ROWS, len(matrix.columns))
 
-    def scratch_for(self, matrix: Matrix, block_rows: int = BLOCK_ROWS) -> Scratch:
-        """One thread's. It has compact steps if the used columns of a large table lie alike."""
+    def new_workspace(self, matrix: Matrix, block_rows: int = BLOCK_ROWS) -> DescentWorkspace:
+        """A workspace for one thread to send the rows of `matrix` down the trees.
+
+        It offers the compact nodes if the table is large, and its used columns all have the same
+        stride and the same type of float.
+        """
         rows, nodes = np.empty((2, block_rows), np.uint32)
         if self.is_large(matrix):
-            columns = matrix.columns.take(self.used)
+            columns = matrix.columns.take(self.used_features)
             strides = columns["stride"]
             is_single = columns["is_single"]
             if (strides == strides[0]).all() and (is_single == is_single[0]).all():
-                addresses = np.full(2**self._n_bits, columns["address"][0], np.int64)
-                addresses[self.used] = columns["address"]
-                return Scratch(
-                    rows, nodes, self._compact, addresses, int(strides[0]), bool(is_single[0])
+                # A leaf reads feature 0 even if no split does, so every address must be valid.
+                addresses = np.full(2**self._feature_bits, columns["address"][0], np.int64)
+                addresses[self.used_features] = columns["address"]
+                return DescentWorkspace(
+                    rows, nodes, self._compact_nodes, addresses, int(strides[0]), bool(is_single[0])
                 )
-        return Scratch(rows, nodes, _NO_STEPS, np.zeros(1, np.int64), 0, False)
+        return DescentWorkspace(rows, nodes, _NO_COMPACT_NODES, np.zeros(1, np.int64), 0, False)
 
-    def side_by_side(self, matrix: Matrix) -> tuple[Matrix, Scratch]:
-        """Copy the used columns, so that a row's values share cache lines.
+    def copy_by_row(self, matrix: Matrix) -> tuple[Matrix, DescentWorkspace]:
+        """Copy the used columns row by row, so that a row's values share cache lines.
 
-        Returns the matrix for exact steps, which keeps the copy alive, and the scratch.
+        Returns the matrix for the packed nodes to read, which keeps the copy alive, and a
+        workspace that points at the copy.
         """
-        is_compact = len(self._compact) > 0
-        values = matrix.select(self.used).by_row(np.float32 if is_compact else np.float64)
+        is_compact = len(self._compact_nodes) > 0
+        values = matrix.select(self.used_features).by_row(np.float32 if is_compact else np.float64)
         copy = matrix.select(np.arange(len(matrix.columns), dtype=np.int64))
-        copy.put(self.used, values)
-        block_rows = min(max(_BLOCK_BYTES // values.strides[0], BLOCK_ROWS // 4), BLOCK_ROWS)
-        scratch = self.scratch_for(copy, block_rows)
-        if is_compact:  # ties in float32 are settled by the user's own values
+        copy.put(self.used_features, values)
+        rows_in_cache = _BLOCK_BYTES // values.strides[0]
+        block_rows = min(max(rows_in_cache, BLOCK_ROWS // 4), BLOCK_ROWS)
+        workspace = self.new_workspace(copy, block_rows)
+        if is_compact:  # ties in float32 are settled by the user's original values
             copy.columns = matrix.columns
-        return copy, scratch
+        return copy, workspace
 
 
-_layouts: weakref.WeakKeyDictionary[Tree | Model, Predictor] = weakref.WeakKeyDictionary()
+_predictors: weakref.WeakKeyDictionary[Tree | Model, Predictor] = weakref.WeakKeyDictionary()
 
 
 def predictor_of(owner: Tree | Model) -> Predictor:
-    """That of a tree, or of all a model's."""
-    if owner not in _layouts:
+    """The predictor of a tree, or of all a model's trees. It is kept while its owner lives."""
+    if owner not in _predictors:
         trees = owner.trees if isinstance(owner, Model) else [owner]
-        _layouts[owner] = Predictor(trees, owner.used_features)
-    return _layouts[owner]
+        _predictors[owner] = Predictor(trees, owner.used_features)
+    return _predictors[owner]
 
 
-def _values_of(tree: Tree) -> tuple[np.ndarray, ...]:
-    held = tree.leaf_classes
-    return (held.shares, held.starts, held.classes) if held else (tree.value,)
+def _value_arrays_of(tree: Tree) -> tuple[np.ndarray, ...]:
+    """The arrays that hold a tree's leaf values, in the order of the addresses in its header."""
+    leaf_classes = tree.leaf_classes
+    if leaf_classes:
+        return leaf_classes.shares, leaf_classes.starts, leaf_classes.classes
+    return (tree.value,)
 
 
-def _make_routes(trees: Sequence[Tree], values: list[tuple[np.ndarray, ...]]) -> PackedTrees:
-    roots = np.cumsum([0, *(tree.node_count for tree in trees)], dtype=np.int64)
-    heads = np.empty(len(trees), ROUTED_TREE)
-    all_steps = np.empty(roots[-1], PACKED_NODE)
+def _pack_trees(trees: Sequence[Tree], value_arrays: list[tuple[np.ndarray, ...]]) -> PackedTrees:
+    sizes = [tree.node_count for tree in trees]
+    roots = np.cumsum([0, *sizes], dtype=np.int64)
+    headers = np.empty(len(trees), TREE_HEADER)
+    nodes = np.empty(roots[-1], PACKED_NODE)
     for i, tree in enumerate(trees):
-        steps = all_steps[roots[i] : roots[i + 1]]
-        is_leaf = tree.left == LEAF
-        steps["threshold"] = np.where(is_leaf, np.inf, tree.threshold)
-        steps["left"] = roots[i] + np.where(
-            is_leaf, np.arange(len(steps), dtype=np.int64), tree.left
-        )
-        steps["test"] = np.where(is_leaf, 0, 2 * tree.feature + ~tree.missing_left)
-        mean_depth = tree.n_rows[~is_leaf].sum(dtype=np.int64) / tree.n_rows[0]
-        addresses = *map(address_of, values[i]), 0, 0
-        heads[i] = roots[i], len(steps), 2 * round(min(mean_depth, 64) / 2), *addresses[:3]
+        _pack_nodes(tree, roots[i], nodes[roots[i] : roots[i + 1]])
+        addresses = [0, 0, 0]
+        for k, array in enumerate(value_arrays[i]):
+            addresses[k] = address_of(array)
+        headers[i] = (roots[i], sizes[i], _first_steps(tree), *addresses)
+
     levels = np.concatenate([tree.levels for tree in trees])
-    lengths = [np.diff(tree.level_starts) for tree in trees if len(levels)]
-    return PackedTrees(
-        heads, all_steps, np.concatenate([[0], *lengths]).cumsum(dtype=np.int64), levels
-    )
+    level_counts = []
+    if len(levels):
+        level_counts = [np.diff(tree.level_starts) for tree in trees]
+    level_starts = np.concatenate([[0], *level_counts]).cumsum(dtype=np.int64)
+    return PackedTrees(headers, nodes, level_starts, levels)
+
+
+def _pack_nodes(tree: Tree, root: int, nodes: Records) -> None:
+    """Write one tree's packed nodes, which start at `root` among those of all the trees."""
+    is_leaf = tree.left == LEAF
+    ids = np.arange(len(nodes), dtype=np.int64)
+    missing_right = ~tree.missing_left
+    nodes["threshold"] = np.where(is_leaf, np.inf, tree.threshold)
+    nodes["left"] = root + np.where(is_leaf, ids, tree.left)
+    nodes["test"] = np.where(is_leaf, 0, 2 * tree.feature + missing_right)
+
+
+def _first_steps(tree: Tree) -> int:
+    """The mean depth of the training rows, made even because rows descend two steps at a time."""
+    mean_depth = tree.n_rows[tree.left != LEAF].sum(dtype=np.int64) / tree.n_rows[0]
+    return 2 * round(min(mean_depth, _MOST_FIRST_STEPS) / 2)

@@ -9,12 +9,13 @@ import numpy as np
 from treejit._jit import Flags, Floats, inlined
 
 MOST_DECIMALS = 400  # more than any float has
+_SMALLEST_FLOAT = 5e-324
 
 
 @inlined
 def midpoint(low: float, high: float) -> float:
     """The threshold between two neighbouring values: `low` goes left, and `high` right."""
-    middle = low / 2 + high / 2
+    middle = low / 2 + high / 2  # halved first, so that the sum cannot overflow
     return middle if low <= middle < high else low
 
 
@@ -28,8 +29,8 @@ def threshold_between(low: float, high: float) -> float:
 def decimals_for(thresholds: Floats, neighbours: Floats) -> np.ndarray:
     """To how many places thresholds may be rounded, without passing the values next to them."""
     margins = np.fmin(thresholds - neighbours[:, 0], neighbours[:, 1] - thresholds)
-    digits = np.log10(np.fmax(margins, 5e-324))
-    digits[~(margins > 0.0)] = -MOST_DECIMALS
+    digits = np.log10(np.fmax(margins, _SMALLEST_FLOAT))
+    digits[~(margins > 0.0)] = -MOST_DECIMALS  # with no margin, or an unknown one, keep all
     return np.ceil(-np.minimum(digits, MOST_DECIMALS)).astype(np.int16)
 
 
@@ -47,19 +48,25 @@ class Split:
     @classmethod
     def of_levels(cls, feature: int, entries: Sequence[int], n_levels: int) -> Self:
         """A split on a set: `entries` are as in `Tree.levels`, with missing as code `n_levels`."""
-        saw_missing = entries[-1] >> 1 == n_levels
-        levels = tuple(entries[: len(entries) - saw_missing])
-        return cls(feature, np.nan, saw_missing and bool(entries[-1] & 1), saw_missing, levels)
+        last = entries[-1]
+        if last >> 1 == n_levels:
+            missing_left = bool(last & 1)
+            return cls(feature, np.nan, missing_left, saw_missing=True, levels=tuple(entries[:-1]))
+        return cls(feature, np.nan, levels=tuple(entries))
 
     def goes_left(self, values: Floats) -> Flags:
-        """Which of some values go left. A level that it does not list follows the missing ones."""
+        """Flag the values that go left. An unlisted level goes where missing values do."""
         if not self.levels:
-            return ~(values > self.threshold) if self.missing_left else values <= self.threshold
+            if self.missing_left:
+                return ~(values > self.threshold)  # any comparison with NaN is false
+            return values <= self.threshold
         entries = np.array(self.levels)
-        sides = np.full(entries[-1] // 2 + 2, self.missing_left)
-        sides[entries >> 1] = entries & 1
-        return sides[np.fmin(values, len(sides) - 1).astype(np.intp)]
+        codes = entries >> 1
+        other = codes[-1] + 1  # stands for every higher code, and for missing values
+        is_left_by_code = np.full(other + 1, self.missing_left)
+        is_left_by_code[codes] = entries & 1
+        return is_left_by_code[np.fmin(values, other).astype(np.intp)]
 
     def between(self, low: float, high: float) -> Self:
-        """With its threshold between two neighbours. If `high` is NaN, no value goes right."""
+        """A copy with its threshold between two neighbours. If `high` is NaN, none goes right."""
         return replace(self, threshold=threshold_between(low, high), neighbours=(low, high))

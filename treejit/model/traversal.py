@@ -1,4 +1,14 @@
-"""Walking finished trees, without recursion."""
+"""The kernels that send rows down finished trees.
+
+A row that walks down alone waits at every node: for memory, and for a branch that the processor
+cannot predict. So a *block* of rows descends together, a *step* (one level) at a time. No row's
+step depends on another's, and the child is found by arithmetic, so the processor overlaps many.
+
+The kernels read *packed nodes*, which `predictor.py` makes. On a large table of numbers they read
+*compact nodes* of half the size instead, and turn to the packed node only for a tie or a gap.
+
+Indices are unsigned where that spares Numba's check for a negative index.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -25,52 +35,52 @@ from treejit.data.columns import value_at
 #: One node as prediction reads it. A leaf is its own left child, and sends everything left.
 PACKED_NODE = record(
     threshold="f8",  # NaN for a subset split
-    left="u4",
+    left="u4",  # counted through all the trees; the right child is the next node
     test="u4",  # 2 * feature + (1 if missing values go right)
 )
 
-#: The same in half the bytes. Rounding keeps order, so only a tie in float32 needs the `PACKED_NODE`.
+#: A node in eight bytes. Rounding keeps order, so only a tie in float32 needs the `PACKED_NODE`.
 COMPACT_NODE = record(
     threshold="f4",
-    link="u4",  # the left child's place in its own tree, above the bits of the feature
+    link="u4",  # the left child's id in its tree, above the bits of the feature
 )
 
-ROUTED_TREE = record(
+#: Where one tree's packed nodes and leaf values lie.
+TREE_HEADER = record(
     root="i8",
     n_nodes="i8",
-    first_steps="i8",  # about its mean depth
-    values_address="i8",  # of `Tree.value`, or else of the shares of its `LeafClasses`
-    starts_address="i8",  # of those, or 0
-    classes_address="i8",
+    first_steps="i8",  # taken before any row is checked for arrival: about the mean depth
+    values_address="i8",  # of `Tree.value`, or else of `LeafClasses.shares`
+    starts_address="i8",  # of `LeafClasses.starts`, or 0
+    classes_address="i8",  # of `LeafClasses.classes`, or 0
 )
+
+_STEPS_AT_A_TIME = 4  # after the first steps
+_LINE_BYTES = 64
+_STEPS_PER_SLOW_STEP = 8  # compact nodes pay while at most one step in so many meets a tie or gap
+
+Subsets = tuple[Ints, Ints]  # `PackedTrees.level_starts` and `PackedTrees.levels`
 
 
 @dataclass(frozen=True, eq=False)
 class PackedTrees(Bundle):
-    """Trees end to end, as prediction reads them."""
+    """The packed nodes of some trees, end to end."""
 
-    trees: Records
-    steps: Records
-    level_starts: Ints  # empty if there are no subset splits
+    headers: Records  # by tree
+    nodes: Records
+    level_starts: Ints  # as in `Tree`; just [0] if there are no subset splits
     levels: NDArray[np.int32]
 
 
-_STEPS_AT_A_TIME = 4
-_LINE_BYTES = 64
-_SLOW_STEP = 8  # compact steps pay while no more than one in this many meets a tie or a gap
+class DescentWorkspace(NamedTuple):
+    """One thread's block of rows, and what it needs to use compact nodes."""
 
-Subsets = tuple[Ints, Ints]  # as `PackedTrees.level_starts` and `PackedTrees.levels`
-
-
-class Scratch(NamedTuple):
-    """A block's rows and nodes; and if compact steps apply, those and where their values lie."""
-
-    rows: Indices
-    nodes: Indices
-    compact: Records
+    rows: Indices  # the rows of the block that may still be on their way
+    nodes: Indices  # where each of those rows is
+    compact_nodes: Records  # empty if they do not apply, and then the fields below mean nothing
     addresses: Ints  # of the first row's values, for as many features as a link's bits can name
-    stride: int
-    is_single: bool
+    stride: int  # the bytes from one row's value to the next row's
+    is_single: bool  # whether the values are float32
 
 
 @kernel
@@ -80,89 +90,95 @@ def place_rows(left: NDArray[np.int32], n_rows: NDArray[np.int32], starts: Ints)
     for node in range(len(left)):
         child = left[node]
         if child >= 0:
-            starts[child], starts[child + 1] = starts[node], starts[node] + n_rows[child]
+            start = starts[node]
+            starts[child] = start
+            starts[child + 1] = start + n_rows[child]
 
 
 @inlined
-def _level_goes_right(levels: Ints, start: int, stop: int, code: int, otherwise: bool) -> bool:
+def _level_goes_right(levels: Ints, start: int, stop: int, code: int, unseen_right: bool) -> bool:
+    """Look a level up in `levels[start:stop]`, whose entries are 2 * code + (1 if it goes left)."""
+    # A binary search in arithmetic, because its branches would be unpredictable.
     place = np.uint64(start)
-    n_left = np.uint64(stop - start)
-    while n_left > 1:  # a binary search without branches
-        half = n_left >> np.uint64(1)
+    n_remaining = np.uint64(stop - start)
+    while n_remaining > 1:
+        half = n_remaining >> np.uint64(1)
         place += half * np.uint64(levels[place + half] >> 1 <= code)
-        n_left -= half
+        n_remaining -= half
     is_seen = levels[place] >> 1 == code
-    return (is_seen & (levels[place] & 1 == 0)) | ((not is_seen) & otherwise)
+    is_listed_right = levels[place] & 1 == 0
+    return (is_seen & is_listed_right) | ((not is_seen) & unseen_right)
 
 
 @inlined
 def next_node(
-    columns: Records, steps: Records, subsets: Subsets, node: int, row: int, has_subsets: bool
+    columns: Records, nodes: Records, subsets: Subsets, node: int, row: int, has_subsets: bool
 ) -> np.uint32:
     """The child that a row goes to. A leaf leads to itself."""
-    step = steps[node]
-    (level_starts, levels) = subsets
-    threshold = step["threshold"]
-    missing_right = step["test"] & np.uint32(1) != 0
-    value = value_at(columns[step["test"] >> np.uint32(1)], row)
-    goes_right = (value > threshold) | ((value != value) & missing_right)
-    if has_subsets and threshold != threshold and value == value:
-        first = level_starts[node]
-        last = level_starts[node + 1]
-        goes_right = _level_goes_right(levels, first, last, int(value), missing_right)
-    return np.uint32(step["left"] + np.uint32(goes_right))
+    packed_node = nodes[node]
+    level_starts, levels = subsets
+    threshold = packed_node["threshold"]
+    missing_right = packed_node["test"] & np.uint32(1) != 0
+    feature = packed_node["test"] >> np.uint32(1)
+    value = value_at(columns[feature], row)
+    is_missing = value != value
+    # `|` and `&` do not branch, as `or` and `and` would.
+    goes_right = (value > threshold) | (is_missing & missing_right)
+    if has_subsets and threshold != threshold and not is_missing:
+        start = level_starts[node]
+        stop = level_starts[node + 1]
+        goes_right = _level_goes_right(levels, start, stop, int(value), missing_right)
+    return np.uint32(packed_node["left"] + np.uint32(goes_right))
 
 
 @inlined
-def _step_down(
-    columns: Records, routes: PackedTrees, rows: Indices, nodes: Indices, has_subsets: bool
+def _two_steps(
+    columns: Records, packed: PackedTrees, rows: Indices, nodes: Indices, has_subsets: bool
 ) -> None:
-    """Move each row down two steps."""
-    steps = routes.steps
-    subsets = (routes.level_starts, routes.levels)
+    """Move each row down two levels of packed nodes."""
+    packed_nodes = packed.nodes
+    subsets = (packed.level_starts, packed.levels)
     for i in range(len(rows)):
-        node = next_node(columns, steps, subsets, nodes[i], rows[i], has_subsets)
-        nodes[i] = next_node(columns, steps, subsets, node, rows[i], has_subsets)
+        child = next_node(columns, packed_nodes, subsets, nodes[i], rows[i], has_subsets)
+        nodes[i] = next_node(columns, packed_nodes, subsets, child, rows[i], has_subsets)
 
 
 @helper
-def _step_exactly(
-    columns: Records, routes: PackedTrees, root: int, node: int, row: int
-) -> np.uint32:
-    subsets = routes.level_starts, routes.levels
-    return np.uint32(
-        next_node(columns, routes.steps, subsets, np.uint32(root + node), row, False) - root
-    )
+def _slow_step(columns: Records, packed: PackedTrees, root: int, node: int, row: int) -> np.uint32:
+    """The child that a row goes to by the exact threshold, with ids counted from `root`."""
+    subsets = (packed.level_starts, packed.levels)
+    child = next_node(columns, packed.nodes, subsets, np.uint32(root + node), row, False)
+    return np.uint32(child - root)
 
 
 @inlined
-def _step_down_compactly(
+def _two_compact_steps(
     columns: Records,
-    routes: PackedTrees,
+    packed: PackedTrees,
     root: int,
     rows: Indices,
-    scratch: Scratch,
+    workspace: DescentWorkspace,
     is_single: bool,
 ) -> int:
-    """The same with fewer instructions and cache misses. Count the slow steps: ties and gaps."""
-    steps = scratch.compact[root:]
-    nodes = scratch.nodes
-    addresses = scratch.addresses
+    """Move each row down two levels of compact nodes, and return the number of slow steps."""
+    compact_nodes = workspace.compact_nodes[root:]
+    nodes = workspace.nodes
+    addresses = workspace.addresses
+    feature_mask = np.uint64(len(addresses) - 1)
+    feature_bits = np.uint64(count_bits(len(addresses) - 1))
     n_slow = 0
-    mask = np.uint64(len(addresses) - 1)
-    n_bits = np.uint64(count_bits(len(addresses) - 1))
     for i in range(len(rows)):
-        offset = scratch.stride * np.int64(rows[i])
+        row_offset = workspace.stride * np.int64(rows[i])
         node = np.uint64(nodes[i])
         for _ in range(2):
-            threshold = steps[node]["threshold"]
-            link = np.uint64(steps[node]["link"])
-            address = addresses[link & mask] + offset
+            threshold = compact_nodes[node]["threshold"]
+            link = np.uint64(compact_nodes[node]["link"])
+            address = addresses[link & feature_mask] + row_offset
             value = load_single(address) if is_single else np.float32(load_double(address))
-            if (threshold < value) | (threshold > value):
-                node = (link >> n_bits) + np.uint64(threshold < value)
-            else:
-                node = np.uint64(_step_exactly(columns, routes, root, np.int64(node), rows[i]))
+            if (threshold < value) | (threshold > value):  # nearly always, so it is predictable
+                node = (link >> feature_bits) + np.uint64(threshold < value)
+            else:  # a tie in float32, or a missing value
+                node = np.uint64(_slow_step(columns, packed, root, np.int64(node), rows[i]))
                 n_slow += 1
         nodes[i] = node
     return n_slow
@@ -171,61 +187,70 @@ def _step_down_compactly(
 @inlined
 def _descend(
     columns: Records,
-    routes: PackedTrees,
-    tree: Record,
+    packed: PackedTrees,
+    header: Record,
     first_row: int,
     leaves: Ints,
-    scratch: Scratch,
+    workspace: DescentWorkspace,
 ) -> None:
-    """A block of rows descends a step at a time.
+    """Write the `leaves` of the rows from `first_row` on, a block at a time.
 
-    No step depends on the one before it, and none branches on a comparison, so the processor
-    overlaps many. After the tree's `first_steps`, and every few steps from there, the rows that
-    have arrived leave the block.
+    After the tree's `first_steps`, and every few steps from there, the rows that have arrived
+    leave the block.
     """
-    rows = scratch.rows
-    nodes = scratch.nodes
-    root = tree["root"]
+    rows = workspace.rows
+    nodes = workspace.nodes
+    root = header["root"]
+    feature_bits = count_bits(len(workspace.addresses) - 1)
     n_slow = 0
-    n_bits = count_bits(len(scratch.addresses) - 1)
     for start in range(0, len(leaves), len(rows)):
-        is_compact = len(scratch.compact) > 0 and _SLOW_STEP * n_slow <= start * tree["first_steps"]
+        n_steps = header["first_steps"]
+        are_few_slow = _STEPS_PER_SLOW_STEP * n_slow <= start * n_steps
+        is_compact = len(workspace.compact_nodes) > 0 and are_few_slow
+        origin = 0 if is_compact else root  # compact nodes are numbered within their tree
         n_active = min(len(rows), len(leaves) - start)
-        n_steps = tree["first_steps"]
-        origin = 0 if is_compact else root
         for i in range(n_active):
             rows[i] = first_row + start + i
             nodes[i] = origin
+
         while n_active:
-            own = rows[:n_active]
-            for _ in range(n_steps // 2):  # each case has its own copy of the loop
-                if is_compact and scratch.is_single:
-                    n_slow += _step_down_compactly(columns, routes, root, own, scratch, True)
+            active = rows[:n_active]
+            for _ in range(n_steps // 2):
+                # Constant flags give each case a copy of the loop with no test of the flag.
+                if is_compact and workspace.is_single:
+                    n_slow += _two_compact_steps(columns, packed, root, active, workspace, True)
                 elif is_compact:
-                    n_slow += _step_down_compactly(columns, routes, root, own, scratch, False)
-                elif len(routes.levels):
-                    _step_down(columns, routes, own, nodes, True)
+                    n_slow += _two_compact_steps(columns, packed, root, active, workspace, False)
+                elif len(packed.levels):
+                    _two_steps(columns, packed, active, nodes, True)
                 else:
-                    _step_down(columns, routes, own, nodes, False)
+                    _two_steps(columns, packed, active, nodes, False)
+
+            # Whether a row has arrived is unpredictable. So every row is written down both as
+            # arrived and as kept, and only the count of the kept depends on which it is.
             n_kept = np.uint64(0)
             for i in range(n_active):
                 row = rows[i]
-                leaf = np.int64(nodes[i]) - origin
-                leaves[np.uint64(row - first_row)], place = leaf, np.uint64(root + leaf)
-                rows[n_kept], nodes[n_kept] = row, nodes[i]
-                left = (
-                    scratch.compact[place]["link"] >> n_bits
-                    if is_compact
-                    else routes.steps[place]["left"]
-                )
-                n_kept += np.uint64(left != leaf + origin)
+                node = nodes[i]
+                id_in_tree = np.int64(node) - origin
+                leaves[np.uint64(row - first_row)] = id_in_tree
+                rows[n_kept] = row
+                nodes[n_kept] = node
+                place = np.uint64(root + id_in_tree)
+                if is_compact:
+                    left = workspace.compact_nodes[place]["link"] >> feature_bits
+                else:
+                    left = packed.nodes[place]["left"]
+                n_kept += np.uint64(left != id_in_tree + origin)
             n_active = np.int64(n_kept)
             n_steps = _STEPS_AT_A_TIME
 
 
 @inlined
 def _stream(address: int, n_bytes: int) -> None:
-    """Memory that is about to be read all over arrives sooner in order than line by line."""
+    """Prefetch a range of memory that is about to be read in no particular order."""
+    # Memory arrives sooner in order than one missed cache line at a time. Prefetching saves 9 to
+    # 18% of the prediction time of fully grown trees and forests.
     for offset in range(0, n_bytes, _LINE_BYTES):
         prefetch(address + offset)
 
@@ -233,53 +258,76 @@ def _stream(address: int, n_bytes: int) -> None:
 @kernel
 def find_leaves(
     columns: Records,
-    routes: PackedTrees,
-    index: int,
+    packed: PackedTrees,
+    tree_index: int,
     first_row: int,
     leaves: Ints,
-    scratch: Scratch,
+    workspace: DescentWorkspace,
 ) -> None:
     """Write each row's leaf in one tree, from `first_row` on."""
-    tree = routes.trees[index]
-    n_rows = len(scratch.rows)
-    stride = scratch.stride
-    is_streamed = 0 < stride <= 8 and len(scratch.addresses) <= 4 * tree["first_steps"]
-    for start in range(0, len(leaves), n_rows if is_streamed else len(leaves)):
-        own = leaves[start : start + n_rows] if is_streamed else leaves
-        first = first_row + start
-        for address in scratch.addresses[: len(scratch.addresses) * is_streamed]:
-            _stream(address + stride * first, stride * len(own))
-        _descend(columns, routes, tree, first, own, scratch)
+    header = packed.headers[tree_index]
+    stride = workspace.stride
+    # Prefetching a block's values pays if each column is contiguous, and a row reads many of them.
+    is_streamed = 0 < stride <= 8 and len(workspace.addresses) <= 4 * header["first_steps"]
+    piece_rows = len(workspace.rows) if is_streamed else len(leaves)
+    for start in range(0, len(leaves), piece_rows):
+        piece = leaves[start : start + piece_rows]
+        row = first_row + start
+        if is_streamed:
+            for address in workspace.addresses:
+                _stream(address + stride * row, stride * len(piece))
+        _descend(columns, packed, header, row, piece, workspace)
+
+
+@inlined
+def _add_dense_votes(header: Record, leaves: Ints, rounding: float, sums: Floats) -> None:
+    """Add each row's entry of `Tree.value` to its sums."""
+    width = sums.shape[1]
+    values = header["values_address"]
+    value_bytes = 8 * width * header["n_nodes"]
+    if value_bytes <= 2 * _LINE_BYTES * len(sums):  # the rows will read much of the array
+        _stream(values, value_bytes)
+    for i in range(len(sums)):
+        address = values + 8 * width * leaves[i]
+        for k in range(width):
+            sums[i, k] += load_double(address + 8 * k) + rounding - rounding
+
+
+@inlined
+def _add_sparse_votes(header: Record, leaves: Ints, rounding: float, sums: Floats) -> None:
+    """Add the shares in each row's entries of `LeafClasses` to its sums."""
+    shares = header["values_address"]
+    starts = header["starts_address"]
+    classes = header["classes_address"]
+    for i in range(len(sums)):
+        address = starts + 8 * leaves[i]
+        for entry in range(load_word(address), load_word(address + 8)):
+            k = load_index(classes + 4 * entry)
+            sums[i, k] += load_double(shares + 8 * entry) + rounding - rounding
 
 
 @kernel
 def add_votes(
     columns: Records,
-    routes: PackedTrees,
-    trees: Records,
+    packed: PackedTrees,
+    headers: Records,
     rounding: float,
     first_row: int,
     sums: Floats,
     leaves: Ints,
-    scratch: Scratch,
+    workspace: DescentWorkspace,
 ) -> None:
-    """Add the values of each row's leaves, tree by tree, rounded as in `Output.votes`."""
-    width = sums.shape[1]
-    for tree in trees:
-        values = tree["values_address"]
-        starts = tree["starts_address"]
-        size = tree["n_nodes"]
-        if len(scratch.compact) and 8 * size <= _LINE_BYTES * len(sums):
-            _stream(np.int64(scratch.compact.ctypes.data) + 8 * tree["root"], 8 * size)
-        _descend(columns, routes, tree, first_row, leaves, scratch)
-        if not starts and 8 * width * size <= 2 * _LINE_BYTES * len(sums):
-            _stream(values, 8 * width * size)
-        for i in range(0 if starts else len(sums)):
-            address = values + 8 * width * leaves[i]
-            for k in range(width):
-                sums[i, k] += load_double(address + 8 * k) + rounding - rounding
-        for i in range(len(sums) if starts else 0):
-            address = starts + 8 * leaves[i]
-            for entry in range(load_word(address), load_word(address + 8)):
-                k = load_index(tree["classes_address"] + 4 * entry)
-                sums[i, k] += load_double(values + 8 * entry) + rounding - rounding
+    """Add the values of each row's leaves to `sums`, tree by tree.
+
+    Adding and subtracting `rounding` rounds each value as `Output.votes` does.
+    """
+    compact_nodes = workspace.compact_nodes
+    for header in headers:
+        node_bytes = 8 * header["n_nodes"]
+        if len(compact_nodes) and node_bytes <= _LINE_BYTES * len(sums):  # a row for each line
+            _stream(np.int64(compact_nodes.ctypes.data) + 8 * header["root"], node_bytes)
+        _descend(columns, packed, header, first_row, leaves, workspace)
+        if header["starts_address"]:
+            _add_sparse_votes(header, leaves, rounding, sums)
+        else:
+            _add_dense_votes(header, leaves, rounding, sums)
