@@ -1,4 +1,9 @@
-"""Partial dependence: the mean answer if every row had some value in one or two columns."""
+"""Partial dependence: the mean prediction if every row had some value in one or two columns.
+
+The values to try are the *points* of a *grid*, and the features that they replace are *varied*.
+`by_predicting` follows the definition, and predicts the whole table at each point. `by_descending`
+gives the same result for trees with thresholds, in one pass down each tree.
+"""
 
 import contextlib
 from collections.abc import Callable
@@ -23,135 +28,188 @@ from treejit.data import Feature, Matrix
 from treejit.data.columns import value_at
 from treejit.data.dataset import systematic_sample
 from treejit.data.weights import split_weights, weight_cap
-from treejit.model import Model
+from treejit.model import Model, Tree
 from treejit.model.predictor import predictor_of
 from treejit.model.traversal import PackedTrees, next_node
 
-_MOST_CURVES = 500  # of the rows from which the spread is taken
+_MOST_CURVES = 500  # rows whose own curves are kept, to show the spread about the mean
 _BLOCK_ROWS = 65_536
-_LAST_BIT = 63  # of a mask of levels; it stands for all later ones, and for missing values
-_N_TASKS = 8  # whatever the threads, so that the sums have one order
+_LAST_BIT = 63  # of a mask of levels; it stands for all later levels, and for missing values
+_N_TASKS = 8  # whatever the number of threads, so that the sums are always added in one order
 _DEPENDENCE = CompileCost("partial dependence", compile_seconds=2.0, step_seconds=1e-5)
+
+#: The columns of `_add_tree`'s stack: a node, and its ranges of the rows and of the points.
+_NODE, _ROW_START, _ROW_STOP, _POINT_START, _POINT_STOP = range(5)
 
 
 class Curves(NamedTuple):
-    """The answers at each point of a grid: their mean, and those of a sample of the rows."""
+    """The predictions at each point of a grid: their mean, and their values for some rows."""
 
     mean: Floats
     sampled: Floats  # (rows, points)
 
 
+class _DescendingRows(NamedTuple):
+    """A block of the table's rows, on its way down a tree."""
+
+    columns: Records
+    order: Indices  # the rows of the block, which the descent reorders
+    shares: Floats  # by row: its share of all the weight
+    curves: Indices  # by row: the index of its own curve, or 0 if it has none
+
+
+class _DescendingPoints(NamedTuple):
+    """The points of the grid, on their way down a tree."""
+
+    columns: Records
+    order: Indices  # the points, which the descent reorders
+    is_varied: Flags  # by feature
+
+
 def grid_rows(
     feature: Feature, column: pd.Series, values: Floats, weights: Floats, n_points: int
 ) -> Ints:
-    """A row for each value to try, in order, and last a row with a gap if there is one."""
+    """Return a row that holds each value to try, in order, and last a row with a gap, if any has.
+
+    If there are more than `n_points` values, the commonest levels or evenly spaced quantiles serve.
+    """
     has_weight = weights > 0.0
     present = np.flatnonzero(~np.isnan(values) & has_weight)
-    _, firsts, places = np.unique(values[present], return_index=True, return_inverse=True)
-    masses = np.bincount(places, weights[present])
-    if len(firsts) > n_points and feature.kind == "category":
-        firsts = firsts[np.sort(np.argsort(-masses, kind="stable")[:n_points])]
-    elif len(firsts) > n_points:
-        # A value that most rows share would otherwise take nearly all the points.
-        cap = weight_cap(partial(split_weights, masses), masses.max(), 1.0 / n_points)
-        edges = np.minimum(masses, cap).cumsum()
-        chosen = np.searchsorted(edges, np.linspace(edges[0], edges[-1], n_points))
-        chosen[-1] = len(firsts) - 1  # even if its weight is lost in the sum
-        firsts = firsts[np.unique(chosen)]
-    return np.append(present[firsts], np.flatnonzero(column.isna().to_numpy() & has_weight)[:1])
+    _, firsts, value_of_row = np.unique(values[present], return_index=True, return_inverse=True)
+    if len(firsts) > n_points:
+        value_weights = np.bincount(value_of_row, weights[present])
+        if feature.kind == "category":
+            commonest = np.argsort(-value_weights, kind="stable")[:n_points]
+            firsts = firsts[np.sort(commonest)]
+        else:
+            firsts = firsts[_spaced_by_weight(value_weights, n_points)]
+    with_gap = np.flatnonzero(column.isna().to_numpy() & has_weight)
+    return np.append(present[firsts], with_gap[:1])
 
 
-def _curve_rows(weights: Floats) -> Ints:
-    return systematic_sample(weights, min(int(np.count_nonzero(weights)), _MOST_CURVES))
+def _spaced_by_weight(value_weights: Floats, n_points: int) -> Ints:
+    """Choose up to `n_points` of some sorted values, with about equal weight between them."""
+    # Without a cap, a value that most rows share would take nearly all the points.
+    cap = weight_cap(partial(split_weights, value_weights), value_weights.max(), 1.0 / n_points)
+    cumulative = np.minimum(value_weights, cap).cumsum()
+    chosen = np.searchsorted(cumulative, np.linspace(cumulative[0], cumulative[-1], n_points))
+    chosen[-1] = len(value_weights) - 1  # the highest value, even if its weight is lost in the sum
+    return np.unique(chosen)
+
+
+def _rows_with_curves(weights: Floats) -> Ints:
+    """Sample the rows whose own curves are kept. A heavy row may be drawn several times."""
+    n_with_weight = int(np.count_nonzero(weights))
+    return systematic_sample(weights, min(n_with_weight, _MOST_CURVES))
 
 
 def by_predicting(
-    answer: Callable[[Matrix], Floats], matrix: Matrix, weights: Floats, grid: dict[int, Floats]
+    predict: Callable[[Matrix], Floats], matrix: Matrix, weights: Floats, grid: dict[int, Floats]
 ) -> Curves:
-    """For any model. `grid` has each of its features' values at every point."""
-    sample = _curve_rows(weights)
+    """Return any model's curves. `grid` has each varied feature's value at every point."""
+    sample = _rows_with_curves(weights)
     means = []
     sampled = []
     for point in zip(*grid.values(), strict=True):
         with contextlib.ExitStack() as swaps:
             for feature, value in zip(grid, point, strict=True):
                 swaps.enter_context(matrix.swapped(feature, np.full(matrix.n_rows, value)))
-            answers = answer(matrix)
-        means.append(np.average(answers, weights=weights))
-        sampled.append(answers[sample])
+            predictions = predict(matrix)
+        means.append(np.average(predictions, weights=weights))
+        sampled.append(predictions[sample])
     return Curves(np.array(means), np.array(sampled).T)
 
 
 def by_descending(
     model: Model, matrix: Matrix, weights: Floats, grid: dict[int, Floats], pool: ThreadPool
 ) -> Curves:
-    """The same for hard trees, down each of which all rows and all points go together."""
-    routes = predictor_of(model).routes
+    """Return the curves of a tree or forest, by sending all rows and points down together."""
+    packed = predictor_of(model).packed
     n_trees = len(model.trees)
-    points = Matrix(len(next(iter(grid.values()))), len(matrix.columns))
-    points.put(list(grid), np.column_stack(list(grid.values())))
-    is_varied = np.isin(np.arange(len(matrix.columns), dtype=np.int64), list(grid))
-    distinct, sample = np.unique(_curve_rows(weights), return_inverse=True)
-    lines = np.zeros(matrix.n_rows, np.uint32)  # of `sums`, whose first is for the mean
-    lines[distinct] = np.arange(1, len(distinct) + 1, dtype=np.int64)
-    sums = np.zeros((min(_N_TASKS, n_trees), 1 + len(distinct), points.n_rows))
-    used = np.flatnonzero(weights).astype(np.uint32)
+    n_features = len(matrix.columns)
+
+    grid_values = np.column_stack(list(grid.values()))
+    n_points = len(grid_values)
+    grid_matrix = Matrix(n_points, n_features)
+    grid_matrix.put(list(grid), grid_values)
+    is_varied = np.zeros(n_features, np.bool_)
+    is_varied[list(grid)] = True
+
+    # Curve 0 is the mean, and each sampled row has one of the others.
+    sampled_rows, draws = np.unique(_rows_with_curves(weights), return_inverse=True)
+    curve_of_row = np.zeros(matrix.n_rows, np.uint32)
+    curve_of_row[sampled_rows] = np.arange(1, len(sampled_rows) + 1, dtype=np.int64)
+    n_tasks = min(_N_TASKS, n_trees)
+    sums = np.zeros((n_tasks, 1 + len(sampled_rows), n_points))
+    rows_with_weight = np.flatnonzero(weights).astype(np.uint32)
     shares = weights / weights.sum()
 
-    def add(task: int) -> None:
-        order = np.arange(points.n_rows, dtype=np.uint32)
-        for index in range(task, n_trees, len(sums)):
+    def add_trees(task: int) -> None:
+        point_order = np.arange(n_points, dtype=np.uint32)
+        points = _DescendingPoints(grid_matrix.columns, point_order, is_varied)
+        for index in range(task, n_trees, n_tasks):
             tree = model.trees[index]
-            root = int(routes.trees[index]["root"])
-            values = np.zeros(tree.node_count)
+            root = int(packed.headers[index]["root"])
+            votes = _leaf_votes(model, tree)
             stack = np.empty((tree.max_depth + 2, 5), np.int64)
-            rounding = model.output.rounding  # as in `Output.votes`
-            values[tree.leaf_nodes] = (
-                tree.value_of(tree.leaf_nodes, model.event) + rounding - rounding
-            )
-            for start in range(0, len(used), _BLOCK_ROWS):
-                rows = matrix.columns, used[start : start + _BLOCK_ROWS].copy(), shares, lines
-                varied = points.columns, order, is_varied
-                _add_tree(routes, root, values, rows, varied, stack, sums[task])
+            for start in range(0, len(rows_with_weight), _BLOCK_ROWS):
+                block = rows_with_weight[start : start + _BLOCK_ROWS].copy()
+                rows = _DescendingRows(matrix.columns, block, shares, curve_of_row)
+                _add_tree(packed, root, votes, rows, points, stack, sums[task])
 
-    with _DEPENDENCE.job(len(used) * 4.0 * routes.trees["first_steps"].sum() + sums.size):
-        pool.share(add, range(len(sums)))
-    total = sums.sum(axis=0) / n_trees
-    return Curves(total[0], total[1:][sample])
+    steps_per_row = 4.0 * packed.headers["first_steps"].sum()
+    with _DEPENDENCE.job(len(rows_with_weight) * steps_per_row + sums.size):
+        pool.share(add_trees, range(n_tasks))
+    curves = sums.sum(axis=0) / n_trees
+    return Curves(curves[0], curves[1:][draws])
+
+
+def _leaf_votes(model: Model, tree: Tree) -> Floats:
+    """Return by node what each leaf adds to the prediction, rounded as it is in predicting."""
+    rounding = model.output.rounding
+    leaves = tree.leaf_nodes
+    votes = np.zeros(tree.node_count)
+    votes[leaves] = tree.value_of(leaves, model.event) + rounding - rounding
+    return votes
 
 
 @inlined
-def _partition(columns: Records, routes: PackedTrees, node: int, items: Indices) -> int:
-    """Put first those that go left, and count them.
-
-    Many items meet one split here, so its test is prepared once: a few levels become a bit mask.
-    """
-    steps = routes.steps
-    subsets = (routes.level_starts, routes.levels)
-    n_left = np.uint64(0)
-    left = steps[node]["left"]
-    threshold = steps[node]["threshold"]
-    test = steps[node]["test"]
+def _partition(columns: Records, packed: PackedTrees, node: int, items: Indices) -> int:
+    """Put first the rows or points that go left at a node, and return their number."""
+    nodes = packed.nodes
+    subsets = (packed.level_starts, packed.levels)
+    left = nodes[node]["left"]
+    threshold = nodes[node]["threshold"]
+    test = nodes[node]["test"]
     column = columns[test >> 1]
-    missing_left = not test & 1
-    mask = -np.int64(missing_left)
-    is_masked = False
-    if threshold != threshold:
-        entries = routes.levels[routes.level_starts[node] : routes.level_starts[node + 1]]
-        is_masked = entries[len(entries) - 1] >> 1 < _LAST_BIT
-        for k in range(len(entries) * is_masked):
-            code = np.int64(entries[k] >> 1)
-            is_left = np.int64(entries[k] & 1)
-            mask = mask & ~(1 << code) | is_left << code
+    missing_left = test & 1 == 0
+    is_subset = threshold != threshold
+
+    # Many items meet this split, so a few levels become a mask, with a bit set for each that goes
+    # left. The bits of unlisted levels follow missing values.
+    mask = np.int64(-1 if missing_left else 0)
+    has_mask = False
+    if is_subset:
+        entries = packed.levels[packed.level_starts[node] : packed.level_starts[node + 1]]
+        has_mask = entries[len(entries) - 1] >> 1 < _LAST_BIT
+        if has_mask:
+            for k in range(len(entries)):
+                code = np.int64(entries[k] >> 1)
+                left_bit = np.int64(entries[k] & 1)
+                mask = (mask & ~(1 << code)) | (left_bit << code)
+
+    n_left = np.uint64(0)
     for i in range(len(items)):
         item = items[i]
         value = value_at(column, item)
-        if threshold == threshold:
+        if not is_subset:
             goes_left = (value <= threshold) | ((value != value) & missing_left)
-        elif is_masked:
-            goes_left = mask >> (np.int64(value) if value < _LAST_BIT else _LAST_BIT) & 1 != 0
+        elif has_mask:
+            bit = np.int64(value) if value < _LAST_BIT else _LAST_BIT
+            goes_left = (mask >> bit) & 1 != 0
         else:
-            goes_left = next_node(columns, steps, subsets, node, item, True) == left
+            goes_left = next_node(columns, nodes, subsets, node, item, True) == left
+        # The side is unpredictable, so every item is swapped, and only the count depends on it.
         items[i] = items[n_left]
         items[n_left] = item
         n_left += np.uint64(goes_left)
@@ -160,66 +218,69 @@ def _partition(columns: Records, routes: PackedTrees, node: int, items: Indices)
 
 @kernel
 def _add_tree(
-    routes: PackedTrees,
+    packed: PackedTrees,
     root: int,
-    values: Floats,
-    rows: tuple[Records, Indices, Floats, Indices],
-    points: tuple[Records, Indices, Flags],
+    votes: Floats,
+    rows: _DescendingRows,
+    points: _DescendingPoints,
     stack: Ints,
-    sums: Floats,
+    curves: Floats,
 ) -> None:
-    """A split on a varied feature divides the points, and sends all the rows both ways.
+    """Add one tree's votes to the `curves`, for every pair of a row and a point.
 
-    Any other divides the rows, and sends all the points both ways. A child only reorders its range
-    of either, so its sibling finds the same ones there.
+    A split on a varied feature divides the points, and sends all the rows both ways. Any other
+    split divides the rows, and sends all the points both ways. A child only reorders its own range
+    of either, so its sibling finds the same items there.
     """
-    (row_columns, row_order, shares, lines) = rows
-    (point_columns, point_order, is_varied) = points
     node = root
-    start = np.int64(0)
-    stop = len(row_order)
-    first = np.int64(0)
-    last = len(point_order)
-    size = 0
+    row_start = np.int64(0)
+    row_stop = len(rows.order)
+    point_start = np.int64(0)
+    point_stop = len(points.order)
+    n_waiting = 0
     while True:
-        left = np.int64(routes.steps[node]["left"])
-        if left != node and start < stop and first < last:
-            later = stack[size]
-            later[0] = left + 1
-            later[1] = start
-            later[2] = stop
-            later[3] = first
-            later[4] = last
-            if is_varied[routes.steps[node]["test"] >> 1]:
-                last = first + _partition(point_columns, routes, node, point_order[first:last])
-                later[3] = last
-            else:
-                stop = start + _partition(row_columns, routes, node, row_order[start:stop])
-                later[1] = stop
-            node = left
-            size = size + 1
-            continue
-        if start < stop and first < last:
-            share = 0.0
-            value = values[node - root]
-            reached = point_order[first:last]
-            for row in row_order[start:stop]:
-                share += shares[row]
-                if lines[row]:
-                    _add_at(sums[lines[row]], reached, value)
-            _add_at(sums[0], reached, share * value)
-        if not size:
+        if row_start < row_stop and point_start < point_stop:
+            node_rows = rows.order[row_start:row_stop]
+            node_points = points.order[point_start:point_stop]
+            left = np.int64(packed.nodes[node]["left"])
+            if left != node:
+                # Go on to the left child, and leave the right one on the stack.
+                right = stack[n_waiting]
+                n_waiting += 1
+                right[_NODE] = left + 1
+                right[_ROW_START] = row_start
+                right[_ROW_STOP] = row_stop
+                right[_POINT_START] = point_start
+                right[_POINT_STOP] = point_stop
+                if points.is_varied[packed.nodes[node]["test"] >> 1]:
+                    point_stop = point_start + _partition(points.columns, packed, node, node_points)
+                    right[_POINT_START] = point_stop
+                else:
+                    row_stop = row_start + _partition(rows.columns, packed, node, node_rows)
+                    right[_ROW_START] = row_stop
+                node = left
+                continue
+
+            vote = votes[node - root]
+            leaf_share = 0.0
+            for row in node_rows:
+                leaf_share += rows.shares[row]
+                if rows.curves[row]:
+                    _add_at(curves[rows.curves[row]], node_points, vote)
+            _add_at(curves[0], node_points, leaf_share * vote)
+
+        if n_waiting == 0:
             return
-        size -= 1
-        later = stack[size]
-        node = later[0]
-        start = later[1]
-        stop = later[2]
-        first = later[3]
-        last = later[4]
+        n_waiting -= 1
+        waiting = stack[n_waiting]
+        node = waiting[_NODE]
+        row_start = waiting[_ROW_START]
+        row_stop = waiting[_ROW_STOP]
+        point_start = waiting[_POINT_START]
+        point_stop = waiting[_POINT_STOP]
 
 
 @inlined
-def _add_at(sums: Floats, places: Indices, amount: float) -> None:
-    for place in places:
-        sums[place] += amount
+def _add_at(curve: Floats, points: Indices, amount: float) -> None:
+    for point in points:
+        curve[point] += amount

@@ -1,5 +1,8 @@
 """The population stability index (PSI), kept from raising an alarm by chance.
 
+The rows are sorted into *bands*. If a band had a share e of the training rows and has a share s of
+the new rows, it adds (s - e) log(s / e) to the PSI.
+
 Between two samples of one population, the PSI of k bands is about chi-squared with k - 1 degrees of
 freedom, times the sum of the reciprocals of the samples' sizes.
 """
@@ -13,8 +16,8 @@ from treejit._jit import Floats
 
 _STEADY = 0.1  # by custom, a PSI below this is no alarm
 _USUAL_BANDS = 10
-_USUAL_CHANCE = 0.02  # the mean PSI that chance may give, where there are more bands than that
-_FALSE_ALARMS = 0.01
+_MOST_CHANCE_PSI = 0.02  # more bands than usual are used only while chance gives this on average
+_FALSE_ALARM_RATE = 0.01
 
 
 class Sizes(NamedTuple):
@@ -30,35 +33,43 @@ class Sizes(NamedTuple):
 
 
 def by_leaf(expected: Floats, shares: Floats, sizes: Sizes) -> Floats:
-    """Each leaf's part of the PSI, from its shares of the training rows and of the new rows.
+    """Return each leaf's part of the PSI, from its shares of the training rows and the new rows.
 
     If the leaves are many, neighbours are pooled into bands of about equal expected share. A band's
     PSI is then divided among its leaves by their expected shares.
     """
-    n_bands = max(int(_USUAL_CHANCE / sizes.chance), _USUAL_BANDS)
-    bands = np.arange(len(expected), dtype=np.int64)
+    n_bands = max(int(_MOST_CHANCE_PSI / sizes.chance), _USUAL_BANDS)
+    band_of_leaf = np.arange(len(expected), dtype=np.int64)
     if len(expected) > n_bands:
         middles = expected.cumsum() - expected / 2
-        bands = np.unique(np.floor(middles * n_bands), return_inverse=True)[1]
-    pooled, observed = (np.bincount(bands, x).astype(np.float64) for x in (expected, shares))
-    terms = _terms(pooled, observed, sizes)
-    return terms[bands] * (expected / pooled[bands])
+        _, band_of_leaf = np.unique(np.floor(middles * n_bands), return_inverse=True)
+    band_expected = np.bincount(band_of_leaf, expected).astype(np.float64)
+    band_shares = np.bincount(band_of_leaf, shares).astype(np.float64)
+    band_psi = _by_band(band_expected, band_shares, sizes)
+    return band_psi[band_of_leaf] * (expected / band_expected[band_of_leaf])
 
 
 def of_rise(expected: float, share: float, sizes: Sizes) -> float:
-    """The PSI of one kind of row against the rest, if its share has risen; or else 0."""
+    """Return the PSI of one kind of row against the rest if its share has risen, and else 0."""
     if share <= expected:
         return 0.0
-    expected = max(expected, min(0.5 / sizes.before, share))
-    pair = np.array([expected, 1.0 - expected]), np.array([share, 1.0 - share])
-    return float(_terms(*pair, sizes).sum())
+    half_a_row = 0.5 / sizes.before  # stands in for a kind that training never saw
+    expected = max(expected, min(half_a_row, share))
+    band_expected = np.array([expected, 1.0 - expected])
+    band_shares = np.array([share, 1.0 - share])
+    return float(_by_band(band_expected, band_shares, sizes).sum())
 
 
-def _terms(expected: Floats, shares: Floats, sizes: Sizes) -> Floats:
-    """Each band's PSI. An empty band counts as half a row, or half its due if that is less."""
+def _by_band(expected: Floats, shares: Floats, sizes: Sizes) -> Floats:
+    """Return each band's PSI. An empty band counts as half a row, or half its due if less."""
     stand_in = np.minimum(0.5 / sizes.now, expected / 2)
-    terms = (shares - expected) * np.log(np.where(shares, shares, stand_in) / expected)
-    by_chance = chdtri(max(len(terms) - 1, 1), _FALSE_ALARMS) * sizes.chance
-    if by_chance > _STEADY and terms.sum() < by_chance:  # too few rows to tell
-        terms *= _STEADY / by_chance
-    return terms
+    nonzero_shares = np.where(shares != 0.0, shares, stand_in)
+    band_psi = (shares - expected) * np.log(nonzero_shares / expected)
+
+    # With few rows, chance alone can pass the customary alarm. A PSI that chance explains is then
+    # scaled to lie below that alarm.
+    degrees_of_freedom = max(len(band_psi) - 1, 1)
+    most_by_chance = chdtri(degrees_of_freedom, _FALSE_ALARM_RATE) * sizes.chance
+    if most_by_chance > _STEADY and band_psi.sum() < most_by_chance:
+        band_psi *= _STEADY / most_by_chance
+    return band_psi

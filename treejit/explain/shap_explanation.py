@@ -1,4 +1,4 @@
-"""Shapley values with what the shap package's plots show beside them."""
+"""Shapley values as a `shap.Explanation`, with the data that the shap package's plots show."""
 
 from typing import Any
 
@@ -12,14 +12,15 @@ from treejit.data.messages import import_extra
 
 
 def raw_values(schema: Schema, table: Table) -> np.ndarray:
-    """The model's columns: numbers as floats, and all else as text, which those plots can sort."""
+    """Return the model's columns: numbers as floats, and all else as text, which plots can sort."""
     if table.sparse is not None:
         return table.sparse.toarray()
     columns = table.columns(schema.locate(table, "the model", []))
-    return np.column_stack([_raw(*pair) for pair in zip(schema.features, columns, strict=True)])
+    pairs = zip(schema.features, columns, strict=True)
+    return np.column_stack([_floats_or_text(feature, column) for feature, column in pairs])
 
 
-def _raw(feature: Feature, column: pd.Series) -> np.ndarray:
+def _floats_or_text(feature: Feature, column: pd.Series) -> np.ndarray:
     if feature.kind in (*NUMBER_KINDS, *UNUSED_KINDS):
         return pd.to_numeric(column, errors="coerce").to_numpy(np.float64, na_value=np.nan)
     return np.where(column.isna(), "missing", column.astype(str).to_numpy(object))
@@ -28,12 +29,19 @@ def _raw(feature: Feature, column: pd.Series) -> np.ndarray:
 def explanation(
     values: Floats, base: Floats, data: np.ndarray, schema: Schema, targets: tuple[Target, ...]
 ) -> Any:
-    """A `shap.Explanation` of one target's classes, or of every numeric target."""
-    outputs = targets[0].labels if targets[0].n_classes else [target.name for target in targets]
-    return import_extra("shap", "shap").Explanation(
+    """Return a `shap.Explanation` of one target's classes, or of every numeric target."""
+    shap = import_extra("shap", "shap")
+    output_names = None
+    if values.ndim == 3:
+        if targets[0].n_classes:
+            output_names = [str(label) for label in targets[0].labels]
+        else:
+            output_names = [str(target.name) for target in targets]
+    base_by_row = np.broadcast_to(base, (len(values), *np.shape(base))).copy()
+    return shap.Explanation(
         values,
-        base_values=np.broadcast_to(base, (len(values), *np.shape(base))).copy(),
+        base_values=base_by_row,
         data=data,
-        feature_names=list(map(str, schema.names)),
-        output_names=list(map(str, outputs)) if values.ndim == 3 else None,
+        feature_names=[str(name) for name in schema.names],
+        output_names=output_names,
     )

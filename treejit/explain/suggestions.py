@@ -1,8 +1,8 @@
-"""A value of a column's own kind that meets a condition, near to one that does not."""
+"""Suggesting a value that meets a condition, near to a row's own, and of its column's own kind."""
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,76 +14,95 @@ from treejit.model import words
 from treejit.model.conditions import Bound, Condition
 
 MISSING = np.nan
-_TIME_STEPS = 1e6, 1e3, 1.0  # in microseconds
+_TIME_STEPS = (1e6, 1e3, 1.0)  # a second, a millisecond and a microsecond
 
 
 def suggest(condition: Condition, current: float, seen: Sequence[float]) -> Any:
-    """MISSING if only that will do, and None if nothing will.
+    """Return a value that meets a condition: MISSING if only that will do, and None if none will.
 
-    It is the nearest of the values that training rows were `seen` to have, if one will do.
+    The nearest to `current` of the values that training rows were `seen` to have is preferred.
     """
     feature = condition.feature
-    if feature.kind != "category" and current == current:
+    has_distances = feature.kind != "category" and not math.isnan(current)
+    if has_distances:  # halved first, so that the difference cannot overflow
         seen = sorted(seen, key=lambda value: abs(value / 2 - current / 2))
-    if condition.codes is not None:
-        start = current if feature.kind == "ordered" and current == current else 0
-        others: Any = sorted(range(len(feature.levels)), key=lambda code: abs(code - start))
+    unseen: Iterable[float]
+    if condition.codes is None:
+        unseen = _just_inside(condition, current)
     else:
-        others = _candidates(condition, current)
-    found = next(filter(condition.holds, itertools.chain(seen, others)), None)
-    if found is None:
-        return MISSING if condition.takes_missing else None
-    return _decoded(feature, found)
+        start = current if has_distances else 0
+        unseen = sorted(range(len(feature.levels)), key=lambda code: abs(code - start))
+    for value in itertools.chain(seen, unseen):
+        if condition.holds(value):
+            return _as_column_value(feature, value)
+    return MISSING if condition.takes_missing else None
 
 
-def _candidates(condition: Condition, current: float) -> Iterator[float]:
-    """Values just inside the nearer end, from round ones to the very next that the column holds.
+def _just_inside(condition: Condition, current: float) -> Iterator[float]:
+    """Yield values just inside a range's nearer end, from round ones to the very next float.
 
-    They serve a tree that does not know the values next to its thresholds.
+    These serve a tree that does not know the training values next to its thresholds.
     """
     feature = condition.feature
     low = condition.low
     high = condition.high
-    is_rising = low is not None and not (high and current > high.value)
-    end = (low if is_rising else high) or Bound(0.0, 0)
+    is_too_high = high is not None and current > high.value
+    must_rise = low is not None and not is_too_high
+    end = low if must_rise else high
+    if end is None:
+        end = Bound(0.0, 0)
+
     if feature.kind == "bool":
-        yield from (0.0, 1.0)
+        yield 0.0
+        yield 1.0
     elif math.isinf(end.value):
-        yield from (min(high.value if high else 0.0, 0.0) // 1, -math.inf)
+        highest = 0.0 if high is None else min(high.value, 0.0)
+        yield highest // 1
+        yield -math.inf
     elif feature.dtype.startswith("period"):
-        period = _decoded(feature, end.value)
-        yield from ((period + int(is_rising)).start_time.value / 1e3,)
+        period = _as_column_value(feature, end.value)
+        if must_rise:
+            period += 1
+        yield period.start_time.value / 1e3  # from nanoseconds
     else:
-        narrow = feature.float_type
+        float_type = feature.float_type
+        offsets = (1, 2) if must_rise else (1, 0)  # two, as the division may land a step short
         for step, decimals in _steps(feature, end, current):
-            # The division may land a step short.
-            for offset in (1, 2) if is_rising else (1, 0):
+            for offset in offsets:
                 value = round((end.value // step + offset) * step, decimals)
-                if condition.holds(float(narrow(value))):
+                if condition.holds(float(float_type(value))):
                     yield value
         if feature.kind == "number":
-            nearest = narrow(end.value)
-            onward = np.nextafter(nearest, narrow(math.inf if is_rising else -math.inf))
-            yield from (float(nearest), float(onward))
+            nearest = float_type(end.value)
+            yield float(nearest)
+            onward = float_type(math.inf if must_rise else -math.inf)
+            yield float(np.nextafter(nearest, onward))
 
 
 def _steps(feature: Feature, end: Bound, current: float) -> list[tuple[float, int]]:
-    """The spacings to try, each with its decimal places."""
+    """Return the spacings of round values to try, widest first, each with its decimal places."""
     if feature.kind == "date":
         return [(MICROSECONDS_PER_DAY, 0)]
     if feature.kind in TIME_KINDS:
         return [(step, 0) for step in _TIME_STEPS]
+
+    steps = []
     # Whole numbers with gaps are floats, and their thresholds are wholes or halves.
-    looks_whole = not end.value % 0.5 and end.decimals <= 1 and not float(current) % 1 > 0
-    steps = [(1.0, 0)] * (feature.kind == "integer" or looks_whole)
+    is_whole_or_half = end.value % 0.5 == 0 and end.decimals <= 1
+    has_fraction = float(current) % 1 > 0
+    if feature.kind == "integer" or (is_whole_or_half and not has_fraction):
+        steps.append((1.0, 0))
     if feature.kind == "number":
-        least = max(words.shown_decimals(end.value, end.decimals), -290)
-        places = range(least, min(16 - words.leading_digit(end.value), 300))
-        steps += [(10.0**-decimals, decimals) for decimals in places]
+        # A float has 16 digits, and the limits keep each step within the range of floats.
+        fewest = max(words.shown_decimals(end.value, end.decimals), -290)
+        too_many = min(16 - words.leading_digit(end.value), 300)
+        for decimals in range(fewest, too_many):
+            steps.append((10.0**-decimals, decimals))
     return steps
 
 
-def _decoded(feature: Feature, value: float) -> Any:
+def _as_column_value(feature: Feature, value: float) -> Any:
+    """Turn a value in the tree's units into the level, time or number that its column holds."""
     if feature.levels:
         return feature.levels[int(value)]
     if feature.kind == "time of day":
@@ -95,4 +114,8 @@ def _decoded(feature: Feature, value: float) -> Any:
         if feature.dtype.startswith("period"):
             return moment.to_period(pd.api.types.pandas_dtype(feature.dtype).freq)
         return moment.tz_localize("UTC") if feature.kind == "zoned time" else moment
-    return {"bool": bool, "integer": int}.get(feature.kind, float)(value)
+    if feature.kind == "bool":
+        return bool(value)
+    if feature.kind == "integer":
+        return int(value)
+    return float(value)

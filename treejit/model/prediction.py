@@ -91,7 +91,9 @@ def mean_votes(
             first_row = start
         leaves = np.empty(stop - start, np.int64)
         task_sums = sums[start:stop]
-        add_votes(source.columns, packed, headers, rounding, first_row, task_sums, leaves, workspace)
+        add_votes(
+            source.columns, packed, headers, rounding, first_row, task_sums, leaves, workspace
+        )
 
     row_bytes = 4 * n_used + 8 * width  # a row's values as float32, and its sums
     task_rows = _rows_per_task(matrix.n_rows, row_bytes, pool.n_threads)

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import joblib
@@ -13,12 +13,13 @@ from treejit.data import is_dask
 from treejit.data.messages import import_extra
 from treejit.methods.dask.plans import are_in_step, map_aligned
 
-_LONGEST_RUN = 32  # partitions; a lost worker or a Ctrl-C costs a run
+# A *run* is the partitions that one task reads in turn.
+_LONGEST_RUN = 32  # a lost worker or a Ctrl-C costs a run
 _RUNS_PER_WORKER = 3  # with fewer, Dask deals them out at once, not as workers come free
-_AS_IS = {"enforce_metadata": False, "meta": (None, object)}
+
 _LOCAL_TASK_BYTES = 256 * 2**20
-_KEPT_PER_TASK_BYTE = 2
 _MEMORY_PER_TASK_BYTE = 10  # a task's rows are held in pieces, joined, binned and sorted
+_KEPT_PER_TASK_BYTE = 2  # a worker may keep this many tasks' worth of partitions
 
 
 class Partition(NamedTuple):
@@ -29,29 +30,39 @@ class Partition(NamedTuple):
     sample_weight: Any = None
 
 
-def _bundle(*pieces: Any) -> pd.Series:
+def _boxed(*pieces: Any) -> pd.Series:
+    """Put a `Partition` in a *box*: a Series of one item, which Dask takes for a partition."""
     return pd.Series(np.fromiter([Partition(*pieces)], object))
 
 
-def _run(work: Callable[..., Any], bundle: pd.Series, *more: Any) -> Any:
-    return work(bundle.iloc[0], *more)
+def _run_on_one(work: Callable[..., Any], box: pd.Series, *extras: Any) -> Any:
+    return work(box.iloc[0], *extras)
 
 
-def _run_in_turn(work: Callable[..., Any], bundles: list[Any]) -> Any:
-    return work((bundle() if callable(bundle) else bundle).iloc[0] for bundle in bundles)
+def _run_in_turn(work: Callable[..., Any], sources: list[Any]) -> Any:
+    """Call `work` on an iterator of partitions. A source is a box, or a function that reads one."""
+
+    def partitions() -> Iterator[Partition]:
+        for source in sources:
+            # No name holds the box, so its memory can be freed before the next is read.
+            yield (source() if callable(source) else source).iloc[0]
+
+    return work(partitions())
 
 
 class Partitions:
     """The partitions of aligned Dask collections. Each pass reads them, unless they are kept."""
 
     def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
-        columns = [y] if sample_weight is None else [y, sample_weight]
         self.dask = import_extra("dask", "dask")
-        frames = import_extra("dask.dataframe", "dask")
-        if not isinstance(X, frames.DataFrame):
+        dd = import_extra("dask.dataframe", "dask")
+        if not isinstance(X, dd.DataFrame):
             raise TypeError(f"X must be a Dask DataFrame, not a Dask {type(X).__name__}.")
-        for name, column in zip(("y", "sample_weight"), columns, strict=False):
-            if not is_dask(column) or not isinstance(column, frames.Series):
+        columns = {"y": y}
+        if sample_weight is not None:
+            columns["sample_weight"] = sample_weight
+        for name, column in columns.items():
+            if not is_dask(column) or not isinstance(column, dd.Series):
                 raise TypeError(
                     f"With a Dask X, {name} must be one Dask Series, such as ddf[name]."
                 )
@@ -61,27 +72,28 @@ class Partitions:
                     "Take both from one frame."
                 )
         self._X = X
-        self._columns = columns
-        self._whole = self._bundles(None)
+        self._columns = list(columns.values())
+        self._boxes = self._lazy_boxes(None)
         self._is_kept = False
 
     def __len__(self) -> int:
-        return len(self._whole)
+        return len(self._boxes)
 
-    def _bundles(self, labels: list[Hashable] | None) -> list[Any]:
-        """Lazy `Partition`s, each in a Series.
+    def _lazy_boxes(self, labels: list[Hashable] | None) -> list[Any]:
+        """Return a lazy box for each partition, with these columns of X, or with None all.
 
         Dask merges the partitions of narrow reads. That decides the rows of a `random_split`, so
         it is stopped only where it could part X's rows from y's.
         """
         X = self._X if labels is None else self._X[labels]
-        bundled = map_aligned(_bundle, X, *self._columns, **_AS_IS)
-        is_safe = are_in_step(bundled)
-        with self.dask.config.set({} if is_safe else {"optimization.tune.active": False}):
-            return bundled.to_delayed()
+        boxes = map_aligned(_boxed, X, *self._columns, enforce_metadata=False, meta=(None, object))
+        options = {} if are_in_step(boxes) else {"optimization.tune.active": False}
+        with self.dask.config.set(options):
+            return boxes.to_delayed()
 
     @functools.cached_property
     def _processes(self) -> list[dict[str, Any]]:
+        """What the cluster's scheduler knows of each worker process. Empty without a cluster."""
         client: Any = getattr(self.dask.base.get_scheduler(), "__self__", None)
         if not hasattr(client, "scheduler_info"):
             return []
@@ -95,65 +107,82 @@ class Partitions:
 
     @property
     def n_workers(self) -> int:
-        """How many tasks can run at once."""
-        return sum(worker["nthreads"] for worker in self._processes) or joblib.cpu_count()
+        """The number of tasks that can run at once."""
+        n_threads = sum(process["nthreads"] for process in self._processes)
+        return n_threads or joblib.cpu_count()
 
     @property
     def task_bytes(self) -> int:
         """The data, as float64, that one task is given if its work can be cut that fine."""
-        shares = [w["memory_limit"] // w["nthreads"] for w in self._processes if w["memory_limit"]]
-        usual = min(shares) // _MEMORY_PER_TASK_BYTE if shares else _LOCAL_TASK_BYTES
-        return self.dask.utils.parse_bytes(self.dask.config.get("treejit.task-bytes", usual))
+        bytes_per_thread = [
+            process["memory_limit"] // process["nthreads"]
+            for process in self._processes
+            if process["memory_limit"]
+        ]
+        default = _LOCAL_TASK_BYTES
+        if bytes_per_thread:
+            default = min(bytes_per_thread) // _MEMORY_PER_TASK_BYTE
+        return self.dask.utils.parse_bytes(self.dask.config.get("treejit.task-bytes", default))
 
     def task_rows(self, n_features: int) -> int:
-        """The same in rows, each with a target and a weight."""
-        return max(self.task_bytes // (8 * (n_features + 2)), 1)
+        """Return how many rows, each with a target and a weight, fit in `task_bytes`."""
+        row_bytes = 8 * (n_features + 2)
+        return max(self.task_bytes // row_bytes, 1)
 
     def keep_if_small(self, n_bytes: int) -> None:
         """Have the workers hold the partitions, if they take a small part of their memory."""
         if not self.is_local and n_bytes <= _KEPT_PER_TASK_BYTE * self.task_bytes * self.n_workers:
-            self._whole = list(self.dask.persist(*self._whole))
+            self._boxes = list(self.dask.persist(*self._boxes))
             self._is_kept = True
 
     def constant(self, value: Any) -> Any:
-        """A value that is sent once, however many tasks use it."""
+        """Return a lazy value that is sent once, however many tasks use it."""
         return self.dask.delayed(value, traverse=False)
 
     def task(self, work: Callable[..., Any], *arguments: Any) -> Any:
-        """A lazy call, whose arguments may be lazy."""
+        """Return a lazy call, whose arguments may be lazy."""
         return self.dask.delayed(work)(*arguments)
 
     def each(self, work: Callable[..., Any], *extras: Sequence[Any]) -> list[Any]:
-        """Lazy calls of `work` on each `Partition`, and on that partition's entry in any `extras`."""
-        shared = self.constant(work)
-        return [self.task(_run, shared, *own) for own in zip(self._whole, *extras, strict=True)]
+        """Return lazy calls of `work` on each `Partition`, and on its entry in any `extras`."""
+        shared_work = self.constant(work)
+        tasks = []
+        for box, *entries in zip(self._boxes, *extras, strict=True):
+            tasks.append(self.task(_run_on_one, shared_work, box, *entries))
+        return tasks
 
     def runs(
         self, work: Callable[..., Any], labels: list[Hashable] | None, most_share: float
     ) -> list[Any]:
-        """Lazy calls of `work` on iterators of `Partition`s, in which X needs only these columns.
+        """Return lazy calls of `work` on iterators of `Partition`s, whose X needs only `labels`.
 
         Where reading a partition needs no other task, as with files, one task reads several in
-        turn, up to a share of them all. What `work` sums over them then stays on one worker.
+        turn, up to `most_share` of them all. What `work` sums over them then stays on one worker.
         """
-        shared = self.constant(work)
-        bundles = self._whole if labels is None or self._is_kept else self._bundles(labels)
-        graph = dict(bundles[0].dask)
-        needs = (self.dask.core.get_dependencies(graph, bundle.key) for bundle in bundles)
-        if self._is_kept or any(needs):
-            return [self.task(_run_in_turn, shared, [bundle]) for bundle in bundles]
-        reads = [functools.partial(self.dask.get, {x.key: graph[x.key]}, x.key) for x in bundles]
-        length = min(max(int(most_share * len(reads)), 1), _LONGEST_RUN)
-        per_worker = max(math.ceil(len(reads) / (length * self.n_workers)), _RUNS_PER_WORKER)
-        n_runs = min(per_worker * self.n_workers, len(reads))
-        return [self.task(_run_in_turn, shared, reads[i::n_runs]) for i in range(n_runs)]
+        shared_work = self.constant(work)
+        boxes = self._boxes if labels is None or self._is_kept else self._lazy_boxes(labels)
+        graph = dict(boxes[0].dask)
+        if self._is_kept or any(self.dask.core.get_dependencies(graph, box.key) for box in boxes):
+            return [self.task(_run_in_turn, shared_work, [box]) for box in boxes]
+
+        readers = []
+        for box in boxes:
+            readers.append(functools.partial(self.dask.get, {box.key: graph[box.key]}, box.key))
+        n_runs = self._n_runs(len(readers), most_share)
+        return [self.task(_run_in_turn, shared_work, readers[i::n_runs]) for i in range(n_runs)]
+
+    def _n_runs(self, n_partitions: int, most_share: float) -> int:
+        """Return a number of runs that keeps each short enough, and gives every worker as many."""
+        longest = min(max(int(most_share * n_partitions), 1), _LONGEST_RUN)
+        per_worker = max(math.ceil(n_partitions / (longest * self.n_workers)), _RUNS_PER_WORKER)
+        return min(per_worker * self.n_workers, n_partitions)
 
     def fold(self, results: list[Any], join: Callable[[list[Any]], Any]) -> Any:
-        """Lazy results joined two at a time, in an order that no schedule changes."""
+        """Join lazy results two at a time, in an order that no schedule changes."""
         while len(results) > 1:
             results = [self.task(join, results[i : i + 2]) for i in range(0, len(results), 2)]
         return results[0]
 
     def compute(self, lazy: list[Any]) -> list[Any]:
-        """Run some tasks in one pass."""
+        """Run some tasks in one pass, and return their results."""
         return self.task(list, lazy).compute()

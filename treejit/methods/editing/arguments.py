@@ -21,44 +21,48 @@ BY_HAND_ARGUMENTS: dict[int, dict[str, Any]] = {
 
 
 def is_literal(value: Any) -> bool:
-    """Whether Python's source can spell it without an import."""
+    """Return whether Python source can spell a value without an import."""
     return type(value) in (str, int, float, bool, type(None))
 
 
 def column_argument(schema: Schema, position: int) -> Any:
-    """Its name, or else its position."""
+    """Return a column's name if that is a literal or a tuple of them, and else its position."""
     name = schema.names[position]
-    return name if all(map(is_literal, name if type(name) is tuple else [name])) else position
+    parts = name if type(name) is tuple else (name,)
+    return name if all(is_literal(part) for part in parts) else position
 
 
 def level_argument(level: Any) -> Any:
-    """The level, or else its text."""
+    """Return a level itself if it is a literal, and else its text."""
     return level if is_literal(level) else str(level)
 
 
 def threshold_argument(feature: Feature, threshold: float) -> Any:
-    """A number, the text of a time, or an ordered level."""
+    """Return a threshold as a number, the text of a time, or an ordered level."""
     if math.isinf(threshold):
         return threshold
     if not has_scale(feature):
         return level_argument(levels_of(feature)[math.floor(threshold)])
     if feature.kind in TIME_KINDS:
         return time_text(feature, math.floor(threshold))
-    return (
-        int(threshold)
-        if threshold % 1 == 0 and abs(threshold) < 1e15
-        else feature.shortest(threshold)
-    )
+    if threshold % 1 == 0 and abs(threshold) < 1e15:
+        return int(threshold)
+    return feature.shortest(threshold)
 
 
 def at_argument(split: Split, before: Feature, feature: Feature) -> Any:
-    """`split_node`'s argument for a split of a column that was read as `before`."""
+    """Return the `at` that repeats a split on a column which is read as `feature`.
+
+    `before` is how the column was read when the split was made. Its levels or its type may differ.
+    """
     if split.levels:
-        codes = dict(zip(before.levels, map(float, range(len(before.levels))), strict=True))
-        goes_left = split.goes_left(np.array([codes.get(x, np.nan) for x in feature.levels]))
-        return [level_argument(feature.levels[code]) for code in np.flatnonzero(goes_left)]
+        code_before = {level: float(code) for code, level in enumerate(before.levels)}
+        codes = np.array([code_before.get(level, np.nan) for level in feature.levels])
+        left_codes = np.flatnonzero(split.goes_left(codes))
+        return [level_argument(feature.levels[code]) for code in left_codes]
     threshold = split.threshold
     with np.errstate(over="ignore"):
-        if float(feature.float_type(threshold)) > threshold:  # it would be read as that
+        # `at` is read in the column's type of float, which must not raise the threshold.
+        if float(feature.float_type(threshold)) > threshold:
             threshold = feature.at_most(threshold)
     return threshold_argument(before, threshold)

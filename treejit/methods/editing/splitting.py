@@ -1,11 +1,15 @@
-"""A split that a person chooses, wholly or in part."""
+"""A split that a person chooses, wholly or in part.
+
+`split_node` may be given a column, a threshold or levels (`at`), and a side for missing values.
+Whatever it is not given is chosen to suit the node's rows.
+"""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from treejit._jit import SERIAL, Floats
+from treejit._jit import SERIAL, Flags, Floats
 from treejit.data import Feature, Schema
 from treejit.data.messages import count, quote
 from treejit.data.thresholds import levels_of, read_levels, read_threshold
@@ -20,32 +24,44 @@ from treejit.model.conditions import Bound
 def choose_split(
     here: NodeRows, schema: Schema, position: int | None, at: Any, missing_left: bool | None
 ) -> Split:
-    """The split of some rows that is given, or else the best that fits what is given."""
-    if at is None or position is None:
-        split = _best_split(here, schema, position)
-        split = split if missing_left is None else _best_with_missing(here, split, missing_left)
-    else:
+    """Return the best split of a node's rows that fits what is given. None means not given."""
+    if position is not None and at is not None:
         feature = schema.features[position]
-        split = _with_missing_side(here, feature, read_split(feature, position, at, missing_left))
-    return split
+        split = read_split(feature, position, at, missing_left)
+        return _with_missing_side(here, feature, split)
+    best = _best_split(here, schema, position)
+    if missing_left is None:
+        return best
+    return _best_with_missing(here, best, missing_left)
 
 
 def read_split(feature: Feature, position: int, at: Any, missing_left: bool | None) -> Split:
-    """The split that `at` describes. Its `saw_missing` says whether that side was given too."""
+    """Return the split that `at` describes.
+
+    Its `saw_missing` says whether the side of missing values was given too.
+    """
+    is_side_given = missing_left is not None
     if feature.kind != "category":
-        threshold = read_threshold(feature, at)
-        return Split(position, threshold, bool(missing_left), missing_left is not None)
-    codes, has_missing = read_levels(feature, at)
-    if has_missing and missing_left is False:
-        raise ValueError("at sends missing values left, but missing='right'. Leave one out.")
-    levels = tuple(2 * code + (code in codes) for code in range(len(feature.levels)))
-    is_left = has_missing or bool(missing_left)
-    return Split(position, np.nan, is_left, is_left or missing_left is not None, levels)
+        return Split(position, read_threshold(feature, at), bool(missing_left), is_side_given)
+
+    left_codes, lists_missing = read_levels(feature, at)
+    if lists_missing:
+        if missing_left is False:
+            raise ValueError("at sends missing values left, but missing='right'. Leave one out.")
+        missing_left = True
+        is_side_given = True
+    entries = []  # as in `Tree.levels`
+    for code in range(len(feature.levels)):
+        entries.append(2 * code + 1 if code in left_codes else 2 * code)
+    return Split(position, np.nan, bool(missing_left), is_side_given, tuple(entries))
 
 
 def _best_split(here: NodeRows, schema: Schema, position: int | None) -> Split:
-    if found := here.best(position) or here.without_limits().best(position):
-        return found.split
+    """Return the best split on one column or on any, within the limits on leaves if possible."""
+    best = here.best(position) or here.without_limits().best(position)
+    if best is not None:
+        return best.split
+
     subject = "No column" if position is None else f"No split on {quote(schema.names[position])}"
     if not np.ptp(here.data.outputs[here.rows], axis=0).any():
         cause = "they all have the same y. To split them anyway, give on and at"
@@ -57,77 +73,109 @@ def _best_split(here: NodeRows, schema: Schema, position: int | None) -> Split:
 
 
 def _best_with_missing(here: NodeRows, best: Split, missing_left: bool) -> Split:
-    """The best split on the same column that sends missing values to this side."""
+    """Return the best split on the column of `best` that sends missing values to a given side."""
     split = replace(best, missing_left=missing_left, saw_missing=True)
     if not best.saw_missing or best.missing_left == missing_left:
         return split
-    if best.levels:
+    if best.levels:  # the same two sets, on swapped sides
         return replace(split, levels=tuple(entry ^ 1 for entry in best.levels))
+
     values = here.values(best.feature)
     distinct = np.unique(values[~np.isnan(values)])
-    for rows in here, here.without_limits():
-        gains, is_allowed, _ = rows.cuts(
-            values, distinct, missing_left, here.direction(best.feature)
-        )
-        if is_allowed.any():
-            top = np.where(is_allowed, gains, -np.inf).argmax()
-            return split.between(distinct[top], np.append(distinct, np.nan)[top + 1])
+    direction = here.direction(best.feature)
+    for rows in (here, here.without_limits()):
+        cuts = rows.cuts(values, distinct, missing_left, direction)
+        if cuts.is_allowed.any():
+            place = np.where(cuts.is_allowed, cuts.gains, -np.inf).argmax()
+            next_value = distinct[place + 1] if place + 1 < len(distinct) else np.nan
+            return split.between(distinct[place], next_value)
     raise ValueError("No threshold parts the rows at this node with missing values on that side.")
 
 
 def _with_missing_side(here: NodeRows, feature: Feature, split: Split) -> Split:
-    """The split with missing values on the better side, unless theirs was given."""
+    """Return a given split with missing values on the better side, unless theirs was given.
+
+    Raises ValueError if the split leaves a side empty.
+    """
     values = here.values(split.feature)
     is_missing = np.isnan(values)
     goes_left = split.goes_left(values)
-    is_settled = split.saw_missing or split.threshold == np.inf
-    counted = goes_left if is_settled else goes_left[~is_missing]
-    if counted.all() or not counted.any():
-        raise ValueError(_on_empty_side(feature, values, "right" if counted.any() else "left"))
-    if is_settled:
+    is_side_settled = split.saw_missing or split.threshold == np.inf
+    settled_go_left = goes_left if is_side_settled else goes_left[~is_missing]
+    if not settled_go_left.any():
+        raise ValueError(_empty_side_message(feature, values, "left"))
+    if settled_go_left.all():
+        raise ValueError(_empty_side_message(feature, values, "right"))
+    if is_side_settled:
         return split
+
     if is_missing.any():
-        sides = np.where(is_missing, 1.0, 2.0 * ~goes_left)  # so the cuts put them right, then left
-        direction = here.direction(split.feature)
-        cuts = here.without_limits().cuts(sides, np.array([0.0, 1.0]), False, direction)
-        right, left = zip(cuts.is_allowed, cuts.gains - [0.0, cuts.tolerance], strict=True)
-        return replace(split, missing_left=bool(left > right), saw_missing=True)
+        missing_left = _is_left_better(here, split.feature, goes_left, is_missing)
+        return replace(split, missing_left=missing_left, saw_missing=True)
     weights = here.data.relative_weights[here.rows]
-    is_left = is_heavier(weights[goes_left].sum(), weights[~goes_left].sum())
-    return replace(split, missing_left=bool(is_left))
+    is_left_heavier = is_heavier(weights[goes_left].sum(), weights[~goes_left].sum())
+    return replace(split, missing_left=bool(is_left_heavier))
 
 
-def _on_empty_side(feature: Feature, values: Floats, side: str) -> str:
+def _is_left_better(here: NodeRows, position: int, goes_left: Flags, is_missing: Flags) -> bool:
+    """Return whether missing values do better on the left of a split. A tie sends them right."""
+    # Give the left rows 0, the missing 1 and the right 2. A cut at 0 then sends the missing right,
+    # and a cut at 1 sends them left.
+    groups = np.where(goes_left, 0.0, 2.0)
+    groups[is_missing] = 1.0
+    cuts = here.without_limits().cuts(groups, np.array([0.0, 1.0]), False, here.direction(position))
+    is_right_allowed, is_left_allowed = cuts.is_allowed
+    if is_left_allowed != is_right_allowed:
+        return bool(is_left_allowed)
+    right_gain, left_gain = cuts.gains
+    return bool(left_gain - cuts.tolerance > right_gain)
+
+
+def _empty_side_message(feature: Feature, values: Floats, side: str) -> str:
+    """Say that a split leaves a side empty, and what values the node does hold."""
     present = values[~np.isnan(values)]
-    if not len(present):
-        held = "is always missing"
-    elif levels := levels_of(feature):
-        held = f"holds only {words.level_list([levels[int(x)] for x in np.unique(present)], 8)}"
-        held += ", and at is the last level that goes left" * (feature.kind != "category")
+    levels = levels_of(feature)
+    if len(present) == 0:
+        contents = "is always missing"
+    elif levels:
+        present_levels = [levels[int(code)] for code in np.unique(present)]
+        contents = f"holds only {words.level_list(present_levels, 8)}"
+        if feature.kind != "category":
+            contents += ", and at is the last level that goes left"
     else:
-        ends = float(present.min()), float(present.max())
-        low, high = (words.bound_text(feature, Bound(end, 6)) for end in ends)
-        held = f"runs from {low} to {high}"
-    remedy = f" To send just the missing values there, set missing to {side!r}."
-    return (
+        low = words.bound_text(feature, Bound(float(present.min()), 6))
+        high = words.bound_text(feature, Bound(float(present.max()), 6))
+        contents = f"runs from {low} to {high}"
+    message = (
         f"That split leaves its {side} side empty: in the {count(len(values), 'row')} at this "
-        f"node, {quote(feature.name)} {held}.{remedy * (0 < len(present) < len(values))}"
+        f"node, {quote(feature.name)} {contents}."
     )
+    if 0 < len(present) < len(values):
+        message += f" To send just the missing values there, set missing to {side!r}."
+    return message
 
 
 def check_sides(here: NodeRows, model: Model, split: Split, keeps_order: bool) -> None:
-    """Raise ValueError if the criterion forbids a side; or perhaps, if a constraint is broken."""
-    direction = here.direction(split.feature) * keeps_order
-    if not direction and here.criterion.is_cost_positive:
+    """Raise ValueError if the criterion forbids a side of a split.
+
+    With `keeps_order`, a split that breaks a monotonic constraint is refused too.
+    """
+    direction = here.direction(split.feature) if keeps_order else 0
+    if direction == 0 and here.criterion.is_cost_positive:
         return
+
+    # Fit the split alone, on a table in which only the node's rows have weight.
+    rows, row_weights = here.sample
     weights = np.zeros(here.data.matrix.n_rows)
-    weights[here.rows] = 1.0 if (own := here.sample[1]) is None else own
+    weights[rows] = 1.0 if row_weights is None else row_weights
     data = replace(here.data, weights=weights, observed_weights=None)
     stump = refit(with_split(one_leaf(), 0, split, 0), data, here.limits, SERIAL, warns=False)
     if stump.n_leaves == 1:
         raise ValueError("The criterion forbids that split: one side has an infinite cost.")
+
     left, right = stump.observed[1:, 0, -1]
-    if (right - left) * direction < -1e-12 * max(abs(left), abs(right)):
+    rounding = 1e-12 * max(abs(left), abs(right))
+    if (right - left) * direction < -rounding:
         feature = model.schema.features[split.feature]
         if model.target.positive == 0:  # the user's constraint concerns the first class
             left = 1.0 - left

@@ -1,7 +1,15 @@
 """The cuts of one ordering that may still win, and lower bounds on the cost of their two sides.
 
-With no limit on leaf size, the best tree costs no less on more rows, and no more than their reach
-more. So every solved cut bounds the others. Under a limit, the unlimited costs are the bounds.
+To *solve* a cut is to find the best subtree on each side of it. With no limit on the size of a
+leaf, two facts let each solved cut bound all the others:
+
+1. The best tree on more rows costs no less. So a later cut's left side costs at least what the
+   solved cut's does, and so does an earlier cut's right side.
+2. A row adds at most its *reach* to the cost. So a side that has lost some rows costs at least what
+   the solved cut's side does, less the reach of those rows.
+
+A cut stays *open* while the sum of its two bounds could beat the best tree so far. Under a limit on
+the size of a leaf both facts fail, and the costs without that limit serve as the bounds.
 """
 
 import numpy as np
@@ -10,15 +18,19 @@ from treejit._jit import Floats, Ints, kernel
 from treejit.engine.sorting import differ
 from treejit.methods.optimal.problem import Problem, allowed_places, row_of
 
-#: The columns of a table of cuts. REACH sums over the rows on the left; SERIAL counts all cuts.
-PLACE, SERIAL, REACH, LEFT, RIGHT = range(5)
+# The columns of a table of cuts.
+PLACE = 0  # the number of rows on the left
+NUMBER = 1  # among all the ordering's cuts, open or not
+REACH = 2  # summed over the rows on the left
+LEFT = 3  # a lower bound on the cost of the left side
+RIGHT = 4
 CUT_WIDTH = 5
 
 
 @kernel
 def list_cuts(problem: Problem, entries: Ints, cuts: Floats) -> int:
-    """List the cuts that the limits allow, and return their number."""
-    (start, stop) = allowed_places(problem, entries)
+    """Write the cuts of one ordering that the limits allow, and return their number."""
+    start, stop = allowed_places(problem, entries)
     price = problem.objective["price"]
     n_cuts = 0
     reach = 0.0
@@ -26,19 +38,24 @@ def list_cuts(problem: Problem, entries: Ints, cuts: Floats) -> int:
         reach += problem.reaches[row_of(entries[place - 1])]
         cut = cuts[np.uint64(n_cuts)]
         cut[PLACE] = place
-        cut[SERIAL] = n_cuts
+        cut[NUMBER] = n_cuts
         cut[REACH] = reach
-        cut[LEFT] = cut[RIGHT] = price
+        cut[LEFT] = price  # each side has at least one leaf
+        cut[RIGHT] = price
+        # Ties are unpredictable, so every place is written, and the next overwrites a non-cut.
         n_cuts += differ(entries[place - 1], entries[place]) & (place >= start)
     return n_cuts
 
 
 @kernel
 def middle_of_longest_run(cuts: Floats) -> int:
-    """The index of the cut that bisects the longest unbroken run of them."""
-    start = longest = middle = 0
+    """Return the index of the cut that bisects the longest run of neighbouring open cuts."""
+    start = 0
+    longest = 0
+    middle = 0
     for stop in range(1, len(cuts) + 1):
-        if stop == len(cuts) or cuts[stop, SERIAL] != cuts[stop - 1, SERIAL] + 1.0:
+        ends_run = stop == len(cuts) or cuts[stop, NUMBER] != cuts[stop - 1, NUMBER] + 1.0
+        if ends_run:
             if stop - start > longest:
                 longest = stop - start
                 middle = (start + stop) // 2
@@ -47,36 +64,46 @@ def middle_of_longest_run(cuts: Floats) -> int:
 
 
 @kernel
-def tighten(cuts: Floats, solved: Floats, bar: float, tie_place: int, tie_bar: float) -> int:
-    """Raise the bounds by some `solved` cuts, in order, and keep those whose sum is below `bar`.
+def tighten(cuts: Floats, solved: Floats, to_beat: float, tie_place: int, to_tie: float) -> int:
+    """Raise the bounds of some cuts, move those still open to the front, and return their number.
 
-    Before `tie_place` a tie wins, so the bar is `tie_bar`. Returns the number kept.
+    The `solved` cuts, which are in order, give the new bounds and are themselves closed. A cut
+    stays open if its bound is below `to_beat`. Before `tie_place` a tie would win, so there it need
+    only be below `to_tie`.
     """
-    n_kept = i = 0
-    left_before = right_before = -np.inf
-    for turn in range(len(solved) + 1):
-        stop = np.inf
-        left_low = -np.inf
-        right_low = -np.inf
-        if turn < len(solved):
-            after = solved[turn]
-            stop = after[PLACE]
-            left_low = after[LEFT] - after[REACH]
-            right_low = after[RIGHT]
-        while i < len(cuts) and cuts[np.uint64(i), PLACE] <= stop:
+    n_open = 0
+    i = 0
+    # The bounds from the solved cut before. Those that rest on reach still lack the cut's own.
+    left_from_previous = -np.inf
+    right_from_previous = -np.inf
+    for k in range(len(solved) + 1):  # the cuts up to each solved one, and then the rest
+        next_place = np.inf
+        left_from_next = -np.inf
+        right_from_next = -np.inf
+        if k < len(solved):
+            next_solved = solved[k]
+            next_place = next_solved[PLACE]
+            left_from_next = next_solved[LEFT] - next_solved[REACH]
+            right_from_next = next_solved[RIGHT]
+
+        while i < len(cuts) and cuts[np.uint64(i), PLACE] <= next_place:
             cut = cuts[np.uint64(i)]
-            kept = cuts[np.uint64(n_kept)]
+            kept = cuts[np.uint64(n_open)]
             place = cut[PLACE]
             reach = cut[REACH]
-            left = max(max(cut[LEFT], left_before), left_low + reach)
-            right = max(max(cut[RIGHT], right_low), right_before - reach)
-            if left + right < (tie_bar if place < tie_place else bar) and place != stop:
-                kept[PLACE], kept[SERIAL], kept[REACH] = place, cut[SERIAL], reach
+            left = max(max(cut[LEFT], left_from_previous), left_from_next + reach)
+            right = max(max(cut[RIGHT], right_from_next), right_from_previous - reach)
+            limit = to_tie if place < tie_place else to_beat
+            if left + right < limit and place != next_place:
+                kept[NUMBER] = cut[NUMBER]
+                kept[PLACE] = place
+                kept[REACH] = reach
                 kept[LEFT] = left
                 kept[RIGHT] = right
-                n_kept += 1
+                n_open += 1
             i += 1
-        if turn < len(solved):
-            left_before = solved[turn, LEFT]
-            right_before = solved[turn, RIGHT] + solved[turn, REACH]
-    return n_kept
+
+        if k < len(solved):
+            left_from_previous = solved[k, LEFT]
+            right_from_previous = solved[k, RIGHT] + solved[k, REACH]
+    return n_open

@@ -1,4 +1,12 @@
-"""Orders of the rows, whose cuts are the splits that an optimal tree may use."""
+"""Orders of the rows, whose cuts are the splits that an optimal tree may use.
+
+A number has one ordering, or two if it has gaps: one with the gaps last, and one with them first.
+A category of few levels has enough orderings to put every subset of its levels on one side of some
+cut. A category of many levels is ordered by the target, which leaves some subsets unsearched.
+
+An *order* of a feature is given as the rank of each of its distinct values. Values of equal rank
+are never parted.
+"""
 
 import functools
 from collections.abc import Callable
@@ -9,9 +17,9 @@ import numpy as np
 from treejit._jit import Floats, Ints
 from treejit.engine.sorting import RANK_SHIFT
 
-MOST_LEVELS = 8  # missing counts as one
-MOST_ORDERS = 35  # of a column: the `covering_orders` of those levels
-MOST_CELLS = 30_000_000
+MOST_LEVELS = 8  # whose subsets are all searched; missing counts as one
+MOST_ORDERS = 35  # of a column: the `covering_orders` of that many levels
+MOST_CELLS = 30_000_000  # rows times orderings
 _MOST_CLASS_ORDERS = 8
 
 
@@ -19,37 +27,57 @@ _MOST_CLASS_ORDERS = 8
 class Orderings:
     """The root's sorted lists, and what they stand for."""
 
-    lists: Ints
-    features: list[int]
+    lists: Ints  # (orderings, rows)
+    features: list[int]  # by ordering
     partly_searched: list[int]  # the features that have splits which no ordering holds
 
 
 @functools.cache
 def covering_orders(n_levels: int) -> Ints:
-    """Ranks of the levels, in the fewest orders whose cuts give every way of parting them.
+    """Return the fewest orders of some levels whose cuts give every way of parting the levels.
 
-    These are de Bruijn's symmetric chains of the subsets without the last level. A chain is its
-    least set, and the levels that join it one by one.
+    The left sides of one order's cuts are a *chain* of sets, each one level larger than the last.
+    De Bruijn's symmetric chains hold each subset once, in as few chains as can be. The last level
+    is left out of them, and always goes right.
     """
+    # A chain is its smallest set, and the levels that then join that set one by one.
     chains: list[tuple[list[int], list[int]]] = [([], [])]
     for level in range(n_levels - 1):
-        longer = [(least, [*steps, level]) for least, steps in chains]
-        chains = longer + [([*least, level], steps[:-1]) for least, steps in chains if steps]
-    ranks = np.full((len(chains), n_levels), n_levels, np.int64)
-    for order, (least, steps) in zip(ranks, chains, strict=True):
-        order[least], order[steps] = 0, np.arange(1, len(steps) + 1, dtype=np.int64)
-    return ranks
+        longer = [(smallest, [*joining, level]) for smallest, joining in chains]
+        shorter = [([*smallest, level], joining[:-1]) for smallest, joining in chains if joining]
+        chains = longer + shorter
+    orders = np.full((len(chains), n_levels), n_levels, np.int64)
+    for ranks, (smallest, joining) in zip(orders, chains, strict=True):
+        ranks[smallest] = 0
+        ranks[joining] = np.arange(1, len(joining) + 1, dtype=np.int64)
+    return orders
 
 
 def _orders_by_target(codes: Ints, targets: Floats, weights: Floats, n_classes: int) -> Ints:
-    """Ranks of the levels by their mean, or by their rate of each of the commonest classes."""
-    keys = [targets]
+    """Order the levels by their mean target, or by their rate of each of the commonest classes."""
     if n_classes > 2:
-        sizes = np.bincount(targets.astype(np.intp), weights)
-        keys = [targets == k for k in np.argsort(-sizes, kind="stable")[:_MOST_CLASS_ORDERS]]
-    sums = np.array([np.bincount(codes, weights * key) for key in keys])
+        class_weights = np.bincount(targets.astype(np.intp), weights)
+        commonest = np.argsort(-class_weights, kind="stable")[:_MOST_CLASS_ORDERS]
+        outcomes = [targets == label for label in commonest]
+    else:
+        outcomes = [targets]
+    sums = np.array([np.bincount(codes, weights * outcome) for outcome in outcomes])
     means = sums / np.bincount(codes, weights)
-    return means.round(12).argsort(axis=1, kind="stable").argsort(axis=1)
+    sorted_levels = means.round(12).argsort(axis=1, kind="stable")  # rounding breaks no tie
+    return sorted_levels.argsort(axis=1)
+
+
+def _exhaustive_orders(distinct: Floats, is_category: bool) -> Ints:
+    """Return orders that hold all of a feature's splits, given its sorted distinct values."""
+    if len(distinct) < 2:
+        return np.empty((0, len(distinct)), np.int64)
+    if is_category:
+        return covering_orders(len(distinct))
+    gaps_last = np.arange(len(distinct), dtype=np.int64)
+    if len(distinct) > 2 and np.isnan(distinct[-1]):
+        gaps_first = np.roll(gaps_last, -1)
+        return np.array([gaps_last, gaps_first])
+    return np.array([gaps_last])
 
 
 def check_size(n_rows: int, n_orderings: int) -> None:
@@ -62,25 +90,15 @@ def check_size(n_rows: int, n_orderings: int) -> None:
         )
 
 
-def _orders_of(distinct: Floats, is_category: bool) -> Ints:
-    """Ranks of a feature's distinct values, in each order that holds some of its splits."""
-    order = np.arange(len(distinct), dtype=np.int64)
-    if len(distinct) < 2:
-        return order[None][:0]
-    if is_category:
-        return covering_orders(len(distinct))
-    has_gaps = len(distinct) > 2 and np.isnan(distinct[-1])
-    return np.array([order, np.roll(order, -1)]) if has_gaps else order[None]  # gaps last and first
-
-
 def least_orderings(sample: Floats, n_levels: Ints) -> int:
-    """How many orderings a table has at least, from some of its rows."""
+    """Return how many orderings a table has at least, from a sample shaped (features, rows)."""
     total = 0
-    for column, levels in zip(sample, n_levels, strict=True):
+    for column, n_column_levels in zip(sample, n_levels, strict=True):
         distinct = np.unique(column)
-        total += (
-            len(_orders_of(distinct, levels > 0)) if levels < MOST_LEVELS else len(distinct) > 1
-        )
+        if n_column_levels < MOST_LEVELS:
+            total += len(_exhaustive_orders(distinct, is_category=n_column_levels > 0))
+        elif len(distinct) > 1:  # the whole column may be ordered by the target, just once
+            total += 1
     return total
 
 
@@ -92,22 +110,26 @@ def make_orderings(
     n_classes: int,
     check: Callable[[], None],
 ) -> Orderings:
-    """The orderings of some features, shaped (features, rows). `check` may raise to stop this."""
-    lists = list[Ints]()
-    features = list[int]()
-    partly = []
+    """Return the orderings of `values`, shaped (features, rows). `check` may raise to stop this."""
+    lists: list[Ints] = []
+    features = []
+    partly_searched = []
     rows = np.arange(values.shape[1], dtype=np.int64)
     for feature, column in enumerate(values):
         check()
+        is_category = n_levels[feature] > 0
         distinct, codes = np.unique(column, return_inverse=True)
-        if n_levels[feature] and len(distinct) > MOST_LEVELS:
+        if is_category and len(distinct) > MOST_LEVELS:
             orders = _orders_by_target(codes, targets, weights, n_classes)
-            partly.append(feature)
+            partly_searched.append(feature)
         else:
-            orders = _orders_of(distinct, n_levels[feature] > 0)
-        for order in orders:
+            orders = _exhaustive_orders(distinct, is_category)
+        for ranks in orders:
             check_size(len(rows), len(lists) + 1)
             check()
-            lists.append(np.sort(order.astype(np.int64)[codes] << RANK_SHIFT | rows))
+            entries = (ranks.astype(np.int64)[codes] << RANK_SHIFT) | rows
+            lists.append(np.sort(entries))
             features.append(feature)
-    return Orderings(np.array(lists or [rows]), features or [0], partly)
+    if not lists:  # every column is constant, but a node needs one list to know its rows
+        return Orderings(np.array([rows]), [0], partly_searched)
+    return Orderings(np.array(lists), features, partly_searched)

@@ -1,7 +1,16 @@
-"""The best stump on each side of eight cuts at once, in one sweep of each ordering.
+"""The best stump on each side of eight cuts at once, in one *sweep* through each ordering.
 
-No rows are moved: in each lane, a row simply has no weight on the side that it is not on. A *mask*
-is 0 where a stump may cut and minus infinity elsewhere, so that no loop branches on the data.
+A tree of depth two is a *root cut*, with a leaf or a stump on its left side and on its right. Each
+*lane* of a vector works on one root cut. No rows are moved: in each lane, a row simply has no
+weight on the side that it is not on. So here "left" and "right" are always the sides of the root
+cut, and a stump's own cut parts the rows that the sweep has *passed* from the rest.
+
+A sweep returns each side's *gain*: by how much its best stump lowers its loss as one leaf. There is
+a sweep for each kind of loss. A *mask* is 0 where a stump may cut and minus infinity elsewhere. It
+is added to whatever is maximised, so that no loop branches on the data.
+
+With the JIT off a vector is a NumPy array, which `+=` would change for all who share it. So sums
+are written as `a = a + b`.
 """
 
 import numpy as np
@@ -12,272 +21,325 @@ from treejit._jit.vectors import load, store
 from treejit.engine.sorting import differ
 from treejit.methods.optimal.problem import Problem, row_of
 
-#: Vectors of the table that sweeps work in. After PLACES each is a pair: left, then right.
-PLACES = 0
-WEIGHTS = 1
-MEANS = 3
-LEAF_COSTS = 5
-COSTS = 7
-BOUNDS = 9
-SEEN = 11  # so far: the rows on the left, and the weight on each side
-CLASSES = 14
+# Where each vector lies in the table that sweeps work in. A pair is for the left, then the right.
+PLACES = 0  # of the root cuts
+WEIGHTS = 1  # a pair
+MEANS = 3  # a pair; for two classes, the weight of class 1 less that of class 0
+LEAF_LOSSES = 5  # a pair
+COSTS = 7  # a pair: the least costs, with leaves of the size that the limits ask
+BOUNDS = 9  # a pair: the least costs, with leaves of any size
+PASSED_ROWS = 11  # on the left; kept only under limits
+PASSED_WEIGHTS = 12  # a pair; kept only under limits
+CLASSES = 14  # from here, each class has two vectors for the left, and then two for the right
 VECTORS_PER_CLASS = 4
 
-_MASKS = np.array([-np.inf, 0.0])
+_MASKS = np.array([-np.inf, 0.0])  # by whether a cut is allowed
 Sides = tuple[Lanes, Lanes]
 
 
 @inlined
-def _share_out(amount: float, mark: float, places: Lanes) -> Sides:
-    left = where(mark < places, splat(amount), 0.0)
+def _by_side(amount: float, row_place: float, places: Lanes) -> Sides:
+    """Give a row's amount to the side of each root cut that the row is on, and 0 to the other."""
+    left = where(row_place < places, splat(amount), 0.0)
     return left, splat(amount) - left
 
 
 @inlined
-def _limited(mask: Lanes, seen: Lanes, whole: Lanes, least: float) -> Lanes:
-    shut = splat(-np.inf)
-    return where(seen < least, shut, where(whole - seen < least, shut, mask))
-
-
-@inlined
-def _mask_after(entries: Ints, i: int) -> Lanes:
-    return splat(_MASKS[np.uint64(differ(entries[np.uint64(i)], entries[np.uint64(i + 1)]))])
+def _limited(mask: Lanes, passed: Lanes, total: Lanes, least: float) -> Lanes:
+    """Forbid a cut in the lanes where either of the stump's leaves would have less than `least`."""
+    forbidden = splat(-np.inf)
+    mask = where(total - passed < least, forbidden, mask)
+    return where(passed < least, forbidden, mask)
 
 
 @inlined
 def _pass_row(
-    problem: Problem, entries: Ints, i: int, marks: Floats, table: Floats, is_limited: bool
+    problem: Problem, entries: Ints, i: int, row_places: Floats, table: Floats, is_limited: bool
 ) -> Sides:
-    """The masks of the cut after entry `i`. Under limits, this counts the rows as they pass."""
-    left = right = _mask_after(entries, i)
+    """Return the masks of the cut after entry `i`. Under limits, count the rows as they pass."""
+    ranks_differ = differ(entries[np.uint64(i)], entries[np.uint64(i + 1)])
+    left_mask = splat(_MASKS[np.uint64(ranks_differ)])
+    right_mask = left_mask
     if is_limited:
         row = row_of(entries[i])
         places = load(table, PLACES)
-        objective = problem.objective
-        a, b = _share_out(problem.weights[row], marks[row], places)
-        n_left = _share_out(1.0, marks[row], places)[0]
-        if i:
-            n_left = n_left + load(table, SEEN)
-            a = a + load(table, SEEN + 1)
-            b = b + load(table, SEEN + 2)
-        store(table, SEEN, n_left)
-        store(table, SEEN + 1, a)
-        store(table, SEEN + 2, b)
-        left = _limited(left, n_left, places, objective["min_rows"])
+        left_weight, right_weight = _by_side(problem.weights[row], row_places[row], places)
+        n_left, _ = _by_side(1.0, row_places[row], places)
+        if i > 0:
+            n_left = n_left + load(table, PASSED_ROWS)
+            left_weight = left_weight + load(table, PASSED_WEIGHTS)
+            right_weight = right_weight + load(table, PASSED_WEIGHTS + 1)
+        store(table, PASSED_ROWS, n_left)
+        store(table, PASSED_WEIGHTS, left_weight)
+        store(table, PASSED_WEIGHTS + 1, right_weight)
+
+        min_rows = problem.objective["min_rows"]
+        min_weight = problem.objective["min_weight"]
         n_right = i + 1 - n_left
-        right = _limited(right, n_right, len(entries) - places, objective["min_rows"])
-        if objective["min_weight"] > 0.0:
-            left = _limited(left, a, load(table, WEIGHTS), objective["min_weight"])
-            right = _limited(right, b, load(table, WEIGHTS + 1), objective["min_weight"])
-    return left, right
+        left_mask = _limited(left_mask, n_left, places, min_rows)
+        right_mask = _limited(right_mask, n_right, len(entries) - places, min_rows)
+        if min_weight > 0.0:
+            left_mask = _limited(left_mask, left_weight, load(table, WEIGHTS), min_weight)
+            right_mask = _limited(right_mask, right_weight, load(table, WEIGHTS + 1), min_weight)
+    return left_mask, right_mask
 
 
 @helper
-def measure_sides(problem: Problem, entries: Ints, marks: Floats, table: Floats) -> None:
-    """Find each side's weight, mean target and cost as one leaf."""
+def summarise_sides(problem: Problem, entries: Ints, row_places: Floats, table: Floats) -> None:
+    """Write each side's `WEIGHTS`, `MEANS` and `LEAF_LOSSES`.
+
+    With more than two classes, or with costs, the sweep finds the losses itself.
+    """
     places = load(table, PLACES)
     n_classes = problem.objective["n_classes"]
     zero = splat(0.0)
-    left = right = left_sum = right_sum = zero
+    left_weight = zero
+    right_weight = zero
+    left_sum = zero
+    right_sum = zero
     for entry in entries:
         row = row_of(entry)
-        a, b = _share_out(problem.weights[row], marks[row], places)
+        to_left, to_right = _by_side(problem.weights[row], row_places[row], places)
         target = splat(problem.targets[row])
-        left = left + a
-        left_sum = left_sum + a * target
-        right = right + b
-        right_sum = right_sum + b * target
-    store(table, WEIGHTS, left)
-    store(table, WEIGHTS + 1, right)
-    left_mean = left_sum / left
-    right_mean = right_sum / right
-    left_cost = left - larger(left_sum, left - left_sum)
-    right_cost = right - larger(right_sum, right - right_sum)
-    if n_classes == 2:  # a sweep needs the excess of ones over zeros
-        left_mean = left_sum + left_sum - left
-        right_mean = right_sum + right_sum - right
-    elif not n_classes:
-        left_cost = right_cost = zero
+        left_weight = left_weight + to_left
+        left_sum = left_sum + to_left * target
+        right_weight = right_weight + to_right
+        right_sum = right_sum + to_right * target
+    store(table, WEIGHTS, left_weight)
+    store(table, WEIGHTS + 1, right_weight)
+
+    if n_classes == 0:
+        left_mean = left_sum / left_weight
+        right_mean = right_sum / right_weight
+        left_loss = zero
+        right_loss = zero
         for entry in entries:
             row = row_of(entry)
-            a, b = _share_out(problem.weights[row], marks[row], places)
+            to_left, to_right = _by_side(problem.weights[row], row_places[row], places)
             target = splat(problem.targets[row])
-            left_cost = left_cost + a * (target - left_mean) * (target - left_mean)
-            right_cost = right_cost + b * (target - right_mean) * (target - right_mean)
+            left_loss = left_loss + to_left * (target - left_mean) * (target - left_mean)
+            right_loss = right_loss + to_right * (target - right_mean) * (target - right_mean)
+    else:  # with two classes, a sum is the weight of class 1
+        left_mean = left_sum + left_sum - left_weight
+        right_mean = right_sum + right_sum - right_weight
+        left_loss = left_weight - larger(left_sum, left_weight - left_sum)
+        right_loss = right_weight - larger(right_sum, right_weight - right_sum)
     store(table, MEANS, left_mean)
     store(table, MEANS + 1, right_mean)
-    store(table, LEAF_COSTS, left_cost)
-    store(table, LEAF_COSTS + 1, right_cost)
+    store(table, LEAF_LOSSES, left_loss)
+    store(table, LEAF_LOSSES + 1, right_loss)
 
 
 @inlined
 def _sweep_two_classes(
-    problem: Problem, entries: Ints, marks: Floats, table: Floats, is_limited: bool
+    problem: Problem, entries: Ints, row_places: Floats, table: Floats, is_limited: bool
 ) -> Sides:
-    """A cut gains what the running excess of ones strays from half its total, beyond that half."""
+    """Return each side's gain in the weight that is classified rightly, of two classes.
+
+    Let the *excess* be the weight of class 1 less that of class 0. If a side's excess is E, and
+    that of its passed rows is e, a cut there gains |e - E / 2| - |E / 2|, if that is positive. So
+    the sweep needs only the farthest that e - E / 2 strays above and below zero.
+    """
     places = load(table, PLACES)
     zero = splat(0.0)
     left_half = load(table, MEANS) * splat(0.5)
     right_half = load(table, MEANS + 1) * splat(0.5)
-    left = zero - left_half
-    right = zero - right_half
-    left_high = left_low = right_high = right_low = zero
+    left_offset = zero - left_half  # e - E / 2
+    right_offset = zero - right_half
+    left_above = zero
+    left_below = zero
+    right_above = zero
+    right_below = zero
     for i in range(len(entries) - 1):
         row = row_of(entries[i])
-        signed = problem.weights[row] * (2.0 * problem.targets[row] - 1.0)
-        a, b = _share_out(signed, marks[row], places)
-        left = left + a
-        right = right + b
-        left_mask, right_mask = _pass_row(problem, entries, i, marks, table, is_limited)
-        left_high = larger(left_high, left_mask + left)
-        left_low = larger(left_low, left_mask - left)
-        right_high = larger(right_high, right_mask + right)
-        right_low = larger(right_low, right_mask - right)
-    left_gain = larger(left_high, left_low) - larger(left_half, zero - left_half)
-    return left_gain, larger(right_high, right_low) - larger(right_half, zero - right_half)
+        excess = problem.weights[row] * (2.0 * problem.targets[row] - 1.0)
+        to_left, to_right = _by_side(excess, row_places[row], places)
+        left_offset = left_offset + to_left
+        right_offset = right_offset + to_right
+        left_mask, right_mask = _pass_row(problem, entries, i, row_places, table, is_limited)
+        left_above = larger(left_above, left_mask + left_offset)
+        left_below = larger(left_below, left_mask - left_offset)
+        right_above = larger(right_above, right_mask + right_offset)
+        right_below = larger(right_below, right_mask - right_offset)
+    left_gain = larger(left_above, left_below) - larger(left_half, zero - left_half)
+    right_gain = larger(right_above, right_below) - larger(right_half, zero - right_half)
+    return left_gain, right_gain
+
+
+# The next two sweeps maximise a *score*: the weight classified rightly, or minus the regret. For
+# each side and class they keep two vectors, of the passed rows' score under:
+# - a leaf that predicts the class;
+# - the best stump whose second leaf predicts the class. Such a stump has either cut already, or
+#   cuts just before this row, and then its first leaf is the best leaf so far.
 
 
 @inlined
-def _add_to_class(table: Floats, at: int, weight: Lanes, most: Lanes, at_cut: Lanes) -> Lanes:
-    """Count a row. Vector `at + 1` is the most that a stump ending in its class gets right.
+def _clear_classes(table: Floats) -> None:
+    """Start every class's scores: no rows have passed, and no stump has cut."""
+    for at in range(CLASSES, len(table), 2):
+        store(table, at, splat(0.0))
+        store(table, at + 1, splat(-np.inf))
 
-    `most` is the largest class so far, and `at_cut` was that at the latest cut. Neither falls, so
-    no other class's vector needs to change.
+
+@inlined
+def _add_to_class(table: Floats, at: int, score: Lanes, first_leaf: Lanes) -> Lanes:
+    """Add a row's score to one class's two vectors on one side, and return the leaf's new score.
+
+    `first_leaf` is the best score of a leaf that ends before this row, where a cut is allowed.
     """
-    seen = load(table, at) + weight
-    store(table, at, seen)
-    store(table, at + 1, larger(load(table, at + 1), at_cut) + weight)
-    return larger(most, seen)
+    leaf = load(table, at) + score
+    store(table, at, leaf)
+    store(table, at + 1, larger(load(table, at + 1), first_leaf) + score)
+    return leaf
+
+
+@inlined
+def _best_stumps(table: Floats, left_best: Lanes, right_best: Lanes) -> Sides:
+    """Raise each side's best score to that of its best stump, over all the classes."""
+    for at in range(CLASSES, len(table), VECTORS_PER_CLASS):
+        left_best = larger(left_best, load(table, at + 1))
+        right_best = larger(right_best, load(table, at + 3))
+    return left_best, right_best
 
 
 @inlined
 def _sweep_classes(
-    problem: Problem, entries: Ints, marks: Floats, table: Floats, is_limited: bool
+    problem: Problem, entries: Ints, row_places: Floats, table: Floats, is_limited: bool
 ) -> Sides:
+    """Return each side's gain in the weight that is classified rightly, of many classes.
+
+    No score ever falls, so a row needs to change only the vectors of its own class.
+    """
     places = load(table, PLACES)
     zero = splat(0.0)
-    for at in range(CLASSES, len(table), 2):
-        store(table, at, zero)
-        store(table, at + 1, splat(-np.inf))
-    left = right = zero
-    left_at_cut = right_at_cut = splat(-np.inf)
+    _clear_classes(table)
+    left_leaf = zero  # the best leaf's score
+    right_leaf = zero
+    left_at_cut = splat(-np.inf)  # what that was at the latest allowed cut
+    right_at_cut = splat(-np.inf)
     for i in range(len(entries)):
-        if i:
-            left_mask, right_mask = _pass_row(problem, entries, i - 1, marks, table, is_limited)
-            left_at_cut = larger(left_at_cut, left + left_mask)
-            right_at_cut = larger(right_at_cut, right + right_mask)
+        if i > 0:
+            left_mask, right_mask = _pass_row(
+                problem, entries, i - 1, row_places, table, is_limited
+            )
+            left_at_cut = larger(left_at_cut, left_leaf + left_mask)
+            right_at_cut = larger(right_at_cut, right_leaf + right_mask)
         row = row_of(entries[i])
-        a, b = _share_out(problem.weights[row], marks[row], places)
+        to_left, to_right = _by_side(problem.weights[row], row_places[row], places)
         at = CLASSES + VECTORS_PER_CLASS * np.int64(problem.targets[row])
-        left = _add_to_class(table, at, a, left, left_at_cut)
-        right = _add_to_class(table, at + 2, b, right, right_at_cut)
-    store(table, LEAF_COSTS, load(table, WEIGHTS) - left)
-    store(table, LEAF_COSTS + 1, load(table, WEIGHTS + 1) - right)
-    left_best = right_best = zero
-    for at in range(CLASSES, len(table), VECTORS_PER_CLASS):
-        left_best = larger(left_best, load(table, at + 1))
-        right_best = larger(right_best, load(table, at + 3))
-    return left_best - left, right_best - right
-
-
-@inlined
-def _add_to_decision(table: Floats, at: int, regret: Lanes, most: Lanes, at_cut: Lanes) -> Lanes:
-    """Charge a row to one decision. All the vectors hold minus a cost.
-
-    Vector `at` is for that decision alone, and `at + 1` for the best stump that ends in it.
-    `at_cut` is the best of any decision for the rows before this one, if a cut may follow them.
-    """
-    alone = load(table, at) - regret
-    store(table, at, alone)
-    store(table, at + 1, larger(load(table, at + 1), at_cut) - regret)
-    return larger(most, alone)
+        left_leaf = larger(left_leaf, _add_to_class(table, at, to_left, left_at_cut))
+        right_leaf = larger(right_leaf, _add_to_class(table, at + 2, to_right, right_at_cut))
+    store(table, LEAF_LOSSES, load(table, WEIGHTS) - left_leaf)
+    store(table, LEAF_LOSSES + 1, load(table, WEIGHTS + 1) - right_leaf)
+    left_best, right_best = _best_stumps(table, zero, zero)
+    return left_best - left_leaf, right_best - right_leaf
 
 
 @inlined
 def _sweep_costs(
-    problem: Problem, entries: Ints, marks: Floats, table: Floats, is_limited: bool
+    problem: Problem, entries: Ints, row_places: Floats, table: Floats, is_limited: bool
 ) -> Sides:
+    """Return each side's gain in regret, under a matrix of costs.
+
+    A row lowers the score of every decision but its cheapest, so it changes all classes' vectors.
+    """
     places = load(table, PLACES)
     zero = splat(0.0)
-    shut = splat(-np.inf)
-    for at in range(CLASSES, len(table), 2):
-        store(table, at, zero)
-        store(table, at + 1, shut)
-    left = right = zero
-    left_at_cut = right_at_cut = shut
+    lowest = splat(-np.inf)
+    _clear_classes(table)
+    left_leaf = zero  # the best leaf's score
+    right_leaf = zero
+    left_at_cut = lowest  # the same, if a cut is allowed just before this row
+    right_at_cut = lowest
     for i in range(len(entries)):
-        if i:
-            left_mask, right_mask = _pass_row(problem, entries, i - 1, marks, table, is_limited)
-            left_at_cut = left + left_mask
-            right_at_cut = right + right_mask
+        if i > 0:
+            left_mask, right_mask = _pass_row(
+                problem, entries, i - 1, row_places, table, is_limited
+            )
+            left_at_cut = left_leaf + left_mask
+            right_at_cut = right_leaf + right_mask
         row = row_of(entries[i])
-        a, b = _share_out(problem.weights[row], marks[row], places)
+        # A score is minus a regret, so the weight is negated.
+        to_left, to_right = _by_side(-problem.weights[row], row_places[row], places)
         regrets = problem.regrets[np.uint64(problem.targets[row])]
-        left = right = shut
+        left_leaf = lowest
+        right_leaf = lowest
         for k in range(len(regrets)):
             at = CLASSES + VECTORS_PER_CLASS * k
-            left = _add_to_decision(table, at, a * splat(regrets[k]), left, left_at_cut)
-            right = _add_to_decision(table, at + 2, b * splat(regrets[k]), right, right_at_cut)
-    store(table, LEAF_COSTS, zero - left)
-    store(table, LEAF_COSTS + 1, zero - right)
-    left_best = left
-    right_best = right
-    for at in range(CLASSES, len(table), VECTORS_PER_CLASS):
-        left_best = larger(left_best, load(table, at + 1))
-        right_best = larger(right_best, load(table, at + 3))
-    return left_best - left, right_best - right
+            left_score = to_left * splat(regrets[k])
+            left_leaf = larger(left_leaf, _add_to_class(table, at, left_score, left_at_cut))
+            right_score = to_right * splat(regrets[k])
+            right_leaf = larger(right_leaf, _add_to_class(table, at + 2, right_score, right_at_cut))
+    store(table, LEAF_LOSSES, zero - left_leaf)
+    store(table, LEAF_LOSSES + 1, zero - right_leaf)
+    left_best, right_best = _best_stumps(table, left_leaf, right_leaf)
+    return left_best - left_leaf, right_best - right_leaf
 
 
 @inlined
-def _gain(excess: Lanes, seen: Lanes, weight: Lanes) -> Lanes:
-    """Per unit of the side's weight; finite even where all its rows are on one side of the cut."""
-    return excess * excess / larger(seen * (weight - seen), weight * weight * splat(2.0**-50))
+def _gain_per_weight(residual_sum: Lanes, passed_weight: Lanes, weight: Lanes) -> Lanes:
+    """Return a cut's fall in squared error, for each unit of the side's `weight`."""
+    # The floor keeps this finite where all the side's rows have passed, or none has.
+    floor = weight * weight * splat(2.0**-50)
+    return residual_sum * residual_sum / larger(passed_weight * (weight - passed_weight), floor)
 
 
 @inlined
 def _sweep_numbers(
-    problem: Problem, entries: Ints, marks: Floats, table: Floats, is_limited: bool
+    problem: Problem, entries: Ints, row_places: Floats, table: Floats, is_limited: bool
 ) -> Sides:
+    """Return each side's gain in squared error."""
     places = load(table, PLACES)
-    left_all = load(table, WEIGHTS)
-    right_all = load(table, WEIGHTS + 1)
+    left_weight = load(table, WEIGHTS)
+    right_weight = load(table, WEIGHTS + 1)
     left_mean = load(table, MEANS)
     right_mean = load(table, MEANS + 1)
-    left = right = left_sum = right_sum = left_best = right_best = splat(0.0)
+    zero = splat(0.0)
+    left_passed = zero  # the weight of the passed rows
+    right_passed = zero
+    left_residuals = zero  # their weighted sum of residuals from the side's mean
+    right_residuals = zero
+    left_best = zero
+    right_best = zero
     for i in range(len(entries) - 1):
         row = row_of(entries[i])
-        a, b = _share_out(problem.weights[row], marks[row], places)
+        to_left, to_right = _by_side(problem.weights[row], row_places[row], places)
         target = splat(problem.targets[row])
-        left = left + a
-        left_sum = left_sum + a * (target - left_mean)
-        right = right + b
-        right_sum = right_sum + b * (target - right_mean)
-        left_mask, right_mask = _pass_row(problem, entries, i, marks, table, is_limited)
-        left_best = larger(left_best, _gain(left_sum, left, left_all) + left_mask)
-        right_best = larger(right_best, _gain(right_sum, right, right_all) + right_mask)
-    return left_best * left_all, right_best * right_all
+        left_passed = left_passed + to_left
+        left_residuals = left_residuals + to_left * (target - left_mean)
+        right_passed = right_passed + to_right
+        right_residuals = right_residuals + to_right * (target - right_mean)
+        left_mask, right_mask = _pass_row(problem, entries, i, row_places, table, is_limited)
+        left_gain = _gain_per_weight(left_residuals, left_passed, left_weight)
+        left_best = larger(left_best, left_gain + left_mask)
+        right_gain = _gain_per_weight(right_residuals, right_passed, right_weight)
+        right_best = larger(right_best, right_gain + right_mask)
+    return left_best * left_weight, right_best * right_weight
 
 
 @inlined
 def cost_sides(
-    problem: Problem, lists: Ints, marks: Floats, table: Floats, at: int, is_limited: bool
+    problem: Problem, lists: Ints, row_places: Floats, table: Floats, at: int, is_limited: bool
 ) -> None:
     """Write each side's least cost, as a leaf or a stump, in vectors `at` and `at + 1`."""
     n_classes = problem.objective["n_classes"]
     price = splat(problem.objective["price"])
-    left = right = price
+    # A leaf costs what a stump would if it gained just the price of its second leaf.
+    left_best = price
+    right_best = price
     for entries in lists:
-        if not differ(entries[0], entries[len(entries) - 1]):
+        if not differ(entries[0], entries[len(entries) - 1]):  # the ordering has no cut here
             continue
         if len(problem.regrets):
-            gains = _sweep_costs(problem, entries, marks, table, is_limited)
+            gains = _sweep_costs(problem, entries, row_places, table, is_limited)
         elif n_classes == 2:
-            gains = _sweep_two_classes(problem, entries, marks, table, is_limited)
+            gains = _sweep_two_classes(problem, entries, row_places, table, is_limited)
         elif n_classes:
-            gains = _sweep_classes(problem, entries, marks, table, is_limited)
+            gains = _sweep_classes(problem, entries, row_places, table, is_limited)
         else:
-            gains = _sweep_numbers(problem, entries, marks, table, is_limited)
-        left = larger(left, gains[0])
-        right = larger(right, gains[1])
-    store(table, at, load(table, LEAF_COSTS) - left + price + price)
-    store(table, at + 1, load(table, LEAF_COSTS + 1) - right + price + price)
+            gains = _sweep_numbers(problem, entries, row_places, table, is_limited)
+        left_gain, right_gain = gains
+        left_best = larger(left_best, left_gain)
+        right_best = larger(right_best, right_gain)
+    store(table, at, load(table, LEAF_LOSSES) - left_best + price + price)
+    store(table, at + 1, load(table, LEAF_LOSSES + 1) - right_best + price + price)
