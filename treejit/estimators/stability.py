@@ -18,7 +18,7 @@ from treejit.display.tables import WholeFrame
 from treejit.engine import Progress
 from treejit.estimators.base import Estimator
 from treejit.estimators.parameters import ALLOWED, NONE, checked, draw_seed, one_of, real, whole
-from treejit.explain.perturbations import Sample, perturbed
+from treejit.explain.perturbations import TrainingRows, perturbed
 from treejit.explain.recurrence import Comparison
 
 #: Each perturbation's usual `amount`.
@@ -102,7 +102,7 @@ def stability(
     with warnings.catch_warnings(), Progress(model.get_params()["verbose"], n_repeats) as bar:
         warnings.simplefilter("ignore", TreejitWarning)  # the model's own fit has given them
         for _ in range(n_repeats):
-            sample = Sample(table, labels, weights, outcomes.units)
+            sample = TrainingRows(table, labels, weights, outcomes.units)
             rows, own, counts = perturbed(perturb, amount, sample, is_number, rng)
             comparison.add(_copy(model, rng).fit(rows, own.squeeze(axis=1), counts))
             bar.advance(1.0)
