@@ -166,10 +166,10 @@ def by_descending(
 
 def _leaf_votes(model: Model, tree: Tree) -> Floats:
     """Return by node what each leaf adds to the prediction, rounded as it is in predicting."""
-    rounding = model.output.rounding
+    rounding = model.leaves.rounding
     leaves = tree.leaf_nodes
     votes = np.zeros(tree.node_count)
-    votes[leaves] = tree.value_of(leaves, model.event) + rounding - rounding
+    votes[leaves] = tree.value_of(leaves, model.ranking_column) + rounding - rounding
     return votes
 
 

@@ -73,7 +73,7 @@ def mean_votes(
     """
     predictor = predictor_of(model)
     packed = predictor.packed
-    rounding = model.output.rounding
+    rounding = model.leaves.rounding
     headers = packed.headers if indices is None else packed.headers.take(indices)
     width = math.prod(model.trees[0].value_shape[1:])
     sums = np.zeros((matrix.n_rows, width))

@@ -319,7 +319,7 @@ def add_votes(
 ) -> None:
     """Add the values of each row's leaves to `sums`, tree by tree.
 
-    Adding and subtracting `rounding` rounds each value as `Output.votes` does.
+    Adding and subtracting `rounding` rounds each value as `Leaves.votes` does.
     """
     compact_nodes = workspace.compact_nodes
     for header in headers:

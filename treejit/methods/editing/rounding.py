@@ -200,7 +200,7 @@ class _Rounding:
 
         A saving is against sending all the rows the cheaper way. Without costs, all are 0.
         """
-        if not self._model.output.has_costs:
+        if not self._model.leaves.has_costs:
             return np.zeros(len(thresholds)), 0.0
         n_present = np.count_nonzero(~np.isnan(node.values))
         order = np.argsort(node.values)[:n_present]  # missing values sort last, and never move
@@ -218,8 +218,8 @@ class _Rounding:
     def _costs_if(self, node: _SplitNode, threshold: float, rows: Indices) -> Floats:
         """Return the cost of the decision for each of some rows, if a node had this threshold."""
         leaves, places = np.unique(self._leaves_if(node, threshold, rows), return_inverse=True)
-        decisions = self._model.predicted_at(leaves)[places]
-        return self._model.output.costs_of(decisions, self._data.targets[rows])
+        decisions = self._model.leaves.predicted_at(leaves)[places]
+        return self._model.class_shares.costs_of(decisions, self._data.targets[rows])
 
     def _best_multiple(self, node: _SplitNode, step: Step) -> float | None:
         """Return the allowed multiple with the least cost, then the most gain, then the nearest."""

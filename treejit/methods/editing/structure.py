@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from treejit._jit import Flags, Indices, Ints, ThreadPool
+from treejit._jit import Flags, Indices, ThreadPool
 from treejit.data import Matrix
 from treejit.data.messages import count, examples, warn
 from treejit.engine import GivenSplits
@@ -101,11 +101,6 @@ def has_same_splits(first: Tree, second: Tree) -> bool:
     return np.array_equal(first.by_hand, second.by_hand)
 
 
-def rows_by_node(tree: Tree, leaves: Ints) -> Ints:
-    """How many rows reach each node, given their leaves."""
-    return tree.sums_below(np.bincount(leaves, minlength=tree.node_count)).astype(np.int64)
-
-
 def given_splits(
     tree: Tree, may_grow: Flags, matrix: Matrix, rows: Indices, pool: ThreadPool, warns: bool
 ) -> GivenSplits:
@@ -115,7 +110,7 @@ def given_splits(
     """
     leaves = apply(tree, matrix, None, pool)
     tree = bare(tree)
-    n_rows = rows_by_node(tree, leaves.take(rows))
+    n_rows = tree.rows_by_node(leaves.take(rows))
     if n_rows.all():
         return GivenSplits(tree, leaves, n_rows, may_grow)
 
@@ -134,7 +129,7 @@ def given_splits(
     tree = tree.rearranged(tree.left[sources], sources)
 
     new_leaves = apply(tree, matrix, None, pool)
-    new_n_rows = rows_by_node(tree, new_leaves[rows])
+    new_n_rows = tree.rows_by_node(new_leaves[rows])
     new_may_grow = np.zeros(tree.node_count, np.bool_)
     new_may_grow[new_leaves[rows]] = may_grow[leaves[rows]]
     return GivenSplits(tree, new_leaves, new_n_rows, new_may_grow)

@@ -7,7 +7,6 @@ out.
 
 import math
 from contextlib import AbstractContextManager
-from typing import Any
 
 import numpy as np
 
@@ -29,7 +28,7 @@ from treejit.methods.optimal.orderings import (
 )
 from treejit.methods.optimal.search import BranchAndBound, Solution, Solver
 from treejit.model import Tree, apply
-from treejit.model.size_steps import step
+from treejit.model.records import Proof
 
 _SAMPLE_ROWS = 4_096  # from which a table may be refused as too large
 _PROOF = 1e-6  # a tree is optimal if the bound is within this share of its cost
@@ -58,8 +57,8 @@ def fit_optimal(
     seconds: float,
     pool: ThreadPool,
     bar: Progress,
-) -> tuple[Tree, dict[str, Any]]:
-    """Return the best tree found in the time, and a record of what was proved."""
+) -> tuple[Tree, Proof, str]:
+    """Return the best tree found in the time, what was proved of it, and that verdict in words."""
     started = working_time()
     _refuse_too_large(data)
     data = data.copied()  # both searches must see the same values
@@ -87,13 +86,8 @@ def fit_optimal(
         bound = np.ldexp(bound / rows.total_weight, 2 * rows.exponent)
     least_cost = _least_possible_cost(data, target)
     objective = float(least_cost + loss + alpha * tree.n_leaves)
-    return tree, {
-        "is_optimal": is_optimal,
-        "sizing": f"{verdict} at {settings.in_words(alpha)}",
-        "size_steps": [step("searched", tree.n_leaves, settings.size_limits(alpha))],
-        "objective": objective,
-        "lower_bound": objective if is_optimal else float(least_cost + bound),
-    }
+    lower_bound = objective if is_optimal else float(least_cost + bound)
+    return tree, Proof(is_optimal, objective, lower_bound), verdict
 
 
 def _class_shares(data: Dataset) -> Floats:

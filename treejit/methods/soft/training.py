@@ -8,7 +8,7 @@ import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -22,6 +22,7 @@ from treejit.methods.observed import counts_at_leaves, with_counts
 from treejit.methods.soft.gradients import Adam, Learner
 from treejit.model import LinkedNode, Split, Tree
 from treejit.model.gates import Gates
+from treejit.model.records import TrainingCurves
 
 MOST_WEIGHTS = 20_000_000
 # Without `max_iter`, training takes about this many steps, within these numbers of epochs.
@@ -51,7 +52,7 @@ class TrainingParams(NamedTuple):
 
 def fit_soft(
     data: Dataset, taught: Floats, params: TrainingParams, seed: int, bar: Progress
-) -> tuple[Tree, Gates, dict[str, Any]]:
+) -> tuple[Tree, Gates, TrainingCurves]:
     """Return the tree, its gates and its curves of loss.
 
     `taught` is what the tree should predict, laid out like `data.truth`.
@@ -106,7 +107,7 @@ class _Training:
     params: TrainingParams
     rng: np.random.Generator
 
-    def run(self, rows: Ints, bar: Progress) -> tuple[Gates, Floats, dict[str, Any]]:
+    def run(self, rows: Ints, bar: Progress) -> tuple[Gates, Floats, TrainingCurves]:
         """Return the gates, the leaves' values and the curves of loss.
 
         With early stopping, the gates and values are those of the best epoch on the held-out rows.
@@ -160,10 +161,8 @@ class _Training:
             elif epoch - best_epoch >= params.n_iter_no_change:
                 break
 
-        curves = {"loss_curve": np.array(losses)}
-        if len(held_out):
-            curves["validation_curve"] = np.array(held_out_losses)
-        return best_gates, best_values, curves
+        validation_curve = np.array(held_out_losses) if len(held_out) else None
+        return best_gates, best_values, TrainingCurves(np.array(losses), validation_curve)
 
     def _hold_out(self, rows: Ints) -> tuple[Ints, Ints]:
         """Shuffle the rows, and return those to train on and those that judge early stopping."""
