@@ -19,7 +19,7 @@ from treejit.engine import Progress
 from treejit.estimators.base import Estimator
 from treejit.estimators.base_tree import BaseTree
 from treejit.estimators.parameters import ALLOWED, NONE, checked, draw_seed, one_of, real, whole
-from treejit.explain.perturbations import TrainingRows, perturbed
+from treejit.explain.perturbations import OriginalRows, perturbed
 from treejit.explain.stability import Comparison
 from treejit.model import Model
 from treejit.model.rows import read_outcomes
@@ -102,7 +102,7 @@ def stability(
             fitted, table, outcomes.relative_weights, is_one_tree, estimator._threads
         )
 
-    sample = TrainingRows(
+    sample = OriginalRows(
         _model_columns(fitted, table), _y_frame(fitted, table, y), weights, outcomes.units
     )
     is_number = [feature.kind in ("number", "integer") for feature in fitted.schema.features]

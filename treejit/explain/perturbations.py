@@ -10,7 +10,7 @@ from treejit.data import Table, relative
 from treejit.data.exposure import exposed_weights
 
 
-class TrainingRows(NamedTuple):
+class OriginalRows(NamedTuple):
     """Training rows as the user gave them."""
 
     table: Table
@@ -20,7 +20,7 @@ class TrainingRows(NamedTuple):
 
 
 def perturbed(
-    how: str, amount: float, sample: TrainingRows, is_number: list[bool], rng: np.random.Generator
+    how: str, amount: float, sample: OriginalRows, is_number: list[bool], rng: np.random.Generator
 ) -> tuple[Any, pd.DataFrame, Any]:
     """Return X, y and the weights for one refit, disturbed in the way that `how` names.
 

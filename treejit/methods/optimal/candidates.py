@@ -19,13 +19,13 @@ TIE = 2.0**-44  # costs tie within this share of a single leaf's
 
 
 @dataclass(eq=False)
-class Candidate:
+class CandidateTree:
     """A subtree, given by the rows at each of its nodes, and its cost."""
 
     rows: Ints
     cost: float
     feature: int = 0
-    children: "tuple[Candidate, ...]" = ()  # in either order; none at a leaf
+    children: "tuple[CandidateTree, ...]" = ()  # in either order; none at a leaf
 
 
 class ScaledRows:
@@ -96,20 +96,22 @@ class ScaledRows:
         loss = ((targets - mean) ** 2 * weights).sum()
         return np.ldexp([mean], self.exponent), float(loss)
 
-    def leaf(self, rows: Ints) -> Candidate:
+    def leaf(self, rows: Ints) -> CandidateTree:
         """Return a leaf of some rows."""
         _, loss = self._as_leaf(rows)
-        return Candidate(rows, loss + self.price)
+        return CandidateTree(rows, loss + self.price)
 
-    def joined(self, rows: Ints, feature: int, left: Candidate, right: Candidate) -> Candidate:
+    def joined(
+        self, rows: Ints, feature: int, left: CandidateTree, right: CandidateTree
+    ) -> CandidateTree:
         """Return the split of some rows into two subtrees, or a leaf if that does as well."""
         leaf = self.leaf(rows)
         cost = left.cost + right.cost
         if cost < leaf.cost * (1.0 - TIE):
-            return Candidate(rows, cost, feature, (left, right))
+            return CandidateTree(rows, cost, feature, (left, right))
         return leaf
 
-    def from_tree(self, tree: Tree, node: int, rows: Ints, leaves: Ints) -> Candidate:
+    def from_tree(self, tree: Tree, node: int, rows: Ints, leaves: Ints) -> CandidateTree:
         """Return the subtree under a tree's node, given the node's rows and their leaves."""
         left_child = int(tree.left[node])
         if left_child == LEAF:
@@ -119,11 +121,11 @@ class ScaledRows:
         right = self.from_tree(tree, left_child + 1, rows[~goes_left], leaves[~goes_left])
         return self.joined(rows, int(tree.feature[node]), left, right)
 
-    def to_tree(self, root: Candidate) -> Tree:
+    def to_tree(self, root: CandidateTree) -> Tree:
         """Return a candidate as a finished tree."""
         return self._finished(root).to_tree(2 * self.exponent)
 
-    def _finished(self, candidate: Candidate) -> LinkedNode:
+    def _finished(self, candidate: CandidateTree) -> LinkedNode:
         """Return a subtree with its thresholds, sets of levels and statistics."""
         rows = candidate.rows
         value, loss = self._as_leaf(rows)

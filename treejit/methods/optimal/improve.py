@@ -17,7 +17,7 @@ from treejit.data.matrix import spread_rows
 from treejit.data.targets import UNSEEN
 from treejit.engine import Grower, Progress, Settings
 from treejit.engine.sorting import POSITION_MASK
-from treejit.methods.optimal.candidates import TIE, Candidate, ScaledRows
+from treejit.methods.optimal.candidates import TIE, CandidateTree, ScaledRows
 from treejit.methods.optimal.orderings import (
     MOST_CELLS,
     MOST_ORDERS,
@@ -135,7 +135,7 @@ class _TimedSearch:
     def __init__(
         self,
         rows: ScaledRows,
-        root: Candidate,
+        root: CandidateTree,
         settings: Settings,
         started: float,
         seconds: float,
@@ -200,7 +200,7 @@ class _TimedSearch:
             return self._trivial_bound()
         return self._root_search.lower_bound
 
-    def _improve_below(self, node: Candidate, n_levels: int, height: int) -> None:
+    def _improve_below(self, node: CandidateTree, n_levels: int, height: int) -> None:
         """Give the nodes `n_levels` under this one their best subtrees of some height."""
         if n_levels == 0:
             self._improve(node, height)
@@ -213,7 +213,7 @@ class _TimedSearch:
             if children_cost:
                 node.cost = children_cost
 
-    def _improve(self, node: Candidate, height: int) -> None:
+    def _improve(self, node: CandidateTree, height: int) -> None:
         """Replace a node's subtree with the best of some height."""
         self._check()
         lists = self._lists_of(node)
@@ -233,7 +233,7 @@ class _TimedSearch:
                     node.feature = better.feature
                     node.children = better.children
 
-    def _lists_of(self, node: Candidate) -> Ints:
+    def _lists_of(self, node: CandidateTree) -> Ints:
         """Return a node's rows in each ordering."""
         lists = self._orderings.lists
         if node is self._root:
@@ -242,7 +242,7 @@ class _TimedSearch:
         is_inside[node.rows] = True
         return lists[is_inside[lists & POSITION_MASK]].reshape(len(lists), -1)
 
-    def _candidate_of(self, solution: Solution, lists: Ints, height: int) -> Candidate:
+    def _candidate_of(self, solution: Solution, lists: Ints, height: int) -> CandidateTree:
         """Return the subtree that a solution's cuts make of a node's rows."""
         rows = np.sort(lists[0] & POSITION_MASK)
         if solution.place == 0:
