@@ -32,7 +32,7 @@ def _filled(tree: Tree, leaves: Ints, weights: Floats) -> _FilledTree:
     """Count and weigh the rows at each node, given their leaves."""
     n_rows = np.bincount(leaves, minlength=tree.node_count)
     weight = np.bincount(leaves, weights, minlength=tree.node_count)
-    sizes = np.column_stack([n_rows, weight])
+    sizes = np.column_stack([n_rows, weight]).astype(np.float64)
     parent = tree.parent.copy()
     add_to_ancestors(parent, sizes)
     return _FilledTree(tree.left.astype(np.int64), parent, sizes)
