@@ -59,7 +59,7 @@ def test_the_charge_is_what_a_shuffled_level_gains(criterion, sizes):
         parts = rng.permutation(y).reshape(n_levels, -1)
         gains.append(whole - sum(reference.cost(p, np.ones(len(p)), criterion) for p in parts))
     search = Search.empty(CODES[criterion], 2 + len(sizes))
-    search.total[:], search.best["cost"] = (600, 600, *sizes), whole
+    search.total[:], search.node["cost"] = (600, 600, *sizes), whole
     charge = _chance_gain(search, n_levels)
     assert charge == pytest.approx(np.mean(gains) / (n_levels - 1), rel=0.25)
 

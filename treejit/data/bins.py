@@ -1,4 +1,8 @@
-"""Coding numeric features as bytes. Any edges give the same tree; even bins give it sooner."""
+"""Coding features as bytes, for histograms.
+
+Bins only direct the search, which is exact: any edges give the same tree, and bins of even size
+give that tree sooner. A value's *code* is the index of its bin among its feature's bins.
+"""
 
 import functools
 from dataclasses import dataclass
@@ -11,15 +15,15 @@ from treejit._jit.intrinsics import prefetch
 from treejit.data.columns import value_at
 from treejit.data.matrix import Matrix, spread_rows
 
-_SAMPLE_ROWS = 1_024, 4_096
-_BLOCK_ROWS = 768
+_MIN_SAMPLE_ROWS = 1_024  # edges are chosen from an eighth of the rows, within these limits
+_MAX_SAMPLE_ROWS = 4_096
+_BLOCK_ROWS = 768  # coded at a time, in cache
 _CELLS_PER_TASK = 200_000
-_Block = tuple[Floats, Indices]  # scratch space for some rows of one feature
 
 
 @dataclass(frozen=True, eq=False)
 class Bins(Bundle):
-    """The numeric features, and those of few levels, as bytes.
+    """The numeric features, and the categories of few levels, as bytes.
 
     A feature's last bin holds its missing values.
     """
@@ -28,7 +32,7 @@ class Bins(Bundle):
     by_feature: Codes  # (features, rows), for finding the rows of a bin
     starts: Indices  # each feature's first bin in a histogram, then the number of bins
     edges: Floats  # by bin: the largest value that the bin may hold
-    is_mixed: Flags  # by bin: whether it may hold other values too
+    is_mixed: Flags  # by bin: whether the bin may hold more than one value
 
 
 #: A feature's range is cut into this many equal cells, each of which knows its first bin.
@@ -38,19 +42,20 @@ N_CELLS = 2048
 BIN_MAPPER = np.dtype(
     [
         ("n_edges", "i8"),
-        ("origin", "f8"),
-        ("scale", "f8"),
-        ("n_steps", "i8"),
+        ("origin", "f8"),  # where the first cell begins
+        ("scale", "f8"),  # cells to a unit of the feature
+        ("n_steps", "i8"),  # of the binary search, in the cell that has the most edges
         ("edges", "f8", 512),  # padded with infinity, so that the search needs no end test
-        ("first_bin", "u1", N_CELLS + 8),  # the cell after the range is for missing values
+        ("first_bin", "u1", N_CELLS + 8),  # by cell; the cell after the range is for missing values
     ]
 )
 
 
 @inlined
 def _cell(value: float, origin: float, scale: float) -> int:
+    """Return a value's cell: the nearest one if it is out of range, and N_CELLS if it is NaN."""
     offset = (value - origin) * scale
-    offset = offset if offset > 0.0 else 0.0  # NaN too
+    offset = offset if offset > 0.0 else 0.0  # unlike `max`, this turns NaN into 0
     offset = offset if offset < N_CELLS - 1.0 else N_CELLS - 1.0
     return np.int32(offset if value == value else N_CELLS)
 
@@ -59,27 +64,33 @@ def _cell(value: float, origin: float, scale: float) -> int:
 def _place_edges(ordered: Floats, stops: Ints, max_edges: int, edges: Floats) -> int:
     """Write at most `max_edges` finite edges for a sorted sample, and return their number."""
     n_values = len(ordered)
-    n_distinct = np.uint64(0)
-    n_lone = 0
-    while n_values and not ordered[n_values - 1] < np.inf:
+    while n_values and not ordered[n_values - 1] < np.inf:  # leave out infinity and NaN
         n_values -= 1
-    for i in range(n_values):  # `ordered` becomes the distinct values, and `stops` where they end
+
+    # Turn `ordered` into the distinct values, and write in `stops` where each one's run ends.
+    n_distinct = np.uint64(0)
+    for i in range(n_values):
         value = ordered[i]
         is_last = i + 1 == n_values or ordered[i] != ordered[i + 1]
         ordered[n_distinct] = value
         stops[n_distinct] = i + 1
         n_distinct += np.uint64(is_last)
-    # rows whose values could not fill a bin
-    n_rare = 0
+
+    n_lone = 0  # values that occur once
+    n_rare = 0  # rows whose value is too rare to fill a bin
     run_start = 0
     for run in range(n_distinct):
         n_rows = stops[run] - run_start
         run_start = stops[run]
-        n_lone = n_lone + (n_rows == 1)
-        n_rare = n_rare + n_rows * (n_rows * max_edges < n_values)
-    quota = (n_rare if n_distinct > max_edges else 0) / (max_edges + 0.01)
+        n_lone += n_rows == 1
+        n_rare += n_rows if n_rows * max_edges < n_values else 0
+
+    # End a bin once it has its quota of rows. If that makes too many bins, raise the quota.
+    quota = n_rare / (max_edges + 0.01) if n_distinct > max_edges else 0.0
     while True:
-        n_edges = run_start = bin_start = 0
+        n_edges = 0
+        run_start = 0
+        bin_start = 0
         for run in range(n_distinct):
             value = ordered[run]
             stop = stops[run]
@@ -99,25 +110,32 @@ def _place_edges(ordered: Floats, stops: Ints, max_edges: int, edges: Floats) ->
 
 @helper
 def _index_edges(mapper: Record) -> None:
+    """Complete a mapper whose edges are set: lay cells over their range, and index the cells."""
     edges = mapper["edges"]
     n_edges = mapper["n_edges"]
     for i in range(n_edges, len(edges)):
         edges[i] = np.inf
-    # The edge just below zero is subnormal, and arithmetic on those is ten times slower.
-    origin = mapper["origin"] = edges[0] if abs(edges[0]) > 1e-300 else 0.0
+    # The edge just below zero is subnormal, and arithmetic on such numbers is ten times slower.
+    origin = edges[0] if abs(edges[0]) > 1e-300 else 0.0
     scale = (N_CELLS - 1) / (edges[max(n_edges - 1, 0)] - origin)
-    scale = mapper["scale"] = scale if 0.0 < scale < np.inf else 0.0
+    if not 0.0 < scale < np.inf:
+        scale = 0.0
+    mapper["origin"] = origin
+    mapper["scale"] = scale
+
     first_bin = mapper["first_bin"]
-    n_done = 0
-    first = 0
+    n_cells_done = 0
+    first_in_cell = 0  # the first edge in the current cell
     n_steps = 0
     for i in range(n_edges + 1):
-        last = _cell(edges[i], origin, scale) if i < n_edges else N_CELLS - 1
-        first = i if last >= n_done else first
-        for cell in range(n_done, last + 1):
+        edge_cell = _cell(edges[i], origin, scale) if i < n_edges else N_CELLS - 1
+        if edge_cell >= n_cells_done:
+            first_in_cell = i
+        for cell in range(n_cells_done, edge_cell + 1):
             first_bin[np.uint64(cell)] = i
-        n_done = last + 1
-        while (min(i + 1, n_edges) - first) >> n_steps:
+        n_cells_done = edge_cell + 1
+        n_in_cell = min(i + 1, n_edges) - first_in_cell
+        while n_in_cell >> n_steps:
             n_steps += 1
     mapper["n_steps"] = n_steps
     first_bin[N_CELLS] = n_edges + 1
@@ -127,102 +145,102 @@ def _index_edges(mapper: Record) -> None:
 def _make_mappers(
     columns: Records, samples: Floats, stops: Ints, max_bins: int, mappers: Records
 ) -> None:
-    """Choose each feature's edges from a sorted sample of its values. A level is its own bin."""
+    """Choose each feature's edges from a sorted sample of its values. Each level gets a bin."""
     for feature in range(len(mappers)):
         mapper = mappers[feature]
-        mapper["n_edges"] = columns[feature]["n_levels"]
-        for code in range(mapper["n_edges"]):
-            mapper["edges"][code] = code
-        if not mapper["n_edges"]:
-            # Two bins have no finite edge: values above the last one, and missing values.
+        n_levels = columns[feature]["n_levels"]
+        if n_levels:
+            mapper["n_edges"] = n_levels
+            for code in range(n_levels):
+                mapper["edges"][code] = code
+        else:
+            # Two bins have no finite edge: values above the last edge, and missing values.
             mapper["n_edges"] = _place_edges(samples[feature], stops, max_bins - 2, mapper["edges"])
         _index_edges(mapper)
 
 
 @inlined
-def _code_if_on_edges(mapper: Record, values: Floats, cells: Indices, codes: Codes) -> bool:
-    """Give each value its cell's first bin, and say whether all are that bin's edge or missing."""
-    edges = mapper["edges"]
-    first_bin = mapper["first_bin"]
-    n_off = 0
-    for i in range(len(values)):
-        value = values[i]
-        code = first_bin[cells[i]]
-        codes[i] = code
-        n_off += (value < edges[code]) | (value > edges[code])
-    return n_off == 0
-
-
-@inlined
 def _code_block(
-    mapper: Record, values: Floats, work: Indices, codes: Codes, is_mixed: Flags
+    mapper: Record, values: Floats, scratch: Indices, codes: Codes, is_mixed: Flags
 ) -> None:
-    """Short loops without branches keep the processor fuller than one long one would."""
+    """Write the codes of some values of one feature, and mark the bins that turn out mixed.
+
+    Several short loops without branches keep the processor fuller than one long loop would.
+    """
     edges = mapper["edges"]
     first_bin = mapper["first_bin"]
-    n_pure = 0
     origin = mapper["origin"]
     scale = mapper["scale"]
+    # `scratch` holds each value's cell, and then the lowest bin that the value could be in.
     for i in range(len(values)):
-        work[i] = _cell(values[i], origin, scale)
-    for code in range(mapper["n_edges"]):
-        n_pure += not is_mixed[code]
-    is_discrete = n_pure == mapper["n_edges"] and mapper["n_steps"] <= 1
-    if is_discrete and _code_if_on_edges(mapper, values, work, codes):
-        return
+        scratch[i] = _cell(values[i], origin, scale)
     for i in range(len(values)):
-        work[i] = first_bin[work[i]]
+        scratch[i] = first_bin[scratch[i]]
     for level in range(mapper["n_steps"] - 1, 0, -1):
         shift = np.uint64(level)
-        later = edges[(1 << level) - 1 :]
+        later_edges = edges[(1 << level) - 1 :]
         for i in range(len(values)):  # a product in place of the shift would become a branch
-            work[i] += np.uint64(values[i] > later[work[i]]) << shift
+            scratch[i] += np.uint64(values[i] > later_edges[scratch[i]]) << shift
     for i in range(len(values)):
-        codes[i] = work[i] + np.uint32(values[i] > edges[work[i]])
-    for i in range(len(values) if n_pure else 0):
-        if (values[i] < edges[codes[i]]) > is_mixed[codes[i]]:  # one rare branch, not two
-            is_mixed[codes[i]] = True
+        codes[i] = scratch[i] + np.uint32(values[i] > edges[scratch[i]])
+
+    n_unmixed = 0
+    for code in range(mapper["n_edges"]):
+        n_unmixed += not is_mixed[code]
+    if n_unmixed:
+        for i in range(len(values)):
+            is_below_edge = values[i] < edges[codes[i]]
+            if is_below_edge > is_mixed[codes[i]]:  # "and not", as one rare branch instead of two
+                is_mixed[codes[i]] = True
 
 
 @kernel
 def _code_rows(
-    columns: Records, mappers: Records, start: int, stop: int, bins: Bins, scratch: _Block
+    columns: Records,
+    mappers: Records,
+    start: int,
+    stop: int,
+    bins: Bins,
+    block_values: Floats,
+    scratch: Indices,
 ) -> None:
-    """Write the bin of every value in rows `start` to `stop`, and note which bins are mixed.
+    """Write the code of every value in rows `start` to `stop - 1`, and mark the mixed bins.
 
     Rows go a block at a time, so that both layouts are written in cache.
     """
-    block_rows = len(scratch[0])
-    work = scratch[1]
+    block_rows = len(block_values)
     for first in range(start, stop, block_rows):
-        last = min(first + block_rows, stop)
-        values = scratch[0][: last - first]
-        by_row = bins.by_row[first:last]
+        end = min(first + block_rows, stop)
+        values = block_values[: end - first]
+        by_row = bins.by_row[first:end]
         for feature in range(len(columns)):
             column = columns[feature]
-            by_feature = bins.by_feature[feature][first:last]
-            coming = columns[(feature + 1) % len(columns)]
-            coming_row = first if feature + 1 < len(columns) else last
-            ahead = coming["address"] + coming["stride"] * coming_row
             for i in range(len(values)):
                 values[i] = value_at(column, first + i)
+
+            # The values that come next can load while these are coded.
+            next_column = columns[(feature + 1) % len(columns)]
+            next_row = first if feature + 1 < len(columns) else end
+            next_address = next_column["address"] + next_column["stride"] * next_row
             for i in range(0, len(values), 8):
-                prefetch(ahead + coming["stride"] * i)
+                prefetch(next_address + next_column["stride"] * i)
+
+            codes = bins.by_feature[feature][first:end]
             is_mixed = bins.is_mixed[bins.starts[feature] :]
-            _code_block(mappers[feature], values, work, by_feature, is_mixed)
+            _code_block(mappers[feature], values, scratch, codes, is_mixed)
             for i in range(len(values)):
-                by_row[i, feature] = by_feature[i]
+                by_row[i, feature] = codes[i]
 
 
 @functools.cache
 def no_bins() -> Bins:
-    """Bins for a search that needs none. The one edge is the zero of sparse features."""
+    """Return empty bins, for a search that needs none. The one edge is sparse features' zero."""
     codes = np.empty((0, 0), np.uint8)
     return Bins(codes, codes, np.zeros(1, np.uint32), np.zeros(1), np.empty(0, np.bool_))
 
 
 def can_bin(columns: Records) -> Flags:
-    """Which features fit in a byte: numbers, and categories of few levels."""
+    """Return which features fit in a byte: numbers, and categories of few levels."""
     return columns["n_levels"] <= 256 - 2
 
 
@@ -233,40 +251,42 @@ def make_bins(matrix: Matrix, max_bins: int, pool: ThreadPool) -> Bins:
 
 
 def choose_mappers(matrix: Matrix, max_bins: int, pool: ThreadPool) -> Records:
-    """Each feature's edges, from a sample of the rows."""
+    """Return a `BIN_MAPPER` for each feature, with edges chosen from a sample of the rows."""
     columns = matrix.columns
-    mappers = np.empty(len(matrix.columns), BIN_MAPPER)
-    rows = spread_rows(
-        matrix.n_rows, min(max(matrix.n_rows // 8, _SAMPLE_ROWS[0]), _SAMPLE_ROWS[1])
-    )
+    mappers = np.empty(len(columns), BIN_MAPPER)
+    n_sampled = min(max(matrix.n_rows // 8, _MIN_SAMPLE_ROWS), _MAX_SAMPLE_ROWS)
+    rows = spread_rows(matrix.n_rows, n_sampled)
 
-    def measure(start: int, stop: int) -> None:
+    def choose(start: int, stop: int) -> None:
         samples = matrix.take(rows, slice(start, stop))
         samples.sort(axis=1)
         stops = np.empty(len(rows), np.int64)
         _make_mappers(columns[start:stop], samples, stops, max_bins, mappers[start:stop])
 
-    pool.share_range(measure, len(columns), _CELLS_PER_TASK // len(rows))
+    pool.share_range(choose, len(columns), _CELLS_PER_TASK // len(rows))
     return mappers
 
 
 def code_bins(matrix: Matrix, mappers: Records, pool: ThreadPool) -> Bins:
-    """Every value's bin."""
+    """Return the bins that the mappers describe, with every value's code."""
     columns = matrix.columns
     n_rows = matrix.n_rows
-    histogram_size = mappers["n_edges"] + 2
+    n_bins = mappers["n_edges"] + 2
+    is_used = np.arange(256, dtype=np.int64) < n_bins[:, None]
     bins = Bins(
         by_row=np.empty((n_rows, len(columns)), np.uint8),
         by_feature=np.empty((len(columns), n_rows), np.uint8),
-        starts=np.concatenate([[0], histogram_size.cumsum()]).astype(np.uint32),
-        edges=mappers["edges"][:, :256][np.arange(256, dtype=np.int64) < histogram_size[:, None]],
-        is_mixed=np.zeros(histogram_size.sum(), np.bool_),
+        starts=np.concatenate([[0], n_bins.cumsum()]).astype(np.uint32),
+        edges=mappers["edges"][:, :256][is_used],
+        is_mixed=np.zeros(n_bins.sum(), np.bool_),
     )
     bins.is_mixed[bins.starts[1:] - 2] = True  # the values above the last finite edge
 
     def code(start: int, stop: int) -> None:
-        scratch = np.empty(_BLOCK_ROWS), np.empty(_BLOCK_ROWS, np.uint32)
-        _code_rows(columns, mappers, start, stop, bins, scratch)
+        block_values = np.empty(_BLOCK_ROWS)
+        scratch = np.empty(_BLOCK_ROWS, np.uint32)
+        _code_rows(columns, mappers, start, stop, bins, block_values, scratch)
 
-    pool.share_range(code, n_rows, max(_CELLS_PER_TASK // max(len(columns), 1), _BLOCK_ROWS))
+    rows_per_task = max(_CELLS_PER_TASK // max(len(columns), 1), _BLOCK_ROWS)
+    pool.share_range(code, n_rows, rows_per_task)
     return bins

@@ -9,32 +9,37 @@ from treejit.model import Tree
 
 
 @inlined
-def is_monotonic(best: Record, centre: float, left: float, right: float) -> bool:
-    """Whether two children's values, less `centre`, are in order and within the node's range."""
+def is_monotonic(limits: Record, centre: float, left: float, right: float) -> bool:
+    """Whether two children's values, given less `centre`, are in order and in the node's range."""
     lower = centre + min(left, right)
     upper = centre + max(left, right)
-    is_in_order = (right - left) * best["direction"] >= 0.0
-    return is_in_order and best["low"] <= lower and upper <= best["high"]
+    is_in_order = (right - left) * limits["direction"] >= 0.0
+    return is_in_order and limits["low"] <= lower and upper <= limits["high"]
 
 
 @inlined
 def divide_range(
-    parent: Record, children: Records, values: tuple[float, float], direction: int
+    parent: Record, children: Records, left_value: float, right_value: float, direction: int
 ) -> None:
-    """Give two children their ranges, which part midway between their values if they must."""
+    """Give two children their parent's range, cut midway between their values if constrained."""
     for side in range(2):
-        children[side]["low"], children[side]["high"] = parent["low"], parent["high"]
+        children[side]["low"] = parent["low"]
+        children[side]["high"] = parent["high"]
     if direction:
-        middle = min(max(values[0] / 2 + values[1] / 2, parent["low"]), parent["high"])
-        lower = int(direction < 0)
-        children[lower]["high"] = children[1 - lower]["low"] = middle
+        middle = left_value / 2 + right_value / 2
+        middle = min(max(middle, parent["low"]), parent["high"])
+        lower_side = 1 if direction < 0 else 0
+        children[lower_side]["high"] = middle
+        children[1 - lower_side]["low"] = middle
 
 
 def clipped(tree: Tree, lows: Floats, highs: Floats) -> Tree:
-    """The tree with each node's number, or share of the second class, brought within its range."""
-    free = tree.observed.copy()
-    kept = tree.value.copy()
-    kept[:, 0, -1] = kept[:, 0, -1].clip(lows, highs)
-    for values in (free, kept) if tree.max_n_classes == 2 else ():
+    """Return the tree with each node's value, or share of the second class, within its range."""
+    unclipped = tree.observed.copy()
+    values = tree.value.copy()
+    values[:, 0, -1] = values[:, 0, -1].clip(lows, highs)
+    if tree.max_n_classes == 2:
+        unclipped[:, 0, 0] = 1.0 - unclipped[:, 0, 1]
         values[:, 0, 0] = 1.0 - values[:, 0, 1]
-    return replace(tree, stored_value=kept, unclipped=None if np.array_equal(free, kept) else free)
+    is_unchanged = np.array_equal(unclipped, values)
+    return replace(tree, stored_value=values, unclipped=None if is_unchanged else unclipped)

@@ -18,7 +18,7 @@ from treejit.engine.ties import tolerance
 
 
 class Cuts(NamedTuple):
-    """Of each of some thresholds. One with an empty or forbidden side gains NaN."""
+    """What each of some thresholds gains. A threshold with an empty or forbidden side gains NaN."""
 
     gains: Floats  # as shares of the node's cost; or if that can be negative, per unit of weight
     is_allowed: Flags  # by the leaf limits, any constraint, and the criterion
@@ -26,20 +26,24 @@ class Cuts(NamedTuple):
 
 
 @kernel
-def _sort_between(
-    values: Floats, edges: Floats, for_missing: int, groups: Indices, stops: Ints, order: Indices
+def _group_rows(
+    values: Floats, edges: Floats, missing_group: int, groups: Indices, stops: Ints, order: Indices
 ) -> None:
-    """List the rows by the first edge that sends them left, and say where each run stops.
+    """Group the rows by the first edge that sends them left.
 
-    `edges` is padded with infinity to a power of two, and `groups` starts at zero.
+    `order` receives the rows, group by group, and `stops` where each group ends in `order`.
+    `edges` is padded with infinity to a power of two. `groups` and `stops` start at zero.
     """
     for level in range(count_bits(len(edges) - 1) - 1, -1, -1):  # a binary search without branches
         shift = np.uint64(level)
-        later = edges[(1 << level) - 1 :]
+        later_edges = edges[(1 << level) - 1 :]
         for i in range(len(values)):
-            groups[i] += np.uint64(values[i] > later[groups[i]]) << shift
+            groups[i] += np.uint64(values[i] > later_edges[groups[i]]) << shift
+
+    # A counting sort by group.
     for i in range(len(values)):
-        groups[i] = groups[i] if values[i] == values[i] else np.uint32(for_missing)
+        is_present = values[i] == values[i]
+        groups[i] = groups[i] if is_present else np.uint32(missing_group)
         stops[groups[i] + np.uint64(1)] += 1
     for k in range(1, len(stops)):
         stops[k] += stops[k - 1]
@@ -60,28 +64,30 @@ def _score(
     gains: Floats,
     is_allowed: Flags,
 ) -> None:
+    """Send one group of rows left at a time, and write what each of those splits gains."""
     node = nodes[0]
-    start = 0
     start_node(sample, node, stats, params, search)
     start_search(search, sample, node, stats, node["centre"], params)
     criterion.clear_left(search)
+    n_left = 0
     for i in range(len(gains)):
-        criterion.move_all_left(search, sample, order[start : stops[i]])
-        start = stops[i]
-        if 0 < start < len(order):
-            gains[i] = criterion.gain(search, -np.inf) if node["squared_range"] else 0.0
+        criterion.move_all_left(search, sample, order[n_left : stops[i]])
+        n_left = stops[i]
+        if 0 < n_left < len(order):
+            is_pure = node["squared_range"] == 0.0
+            gains[i] = 0.0 if is_pure else criterion.gain(search, -np.inf)
             is_allowed[i] = criterion.is_allowed(search)
 
 
 class CutScorer:
     """Scores thresholds at nodes of up to `max_rows`, in scratch space that lasts for one job."""
 
-    def __init__(self, measure: Criterion, settings: Settings, max_rows: int) -> None:
-        self._measure = measure
+    def __init__(self, criterion: Criterion, settings: Settings, max_rows: int) -> None:
+        self._criterion = criterion
         self._settings = settings
-        self._search = measure.new_search(max_rows)
-        self._stats = np.zeros(measure.width)
-        self._params = settings.params(measure, max_rows, (0.0, 0.0))
+        self._search = criterion.new_search(max_rows)
+        self._stats = np.zeros(criterion.width)
+        self._params = settings.params(criterion, max_rows, (0.0, 0.0))
 
     def score(
         self,
@@ -91,24 +97,35 @@ class CutScorer:
         missing_left: bool,
         direction: int,
     ) -> Cuts:
-        """Those of one or more rising thresholds on the `values` of a sample's rows."""
-        (rows, weights) = sample
+        """Return the gains of one or more rising thresholds on a feature.
+
+        `sample` holds the node's rows and weights, and `values` the feature's values in those rows.
+        `direction` is the feature's monotonic constraint.
+        """
+        rows, weights = sample
         n_cuts = len(thresholds)
-        measure = self._measure
-        stops = np.zeros(n_cuts + 2, np.int64)
-        (groups, order) = np.zeros((2, len(rows)), np.uint32)
         edges = np.full(2 ** n_cuts.bit_length(), np.inf)
         edges[:n_cuts] = thresholds
-        _sort_between(values, edges, 0 if missing_left else n_cuts, groups, stops, order)
-        scaled = measure.sample_of(rows, weights)
-        least_weight, _ = self._settings.min_weight_and_gain_in(scaled)
-        params = self._params._replace(min_leaf_weight=least_weight)
-        self._search.best["direction"] = direction
-        found = gains, is_allowed = np.full(n_cuts, np.nan), np.zeros(n_cuts, np.bool_)
+        groups = np.zeros(len(rows), np.uint32)
+        order = np.zeros(len(rows), np.uint32)
+        stops = np.zeros(n_cuts + 2, np.int64)
+        _group_rows(values, edges, 0 if missing_left else n_cuts, groups, stops, order)
+
+        scaled = self._criterion.sample_of(rows, weights)
+        min_weight, _ = self._settings.min_weight_and_gain_in(scaled)
+        params = self._params._replace(min_leaf_weight=min_weight)
+        search = self._search
+        search.limits["direction"] = direction
         nodes = np.asarray(new_root(len(rows), 0)).reshape(1)
-        _score(self._search, scaled.sample, params, nodes, self._stats, order, stops, *found)
-        measure.raise_fault(self._search)
-        unit = nodes[0]["cost" if measure.is_cost_positive else "weight"] or 1.0
+        gains = np.full(n_cuts, np.nan)
+        is_allowed = np.zeros(n_cuts, np.bool_)
+        _score(search, scaled.sample, params, nodes, self._stats, order, stops, gains, is_allowed)
+        self._criterion.raise_fault(search)
+
+        unit = nodes[0]["cost" if self._criterion.is_cost_positive else "weight"] or 1.0
         is_finite = np.isfinite(gains)
-        gains = np.where(is_finite, gains / unit, np.nan)
-        return Cuts(gains, is_allowed & is_finite, max(tolerance(self._search.best) / unit, 1e-300))
+        return Cuts(
+            gains=np.where(is_finite, gains / unit, np.nan),
+            is_allowed=is_allowed & is_finite,
+            tolerance=max(tolerance(search.best) / unit, 1e-300),
+        )

@@ -9,7 +9,7 @@ from treejit._jit import NONE, Flags, Floats, Ints, Records, kernel
 from treejit.data.columns import read_values
 from treejit.engine.loop import add_children, open_node
 from treejit.engine.partition import move_rows, start_node
-from treejit.engine.sample import Sample, part_of
+from treejit.engine.sample import Sample, sample_at
 from treejit.engine.search import Search
 from treejit.engine.settings import GrowthParams
 from treejit.engine.sorting import Sorter
@@ -18,16 +18,18 @@ from treejit.engine.workspace import Workspace
 from treejit.model import Tree
 
 
-class _Nodes(NamedTuple):
+class _GivenNodes(NamedTuple):
+    """The given tree as a kernel reads it, by node, in breadth-first order."""
+
     feature: Ints  # negative at leaves
     threshold: Floats
-    start: Ints  # in the sample, once its rows lie leaf by leaf
+    start: Ints  # the node's first sample position, once the rows lie leaf by leaf
     may_grow: Flags
 
 
 @kernel
 def _carry_out(
-    given: _Nodes,
+    given: _GivenNodes,
     leaves: Ints,
     columns: Records,
     search: Search,
@@ -36,7 +38,7 @@ def _carry_out(
     params: GrowthParams,
     subtree: Subtree,
 ) -> None:
-    """Part and measure the rows as growth does, so that the sums are the same to the bit."""
+    """Partition and sum the rows by the steps of growth, so that the sums agree to the bit."""
     subtree.progress["n_nodes"] = 1
     start_node(sample, subtree.nodes[0], subtree.statistics[0], params, search)
     for index in range(len(given.feature)):
@@ -45,16 +47,21 @@ def _carry_out(
             if given.may_grow[index]:
                 open_node(subtree, params, index, np.bool_(False))
             continue
+
         column = columns[given.feature[index]]
-        part = part_of(sample, node)
-        middle = given.start[subtree.progress["n_nodes"] + 1]
         threshold = given.threshold[index]
-        read_values(column, part.rows, sorter.values)
-        below = above = np.nan
+        node_sample = sample_at(sample, node)
+        right_child = subtree.progress["n_nodes"] + 1
+        middle = given.start[right_child]
+        read_values(column, node_sample.rows, sorter.values)
+        below = np.nan
+        above = np.nan
         saw_missing = False
-        for i in range(len(part.rows)):
-            sorter.flags[i] = given.start[leaves[part.rows[i]]] < middle
+        for i in range(len(node_sample.rows)):
+            leaf = leaves[node_sample.rows[i]]
+            sorter.flags[i] = given.start[leaf] < middle  # the leaf lies under the left child
             value = sorter.values[i]
+            # Each `not` is true while its bound is NaN. `&` makes one rare branch of two tests.
             if (value <= threshold) & (not value <= below):
                 below = value
             if (value > threshold) & (not value >= above):
@@ -64,50 +71,54 @@ def _carry_out(
         node["below"] = below
         node["above"] = above
         node["saw_missing"] = saw_missing
-        move_rows(part, sorter)
+        move_rows(node_sample, sorter)
         add_children(sample, params, subtree, node, middle, search, column["direction"])
 
 
 @dataclass(frozen=True, eq=False)
 class GivenSplits:
-    """The top of a tree. Some row of the sample must reach each of its leaves."""
+    """The top of a tree that is to be grown. Some row of the sample must reach each leaf."""
 
-    tree: Tree  # of which only the splits are read
-    leaves: Ints  # by row of the table
-    n_rows: Ints  # by node: how many of the sample's reach it
-    may_grow: Flags  # by node
+    tree: Tree  # only its splits are read
+    leaves: Ints  # by row of the table: the leaf that the row reaches
+    n_rows: Ints  # by node: how many of the sample's rows reach the node
+    may_grow: Flags  # by node: whether a leaf may be split further
 
     def carry_out(
         self, space: Workspace, sample: Sample, params: GrowthParams, subtree: Subtree
     ) -> None:
-        """Enter the splits in a new subtree."""
+        """Enter the splits in a new subtree, and open the leaves that may grow."""
         tree = self.tree
-        starts = self.tree.row_starts(self.n_rows)
         has_budget = params.max_leaves == NONE or tree.n_leaves < params.max_leaves
-        features = tree.feature.astype(np.int64)
-        may_grow = self.may_grow & has_budget
-        nodes = _Nodes(features, tree.threshold.copy(), starts, may_grow)
-        scratch = space.store.columns, space.search, space.sorter
-        _carry_out(nodes, self.leaves, *scratch, sample, params, subtree)
+        nodes = _GivenNodes(
+            feature=tree.feature.astype(np.int64),
+            threshold=tree.threshold.copy(),
+            start=tree.row_starts(self.n_rows),
+            may_grow=self.may_grow & has_budget,
+        )
+        columns = space.store.columns
+        _carry_out(nodes, self.leaves, columns, space.search, space.sorter, sample, params, subtree)
 
     def written_into(self, grown: Tree, sources: Ints) -> Tree:
-        """The grown tree, which has only the counts of these splits, with their tests.
+        """Return the grown tree with the tests of the given splits, of which it has only counts.
 
-        `sources` holds each node's index in the first subtree, where the given ones come first.
+        `sources` holds each node's index in the first subtree, where the given nodes come first.
         """
         given = self.tree
-        ids = np.flatnonzero(np.isin(sources, given.split_nodes))
-        own = sources[ids]
+        grown_ids = np.flatnonzero(np.isin(sources, given.split_nodes))
+        given_ids = sources[grown_ids]
         arrays = {}
-        for name in "feature", "threshold", "missing_left", "saw_missing", "decimals":
-            found = getattr(grown, name)
-            array = getattr(given, name)[own]
-            arrays[name] = found.copy()
-            # New rows may have gaps, or lie nearer to the threshold.
-            is_seen = name in ("saw_missing", "decimals")
-            arrays[name][ids] = np.maximum(array, found[ids]) if is_seen else array
+        for name in "feature", "threshold", "missing_left":
+            arrays[name] = getattr(grown, name).copy()
+            arrays[name][grown_ids] = getattr(given, name)[given_ids]
+        for name in "saw_missing", "decimals":  # new rows may have gaps, or be nearer a threshold
+            array = getattr(grown, name).copy()
+            array[grown_ids] = np.maximum(getattr(given, name)[given_ids], array[grown_ids])
+            arrays[name] = array
         if given.by_hand is not None and given.by_hand.any():
             arrays["by_hand"] = np.zeros(grown.node_count, np.int8)
-            arrays["by_hand"][ids] = given.by_hand[own]
-        ranges = given.level_starts[own], np.diff(given.level_starts)[own]
-        return replace(grown, **arrays, **grown.levels_with(ids, *ranges, given.levels))
+            arrays["by_hand"][grown_ids] = given.by_hand[given_ids]
+        level_starts = given.level_starts[given_ids]
+        n_levels = np.diff(given.level_starts)[given_ids]
+        levels = grown.levels_with(grown_ids, level_starts, n_levels, given.levels)
+        return replace(grown, **arrays, **levels)

@@ -1,7 +1,12 @@
-"""The growth loop: take the first open node, find its split, open its children.
+"""The growth loop: take the first open node, find its split, and open its children.
 
-It returns to Python whenever threads, memory or a look at Ctrl-C are called for, and carries on
-from `Subtree.progress` when called again.
+A node is *open* while it waits to be split, and the open nodes are the *frontier*. A large node is
+searched by a histogram, which lies in one of a few *slots* (see `slots.py`). Only the smaller child
+of such a node has its histogram filled from the rows. The larger child takes over the parent's
+slot, and subtracts its sibling's histogram.
+
+Compiled code cannot allocate, start threads or see Ctrl-C. So `grow` returns to Python whenever one
+of those is called for, and carries on from `Subtree.progress` when it is called again.
 """
 
 import numpy as np
@@ -12,7 +17,7 @@ from treejit.engine.frontier import pop, push
 from treejit.engine.histograms import fill_histogram, subtract_histogram
 from treejit.engine.node_search import find_split, start_search
 from treejit.engine.partition import move_rows, route_by_level, start_node
-from treejit.engine.sample import Sample, part_of
+from treejit.engine.sample import Sample, sample_at
 from treejit.engine.search import Search
 from treejit.engine.seeds import derive_seed
 from treejit.engine.settings import GrowthParams
@@ -23,29 +28,39 @@ from treejit.engine.splitters.presorted import split_lists
 from treejit.engine.subtree import Subtree, stats_row
 from treejit.engine.workspace import Workspace
 
-#: Why `grow` returned.
-DONE, PAUSED, NEEDS_ROOM, NEEDS_FILL, FORKED, DATA_CHANGED = range(6)
+# Why `grow` returned:
+DONE = 0  # the subtree is complete
+PAUSED = 1  # it is time to advance the progress bar and look for Ctrl-C
+NEEDS_ROOM = 2  # the subtree's arrays are full
+NEEDS_FILL = 3  # the histogram of node `progress["unfilled"]` is worth filling on threads
+FORKED = 4  # node `progress["fork"]` is set aside, to be grown as a task of its own
+DATA_CHANGED = 5  # the user's table was edited during the fit
 
-_CELLS_PER_CALL = 5_000_000  # some tens of milliseconds
-_CACHED_ROWS = 4_096
+_CELLS_PER_CALL = 5_000_000  # rows times features: some tens of milliseconds
+_CACHED_ROWS = 4_096  # a subtree of this many rows stays in the processor's cache
 
 
 @kernel
 def grow(space: Workspace, sample: Sample, params: GrowthParams, subtree: Subtree) -> int:
-    """Grow a subtree from its root, and say why growth stopped."""
+    """Grow a subtree from its root, and return why growth stopped."""
     progress = subtree.progress
     nodes = subtree.nodes
     frontier = subtree.frontier
-    if progress["n_nodes"] == 0:
-        progress["n_nodes"], slot = 1, nodes[0]["slot"]
-        start_node(part_of(sample, nodes[0]), nodes[0], subtree.statistics[0], params, space.search)
-        progress["n_open"] = nodes[0]["is_open"]
+    if progress["n_nodes"] == 0:  # the first call
+        root = nodes[0]
+        slot = root["slot"]  # a forked root brings its histogram, which `start_node` forgets
+        start_node(sample_at(sample, root), root, subtree.statistics[0], params, space.search)
+        root["slot"] = slot
+        progress["n_nodes"] = 1
+        progress["n_open"] = root["is_open"]
         frontier[0] = 0
-        nodes[0]["slot"] = slot
+
     n_cells = 0
     while n_cells < _CELLS_PER_CALL:
-        if progress["unfilled"] != NONE and not _make_histograms(space, sample, params, subtree):
-            return NEEDS_FILL
+        if progress["unfilled"] != NONE:
+            is_filled = _make_histograms(space, sample, params, subtree)
+            if not is_filled:
+                return NEEDS_FILL
         if progress["fork"] != NONE:
             return FORKED
         if progress["n_open"] == 0 or progress["n_nodes"] == 2 * params.max_leaves - 1:
@@ -59,47 +74,58 @@ def grow(space: Workspace, sample: Sample, params: GrowthParams, subtree: Subtre
         is_searched = node["feature"] != NONE
         lacks_histogram = not is_searched and node["slot"] == NONE
         if lacks_histogram and params.subtracts and wants_histogram(node, params):
-            take_slot(
-                space.slots, node, subtree.statistics[stats_row(subtree, index)], node["centre"]
-            )
+            # The node stays first in line, while the top of the loop fills its histogram.
+            stats = subtree.statistics[stats_row(subtree, index)]
+            take_slot(space.slots, node, stats, node["centre"])
             progress["unfilled"] = index
             continue
+
         pop(frontier, progress, nodes)
-        n_cells += (node["stop"] - node["start"] + 8) * (len(space.features) + params.n_classes)
+        n_rows = node["stop"] - node["start"]
+        n_cells += (n_rows + 8) * (len(space.features) + params.n_classes)
         if not is_searched:
             node["priority"] = _search(space, sample, params, subtree, index)
-            if node["feature"] == NONE:
+            if node["feature"] == NONE:  # a leaf
                 continue
-            if params.max_leaves != NONE:  # its split must wait for its turn by gain
+            if params.max_leaves != NONE:  # best-first: the split waits for its turn by gain
                 push(frontier, progress, nodes, index)
                 continue
-        if not _split(space, sample, params, subtree, node):
+        is_split = _split(space, sample, params, subtree, node)
+        if not is_split:
             return DATA_CHANGED
     return PAUSED
 
 
 @inlined
-def _search(space: Workspace, sample: Sample, params: GrowthParams, tree: Subtree, i: int) -> float:
-    """Find node `i`'s split, if it has one, and return its priority."""
-    progress = tree.progress
-    node = tree.nodes[i]
+def _search(
+    space: Workspace, sample: Sample, params: GrowthParams, subtree: Subtree, index: int
+) -> float:
+    """Find a node's split, if it has one, and return the split's priority."""
+    progress = subtree.progress
+    node = subtree.nodes[index]
     columns = space.store.columns
-    centre = node["centre"] if node["slot"] == NONE else space.slots[node["slot"]]["centre"]
-    stats = tree.statistics[stats_row(tree, i)]
-    if i + len(tree.statistics) < progress["n_nodes"]:  # newer nodes have taken their place
+    slot = node["slot"]
+    centre = node["centre"] if slot == NONE else space.slots[slot]["centre"]
+    stats = subtree.statistics[stats_row(subtree, index)]
+    if index + len(subtree.statistics) < progress["n_nodes"]:
+        # Among many classes, newer nodes have overwritten these statistics. Sum them again.
         stats = space.search.saved
-        slot = node["slot"]
-        start_node(part_of(sample, node), node, stats, params, space.search)
+        start_node(sample_at(sample, node), node, stats, params, space.search)
         node["slot"] = slot
+
     start_search(space.search, sample, node, stats, centre, params)
     choice.prepare_node(space, sample, params, node)
     priority = find_split(space, sample, params, node)
+
     if node["feature"] != NONE and columns[node["feature"]]["n_levels"]:
-        found = space.levels.found[columns[node["feature"]]["place"] :]
-        node["level_start"], node["n_levels"] = progress["n_levels"], found[0]
-        for k in range(found[0]):
-            tree.levels[progress["n_levels"] + k] = found[1 + k]
-        progress["n_levels"] += found[0]
+        # Copy the winning subset of levels out of the scratch space. Its length comes first.
+        subset = space.levels.subsets[columns[node["feature"]]["place"] :]
+        n_levels = subset[0]
+        node["level_start"] = progress["n_levels"]
+        node["n_levels"] = n_levels
+        for k in range(n_levels):
+            subtree.levels[progress["n_levels"] + k] = subset[1 + k]
+        progress["n_levels"] += n_levels
     if node["feature"] == NONE or node["slot"] == SCRATCH_SLOT:
         release_slot(space.slots, node)
     return priority
@@ -111,44 +137,42 @@ def _split(
 ) -> bool:
     """Carry out the split found for a node, and open its children.
 
-    False if a side would be empty, which only an edit to the user's table since the search causes.
+    Returns False if a side would be empty, which means that the user's table has been edited.
     """
     progress = subtree.progress
     nodes = subtree.nodes
     column = space.store.columns[node["feature"]]
-    part = part_of(sample, node)
+    node_sample = sample_at(sample, node)
     if column["n_levels"]:
         subset = subtree.levels[node["level_start"] : node["level_start"] + node["n_levels"]]
-        route_by_level(space, column, part.rows, node, subset)
+        route_by_level(space, column, node_sample.rows, node, subset)
     else:
-        choice.route(space, column, part.rows, node)
-    middle = node["start"] + move_rows(part, space.sorter)
+        choice.route(space, column, node_sample.rows, node)
+    # The left child will own sample[start:middle], and the right child sample[middle:stop].
+    middle = node["start"] + move_rows(node_sample, space.sorter)
     if middle == node["start"] or middle == node["stop"]:
         return False
 
     left = add_children(sample, params, subtree, node, middle, space.search, column["direction"])
-    if node["is_sorted"] and (nodes[left]["is_open"] or nodes[left + 1]["is_open"]):
+    right = left + 1
+    if node["is_sorted"] and (nodes[left]["is_open"] or nodes[right]["is_open"]):
         split_lists(space, node, middle)
 
     is_right_smaller = node["stop"] - middle < middle - node["start"]
-    smaller = left + is_right_smaller
-    larger = left + 1 - is_right_smaller
+    smaller = right if is_right_smaller else left
+    larger = left if is_right_smaller else right
     slot = node["slot"]
-    if slot != NONE and _can_use(space.slots[slot], sample, params, subtree, larger):
+    if slot != NONE and _can_use(space.slots[slot], sample, params, nodes[larger]):
         # The larger child's histogram will be its parent's less the smaller child's.
         nodes[larger]["slot"] = slot
         node["slot"] = NONE
-        take_slot(
-            space.slots,
-            nodes[smaller],
-            subtree.statistics[stats_row(subtree, smaller)],
-            space.slots[slot]["centre"],
-        )
+        stats = subtree.statistics[stats_row(subtree, smaller)]
+        take_slot(space.slots, nodes[smaller], stats, space.slots[slot]["centre"])
         progress["unfilled"] = smaller
         progress["sibling"] = larger
     release_slot(space.slots, node)
-    for index in range(left, left + 2):
-        open_node(subtree, params, index, index == smaller)
+    for child in range(left, right + 1):
+        open_node(subtree, params, child, child == smaller)
     return True
 
 
@@ -163,19 +187,23 @@ def add_children(
     direction: int,
 ) -> int:
     """Start the children of a node whose rows part at `middle`, and return the left one's index."""
-    left = node["left"] = subtree.progress["n_nodes"]
+    left = subtree.progress["n_nodes"]
+    node["left"] = left
     subtree.progress["n_nodes"] += 2
-    for side in range(2):
-        child = subtree.nodes[left + side]
-        stats = subtree.statistics[stats_row(subtree, left + side)]
-        child["start"] = middle if side else node["start"]
-        child["stop"] = node["stop"] if side else middle
-        child["depth"], child["seed"] = node["depth"] + 1, derive_seed(node["seed"], side)
-        child["is_sorted"], child["list_origin"] = node["is_sorted"], node["list_origin"]
-        start_node(part_of(sample, child), child, stats, params, search)
-    rows = stats_row(subtree, left), stats_row(subtree, left + 1)
-    values = subtree.statistics[rows[0], -1], subtree.statistics[rows[1], -1]  # under constraints
-    divide_range(node, subtree.nodes[left:], values, direction)
+    for is_right in range(2):
+        child = subtree.nodes[left + is_right]
+        stats = subtree.statistics[stats_row(subtree, left + is_right)]
+        child["start"] = middle if is_right else node["start"]
+        child["stop"] = node["stop"] if is_right else middle
+        child["depth"] = node["depth"] + 1
+        child["seed"] = derive_seed(node["seed"], is_right)
+        child["is_sorted"] = node["is_sorted"]
+        child["list_origin"] = node["list_origin"]
+        start_node(sample_at(sample, child), child, stats, params, search)
+    # Under monotonic constraints, a node's last statistic is its value.
+    left_value = subtree.statistics[stats_row(subtree, left), -1]
+    right_value = subtree.statistics[stats_row(subtree, left + 1), -1]
+    divide_range(node, subtree.nodes[left:], left_value, right_value, direction)
     return left
 
 
@@ -183,46 +211,56 @@ def add_children(
 def open_node(subtree: Subtree, params: GrowthParams, index: int, may_fork: bool) -> None:
     """Put a new node on the frontier, or set it aside for another thread, unless it is a leaf."""
     node = subtree.nodes[index]
-    # Under a budget, a node is searched at once so that its gain can rank it. Otherwise all are
-    # equal, except that a small subtree is finished, depth first, while it is in cache.
     n_rows = node["stop"] - node["start"]
-    is_small = node["is_sorted"] or n_rows <= _CACHED_ROWS
-    urgency = is_small * (1.0 + node["depth"]) + 2.0**32 * node["is_sorted"]
-    node["priority"] = np.inf if params.max_leaves != NONE else urgency
-    if node["is_open"] and may_fork and n_rows >= params.fork_rows and not node["is_sorted"]:
+    if params.max_leaves != NONE:  # search the node at once, so that its gain can rank it
+        node["priority"] = np.inf
+    elif node["is_sorted"]:  # finish this subtree before any other node needs the sorted lists
+        node["priority"] = 2.0**32 + 1.0 + node["depth"]
+    elif n_rows <= _CACHED_ROWS:  # finish a small subtree, depth first, while it is in cache
+        node["priority"] = 1.0 + node["depth"]
+    else:
+        node["priority"] = 0.0
+
+    if not node["is_open"]:
+        return
+    if may_fork and n_rows >= params.fork_rows and not node["is_sorted"]:
         subtree.progress["fork"] = index
-    elif node["is_open"]:
+    else:
         push(subtree.frontier, subtree.progress, subtree.nodes, index)
 
 
 @inlined
-def _can_use(slot: Record, sample: Sample, params: GrowthParams, tree: Subtree, i: int) -> bool:
-    """Whether node `i` is to be searched by a histogram with this slot's rounding noise."""
-    is_wanted = wants_histogram(tree.nodes[i], params)
-    return is_wanted and is_precise(slot, tree.nodes[i], params, len(sample.weights) > 0)
+def _can_use(slot: Record, sample: Sample, params: GrowthParams, node: Record) -> bool:
+    """Whether a node is to be searched by a histogram that has this slot's rounding noise."""
+    is_weighted = len(sample.weights) > 0
+    return wants_histogram(node, params) and is_precise(slot, node, params, is_weighted)
 
 
 @inlined
-def _make_histograms(space: Workspace, sample: Sample, params: GrowthParams, tree: Subtree) -> bool:
-    """Fill the waiting node's histogram, and derive its sibling's. False if Python must fill it."""
-    progress = tree.progress
-    index = tree.progress["unfilled"]
+def _make_histograms(
+    space: Workspace, sample: Sample, params: GrowthParams, subtree: Subtree
+) -> bool:
+    """Fill the waiting node's histogram, and find its sibling's by subtraction.
+
+    Returns False if the node is so large that Python is to fill its histogram first, on threads.
+    """
+    progress = subtree.progress
     bins = space.store.bins
-    node = tree.nodes[index]
+    node = subtree.nodes[progress["unfilled"]]
     slot = space.slots[node["slot"]]
     histogram = space.histograms[node["slot"]]
     if not progress["is_filled"]:
-        progress["is_filled"] = True
+        progress["is_filled"] = True  # here, or by Python before the next call
         if node["stop"] - node["start"] >= params.shared_rows:
             return False
-        # a literal would compile it again
-        part = part_of(sample, node)
-        first = np.int64(0)
-        last = len(bins.by_feature)
-        fill_histogram(bins, part, slot["centre"], params.n_classes, first, last, histogram)
+        node_sample = sample_at(sample, node)
+        start = np.int64(0)  # a literal 0 would compile `fill_histogram` a second time
+        stop = len(bins.by_feature)
+        fill_histogram(bins, node_sample, slot["centre"], params.n_classes, start, stop, histogram)
     if progress["sibling"] != NONE:
-        subtract_histogram(space.histograms[tree.nodes[progress["sibling"]]["slot"]], histogram)
-        if node["slot"] == SCRATCH_SLOT or not _can_use(slot, sample, params, tree, index):
+        sibling = subtree.nodes[progress["sibling"]]
+        subtract_histogram(space.histograms[sibling["slot"]], histogram)
+        if node["slot"] == SCRATCH_SLOT or not _can_use(slot, sample, params, node):
             release_slot(space.slots, node)
     progress["unfilled"] = NONE
     progress["sibling"] = NONE

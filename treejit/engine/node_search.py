@@ -1,4 +1,9 @@
-"""The search for one node's split, over all its features."""
+"""The search for one node's split, over all its features.
+
+`start_search` sets up the `Search`, and `find_split` gives each feature to a splitter. With
+`max_features` the features are drawn by shuffling the front of `space.features`. A feature's place
+in that array is its *draw index*, and a lower draw index wins ties (see `ties.py`).
+"""
 
 import numpy as np
 
@@ -16,14 +21,17 @@ from treejit.engine.workspace import Workspace
 
 
 @inlined
-def _prepare(search: Search) -> None:
-    best = search.best
-    best["mean_factor"], best["is_below_excess"], best["most_gain"] = 0.0, False, best["cost"]
-    best["sum_place"] = SUM
-    best["sum_unit"] = 1.0
-    best["is_separable"] = False
+def _prepare_criterion(search: Search) -> None:
+    """Reset the traits to promise nothing, and let the criterion in force say what it can."""
+    traits = search.traits
+    traits["mean_factor"] = 0.0
+    traits["sum_place"] = SUM
+    traits["sum_unit"] = 1.0
+    traits["is_below_residual_gain"] = False
+    traits["is_separable"] = False
+    search.best["most_gain"] = search.node["cost"]
     criterion.prepare(search)
-    best["per_gain"] = 1.0 / (best["mean_factor"] * search.total[WEIGHT])
+    traits["per_gain"] = 1.0 / (traits["mean_factor"] * search.total[WEIGHT])
 
 
 @helper
@@ -31,92 +39,119 @@ def start_search(
     search: Search, sample: Sample, node: Record, stats: Floats, centre: float, params: GrowthParams
 ) -> None:
     """Prepare to search a node, with statistics whose targets are less `centre`."""
+    search.in_force[0] = 0  # the criterion itself, and not its tie-breaker
+    searched = search.node
+    searched["start"] = node["start"]
+    searched["seed"] = node["seed"]
+    searched["cost"] = node["cost"]
+
+    limits = search.limits
+    limits["min_rows"] = params.min_leaf_rows
+    limits["min_weight"] = params.min_leaf_weight if params.min_leaf_weight > 0.0 else -np.inf
+    limits["tied_gain"] = -np.inf
+    limits["low"] = node["low"]
+    limits["high"] = node["high"]
+    limits["is_random"] = params.is_random
+    limits["category_penalty"] = params.category_penalty
+
     best = search.best
-    relative_tolerance = 2.0**-36 + (node["stop"] - node["start"]) * 2.0**-50
-    search.in_force[0], best["start"], best["seed"] = 0, node["start"], node["seed"]
-    best["cost"], best["low"], best["high"] = node["cost"], node["low"], node["high"]
-    best["resolution"] = max(node["cost"] * relative_tolerance / TIE_STEPS, 1e-300)
-    best["min_rows"] = params.min_leaf_rows
-    best["min_weight"] = params.min_leaf_weight if params.min_leaf_weight > 0.0 else -np.inf
-    best["is_random"], best["category_penalty"] = params.is_random, params.category_penalty
     clear(best)
-    criterion.start(search, sample, node, stats, centre)  # which may set its own resolution
-    best["min_gain"], best["tied_gain"] = params.min_gain - tolerance(best), -np.inf
-    _prepare(search)
-    best["keeps_ties"] = len(search.addresses) == 1 or best["has_extreme_weights"]
+    n_rows = node["stop"] - node["start"]
+    relative_tolerance = 2.0**-36 + n_rows * 2.0**-50  # longer sums have more rounding
+    best["resolution"] = max(node["cost"] * relative_tolerance / TIE_STEPS, 1e-300)
+    criterion.start(search, sample, node, stats, centre)  # which may set another resolution
+    best["min_gain"] = params.min_gain - tolerance(best)
+    _prepare_criterion(search)
+    has_no_tie_breaker = len(search.addresses) == 1
+    best["keeps_ties"] = has_no_tie_breaker or searched["has_extreme_weights"]
 
 
 @inlined
 def start_tie_break(search: Search) -> None:
     """Prepare to search again by a second criterion, among the splits that the first tied."""
     best = search.best
-    best["tied_gain"] = (best["top"] - TIE_STEPS) * best["resolution"]
-    search.in_force[0], best["keeps_ties"], best["min_gain"] = 1, True, -np.inf
-    best["cost"] = criterion.cost(search, search.total)
+    search.limits["tied_gain"] = (best["top"] - TIE_STEPS) * best["resolution"]
+    search.in_force[0] = 1
+    search.node["cost"] = criterion.cost(search, search.total)
+    best["keeps_ties"] = True
+    best["min_gain"] = -np.inf
     clear(best)
-    _prepare(search)
+    _prepare_criterion(search)
 
 
 @inlined
-def _swap_drawn(features: Ints, turn: int, seed: int) -> None:
-    """One step of a shuffle. Repeating the steps backwards undoes it."""
-    bits = np.int64(derive_seed(seed, 2 + turn) >> np.uint64(33))
-    other = turn + (bits * (len(features) - turn) >> 31)  # a remainder would need a slow division
-    features[turn], features[other] = features[other], features[turn]
+def _swap_drawn(features: Ints, draw_index: int, seed: int) -> None:
+    """Take one step of a Fisher-Yates shuffle. Repeating the steps backwards undoes the shuffle."""
+    draw_seed = derive_seed(seed, 2 + draw_index)  # numbers 0 and 1 seed the children
+    random_bits = np.int64(draw_seed >> np.uint64(33))
+    n_undrawn = len(features) - draw_index
+    other = draw_index + ((random_bits * n_undrawn) >> 31)  # a remainder needs a slow division
+    features[draw_index], features[other] = features[other], features[draw_index]
 
 
 @inlined
-def _search_features(space: Workspace, sample: Sample, node: Record, first: int, last: int) -> None:
-    """Search the features from place `first` to place `last` of the node's draw."""
+def _search_features(space: Workspace, sample: Sample, node: Record, start: int, stop: int) -> None:
+    """Search the features whose draw indices are `start` to `stop - 1`."""
     best = space.search.best
+    limits = space.search.limits
     columns = space.store.columns
-    turn = first
-    while turn < last and not is_settled(best, turn << FEATURE_SHIFT):
-        column = columns[space.features[turn]]
-        best["direction"] = column["direction"]
-        choice.search_feature(space, sample, node, column, turn << FEATURE_SHIFT)
-        turn += 1
-    for scanned in range(first, turn if node["slot"] != NONE else first):
+    draw_index = start
+    while draw_index < stop and not is_settled(best, draw_index << FEATURE_SHIFT):
+        column = columns[space.features[draw_index]]
+        limits["direction"] = column["direction"]
+        choice.search_feature(space, sample, node, column, draw_index << FEATURE_SHIFT)
+        draw_index += 1
+    if node["slot"] == NONE:
+        return
+    # A histogram has shown only the cuts between bins. The cuts inside bins remain.
+    for scanned in range(start, draw_index):
         column = columns[space.features[scanned]]
         if not column["n_levels"]:
-            best["direction"] = column["direction"]
+            limits["direction"] = column["direction"]
             histogram.refine_feature(space, sample, node, column, scanned << FEATURE_SHIFT)
 
 
 @inlined
 def find_split(space: Workspace, sample: Sample, params: GrowthParams, node: Record) -> float:
-    """After `start_search`: set the node's split, if one is allowed, and return its priority."""
+    """Set a node's split, if any is allowed, and return the split's priority.
+
+    Call `start_search` first. The loop runs once, unless no drawn feature can split or a second
+    criterion must break ties.
+    """
     best = space.search.best
     features = space.features
-    is_drawn = params.max_features < len(features)
-    first = 0
-    last = params.max_features
+    draws_features = params.max_features < len(features)
+    start = 0
+    stop = params.max_features
     n_drawn = 0
     priority = 0.0
     while True:
-        while is_drawn and n_drawn < last:
+        while draws_features and n_drawn < stop:
             _swap_drawn(features, n_drawn, node["seed"])
             n_drawn += 1
-        _search_features(space, sample, node, first, last)
-        top = winner(best)
-        if top == NONE:
-            if last == len(features) or node["feature"] != NONE:
+        _search_features(space, sample, node, start, stop)
+        chosen = winner(best)
+        if chosen == NONE:
+            if stop == len(features) or node["feature"] != NONE:
                 break
-            # as in scikit-learn, draw until some feature can split
-            first = last
-            last = last + 1
+            # As in scikit-learn, draw more features until one can split.
+            start = stop
+            stop += 1
             continue
-        if node["feature"] == NONE:
-            priority = priority_of(best["scores"][top], tolerance(best))
-        order = best["orders"][top]
+
+        if node["feature"] == NONE:  # a tie-break does not change the priority
+            priority = priority_of(best["scores"][chosen], tolerance(best))
+        order = best["orders"][chosen]
         node["feature"] = features[order >> FEATURE_SHIFT]
         node["missing_left"] = order & 1
         column = space.store.columns[node["feature"]]
         if not column["n_levels"]:
-            choice.note_cut(space, sample, node, column, best["cuts"][top])
+            choice.record_cut(space, sample, node, column, best["cuts"][chosen])
         if best["keeps_ties"]:
             break
         start_tie_break(space.search)
+
+    # Undo the shuffle, so that no node's draw depends on which nodes were searched before it.
     while n_drawn:
         n_drawn -= 1
         _swap_drawn(features, n_drawn, node["seed"])

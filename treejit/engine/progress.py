@@ -11,20 +11,22 @@ _DELAY_SECONDS = 2.0
 
 
 def _is_in_notebook() -> bool:
-    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
-    return hasattr(shell, "kernel")
+    get_ipython = getattr(sys.modules.get("IPython"), "get_ipython", None)
+    return get_ipython is not None and hasattr(get_ipython(), "kernel")
 
 
 def _has_audience() -> bool:
+    """Whether someone is likely to be watching, in a notebook or a terminal."""
     return _is_in_notebook() or bool(sys.stderr and sys.stderr.isatty())
 
 
-def _announce_compile(kernels: CompileCost) -> None:
+def _announce_compile(cost: CompileCost) -> None:
+    """Tell the user that a long compile is starting."""
     is_wanted = (_has_audience() or Progress.n_verbose) and not Progress.n_silent
-    if is_wanted and kernels.compile_seconds > _DELAY_SECONDS:
+    if is_wanted and cost.compile_seconds > _DELAY_SECONDS:
         print(
-            f"treejit is compiling {kernels.purpose}, once for this machine. That takes up to "
-            f"about {kernels.compile_seconds:.0f} seconds.",
+            f"treejit is compiling {cost.purpose}, once for this machine. That takes up to "
+            f"about {cost.compile_seconds:.0f} seconds.",
             file=sys.stderr,
         )
 
@@ -63,11 +65,12 @@ class _CellLine:
 class Progress:
     """A bar for `total` units of work, such as trees, which any thread may advance.
 
-    With `verbose=None` it appears after two seconds in a notebook or terminal; with 0, never;
-    with more, at once.
+    With `verbose=None` the bar appears after two seconds, in a notebook or a terminal. With 0 it
+    never appears, and with a higher number it appears at once.
     """
 
-    n_silent = n_verbose = 0  # fits under way with `verbose=0`, and with more
+    n_silent = 0  # how many fits are under way with `verbose=0`
+    n_verbose = 0  # and how many with a higher number
 
     def __init__(self, verbose: int | None, total: float = 1.0) -> None:
         self.total = total
@@ -75,7 +78,7 @@ class Progress:
         self._is_silent = verbose == 0
         self._is_verbose = bool(verbose)
         self.is_wanted = _has_audience() if verbose is None else verbose > 0
-        self._due = working_time() + (0.0 if verbose else _DELAY_SECONDS)
+        self._due = working_time() + (0.0 if verbose else _DELAY_SECONDS)  # when to appear
         self._done = 0.0
         self._bar: Any = None
         self._cell = _CellLine() if _is_in_notebook() else None
@@ -108,15 +111,18 @@ class Progress:
                 self._bar.set_postfix_str(self.remark, refresh=False)
                 self._bar.update(max(share - self._bar.n, 0.0))
             elif share < 0.99:
-                from tqdm import tqdm
+                self._bar = self._open_bar(share)
 
-                layout = "{desc} {percentage:3.0f}%|{bar}| {remaining} left{postfix}"
-                self._bar = tqdm(
-                    desc="Fitting",
-                    total=1.0,
-                    miniters=0,
-                    initial=share,
-                    bar_format=layout,
-                    leave=False,
-                    file=self._cell,
-                )
+    def _open_bar(self, share: float) -> Any:
+        """Show a bar that starts at this share of the work."""
+        from tqdm import tqdm
+
+        return tqdm(
+            desc="Fitting",
+            total=1.0,
+            miniters=0,
+            initial=share,
+            bar_format="{desc} {percentage:3.0f}%|{bar}| {remaining} left{postfix}",
+            leave=False,
+            file=self._cell,
+        )

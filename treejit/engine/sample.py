@@ -1,4 +1,7 @@
-"""The rows that one tree grows on, in the units that compiled code works in."""
+"""The rows that one tree grows on, in the units that compiled code works in.
+
+A *row* is an index into the user's table. A *position* is an index into the sample's arrays.
+"""
 
 import math
 from dataclasses import dataclass
@@ -25,8 +28,8 @@ class Sample(NamedTuple):
 
 
 @inlined
-def part_of(sample: Sample, node: Record) -> Sample:
-    """A node's own range of the sample."""
+def sample_at(sample: Sample, node: Record) -> Sample:
+    """Return a view of the range of the sample that a node owns."""
     start = node["start"]
     stop = node["stop"]
     return Sample(sample.rows[start:stop], sample.targets[start:stop], sample.weights[start:stop])
@@ -34,27 +37,30 @@ def part_of(sample: Sample, node: Record) -> Sample:
 
 @inlined
 def weight_at(sample: Sample, position: int) -> float:
-    """The weight of the row at a position of the sample."""
+    """Return the weight of the row at a position of the sample."""
     return sample.weights[np.uint64(position)] if len(sample.weights) else 1.0
 
 
 @inlined
-def weights_from(part: Sample, position: int) -> Lanes:
-    """The weights of eight rows, with 0 past the end."""
-    if len(part.weights):
-        return load_or(part.weights, position, 0.0)
-    return where(lane_numbers() < len(part.rows) - position, splat(1.0), 0.0)
+def weights_from(sample: Sample, position: int) -> Lanes:
+    """Return the weights of the eight rows from a position on, with 0 past the sample's end."""
+    if len(sample.weights):
+        return load_or(sample.weights, position, 0.0)
+    return where(lane_numbers() < len(sample.rows) - position, splat(1.0), 0.0)
 
 
 @inlined
-def class_from(part: Sample, start: int) -> tuple[int, Lanes]:
-    """In rows that lie class by class: where one class ends, and lanes that sum to its weight."""
-    label = part.targets[start]
+def class_from(sample: Sample, start: int) -> tuple[int, Lanes]:
+    """Return where the class that begins at `start` ends, and lanes that sum to its weight.
+
+    The rows must lie class by class.
+    """
+    label = sample.targets[start]
     weights = splat(0.0)
     n_found = N_LANES
     while n_found == N_LANES:
-        is_same = load_or(part.targets, start, -1.0) == label
-        weights = where(is_same, weights + weights_from(part, start), weights)
+        is_same = load_or(sample.targets, start, -1.0) == label
+        weights = where(is_same, weights + weights_from(sample, start), weights)
         n_found = count_bits(bits_of(is_same))
         start += n_found
     return start, weights
@@ -62,48 +68,65 @@ def class_from(part: Sample, start: int) -> tuple[int, Lanes]:
 
 def scale_targets(targets: Floats, size: int = _TARGET_EXPONENT) -> int:
     """Bring regression targets to about 2 ** `size`, in place; return the exponent taken out."""
-    exponent = math.frexp(max(targets.max(), -targets.min()))[1] - size
+    largest = max(targets.max(), -targets.min())
+    exponent = math.frexp(largest)[1] - size
     times_power_of_two(targets, -exponent)
     return exponent
 
 
 def scale_weights(weights: Floats, unit: float) -> Floats:
-    """Weights in some unit, none so small that its products could vanish."""
+    """Return weights in some unit, none so small that its products could vanish."""
     return np.maximum(weights / unit, 2.0**-200)
 
 
+def _weights_and_unit(weights: Floats) -> tuple[Floats, float]:
+    """Return weights in a unit that is safe from overflow, and that unit.
+
+    Equal weights become an empty array. Weights of an ordinary size are kept, so that whole numbers
+    stay whole.
+    """
+    largest = float(weights.max())
+    if weights.min() == largest:
+        return np.empty(0), largest
+    exponent = math.frexp(largest)[1] - 1
+    unit = 1.0 if abs(exponent) <= 20 else 2.0**exponent
+    return scale_weights(weights, unit), unit
+
+
 @kernel
-def _deal_by_class(sample: Sample, starts: Ints, dealt: Sample) -> None:
+def _sort_by_class(sample: Sample, starts: Ints, out: Sample) -> None:
+    """Copy a sample class by class, with a counting sort. `starts` begins at zero."""
     for label in sample.targets:
         starts[np.uint64(np.int64(label) + 2)] += 1
     for k in range(1, len(starts)):
         starts[k] += starts[k - 1]
-    for i in range(len(sample.rows)):
+    for i in range(len(sample.rows)):  # `starts[label + 1]` is where a class's next row goes
         k = np.uint64(np.int64(sample.targets[i]) + 1)
-        place = np.uint64(starts[k])
-        starts[k] = starts[k] + 1
-        dealt.rows[place], dealt.targets[place] = sample.rows[i], sample.targets[i]
+        position = np.uint64(starts[k])
+        starts[k] += 1
+        out.rows[position] = sample.rows[i]
+        out.targets[position] = sample.targets[i]
         if len(sample.weights):
-            dealt.weights[place] = sample.weights[i]
+            out.weights[position] = sample.weights[i]
 
 
 def by_class(sample: Sample, n_classes: int) -> Sample:
-    """The same rows, class by class."""
-    dealt = Sample._make(map(np.empty_like, sample))
-    _deal_by_class(sample, np.zeros(n_classes + 2, np.int64), dealt)
-    return dealt
+    """Return a copy of a sample whose rows lie class by class."""
+    ordered = Sample._make(np.empty_like(array) for array in sample)
+    _sort_by_class(sample, np.zeros(n_classes + 2, np.int64), ordered)
+    return ordered
 
 
 @dataclass(frozen=True, eq=False)
 class ScaledSample:
-    """One tree's rows in the kernels' units, and the way back to the user's."""
+    """One tree's rows in the kernels' units, and the factors that give the user's units back."""
 
     sample: Sample
-    target_exponent: int  # a target is the sample's times 2 to this power
-    impurity_exponent: int
-    weight_unit: float  # a weight is the sample's times this
-    weight: float  # the sample's total
-    is_whole: bool  # all the sample's weights are
+    target_exponent: int  # the user's target is the sample's times 2 to this power
+    impurity_exponent: int  # likewise for an impurity
+    weight_unit: float  # the user's weight is the sample's times this
+    weight: float  # the total of the sample's weights
+    is_whole: bool  # all the sample's weights are whole numbers
 
     @classmethod
     def of(
@@ -115,18 +138,23 @@ class ScaledSample:
         power: int,
         keeps_weights: bool,
     ) -> Self:
-        """Take `rows`, which are in order and have these positive `weights` and scaled targets."""
+        """Make the sample of `rows`, which are in rising order and have positive `weights`.
+
+        The `targets` are already divided by 2 ** `exponent`. `power` and `keeps_weights` are the
+        criterion's attributes of those names.
+        """
         unit = 1.0
-        scaled = np.empty(0)
-        if weights is not None and keeps_weights:
+        if weights is None:
+            scaled = np.empty(0)
+        elif keeps_weights:
             scaled = weights.copy()
-        elif weights is not None:
-            unit = float(weights.max())
-            if weights.min() < unit:
-                size = math.frexp(unit)[1] - 1
-                unit = 1.0 if abs(size) <= 20 else 2.0**size
-                scaled = scale_weights(weights, unit)
-        total = float(scaled.sum()) if len(scaled) else float(len(rows))
-        sample = Sample(rows.copy(), targets, scaled)
-        is_whole = (np.floor(scaled) == scaled).all()
-        return cls(sample, exponent, power * exponent, unit, total, bool(is_whole))
+        else:
+            scaled, unit = _weights_and_unit(weights)
+        return cls(
+            sample=Sample(rows.copy(), targets, scaled),
+            target_exponent=exponent,
+            impurity_exponent=power * exponent,
+            weight_unit=unit,
+            weight=float(scaled.sum()) if len(scaled) else float(len(rows)),
+            is_whole=bool((np.floor(scaled) == scaled).all()),
+        )

@@ -7,7 +7,7 @@ from treejit._jit import inlined
 
 @inlined
 def derive_seed(seed: int, index: int) -> np.uint64:
-    """Number `index` of the SplitMix64 sequence that starts at `seed`."""
+    """Return number `index` of the SplitMix64 sequence that starts at `seed`."""
     z = np.uint64(seed) + np.uint64(np.int64(index + 1)) * np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -16,13 +16,13 @@ def derive_seed(seed: int, index: int) -> np.uint64:
 
 @inlined
 def feature_seed(seed: int, order: int) -> np.uint64:
-    """A node's seed for one feature's turn, apart from those of its children and its shuffle."""
+    """Return a node's seed for one drawn feature, unrelated to its children's and its shuffle's."""
     return derive_seed(derive_seed(seed, -2), order)
 
 
 @inlined
 def draw_between(low: float, high: float, seed: int) -> float:
-    """A uniform threshold, from `low` up to but not including `high`."""
-    share = float(seed >> np.uint64(11)) * 2.0**-53
+    """Return a uniform threshold, from `low` up to but not including `high`."""
+    share = float(seed >> np.uint64(11)) * 2.0**-53  # the top 53 bits, as a fraction
     drawn = (1.0 - share) * low + share * high
     return drawn if low <= drawn < high else low

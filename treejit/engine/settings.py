@@ -16,9 +16,18 @@ from treejit.engine.sample import ScaledSample
 from treejit.model.custom_criterion import WITHOUT_FUNCTIONS, CustomCriterion
 from treejit.model.fitted import CUSTOM
 
+_SIZE_LIMITS = (
+    "max_depth",
+    "max_leaf_nodes",
+    "min_samples_split",
+    "min_samples_leaf",
+    "min_weight_fraction_leaf",
+    "min_impurity_decrease",
+)
+
 
 class GrowthParams(NamedTuple):
-    """What to grow, in rows and in the units of `Sample`."""
+    """The parameters of growth as kernels read them: in rows, and in the units of a `Sample`."""
 
     n_classes: int  # 0 for regression
     max_depth: int
@@ -33,7 +42,7 @@ class GrowthParams(NamedTuple):
     small_rows: int = 0  # nodes up to this size skip histograms
     shared_rows: int = 0  # histograms from this size are filled by Python, on threads
     fork_rows: int = 0  # children from this size are grown as tasks of their own
-    has_whole_weights: bool = False
+    has_whole_weights: bool = False  # so sums of weights are exact in any order
     subtracts: bool = True  # a child's histogram can be found from its parent's and its sibling's
 
 
@@ -59,8 +68,9 @@ class Settings:
 
     @classmethod
     def of(cls, parameters: Mapping[str, Any]) -> Self:
-        """Those of an estimator's parameters that concern growth."""
-        return cls(**{f.name: parameters[f.name] for f in fields(cls) if f.name in parameters})
+        """Return the settings that are among an estimator's parameters."""
+        names = [field.name for field in fields(cls) if field.name in parameters]
+        return cls(**{name: parameters[name] for name in names})
 
     @property
     def is_random(self) -> bool:
@@ -68,39 +78,42 @@ class Settings:
         return self.max_features is not None or self.splitter == "random"
 
     def criterion_for(self, data: Dataset) -> type[Criterion]:
-        """The criterion, in the form that takes these outputs and constraints."""
+        """Return the class of the criterion that takes these outputs and constraints."""
         if self.criterion == CUSTOM:
             raise ValueError(WITHOUT_FUNCTIONS)
         if isinstance(self.criterion, CustomCriterion) and self.monotonic:
             raise ValueError("monotonic_cst cannot be used with a criterion of your own.")
-        kind = criterion_class(self.criterion)
-        if issubclass(kind, MultiOutput) or not (data.targets.ndim > 1 or self.monotonic):
-            return kind
-        if kind.multi_output is None:
+        chosen = criterion_class(self.criterion)
+        needs_multi_output = data.targets.ndim > 1 or self.monotonic
+        if issubclass(chosen, MultiOutput) or not needs_multi_output:
+            return chosen
+        if chosen.multi_output is None:
             raise ValueError(f"criterion={self.criterion!r} takes one output and no monotonic_cst.")
-        return kind.multi_output
+        return chosen.multi_output
 
     def make_criterion(self, data: Dataset) -> Criterion:
-        """The criterion, bound to these rows."""
-        kind: Any = self.criterion_for(data)
-        return (
-            kind(data, self.criterion)
-            if isinstance(self.criterion, CustomCriterion)
-            else kind(data)
-        )
+        """Return the criterion, bound to these rows."""
+        chosen: Any = self.criterion_for(data)
+        if isinstance(self.criterion, CustomCriterion):
+            return chosen(data, self.criterion)
+        return chosen(data)
 
     def size_limits(self, ccp_alpha: float | str = 0.0) -> dict[str, Any]:
-        """The parameters that limit the tree's size, unless they have their defaults."""
-        given = vars(self) | {"ccp_alpha": ccp_alpha}
-        defaults = vars(Settings("")) | {"ccp_alpha": 0}
-        names = [name for name in given if name.startswith(("max_d", "max_l", "min_", "ccp_"))]
-        return {name: given[name] for name in names if given[name] != defaults[name]}
+        """Return the parameters that limit the tree's size, leaving out any at its default."""
+        limits = {}
+        for name in _SIZE_LIMITS:
+            default = getattr(Settings, name)
+            if getattr(self, name) != default:
+                limits[name] = getattr(self, name)
+        if ccp_alpha != 0:
+            limits["ccp_alpha"] = ccp_alpha
+        return limits
 
     def in_words(self, ccp_alpha: float | str = 0.0) -> str:
-        """What limits the tree's size."""
+        """Describe what limits the tree's size, as in "max_depth=3" or "fully grown"."""
         limits = [
-            f"{name}={x!r}" if isinstance(x, str) else f"{name}={x:g}"
-            for name, x in self.size_limits(ccp_alpha).items()
+            f"{name}={value!r}" if isinstance(value, str) else f"{name}={value:g}"
+            for name, value in self.size_limits(ccp_alpha).items()
         ]
         return ", ".join(limits) or "fully grown"
 
@@ -118,49 +131,58 @@ class Settings:
         return {"criterion": self.criterion, **leaves} | sizing
 
     def counted(self, n_rows: int) -> Self:
-        """These settings with fractions of the rows turned into numbers of rows."""
+        """Return the settings with fractions of the rows turned into numbers of rows."""
 
-        def rows(limit: float) -> int:
+        def in_rows(limit: float) -> int:
             return min(limit, n_rows + 1) if isinstance(limit, int) else math.ceil(limit * n_rows)
 
-        to_split = max(rows(self.min_samples_split), 2)
-        in_leaf = max(rows(self.min_samples_leaf), 1)
-        return replace(self, min_samples_split=to_split, min_samples_leaf=in_leaf)
+        return replace(
+            self,
+            min_samples_split=max(in_rows(self.min_samples_split), 2),
+            min_samples_leaf=max(in_rows(self.min_samples_leaf), 1),
+        )
 
     def min_weight_and_gain(
         self, weight: float, exponent: int, is_rounded: bool
     ) -> tuple[float, float]:
-        """What a leaf must weigh and a split must gain, in a tree of this total `weight`.
+        """Return what a leaf must weigh and a split must gain, in a tree of this total `weight`.
 
-        Its impurity is in units of 2 ** `exponent`. The weight has slack if its sums are rounded.
+        Impurity is in units of 2 ** `exponent`. `is_rounded` says that sums of weights are inexact.
         """
-        fraction = max(self.min_weight_fraction_leaf - 2.0**-40 * is_rounded, 0.0)
+        slack = 2.0**-40 if is_rounded else 0.0
+        fraction = max(self.min_weight_fraction_leaf - slack, 0.0)
         with np.errstate(over="ignore"):
             gain = float(np.ldexp(self.min_impurity_decrease * weight, -exponent))
         return fraction * weight, gain
 
     def min_weight_and_gain_in(self, scaled: ScaledSample) -> tuple[float, float]:
-        """The same in the units of a sample, which may be a part of a larger tree."""
-        if self.part_limits:
-            weight, gain = (x / scaled.weight_unit for x in self.part_limits)
-            with np.errstate(over="ignore"):
-                return weight, float(np.ldexp(gain, -scaled.impurity_exponent))
-        return self.min_weight_and_gain(
-            scaled.weight, scaled.impurity_exponent, not scaled.is_whole
-        )
+        """Return what a leaf must weigh and a split must gain, in the units of a sample."""
+        exponent = scaled.impurity_exponent
+        if not self.part_limits:
+            return self.min_weight_and_gain(scaled.weight, exponent, not scaled.is_whole)
+        weight, gain = self.part_limits
+        with np.errstate(over="ignore"):
+            scaled_gain = float(np.ldexp(gain / scaled.weight_unit, -exponent))
+        return weight / scaled.weight_unit, scaled_gain
 
-    def params(self, criterion: Criterion, n_rows: int, least: tuple[float, float]) -> GrowthParams:
-        """These settings as kernels read them, apart from the sizes that choose between methods."""
+    def params(
+        self, criterion: Criterion, n_rows: int, minimums: tuple[float, float]
+    ) -> GrowthParams:
+        """Return the settings as kernels read them, without the sizes that choose among methods.
+
+        `minimums` holds what a leaf must weigh and what a split must gain.
+        """
         counted = self.counted(n_rows)
         data = criterion.data
+        min_leaf_weight, min_gain = minimums
         return GrowthParams(
             n_classes=data.n_classes,
             max_depth=min(self.max_depth or n_rows, n_rows),
             max_leaves=min(self.max_leaf_nodes, n_rows) if self.max_leaf_nodes else NONE,
             min_split_rows=int(counted.min_samples_split),
             min_leaf_rows=int(counted.min_samples_leaf),
-            min_leaf_weight=least[0],
-            min_gain=least[1],
+            min_leaf_weight=min_leaf_weight,
+            min_gain=min_gain,
             max_features=self.n_drawn(len(data.matrix.columns)),
             is_random=self.splitter == "random",
             category_penalty=float(self.category_penalty),
@@ -168,13 +190,13 @@ class Settings:
         )
 
     def n_drawn(self, n_features: int) -> int:
-        """How many features each node tries."""
+        """Return how many features each node tries, in a table that has `n_features`."""
+        n_usable = n_features - len(self.excluded)
         wanted = self.max_features
-        n_features = n_features - len(self.excluded)
         if wanted is None:
-            return n_features
+            return n_usable
         if isinstance(wanted, str):
-            wanted = int(math.sqrt(n_features) if wanted == "sqrt" else math.log2(n_features))
+            wanted = int(math.sqrt(n_usable) if wanted == "sqrt" else math.log2(n_usable))
         elif isinstance(wanted, float):
-            wanted = int(wanted * n_features)
-        return min(max(wanted, 1), n_features)
+            wanted = int(wanted * n_usable)
+        return min(max(wanted, 1), n_usable)

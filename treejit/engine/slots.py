@@ -1,4 +1,8 @@
-"""The few histograms kept alive, and which nodes may get theirs by subtraction."""
+"""Slots: the few places in which a thread keeps the histograms of its open nodes.
+
+A slot passes from a parent to its larger child, whose histogram is found by subtraction. The
+rounding noise of the first rows stays in the sums, so the slot remembers how large those sums were.
+"""
 
 import numpy as np
 
@@ -6,16 +10,14 @@ from treejit._jit import NONE, Floats, Record, Records, helper, inlined, record
 from treejit.engine.settings import GrowthParams
 from treejit.engine.statistics import SQUARES, SUM, WEIGHT, loses_precision
 
-#: A place for one histogram, and the rows it was first built from, which set its rounding noise.
 SLOT = record(
-    next_free="i8",  # free slots form a list that starts at slot 0
-    centre="f8",
-    weight="f8",
-    squares="f8",
+    next_free="i8",  # the free slots form a linked list, which starts and ends at SCRATCH_SLOT
+    centre="f8",  # what the histogram subtracts from each target
+    weight="f8",  # of the rows that the histogram was filled from
+    squares="f8",  # those rows' weighted sum of (target - centre) ** 2
 )
 
-
-#: Always free: a node uses it when the others are taken, and gives it up before the next does.
+#: Always free. A node uses this slot when the others are taken, and releases it straight after.
 SCRATCH_SLOT = 0
 
 
@@ -24,9 +26,10 @@ def take_slot(slots: Records, node: Record, stats: Floats, centre: float) -> Non
     """Give a node a slot, to be filled from its rows with targets less `centre`."""
     node["slot"] = slots[SCRATCH_SLOT]["next_free"]
     slot = slots[node["slot"]]
-    offset = node["centre"] - centre
     slots[SCRATCH_SLOT]["next_free"] = slot["next_free"]
-    slot["centre"], slot["weight"] = centre, node["weight"]
+    slot["centre"] = centre
+    slot["weight"] = node["weight"]
+    offset = node["centre"] - centre  # the node's statistics have a centre of their own
     slot["squares"] = stats[SQUARES] + offset * (2.0 * stats[SUM] + offset * stats[WEIGHT])
 
 
@@ -50,4 +53,4 @@ def is_precise(slot: Record, node: Record, params: GrowthParams, is_weighted: bo
 def free_all(slots: Records) -> None:
     """Put every slot on the free list."""
     slots["next_free"][:-1] = np.arange(1, len(slots), dtype=np.int64)
-    slots["next_free"][-1] = 0
+    slots["next_free"][-1] = SCRATCH_SLOT

@@ -1,4 +1,10 @@
-"""A stable bucket sort, linear on most data and bounded on all."""
+"""Sorting a node's rows by one feature, into the sorted lists that splitters scan.
+
+An *entry* of a sorted list is one integer. Its low bits hold a row's sample position, and its high
+bits the row's *rank*: how many of the list's values are smaller. Rows of equal value thus have
+equal ranks, and a scan needs no values. The sort is a stable bucket sort, which takes linear time
+on most data and bounded time on all.
+"""
 
 from dataclasses import dataclass
 
@@ -11,104 +17,109 @@ from treejit._jit.vectors import load, store
 from treejit.data.bins import Bins
 from treejit.data.columns import value_at
 
-# An *entry* of a sorted list is a row's rank (the values below it) above its sample position.
 RANK_SHIFT = 32
-
 POSITION_MASK = 2**RANK_SHIFT - 1
+MISSING_RANK = 2**31 - 1  # so missing values come last
 
-MISSING_RANK = 2**31 - 1
+_SHORT_RUN = 24  # a bucket of up to this many items is left to the final insertion sort
+_MAX_BUCKETS = 16_384
+#: A list of up to this many values is ranked by counting, which saves 5 to 10% of the time of a
+#: fully grown tree on a million rows.
+_MOST_COUNTED = 96
 
 
 @dataclass(frozen=True, eq=False)
 class Sorter(Bundle):
-    """Scratch space to sort the rows of one node."""
+    """Scratch space to sort the rows of one node. Other steps borrow the arrays between sorts."""
 
-    values: Floats
-    entries: Ints
+    values: Floats  # what to sort by
+    entries: Ints  # what to sort
     spare_values: Floats
     spare_entries: Ints
-    buckets: Indices
+    buckets: Indices  # by item: its bucket
     flags: Indices  # while a node is split: whether each of its rows goes left
-    counts: Indices
-    pending: Ints
+    counts: Indices  # by bucket
+    pending: Ints  # a stack of ranges that are still to be sorted, each as start << 32 | length
 
 
 def new_sorter(n_items: int) -> Sorter:
-    """Scratch space to sort this many items."""
-    n_items += 2 * N_LANES
+    """Return scratch space to sort this many items."""
+    size = n_items + 2 * N_LANES  # vector loops write past the last item
     return Sorter(
-        values=np.empty(n_items),
-        entries=np.empty(n_items, np.int64),
-        spare_values=np.empty(n_items),
-        spare_entries=np.empty(n_items, np.int64),
-        buckets=np.empty(n_items, np.uint32),
-        flags=np.empty(n_items, np.uint32),
-        counts=np.empty(MAX_BUCKETS, np.uint32),
-        pending=np.empty(n_items // SHORT_RUN + 2, np.int64),
+        values=np.empty(size),
+        entries=np.empty(size, np.int64),
+        spare_values=np.empty(size),
+        spare_entries=np.empty(size, np.int64),
+        buckets=np.empty(size, np.uint32),
+        flags=np.empty(size, np.uint32),
+        counts=np.empty(_MAX_BUCKETS, np.uint32),
+        pending=np.empty(size // _SHORT_RUN + 2, np.int64),
     )
-
-
-SHORT_RUN = 24  # left to the final insertion sort
-MAX_BUCKETS = 16_384
-_MOST_COUNTED = 96
 
 
 @inlined
 def differ(first: int, second: int) -> bool:
-    """Whether a cut may part two entries."""
+    """Whether two entries have different ranks, so that a threshold can part them."""
     return (first ^ second) >> RANK_SHIFT != 0
 
 
 @inlined
-def _distance(low: float, high: float) -> float:
-    """How many floats lie between two: finite and rising, even for infinities."""
-    # adding zero turns -0.0 into 0.0
-    a = float_bits(low + 0.0)
-    b = float_bits(high + 0.0)
-    a ^= (a >> 63) & 0x7FFFFFFFFFFFFFFF
-    b ^= (b >> 63) & 0x7FFFFFFFFFFFFFFF
-    return float(np.uint64(b - a))
+def _floats_between(low: float, high: float) -> float:
+    """Return how many floats lie from `low` to `high`, which is finite even for infinities."""
+    low_bits = float_bits(low + 0.0)  # adding zero turns -0.0 into 0.0
+    high_bits = float_bits(high + 0.0)
+    # With all but its sign flipped, a negative float's bits are in order as an integer too.
+    low_bits ^= (low_bits >> 63) & 0x7FFFFFFFFFFFFFFF
+    high_bits ^= (high_bits >> 63) & 0x7FFFFFFFFFFFFFFF
+    return float(np.uint64(high_bits - low_bits))
 
 
 @inlined
-def _deal(sorter: Sorter, entries: Ints, start: int, stop: int, n_pending: int) -> int:
-    """Deal a range into buckets, add the long ones to those pending, and return their number."""
+def _sort_into_buckets(sorter: Sorter, entries: Ints, start: int, stop: int, n_pending: int) -> int:
+    """Order one range by bucket, push the long buckets on the stack, and return its size."""
     values = sorter.values[start:stop]
     buckets = sorter.buckets
     counts = sorter.counts
-    low = high = values[0]
+    low = values[0]
+    high = low
     for i in range(len(values)):
         low = min(low, values[i])
         high = max(high, values[i])
     if low == high:
         return n_pending
-    n_buckets = min(2 * len(values), MAX_BUCKETS)
+
+    n_buckets = min(2 * len(values), _MAX_BUCKETS)
     scale = (n_buckets - 1) / (high - low)
-    if len(values) == len(entries) and 0.0 < scale < np.inf:
+    is_first_round = len(values) == len(entries)
+    if is_first_round and 0.0 < scale < np.inf:  # buckets of equal width
         for i in range(len(values)):
             buckets[i] = np.int32((values[i] - low) * scale)
-    else:  # by bit pattern, which spreads heavy tails and runs out in a few rounds
-        scale = (n_buckets - 1) / _distance(low, high)
+    else:  # by bit pattern, which spreads heavy tails and runs out of bits in a few rounds
+        scale = (n_buckets - 1) / _floats_between(low, high)
         for i in range(len(values)):
-            buckets[i] = np.int32(_distance(low, values[i]) * scale)
+            buckets[i] = np.int32(_floats_between(low, values[i]) * scale)
+
+    # A counting sort by bucket.
     for bucket in range(n_buckets):
         counts[bucket] = 0
-    part = entries[start:stop]
+    range_entries = entries[start:stop]
     for i in range(len(values)):
         counts[buckets[i]] += 1
-        sorter.spare_values[i], sorter.spare_entries[i] = values[i], part[i]
+        sorter.spare_values[i] = values[i]
+        sorter.spare_entries[i] = range_entries[i]
     n_before = 0
     for bucket in range(n_buckets):
         count = np.int64(counts[bucket])
-        if count > SHORT_RUN:
-            sorter.pending[n_pending] = (start + n_before) << 32 | count
+        if count > _SHORT_RUN:
+            sorter.pending[n_pending] = ((start + n_before) << 32) | count
             n_pending += 1
         counts[bucket] = n_before
         n_before += count
     for i in range(len(values)):
         place = counts[buckets[i]]
         counts[buckets[i]] = place + 1
-        values[place], part[place] = sorter.spare_values[i], sorter.spare_entries[i]
+        values[place] = sorter.spare_values[i]
+        range_entries[place] = sorter.spare_entries[i]
     return n_pending
 
 
@@ -116,21 +127,24 @@ def _deal(sorter: Sorter, entries: Ints, start: int, stop: int, n_pending: int) 
 def sort_entries(sorter: Sorter, entries: Ints) -> None:
     """Sort `entries`, and as many of `sorter.values` (none NaN), by those values."""
     sorter.pending[0] = len(entries)
-    n_pending = int(len(entries) > SHORT_RUN)
+    n_pending = int(len(entries) > _SHORT_RUN)
     while n_pending:
         packed = sorter.pending[n_pending - 1]
         start = packed >> 32
-        count = packed & 0xFFFFFFFF
-        n_pending = _deal(sorter, entries, start, start + count, n_pending - 1)
+        length = packed & 0xFFFFFFFF
+        n_pending = _sort_into_buckets(sorter, entries, start, start + length, n_pending - 1)
+
+    # Each item is within a short run of its place, so an insertion sort finishes quickly.
     values = sorter.values
-    one = np.uint64(1)
+    one = np.uint64(1)  # an unsigned index spares the test for a negative one
     for i in range(1, len(entries)):
         value = values[i]
         place = np.uint64(i)
         if value < values[place - one]:
             entry = entries[i]
             while place and value < values[place - one]:
-                values[place], entries[place] = values[place - one], entries[place - one]
+                values[place] = values[place - one]
+                entries[place] = entries[place - one]
                 place -= one
             values[place] = value
             entries[place] = entry
@@ -138,73 +152,83 @@ def sort_entries(sorter: Sorter, entries: Ints) -> None:
 
 @inlined
 def _rank_by_counting(entries: Ints, sorter: Sorter) -> None:
-    """Rank a short list by counting the smaller values: quadratic, but eight at a time."""
+    """Make a short sorted list by counting the smaller values: quadratic, but eight at a time."""
     values = sorter.values
     ranks = sorter.spare_values
-    taken = sorter.counts
-    for block in range(0, len(entries), N_LANES):
-        own = load(values, block)
-        even = splat(0.0)
-        odd = splat(0.0)
-        values[len(entries)] = np.inf
+    for start in range(0, len(entries), N_LANES):
+        block = load(values, start)
+        # Two counts, of the even and the odd places, let their additions overlap.
+        n_even = splat(0.0)
+        n_odd = splat(0.0)
+        values[len(entries)] = np.inf  # completes the last pair
         for i in range((len(entries) + 1) // 2):
-            even = where(values[np.uint64(2 * i)] < own, even + 1.0, even)
-            odd = where(values[np.uint64(2 * i + 1)] < own, odd + 1.0, odd)
-        store(ranks, block, even + odd)
+            n_even = where(values[np.uint64(2 * i)] < block, n_even + 1.0, n_even)
+            n_odd = where(values[np.uint64(2 * i + 1)] < block, n_odd + 1.0, n_odd)
+        store(ranks, start, n_even + n_odd)
+
+    next_place = sorter.counts  # by rank
     for i in range(len(entries)):
-        taken[i], sorter.spare_entries[i] = i, entries[i]
+        next_place[i] = i
+        sorter.spare_entries[i] = entries[i]
     for i in range(len(entries)):
         rank = np.uint32(np.int32(ranks[i]))
-        entries[taken[rank]] = np.int64(rank) << RANK_SHIFT | sorter.spare_entries[i]
-        taken[rank] += 1
+        entries[next_place[rank]] = (np.int64(rank) << RANK_SHIFT) | sorter.spare_entries[i]
+        next_place[rank] += 1
 
 
 @helper
 def rank_by_bin(bins: Bins, place: int, rows: Indices, entries: Ints, sorter: Sorter) -> bool:
-    """Like `rank_rows` and quicker, by a counting sort, if no row's bin is mixed. Say if none is.
+    """Try to turn sample positions into a sorted list by their bins; return whether that worked.
 
-    One cache line holds the bins of all a row's features, where values take a line each.
+    That fails if a row's bin may hold several values, or if the bins far outnumber the rows. It is
+    quicker than `rank_rows`: a row's bins share one cache line, where its values take a line each.
     """
-    first = bins.starts[place]
+    first_bin = bins.starts[place]
     codes = sorter.buckets
-    n_bins = np.int64(bins.starts[place + 1] - first)
-    is_mixed = bins.is_mixed[first:]
+    n_bins = np.int64(bins.starts[place + 1] - first_bin)
+    is_mixed = bins.is_mixed[first_bin:]
     if n_bins > 4 * len(entries):
         return False
     for i in range(len(entries)):
-        code = codes[i] = bins.by_row[rows[np.uint64(entries[i])], np.uint64(place)]
+        code = bins.by_row[rows[np.uint64(entries[i])], np.uint64(place)]
+        codes[i] = code
         if is_mixed[code]:
             return False
-    rank_by_counts(n_bins, entries, sorter)
+    rank_codes(n_bins, entries, sorter)
     return True
 
 
 @helper
-def rank_by_counts(n_bins: int, entries: Ints, sorter: Sorter) -> None:
-    """Like `rank_values`, for small codes in `sorter.buckets`. The last code means missing."""
+def rank_codes(n_codes: int, entries: Ints, sorter: Sorter) -> None:
+    """Turn sample positions into a sorted list, by their small codes in `sorter.buckets`.
+
+    The last code means a missing value.
+    """
     codes = sorter.buckets
     counts = sorter.counts
-    for code in range(n_bins):
+    for code in range(n_codes):
         counts[code] = 0
     for i in range(len(entries)):
         counts[codes[i]] += 1
         sorter.spare_entries[i] = entries[i]
+
+    ranks = counts[n_codes:]
     n_before = 0
-    ranks = counts[n_bins:]
-    for code in range(n_bins):
+    for code in range(n_codes):  # each count becomes the place of its code's next entry
         count = counts[code]
-        counts[code] = ranks[code] = n_before
+        counts[code] = n_before
+        ranks[code] = n_before
         n_before += count
-    ranks[n_bins - 1] = MISSING_RANK
+    ranks[n_codes - 1] = MISSING_RANK
     for i in range(len(entries)):
         code = codes[i]
-        entries[counts[code]] = np.int64(ranks[code]) << RANK_SHIFT | sorter.spare_entries[i]
+        entries[counts[code]] = (np.int64(ranks[code]) << RANK_SHIFT) | sorter.spare_entries[i]
         counts[code] += 1
 
 
 @helper
 def rank_rows(column: Record, rows: Indices, entries: Ints, sorter: Sorter) -> None:
-    """Turn sample positions into a sorted list of entries, with the missing values last."""
+    """Turn sample positions into a sorted list, by their rows' values in a column."""
     values = sorter.values
     for i in range(len(entries)):  # a loop of its own keeps many cache misses in flight
         values[i] = value_at(column, rows[np.uint64(entries[i])])
@@ -213,7 +237,8 @@ def rank_rows(column: Record, rows: Indices, entries: Ints, sorter: Sorter) -> N
 
 @helper
 def rank_values(entries: Ints, sorter: Sorter) -> None:
-    """The same, once their values are in `sorter.values`."""
+    """Turn sample positions into a sorted list, by their values in `sorter.values`."""
+    # Put the missing values last. Writing to both sides avoids an unpredictable branch.
     values = sorter.values
     n_present = 0
     for i in range(len(entries)):
@@ -224,7 +249,8 @@ def rank_values(entries: Ints, sorter: Sorter) -> None:
         sorter.spare_entries[np.uint64(i - n_present)] = entry
         n_present += value == value
     for i in range(n_present, len(entries)):
-        entries[i] = MISSING_RANK << RANK_SHIFT | sorter.spare_entries[i - n_present]
+        entries[i] = (MISSING_RANK << RANK_SHIFT) | sorter.spare_entries[i - n_present]
+
     if n_present <= _MOST_COUNTED:
         _rank_by_counting(entries[:n_present], sorter)
         return

@@ -19,85 +19,101 @@ class FeatureStore(Bundle):
 
     columns: Records
     bins: Bins
-    #: If not empty, the numeric features again. A small node's values then share cache lines.
+    #: Columns that point into a copy of the numeric features, laid out row by row; or no columns.
+    #: In such a copy, the values that a small node reads share cache lines.
     copied: Records
-    copied_below: Ints  # the size of node that reads those
-    copy: Codes  # the memory that they point into
+    copied_below: Ints  # one number: nodes with fewer rows read the copy
+    copy: Codes  # the copy's memory
 
 
 @dataclass(frozen=True, eq=False)
 class SparseStore(FeatureStore):
-    """The non-zero values as well, in order of feature and then of value."""
+    """A feature store with a sparse matrix's stored values, ordered by feature and then value."""
 
     values: Floats
-    rows: Indices
-    features: Indices
-    starts: Ints  # by feature
-    by_row: Indices  # the indices of each row's values
-    row_starts: Ints
+    rows: Indices  # by value
+    features: Indices  # by value
+    starts: Ints  # by feature: the index of its first value
+    by_row: Indices  # the indices of the values, row by row
+    row_starts: Ints  # by row: where its indices begin in `by_row`
 
 
 @inlined
-def nearest(store: FeatureStore, column: Record, n_rows: int) -> Record:
-    """A numeric column, or any copy of it that is quicker for a node of this size to read."""
+def quickest_copy(store: FeatureStore, column: Record, n_rows: int) -> Record:
+    """Return a numeric column, or its copy if a node of `n_rows` reads that more quickly."""
     return store.copied[column["place"]] if n_rows < store.copied_below[0] else column
 
 
 def place_columns(columns: Records) -> Records:
-    """A copy of the columns with each one's `place` and `binned` set."""
-    placed = columns.view(np.uint8).copy().view(columns.dtype)
+    """Return a copy of the columns with each one's `place` and `binned` set.
+
+    A numeric column's `place` is its index among the numeric columns. A category's is where its
+    best subset lies in `Levels.subsets`. `binned` is the index among the binned columns, or NONE.
+    """
+    placed = columns.view(np.uint8).copy().view(columns.dtype)  # records copy slowly, by field
     n_levels = columns["n_levels"]
-    sizes = np.where(n_levels > 0, n_levels + 2, 0)
-    places_of_numbers = (n_levels == 0).cumsum(dtype=np.int64) - 1
-    placed["place"] = np.where(n_levels > 0, sizes.cumsum() - sizes, places_of_numbers)
+    is_category = n_levels > 0
+    subset_sizes = np.where(is_category, n_levels + 2, 0)
+    subset_starts = subset_sizes.cumsum() - subset_sizes
+    numeric_indices = (~is_category).cumsum(dtype=np.int64) - 1
+    placed["place"] = np.where(is_category, subset_starts, numeric_indices)
     is_binned = can_bin(columns)
     placed["binned"] = np.where(is_binned, is_binned.cumsum(dtype=np.int64) - 1, NONE)
     return placed
 
 
 def plain_store(columns: Records, bins: Bins | None = None) -> FeatureStore:
-    """The columns where they lie, and any bins."""
-    no_copy = columns[:0], np.zeros(1, np.int64), np.empty(0, np.uint8)
-    return FeatureStore(columns, bins or no_bins(), *no_copy)
-
-
-def copied_store(columns: Records, matrix: Matrix) -> FeatureStore:
-    """With a copy of the numbers, row by row, as float32 if that holds them all."""
-    values = matrix.select(np.flatnonzero(columns["n_levels"] == 0)).by_row(np.float64)
-    with np.errstate(over="ignore"):
-        narrow = values.astype(np.float32)
-    values = values if ((narrow < values) | (narrow > values)).any() else narrow
-    copy = Matrix(*values.shape)
-    below = np.array([matrix.n_rows // BY_ROW_BELOW], np.int64)
-    copy.put(range(values.shape[1]), values)
-    return FeatureStore(columns, no_bins(), copy.columns, below, values.reshape(-1).view(np.uint8))
-
-
-def _stable_order(keys: Indices) -> Indices:
-    """A stable argsort, several times faster than NumPy's."""
-    return np.sort(keys.astype(np.int64) << 32 | np.arange(len(keys), dtype=np.int64)).astype(
-        np.uint32
+    """Return a store of the columns where they lie, and of any bins."""
+    return FeatureStore(
+        columns=columns,
+        bins=bins or no_bins(),
+        copied=columns[:0],
+        copied_below=np.zeros(1, np.int64),
+        copy=np.empty(0, np.uint8),
     )
 
 
+def copied_store(columns: Records, matrix: Matrix) -> FeatureStore:
+    """Return a store with a row-by-row copy of the numbers, in float32 if that loses nothing."""
+    values = matrix.select(np.flatnonzero(columns["n_levels"] == 0)).by_row(np.float64)
+    with np.errstate(over="ignore"):
+        narrow = values.astype(np.float32)
+    is_rounded = (narrow < values) | (narrow > values)  # `!=` would count NaN too
+    if not is_rounded.any():
+        values = narrow
+    copy = Matrix(*values.shape)
+    copy.put(range(values.shape[1]), values)
+    return FeatureStore(
+        columns=columns,
+        bins=no_bins(),
+        copied=copy.columns,
+        copied_below=np.array([matrix.n_rows // BY_ROW_BELOW], np.int64),
+        copy=values.reshape(-1).view(np.uint8),
+    )
+
+
+def _stable_order(keys: Indices) -> Indices:
+    """Return a stable argsort of 32-bit keys, several times faster than NumPy's."""
+    keys_and_indices = (keys.astype(np.int64) << 32) | np.arange(len(keys), dtype=np.int64)
+    return np.sort(keys_and_indices).astype(np.uint32)  # the cast keeps the indices
+
+
 def sparse_store(columns: Records, sparse: Any) -> SparseStore:
-    """The values of a CSC matrix, sorted within each column and indexed by row."""
+    """Return a store of a CSC matrix's values, sorted within each column and indexed by row."""
     if sparse.nnz >= 2**31:
         raise ValueError(f"X stores {sparse.nnz:,} values, and the limit is {2**31 - 1:,}.")
     starts = sparse.indptr.astype(np.int64)
     features = np.arange(sparse.shape[1], dtype=np.uint32).repeat(np.diff(starts))
     by_value = np.argsort(sparse.data)
     order = by_value[_stable_order(features[by_value])]
-    values = sparse.data[order]
     rows = sparse.indices[order].astype(np.uint32)
-    row_starts = np.concatenate([[0], np.bincount(rows, minlength=sparse.shape[0]).cumsum()])
-    by_row = _stable_order(rows)
+    values_per_row = np.bincount(rows, minlength=sparse.shape[0])
     return SparseStore(
         **plain_store(columns).members(),
-        values=values,
+        values=sparse.data[order],
         rows=rows,
         features=features,
         starts=starts,
-        by_row=by_row,
-        row_starts=row_starts,
+        by_row=_stable_order(rows),
+        row_starts=np.concatenate([[0], values_per_row.cumsum()]),
     )

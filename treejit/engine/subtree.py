@@ -25,17 +25,18 @@ from treejit.model import Tree
 from treejit.model.builder import NodeArrays, Part
 from treejit.model.leaf_classes import LeafClasses
 
-_FIRST_BYTES = 2**25  # of which only what is used takes memory
-_RECENT_NODES = 64
+_FIRST_BYTES = 2**25  # the most that a new subtree reserves; only the pages in use take memory
+_RECENT_NODES = 64  # among many classes, only this many of the newest nodes keep their statistics
 
+#: Where the growth loop stands, between its calls.
 PROGRESS = record(
-    n_nodes="i8",
-    n_open="i8",
-    n_levels="i8",
-    unfilled="i8",  # a node whose slot awaits its rows, or NONE
-    is_filled="?",
-    sibling="i8",  # its sibling, holding their parent's histogram, or NONE
-    row_mask="i8",  # a node's row of the statistics is its index and this
+    n_nodes="i8",  # how much of `Subtree.nodes` is in use
+    n_open="i8",  # how much of `Subtree.frontier`
+    n_levels="i8",  # how much of `Subtree.levels`
+    unfilled="i8",  # a node whose histogram is to be filled next, or NONE
+    is_filled="?",  # Python has been asked to fill that histogram
+    sibling="i8",  # that node's sibling, if the sibling holds their parent's histogram; else NONE
+    row_mask="i8",  # `index & row_mask` is a node's row of `Subtree.statistics`
     fork="i8",  # a node to hand to another thread, or NONE
 )
 
@@ -45,124 +46,150 @@ class Subtree(Bundle):
     """A subtree under construction."""
 
     progress: Record
-    nodes: Records
+    nodes: Records  # in the order in which they were made; see `node.py`
     statistics: Floats  # by node; or among many classes, of the newest nodes alone
-    levels: NDArray[np.int32]  # for each subset split, 2 * code + goes left, in code order
-    frontier: Indices  # a heap of open nodes
+    levels: NDArray[np.int32]  # for each split of a category: 2 * code + goes left, in code order
+    frontier: Indices  # a heap of the open nodes; see `frontier.py`
+
+    @property
+    def used_nodes(self) -> Records:
+        """The nodes made so far."""
+        return self.nodes[: self.progress["n_nodes"]]
 
 
 def new_root(n_rows: int, seed: int) -> Record:
-    """The node that holds a whole sample."""
+    """Return the node that holds a whole sample."""
     root = np.zeros(1, NODE)[0]
-    root["stop"], root["seed"], root["low"], root["high"] = n_rows, seed, -np.inf, np.inf
+    root["stop"] = n_rows
+    root["seed"] = seed
+    root["low"] = -np.inf
+    root["high"] = np.inf
     return root
 
 
 @inlined
 def stats_row(subtree: Subtree, index: int) -> np.uint64:
-    """Where a node's statistics lie, unless newer nodes have taken their place."""
+    """Return a node's row of `subtree.statistics`, which a newer node may have overwritten."""
     return np.uint64(index & subtree.progress["row_mask"])
 
 
 def new_subtree(
-    root: Record, width: int, most_leaves: int, keeps_stats: bool, least_nodes: int = 1
+    root: Record, width: int, max_leaves: int, keeps_stats: bool, min_nodes: int = 1
 ) -> Subtree:
-    """A subtree that starts from a copy of this node, whose statistics have `width` numbers."""
-    n_nodes = 2 * min(int(root["stop"] - root["start"]), most_leaves) + 1
-    n_nodes = min(n_nodes, _FIRST_BYTES // (NODE.itemsize + 8 * width * keeps_stats) + 3)
-    n_nodes = max(n_nodes, least_nodes)
+    """Return a subtree that starts from a copy of `root`, with statistics of `width` numbers."""
+    n_rows = int(root["stop"] - root["start"])
+    most_nodes = 2 * min(n_rows, max_leaves) + 1
+    node_bytes = NODE.itemsize + (8 * width if keeps_stats else 0)
+    capacity = max(min(most_nodes, _FIRST_BYTES // node_bytes + 3), min_nodes)
+
     progress = np.zeros(1, PROGRESS)[0]
-    nodes = np.empty(n_nodes, NODE)
-    progress["unfilled"] = progress["sibling"] = progress["fork"] = NONE
+    progress["unfilled"] = NONE
+    progress["sibling"] = NONE
+    progress["fork"] = NONE
     progress["row_mask"] = -1 if keeps_stats else _RECENT_NODES - 1
+    nodes = np.empty(capacity, NODE)
     nodes[0] = root
     nodes["slot"][0] = NONE
-    statistics = np.empty((n_nodes if keeps_stats else _RECENT_NODES, width))
     return Subtree(
-        progress, nodes, statistics, np.empty(256, np.int32), np.empty(n_nodes, np.uint32)
+        progress=progress,
+        nodes=nodes,
+        statistics=np.empty((capacity if keeps_stats else _RECENT_NODES, width)),
+        levels=np.empty(256, np.int32),
+        frontier=np.empty(capacity, np.uint32),
     )
 
 
 def enlarged(subtree: Subtree, n_codes: int) -> Subtree:
-    """The subtree with room for two more nodes and `n_codes` more levels, and then some."""
+    """Return the subtree with room for at least two more nodes and `n_codes` more levels."""
     progress = subtree.progress
     levels = subtree.levels
     nodes = subtree.nodes
     statistics = subtree.statistics
     frontier = subtree.frontier
     if progress["n_nodes"] + 2 > len(nodes):
-        size = min(3 * len(nodes), 2 * int(nodes[0]["stop"] - nodes[0]["start"]) + 1)
-        nodes = _extended(nodes, size)
-        frontier = _extended(frontier, size)
-        statistics = _extended(statistics, size) if progress["row_mask"] < 0 else statistics
+        n_rows = int(nodes[0]["stop"] - nodes[0]["start"])
+        capacity = min(3 * len(nodes), 2 * n_rows + 1)
+        nodes = _extended(nodes, capacity)
+        frontier = _extended(frontier, capacity)
+        keeps_stats = progress["row_mask"] == -1
+        if keeps_stats:
+            statistics = _extended(statistics, capacity)
     if progress["n_levels"] + n_codes > len(levels):
         levels = _extended(levels, 3 * len(levels) + n_codes)
     return Subtree(progress, nodes, statistics, levels, frontier)
 
 
 def _extended(array: np.ndarray, size: int) -> np.ndarray:
+    """Return a copy of an array, with unset items up to this length."""
     longer = np.empty((size, *array.shape[1:]), array.dtype)
     longer[: len(array)].view(np.uint8)[:] = array.view(np.uint8)  # records copy slowly, by field
     return longer
 
 
 @kernel
-def _finalise(search: Search, subtree: Subtree, arrays: NodeArrays, ids: Ints) -> None:
+def _write_nodes(search: Search, subtree: Subtree, arrays: NodeArrays, ids: Ints) -> None:
+    """Copy each node of a subtree into the tree's arrays, at the place that `ids` gives it."""
     for index in range(len(ids)):
         node = subtree.nodes[index]
         i = np.uint64(ids[index])
-        arrays.feature[i], arrays.threshold[i] = node["feature"], node["threshold"]
-        arrays.missing_left[i], arrays.saw_missing[i] = node["missing_left"], node["saw_missing"]
-        arrays.level_start[i], arrays.n_levels[i] = node["level_start"], node["n_levels"]
-        arrays.n_rows[i], arrays.weight[i] = node["stop"] - node["start"], node["weight"]
+        arrays.feature[i] = node["feature"]
+        arrays.threshold[i] = node["threshold"]
+        arrays.missing_left[i] = node["missing_left"]
+        arrays.saw_missing[i] = node["saw_missing"]
+        arrays.level_start[i] = node["level_start"]
+        arrays.n_levels[i] = node["n_levels"]
+        arrays.n_rows[i] = node["stop"] - node["start"]
+        arrays.weight[i] = node["weight"]
         arrays.scaled_impurity[i] = node["cost"] / node["weight"]
         arrays.neighbours[i, 0] = node["below"]
         arrays.neighbours[i, 1] = node["above"]
-        if arrays.value.shape[1]:
+        if arrays.value.shape[1]:  # among many classes, `leaf_classes` gives the values
             criterion.leaf_value(search, node, subtree.statistics[index], arrays.value[i])
 
 
 def as_part(subtree: Subtree, search: Search) -> Part:
-    """A grown subtree, for a `TreeBuilder`."""
-    nodes = subtree.nodes[: subtree.progress["n_nodes"]]
+    """Return a grown subtree in the form that a `TreeBuilder` takes."""
+    nodes = subtree.used_nodes
 
     def write(arrays: NodeArrays, ids: Ints) -> None:
-        _finalise(search, subtree, arrays, ids)
+        _write_nodes(search, subtree, arrays, ids)
 
     return Part(nodes["left"], subtree.levels[: subtree.progress["n_levels"]], write)
 
 
 @kernel
 def _list_classes(
-    ranges: tuple[Ints, Ints],
+    first_positions: Ints,
+    n_rows: Ints,
     sample: Sample,
     sums: Floats,
     starts: Ints,
     classes: Ints,
     weights: Floats,
 ) -> None:
-    (firsts, n_rows) = ranges
+    """List the classes among each node's rows, with their weights. `sums` is zero scratch."""
     n_listed = 0
-    for node in range(len(firsts)):
+    for node in range(len(first_positions)):
         starts[node] = n_listed
-        for position in range(firsts[node], firsts[node] + n_rows[node]):
-            label = classes[n_listed] = np.int32(sample.targets[position])
-            n_listed += sums[label] == 0.0
+        first = first_positions[node]
+        for position in range(first, first + n_rows[node]):
+            label = np.int32(sample.targets[position])
+            classes[n_listed] = label
+            n_listed += sums[label] == 0.0  # keeps a new class, without an unpredictable branch
             sums[label] += weight_at(sample, position)
         for entry in range(starts[node], n_listed):
             weights[entry] = sums[classes[entry]]
             sums[classes[entry]] = 0.0
-    starts[len(firsts)] = n_listed
+    starts[len(first_positions)] = n_listed
 
 
 def leaf_classes(tree: Tree, sample: Sample, n_classes: int) -> LeafClasses:
-    """The classes in a tree's leaves, from the sample as its growth left it."""
+    """Return the classes in a tree's leaves, from the sample as the tree's growth left it."""
     starts = np.empty(tree.node_count + 1, np.int64)
-    n_rows = len(sample.rows)
-    classes = np.empty(n_rows + 1, np.int32)
-    weights = np.empty(n_rows)
-    ranges = tree.row_starts(), tree.n_rows * (tree.left < 0)
-    _list_classes(ranges, sample, np.zeros(n_classes), starts, classes, weights)
-    return LeafClasses(
-        n_classes, starts, classes[: starts[-1]].copy(), weights[: starts[-1]].copy()
-    )
+    classes = np.empty(len(sample.rows) + 1, np.int32)
+    weights = np.empty(len(sample.rows))
+    leaf_rows = np.where(tree.left < 0, tree.n_rows, 0)
+    sums = np.zeros(n_classes)
+    _list_classes(tree.row_starts(), leaf_rows, sample, sums, starts, classes, weights)
+    n_listed = starts[-1]
+    return LeafClasses(n_classes, starts, classes[:n_listed].copy(), weights[:n_listed].copy())

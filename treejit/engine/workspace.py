@@ -17,9 +17,9 @@ from treejit.engine.sorting import Sorter, new_sorter
 from treejit.engine.splitters.keys import Keys, new_keys
 from treejit.engine.store import FeatureStore, SparseStore
 
-#: A thread's histograms take about the first size, and at most the second if two fit in it.
-_HISTOGRAM_BYTES = 8 * 2**20, 64 * 2**20
-#: Collecting a sparse value through its row, and sorting it, costs as much as passing this many by.
+_USUAL_HISTOGRAM_BYTES = 8 * 2**20  # for each thread, if that holds 16 histograms
+_MOST_HISTOGRAM_BYTES = 64 * 2**20  # unless two histograms need more
+#: To collect a sparse value through its row, and sort it, costs as much as to filter this many.
 COST_BY_ROW = 10
 
 SPARSE_STATE = record(
@@ -32,17 +32,22 @@ SPARSE_STATE = record(
 class Levels(Bundle):
     """Scratch space to search the subsets of one feature's levels."""
 
-    statistics: Floats  # by code, with missing last; all zero between searches
-    codes: Ints  # the levels present
-    sides: Flags  # by index into `codes`
-    found: NDArray[np.int32]  # by feature: a count, then its best split as in `Subtree.levels`
+    statistics: Floats  # by code, with the missing level last; all zero between searches
+    codes: Ints  # the levels that are present in the node
+    sides: Flags  # by index into `codes`: whether the level is on the left
+    #: From each category's `place` on: a count, then its best subset as in `Subtree.levels`.
+    subsets: NDArray[np.int32]
 
     @classmethod
     def empty(cls, n_levels: Ints, width: int) -> Self:
-        """For features with these numbers of levels, and statistics of `width` numbers."""
+        """Return space for features with these numbers of levels, and statistics of this width."""
         size = int(n_levels.max()) + 1
-        found = np.empty((n_levels + 2).sum(), np.int32)
-        return cls(np.zeros((size, width)), np.empty(size, np.int64), np.empty(size, bool), found)
+        return cls(
+            statistics=np.zeros((size, width)),
+            codes=np.empty(size, np.int64),
+            sides=np.empty(size, bool),
+            subsets=np.empty((n_levels + 2).sum(), np.int32),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +60,7 @@ class Workspace(Bundle):
     levels: Levels
     features: Ints  # in the order of the node's draw
     draws: Floats  # by feature: its random threshold
-    slots: Records
+    slots: Records  # by histogram; see `slots.py`
     histograms: Floats  # (slots, bins, statistics)
     bounds: Floats  # by bin: the most that a cut inside it can gain
     lists: Ints  # (numeric features, rows): the sorted entries of a small subtree
@@ -84,38 +89,55 @@ class RandomWorkspace(Workspace):
     """A workspace for random thresholds in dense columns, so that only such fits compile them."""
 
 
+def _count_slots(search: Search, n_bins: int) -> int:
+    """Return how many histograms a thread keeps."""
+    subtracts_histograms = type(search) is Search
+    if not n_bins or not subtracts_histograms:
+        return 1
+    histogram_bytes = 8 * search.bin_width * n_bins
+    wanted = max(_USUAL_HISTOGRAM_BYTES // histogram_bytes, 16)
+    affordable = min(_MOST_HISTOGRAM_BYTES // histogram_bytes, 1_024)
+    return max(min(wanted, affordable), 2)
+
+
 def new_workspace(
     store: FeatureStore, search: Search, n_rows: int, list_rows: int, settings: Settings
 ) -> Workspace:
-    """For nodes of up to `n_rows`, with sorted lists for those of up to `list_rows`."""
+    """Return a workspace for nodes of up to `n_rows`, with sorted lists of up to `list_rows`.
+
+    The class of the workspace chooses the splitter (see `splitters/choice.py`).
+    """
     width = len(search.total)
     n_levels = store.columns["n_levels"]
-    n_bins = store.bins.starts[-1]
-    usual, most = (
-        size // (8 * search.bin_width * max(int(n_bins), 1)) for size in _HISTOGRAM_BYTES
-    )
-    n_slots = max(min(max(usual, 16), most, 1_024), 2) if n_bins else 1
-    shape = n_slots if type(search) is Search else 1, int(n_bins), search.bin_width
+    n_features = len(n_levels)
+    n_bins = int(store.bins.starts[-1])
+    n_slots = _count_slots(search, n_bins)
+    histogram_shape = (n_slots, n_bins, search.bin_width)
+    n_sorted = n_rows
     if isinstance(store, SparseStore):
-        n_rows = max(n_rows, len(store.values) // COST_BY_ROW) + 1
+        n_sorted = max(n_rows, len(store.values) // COST_BY_ROW) + 1
     space = Workspace(
         store=store,
         search=search,
-        sorter=new_sorter(max(n_rows, int(n_levels.max()) + 1)),
+        sorter=new_sorter(max(n_sorted, int(n_levels.max()) + 1)),
         levels=Levels.empty(n_levels, width),
-        features=np.delete(np.arange(len(n_levels), dtype=np.int64), list(settings.excluded)),
-        draws=np.empty(len(n_levels)),
-        slots=np.zeros(shape[0], SLOT),
-        histograms=aligned(math.prod(shape)).reshape(shape),
+        features=np.delete(np.arange(n_features, dtype=np.int64), list(settings.excluded)),
+        draws=np.empty(n_features),
+        slots=np.zeros(n_slots, SLOT),
+        histograms=aligned(math.prod(histogram_shape)).reshape(histogram_shape),
         bounds=np.empty(n_bins),
         lists=np.empty((np.count_nonzero(n_levels == 0), list_rows), np.int64),
     )
     if isinstance(store, RankStore):
-        search.best["is_by_class"] = True
-        return RankWorkspace(**space.members(), keys=new_keys(n_rows, len(n_levels), width))
-    if not isinstance(store, SparseStore):
-        return RandomWorkspace(**space.members()) if settings.splitter == "random" else space
-    state = np.zeros(1, SPARSE_STATE)[0]
-    positions = np.zeros(len(store.row_starts) - 1, np.int64)
-    runs = np.zeros((len(n_levels), 3), np.int64)
-    return SparseWorkspace(**space.members(), state=state, positions=positions, runs=runs)
+        search.node["is_by_class"] = True
+        return RankWorkspace(**space.members(), keys=new_keys(n_rows, n_features, width))
+    if isinstance(store, SparseStore):
+        return SparseWorkspace(
+            **space.members(),
+            state=np.zeros(1, SPARSE_STATE)[0],
+            positions=np.zeros(len(store.row_starts) - 1, np.int64),
+            runs=np.zeros((n_features, 3), np.int64),
+        )
+    if settings.splitter == "random":
+        return RandomWorkspace(**space.members())
+    return space

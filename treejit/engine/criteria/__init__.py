@@ -1,4 +1,4 @@
-"""Measures of impurity, a file each. To add one, see `criterion.py`, and name it below."""
+"""The criteria, a file each. To add a criterion, see `criterion.py`, and name it in `CRITERIA`."""
 
 from treejit.engine.criteria.absolute_error import AbsoluteError
 from treejit.engine.criteria.criterion import Criterion
@@ -25,5 +25,7 @@ CRITERIA: dict[str, type[Criterion]] = {
 
 
 def criterion_class(given: str | CustomCriterion) -> type[Criterion]:
-    """That of a name, or of a user's functions."""
-    return Custom if isinstance(given, CustomCriterion) or given == CUSTOM else CRITERIA[given]
+    """Return the class for an estimator's `criterion`, which is a name or a custom criterion."""
+    if isinstance(given, CustomCriterion) or given == CUSTOM:
+        return Custom
+    return CRITERIA[given]

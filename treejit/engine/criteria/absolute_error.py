@@ -1,4 +1,9 @@
-"""Absolute error. Leaves hold medians, which no sums can give, so its search keeps more."""
+"""Absolute error, whose leaves hold medians.
+
+No sums can give a median, so the search keeps each side's targets in order (see `medians.py`). An
+exact gain is still slow. So the search keeps a cheap ceiling on the gain as rows move, and works
+out the exact gain only when that ceiling could win.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +15,7 @@ from treejit.engine.constraints import is_monotonic
 from treejit.engine.criteria import criterion, medians, multi_output
 from treejit.engine.criteria.medians import Medians
 from treejit.engine.criteria.multi_output import MeanLoss, MultiOutputSearch
-from treejit.engine.sample import Sample, part_of
+from treejit.engine.sample import Sample, sample_at
 from treejit.engine.search import Search, is_large_enough
 from treejit.engine.statistics import FIRST_SUM, ROWS, WEIGHT, add_stats, set_stats
 from treejit.engine.ties import tolerance
@@ -21,12 +26,14 @@ class MedianSearch(MultiOutputSearch):
     """A search that knows each side's median."""
 
     medians: Medians
-    first_of_level: Ints  # each level's rows, as a linked list
-    next_of_level: Ints
+    # Each level's rows, as a linked list of offsets in the node:
+    first_of_level: Ints  # by level
+    next_of_level: Ints  # by row; NONE ends a list
 
 
 @helper
 def _exact_gain(search: MedianSearch) -> float:
+    """Return the absolute error that the split removes, averaged over the outputs."""
     left = search.left
     total = search.total
     cost = 0.0
@@ -35,11 +42,11 @@ def _exact_gain(search: MedianSearch) -> float:
         right_weight = total[WEIGHT] - left[WEIGHT]
         cost += medians.side_cost(search.medians, output, False, left[WEIGHT], left[k])
         cost += medians.side_cost(search.medians, output, True, right_weight, total[k] - left[k])
-    return max(search.best["cost"] - cost / search.outputs.shape[1], 0.0)
+    return max(search.node["cost"] - cost / search.outputs.shape[1], 0.0)
 
 
 class AbsoluteError(MeanLoss):
-    """The mean distance of a node's targets from their median."""
+    """Absolute error: the mean distance of a node's targets from their median."""
 
     search_type = MedianSearch
     power = 1
@@ -62,21 +69,23 @@ class AbsoluteError(MeanLoss):
         return abs(target - value)
 
     @staticmethod
-    def measure(search: MedianSearch, part: Sample, node: Record, stats: Floats) -> None:
-        multi_output.weigh_node(search, part, node, stats)
+    def summarise(search: MedianSearch, node_sample: Sample, node: Record, stats: Floats) -> None:
+        multi_output.weigh_node(search, node_sample, node, stats)
         values = stats[FIRST_SUM:]
         sorter = search.medians.sorter
         for output in range(len(values)):
-            values[output] = medians.median_of(part, search.outputs, output, stats[WEIGHT], sorter)
-        node["cost"] = multi_output.mean_loss(search, part, values)
+            values[output] = medians.median_of(
+                node_sample, search.outputs, output, stats[WEIGHT], sorter
+            )
+        node["cost"] = multi_output.mean_loss(search, node_sample, values)
 
     @staticmethod
     def start(
         search: MedianSearch, sample: Sample, node: Record, stats: Floats, centre: float
     ) -> None:
-        part = part_of(sample, node)
-        multi_output.sum_outputs(search, part, stats, True)
-        medians.rank_targets(search.medians, part, search.outputs, search.total[WEIGHT])
+        node_sample = sample_at(sample, node)
+        multi_output.sum_outputs(search, node_sample, stats, True)
+        medians.rank_targets(search.medians, node_sample, search.outputs, search.total[WEIGHT])
 
     @staticmethod
     def clear_left(search: MedianSearch) -> None:
@@ -85,14 +94,17 @@ class AbsoluteError(MeanLoss):
 
     @staticmethod
     def move_left(search: MedianSearch, sample: Sample, position: int) -> None:
-        criterion.add_row(search, search.left, sample, position, 1.0)
-        medians.move_row(search.medians, position - search.best["start"], 1.0)
+        criterion.add_row(search, search.left, sample, position)
+        medians.move_row(search.medians, position - search.node["start"], 1.0)
 
     @staticmethod
-    def add_to_level(search: MedianSearch, levels: Floats, code: int, part: Sample, i: int) -> None:
-        search.next_of_level[i] = search.first_of_level[code] if levels[code, ROWS] else NONE
+    def add_to_level(
+        search: MedianSearch, levels: Floats, code: int, node_sample: Sample, i: int
+    ) -> None:
+        has_rows = levels[code, ROWS] > 0.0
+        search.next_of_level[i] = search.first_of_level[code] if has_rows else NONE
         search.first_of_level[code] = i
-        criterion.add_row(search, levels[code], part, i, 1.0)
+        criterion.add_row(search, levels[code], node_sample, i)
 
     @staticmethod
     def move_level(search: MedianSearch, levels: Floats, code: int, sign: float) -> None:
@@ -115,15 +127,17 @@ class AbsoluteError(MeanLoss):
 
     @staticmethod
     def is_allowed(search: MedianSearch) -> bool:
-        if not is_large_enough(search) or search.best["direction"] == 0:
-            return is_large_enough(search)
-        left = medians.side_median(search.medians, False, search.left[WEIGHT])
-        right = medians.side_median(
-            search.medians, True, search.total[WEIGHT] - search.left[WEIGHT]
-        )
-        return is_monotonic(search.best, search.centres[FIRST_SUM], left, right)
+        if not is_large_enough(search):
+            return False
+        if search.limits["direction"] == 0:
+            return True
+        left_weight = search.left[WEIGHT]
+        right_weight = search.total[WEIGHT] - left_weight
+        left_median = medians.side_median(search.medians, False, left_weight)
+        right_median = medians.side_median(search.medians, True, right_weight)
+        return is_monotonic(search.limits, search.centres[FIRST_SUM], left_median, right_median)
 
     @staticmethod
     def level_penalty(search: Search, n_levels: int, multiple: float) -> float:
-        """The factor is that of normal errors."""
-        return multiple * (np.pi / 4 * search.best["cost"] / search.total[ROWS])
+        # With normal errors, a meaningless level gains about pi / 4 of a row's mean cost.
+        return multiple * (np.pi / 4 * search.node["cost"] / search.total[ROWS])

@@ -3,7 +3,8 @@
 A node's *cost* is its weight times its impurity, and a split's *gain* is the cost that it removes.
 
 Static methods are compiled. Each takes the node's `Search` first, and is called through the
-virtual function of the same name at the end of this file. So one compiled grower serves them all.
+virtual function of the same name at the end of this file. So one compiled grower serves every
+criterion.
 """
 
 import copy
@@ -32,13 +33,14 @@ class Accumulator(ABC):
     """How rows are summed into statistics. `ClassCounts` and `MeanLoss` provide all of this."""
 
     search_type: ClassVar[type[Search]] = Search
-    #: Whether it must see the weights as they were given, and not in a safer unit.
+    #: Whether the criterion must see the weights as they were given, and not in a safer unit.
     keeps_weights: ClassVar[bool] = False
+    #: Whether a category's levels are ordered by a value that `finish_level` works out.
     orders_by_value: ClassVar[bool] = False
 
     def __init__(self, data: Dataset) -> None:
         self.data = data
-        #: Of a node's value: (outputs, classes or 1).
+        #: The shape of a node's value: (outputs, classes or 1).
         self.shape = data.outputs.shape[1], max(data.n_classes, 1)
 
     @property
@@ -48,41 +50,41 @@ class Accumulator(ABC):
 
     @abstractmethod
     def targets(self, rows: Indices) -> tuple[Floats, int]:
-        """`Sample.targets` for some rows, and the power of two that was divided out of them."""
+        """Return `Sample.targets` for some rows, and the power of two divided out of them."""
 
     def on(self, matrix: Matrix) -> Self:
-        """The same for other features of the same rows."""
+        """Return a copy of the criterion for other features of the same rows."""
         twin = copy.copy(self)
         twin.data = replace(self.data, matrix=matrix)
         return twin
 
     def search_members(self, max_rows: int) -> dict[str, Any]:
-        """What its `search_type` holds beyond a `Search`, for nodes of up to so many rows."""
+        """Return what `search_type` adds to a `Search`, for nodes of up to `max_rows`."""
         return {}
 
     def new_search(self, max_rows: int) -> Search:
-        """Scratch space for one thread to search nodes of up to so many rows."""
+        """Return scratch space for one thread to search nodes of up to `max_rows`."""
         return self.search_type.empty(type(self), self.width, **self.search_members(max_rows))
 
     @staticmethod
     @abstractmethod
-    def measure(search: Search, part: Sample, node: Record, stats: Floats) -> None:
-        """From a new node's rows, work out its statistics, `cost`, `centre` and `squared_range`."""
+    def summarise(search: Search, node_sample: Sample, node: Record, stats: Floats) -> None:
+        """Work out a new node's statistics, `cost`, `centre` and `squared_range` from its rows."""
 
     @staticmethod
     @abstractmethod
     def leaf_value(search: Search, node: Record, stats: Floats, value: Floats) -> None:
-        """Write what a measured node predicts."""
+        """Write what a node predicts, from the statistics that `summarise` gave it."""
 
     @staticmethod
     @abstractmethod
     def start(search: Search, sample: Sample, node: Record, stats: Floats, centre: float) -> None:
-        """Set `search.total` for a measured node, whose histogram is of targets less `centre`."""
+        """Set `search.total` for a node, whose histogram, if any, is of targets less `centre`."""
 
     @staticmethod
     @abstractmethod
-    def add_row(search: Search, stats: Floats, sample: Sample, position: int, sign: float) -> None:
-        """Add the row at a position of the sample to some statistics, or take it out with -1."""
+    def add_row(search: Search, stats: Floats, sample: Sample, position: int) -> None:
+        """Add the row at a position of the sample to some statistics."""
 
     @staticmethod
     def clear_left(search: Search) -> None:
@@ -91,45 +93,54 @@ class Accumulator(ABC):
 
     @staticmethod
     def move_left(search: Search, sample: Sample, position: int) -> None:
-        """Send one more row left."""
-        add_row(search, search.left, sample, position, 1.0)
+        """Send the row at a position of the sample left."""
+        add_row(search, search.left, sample, position)
 
     @staticmethod
     def move_all_left(search: Search, sample: Sample, positions: Indices) -> None:
-        """Send some more rows left."""
+        """Send the rows at some positions of the sample left."""
         for position in positions:
             move_left(search, sample, np.int64(position))
 
     @staticmethod
-    def add_to_level(search: Search, levels: Floats, code: int, part: Sample, i: int) -> None:
+    def add_to_level(
+        search: Search, levels: Floats, code: int, node_sample: Sample, i: int
+    ) -> None:
         """Count the node's row `i` in the statistics of its level."""
-        add_row(search, levels[code], part, i, 1.0)
+        add_row(search, levels[code], node_sample, i)
 
     @staticmethod
     def move_level(search: Search, levels: Floats, code: int, sign: float) -> None:
-        """Send a level left, or with -1 back."""
+        """Send a level left, or with a `sign` of -1 back to the right."""
         add_stats(search.left, levels[code], sign)
 
     @staticmethod
     def count_orderings(search: Search) -> int:
-        """How many orderings of levels are worth trying; 0 if the first holds the best subset."""
+        """Return how many orderings of levels to try, or 0 if the first holds the best subset."""
         return 0
 
     @staticmethod
     def next_ordering(search: Search, previous: int) -> int:
-        """Levels are ordered by `stats[k] / stats[WEIGHT]`: the next k, from WEIGHT on."""
+        """Return the next `k` for ordering levels by `stats[k] / stats[WEIGHT]`.
+
+        The first call passes WEIGHT as `previous`.
+        """
         return previous + 1
 
     @staticmethod
     def mean_scale(search: Search) -> tuple[float, float]:
-        """The middle and the spread of those means, for rounding them; a spread of 0 for none."""
+        """Return the middle and the spread of the levels' means, by which to round those means.
+
+        With a spread of 0 they are not rounded.
+        """
         return 0.0, 1.0
 
 
 class Criterion(Accumulator):
-    """A measure of impurity. Subclass `ClassCounts` and write `cost`, or `MeanLoss` and `loss`.
+    """A definition of impurity, by which splits are compared.
 
-    All else has a default that gives the exact tree. `gain` and `bound` can make it quicker.
+    To add one, subclass `ClassCounts` and write `cost`, or subclass `MeanLoss` and write `loss`.
+    All else has a default that gives the exact tree. `gain` and `bound` can make a fit quicker.
     """
 
     for_classes: ClassVar[bool]
@@ -160,7 +171,7 @@ class Criterion(Accumulator):
 
     @classmethod
     def has_bound(cls) -> bool:
-        """Whether it can be searched by histograms."""
+        """Whether the criterion has a `bound`, and so can be searched by histograms."""
         return cls.bound is not Criterion.bound
 
     @classmethod
@@ -170,61 +181,65 @@ class Criterion(Accumulator):
 
     @classmethod
     def check_targets(cls, targets: Floats) -> None:
-        """Raise ValueError if it cannot take these targets."""
+        """Raise ValueError if the criterion cannot take these targets."""
 
     def sample_of(self, rows: Indices, weights: Floats | None) -> ScaledSample:
-        """Some rows, which are in order and have these positive weights, as kernels read them."""
-        return ScaledSample.of(rows, weights, *self.targets(rows), self.power, self.keeps_weights)
+        """Return the sample of some rows in rising order, whose weights are positive."""
+        targets, exponent = self.targets(rows)
+        return ScaledSample.of(rows, weights, targets, exponent, self.power, self.keeps_weights)
 
     def raise_fault(self, search: Any) -> None:
-        """After a kernel has run: raise for whatever went wrong in it, as kernels cannot."""
+        """Raise for whatever went wrong in the last kernel, since kernels cannot raise."""
 
     def finished(self, tree: Tree) -> Tree:
-        """The grown tree, mended wherever a node's own rows give it no usable value."""
+        """Return the grown tree, mended wherever a node's own rows give it no usable value."""
         return tree
 
     @staticmethod
     @abstractmethod
     def cost(search: Search, stats: Floats) -> float:
-        """Weight times impurity, from statistics. One that cannot tell gives a lower bound."""
+        """Return weight times impurity, or a lower bound if the statistics cannot tell."""
 
     @staticmethod
     def loss(search: Search, target: float, value: float) -> float:
-        """For criteria that sum their cost from the rows: one row's loss from a prediction."""
+        """Return one row's loss from a prediction, if the cost is a sum over the rows."""
         return np.nan
 
     @staticmethod
     def finish_level(search: Search, stats: Floats) -> None:
-        """If it `orders_by_value`: write a level's value, times its weight, in its statistics."""
+        """Write a level's value, times its weight, in its statistics, under `orders_by_value`."""
 
     @staticmethod
     def prepare(search: Search) -> None:
-        """Work out, once for a node, whatever `gain` and `bound` need."""
+        """Work out, once for a node, `search.traits` and whatever `gain` and `bound` need."""
 
     @staticmethod
     def gain(search: Search, to_beat: float) -> float:
-        """The gain from sending `search.left` left. If it is below `to_beat`, any such number."""
+        """Return the gain of the split that sends `search.left` left.
+
+        If the gain is below `to_beat`, any number below `to_beat` may be returned.
+        """
         set_stats(search.right, search.total, 1.0)
         add_stats(search.right, search.left, -1.0)
         if min(search.left[WEIGHT], search.right[WEIGHT]) <= 0.0:
             return 0.0
         cost_left = cost(search, search.left)
         cost_right = cost(search, search.right)
-        return max(search.best["cost"] - cost_left - cost_right, 0.0)
+        return max(search.node["cost"] - cost_left - cost_right, 0.0)
 
     @staticmethod
     def term(search: Search, left: float, total: float) -> float:
-        """If `prepare` sets `is_separable`: the part of a gain that dividing one weight brings."""
+        """Return one weight's term in a gain, for a criterion whose traits say `is_separable`."""
         return np.nan
 
     @staticmethod
     def is_allowed(search: Search) -> bool:
-        """Whether `search.left` may go left."""
+        """Whether the limits allow the split that sends `search.left` left."""
         return is_large_enough(search)
 
     @staticmethod
-    def bound(search: Search, inside: Floats, to_beat: float) -> float:
-        """A gain that no cut passes inside a bin, with `search.left` holding the rows before it.
+    def bound(search: Search, bin_stats: Floats, to_beat: float) -> float:
+        """Return a gain that no cut inside a bin passes, with the earlier rows in `search.left`.
 
         A bound that is already below `to_beat` need not be tightened.
         """
@@ -232,15 +247,19 @@ class Criterion(Accumulator):
 
     @staticmethod
     def skip_bins(search: Search, histogram: Floats, bin_: int, stop: int, to_beat: float) -> int:
-        """Send bins left while no cut in or after them can reach `to_beat`. Return the next."""
+        """Send bins left, from `bin_` on, and return the first bin that is not sent.
+
+        A bin may be sent only if no cut inside it or just after it can reach `to_beat`.
+        """
         return bin_
 
     @staticmethod
     def level_penalty(search: Search, n_levels: int, multiple: float) -> float:
-        """A multiple of the gain that one of `n_levels` meaningless levels brings on average."""
-        return multiple * (search.best["cost"] / search.total[ROWS])
+        """Return a multiple of what one of `n_levels` meaningless levels gains on average."""
+        return multiple * (search.node["cost"] / search.total[ROWS])
 
 
+#: By annotation or by name: a value of the type that a virtual function's parameter has.
 _EXAMPLES: dict[Any, Any] = {
     Floats: np.empty(0),
     Ints: np.empty(0, np.int64),
@@ -248,7 +267,8 @@ _EXAMPLES: dict[Any, Any] = {
     Sample: Sample(np.empty(0, np.uint32), np.empty(0), np.empty(0)),
     tuple[float, float]: (0.0, 0.0),
     "node": np.zeros(1, NODE)[0],
-    **dict.fromkeys(["levels", "histogram"], np.empty((0, 0))),
+    "levels": np.empty((0, 0)),
+    "histogram": np.empty((0, 0)),
 }
 
 
@@ -258,19 +278,20 @@ def specialised(
     has_address: bool = True,
     **examples: Any,
 ) -> Callable[..., Any]:
-    """A splitter's loop that is compiled with each criterion, whose code is then inlined in it.
+    """Return a splitter's loop as a virtual function, compiled with each criterion's code inlined.
 
-    It is `function`, or else `choose(criterion)`. See `virtual` for the examples.
+    The loop is `function`, or else `choose(criterion_class)`. See `virtual` for the examples.
     """
-    choose = choose or (lambda kind: function)
+    choose = choose or (lambda criterion_class: function)
     return virtual(function, choose, _EXAMPLES | examples, False, has_address)
 
 
 def _dispatched(name: str, inline: bool = True, has_address: bool = True) -> Callable[..., Any]:
+    """Return the virtual function that calls the static method of this name."""
     return virtual(getattr(Criterion, name), attrgetter(name), _EXAMPLES, inline, has_address)
 
 
-measure = _dispatched("measure")
+summarise = _dispatched("summarise")
 leaf_value = _dispatched("leaf_value")
 start = _dispatched("start")
 add_row = _dispatched("add_row")

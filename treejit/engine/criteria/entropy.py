@@ -1,11 +1,15 @@
-"""Entropy, in bits. Chi-squared is never below its gain and needs no logarithm, so it screens."""
+"""Entropy, in bits.
+
+Chi-squared is never below the gain in entropy, and needs no logarithm. So each split is screened by
+chi-squared (`residual_gain`), and only those that could win have their true gain worked out.
+"""
 
 import math
 
 import numpy as np
 
 from treejit._jit import Floats, helper, inlined
-from treejit.engine.criteria import excess
+from treejit.engine.criteria import residuals
 from treejit.engine.criteria.multi_output import MultiOutputCounts, MultiOutputSearch
 from treejit.engine.criteria.single_output import ClassCounts
 from treejit.engine.search import Search
@@ -13,12 +17,13 @@ from treejit.engine.statistics import FIRST_SUM, ROWS, WEIGHT, count_classes
 
 _BITS_PER_NAT = 1 / math.log(2)
 _MANY_CLASSES = 64  # among more, chi-squared screens too little and each gain costs too much
-_XLOG2X = np.arange(1024, dtype=np.int64) * np.log2(np.maximum(np.arange(1024, dtype=np.int64), 1))
+_SMALL_COUNTS = np.arange(1024, dtype=np.int64)
+_XLOG2X = _SMALL_COUNTS * np.log2(np.maximum(_SMALL_COUNTS, 1))
 
 
 @inlined
 def _xlog2x(x: float) -> float:
-    """x log2(x), from a table for small counts."""
+    """Return x log2(x), from a table if x is a small count, and 0 if x has rounded below zero."""
     if x < len(_XLOG2X):
         whole = np.uint64(max(x, 0.0))
         if whole >= x:
@@ -28,6 +33,7 @@ def _xlog2x(x: float) -> float:
 
 @helper
 def _cost_after(left: Floats, total: Floats) -> float:
+    """Return the summed cost of a split's two sides."""
     cost = _xlog2x(left[WEIGHT]) + _xlog2x(total[WEIGHT] - left[WEIGHT])
     for k in range(FIRST_SUM, len(left)):
         cost -= _xlog2x(left[k]) + _xlog2x(total[k] - left[k])
@@ -35,27 +41,33 @@ def _cost_after(left: Floats, total: Floats) -> float:
 
 
 @helper
-def _least_cost_after(inside: Floats, left: Floats, total: Floats) -> float:
-    """Over the cuts inside a bin, with the term of the sides' weights replaced by its tangent."""
-    middle = left[WEIGHT] + inside[WEIGHT] / 2
-    if not 0.0 < middle < total[WEIGHT]:  # lost in subtraction
+def _least_cost_after(bin_stats: Floats, left: Floats, total: Floats) -> float:
+    """Return a lower bound on `_cost_after`, over the cuts inside a bin.
+
+    The term of the sides' weights is convex, and is replaced by its tangent at the bin's middle.
+    That leaves one concave term for each class, which is least at one of the bin's ends.
+    """
+    middle = left[WEIGHT] + bin_stats[WEIGHT] / 2
+    if not 0.0 < middle < total[WEIGHT]:  # a side's weight was lost in subtraction
         return 0.0
     slope = math.log2(middle / (total[WEIGHT] - middle))
-    cost = _xlog2x(middle) + _xlog2x(total[WEIGHT] - middle) - slope * inside[WEIGHT] / 2
+    cost = _xlog2x(middle) + _xlog2x(total[WEIGHT] - middle) - slope * bin_stats[WEIGHT] / 2
     for k in range(FIRST_SUM, len(left)):
-        stays = _xlog2x(left[k]) + _xlog2x(total[k] - left[k])
-        moved = left[k] + inside[k]
-        cost -= max(stays, _xlog2x(moved) + _xlog2x(total[k] - moved) - slope * inside[k])
+        if_class_stays = _xlog2x(left[k]) + _xlog2x(total[k] - left[k])
+        moved = left[k] + bin_stats[k]
+        if_class_moves = _xlog2x(moved) + _xlog2x(total[k] - moved) - slope * bin_stats[k]
+        cost -= max(if_class_stays, if_class_moves)
     return cost
 
 
 @inlined
 def _chance_gain(total: Floats, n_classes: float) -> float:
+    """Return what one meaningless level gains on average, by the chi-squared approximation."""
     return total[WEIGHT] / total[ROWS] * (n_classes - 1.0) / 2 * _BITS_PER_NAT
 
 
 class MultiOutputEntropy(MultiOutputCounts):
-    """The mean over the outputs. Its gain is the Poisson deviance removed from the class counts."""
+    """Entropy, averaged over the outputs. A gain is the Poisson deviance taken from counts."""
 
     @staticmethod
     def loss(search: Search, target: float, value: float) -> float:
@@ -63,19 +75,19 @@ class MultiOutputEntropy(MultiOutputCounts):
 
     @staticmethod
     def prepare(search: MultiOutputSearch) -> None:
-        excess.set_scales(search, _BITS_PER_NAT / search.outputs.shape[1], True)
+        residuals.set_scales(search, _BITS_PER_NAT / search.outputs.shape[1], True)
 
     @staticmethod
     def gain(search: Search, to_beat: float) -> float:
-        most = excess.weighted_excess(search)
-        return excess.deviance_gain(search) if most >= to_beat else most
+        chi_squared = residuals.residual_gain(search)
+        return residuals.deviance_gain(search) if chi_squared >= to_beat else chi_squared
 
     @staticmethod
-    def bound(search: Search, inside: Floats, to_beat: float) -> float:
-        most, stray = excess.scatter_bound(search, inside)
-        if most < to_beat or stray == np.inf:
-            return most
-        return min(most, excess.deviance_bound(search, inside, stray))
+    def bound(search: Search, bin_stats: Floats, to_beat: float) -> float:
+        chi_squared, stray = residuals.scatter_bound(search, bin_stats)
+        if chi_squared < to_beat or stray == np.inf:
+            return chi_squared
+        return min(chi_squared, residuals.deviance_bound(search, bin_stats, stray))
 
     @staticmethod
     def level_penalty(search: MultiOutputSearch, n_levels: int, multiple: float) -> float:
@@ -84,31 +96,33 @@ class MultiOutputEntropy(MultiOutputCounts):
 
 
 class Entropy(ClassCounts):
-    """The bits that it takes, on average, to name a row's class."""
+    """Entropy: the bits that it takes, on average, to name a row's class."""
 
     multi_output = MultiOutputEntropy
 
     @staticmethod
     def cost(search: Search, stats: Floats) -> float:
-        seen = largest = rest = cost = 0.0
+        weight = 0.0
+        largest = 0.0
+        rest = 0.0  # the weight of all but the largest class, found without subtraction
         for k in range(FIRST_SUM, len(stats)):
-            seen += stats[k]
+            weight += stats[k]
             rest += min(largest, stats[k])
             largest = max(largest, stats[k])
+        cost = 0.0
         for k in range(FIRST_SUM, len(stats)):
-            if stats[k] == largest:  # accurate even if it has nearly all the weight
+            if stats[k] == largest:  # this form is accurate even in a nearly pure node
                 cost += largest * math.log1p(rest / largest)
             elif stats[k] > 0.0:
-                cost += stats[k] * (math.log(seen) - math.log(stats[k]))
+                cost += stats[k] * (math.log(weight) - math.log(stats[k]))
         return cost * _BITS_PER_NAT
 
     @staticmethod
     def prepare(search: Search) -> None:
-        best = search.best
-        excess.set_scales(search, _BITS_PER_NAT, True)
+        residuals.set_scales(search, _BITS_PER_NAT, True)
         # In a nearly pure node, a running sum's rounding could pass the tolerance for ties.
-        is_mixed = 2.0 * best["cost"] >= search.total[WEIGHT]
-        best["is_separable"] = is_mixed and len(search.total) > FIRST_SUM + _MANY_CLASSES
+        is_mixed = 2.0 * search.node["cost"] >= search.total[WEIGHT]
+        search.traits["is_separable"] = is_mixed and len(search.total) > FIRST_SUM + _MANY_CLASSES
 
     @staticmethod
     def term(search: Search, left: float, total: float) -> float:
@@ -116,20 +130,20 @@ class Entropy(ClassCounts):
 
     @staticmethod
     def gain(search: Search, to_beat: float) -> float:
-        most = excess.weighted_excess(search)
-        if most >= to_beat:
-            return max(search.best["cost"] - _cost_after(search.left, search.total), 0.0)
-        return most
+        chi_squared = residuals.residual_gain(search)
+        if chi_squared >= to_beat:
+            return max(search.node["cost"] - _cost_after(search.left, search.total), 0.0)
+        return chi_squared
 
     @staticmethod
-    def bound(search: Search, inside: Floats, to_beat: float) -> float:
-        most = (
-            np.inf if excess.is_outermost(search, inside) else excess.excess_bound(search, inside)
-        )
-        if most >= to_beat:
-            least_cost = _least_cost_after(inside, search.left, search.total)
-            return min(most, search.best["cost"] - least_cost)
-        return most
+    def bound(search: Search, bin_stats: Floats, to_beat: float) -> float:
+        chi_squared = np.inf
+        if not residuals.is_outermost(search, bin_stats):
+            chi_squared = residuals.residual_bound(search, bin_stats)
+        if chi_squared >= to_beat:
+            least_cost = _least_cost_after(bin_stats, search.left, search.total)
+            return min(chi_squared, search.node["cost"] - least_cost)
+        return chi_squared
 
     @staticmethod
     def level_penalty(search: Search, n_levels: int, multiple: float) -> float:

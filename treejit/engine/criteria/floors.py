@@ -8,12 +8,13 @@ import numpy as np
 from treejit._jit import Floats
 from treejit.model import Tree
 
-#: Of the lowest rate above the node. So the floors add at most this share to a tree's total.
+#: A floor is this share of the lowest rate among the node's ancestors. So floors add at most this
+#: share to a tree's total.
 FLOOR_SHARE = 0.01
 
 
 def with_floors(tree: Tree, overall_rates: Callable[[], Floats]) -> Tree:
-    """The tree with each value of zero raised to a share of the lowest positive one above it.
+    """Return the tree with each zero value raised to a share of its ancestors' lowest rate.
 
     The floor is a ratio of rates, so it follows the units of y and is free of those of the weights.
     A root without events, as a forest may draw, goes by the whole table's rate in each output.

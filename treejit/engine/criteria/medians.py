@@ -1,4 +1,8 @@
-"""Each side's weighted median, kept in a Fenwick tree over the targets' ranks."""
+"""Each side's weighted median, kept in a Fenwick tree over the ranks of a node's targets.
+
+Cell `place` of the tree sums the `place & -place` ranks that end at rank `place - 1`. So moving a
+row, or finding a median, visits a logarithmic number of cells.
+"""
 
 from dataclasses import dataclass
 
@@ -8,14 +12,19 @@ from treejit._jit import Bundle, Floats, Indices, Ints, Record, helper, inlined,
 from treejit.engine.sample import Sample, weight_at
 from treejit.engine.sorting import Sorter, new_sorter, sort_entries
 
-#: A cell of the tree sums the weights and weighted values of a range of ranks: left, then all.
-LEFT_WEIGHT, LEFT_SUM, ALL_WEIGHT, ALL_SUM = range(4)
-_HALF = 0.5 - 2.0**-44  # a running weight this near to half is half
+# A cell holds the weight and the weighted sum of its targets: first of the rows on the left, and
+# then of all its rows. The right side is the difference.
+LEFT_WEIGHT = 0
+LEFT_SUM = 1
+ALL_WEIGHT = 2
+ALL_SUM = 3
+
+_HALF = 0.5 - 2.0**-44  # a running weight this near to half counts as half
 
 MEDIAN_STATE = record(
-    n_rows="i8",
-    n_moved="i8",
-    ceiling="f8",  # the gain is at most this
+    n_rows="i8",  # in the node
+    n_moved="i8",  # moves since every row was last on the right
+    ceiling="f8",  # the current split gains at most this
 )
 
 
@@ -25,16 +34,16 @@ class Medians(Bundle):
 
     state: Record
     sorter: Sorter
-    weights: Floats
-    reaches: Floats  # the most that moving a row can add to the gain
+    weights: Floats  # by row
+    reaches: Floats  # by row: the most that moving the row can add to the gain
     ranks: Indices  # (outputs, rows)
     values: Floats  # (outputs, ranks), less the node's median
     cells: Floats  # (outputs, ranks + 1, 4)
-    moved: Ints  # the rows sent left since the last clearing
+    moved: Ints  # the rows moved since every row was last on the right
 
 
 def new_medians(n_rows: int, n_outputs: int) -> Medians:
-    """Scratch space for nodes of up to so many rows."""
+    """Return scratch space for nodes of up to `n_rows`."""
     return Medians(
         state=np.zeros(1, MEDIAN_STATE)[0],
         sorter=new_sorter(n_rows),
@@ -48,36 +57,39 @@ def new_medians(n_rows: int, n_outputs: int) -> Medians:
 
 
 @helper
-def median_of(part: Sample, targets: Floats, output: int, weight: float, sorter: Sorter) -> float:
-    """The weighted median. The rows' offsets and targets are left in `sorter`, in order."""
-    order = sorter.entries[: len(part.rows)]
+def median_of(
+    node_sample: Sample, targets: Floats, output: int, weight: float, sorter: Sorter
+) -> float:
+    """Return one output's weighted median, leaving the sorted offsets and targets in `sorter`."""
+    order = sorter.entries[: len(node_sample.rows)]
     values = sorter.values
     for i in range(len(order)):
-        order[i], values[i] = i, targets[part.rows[i], output]
+        order[i] = i
+        values[i] = targets[node_sample.rows[i], output]
     sort_entries(sorter, order)
     i = 0
-    seen = weight_at(part, order[0])
-    while seen < _HALF * weight:
+    weight_so_far = weight_at(node_sample, order[0])
+    while weight_so_far < _HALF * weight:
         i += 1
-        seen += weight_at(part, order[i])
-    is_even = seen <= (1.0 - _HALF) * weight
-    return values[i] / 2 + values[i + 1] / 2 if is_even else values[i]
+        weight_so_far += weight_at(node_sample, order[i])
+    is_exactly_half = weight_so_far <= (1.0 - _HALF) * weight
+    return values[i] / 2 + values[i + 1] / 2 if is_exactly_half else values[i]
 
 
 @helper
-def rank_targets(medians: Medians, part: Sample, targets: Floats, weight: float) -> None:
-    """Set up a node, with every row on the right."""
-    n_rows = len(part.rows)
+def rank_targets(medians: Medians, node_sample: Sample, targets: Floats, weight: float) -> None:
+    """Build the trees of a node that has this total `weight`, with every row on the right."""
+    n_rows = len(node_sample.rows)
     sorter = medians.sorter
     state = medians.state
     state["n_rows"] = n_rows
     state["n_moved"] = 0
     state["ceiling"] = 0.0
     for i in range(n_rows):
-        medians.weights[i] = weight_at(part, i)
+        medians.weights[i] = weight_at(node_sample, i)
         medians.reaches[i] = 0.0
     for output in range(targets.shape[1]):
-        median = median_of(part, targets, output, weight, sorter)
+        median = median_of(node_sample, targets, output, weight, sorter)
         cells = medians.cells[output]
         low = sorter.values[0]
         high = sorter.values[n_rows - 1]
@@ -88,19 +100,20 @@ def rank_targets(medians: Medians, part: Sample, targets: Floats, weight: float)
             medians.ranks[output, i] = rank
             medians.values[output, rank] = value - median
             medians.reaches[i] += medians.weights[i] * max(high - value, value - low)
-            cell[LEFT_WEIGHT] = cell[LEFT_SUM] = 0.0
+            cell[LEFT_WEIGHT] = 0.0
+            cell[LEFT_SUM] = 0.0
             cell[ALL_WEIGHT] = medians.weights[i]
             cell[ALL_SUM] = medians.weights[i] * (value - median)
         for place in range(1, n_rows + 1):
-            above = place + (place & -place)
-            if above <= n_rows:
-                cells[above, ALL_WEIGHT] += cells[place, ALL_WEIGHT]
-                cells[above, ALL_SUM] += cells[place, ALL_SUM]
+            parent = place + (place & -place)
+            if parent <= n_rows:
+                cells[parent, ALL_WEIGHT] += cells[place, ALL_WEIGHT]
+                cells[parent, ALL_SUM] += cells[place, ALL_SUM]
 
 
 @inlined
 def move_row(medians: Medians, i: int, sign: float) -> None:
-    """Send a row left, or with a sign of -1 back."""
+    """Send the node's row `i` left, or with a `sign` of -1 back to the right."""
     state = medians.state
     weight = sign * medians.weights[i]
     n_rows = medians.state["n_rows"]
@@ -124,14 +137,16 @@ def clear_rows(medians: Medians) -> None:
     n_rows = medians.state["n_rows"]
     for output in range(len(medians.ranks)):
         cells = medians.cells[output]
-        if 16 * state["n_moved"] > n_rows:
+        if 16 * state["n_moved"] > n_rows:  # clearing every cell is then quicker
             for place in range(n_rows + 1):
-                cells[place, LEFT_WEIGHT] = cells[place, LEFT_SUM] = 0.0
+                cells[place, LEFT_WEIGHT] = 0.0
+                cells[place, LEFT_SUM] = 0.0
             continue
         for i in medians.moved[: state["n_moved"]]:
             place = np.int64(medians.ranks[output, i]) + 1
             while place <= n_rows:
-                cells[place, LEFT_WEIGHT] = cells[place, LEFT_SUM] = 0.0
+                cells[place, LEFT_WEIGHT] = 0.0
+                cells[place, LEFT_SUM] = 0.0
                 place += place & -place
     state["n_moved"] = 0
     state["ceiling"] = 0.0
@@ -139,10 +154,15 @@ def clear_rows(medians: Medians) -> None:
 
 @inlined
 def _descend(medians: Medians, output: int, is_right: bool, limit: float) -> tuple[float, ...]:
-    """The value at which one side's running weight passes `limit`; the weight and sum before it."""
+    """Return the value at which a side's running weight reaches `limit`.
+
+    Also returns the side's weight and weighted sum before that value.
+    """
     cells = medians.cells[output]
     n_rows = medians.state["n_rows"]
-    of_all, of_left = (1.0, -1.0) if is_right else (0.0, 1.0)
+    # A side's sums are these multiples of a cell's sums over all its rows, and over the left ones.
+    of_all = 1.0 if is_right else 0.0
+    of_left = -1.0 if is_right else 1.0
     place = 0
     weight = 0.0
     total = 0.0
@@ -152,10 +172,12 @@ def _descend(medians: Medians, output: int, is_right: bool, limit: float) -> tup
     while step:
         if place + step < n_rows:
             cell = cells[np.uint64(place + step)]
-            more = of_all * cell[ALL_WEIGHT] + of_left * cell[LEFT_WEIGHT]
-            is_before = weight + more < limit
-            weight += is_before * more
-            total += is_before * (of_all * cell[ALL_SUM] + of_left * cell[LEFT_SUM])
+            cell_weight = of_all * cell[ALL_WEIGHT] + of_left * cell[LEFT_WEIGHT]
+            cell_sum = of_all * cell[ALL_SUM] + of_left * cell[LEFT_SUM]
+            # Each way is as likely as the other, so products take the place of a branch.
+            is_before = weight + cell_weight < limit
+            weight += is_before * cell_weight
+            total += is_before * cell_sum
             place += is_before * step
         step >>= 1
     return medians.values[output, place], weight, total
@@ -163,13 +185,14 @@ def _descend(medians: Medians, output: int, is_right: bool, limit: float) -> tup
 
 @helper
 def side_cost(medians: Medians, output: int, is_right: bool, weight: float, total: float) -> float:
-    """The absolute error of a side with this weight and this sum of values."""
+    """Return the absolute error of a side that has this weight and this weighted sum of values."""
     median, weight_before, total_before = _descend(medians, output, is_right, weight / 2)
     return total - 2.0 * total_before - median * (weight - 2.0 * weight_before)
 
 
 @helper
 def side_median(medians: Medians, is_right: bool, weight: float) -> float:
-    """A side's median of the first output, less the node's."""
+    """Return a side's median of the first output, less the node's median."""
     low = _descend(medians, 0, is_right, _HALF * weight)[0]
-    return low / 2 + _descend(medians, 0, is_right, (1.0 - _HALF) * weight)[0] / 2
+    high = _descend(medians, 0, is_right, (1.0 - _HALF) * weight)[0]
+    return low / 2 + high / 2

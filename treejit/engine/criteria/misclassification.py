@@ -13,33 +13,43 @@ from treejit.engine.statistics import FIRST_SUM, ROWS, WEIGHT, next_class
 
 @helper
 def _errors_saved(left: Floats, total: Floats) -> float:
-    most_left = most_right = most = 0.0
+    """Return the weight that two sides' largest classes hold, beyond the node's largest class."""
+    largest_left = 0.0
+    largest_right = 0.0
+    largest = 0.0
     for k in range(FIRST_SUM, len(left)):
-        most_left = max(most_left, left[k])
-        most_right = max(most_right, total[k] - left[k])
-        most = max(most, total[k])
-    return most_left + most_right - most
+        largest_left = max(largest_left, left[k])
+        largest_right = max(largest_right, total[k] - left[k])
+        largest = max(largest, total[k])
+    return largest_left + largest_right - largest
 
 
 @helper
-def _most_errors_saved(inside: Floats, left: Floats, total: Floats) -> float:
-    """The best pair of different classes, one taking the bin's rows left and the other right."""
-    most = most_left = most_right = best_pair = 0.0
+def _most_errors_saved(bin_stats: Floats, left: Floats, total: Floats) -> float:
+    """Return a bound on `_errors_saved`, over the cuts inside a bin.
+
+    At best one class takes all its rows in the bin to the left, and another class to the right.
+    """
+    largest = 0.0
+    largest_left = 0.0  # among the classes so far
+    largest_right = 0.0
+    best_pair = 0.0
     for k in range(FIRST_SUM, len(left)):
-        on_left = left[k] + inside[k]
+        on_left = left[k] + bin_stats[k]
         on_right = total[k] - left[k]
-        best_pair = max(best_pair, max(on_left + most_right, most_left + on_right))
-        most_left = max(most_left, on_left)
-        most_right = max(most_right, on_right)
-        most = max(most, total[k])
-    return max(best_pair - most, 0.0)
+        best_pair = max(best_pair, max(on_left + largest_right, largest_left + on_right))
+        largest_left = max(largest_left, on_left)
+        largest_right = max(largest_right, on_right)
+        largest = max(largest, total[k])
+    return max(best_pair - largest, 0.0)
 
 
 @helper
 def _errors_saved_by_chance(total: Floats, n_levels: int) -> float:
-    """A level saves errors where another class outnumbers the leading one in it.
+    """Return the errors that one of `n_levels` meaningless levels saves on average.
 
-    Each class's expected surplus is taken in the normal approximation. Their root sum of squares
+    A level saves errors if another class outnumbers the node's leading class there. Each class's
+    expected surplus is taken in the normal approximation. The root of the sum of their squares
     fits a simulation.
     """
     leader = next_class(total, WEIGHT)
@@ -58,36 +68,37 @@ def _errors_saved_by_chance(total: Floats, n_levels: int) -> float:
 
 
 class GiniAmongTies(Gini):
-    """Gini, among the splits that save `tied_gain` errors."""
+    """Gini impurity, allowing only the splits that save at least `tied_gain` errors."""
 
     @staticmethod
     def is_allowed(search: Search) -> bool:
-        needed = search.best["tied_gain"]
+        needed = search.limits["tied_gain"]
         is_tied = needed <= 0.0 or _errors_saved(search.left, search.total) >= needed
         return is_tied and is_large_enough(search)
 
     @staticmethod
-    def bound(search: Search, inside: Floats, to_beat: float) -> float:
-        needed = search.best["tied_gain"]
-        if needed > 0.0 and _most_errors_saved(inside, search.left, search.total) < needed:
+    def bound(search: Search, bin_stats: Floats, to_beat: float) -> float:
+        needed = search.limits["tied_gain"]
+        if needed > 0.0 and _most_errors_saved(bin_stats, search.left, search.total) < needed:
             return -np.inf
-        return gini_bound(search, inside)
+        return gini_bound(search, bin_stats)
 
     @staticmethod
     def level_penalty(search: Search, n_levels: int, multiple: float) -> float:
-        """A subset must also save the errors that were its penalty in the first search."""
-        search.best["tied_gain"] += multiple * _errors_saved_by_chance(search.total, n_levels)
-        return multiple * (search.best["cost"] / search.total[ROWS])
+        """Return Gini's penalty, and require a subset to save its first search's penalty too."""
+        search.limits["tied_gain"] += multiple * _errors_saved_by_chance(search.total, n_levels)
+        return multiple * (search.node["cost"] / search.total[ROWS])
 
 
 class Misclassification(ClassCounts):
-    """The share of rows outside a node's largest class."""
+    """Misclassification: the share of rows outside a node's largest class."""
 
     tie_breaker = GiniAmongTies
 
     @staticmethod
     def cost(search: Search, stats: Floats) -> float:
-        largest = rest = 0.0
+        largest = 0.0
+        rest = 0.0  # the weight of all but the largest class, found without subtraction
         for k in range(FIRST_SUM, len(stats)):
             rest += min(largest, stats[k])
             largest = max(largest, stats[k])
@@ -98,8 +109,8 @@ class Misclassification(ClassCounts):
         return _errors_saved(search.left, search.total)
 
     @staticmethod
-    def bound(search: Search, inside: Floats, to_beat: float) -> float:
-        return _most_errors_saved(inside, search.left, search.total)
+    def bound(search: Search, bin_stats: Floats, to_beat: float) -> float:
+        return _most_errors_saved(bin_stats, search.left, search.total)
 
     @staticmethod
     def level_penalty(search: Search, n_levels: int, multiple: float) -> float:

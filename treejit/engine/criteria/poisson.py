@@ -4,15 +4,15 @@ import numpy as np
 
 from treejit._jit import Floats
 from treejit.engine.criteria.entropy import MultiOutputEntropy
-from treejit.engine.criteria.excess import deviance, set_scales
 from treejit.engine.criteria.floors import with_floors
 from treejit.engine.criteria.multi_output import MeanLoss, MultiOutputSearch
+from treejit.engine.criteria.residuals import deviance, set_scales
 from treejit.engine.search import Search
 from treejit.model import Tree
 
 
 class Poisson(MeanLoss):
-    """Half the mean deviance, as in scikit-learn. A leaf without events gets a floor."""
+    """Half the mean Poisson deviance, as in scikit-learn. A leaf without events gets a floor."""
 
     power = 1
     held_out_loss = "poisson"
@@ -26,8 +26,10 @@ class Poisson(MeanLoss):
             )
 
     def finished(self, tree: Tree) -> Tree:
-        data = self.data
-        return with_floors(tree, lambda: np.average(data.outputs, 0, data.relative_weights))
+        def overall_rates() -> Floats:
+            return np.average(self.data.outputs, axis=0, weights=self.data.relative_weights)
+
+        return with_floors(tree, overall_rates)
 
     @staticmethod
     def loss(search: Search, target: float, value: float) -> float:
@@ -37,5 +39,6 @@ class Poisson(MeanLoss):
     def prepare(search: MultiOutputSearch) -> None:
         set_scales(search, 1.0 / search.outputs.shape[1], True)
 
+    # Entropy is the Poisson deviance of the class counts, so the formulas are the same.
     gain = staticmethod(MultiOutputEntropy.gain)
     bound = staticmethod(MultiOutputEntropy.bound)

@@ -1,8 +1,8 @@
-"""Statistics of one output, which histograms can hold."""
+"""The bases of criteria that take one output, whose histograms can be added and subtracted."""
 
 import numpy as np
 
-from treejit._jit import Floats, Indices, Record
+from treejit._jit import Floats, Indices, Record, inlined
 from treejit._jit.lanes import N_LANES, splat, summed
 from treejit._jit.vectors import load_or
 from treejit.engine import statistics
@@ -15,7 +15,7 @@ from treejit.model.leaf_classes import class_shares
 
 
 class SingleOutput(Criterion):
-    """The targets lie in the sample, and move with their rows."""
+    """A criterion of one output, whose targets lie in the sample and move with their rows."""
 
     @property
     def width(self) -> int:
@@ -23,22 +23,62 @@ class SingleOutput(Criterion):
 
     def targets(self, rows: Indices) -> tuple[Floats, int]:
         targets = self.data.targets.take(rows)
-        return targets, scale_targets(targets) if self.power else 0
+        exponent = scale_targets(targets) if self.power else 0
+        return targets, exponent
 
     @staticmethod
     def start(search: Search, sample: Sample, node: Record, stats: Floats, centre: float) -> None:
-        best = search.best
         set_stats(search.total, stats, 1.0)
-        best["centre"] = centre
-        best["shift"] = (node["centre"] - centre) + stats[len(stats) - 1] / stats[WEIGHT]
-        best["has_extreme_weights"] = statistics.loses_precision(stats[WEIGHT], node)
+        search.node["centre"] = centre
+        search.node["shift"] = (node["centre"] - centre) + stats[len(stats) - 1] / stats[WEIGHT]
+        search.node["has_extreme_weights"] = statistics.loses_precision(stats[WEIGHT], node)
+
+
+@inlined
+def _weigh_classes(search: Search, node_sample: Sample, stats: Floats) -> None:
+    """Write the weight of each class into statistics that are zero.
+
+    Whole weights have the same sum in any order, so they are added eight at a time. Other weights
+    are added row by row, so that the order of the classes cannot change a value.
+    """
+    labels = node_sample.targets
+    is_whole = search.node["has_whole_weights"]
+    has_two_classes = len(stats) == FIRST_SUM + 2
+    if has_two_classes and is_whole:
+        zeros_by_lane = splat(0.0)
+        ones_by_lane = splat(0.0)
+        for i in range(0, len(labels), N_LANES):
+            weights = weights_from(node_sample, i)
+            block = load_or(labels, i, 0.0)
+            zeros_by_lane = zeros_by_lane + weights * (1.0 - block)
+            ones_by_lane = ones_by_lane + weights * block
+        stats[FIRST_SUM] = summed(zeros_by_lane)
+        stats[SUM] = summed(ones_by_lane)
+    elif has_two_classes:  # in registers, which is quicker than in `stats`
+        zeros = 0.0
+        ones = 0.0
+        for i in range(len(labels)):
+            zeros += weight_at(node_sample, i) * (1.0 - labels[i])
+            ones += weight_at(node_sample, i) * labels[i]
+        stats[FIRST_SUM] = zeros
+        stats[SUM] = ones
+    elif search.node["is_by_class"] and is_whole:
+        start = np.int64(0)
+        while start < len(labels):
+            place = np.uint64(FIRST_SUM + np.int64(labels[start]))
+            start, weights = class_from(node_sample, start)
+            stats[place] = summed(weights)
+    else:
+        for i in range(len(labels)):
+            stats[np.uint64(FIRST_SUM + np.int64(labels[i]))] += weight_at(node_sample, i)
 
 
 class ClassCounts(SingleOutput):
-    """A criterion of classes. `stats[FIRST_SUM:]` holds the weight of each, of `stats[WEIGHT]`.
+    """The base of criteria for classes, whose weights lie in `stats[FIRST_SUM:]`.
 
-    Write `cost`, which must be concave in those weights, as Gini and entropy are. A weight may be
-    zero, or a rounding error below it. With one class there is a second, whose weight is zero.
+    Write `cost`, which must be concave in those weights, as Gini and entropy are. The weights sum
+    to `stats[WEIGHT]`. A weight may be zero, or a rounding error below zero. If the data have one
+    class there is a second, whose weight is zero.
     """
 
     for_classes = True
@@ -46,54 +86,29 @@ class ClassCounts(SingleOutput):
     leaf_kind = "class shares"
 
     @staticmethod
-    def measure(search: Search, part: Sample, node: Record, stats: Floats) -> None:
+    def summarise(search: Search, node_sample: Sample, node: Record, stats: Floats) -> None:
         for k in range(WEIGHT, len(stats)):
             stats[k] = 0.0
-        # Whole weights have the same sum in any order. Others are added row by row, so that the
-        # order of the classes cannot change a value.
-        is_whole = search.best["has_whole_weights"]
-        if len(stats) == FIRST_SUM + 2 and not is_whole:  # in registers, which is quicker
-            zero = one = 0.0
-            for i in range(len(part.targets)):
-                zero += weight_at(part, i) * (1.0 - part.targets[i])
-                one += weight_at(part, i) * part.targets[i]
-            stats[FIRST_SUM] = zero
-            stats[SUM] = one
-        elif len(stats) == FIRST_SUM + 2:
-            zeros = ones = splat(0.0)
-            for i in range(0, len(part.targets), N_LANES):
-                weights = weights_from(part, i)
-                labels = load_or(part.targets, i, 0.0)
-                zeros = zeros + weights * (1.0 - labels)
-                ones = ones + weights * labels
-            stats[FIRST_SUM], stats[SUM] = summed(zeros), summed(ones)
-        elif search.best["is_by_class"] and is_whole:
-            start = np.int64(0)
-            while start < len(part.targets):
-                place = np.uint64(FIRST_SUM + np.int64(part.targets[start]))
-                start, weights = class_from(part, start)
-                stats[place] = summed(weights)
-        else:
-            for i in range(len(part.targets)):
-                stats[np.uint64(FIRST_SUM + np.int64(part.targets[i]))] += weight_at(part, i)
+        _weigh_classes(search, node_sample, stats)
         weight = 0.0
         n_classes = 0
         for k in range(FIRST_SUM, len(stats)):
-            weight = weight + stats[k]
-            n_classes = n_classes + (stats[k] > 0.0)
+            weight += stats[k]
+            n_classes += stats[k] > 0.0
         stats[WEIGHT] = weight
+        is_mixed = n_classes > 1
         node["centre"] = 0.0
-        node["squared_range"] = n_classes > 1
-        node["cost"] = criterion.cost(search, stats) if n_classes > 1 else 0.0
+        node["squared_range"] = 1.0 if is_mixed else 0.0
+        node["cost"] = criterion.cost(search, stats) if is_mixed else 0.0
 
     @staticmethod
     def leaf_value(search: Search, node: Record, stats: Floats, value: Floats) -> None:
         class_shares(stats[FIRST_SUM:], stats[WEIGHT], value)
 
     @staticmethod
-    def add_row(search: Search, stats: Floats, sample: Sample, position: int, sign: float) -> None:
-        weight = sign * weight_at(sample, position)
-        stats[ROWS] += sign
+    def add_row(search: Search, stats: Floats, sample: Sample, position: int) -> None:
+        weight = weight_at(sample, position)
+        stats[ROWS] += 1.0
         stats[WEIGHT] += weight
         stats[np.uint64(FIRST_SUM + sample.targets[position])] += weight
 
@@ -105,7 +120,8 @@ class ClassCounts(SingleOutput):
             weight += weight_at(sample, position)
             label = np.int64(sample.targets[position])
             left[np.uint64(FIRST_SUM + label)] += weight_at(sample, position)
-        left[ROWS], left[WEIGHT] = left[ROWS] + len(positions), left[WEIGHT] + weight
+        left[ROWS] += len(positions)
+        left[WEIGHT] += weight
 
     @staticmethod
     def count_orderings(search: Search) -> int:

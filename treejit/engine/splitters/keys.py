@@ -1,7 +1,8 @@
-"""What the rank splitter works in.
+"""The scratch space of the rank splitter.
 
-A *key* is a rank as a float. The cut at a key sends left the rows whose keys are at most that. It
-is named `~key`, and keys serve for its order as rows would.
+A *key* is a rank as a float, so that one vector can compare keys and add weights. A missing value's
+key is infinite. The cut at a key sends left the rows whose keys are at most that key. For `ties.py`
+that cut is `~key`, and the key takes the place of the number of rows in the cut's order.
 """
 
 from dataclasses import dataclass
@@ -14,48 +15,59 @@ from treejit._jit.lanes import N_LANES, Lanes, lane, lane_numbers, splat, summed
 from treejit._jit.vectors import load, load_or
 
 MAX_BUCKETS = 512
-MOST_CELLS = 32_768  # classes times keys
-#: The parts of a table of rows, or of sums up to some cuts. ABOVE sums just the positive excesses.
-KEY, COUNT, MASS, EXCESS, ABOVE = range(5)
-CLASS = EXCESS  # in its place, among several classes: the index into `Keys.class_ends`
+MOST_CELLS = 32_768  # the size of `Keys.by_key`: classes times keys
+
+# A *table* has one array for each of these fields. Each item is a row, or a sum over rows.
+KEY = 0
+COUNT = 1  # the number of rows; kept only if `min_samples_leaf` needs it
+ROW_WEIGHT = 2
+RESIDUAL_SUM = 3  # weight times (target - the node's mean)
+POSITIVE_SUM = 4  # for a bucket: the sum of just its positive residuals
+_N_FIELDS = 5
+CLASS = RESIDUAL_SUM  # in a search by classes, this field holds an index into `Keys.class_ends`
 
 KEY_STATE = record(
     # Of the node:
-    rise="f8",  # how far a target lies above the mean at most, and below it
-    fall="f8",
-    n_classes="i8",
+    max_rise="f8",  # how far the highest target lies above the mean
+    max_fall="f8",  # how far the lowest lies below the mean
+    n_classes="i8",  # how many classes are present, in a search by classes
     # Of the feature being searched:
     order="i8",
-    limit="f8",  # as in `limit_for`
-    low="f8",  # the range of its keys, without the missing ones
-    high="f8",
-    missing=("f8", 4),  # their sums, by the parts of a table
+    limit="f8",  # see `means.limit_for`
+    low="f8",  # the least key
+    high="f8",  # the greatest key that is not missing
+    missing=("f8", 4),  # the sums over the missing rows, by the fields of a table
 )
 
 
 @dataclass(frozen=True, eq=False)
 class Keys(Bundle):
-    """One node's rows, with the keys of one feature at a time. Weightless rows fill the lanes."""
+    """One node's rows, with the keys of one feature at a time.
+
+    Rows without weight pad each array of a table to a multiple of eight.
+    """
 
     state: Record
-    constant_in: Ints  # by feature: a range of the sample in which it is known to be constant
-    offsets: Indices  # by row: where its rank lies, from that of the table's first row
-    rows: Floats  # (parts, rows)
-    chosen: Floats  # (parts, rows): those of the promising buckets, and one for each run of others
-    buckets: Floats  # the weight and excess below the mean, then above it; zero between searches
-    bucket_rows: Floats  # likewise
-    sums: Floats  # (parts, cuts)
-    is_chosen: Ints  # by bucket
-    class_ends: Ints  # (classes present, 2): the place in the statistics, and the end of its rows
-    by_key: Floats  # for each of those: its weight at each key; zero between searches
-    class_sums: Floats  # for each of those: its weight on the left of eight cuts
+    constant_in: Ints  # by feature: a range of the sample in which the feature is constant
+    offsets: Indices  # by row of the node: the bytes from a feature's first rank to this row's
+    rows: Floats  # a table of the node's rows
+    chosen: Floats  # a table of the rows of promising buckets, and of each run of other buckets
+    #: Four sums for each bucket: the weight and residuals of its rows below the mean, and then of
+    #: its rows above the mean. Zero between searches.
+    buckets: Floats
+    bucket_rows: Floats  # by bucket: its number of rows; zero between searches
+    sums: Floats  # a table of the sums on the left of some cuts
+    is_chosen: Ints  # by bucket; zero between searches
+    class_ends: Ints  # by class present: its place in the statistics, and the end of its rows
+    by_key: Floats  # by class present: its weight at each key; zero between searches
+    class_sums: Floats  # by class present: its weight on the left of eight cuts
 
 
 def new_keys(n_rows: int, n_features: int, width: int) -> Keys:
-    """Scratch space for nodes of up to so many rows, whose statistics have `width` numbers."""
+    """Return scratch space for nodes of up to `n_rows`, whose statistics have `width` numbers."""
     size = (n_rows + MAX_BUCKETS) // N_LANES * N_LANES + 32
     n_buckets = MAX_BUCKETS + 2 * N_LANES
-    rows, chosen, sums = aligned(3 * (ABOVE + 1) * size, np.zeros).reshape(3, -1, size)
+    rows, chosen, sums = aligned(3 * _N_FIELDS * size, np.zeros).reshape(3, _N_FIELDS, size)
     return Keys(
         state=np.zeros(1, KEY_STATE)[0],
         constant_in=np.zeros((n_features, 2), np.int64),
@@ -73,20 +85,36 @@ def new_keys(n_rows: int, n_features: int, width: int) -> Keys:
 
 
 @inlined
+def count_cuts(state: Record) -> int:
+    """Return how many keys in the searched feature's range can be cuts.
+
+    The cut at the highest key parts the rows only if some are missing.
+    """
+    has_missing = state["missing"][COUNT] > 0.0
+    return int(state["high"] - state["low"]) + int(has_missing)
+
+
+@inlined
 def sum_left(keys: Floats, terms: Floats, start: int, stop: int, cuts: Lanes, n_cuts: int) -> Lanes:
-    """The sum of some rows' terms on the left of each cut. Only the first `n_cuts` matter."""
+    """Return, for each of eight cuts, the sum of the terms of the rows that it sends left.
+
+    The rows are `start` to `stop - 1`. Only the sums of the first `n_cuts` cuts need be right.
+    """
+    n_rows = stop - start
     sums = splat(0.0)
-    if n_cuts * (stop - start + 24) > 7 * (stop - start):  # a cut in each lane
+    if n_cuts * (n_rows + 24) > 7 * n_rows:  # many cuts or few rows: put a cut in each lane
         for i in range(start, stop):
             sums = where(cuts >= keys[np.uint64(i)], sums + terms[np.uint64(i)], sums)
         return sums
-    rest = stop - (stop - start) % N_LANES
-    last_keys = load(keys, rest)
-    last_terms = load_or(terms[:stop], rest, 0.0)
-    for place in range(n_cuts):  # a row in each lane
+
+    # Few cuts and many rows: put a row in each lane, and take one cut at a time.
+    tail = stop - n_rows % N_LANES
+    tail_keys = load(keys, tail)
+    tail_terms = load_or(terms[:stop], tail, 0.0)
+    for place in range(n_cuts):
         cut = lane(cuts, place)
-        own = where(last_keys <= cut, last_terms, 0.0)
-        for i in range(start, rest, N_LANES):
-            own = where(load(keys, i) <= cut, own + load(terms, i), own)
-        sums = where(lane_numbers() == place, summed(own), sums)
+        lane_sums = where(tail_keys <= cut, tail_terms, 0.0)
+        for i in range(start, tail, N_LANES):
+            lane_sums = where(load(keys, i) <= cut, lane_sums + load(terms, i), lane_sums)
+        sums = where(lane_numbers() == place, summed(lane_sums), sums)
     return sums

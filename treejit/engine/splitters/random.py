@@ -1,4 +1,4 @@
-"""Extra trees: each numeric feature has one threshold, drawn at random, and needs no sorting."""
+"""The splitter for extra trees: one threshold for each feature, drawn at random, and no sorting."""
 
 import numpy as np
 
@@ -24,20 +24,20 @@ from treejit.engine.criteria import criterion
 from treejit.engine.sample import Sample, weights_from
 from treejit.engine.search import Search
 from treejit.engine.seeds import draw_between, feature_seed
-from treejit.engine.splitters.means import left_excess
+from treejit.engine.splitters.means import left_residual_sum
 from treejit.engine.statistics import ROWS, WEIGHT, size_factor
-from treejit.engine.store import nearest
+from treejit.engine.store import quickest_copy
 from treejit.engine.ties import ORDER_PER_ROW, consider, gain_to_beat
 from treejit.engine.workspace import Workspace
 
 
 @inlined
 def _is_chosen(values: Floats, start: int, threshold: float) -> Lanes:
-    """Which of eight values are up to a threshold, or missing if that is NaN."""
-    if threshold == threshold:
-        return load_or(values, start, np.nan) <= threshold
-    own = load_or(values, start, 0.0)
-    return own != own
+    """Return which of eight values are at most a threshold; or for a NaN threshold, missing."""
+    if np.isnan(threshold):
+        block = load_or(values, start, 0.0)
+        return block != block
+    return load_or(values, start, np.nan) <= threshold
 
 
 @helper
@@ -46,45 +46,50 @@ def _move_up_to(
 ) -> None:
     """Send left the rows that `_is_chosen` picks, of the node that begins at position `start`."""
     n_chosen = 0
-    best = search.best
-    left = search.left
-    if not best["mean_factor"]:
+    if not search.traits["mean_factor"]:  # list the rows, for the criterion to sum
         for i in range(0, len(values), N_LANES):
             bits = bits_of(_is_chosen(values, i, threshold))
             store_chosen(scratch, n_chosen, lane_numbers() + (start + i), bits)
             n_chosen += count_bits(bits)
         criterion.move_all_left(search, sample, scratch[:n_chosen])
         return
-    weights = sums = splat(0.0)
+
+    # One sum gives the gain (see `means.py`), and is made eight rows at a time.
+    weight_sums = splat(0.0)
+    target_sums = splat(0.0)
     for i in range(0, len(values), N_LANES):
         is_chosen = _is_chosen(values, i, threshold)
-        own = where(is_chosen, weights_from(sample, start + i), 0.0)
-        deviations = load_or(sample.targets, start + i, 0.0) - best["centre"]
-        weights = weights + own
-        sums = where(is_chosen, sums + own * deviations, sums)
+        weights = where(is_chosen, weights_from(sample, start + i), 0.0)
+        deviations = load_or(sample.targets, start + i, 0.0) - search.node["centre"]
+        weight_sums = weight_sums + weights
+        target_sums = where(is_chosen, target_sums + weights * deviations, target_sums)
         n_chosen += count_bits(bits_of(is_chosen))
-    left[ROWS], left[WEIGHT] = left[ROWS] + n_chosen, left[WEIGHT] + summed(weights)
-    left[best["sum_place"]] += summed(sums) / best["sum_unit"]
+    left = search.left
+    left[ROWS] += n_chosen
+    left[WEIGHT] += summed(weight_sums)
+    left[search.traits["sum_place"]] += summed(target_sums) / search.traits["sum_unit"]
 
 
 @helper
-def _consider_left(search: Search, order: int, values: Floats, last: float) -> None:
-    """Name the split by a row whose value is `last`, the greatest or least on its left."""
+def _consider_left(search: Search, order: int, values: Floats, left_value: float) -> None:
+    """Consider the split in `search.left`, naming its cut by a row whose value is `left_value`.
+
+    From that value, `partition.record_cut` tells whether the drawn threshold won.
+    """
     best = search.best
-    left = search.left
-    to_beat = gain_to_beat(search.best, order)
-    if best["mean_factor"]:
-        excess = left_excess(search)
-        gain = (
-            best["mean_factor"] * excess * excess * size_factor(left[WEIGHT], search.total[WEIGHT])
-        )
+    to_beat = gain_to_beat(best, order)
+    mean_factor = search.traits["mean_factor"]
+    if mean_factor:
+        residual_sum = left_residual_sum(search)
+        factor = size_factor(search.left[WEIGHT], search.total[WEIGHT])
+        gain = mean_factor * residual_sum * residual_sum * factor
     else:
         gain = criterion.gain(search, to_beat)
     if gain >= to_beat and criterion.is_allowed(search):
-        for start in range(0, len(values), N_LANES):  # none has it if X was edited meanwhile
-            bits = bits_of(load_or(values, start, np.nan) == last)
+        for start in range(0, len(values), N_LANES):  # no row has the value if X has been edited
+            bits = bits_of(load_or(values, start, np.nan) == left_value)
             if bits:
-                consider(best, gain, order, best["start"] + start + first_bit(bits))
+                consider(best, gain, order, search.node["start"] + start + first_bit(bits))
                 break
 
 
@@ -92,34 +97,36 @@ def _consider_left(search: Search, order: int, values: Floats, last: float) -> N
 def search_feature(
     space: Workspace, sample: Sample, node: Record, column: Record, order: int
 ) -> None:
-    """Consider a drawn threshold, with missing values on either side or alone."""
+    """Consider a drawn threshold with missing values on either side, and missing values alone."""
     search = space.search
     sorter = space.sorter
     rows = sample.rows[node["start"] : node["stop"]]
     start = np.int64(node["start"])
-    read_values(nearest(space.store, column, len(rows)), rows, sorter.values)
+    read_values(quickest_copy(space.store, column, len(rows)), rows, sorter.values)
     values = sorter.values[: len(rows)]
     lows = splat(np.inf)
     highs = splat(-np.inf)
     has_missing = 0
     for i in range(0, len(rows), N_LANES):
-        own = load(sorter.values, i)
-        lows = smaller(lows, own)
-        highs = larger(highs, own)
-        has_missing |= bits_of(own != own)
+        block = load(sorter.values, i)
+        lows = smaller(lows, block)
+        highs = larger(highs, block)
+        has_missing |= bits_of(block != block)
     low = lowest(lows)
     high = highest(highs)
     threshold = draw_between(low, high, feature_seed(node["seed"], order))
+    space.draws[column["place"]] = threshold
+
     if low < high:
         criterion.clear_left(search)
         _move_up_to(threshold, values, start, sample, search, sorter.buckets)
-        here = order + ORDER_PER_ROW * int(search.left[ROWS])
-        _consider_left(search, here, values, low)
-        if has_missing:
+        cut_order = order + ORDER_PER_ROW * int(search.left[ROWS])
+        _consider_left(search, cut_order, values, low)
+        if has_missing:  # the same threshold, with the missing values on the left
             _move_up_to(np.nan, values, start, sample, search, sorter.buckets)
-            _consider_left(search, here + 1, values, low)
-    if has_missing and low <= high:
+            _consider_left(search, cut_order + 1, values, low)
+    if has_missing and low <= high:  # all the values on the left, and only missing ones right
         criterion.clear_left(search)
         _move_up_to(high, values, start, sample, search, sorter.buckets)
-        _consider_left(search, order + ORDER_PER_ROW * int(search.left[ROWS]), values, high)
-    space.draws[column["place"]] = threshold
+        cut_order = order + ORDER_PER_ROW * int(search.left[ROWS])
+        _consider_left(search, cut_order, values, high)
