@@ -13,7 +13,7 @@ from tests.problems import answers, every_estimator, make_tree, random_problem
 from tests.processes import run_python
 from treejit._jit import CompileCost, jobs
 from treejit.data import Dataset, Matrix
-from treejit.engine import CRITERIA, Settings, grower
+from treejit.engine import CRITERIA, Settings, effort
 
 pytestmark = pytest.mark.slow
 
@@ -154,10 +154,10 @@ def test_a_search_of_all_subsets_counts_in_a_jobs_size(
     monkeypatch, criterion, n_classes, n_levels, is_small
 ):
     monkeypatch.setenv("TREEJIT_COMPILE", "")
-    monkeypatch.setattr(grower._GROWTH, "interpreted_seconds", 0.0)
+    monkeypatch.setattr(effort._GROWTH, "interpreted_seconds", 0.0)
     matrix = Matrix(600, 3)
     matrix.columns["n_levels"] = n_levels
-    with grower.growth_job(Dataset(matrix, np.zeros(600), None, n_classes), Settings(criterion)):
+    with effort.growth_job(Dataset(matrix, np.zeros(600), None, n_classes), Settings(criterion)):
         assert jobs.current_job().is_small == is_small
 
 

@@ -46,7 +46,7 @@ def histograms_of(
         histogram[-1, ROWS], centre = len(own.rows), float(node["centre"])
         if index in searched:
             fill_histogram(bins, own, centre, params.n_classes, 0, len(coding.numeric), histogram)
-            search.best["centre"] = centre
+            search.node["centre"] = centre
             for feature, span in coding.level_bins.items():
                 levels = Levels(histogram[span], codes, np.empty(0, bool), np.empty(0, np.int32))
                 values = matrix.take(own.rows, [feature])[0]

@@ -71,7 +71,7 @@ class NodeSearch:
         centre = self.record["centre"]
         self.levels = Levels.empty(self.columns["n_levels"], len(stats))
         steps.start_search(search, _NO_ROWS, self.record, stats, centre, params)
-        if search.best["has_extreme_weights"]:
+        if search.node["has_extreme_weights"]:
             raise ValueError(
                 "The weights differ so much that light rows vanish from sums over partitions. "
                 "Narrow their range, or fit in memory."
@@ -148,7 +148,7 @@ class NodeSearch:
         feature = order >> FEATURE_SHIFT
         column = self.columns[feature]
         if column["n_levels"]:
-            n_entries, *entries = self.levels.found[column["place"] :].tolist()
+            n_entries, *entries = self.levels.subsets[column["place"] :].tolist()
             entries = entries[:n_entries]
             node.split = Split.of_levels(feature, entries, int(column["n_levels"]))
             sizes = self.histogram[self.coding.level_bins[feature], ROWS]

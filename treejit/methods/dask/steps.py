@@ -33,7 +33,7 @@ def scan_bins(
 @kernel
 def measure(search: Search, part: Sample, record: Record, stats: Floats) -> None:
     """The statistics of some rows."""
-    criterion.measure(search, part, record, stats)
+    criterion.summarise(search, part, record, stats)
 
 
 @kernel

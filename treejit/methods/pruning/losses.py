@@ -7,7 +7,7 @@ import numpy as np
 
 from treejit._jit import Floats, Ints, helper, kernel
 from treejit._jit.arrays import runs
-from treejit.engine.criteria.excess import deviance
+from treejit.engine.criteria.residuals import deviance
 from treejit.model import Output, Tree
 from treejit.model.custom_criterion import CustomCriterion, row_losses
 
