@@ -1,4 +1,4 @@
-"""`python -m treejit` shows a tree of the bundled penguins; with `compile`, it fills the cache."""
+"""The command `python -m treejit`, which shows a demo, fills the cache or checks Numba."""
 
 import argparse
 import io
@@ -7,6 +7,7 @@ import sys
 from sklearn.model_selection import train_test_split
 
 import treejit as tj
+from treejit._jit import shortcuts
 
 
 def main() -> None:
@@ -14,12 +15,25 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m treejit", description=main.__doc__)
     commands = parser.add_subparsers(dest="command", title="in place of that")
     commands.add_parser("compile", help="compile every feature now, so that no later run has to")
-    if parser.parse_args().command:
+    commands.add_parser("shortcuts", help="say which of treejit's shortcuts work with this Numba")
+    command = parser.parse_args().command
+    if command == "shortcuts":
+        failures = shortcuts.find_failures()
+        for shortcut in shortcuts.SHORTCUTS:
+            print(shortcuts.describe(shortcut, failures))
+    elif command == "compile":
         from treejit.precompile import compile_all
 
         compile_all()
+        _show_missing_shortcuts(shortcuts.find_failures())
     else:
         _show_demo()
+        _show_missing_shortcuts(shortcuts.probe_failures())  # the demo never waits for a compile
+
+
+def _show_missing_shortcuts(failures: shortcuts.Failures) -> None:
+    if message := shortcuts.notice(failures):
+        print(f"\n{message}")
 
 
 def _show_demo() -> None:

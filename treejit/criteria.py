@@ -28,17 +28,18 @@ class Criterion(CustomCriterion):
     Parameters
     ----------
     statistics : function of (y)
-        Gives a number, or a line of numbers, for each row. `y` is an array of floats, with a
-        column for each of the target's if it has several. Rows without weight are left out, and a
-        function with a parameter `sample_weight` is given the weights of the others. Held-out rows
-        are passed in a call of their own. A node whose rows have equal statistics is pure.
+        Returns a number, or a row of numbers, for each training row. `y` is an array of floats,
+        with one column for each target if there are several. Rows without weight are left out. If
+        the function has a parameter `sample_weight`, it is given the remaining rows' weights.
+        Held-out rows are passed in a separate call. A node whose rows have equal statistics is
+        pure.
     cost : function of (weight, sums)
-        A node's cost, which may be negative. An infinite one forbids the node.
+        A node's cost, which may be negative. An infinite cost forbids the node.
     value : function of (weight, sums)
-        What the node predicts: one number. It also orders the levels of a category.
+        What the node predicts: one number. The value also orders the levels of a category.
     loss : function of (weight, sums, value), optional
-        The loss of some held-out rows from a prediction. It must add over rows. Pruning on held-out
-        rows or by cross-validation needs it, and so does `score` unless that is R².
+        The loss of a prediction on some held-out rows, which must be a sum over those rows. Pruning
+        on held-out rows or by cross-validation needs `loss`, and so does `score` unless it is R².
     predicts : str, default="value"
         What pictures and tables call the value. With "value" or "mean" and one column of `y`, it
         is taken to predict `y`, and `score` is R². Otherwise `score` is minus the mean `loss`.
@@ -68,11 +69,12 @@ class _Tweedie(Criterion):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class _Uplift(Criterion):
-    """A criterion whose y has the arms of a trial, by their labels, in its second column."""
+    """A criterion for a trial, whose y holds each row's outcome and the label of its arm."""
 
     control: Hashable
 
     def _as_numbers(self, columns: list[Any], table: Table) -> list[Any]:
+        """Return the columns of y, with the arms as 1 for treated rows and 0 for controls."""
         if len(columns) != 2:
             raise ValueError(
                 "uplift() needs y of two columns: first the outcome, and then each row's arm."
@@ -87,11 +89,12 @@ class _Uplift(Criterion):
                 f"The second column holds {examples(labels, 5)}. Name the control arm with "
                 "control=, and keep one treatment."
             )
-        return [columns[0], pd.Series(is_treated[codes], table.index, float, arms.name)]
+        treated = pd.Series(is_treated[codes], index=table.index, dtype=float, name=arms.name)
+        return [columns[0], treated]
 
 
 def tweedie(power: float) -> Criterion:
-    """Half the Tweedie deviance, for amounts whose variance grows as a power of their mean.
+    """Return half the Tweedie deviance, for amounts whose variance is a power of their mean.
 
     Leaves hold means. From a power of 1 up, a leaf whose rows are all zero predicts a hundredth of
     the lowest mean above it.
@@ -99,8 +102,8 @@ def tweedie(power: float) -> Criterion:
     Parameters
     ----------
     power : 0, or a number of at least 1
-        Squared error is 0, Poisson 1 and Gamma 2. Between 1 and 2 it suits amounts that are often
-        zero, such as insurance claims. From 2 up, `y` must be positive.
+        Squared error is 0, Poisson 1 and Gamma 2. A power between 1 and 2 suits amounts that are
+        often zero, such as insurance claims. From 2 up, `y` must be positive.
 
     Returns
     -------
@@ -116,8 +119,11 @@ def tweedie(power: float) -> Criterion:
     """
     if not isinstance(power, numbers.Real) or not (power == 0 or 1 <= float(power) < math.inf):
         raise ValueError(f"power must be 0, or a number of at least 1; not {power!r}.")
-    p = float(round(power) if abs(power - round(power)) < 1e-5 else power)  # as 1 / (2 - p) is huge
+    p = float(power)
+    if abs(power - round(power)) < 1e-5:  # so near to 1 or 2, the loss would divide by almost zero
+        p = float(round(power))
 
+    # The sums are of y, and of the part of the deviance that depends on y alone.
     def loss(weight: float, sums: Any, mean: float) -> float:
         scale = mean ** (1 - p)
         slope = np.log(mean) if p == 1 else scale / (1 - p)
@@ -126,26 +132,35 @@ def tweedie(power: float) -> Criterion:
 
     def statistics(y: Any) -> Any:
         if y.ndim > 1 or (p >= 1 and y.min() < 0) or (p >= 2 and y.min() == 0):
-            sign = "positive " if p >= 2 else "non-negative " * (p >= 1)
-            raise ValueError(f"tweedie({p:g}) needs y of one column of {sign}numbers.")
-        return np.column_stack([y, np.where(y, -loss(1.0, (y, 0.0), y), 0.0)])
+            if p >= 2:
+                allowed = "positive numbers"
+            elif p >= 1:
+                allowed = "non-negative numbers"
+            else:
+                allowed = "numbers"
+            raise ValueError(f"tweedie({p:g}) needs y of one column of {allowed}.")
+        # This term makes the loss zero for a prediction that equals y.
+        constant = np.where(y, -loss(1.0, (y, 0.0), y), 0.0)
+        return np.column_stack([y, constant])
 
-    kind = _Tweedie if p else Criterion
-    return kind(
-        statistics,
-        lambda weight, sums: loss(weight, sums, sums[0] / weight) if sums[0] or not p else 0.0,
-        lambda weight, sums: sums[0] / weight,
-        loss,
-        predicts="mean",
-        name=f"tweedie({repr(p).removesuffix('.0')})",
-    )
+    def value(weight: float, sums: Any) -> float:
+        return sums[0] / weight
+
+    def cost(weight: float, sums: Any) -> float:
+        if p != 0 and sums[0] == 0:  # every y is zero, and so is the deviance
+            return 0.0
+        return loss(weight, sums, sums[0] / weight)
+
+    criterion_class = Criterion if p == 0 else _Tweedie
+    name = f"tweedie({repr(p).removesuffix('.0')})"
+    return criterion_class(statistics, cost, value, loss, predicts="mean", name=name)
 
 
 def survival() -> Criterion:
-    """The exponential likelihood of censored times. Leaves hold hazards: events per unit of time.
+    """Return a criterion for censored times, by their exponential likelihood.
 
-    `y` has two columns: the time observed, and 1 if that ended in the event or 0 if it was
-    censored. Every leaf has some event.
+    `y` has two columns: the time observed, and 1 if that time ended in the event or 0 if it was
+    censored. Leaves hold hazards, which are events per unit of time. Every leaf has some event.
 
     Returns
     -------
@@ -169,28 +184,30 @@ def survival() -> Criterion:
             )
         return y
 
+    # The sums are of the time observed, and of the events.
     def loss(weight: float, sums: Any, hazard: float) -> float:
         return hazard * sums[0] - sums[1] * np.log(hazard)
 
-    return Criterion(
-        statistics,
-        lambda weight, sums: loss(weight, sums, sums[1] / sums[0]) if sums.all() else np.inf,
-        lambda weight, sums: sums[1] / sums[0],
-        loss,
-        predicts="hazard",
-        name="survival()",
-    )
+    def value(weight: float, sums: Any) -> float:
+        return sums[1] / sums[0]
+
+    def cost(weight: float, sums: Any) -> float:
+        if not sums.all():  # a node needs some time and some event
+            return np.inf
+        return loss(weight, sums, sums[1] / sums[0])
+
+    return Criterion(statistics, cost, value, loss, predicts="hazard", name="survival()")
 
 
 def uplift(control: Hashable = 0) -> Criterion:
-    """How a randomised treatment's effect differs among rows. Leaves hold the effect.
+    """Return a criterion that finds how a randomised treatment's effect differs among rows.
 
     `y` has two columns: the outcome, and the row's arm, which is one of two labels. Every row must
     have had the same chance of treatment. A leaf's effect is the treated rows' mean less the
     controls', and splits spread the leaves' effects as widely as they can about the overall one.
-    That exaggerates them, so `refit` on other rows for honest ones.
+    That exaggerates the effects, so `refit` on other rows for honest estimates.
 
-    Its statistics use the weighted mean outcome and treated share of all the rows in a call, so
+    The statistics use the weighted mean outcome and treated share of all the rows in a call, so
     held-out rows too must hold both treated rows and controls.
 
     Parameters
@@ -211,7 +228,6 @@ def uplift(control: Hashable = 0) -> Criterion:
     >>> tree.fit([[1], [2], [3], [4]], y).predict([[0], [5]]).tolist()
     [0.0, 7.0]
     """
-
     if not pd.api.types.is_hashable(control) or pd.isna(control) is True:
         raise ValueError(f"control must be the label of one arm, not {quote(control)}.")
     control = plain(control)
@@ -227,22 +243,26 @@ def uplift(control: Hashable = 0) -> Criterion:
         contrast = (treated - chance) / (chance * (1 - chance))
         overall = np.full(len(y), np.average(outcome * contrast, weights=weights))
         transformed = (outcome - overall * (treated - chance)) * contrast + overall
-        arms = treated, 1 - treated
-        return np.column_stack([*arms, *(outcome * arm for arm in arms), transformed, overall])
+        untreated = 1 - treated
+        return np.column_stack(
+            [treated, untreated, outcome * treated, outcome * untreated, transformed, overall]
+        )
 
     def effect(weight: float, sums: Any) -> float:
-        return sums[2] / sums[0] - sums[3] / sums[1]
+        treated_mean = sums[2] / sums[0]
+        control_mean = sums[3] / sums[1]
+        return treated_mean - control_mean
 
     def cost(weight: float, sums: Any) -> float:
-        has_both = sums[0] > 0 and sums[1] > 0
-        return -weight * (effect(weight, sums) - sums[5] / weight) ** 2 if has_both else np.inf
+        has_both_arms = sums[0] > 0 and sums[1] > 0
+        if not has_both_arms:
+            return np.inf
+        overall_effect = sums[5] / weight
+        return -weight * (effect(weight, sums) - overall_effect) ** 2
 
-    return _Uplift(
-        statistics,
-        cost,
-        effect,
-        lambda weight, sums, value: weight * value**2 - 2 * value * sums[4],
-        predicts="effect",
-        name="uplift()" if control == 0 else f"uplift(control={control!r})",
-        control=control,
-    )
+    def loss(weight: float, sums: Any, value: float) -> float:
+        """Return the squared error from the transformed outcomes, less a constant."""
+        return weight * value**2 - 2 * value * sums[4]
+
+    name = "uplift()" if control == 0 else f"uplift(control={control!r})"
+    return _Uplift(statistics, cost, effect, loss, predicts="effect", name=name, control=control)

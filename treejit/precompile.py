@@ -1,6 +1,6 @@
 """Filling the compile cache, by using every feature once on a small table.
 
-Run as a module, it is the child that `_jit/background.py` starts.
+Run as a module, this file is the child that `_jit/background.py` starts.
 """
 
 import importlib.util
@@ -25,9 +25,11 @@ from treejit._jit.cache import cache_folders
 from treejit._jit.compiler import default_thread_count
 from treejit.engine import CRITERIA
 
+_MAX_WORKERS = 8
+
 
 def _table(n_rows: int = 2_000) -> tuple[pd.DataFrame, pd.Series, pd.Series]:
-    """Columns, classes and counts. It has enough rows for histograms."""
+    """Return features, classes and counts. The default number of rows is enough for histograms."""
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.random((n_rows, 2)), columns=["a", "b"])
     X["text"] = pd.Series(rng.choice(["one", "two", "three"], n_rows), dtype=object)
@@ -48,21 +50,27 @@ def _forests() -> None:
     for n_distinct in 2, 2_000, 70_000:  # ranks take one, two or four bytes
         column = np.arange(n_distinct, dtype=np.int64)
         tj.RandomForestClassifier(8, max_depth=1).fit(np.c_[column, column], column % 2)
-    for kind in tj.RandomForestClassifier, tj.ExtraTreesClassifier:
-        kind(4, bootstrap=True, max_depth=4).fit(X, classes).predict(X)
+    for forest_class in tj.RandomForestClassifier, tj.ExtraTreesClassifier:
+        forest_class(4, bootstrap=True, max_depth=4).fit(X, classes).predict(X)
     for columns in X, X[["a", "b"]]:
         forest = tj.RandomForestRegressor(4, keep_targets=True).fit(columns, counts)
-        forest.predict(X), forest.predict_quantiles(X[:9], [0.5])
+        forest.predict(X)
+        forest.predict_quantiles(X[:9], [0.5])
 
 
-def _reading(is_sparse: bool = False) -> None:
+def _pruning_and_explaining(is_sparse: bool = False) -> None:
     X, _, counts = _table(300)
-    X = csr_array(X[["a", "b"]].to_numpy()) if is_sparse else X
-    for kind in tj.DecisionTreeClassifier, tj.DecisionTreeRegressor:
-        tree = kind(ccp_alpha="cv").fit(X, counts)
-        tree.predict(X), tree.shap_values(X), tree.explain(X), tree.splits(X, counts)
+    if is_sparse:
+        X = csr_array(X[["a", "b"]].to_numpy())
+    for tree_class in tj.DecisionTreeClassifier, tj.DecisionTreeRegressor:
+        tree = tree_class(ccp_alpha="cv").fit(X, counts)
+        tree.predict(X)
+        tree.shap_values(X)
+        tree.explain(X)
+        tree.splits(X, counts)
         tree.prune(X, counts, n_leaves=3, redundant=True).rules()
-        tree.split_node(X, counts, on=0).round_thresholds(X, counts).prune(n_leaves=2)
+        edited = tree.split_node(X, counts, on=0).round_thresholds(X, counts)
+        edited.prune(n_leaves=2)
     tj.dependence(tree, X, 0)
     tj.RandomForestRegressor(4).fit(X, counts).predict(X)
     if not is_sparse:
@@ -72,14 +80,19 @@ def _reading(is_sparse: bool = False) -> None:
 def _criterion(name: str) -> None:
     X, classes, counts = _table()
     criterion = CRITERIA[name]
-    kind: Any = tj.DecisionTreeClassifier if criterion.for_classes else tj.DecisionTreeRegressor
-    y = classes if criterion.for_classes else counts
-    kind(criterion=name, max_depth=2).fit(X, y)
-    if criterion.multi_output:
-        kind(criterion=name, max_depth=2, monotonic_cst={"a": 1}).fit(X, y)
+    tree: Any
+    if criterion.for_classes:
+        tree = tj.DecisionTreeClassifier(criterion=name, max_depth=2)
+        y = classes
+    else:
+        tree = tj.DecisionTreeRegressor(criterion=name, max_depth=2)
+        y = counts
+    tree.fit(X, y)
+    if criterion.multi_output:  # the form for several outputs also serves monotonic constraints
+        tree.set_params(monotonic_cst={"a": 1}).fit(X, y)
 
 
-def _custom() -> None:
+def _custom_criterion() -> None:
     X, _, counts = _table()
     tj.DecisionTreeRegressor(criterion=tj.criteria.tweedie(0), max_depth=2).fit(X, counts)
 
@@ -103,26 +116,30 @@ def _dask() -> None:
 
     X, classes, _ = _table()
     frame = dask.dataframe.from_pandas(X.assign(y=classes, id=X.index % 300), 2)
-    tree = tj.DecisionTreeClassifier(max_leaf_nodes=4, categorical_features=["id"])
+    tree = tj.DecisionTreeClassifier(
+        criterion="misclassification", max_leaf_nodes=4, categorical_features=["id"]
+    )
     with mock.patch.object(Partitions, "task_rows", return_value=500):  # as for a huge table
-        tree.set_params(criterion="misclassification").fit(frame.drop(columns="y"), frame["y"])
+        tree.fit(frame.drop(columns="y"), frame["y"])
 
 
-#: The commonest first.
+#: A use of each feature, by its name in the progress bar. The commonest are compiled first.
 _FEATURES: dict[str, Callable[[], None]] = {
     "trees": _trees,
     "forests": _forests,
-    "pruning, editing and explanations": _reading,
+    "pruning, editing and explanations": _pruning_and_explaining,
     **{name: partial(_criterion, name) for name in CRITERIA},
-    "criteria of your own": _custom,
+    "criteria of your own": _custom_criterion,
     "optimal trees": _optimal_trees,
     "soft trees": _soft_trees,
-    "sparse tables": partial(_reading, is_sparse=True),
-    **({"Dask frames": _dask} if importlib.util.find_spec("dask") else {}),
+    "sparse tables": partial(_pruning_and_explaining, is_sparse=True),
 }
+if importlib.util.find_spec("dask"):
+    _FEATURES["Dask frames"] = _dask
 
 
 def _compile(name: str) -> str:
+    """Compile one feature by using it, and return its name."""
     os.environ["TREEJIT_COMPILE"] = "always"
     warnings.simplefilter("ignore", tj.TreejitWarning)
     _FEATURES[name]()
@@ -131,26 +148,28 @@ def _compile(name: str) -> str:
 
 def compile_all() -> None:
     """Compile every feature, on all cores, with a progress bar."""
-    folders, folder = cache_folders()
-    if folder is None:
-        sys.exit(f"Cannot write to {folders[0]}. Set NUMBA_CACHE_DIR to a folder that can be.")
+    folders = cache_folders()
+    if folders.writable is None:
+        main = folders.readable[0]
+        sys.exit(f"Cannot write to {main}. Set NUMBA_CACHE_DIR to a folder that can be.")
     layout = "{desc} {n}/{total}|{bar}| {elapsed}{postfix}"
-    n_workers = min(default_thread_count(), 8)
+    n_workers = min(default_thread_count(), _MAX_WORKERS)
     context = multiprocessing.get_context("spawn")
     with (
-        ProcessPoolExecutor(n_workers, context, _quieten) as workers,
+        ProcessPoolExecutor(n_workers, context, initializer=_silence_worker) as workers,
         tqdm(desc="Compiling", total=len(_FEATURES), bar_format=layout) as bar,
     ):
         try:
-            for done in as_completed(workers.submit(_compile, name) for name in _FEATURES):
-                bar.set_postfix_str(f"{done.result()} ready", refresh=False)
+            tasks = [workers.submit(_compile, name) for name in _FEATURES]
+            for task in as_completed(tasks):
+                bar.set_postfix_str(f"{task.result()} ready", refresh=False)
                 bar.update()
         finally:
             workers.shutdown(cancel_futures=True)
-    print(f"Every feature is compiled, in {folder}.")
+    print(f"Every feature is compiled, in {folders.writable}.")
 
 
-def _quieten() -> None:
+def _silence_worker() -> None:
     sys.stderr = None  # so that fits show no progress of their own
 
 

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.slow
 
 
 def run_cold(script, folder):
-    """Its output, and the kernels that it compiled."""
+    """Run a script with this cache folder. Return its output, and the kernels in the cache."""
     done = run_python(script, NUMBA_CACHE_DIR=str(folder), TREEJIT_COMPILE="")
     return done, {file.name.rpartition("_")[0] for file in folder.rglob("*.nbc")}
 
@@ -62,70 +62,69 @@ def results_of(model, X, y):
     return results | {"explanation": model.explain(X[:5])}
 
 
-def interpreted_results(folder):
-    script = f"""
-import pickle
-from tests.jit.test_first_answer import cases, jobs, results_of
-jobs._IMPATIENCE = 0.0
-with open({str(folder / "results")!r}, "wb") as file:
-    pickle.dump({{name: results_of(*case) for name, *case in cases()}}, file)
-"""
-    done, compiled = run_cold(script, folder)
-    assert (compiled, done.stderr) == (set(), "")
-    return pickle.loads((folder / "results").read_bytes())
-
-
-def test_interpreted_and_compiled_results_are_the_same(tmp_path, subtests):
-    interpreted = interpreted_results(tmp_path)
-    for name, *case in cases():
-        with subtests.test(name):
-            ours, theirs = results_of(*case), interpreted[name]
-            pd.testing.assert_frame_equal(ours.pop("explanation"), theirs.pop("explanation"))
-            np.testing.assert_equal(ours, theirs)
-
-
-def test_a_newcomers_first_steps_compile_nothing(tmp_path):
-    script = """
-import treejit as tj
+FIRST_STEPS = """
+import pickle, sys, pandas as pd, treejit as tj
 from numba.core import event
-X, y = tj.datasets.load_penguins()
+from tests.jit.test_first_answer import cases, jobs, results_of
+results = {}
 with event.install_recorder("numba:compile") as compiles:
+    X, y = tj.datasets.load_penguins()
     tree = tj.DecisionTreeClassifier(ccp_alpha="1se", random_state=0).fit(X, y)
     tree.prune(n_leaves=3).rules(), tree.explain(X[:3]), tree.plot()._repr_html_()
-    print(tree.score(X, y) > 0.9, compiles.buffer)
+    results["score"] = tree.score(X, y)
+    results["saved forest"] = tj.load(folder / "forest").predict(pd.read_pickle(folder / "rows"))
+    jobs._IMPATIENCE = 0.0  # from here on, every job counts as small
+    results["cases"] = {name: results_of(*case) for name, *case in cases()}
+results["n_compiles"] = len(compiles.buffer)
+(folder / "results").write_bytes(pickle.dumps(results))
 """
-    done, compiled = run_cold(script, tmp_path)
-    assert (done.stdout, done.stderr, compiled) == ("True []\n", "", set())
 
 
-def test_the_editor_starts_interpreted_and_carries_on_compiled(tmp_path):
+def test_first_steps_compile_nothing_and_give_what_compiled_code_gives(
+    diamonds, tmp_path, subtests
+):
+    """One process, with an empty cache, fits a tree, uses a saved forest, and runs every case."""
+    X = diamonds[0][::10]
+    y = diamonds[1][::10]
+    forest = tj.RandomForestRegressor(random_state=0).fit(X, y)
+    forest.save(tmp_path / "forest")
+    X[:3].to_pickle(tmp_path / "rows")
+
+    opening = f"import pathlib; folder = pathlib.Path({str(tmp_path)!r})"
+    done, compiled = run_cold(opening + FIRST_STEPS, tmp_path)
+    results = pickle.loads((tmp_path / "results").read_bytes())
+    assert (done.stderr, compiled, results["n_compiles"]) == ("", set(), 0)
+    assert results["score"] > 0.9
+    np.testing.assert_array_equal(results["saved forest"], forest.predict(X[:3]))
+    for name, *case in cases():
+        with subtests.test(name):
+            expected = results_of(*case)
+            found = results["cases"][name]
+            pd.testing.assert_frame_equal(found.pop("explanation"), expected.pop("explanation"))
+            np.testing.assert_equal(found, expected)
+
+
+def test_the_editor_starts_interpreted_and_carries_on_compiled():
+    """The cache is hidden at first, and then used, which spares compiling the grower again."""
     script = """
-import os, pathlib, treejit as tj
-editor = tj.editor(tj.DecisionTreeClassifier(), *tj.datasets.load_penguins())
-editor._controller.handle({"do": "grow", "levels": 1})
-print(list(pathlib.Path(os.environ["NUMBA_CACHE_DIR"]).rglob("*.nbc")))
+import os, treejit as tj
+from unittest import mock
+from treejit._jit import kernels
+def in_use(): return [each.__name__ for each in kernels.all_kernels if each.signatures]
+with mock.patch.object(kernels._CodeProvider, "_load", return_value=None):
+    editor = tj.editor(tj.DecisionTreeClassifier(), *tj.datasets.load_penguins())
+    editor._controller.handle({"do": "grow", "levels": 1})
+print(in_use())
 os.environ["TREEJIT_COMPILE"] = "always"
 editor._controller.handle({"do": "select", "node": 1})
-print(editor._controller.views["panel"]["columns"][0]["name"])
+print(editor._controller.views["panel"]["columns"][0]["name"], "grow" in in_use())
 """
-    done, compiled = run_cold(script, tmp_path)
-    assert done.stdout == "[]\nbill_length_mm\n"
-    assert "loop.grow" in compiled
-
-
-def test_a_saved_forest_scores_a_few_rows_without_compiling(diamonds, tmp_path):
-    X, y = diamonds[0][::10], diamonds[1][::10]
-    forest, file = tj.RandomForestRegressor(random_state=0).fit(X, y), tmp_path / "forest"
-    forest.save(file)
-    X[:3].to_pickle(rows := tmp_path / "rows")
-    script = "import pandas as pd, treejit as tj\n"
-    script += f"print(tj.load({str(file)!r}).predict(pd.read_pickle({str(rows)!r})).tolist())"
-    done, compiled = run_cold(script, tmp_path)
-    assert (done.stdout, compiled) == (f"{forest.predict(X[:3]).tolist()}\n", set())
+    assert run_python(script, TREEJIT_COMPILE="").stdout == "[]\nbill_length_mm True\n"
 
 
 def test_a_large_job_says_once_that_it_compiles_and_compiles_only_what_it_uses(tmp_path, penguins):
-    tj.DecisionTreeClassifier().fit(*penguins).save(file := tmp_path / "tree")
+    file = tmp_path / "tree"
+    tj.DecisionTreeClassifier().fit(*penguins).save(file)
     script = f"""
 import sys, pandas as pd, treejit as tj
 sys.stderr.isatty = lambda: True
@@ -165,17 +164,20 @@ def test_time_spent_interpreting_adds_up(monkeypatch):
     monkeypatch.setenv("TREEJIT_COMPILE", "")
     clock = iter(range(100))
     monkeypatch.setattr(jobs, "time", type("Clock", (), {"monotonic": lambda: next(clock)}))
-    kernels, decisions = CompileCost("", compile_seconds=6.0, step_seconds=1.0), []
+    cost = CompileCost("", compile_seconds=6.0, step_seconds=1.0)
+    decisions = []
     for _ in range(5):
-        with kernels.job(1):
-            decisions.append(is_small := jobs.current_job().is_small)
-            jobs.current_job().interpreted.update(["a kernel"] * is_small)
+        with cost.job(1):
+            job = jobs.current_job()
+            decisions.append(job.is_small)
+            if job.is_small:
+                job.interpreted.add("a kernel")
     assert decisions == [True, True, True, False, False]
 
 
 @pytest.mark.parametrize("setting, n_steps", [("", 100), ("always", 1)])
 def test_every_part_of_a_compiled_job_is_compiled(monkeypatch, setting, n_steps):
     monkeypatch.setenv("TREEJIT_COMPILE", setting)
-    kernels = CompileCost("", compile_seconds=6.0, step_seconds=1.0)
-    with kernels.job(n_steps), kernels.job(1):
+    cost = CompileCost("", compile_seconds=6.0, step_seconds=1.0)
+    with cost.job(n_steps), cost.job(1):
         assert not jobs.current_job().is_small

@@ -1,37 +1,46 @@
 """Vector operations give what their plain Python bodies give, on every kind of processor."""
 
 import platform
+from pathlib import Path
 
 import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
-from tests.processes import run_python
+from tests.jit.small_install import run_in
 from treejit._jit import kernel, lanes, vectors
 
 
 def every_operation(numbers, places, bits, out, whole, sums):
-    own, indices = vectors.load(numbers, 1), vectors.load(places, 0)
-    vectors.store(out, 0, lanes.running_sum(own, 2 * own - 1.5))
+    values = vectors.load(numbers, 1)
+    indices = vectors.load(places, 0)
+    mask = (values > 0.0) | (indices == 3)
+    vectors.store(out, 0, lanes.running_sum(values, 2 * values - 1.5))
     vectors.store(out, 1, vectors.take(numbers, indices) / vectors.load_or(numbers, 29, 4.0))
-    vectors.store(out, 2, lanes.where((own > 0.0) | (indices == 3), own, lanes.larger(own, -0.5)))
+    vectors.store(out, 2, lanes.where(mask, values, lanes.larger(values, -0.5)))
     vectors.store(out, 3, vectors.gather(np.int64(numbers.ctypes.data), indices * 8, np.float64))
     vectors.store(out, 4, vectors.load_fours(numbers, 0)[2] + lanes.cast(indices, np.float64))
-    vectors.store_chosen(out, 5, own, bits)
+    vectors.store_chosen(out, 5, values, bits)
     vectors.store_chosen(whole, 0, lanes.smaller(indices, 9) + lanes.lane_numbers(), bits)
-    vectors.add_at(sums, indices, (own, own * own))
-    out[6, 0], out[6, 1], out[6, 2] = lanes.summed(own), lanes.highest(own), lanes.lowest(indices)
-    out[6, 3], out[6, 4] = lanes.bits_of(own < 0.0), lanes.lane(own, lanes.first_bit(bits | 128))
+    vectors.add_at(sums, indices, (values, values * values))
+    out[6, 0] = lanes.summed(values)
+    out[6, 1] = lanes.highest(values)
+    out[6, 2] = lanes.lowest(indices)
+    out[6, 3] = lanes.bits_of(values < 0.0)
+    out[6, 4] = lanes.lane(values, lanes.first_bit(bits | 128))
 
 
 def check_every_choice_of_lanes():
-    compiled, rng = kernel(every_operation), np.random.default_rng(0)
+    compiled = kernel(every_operation)
+    rng = np.random.default_rng(0)
     for bits in range(256):
-        numbers, places = rng.normal(size=32), 2 * rng.integers(0, 16, 8).astype(np.uint32)
+        numbers = rng.normal(size=32)
+        places = 2 * rng.integers(0, 16, 8).astype(np.uint32)
         results = [(np.zeros((7, 8)), np.zeros(8, np.uint32), np.zeros(32)) for _ in range(2)]
         for function, (out, whole, sums) in zip((compiled, every_operation), results, strict=True):
             function(numbers, places, bits, out, whole, sums)
-            out[5, bits.bit_count() :] = whole[bits.bit_count() :] = 0  # those may be anything
+            out[5, bits.bit_count() :] = 0  # the places after the chosen lanes may hold anything
+            whole[bits.bit_count() :] = 0
         for found, expected in zip(*results, strict=True):
             np.testing.assert_array_equal(found, expected)
 
@@ -41,9 +50,15 @@ def test_on_this_processor():
 
 
 @pytest.mark.parametrize("features", ["", "+avx,+avx2"])
-def test_on_narrower_ones(features, tmp_path):
+def test_on_narrower_ones(features, install):
     if features and "+avx2" not in llvm.get_host_cpu_features().flatten():
         pytest.skip(f"This {platform.machine()} has no AVX2.")
     settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
-    code = "from tests.jit.test_lanes import *; check_every_choice_of_lanes(); print('same')"
-    assert "same" in run_python(code, NUMBA_CACHE_DIR=str(tmp_path), **settings).stdout
+    script = f"""
+import sys
+sys.path.append({str(Path(__file__).parents[2])!r})
+from tests.jit.test_lanes import check_every_choice_of_lanes
+check_every_choice_of_lanes()
+print("same")
+"""
+    assert run_in(install, script, **settings) == "same"

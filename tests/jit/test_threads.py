@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 
 import treejit as tj
-from tests.processes import run_python, start_python
+from tests.jit.small_install import run_in, start_in
+from tests.processes import start_python
 from treejit._jit.threads import ThreadPool
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="sends a POSIX signal")
@@ -22,7 +23,8 @@ def our_threads():
 
 
 def test_every_item_is_done_once():
-    done, interval = [], sys.getswitchinterval()
+    done = []
+    interval = sys.getswitchinterval()
     sys.setswitchinterval(1e-6)
     try:
         with ThreadPool(8) as pool:
@@ -36,7 +38,9 @@ def test_every_item_is_done_once():
 @pytest.mark.parametrize("method", ["share", "complete"])
 @pytest.mark.parametrize("error", [KeyboardInterrupt, ZeroDivisionError])
 def test_work_that_has_begun_ends_before_an_error_leaves(method, error):
-    begun, ended, all_busy = [], [], threading.Barrier(3)
+    begun = []
+    ended = []
+    all_busy = threading.Barrier(3)
 
     def work(item, add=None):
         if item is None:
@@ -74,8 +78,14 @@ def test_work_that_has_begun_ends_before_an_error_leaves(method, error):
 )
 def test_ctrl_c_at_any_moment_leaves_no_thread(model, method):
     X = np.random.default_rng(0).random((60_000, 6))
-    arguments = (X, X[:, 0] * X[:, 1])[: 1 + (method == "fit")]
-    call = getattr(model.set_params(n_jobs=2, verbose=0).fit(X, X[:, 0]), method)
+    y = X[:, 0] * X[:, 1]
+    model.set_params(n_jobs=2, verbose=0)
+    if method == "fit":
+        arguments = (X, y)
+    else:
+        model.fit(X, y)
+        arguments = (X,)
+    call = getattr(model, method)
     call(*arguments)  # compiles
     for delay in np.geomspace(0.001, 0.1, 12):
         timer = threading.Timer(delay, _thread.interrupt_main)
@@ -86,39 +96,68 @@ def test_ctrl_c_at_any_moment_leaves_no_thread(model, method):
         assert not our_threads()
 
 
-FIRST_FIT = """
-import signal, numpy as np, treejit as tj
+#: Presses Ctrl-C as Numba starts on the n-th function, counting the shortcuts' trial or not.
+CTRL_C_WHILE_COMPILING = """
+import os, signal, time, numpy as np
 from numba.core import event
 signal.signal(signal.SIGINT, signal.default_int_handler)
-class Counter(event.RecordingListener):
+class Interrupter(event.RecordingListener):
     n_functions = 0
     def on_start(self, event):
-        self.n_functions += 1
-        if self.n_functions == {}:
-            print("compiling", flush=True)
-event.register("numba:compile", Counter())
+        if "shortcuts" not in event.data["dispatcher"].py_func.__module__ or {in_trial}:
+            self.n_functions += 1
+            if self.n_functions == {n}:
+                os.kill(os.getpid(), signal.SIGINT)
+                time.sleep(0.3)  # for the main thread to take the signal
+event.register("numba:compile", Interrupter())
+"""
+SMALL_COMPILE = """
+from treejit import sample
+from treejit._jit import ThreadPool
+with ThreadPool({n_threads}) as pool:
+    pool.complete(lambda *_: sample.use(), None)
+print("finished")
+"""
+FIRST_FIT = """
+import treejit as tj
 X = np.random.default_rng(0).random((100_000, 6))
-tj.RandomForestRegressor(4, n_jobs={}).fit(X, X[:, 0])
-print("fitted")
+tj.RandomForestRegressor(4, n_jobs=2).fit(X, X[:, 0])
+print("finished")
 """
 
 
-@posix_only
-@pytest.mark.parametrize("n_helpers, n_jobs", [(1, 1), (25, 1), (25, 2)])
-def test_ctrl_c_during_the_first_compile_ends_a_script(tmp_path, n_helpers, n_jobs):
-    script = start_python(FIRST_FIT.format(n_helpers, n_jobs), NUMBA_CACHE_DIR=str(tmp_path))
-    assert script.stdout.readline() == "compiling\n"
-    script.send_signal(signal.SIGINT)
-    output, errors = script.communicate(timeout=600)
-    assert (script.returncode, output) == (-signal.SIGINT, ""), errors
+def assert_ends_by_ctrl_c(process):
+    output, errors = process.communicate(timeout=600)
+    assert (process.returncode, output) == (-signal.SIGINT, ""), errors
     assert errors.endswith("KeyboardInterrupt\n") and "ignored" not in errors
+
+
+@posix_only
+@pytest.mark.parametrize(
+    "in_trial, n_threads",
+    [(True, 1), (False, 1), (False, 2)],
+    ids=["in the trial", "in a helper", "on another thread"],
+)
+def test_ctrl_c_during_a_compile_ends_a_script(install, in_trial, n_threads):
+    script = CTRL_C_WHILE_COMPILING.format(n=2, in_trial=in_trial)
+    assert_ends_by_ctrl_c(start_in(install, script + SMALL_COMPILE.format(n_threads=n_threads)))
+    assert not any(install.rglob("*.nbc"))  # the compile stopped, and did not run to its end
+
+
+@posix_only
+@pytest.mark.ci_only
+def test_ctrl_c_during_the_first_fit_ends_a_script(tmp_path):
+    script = CTRL_C_WHILE_COMPILING.format(n=25, in_trial=False) + FIRST_FIT
+    assert_ends_by_ctrl_c(start_python(script, NUMBA_CACHE_DIR=str(tmp_path)))
 
 
 @pytest.mark.parametrize("fill", [0.5, np.nan, np.inf])
 def test_a_table_edited_during_a_fit(estimator, fill):
     """Any model or a clear error will do; a hang, a crash or an empty leaf will not."""
-    rng, stop = np.random.default_rng(0), threading.Event()
-    X, y = rng.random((4_000, 3)), rng.integers(0, 2, 4_000)
+    rng = np.random.default_rng(0)
+    stop = threading.Event()
+    X = rng.random((4_000, 3))
+    y = rng.integers(0, 2, 4_000)
     if hasattr(estimator, "time_limit"):
         estimator.set_params(max_depth=2)
 
@@ -127,7 +166,8 @@ def test_a_table_edited_during_a_fit(estimator, fill):
             rng.random(out=X)
             X[X < 0.3] = fill
 
-    (editor := threading.Thread(target=scribble)).start()
+    editor = threading.Thread(target=scribble)
+    editor.start()
     try:
         estimator.fit(X, y)
     except RuntimeError as error:
@@ -141,11 +181,11 @@ def test_a_table_edited_during_a_fit(estimator, fill):
 
 ONE_CORE = """
 import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-from treejit.estimators.parameters import thread_count
-print(*map(thread_count, [None, -1, -2, 3]))
+from treejit._jit import Threads
+print(*(Threads(n_jobs).n_threads for n_jobs in [None, -1, -2, 3]))
 """
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="sets the CPU affinity")
-def test_all_cores_are_those_that_the_process_may_use():
-    assert run_python(ONE_CORE).stdout.split() == ["1", "1", "1", "3"]
+def test_all_cores_are_those_that_the_process_may_use(install):
+    assert run_in(install, ONE_CORE) == "1 1 1 3"

@@ -21,13 +21,13 @@ EDITED_ROWS = f"""
 X : table
     The training rows, in memory. Every node's counts and values are taken from them.
 y : array-like
-    Their targets.
+    The targets of the training rows.
 {TRAINING_ROWS}"""
 
 NEW_ROWS = f"""
 X : table
-    Rows with the columns of the fit. Those are found by name, so their order and any others do not
-    matter.
+    Rows with the columns of the fit. Columns are found by name, so their order does not matter, and
+    other columns are ignored.
 sample_weight : array-like
     One non-negative weight for each row.
 {_CHECK_INPUT}"""
@@ -36,7 +36,7 @@ HELD_OUT_ROWS = f"""
 X : table
     Held-out rows, with the columns of the fit.
 y : array-like
-    Their targets.
+    The targets of the held-out rows.
 {NEW_ROWS}"""
 
 PLOT = """

@@ -1,4 +1,4 @@
-"""Compiling, and threads for compiled code. Nothing else imports Numba or llvmlite."""
+"""Compiling, and threads for compiled code. No other package of ours imports Numba or llvmlite."""
 
 from treejit._jit.arrays import NONE, Flags, Floats, Indices, Ints, Record, Records, record
 from treejit._jit.bundles import Bundle

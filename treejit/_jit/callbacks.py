@@ -17,16 +17,24 @@ from treejit._jit.arrays import Floats
 from treejit._jit.compiler import config
 from treejit._jit.intrinsics import lowered
 
-_NUMBER = numba.types.float64
 _WORD = numba.types.int64
-_SIGNATURE = numba.types.void(numba.types.CPointer(_NUMBER), _WORD, _WORD, _WORD)
-_C_FUNCTION = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_double), *[ctypes.c_int64] * 3)
-_COLOURS = re.compile(r"\x1b\[\d*m")
-_INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
-_MOST_LINES = 6
-_LIBRARIES = "numpy", "numba", "scipy", "pandas"  # whose functions Numba knows, or else refuses
+#: A callback takes a table, its numbers of lines and columns, and the length of a line's array.
+_SIGNATURE = numba.types.void(numba.types.CPointer(numba.types.float64), _WORD, _WORD, _WORD)
+_C_FUNCTION = ctypes.CFUNCTYPE(
+    None, ctypes.POINTER(ctypes.c_double), ctypes.c_int64, ctypes.c_int64, ctypes.c_int64
+)
+#: Numba's options for a function that only a callback calls.
+_INNER_OPTIONS: dict[str, Any] = {
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    "forceinline": True,
+}
+#: Packages whose functions are never copied, since Numba either knows them or refuses them.
+_LIBRARIES = ("numpy", "numba", "scipy", "pandas")
+_COLOUR_CODES = re.compile(r"\x1b\[\d*m")
+_MAX_MESSAGE_LINES = 6
 
-#: Compiled code is never freed, so neither are these.
+#: Compiled code is never freed, so neither are the callbacks.
 _callbacks: dict[Hashable, Any] = {}
 
 
@@ -37,28 +45,36 @@ class CompileError(Exception):
 def address_of_function(function: Any, n_arguments: int) -> int:
     """Compile `function(number, array)` or `function(number, array, number)`, for `call_on_lines`.
 
-    Its indices are checked, and whatever it raises comes back as NaN.
+    The function's indices are checked, and whatever it raises comes back as NaN.
     """
-    key = n_arguments, _identity(function, ())
+    key = (n_arguments, _identity(function, ()))
     if key not in _callbacks:
         try:
             with warnings.catch_warnings(action="ignore", category=numba.NumbaWarning):
-                _callbacks[key] = _callback(_rebuilt(function, _with_checks, ()), n_arguments)
+                checked = _wrapped_copy(function, _with_bounds_checks, ())
+                _callbacks[key] = _make_callback(checked, n_arguments)
         except Exception as error:  # Numba raises many kinds
-            raise CompileError(_reason(error)) from None
-    return int(
-        ctypes.cast(getattr(_callbacks[key], "ctypes", _callbacks[key]), ctypes.c_void_p).value or 0
-    )
+            raise CompileError(_short_message(error)) from None
+    callback = _callbacks[key]
+    pointer = getattr(callback, "ctypes", callback)  # with the JIT off, it is from ctypes already
+    return ctypes.cast(pointer, ctypes.c_void_p).value or 0
 
 
-def _callback(function: Any, n_arguments: int) -> Any:
+def as_python(function: Any) -> Any:
+    """Return a copy of a function with nothing compiled, so that it raises as Python does."""
+    return _wrapped_copy(function, lambda copy: copy, ())
+
+
+def _make_callback(function: Any, n_arguments: int) -> Any:
+    """Return a C function that applies `function` to lines, as `call_on_lines` describes."""
+
     def with_two(line: Floats, length: int) -> float:
         return function(line[1], line[2 : 2 + length])
 
     def with_three(line: Floats, length: int) -> float:
         return function(line[1], line[2 : 2 + length], line[2 + length])
 
-    call = numba.njit(**_INNER)(with_two if n_arguments == 2 else with_three)
+    call = numba.njit(**_INNER_OPTIONS)(with_two if n_arguments == 2 else with_three)
 
     def entry(pointer: Any, n_lines: int, width: int, length: int) -> None:
         table = numba.carray(pointer, (n_lines, width))
@@ -68,100 +84,122 @@ def _callback(function: Any, n_arguments: int) -> Any:
             except Exception:
                 table[i, 0] = np.nan
 
-    return _C_FUNCTION(entry) if config.DISABLE_JIT else numba.cfunc(_SIGNATURE)(entry)
+    if config.DISABLE_JIT:
+        return _C_FUNCTION(entry)
+    return numba.cfunc(_SIGNATURE)(entry)
 
 
-def _plain(value: Any) -> Any:
-    return getattr(value, "py_func", value)  # of one that the user has given to `numba.njit`
+def _with_bounds_checks(function: Any) -> Any:
+    return numba.njit(boundscheck=True, error_model="numpy", **_INNER_OPTIONS)(function)
 
 
-def _is_helper(value: Any, caller: Any, callers: tuple[Any, ...]) -> bool:
-    """Whether it is a function of the user's own, and not one of NumPy's, say."""
-    value = _plain(value)
-    is_own = inspect.isfunction(value) and not (value.__module__ or "").startswith(_LIBRARIES)
-    return is_own and value not in (caller, *callers)
+def _undecorated(value: Any) -> Any:
+    """Return the Python function inside a user's `numba.njit`, and any other value unchanged."""
+    return getattr(value, "py_func", value)
+
+
+def _is_users_helper(value: Any, callers: tuple[Any, ...]) -> bool:
+    """Return whether a value is a function of the user's, other than one of its own callers."""
+    value = _undecorated(value)
+    if not inspect.isfunction(value) or (value.__module__ or "").startswith(_LIBRARIES):
+        return False
+    return value not in callers
 
 
 def _names_in(code: types.CodeType) -> list[str]:
-    """Of the globals and attributes that it reads, even in comprehensions and inner functions."""
-    inner = (x for x in code.co_consts if inspect.iscode(x))
-    return [*code.co_names, *(name for x in inner for name in _names_in(x))]
+    """Return the globals and attributes that code reads, even in comprehensions and inner defs."""
+    names = list(code.co_names)
+    for constant in code.co_consts:
+        if inspect.iscode(constant):
+            names += _names_in(constant)
+    return names
 
 
 def _read_from(namespace: dict[str, Any], function: Any) -> dict[str, Any]:
+    """Return the entries of a namespace that a function names."""
     return {name: namespace[name] for name in _names_in(function.__code__) if name in namespace}
 
 
-def _variables(function: Any) -> dict[str, Any]:
-    return {
-        **_read_from(function.__globals__, function),
-        **inspect.getclosurevars(function).nonlocals,
-    }
+def _outer_variables(function: Any) -> dict[str, Any]:
+    """Return the globals and the closure variables that a function reads."""
+    nonlocals = inspect.getclosurevars(function).nonlocals
+    return {**_read_from(function.__globals__, function), **nonlocals}
 
 
 def _identity(function: Any, callers: tuple[Any, ...]) -> Hashable:
-    """Its code and the values that compiling would freeze in it. A copy has the same."""
-    function = _plain(function)
-    modules = set[str]()
+    """Return a key of a function's code and of the values that compiling would freeze in it.
 
-    def of(value: Any) -> Hashable:
-        if inspect.ismodule(value) and value.__name__ not in modules:
-            modules.add(value.__name__)
-            return value.__name__, of(tuple(_read_from(vars(value), function).values()))
-        if _is_helper(value, function, callers):
-            return _identity(value, (*callers, function))
+    A copy of the function has the same key, and so is not compiled again.
+    """
+    function = _undecorated(function)
+    callers = (*callers, function)
+    seen_modules = set[str]()
+
+    def key_of(value: Any) -> Hashable:
+        if inspect.ismodule(value) and value.__name__ not in seen_modules:
+            seen_modules.add(value.__name__)
+            attributes = _read_from(vars(value), function)
+            return value.__name__, key_of(tuple(attributes.values()))
+        if _is_users_helper(value, callers):
+            return _identity(value, callers)
         if isinstance(value, np.ndarray):
             return value.dtype.str, value.shape, value.tobytes()
-        return tuple(map(of, value)) if isinstance(value, tuple) else repr(value)
+        if isinstance(value, tuple):
+            return tuple(map(key_of, value))
+        return repr(value)
 
-    values = *_variables(function).values(), function.__defaults__
-    return function.__code__, of(values)
-
-
-def as_python(function: Any) -> Any:
-    """A copy in which nothing is compiled, so that it raises as Python does."""
-    return _rebuilt(function, lambda copy: copy, ())
+    frozen_values = (*_outer_variables(function).values(), function.__defaults__)
+    return function.__code__, key_of(frozen_values)
 
 
-def _with_checks(function: Any) -> Any:
-    return numba.njit(boundscheck=True, error_model="numpy", **_INNER)(function)
-
-
-def _rebuilt(function: Any, wrap: Callable[[Any], Any], callers: tuple[Any, ...]) -> Any:
-    """A wrapped copy, which calls wrapped copies of its helpers."""
-    function = _plain(function)
-    variables = {
-        name: _rebuilt(x, wrap, (*callers, function)) if _is_helper(x, function, callers) else x
-        for name, x in _variables(function).items()
-    }
+def _wrapped_copy(function: Any, wrap: Callable[[Any], Any], callers: tuple[Any, ...]) -> Any:
+    """Return `wrap` of a copy of a function, which calls wrapped copies of the user's helpers."""
+    function = _undecorated(function)
+    callers = (*callers, function)
+    variables = {}
+    for name, value in _outer_variables(function).items():
+        if _is_users_helper(value, callers):
+            variables[name] = _wrapped_copy(value, wrap, callers)
+        else:
+            variables[name] = value
     code = function.__code__
     cells = tuple(types.CellType(variables.pop(name)) for name in code.co_freevars)
-    names = function.__globals__ | variables
-    return wrap(types.FunctionType(code, names, function.__name__, function.__defaults__, cells))
+    namespace = function.__globals__ | variables
+    copy = types.FunctionType(code, namespace, function.__name__, function.__defaults__, cells)
+    return wrap(copy)
 
 
-def _reason(error: Exception) -> str:
-    lines = _COLOURS.sub("", str(error)).split("During:")[0].split("There are ")[0].splitlines()
-    own = [x.strip() for x in lines if x.strip(" ^") and not x.startswith("Failed in nopython")]
-    if "setitem(array(float64, 2d" in "".join(own):  # which is where its result is written
+def _short_message(error: Exception) -> str:
+    """Return the first lines of an error of Numba's, without its colours, trail and candidates."""
+    text = _COLOUR_CODES.sub("", str(error))
+    text = text.partition("During:")[0]
+    text = text.partition("There are ")[0]
+    lines = []
+    for line in text.splitlines():
+        if line.strip(" ^") and not line.startswith("Failed in nopython"):
+            lines.append(line.strip())
+    if "setitem(array(float64, 2d" in "".join(lines):  # where the callback writes the result
         return "It must return one number."
-    return "\n".join(own[:_MOST_LINES]) or type(error).__name__
+    return "\n".join(lines[:_MAX_MESSAGE_LINES]) or type(error).__name__
 
 
 def _emit_call(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     address, table, n_lines, length = args
     table = context.make_array(signature.args[1])(context, builder, table)
-    kind = ir.FunctionType(ir.VoidType(), [table.data.type, *[cgutils.intp_t] * 3])
+    word = cgutils.intp_t
+    function_type = ir.FunctionType(ir.VoidType(), [table.data.type, word, word, word])
     width = builder.extract_value(table.shape, 1)
-    builder.call(builder.inttoptr(address, kind.as_pointer()), [table.data, n_lines, width, length])
+    callback = builder.inttoptr(address, function_type.as_pointer())
+    builder.call(callback, [table.data, n_lines, width, length])
     return context.get_dummy_value()
 
 
 @lowered(numba.types.none, _WORD, numba.types.Array, _WORD, _WORD, emit=_emit_call)
 def call_on_lines(address: int, table: Floats, n_lines: int, length: int) -> None:
-    """Call such a function on each of the first lines of a contiguous table.
+    """Call the function from `address_of_function` on the first lines of a contiguous table.
 
-    A line is the place for its result, a number, an array of this `length`, and any last number.
+    A line holds the place for the result, a number, an array of this `length`, and any last number.
     """
     pointer = table.ctypes.data_as(ctypes.POINTER(ctypes.c_double))
-    _C_FUNCTION(int(address))(pointer, int(n_lines), table.shape[1], int(length))
+    callback = _C_FUNCTION(int(address))
+    callback(pointer, int(n_lines), table.shape[1], int(length))

@@ -13,14 +13,16 @@ from typing import Any
 
 
 class Cancelled(BaseException):
-    """Unwinds a thread. It is no `Exception`, or Numba would take it for a typing error."""
+    """The signal that unwinds a thread. Numba would take an `Exception` for a typing error."""
 
 
-class _Thread(threading.local):
+class _ThreadScope(threading.local):
+    """The innermost scope that the current thread is working in."""
+
     scope: "CancelScope | None" = None
 
 
-_thread = _Thread()
+_thread = _ThreadScope()
 
 
 def check_cancelled() -> None:
@@ -40,7 +42,7 @@ class CancelScope:
         self.error: BaseException | None = None
 
     def run(self, work: Callable[..., object], *arguments: Any) -> None:
-        """Do a part of the work on this thread. Its error is kept for the end of the scope."""
+        """Do a part of the work on this thread, and keep any error for the end of the scope."""
         outer = _thread.scope
         _thread.scope = self
         try:
@@ -59,9 +61,10 @@ class CancelScope:
 
 @contextlib.contextmanager
 def cancel_scope() -> Iterator[CancelScope]:
-    """A scope within any that the thread is in, which raises the error that it holds as it ends."""
+    """Open a scope, nested in the thread's current one, that raises its first error as it ends."""
     scope = CancelScope(_thread.scope)
-    with contextlib.nullcontext() if scope.parent else _holding_interrupts(scope):
+    is_outermost = scope.parent is None
+    with _holding_interrupts(scope) if is_outermost else contextlib.nullcontext():
         _thread.scope = scope
         try:
             yield scope
@@ -78,19 +81,20 @@ def cancel_scope() -> Iterator[CancelScope]:
 
 @contextlib.contextmanager
 def _holding_interrupts(scope: CancelScope) -> Iterator[None]:
-    """The program's own handler of Ctrl-C still runs at once. Only what it raises is held."""
+    """Keep what Ctrl-C raises in the scope. The program's own handler still runs at once."""
     handler = signal.getsignal(signal.SIGINT)
 
     def hold(*arguments: Any) -> None:
         try:
             handler(*arguments)  # type: ignore[misc, operator]
         except BaseException as error:
-            scope.error = error  # it outranks an error that the caller might catch
+            scope.error = error  # an interrupt outranks an error that the caller might catch
 
     is_held = False
     if callable(handler):
         with contextlib.suppress(ValueError):  # only the main thread gets signals
-            is_held = bool(signal.signal(signal.SIGINT, hold))
+            signal.signal(signal.SIGINT, hold)
+            is_held = True
     try:
         yield
     finally:

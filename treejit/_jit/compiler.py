@@ -1,4 +1,4 @@
-"""Helpers: plain functions that kernels may call too, through Numba's public interface."""
+"""Decorators for helpers, which are plain Python functions that kernels may call too."""
 
 import functools
 from collections.abc import Callable
@@ -9,55 +9,64 @@ import numba
 import numpy as np
 from numba.extending import overload
 
+from treejit._jit import shortcuts
 from treejit._jit.bundles import python_type
-
-try:
-    from treejit._jit import shortcuts
-except ImportError:
-    shortcuts = None
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 config: Any = numba.config
-OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def jit_options(compiler_class: type) -> dict[str, Any]:
+    """Return Numba's options for a kernel or a helper, whose compiler is of this class."""
+    options: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+    if not shortcuts.IS_STOCK:
+        options["pipeline_class"] = compiler_class
+    return options
 
 
 def default_thread_count() -> int:
-    """The cores that the process may use, unless the user has given Numba a thread count."""
+    """Return the cores that the process may use, unless the user has set Numba's thread count."""
     try:
         numba.threading_layer()  # raises until Numba's own pool has started, which is not fork-safe
         count = int(numba.get_num_threads())
     except ValueError:
         count = int(config.NUMBA_NUM_THREADS)
-    # Numba's own default knows nothing of a container's quota.
-    return min(count, joblib.cpu_count()) if count == config.NUMBA_DEFAULT_NUM_THREADS else count
+    if count != config.NUMBA_DEFAULT_NUM_THREADS:
+        return count
+    return min(count, joblib.cpu_count())  # Numba's default knows nothing of a container's quota
 
 
 def overloaded(function: Function, for_types: Callable[..., Any], inline: bool) -> Function:
-    """Let kernels call `for_types(*types of the arguments)` by the name of `function`."""
-    options = OPTIONS | (shortcuts.HELPER_OPTIONS if shortcuts else {})
-    overload(function, options | {"forceinline": inline}, strict=False)(for_types)
+    """Make a kernel's call of `function` run `for_types(*types of the arguments)` in its place."""
+    options = jit_options(shortcuts.HelperCompiler) | {"forceinline": inline}
+    overload(function, options, strict=False)(for_types)
     return function
 
 
 def helper(function: Function) -> Function:
-    """Let kernels call a function. It stays plain Python for everyone else."""
+    """Let kernels call a function, which stays plain Python for every other caller."""
     return overloaded(function, lambda *types: function, inline=False)
 
 
 def inlined(function: Function) -> Function:
-    """A `helper` for inner loops, where passing its arrays would cost more than its work."""
+    """Make a `helper` for inner loops, where passing its arrays would cost more than its work."""
     return overloaded(function, lambda *types: function, inline=True)
 
 
 def by_type(choose: Callable[[Any], Any], inline: bool = True) -> Callable[..., Any]:
-    """A helper that is `choose(kind)`, for the bundle class or record dtype of its first argument.
+    """Return a helper that runs `choose(kind)`, for the kind of its first argument.
 
-    A kernel is compiled for each kind that it meets, with only that kind's code.
+    The kind is a bundle's class or a record's dtype. A kernel is compiled for each kind that it
+    meets, with only that kind's code.
     """
     choose = functools.cache(choose)
 
     def call(first: Any, *rest: Any) -> Any:
-        return choose(first.dtype if isinstance(first, np.void) else type(first))(first, *rest)
+        kind = first.dtype if isinstance(first, np.void) else type(first)
+        return choose(kind)(first, *rest)
 
-    return overloaded(call, lambda first, *rest: choose(python_type(first)), inline)
+    def for_types(first: Any, *rest: Any) -> Any:
+        return choose(python_type(first))
+
+    return overloaded(call, for_types, inline)

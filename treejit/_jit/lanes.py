@@ -1,255 +1,243 @@
-"""Eight numbers that the processor treats as one. With the JIT off they are NumPy arrays.
+"""Lanes: eight numbers that the processor treats as one. Interpreted, they are NumPy arrays.
 
 Operators work lane by lane, and repeat a plain number in every lane. `vectors.py` moves lanes to
 and from memory. Sums are made in one fixed order, so they are the same on every processor.
+
+Each operation is a Python function, under an `_emit_...` function that writes its instructions.
 """
 
 import functools
 import operator
-from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import lower_builtin, models, register_model, type_callable
+from numba.extending import type_callable
 
-from treejit._jit.compiler import Function
+from treejit._jit.emitter import (
+    COMPARISONS,
+    N_LANES,
+    Emitter,
+    LanesType,
+    compiled_as,
+    lanes_among,
+    register_emitter,
+)
 
-N_LANES = 8
 Lanes: TypeAlias = Any  # of floats, signed integers or booleans
 
-_ORDER = ir.VectorType(cgutils.int32_t, N_LANES)
+#: Python's operators, and the comparison or the instruction for integers that each becomes.
+_OPERATORS = {
+    operator.add: "add",
+    operator.iadd: "add",
+    operator.sub: "sub",
+    operator.mul: "mul",
+    operator.truediv: "div",
+    operator.and_: "and_",
+    operator.or_: "or_",
+    operator.lshift: "shl",
+    operator.rshift: "ashr",
+    operator.lt: "<",
+    operator.le: "<=",
+    operator.gt: ">",
+    operator.ge: ">=",
+    operator.eq: "==",
+    operator.ne: "!=",
+}
 
 
-class LanesType(types.Type):
-    """Their type in compiled code."""
+def _define_operator(function: Any, operation: str) -> None:
+    """Let compiled code use an operator on two lanes, or on lanes and a number."""
 
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = types.int32 if dtype == types.uint32 else dtype
-        super().__init__(f"Lanes({self.dtype})")
-
-
-@register_model(LanesType)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: LanesType) -> None:
-        element = manager[kind.dtype].get_value_type()
-        super().__init__(manager, kind, ir.VectorType(element, N_LANES))
-
-
-class Emitter:
-    """Writes the instructions of one call, whose arguments have the types `kinds`."""
-
-    def __init__(self, context: Any, builder: Any, signature: Any) -> None:
-        self.context = context
-        self.builder = builder
-        self.kinds = signature.args
-        self.result = signature.return_type
-
-    def spread(self, value: Any, given: Any, wanted: LanesType) -> Any:
-        """Lanes as they are, or a number in every lane."""
-        if isinstance(given, LanesType):
-            return value
-        return self.repeat(self.context.cast(self.builder, value, given, wanted.dtype))
-
-    def repeat(self, value: Any) -> Any:
-        """A machine value in every lane."""
-        empty = ir.VectorType(value.type, N_LANES)(None)
-        return self.shuffle(self.builder.insert_element(empty, value, cgutils.int32_t(0)), [0] * 8)
-
-    def shuffle(self, vector: Any, order: list[int]) -> Any:
-        """Some of a vector's lanes. The one after the last is zero."""
-        chosen = ir.VectorType(cgutils.int32_t, len(order))(order)
-        return self.builder.shuffle_vector(vector, vector.type(None), chosen)
-
-    def binary(self, code: str, a: Any, b: Any) -> Any:
-        """A comparison, or an instruction by its name for integers."""
-        is_float = not isinstance(a.type.element, ir.IntType)
-        if code[0] not in "<=>!":
-            return getattr(self.builder, "f" * is_float + code)(a, b)
-        floats = self.builder.fcmp_unordered if code == "!=" else self.builder.fcmp_ordered
-        return (floats if is_float else self.builder.icmp_signed)(code, a, b)
-
-    def pick(self, code: str, a: Any, b: Any) -> Any:
-        """`b` where the comparison holds, and `a` in the rest."""
-        return self.builder.select(self.binary(code, a, b), b, a)
-
-    def reduce(self, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
-        """Combine a vector's halves until one number is left."""
-        while (half := vector.type.count // 2) > 0:
-            lanes = list(range(2 * half))
-            vector = combine(self.shuffle(vector, lanes[:half]), self.shuffle(vector, lanes[half:]))
-        return self.builder.extract_element(vector, cgutils.int32_t(0))
-
-    def call(self, name: str, result: Any, *arguments: Any) -> Any:
-        """One of LLVM's own functions."""
-        kind = ir.FunctionType(result, [argument.type for argument in arguments])
-        function = cgutils.get_or_insert_function(self.builder.module, kind, f"llvm.{name}")
-        return self.builder.call(function, arguments)
-
-
-def _lower(function: Any, emit: Callable[..., Any], *patterns: Any) -> None:
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return emit(Emitter(context, builder, signature), *args) or context.get_dummy_value()
-
-    for pattern in patterns:
-        lower_builtin(function, *pattern)(lower)
-
-
-def compiled_as(result: Any, emit: Callable[..., Any]) -> Callable[[Function], Function]:
-    """Compile calls as `emit(emitter, *arguments)`, whose type is `result(*their types)`."""
-
-    def register(function: Function) -> Function:
-        @functools.wraps(function)  # Numba reads the parameter names
-        def typer(*kinds: Any) -> Any:
-            return result(*kinds)(*kinds)
-
-        type_callable(function)(lambda context: typer)
-        _lower(function, emit, [types.VarArg(types.Any)])
-        return function
-
-    return register
-
-
-def _lanes_among(*kinds: Any) -> Any:
-    return next((kind for kind in kinds if isinstance(kind, LanesType)), None)
-
-
-def _alike(e: Emitter, *values: Any) -> list[Any]:
-    """The last arguments of a call, all as lanes."""
-    kinds = e.kinds[-len(values) :]
-    return [e.spread(*pair, _lanes_among(*kinds)) for pair in zip(values, kinds, strict=True)]
-
-
-def _define_operator(name: str, code: str) -> None:
     def typer(a: Any, b: Any) -> Any:
-        kind = _lanes_among(a, b)
-        return LanesType(types.boolean) if kind and code[0] in "<=>!" else kind
+        lanes_type = lanes_among(a, b)
+        if lanes_type is not None and operation in COMPARISONS:
+            return LanesType(types.boolean)
+        return lanes_type
 
-    type_callable(function := getattr(operator, name))(lambda context: typer)
-    pairs = (LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType)
-    _lower(function, lambda e, a, b: e.binary(code, *_alike(e, a, b)), *pairs)
+    def emit(emitter: Emitter, a: Any, b: Any) -> Any:
+        return emitter.binary(operation, *emitter.as_lanes(a, b))
 
-
-for _name, _code in {
-    **{"add": "add", "iadd": "add", "sub": "sub", "mul": "mul", "truediv": "div"},
-    **{"and_": "and_", "or_": "or_", "lshift": "shl", "rshift": "ashr"},
-    **{"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="},
-}.items():
-    _define_operator(_name, _code)
+    type_callable(function)(lambda context: typer)
+    register_emitter(function, emit, LanesType, LanesType)
+    register_emitter(function, emit, LanesType, types.Number)
+    register_emitter(function, emit, types.Number, LanesType)
 
 
-def _splat_type(kind: Any) -> LanesType:
-    return LanesType(types.float64 if isinstance(kind, types.Float) else types.int32)
+for _function, _operation in _OPERATORS.items():
+    _define_operator(_function, _operation)
 
 
-@compiled_as(_splat_type, lambda e, value: e.spread(value, e.kinds[0], e.result))
+def _element_type(lanes_type: LanesType, *_: Any) -> Any:
+    return lanes_type.dtype
+
+
+def _splat_type(number_type: Any) -> LanesType:
+    return LanesType(types.float64 if isinstance(number_type, types.Float) else types.int32)
+
+
+def _emit_splat(emitter: Emitter, value: Any) -> Any:
+    return emitter.spread(value, emitter.argument_types[0], emitter.result_type)
+
+
+@compiled_as(_splat_type, _emit_splat)
 def splat(value: float) -> Lanes:
-    """One number in every lane, as a float64 or an int32."""
+    """Return one number in every lane, as a float64 or an int32."""
     return np.full(N_LANES, value, np.float64 if isinstance(value, float) else np.int32)
 
 
-@compiled_as(lambda: LanesType(types.int32), lambda e: _ORDER(list(range(N_LANES))))
+def _emit_lane_numbers(emitter: Emitter) -> Any:
+    return emitter.int32_constants(list(range(N_LANES)))
+
+
+@compiled_as(lambda: LanesType(types.int32), _emit_lane_numbers)
 def lane_numbers() -> Lanes:
-    """0 to 7."""
+    """Return the lanes 0 to 7."""
     return np.arange(N_LANES, dtype=np.int32)
 
 
-@compiled_as(lambda lanes, i: lanes.dtype, lambda e, lanes, i: e.builder.extract_element(lanes, i))
+def _emit_lane(emitter: Emitter, lanes: Any, index: Any) -> Any:
+    return emitter.builder.extract_element(lanes, index)
+
+
+@compiled_as(_element_type, _emit_lane)
 def lane(lanes: Lanes, index: int) -> Any:
-    """One of the lanes."""
+    """Return the number in one lane."""
     return lanes[index]
 
 
-def _emit_cast(e: Emitter, lanes: Any, _: Any) -> Any:
-    given = e.kinds[0].dtype
-    wanted = e.result.dtype
-    is_float = isinstance(given, types.Float), isinstance(wanted, types.Float)
-    resizes = ("fptrunc", "fpext") if all(is_float) else ("trunc", "sext")
-    converts = {(True, False): "fptosi", (False, True): "sitofp"}
-    name = converts.get(is_float, resizes[wanted.bitwidth > given.bitwidth])
-    return getattr(e.builder, name)(lanes, e.context.get_value_type(e.result))
+def _emit_cast(emitter: Emitter, lanes: Any, dtype: Any) -> Any:
+    builder = emitter.builder
+    source = emitter.argument_types[0].dtype
+    target = emitter.result_type.dtype
+    from_float = isinstance(source, types.Float)
+    to_float = isinstance(target, types.Float)
+    widens = target.bitwidth > source.bitwidth
+    if from_float and to_float:
+        convert = builder.fpext if widens else builder.fptrunc
+    elif from_float:
+        convert = builder.fptosi
+    elif to_float:
+        convert = builder.sitofp
+    else:
+        convert = builder.sext if widens else builder.trunc
+    return convert(lanes, emitter.context.get_value_type(emitter.result_type))
 
 
 @compiled_as(lambda lanes, dtype: LanesType(dtype.instance_type), _emit_cast)
 def cast(lanes: Lanes, dtype: Any) -> Lanes:
-    """As numbers of another type, which must hold them. Fractions are dropped."""
+    """Convert lanes to another type of number, which must hold them. Fractions are dropped."""
     return lanes.astype(dtype)
 
 
-@compiled_as(
-    lambda mask, a, b: _lanes_among(a, b), lambda e, m, a, b: e.builder.select(m, *_alike(e, a, b))
-)
+def _emit_where(emitter: Emitter, mask: Any, then: Any, otherwise: Any) -> Any:
+    return emitter.builder.select(mask, *emitter.as_lanes(then, otherwise))
+
+
+@compiled_as(lambda mask, then, otherwise: lanes_among(then, otherwise), _emit_where)
 def where(mask: Lanes, then: Lanes, otherwise: Lanes) -> Lanes:
-    """`then` in the lanes where the mask is set, and `otherwise` in the rest."""
+    """Return `then` in the lanes where the mask is set, and `otherwise` in the rest."""
     return np.where(mask, then, otherwise)
 
 
-@compiled_as(_lanes_among, lambda e, a, b: e.pick("<", *_alike(e, a, b)))
+def _emit_larger(emitter: Emitter, a: Any, b: Any) -> Any:
+    return emitter.larger(*emitter.as_lanes(a, b))
+
+
+@compiled_as(lanes_among, _emit_larger)
 def larger(a: Lanes, b: Lanes) -> Lanes:
-    """The larger in each lane; `a` if either is NaN."""
+    """Return the larger number in each lane, or `a` if either is NaN."""
     return np.where(a < b, b, a)
 
 
-@compiled_as(_lanes_among, lambda e, a, b: e.pick(">", *_alike(e, a, b)))
+def _emit_smaller(emitter: Emitter, a: Any, b: Any) -> Any:
+    return emitter.smaller(*emitter.as_lanes(a, b))
+
+
+@compiled_as(lanes_among, _emit_smaller)
 def smaller(a: Lanes, b: Lanes) -> Lanes:
-    """The smaller in each lane; `a` if either is NaN."""
+    """Return the smaller number in each lane, or `a` if either is NaN."""
     return np.where(a > b, b, a)
 
 
-@compiled_as(lambda v: v.dtype, lambda e, v: e.reduce(v, functools.partial(e.pick, "<")))
+def _emit_highest(emitter: Emitter, lanes: Any) -> Any:
+    return emitter.reduce(lanes, emitter.larger)
+
+
+@compiled_as(_element_type, _emit_highest)
 def highest(lanes: Lanes) -> Any:
-    """The largest of the lanes, none of which is NaN."""
+    """Return the largest of the lanes, none of which may be NaN."""
     return lanes.max().item()
 
 
-@compiled_as(lambda v: v.dtype, lambda e, v: e.reduce(v, functools.partial(e.pick, ">")))
+def _emit_lowest(emitter: Emitter, lanes: Any) -> Any:
+    return emitter.reduce(lanes, emitter.smaller)
+
+
+@compiled_as(_element_type, _emit_lowest)
 def lowest(lanes: Lanes) -> Any:
-    """The smallest of them."""
+    """Return the smallest of the lanes, none of which may be NaN."""
     return lanes.min().item()
 
 
-@compiled_as(lambda v: v.dtype, lambda e, v: e.reduce(v, functools.partial(e.binary, "add")))
+def _emit_summed(emitter: Emitter, lanes: Any) -> Any:
+    return emitter.reduce(lanes, functools.partial(emitter.binary, "add"))
+
+
+@compiled_as(_element_type, _emit_summed)
 def summed(lanes: Lanes) -> Any:
-    """The sum of the lanes."""
-    while (half := len(lanes) // 2) > 0:
+    """Return the sum of the lanes, made by adding halves."""
+    while len(lanes) > 1:
+        half = len(lanes) // 2
         lanes = lanes[:half] + lanes[half:]
     return lanes[0]
 
 
-def _emit_running_sum(e: Emitter, before: Any, lanes: Any) -> Any:
+def _emit_running_sum(emitter: Emitter, before: Any, lanes: Any) -> Any:
     for step in (1, 2, 4):
-        earlier = e.shuffle(lanes, [N_LANES] * step + list(range(N_LANES - step)))
-        lanes = e.binary("add", lanes, earlier)
-    return e.binary("add", lanes, e.shuffle(before, [N_LANES - 1] * N_LANES))
+        zeros = [N_LANES] * step
+        shifted = emitter.shuffle(lanes, zeros + list(range(N_LANES - step)))
+        lanes = emitter.binary("add", lanes, shifted)
+    carried = emitter.shuffle(before, [N_LANES - 1] * N_LANES)
+    return emitter.binary("add", lanes, carried)
 
 
-@compiled_as(_lanes_among, _emit_running_sum)
+@compiled_as(lanes_among, _emit_running_sum)
 def running_sum(before: Lanes, lanes: Lanes) -> Lanes:
-    """The sums up to each lane, carried on from the last of those `before`."""
+    """Return the sums up to each lane, carried on from the last lane of `before`."""
     for step in (1, 2, 4):
         lanes = np.concatenate([lanes[:step], lanes[step:] + lanes[:-step]])
     return lanes + before[-1]
 
 
-def _emit_bits(e: Emitter, mask: Any) -> Any:
-    return e.builder.zext(e.builder.bitcast(mask, ir.IntType(N_LANES)), cgutils.intp_t)
+def _emit_bits_of(emitter: Emitter, mask: Any) -> Any:
+    bits = emitter.builder.bitcast(mask, ir.IntType(N_LANES))
+    return emitter.builder.zext(bits, cgutils.intp_t)
 
 
-@compiled_as(lambda mask: types.intp, _emit_bits)
+@compiled_as(lambda mask: types.intp, _emit_bits_of)
 def bits_of(mask: Lanes) -> int:
-    """A bit for each lane that is set; the first lane's is the lowest."""
+    """Return an integer with a bit for each lane that is set. The first lane has the lowest bit."""
     return int(np.packbits(mask, bitorder="little")[0])
 
 
-@compiled_as(lambda bits: bits, lambda e, bits: e.builder.ctpop(bits))
+def _emit_count_bits(emitter: Emitter, bits: Any) -> Any:
+    return emitter.builder.ctpop(bits)
+
+
+@compiled_as(lambda bits: bits, _emit_count_bits)
 def count_bits(bits: int) -> int:
-    """How many are set."""
+    """Return the number of bits that are set in an integer."""
     return int(bits).bit_count()
 
 
-@compiled_as(lambda bits: bits, lambda e, bits: e.builder.cttz(bits, cgutils.false_bit))
+def _emit_first_bit(emitter: Emitter, bits: Any) -> Any:
+    return emitter.builder.cttz(bits, cgutils.false_bit)
+
+
+@compiled_as(lambda bits: bits, _emit_first_bit)
 def first_bit(bits: int) -> int:
-    """The place of the lowest that is set."""
+    """Return the position of the lowest bit that is set in an integer."""
     return int(bits & -bits).bit_length() - 1

@@ -18,11 +18,12 @@ from treejit._jit.compiler import default_thread_count
 
 Item = TypeVar("Item")
 
-_MOST_THREADS = 256
-_CELLS_TO_SHARE = 30_000
+_MAX_THREADS = 256
+#: Work on fewer cells of a table than this is over before a thread could start.
+_MIN_CELLS_TO_SHARE = 30_000
 
 
-def _finish(tasks: deque[futures.Future[None]], scope: CancelScope) -> None:
+def _wait_for(tasks: deque[futures.Future[None]], scope: CancelScope) -> None:
     """Wait for the tasks and for any that they add; then stop if one of them has failed."""
     while tasks:
         try:  # with a timeout, since an endless wait can be deaf to Ctrl-C
@@ -38,71 +39,78 @@ class ThreadPool:
 
     def __init__(self, n_threads: int) -> None:
         self.n_threads = n_threads
-        self._executor = futures.ThreadPoolExecutor(n_threads, "treejit") if n_threads > 1 else None
+        self._executor: futures.ThreadPoolExecutor | None = None
+        if n_threads > 1:
+            self._executor = futures.ThreadPoolExecutor(n_threads, "treejit")
 
     def __enter__(self) -> Self:
         if self._executor:  # Ctrl-C is held throughout, or it could strike before the shutdown
-            self._ending = contextlib.ExitStack()
-            self._ending.enter_context(cancel_scope())
-            self._ending.callback(self._executor.shutdown)
+            self._exit_stack = contextlib.ExitStack()
+            self._exit_stack.enter_context(cancel_scope())
+            self._exit_stack.callback(self._executor.shutdown)
         return self
 
     def __exit__(self, *error: Any) -> None:
         if self._executor:
-            self._ending.__exit__(*error)
+            self._exit_stack.__exit__(*error)
 
     def share(self, work: Callable[[Item], object], items: Sequence[Item]) -> None:
         """Do `work` on every item, on this thread and on any that are free to help."""
-        places = iter(range(len(items)))
+        indices = iter(range(len(items)))
         lock = threading.Lock()
 
-        def next_place() -> int | None:
-            check_cancelled()
-            with lock:
-                return next(places, None)
-
-        def drain() -> None:
-            while (place := next_place()) is not None:
-                work(items[place])
+        def work_until_none_is_left() -> None:
+            while True:
+                check_cancelled()
+                with lock:
+                    index = next(indices, None)
+                if index is None:
+                    return
+                work(items[index])
 
         executor = self._executor
-        helpers = deque[futures.Future[None]]()
         if executor is None or len(items) < 2:
-            drain()
+            work_until_none_is_left()
             return
+        tasks = deque[futures.Future[None]]()
 
-        def lead() -> None:
+        def start_threads_and_work() -> None:
             for _ in range(min(self.n_threads, len(items)) - 1):
-                helpers.append(executor.submit(copy_context().run, scope.run, drain))
-            drain()
+                context = copy_context()  # which carries the current job to the thread
+                tasks.append(executor.submit(context.run, scope.run, work_until_none_is_left))
+            work_until_none_is_left()
 
         with cancel_scope() as scope:
-            scope.run(lead)
-            for helper in helpers:
-                helper.cancel()  # if it has not begun, nothing is left for it
-            _finish(helpers, scope)
+            scope.run(start_threads_and_work)
+            for task in tasks:
+                task.cancel()  # nothing is left for a task that has not begun
+            _wait_for(tasks, scope)
 
     def share_range(self, work: Callable[[int, int], object], n_items: int, step: int) -> None:
         """Share out `work(start, stop)` over the pieces of a range."""
         step = max(step, 1)
-        self.share(lambda start: work(start, min(start + step, n_items)), range(0, n_items, step))
+
+        def work_on_piece(start: int) -> None:
+            work(start, min(start + step, n_items))
+
+        self.share(work_on_piece, range(0, n_items, step))
 
     def complete(self, work: Callable[[Item, Callable[[Item], None]], None], first: Item) -> None:
         """Do `work(item, add)` on `first`, and on every item that the work passes to `add`."""
         executor = self._executor
-        tasks = deque[futures.Future[None]]()
         if executor is None:
             items = deque([first])
             while items:
                 work(items.pop(), items.append)
             return
+        tasks = deque[futures.Future[None]]()
 
         def add(item: Item) -> None:
             tasks.append(executor.submit(copy_context().run, scope.run, work, item, add))
 
         with cancel_scope() as scope:
             scope.run(add, first)
-            _finish(tasks, scope)
+            _wait_for(tasks, scope)
 
 
 #: The calling thread, for work that is small or already one thread's share.
@@ -120,9 +128,10 @@ class Threads(NamedTuple):
         if self.n_jobs is None:
             return default_thread_count()
         if self.n_jobs > 0:
-            return min(self.n_jobs, _MOST_THREADS)
-        return min(max(joblib.cpu_count() + 1 + self.n_jobs, 1), _MOST_THREADS)
+            return min(self.n_jobs, _MAX_THREADS)
+        n_wanted = joblib.cpu_count() + 1 + self.n_jobs
+        return min(max(n_wanted, 1), _MAX_THREADS)
 
     def pool(self, n_cells: int) -> ThreadPool:
-        """A pool for work of this size. Small work is over before a thread could start."""
-        return ThreadPool(self.n_threads if n_cells >= _CELLS_TO_SHARE else 1)
+        """Return a pool for work on this many cells of a table. Small work gets one thread."""
+        return ThreadPool(self.n_threads if n_cells >= _MIN_CELLS_TO_SHARE else 1)
