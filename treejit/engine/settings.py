@@ -117,19 +117,6 @@ class Settings:
         ]
         return ", ".join(limits) or "fully grown"
 
-    def fit_info(self, ccp_alpha: float) -> dict[str, Any]:
-        """What a model records of how it was grown."""
-        kind = criterion_class(self.criterion)
-        sizing = {"sizing": self.in_words(ccp_alpha)}
-        if isinstance(self.criterion, CustomCriterion):
-            return {
-                "criterion": CUSTOM,
-                "statistic": self.criterion.predicts,
-                "spread": None,
-            } | sizing
-        leaves = {} if kind.for_classes else {"statistic": kind.statistic, "spread": kind.spread}
-        return {"criterion": self.criterion, **leaves} | sizing
-
     def counted(self, n_rows: int) -> Self:
         """Return the settings with fractions of the rows turned into numbers of rows."""
 

@@ -50,9 +50,6 @@ class AbsoluteError(MeanLoss):
 
     search_type = MedianSearch
     power = 1
-    held_out_loss = "absolute_error"
-    statistic = "median"
-    spread = "deviation"
     leaf_kind = "median"
     has_spread = True
 

@@ -13,7 +13,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
 from operator import attrgetter
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -25,8 +25,6 @@ from treejit.engine.sample import Sample, ScaledSample
 from treejit.engine.search import Search, is_large_enough
 from treejit.engine.statistics import ROWS, WEIGHT, add_stats, set_stats
 from treejit.model import Tree
-
-_HeldOutLoss = Literal["brier", "squared_error", "absolute_error", "poisson", "loss"]
 
 
 class Accumulator(ABC):
@@ -147,15 +145,10 @@ class Criterion(Accumulator):
     #: Impurity grows as this power of the targets' scale. Given that, targets are rescaled so that
     #: nothing overflows. With 0 they are left as they are.
     power: ClassVar[int] = 0
-    #: Which of their losses pruning and cross-validation use unless told otherwise.
-    held_out_loss: ClassVar[_HeldOutLoss] = "squared_error"
-    #: What its leaves hold: the `name` of a class in `model/leaves/`.
+    #: What the leaves hold: the `name` of a class in `model/leaves/`.
     leaf_kind: ClassVar[str] = "mean"
     #: Whether the impurity gives the spread of y about a node's value, which tables then show.
     has_spread: ClassVar[bool] = False
-    #: What a regression leaf holds; and whether its impurity gives a "std" or a mean "deviation".
-    statistic: ClassVar[str] = "mean"
-    spread: ClassVar[str | None] = None
     #: Whether a cost is 0 in a pure node and else above, so that a gain is a share of it.
     is_cost_positive: ClassVar[bool] = True
     #: The class to use in its place for several outputs or monotonic constraints.

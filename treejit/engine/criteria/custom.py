@@ -53,7 +53,6 @@ class Custom(MultiOutput):
 
     search_type = CustomSearch
     for_classes = False
-    held_out_loss = "loss"
     keeps_weights = True
     is_cost_positive = False
     orders_by_value = True

@@ -147,7 +147,6 @@ class MultiOutputCounts(MultiOutput):
     """
 
     for_classes = True
-    held_out_loss = "brier"
     leaf_kind = "class shares"
 
     @staticmethod

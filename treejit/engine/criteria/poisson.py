@@ -15,7 +15,6 @@ class Poisson(MeanLoss):
     """Half the mean Poisson deviance, as in scikit-learn. A leaf without events gets a floor."""
 
     power = 1
-    held_out_loss = "poisson"
     leaf_kind = "rate"
 
     @classmethod

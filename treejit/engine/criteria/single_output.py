@@ -82,7 +82,6 @@ class ClassCounts(SingleOutput):
     """
 
     for_classes = True
-    held_out_loss = "brier"
     leaf_kind = "class shares"
 
     @staticmethod

@@ -47,7 +47,6 @@ class SquaredError(SingleOutput):
 
     for_classes = False
     power = 2
-    spread = "std"
     has_spread = True
     multi_output = MultiOutputSquaredError
 
