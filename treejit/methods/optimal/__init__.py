@@ -10,5 +10,5 @@ A tree's *cost* is its training loss plus a *price* for each leaf. The files, fr
 - `problem.py` holds the objective and the sorted lists of rows, and solves nodes of depth one.
 - `orderings.py` turns features into orders of the rows, so that every split is a cut of one.
 
-`docs/optimal.md` says what is proved.
+`docs/architecture.md` explains the search, and `docs/optimal.md` says what is proved.
 """
