@@ -28,7 +28,7 @@ class Draft(NamedTuple):
     calls: list[Call]
     start: str  # the line of code that makes the estimator
     checksum: str  # of the rows
-    code: str
+    code: str  # the whole program
     saved: datetime
 
 
@@ -36,15 +36,13 @@ class Drafts:
     """One editor's access to its folder of drafts."""
 
     def __init__(self, model: Model) -> None:
-        columns = [(str(x.name), x.kind == "category") for x in model.schema.features]
-        targets = [(str(x.name), bool(x.n_classes)) for x in model.targets]
-        key = hashlib.sha256(ascii([Path.cwd(), columns, targets]).encode()).hexdigest()[:16]
-        state = import_extra("platformdirs", "editor").user_state_path("treejit", appauthor=False)
-        self._folder = state / "drafts" / key
+        platformdirs = import_extra("platformdirs", "editor")
+        state_folder = platformdirs.user_state_path("treejit", appauthor=False)
+        self._folder = state_folder / "drafts" / _folder_name(model)
         self._file = self._folder / f"{uuid.uuid4().hex}.draft"
 
     def earlier(self) -> list[Draft]:
-        """The drafts of other editors, the newest first."""
+        """Return the readable drafts in the folder, the newest first."""
         drafts = []
         for path in self._folder.glob("*.draft"):
             try:
@@ -55,19 +53,30 @@ class Drafts:
 
     def keep(self, model: Model, calls: list[Call], start: str, checksum: str, code: str) -> None:
         """Replace this editor's draft. Only its user can read the folder."""
-        state = pack({}, model) | {"calls": [list(call) for call in calls]}
-        state |= {"start": start, "checksum": checksum, "code": code}
+        state = {
+            **pack({}, model),
+            "calls": [list(call) for call in calls],
+            "start": start,
+            "checksum": checksum,
+            "code": code,
+        }
         try:
             self._folder.mkdir(0o700, parents=True, exist_ok=True)
             write_archive(self._file, state, {})
-            by_age = sorted(self._folder.glob("*.draft"), key=lambda path: -path.stat().st_mtime)
-            for path in by_age[_MOST_DRAFTS:]:
-                path.unlink(missing_ok=True)
+            self._delete_oldest()
         except (OSError, TypeError) as error:
-            warn([
+            message = (
                 f"This tree could not be kept on disk ({error}). Copy its code before you run the "
                 "cell again."
-            ])  # fmt: skip
+            )
+            warn([message])
+
+    def _delete_oldest(self) -> None:
+        """Delete all but the newest `_MOST_DRAFTS` drafts in the folder."""
+        paths = self._folder.glob("*.draft")
+        newest_first = sorted(paths, key=lambda path: path.stat().st_mtime, reverse=True)
+        for path in newest_first[_MOST_DRAFTS:]:
+            path.unlink(missing_ok=True)
 
     def discard(self) -> None:
         """Delete this editor's draft, if it has one."""
@@ -75,11 +84,20 @@ class Drafts:
             self._file.unlink()
 
 
+def _folder_name(model: Model) -> str:
+    """Return a hash of the working directory, and of a model's columns and targets."""
+    columns = [(str(feature.name), feature.kind == "category") for feature in model.schema.features]
+    targets = [(str(target.name), bool(target.n_classes)) for target in model.targets]
+    description = ascii([Path.cwd(), columns, targets])
+    return hashlib.sha256(description.encode()).hexdigest()[:16]
+
+
 def _read(path: Path) -> Draft:
+    """Return the draft in a file."""
     with path.open("rb") as file:
         state = read_archive(file, {})
     check_format(state["format"])
     calls = [Call(method, dict(options)) for method, options in state["calls"]]
     saved = datetime.fromtimestamp(path.stat().st_mtime)
-    model = restored(state)[1]
+    _, model = restored(state)
     return Draft(model, calls, state["start"], state["checksum"], state["code"], saved)

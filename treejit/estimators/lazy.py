@@ -1,43 +1,60 @@
-"""Answers for Dask frames, as lazy Series and frames with the same rows."""
+"""Predictions for Dask frames, as lazy Series and frames with the same rows."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
-from treejit.data import is_dask
+from treejit.data import Target, is_dask
 from treejit.methods.dask.plans import map_aligned
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def _labelled(model: Any, name: str, X: pd.DataFrame) -> pd.Series | pd.DataFrame:
-    answers = getattr(model, name)(X if len(X) else X.astype(object))
-    targets = model._model.targets
-    if name.endswith("proba"):
-        pairs = zip(targets, answers if len(targets) > 1 else [answers], strict=True)
-        parts = {t.name: pd.DataFrame(own, X.index, t.labels) for t, own in pairs}
-        return pd.concat(parts, axis=1) if len(parts) > 1 else parts[targets[0].name]
-    names = [target.name for target in targets] if name == "predict" else None
-    dtype = object if answers.dtype.kind in "OU" else answers.dtype
-    if answers.ndim > 1:
-        return pd.DataFrame(answers, X.index, names, dtype)
-    return pd.Series(answers, X.index, dtype, names[0] if names else "node")
-
-
 def lazy_on_dask(method: Method) -> Method:
-    """Let a method that answers row by row take a Dask frame, and answer by partition."""
+    """Let a method that gives a result for each row take a Dask frame, and give a lazy result."""
 
     @functools.wraps(method)
-    def answer(model: Any, X: Any, *arguments: Any, **options: Any) -> Any:
+    def wrapper(estimator: Any, X: Any, *arguments: Any, **options: Any) -> Any:
         if not is_dask(X) or not hasattr(X, "columns"):
-            return method(model, X, *arguments, **options)
-        frozen = model._with(model._model)  # a later refit must not change the answers
-        work = functools.partial(_labelled, frozen, method.__name__)
+            return method(estimator, X, *arguments, **options)
+        snapshot = estimator._with(estimator._model)  # a later refit must not change the results
+        work = functools.partial(_call_on_partition, snapshot, method.__name__)
         meta = work(X._meta)
-        schema = model._model.schema
+        schema = estimator._model.schema
         labels = schema.names if schema.has_labels else list(X.columns)
         return map_aligned(work, X[labels], meta=meta)
 
-    return answer  # type: ignore[return-value]
+    return wrapper  # type: ignore[return-value]
+
+
+def _call_on_partition(
+    estimator: Any, method_name: str, X: pd.DataFrame
+) -> pd.Series | pd.DataFrame:
+    """Return a method's result for one partition, labelled by the partition's index."""
+    if not len(X):
+        X = X.astype(object)  # an empty partition's dtypes may be anything
+    result = getattr(estimator, method_name)(X)
+    targets = estimator._model.targets
+    if method_name.endswith("proba"):
+        return _probability_frame(result, X.index, targets)
+    names = [target.name for target in targets] if method_name == "predict" else None
+    dtype = object if result.dtype.kind in "OU" else result.dtype
+    if result.ndim > 1:
+        return pd.DataFrame(result, index=X.index, columns=names, dtype=dtype)
+    name = names[0] if names else "node"
+    return pd.Series(result, index=X.index, dtype=dtype, name=name)
+
+
+def _probability_frame(
+    result: np.ndarray | list[np.ndarray], index: pd.Index, targets: Sequence[Target]
+) -> pd.DataFrame:
+    """Return probabilities with a column for each class, under each target's name if several."""
+    if len(targets) == 1:
+        return pd.DataFrame(result, index=index, columns=targets[0].labels)
+    frames = {}
+    for target, probabilities in zip(targets, result, strict=True):
+        frames[target.name] = pd.DataFrame(probabilities, index=index, columns=target.labels)
+    return pd.concat(frames, axis=1)

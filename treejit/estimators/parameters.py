@@ -16,44 +16,50 @@ from treejit.model.records import CUSTOM
 
 
 class Allowed(NamedTuple):
-    """Some values, in words and as a test."""
+    """One kind of value that a parameter may take."""
 
-    words: str
+    words: str  # for an error message, such as "an integer of at least 1"
     test: Callable[[Any], bool]
-    options: tuple[str, ...] = ()
+    options: tuple[str, ...] = ()  # any allowed strings, from which to suggest one for a typo
 
 
 def whole(low: int, high: float = math.inf) -> Allowed:
-    """Integers in a range."""
-    words = f" from {low} to {high}" if high < math.inf else f" of at least {low}"
-    return Allowed(f"an integer{words}", lambda x: type(x) is int and low <= x <= high)
+    """Allow the integers from `low` to `high`."""
+    limits = f"from {low} to {high}" if high < math.inf else f"of at least {low}"
+    return Allowed(f"an integer {limits}", lambda x: type(x) is int and low <= x <= high)
 
 
 def real(high: float = math.inf) -> Allowed:
-    """Finite numbers from 0 to `high`."""
+    """Allow the finite numbers from 0 to `high`."""
     words = f"a number from 0 to {high}" if high < math.inf else "a finite number of at least 0"
     return Allowed(words, lambda x: type(x) in (int, float) and 0 <= x <= high and x < math.inf)
 
 
 def one_of(*options: str) -> Allowed:
-    """Some strings."""
+    """Allow each of some strings."""
     words = ", ".join(map(repr, options))
     return Allowed(words, lambda x: isinstance(x, str) and x in options, options)
 
 
 def _are_weights(value: Any) -> bool:
-    weights = value.values() if isinstance(value, Mapping) else [None]
-    return all(isinstance(x, numbers.Real) and 0 <= float(x) < math.inf for x in weights)
+    """Return whether a value is a dict of finite, non-negative numbers."""
+    if not isinstance(value, Mapping):
+        return False
+    return all(
+        isinstance(weight, numbers.Real) and 0 <= float(weight) < math.inf
+        for weight in value.values()
+    )
 
 
 def _are_costs(value: Any) -> bool:
-    return isinstance(value, Mapping) and all(
-        isinstance(pair, tuple)
-        and len(pair) == 2
-        and isinstance(x, numbers.Real)
-        and abs(float(x)) < 1e300
-        for pair, x in value.items()
-    )
+    """Return whether a value is a dict from pairs to numbers that are small enough to sum."""
+    if not isinstance(value, Mapping):
+        return False
+    for pair, cost in value.items():
+        is_pair = isinstance(pair, tuple) and len(pair) == 2
+        if not (is_pair and isinstance(cost, numbers.Real) and abs(float(cost)) < 1e300):
+            return False
+    return True
 
 
 NONE = Allowed("None", lambda x: x is None)
@@ -63,12 +69,14 @@ WEIGHTS = Allowed("a dict of classes and non-negative weights", _are_weights)
 WEIGHTS_BY_OUTPUT = Allowed(
     "a list of such dicts", lambda x: isinstance(x, list) and all(map(_are_weights, x))
 )
-_FUNCTIONS = Allowed(
+# A loaded model has the word CUSTOM in place of its criterion, which a file cannot hold.
+_CUSTOM_CRITERION = Allowed(
     "a treejit.Criterion",
     lambda x: isinstance(x, CustomCriterion) or (isinstance(x, str) and x == CUSTOM),
 )
 POSITIVE = Allowed("a number above 0", lambda x: type(x) in (int, float) and 0 < x < math.inf)
 
+#: The kinds of value that each parameter may take, unless an estimator has a rule of its own.
 ALLOWED: dict[str, list[Allowed]] = {
     "splitter": [one_of("best", "random")],
     "max_depth": [whole(1), NONE],
@@ -129,42 +137,62 @@ ALLOWED: dict[str, list[Allowed]] = {
 
 
 def checked(name: str, value: Any, allowed: list[Allowed]) -> Any:
-    """A parameter as a Python value, or an error that says what it may be."""
+    """Return a parameter as a Python value, or raise a ValueError that says what it may be."""
     value = plain(value)
     for kind in allowed:
         if kind.test(value):
             return value
-    *firsts, last = (kind.words for kind in allowed)
-    near = suggestion(value, (option for kind in allowed for option in kind.options))
+    options = [option for kind in allowed for option in kind.options]
     raise ValueError(
-        f"{name} must be {', '.join(firsts) + ' or ' if firsts else 'one of ' * (',' in last)}"
-        f"{last}, not {quote(value)}{near}."
+        f"{name} must be {_in_words(allowed)}, not {quote(value)}{suggestion(value, options)}."
     )
 
 
-def checked_all(given: Mapping[str, Any], for_classes: bool, own: Any) -> dict[str, Any]:
-    """The same for all of an estimator's parameters that have rules, some of them its `own`."""
-    criteria = (name for name, kind in CRITERIA.items() if kind.for_classes == for_classes)
-    if for_classes and isinstance(given.get("criterion"), CustomCriterion):
+def _in_words(allowed: list[Allowed]) -> str:
+    """Return some kinds of value as a phrase, such as 'an integer of at least 1 or None'."""
+    *others, last = [kind.words for kind in allowed]
+    if others:
+        return f"{', '.join(others)} or {last}"
+    if "," in last:
+        return f"one of {last}"
+    return last
+
+
+def checked_all(
+    given: Mapping[str, Any], for_classes: bool, overrides: Mapping[str, list[Allowed]]
+) -> dict[str, Any]:
+    """Check each of an estimator's parameters that has a rule, and return them as Python values.
+
+    `overrides` holds the estimator's own rules, which replace or add to `ALLOWED`.
+    """
+    criterion = given.get("criterion")
+    if for_classes and isinstance(criterion, CustomCriterion):
         raise ValueError("A criterion of your own is for regressors. Classes can be coded in y.")
-    if inspect.isfunction(function := given.get("criterion")):
+    if inspect.isfunction(criterion):
         raise ValueError(
-            f"criterion is the function {function.__name__}. Call it if it is one of "
+            f"criterion is the function {criterion.__name__}. Call it if it is one of "
             "treejit.criteria, or else build a treejit.Criterion."
         )
-    rules = ALLOWED | {"criterion": [one_of(*criteria), *[_FUNCTIONS] * (not for_classes)]} | own
+    rules = {**ALLOWED, "criterion": _allowed_criteria(for_classes), **overrides}
     return {name: checked(name, given[name], rules[name]) for name in given if name in rules}
 
 
+def _allowed_criteria(for_classes: bool) -> list[Allowed]:
+    names = [name for name, kind in CRITERIA.items() if kind.for_classes == for_classes]
+    if for_classes:
+        return [one_of(*names)]
+    return [one_of(*names), _CUSTOM_CRITERION]
+
+
 def has_held_out(X: Any, y: Any, sample_weight: Any) -> bool:
-    """Whether a method whose rows are optional was given some."""
+    """Return whether a method whose held-out rows are optional was given some."""
     if X is None and y is None and sample_weight is not None:
         raise ValueError("sample_weight weighs held-out rows, so it needs X and y.")
     return X is not None or y is not None
 
 
 def draw_seed(random_state: Any) -> int:
-    """One seed, from which all of a fit's randomness follows."""
+    """Return the one seed from which all of a fit's randomness follows."""
     if isinstance(random_state, numbers.Integral):
         return int(random_state)
     source = np.random if random_state is None else random_state

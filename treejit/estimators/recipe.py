@@ -25,6 +25,7 @@ from treejit.methods.editing.structure import one_leaf, with_split
 from treejit.model import Model, Tree
 from treejit.model.builder import is_heavier
 
+#: The line that imports each name which a program may use.
 _IMPORTS = {
     "pickle": "import pickle",
     "model_selection": "from sklearn import model_selection",
@@ -40,7 +41,11 @@ class Call(NamedTuple):
 
 
 class Recipe:
-    """Writes programs that start from an estimator, and have variables of the `given` names."""
+    """Writes the programs that rebuild an editor's trees from one estimator and its rows.
+
+    A program expects the variables `X` and `y`, and any that are named in `given`, such as
+    "sample_weight". Its first call reads only the `columns` of `X`, unless that is None.
+    """
 
     def __init__(
         self,
@@ -50,38 +55,55 @@ class Recipe:
         checksum: str,
         columns: list[Any] | None,
     ) -> None:
-        """The first call is to read only `columns` of X, unless that is None."""
-        names = ", ".join(["X", "y", *given])
-        self._remark = f"# {names}: the {count(n_rows, 'training row')} that the editor was given"
         self.checksum = checksum
-        self._modules = {"tj"}
         self._given = given
-        name = class_name(estimator)
-        defaults = inspect.signature(ESTIMATORS[name]).parameters
-        own = {key: self._source(getattr(estimator, key)) for key in defaults}
-        changed = [f"{key}={x}" for key, x in own.items() if x != repr(defaults[key].default)]
-        self.start = f"tree = tj.{name}({', '.join(changed)})"
+        self._modules = {"tj"}  # the keys of `_IMPORTS` that the source so far needs
+        #: The line that makes the estimator.
+        self.start = f"tree = {self._estimator_source(estimator)}"
         self._first_X = "X" if columns is None else f"X[{self._source(columns)}]"
-        self._check = ", ".join([
-            f"tj.check_rows({self._first_X}, y",
-            *(f"{name}={name}" for name in given),
-            f"n_rows={n_rows}, checksum={checksum!r})",
-        ])  # fmt: skip
+
+        names = ", ".join(["X", "y", *given])
+        self._comment = f"# {names}: the {count(n_rows, 'training row')} that the editor was given"
+        arguments = [self._first_X, "y"]
+        arguments += [f"{name}={name}" for name in given]
+        arguments += [f"n_rows={n_rows}", f"checksum={checksum!r}"]
+        self._check = f"tj.check_rows({', '.join(arguments)})"
 
     def program(self, calls: list[Call]) -> str:
-        """The program that makes these calls in turn."""
-        lines = [self._line(call, "X" if i else self._first_X) for i, call in enumerate(calls)]
+        """Return the program that checks the rows, makes the estimator, and makes some calls."""
+        lines = []
+        for number, call in enumerate(calls):
+            X = self._first_X if number == 0 else "X"
+            lines.append(self._line(call, X))
+        # Only after the calls are written is it known which modules they need.
         imports = [line for module, line in _IMPORTS.items() if module in self._modules]
-        return "\n".join([*imports, "", self._remark, self._check, self.start, *lines, ""])
+        return "\n".join([*imports, "", self._comment, self._check, self.start, *lines, ""])
+
+    def _estimator_source(self, estimator: Any) -> str:
+        """Return the call that makes an estimator, without parameters at their defaults."""
+        name = class_name(estimator)
+        arguments = []
+        for key, parameter in inspect.signature(ESTIMATORS[name]).parameters.items():
+            source = self._source(getattr(estimator, key))
+            if source != repr(parameter.default):
+                arguments.append(f"{key}={source}")
+        return f"tj.{name}({', '.join(arguments)})"
 
     def _line(self, call: Call, X: str) -> str:
-        arguments = [f"{name}={self._source(value)}" for name, value in call.options.items()]
-        if call.method != "prune":
-            names = [x for x in self._given if x != "groups" or call.method in ("fit", "grow")]
-            arguments = [X, "y", *arguments, *(f"{name}={name}" for name in names)]
+        """Return the line for one call, given the source of its table."""
+        arguments = self._keyword_sources(call.options)
+        if call.method != "prune":  # which takes no rows here
+            arguments = [X, "y", *arguments]
+            for name in self._given:
+                if name != "groups" or call.method in ("fit", "grow"):
+                    arguments.append(f"{name}={name}")
         return f"tree = tree.{call.method}({', '.join(arguments)})"
 
+    def _keyword_sources(self, options: Mapping[str, Any]) -> list[str]:
+        return [f"{name}={self._source(value)}" for name, value in options.items()]
+
     def _source(self, value: Any) -> str:
+        """Return an expression for a value, and note any module that the expression needs."""
         value = plain(value)
         if isinstance(value, pd.Series) and not isinstance(value.index, pd.RangeIndex):
             value = value.to_dict()
@@ -90,41 +112,50 @@ class Recipe:
         if is_literal(value):
             return repr(value)
         if isinstance(value, Mapping):
-            pairs = (f"{self._source(key)}: {self._source(x)}" for key, x in value.items())
-            return f"{{{', '.join(pairs)}}}"
+            pairs = [f"{self._source(key)}: {self._source(item)}" for key, item in value.items()]
+            return "{" + ", ".join(pairs) + "}"
         if isinstance(value, tuple):
-            return f"({', '.join(map(self._source, value))}{',' * (len(value) == 1)})"
+            items = ", ".join(map(self._source, value))
+            return f"({items},)" if len(value) == 1 else f"({items})"
         if isinstance(value, list | np.ndarray | pd.Index | pd.Series):
-            return f"[{', '.join(map(self._source, value))}]"
-        if isinstance(value, CustomCriterion):  # whose functions have no source to quote
-            is_ready = getattr(value.statistics, "__module__", "") == "treejit.criteria"
-            return f"tj.criteria.{value!r}" if is_ready else "criterion"
+            items = ", ".join(map(self._source, value))
+            return f"[{items}]"
+        if isinstance(value, CustomCriterion):
+            if getattr(value.statistics, "__module__", "") == "treejit.criteria":
+                return f"tj.criteria.{value!r}"
+            return "criterion"  # a variable, because a user's functions have no source to quote
         if type(value) in SPLITTERS.values():
             self._modules.add("model_selection")
             name, options = splitter_parts(value)
-            arguments = (f"{key}={self._source(x)}" for key, x in options.items())
-            return f"model_selection.{name}({', '.join(arguments)})"
+            return f"model_selection.{name}({', '.join(self._keyword_sources(options))})"
         self._modules.add("pickle")
         return f"pickle.loads({pickle.dumps(value)!r})"
 
 
 def spelled_out(model: Model, schema: Schema) -> tuple[Tree, list[Call]]:
-    """A model's splits for a schema that may have other levels, and the calls that make them."""
+    """Return a model's splits as a tree for another schema, and the calls that make the splits.
+
+    The schema has the model's columns, but may have other levels.
+    """
     tree = model.tree
     rebuilt = one_leaf()
     calls = []
-    for node, left in zip(tree.split_nodes.tolist(), range(1, tree.node_count, 2), strict=True):
+    for node in tree.split_nodes.tolist():
         split = tree.split_at(node)
-        mark = 0 if tree.by_hand is None else int(tree.by_hand[node])
         feature = schema.features[split.feature]
         at = at_argument(split, model.schema.features[split.feature], feature)
         options = {"node": node, "on": column_argument(schema, split.feature), "at": at}
-        is_usual = split.missing_left == is_heavier(*tree.weight[left : left + 2])
-        if is_given := split.saw_missing or not is_usual:
+
+        # Unless a call says otherwise, missing values that no row had go to the heavier child.
+        left = tree.left[node]
+        is_left_heavier = is_heavier(tree.weight[left], tree.weight[left + 1])
+        states_missing = split.saw_missing or split.missing_left != is_left_heavier
+        if states_missing:
             options["missing"] = "left" if split.missing_left else "right"
+        mark = 0 if tree.by_hand is None else int(tree.by_hand[node])
         calls.append(Call("split_node", options | BY_HAND_ARGUMENTS[mark]))
-        own = replace(
-            read_split(feature, split.feature, at, split.missing_left), saw_missing=is_given
-        )
-        rebuilt = with_split(rebuilt, node, own, mark)
+
+        new_split = read_split(feature, split.feature, at, split.missing_left)
+        new_split = replace(new_split, saw_missing=bool(states_missing))
+        rebuilt = with_split(rebuilt, node, new_split, mark)
     return rebuilt, calls

@@ -58,16 +58,29 @@ def check_rows(
 
 
 def checksum_of(table: Table, y: Any, sample_weight: Any, groups: Any) -> str:
-    """A short hash of some rows as a tree reads them, so a trip through a CSV file keeps it."""
-    with OneWarning() as remarks:
+    """Return a short hash of some rows, with their targets, weights and groups.
+
+    The values are hashed as a tree reads them, so a trip through a CSV file keeps the hash.
+    """
+    with OneWarning() as warnings:
         columns: list[Any] = [as_column(column, "y", table) for column in split_outputs(y)]
-        columns += [read_weights(sample_weight, table), read_groups(groups, table)]
-        others = [as_table(pd.DataFrame({"": x})) for x in columns if x is not None]
-        digest = hashlib.sha256(repr(list(map(str, table.names))).encode())
-        for part in table, *others:
-            with part.reading():
-                schema, matrix = learn_schema(part, None, [])
-            hashes = hash_rows(schema, matrix, np.arange(part.n_rows, dtype=np.int64))
-            digest.update(hashes.astype("<u8").tobytes())
-        remarks.clear()  # the fit makes them again
+        columns.append(read_weights(sample_weight, table))
+        columns.append(read_groups(groups, table))
+        tables = [table]
+        for column in columns:
+            if column is not None:
+                tables.append(as_table(pd.DataFrame({"": column})))
+        names = [str(name) for name in table.names]
+        digest = hashlib.sha256(repr(names).encode())
+        for part in tables:
+            digest.update(_row_hashes(part))
+        warnings.clear()  # the fit gives the same warnings
     return digest.hexdigest()[:8]
+
+
+def _row_hashes(table: Table) -> bytes:
+    """Return a hash of each row of a table, as bytes that are the same on every machine."""
+    with table.reading():
+        schema, matrix = learn_schema(table, None, [])
+    hashes = hash_rows(schema, matrix, np.arange(table.n_rows, dtype=np.int64))
+    return hashes.astype("<u8").tobytes()

@@ -11,39 +11,45 @@ from treejit.methods.editing.node_rows import Competitor, NodeRows
 from treejit.model import Model, words
 from treejit.model.conditions import Condition, Steps, condition_into
 
-_CURVE_POINTS = 150
+_CURVE_POINTS = 150  # about the most thresholds on a curve of gains
+_COLUMNS = "feature", "condition", "threshold", "gain", "score", "n_left", "n_right"
 
 
-def competitors_at(here: NodeRows, threads: Threads) -> list[Competitor]:
-    """Each column's best split of some rows, best first."""
-    n_cells = len(here.rows) * len(here.data.matrix.columns) // 4
-    with threads.pool(n_cells) as pool:
-        return here.competitors(pool)
+def competitors_at(node_rows: NodeRows, threads: Threads) -> list[Competitor]:
+    """Return each column's best split of a node's rows, best first."""
+    n_cells = len(node_rows.rows) * len(node_rows.data.matrix.columns)
+    with threads.pool(n_cells // 4) as pool:
+        return node_rows.competitors(pool)
 
 
-def gain_curve(here: NodeRows, competitor: Competitor) -> tuple[Floats, Floats]:
-    """Some thresholds of an ordered column, its best among them, and the gain at each."""
-    values = here.values(competitor.position)
+def gain_curve(node_rows: NodeRows, competitor: Competitor) -> tuple[Floats, Floats]:
+    """Return some thresholds of an ordered column, with its best one, and the gain at each."""
+    values = node_rows.values(competitor.position)
     distinct = np.unique(values[np.isfinite(values)])
-    middles = distinct[:-1] / 2 + distinct[1:] / 2
-    best = competitor.stump.threshold[:1]
-    best = best[(distinct[:1] <= best) & (best < distinct[-1:])] if len(middles) else middles
-    chosen = np.union1d(middles[:: len(middles) // _CURVE_POINTS + 1], best)
-    gains = here.curve(values, chosen) if len(chosen) else chosen
-    return chosen, gains * (
-        competitor.stump.impurity[0] if here.criterion.is_cost_positive else 1.0
-    )
+    if len(distinct) < 2:
+        return np.empty(0), np.empty(0)
+    midpoints = distinct[:-1] / 2 + distinct[1:] / 2
+    stride = len(midpoints) // _CURVE_POINTS + 1
+    best = competitor.stump.threshold[0]
+    # The best threshold may part only the missing or infinite values from the rest.
+    best_on_curve = [best] if distinct[0] <= best < distinct[-1] else []
+    thresholds = np.union1d(midpoints[::stride], best_on_curve)
+    gains = node_rows.curve(values, thresholds)
+    if node_rows.criterion.is_cost_positive:  # then the curve holds shares of the node's impurity
+        gains = gains * competitor.stump.impurity[0]
+    return thresholds, gains
 
 
 def left_condition(model: Model, steps: Steps, node: int, competitor: Competitor) -> Condition:
-    """What would send a row from a node to its left child."""
-    alone = Schema((model.schema.features[competitor.position],), True)
-    left = condition_into(competitor.stump, alone, 1)
-    return steps.at(node, replace(left, position=competitor.position))
+    """Return the condition by which a competitor would send a row from a node to the left."""
+    feature = model.schema.features[competitor.position]
+    stump_schema = Schema((feature,), has_labels=True)
+    condition = condition_into(competitor.stump, stump_schema, 1)
+    return steps.at(node, replace(condition, position=competitor.position))
 
 
 def splits_table(model: Model, node: int, competitors: list[Competitor]) -> pd.DataFrame:
-    """The competitors at a node, in words. A score is the gain less any category penalty."""
+    """Return a table of the competitors at a node. A score is a gain less any category penalty."""
     lines = []
     steps = Steps(model.tree, model.schema)
     for competitor in competitors:
@@ -52,6 +58,6 @@ def splits_table(model: Model, node: int, competitors: list[Competitor]) -> pd.D
         gain = competitor.gain
         condition = words.describe(left_condition(model, steps, node, competitor))
         score = competitor.in_users_units(competitor.score) if len(stump.levels) else gain
-        lines.append((name, condition, stump.threshold[0], gain, score, *stump.n_rows[1:]))
-    names = ["feature", "condition", "threshold", "gain", "score", "n_left", "n_right"]
-    return pd.DataFrame(lines, columns=names)
+        n_left, n_right = stump.n_rows[1:]
+        lines.append((name, condition, stump.threshold[0], gain, score, n_left, n_right))
+    return pd.DataFrame(lines, columns=list(_COLUMNS))

@@ -3,74 +3,75 @@
 import numpy as np
 import pandas as pd
 
-from treejit._jit import Threads
+from treejit._jit import Floats, Ints, Threads
 from treejit.data import Matrix, Table
 from treejit.explain.paths import cells_at, explanation, steps_of
 from treejit.model import NO_FEATURE, Model, words
+from treejit.model.gates import Gates
 from treejit.model.raw_predictions import raw_predictions
 
-_MOST_TERMS = 3
+_MOST_TERMS = 3  # in the words for one gate
 
 
 def input_name(model: Model, index: int) -> str:
-    """A column's name, with the level or gap that the input flags."""
+    """Return the name of a gate's input: its column, and any level or gap that it flags."""
     inputs = model.soft.inputs
     feature = model.schema.features[inputs.feature[index]]
-    code = inputs.low[index]
+    name = words.label(feature.name)
     if not inputs.is_flag[index]:
-        return words.label(feature.name)
-    level = "missing" if code != code else words.label(feature.levels[int(code)])
-    return f"{words.label(feature.name)} is {level}"
+        return name
+    code = inputs.low[index]
+    if np.isnan(code):
+        return f"{name} is missing"
+    return f"{name} is {words.label(feature.levels[int(code)])}"
 
 
 def gate_terms(model: Model, node: int) -> list[str]:
-    """The strongest input of each of a gate's strongest columns, with its signed strength."""
+    """Return a gate's strongest inputs with their signed strengths, at most one for a column."""
     strengths = model.soft.strengths[node]
-    features = model.soft.inputs.feature
-    order = np.argsort(-np.abs(strengths), kind="stable")
-    chosen = order[np.sort(np.unique(features[order], return_index=True)[1])][:_MOST_TERMS]
-    return [f"{strengths[i]:+.1f} {input_name(model, i)}" for i in chosen]
+    strongest_first = np.argsort(-np.abs(strengths), kind="stable")
+    features = model.soft.inputs.feature[strongest_first]
+    _, first_places = np.unique(features, return_index=True)
+    chosen = strongest_first[np.sort(first_places)][:_MOST_TERMS]
+    return [f"{strengths[index]:+.1f} {input_name(model, index)}" for index in chosen]
 
 
 def gate_condition(model: Model, node: int) -> str:
-    """What tends to send a row from a node's parent to it."""
-    terms = " ".join(gate_terms(model, (node - 1) // 2))
-    return f"{'low' if node % 2 else 'high'} ({terms})"
+    """Return in words what tends to send a row to a node from the node's parent."""
+    parent = (node - 1) // 2  # a soft tree is complete
+    is_left = node % 2 == 1
+    side = "low" if is_left else "high"
+    terms = " ".join(gate_terms(model, parent))
+    return f"{side} ({terms})"
 
 
 def explain_soft(model: Model, table: Table, matrix: Matrix) -> pd.DataFrame:
-    """One line for each row and step, and a last one for what all the other paths add."""
-    answers = raw_predictions(model, matrix, Threads())
-    classes = model.leaves.shown_for(raw_predictions(model.deciding, matrix, Threads()))
+    """Return a soft tree's explanation: a line for each step of each row's likeliest path.
+
+    Each row has one more line, for what all the other paths add.
+    """
     tree = model.tree
-    gates = model.soft
     n_rows = matrix.n_rows
-    rows, nodes, _, predictions, _ = steps_of(tree, gates.likeliest_leaves(matrix), classes)
-    paths = nodes.reshape(n_rows, tree.max_depth + 1)
-    features = np.full((n_rows, tree.max_depth + 2), NO_FEATURE, np.int64)
-    chances = np.ones(features.shape)
-    for part, masses in gates.blocks(matrix):
-        own = paths[part]
-        inputs = gates.inputs.read(matrix, np.arange(n_rows, dtype=np.int64)[part])[:-1].T
-        reached = np.take_along_axis(masses.T, own, 1)
-        chances[part, 1:-1] = reached[:, 1:] / reached[:, :-1]
-        chances[part, -1] = 1 - reached[:, -1]
-        for step in range(1, own.shape[1]):
-            signs = 1 - own[:, step, None] % 2 * 2  # -1 on a step to the left
-            pushes = gates.weights[own[:, step - 1], :-1] * inputs * signs
-            features[part, step] = gates.inputs.feature[pushes.argmax(axis=1)]
-    texts = np.full(tree.node_count + 1, "other paths", object)
-    for node in np.unique(nodes).tolist():
-        texts[node] = gate_condition(model, node) if node else "all rows"
-    final = answers[np.arange(n_rows, dtype=np.int64), classes]
-    predictions = np.column_stack([predictions.reshape(paths.shape), final])
-    rows = np.arange(n_rows, dtype=np.int64).repeat(features.shape[1])
+    row_numbers = np.arange(n_rows, dtype=np.int64)
+    by_class = raw_predictions(model, matrix, Threads())
+    classes = model.leaves.shown_for(raw_predictions(model.deciding, matrix, Threads()))
+    steps = steps_of(tree, model.soft.likeliest_leaves(matrix), classes)
+    paths = steps.nodes.reshape(n_rows, tree.max_depth + 1)
+
+    # Each of these arrays is shaped (rows, lines of a row).
+    features, probabilities = _features_and_probabilities(model.soft, matrix, paths)
+    along_paths = steps.predictions.reshape(paths.shape)
+    predictions = np.column_stack([along_paths, by_class[row_numbers, classes]])
+
+    n_lines = tree.max_depth + 2
+    rows = row_numbers.repeat(n_lines)
+    cells, _ = cells_at(model.schema, table, matrix, rows, features.ravel())
     columns = {
-        "step": np.tile(np.arange(features.shape[1], dtype=np.int64), n_rows),
+        "step": np.tile(np.arange(n_lines, dtype=np.int64), n_rows),
         "node": np.column_stack([paths, paths[:, -1]]).ravel(),
-        **cells_at(model.schema, table, matrix, rows, features.ravel())[0],
-        "condition": texts[np.column_stack([paths, np.full(n_rows, -1, np.int64)]).ravel()],
-        "probability": chances.ravel(),
+        **cells,
+        "condition": _condition_texts(model, paths).ravel(),
+        "probability": probabilities.ravel(),
         "prediction": predictions.ravel(),
         "contribution": np.diff(predictions, axis=1, prepend=0.0).ravel(),
     }
@@ -78,3 +79,36 @@ def explain_soft(model: Model, table: Table, matrix: Matrix) -> pd.DataFrame:
         observed = tree.observed[paths, 0, classes[:, None]]
         columns["observed"] = np.column_stack([observed, np.full(n_rows, np.nan)]).ravel()
     return explanation(model, table, rows, classes, columns)
+
+
+def _features_and_probabilities(gates: Gates, matrix: Matrix, paths: Ints) -> tuple[Ints, Floats]:
+    """Return, for each step of each path, the feature that pushes most, and the step's chance.
+
+    Each row has one more entry, which has no feature, and the chance of all the other paths.
+    """
+    n_rows, n_steps = paths.shape
+    row_numbers = np.arange(n_rows, dtype=np.int64)
+    features = np.full((n_rows, n_steps + 1), NO_FEATURE, np.int64)
+    probabilities = np.ones(features.shape)
+    for block, chances_by_node in gates.blocks(matrix):
+        nodes = paths[block]
+        reached = np.take_along_axis(chances_by_node.T, nodes, 1)
+        probabilities[block, 1:-1] = reached[:, 1:] / reached[:, :-1]
+        probabilities[block, -1] = 1 - reached[:, -1]
+        # The last input and the last weight are the gate's bias, which is no feature's.
+        inputs = gates.inputs.read(matrix, row_numbers[block])[:-1].T
+        for step in range(1, n_steps):
+            goes_left = nodes[:, step, None] % 2 == 1
+            directions = np.where(goes_left, -1, 1)
+            pushes = gates.weights[nodes[:, step - 1], :-1] * inputs * directions
+            features[block, step] = gates.inputs.feature[pushes.argmax(axis=1)]
+    return features, probabilities
+
+
+def _condition_texts(model: Model, paths: Ints) -> np.ndarray:
+    """Return the words for each step of each path, and then for the row's other paths."""
+    texts = np.full(model.tree.node_count, "all rows", object)
+    for node in np.unique(paths[:, 1:]).tolist():
+        texts[node] = gate_condition(model, node)
+    last_texts = np.full(len(paths), "other paths", object)
+    return np.column_stack([texts[paths], last_texts])

@@ -1,4 +1,4 @@
-"""What would change the answer. Each leaf is a box, so every way there can be listed."""
+"""What would change a row's prediction. Each leaf is a box, so every way there can be listed."""
 
 import numbers
 from collections.abc import Collection
@@ -17,13 +17,15 @@ _COLUMNS = "option", "node", "feature", "value", "needs", "suggestion"
 
 
 class _Option(NamedTuple):
-    """Its first fields are those by which it is ranked."""
+    """One way for a row to reach a wanted leaf. Options sort best first, by their fields."""
 
     n_changes: int
-    n_gaps: int
-    minus_weight: float
+    n_gaps: int  # the changes that make a value missing
+    minus_weight: float  # of the leaf, so that a larger leaf comes first
     leaf: int
-    changes: list[tuple[Condition, Any]]
+    changes: list[
+        tuple[Condition, Any]
+    ]  # each condition that the row fails, and a value to meet it
 
 
 def what_if(
@@ -35,42 +37,33 @@ def what_if(
     fixed: Collection[int],
     n: int,
 ) -> pd.DataFrame:
-    """The best `n` ways for a row, given as it is and as the tree reads it."""
-    tree = model.tree
-    options = []
+    """Return the best `n` ways to change a row so that its prediction is the class or range `to`.
+
+    `cells` holds the row as the user gave it, and `coded` the row as the tree reads it. The
+    features at the positions in `fixed` must not change.
+    """
     units = 1.0 if exposure is None else float(exposure[0])
-    is_wanted = np.zeros(tree.node_count, np.bool_)
-    is_wanted[tree.leaf_nodes] = _wanted_leaves(model, units, to)
-    for leaf, rule in leaf_rules(tree, model.schema):
-        if not is_wanted[leaf]:
-            continue
-        unmet = [x for position, x in rule.items() if not x.holds(coded[position])]
-        if not any(x.position in fixed for x in unmet):
-            options.append((len(unmet), leaf, unmet))
-    best: list[_Option] = []
-    for n_changes, leaf, unmet in sorted(options):
-        if len(best) >= n and n_changes > best[-1].n_changes:
-            break
-        if not unmet:  # the row is there already
-            break
-        changes = [(x, suggest(x, coded[x.position], _seen(tree, leaf, x))) for x in unmet]
-        if all(value is not None for _, value in changes):
-            n_gaps = sum(value is MISSING for _, value in changes)
-            best.append(_Option(n_changes, n_gaps, -tree.observed_weight[leaf], leaf, changes))
-    lines = [
-        (number, leaf, x.feature.name, cells[x.position], words.describe(x), value)
-        for number, (*_, leaf, changes) in enumerate(sorted(best)[:n], 1)
-        for x, value in changes
-    ]
+    is_wanted = np.zeros(model.tree.node_count, np.bool_)
+    is_wanted[model.tree.leaf_nodes] = _wanted_leaves(model, units, to)
+    unmet_by_leaf = _unmet_conditions(model, coded, is_wanted, fixed)
+    options = _best_options(model.tree, coded, unmet_by_leaf, n)
+
+    lines = []
+    for number, option in enumerate(options, 1):
+        for condition, suggested in option.changes:
+            name = condition.feature.name
+            current = cells[condition.position]
+            lines.append((number, option.leaf, name, current, words.describe(condition), suggested))
     table = pd.DataFrame(lines, columns=_COLUMNS, dtype=object)
     table = table.astype({"option": np.int64, "node": np.int64})
-    codes = model.leaves.predicted_at(table["node"])
+    predicted = model.leaves.predicted_at(table["node"])
     if exposure is not None:
-        codes = codes * units
-    return table.assign(prediction=model.leaves.decode(codes))
+        predicted = predicted * units
+    return table.assign(prediction=model.leaves.decode(predicted))
 
 
 def _wanted_leaves(model: Model, units: float, to: Any) -> Flags:
+    """Return whether each leaf predicts the class `to`, or a number in the range `to`."""
     labels = model.target.labels
     leaves = model.tree.leaf_nodes
     if labels and plain(to) in labels:
@@ -82,22 +75,62 @@ def _wanted_leaves(model: Model, units: float, to: Any) -> Flags:
         if low <= high:
             values = model.tree.value_of(leaves, model.ranking_column) * units
             return (low <= values) & (values <= high)
-    classes = f"one of the classes {examples(labels, 10)}, or " * bool(labels)
-    raise ValueError(
-        f"to must be {classes}a range (low, high), not {quote(to)}{suggestion(to, labels)}."
-    )
+    allowed = "a range (low, high)"
+    if labels:
+        allowed = f"one of the classes {examples(labels, 10)}, or {allowed}"
+    raise ValueError(f"to must be {allowed}, not {quote(to)}{suggestion(to, labels)}.")
 
 
-def _seen(tree: Tree, leaf: int, condition: Condition) -> list[float]:
-    """Values of a condition's column that training rows had, at the splits on the way to a leaf.
+def _unmet_conditions(
+    model: Model, coded: Floats, is_wanted: Flags, fixed: Collection[int]
+) -> dict[int, list[Condition]]:
+    """Return the conditions that a row fails, for each wanted leaf that it is free to reach."""
+    unmet_by_leaf = {}
+    for leaf, rule in leaf_rules(model.tree, model.schema):
+        if not is_wanted[leaf]:
+            continue
+        unmet = [
+            condition
+            for position, condition in rule.items()
+            if not condition.holds(coded[position])
+        ]
+        if not any(condition.position in fixed for condition in unmet):
+            unmet_by_leaf[leaf] = unmet
+    return unmet_by_leaf
 
-    They are the levels that went this way, from the last split up, or the values next to each
+
+def _best_options(
+    tree: Tree, coded: Floats, unmet_by_leaf: dict[int, list[Condition]], n: int
+) -> list[_Option]:
+    """Return the best `n` options, best first; none if the row is at a wanted leaf already."""
+    options: list[_Option] = []
+    nearest_first = sorted(unmet_by_leaf, key=lambda leaf: (len(unmet_by_leaf[leaf]), leaf))
+    for leaf in nearest_first:
+        unmet = unmet_by_leaf[leaf]
+        if not unmet:
+            return []
+        if len(options) >= n and len(unmet) > options[-1].n_changes:
+            break  # this leaf and all later ones would rank below the options so far
+        changes = []
+        for condition in unmet:
+            seen = _training_values(tree, leaf, condition)
+            changes.append((condition, suggest(condition, coded[condition.position], seen)))
+        if all(value is not None for _, value in changes):
+            n_gaps = sum(value is MISSING for _, value in changes)
+            options.append(_Option(len(unmet), n_gaps, -tree.observed_weight[leaf], leaf, changes))
+    return sorted(options)[:n]
+
+
+def _training_values(tree: Tree, leaf: int, condition: Condition) -> list[float]:
+    """Return values that training rows had in a condition's column, on the way to a leaf.
+
+    From the last split up, they are the levels that went this way, or the value next to the
     threshold on this side.
     """
     seen: list[float] = []
     for node in reversed(tree.path_to(leaf)[1:]):
         parent = tree.parent[node]
-        side = 1 - node % 2
+        side = 0 if node == tree.left[parent] else 1
         if tree.feature[parent] != condition.position:
             continue
         if condition.feature.kind == "category":

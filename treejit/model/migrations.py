@@ -12,7 +12,7 @@ from treejit.model.tree import Tree
 
 
 def migrated(model: Model, number: int, parameters: Mapping[str, Any]) -> Model:
-    """The model that an estimator with these parameters saved in format `number`."""
+    """Bring up to date a model that was saved, with `parameters`, in format `number`."""
     if number < 2:
         model = _from_format_1(model, parameters)
     if number < 3:
@@ -23,20 +23,24 @@ def migrated(model: Model, number: int, parameters: Mapping[str, Any]) -> Model:
 def migrated_parameters(
     parameters: Mapping[str, Any], number: int, model: Model
 ) -> Mapping[str, Any]:
-    """The parameters that now mean what those of a model of format `number` meant."""
+    """Return parameters that mean today what some saved in format `number` meant."""
     signs = parameters.get("monotonic_cst")
     if number >= 3 or signs is None or model.targets[0].positive != 0:
         return parameters
-    # The constraint concerned the second class, and now concerns `pos_label`, which is the first.
+    # Before format 3 a constraint is on the second class's share. From format 3 it is on the
+    # share of `pos_label`, which here is the first class.
+    flipped: Any
     if isinstance(signs, Mapping):
-        flipped: Any = {name: -sign for name, sign in signs.items()}
+        flipped = {name: -sign for name, sign in signs.items()}
+    elif isinstance(signs, pd.Series):
+        flipped = -signs
     else:
-        flipped = -signs if isinstance(signs, pd.Series) else [-sign for sign in signs]
+        flipped = [-sign for sign in signs]
     return {**parameters, "monotonic_cst": flipped}
 
 
 def _from_format_2(model: Model) -> Model:
-    """Format 2 does not say whether the rows had weights, but a single tree's root shows it."""
+    """Note whether the rows had weights, which format 2 omits but a single tree's root shows."""
     if len(model.trees) > 1:
         return model
     n_rows = model.tree.n_rows[0]
@@ -47,18 +51,27 @@ def _from_format_2(model: Model) -> Model:
 
 
 def _from_format_1(model: Model, parameters: Mapping[str, Any]) -> Model:
-    """Format 1 has no observed rates, so all that can be kept is that a value is not one."""
-    trees = model.trees
-    if model.n_classes and parameters.get("class_weight") is not None:
-        trees = tuple(tree.with_unknown("class_counts") for tree in trees)
-    if parameters.get("monotonic_cst") is not None:
-        trees = tuple(x if _averages_out(x) else x.with_unknown("unclipped") for x in trees)
-    return replace(model, trees=trees)
+    """Mark the observed values as unknown wherever they differ from `value`.
+
+    Format 1 holds only the values after class weights and constraints.
+    """
+    has_class_weights = model.n_classes and parameters.get("class_weight") is not None
+    has_constraints = parameters.get("monotonic_cst") is not None
+    trees = []
+    for tree in model.trees:
+        if has_class_weights:
+            tree = tree.with_unknown("class_counts")
+        if has_constraints and not _averages_out(tree):
+            tree = tree.with_unknown("unclipped")
+        trees.append(tree)
+    return replace(model, trees=tuple(trees))
 
 
 def _averages_out(tree: Tree) -> bool:
-    """Whether each value is the mean of its children's, as it is unless one of them was clipped."""
-    values = tree.value[:, 0, -1] / 2  # whose differences are finite
+    """Return whether each split's value is the mean of its children's, as without clipping."""
+    values = tree.value[:, 0, -1] / 2  # the difference of two halves cannot overflow
     parents = tree.parent[1:]
-    excess = (values[1:] - values[parents]) * (tree.weight[1:] / tree.weight[parents])
-    return bool((np.abs(excess[::2] + excess[1::2]) <= 1e-12 * np.abs(values).max()).all())
+    shares_of_parent = tree.weight[1:] / tree.weight[parents]
+    deviations = (values[1:] - values[parents]) * shares_of_parent
+    imbalances = deviations[::2] + deviations[1::2]  # the left child's, plus the right child's
+    return bool((np.abs(imbalances) <= 1e-12 * np.abs(values).max()).all())

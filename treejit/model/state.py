@@ -3,11 +3,12 @@
 Restoring checks every size and index, because kernels trust them.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from treejit._jit import Ints
 from treejit.data import Feature, Schema, Target
 from treejit.data.cells import LEVEL_KINDS
 from treejit.data.decisions import MAX_COSTED_CLASSES
@@ -34,9 +35,21 @@ from treejit.model.tree import (
 
 FORMAT = 3
 
+#: The type of each array of a soft tree's `Inputs`.
+_INPUT_ARRAYS: dict[str, Any] = {
+    "feature": np.int64,
+    "is_flag": np.bool_,
+    "low": np.float64,
+    "high": np.float64,
+    "centre": np.float64,
+    "scale": np.float64,
+    "spread": np.float64,
+}
+_IMPOSSIBLE_STATISTICS = "a node's statistics are impossible"
+
 
 def check_format(number: Any) -> None:
-    """Refuse a state that this version cannot read."""
+    """Raise ValueError unless this version of treejit reads states of a format number."""
     _require(isinstance(number, int) and number >= 1, "it has no format number")
     if number > FORMAT:
         raise ValueError(
@@ -46,117 +59,126 @@ def check_format(number: Any) -> None:
 
 
 def state_of(model: Model) -> dict[str, Any]:
-    """The model as dictionaries, lists, labels and arrays. Trees lie end to end."""
+    """Return a model as dictionaries, lists, labels and arrays.
+
+    The arrays under "nodes" and "levels" hold all the trees, end to end.
+    """
+    schema = model.schema
     trees = model.trees
-    gaps = model.schema.gaps
-    names = [name for name in NODE_ARRAYS if name != "value"]
-    arrays = {name: np.concatenate([getattr(tree, name) for tree in trees]) for name in names}
-    none = np.empty((0, *trees[0].value_shape[1:]))
-    arrays["value"] = np.concatenate([none if t.leaf_classes else t.value for t in trees])
-    arrays["n_levels"] = np.concatenate([np.diff(t.level_starts).astype(np.int32) for t in trees])
     return {
-        "features": [
-            {"name": f.name, "kind": f.kind, "levels": list(f.levels), "dtype": f.dtype}
-            for f in model.schema.features
-        ],
-        "has_labels": model.schema.has_labels,
-        "gaps": gaps and {"n_rows": gaps.n_rows, "shares": np.array(gaps.shares)},
-        "targets": [
-            {"name": t.name, "classes": t.classes, "positive": t.positive, "is_rate": t.is_rate}
-            | {"costs": [list(cost) for cost in t.costs], "columns": list(t.columns)}
-            | {"usual_event": t.usual_event, "undoes_class_weight": t.undoes_class_weight}
-            | {"is_weighted": t.is_weighted}
-            for t in model.targets
-        ],
-        "trees": [
-            {"n_nodes": tree.node_count, "impurity_exponent": tree.impurity_exponent}
-            | {name: getattr(tree, name) for name in OPTIONAL_ARRAYS}
-            | {"leaf_classes": _state_of_classes(tree.leaf_classes)}
-            for tree in trees
-        ],
-        "nodes": arrays,
+        "features": [_state_of_feature(feature) for feature in schema.features],
+        "has_labels": schema.has_labels,
+        "gaps": _state_of_gaps(schema.gaps),
+        "targets": [_state_of_target(target) for target in model.targets],
+        "trees": [_state_of_tree(tree) for tree in trees],
+        "nodes": _joined_node_arrays(trees),
         "levels": np.concatenate([tree.levels for tree in trees]),
         "notes": notes_of(model),
         "fingerprints": [dict(vars(fingerprint)) for fingerprint in model.fingerprints],
-        "gates": model.gates and vars(model.gates.inputs) | {"weights": model.gates.weights},
+        "gates": _state_of_gates(model.gates),
     }
 
 
-def _state_of_classes(held: LeafClasses | None) -> dict[str, Any] | None:
-    if held is None:
+def _state_of_feature(feature: Feature) -> dict[str, Any]:
+    return {
+        "name": feature.name,
+        "kind": feature.kind,
+        "levels": list(feature.levels),
+        "dtype": feature.dtype,
+    }
+
+
+def _state_of_gaps(gaps: Gaps | None) -> dict[str, Any] | None:
+    if gaps is None:
         return None
-    lengths = np.diff(held.starts).astype(np.int32)
-    return {"lengths": lengths, "classes": held.classes, "weights": held.weights}
+    return {"n_rows": gaps.n_rows, "shares": np.array(gaps.shares)}
+
+
+def _state_of_target(target: Target) -> dict[str, Any]:
+    return {
+        "name": target.name,
+        "classes": target.classes,
+        "positive": target.positive,
+        "is_rate": target.is_rate,
+        "costs": [list(cost) for cost in target.costs],
+        "columns": list(target.columns),
+        "usual_event": target.usual_event,
+        "undoes_class_weight": target.undoes_class_weight,
+        "is_weighted": target.is_weighted,
+    }
+
+
+def _state_of_tree(tree: Tree) -> dict[str, Any]:
+    """Return what is stored of a tree beside its share of the joined arrays."""
+    state: dict[str, Any] = {
+        "n_nodes": tree.node_count,
+        "impurity_exponent": tree.impurity_exponent,
+    }
+    for name in OPTIONAL_ARRAYS:
+        state[name] = getattr(tree, name)
+    state["leaf_classes"] = _state_of_leaf_classes(tree.leaf_classes)
+    return state
+
+
+def _state_of_leaf_classes(leaf_classes: LeafClasses | None) -> dict[str, Any] | None:
+    if leaf_classes is None:
+        return None
+    return {
+        "lengths": np.diff(leaf_classes.starts).astype(np.int32),
+        "classes": leaf_classes.classes,
+        "weights": leaf_classes.weights,
+    }
+
+
+def _state_of_gates(gates: Gates | None) -> dict[str, Any] | None:
+    if gates is None:
+        return None
+    return vars(gates.inputs) | {"weights": gates.weights}
+
+
+def _joined_node_arrays(trees: Sequence[Tree]) -> dict[str, np.ndarray]:
+    """Return the `NODE_ARRAYS` of some trees end to end, and each node's number of levels."""
+    arrays = {}
+    for name in NODE_ARRAYS:
+        if name != "value":
+            arrays[name] = np.concatenate([getattr(tree, name) for tree in trees])
+    # A tree that stores the classes in each leaf has no share of "value".
+    no_values = np.empty((0, *trees[0].value_shape[1:]))
+    values = [tree.value for tree in trees if tree.leaf_classes is None]
+    arrays["value"] = np.concatenate([no_values, *values])
+    level_counts = [np.diff(tree.level_starts).astype(np.int32) for tree in trees]
+    arrays["n_levels"] = np.concatenate(level_counts)
+    return arrays
 
 
 def restore(state: Mapping[str, Any]) -> Model:
-    """The model that a state describes, or a ValueError that says what is wrong with it."""
-    features = tuple(map(_feature, state["features"]))
-    schema = Schema(features, bool(state["has_labels"]), _gaps(state.get("gaps"), len(features)))
-    columns = schema.column_names
-    _require(len(set(columns)) == len(columns) > 0, "its columns are not distinct")
-    is_in_order = schema.names[: len(columns)] == columns and set(schema.names) == set(columns)
-    _require(is_in_order, "its features do not follow their columns")
-    targets = tuple(map(_target, state["targets"]))
-    n_exposures = sum(feature.kind == "exposure" for feature in features)
-    _require(n_exposures <= (targets[0].classes is None), "its exposure column is impossible")
-    _require(len({target.classes is None for target in targets}) == 1, "its targets do not agree")
-    value_shape = len(targets), max(1, *(target.n_classes for target in targets))
-    sizes = [tree["n_nodes"] for tree in state["trees"]]
-    _require(bool(sizes) and all(n > 0 and n % 2 for n in sizes), "a tree has an impossible size")
-    nodes = {}
-    n_dense = sum(x["n_nodes"] for x in state["trees"] if not x.get("leaf_classes"))
-    for name, kind in (NODE_ARRAYS | {"n_levels": np.int32}).items():
-        shape = (n_dense, *value_shape) if name == "value" else (sum(sizes),)
-        nodes[name] = _array(state["nodes"][name], kind, shape, name)
-    _require((nodes["n_levels"] >= 0).all(), "a node has a negative number of levels")
-    level_starts = np.concatenate([[0], nodes.pop("n_levels").cumsum(dtype=np.int64)])
-    levels = _array(state["levels"], np.int32, (level_starts[-1],), "levels")
-
-    trees = []
-    start = 0
-    values = nodes.pop("value")
-    n_levels = np.array(
-        [len(f.levels) if f.kind == "category" else 0 for f in schema.features], np.int64
-    )
+    """Return the model that a state describes, or raise a ValueError that says what is wrong."""
+    schema = _restore_schema(state)
+    targets = _restore_targets(state["targets"], schema)
+    joined = _JoinedTrees(state, targets)
     records = fields_from_notes(state["notes"], targets)
-    gates = state["gates"] and _gates(state["gates"], sum(sizes), schema)
-    for description in state["trees"]:
-        stop = start + description["n_nodes"]
-        exponent = description["impurity_exponent"]
-        _require(isinstance(exponent, int) and abs(exponent) < 5_000, "a scale is out of range")
-        first = level_starts[start]
-        last = level_starts[stop]
-        shape = stop - start, *value_shape
-        optional = {
-            name: _array(given, kind, optional_shape(name, shape), name)
-            for name, kind in OPTIONAL_ARRAYS.items()
-            if (given := description.get(name)) is not None
-        }
-        if held := description.get("leaf_classes"):
-            own: Any = _leaf_classes(held, nodes["left"][start:stop], targets)
-        else:
-            own = values[: stop - start]
-            values = values[stop - start :]
-        tree = Tree(
-            stored_value=own,
-            **optional,
-            **{name: array[start:stop] for name, array in nodes.items()},
-            level_starts=level_starts[start : stop + 1] - first,
-            levels=levels[first:last],
-            impurity_exponent=exponent,
-        )
-        _check_tree(tree, n_levels * (not gates))
-        is_complete = gates and len(sizes) == 1 and tree.n_leaves == 2**tree.max_depth
-        _require(is_complete if gates else tree.n_rows.all(), "a node is empty or absent")
-        # A forest's trees may have been grown by several criteria, and a user's may be negative.
-        is_signed = len(sizes) > 1 or LEAF_KINDS[records["origin"].leaf_kind].has_signed_impurity
-        _require(
-            is_signed or (tree.scaled_impurity >= 0).all(), "a node's statistics are impossible"
-        )
+    gates = None
+    if state["gates"]:
+        gates = _restore_gates(state["gates"], joined.n_nodes, schema)
+
+    n_trees = len(state["trees"])
+    # A forest's trees may have been grown by several criteria, and a user's may be negative.
+    may_be_negative = n_trees > 1 or LEAF_KINDS[records["origin"].leaf_kind].has_signed_impurity
+    n_levels = _levels_to_split_on(schema, is_soft=gates is not None)
+    trees = []
+    for tree in joined.trees():
+        _check_nodes(tree, len(schema.features))
+        _check_levels(tree, n_levels)
+        _check_statistics(tree)
+        if gates is None:
+            _require(tree.n_rows.all(), "a node is empty or absent")
+        else:  # a soft tree is complete, but some of its nodes may have no rows
+            is_complete = n_trees == 1 and tree.n_leaves == 2**tree.max_depth
+            _require(is_complete, "a node is empty or absent")
+        _require(may_be_negative or (tree.scaled_impurity >= 0).all(), _IMPOSSIBLE_STATISTICS)
         trees.append(tree)
-        start = stop
-    fingerprints = tuple(map(_fingerprint, state.get("fingerprints", ())))
+
+    fingerprints = tuple(map(_restore_fingerprint, state.get("fingerprints", ())))
     model = Model(schema, targets, tuple(trees), gates=gates, fingerprints=fingerprints, **records)
     check_records(model)
     return model
@@ -167,13 +189,33 @@ def _require(holds: Any, problem: str) -> None:
         raise ValueError(problem)
 
 
-def _array(array: Any, kind: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
-    is_right = array.shape == shape and array.dtype.newbyteorder("=") == kind
+def _checked_array(array: Any, dtype: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
+    """Return a stored array in this machine's byte order, if its type and shape are as given."""
+    is_right = array.shape == shape and array.dtype.newbyteorder("=") == dtype
     _require(is_right, f"the array {name!r} has the wrong type or size")
-    return array.view(np.uint8) != 0 if kind is np.bool_ else np.ascontiguousarray(array, kind)
+    if dtype is np.bool_:  # a stored byte may be neither 0 nor 1
+        return array.view(np.uint8) != 0
+    return np.ascontiguousarray(array, dtype)
 
 
-def _feature(state: Mapping[str, Any]) -> Feature:
+def _starts_of(lengths: np.ndarray) -> Ints:
+    """Return where each of some adjacent runs starts, and then where the last one stops."""
+    return np.concatenate([[0], lengths.cumsum(dtype=np.int64)])
+
+
+def _restore_schema(state: Mapping[str, Any]) -> Schema:
+    features = tuple(map(_restore_feature, state["features"]))
+    has_labels = bool(state["has_labels"])
+    gaps = _restore_gaps(state.get("gaps"), len(features))
+    schema = Schema(features, has_labels, gaps)
+    columns = schema.column_names
+    _require(len(set(columns)) == len(columns) > 0, "its columns are not distinct")
+    is_in_order = schema.names[: len(columns)] == columns and set(schema.names) == set(columns)
+    _require(is_in_order, "its features do not follow their columns")
+    return schema
+
+
+def _restore_feature(state: Mapping[str, Any]) -> Feature:
     kind = state["kind"]
     levels = tuple(state["levels"])
     _require(kind in READINGS, f"{kind!r} is no kind of column")
@@ -182,59 +224,143 @@ def _feature(state: Mapping[str, Any]) -> Feature:
     return Feature(state["name"], kind, levels, str(state["dtype"]))
 
 
-def _target(state: Mapping[str, Any]) -> Target:
-    classes = state["classes"]
-    positive = state.get("positive")
-    _require(classes is None or (classes.ndim == 1 and len(classes)), "its classes are no list")
-    costs = tuple((true, predicted, float(x)) for true, predicted, x in state.get("costs", ()))
-    is_rate = bool(state.get("is_rate"))
-    columns = tuple(state.get("columns", ()))
-    target = Target(
-        state["name"],
-        classes,
-        positive,
-        costs,
-        is_rate,
-        columns,
-        usual_event=state.get("usual_event"),
-        undoes_class_weight=bool(state.get("undoes_class_weight")),
-        is_weighted=bool(state.get("is_weighted")),
-    )
-    codes = [true for true, _, _ in costs if true != UNSEEN] + [said for _, said, _ in costs]
-    codes += [code for code in (positive, target.usual_event) if code is not None]
-    _require(all(type(x) is int and 0 <= x < target.n_classes for x in codes), "a class is unknown")
-    is_small = not costs or target.n_classes <= MAX_COSTED_CLASSES
-    _require(is_small and all(abs(x[2]) < 1e300 for x in costs), "its costs are impossible")
-    return target
-
-
-def _leaf_classes(state: Mapping[str, Any], left: np.ndarray, targets: Any) -> LeafClasses:
-    lengths = _array(state["lengths"], np.int32, left.shape, "lengths")
-    n_classes = targets[0].n_classes
-    is_by_leaf = len(targets) == 1 and (np.sign(lengths) == (left == LEAF)).all()
-    _require(is_by_leaf, "a leaf holds no class, or a split holds some")
-    starts = np.concatenate([[0], lengths.cumsum(dtype=np.int64)])
-    classes = _array(state["classes"], np.int32, (starts[-1],), "classes")
-    weights = _array(state["weights"], np.float64, (starts[-1],), "weights")
-    _require(((classes >= 0) & (classes < n_classes)).all(), "a class is unknown")
-    _require(((weights > 0) & (weights < 2.0**900)).all(), "a node's statistics are impossible")
-    return LeafClasses(n_classes, starts, classes.copy(), weights.copy())
-
-
-def _gaps(state: Mapping[str, Any] | None, n_features: int) -> Gaps | None:
+def _restore_gaps(state: Mapping[str, Any] | None, n_features: int) -> Gaps | None:
     if state is None:
         return None
     n_rows = state["n_rows"]
-    shares = _array(state["shares"], np.float64, (n_features,), "shares")
+    shares = _checked_array(state["shares"], np.float64, (n_features,), "shares")
     is_possible = isinstance(n_rows, int) and n_rows > 0 and ((shares >= 0) & (shares <= 1)).all()
     _require(is_possible, "its shares of missing values are impossible")
     return Gaps(n_rows, tuple(shares.tolist()))
 
 
-def _fingerprint(state: Mapping[str, Any]) -> Fingerprint:
+def _restore_targets(states: Sequence[Mapping[str, Any]], schema: Schema) -> tuple[Target, ...]:
+    targets = tuple(map(_restore_target, states))
+    is_regression = targets[0].classes is None
+    n_exposures = sum(feature.kind == "exposure" for feature in schema.features)
+    most_exposures = 1 if is_regression else 0
+    _require(n_exposures <= most_exposures, "its exposure column is impossible")
+    do_agree = all((target.classes is None) == is_regression for target in targets)
+    _require(do_agree, "its targets do not agree")
+    return targets
+
+
+def _restore_target(state: Mapping[str, Any]) -> Target:
+    classes = state["classes"]
+    _require(classes is None or (classes.ndim == 1 and len(classes)), "its classes are no list")
+    costs = [(true, predicted, float(cost)) for true, predicted, cost in state.get("costs", ())]
+    target = Target(
+        state["name"],
+        classes,
+        positive=state.get("positive"),
+        costs=tuple(costs),
+        is_rate=bool(state.get("is_rate")),
+        columns=tuple(state.get("columns", ())),
+        usual_event=state.get("usual_event"),
+        undoes_class_weight=bool(state.get("undoes_class_weight")),
+        is_weighted=bool(state.get("is_weighted")),
+    )
+    codes = [code for code in (target.positive, target.usual_event) if code is not None]
+    for true, predicted, _ in costs:
+        codes.append(predicted)
+        if true != UNSEEN:
+            codes.append(true)
+    for code in codes:
+        _require(type(code) is int and 0 <= code < target.n_classes, "a class is unknown")
+    for _, _, cost in costs:
+        is_possible = target.n_classes <= MAX_COSTED_CLASSES and abs(cost) < 1e300
+        _require(is_possible, "its costs are impossible")
+    return target
+
+
+class _JoinedTrees:
+    """The arrays in which a state's trees lie end to end, with their types and sizes checked."""
+
+    def __init__(self, state: Mapping[str, Any], targets: tuple[Target, ...]) -> None:
+        self._tree_states = state["trees"]
+        self._targets = targets
+        sizes = [tree["n_nodes"] for tree in self._tree_states]
+        are_possible = all(size > 0 and size % 2 for size in sizes)
+        _require(sizes and are_possible, "a tree has an impossible size")
+        self.n_nodes = sum(sizes)
+
+        most_classes = max(target.n_classes for target in targets)
+        self._node_value_shape = len(targets), max(most_classes, 1)
+        n_values = sum(
+            tree["n_nodes"] for tree in self._tree_states if not tree.get("leaf_classes")
+        )
+        arrays = {}
+        for name, dtype in (NODE_ARRAYS | {"n_levels": np.int32}).items():
+            shape = (n_values, *self._node_value_shape) if name == "value" else (self.n_nodes,)
+            arrays[name] = _checked_array(state["nodes"][name], dtype, shape, name)
+        self._values = arrays.pop("value")
+        level_counts = arrays.pop("n_levels")
+        self._node_arrays = arrays
+
+        _require((level_counts >= 0).all(), "a node has a negative number of levels")
+        self._level_starts = _starts_of(level_counts)
+        n_levels = self._level_starts[-1]
+        self._levels = _checked_array(state["levels"], np.int32, (n_levels,), "levels")
+
+    def trees(self) -> Iterator[Tree]:
+        """Yield each tree in turn. The entries of its arrays are still to be checked."""
+        start = 0
+        values_left = self._values
+        for state in self._tree_states:
+            n_nodes = state["n_nodes"]
+            stop = start + n_nodes
+            exponent = state["impurity_exponent"]
+            _require(isinstance(exponent, int) and abs(exponent) < 5_000, "a scale is out of range")
+            arrays = {name: array[start:stop] for name, array in self._node_arrays.items()}
+            arrays |= self._optional_arrays(state)
+            stored_value: np.ndarray | LeafClasses
+            if state.get("leaf_classes"):
+                stored_value = _restore_leaf_classes(
+                    state["leaf_classes"], arrays["left"], self._targets
+                )
+            else:
+                stored_value = values_left[:n_nodes]
+                values_left = values_left[n_nodes:]
+            level_starts = self._level_starts[start : stop + 1]
+            yield Tree(
+                stored_value=stored_value,
+                level_starts=level_starts - level_starts[0],
+                levels=self._levels[level_starts[0] : level_starts[-1]],
+                impurity_exponent=exponent,
+                **arrays,
+            )
+            start = stop
+
+    def _optional_arrays(self, state: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        """Return the `OPTIONAL_ARRAYS` that one tree's state has."""
+        value_shape = state["n_nodes"], *self._node_value_shape
+        arrays = {}
+        for name, dtype in OPTIONAL_ARRAYS.items():
+            if state.get(name) is not None:
+                shape = optional_shape(name, value_shape)
+                arrays[name] = _checked_array(state[name], dtype, shape, name)
+        return arrays
+
+
+def _restore_leaf_classes(
+    state: Mapping[str, Any], left: np.ndarray, targets: tuple[Target, ...]
+) -> LeafClasses:
+    lengths = _checked_array(state["lengths"], np.int32, left.shape, "lengths")
+    n_classes = targets[0].n_classes
+    is_by_leaf = len(targets) == 1 and (np.sign(lengths) == (left == LEAF)).all()
+    _require(is_by_leaf, "a leaf holds no class, or a split holds some")
+    starts = _starts_of(lengths)
+    classes = _checked_array(state["classes"], np.int32, (starts[-1],), "classes")
+    weights = _checked_array(state["weights"], np.float64, (starts[-1],), "weights")
+    _require(((classes >= 0) & (classes < n_classes)).all(), "a class is unknown")
+    _require(((weights > 0) & (weights < 2.0**900)).all(), _IMPOSSIBLE_STATISTICS)
+    return LeafClasses(n_classes, starts, classes.copy(), weights.copy())
+
+
+def _restore_fingerprint(state: Mapping[str, Any]) -> Fingerprint:
     numbers = [state[name] for name in ("n_rows", "n_sampled", "n_repeated", "checksum")]
     n_rows, n_sampled, n_repeated, checksum = numbers
-    steps = _array(state["steps"], np.uint16, (len(state["steps"]),), "steps")
+    steps = _checked_array(state["steps"], np.uint16, (len(state["steps"]),), "steps")
     is_possible = (
         state["use"] in (TRAINING, PRUNING)
         and all(type(number) is int for number in numbers)
@@ -245,50 +371,78 @@ def _fingerprint(state: Mapping[str, Any]) -> Fingerprint:
     return Fingerprint(state["use"], n_rows, n_sampled, n_repeated, checksum, steps)
 
 
-def _gates(state: Mapping[str, Any], n_nodes: int, schema: Schema) -> Gates:
-    kinds: dict[str, Any] = {"feature": np.int64, "is_flag": np.bool_}
-    kinds |= dict.fromkeys(("low", "high", "centre", "scale", "spread"), np.float64)
+def _restore_gates(state: Mapping[str, Any], n_nodes: int, schema: Schema) -> Gates:
     n_inputs = len(state["feature"])
-    n_levels = np.array([len(f.levels) for f in schema.features])
-    inputs = Inputs(**{k: _array(state[k], kind, (n_inputs,), k) for k, kind in kinds.items()})
-    is_known = (inputs.feature >= 0) & (inputs.feature < len(n_levels))
-    _require(is_known.all(), "a column is unknown")
-    is_unknown = (inputs.low < 0) | (inputs.low >= n_levels[inputs.feature])
-    _require(not (inputs.is_flag & is_unknown).any(), "a level is unknown")
-    weights = _array(state["weights"], np.float64, (n_nodes // 2, n_inputs + 1), "weights")
+    arrays = {}
+    for name, dtype in _INPUT_ARRAYS.items():
+        arrays[name] = _checked_array(state[name], dtype, (n_inputs,), name)
+    inputs = Inputs(**arrays)
+
+    n_levels = np.array([len(feature.levels) for feature in schema.features])
+    is_known_feature = (inputs.feature >= 0) & (inputs.feature < len(n_levels))
+    _require(is_known_feature.all(), "a column is unknown")
+    # A flag's `low` is the code of its level, or NaN if it flags missing values.
+    is_unknown_level = (inputs.low < 0) | (inputs.low >= n_levels[inputs.feature])
+    _require(not (inputs.is_flag & is_unknown_level).any(), "a level is unknown")
+
+    shape = n_nodes // 2, n_inputs + 1  # for each split: a weight for each input, and a bias
+    weights = _checked_array(state["weights"], np.float64, shape, "weights")
     _require(np.isfinite(weights).all() and (inputs.scale > 0).all(), "a gate is impossible")
     return Gates(inputs, weights)
 
 
-def _check_tree(tree: Tree, n_levels: np.ndarray) -> None:
-    inner = tree.split_nodes
+def _levels_to_split_on(schema: Schema, is_soft: bool) -> Ints:
+    """Return each feature's number of levels, or 0 if no split can be on a set of its levels."""
+    n_levels = np.zeros(len(schema.features), np.int64)
+    for position, feature in enumerate(schema.features):
+        if feature.kind == "category" and not is_soft:
+            n_levels[position] = len(feature.levels)
+    return n_levels
+
+
+def _check_nodes(tree: Tree, n_features: int) -> None:
+    """Require a tree that is numbered breadth-first, and whose splits read known features."""
+    splits = tree.split_nodes
     is_leaf = tree.left == LEAF
-    children = np.arange(1, tree.node_count, 2, dtype=np.int64)
-    is_tree = np.array_equal(tree.left[inner], children) and (children > inner).all()
+    left_children = np.arange(1, tree.node_count, 2, dtype=np.int64)
+    is_tree = np.array_equal(tree.left[splits], left_children) and (left_children > splits).all()
     _require(is_tree, "its nodes do not form a tree")
-    features = tree.feature[inner]
-    is_known = (features >= 0) & (features < len(n_levels))
-    _require(is_known.all() and (tree.feature[is_leaf] == NO_FEATURE).all(), "a column is unknown")
+    features = tree.feature[splits]
+    _require(((features >= 0) & (features < n_features)).all(), "a column is unknown")
+    _require((tree.feature[is_leaf] == NO_FEATURE).all(), "a column is unknown")
     if tree.by_hand is not None:
-        are_possible = (tree.by_hand >= 0) & (tree.by_hand <= ALL_BY_HAND * ~is_leaf)
+        highest_marks = np.where(is_leaf, 0, ALL_BY_HAND)
+        are_possible = (tree.by_hand >= 0) & (tree.by_hand <= highest_marks)
         _require(are_possible.all(), "a mark of a split set by hand is impossible")
-    limits = np.zeros(tree.node_count, np.int64)
-    limits[inner] = n_levels[features]
+
+
+def _check_levels(tree: Tree, n_levels: Ints) -> None:
+    """Require that just the splits of categories list levels: known ones, in order."""
+    splits = tree.split_nodes
+    n_levels_by_node = np.zeros(tree.node_count, np.int64)
+    n_levels_by_node[splits] = n_levels[tree.feature[splits]]
+    is_subset = n_levels_by_node > 0
     lengths = np.diff(tree.level_starts)
-    codes = tree.levels >> 1
-    is_subset = limits > 0
     do_agree = (is_subset == (lengths > 0)) & (is_subset == np.isnan(tree.threshold))
     _require(do_agree.all(), "a split does not fit its column")
-    _require(((codes >= 0) & (codes < limits.repeat(lengths))).all(), "a level is unknown")
-    keys = np.arange(tree.node_count, dtype=np.int64).repeat(lengths) * (MAX_LEVELS + 1) + codes
-    _require((np.diff(keys) > 0).all(), "a node's levels are out of order")
-    _require(
-        (tree.leaf_classes or np.isfinite(tree.value).all())
+
+    codes = tree.levels >> 1
+    is_known = (codes >= 0) & (codes < n_levels_by_node.repeat(lengths))
+    _require(is_known.all(), "a level is unknown")
+    nodes = np.arange(tree.node_count, dtype=np.int64).repeat(lengths)
+    sort_keys = nodes * (MAX_LEVELS + 1) + codes
+    _require((np.diff(sort_keys) > 0).all(), "a node's levels are out of order")
+
+
+def _check_statistics(tree: Tree) -> None:
+    """Require values, counts and weights that some rows could have given."""
+    are_possible = (
+        (tree.leaf_classes is not None or np.isfinite(tree.value).all())
         and (tree.n_rows >= 0).all()
         and (tree.weight > 0).all()
         and (tree.scaled_impurity > -np.inf).all()
         and (tree.class_counts is None or not (tree.class_counts < 0).any())
         and (tree.lacks_events is None or tree.unclipped is not None)
-        and (tree.unclipped is None or not np.isinf(tree.unclipped).any()),
-        "a node's statistics are impossible",
+        and (tree.unclipped is None or not np.isinf(tree.unclipped).any())
     )
+    _require(are_possible, _IMPOSSIBLE_STATISTICS)

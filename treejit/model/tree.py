@@ -16,10 +16,12 @@ from treejit.model.split import Split
 from treejit.model.topology import LEAF, Topology, breadth_first
 from treejit.model.traversal import place_rows
 
+#: The `feature` and the `threshold` of a leaf, as in scikit-learn.
 NO_FEATURE = -2
-#: What a person chose of a split: its column; or its threshold or levels too.
-COLUMN_BY_HAND = 1
-ALL_BY_HAND = 2
+_NO_THRESHOLD = -2.0
+#: The marks in `Tree.by_hand`, which say how much of a split a person chose.
+COLUMN_BY_HAND = 1  # at most the column
+ALL_BY_HAND = 2  # the threshold or the levels too
 
 #: The arrays with one entry for each node.
 NODE_ARRAYS: dict[str, Any] = {
@@ -42,15 +44,18 @@ OPTIONAL_ARRAYS: dict[str, Any] = {
     "lacks_events": np.bool_,
     "neighbours": np.float64,
 }
-_CELLS_AT_A_TIME = 2**18
-_AT_LEAVES = "left", "feature", "threshold", "missing_left", "saw_missing", "decimals"
+_ALL_ARRAYS = *NODE_ARRAYS, *OPTIONAL_ARRAYS
+_CELLS_AT_A_TIME = 2**18  # about how many numbers the values of a block of nodes may take
 
 
 def optional_shape(name: str, value_shape: tuple[int, ...]) -> tuple[int, ...]:
-    """The shape of one of the `OPTIONAL_ARRAYS`, in a tree whose `value` has this shape."""
+    """Return the shape of one of the `OPTIONAL_ARRAYS`, given the shape of the tree's `value`."""
+    n_nodes = value_shape[0]
     if name in ("unclipped", "class_counts"):
         return value_shape
-    return (value_shape[0], 2) if name == "neighbours" else value_shape[:1]
+    if name == "neighbours":
+        return n_nodes, 2
+    return (n_nodes,)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,7 +69,7 @@ class Tree(Topology):
     feature: NDArray[np.int32]
     threshold: Floats
     left: NDArray[np.int32]
-    stored_value: Floats | LeafClasses
+    stored_value: Floats | LeafClasses  # `value`; or of many classes, just those in each leaf
     missing_left: Flags
     saw_missing: Flags
     decimals: NDArray[np.int16]
@@ -84,87 +89,131 @@ class Tree(Topology):
         for array in vars(self).values():
             if isinstance(array, np.ndarray):
                 read_only(array)
-        if not self.leaf_classes and not self.value.flags.c_contiguous:  # it is read by address
+        # Kernels read `value` by its address.
+        if self.leaf_classes is None and not self.value.flags.c_contiguous:
             raise ValueError("value must be contiguous")
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickled picture or report holds a tree as it is, and one of format 1 has "value"."""
+        """Restore a tree that was pickled inside a picture or a report.
+
+        In format 1, `stored_value` has the name "value".
+        """
         vars(self).update({"stored_value": state.get("value")} | state)
-
-    @property
-    def leaf_classes(self) -> LeafClasses | None:
-        """The classes in each leaf, if those are stored in place of `value`."""
-        return self.stored_value if isinstance(self.stored_value, LeafClasses) else None
-
-    @cached_property
-    def value(self) -> Floats:
-        if isinstance(self.stored_value, LeafClasses):
-            return read_only(self.stored_value.at_every_node(self.parent))
-        return self.stored_value
-
-    def value_at(self, nodes: Any) -> Floats:
-        """`value` at some nodes, without making all of it."""
-        nodes = np.asarray(nodes, np.int64)
-        if self.leaf_classes is None:
-            return self.value.take(nodes, 0)
-        if (self.left[nodes] == LEAF).all():
-            return self.leaf_classes.at(nodes)
-        return shares_of_weights(self._class_runs.weights_at(nodes))[:, None]
-
-    def observed_at(self, nodes: Any) -> Floats:
-        """`observed` at some nodes, without making all of `value`."""
-        if self.class_counts is None and self.unclipped is None:
-            return self.value_at(nodes)
-        return self.observed[nodes]
-
-    def blocks_of(self, nodes: Ints) -> list[slice]:
-        """Ranges of a list of nodes, each of whose values take little memory."""
-        sizes = np.full(len(nodes), self.n_outputs * self.max_n_classes, np.int64)
-        if self.leaf_classes is not None and (self.left[nodes] != LEAF).any():
-            sizes += self._class_runs.lengths[nodes]
-        blocks = sizes.cumsum() // _CELLS_AT_A_TIME
-        starts = np.flatnonzero(np.diff(blocks, prepend=-1)).tolist()
-        return [slice(*ends) for ends in pairwise([*starts, len(nodes)])]
-
-    def value_of(self, nodes: Ints, classes: Any, is_observed: bool = False) -> Floats:
-        """One class's share at each of some nodes, in the first output; or with 0, their number."""
-        if is_observed and (self.class_counts is not None or self.unclipped is not None):
-            return self.observed[nodes, 0, classes]
-        if self.leaf_classes is None:
-            return self.value[nodes, 0, classes]
-        classes = np.broadcast_to(classes, len(nodes))
-        distinct, places = np.unique(nodes, return_inverse=True)
-        order = np.argsort(places)
-        starts = np.searchsorted(places[order], np.arange(len(distinct) + 1, dtype=np.int64))
-        found = np.empty(len(nodes))
-        for block in self.blocks_of(distinct):
-            wanted = order[starts[block.start] : starts[block.stop]]
-            values = self.value_at(distinct[block])
-            found[wanted] = values[places[wanted] - block.start, 0, classes[wanted]]
-        return found
-
-    @cached_property
-    def _class_runs(self) -> ClassRuns:
-        held = self.stored_value
-        assert isinstance(held, LeafClasses)
-        lengths = self.sums_below(np.diff(held.starts)).astype(np.int64)
-        return ClassRuns.of(held, self.row_starts(lengths), lengths)
 
     def __repr__(self) -> str:
         return f"<Tree of {self.node_count:,} nodes and depth {self.max_depth:,}>"
 
     @property
     def node_arrays(self) -> dict[str, NDArray[Any]]:
-        """The stored arrays that have an entry for each node, by name."""
-        arrays = {name: getattr(self, name) for name in (*NODE_ARRAYS, *OPTIONAL_ARRAYS)}
+        """The arrays that this tree has with an entry for each node, by name."""
+        arrays = {name: getattr(self, name) for name in _ALL_ARRAYS}
         return {name: array for name, array in arrays.items() if array is not None}
+
+    # What the nodes predict.
+
+    @property
+    def leaf_classes(self) -> LeafClasses | None:
+        """The classes in each leaf, if the tree stores them in place of `value`."""
+        return self.stored_value if isinstance(self.stored_value, LeafClasses) else None
+
+    @cached_property
+    def value(self) -> Floats:
+        """Each node's class shares or predicted numbers, shaped (nodes, outputs, classes)."""
+        if isinstance(self.stored_value, LeafClasses):
+            return read_only(self.stored_value.at_every_node(self.parent))
+        return self.stored_value
+
+    @property
+    def value_shape(self) -> tuple[int, ...]:
+        """The shape of `value`, which need not have been made."""
+        return self.stored_value.shape
+
+    @property
+    def n_outputs(self) -> int:
+        """The number of outputs."""
+        return self.value_shape[1]
+
+    @property
+    def max_n_classes(self) -> int:
+        """The most classes that an output has; 1 for numbers."""
+        return self.value_shape[2]
+
+    def value_at(self, nodes: Any) -> Floats:
+        """Return `value[nodes]`, without making all of `value`."""
+        nodes = np.asarray(nodes, np.int64)
+        if self.leaf_classes is None:
+            return self.value.take(nodes, 0)
+        if (self.left[nodes] == LEAF).all():
+            return self.leaf_classes.at(nodes)
+        shares = shares_of_weights(self._class_runs.weights_at(nodes))
+        return shares[:, None]
+
+    def value_of(self, nodes: Ints, classes: Any, is_observed: bool = False) -> Floats:
+        """Return `value[nodes, 0, classes]`, or the same of `observed`, in little memory.
+
+        `classes` is one class, or one for each node. For a tree of numbers it is 0.
+        """
+        if is_observed and self._is_adjusted:
+            return self.observed[nodes, 0, classes]
+        if self.leaf_classes is None:
+            return self.value[nodes, 0, classes]
+        # Make the values of the distinct nodes a block at a time, and pick from each block.
+        classes = np.broadcast_to(classes, len(nodes))
+        distinct, places = np.unique(nodes, return_inverse=True)
+        by_node = np.argsort(places)
+        starts = np.searchsorted(places[by_node], np.arange(len(distinct) + 1, dtype=np.int64))
+        shares = np.empty(len(nodes))
+        for block in self.blocks_of(distinct):
+            in_block = by_node[starts[block.start] : starts[block.stop]]
+            values = self.value_at(distinct[block])
+            shares[in_block] = values[places[in_block] - block.start, 0, classes[in_block]]
+        return shares
+
+    def blocks_of(self, nodes: Ints) -> list[slice]:
+        """Cut a list of nodes into ranges whose values each take little memory to make."""
+        sizes = np.full(len(nodes), self.n_outputs * self.max_n_classes, np.int64)
+        if self.leaf_classes is not None and (self.left[nodes] != LEAF).any():
+            sizes += self._class_runs.lengths[nodes]
+        block_numbers = sizes.cumsum() // _CELLS_AT_A_TIME
+        starts = np.flatnonzero(np.diff(block_numbers, prepend=-1)).tolist()
+        return [slice(start, stop) for start, stop in pairwise([*starts, len(nodes)])]
+
+    @cached_property
+    def _class_runs(self) -> ClassRuns:
+        """The stored classes, ordered so that the leaves under any node lie together."""
+        leaf_classes = self.leaf_classes
+        assert leaf_classes is not None
+        lengths = self.sums_below(np.diff(leaf_classes.starts)).astype(np.int64)
+        return ClassRuns.of(leaf_classes, self.row_starts(lengths), lengths)
+
+    # What the training rows showed, before class weights, constraints and floors.
+
+    @property
+    def _is_adjusted(self) -> bool:
+        """Whether `value` may differ from `observed`."""
+        return self.class_counts is not None or self.unclipped is not None
 
     @cached_property
     def observed(self) -> Floats:
+        """Each node's `value` without class weights, a constraint or a floor; NaN if unknown."""
         if self.class_counts is None:
             return self.value if self.unclipped is None else self.unclipped
-        with np.errstate(invalid="ignore"):  # no row's likeliest path passes some soft nodes
-            return read_only(self.class_counts / self.class_counts.sum(axis=2, keepdims=True))
+        totals = self.class_counts.sum(axis=2, keepdims=True)
+        with np.errstate(invalid="ignore"):  # a soft tree's node may be on no row's likeliest path
+            return read_only(self.class_counts / totals)
+
+    def observed_at(self, nodes: Any) -> Floats:
+        """Return `observed[nodes]`, without making all of `value`."""
+        if self._is_adjusted:
+            return self.observed[nodes]
+        return self.value_at(nodes)
+
+    @cached_property
+    def observed_weight(self) -> Floats:
+        """Each node's `weight` without class weights."""
+        if self.class_counts is None:
+            return self.weight
+        return read_only(self.class_counts[:, 0].sum(axis=1))
 
     @property
     def unconstrained(self) -> Floats:
@@ -172,11 +221,6 @@ class Tree(Topology):
         if self.unclipped is None or np.isnan(self.unclipped[0, 0, 0]):
             return self.value
         return self.unclipped
-
-    @cached_property
-    def observed_weight(self) -> Floats:
-        counts = self.class_counts
-        return self.weight if counts is None else read_only(counts[:, 0].sum(axis=1))
 
     @cached_property
     def is_clipped(self) -> Flags:
@@ -194,50 +238,18 @@ class Tree(Topology):
 
     @property
     def _is_changed(self) -> Flags:
-        before = np.asarray(self.unclipped)[:, 0, -1]
-        return ~np.isclose(self.value[:, 0, -1] / 2, before / 2, 1e-13, 0.0)
+        """Whether each node's `value` differs from `unclipped` by more than rounding."""
+        assert self.unclipped is not None
+        # The difference of two halves cannot overflow.
+        before = self.unclipped[:, 0, -1] / 2
+        after = self.value[:, 0, -1] / 2
+        return ~np.isclose(after, before, rtol=1e-13, atol=0.0)
 
-    def without_class_weights(self, outputs: list[int]) -> "Tree":
-        """The same splits, with `class_weight` undone in the class shares of some outputs."""
-        if self.class_counts is None:
-            return self
-        shares = self.observed
-        if self.n_outputs == 1:  # by the weights, so that clipped and soft shares are served too
-            root_shares = self.value_at([0])
-            factors = np.divide(
-                root_shares, shares[:1], out=np.ones(root_shares.shape), where=shares[:1] > 0.0
-            )
-            shares = self.value / factors
-            shares /= shares.sum(axis=2, keepdims=True)
-        values = self.value.copy()
-        values[:, outputs] = shares[:, outputs]
-        return replace(self, stored_value=values)
-
-    def is_by_hand(self, node: int) -> bool:
-        """Whether a person chose a node's split."""
-        return self.by_hand is not None and bool(self.by_hand[node])
-
-    @cached_property
-    def is_protected(self) -> Flags:
-        """Which nodes automatic pruning must keep split: those set by hand, and all above them."""
-        if self.by_hand is None:
-            return read_only(np.zeros(self.node_count, np.bool_))
-        return read_only(self.sums_below(self.by_hand != 0) > 0.0)
-
-    def with_unknown(self, name: str) -> "Tree":
-        """The same tree, in which one of the optional arrays applies but is not known."""
-        unknown: dict[str, Any] = {name: np.broadcast_to(np.nan, self.value_shape)}
-        return replace(self, **unknown)
-
-    def for_output(self, index: int, n_classes: int) -> "Tree":
-        """The same splits, with the values of one output."""
-        part = np.s_[:, index : index + 1, : max(n_classes, 1)]
-        arrays = self.node_arrays.items()
-        values: dict[str, Any] = {name: x[part].copy() for name, x in arrays if x.ndim == 3}
-        return replace(self, stored_value=values.pop("value"), **values)
+    # Impurity and gains.
 
     @cached_property
     def impurity(self) -> Floats:
+        """Each node's impurity in the user's units; infinite if a float cannot hold it."""
         with np.errstate(over="ignore"):
             return read_only(np.ldexp(self.scaled_impurity, self.impurity_exponent))
 
@@ -248,102 +260,187 @@ class Tree(Topology):
 
     @property
     def gains(self) -> Floats:
-        """The cost that each `inner` node's split removes; 0 if that is mere rounding."""
+        """The cost that each of the `split_nodes` removes; 0 if that is mere rounding."""
         cost = self.cost
         before = cost[self.split_nodes]
-        gains = before - cost[1::2] - cost[2::2]
+        gains = before - cost[1::2] - cost[2::2]  # left children have odd ids, and right ones even
         return np.where(gains > 2.0**-44 * np.abs(before), gains, 0.0)
+
+    def importances(self, n_features: int) -> Floats:
+        """Return each feature's share of the tree's total gain."""
+        features = self.feature[self.split_nodes]
+        totals = np.bincount(features, self.gains, n_features).astype(np.float64)
+        return totals / totals.sum() if totals.any() else totals
+
+    # The splits.
 
     @cached_property
     def used_features(self) -> list[int]:
         """The positions of the features that some split reads."""
-        return np.flatnonzero(np.bincount(self.feature - NO_FEATURE)[-NO_FEATURE:]).tolist()
+        shift = -NO_FEATURE  # bincount takes no negative numbers
+        n_splits = np.bincount(self.feature + shift)[shift:]
+        return np.flatnonzero(n_splits).tolist()
+
+    def split_at(self, node: int) -> Split:
+        """Return a node's split, without the training values next to its threshold."""
+        return Split(
+            self.feature[node].item(),
+            self.threshold[node].item(),
+            self.missing_left[node].item(),
+            self.saw_missing[node].item(),
+            tuple(self._level_entries(node).tolist()),
+        )
 
     def level_sides(self, node: int) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-        """The codes of the levels that a node saw and sent left, and those it sent right."""
-        entries = self.levels[self.level_starts[node] : self.level_starts[node + 1]]
-        return entries[entries & 1 == 1] >> 1, entries[entries & 1 == 0] >> 1
+        """Return the codes of the levels that a node saw: first those sent left, then the rest."""
+        entries = self._level_entries(node)
+        codes = entries >> 1
+        goes_left = entries & 1 == 1
+        return codes[goes_left], codes[~goes_left]
 
-    def importances(self, n_features: int) -> Floats:
-        """Each feature's share of the tree's total gain."""
-        totals = np.bincount(self.feature[self.split_nodes], self.gains, n_features).astype(
-            np.float64
-        )
-        return totals / totals.sum() if totals.any() else totals
-
-    def sums_by_node(self, row_leaves: Ints, amounts: Floats | None = None) -> Floats:
-        """Each node's sum over the rows that pass through it, given each row's leaf and amount."""
-        return self.sums_below(np.bincount(row_leaves, amounts, self.node_count))
-
-    def rows_by_node(self, row_leaves: Ints) -> Ints:
-        """How many rows pass through each node, given each row's leaf."""
-        return self.sums_by_node(row_leaves).astype(np.int64)
-
-    def is_unweighted_at(self, nodes: Ints) -> bool:
-        """Whether the training rows at some nodes count for one each, `class_weight` aside."""
-        return np.allclose(self.observed_weight[nodes], self.n_rows[nodes])
-
-    def is_filled_by(self, leaves: Ints) -> bool:
-        """Whether each leaf is among these as often as it had training rows."""
-        sizes = np.bincount(leaves, minlength=self.node_count)
-        return np.array_equal(sizes[self.leaf_nodes], self.n_rows[self.leaf_nodes])
+    def _level_entries(self, node: int) -> NDArray[np.int32]:
+        """Return 2 * code + (1 if it goes left), for each level that a node saw."""
+        return self.levels[self.level_starts[node] : self.level_starts[node + 1]]
 
     def levels_with(self, nodes: Any, starts: Any, lengths: Any, levels: Any) -> dict[str, Any]:
-        """`level_starts` and `levels`, if some nodes had these ranges of other `levels`."""
+        """Return `level_starts` and `levels` as if some nodes had these ranges of `levels`."""
         all_starts = self.level_starts[:-1].copy()
         all_lengths = np.diff(self.level_starts)
         all_starts[nodes] = len(self.levels) + starts
         all_lengths[nodes] = lengths
         return packed_levels(all_starts, all_lengths, np.concatenate([self.levels, levels]))
 
+    def is_by_hand(self, node: int) -> bool:
+        """Return whether a person chose a node's split."""
+        return self.by_hand is not None and bool(self.by_hand[node])
+
+    @cached_property
+    def is_protected(self) -> Flags:
+        """Whether automatic pruning must keep each node split: it or one below was set by hand."""
+        if self.by_hand is None:
+            return read_only(np.zeros(self.node_count, np.bool_))
+        return read_only(self.sums_below(self.by_hand != 0) > 0.0)
+
+    # The rows at the nodes.
+
+    def sums_by_node(self, row_leaves: Ints, amounts: Floats | None = None) -> Floats:
+        """Return each node's sum over the rows that reach it, given each row's leaf and amount."""
+        return self.sums_below(np.bincount(row_leaves, amounts, self.node_count))
+
+    def rows_by_node(self, row_leaves: Ints) -> Ints:
+        """Return how many rows reach each node, given each row's leaf."""
+        return self.sums_by_node(row_leaves).astype(np.int64)
+
+    def is_unweighted_at(self, nodes: Ints) -> bool:
+        """Return whether the training rows at some nodes weigh one each, `class_weight` aside."""
+        return np.allclose(self.observed_weight[nodes], self.n_rows[nodes])
+
+    def is_filled_by(self, leaves: Ints) -> bool:
+        """Return whether a list of leaves names each leaf as often as it had training rows."""
+        sizes = np.bincount(leaves, minlength=self.node_count)
+        return np.array_equal(sizes[self.leaf_nodes], self.n_rows[self.leaf_nodes])
+
     def row_starts(self, n_rows: NDArray[Any] | None = None) -> Ints:
-        """Where each node's rows, or so many others, start in a list that goes leaf by leaf."""
+        """Return where each node's rows start, in a list of rows that goes leaf by leaf.
+
+        `n_rows` is the number of rows at each node, if they are not the training rows.
+        """
         starts = np.empty(self.node_count, np.int64)
         sizes = self.n_rows if n_rows is None else n_rows
         place_rows(self.left.copy(), sizes.astype(np.int32), starts)
         return starts
 
+    # Other trees that are made from this one.
+
+    def without_class_weights(self, outputs: list[int]) -> "Tree":
+        """Return a tree with `class_weight` undone in the class shares of some outputs."""
+        if self.class_counts is None:
+            return self
+        shares = self.observed
+        if self.n_outputs == 1:
+            # The root shows each class's weight. To divide by that serves clipped shares and a
+            # soft tree's too, which the counts would not.
+            weighted = self.value_at([0])
+            unweighted = self.observed[:1]
+            factors = np.ones(weighted.shape)
+            np.divide(weighted, unweighted, out=factors, where=unweighted > 0.0)
+            shares = self.value / factors
+            shares /= shares.sum(axis=2, keepdims=True)
+        values = self.value.copy()
+        values[:, outputs] = shares[:, outputs]
+        return replace(self, stored_value=values)
+
+    def with_unknown(self, name: str) -> "Tree":
+        """Return a tree in which one of the optional arrays is all NaN: it applies, but is lost."""
+        unknown: dict[str, Any] = {name: np.broadcast_to(np.nan, self.value_shape)}
+        return replace(self, **unknown)
+
+    def for_output(self, index: int, n_classes: int) -> "Tree":
+        """Return a tree with the same splits, and the values of just one output."""
+        arrays: dict[str, Any] = {}
+        for name, array in self.node_arrays.items():
+            if array.ndim == 3:  # shaped like `value`
+                arrays[name] = array[:, index : index + 1, : max(n_classes, 1)].copy()
+        arrays["stored_value"] = arrays.pop("value")
+        return replace(self, **arrays)
+
     def collapsed(self, nodes: Any) -> "Tree":
-        """A compact tree in which these nodes (ids, or a mask) are leaves."""
+        """Return a tree, numbered anew, in which some nodes (ids, or a mask) are leaves."""
         left = self.left.copy()
         left[nodes] = LEAF
         return self.rearranged(left, np.arange(self.node_count, dtype=np.int64))
 
     def rearranged(self, left: NDArray[Any], sources: Ints) -> "Tree":
-        """The tree whose nodes have these left children, and are copies of these of its own."""
-        kept, _ = breadth_first(left)
-        is_leaf = left[kept] == LEAF
-        kept = sources[kept]
-        names = [name for name in (*NODE_ARRAYS, *OPTIONAL_ARRAYS) if name != "value"]
-        present = {name: getattr(self, name) for name in names}
-        arrays = {name: array[kept] for name, array in present.items() if array is not None}
+        """Return a tree of another shape, numbered anew, whose nodes are copies of this tree's.
+
+        Node i of that shape has the left child `left[i]`, and copies the node `sources[i]`.
+        """
+        reached, _ = breadth_first(left)
+        is_leaf = left[reached] == LEAF
+        copied = sources[reached]
+        arrays: dict[str, Any] = {}
+        for name in _ALL_ARRAYS:
+            if name != "value" and getattr(self, name) is not None:
+                arrays[name] = getattr(self, name)[copied]
         if self.leaf_classes is None:
-            arrays["value"] = self.value[kept]
+            arrays["value"] = self.value[copied]
         else:
-            leaves = kept[is_leaf]
+            leaves = copied[is_leaf]
             blocks = (self._class_runs.weights_at(leaves[part]) for part in self.blocks_of(leaves))
             arrays["value"] = LeafClasses.of_weights(blocks, is_leaf)
         if self.neighbours is not None:
             arrays["neighbours"][is_leaf] = np.nan
-        subsets = self.level_starts[kept], np.diff(self.level_starts)[kept], self.levels
+        level_starts = self.level_starts[copied]
+        level_counts = np.diff(self.level_starts)[copied]
+        subsets = level_starts, level_counts, self.levels
         return make_tree(arrays, is_leaf, subsets, self.impurity_exponent)
 
-    def split_at(self, node: int) -> Split:
-        """A node's split, without its neighbours."""
-        levels = tuple(self.levels[self.level_starts[node] : self.level_starts[node + 1]].tolist())
-        arrays = self.feature, self.threshold, self.missing_left, self.saw_missing
-        feature, threshold, missing_left, saw_missing = (array[node].item() for array in arrays)
-        return Split(feature, threshold, missing_left, saw_missing, levels)
+    # scikit-learn's names for the arrays, which `tree_` shows.
 
-    value_shape = property(lambda self: self.stored_value.shape)
-    n_outputs = property(lambda self: self.value_shape[1])
-    max_n_classes = property(lambda self: self.value_shape[2])
-    # scikit-learn's names for the arrays.
-    children_left = property(lambda self: self.left)
-    children_right = property(lambda self: self.right)
-    n_node_samples = property(lambda self: self.n_rows)
-    weighted_n_node_samples = property(lambda self: self.weight)
-    missing_go_to_left = property(lambda self: self.missing_left.view(np.uint8))
+    @property
+    def children_left(self) -> NDArray[np.int32]:
+        """Each node's left child."""
+        return self.left
+
+    @property
+    def children_right(self) -> NDArray[np.int32]:
+        """Each node's right child."""
+        return self.right
+
+    @property
+    def n_node_samples(self) -> NDArray[np.int32]:
+        """The number of training rows at each node."""
+        return self.n_rows
+
+    @property
+    def weighted_n_node_samples(self) -> Floats:
+        """The weight of the training rows at each node."""
+        return self.weight
+
+    @property
+    def missing_go_to_left(self) -> NDArray[np.uint8]:
+        """For each node, 1 if missing values go left, and otherwise 0."""
+        return self.missing_left.view(np.uint8)
 
 
 @kernel
@@ -356,44 +453,57 @@ def _mark_leaves(
     saw_missing: Flags,
     decimals: Ints,
 ) -> None:
-    child = 1
+    """Fill `left` for nodes in breadth-first order, and erase the split of each leaf.
+
+    Both loops use arithmetic in place of a branch, because a processor cannot guess which nodes
+    are leaves.
+    """
+    next_child = 1
     for node in range(len(is_leaf)):
-        left[node] = LEAF + (child - LEAF) * (not is_leaf[node])
-        child += 2 * (not is_leaf[node])
+        is_split = not is_leaf[node]
+        left[node] = LEAF + (next_child - LEAF) * is_split
+        next_child += 2 * is_split
     for node in range(len(is_leaf)):
-        is_inner = not is_leaf[node]
-        feature[node] = feature[node] if is_inner else NO_FEATURE
-        threshold[node] = threshold[node] if is_inner else -2.0
-        missing_left[node], saw_missing[node] = (
-            missing_left[node] & is_inner,
-            saw_missing[node] & is_inner,
-        )
-        decimals[node] *= is_inner
+        is_split = not is_leaf[node]
+        feature[node] = feature[node] if is_split else NO_FEATURE
+        threshold[node] = threshold[node] if is_split else _NO_THRESHOLD
+        missing_left[node] = missing_left[node] & is_split
+        saw_missing[node] = saw_missing[node] & is_split
+        decimals[node] *= is_split
 
 
 def make_tree(
     arrays: Mapping[str, Any], is_leaf: Flags, subsets: tuple[Ints, Ints, Any], exponent: int
 ) -> Tree:
-    """A tree of nodes in breadth-first order, which takes over their `arrays`.
+    """Return a tree of nodes in breadth-first order. The tree takes over and changes `arrays`.
 
     `subsets` holds each node's start and length in an array of levels, and that array. `exponent`
-    is its `impurity_exponent`.
+    is the tree's `impurity_exponent`.
     """
-    kept = {name: arrays[name] for name in (*NODE_ARRAYS, *OPTIONAL_ARRAYS) if name in arrays}
-    kept["stored_value"], kept["left"] = kept.pop("value"), np.empty(len(is_leaf), np.int32)
-    _mark_leaves(is_leaf, *(kept[name] for name in _AT_LEAVES))
-    if "by_hand" in kept:
-        marks = kept["by_hand"] * ~is_leaf
-        kept["by_hand"] = marks if marks.any() else None
-    starts, lengths, levels = subsets
-    return Tree(
-        **kept, **packed_levels(starts, lengths * ~is_leaf, levels), impurity_exponent=exponent
+    fields = {name: arrays[name] for name in _ALL_ARRAYS if name in arrays}
+    fields["stored_value"] = fields.pop("value")
+    fields["left"] = np.empty(len(is_leaf), np.int32)
+    _mark_leaves(
+        is_leaf,
+        fields["left"],
+        fields["feature"],
+        fields["threshold"],
+        fields["missing_left"],
+        fields["saw_missing"],
+        fields["decimals"],
     )
+    if "by_hand" in fields:
+        marks = np.where(is_leaf, np.int8(0), fields["by_hand"])
+        fields["by_hand"] = marks if marks.any() else None
+    starts, lengths, levels = subsets
+    fields |= packed_levels(starts, np.where(is_leaf, 0, lengths), levels)
+    return Tree(**fields, impurity_exponent=exponent)
 
 
 def packed_levels(starts: Ints, lengths: Ints, levels: Any) -> dict[str, Any]:
-    """A tree's `level_starts` and `levels`, from where each node's lie in a longer array."""
-    if not len(levels):  # zeros that take no memory
-        return {"level_starts": np.broadcast_to(np.int64(0), len(starts) + 1), "levels": levels}
+    """Return a tree's `level_starts` and `levels`, given each node's range of a longer array."""
+    if not len(levels):
+        zeros = np.broadcast_to(np.int64(0), len(starts) + 1)  # which take no memory
+        return {"level_starts": zeros, "levels": levels}
     level_starts = np.concatenate([[0], lengths.cumsum(dtype=np.int64)])
     return {"level_starts": level_starts, "levels": levels[runs(starts, lengths)]}

@@ -1,10 +1,8 @@
-"""Conditions and values in words."""
+"""Writing numbers, labels, conditions and rules as text for people."""
 
 import math
 from collections.abc import Sequence
 from typing import Any
-
-import numpy as np
 
 from treejit.data import Feature, Target
 from treejit.data.cells import MICROSECONDS_PER_DAY
@@ -13,31 +11,37 @@ from treejit.model.split import MOST_DECIMALS
 from treejit.model.tree import Tree
 
 BY_HAND = "set by hand"
+#: For the kinds of feature whose values are whole steps: the size of one step.
+_STEP_BY_KIND = {"integer": 1, "date": MICROSECONDS_PER_DAY}
 
 
 def label(value: Any) -> str:
-    """A name, level or class on one line, quoted only if it would be hard to see otherwise."""
+    """Return a name, level or class on one line, quoted only if it would be hard to see."""
     text = str(value)
     is_clear = text and text == text.strip() and text.isprintable()
     return text if is_clear else repr(text)
 
 
 def number(value: float, digits: int = 4) -> str:
-    """A number to a few significant digits, but with all of its whole part while that is short."""
+    """Return a number to a few significant digits, but with all of its whole part below 1e15."""
     if 10**digits - 0.5 <= abs(value) < 1e15:
         return f"{value:,.0f}"
     return f"{value:,.{digits}g}"
 
 
 def percent(share: float) -> str:
-    """A share as a percentage that reads 0% or 100% only if it is."""
-    if 0.0 < share < 0.0005 or 0.9995 <= share < 1.0:
-        return "<0.1%" if share < 0.5 else ">99.9%"
-    return f"{share:.1%}" if 0.0 < share < 0.095 or 0.995 <= share < 1.0 else f"{share:.0%}"
+    """Return a share as a percentage, which reads 0% or 100% only if the share is 0 or 1."""
+    if 0.0 < share < 0.0005:
+        return "<0.1%"
+    if 0.9995 <= share < 1.0:
+        return ">99.9%"
+    if 0.0 < share < 0.095 or 0.995 <= share < 1.0:
+        return f"{share:.1%}"
+    return f"{share:.0%}"
 
 
 def cell(value: Any, note: str = "") -> str:
-    """A row's value, with any note from `explain`."""
+    """Return one of a row's values as text, given any `note` that `explain` has on the value."""
     if note == "missing":
         return note
     text = f"{value:.7g}" if isinstance(value, float) else label(value).removesuffix(" 00:00:00")
@@ -45,7 +49,7 @@ def cell(value: Any, note: str = "") -> str:
 
 
 def bound_text(feature: Feature, bound: Bound) -> str:
-    """A threshold, rounded no further than leaves every training row on its own side."""
+    """Return a threshold as text, rounded no further than keeps each training row on its side."""
     value = bound.value
     if not math.isfinite(value):
         return str(value)
@@ -55,95 +59,128 @@ def bound_text(feature: Feature, bound: Bound) -> str:
 
 
 def listed(texts: Sequence[str], most: int) -> str:
-    """Such as 'a, b, and 3 more'."""
-    return ", ".join([*texts[:most], *[f"and {len(texts) - most:,} more"] * (len(texts) > most)])
+    """Return a list that shows at most `most` texts, such as 'a, b, and 3 more'."""
+    shown = list(texts[:most])
+    if len(texts) > most:
+        shown.append(f"and {len(texts) - most:,} more")
+    return ", ".join(shown)
 
 
 def level_list(levels: Sequence[Any], most: int | None) -> str:
-    """Such as '{a, b, +3 more}'."""
-    shown = [label(level) for level in levels[:most]]
-    shown = [repr(text) if "," in text and text[0] not in "([" else text for text in shown]
+    """Return a set that shows at most `most` levels, such as '{a, b, +3 more}'."""
+    shown = []
+    for level in levels[:most]:
+        text = label(level)
+        # A comma would seem to end the level, unless brackets enclose it, as in an interval.
+        if "," in text and text[0] not in "([":
+            text = repr(text)
+        shown.append(text)
     if len(levels) > len(shown):
         shown.append(f"+{len(levels) - len(shown):,} more")
     return "{" + ", ".join(shown) + "}"
 
 
 def predicate(condition: Condition, most_levels: int | None = None) -> tuple[str, str]:
-    """What goes before and after the feature's name to state a condition."""
-    feature = condition.feature
-    low = condition.low
-    high = condition.high
+    """Return the texts that go before and after a feature's name to state a condition."""
     if condition.takes_none_present:
         return "", "is missing"
     if condition.takes_all_present:
         return "", "is not missing"
-    tail = " or missing" if condition.takes_missing and condition.saw_missing else ""
+    before = ""
     if condition.codes is not None:
-        levels = condition.levels
-        is_negated = condition.takes_missing
-        if is_negated and len(condition.possible) <= 2 * len(levels) + 2:  # as short, and plainer
-            codes = sorted(set(condition.possible) - condition.codes)
-            levels = [feature.levels[code] for code in codes]
-            is_negated = False
-        if len(levels) == 1:
-            return "", f"{'is not' if is_negated else 'is'} {label(levels[0])}{tail}"
-        return "", f"{'not in' if is_negated else 'in'} {level_list(levels, most_levels)}{tail}"
-    if feature.kind == "bool":
-        return "", f"is {high is None}{tail}"
-    if low and high:
-        step = {"integer": 1, "date": MICROSECONDS_PER_DAY}.get(feature.kind)
-        if step and high.value // step - low.value // step == 1:
-            return "", f"is {bound_text(feature, high)}{tail}"
-        return f"{bound_text(feature, low)} < ", f"<= {bound_text(feature, high)}{tail}"
-    bound = low or high
-    assert bound is not None
-    return "", f"{'>' if low else '<='} {bound_text(feature, bound)}{tail}"
+        after = _level_predicate(condition, condition.codes, most_levels)
+    elif condition.feature.kind == "bool":
+        after = "is True" if condition.high is None else "is False"
+    else:
+        before, after = _range_predicate(condition)
+    if condition.takes_missing and condition.saw_missing:
+        after += " or missing"
+    return before, after
+
+
+def _level_predicate(condition: Condition, codes: frozenset[int], most_levels: int | None) -> str:
+    """Return the words for a condition on levels, such as 'is a' or 'not in {a, b}'."""
+    levels = condition.levels
+    is_negated = condition.takes_missing  # then `codes` lists the levels that fail the condition
+    if is_negated and len(condition.possible) <= 2 * len(levels) + 2:
+        # To list the levels that meet the condition is about as short, and plainer.
+        other_codes = sorted(set(condition.possible) - codes)
+        levels = [condition.feature.levels[code] for code in other_codes]
+        is_negated = False
+    if len(levels) == 1:
+        verb = "is not" if is_negated else "is"
+        return f"{verb} {label(levels[0])}"
+    verb = "not in" if is_negated else "in"
+    return f"{verb} {level_list(levels, most_levels)}"
+
+
+def _range_predicate(condition: Condition) -> tuple[str, str]:
+    """Return the texts before and after the name for a range, such as '30 < ' and '<= 45'."""
+    feature = condition.feature
+    low = condition.low
+    high = condition.high
+    if high is None:
+        assert low is not None
+        return "", f"> {bound_text(feature, low)}"
+    if low is None:
+        return "", f"<= {bound_text(feature, high)}"
+    step = _STEP_BY_KIND.get(feature.kind)
+    holds_one_value = step and high.value // step - low.value // step == 1
+    if holds_one_value:
+        return "", f"is {bound_text(feature, high)}"
+    return f"{bound_text(feature, low)} < ", f"<= {bound_text(feature, high)}"
 
 
 def describe(condition: Condition, most_levels: int | None = None) -> str:
-    """A condition, such as '30 < age <= 45 or missing'."""
+    """Return a condition in words, such as '30 < age <= 45 or missing'."""
     before, after = predicate(condition, most_levels)
     feature = condition.feature
     return f"{before}{feature.reading.title(label(feature.name))} {after}"
 
 
 def join_rule(parts: Sequence[str]) -> str:
-    """Described conditions that all hold."""
+    """Join the texts of conditions with "and", with brackets around any that holds an "or"."""
     if len(parts) > 1:
         parts = [f"({part})" if part.endswith(" or missing") else part for part in parts]
     return " and ".join(parts) or "all rows"
 
 
 def describe_rule(rule: Rule) -> str:
-    """A node's whole rule."""
+    """Return in words all the conditions that lead to a node."""
     return join_rule([condition.written_by(describe) for condition in rule.values()])
 
 
 def unstated_gaps(rule: Rule) -> str:
-    """A sentence on the gaps that meet a rule, though its words do not say "or missing"."""
-    names = [
-        label(condition.feature.name)
-        for condition in rule.values()
-        if condition.takes_missing
-        and not condition.saw_missing
-        and not condition.takes_none_present
-    ]
-    if len(names) < 2:
-        return f"A gap in {names[0]} meets its condition." if names else ""
+    """Return a sentence on the missing values that meet a rule whose words do not say so."""
+    names = []
+    for condition in rule.values():
+        is_stated = condition.saw_missing or condition.takes_none_present
+        if condition.takes_missing and not is_stated:
+            names.append(label(condition.feature.name))
+    if not names:
+        return ""
+    if len(names) == 1:
+        return f"A gap in {names[0]} meets its condition."
     return f"Gaps in {', '.join(names[:-1])} and {names[-1]} meet their conditions."
 
 
 def event(target: Target, code: int | None = None) -> str:
-    """What a rate is about, such as 'Survived = 1': the target's `event`, unless another class."""
-    code = (target.event or 0) if code is None else code
+    """Return a class as an event, such as 'Survived = 1'; by default, the target's `event`."""
+    if code is None:
+        code = target.event or 0
     return f"{label(target.name)} = {label(target.labels[code])}"
 
 
 def adjustment(tree: Tree, nodes: Any) -> str:
-    """What makes the value of a node, or of any of several, differ from what was observed there."""
-    causes = {
-        "weighted": tree.class_counts is not None,
-        "constrained": tree.is_clipped[nodes].any(),
-        "floored": tree.is_floored[nodes].any(),
-    }
-    return " and ".join(word for word, applies in causes.items() if applies)
+    """Return why the value of a node, or of any of several, is not what was observed there.
+
+    The result is a text such as 'weighted and constrained', or '' if no value was adjusted.
+    """
+    causes = []
+    if tree.class_counts is not None:
+        causes.append("weighted")
+    if tree.is_clipped[nodes].any():
+        causes.append("constrained")
+    if tree.is_floored[nodes].any():
+        causes.append("floored")
+    return " and ".join(causes)
