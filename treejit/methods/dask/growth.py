@@ -1,4 +1,9 @@
-"""Growing one tree from partitions, a level at a time."""
+"""Growing one tree from partitions, a level at a time.
+
+The *top* of the tree is the nodes whose rows stay spread over the partitions. Their splits are
+found from histograms that the workers sum. A node that is small enough is *handed over*: its rows
+go to one worker, which grows the whole subtree with the in-memory engine.
+"""
 
 import logging
 import math
@@ -6,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from treejit._jit import SERIAL, Floats, Ints
+from treejit._jit import SERIAL, Floats, Ints, Records
 from treejit.data.bins import choose_mappers
 from treejit.engine import Progress, Settings
 from treejit.engine.node import NODE
@@ -17,7 +22,7 @@ from treejit.methods.dask import steps
 from treejit.methods.dask.coding import CHANGED, Coding
 from treejit.methods.dask.observed import observe_partitions
 from treejit.methods.dask.partitions import Partitions
-from treejit.methods.dask.passes import Passes
+from treejit.methods.dask.passes import GrowthPasses
 from treejit.methods.dask.search import NodeSearch, TopNode
 from treejit.methods.dask.summary import TableSummary
 from treejit.methods.fitting import TreePlan, prune_at_price, with_grown_tree
@@ -26,6 +31,7 @@ from treejit.model import Model, Tree, TreeBuilder
 from treejit.model.builder import TreePart
 
 _log = logging.getLogger("treejit")
+_MOST_LEVELS_AHEAD = 40  # that count in an estimate of the passes to come
 
 
 def fit_tree(parts: Partitions, summary: TableSummary, plan: TreePlan) -> Model:
@@ -44,7 +50,7 @@ def fit_tree(parts: Partitions, summary: TableSummary, plan: TreePlan) -> Model:
 def _grow_tree(
     parts: Partitions, summary: TableSummary, settings: Settings, n_threads: int, bar: Progress
 ) -> Tree:
-    """The tree that the in-memory engine would grow on all the rows."""
+    """Return the tree that the in-memory engine would grow on all the rows."""
     growth = _Growth(parts, summary, settings, n_threads)
     if summary.n_rows > growth.passes.task_rows:
         parts.keep_if_small(summary.n_bytes)
@@ -63,60 +69,80 @@ def _grow_tree(
 
 
 def _best_first(tree: Tree, scores: Floats, n_splits: int) -> Ints:
-    """The splits that growth under a leaf budget takes, of those known."""
-    size = tree.n_leaves
+    """Return the nodes of a tree that best-first growth would split, if it may make `n_splits`."""
+    heap = np.zeros(tree.n_leaves, np.uint32)
+    progress = np.zeros(1, PROGRESS)[0]
+    nodes = np.zeros(tree.n_leaves, NODE)
     chosen = np.empty(min(n_splits, tree.n_leaves), np.int64)
-    frontier = np.zeros(size, np.uint32), np.zeros(1, PROGRESS)[0], np.zeros(size, NODE)
-    return chosen[: steps.best_first(tree.left.astype(np.int64), scores, *frontier, chosen)]
+    n_chosen = steps.best_first(tree.left.astype(np.int64), scores, heap, progress, nodes, chosen)
+    return chosen[:n_chosen]
+
+
+def _lay_out_histogram(mappers: Records, n_levels: Ints) -> tuple[dict[int, slice], int]:
+    """Return the bins of each category in a histogram, and the histogram's size. See `Coding`."""
+    # A numeric feature has a bin up to each edge, one above the last, and one for missing values.
+    size = int(mappers["n_edges"].sum()) + 2 * len(mappers)
+    level_bins = {}
+    for feature in np.flatnonzero(n_levels).tolist():
+        start = size
+        size += int(n_levels[feature]) + 1
+        level_bins[feature] = slice(start, size)
+    return level_bins, size + 1
 
 
 class _Growth:
-    """The top of a tree and the subtrees under it, all in the kernels' units."""
+    """The top of a growing tree and the subtrees under it, all in the kernels' units."""
 
     def __init__(
         self, parts: Partitions, summary: TableSummary, settings: Settings, n_threads: int
-    ):
-        self.criterion = criterion = settings.criterion_for(summary.extremes)(summary.extremes)
+    ) -> None:
+        # The least and the greatest target decide the criterion, and the scale of the targets.
+        extremes = summary.extremes
+        criterion_class = settings.criterion_for(extremes)
+        self.criterion = criterion_class(extremes)
+        extreme_rows = np.arange(len(extremes.targets), dtype=np.uint32)
+        _, target_exponent = self.criterion.targets(extreme_rows)
+        self.impurity_exponent = self.criterion.power * target_exponent
+
+        # The unit is a power of two, so that to divide by it is exact.
+        _, weight_exponent = math.frexp(summary.heaviest)
+        weight_unit = 2.0 ** (weight_exponent - 1)
+        total_weight = float(summary.weights.sum()) / weight_unit
+        limits = settings.min_weight_and_gain(
+            total_weight, self.impurity_exponent, summary.has_fractions
+        )
+        self.settings = replace(settings.counted(summary.n_rows), part_limits=limits)
+        self.params = self.settings.params(self.criterion, summary.n_rows, limits)
+
         self.columns = place_columns(summary.sample.columns)
-        exponent = criterion.targets(np.arange(len(summary.extremes.targets), dtype=np.uint32))[1]
-        self.impurity_exponent = criterion.power * exponent
-        unit = 2.0 ** (math.frexp(summary.heaviest)[1] - 1)
-        weight = float(summary.weights.sum()) / unit
-        least = settings.min_weight_and_gain(weight, self.impurity_exponent, summary.has_fractions)
-        self.settings = replace(settings.counted(summary.n_rows), part_limits=least)
-        self.params = self.settings.params(criterion, summary.n_rows, least)
         numeric = np.flatnonzero(self.columns["n_levels"] == 0).tolist()
         mappers = choose_mappers(summary.sample.select(numeric), settings.max_bins, SERIAL)
-        histogram_size = int(mappers["n_edges"].sum()) + 2 * len(mappers)
-        spans = {}
-        for feature in np.flatnonzero(self.columns["n_levels"]).tolist():
-            start = histogram_size
-            histogram_size += int(self.columns["n_levels"][feature]) + 1
-            spans[feature] = slice(start, histogram_size)
-        layout = numeric, mappers, spans, histogram_size + 1
-        self.coding = Coding(summary.reader, type(criterion), self.params, *layout, exponent, unit)
-        self.bins = self.coding.bins_of(summary.sample.emptied())
-        self.root = TopNode(summary.n_rows, value=np.zeros(criterion.shape[1]))
-        self.passes = Passes(parts, self.coding, max(summary.sizes), n_threads)
+        level_bins, histogram_size = _lay_out_histogram(mappers, self.columns["n_levels"])
+        self.coding = Coding(
+            reader=summary.reader,
+            criterion=type(self.criterion),
+            params=self.params,
+            numeric=numeric,
+            mappers=mappers,
+            level_bins=level_bins,
+            histogram_size=histogram_size,
+            target_exponent=target_exponent,
+            weight_unit=weight_unit,
+        )
+        self.bins = self.coding.bins_of(summary.sample.emptied())  # just their edges, with no rows
+        self.root = TopNode(summary.n_rows, value=np.zeros(self.criterion.shape[1]))
+        self.passes = GrowthPasses(parts, self.coding, max(summary.sizes), n_threads)
 
     def advance(self, waiting: list[TopNode]) -> None:
-        """Measure as many new nodes as one pass can, and find each one's split or whole subtree."""
-        params = self.params
-        passes = self.passes
-        listed = self.root.listed()
+        """Sum up as many waiting nodes as one pass can, and find each one's split or subtree."""
+        nodes = self.root.listed()
         top = self.root.to_tree(0)
-        ids = {node: i for i, node in enumerate(listed)}
-        least_rows = max(params.min_split_rows, 2 * params.min_leaf_rows)
-        allowed = [n for n in waiting if n.depth < params.max_depth and n.n_rows >= least_rows]
-        small = self._worth_handing_over(allowed)
-        searched = [ids[node] for node in allowed if node not in small][: passes.most_partials]
-        depths = {ids[node]: params.max_depth - node.depth for node in allowed if node in small}
-        whole = {i: replace(self.settings, max_depth=depth) for i, depth in depths.items()}
-        leaves = sorted(ids[node] for node in set(waiting).difference(allowed))
-        partials, subtrees = passes.start_level(top, leaves, searched, whole)
+        leaves, searched, to_hand_over = self._plan_level(nodes, waiting)
+        partials, subtrees = self.passes.start_level(top, leaves, searched, to_hand_over)
+
         searches = {}
         for index in (*leaves, *searched, *subtrees):
-            node = listed[index]
+            node = nodes[index]
             if index not in partials or partials[index].histogram[-1, ROWS] != node.n_rows:
                 raise ValueError(CHANGED)
             search = NodeSearch(node, partials[index], self.coding, self.columns, self.bins)
@@ -124,43 +150,92 @@ class _Growth:
             if index in searched and search.is_open:
                 searches[index] = search
                 search.begin()
-        n_fetched = passes.finish_searches(top, searches)
-        for node in listed:
-            is_measured = node.children and all(child.is_measured for child in node.children)
-            if is_measured and not self.columns["n_levels"][node.split.feature]:
-                left, right = node.children
-                node.split = node.split.between(float(left.ends[1]), float(right.ends[0]))
+        n_fetched = self.passes.finish_searches(top, searches)
+        self._centre_thresholds(nodes)
         _log.info(
             "Depth %d: searched %d nodes, fetching %d values, and handed over %d.",
-            max(listed[i].depth for i in partials), len(searched), n_fetched, len(subtrees),
-        )  # fmt: skip
+            max(nodes[index].depth for index in partials),
+            len(searched),
+            n_fetched,
+            len(subtrees),
+        )
 
-    def next_nodes(self) -> list[TopNode]:
-        """The children, not yet measured, of the splits that the tree may keep."""
-        splits = listed = self.root.listed()
-        if budget := self.settings.max_leaf_nodes:
-            tree, scores, sources = self.known_tree()
-            kept = sources[_best_first(tree, scores, budget - 1)]
-            splits = [listed[i] for i in kept if i < len(listed)]
-        return [child for node in splits for child in node.children if not child.is_measured]
+    def _plan_level(
+        self, nodes: list[TopNode], waiting: list[TopNode]
+    ) -> tuple[list[int], list[int], dict[int, Settings]]:
+        """Return the waiting nodes that must be leaves, those to search, and those to hand over.
 
-    def known_tree(self) -> tuple[Tree, Floats, np.ndarray]:
-        """The top with its subtrees, in the user's units; each node's score; and its source."""
-        listed = self.root.listed()
-        grown = {i: node.subtree for i, node in enumerate(listed) if node.subtree}
-        builder = TreeBuilder(self.criterion.shape, self.root.as_part())
-        coding = self.coding
-        for leaf, (subtree, _) in grown.items():
-            builder.graft(leaf, TreePart.of_tree(subtree))
-        units = self.impurity_exponent, coding.target_exponent, coding.weight_unit
-        tree, sources = builder.build(*units)
-        scores = [[node.score for node in listed], *(own for _, own in grown.values())]
-        return tree, np.concatenate(scores)[sources], sources
+        Each is given as an index into `nodes`; one to hand over, with the settings for its
+        subtree. A node for which this pass has no room is left out, and waits for the next.
+        """
+        params = self.params
+        index_of = {node: index for index, node in enumerate(nodes)}
+        least_rows = max(params.min_split_rows, 2 * params.min_leaf_rows)
+        leaves = []
+        splittable = []
+        for node in waiting:
+            if node.depth < params.max_depth and node.n_rows >= least_rows:
+                splittable.append(node)
+            else:
+                leaves.append(index_of[node])
+
+        small = self._worth_handing_over(splittable)
+        searched = []
+        to_hand_over = {}
+        for node in splittable:
+            if node in small:
+                depth_left = params.max_depth - node.depth
+                to_hand_over[index_of[node]] = replace(self.settings, max_depth=depth_left)
+            else:
+                searched.append(index_of[node])
+        return sorted(leaves), searched[: self.passes.most_partials], to_hand_over
 
     def _worth_handing_over(self, nodes: list[TopNode]) -> set[TopNode]:
-        """Those that fit a worker, unless finishing by histograms takes fewer passes."""
+        """Return the nodes that fit a worker; or none, if histograms would take fewer passes."""
         passes = self.passes
-        n_levels = min(self.params.max_depth - min((n.depth for n in nodes), default=0), 40)
-        n_waves = sum(node.n_rows for node in nodes) / (passes.task_rows * passes.parts.n_workers)
-        n_passes = 2 * (n_levels + len(nodes) * 2**n_levels // passes.most_partials)
-        return {node for node in nodes if node.n_rows <= passes.task_rows and n_waves <= n_passes}
+        depth = min((node.depth for node in nodes), default=0)
+        n_levels = min(self.params.max_depth - depth, _MOST_LEVELS_AHEAD)
+        # A level takes two passes, and more if its histograms do not all fit in memory at once.
+        most_histograms = len(nodes) * 2**n_levels
+        passes_by_histograms = 2 * (n_levels + most_histograms // passes.most_partials)
+        rows_per_pass = passes.task_rows * passes.parts.n_workers
+        passes_to_hand_over = sum(node.n_rows for node in nodes) / rows_per_pass
+        if passes_to_hand_over > passes_by_histograms:
+            return set()
+        return {node for node in nodes if node.n_rows <= passes.task_rows}
+
+    def _centre_thresholds(self, nodes: list[TopNode]) -> None:
+        """Put each threshold between its children's nearest values, once those are known."""
+        for node in nodes:
+            if not node.children or self.columns["n_levels"][node.split.feature]:
+                continue
+            left, right = node.children
+            if left.is_measured and right.is_measured:
+                node.split = node.split.between(float(left.highest), float(right.lowest))
+
+    def next_nodes(self) -> list[TopNode]:
+        """Return the children, not yet measured, of the splits that the tree may keep."""
+        nodes = self.root.listed()
+        max_leaf_nodes = self.settings.max_leaf_nodes
+        if max_leaf_nodes:
+            tree, scores, sources = self.known_tree()
+            kept = sources[_best_first(tree, scores, max_leaf_nodes - 1)]
+            nodes = [nodes[source] for source in kept if source < len(nodes)]
+        return [child for node in nodes for child in node.children if not child.is_measured]
+
+    def known_tree(self) -> tuple[Tree, Floats, np.ndarray]:
+        """Return the top with its subtrees in the user's units, and each node's score and source.
+
+        A source is an index into the nodes of the top, followed by those of each subtree.
+        """
+        nodes = self.root.listed()
+        builder = TreeBuilder(self.criterion.shape, self.root.as_part())
+        scores = [np.array([node.score for node in nodes])]
+        for index, node in enumerate(nodes):
+            if node.subtree:
+                builder.graft(index, TreePart.of_tree(node.subtree.tree))
+                scores.append(node.subtree.scores)
+        tree, sources = builder.build(
+            self.impurity_exponent, self.coding.target_exponent, self.coding.weight_unit
+        )
+        return tree, np.concatenate(scores)[sources], sources

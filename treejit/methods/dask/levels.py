@@ -1,7 +1,8 @@
-"""The pass that starts a level: it sums up the new nodes, and hands small ones to a worker."""
+"""The workers' part of the pass that starts a level: summing up nodes, and growing small ones."""
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,14 @@ from treejit.methods.dask.tables import Parcel, dataset_of, joined, parcels_of, 
 from treejit.model import Tree
 
 
-def visit(
+class ScoredSubtree(NamedTuple):
+    """A subtree that one worker grew."""
+
+    tree: Tree
+    scores: Floats  # of each node's split, on the scale of the whole tree's scores
+
+
+def sum_and_collect(
     coding: Coding,
     tree: Tree,
     parts: Iterator[Partition],
@@ -23,11 +31,15 @@ def visit(
     searched: set[int],
     groups: list[list[int]],
 ) -> tuple[dict[int, PartialHistogram], list[Parcel]]:
-    """From some partitions: each node's partial histogram, and the rows of each group of nodes."""
-    sums = dict[int, PartialHistogram]()
+    """Return each node's histogram of some partitions, and a parcel of rows for each group.
+
+    A group is the nodes whose subtrees one task will grow.
+    """
+    sums: dict[int, PartialHistogram] = {}
     pieces = defaultdict(list)
     collected = {node for group in groups for node in group}
-    for data in map(coding.reader.read, parts):
+    for part in parts:
+        data = coding.reader.read(part)
         samples = dict(coding.samples_at(data, tree, nodes))
         add_to(sums, histograms_of(coding, tree, searched, data.matrix, samples))
         for node in samples.keys() & collected:
@@ -36,14 +48,16 @@ def visit(
 
 
 def grow_subtrees(
-    reader: Reader, settings: dict[int, Settings], n_threads: int, parcels: list[Parcel]
-) -> dict[int, tuple[Tree, Floats]]:
-    """Each node's subtree by the in-memory engine, and the scores of its splits."""
-    grown = {}
+    reader: Reader, settings_by_node: dict[int, Settings], n_threads: int, parcels: list[Parcel]
+) -> dict[int, ScoredSubtree]:
+    """Grow each node's subtree with the in-memory engine, from the node's rows in the parcels."""
+    subtrees = {}
     with ThreadPool(n_threads) as pool:
-        for node, own in settings.items():
+        for node, settings in settings_by_node.items():
             data = dataset_of(joined(parcels, node), reader)
-            grower = Grower(data, own, pool, Progress(0))
-            tree, scores, _ = grower.grow(*data.sample(), 0, pool)
-            grown[node] = tree, np.ldexp(scores() * tree.weight[0], tree.impurity_exponent)
-    return grown
+            rows, weights = data.sample()
+            grower = Grower(data, settings, pool, Progress(0))
+            tree, get_scores, _ = grower.grow(rows, weights, 0, pool)
+            scores = np.ldexp(get_scores() * tree.weight[0], tree.impurity_exponent)
+            subtrees[node] = ScoredSubtree(tree, scores)
+    return subtrees

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treejit._jit import NONE, Flags, Floats
+from treejit._jit import NONE, Flags, Floats, Record
 from treejit.data import Matrix
 from treejit.data.bins import Bins
 from treejit.engine import Sample
@@ -23,72 +23,122 @@ from treejit.model import Tree
 
 
 class Request(NamedTuple):
-    """Does a cut inside some bins of one feature match a node's best so far?"""
+    """A node's request for the cuts inside some bins of one feature that match its best so far."""
 
     feature: int
-    histogram: Floats  # the node's, for this feature
-    edges: Floats
-    is_asked: Flags
+    histogram: Floats  # the node's bins of this feature
+    edges: Floats  # by bin: the largest value that the bin may hold
+    is_asked: Flags  # by bin: whether to look inside it
     search: SearchState
 
     @property
     def n_rows(self) -> int:
-        """How many values it takes to answer."""
+        """The number of values that must be fetched to answer the request."""
         return int(self.histogram[self.is_asked, ROWS].sum())
 
 
+class WantedBins(NamedTuple):
+    """The part of a `Request` that a worker needs to fetch its rows."""
+
+    number: int  # of the request
+    place: int  # of its feature, among the numeric features
+    is_asked: Flags
+
+
 class Candidate(NamedTuple):
-    """A cut that matches or beats the best."""
+    """A cut that matches or beats a node's best. `engine/ties.py` explains scores and orders."""
 
     score: float
     order: int
     value: float  # the largest that goes left
 
 
-#: By node: the number, the place among the numeric features, and the bins of each request.
-Wants = dict[int, list[tuple[int, int, Flags]]]
-
-
 def fetch(
-    coding: Coding, tree: Tree, parts: Iterator[Partition], wants: Wants, groups: list[list[int]]
+    coding: Coding,
+    tree: Tree,
+    parts: Iterator[Partition],
+    wanted: dict[int, list[WantedBins]],
+    groups: list[list[int]],
 ) -> list[Parcel]:
-    """For each group of requests, their rows in some partitions."""
-    places = sorted({x for own in wants.values() for _, x, _ in own})
+    """Return a parcel for each group of requests, with their rows in some partitions.
+
+    `wanted` holds each node's requests, and a group is the numbers of some requests.
+    """
+    places = sorted({bins.place for of_node in wanted.values() for bins in of_node})
     pieces = defaultdict(list)
-    for data in map(coding.reader.read, parts):
-        codes = dict(zip(places, coding.bins_of(data.matrix, places).by_feature, strict=True))
-        for node, own in coding.samples_at(data, tree, [*wants]):
-            for number, place, is_asked in wants[node]:
-                if len(at := np.flatnonzero(is_asked.take(codes[place].take(own.rows)))):
-                    rows = Sample._make(array[at] if len(array) else array for array in own)
-                    pieces[number].append(table_of(data.matrix, rows, [coding.numeric[place]]))
+    for part in parts:
+        data = coding.reader.read(part)
+        codes = coding.bins_of(data.matrix, places).by_feature
+        codes_by_place = dict(zip(places, codes, strict=True))
+        for node, sample in coding.samples_at(data, tree, list(wanted)):
+            for number, place, is_asked in wanted[node]:
+                row_bins = codes_by_place[place].take(sample.rows)
+                positions = np.flatnonzero(is_asked.take(row_bins))
+                if len(positions):
+                    asked = _part_of(sample, positions)
+                    pieces[number].append(table_of(data.matrix, asked, [coding.numeric[place]]))
     for tables in pieces.values():
         tables[:] = [np.hstack(tables)]  # small arrays are slow to send
     return parcels_of(pieces, groups)
 
 
-def answer(requests: dict[int, Request], parcels: list[Parcel]) -> dict[int, list[Candidate]]:
-    """Each request's candidates."""
-    return {number: _search(own, joined(parcels, number)) for number, own in requests.items()}
+def _part_of(sample: Sample, positions: np.ndarray) -> Sample:
+    weights = sample.weights[positions] if len(sample.weights) else sample.weights
+    return Sample(sample.rows[positions], sample.targets[positions], weights)
 
 
-def _search(request: Request, table: Floats) -> list[Candidate]:
+def search_fetched(
+    requests: dict[int, Request], parcels: list[Parcel]
+) -> dict[int, list[Candidate]]:
+    """Return each request's candidates, given the parcels that hold the requests' rows."""
+    return {
+        number: _search_bins(request, joined(parcels, number))
+        for number, request in requests.items()
+    }
+
+
+def _search_bins(request: Request, table: Floats) -> list[Candidate]:
     """Search the fetched bins as the in-memory engine would, in a node of just their rows."""
-    (values, targets, *weights), histogram = table, request.histogram.copy()
-    codes = np.searchsorted(request.edges, values)
-    sizes = np.bincount(codes, minlength=len(histogram))
-    if not np.array_equal(sizes, histogram[:, ROWS] * request.is_asked):
-        raise ValueError(CHANGED)
-    matrix = Matrix(len(values), 1)
-    node = np.zeros(1, NODE)[0]
+    values = table[0]
+    targets = table[1]
+    weights = table[2] if len(table) > 2 else np.empty(0)
+    n_rows = len(values)
+    bins = _bins_of(request, values)
+    matrix = Matrix(n_rows, 1)
     matrix.put([0], values[:, None])
-    node["stop"], by_feature = len(values), codes.astype(np.uint8)[None]
-    starts = np.array([0, len(histogram)], np.uint32)
-    bins = Bins(by_feature.T, by_feature, starts, request.edges, request.is_asked)
-    sample = Sample(np.arange(len(values), dtype=np.uint32), targets, (*weights, np.empty(0))[0])
-    best = (search := Search.resumed(request.search)).best
-    best["cuts"], bounds = NONE, np.where(request.is_asked, np.inf, -np.inf)
-    scratch = search, request.feature << FEATURE_SHIFT, bounds, new_sorter(len(values))
-    steps.refine_bins(histogram, bins, matrix.columns[0], node, sample, *scratch)
-    tied = [(i, cut) for i, cut in enumerate(best["cuts"][: best["n_ties"]]) if cut != NONE]
-    return [Candidate(best["scores"][i], best["orders"][i], values[cut]) for i, cut in tied]
+    sample = Sample(np.arange(n_rows, dtype=np.uint32), targets, weights)
+    node = np.zeros(1, NODE)[0]
+    node["stop"] = n_rows
+
+    search = Search.resumed(request.search)
+    search.best["cuts"] = NONE  # which tells the ties so far from any that are found here
+    bounds = np.where(request.is_asked, np.inf, -np.inf)
+    order = request.feature << FEATURE_SHIFT
+    histogram = request.histogram.copy()
+    sorter = new_sorter(n_rows)
+    steps.refine_bins(
+        histogram, bins, matrix.columns[0], node, sample, search, order, bounds, sorter
+    )
+    return _new_candidates(search.best, values)
+
+
+def _bins_of(request: Request, values: Floats) -> Bins:
+    """Return the bins of a request's fetched values, which must be those that were counted."""
+    n_bins = len(request.histogram)
+    codes = np.searchsorted(request.edges, values)
+    expected_sizes = np.where(request.is_asked, request.histogram[:, ROWS], 0.0)
+    if not np.array_equal(np.bincount(codes, minlength=n_bins), expected_sizes):
+        raise ValueError(CHANGED)
+    by_feature = codes.astype(np.uint8)[None]
+    starts = np.array([0, n_bins], np.uint32)
+    return Bins(by_feature.T, by_feature, starts, request.edges, request.is_asked)
+
+
+def _new_candidates(best: Record, values: Floats) -> list[Candidate]:
+    """Return the tied splits that were found among some fetched values."""
+    candidates = []
+    for i in range(best["n_ties"]):
+        cut = best["cuts"][i]
+        if cut != NONE:
+            candidates.append(Candidate(best["scores"][i], best["orders"][i], values[cut]))
+    return candidates

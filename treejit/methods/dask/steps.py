@@ -1,4 +1,7 @@
-"""The steps of the engine's search as kernels, for when a node's rows lie in many places."""
+"""The steps of the engine's search as kernels, for when a node's rows lie in many places.
+
+In memory, one kernel runs a whole search. Here Python runs the search, so each step is a kernel.
+"""
 
 from treejit._jit import Floats, Indices, Ints, Record, Records, kernel
 from treejit.data.bins import Bins
@@ -17,45 +20,49 @@ consider = kernel(ties.consider)
 
 
 @kernel
-def sum_levels(values: Floats, part: Sample, search: Search, levels: Levels) -> None:
-    """The statistics of each level of a feature, and then of its missing values."""
-    subset.levels_from_rows(values, len(levels.statistics) - 1, part, search, levels)
+def sum_levels(values: Floats, sample: Sample, search: Search, levels: Levels) -> None:
+    """Fill `levels.statistics` for each level of a feature, and then for its missing values."""
+    n_levels = len(levels.statistics) - 1
+    subset.levels_from_rows(values, n_levels, sample, search, levels)
 
 
 @kernel
 def scan_bins(
     sums: Floats, bins: Bins, place: int, search: Search, order: int, bounds: Floats
 ) -> None:
-    """Consider the cuts between one feature's bins."""
+    """Consider the cuts between one feature's bins, and fill `bounds` for the cuts inside them."""
     histogram.scan_bins(sums, bins, place, search, order, bounds)
 
 
 @kernel
-def measure(search: Search, part: Sample, record: Record, stats: Floats) -> None:
-    """The statistics of some rows."""
-    criterion.measure(search, part, record, stats)
+def summarise(search: Search, sample: Sample, record: Record, totals: Floats) -> None:
+    """Fill `totals` with the statistics of some rows, and note their centre in a node's record."""
+    criterion.summarise(search, sample, record, totals)
 
 
 @kernel
-def describe(search: Search, record: Record, stats: Floats, value: Floats) -> None:
-    """A node's cost and value, from its summed statistics."""
-    record["cost"] = criterion.cost(search, stats)
-    criterion.leaf_value(search, record, stats, value)
+def describe(search: Search, record: Record, totals: Floats, value: Floats) -> None:
+    """Fill in a node's cost and `value`, from the statistics of all its rows."""
+    record["cost"] = criterion.cost(search, totals)
+    criterion.leaf_value(search, record, totals, value)
 
 
 @kernel
 def best_first(
     left: Ints, scores: Floats, heap: Indices, progress: Record, nodes: Records, chosen: Ints
 ) -> int:
-    """List the splits that growth under a leaf budget takes, of those known. Return their number.
+    """Fill `chosen` with a tree's splits in the order of best-first growth. Return their number.
 
-    The other arguments are scratch for the engine's own frontier. A node's `start` holds its id.
+    `heap`, `progress` and `nodes` are zeroed scratch space for the engine's own frontier. The
+    `start` of a record in `nodes` holds the node's id in the tree.
     """
-    progress["n_open"] = left[0] >= 0
+    # Being zeroed, the heap already has the root at its top.
+    progress["n_open"] = 1 if left[0] >= 0 else 0
     n_nodes = 1
     n_chosen = 0
     while progress["n_open"] and n_chosen < len(chosen):
-        parent = chosen[n_chosen] = nodes[heap[0]]["start"]
+        parent = nodes[heap[0]]["start"]
+        chosen[n_chosen] = parent
         n_chosen += 1
         pop(heap, progress, nodes)
         for child in range(left[parent], left[parent] + 2):

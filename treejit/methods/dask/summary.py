@@ -1,6 +1,7 @@
 """Learning the schema and the target of a partitioned table, in one pass."""
 
 import functools
+import math
 import re
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from treejit._jit import Floats
+from treejit._jit import Floats, Ints
 from treejit.data import Dataset, Matrix, Schema, Table, Target, targets
 from treejit.data.decisions import with_usual_event
 from treejit.data.diagnostics import on_level_spellings
@@ -24,7 +25,7 @@ from treejit.data.weights import class_factors, read_weights
 from treejit.methods.dask.partitions import Partition, Partitions
 from treejit.model.task import Task
 
-_SAMPLE_ROWS = 4_096
+_SAMPLE_ROWS = 4_096  # from all the partitions together
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,46 +34,55 @@ class Reader:
 
     schema: Schema
     target: Target
-    class_factors: Floats | None
+    class_factors: Floats | None  # by class: its `class_weight`
     #: The features to read, if not all. The others keep their places, with meaningless values.
     wanted: list[int] | None = None
 
     def only(self, features: Iterable[int]) -> "Reader":
-        """A reader that needs just these features' columns."""
-        exposure = [] if self.schema.exposure is None else [self.schema.exposure]
-        wanted = sorted({*features, *exposure}) or [0]
-        return replace(self, wanted=wanted if len(wanted) < len(self.schema.features) else None)
+        """Return a reader that needs just the columns of some features, and of any exposure."""
+        wanted = set(features)
+        if self.schema.exposure is not None:
+            wanted.add(self.schema.exposure)
+        if not wanted:  # a table must have a column
+            wanted.add(0)
+        if len(wanted) == len(self.schema.features):
+            return replace(self, wanted=None)
+        return replace(self, wanted=sorted(wanted))
 
     @property
     def labels(self) -> list[Hashable] | None:
-        """The columns that it needs, or None for all."""
+        """The columns that the reader needs, or None for all."""
         return None if self.wanted is None else [self.schema.names[i] for i in self.wanted]
 
     def read(self, part: Partition) -> Dataset:
-        """One partition's features, targets and weights."""
+        """Return one partition's features, targets and weights."""
         table = Table(part.X)
         if not table.n_rows:
             table = Table(part.X.astype(object))  # an empty partition's dtypes may be anything
         codes = self.target.read(part.y, table)
         weights = read_weights(part.sample_weight, table, is_part=True)
         data = Dataset(self._matrix_of(table), codes, weights, self.target.n_classes)
-        units = self._wanted_schema.read_exposure(table)
-        return self.weigh(as_rates(data, units, table, is_part=True))
+        exposures = self._wanted_schema.read_exposure(table)
+        return self.weigh(as_rates(data, exposures, table, is_part=True))
 
     def weigh(self, data: Dataset) -> Dataset:
-        """Some rows with any class weights applied."""
+        """Return some rows with any class weights applied."""
         if self.class_factors is None:
             return data
-        factors = self.class_factors[data.targets.astype(np.intp)]
-        return data.with_class_weights(factors if data.weights is None else data.weights * factors)
+        weights = self.class_factors[data.targets.astype(np.intp)]
+        if data.weights is not None:
+            weights = data.weights * weights
+        return data.with_class_weights(weights)
 
     @property
     def _wanted_schema(self) -> Schema:
         if self.wanted is None:
             return self.schema
-        return replace(self.schema, features=tuple(self.schema.features[i] for i in self.wanted))
+        features = tuple(self.schema.features[position] for position in self.wanted)
+        return replace(self.schema, features=features)
 
     def _matrix_of(self, table: Table) -> Matrix:
+        """Return a matrix of every feature, in which each unwanted one repeats the first wanted."""
         if self.wanted is None:
             return self.schema.read(table)
         places = np.zeros(len(self.schema.features), np.intp)
@@ -87,11 +97,11 @@ class TableSummary:
     reader: Reader
     sample: Matrix  # a few rows from everywhere
     extremes: Dataset  # two rows, with the least and the greatest target
-    sizes: list[int]  # by partition
-    weights: Floats  # by partition
+    sizes: list[int]  # by partition: the number of rows
+    weights: Floats  # by partition: the sum of the weights
     n_rows: int  # that have weight
     n_bytes: int  # of X in pandas
-    heaviest: float
+    heaviest: float  # the greatest weight of a row
     has_fractions: bool  # among the weights
     is_even: bool  # whether all rows weigh the same
 
@@ -102,115 +112,186 @@ class TableSummary:
         return replace(of_sample, n_rows=sum(self.sizes))
 
 
-class _Findings(NamedTuple):
+class _ClassTotals(NamedTuple):
+    """What some rows hold of each class. The rows of a numeric target count as one class."""
+
+    n_rows: Floats  # that have weight
+    weights: Floats
+    n_fractions: Floats  # rows whose weight is no whole number
+    heaviest: Floats  # the greatest weight of a row
+
+
+class _PartitionSummary(NamedTuple):
+    """What one partition shows by itself. Its levels and classes are just those that it holds."""
+
     schema: Schema
     target: Target
     target_dtype: Any
-    remarks: list[str]
+    warnings: list[str]
     n_rows: int
     n_bytes: int
     sample: pd.DataFrame
-    ends: Floats  # of the targets, then of the weights
-    sums: Floats  # by class: the rows that have weight, their weight, and those with fractions
-    heaviest: Floats  # by class
-
-
-def _look(task: Task, n_sampled: int, part: Partition) -> _Findings | None:
-    regressor = task.regressor_name
-    table = Table(part.X)
-    remarks = list[str]()
-    is_classes = bool(regressor)
-    if not table.n_rows and not len(part.y):
-        return None
-    for name, column in zip(("y", "sample_weight"), part[1:], strict=True):
-        if column is not None and not column.index.equals(part.X.index):
-            raise ValueError(
-                f"{name} and X have other row labels in a partition. Take both from one frame."
-            )
-    schema, matrix = learn_schema(table, task.categorical_features, remarks, task.exposure_column)
-    target, codes = targets.learn_target(part.y, table, regressor, remarks)
-    weights = read_weights(part.sample_weight, table, is_part=True)
-    data = Dataset(matrix, codes, weights, target.n_classes)
-    data = as_rates(data, schema.read_exposure(table), table, is_part=True)
-    codes = data.targets
-    weights = np.ones(table.n_rows) if data.weights is None else data.weights
-    labels = codes.astype(np.intp) if is_classes else np.zeros(table.n_rows, np.intp)
-    terms = weights > 0, weights, weights % 1 > 0
-    sums = np.array([np.bincount(labels, x) for x in terms], np.float64)
-    heaviest = np.zeros(sums.shape[1])
-    np.maximum.at(heaviest, labels, weights)
-    ends = np.array([[x.min(), x.max()] for x in (codes, weights)])
-    sample = part.X.sample(min(n_sampled, table.n_rows), random_state=0)
-    n_bytes = int(part.X.memory_usage(deep=True).sum())
-    return _Findings(
-        schema, target, part.y.dtype, remarks, table.n_rows, n_bytes, sample, ends, sums, heaviest
-    )
-
-
-def _distinct_remarks(found: list[_Findings], on_whole: list[str]) -> list[str]:
-    """One remark of each kind on each column. In a small partition any text looks unique."""
-    largest, *others = sorted(found, key=lambda own: -own.n_rows)
-    later = [remark for own in others for remark in own.remarks if "an identifier" not in remark]
-    kinds: dict[str, str] = {}
-    for remark in on_whole + largest.remarks + later:
-        kinds.setdefault(re.split(r" \d", remark)[0], remark)
-    return list(kinds.values())
+    least_target: float
+    greatest_target: float
+    least_weight: float
+    greatest_weight: float
+    by_class: _ClassTotals
 
 
 def summarise(parts: Partitions, task: Task) -> TableSummary:
     """Read every partition once, and describe the whole table."""
-    regressor = task.regressor_name
-    class_weight = task.class_weight
-    n_sampled = -(-_SAMPLE_ROWS // len(parts))
-    look = functools.partial(_look, task, n_sampled)
-    each = parts.compute(parts.each(look))
-    is_classes = bool(regressor)
-    sizes = [own.n_rows if own else 0 for own in each]
-    found = [own for own in each if own]
+    n_sampled = math.ceil(_SAMPLE_ROWS / len(parts))
+    work = functools.partial(_summarise_partition, task, n_sampled)
+    by_partition = parts.compute(parts.each(work))
+    sizes = [0 if summary is None else summary.n_rows for summary in by_partition]
     if not 0 < sum(sizes) <= MAX_ROWS:
         raise ValueError(f"X has {sum(sizes):,} rows, and must have from 1 to {MAX_ROWS:,}.")
-    if any(own.schema.names != found[0].schema.names for own in found):
-        raise ValueError("X's partitions have different columns.")
-    columns = zip(*(own.schema.features for own in found), strict=True)
-    gaps = Gaps.merged([own.schema.gaps for own in found], [own.n_rows for own in found])
-    schema = Schema(tuple(map(merge_features, columns)), True, gaps)
-    target = found[0].target
-    remarks = [remark for feature in schema.features for remark in on_level_spellings(feature)]
-    if is_classes:
-        labels = pd.concat([pd.Series(own.target.classes) for own in found], ignore_index=True)
-        labels = labels.astype("category") if labels.dtype.kind == "f" else labels
-        merged, _ = targets.learn_target(labels, Table(labels.to_frame()), regressor, remarks)
-        target = replace(merged, name=target.name)
-    warn(_distinct_remarks(found, remarks))
-    sums = np.zeros((len(each), 3, target.n_classes or 1))
-    known = pd.Index(target.labels)
-    heaviest = np.zeros(target.n_classes or 1)
-    for own, own_sums in zip(each, sums, strict=True):
-        if own:
-            places = known.get_indexer(own.target.labels) if is_classes else [0]
-            own_sums[:, places] = own.sums
-            heaviest[places] = np.maximum(heaviest[places], own.heaviest)
-    factors = np.ones(sums.shape[2])
-    (n_rows, weights, n_fractions) = sums.sum(axis=0)
-    target = with_usual_event(targets.with_higher_class(target, found[0].target_dtype), n_rows)
-    if class_weight is not None:
-        rule = class_weight[0] if isinstance(class_weight, list) else class_weight
-        factors = class_factors(rule, target, np.arange(len(factors), dtype=float), weights)
-    if not 0.0 < weights @ factors < np.inf:
+    summaries = [summary for summary in by_partition if summary is not None]
+
+    schema = _merged_schema(summaries)
+    warnings = []
+    for feature in schema.features:
+        warnings += on_level_spellings(feature)
+    target = _merged_target(summaries, task, warnings)
+    warn(_distinct_warnings(summaries, warnings))
+
+    totals = _totals_by_partition(by_partition, target)
+    class_rows = totals.n_rows.sum(axis=0)
+    class_weights = totals.weights.sum(axis=0)
+    target = targets.with_higher_class(target, summaries[0].target_dtype)
+    target = with_usual_event(target, class_rows)
+    factors = _class_factors(task.class_weight, target, class_weights)
+    if not 0.0 < class_weights @ factors < np.inf:
         raise ValueError("The weights are all zero, or their sum is infinite.")
-    ends = np.array([own.ends for own in found])
-    lows = ends[:, :, 0].min(axis=0)
-    highs = ends[:, :, 1].max(axis=0)
-    values = np.hstack([schema.read(Table(own.sample)).take() for own in found])
+
+    least_target = min(summary.least_target for summary in summaries)
+    greatest_target = max(summary.greatest_target for summary in summaries)
+    extreme_targets = np.array([least_target, greatest_target])
+    least_weight = min(summary.least_weight for summary in summaries)
+    greatest_weight = max(summary.greatest_weight for summary in summaries)
+    samples = [schema.read(Table(summary.sample)).take() for summary in summaries]
     return TableSummary(
-        reader=Reader(schema, target, None if class_weight is None else factors),
-        sample=schema.matrix_of(values),
-        extremes=Dataset(Matrix(2, 0), np.array([lows[0], highs[0]]), None, target.n_classes),
+        reader=Reader(schema, target, None if task.class_weight is None else factors),
+        sample=schema.matrix_of(np.hstack(samples)),
+        extremes=Dataset(Matrix(2, 0), extreme_targets, None, target.n_classes),
         sizes=sizes,
-        weights=sums[:, 1] @ factors,
-        n_rows=int(n_rows[factors > 0].sum()),
-        n_bytes=sum(own.n_bytes for own in found),
-        heaviest=float((heaviest * factors).max()),
-        has_fractions=bool(n_fractions.any() or (factors % 1).any()),
-        is_even=bool(lows[1] == highs[1] and factors.min() == factors.max()),
+        weights=totals.weights @ factors,
+        n_rows=int(class_rows[factors > 0].sum()),
+        n_bytes=sum(summary.n_bytes for summary in summaries),
+        heaviest=float((totals.heaviest * factors).max()),
+        has_fractions=bool(totals.n_fractions.any() or (factors % 1).any()),
+        is_even=bool(least_weight == greatest_weight and factors.min() == factors.max()),
     )
+
+
+def _summarise_partition(task: Task, n_sampled: int, part: Partition) -> _PartitionSummary | None:
+    """Return what one partition shows, with a sample of its rows; None if it is empty."""
+    table = Table(part.X)
+    if not table.n_rows and not len(part.y):
+        return None
+    for name, column in (("y", part.y), ("sample_weight", part.sample_weight)):
+        if column is not None and not column.index.equals(part.X.index):
+            raise ValueError(
+                f"{name} and X have other row labels in a partition. Take both from one frame."
+            )
+    warnings: list[str] = []
+    schema, matrix = learn_schema(table, task.categorical_features, warnings, task.exposure_column)
+    target, codes = targets.learn_target(part.y, table, task.regressor_name, warnings)
+    weights = read_weights(part.sample_weight, table, is_part=True)
+    data = Dataset(matrix, codes, weights, target.n_classes)
+    data = as_rates(data, schema.read_exposure(table), table, is_part=True)
+    weights = np.ones(table.n_rows) if data.weights is None else data.weights
+    classes = data.targets.astype(np.intp) if target.n_classes else np.zeros(table.n_rows, np.intp)
+    return _PartitionSummary(
+        schema=schema,
+        target=target,
+        target_dtype=part.y.dtype,
+        warnings=warnings,
+        n_rows=table.n_rows,
+        n_bytes=int(part.X.memory_usage(deep=True).sum()),
+        sample=part.X.sample(min(n_sampled, table.n_rows), random_state=0),
+        least_target=float(data.targets.min()),
+        greatest_target=float(data.targets.max()),
+        least_weight=float(weights.min()),
+        greatest_weight=float(weights.max()),
+        by_class=_class_totals(classes, weights),
+    )
+
+
+def _class_totals(classes: Ints, weights: Floats) -> _ClassTotals:
+    """Return the totals of some rows, given each row's class and weight."""
+    class_weights = np.bincount(classes, weights)
+    heaviest = np.zeros(len(class_weights))
+    np.maximum.at(heaviest, classes, weights)
+    return _ClassTotals(
+        n_rows=np.bincount(classes, weights > 0),
+        weights=class_weights,
+        n_fractions=np.bincount(classes, weights % 1 > 0),
+        heaviest=heaviest,
+    )
+
+
+def _merged_schema(summaries: list[_PartitionSummary]) -> Schema:
+    """Return the whole table's schema, in which each feature has the levels of every partition."""
+    schemas = [summary.schema for summary in summaries]
+    if any(schema.names != schemas[0].names for schema in schemas):
+        raise ValueError("X's partitions have different columns.")
+    versions_by_feature = zip(*(schema.features for schema in schemas), strict=True)
+    features = tuple(map(merge_features, versions_by_feature))
+    sizes = [summary.n_rows for summary in summaries]
+    gaps = Gaps.merged([schema.gaps for schema in schemas], sizes)
+    return Schema(features, has_labels=True, gaps=gaps)
+
+
+def _merged_target(summaries: list[_PartitionSummary], task: Task, warnings: list[str]) -> Target:
+    """Return the whole table's target, which has the classes of every partition."""
+    first = summaries[0].target
+    if not first.n_classes:
+        return first
+    classes = [pd.Series(summary.target.classes) for summary in summaries]
+    labels = pd.concat(classes, ignore_index=True)
+    if labels.dtype.kind == "f":  # each partition took these floats as classes, so they are
+        labels = labels.astype("category")
+    table = Table(labels.to_frame())
+    merged, _ = targets.learn_target(labels, table, task.regressor_name, warnings)
+    return replace(merged, name=first.name)
+
+
+def _distinct_warnings(summaries: list[_PartitionSummary], on_whole: list[str]) -> list[str]:
+    """Return one warning of each kind on each column, from the whole table or a partition."""
+    largest, *others = sorted(summaries, key=lambda summary: -summary.n_rows)
+    warnings = on_whole + largest.warnings
+    for summary in others:
+        # In a small partition, any text looks like an identifier.
+        warnings += [text for text in summary.warnings if "an identifier" not in text]
+    first_by_kind: dict[str, str] = {}
+    for text in warnings:
+        kind = re.split(r" \d", text)[0]  # the words up to the first count
+        first_by_kind.setdefault(kind, text)
+    return list(first_by_kind.values())
+
+
+def _totals_by_partition(
+    by_partition: list[_PartitionSummary | None], target: Target
+) -> _ClassTotals:
+    """Return the totals in arrays shaped (partitions, classes of the whole table)."""
+    shape = len(by_partition), target.n_classes or 1
+    totals = _ClassTotals(*(np.zeros(shape) for _ in _ClassTotals._fields))
+    all_labels = pd.Index(target.labels)
+    for index, summary in enumerate(by_partition):
+        if summary is None:
+            continue
+        codes = all_labels.get_indexer(summary.target.labels) if target.n_classes else [0]
+        for of_table, of_partition in zip(totals, summary.by_class, strict=True):
+            of_table[index, codes] = of_partition
+    return totals
+
+
+def _class_factors(class_weight: Any, target: Target, class_weights: Floats) -> Floats:
+    """Return what `class_weight` multiplies each class by, given each class's summed weight."""
+    n_classes = len(class_weights)
+    if class_weight is None:
+        return np.ones(n_classes)
+    rule = class_weight[0] if isinstance(class_weight, list) else class_weight
+    # Each class stands in as one row, which has all the class's weight.
+    return class_factors(rule, target, np.arange(n_classes, dtype=float), class_weights)
