@@ -7,7 +7,7 @@ import numpy as np
 from treejit._jit import Floats, Ints, helper, kernel
 from treejit._jit.arrays import runs
 from treejit.data import Dataset
-from treejit.engine.criteria.excess import deviance
+from treejit.engine.criteria.residuals import deviance
 from treejit.model.leaves import Leaves, Loss, losses
 
 _SQUARED, _ABSOLUTE, _DEVIANCE, _BRIER, _COST, _LOG = range(6)
