@@ -1,1 +1,1 @@
-"""Pictures of trees, and plots."""
+"""All that is shown to a user: pictures of trees, plots, the report and the editor."""

@@ -1,9 +1,11 @@
-"""What the matplotlib plots share."""
+"""What the plots share: their Axes, titles and ticks."""
 
+import math
 from typing import Any
 
 import numpy as np
 
+from treejit._jit import Floats
 from treejit.data import Feature
 from treejit.data.cells import MICROSECONDS_PER_DAY, TIME_KINDS
 from treejit.data.messages import import_extra
@@ -12,11 +14,9 @@ from treejit.display.typography import shorten, width_of
 from treejit.methods.editing.arguments import threshold_argument
 from treejit.model import Model, words
 
-_MOST_TICKS = 20
-
 
 def axes_or_new(ax: Any, **options: Any) -> Any:
-    """The user's Axes, or those of a new figure."""
+    """Return the user's Axes, or the Axes of a new figure."""
     if ax is None:
         figure = import_extra("matplotlib.pyplot", "plot").figure(layout="constrained")
         ax = figure.add_subplot(**options)
@@ -24,45 +24,79 @@ def axes_or_new(ax: Any, **options: Any) -> Any:
 
 
 def literal(value: Any, width: float = 220) -> str:
-    """A user's text as matplotlib must be given it, or two dollar signs would make it maths."""
+    """Shorten a user's text, and escape its dollar signs, which matplotlib reads as maths."""
     return shorten(words.label(value), width).replace("$", r"\$")
 
 
-def answer_name(model: Model) -> str:
-    """The number, or the probability, by which a model ranks rows."""
+def marker_for(n_points: int, too_many: int = 30) -> str:
+    """Return the marker of a line's points: a dot, or none if there are too many to tell apart."""
+    return "." if n_points < too_many else ""
+
+
+def prediction_title(model: Model) -> str:
+    """Return the name of the number, or the probability, by which a model ranks rows."""
     _ = model.ranking_column  # which refuses a model that has none
     return model.leaves.axis_title(literal(model.leaves.outcome_name))
 
 
 def round_ticks(feature: Feature, low: float, high: float, width: float) -> dict[float, str]:
-    """Round numbers or times in a range, with their labels: as many as fit in so many pixels."""
-    probes = np.linspace(low / 2, high / 2, 100) * 2
+    """Return round numbers or times in a range, with their labels: as many as fit in a width."""
+    values = _round_values(feature, low, high).tolist()
+    labels = _value_labels(feature, values)
+    label_room = 1.2 * max(map(width_of, labels), default=0) + 16
+    n_fitting = max(int(width / label_room), 1)
+    stride = max(math.ceil(len(labels) / n_fitting), 1)
+    return dict(zip(values[::stride], labels[::stride], strict=True))
+
+
+def _round_values(feature: Feature, low: float, high: float) -> Floats:
+    """Return the multiples in a range of the roundest step that has at least three there."""
+    probes = np.linspace(low / 2, high / 2, 100) * 2  # the difference of halves cannot overflow
     values = np.array([low])
     for step in round_steps(feature, high / 2 - low / 2):
         values = step.around(probes)
-        if len(values := values[(low <= values) & (values <= high)]) >= 3:
+        values = values[(low <= values) & (values <= high)]
+        if len(values) >= 3:
             break
     if feature.kind == "time of day":  # an axis has margins beyond the data
         values = values[(values >= 0) & (values < MICROSECONDS_PER_DAY)]
-    texts = [
-        str(threshold_argument(feature, value)).removesuffix(" UTC") for value in values.tolist()
-    ]
-    for ending in (" 00:00:00", ":00") if feature.kind in TIME_KINDS else ():
-        if all(text.endswith(ending) for text in texts):
-            texts = [text.removesuffix(ending) for text in texts]
-    most = max(int(width / (1.2 * max(map(width_of, texts), default=0) + 16)), 1)
-    return dict(list(zip(values.tolist(), texts, strict=True))[:: max(-(-len(texts) // most), 1)])
+    return values
+
+
+def _value_labels(feature: Feature, values: list[float]) -> list[str]:
+    """Return a feature's values as text, without a midnight or zero seconds that all share."""
+    labels = [str(threshold_argument(feature, value)).removesuffix(" UTC") for value in values]
+    if feature.kind in TIME_KINDS:
+        for ending in (" 00:00:00", ":00"):
+            if all(label.endswith(ending) for label in labels):
+                labels = [label.removesuffix(ending) for label in labels]
+    return labels
 
 
 def label_axis(axis: Any, feature: Feature, is_short: bool = False) -> None:
-    """Name an axis, and make its ticks read as the feature's levels or times."""
-    axis.set_label_text(literal(feature.name) + " (UTC)" * (feature.kind == "zoned time"))
-    if levels := levels_of(feature):
-        ticks = range(0, len(levels), (len(levels) - 1) // (6 if is_short else _MOST_TICKS) + 1)
-        is_crowded = axis.axis_name == "x" and len(ticks) > (2 if is_short else 5)
-        tilt = (45 if is_short else 90) * is_crowded
-        axis.set_ticks(ticks, [literal(levels[i], 90) for i in ticks], rotation=tilt)
+    """Name an axis, and make its ticks read as the feature's levels or times.
+
+    An axis that `is_short`, as in a 3D plot, gets fewer ticks.
+    """
+    title = literal(feature.name)
+    if feature.kind == "zoned time":
+        title += " (UTC)"
+    axis.set_label_text(title)
+    levels = levels_of(feature)
+    if levels:
+        _set_level_ticks(axis, levels, is_short)
     elif feature.kind in TIME_KINDS:
         low, high = axis.get_view_interval()
-        found = round_ticks(feature, low, high, 260 if is_short else 460)
-        axis.set_ticks(list(found), list(found.values()))
+        ticks = round_ticks(feature, low, high, 260 if is_short else 460)
+        axis.set_ticks(list(ticks), list(ticks.values()))
+
+
+def _set_level_ticks(axis: Any, levels: Any, is_short: bool) -> None:
+    most_ticks = 6 if is_short else 20
+    most_untilted = 2 if is_short else 5
+    stride = (len(levels) - 1) // most_ticks + 1
+    codes = range(0, len(levels), stride)
+    rotation = 0
+    if axis.axis_name == "x" and len(codes) > most_untilted:
+        rotation = 45 if is_short else 90
+    axis.set_ticks(codes, [literal(levels[code], 90) for code in codes], rotation=rotation)

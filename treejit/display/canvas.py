@@ -4,8 +4,9 @@ import re
 from html import escape
 from typing import NamedTuple
 
-from treejit.display.typography import FONT_SIZE, FONTS
+from treejit.display.typography import FONT_SIZE, FONTS, wrap
 
+#: The usual width of a picture, and the space around its content, in pixels.
 WIDTH = 720
 MARGIN = 12
 
@@ -14,7 +15,9 @@ CLASS_COLOURS = (
     "#3A8FC7", "#D55E00", "#009E73", "#E6B800", "#CC79A7", "#8FD0F5",
     "#882255", "#5B4FC0", "#999933",
 )  # fmt: skip
-BELOW, ABOVE = CLASS_COLOURS[:2]
+#: The colours of a value that is below the overall value, and of one that is above.
+BELOW = CLASS_COLOURS[0]
+ABOVE = CLASS_COLOURS[1]
 
 #: Colours by role, on a light and on a dark page.
 _ROLES = {
@@ -28,26 +31,10 @@ _ROLES = {
     "mark": ("#00735a", "#5fd4b1"),
     "warn": ("#9a5b00", "#f0b849"),
 }
-_RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff]+(?: [\u0590-\u08ff]+)*")
-
-
-def _rules(theme: int) -> str:
-    colours = {role: pair[theme] for role, pair in _ROLES.items()}
-    return "".join(f".{role}{{fill:{x}}}.{role}-s{{stroke:{x}}}" for role, x in colours.items())
-
-
-_TYPE = (
+_BASE_CSS = (
     f"text{{font-family:{FONTS};font-size:{FONT_SIZE}px}}.b{{font-weight:bold}}path{{fill:none}}"
 )
-STYLE = f"{_TYPE}{_rules(0)}@media(prefers-color-scheme:dark){{{_rules(1)}}}"
-
-
-def style_within(selector: str) -> str:
-    """The same for pictures inside one element of a page, by that element's `color-scheme`."""
-    colours = "".join(f"--tj-{role}:light-dark({x},{y});" for role, (x, y) in _ROLES.items())
-    rules = "".join(f".{x}{{fill:var(--tj-{x})}}.{x}-s{{stroke:var(--tj-{x})}}" for x in _ROLES)
-    return f"{selector}{{{colours}svg{{{_TYPE}{rules}}}}}"
-
+_RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff]+(?: [\u0590-\u08ff]+)*")
 
 #: A rectangle's left, top, width and height.
 Area = tuple[float, float, float, float]
@@ -56,12 +43,46 @@ Area = tuple[float, float, float, float]
 Span = tuple[str, str]
 
 
-def _fill(colour: str) -> str:
-    return f'fill="{colour}"' if colour.startswith("#") else f'class="{colour}"'
+def is_bold(style: str) -> bool:
+    """Whether a span's style is a bold one."""
+    return style.endswith(" b")
+
+
+def wrap_span(text: str, style: str, width: float, most_lines: int) -> list[Span]:
+    """Wrap text of one style in a width, and return a span for each line."""
+    return [(line, style) for line in wrap(text, width, most_lines, is_bold(style))]
+
+
+def _role_css(role: str, colour: str) -> str:
+    """Return the two CSS classes of a role: one that fills, and one that strokes."""
+    return f".{role}{{fill:{colour}}}.{role}-s{{stroke:{colour}}}"
+
+
+def _document_style() -> str:
+    """Return the CSS of an SVG document, which follows the reader's light or dark theme."""
+    light_css = ""
+    dark_css = ""
+    for role, (light, dark) in _ROLES.items():
+        light_css += _role_css(role, light)
+        dark_css += _role_css(role, dark)
+    return f"{_BASE_CSS}{light_css}@media(prefers-color-scheme:dark){{{dark_css}}}"
+
+
+_DOCUMENT_STYLE = _document_style()
+
+
+def style_within(selector: str) -> str:
+    """Return the CSS for pictures inside one element of a page, by its `color-scheme`."""
+    variables = ""
+    classes = ""
+    for role, (light, dark) in _ROLES.items():
+        variables += f"--tj-{role}:light-dark({light},{dark});"
+        classes += _role_css(role, f"var(--tj-{role})")
+    return f"{selector}{{{variables}svg{{{_BASE_CSS}{classes}}}}}"
 
 
 def _escaped(text: str) -> str:
-    # A mark after each run of Arabic or Hebrew keeps it from turning a comparison around.
+    # A mark after each run of Arabic or Hebrew keeps that run from turning a comparison around.
     return escape(_RIGHT_TO_LEFT.sub("\\g<0>\u200e", text), quote=False)
 
 
@@ -71,52 +92,72 @@ class Canvas:
     def __init__(self) -> None:
         self.shapes: list[str] = []
 
-    def box(self, x: float, y: float, w: float, h: float, colour: str, radius: float = 0) -> None:
-        """A filled rectangle."""
-        size = f'x="{x:.1f}" y="{y:.1f}" width="{max(w, 0):.1f}" height="{max(h, 0):.1f}"'
-        self.shapes.append(f'<rect {size} rx="{radius}" {_fill(colour)}/>')
+    def box(
+        self, x: float, y: float, width: float, height: float, colour: str, radius: float = 0
+    ) -> None:
+        """Draw a filled rectangle, given its top left corner."""
+        place = f'x="{x:.1f}" y="{y:.1f}"'
+        size = f'width="{max(width, 0):.1f}" height="{max(height, 0):.1f}"'
+        fill = f'fill="{colour}"' if colour.startswith("#") else f'class="{colour}"'
+        self.shapes.append(f'<rect {place} {size} rx="{radius}" {fill}/>')
 
     def stroke(self, path: str, role: str = "line", width: float = 1, dashed: bool = False) -> None:
-        """A line, given as SVG path commands."""
-        dashes = ' stroke-dasharray="3 3"' * dashed
-        look = f'class="{role}-s" stroke-width="{width:.1f}"{dashes}'
-        self.shapes.append(f'<path d="{path}" {look}/>')
+        """Draw a line, given as SVG path commands."""
+        attributes = f'class="{role}-s" stroke-width="{width:.1f}"'
+        if dashed:
+            attributes += ' stroke-dasharray="3 3"'
+        self.shapes.append(f'<path d="{path}" {attributes}/>')
 
     def text(self, x: float, y: float, *spans: Span, anchor: str = "start") -> None:
-        """One line of text, centred on the height `y`."""
-        inner = "".join(f'<tspan class="{style}">{_escaped(t)}</tspan>' for t, style in spans if t)
+        """Draw one line of text, centred on the height `y`."""
+        content = ""
+        for text, style in spans:
+            if text:
+                content += f'<tspan class="{style}">{_escaped(text)}</tspan>'
         place = f'x="{x:.1f}" y="{y + 4:.1f}" text-anchor="{anchor}"'
-        self.shapes.append(f'<text {place} xml:space="preserve">{inner}</text>')
+        self.shapes.append(f'<text {place} xml:space="preserve">{content}</text>')
 
     def svg(self, height: float, width: float = WIDTH, is_whole: bool = True) -> str:
-        """The picture: whole, with its own paper and styles, or as a part of a page."""
+        """Return the SVG: whole, with its own background and styles, or as a part of a page."""
         size = f'width="{width:.0f}" height="{height:.0f}" viewBox="0 0 {width:.0f} {height:.0f}"'
-        paper = f'<style>{STYLE}</style><rect class="paper" width="100%" height="100%" rx="6"/>'
-        body = paper * is_whole + "".join(self.shapes)
+        body = "".join(self.shapes)
+        if is_whole:
+            background = '<rect class="paper" width="100%" height="100%" rx="6"/>'
+            body = f"<style>{_DOCUMENT_STYLE}</style>{background}{body}"
         return f'<svg xmlns="http://www.w3.org/2000/svg" {size}>{body}</svg>'
 
 
 class Track(NamedTuple):
-    """Where one gauge lies: its axis runs from `start` to `stop`, and `middle` is across that."""
+    """The strip of a canvas in which one gauge is drawn."""
 
     canvas: Canvas
+    #: The ends of the axis: values of x, or of y if the track is upright.
     start: float
     stop: float
+    #: The other coordinate of the axis.
     middle: float
     thickness: float
     is_upright: bool = False
 
     def at(self, share: float) -> float:
-        """The coordinate that is this share of the way along."""
-        return self.start + min(max(share, 0.0), 1.0) * (self.stop - self.start)
+        """Return the coordinate that is a share of the way along the axis."""
+        share = min(max(share, 0.0), 1.0)
+        return self.start + share * (self.stop - self.start)
 
     def fill(
         self, low: float, high: float, colour: str, thickness: float = 0, pad: float = 0
     ) -> None:
-        """Colour a stretch of the axis. With `pad`, it is longer and rounded."""
+        """Colour the axis between two shares of its length.
+
+        The stretch is as thick as the track unless `thickness` is given. With `pad`, the stretch is
+        longer at both ends, and rounded.
+        """
         first, last = sorted((self.at(low), self.at(high)))
+        start = first - pad
+        length = last - first + 2 * pad
         thickness = thickness or self.thickness
-        along = first - pad, last - first + 2 * pad
-        across = self.middle - thickness / 2, thickness
-        (x, width), (y, height) = (across, along) if self.is_upright else (along, across)
-        self.canvas.box(x, y, width, height, colour, pad)
+        side = self.middle - thickness / 2
+        if self.is_upright:
+            self.canvas.box(side, start, thickness, length, colour, radius=pad)
+        else:
+            self.canvas.box(start, side, length, thickness, colour, radius=pad)

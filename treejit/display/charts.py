@@ -7,8 +7,9 @@ import pandas as pd
 from scipy.special import entr
 
 from treejit.data.messages import count, quote, suggestion
-from treejit.display.axes import axes_or_new, label_axis, literal
+from treejit.display.axes import axes_or_new, label_axis, literal, marker_for
 from treejit.display.canvas import ABOVE, BELOW, CLASS_COLOURS
+from treejit.display.scene import share_unit
 from treejit.explain.competitors import gain_curve
 from treejit.methods.editing.node_rows import Competitor, NodeRows
 from treejit.model import Model, Tree
@@ -16,20 +17,20 @@ from treejit.model.records import CrossValidation
 
 _MOST_COMPETITORS = 5
 _MOST_BARS = 20
-_LOSS_NAMES = {"brier": "Brier score", "poisson": "mean Poisson deviance"}
+_LOSS_TITLES = {"brier": "Brier score", "poisson": "mean Poisson deviance"}
 
 
 def draw_impurity(ax: Any) -> Any:
     """Draw the three impurities of two classes, against the share of one class."""
     ax = axes_or_new(ax)
     p = np.linspace(0.0, 1.0, 401)
-    curves = {
-        "misclassification": np.minimum(p, 1 - p),
-        "Gini": 2 * p * (1 - p),
-        "entropy / 2": (entr(p) + entr(1 - p)) / np.log(4),
-    }
-    for name, colour, dashes in zip(curves, CLASS_COLOURS, (":", "-", "--"), strict=False):
-        ax.plot(p, curves[name], dashes, color=colour, label=name, linewidth=2)
+    curves = [
+        ("misclassification", np.minimum(p, 1 - p), ":"),
+        ("Gini", 2 * p * (1 - p), "-"),
+        ("entropy / 2", (entr(p) + entr(1 - p)) / np.log(4), "--"),
+    ]
+    for i, (name, impurities, dashes) in enumerate(curves):
+        ax.plot(p, impurities, dashes, color=CLASS_COLOURS[i], label=name, linewidth=2)
     ax.set(xlabel="share of one class", ylabel="impurity", xlim=(0, 1), ylim=(0, None))
     ax.legend(loc="lower center", frameon=False)
     return ax
@@ -40,22 +41,18 @@ def draw_splits(
 ) -> Any:
     """Draw the gain against the threshold of one column, and the best gains of the others."""
     features = model.schema.features
-    ordered = {features[x.position].name: x for x in competitors if not len(x.stump.levels)}
-    if feature is not None and feature not in ordered:
-        name = quote(feature) + suggestion(feature, ordered)
-        raise ValueError(f"{name} has no threshold that could split node {node}.")
-    main = next(iter(ordered.values()), None) if feature is None else ordered[feature]
+    main = _main_competitor(model, competitors, node, feature)
     ax = axes_or_new(ax)
     lines = []
     labels = []
-    if main:
+    if main is not None:
         thresholds, gains = gain_curve(at_node, main)
-        lines += ax.plot(thresholds, gains, color=BELOW, marker="." * (len(gains) < 30), lw=2)
+        lines += ax.plot(thresholds, gains, color=BELOW, marker=marker_for(len(gains)), lw=2)
         labels.append(literal(features[main.position].name, 150))
         ax.plot(main.stump.threshold[0], main.gain, "o", color=BELOW)
         label_axis(ax.xaxis, features[main.position])
-    others = [other for other in competitors if other is not main][:_MOST_COMPETITORS]
-    for competitor, colour in zip(others, CLASS_COLOURS[1:], strict=False):
+    others = [competitor for competitor in competitors if competitor is not main]
+    for competitor, colour in zip(others[:_MOST_COMPETITORS], CLASS_COLOURS[1:], strict=False):
         lines.append(ax.axhline(competitor.gain, color=colour, linestyle="--", linewidth=1))
         labels.append(f"best of {literal(features[competitor.position].name, 150)}")
     title = f"Splits of the {len(at_node.rows):,} rows at node {node}"
@@ -64,52 +61,77 @@ def draw_splits(
     return ax
 
 
+def _main_competitor(
+    model: Model, competitors: list[Competitor], node: int, feature: Any
+) -> Competitor | None:
+    """Return the split whose curve is drawn: the named feature's, or the best with a threshold."""
+    with_thresholds = {}
+    for competitor in competitors:
+        if len(competitor.stump.levels) == 0:
+            with_thresholds[model.schema.features[competitor.position].name] = competitor
+    if feature is None:
+        return next(iter(with_thresholds.values()), None)
+    if feature not in with_thresholds:
+        name = quote(feature) + suggestion(feature, with_thresholds)
+        raise ValueError(f"{name} has no threshold that could split node {node}.")
+    return with_thresholds[feature]
+
+
 def draw_pruning(tree: Tree, validation: CrossValidation, ax: Any) -> Any:
     """Draw the cross-validated loss against the number of leaves."""
     curve = pd.DataFrame(validation.results)
     ax = axes_or_new(ax)
-    leaves = curve["n_leaves"]
-    loss = curve["mean_loss"]
-    error = curve["std_error"]
-    meaning = "± 1 standard error"
-    if "paired_error" in curve:  # which a model of format 1 or 2 lacks
-        error = curve["paired_error"]
-        meaning = "± 1 standard error of the difference"
-    ax.fill_between(leaves, loss - error, loss + error, color=BELOW, alpha=0.2, label=meaning, lw=0)
-    ax.plot(leaves, loss, color=BELOW, marker="." * (len(curve) < 40), label="held out")
-    ax.axhline(loss.min(), color="grey", ls=":", label="least loss")
-    size = tree.n_leaves
-    ax.plot(
-        size,
-        loss[leaves == size],
-        "o",
-        color=ABOVE,
-        ms=8,
-        label="chosen: " + count(size, "leaf", "leaves"),
-    )
-    kind = validation.loss_name
-    name = _LOSS_NAMES.get(kind, "mean " + kind.replace("_", " "))
-    if tree.class_counts is not None and kind != "cost":
-        name += ", weighted by class"
-    ax.set(xscale="log", xlabel="leaves", ylabel=name)
+    sizes = curve["n_leaves"]
+    losses = curve["mean_loss"]
+    if "paired_error" in curve:
+        errors = curve["paired_error"]
+        band_label = "± 1 standard error of the difference"
+    else:  # a model of format 1 or 2
+        errors = curve["std_error"]
+        band_label = "± 1 standard error"
+    lows = losses - errors
+    highs = losses + errors
+    ax.fill_between(sizes, lows, highs, color=BELOW, alpha=0.2, label=band_label, lw=0)
+    marker = marker_for(len(curve), too_many=40)
+    ax.plot(sizes, losses, color=BELOW, marker=marker, label="held out")
+    ax.axhline(losses.min(), color="grey", ls=":", label="least loss")
+
+    chosen_loss = losses[sizes == tree.n_leaves]
+    chosen_label = f"chosen: {count(tree.n_leaves, 'leaf', 'leaves')}"
+    ax.plot(tree.n_leaves, chosen_loss, "o", color=ABOVE, ms=8, label=chosen_label)
+
+    ax.set(xscale="log", xlabel="leaves", ylabel=_loss_title(tree, validation.loss_name))
     ax.xaxis.set_major_formatter("{x:,.0f}")
-    if leaves.max() < 100:
-        ax.set_xticks([n for n in (1, 2, 3, 5, 10, 20, 30, 50) if n <= leaves.max()])
+    if sizes.max() < 100:  # a logarithmic axis would have only two ticks
+        ax.set_xticks([size for size in (1, 2, 3, 5, 10, 20, 30, 50) if size <= sizes.max()])
         ax.set_xticks([], minor=True)
     ax.legend(frameon=False, loc="upper center")
     return ax
 
 
+def _loss_title(tree: Tree, loss_name: str) -> str:
+    title = _LOSS_TITLES.get(loss_name, f"mean {loss_name.replace('_', ' ')}")
+    has_class_weights = tree.class_counts is not None
+    if has_class_weights and loss_name != "cost":
+        title += ", weighted by class"
+    return title
+
+
 def draw_importances(model: Model, table: pd.DataFrame, ax: Any) -> Any:
     """Draw the table of `importances()` as bars."""
-    top = table[:_MOST_BARS][::-1]
+    top = table[:_MOST_BARS][::-1]  # matplotlib draws the first bar at the bottom
     ax = axes_or_new(ax)
-    lengths = top.get("permutation_mean", top["impurity"])
-    errors = top.get("permutation_std")
+    if "permutation_mean" in top:
+        lengths = top["permutation_mean"]
+        errors = top["permutation_std"]
+        title = f"{model.leaves.importance_name} when shuffled"
+    else:
+        lengths = top["impurity"]
+        errors = None
+        title = "share of the impurity removed"
     names = [literal(name) for name in top.index]
     ax.barh(range(len(top)), lengths, xerr=errors, tick_label=names, color=BELOW)
-    change = model.leaves.importance_name
-    ax.set_xlabel("share of the impurity removed" if errors is None else f"{change} when shuffled")
+    ax.set_xlabel(title)
     if len(top) < len(table):
         ax.set_title(f"The first {len(top)} of {len(table):,} columns")
     return ax
@@ -120,26 +142,21 @@ def draw_gains(model: Model, table: pd.DataFrame, label: str, is_weighted: bool,
     if table["cum_capture"].isna().any():
         raise ValueError("plot_gains draws shares of the total outcome, so that must be positive.")
     table = table.drop_duplicates("prediction", keep="last")
+    shares = np.append(0.0, table["cum_share"])
+    captures = np.append(0.0, table["cum_capture"])
+
     ax = axes_or_new(ax)
-    is_first = not ax.lines
-    target = model.target
-    shares, captures = (np.append(0.0, table[name]) for name in ("cum_share", "cum_capture"))
-    colour = CLASS_COLOURS[max(len(ax.lines) - 1, 0) % len(CLASS_COLOURS)]
-    ax.plot(
-        shares,
-        captures,
-        color=colour,
-        lw=2,
-        marker="." * (len(table) < 30),
-        label=label,
-    )
-    if is_first:
+    is_first_curve = not ax.lines
+    n_earlier_curves = 0 if is_first_curve else len(ax.lines) - 1  # one line is the diagonal
+    colour = CLASS_COLOURS[n_earlier_curves % len(CLASS_COLOURS)]
+    ax.plot(shares, captures, color=colour, lw=2, marker=marker_for(len(table)), label=label)
+    if is_first_curve:
         ax.plot([0, 1], [0, 1], ":", color="grey", label="at random")
-    subject = literal(model.leaves.outcome_name)
-    unit = "exposure" if target.is_rate else "weight" if is_weighted else "rows"
+
+    unit = share_unit(model.target, is_weighted)
     ax.set(xlabel=f"share of the {unit}, highest prediction first", xlim=(0, 1))
-    ax.set(ylabel=f"share of {subject} captured")
-    for axis in ax.xaxis, ax.yaxis:
-        axis.set_major_formatter("{x:.0%}")
+    ax.set(ylabel=f"share of {literal(model.leaves.outcome_name)} captured")
+    ax.xaxis.set_major_formatter("{x:.0%}")
+    ax.yaxis.set_major_formatter("{x:.0%}")
     ax.legend(frameon=False, loc="lower right")
     return ax

@@ -1,4 +1,7 @@
-"""Drawing a table of partial dependence."""
+"""Drawing a table of partial dependence.
+
+The table's first column, or its first two, hold the features' values.
+"""
 
 from typing import Any
 
@@ -8,92 +11,124 @@ import pandas as pd
 from treejit.data import Feature
 from treejit.data.cells import TIME_KINDS
 from treejit.data.messages import plain
-from treejit.display.axes import answer_name, axes_or_new, label_axis, literal
+from treejit.display.axes import axes_or_new, label_axis, literal, marker_for, prediction_title
 from treejit.display.canvas import BELOW
 from treejit.model import Model, words
 
 _MOST_TICKS = 25
-_SPREAD = "middle 80% of the rows"
+_SPREAD_LABEL = "middle 80% of the rows"
 
 
 def draw_dependence(model: Model, features: list[Feature], table: pd.DataFrame, ax: Any) -> Any:
-    """A line, bars or a map, whichever suits the features."""
+    """Draw partial dependence as a line, bars or a map, whichever suits the features."""
     ax = axes_or_new(ax)
-    name = f"mean {answer_name(model)}"
+    title = f"mean {prediction_title(model)}"
     if len(features) == 2:
-        _draw_map(ax, table, name)
+        _draw_map(ax, table, title)
         return ax
-    is_discrete = features[0].levels or features[0].kind in ("bool", "empty")
-    (_draw_bars if is_discrete else _draw_line)(ax, features[0], table)
-    ax.set_ylabel(name)
+    feature = features[0]
+    if feature.levels or feature.kind in ("bool", "empty"):
+        _draw_bars(ax, feature, table)
+    else:
+        _draw_line(ax, feature, table)
+    ax.set_ylabel(title)
     ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
     return ax
 
 
-def _texts(values: Any) -> list[str]:
-    texts = ["missing" if pd.isna(x) else words.cell(plain(x)) for x in values]
+def _tick_labels(values: pd.Series) -> list[str]:
+    """Return a feature's values as text. Times are cut to days, if days tell most of them apart."""
+    texts = ["missing" if pd.isna(value) else words.cell(plain(value)) for value in values]
     if values.dtype.kind != "M":
         return [literal(text, 110) for text in texts]
-    days = [text[:10] for text in texts]
-    return days if len(set(days)) > len(days) / 2 else [text[:19] for text in texts]
+    days = [text[: len("2000-01-01")] for text in texts]
+    if len(set(days)) > len(days) / 2:
+        return days
+    return [text[: len("2000-01-01 00:00:00")] for text in texts]
 
 
-def _set_ticks(axis: Any, places: Any, texts: list[str]) -> None:
-    kept = slice(None, None, -(len(texts) // _MOST_TICKS + 1))  # the last may be "missing"
-    is_crowded = axis.axis_name == "x" and sum(len(text) + 2 for text in texts[kept]) > 60
+def _set_ticks(axis: Any, places: Any, values: pd.Series) -> None:
+    """Label some of the places along an axis with their values."""
+    labels = _tick_labels(values)
+    stride = len(labels) // _MOST_TICKS + 1
+    first = (len(labels) - 1) % stride  # so as to keep the last, which may be "missing"
+    labels = labels[first::stride]
+    is_crowded = axis.axis_name == "x" and sum(len(label) + 2 for label in labels) > 60
     tilt = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
-    axis.set_ticks(places[kept][::-1], texts[kept][::-1], **tilt)
+    axis.set_ticks(places[first::stride], labels, **tilt)
 
 
 def _draw_whiskers(ax: Any, places: Any, table: pd.DataFrame) -> None:
-    ends = table["prediction_low"], table["prediction_high"]
-    ax.vlines(places, *ends, color="#444444", linewidth=1.2, label=_SPREAD)
+    lows = table["prediction_low"]
+    highs = table["prediction_high"]
+    ax.vlines(places, lows, highs, color="#444444", linewidth=1.2, label=_SPREAD_LABEL)
 
 
 def _draw_bars(ax: Any, feature: Feature, table: pd.DataFrame) -> None:
+    """Draw a bar for each level. The bar for missing values is grey, and stands apart."""
     if feature.kind == "category":  # whose levels have no order of their own
         order = np.lexsort([-table["prediction"], table.iloc[:, 0].isna()])
         table = table.iloc[order]
-    is_missing = table.iloc[:, 0].isna().to_numpy()
-    places = np.arange(len(table)) + 0.6 * is_missing
-    ax.bar(places, table["prediction"], color=np.where(is_missing, "#aaaaaa", BELOW).tolist())
+    levels = table.iloc[:, 0]
+    is_missing = levels.isna().to_numpy()
+    places = np.arange(len(table)) + np.where(is_missing, 0.6, 0.0)
+    colours = np.where(is_missing, "#aaaaaa", BELOW).tolist()
+    ax.bar(places, table["prediction"], color=colours)
     _draw_whiskers(ax, places, table)
-    _set_ticks(ax.xaxis, places, _texts(table.iloc[:, 0]))
+    _set_ticks(ax.xaxis, places, levels)
     ax.set_xlabel(literal(feature.name))
 
 
 def _draw_line(ax: Any, feature: Feature, table: pd.DataFrame) -> None:
+    """Draw the mean prediction along a feature, in a band for the rows' spread."""
     values = feature.read(table.iloc[:, 0], [])
-    line = table[np.isfinite(values)]
-    gap = table[np.isnan(values)]
-    places = values[np.isfinite(values)]
-    ax.plot(
-        places, line["prediction"], color=BELOW, lw=2, marker="." * (len(line) < 30), label="mean"
-    )
-    ends = line["prediction_low"], line["prediction_high"]
-    ax.fill_between(places, *ends, color=BELOW, alpha=0.2, lw=0, label=_SPREAD)
+    is_finite = np.isfinite(values)
+    places = values[is_finite]
+    line = table[is_finite]
+    marker = marker_for(len(line))
+    ax.plot(places, line["prediction"], color=BELOW, lw=2, marker=marker, label="mean")
+    lows = line["prediction_low"]
+    highs = line["prediction_high"]
+    ax.fill_between(places, lows, highs, color=BELOW, alpha=0.2, lw=0, label=_SPREAD_LABEL)
     label_axis(ax.xaxis, feature)
-    if len(gap):
-        if feature.kind in TIME_KINDS:  # a long label at the end would run into "missing"
-            low, high = ax.get_xlim()
-            for place, text in zip(ax.get_xticks(), ax.get_xticklabels(), strict=True):
-                text.set_horizontalalignment(
-                    "right" if high - place < (high - low) / 15 else "center"
-                )
-        apart = ax.inset_axes([1.02, 0, 0.1, 1], sharey=ax)
-        apart.plot(0, gap["prediction"].iloc[0], "o", color=BELOW, zorder=3)
-        _draw_whiskers(apart, [0], gap)
-        apart.set_xticks([0], ["missing"])
-        apart.tick_params(left=False, labelleft=False)
+
+    missing = table[np.isnan(values)]
+    if len(missing):
+        if feature.kind in TIME_KINDS:
+            _pull_in_last_label(ax)
+        _draw_missing(ax, missing)
 
 
-def _draw_map(ax: Any, table: pd.DataFrame, name: str) -> None:
-    """Each value has a cell of the same size, so the axes of numbers go by quantile."""
-    across, down = (table.iloc[:, i].drop_duplicates() for i in range(2))
-    cells = ax.pcolormesh(table["prediction"].to_numpy().reshape(len(across), len(down)).T)
-    ax.figure.colorbar(cells, ax=ax, label=name)
-    for axis, values, rule in (ax.xaxis, across, ax.axvline), (ax.yaxis, down, ax.axhline):
-        _set_ticks(axis, np.arange(len(values)) + 0.5, _texts(values))
-        axis.set_label_text(literal(values.name))
-        if values.isna().any():
-            rule(len(values) - 1, color="white", linewidth=4)
+def _pull_in_last_label(ax: Any) -> None:
+    """Keep a long tick label at the right end from running into the word "missing"."""
+    low, high = ax.get_xlim()
+    for place, label in zip(ax.get_xticks(), ax.get_xticklabels(), strict=True):
+        is_at_end = high - place < (high - low) / 15
+        label.set_horizontalalignment("right" if is_at_end else "center")
+
+
+def _draw_missing(ax: Any, missing: pd.DataFrame) -> None:
+    """Draw the prediction for a missing value, in a narrow panel to the right of the line."""
+    panel = ax.inset_axes([1.02, 0, 0.1, 1], sharey=ax)
+    panel.plot(0, missing["prediction"].iloc[0], "o", color=BELOW, zorder=3)
+    _draw_whiskers(panel, [0], missing)
+    panel.set_xticks([0], ["missing"])
+    panel.tick_params(left=False, labelleft=False)
+
+
+def _draw_map(ax: Any, table: pd.DataFrame, title: str) -> None:
+    """Draw a cell for each pair of values. All are of one size, so numbers go by quantile."""
+    x_values = table.iloc[:, 0].drop_duplicates()
+    y_values = table.iloc[:, 1].drop_duplicates()
+    predictions = table["prediction"].to_numpy().reshape(len(x_values), len(y_values))
+    cells = ax.pcolormesh(predictions.T)
+    ax.figure.colorbar(cells, ax=ax, label=title)
+    _label_map_axis(ax.xaxis, x_values, ax.axvline)
+    _label_map_axis(ax.yaxis, y_values, ax.axhline)
+
+
+def _label_map_axis(axis: Any, values: pd.Series, draw_divider: Any) -> None:
+    _set_ticks(axis, np.arange(len(values)) + 0.5, values)
+    axis.set_label_text(literal(values.name))
+    if values.isna().any():  # the last cells are for missing values, and stand apart
+        draw_divider(len(values) - 1, color="white", linewidth=4)

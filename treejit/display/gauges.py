@@ -1,6 +1,10 @@
-"""Drawing a node's prediction along an axis that all nodes share, across or upright."""
+"""Gauges, which draw each node's value along an axis that all the nodes share.
+
+A *place* is a share of the way along that axis, from 0 to 1.
+"""
 
 import math
+from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any
 
@@ -13,88 +17,108 @@ from treejit.model import words
 
 
 def class_colours(shares: Floats) -> dict[int, str]:
-    """Colours for the commonest classes, which are the same in every picture of a model."""
-    commonest = np.sort(np.argsort(-shares, kind="stable")[: len(CLASS_COLOURS)])
-    return dict(zip(commonest.tolist(), CLASS_COLOURS, strict=False))
+    """Return colours for the commonest classes, by code, given each class's share."""
+    commonest = np.argsort(-shares, kind="stable")[: len(CLASS_COLOURS)]
+    return dict(zip(sorted(commonest.tolist()), CLASS_COLOURS, strict=False))
 
 
-class Gauge:
-    """The rate of one class, as a bar against the overall rate."""
+def scene_colours(scene: Scene) -> dict[int, str]:
+    """Return the classes' colours by the tree's root, so that all its pictures agree."""
+    return class_colours(scene.model.tree.value_at([0])[0, 0])
+
+
+class Gauge(ABC):
+    """A way to draw the values of a scene's nodes, with its axis and its legend."""
 
     def __init__(self, scene: Scene) -> None:
         self.scene = scene
-        self.tree = scene.model.tree
-        self.target = scene.model.target
-        self.overall = float(self._amounts([0])[0])
+        #: The value at the tree's root.
+        self.overall = float(self._values([0])[0])
         self.low, self.high = self._limits()
 
-    def _amounts(self, nodes: Any) -> Floats:
-        """The rate or mean that is drawn at each of some nodes."""
-        scene = self.scene
-        amounts = self.tree.value_of(np.array(nodes, np.int64), scene.event or 0, scene.is_observed)
-        return np.nan_to_num(amounts)
-
+    @abstractmethod
     def _limits(self) -> tuple[float, float]:
-        highest = max(self._amounts([0, *self.scene.nodes]).max(), 1e-6)
-        step = 10.0 ** math.floor(math.log10(highest))
-        return 0.0, min(math.ceil(highest / step) * step, 1.0)
+        """Return the values at the two ends of the axis."""
+
+    @abstractmethod
+    def draw(self, node: int, track: Track) -> None:
+        """Draw a node's value."""
+
+    def _values(self, nodes: Any) -> Floats:
+        return np.nan_to_num(self.scene.common_values_at(nodes))
+
+    def _colour_of(self, value: float) -> str:
+        return ABOVE if value > self.overall else BELOW
 
     def place(self, value: float) -> float:
-        """How far along the axis a value lies."""
-        return (value / 2 - self.low / 2) / (self.high / 2 - self.low / 2 or 1.0)
+        """Return how far along the axis a value lies."""
+        half_range = self.high / 2 - self.low / 2  # the difference of halves cannot overflow
+        return (value / 2 - self.low / 2) / (half_range or 1.0)
 
     @property
     def marks(self) -> list[tuple[float, str]]:
         """The places and labels of the axis' ends."""
-        return [(0.0, self.scene.amount(self.low)), (1.0, self.scene.amount(self.high))]
+        return [(0.0, self.scene.format(self.low)), (1.0, self.scene.format(self.high))]
 
     @property
     def reference(self) -> float | None:
-        """The place of the overall rate or mean."""
+        """The place of the dashed line at the overall value, if there is such a line."""
         return self.place(self.overall)
 
     @property
     def legend(self) -> list[tuple[str, str]]:
-        """Colours, or "" for none, and what they mean."""
-        return [self._title(self.scene.model.leaves.legend), *self._sides()]
+        """The legend's entries: a colour, or "" for none, and what that means."""
+        overall = self.scene.format(self.overall)
+        return [
+            ("", self._legend_title),
+            (BELOW, "below"),
+            (ABOVE, f"above the overall {overall} (dashed)"),
+        ]
 
-    def _title(self, subject: str) -> tuple[str, str]:
-        text = f"{self.scene.basis} {subject}:".lstrip()
-        return "", text[0].upper() + text[1:]
-
-    def _sides(self) -> list[tuple[str, str]]:
-        overall = self.scene.amount(self.overall)
-        return [(BELOW, "below"), (ABOVE, f"above the overall {overall} (dashed)")]
-
-    def draw(self, node: int, track: Track) -> None:
-        """Draw a node's prediction."""
-        (rate,) = self._amounts([node])
-        track.fill(0.0, 1.0, "faint")
-        track.fill(0.0, self.place(rate), ABOVE if rate > self.overall else BELOW)
+    @property
+    def _legend_title(self) -> str:
+        text = f"{self.scene.value_qualifier} {self.scene.model.leaves.legend}:".lstrip()
+        return text[0].upper() + text[1:]
 
 
-class MeanGauge(Gauge):
-    """A mean or median, and its spread to each side; or a rate and its interval."""
-
-    def _ends(self, nodes: Any) -> tuple[Any, Any]:
-        return self.scene.model.leaves.whiskers(nodes, self._amounts(nodes))
+class BarGauge(Gauge):
+    """A bar for the share of one class."""
 
     def _limits(self) -> tuple[float, float]:
-        lows, highs = self._ends(self.scene.ends)
+        """Return 0, and the highest share rounded up to one significant digit."""
+        highest = max(self._values([0, *self.scene.nodes]).max(), 1e-6)
+        step = 10.0 ** math.floor(math.log10(highest))
+        return 0.0, min(math.ceil(highest / step) * step, 1.0)
+
+    def draw(self, node: int, track: Track) -> None:
+        (share,) = self._values([node])
+        track.fill(0.0, 1.0, "faint")
+        track.fill(0.0, self.place(share), self._colour_of(share))
+
+
+class IntervalGauge(Gauge):
+    """A dot for a number, with whiskers for its spread or its interval."""
+
+    def _whiskers(self, nodes: Any) -> tuple[Floats, Floats]:
+        return self.scene.model.leaves.whiskers(nodes, self._values(nodes))
+
+    def _limits(self) -> tuple[float, float]:
+        lows, highs = self._whiskers(self.scene.ends)
         return min(*lows, self.overall), max(*highs, self.overall)
 
     def draw(self, node: int, track: Track) -> None:
-        (mean,) = self._amounts([node])
-        (low,), (high,) = self._ends([node])
-        colour = ABOVE if mean > self.overall else BELOW
-        size = min(track.thickness, 10)
-        track.fill(0.0, 1.0, "faint", 1)
-        track.fill(self.place(low), self.place(high), colour, size / 4)
-        track.fill(self.place(mean), self.place(mean), colour, size, pad=size / 2)
+        (value,) = self._values([node])
+        lows, highs = self._whiskers([node])
+        colour = self._colour_of(value)
+        dot_size = min(track.thickness, 10)
+        dot_place = self.place(value)
+        track.fill(0.0, 1.0, "faint", thickness=1)
+        track.fill(self.place(lows[0]), self.place(highs[0]), colour, thickness=dot_size / 4)
+        track.fill(dot_place, dot_place, colour, thickness=dot_size, pad=dot_size / 2)
 
 
-class ClassGauge(Gauge):
-    """Stacked shares of any number of classes."""
+class StackGauge(Gauge):
+    """Stacked bars for the shares of any number of classes."""
 
     reference = None
 
@@ -103,31 +127,38 @@ class ClassGauge(Gauge):
 
     @cached_property
     def _colours(self) -> dict[int, str]:
-        return class_colours(self.tree.value_at([0])[0, 0])
+        return scene_colours(self.scene)
 
     @property
     def legend(self) -> list[tuple[str, str]]:
-        colours = self._colours.items()
-        named = [(colour, words.label(self.target.labels[k])) for k, colour in colours]
-        others = [("muted", "another class, predicted"), ("line", "the rest")]
-        title = [self._title(self.scene.model.leaves.legend)] * bool(self.scene.basis)
-        return title + named + others * (len(named) < self.target.n_classes)
+        target = self.scene.model.target
+        entries = []
+        if self.scene.value_qualifier:
+            entries.append(("", self._legend_title))
+        for code, colour in self._colours.items():
+            entries.append((colour, words.label(target.labels[code])))
+        if len(self._colours) < target.n_classes:
+            entries.append(("muted", "another class, predicted"))
+            entries.append(("line", "the rest"))
+        return entries
 
     def draw(self, node: int, track: Track) -> None:
         shares = np.nan_to_num(self.scene.values_at([node])[0])
-        done = 0.0
         colours = dict(self._colours)
-        colours.setdefault(self.scene.predicted(node), "muted")
-        for k, colour in colours.items():
-            if shares[k]:
-                track.fill(done, done := done + shares[k], colour)
-        if done < 0.999:
-            track.fill(done, 1.0, "line")
+        predicted_class = self.scene.shown_column(node)
+        colours.setdefault(predicted_class, "muted")
+        filled = 0.0
+        for code, colour in colours.items():
+            if shares[code]:
+                track.fill(filled, filled + shares[code], colour)
+                filled += shares[code]
+        if filled < 0.999:  # the classes without a colour
+            track.fill(filled, 1.0, "line")
 
 
-_GAUGES = {"bar": Gauge, "interval": MeanGauge, "stack": ClassGauge}
+_GAUGES: dict[str, type[Gauge]] = {"bar": BarGauge, "interval": IntervalGauge, "stack": StackGauge}
 
 
 def gauge_for(scene: Scene) -> Gauge:
-    """The gauge that a scene's leaves ask for."""
+    """Return the gauge that a scene's leaves ask for."""
     return _GAUGES[scene.model.leaves.gauge](scene)

@@ -1,37 +1,46 @@
-"""The layout with one entry for each node. Each entry is drawn alone, so a page can fold them.
+"""The layout of a picture with one entry for each node.
 
-A condition wraps onto as many lines as it needs. Where the columns of figures would leave it too
-little room, as on a phone, all but the prediction move to a line under it.
+Each entry is drawn alone, so a page can fold the entries. A condition wraps onto as many lines as
+it needs. Where the columns of figures would leave the condition too little room, as on a phone, the
+outline is *stacked*: all figures but the prediction move to a line under the condition.
+
+From left to right the columns are these. Those in brackets are not in every outline.
+
+    condition, rows, [bar of rows], [caption], value, gauge, [adjusted value], [held out], node id
+
+Figures are aligned to the right, so a column's place is its `stop`. All lengths are in pixels.
 """
 
-from treejit.data.messages import count
-from treejit.display.canvas import MARGIN, Area, Canvas, Span, Track
+from treejit.display.canvas import MARGIN, Area, Canvas, Span, Track, is_bold, wrap_span
 from treejit.display.gauges import Gauge
 from treejit.display.scene import Scene
-from treejit.display.typography import LINE_HEIGHT, shorten, width_of, wrap
+from treejit.display.typography import LINE_HEIGHT, shorten, width_of
 from treejit.model import words
 
 ROW_HEIGHT = 20
 _WIDE_GAUGE = 118
 _NARROW_GAUGE = 52
-_SHARE_WIDTH = 56
-# for the conditions and their indents
-_AMPLE_ROOM = 280
-_LEAST_ROOM = 145
+_HELD_OUT_SHARE_WIDTH = 56
+_AMPLE_ROOM = 280  # with less for the conditions and their indents, the gauge is narrow
+_LEAST_ROOM = 145  # with less, the outline is stacked
 _MOST_LINES = 12
 
 
 class Outline:
-    """The columns of a scene's entries: condition, rows, prediction, gauge and node id."""
+    """The layout with an indented entry for each node, and columns of figures beside it."""
 
-    text_stop: float  # where the conditions must end
+    #: Where the conditions must end.
+    text_stop: float
 
     def __init__(self, scene: Scene, gauge: Gauge) -> None:
         self.scene = scene
         self.gauge = gauge
         self.tree = scene.model.tree
         self.width = scene.width
-        self.title = scene.basis.split(" ")[0] or scene.model.leaves.value_heading
+        self.value_title = scene.value_qualifier.split(" ")[0] or scene.model.leaves.value_heading
+        #: Where each node lies, once it is drawn.
+        self.areas: dict[int, Area] = {}
+
         self._measure_columns()
         self._place_columns(_WIDE_GAUGE)
         if self.text_stop - MARGIN < _AMPLE_ROOM:
@@ -39,177 +48,226 @@ class Outline:
         self.is_stacked = self.text_stop - MARGIN < _LEAST_ROOM
         if self.is_stacked:
             self._place_gauge(self.width - MARGIN, _NARROW_GAUGE)
-            self.text_stop = self.label_stop
-        most_indent = 0.36 * (self.text_stop - MARGIN)
-        self.indent = min(14, most_indent / max(*map(scene.depth, scene.ends), 1))
-        self.areas: dict[int, Area] = {}  # of the nodes, once they are drawn
-        #: For each node, the depths of the guide lines that pass it on their way to a later node.
-        self.guides: dict[int, list[int]] = {scene.root: []}
-        for node in sorted(scene.opened):
-            first, second = scene.children(node)
-            self.guides[first] = [*self.guides[node], scene.depth(node)]
-            self.guides[second] = self.guides[node]
+            self.text_stop = self.caption_stop
+
+        deepest = max(scene.depth(node) for node in scene.ends)
+        room_for_indents = 0.36 * (self.text_stop - MARGIN)
+        self.indent = min(14, room_for_indents / max(deepest, 1))
+        self.guides = _guides(scene)
 
     def _measure_columns(self) -> None:
-        """Find the width of each column of figures. It is 0 if the scene has no such column."""
+        """Find the width of each column of figures, which is 0 if the scene has no such column."""
         scene = self.scene
-        labels, amounts = zip(*map(scene.outcome, scene.nodes), strict=True)
-        self.label_width = min(max(width_of(label, True) for label in labels), 90)
-        self.amount_width = max(width_of(text, True) for text in (*amounts, self.title))
-        self.adjusted_width = self.tested_width = 0.0
-        if adjusted := [text for text in map(scene.adjusted, scene.nodes) if text]:
-            self.adjusted_width = max(map(width_of, (*adjusted, scene.adjusted_title))) + 10
+        captions = [scene.caption(node) for node in scene.nodes]
+        self.caption_width = min(_widest(captions, bold=True), 90)
+
+        values = [scene.value_text(node) for node in scene.nodes]
+        self.value_width = _widest([*values, self.value_title], bold=True)
+
+        self.adjusted_width = 0.0
+        adjusted_values = [scene.adjusted_text(node) for node in scene.nodes]
+        if any(adjusted_values):
+            self.adjusted_width = _widest([*adjusted_values, scene.adjusted_title], bold=False) + 10
+
+        self.held_out_width = 0.0
         if scene.held_out is not None:
-            widths = (width_of(scene.tested(node)[1], True) for node in scene.nodes)
-            self.tested_width = max(52.0, *widths) + 8
+            held_out_values = [value for _, value in map(scene.tested, scene.nodes)]
+            self.held_out_width = max(52.0, _widest(held_out_values, bold=True)) + 8
 
     def _place_columns(self, gauge_width: float) -> None:
-        """Find where each column ends, from the right."""
+        """Find where each column ends, working from the right."""
         id_width = max(width_of(str(max(self.scene.nodes))), 28)
-        self.tested_stop = self.adjusted_stop = self.width - MARGIN - id_width - 12
-        if self.tested_width:
-            self.adjusted_stop -= self.tested_width + _SHARE_WIDTH
+        self.held_out_stop = self.width - MARGIN - id_width - 12
+        self.held_out_share_stop = self.held_out_stop - self.held_out_width
+        self.adjusted_stop = self.held_out_stop
+        if self.held_out_width:
+            self.adjusted_stop -= self.held_out_width + _HELD_OUT_SHARE_WIDTH
         self._place_gauge(self.adjusted_stop - self.adjusted_width, gauge_width)
-        self.bar_width = 22 if gauge_width == _WIDE_GAUGE else 0  # for the share of the rows
-        self.rows_stop = self.label_stop - self.label_width - self.bar_width - 10
-        rows_width = width_of(f"! {self.tree.n_rows[self.scene.root]:,}", True)
+        self.bar_width = 22 if gauge_width == _WIDE_GAUGE else 0
+        self.rows_stop = self.caption_stop - self.caption_width - self.bar_width - 10
+        rows_width = width_of(f"! {self.tree.n_rows[self.scene.root]:,}", bold=True)
         self.text_stop = self.rows_stop - rows_width - 4
 
     def _place_gauge(self, stop: float, width: float) -> None:
+        """Place the gauge, and the value and caption to its left."""
         self.gauge_stop = stop
         self.gauge_start = stop - width
-        self.amount_stop = self.gauge_start - 12
-        self.label_stop = self.amount_stop - self.amount_width - 6
+        self.value_stop = self.gauge_start - 12
+        self.caption_stop = self.value_stop - self.value_width - 6
+
+    def text_start(self, node: int) -> float:
+        """Return where a node's condition begins."""
+        return MARGIN + self.indent * self.scene.depth(node)
 
     def draw(self, canvas: Canvas, y: float) -> float:
-        """Draw from `y` down, and return where it ends."""
+        """Draw the titles and all entries from `y` down, and return their bottom."""
         y = self.draw_titles(canvas, y)
         for node in self.scene.nodes:
             y = self.draw_entry(canvas, node, y)
         return y
 
     def draw_titles(self, canvas: Canvas, top: float) -> float:
-        """Draw the line of column titles, and return where it ends."""
+        """Draw the line of column titles, and return its bottom."""
         y = top + 6
-        ((_, low), (_, high)) = self.gauge.marks
-        titles = [(self.amount_stop, self.title)]
+        titles = [(self.value_stop, self.value_title)]
         if not self.is_stacked:
-            titles += [(self.rows_stop, "rows"), (self.width - MARGIN, "node")]
+            titles.append((self.rows_stop, "rows"))
+            titles.append((self.width - MARGIN, "node"))
             if self.adjusted_width:
-                titles += [(self.adjusted_stop, self.scene.adjusted_title)]
-            if self.tested_width:
-                titles += [(self.tested_stop - self.tested_width, self.scene.given.title)]
-                titles += [(self.tested_stop, "outcome")]
+                titles.append((self.adjusted_stop, self.scene.adjusted_title))
+            if self.held_out_width:
+                titles.append((self.held_out_share_stop, self.scene.given.title))
+                titles.append((self.held_out_stop, "outcome"))
+
+        low_label, high_label = (label for _, label in self.gauge.marks)
         gauge_width = self.gauge_stop - self.gauge_start
-        if width_of(f"{low} {high}") < gauge_width:
-            canvas.text(self.gauge_start, y, (low, "muted"))
-        if width_of(high) < gauge_width + 8:
-            titles += [(self.gauge_stop, high)]
-        for x, title in titles:
-            canvas.text(x, y, (title, "muted"), anchor="end")
+        if width_of(f"{low_label} {high_label}") < gauge_width:
+            canvas.text(self.gauge_start, y, (low_label, "muted"))
+        if width_of(high_label) < gauge_width + 8:
+            titles.append((self.gauge_stop, high_label))
+
+        for stop, title in titles:
+            canvas.text(stop, y, (title, "muted"), anchor="end")
         return y + 10
 
-    def text_start(self, node: int) -> float:
-        """Where a node's condition begins."""
-        return MARGIN + self.indent * self.scene.depth(node)
-
     def draw_entry(self, canvas: Canvas, node: int, top: float) -> float:
-        """Draw one node, and return where it ends."""
+        """Draw one node's entry, and return its bottom."""
         scene = self.scene
         y = top + ROW_HEIGHT / 2
-        is_end = node not in self.scene.opened
-        style = "ink b" if is_end else "ink" if node in scene.path else "muted"
+        style = self._style(node)
         lines = self._lines(node, style)
         height = ROW_HEIGHT + (len(lines) - 1) * LINE_HEIGHT
-        self.areas[node] = MARGIN - 6, top, self.width - 2 * MARGIN + 12, height
+        self.areas[node] = (MARGIN - 6, top, self.width - 2 * MARGIN + 12, height)
         if node in scene.path:
             canvas.box(*self.areas[node], "glow")
-        self._draw_guides(canvas, node, top, height)
+        if node != scene.root:
+            self._draw_guides(canvas, node, top, height)
         for i, spans in enumerate(lines):
             canvas.text(self.text_start(node), y + i * LINE_HEIGHT, *spans)
-        canvas.text(self.amount_stop, y, (scene.outcome(node)[1], style), anchor="end")
+        canvas.text(self.value_stop, y, (scene.value_text(node), style), anchor="end")
         if not self.is_stacked:
             self._draw_figures(canvas, node, y, style)
-        track = Track(canvas, self.gauge_start, self.gauge_stop, y, 12 if is_end else 4)
+        self._draw_gauge(canvas, node, top)
+        return top + height
+
+    def _style(self, node: int) -> str:
+        if self.scene.is_end(node):
+            return "ink b"
+        return "ink" if node in self.scene.path else "muted"
+
+    def _draw_gauge(self, canvas: Canvas, node: int, top: float) -> None:
+        thickness = 12 if self.scene.is_end(node) else 4
+        track = Track(canvas, self.gauge_start, self.gauge_stop, top + ROW_HEIGHT / 2, thickness)
         self.gauge.draw(node, track)
         if self.gauge.reference is not None:
             x = track.at(self.gauge.reference)
             canvas.stroke(f"M{x:.1f} {top + 2:.0f}v{ROW_HEIGHT - 4}", "muted", dashed=True)
-        return top + height
 
     def _draw_figures(self, canvas: Canvas, node: int, y: float, style: str) -> None:
+        """Draw the columns that a stacked outline lacks."""
         scene = self.scene
         rows = f"{self.tree.n_rows[node]:,}"
-        span = ("! " + rows, "warn b") if scene.is_tiny(node) else (rows, style)
-        canvas.text(self.rows_stop, y, span, anchor="end")
+        rows_span = (f"! {rows}", "warn b") if scene.is_tiny(node) else (rows, style)
+        canvas.text(self.rows_stop, y, rows_span, anchor="end")
         if self.bar_width:
             length = max(self.bar_width * scene.share(node), 0.7)
             canvas.box(self.rows_stop + 4, y - 3, length, 6, "line")
-        label = shorten(scene.outcome(node)[0], self.label_width, True)
-        canvas.text(self.label_stop, y, (label, style), anchor="end")
-        if adjusted := scene.adjusted(node):
+        caption = shorten(scene.caption(node), self.caption_width, bold=True)
+        canvas.text(self.caption_stop, y, (caption, style), anchor="end")
+        adjusted = scene.adjusted_text(node)
+        if adjusted:
             canvas.text(self.adjusted_stop, y, (adjusted, style.removesuffix(" b")), anchor="end")
-        if self.tested_width:
-            share, tested = scene.tested(node)
-            canvas.text(self.tested_stop - self.tested_width, y, (share, "muted"), anchor="end")
-            canvas.text(self.tested_stop, y, (tested, style), anchor="end")
+        if self.held_out_width:
+            share, value = scene.tested(node)
+            canvas.text(self.held_out_share_stop, y, (share, "muted"), anchor="end")
+            canvas.text(self.held_out_stop, y, (value, style), anchor="end")
         canvas.text(self.width - MARGIN, y, (str(node), "muted"), anchor="end")
 
     def _draw_guides(self, canvas: Canvas, node: int, top: float, height: float) -> None:
-        if node != self.scene.root:
-            xs = (MARGIN + self.indent * depth + 3.5 for depth in self.guides[node])
-            path = "".join(f"M{x:.0f} {top:.0f}v{height:.0f}" for x in xs)
-            x = self.text_start(node) - self.indent + 3.5
-            path += f"M{x:.0f} {top:.0f}v{ROW_HEIGHT // 2}h{max(self.indent - 6, 2):.0f}"
-            canvas.stroke(path)
+        """Draw the lines that pass an entry, and the elbow that leads into the entry."""
+        path = ""
+        for depth in self.guides[node]:
+            x = MARGIN + self.indent * depth + 3.5
+            path += f"M{x:.0f} {top:.0f}v{height:.0f}"
+        elbow_x = self.text_start(node) - self.indent + 3.5
+        path += f"M{elbow_x:.0f} {top:.0f}v{ROW_HEIGHT // 2}h{max(self.indent - 6, 2):.0f}"
+        canvas.stroke(path)
 
     def _lines(self, node: int, style: str) -> list[list[Span]]:
-        """A node's condition and remarks, and when stacked its figures."""
+        """Return the lines of a node's condition and notes, and when stacked of its figures."""
         start = self.text_start(node)
         room = self.text_stop - start
-        lines = _flowed([(self.scene.condition(node, room), style), *self._remarks(node)], room)
+        condition = (self.scene.condition(node, room), style)
+        lines = _flowed([condition, *self._notes(node)], room)
         if self.is_stacked:
             lines += _flowed(self._figures_in_words(node, style), self.width - MARGIN - start)
         return lines
 
-    def _remarks(self, node: int) -> list[Span]:
+    def _notes(self, node: int) -> list[Span]:
+        """Return what follows a node's condition. That condition is of the parent's split."""
         scene = self.scene
         parent = int(self.tree.parent[node])
-        remarks = list[Span]()
-        if node != scene.root and node in scene.path:
-            remarks.append((f"row: {scene.path[parent]}", "path b"))
-        if node not in scene.opened:
-            remarks.append((scene.blend(node), "path"))
-        if node != scene.root and (badge := scene.badges.get(parent)):
-            remarks.append((badge.text.split(",")[0], "mark" if badge.share >= 0.5 else "warn"))
-        if node != scene.root and self.tree.is_by_hand(parent):
-            remarks.append((words.BY_HAND, "mark"))
-        if folded := scene.folded(node):
-            remarks.append((f"+ {', '.join(folded)}", "muted"))
-        return remarks
+        has_condition = node != scene.root
+        notes = []
+        if has_condition and node in scene.path:
+            notes.append((f"row: {scene.path[parent]}", "path b"))
+        if scene.is_end(node):
+            notes.append((scene.blend_text(node), "path"))
+        if has_condition and parent in scene.badges:
+            badge = scene.badges[parent]
+            notes.append((badge.text.split(",")[0], "warn" if badge.is_warning else "mark"))
+        if has_condition and self.tree.is_by_hand(parent):
+            notes.append((words.BY_HAND, "mark"))
+        if scene.is_folded(node):
+            notes.append((f"+ {', '.join(scene.subtree_texts(node))}", "muted"))
+        return notes
 
     def _figures_in_words(self, node: int, style: str) -> list[Span]:
+        """Return the figures of a stacked entry, with the words that column titles would give."""
         scene = self.scene
-        rows = count(int(self.tree.n_rows[node]), "row")
-        spans = [(scene.outcome(node)[0], style), (f"#{node}", "muted")]
-        spans.append(("! " + rows, "warn b") if scene.is_tiny(node) else (rows, "muted"))
-        if adjusted := scene.adjusted(node):
+        spans = [(scene.caption(node), style), (f"#{node}", "muted")]
+        if scene.is_tiny(node):
+            spans.append((f"! {scene.rows_text(node)}", "warn b"))
+        else:
+            spans.append((scene.rows_text(node), "muted"))
+        adjusted = scene.adjusted_text(node)
+        if adjusted:
             spans.append((f"{adjusted} {scene.adjusted_title}", "muted"))
         if scene.held_out is not None:
-            share, tested = scene.tested(node)
-            spans.append((f"{scene.given.title}: {tested} in {share} of {scene.unit}", "muted"))
+            share, value = scene.tested(node)
+            spans.append((f"{scene.given.title}: {value} in {share} of {scene.unit}", "muted"))
         return spans
 
 
+def _widest(texts: list[str], bold: bool) -> float:
+    return max(width_of(text, bold) for text in texts)
+
+
+def _guides(scene: Scene) -> dict[int, list[int]]:
+    """Return for each node the depths of the lines that pass it on their way to a later node."""
+    guides: dict[int, list[int]] = {scene.root: []}
+    for node in sorted(scene.opened):
+        left_child, right_child = scene.children(node)
+        guides[left_child] = [*guides[node], scene.depth(node)]
+        guides[right_child] = guides[node]
+    return guides
+
+
 def _flowed(spans: list[Span], room: float) -> list[list[Span]]:
-    """Spans in lines. A span that does not fit beside the one before starts a new line."""
+    """Arrange spans in lines. A span that does not fit beside the one before starts a new line."""
     lines: list[list[Span]] = []
     for text, style in spans:
         if not text:
             continue
-        beside = [*lines[-1], (f"  {text}", style)] if lines else []
-        if beside and sum(width_of(x, " b" in kind) for x, kind in beside) <= room:
-            lines[-1] = beside
-        else:
-            lines += [[(line, style)] for line in wrap(text, room, _MOST_LINES, " b" in style)]
+        if lines:
+            longer_line = [*lines[-1], (f"  {text}", style)]
+            if _line_width(longer_line) <= room:
+                lines[-1] = longer_line
+                continue
+        for span in wrap_span(text, style, room, _MOST_LINES):
+            lines.append([span])
     return lines
+
+
+def _line_width(spans: list[Span]) -> float:
+    return sum(width_of(text, is_bold(style)) for text, style in spans)

@@ -1,4 +1,4 @@
-"""A stand-alone web page of some sections: a saved picture, or a report. It has no scripts."""
+"""A stand-alone web page, without scripts, for a saved picture or a report."""
 
 from dataclasses import replace
 from html import escape
@@ -12,80 +12,97 @@ from treejit.display.gauges import gauge_for
 from treejit.display.outline import Outline
 from treejit.display.scene import Scene
 
-_MOST_LEAVES = 1_000
-_PHONE_WIDTH = 340
+_MOST_LEAVES = 1_000  # to which a page's outline can be unfolded
 _MOST_LEVELS = 200  # browsers stop nesting elements at 512
+_PHONE_WIDTH = 340
 
 
 class Section(NamedTuple):
-    """A heading, and the markup under it."""
+    """One part of a page or of a notebook's output: a heading, and the markup under it."""
 
     heading: str
     markup: str
-    on_page: str = ""  # markup in its place that a notebook could not show
+    #: Richer markup, which a notebook could not show. A page has it in place of `markup`.
+    on_page: str = ""
 
 
 def to_fragment(title: str, sections: list[Section]) -> str:
-    """The sections for a notebook."""
-    parts = [f"<h3>{markup.text(x.heading)}</h3>{x.markup}" for x in sections]
-    return f"<div><h2>{markup.text(title)}</h2>{''.join(parts)}</div>"
+    """Return some sections as HTML for a notebook."""
+    body = ""
+    for section in sections:
+        body += f"<h3>{markup.text(section.heading)}</h3>{section.markup}"
+    return f"<div><h2>{markup.text(title)}</h2>{body}</div>"
 
 
 def to_page(title: str, sections: list[Section]) -> str:
-    """The same as a document."""
+    """Return some sections as a whole HTML document."""
     style = style_within("body") + Path(__file__).with_suffix(".css").read_text("utf-8")
-    links = []
-    parts = []
+    links = ""
+    body = ""
     for i, section in enumerate(sections):
         heading = markup.text(section.heading)
-        links.append(f'<a href="#part{i}">{heading}</a>')
-        parts.append(f'<h2 id="part{i}">{heading}</h2>{section.on_page or section.markup}')
-    contents = f'<nav aria-label="Contents">{"".join(links)}</nav>' * (len(links) > 2)
+        links += f'<a href="#part{i}">{heading}</a>'
+        body += f'<h2 id="part{i}">{heading}</h2>{section.on_page or section.markup}'
+    contents = f'<nav aria-label="Contents">{links}</nav>' if len(sections) > 2 else ""
     return (
         '<!doctype html><html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>{escape(title)}</title><style>{style}</style></head>"
-        f"<body><main><h1>{markup.text(title)}</h1>{contents}{''.join(parts)}</main></body></html>"
+        f"<body><main><h1>{markup.text(title)}</h1>{contents}{body}</main></body></html>"
     )
 
 
 def for_both_widths(wide: str, scene: Scene) -> str:
-    """A picture's markup, and a narrow outline that takes its place on a small screen."""
+    """Return a picture's markup with a narrow outline, which takes its place on a small screen."""
     narrow = folding_outline(replace(scene, width=_PHONE_WIDTH))
     return f'<div class="on-wide">{wide}</div><div class="on-narrow">{narrow}</div>'
 
 
 def folding_outline(scene: Scene) -> str:
-    """The scene's nodes, unfolded, and under them many more.
+    """Return an outline that starts as the scene, and that a reader can unfold much further.
 
-    A subtree follows its <details>, and is not inside it, so that a printer can be shown them all.
+    A subtree is a <div> that follows its split's <details>. The subtree is not inside the
+    <details>, so that a printer can be shown every subtree.
     """
     whole = replace(scene, max_leaves=max(scene.max_leaves, _MOST_LEAVES))
-    whole.opened.difference_update([n for n in whole.opened if whole.depth(n) >= _MOST_LEVELS])
+    too_deep = [node for node in whole.opened if whole.depth(node) >= _MOST_LEVELS]
+    whole.opened.difference_update(too_deep)
     gauge = gauge_for(whole)
-    top = Canvas()
-    bottom = Canvas()
     outline = Outline(whole, gauge)
 
-    def as_svg(canvas: Canvas, height: float) -> str:
-        return canvas.svg(height, scene.width, is_whole=False)
+    header = Canvas()
+    heading_bottom = draw_heading(header, whole, gauge)
+    header_height = outline.draw_titles(header, heading_bottom)
+    parts = [header.svg(header_height, scene.width, is_whole=False)]
 
-    parts = [as_svg(top, outline.draw_titles(top, draw_heading(top, whole, gauge)))]
-    n_open = 0
+    n_open_divs = 0
     for node in whole.nodes:
-        parts.append("</div>" * (n_open - whole.depth(node)))
-        n_open = whole.depth(node)
-        canvas = Canvas()
-        entry = as_svg(canvas, outline.draw_entry(canvas, node, 0))
-        tip = f'title="{escape(whole.described(node))}"' if node else ""
+        depth = whole.depth(node)
+        parts.append("</div>" * (n_open_divs - depth))  # the subtrees that have ended
+        n_open_divs = depth
+        parts.append(_entry(outline, node, starts_unfolded=node in scene.opened))
         if node in whole.opened:
-            state = " open" if node in scene.opened else ""
-            indent = f"padding-left:{outline.text_start(node):.0f}px"
-            hidden = markup.text(f"+ {', '.join(whole.below(node))}, folded")
-            mark = f'<span class="folded" style="{indent}">{hidden}</span>'
-            parts.append(f"<details{state}><summary {tip}>{entry}{mark}</summary></details><div>")
-            n_open += 1
-        else:
-            parts.append(f"<div {tip}>{entry}</div>")
-    parts += ["</div>" * n_open, as_svg(bottom, draw_footnotes(bottom, whole, 0))]
+            parts.append("<div>")
+            n_open_divs += 1
+    parts.append("</div>" * n_open_divs)
+
+    footer = Canvas()
+    footer_height = draw_footnotes(footer, whole, 0)
+    parts.append(footer.svg(footer_height, scene.width, is_whole=False))
     return markup.scrolling("".join(parts), scene.width)
+
+
+def _entry(outline: Outline, node: int, starts_unfolded: bool) -> str:
+    """Return one node of a folding outline. A split's entry is the switch that folds its subtree."""
+    scene = outline.scene
+    canvas = Canvas()
+    height = outline.draw_entry(canvas, node, 0)
+    svg = canvas.svg(height, scene.width, is_whole=False)
+    tooltip = "" if node == 0 else f'title="{escape(scene.described(node))}"'
+    if scene.is_end(node):
+        return f"<div {tooltip}>{svg}</div>"
+    state = " open" if starts_unfolded else ""
+    indent = f"padding-left:{outline.text_start(node):.0f}px"
+    subtree = markup.text(f"+ {', '.join(scene.subtree_texts(node))}, folded")
+    when_folded = f'<span class="folded" style="{indent}">{subtree}</span>'
+    return f"<details{state}><summary {tooltip}>{svg}{when_folded}</summary></details>"

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from treejit.data.files import atomic_write
-from treejit.data.messages import count, examples, import_extra, quote
+from treejit.data.messages import examples, import_extra, quote
 from treejit.display import markup
 from treejit.display.canvas import Area, Canvas
 from treejit.display.diagram import LEAST_COLUMN, Diagram
@@ -18,15 +18,11 @@ from treejit.display.page import Section, folding_outline, for_both_widths, to_p
 from treejit.display.scene import Scene
 from treejit.export.text import ASCII, outline_text
 
-_LAYOUTS = "auto", "diagram", "outline"
-_MOST_IN_DIAGRAM = 8
-_LONGEST_LINE = 1_000
+_LAYOUTS = ("auto", "diagram", "outline")
+_MOST_ENDS_IN_DIAGRAM = 8
+_LONGEST_LINE = 1_000  # in characters, of a picture that is printed as text
 _MOST_RULES_IN_NOTEBOOK = 250
 _MOST_RULES_ON_PAGE = 10_000
-
-
-def _lines(lines: list[str]) -> str:
-    return "\n".join(x if len(x) <= _LONGEST_LINE else x[:_LONGEST_LINE] + "..." for x in lines)
 
 
 class Drawing(NamedTuple):
@@ -38,7 +34,7 @@ class Drawing(NamedTuple):
     areas: dict[int, Area]
 
     def svg(self, is_whole: bool) -> str:
-        """As a document, or as a part of a page."""
+        """Return the SVG, as a whole document or as a part of a page."""
         return self.canvas.svg(self.height, self.width, is_whole)
 
 
@@ -63,22 +59,27 @@ class Picture:
     def __init__(self, scene: Scene, layout: str = "auto") -> None:
         if layout not in _LAYOUTS:
             raise ValueError(f"layout must be one of {examples(_LAYOUTS)}, not {quote(layout)}.")
-        is_small = len(scene.ends) <= min(_MOST_IN_DIAGRAM, scene.width // LEAST_COLUMN - 1)
         self._scene = scene
-        self._is_diagram = is_small if layout == "auto" else layout == "diagram"
+        if layout == "auto":
+            n_columns = scene.width // LEAST_COLUMN - 1
+            self._is_diagram = len(scene.ends) <= min(_MOST_ENDS_IN_DIAGRAM, n_columns)
+        else:
+            self._is_diagram = layout == "diagram"
 
     @cached_property
     def _drawing(self) -> Drawing:
-        """Its shapes."""
+        """The picture's shapes, which are drawn when they are first needed."""
         scene = self._scene
-        gauge = gauge_for(self._scene)
-        canvas = Canvas()
+        gauge = gauge_for(scene)
         layout = Diagram(scene, gauge) if self._is_diagram else Outline(scene, gauge)
-        bottom = layout.draw(canvas, draw_heading(canvas, scene, gauge))
-        return Drawing(canvas, draw_footnotes(canvas, scene, bottom), layout.width, layout.areas)
+        canvas = Canvas()
+        heading_bottom = draw_heading(canvas, scene, gauge)
+        tree_bottom = layout.draw(canvas, heading_bottom)
+        height = draw_footnotes(canvas, scene, tree_bottom)
+        return Drawing(canvas, height, layout.width, layout.areas)
 
     def to_svg(self) -> str:
-        """The picture as an SVG document.
+        """Return the picture as an SVG document.
 
         Returns
         -------
@@ -113,13 +114,13 @@ class Picture:
         """
         suffix = Path(path).suffix.lower()
         if suffix == ".html":
-            rules = _rules(replace(self._scene, max_leaves=_MOST_RULES_ON_PAGE))
-            sections = [self._section(), Section("The rules", rules)]
-            content = to_page(self._scene.title or self._description, sections).encode()
+            content = self._to_page().encode()
         elif suffix == ".pdf":
             content = import_extra("vl_convert", "plot").svg_to_pdf(self.to_svg())
-        elif suffix in (".svg", ".png"):
-            content = _rasterised(self.to_svg()) if suffix == ".png" else self.to_svg().encode()
+        elif suffix == ".png":
+            content = _svg_to_png(self.to_svg())
+        elif suffix == ".svg":
+            content = self.to_svg().encode()
         else:
             raise ValueError(
                 f"A picture is saved as .svg, .png, .pdf or .html, not {os.fspath(path)!r}."
@@ -127,8 +128,14 @@ class Picture:
         with atomic_write(path) as file:
             file.write(content)
 
+    def _to_page(self) -> str:
+        """Return an HTML document of the picture and the tree's rules."""
+        rules = _list_of_rules(replace(self._scene, max_leaves=_MOST_RULES_ON_PAGE))
+        sections = [self._section(), Section("The rules", rules)]
+        return to_page(self._scene.title or self._description, sections)
+
     def _section(self) -> Section:
-        """The picture as a part of a page."""
+        """Return the picture as a section of a page or a report."""
         if self._is_diagram:
             wide = markup.scrolling(self._drawing.svg(is_whole=False), self._drawing.width)
         else:
@@ -137,52 +144,60 @@ class Picture:
 
     @property
     def _description(self) -> str:
-        return _lines([f"A tree for {self._scene.heading[0]}"])
+        target, _ = self._scene.heading
+        return _cut_short(f"A tree for {target}")
 
     def _image(self) -> str:
-        description = f"{self._description} · {self._scene.heading[1]}"
-        return markup.image(self.to_svg(), self._drawing.width, description)
+        _, facts = self._scene.heading
+        return markup.image(self.to_svg(), self._drawing.width, f"{self._description} · {facts}")
 
     def __repr__(self) -> str:
         scene = self._scene
-        is_open = scene.opened.__contains__
-        (target, facts) = scene.heading
-        lines = outline_text(scene.model, scene.described, scene.root, is_open, ASCII)
-        return _lines([f"{target}: {facts.replace(' · ', ', ')}", *lines])  # for any console
+        target, facts = scene.heading
+        heading = f"{target}: {facts.replace(' · ', ', ')}"  # in ASCII, for any console
+        outline = outline_text(
+            scene.model, scene.described, scene.root, lambda node: node in scene.opened, ASCII
+        )
+        return "\n".join(_cut_short(line) for line in [heading, *outline])
 
     def _repr_html_(self) -> str:
-        listed = self._scene
-        tree = self._scene.model.tree
-        if len(tree.below(listed.root)) < 2 * _MOST_RULES_IN_NOTEBOOK:
-            listed = replace(listed, max_leaves=_MOST_RULES_IN_NOTEBOOK)
-        return f"<div>{self._image()}{markup.collapsed('Rules', _rules(listed))}</div>"
+        scene = self._scene
+        n_nodes = len(scene.model.tree.below(scene.root))
+        if n_nodes < 2 * _MOST_RULES_IN_NOTEBOOK:  # so every leaf's rule can be listed
+            scene = replace(scene, max_leaves=_MOST_RULES_IN_NOTEBOOK)
+        rules = markup.collapsed("Rules", _list_of_rules(scene))
+        return f"<div>{self._image()}{rules}</div>"
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         return {"text/html": self._repr_html_(), "text/plain": repr(self)}
 
 
-def _rules(scene: Scene) -> str:
-    """The rule of each leaf in a scene. A folded subtree is listed with no prediction."""
-    tree = scene.model.tree
+def _cut_short(line: str) -> str:
+    if len(line) <= _LONGEST_LINE:
+        return line
+    return line[:_LONGEST_LINE] + "..."
+
+
+def _list_of_rules(scene: Scene) -> str:
+    """Return the rule of each end as HTML. A folded subtree is listed with no prediction."""
     items = []
-    n_folded = 0
     for node, rule, gaps in scene.rules_of_ends():
-        rows = count(int(tree.n_rows[node]), "row")
-        if folded := scene.folded(node):
-            items.append((f"[{node}] + {folded[0]}, folded, {rows}: {rule}", gaps))
-            n_folded += 1
+        if scene.is_folded(node):
+            size, _ = scene.subtree_texts(node)
+            content = f"+ {size}, folded"
         else:
-            items.append((f"[{node}] {scene.model.leaves.describe(node)}, {rows}: {rule}", gaps))
-    if not n_folded:
+            content = scene.model.leaves.describe(node)
+        items.append((f"[{node}] {content}, {scene.rows_text(node)}: {rule}", gaps))
+    if not any(scene.is_folded(node) for node in scene.ends):
         return markup.bullets(items)
-    remark = markup.paragraph(
+    explanation = markup.paragraph(
         "There are too many rules to list. A line with + stands for a folded subtree, whose leaves "
         "have predictions of their own. The tree's rules() has them all."
     )
-    return remark + markup.bullets(items)
+    return explanation + markup.bullets(items)
 
 
-def _rasterised(svg: str) -> bytes:
+def _svg_to_png(svg: str) -> bytes:
     # matplotlib's fonts stand in on a machine that has none.
     fonts = Path(import_extra("matplotlib", "plot").get_data_path(), "fonts", "ttf")
     options = {"font_dirs": [str(fonts)], "sans_serif_family": "DejaVu Sans", "zoom": 2}

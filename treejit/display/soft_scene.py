@@ -7,20 +7,22 @@ from typing import Self
 
 from treejit._jit import Floats, Threads
 from treejit.data import Matrix, Table
+from treejit.display.canvas import Span
 from treejit.display.scene import Scene
 from treejit.display.typography import shorten
 from treejit.explain.gates import explain_soft, gate_condition, gate_terms
 from treejit.model import Model, words
 from treejit.model.raw_predictions import predicted_codes, raw_predictions
 
-_LEGEND = "Weights: log-odds of “high” for one standard deviation. Rows: by likeliest path."
+_GATES_NOTE = "Weights: log-odds of “high” for one standard deviation. Rows: by likeliest path."
 
 
 @dataclass(frozen=True, eq=False)
 class SoftScene(Scene):
-    """A scene whose splits are gates."""
+    """The scene of a soft tree, each of whose splits is a gate on a weighted sum of columns."""
 
-    chances: Floats | None = None  # that one row reaches each node, if its prediction blends them
+    #: The chance that the marked row reaches each node, if its prediction blends the leaves.
+    chances: Floats | None = None
 
     def with_row(self, model: Model, row: Table, matrix: Matrix) -> Self:
         steps = explain_soft(model, row, matrix)
@@ -44,30 +46,37 @@ class SoftScene(Scene):
         )
         return replace(scene, remark=remark, chances=chances)
 
-    def blend(self, node: int) -> str:
-        return "" if self.chances is None else f"blend {words.percent(self.chances[node])}"
+    def blend_text(self, node: int) -> str:
+        if self.chances is None:
+            return ""
+        return f"blend {words.percent(self.chances[node])}"
 
     def subjects(self, node: int) -> list[str]:
+        """Return the terms of a gate's sum, with true minus signs."""
         return [re.sub("^-", "−", term) for term in gate_terms(self.model, node)]
 
     def predicate(self, node: int, width: float) -> str:
-        return "low" if node % 2 else "high"
+        is_left_child = node % 2 == 1
+        return "low" if is_left_child else "high"
 
     def condition(self, node: int, width: float) -> str:
         if node == self.root:
             return super().condition(node, width)
-        terms = [shorten(term, 1.5 * width, True) for term in self.subjects((node - 1) // 2)]
+        parent = int(self.model.tree.parent[node])
+        terms = [shorten(term, 1.5 * width, bold=True) for term in self.subjects(parent)]
         return " ".join([f"{self.predicate(node, width)}:", *terms])
 
     def described(self, node: int) -> str:
         return gate_condition(self.model, node)
 
     def rule(self, node: int) -> str:
-        return words.join_rule([self.described(x) for x in self.model.tree.path_to(node)[1:]])
+        steps = self.model.tree.path_to(node)[1:]
+        return words.join_rule([self.described(step) for step in steps])
 
     def rules_of_ends(self) -> Iterator[tuple[int, str, str]]:
-        return ((node, self.rule(node), "") for node in self.ends)
+        for node in self.ends:
+            yield node, self.rule(node), ""
 
     @property
-    def footnotes(self) -> list[tuple[str, str]]:
-        return [*super().footnotes, (_LEGEND, "muted")]
+    def footnotes(self) -> list[Span]:
+        return [*super().footnotes, (_GATES_NOTE, "muted")]

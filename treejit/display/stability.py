@@ -16,6 +16,7 @@ from treejit.model import Model, words
 from treejit.model.conditions import Bound
 
 _MOST_BADGES = 1_000  # beyond those in view, for a page that unfolds
+_LEAST_RIVAL_SHARE = 0.1  # of the refits, for a badge to name the column that they chose instead
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,11 +49,11 @@ class Stability:
     splits: pd.DataFrame
     rows: pd.DataFrame
     _model: Model
-    _method: str
+    _method: str  # the refits in words, for use in a sentence
 
     @documented()
     def plot(self, node: int = 0, max_leaves: int | None = 16, layout: str = "auto") -> Picture:
-        """The tree, with how often each split recurs drawn on it.
+        """Draw the tree, with how often each split recurs.
 
         Parameters
         ----------
@@ -78,12 +79,16 @@ class Stability:
         """
         if self.splits.columns.empty:
             raise ValueError("Only the stability of one hard tree can be drawn.")
-        remark = f"Recurs: how often {self._method} split those rows on that column."
-        remark += " A range holds 90% of their thresholds."
+        remark = (
+            f"Recurs: how often {self._method} split those rows on that column. "
+            "A range holds 90% of their thresholds."
+        )
         badges = {split: self._badge(split) for split in self.splits.index[:_MOST_BADGES]}
         root = self._model.tree.checked_node(node)
-        scene = Scene(self._model, root, max_leaves or len(self.splits) + 1, {}, remark, badges)
-        badges |= {split: self._badge(split) for split in scene.opened}
+        n_leaves = len(self.splits) + 1
+        scene = Scene(self._model, root, max_leaves or n_leaves, remark=remark, badges=badges)
+        for split in scene.opened:  # only the scene knows which splits are in view
+            scene.badges[split] = self._badge(split)
         return Picture(scene, layout)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -104,30 +109,32 @@ class Stability:
         self.plot().save(path)
 
     def _badge(self, node: int) -> Badge:
-        tree = self._model.tree
+        """Return a split's badge: how often it recurs, at what thresholds, and its chief rival."""
         split = self.splits.loc[node]
-        feature = self._model.schema.features[tree.feature[node]]
+        feature = self._model.schema.features[self._model.tree.feature[node]]
         parts = [f"recurs {split['recurs']:.0%}"]
         if np.isfinite(split["low"]) and not levels_of(feature):
-            ends = [words.bound_text(feature, Bound(float(split[x]), 0)) for x in ("low", "high")]
-            parts.append("at " + " to ".join(dict.fromkeys(ends)))
-        for name, share in list(split["rivals"].items())[:1]:
-            parts += [f"else {words.label(name)} {share:.0%}"] * (share >= 0.1)
+            low = words.bound_text(feature, Bound(float(split["low"]), 0))
+            high = words.bound_text(feature, Bound(float(split["high"]), 0))
+            parts.append(f"at {low}" if low == high else f"at {low} to {high}")
+        if split["rivals"]:
+            rival, share = next(iter(split["rivals"].items()))
+            if share >= _LEAST_RIVAL_SHARE:
+                parts.append(f"else {words.label(rival)} {share:.0%}")
         return Badge(split["recurs"], ", ".join(parts))
 
     def __repr__(self) -> str:
-        return f"Stability in {self._method}\n{self._summary()}"
+        return f"Stability in {self._method}\n{self._rounded_summary()}"
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        is_drawn = not self.splits.empty
-        first = self.plot()._repr_html_() if is_drawn else self._columns()
         title = f"Stability of the model for {self._model.target_names}, in {self._method}"
-        page = f"<p><b>{markup.text(title)}</b></p>{first}{self._summary().to_html()}"
+        details = self._features_html() if self.splits.empty else self.plot()._repr_html_()
+        page = f"<p><b>{markup.text(title)}</b></p>{details}{self._rounded_summary().to_html()}"
         return {"text/html": page, "text/plain": repr(self)}
 
-    def _columns(self) -> str:
+    def _features_html(self) -> str:
         meaning = markup.paragraph("The share of refits that use each column, and its importance:")
         return meaning + self.features[:10].round(3)._repr_html_()
 
-    def _summary(self) -> pd.DataFrame:
+    def _rounded_summary(self) -> pd.DataFrame:
         return self.summary.map(lambda value: words.number(value, 3))

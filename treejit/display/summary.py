@@ -1,4 +1,4 @@
-"""A forest in a notebook: what it is, how it scores, and the columns that matter most."""
+"""A forest in a notebook: its size, its score, and the columns that matter most."""
 
 import numpy as np
 
@@ -12,49 +12,67 @@ from treejit.model import Model, words
 from treejit.model.records import OutOfBag
 
 _MOST_BARS = 10
+_WIDEST_NAME = 260
 
 
-def not_out_of_bag(out_of_bag: OutOfBag) -> str:
-    """What the out-of-bag score does not cover."""
+def out_of_bag_caveat(out_of_bag: OutOfBag) -> str:
+    """Return a clause on the rows that the out-of-bag score does not cover, if there are any."""
     is_left_out = np.isnan(out_of_bag.raw_predictions[:, 0])
     if not is_left_out.any():
         return ""
     return f", without {is_left_out.sum():,} of {len(is_left_out):,} rows, which every tree drew"
 
 
+def mean_leaves(model: Model) -> int:
+    """Return the number of leaves that a model's trees have on average."""
+    return round(np.mean([tree.n_leaves for tree in model.trees]))
+
+
 class Summary:
-    """A few lines of facts above bars of importance."""
+    """What a forest shows of itself: a few lines of facts above bars of importance."""
 
     def __init__(self, model: Model, score_name: str) -> None:
-        importances = impurity_importances(model)
         self.target = model.target_names
-        n_leaves = [t.n_leaves for t in model.trees]
-        size = f"about {count(round(np.mean(n_leaves)), 'leaf', 'leaves')} each"
-        self.facts = f" · {count(len(n_leaves), 'tree')} · {size}"
-        self.score = "Fit with oob_score=True for a score on rows that the trees did not see."
+        tree_size = count(mean_leaves(model), "leaf", "leaves")
+        self.facts = f" · {count(len(model.trees), 'tree')} · about {tree_size} each"
+
         out_of_bag = model.forest.out_of_bag
-        if out_of_bag is not None:
-            score = f"{out_of_bag.score:.3f}{not_out_of_bag(out_of_bag)}"
-            self.score = f"Out-of-bag {score_name}: {score}"
+        if out_of_bag is None:
+            self.score = "Fit with oob_score=True for a score on rows that the trees did not see."
+        else:
+            caveat = out_of_bag_caveat(out_of_bag)
+            self.score = f"Out-of-bag {score_name}: {out_of_bag.score:.3f}{caveat}"
+
+        importances = impurity_importances(model)
         top = np.argsort(-importances, kind="stable")[:_MOST_BARS]
+        #: Each column's name and importance, the most important first.
         self.bars = [(words.label(model.schema.names[i]), float(importances[i])) for i in top]
-        rest = f" (the first {len(top)} of {len(importances):,})" * (len(top) < len(importances))
-        self.title = f"Columns by their share of the impurity removed{rest}"
+        self.title = "Columns by their share of the impurity removed"
+        if len(top) < len(importances):
+            self.title += f" (the first {len(top)} of {len(importances):,})"
 
     def to_svg(self) -> str:
-        """The summary as an SVG document."""
+        """Return the summary as an SVG document."""
         canvas = Canvas()
         y = MARGIN + 8
-        canvas.text(MARGIN, y, (shorten(self.target, 300, True), "ink b"), (self.facts, "ink"))
-        for line in wrap(self.score, WIDTH - 2 * MARGIN, 3):
-            canvas.text(MARGIN, y := y + 17, (line, "ink"))
-        canvas.text(MARGIN, y := y + 26, (self.title, "muted"))
-        start = MARGIN + min(max(width_of(name) for name, _ in self.bars), 260) + 8
-        scale = (WIDTH - start - 60) / (self.bars[0][1] or 1.0)
+        target = shorten(self.target, 300, bold=True)
+        canvas.text(MARGIN, y, (target, "ink b"), (self.facts, "ink"))
+        for line in wrap(self.score, WIDTH - 2 * MARGIN, most_lines=3):
+            y += 17
+            canvas.text(MARGIN, y, (line, "ink"))
+        y += 26
+        canvas.text(MARGIN, y, (self.title, "muted"))
+
+        names_width = min(max(width_of(name) for name, _ in self.bars), _WIDEST_NAME)
+        bars_start = MARGIN + names_width + 8
+        _, largest_share = self.bars[0]
+        scale = (WIDTH - bars_start - 60) / (largest_share or 1.0)
         for name, share in self.bars:
-            canvas.text(start - 8, y := y + ROW_HEIGHT, (shorten(name, 260), "ink"), anchor="end")
-            canvas.box(start, y - 6, share * scale, 12, BELOW)
-            canvas.text(start + share * scale + 6, y, (words.percent(share), "muted"))
+            y += ROW_HEIGHT
+            length = share * scale
+            canvas.text(bars_start - 8, y, (shorten(name, _WIDEST_NAME), "ink"), anchor="end")
+            canvas.box(bars_start, y - 6, length, 12, BELOW)
+            canvas.text(bars_start + length + 6, y, (words.percent(share), "muted"))
         return canvas.svg(y + MARGIN + 8)
 
     def __repr__(self) -> str:

@@ -4,7 +4,10 @@ from typing import Any
 
 import pandas as pd
 
-_OPTIONS = "display.max_colwidth", None, "display.html.use_mathjax", False
+
+def _showing_whole_cells() -> pd.option_context:
+    """Return a context in which pandas neither cuts a cell short nor reads it as maths."""
+    return pd.option_context("display.max_colwidth", None, "display.html.use_mathjax", False)
 
 
 class WholeFrame(pd.DataFrame):
@@ -15,13 +18,13 @@ class WholeFrame(pd.DataFrame):
         return WholeFrame
 
     def __repr__(self) -> str:
-        with pd.option_context(*_OPTIONS):
+        with _showing_whole_cells():
             return super().__repr__()
 
     def _repr_html_(self) -> Any:
-        with pd.option_context(*_OPTIONS):
+        with _showing_whole_cells():
             return super()._repr_html_()
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        """A pickle of it opens where treejit is not installed."""
+        """Pickle as a plain DataFrame, which opens where treejit is not installed."""
         return pd.DataFrame, (pd.DataFrame(self),)

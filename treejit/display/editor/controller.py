@@ -5,7 +5,7 @@ import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from treejit._jit import Threads
 from treejit.data import Dataset
@@ -13,10 +13,16 @@ from treejit.data.messages import TreejitWarning, count
 from treejit.data.weights import are_uneven
 from treejit.display.canvas import WIDTH
 from treejit.display.editor.columns import column_view
-from treejit.display.editor.folding import FoldedScene, Turns, follow, picture_view, turns_to
+from treejit.display.editor.folding import FoldedScene, Route, follow, picture_view, route_to
 from treejit.display.editor.growth import growth_arguments
 from treejit.display.editor.outcomes import Outcome
-from treejit.display.editor.panels import Version, node_view, preview_view, ranking_view, score_view
+from treejit.display.editor.panels import (
+    ScoredTree,
+    node_view,
+    preview_view,
+    ranking_view,
+    score_view,
+)
 from treejit.display.editor.trial import Trial
 from treejit.display.picture import Picture
 from treejit.explain.competitors import competitors_at
@@ -24,12 +30,15 @@ from treejit.explain.given_rows import GivenRows, recognise
 from treejit.methods.editing.node_rows import NodeRows
 from treejit.methods.editing.structure import n_by_hand_below, under_splits_by_hand
 from treejit.methods.pruning.cost_complexity import strongest_splits
-from treejit.model import Model
+from treejit.model import LEAF, Model
 
 _USUAL_LEAVES = 16
 _MOST_LEAVES = 1_000
 _KEPT_RANKINGS = 64
 _LEAST_WIDTH = 300
+
+#: The name of an estimator's method that edits its tree, and the arguments.
+Call = tuple[str, dict[str, Any]]
 
 
 class History(Protocol):
@@ -53,34 +62,61 @@ class History(Protocol):
     def all_rows(self) -> NodeRows: ...
     def limits_in_words(self, options: dict[str, Any]) -> str: ...
     def tried(self, method: str, **options: Any) -> Model: ...
-    def edit(self, calls: list[tuple[str, dict[str, Any]]]) -> bool: ...
+    def edit(self, calls: list[Call]) -> bool: ...
     def can_move(self, n_steps: int) -> bool: ...
     def move(self, n_steps: int) -> None: ...
 
 
-def _tables_of(model: Model) -> set[tuple[Any, ...]]:
+class _Message(NamedTuple):
+    """What the page says about the last command."""
+
+    kind: str = ""  # "error", "warning" or "note"; empty if there is nothing to say
+    text: str = ""
+
+
+def _training_tables(model: Model) -> set[tuple[Any, ...]]:
+    """Return what identifies each table that shaped a model."""
     return {fingerprint.identity for fingerprint in model.fingerprints}
 
 
 class Controller:
-    """Takes commands, and keeps `views` current. A command that fails changes only the message."""
+    """The editor without its page: it takes commands, and keeps `views` up to date.
+
+    Each command is a method whose name starts with `do_`. A command that fails changes only the
+    message. The views are these:
+
+    - "picture": the tree, and the code that rebuilds it.
+    - "status": the scores, the message and the state of the buttons.
+    - "panel": the selected node, and each column's best split there.
+    - "column": the chosen column at that node, or None.
+    - "preview": the split that is being tried on that column, or None.
+    """
 
     def __init__(self, history: History, held_out: Dataset | None) -> None:
         self.history = history
-        self._held_out = held_out
-        self._root = history.all_rows()
         self.views: dict[str, Any] = {"column": None, "preview": None}
-        self._version = self._before = self._scored(history.model)
-        self._is_unfolded: dict[Turns, bool] = {}
-        self._max_leaves = _USUAL_LEAVES
-        self._excluded = set[int]()
-        self._rankings: dict[bytes, list[dict[str, Any]]] = {}
-        self._trial: Trial | None = None
-        self._tried: Version | None = None  # what the trial gives, unless it is an error
-        self._room: tuple[int, float] = WIDTH, math.inf  # the page's, for the picture
-        self._given = self._given_rows()
-        self._message = ("", "")
+        self._message = _Message()
         self._n_commands = 0
+
+        # The rows, and the tree's results on them
+        self._root_rows = history.all_rows()
+        self._held_out = held_out
+        self._current = self._scored(history.model)
+        self._previous = self._current  # the tree against which the scores' changes are shown
+        self._given = self._given_rows()
+
+        # The picture
+        self._is_unfolded: dict[Route, bool] = {}
+        self._max_leaves = _USUAL_LEAVES
+        self._picture_width = WIDTH
+        self._picture_height = math.inf
+
+        # The next edit
+        self._excluded: set[int] = set()  # the positions of the columns that growth may not use
+        self._rankings: dict[bytes, list[dict[str, Any]]] = {}  # the least recently used first
+        self._trial: Trial | None = None
+        self._tried: ScoredTree | None = None  # what the trial gives, unless that is an error
+
         self._draw()
         self._select(0)
         self._show_status()
@@ -88,59 +124,75 @@ class Controller:
     def handle(self, command: Mapping[str, Any]) -> None:
         """Carry out `command["do"]`, with the other items as its arguments."""
         if command.get("do") != "resize":
-            self._message = "", ""
+            self._message = _Message()
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", TreejitWarning)
             try:
                 options = {name: value for name, value in command.items() if name != "do"}
-                getattr(self, f"do_{command['do']}")(**options)
+                method = getattr(self, f"do_{command['do']}")
+                method(**options)
             except Exception as error:  # whatever it is, the page must say so and go on
-                self._message = "error", str(error) or type(error).__name__
-        if caught and self._message[0] != "error":
-            self._message = "warning", " ".join(str(warning.message) for warning in caught)
+                self._message = _Message("error", str(error) or type(error).__name__)
+        if caught and self._message.kind != "error":
+            text = " ".join(str(warning.message) for warning in caught)
+            self._message = _Message("warning", text)
         self._n_commands += 1
         self._show_status()
+
+    # Commands that change what is shown
 
     def do_select(self, node: int, unfolds: bool = False) -> None:
         """Show a node in the panel."""
         tree = self.history.model.tree
         if tree.checked_node(node) != self._node:
             self._select(node)
-        if unfolds and node not in self._scene.opened and tree.left[node] >= 0:
+        if unfolds and self._scene.is_folded(node):
             self.do_fold(node, is_unfolded=True)
 
     def do_fold(self, node: int, is_unfolded: bool) -> None:
         """Show or hide what is under a node."""
         tree = self.history.model.tree
-        self._is_unfolded[turns_to(tree, tree.checked_node(node))] = is_unfolded
+        route = route_to(tree, tree.checked_node(node))
+        self._is_unfolded[route] = is_unfolded
         self._draw()
 
     def do_unfold_all(self, is_unfolded: bool) -> None:
-        """Show the whole tree, or just its strongest splits and the way to the chosen node."""
+        """Show the whole tree, or just its strongest splits and the way to the selected node."""
         self._max_leaves = _MOST_LEAVES if is_unfolded else _USUAL_LEAVES
         self._is_unfolded = {}
-        self._unfold(self.history.model.tree.path_to(self._node)[:-1])
+        self._unfold_above(self._node)
         self._draw()
 
     def do_resize(self, width: float, height: float) -> None:
         """Fit the picture to the room that the page has for it."""
-        self._room = min(max(int(width), _LEAST_WIDTH), WIDTH), float(height)
+        width = min(max(int(width), _LEAST_WIDTH), WIDTH)
+        self._picture_height = float(height)
+        self._picture_width = width
         self._show_picture()
 
+    # Commands that try a split
+
     def do_choose(self, position: int) -> None:
-        """Show a column at the node. Try the node's own split on it, or else its best."""
+        """Show a column at the node, and try the node's present split on it or else its best."""
         model = self.history.model
-        columns = self.views["panel"]["columns"]
         feature = model.schema.features[position]
         outcome = Outcome(self._scene, self._node)
-        thresholds = [x["threshold"] for x in columns if x["position"] == position]
-        if model.tree.feature[self._node] == position:
-            thresholds.append(float(model.tree.threshold[self._node]))
-        in_view = [x for x in thresholds if x is not None and math.isfinite(x)]
-        self.views["column"], self._grid = column_view(
-            self._here, feature, position, outcome, in_view
-        )
+        in_view = self._notable_thresholds(position)
+        view, self._grid = column_view(self._node_rows, feature, position, outcome, in_view)
+        self.views["column"] = view
         self._try(Trial.start(model, self._node, position))
+
+    def _notable_thresholds(self, position: int) -> list[float]:
+        """Return a column's best threshold at the node, and the node's present one on it."""
+        thresholds = []
+        for column in self.views["panel"]["columns"]:
+            if column["position"] == position and column["threshold"] is not None:
+                thresholds.append(column["threshold"])
+        tree = self.history.model.tree
+        present_threshold = float(tree.threshold[self._node])
+        if tree.feature[self._node] == position and math.isfinite(present_threshold):
+            thresholds.append(present_threshold)
+        return thresholds
 
     def do_try(
         self, text: str | None = None, codes: list[int] | None = None, missing: str | None = None
@@ -170,6 +222,7 @@ class Controller:
         return self._trial
 
     def _try(self, trial: Trial) -> None:
+        """Show what a split would give, or why it cannot be made."""
         self._trial = trial
         self._tried = None
         try:
@@ -178,33 +231,35 @@ class Controller:
             self.views["preview"] = {"error": str(error)}
             return
         self._tried = tried
-        is_same = trial.changes_nothing(tried.model, self._version.model)
-        view = preview_view(tried, self._version, self._node, self._grid, is_same)
+        is_same = trial.changes_nothing(tried.model, self._current.model)
+        view = preview_view(tried, self._current, self._node, self._grid, is_same)
         self.views["preview"] = view | {"given_missing": trial.missing or ""}
+
+    # Commands that edit the tree
 
     def do_split(self) -> None:
         """Apply the split that is being tried."""
         if self._trial is None or self._tried is None:
             raise ValueError("Choose a column, and a split of it that has rows on both sides.")
-        is_same = self._trial.changes_nothing(self._tried.model, self._version.model)
+        is_same = self._trial.changes_nothing(self._tried.model, self._current.model)
         calls = [] if is_same else [("split_node", self._trial.arguments)]
         self._edit(calls, "The node already has that split.")
 
     def do_grow(self, levels: int | None = None) -> None:
-        """Grow afresh from the node, by so many levels, or else to the estimator's own limits.
+        """Grow afresh from the node, by so many levels, or else to the estimator's limits.
 
-        Splits set by hand stay, with those above them. The growth then starts under them.
+        Splits set by hand stay, with the splits above them. The growth then starts under them.
         """
         model = self.history.model
-        tree = self.history.model.tree
-        starts = under_splits_by_hand(tree, self._node)
+        starts = under_splits_by_hand(model.tree, self._node)
         has_budget = self.history.has_leaf_budget
         arguments = growth_arguments(model, starts, levels, self._excluded, has_budget)
-        if_unchanged = "That grows the same splits."
-        if (tree.left[starts] < 0).all():
+        if (model.tree.left[starts] == LEAF).all():
             limits = self.history.limits_in_words(arguments[0])
-            if_unchanged = f"No split here passes the limits ({limits})."
-        self._edit([("grow", options) for options in arguments], if_unchanged)
+            note_if_unchanged = f"No split here passes the limits ({limits})."
+        else:
+            note_if_unchanged = "That grows the same splits."
+        self._edit([("grow", options) for options in arguments], note_if_unchanged)
 
     def do_prune(self) -> None:
         """Make the node a leaf."""
@@ -215,9 +270,31 @@ class Controller:
         self._edit([("round_thresholds", {})], "No threshold can be rounder without losing gain.")
 
     def do_exclude(self, position: int, is_excluded: bool) -> None:
-        """Keep a column out of whatever is grown next, or let it back in."""
-        _ = self.history.model.schema.features[position]
-        (self._excluded.add if is_excluded else self._excluded.discard)(position)
+        """Keep a column out of whatever is grown next, or let the column back in."""
+        _ = self.history.model.schema.features[position]  # which refuses a bad position
+        if is_excluded:
+            self._excluded.add(position)
+        else:
+            self._excluded.discard(position)
+
+    def _edit(self, calls: list[Call], note_if_unchanged: str) -> None:
+        """Make some calls of one method as one edit, and show the result."""
+        tree_before = self.history.model.tree
+        has_changed = self.history.edit(calls)
+        if not has_changed:
+            self._message = _Message("note", note_if_unchanged)
+            return
+        method, _ = calls[0]
+        if method in ("split_node", "grow"):
+            self._unfold(strongest_splits(self.history.model.tree, _USUAL_LEAVES - 1, self._node))
+        if method in ("split_node", "prune"):
+            n_lost = n_by_hand_below(tree_before, self._node)
+            if n_lost:
+                text = f"That removed {count(n_lost, 'split')} set by hand. Undo goes back."
+                self._message = _Message("note", text)
+        self._follow_history()
+
+    # Commands that move in the history
 
     def do_undo(self) -> None:
         """Go back one edit."""
@@ -237,87 +314,102 @@ class Controller:
     def do_decline(self) -> None:
         """Stop offering the earlier editors' trees."""
         self.history.decline_offers()
-        self._draw()  # the notebook's copy has the code of one
+        self._draw()  # the notebook's static copy has the code of one of those trees
 
-    def _edit(self, calls: list[tuple[str, dict[str, Any]]], if_unchanged: str) -> None:
-        before = self.history.model.tree
-        if not self.history.edit(calls):
-            self._message = "note", if_unchanged
-            return
-        method = calls[0][0]
-        tree = self.history.model.tree
-        if method in ("split_node", "grow"):
-            self._unfold(strongest_splits(tree, _USUAL_LEAVES - 1, self._node))
-        if method in ("split_node", "prune") and (n_lost := n_by_hand_below(before, self._node)):
-            lost = f"{count(n_lost, 'split')} set by hand"
-            self._message = "note", f"That removed {lost}. Undo goes back."
-        self._follow_history()
+    # Keeping the views up to date
 
     def _follow_history(self) -> None:
-        if (model := self.history.model) is not self._version.model:
-            turns = turns_to(self._version.model.tree, self._node)
-            self._before, self._version = self._version, self._scored(model)
-            if _tables_of(model) != _tables_of(self._before.model):
-                self._given = self._given_rows()
-            node = follow(model.tree, turns)
-            self._unfold(model.tree.path_to(node)[:-1])
-            self._draw()
-            self._select(node)
+        """Show the history's current tree, with the selection as near as can be to where it was."""
+        model = self.history.model
+        if model is self._current.model:
+            return
+        route = route_to(self._current.model.tree, self._node)
+        scored = self._scored(model)
+        self._previous = self._current
+        self._current = scored
+        if _training_tables(model) != _training_tables(self._previous.model):
+            self._given = self._given_rows()
+        node = follow(model.tree, route)
+        self._unfold_above(node)
+        self._draw()
+        self._select(node)
 
     def _given_rows(self) -> GivenRows:
-        """What the held-out rows are to the current tree, which may come from other rows."""
-        if (rows := self._held_out) is None:
+        """Return whether the held-out rows shaped the current tree, as they may if it is taken up."""
+        if self._held_out is None:
             return GivenRows()
-        return recognise(self.history.model, rows.matrix, rows)
+        return recognise(self.history.model, self._held_out.matrix, self._held_out)
 
-    def _scored(self, model: Model) -> Version:
-        return Version.of(model, self._root.data, self._held_out, self.history.threads)
+    def _scored(self, model: Model) -> ScoredTree:
+        return ScoredTree.of(model, self._root_rows.data, self._held_out, self.history.threads)
 
     def _unfold(self, nodes: Any) -> None:
-        self._is_unfolded |= {turns_to(self.history.model.tree, node): True for node in nodes}
+        tree = self.history.model.tree
+        for node in nodes:
+            self._is_unfolded[route_to(tree, node)] = True
+
+    def _unfold_above(self, node: int) -> None:
+        """Unfold a node's ancestors, so that the node is in view."""
+        self._unfold(self.history.model.tree.path_to(node)[:-1])
 
     def _draw(self) -> None:
-        model = self._version.shown.for_output(0)
+        """Make a new picture of the current tree."""
+        model = self._current.shown_model.for_output(0)
         is_unfolded = dict(self._is_unfolded)
-        self._scene = FoldedScene(model, 0, self._max_leaves, is_unfolded=is_unfolded)
+        self._scene = FoldedScene(model, max_leaves=self._max_leaves, is_unfolded=is_unfolded)
         self.picture = Picture(self._scene)
         self._show_picture()
 
     def _show_picture(self) -> None:
-        width, height = self._room
-        picture = self.picture if width == WIDTH else Picture(replace(self._scene, width=width))
-        if picture._is_diagram and picture._drawing.height > height:
+        """Fit the picture to the page's room, and put it in the views."""
+        picture = self.picture
+        if self._picture_width != WIDTH:
+            picture = Picture(replace(self._scene, width=self._picture_width))
+        if picture._is_diagram and picture._drawing.height > self._picture_height:
             picture = Picture(picture._scene, "outline")  # which is lower
         self.views["picture"] = picture_view(picture) | {"code": self.history.code}
 
     def _select(self, node: int) -> None:
-        here = self._root.under(self.history.model.tree, self._version.parts[0].row_leaves, node)
-        key = hashlib.sha1(
-            here.rows.data, usedforsecurity=False
-        ).digest()  # an edit spares most nodes
-        if (ranking := self._rankings.pop(key, None)) is None:
-            ranking = ranking_view(self._scene, node, competitors_at(here, self.history.threads))
-        self._rankings = dict([*self._rankings.items(), (key, ranking)][-_KEPT_RANKINGS:])
+        """Show a node in the panel, with no column chosen."""
+        row_leaves = self._current.training.row_leaves
+        node_rows = self._root_rows.under(self.history.model.tree, row_leaves, node)
+        ranking = self._ranking(node, node_rows)
         self._node = node
-        self._here = here
-        self._trial = self._tried = None
-        panel = node_view(self._version, self._scene, node) | {"columns": ranking}
-        self.views |= {"panel": panel, "column": None, "preview": None}
+        self._node_rows = node_rows
+        self._trial = None
+        self._tried = None
+        self.views["panel"] = node_view(self._current, self._scene, node) | {"columns": ranking}
+        self.views["column"] = None
+        self.views["preview"] = None
 
-    def _sides(self) -> list[str]:
-        """The headings of the figures for the training rows, and for the others."""
-        sides = {"Training": are_uneven(self._root.data.sample_weights)}
-        sides[self._given.title.capitalize()] = self._given.is_weighted
-        return [
-            f"{side}, by weight" if is_weighted else side for side, is_weighted in sides.items()
-        ]
+    def _ranking(self, node: int, node_rows: NodeRows) -> list[dict[str, Any]]:
+        """Return the view of each column's best split at a node.
+
+        Recent rankings are kept by the node's rows, since an edit leaves most nodes' rows alone.
+        """
+        key = hashlib.sha1(node_rows.rows.data, usedforsecurity=False).digest()
+        ranking = self._rankings.pop(key, None)
+        if ranking is None:
+            competitors = competitors_at(node_rows, self.history.threads)
+            ranking = ranking_view(self._scene, node, competitors)
+        self._rankings[key] = ranking
+        if len(self._rankings) > _KEPT_RANKINGS:
+            oldest_key = next(iter(self._rankings))
+            del self._rankings[oldest_key]
+        return ranking
+
+    def _score_headings(self) -> list[str]:
+        """Return the headings of the figures for the training rows, and for the other rows."""
+        is_weighted = {"Training": are_uneven(self._root_rows.data.sample_weights)}
+        is_weighted[self._given.title.capitalize()] = self._given.is_weighted
+        return [f"{title}, by weight" if is_weighted[title] else title for title in is_weighted]
 
     def _show_status(self) -> None:
         tree = self.history.model.tree
         self.views["status"] = {
             "size": f"{count(tree.n_leaves, 'leaf', 'leaves')}, depth {tree.max_depth:,}",
-            "scores": score_view(self._version, self._before),
-            "sides": self._sides(),
+            "scores": score_view(self._current, self._previous),
+            "sides": self._score_headings(),
             "caveat": self._given.caveat,
             "offers": self.history.offers,
             "can_undo": self.history.can_move(-1),
@@ -325,6 +417,6 @@ class Controller:
             "is_unfolded": self._max_leaves == _MOST_LEAVES,
             "can_fold": tree.n_leaves > _USUAL_LEAVES,
             "excluded": sorted(self._excluded),
-            "message": dict(zip(("kind", "text"), self._message, strict=True)),
+            "message": self._message._asdict(),
             "n_commands": self._n_commands,
         }

@@ -1,29 +1,33 @@
-"""Which of a tree's nodes the editor shows, and its picture of those."""
+"""Which of a tree's nodes the editor shows, and its picture of those nodes."""
 
+from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from treejit.data.messages import count
 from treejit.display.picture import Picture
 from treejit.display.scene import Scene
 from treejit.model import LEAF, Tree
 
-#: A node's turns from the root, 0 for left and 1 for right. Unlike its id, that outlasts an edit.
-Turns = tuple[int, ...]
+#: The way from the root to a node: 0 for each step left, and 1 for each step right. An edit may
+#: change a node's id, but not its route.
+Route = tuple[int, ...]
 
 
-def turns_to(tree: Tree, node: int) -> Turns:
-    """The way to a node."""
-    return tuple(1 - step % 2 for step in tree.path_to(node)[1:])
+def route_to(tree: Tree, node: int) -> Route:
+    """Return the route from the root to a node."""
+    steps = tree.path_to(node)[1:]
+    return tuple(0 if step % 2 == 1 else 1 for step in steps)  # a left child's id is odd
 
 
-def follow(tree: Tree, turns: Turns) -> int:
-    """The node at the end of a way, or the leaf at which the tree now stops short of that."""
+def follow(tree: Tree, route: Route) -> int:
+    """Return the node at the end of a route, or the leaf at which the tree stops short of that."""
     node = 0
-    for turn in turns:
-        node = node if tree.left[node] == LEAF else int(tree.left[node]) + turn
+    for side in route:
+        if tree.left[node] == LEAF:
+            break
+        node = int(tree.left[node]) + side
     return node
 
 
@@ -31,18 +35,22 @@ def follow(tree: Tree, turns: Turns) -> int:
 class FoldedScene(Scene):
     """A scene in which the user has folded or unfolded some nodes."""
 
-    is_unfolded: Mapping[Turns, bool] = field(default_factory=dict)
+    #: The user's choices. Any other split is opened if an ordinary scene would open it.
+    is_unfolded: Mapping[Route, bool] = field(default_factory=dict)
 
     @cached_property
     def opened(self) -> set[int]:
         tree = self.model.tree
-        usual = super().opened
+        usually_opened = super().opened
         opened = set()
-        waiting: list[tuple[int, Turns]] = [(0, ())]
-        for node, turns in waiting:
-            if tree.left[node] != LEAF and self.is_unfolded.get(turns, node in usual):
+        waiting: deque[tuple[int, Route]] = deque([(0, ())])
+        while waiting:
+            node, route = waiting.popleft()
+            left = int(tree.left[node])
+            if left != LEAF and self.is_unfolded.get(route, node in usually_opened):
                 opened.add(node)
-                waiting += [(int(tree.left[node]) + turn, (*turns, turn)) for turn in (0, 1)]
+                waiting.append((left, (*route, 0)))
+                waiting.append((left + 1, (*route, 1)))
         return opened
 
     def _how_to_unfold(self, node: int) -> str:
@@ -50,20 +58,21 @@ class FoldedScene(Scene):
 
 
 def picture_view(picture: Picture) -> dict[str, Any]:
-    """The picture, and the place and name of each node in it, in reading order."""
+    """Return a picture's SVG, and the place and name of each of its nodes in reading order."""
     scene = picture._scene
     tree = scene.model.tree
     drawing = picture._drawing
     nodes = []
     for node in scene.nodes:
-        condition = scene.described(node) if node else "all rows"
-        facts = f"{count(int(tree.n_rows[node]), 'row')}, {scene.model.leaves.describe(node)}"
-        nodes.append({
+        condition = "all rows" if node == 0 else scene.described(node)
+        prediction = scene.model.leaves.describe(node)
+        entry = {
             "id": node,
             "parent": int(tree.parent[node]),
             "depth": scene.depth(node),
             "is_open": None if tree.left[node] == LEAF else node in scene.opened,
-            "area": [round(float(x), 1) for x in drawing.areas[node]],
-            "label": f"Node {node}, {condition}: {facts}",
-        })  # fmt: skip
+            "area": [round(float(pixels), 1) for pixels in drawing.areas[node]],
+            "label": f"Node {node}, {condition}: {scene.rows_text(node)}, {prediction}",
+        }
+        nodes.append(entry)
     return {"svg": drawing.svg(is_whole=False), "nodes": nodes}

@@ -1,4 +1,4 @@
-"""What the editor says of some rows' targets, and of a whole tree's fit to them."""
+"""What the editor says of some rows' targets, and of a split's gain."""
 
 from typing import Any, NamedTuple
 
@@ -7,7 +7,7 @@ import numpy as np
 from treejit._jit import Floats, Ints
 from treejit.data import Dataset, relative
 from treejit.display.canvas import ABOVE, BELOW
-from treejit.display.gauges import class_colours
+from treejit.display.gauges import scene_colours
 from treejit.display.scene import Scene
 from treejit.explain.held_out import RoutedRows
 from treejit.model import Tree, words
@@ -17,88 +17,123 @@ from treejit.model.leaves import Estimate
 Stretch = tuple[str, float, float]
 
 
+class Groups(NamedTuple):
+    """The size, value and gauge of each of some groups of rows, such as a histogram's bars."""
+
+    sizes: Ints
+    values: Floats
+    gauges: list[list[Stretch]]
+    gauge_title: str
+    gauge_ends: tuple[str, str]  # what the two ends of every gauge stand for
+
+
 def _weights(data: Dataset, rows: Ints) -> Floats:
     return np.ones(len(rows)) if data.own_weights is None else data.own_weights[rows]
 
 
+def _summary(n_rows: int, value: str, interval: str = "") -> dict[str, str]:
+    return {"rows": f"{n_rows:,}", "amount": value, "interval": interval}
+
+
 class Outcome:
-    """What rows give for the value that a node shows, in the first output."""
+    """The quantity that one node shows, such as a class's share, as any rows give it.
+
+    Of several outputs, the editor shows the first.
+    """
 
     def __init__(self, scene: Scene, node: int) -> None:
         self._scene = scene
         self._node = node
         self._leaves = scene.model.leaves
-        self._class = int(self._leaves.shown_at([node])[0])
-        self.title = self._leaves.estimate_title(self._class)
+        self._shown_column = scene.shown_column(node)
+        self.title = self._leaves.estimate_title(self._shown_column)
 
     def _estimate(self, data: Dataset, rows: Any, groups: Ints, n_groups: int) -> Estimate:
-        """The value of each group of some rows, and its interval."""
+        """Return the value of each group of some rows, and its interval."""
         y = self._scene.model.y_of_output(data, 0)
-        outcomes = self._leaves.outcomes(y, data.own_weights, self._class)[rows]
+        outcomes = self._leaves.outcomes(y, data.own_weights, self._shown_column)[rows]
         return self._leaves.estimate(groups, n_groups, outcomes, _weights(data, rows))
 
+    def _training_value(self, node: int) -> float:
+        return self._scene.values_at([node])[0, self._shown_column]
+
     def summary(self, routed: RoutedRows, node: int, is_held_out: bool) -> dict[str, str]:
-        """The rows at a node in words: their number, and their value."""
+        """Return as text the number of rows at a node, their value, and its held-out interval."""
         leaves = self._leaves
-        if not is_held_out and leaves.estimate_name == leaves.value_name:  # so the tree has it
-            amount = self.text(self._scene.values_at([node])[0, self._class])
-            return {"rows": f"{leaves.tree.n_rows[node]:,}", "amount": amount, "interval": ""}
+        tree_holds_estimate = leaves.estimate_name == leaves.value_name
+        if tree_holds_estimate and not is_held_out:
+            return _summary(leaves.tree.n_rows[node], self.format(self._training_value(node)))
         rows = routed.rows_at(node)
         if not len(rows):
-            return {"rows": "0", "amount": "–", "interval": ""}
-        estimate = self._estimate(routed.data, rows, np.zeros(len(rows), np.intp), 1)
+            return _summary(0, "–")
+        one_group = np.zeros(len(rows), np.intp)
+        estimate = self._estimate(routed.data, rows, one_group, 1)
         value, low, high = np.ravel(estimate)
         interval = ""
         if is_held_out and np.isfinite(estimate).all():
-            interval = f"{self.text(low)} to {self.text(high)}"
-        return {"rows": f"{len(rows):,}", "amount": self.text(value), "interval": interval}
+            interval = f"{self.format(low)} to {self.format(high)}"
+        return _summary(len(rows), self.format(value), interval)
 
     @np.errstate(invalid="ignore")  # a group without rows is NaN
-    def by_group(self, data: Dataset, rows: Any, groups: Ints, n_groups: int) -> "Groups":
-        """The same for groups of rows, with a gauge for each."""
-        amounts = self._estimate(data, rows, groups, n_groups).value
-        sizes = np.bincount(groups, None, n_groups)
-        if self._scene.event is None:
-            weights = relative(_weights(data, rows), len(rows))
-            masses = np.bincount(groups, weights, n_groups)
-            labels = data.outputs[rows, 0]
-            colours = class_colours(self._scene.model.tree.value_at([0])[0, 0])
-            shares = [
-                np.bincount(groups, weights * (labels == k), n_groups) / masses for k in colours
-            ]
-            ends = np.nan_to_num([np.zeros(n_groups), *shares]).cumsum(axis=0).T.tolist()
-            gauges = [list(zip(colours.values(), x, x[1:], strict=False)) for x in ends]
-            return Groups(sizes, amounts, gauges, "Classes", ("0%", "100%"))
-        low = np.fmin.reduce(amounts, initial=0.0)
-        high = np.fmax.reduce(amounts, initial=0.0)
-        overall = self._scene.values_at([self._node])[0, self._class]
-        places = np.nan_to_num((np.append(amounts, 0.0) - low) / (high - low or 1.0)).tolist()
-        gauges = [
-            [] if np.isnan(amount) else [(ABOVE if amount > overall else BELOW, places[-1], place)]
-            for amount, place in zip(amounts, places, strict=False)
-        ]
-        return Groups(sizes, amounts, gauges, self.title, (self.text(low), self.text(high)))
+    def by_group(self, data: Dataset, rows: Any, groups: Ints, n_groups: int) -> Groups:
+        """Return the size, value and gauge of each group, given the group of each of some rows."""
+        values = self._estimate(data, rows, groups, n_groups).value
+        sizes = np.bincount(groups, minlength=n_groups)
+        if not self._scene.has_common_column:
+            gauges = self._stacked_gauges(data, rows, groups, n_groups)
+            return Groups(sizes, values, gauges, "Classes", ("0%", "100%"))
+        low = np.fmin.reduce(values, initial=0.0)
+        high = np.fmax.reduce(values, initial=0.0)
+        gauges = self._bar_gauges(values, low, high)
+        return Groups(sizes, values, gauges, self.title, (self.format(low), self.format(high)))
 
-    def text(self, amount: float) -> str:
-        """A rate or a mean."""
-        return self._scene.amount(amount)
+    def _stacked_gauges(
+        self, data: Dataset, rows: Any, groups: Ints, n_groups: int
+    ) -> list[list[Stretch]]:
+        """Return for each group a stretch for the share of each class that has a colour."""
+        weights = relative(_weights(data, rows), len(rows))
+        group_weights = np.bincount(groups, weights, n_groups)
+        row_classes = data.outputs[rows, 0]
+        gauges: list[list[Stretch]] = [[] for _ in range(n_groups)]
+        starts = np.zeros(n_groups)
+        for code, colour in scene_colours(self._scene).items():
+            class_weights = np.bincount(groups, np.where(row_classes == code, weights, 0), n_groups)
+            stops = starts + np.nan_to_num(class_weights / group_weights)
+            for gauge, start, stop in zip(gauges, starts.tolist(), stops.tolist(), strict=True):
+                gauge.append((colour, start, stop))
+            starts = stops
+        return gauges
 
-    def gain_of(self, cost: float, tree: Tree, node: int) -> float:
-        """A fall in `Tree.cost` at a node, in the units of `Cuts.gains`."""
+    def _bar_gauges(self, values: Floats, low: float, high: float) -> list[list[Stretch]]:
+        """Return for each value a bar that starts at zero, on an axis from `low` to `high`."""
+        node_value = self._training_value(self._node)
+        axis_length = (high - low) or 1.0
+        zero_place = float(np.nan_to_num((0.0 - low) / axis_length))
+        places = np.nan_to_num((values - low) / axis_length).tolist()
+        gauges: list[list[Stretch]] = []
+        for value, place in zip(values, places, strict=True):
+            if np.isnan(value):
+                gauges.append([])
+            else:
+                colour = ABOVE if value > node_value else BELOW
+                gauges.append([(colour, zero_place, place)])
+        return gauges
+
+    def format(self, value: float) -> str:
+        """Return a value, such as a rate or a mean, as short text."""
+        return self._leaves.format(value)
+
+    def gain_of(self, cost_decrease: float, tree: Tree, node: int) -> float:
+        """Convert a decrease in `Tree.cost` at a node to the units of `Cuts.gains`.
+
+        That is a share of the node's impurity, unless an impurity may be negative.
+        """
         if self._leaves.has_signed_impurity:
-            return float(cost * tree.weight[0] / tree.weight[node])
-        return float(max(cost, 0.0) / (tree.cost[node] or 1.0))
+            return float(cost_decrease * tree.weight[0] / tree.weight[node])
+        return float(max(cost_decrease, 0.0) / (tree.cost[node] or 1.0))
 
-    def gain_text(self, gain: float) -> str:
-        """A gain in those units."""
-        return words.number(gain, 2) if self._leaves.has_signed_impurity else words.percent(gain)
-
-
-class Groups(NamedTuple):
-    """Of each of some groups of rows."""
-
-    sizes: Ints
-    amounts: Floats
-    gauges: list[list[Stretch]]
-    title: str  # of the gauges
-    ends: tuple[str, str]  # and what their ends stand for
+    def format_gain(self, gain: float) -> str:
+        """Return a gain, in the units of `gain_of`, as short text."""
+        if self._leaves.has_signed_impurity:
+            return words.number(gain, 2)
+        return words.percent(gain)

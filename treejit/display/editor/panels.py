@@ -1,6 +1,9 @@
-"""The editor's words and numbers: on the tree's scores, a node, its columns and a tried split."""
+"""The editor's views of the tree's scores, a node, its columns and a tried split.
 
-from typing import Any, NamedTuple
+A *view* is plain data that goes to the page as JSON. The scripts in `page/` read its keys.
+"""
+
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,46 +17,55 @@ from treejit.explain.competitors import left_condition
 from treejit.explain.held_out import RoutedRows
 from treejit.methods.editing.node_rows import Competitor
 from treejit.methods.editing.structure import n_by_hand_below
-from treejit.model import Model, Tree, words
-from treejit.model.conditions import Bound, Steps
+from treejit.model import LEAF, Model, Tree, words
+from treejit.model.conditions import Bound, Condition, Steps
 from treejit.model.leaves import Score
 
 _SHOWN_LEVELS = 6
 _SHOWN_CLASSES = 3
+_NO_SPLIT = {"split": "no split", "threshold": None, "gain": 0.0, "gain_text": "", "note": ""}
 
 
-class Version(NamedTuple):
-    """A tree, with the rows sent down it and their scores."""
+class ScoredTree(NamedTuple):
+    """A tree, with the editor's rows sent down it and scored."""
 
     model: Model
-    shown: Model  # the same, with words for the gaps that only held-out rows have
-    parts: list[RoutedRows]  # the training rows, and any held-out ones
-    scores: list[list[Score]]  # for each of the parts
+    #: The model as it is shown, whose rules also mention the gaps that only held-out rows have.
+    shown_model: Model
+    training: RoutedRows
+    held_out: RoutedRows | None
+    #: The scores of the training rows, and then those of any held-out rows.
+    scores: list[list[Score]]
 
     @classmethod
     def of(
-        cls, model: Model, training: Dataset, held_out: Dataset | None, threads: Threads
-    ) -> "Version":
+        cls, model: Model, training_data: Dataset, held_out_data: Dataset | None, threads: Threads
+    ) -> Self:
         """Send the rows down a model's tree, and score them."""
-        parts = [RoutedRows.of(model, training, threads)]
-        shown = model
-        if held_out is not None:
-            parts.append(RoutedRows.of(model, held_out, threads))
-            shown = model.showing_gaps_at(parts[1].new_gap_splits)
-        scores = [model.leaves.editor_scores(part.row_leaves, part.data) for part in parts]
-        return cls(model, shown, parts, scores)
+        training = RoutedRows.of(model, training_data, threads)
+        scores = [model.leaves.editor_scores(training.row_leaves, training.data)]
+        if held_out_data is None:
+            return cls(model, model, training, None, scores)
+        held_out = RoutedRows.of(model, held_out_data, threads)
+        scores.append(model.leaves.editor_scores(held_out.row_leaves, held_out.data))
+        shown_model = model.showing_gaps_at(held_out.new_gap_splits)
+        return cls(model, shown_model, training, held_out, scores)
 
     def summaries(self, outcome: Outcome, node: int) -> list[dict[str, str]]:
-        """Of the training rows at a node, and of any held-out ones."""
-        return [outcome.summary(rows, node, bool(i)) for i, rows in enumerate(self.parts)]
+        """Return a summary of the training rows at a node, and one of any held-out rows."""
+        summaries = [outcome.summary(self.training, node, is_held_out=False)]
+        if self.held_out is not None:
+            summaries.append(outcome.summary(self.held_out, node, is_held_out=True))
+        return summaries
 
 
-def score_view(version: Version, before: Version) -> list[dict[str, Any]]:
-    """Each score on the training and held-out rows, and its change."""
+def score_view(scored: ScoredTree, earlier: ScoredTree) -> list[dict[str, Any]]:
+    """Return each score on the training and held-out rows, and its change from an earlier tree."""
     lines = []
-    for i, score in enumerate(version.scores[0]):
-        parts = zip(version.scores, before.scores, strict=True)
-        cells = [_score_cell(scores[i], earlier[i].value) for scores, earlier in parts]
+    for i, score in enumerate(scored.scores[0]):
+        cells = []
+        for scores, earlier_scores in zip(scored.scores, earlier.scores, strict=True):
+            cells.append(_score_cell(scores[i], earlier_scores[i].value))
         lines.append({"name": score.name, "cells": cells})
     return lines
 
@@ -63,114 +75,139 @@ def _score_cell(score: Score, earlier_value: float) -> dict[str, Any]:
         return {"text": "–", "change": "", "is_worse": False}
     scale = 100.0 if score.is_percent else 1.0
     unit = "%" if score.is_percent else ""
-    shown = round(scale * score.value, score.decimals) + 0.0  # which is never minus zero
-    change = float(np.nan_to_num(shown - round(scale * earlier_value, score.decimals)))
+    rounded = round(scale * score.value, score.decimals) + 0.0  # adding zero turns -0.0 into 0.0
+    earlier_rounded = round(scale * earlier_value, score.decimals)
+    change = float(np.nan_to_num(rounded - earlier_rounded))
     return {
-        "text": f"{shown:.{score.decimals}f}{unit}",
+        "text": f"{rounded:.{score.decimals}f}{unit}",
         "change": f"{change:+.{score.decimals}f}" if change else "",
         "is_worse": change > 0 if score.is_loss else change < 0,
     }
 
 
-def node_view(version: Version, scene: Scene, node: int) -> dict[str, Any]:
-    """A node's rule, rows and rate."""
+def node_view(scored: ScoredTree, scene: Scene, node: int) -> dict[str, Any]:
+    """Return a node's rule, prediction and rows."""
     outcome = Outcome(scene, node)
     return {
         "node": node,
-        "is_leaf": bool(version.model.tree.left[node] < 0),
+        "is_leaf": bool(scored.model.tree.left[node] == LEAF),
         "rule": scene.rule(node),
-        "prediction": version.model.leaves.describe(node),
+        "prediction": scored.model.leaves.describe(node),
         "title": outcome.title,
-        "summaries": version.summaries(outcome, node),
+        "summaries": scored.summaries(outcome, node),
     }
 
 
-def ranking_view(scene: Scene, node: int, ranking: list[Competitor]) -> list[dict[str, Any]]:
-    """Every column, by the share of the node's impurity that its best split removes."""
+def ranking_view(scene: Scene, node: int, competitors: list[Competitor]) -> list[dict[str, Any]]:
+    """Return every column's best split at a node. Columns that have none come last."""
     model = scene.model
-    lines = {}
     outcome = Outcome(scene, node)
     steps = Steps(model.tree, model.schema)
-    for competitor in ranking:
+    splits = {}  # by position
+    for competitor in competitors:
         condition = left_condition(model, steps, node, competitor)
-        stump = competitor.stump
-        gain, score = (outcome.gain_of(x, stump, 0) for x in (stump.gains[0], competitor.score))
-        penalised = f"{outcome.gain_text(max(score, 0.0))} after the penalty for its levels"
-        lines[competitor.position] = {
-            "split": words.predicate(condition, _SHOWN_LEVELS)[1].replace(
-                "<=", "≤", condition.codes is None
-            ),
-            "threshold": float(stump.threshold[0]) if np.isfinite(stump.threshold[0]) else None,
-            "gain": max(score, 0.0),
-            "gain_text": outcome.gain_text(gain),
-            "note": penalised * (score < gain * (1 - 1e-6)),
-        }
-    none = {"split": "no split", "threshold": None, "gain": 0.0, "gain_text": "", "note": ""}
-    lines |= {
-        position: none for position in range(len(model.schema.names)) if position not in lines
+        splits[competitor.position] = _competitor_view(competitor, condition, outcome)
+    for position in range(len(model.schema.names)):
+        splits.setdefault(position, _NO_SPLIT)
+
+    lines = []
+    for position, split in splits.items():
+        name = words.label(model.schema.names[position])
+        lines.append(split | {"position": position, "name": name})
+    return lines
+
+
+def _competitor_view(
+    competitor: Competitor, condition: Condition, outcome: Outcome
+) -> dict[str, Any]:
+    """Return one column's best split, given the condition into its left child."""
+    _, predicate = words.predicate(condition, _SHOWN_LEVELS)
+    if condition.codes is None:  # the name of a level must stay as it is
+        predicate = predicate.replace("<=", "≤", 1)
+    stump = competitor.stump
+    threshold = float(stump.threshold[0])
+    gain = outcome.gain_of(stump.gains[0], stump, 0)
+    penalised_gain = outcome.gain_of(competitor.score, stump, 0)
+    shown_gain = max(penalised_gain, 0.0)
+    note = ""
+    if penalised_gain < gain * (1 - 1e-6):
+        note = f"{outcome.format_gain(shown_gain)} after the penalty for its levels"
+    return {
+        "split": predicate,
+        "threshold": threshold if np.isfinite(threshold) else None,
+        "gain": shown_gain,
+        "gain_text": outcome.format_gain(gain),
+        "note": note,
     }
-    return [
-        x | {"position": i, "name": words.label(model.schema.names[i])} for i, x in lines.items()
-    ]
 
 
 def preview_view(
-    tried: Version, current: Version, node: int, grid: Floats, is_same: bool
+    tried: ScoredTree, current: ScoredTree, node: int, grid: Floats, is_same: bool
 ) -> dict[str, Any]:
-    """The children of a split that is being tried, and where the controls are to stand.
+    """Return the children of a split that is being tried, and where the controls are to stand.
 
-    If it `is_same` as the node's own split, it would replace nothing.
+    A split that `is_same` as the node's present split would replace nothing.
     """
     tree = tried.model.tree
-    scene = Scene(tried.shown.for_output(0), node, 2)
+    scene = Scene(tried.shown_model.for_output(0), root=node, max_leaves=2)
     split = tree.split_at(node)
     left = int(tree.left[node])
+    right = left + 1
     outcome = Outcome(scene, node)
-    feature = scene.model.schema.features[split.feature]
-    cost = tree.cost
-    gain = outcome.gain_of(cost[node] - cost[left] - cost[left + 1], tree, node)
+    costs = tree.cost
+    gain = outcome.gain_of(costs[node] - costs[left] - costs[right], tree, node)
     view: dict[str, Any] = {
-        "children": [_child_view(tried, scene, child) for child in (left, left + 1)],
-        "title": "Share of its own class" if scene.event is None else outcome.title,
-        "gain": outcome.gain_text(gain),
+        "children": [_child_view(tried, scene, left), _child_view(tried, scene, right)],
+        "title": outcome.title if scene.has_common_column else "Share of its own class",
+        "gain": outcome.format_gain(gain),
         "missing": "left" if split.missing_left else "right",
         "scores": score_view(current if is_same else tried, current),
-        "effect": "the node's own split" if is_same else _replaced(current.model.tree, node),
+        "effect": "the node's own split" if is_same else _replaced_splits(current.model.tree, node),
     }
+
+    feature = scene.model.schema.features[split.feature]
     if has_scale(feature):
         view["text"] = words.bound_text(feature, Bound(split.threshold, int(tree.decimals[node])))
-        view["place"] = (
-            float(np.interp(split.threshold, grid, range(len(grid)))) if len(grid) else 0
-        )
+        view["place"] = 0  # the slider's, as a position in the grid
+        if len(grid):
+            view["place"] = float(np.interp(split.threshold, grid, range(len(grid))))
     else:
         codes = np.arange(len(levels_of(feature)), dtype=np.float64)
         view["codes"] = np.flatnonzero(split.goes_left(codes)).tolist()
     return view
 
 
-def _child_view(tried: Version, scene: Scene, child: int) -> dict[str, Any]:
+def _child_view(tried: ScoredTree, scene: Scene, child: int) -> dict[str, Any]:
     view = {
         "condition": scene.described(child),
         "summaries": tried.summaries(Outcome(scene, child), child),
         "prediction": "",
         "classes": "",
     }
-    if scene.event is None:
-        labels = scene.model.target.labels
-        shares = scene.values_at([child])[0]
-        commonest = np.argsort(-shares, kind="stable")[:_SHOWN_CLASSES]
-        named = [
-            f"{words.label(labels[k])} {words.percent(shares[k])}" for k in commonest if shares[k]
-        ]
-        view |= {"prediction": scene.outcome(child)[0], "classes": ", ".join(named)}
+    if not scene.has_common_column:
+        view["prediction"] = scene.caption(child)
+        view["classes"] = _commonest_classes(scene, child)
     return view
 
 
-def _replaced(tree: Tree, node: int) -> str:
-    """What a new split at a node would remove."""
-    if not (n_splits := len(tree.below(node)) // 2):
+def _commonest_classes(scene: Scene, node: int) -> str:
+    """Return a node's commonest classes and their shares, as text."""
+    labels = scene.model.target.labels
+    shares = scene.values_at([node])[0]
+    texts = []
+    for code in np.argsort(-shares, kind="stable")[:_SHOWN_CLASSES]:
+        if shares[code]:
+            texts.append(f"{words.label(labels[code])} {words.percent(shares[code])}")
+    return ", ".join(texts)
+
+
+def _replaced_splits(tree: Tree, node: int) -> str:
+    """Return in words what a new split at a node would remove."""
+    n_splits = len(tree.below(node)) // 2
+    if n_splits == 0:
         return ""
+    text = f"replaces {count(n_splits, 'split')}"
     n_by_hand = n_by_hand_below(tree, node)
-    return f"replaces {count(n_splits, 'split')}" + (
-        f", {n_by_hand:,} by hand" if n_by_hand else ""
-    )
+    if n_by_hand:
+        text += f", {n_by_hand:,} by hand"
+    return text

@@ -1,4 +1,4 @@
-"""What a model predicts, from what data, with what settings, and what to beware of."""
+"""The report's sections on a model's target, data and settings, and what to beware of."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -8,13 +8,14 @@ import numpy as np
 from treejit.data.messages import count
 from treejit.display import markup
 from treejit.display.page import Section
-from treejit.display.report.tested import Tested
+from treejit.display.report.tested import Tested, weight_suffix
 from treejit.display.report.verdict import has_weighted_chances
 from treejit.display.scene import TINY_ROWS
-from treejit.display.summary import not_out_of_bag
+from treejit.display.summary import mean_leaves, out_of_bag_caveat
 from treejit.model import Model, words
 
 _MOST_NAMES = 30
+#: The parameters that a forest's report always lists, in a lay reader's words.
 _SETTINGS = {
     "criterion": "What each split improves",
     "max_features": "Columns tried at each split",
@@ -30,128 +31,186 @@ _SETTINGS = {
 
 
 class ColumnGaps(NamedTuple):
-    """Of one column, in the given rows."""
+    """How many of the given rows have a gap in one column."""
 
     n_missing: int
     n_unseen: int  # rows with a level that training lacked
 
 
 def subject(model: Model, is_forest: bool, tested: Tested | None) -> Section:
-    """The target and the data."""
-    target = model.target
-    tree = model.trees[0]
-    names = list(map(words.label, model.schema.names))
-    name = words.label(target.name) + " per unit of exposure" * target.is_rate
-    labels = list(map(words.label, target.labels))
-    classes = f": one of {words.listed(labels, _MOST_NAMES)}" * bool(labels)
+    """Write the section on what the model predicts, and from what data."""
     if is_forest:
         kind = f"It is a forest: the average of {count(len(model.trees), 'decision tree')}."
-        samplers = model.forest.samplers
-        n_rows = samplers[-1].n_rows if samplers else 0
-        weighing = "That is undone in its decisions, and in the chances that this report gives."
-        if has_weighted_chances(model):
-            weighing = "Its chances include that, so they are not the rates to expect."
     else:
-        kind = f"It is a decision tree of {count(tree.n_leaves, 'rule')}. Each row meets just one."
-        n_rows = int(tree.n_rows[0])
-        weighing = "The rates shown are those observed, without it."
-    used = [names[i] for i in model.used_features]
-    parts = [markup.paragraph(f"The model predicts {name}{classes}.", kind)]
-    parts += markup.paragraph(
-        f"It learned from {count(n_rows, 'training row') if n_rows else 'training rows'} of "
-        f"{count(len(names), 'column')}, and uses {len(used):,}{': ' * bool(used)}"
-        f"{words.listed(used, _MOST_NAMES)}.",
-        f"Some classes were given extra weight. {weighing}" * (tree.class_counts is not None),
-        "The training rows had weights." if target.is_weighted else "",
-        f"It is judged here on {count(tested.n_rows, f'{tested.given.adjective} row')}."
-        if tested
-        else "",
+        rules = count(model.tree.n_leaves, "rule")
+        kind = f"It is a decision tree of {rules}. Each row meets just one."
+    body = markup.paragraph(_target_sentence(model), kind)
+
+    sentences = [_training_sentence(model, is_forest)]
+    if model.trees[0].class_counts is not None:
+        sentences.append("Some classes were given extra weight.")
+        sentences.append(_class_weight_sentence(model, is_forest))
+    if model.target.is_weighted:
+        sentences.append("The training rows had weights.")
+    if tested is not None:
+        rows = count(tested.n_rows, f"{tested.given.adjective} row")
+        sentences.append(f"It is judged here on {rows}.")
+    body += markup.paragraph(*sentences)
+
+    if model.target.costs:
+        body += _costs_table(model)
+    return Section("What is predicted", body)
+
+
+def _target_sentence(model: Model) -> str:
+    target = model.target
+    predicted = words.label(target.name)
+    if target.is_rate:
+        predicted += " per unit of exposure"
+    labels = [words.label(label) for label in target.labels]
+    if labels:
+        predicted += f": one of {words.listed(labels, _MOST_NAMES)}"
+    return f"The model predicts {predicted}."
+
+
+def _training_sentence(model: Model, is_forest: bool) -> str:
+    """Return a sentence on the size of the training table, and the columns in use."""
+    if not is_forest:
+        n_rows = int(model.tree.n_rows[0])
+    elif model.forest.samplers:
+        n_rows = model.forest.samplers[-1].n_rows
+    else:
+        n_rows = 0  # the forest has no record of its draws
+    rows = count(n_rows, "training row") if n_rows else "training rows"
+    names = model.schema.names
+    used_names = [words.label(names[position]) for position in model.used_features]
+    used = f"{len(used_names):,}"
+    if used_names:
+        used += f": {words.listed(used_names, _MOST_NAMES)}"
+    return f"It learned from {rows} of {count(len(names), 'column')}, and uses {used}."
+
+
+def _class_weight_sentence(model: Model, is_forest: bool) -> str:
+    """Return a sentence on whether the report's figures include `class_weight`."""
+    if not is_forest:
+        return "The rates shown are those observed, without it."
+    if has_weighted_chances(model):
+        return "Its chances include that, so they are not the rates to expect."
+    return "That is undone in its decisions, and in the chances that this report gives."
+
+
+def _costs_table(model: Model) -> str:
+    labels = [words.label(label) for label in model.target.labels]
+    true_labels = [*labels, "any other class"]
+    lines = []
+    for true_class, predicted_class, cost in model.target.costs:
+        lines.append((true_labels[true_class], labels[predicted_class], words.number(cost)))
+    meaning = markup.paragraph(
+        "It gives the answer of least expected cost. Mistakes that are not listed cost 1."
     )
-    if target.costs:
-        truths = [*labels, "any other class"]
-        lines = [(truths[true], labels[said], words.number(x)) for true, said, x in target.costs]
-        parts += markup.paragraph(
-            "It gives the answer of least expected cost. Mistakes that are not listed cost 1."
-        )
-        parts += markup.table(["Truth", "Answer", "Cost"], lines)
-    return Section("What is predicted", "".join(parts))
+    return meaning + markup.table(["Truth", "Answer", "Cost"], lines)
 
 
 def warnings(
-    model: Model, is_forest: bool, tested: Tested | None, remarks: list[str]
+    model: Model, is_forest: bool, tested: Tested | None, row_warnings: list[str]
 ) -> Section | None:
-    """The warnings of the fit and of the given rows, and what else weakens the results."""
-    found = [f"In training: {remark}" for remark in model.origin.warnings]
+    """Write the section on the warnings of the fit and of the given rows, and on tiny rules."""
+    items = [f"In training: {warning}" for warning in model.origin.warnings]
     if tested is not None:
-        found += [f"In {tested.rows}: {remark}" for remark in remarks]
+        items += [f"In {tested.name}: {warning}" for warning in row_warnings]
     if not is_forest:
-        sizes, what = model.leaves.support()
-        if n_tiny := np.count_nonzero(sizes[model.tree.leaf_nodes] < TINY_ROWS):
-            found.append(
-                f"Rules that rest on fewer than {TINY_ROWS} {what}: {n_tiny:,} of "
+        support, unit = model.leaves.support()
+        n_tiny = np.count_nonzero(support[model.tree.leaf_nodes] < TINY_ROWS)
+        if n_tiny:
+            items.append(
+                f"Rules that rest on fewer than {TINY_ROWS} {unit}: {n_tiny:,} of "
                 f"{model.tree.n_leaves:,}. Their predictions are uncertain."
             )
-    return Section("Warnings", markup.bullets(found)) if found else None
+    if not items:
+        return None
+    return Section("Warnings", markup.bullets(items))
 
 
 def settings(model: Model, parameters: Mapping[str, Any], score_name: str) -> Section:
-    """A forest's settings, and its out-of-bag score."""
-    n_leaves = round(np.mean([tree.n_leaves for tree in model.trees]))
+    """Write the section on a forest's settings and its out-of-bag score."""
     lines: list[list[markup.Noted]] = [
         [("Trees", "n_estimators"), f"{len(model.trees):,}"],
-        ["Rules in a tree, on average", f"{n_leaves:,}"],
+        ["Rules in a tree, on average", f"{mean_leaves(model):,}"],
     ]
     for name, value in parameters.items():
-        shown = "not set" if value is None else str(value)
-        lines.append([(_SETTINGS[name], name) if name in _SETTINGS else name, shown])
+        title: markup.Noted = (_SETTINGS[name], name) if name in _SETTINGS else name
+        lines.append([title, "not set" if value is None else str(value)])
+
     meaning = (
         "An out-of-bag score judges each training row by the trees that did not learn from it."
     )
     out_of_bag = model.forest.out_of_bag
-    if out_of_bag is not None:
-        by_weight = ", by weight" if model.target.is_weighted else ""
-        score = f"{out_of_bag.score:.3f}{by_weight}{not_out_of_bag(out_of_bag)}"
-        result = f"This forest's out-of-bag {score_name} is {score}. Higher is better."
-    else:
+    if out_of_bag is None:
         result = "It was not measured for this forest. A fit with oob_score=True measures it."
-    text = markup.table(["Setting", "Value"], lines) + markup.paragraph(meaning, result)
-    return Section("How the forest was grown", text)
+    else:
+        by_weight = weight_suffix(model.target.is_weighted)
+        score = f"{out_of_bag.score:.3f}{by_weight}{out_of_bag_caveat(out_of_bag)}"
+        result = f"This forest's out-of-bag {score_name} is {score}. Higher is better."
+    body = markup.table(["Setting", "Value"], lines) + markup.paragraph(meaning, result)
+    return Section("How the forest was grown", body)
 
 
 def is_always_shown(parameter: str) -> bool:
-    """Whether `settings` is to have a parameter even at its default."""
+    """Whether a forest's report lists a parameter even at its default."""
     return parameter in _SETTINGS
 
 
 def gaps(
-    model: Model, is_forest: bool, tested: Tested | None, found: Mapping[int, ColumnGaps]
+    model: Model, is_forest: bool, tested: Tested | None, given_gaps: Mapping[int, ColumnGaps]
 ) -> Section:
-    """How missing values are treated, and how many each column in use has."""
-    meaning = markup.paragraph(
+    """Write the section on how missing values are treated, and how many each column has."""
+    body = _how_gaps_are_treated(model, is_forest)
+    lines = _gap_lines(model, tested, given_gaps)
+    if lines:
+        titles = ["Column", "Missing in a sample of the training rows"]
+        if tested is not None:
+            rows = f"{tested.given.adjective.capitalize()} rows"
+            titles += [f"{rows} that lack it", f"{rows} with a new level"]
+        body += markup.table(titles, lines)
+    elif tested is not None:
+        body += markup.paragraph(f"No column that it uses has a gap in {tested.name}.")
+    return Section("Gaps", body)
+
+
+def _how_gaps_are_treated(model: Model, is_forest: bool) -> str:
+    sentences = [
         "Every row gets an answer, whatever it lacks. Each split has one side for rows that lack "
         "its column. That is the side that suited such training rows best or, if the split met "
-        "none, the side with more of the training rows.",
-        "At a split set by hand, a person may have chosen the side."
-        if any(tree.by_hand is not None for tree in model.trees)
-        else "",
-        "A level that training never had counts as a gap.",
-        "" if is_forest else "The rules say which gaps they take.",
-    )
-    at_fit = model.schema.gaps
+        "none, the side with more of the training rows."
+    ]
+    if any(tree.by_hand is not None for tree in model.trees):
+        sentences.append("At a split set by hand, a person may have chosen the side.")
+    sentences.append("A level that training never had counts as a gap.")
+    if not is_forest:
+        sentences.append("The rules say which gaps they take.")
+    return markup.paragraph(*sentences)
+
+
+def _gap_lines(
+    model: Model, tested: Tested | None, given_gaps: Mapping[int, ColumnGaps]
+) -> list[list[str]]:
+    """Return a table's line for each column in use that has gaps, in training or since."""
+    training_gaps = model.schema.gaps
     lines = []
     for position in model.used_features:
-        share = at_fit.shares[position] if at_fit else np.nan
-        n_missing, n_unseen = found.get(position, (0, 0))
-        if share > 0.0 or n_missing or n_unseen:
-            in_training = "not known" if at_fit is None else words.percent(share)
-            in_training = "none in the sample" if share == 0.0 else in_training
-            counts = [f"{n_missing:,}", f"{n_unseen:,}"] if tested else []
-            lines.append([words.label(model.schema.names[position]), in_training, *counts])
-    if not lines:
-        none = f"No column that it uses has a gap in {tested.rows}." if tested else ""
-        return Section("Gaps", meaning + (none and markup.paragraph(none)))
-    titles = ["Column", "Missing in a sample of the training rows"]
-    if tested:
-        rows = f"{tested.given.adjective.capitalize()} rows"
-        titles += [f"{rows} that lack it", f"{rows} with a new level"]
-    return Section("Gaps", meaning + markup.table(titles, lines))
+        share = np.nan if training_gaps is None else training_gaps.shares[position]
+        n_missing, n_unseen = given_gaps.get(position, ColumnGaps(0, 0))
+        has_gaps = share > 0.0 or n_missing > 0 or n_unseen > 0
+        if not has_gaps:
+            continue
+        if training_gaps is None:
+            in_training = "not known"
+        elif share == 0.0:
+            in_training = "none in the sample"
+        else:
+            in_training = words.percent(share)
+        line = [words.label(model.schema.names[position]), in_training]
+        if tested is not None:
+            line += [f"{n_missing:,}", f"{n_unseen:,}"]
+        lines.append(line)
+    return lines

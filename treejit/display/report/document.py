@@ -10,11 +10,8 @@ import pandas as pd
 from treejit.data.files import atomic_write
 from treejit.display.page import Section, to_fragment, to_page
 from treejit.display.picture import Picture
-from treejit.display.report import description, ranking, structure
-from treejit.display.report.accuracy import accuracy
-from treejit.display.report.sizing import sizing
+from treejit.display.report import accuracy, description, ranking, sizing, structure, verdict
 from treejit.display.report.tested import Tested
-from treejit.display.report.verdict import verdict
 from treejit.explain.held_out import RoutedRows
 from treejit.model import Model
 
@@ -38,7 +35,7 @@ class Report:
         self._sections = sections
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write it as one HTML file, which needs no other file and no network.
+        """Write the report as one HTML file, which needs no other file and no network.
 
         Parameters
         ----------
@@ -60,20 +57,21 @@ class Report:
             file.write(to_page(self._title, self._sections).encode())
 
     def __repr__(self) -> str:
-        return f"<Report: {', '.join(section.heading for section in self._sections)}>"
+        headings = ", ".join(section.heading for section in self._sections)
+        return f"<Report: {headings}>"
 
     def _repr_html_(self) -> str:
         return to_fragment(self._title, self._sections)
 
 
 class Findings(NamedTuple):
-    """What an estimator's own methods say of it, on any given rows."""
+    """The results of an estimator's methods that every report is made from."""
 
     importances: pd.DataFrame  # of the columns in use, by position
-    tested: Tested | None
+    tested: Tested | None  # None if the report was given no rows
     gains: pd.DataFrame | None
     gaps: dict[int, description.ColumnGaps]  # by position
-    remarks: list[str]  # on reading the given rows
+    row_warnings: list[str]  # from reading the given rows
     to_sql: Callable[[], str] | None
 
 
@@ -93,60 +91,56 @@ class ForestFindings(NamedTuple):
 
 
 def make_report(
-    model: Model, findings: Findings, own: TreeFindings | ForestFindings, title: str | None
+    model: Model, findings: Findings, family: TreeFindings | ForestFindings, title: str | None
 ) -> Report:
-    """The report on a fitted model: first how it does, and then what it is made of."""
+    """Return the report on a fitted model: first how well it does, then what it is made of.
+
+    A function that writes a section returns None if it has nothing to say.
+    """
     tested = findings.tested
-    is_forest = isinstance(own, ForestFindings)
-    if isinstance(own, TreeFindings) and own.held_out is not None:
-        model = model.showing_gaps_at(own.held_out.new_gap_splits)
+    is_forest = isinstance(family, ForestFindings)
+    if isinstance(family, TreeFindings) and family.held_out is not None:
+        model = model.showing_gaps_at(family.held_out.new_gap_splits)
+
     sections = [
-        verdict(model, tested),
-        description.warnings(model, is_forest, tested, findings.remarks),
+        verdict.verdict(model, tested),
+        description.warnings(model, is_forest, tested, findings.row_warnings),
         description.subject(model, is_forest, tested),
     ]
     if tested is not None:
-        sections += _RESULTS[model.leaves.judged_by](model, tested, findings.gains)
-    if isinstance(own, TreeFindings):
-        sections += [
-            own.picture._section(),
-            structure.rules(model, own.held_out, tested),
-            structure.splits_by_hand(model),
-            sizing(model),
-        ]
+        sections += _results(model, tested, findings.gains)
+    if isinstance(family, TreeFindings):
+        sections.append(family.picture._section())
+        sections.append(structure.rules(model, family.held_out, tested))
+        sections.append(structure.splits_by_hand(model))
+        sections.append(sizing.sizing(model))
     else:
-        sections.append(description.settings(model, own.parameters, own.score_name))
+        sections.append(description.settings(model, family.parameters, family.score_name))
     sections.append(description.gaps(model, is_forest, tested, findings.gaps))
     sections.append(structure.importances(model, findings.importances, tested))
-    if isinstance(own, ForestFindings) and own.dependence and tested is not None:
-        sections.append(structure.dependence(model, findings.importances, own.dependence, tested))
-    if findings.to_sql:
+    if isinstance(family, ForestFindings) and family.dependence and tested is not None:
+        sections.append(
+            structure.dependence(model, findings.importances, family.dependence, tested)
+        )
+    if findings.to_sql is not None:
         sections.append(structure.sql(model, findings.to_sql))
-    usual = f"A {'forest' if is_forest else 'tree'} for {model.target_names}"
-    return Report(title or usual, [section for section in sections if section])
+
+    if not title:
+        title = f"A {'forest' if is_forest else 'tree'} for {model.target_names}"
+    return Report(title, [section for section in sections if section is not None])
 
 
-def _results_on_decisions(
-    model: Model, tested: Tested, gains: pd.DataFrame | None
-) -> list[Section | None]:
-    return [
-        ranking.ranking(model, tested),
-        ranking.calibration(model, tested),
-        ranking.cut_offs(model, tested),
-        ranking.gains(model, gains, tested),
-        accuracy(model, tested),
-    ]
-
-
-def _results_on_numbers(
-    model: Model, tested: Tested, gains: pd.DataFrame | None
-) -> list[Section | None]:
-    return [ranking.calibration(model, tested), ranking.gains(model, gains, tested)]
-
-
-def _no_results(model: Model, tested: Tested, gains: pd.DataFrame | None) -> list[Section | None]:
-    return []
-
-
-#: The sections on the given rows, by what the leaves are `judged_by`.
-_RESULTS = {"cost": _results_on_decisions, "error": _results_on_numbers, "loss": _no_results}
+def _results(model: Model, tested: Tested, gains: pd.DataFrame | None) -> list[Section | None]:
+    """Return the sections on the given rows that suit what the leaves are `judged_by`."""
+    judged_by = model.leaves.judged_by
+    if judged_by == "cost":
+        return [
+            ranking.ranking(model, tested),
+            ranking.calibration(model, tested),
+            ranking.cut_offs(model, tested),
+            ranking.gains(model, gains, tested),
+            accuracy.accuracy(model, tested),
+        ]
+    if judged_by == "error":
+        return [ranking.calibration(model, tested), ranking.gains(model, gains, tested)]
+    return []  # a custom loss is all in the verdict

@@ -1,4 +1,4 @@
-"""How a tree came by its size, step by step."""
+"""The report's section on how a tree came by its size, step by step."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,6 +12,7 @@ from treejit.display.report.sketches import line_chart
 from treejit.model import Model, words
 from treejit.model.records import CrossValidation, SizeStep
 
+#: Each parameter that limits growth, in a lay reader's words.
 _LIMITS = {
     "max_depth": "a depth of at most {}",
     "max_leaf_nodes": "at most {} rules",
@@ -22,7 +23,9 @@ _LIMITS = {
     "ccp_alpha": "a price of {} for each rule",
 }
 _LOSS_TITLES = {"brier": "Squared error of the chances", "cost": "Cost of a row"}
-_SHARES = "min_samples_split", "min_samples_leaf", "min_weight_fraction_leaf"
+#: The limits for which a float is a share of the whole.
+_SHARE_LIMITS = ("min_samples_split", "min_samples_leaf", "min_weight_fraction_leaf")
+#: The subject of a sentence on each kind of pruning, by `SizeStep.how`.
 _PRUNINGS = {
     "pruned at a price": "Pruning at a price of {:g} for each rule",
     "pruned on rows": "Pruning by the results on {:,} rows",
@@ -33,7 +36,7 @@ _PRUNINGS = {
 
 
 def sizing(model: Model) -> Section:
-    """Each step in plain words, with any cross-validated curve."""
+    """Write the section that tells each step in plain words, with any cross-validated curve."""
     sentences = [f"The tree has {count(model.tree.n_leaves, 'rule')}."]
     steps = model.origin.size_steps or ()
     n_before = 1
@@ -45,15 +48,16 @@ def sizing(model: Model) -> Section:
     if is_unlimited and not is_validated and steps[0].n_leaves <= model.tree.n_leaves:
         sentences.append("So it follows its training rows closely, noise and all.")
         sentences.append("Trust only its results on new rows.")
-    text = markup.paragraph(*sentences)
+    body = markup.paragraph(*sentences)
     if model.cross_validation is not None:
-        text += _curve(model, model.cross_validation)
-    if record := model.origin.sizing:
-        text += markup.paragraph(f"For the analyst: {record}.")
-    return Section("How the size was chosen", text)
+        body += _loss_chart(model, model.cross_validation)
+    if model.origin.sizing:
+        body += markup.paragraph(f"For the analyst: {model.origin.sizing}.")
+    return Section("How the size was chosen", body)
 
 
 def _step_in_words(model: Model, step: SizeStep, n_before: int) -> str:
+    """Return what one step did to a tree that had `n_before` leaves."""
     how = step.how
     detail = step.detail
     size = count(step.n_leaves, "rule")
@@ -72,9 +76,10 @@ def _step_in_words(model: Model, step: SizeStep, n_before: int) -> str:
         return f"A person's edits gave it {size}."
     if how == "unknown":
         return f"How it first came to have {size} was not recorded."
-    change = "Its thresholds were rounded"
     if how == "refitted":
         change = "Its counts and values were taken afresh, with the same splits"
+    else:
+        change = "Its thresholds were rounded"
     if step.n_leaves < n_before:
         return f"{change}. Some rules were left without rows, and {size} remained."
     return f"{change}."
@@ -83,32 +88,38 @@ def _step_in_words(model: Model, step: SizeStep, n_before: int) -> str:
 def _limits_in_words(limits: Mapping[str, Any]) -> str:
     parts = []
     for name, limit in limits.items():
-        is_share = name in _SHARES and isinstance(limit, float)
-        amount = f"{100 * limit:g}% of the" if is_share else words.number(limit)
-        parts.append(_LIMITS.get(name, "{}").format(amount))
+        is_share = name in _SHARE_LIMITS and isinstance(limit, float)
+        limit_text = f"{100 * limit:g}% of the" if is_share else words.number(limit)
+        parts.append(_LIMITS.get(name, "{}").format(limit_text))
     return "; ".join(parts)
 
 
 def _search_in_words(model: Model, limits: Mapping[str, Any], size: str) -> str:
+    """Return what the search for an optimal tree did."""
     aim = "costs least on" if model.target.costs else "best fits"
-    proof = (
-        "The search proved that none is better." if model.proof and model.proof.is_optimal else ""
-    )
-    return (
+    text = (
         f"A search looked for the tree that {aim} the training rows, and found one of {size}, "
-        f"within these limits: {_limits_in_words(limits)}. {proof}"
-    ).rstrip()
+        f"within these limits: {_limits_in_words(limits)}."
+    )
+    if model.proof is not None and model.proof.is_optimal:
+        text += " The search proved that none is better."
+    return text
 
 
 def _validation_in_words(model: Model, rule: str, n_chosen: int, n_grown: int) -> str:
+    """Return what cross-validation chose, by the `rule` "cv" or "1se"."""
     if n_grown == 1:
         return "So cross-validation had no sizes to choose among."
-    loss = "loss"  # a later pruning or edit drops the record
-    if model.cross_validation is not None:
-        loss = "cost" if model.cross_validation.loss_name == "cost" else "error"
-    choice = f"the size with the least {loss}"
+    if model.cross_validation is None:  # a later pruning or edit drops the record
+        loss = "loss"
+    elif model.cross_validation.loss_name == "cost":
+        loss = "cost"
+    else:
+        loss = "error"
     if rule == "1se":
         choice = f"the smallest size whose {loss} was within chance of the least"
+    else:
+        choice = f"the size with the least {loss}"
     outcome = count(n_chosen, "rule")
     if n_chosen == n_grown:
         outcome += ", which is the largest that was tried"
@@ -119,13 +130,13 @@ def _validation_in_words(model: Model, rule: str, n_chosen: int, n_grown: int) -
     )
 
 
-def _curve(model: Model, validation: CrossValidation) -> str:
-    curve = validation.results
-    loss = _LOSS_TITLES.get(validation.loss_name, "Error")
-    sizes, losses = (np.asarray(curve[name])[::-1] for name in ("n_leaves", "mean_loss"))
+def _loss_chart(model: Model, validation: CrossValidation) -> str:
+    """Return a chart of the cross-validated loss by size, on a logarithmic axis."""
+    sizes = np.asarray(validation.results["n_leaves"])[::-1]  # the smallest first
+    losses = np.asarray(validation.results["mean_loss"])[::-1]
     if len(sizes) < 2:
         return ""
     chosen = int(np.abs(sizes - model.tree.n_leaves).argmin())
-    ticks = {float(np.log(sizes[i])): f"{sizes[i]:,}" for i in (0, chosen, len(sizes) - 1)}
-    title = f"{loss}, by the number of rules"
-    return line_chart(title, np.log(sizes), losses, ticks, words.number, chosen)
+    ticks = {float(np.log(size)): f"{size:,}" for size in (sizes[0], sizes[chosen], sizes[-1])}
+    title = f"{_LOSS_TITLES.get(validation.loss_name, 'Error')}, by the number of rules"
+    return line_chart(title, np.log(sizes), losses, ticks, words.number, marked=chosen)

@@ -1,6 +1,7 @@
-"""Charts that are small enough for a phone, and need no matplotlib."""
+"""The report's charts, which are small enough for a phone and need no matplotlib."""
 
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,14 +11,22 @@ from treejit.display.canvas import Canvas
 from treejit.display.typography import shorten, width_of
 
 _WIDTH = 340
-_TOP = 34
-_BASE = 134
+_RIGHT = _WIDTH - 12
 
 
-def _scaled(values: Floats, ends: Floats, start: float, stop: float) -> Floats:
-    low = ends.min() / 2
-    high = ends.max() / 2
-    return start + (stop - start) * (values / 2 - low) / (high - low or 1.0)
+class _Scale(NamedTuple):
+    """An axis, which maps the values from `low` to `high` on the pixels from `start` to `stop`."""
+
+    low: float
+    high: float
+    start: float
+    stop: float
+
+    def at(self, values: Any) -> Any:
+        """Return the pixel of a value, or of each of some."""
+        half_range = self.high / 2 - self.low / 2  # the difference of halves cannot overflow
+        length = self.stop - self.start
+        return self.start + length * (values / 2 - self.low / 2) / (half_range or 1.0)
 
 
 def line_chart(
@@ -25,67 +34,92 @@ def line_chart(
     xs: Floats,
     ys: Floats,
     ticks: dict[float, str],
-    write: Callable[[float], str],
+    format_y: Callable[[float], str],
     marked: int | None = None,
 ) -> str:
-    """The markup of some points in order, of which one may be `marked`."""
+    """Return the markup of a line through some points in order, of which one may be `marked`."""
+    top = 34
+    base = 134
+    low_label = format_y(float(ys.min()))
+    high_label = format_y(float(ys.max()))
+    left = max(width_of(low_label), width_of(high_label)) + 14
+    x_scale = _Scale(xs.min(), xs.max(), left, _RIGHT)
+    y_scale = _Scale(ys.min(), ys.max(), base, top)
+
     canvas = Canvas()
-    ends = [write(float(y)) for y in (ys.min(), ys.max())]
-    left = max(map(width_of, ends)) + 14
-    right = _WIDTH - 12
-    canvas.text(6, 14, (shorten(title, _WIDTH - 12, True), "ink b"))
-    for y, end in zip((_BASE, _TOP), ends, strict=True):
-        canvas.text(left - 6, y, (end, "muted"), anchor="end")
-        canvas.stroke(f"M{left:.0f} {y}H{right}", dashed=True)
-    free = 0.0  # where the labels so far end
-    for value, label in sorted(ticks.items()):
-        x = float(_scaled(np.array(value), xs, left, right))
-        half = width_of(label) / 2
-        if (middle := min(max(x, half), _WIDTH - half)) - half >= free:
-            canvas.stroke(f"M{x:.1f} {_BASE}v6")
-            canvas.text(middle, _BASE + 16, (label, "muted"), anchor="middle")
-            free = middle + half + 4
-    points = np.column_stack([_scaled(xs, xs, left, right), _scaled(ys, ys, _BASE, _TOP)])
+    canvas.text(6, 14, (shorten(title, _WIDTH - 12, bold=True), "ink b"))
+    for y, label in ((base, low_label), (top, high_label)):
+        canvas.text(left - 6, y, (label, "muted"), anchor="end")
+        canvas.stroke(f"M{left:.0f} {y}H{_RIGHT}", dashed=True)
+    _draw_ticks(canvas, ticks, x_scale, base)
+
+    points = list(zip(x_scale.at(xs), y_scale.at(ys), strict=True))
     canvas.stroke("M" + "L".join(f"{x:.1f} {y:.1f}" for x, y in points), "mark", 2)
     if marked is not None:
-        canvas.box(points[marked, 0] - 5, points[marked, 1] - 5, 10, 10, "path", 5)
-    description = f"{title}: from {write(float(ys[0]))} to {write(float(ys[-1]))}"
-    return markup.image(canvas.svg(_BASE + 30, _WIDTH), _WIDTH, description)
+        marked_x, marked_y = points[marked]
+        canvas.box(marked_x - 5, marked_y - 5, 10, 10, "path", radius=5)
+    description = f"{title}: from {format_y(float(ys[0]))} to {format_y(float(ys[-1]))}"
+    return markup.image(canvas.svg(base + 30, _WIDTH), _WIDTH, description)
+
+
+def _draw_ticks(canvas: Canvas, ticks: dict[float, str], scale: _Scale, base: int) -> None:
+    """Draw the ticks under a chart, leaving out any whose label would touch the one before."""
+    free_from = 0.0  # where the labels so far end
+    for value, label in sorted(ticks.items()):
+        x = scale.at(value)
+        half_width = width_of(label) / 2
+        middle = min(max(x, half_width), _WIDTH - half_width)  # within the chart
+        if middle - half_width >= free_from:
+            canvas.stroke(f"M{x:.1f} {base}v6")
+            canvas.text(middle, base + 16, (label, "muted"), anchor="middle")
+            free_from = middle + half_width + 4
 
 
 def _round_ends(values: Floats) -> Floats:
-    """Round numbers just below and above some values."""
+    """Return two round numbers, just below and just above some values."""
     low = values.min()
     high = values.max()
-    step = 10.0 ** np.floor(np.log10(high / 2 - low / 2 or abs(high) or 1.0))
-    return np.array([np.floor(low / step), np.ceil(high / step)]) * step + 0.0
+    magnitude = (high / 2 - low / 2) or abs(high) or 1.0
+    step = 10.0 ** np.floor(np.log10(magnitude))
+    ends = np.array([np.floor(low / step), np.ceil(high / step)]) * step
+    return ends + 0.0  # adding zero turns -0.0 into 0.0
 
 
 def calibration_chart(
-    predicted: Floats, observed: Floats, lows: Floats, highs: Floats, write: Callable[[float], str]
+    predicted: Floats,
+    observed: Floats,
+    lows: Floats,
+    highs: Floats,
+    format_value: Callable[[float], str],
 ) -> str:
-    """The markup of a dot and an interval for each band, on equal axes."""
-    values = np.concatenate([predicted, observed, lows, highs])
-    ends = _round_ends(values[np.isfinite(values)])
-    marks = np.array([ends[0], ends[0] / 2 + ends[1] / 2, ends[1]])
-    labels = [write(float(mark)) for mark in marks]
-    left = max(map(width_of, labels)) + 14
-    right = _WIDTH - 12
+    """Return the markup of a dot and an interval for each band of rows, on equal axes."""
     top = 28
     base = 228
+    values = np.concatenate([predicted, observed, lows, highs])
+    lowest, highest = _round_ends(values[np.isfinite(values)])
+    marks = [lowest, lowest / 2 + highest / 2, highest]
+    labels = [format_value(float(mark)) for mark in marks]
+    left = max(map(width_of, labels)) + 14
+    x_scale = _Scale(lowest, highest, left, _RIGHT)
+    y_scale = _Scale(lowest, highest, base, top)
+
     canvas = Canvas()
     canvas.text(6, 12, ("Observed", "ink b"))
-    canvas.text(right, base + 34, ("Predicted", "ink b"), anchor="end")
-    places = _scaled(marks, ends, left, right), _scaled(marks, ends, base, top)
-    for x, y, label, anchor in zip(*places, labels, ("start", "middle", "end"), strict=True):
-        canvas.stroke(f"M{left:.0f} {y:.1f}H{right}M{x:.1f} {top}V{base}", "faint")
+    canvas.text(_RIGHT, base + 34, ("Predicted", "ink b"), anchor="end")
+    for mark, label, anchor in zip(marks, labels, ("start", "middle", "end"), strict=True):
+        x = x_scale.at(mark)
+        y = y_scale.at(mark)
+        canvas.stroke(f"M{left:.0f} {y:.1f}H{_RIGHT}M{x:.1f} {top}V{base}", "faint")
         canvas.text(left - 6, y, (label, "muted"), anchor="end")
         canvas.text(x, base + 16, (label, "muted"), anchor=anchor)
-    canvas.stroke(f"M{left:.0f} {base}L{right} {top}", "muted", dashed=True)
-    heights = (_scaled(ys, ends, base, top) for ys in (observed, lows, highs))
-    for x, y, low, high in zip(_scaled(predicted, ends, left, right), *heights, strict=True):
-        if np.isfinite(low + high):
-            canvas.stroke(f"M{x:.1f} {low:.1f}V{high:.1f}", "mark", 1.5)
-        canvas.box(x - 4, y - 4, 8, 8, "mark", 4)
+    canvas.stroke(f"M{left:.0f} {base}L{_RIGHT} {top}", "muted", dashed=True)  # the diagonal
+
+    for band in range(len(predicted)):
+        x = x_scale.at(predicted[band])
+        low_y = y_scale.at(lows[band])
+        high_y = y_scale.at(highs[band])
+        if np.isfinite(low_y) and np.isfinite(high_y):
+            canvas.stroke(f"M{x:.1f} {low_y:.1f}V{high_y:.1f}", "mark", 1.5)
+        canvas.box(x - 4, y_scale.at(observed[band]) - 4, 8, 8, "mark", radius=4)
     description = "Calibration plot: observed against predicted. The table has its figures."
     return markup.image(canvas.svg(base + 46, _WIDTH), _WIDTH, description)

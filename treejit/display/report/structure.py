@@ -1,23 +1,22 @@
-"""What a model is made of: its rules, the columns that matter, and its SQL."""
+"""The report's sections on what a model is made of: its rules, the columns that matter, and its SQL."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from treejit._jit import Floats
+from treejit.data import Feature
 from treejit.data.thresholds import has_scale
 from treejit.display import markup
 from treejit.display.axes import round_ticks
 from treejit.display.page import Section
 from treejit.display.report.sketches import line_chart
-from treejit.display.report.tested import Tested
+from treejit.display.report.tested import Tested, weight_suffix
 from treejit.display.scene import Scene
 from treejit.explain.held_out import RoutedRows
 from treejit.model import Model, words
 from treejit.model.conditions import leaf_rules
-from treejit.model.leaves import Estimate
+from treejit.model.leaves import Estimate, Leaves
 
 _MOST_COLUMNS = 15
 _MOST_CURVES = 4
@@ -26,82 +25,94 @@ _MOST_SQL_LEAVES = 2_000  # of a forest
 
 
 def rules(model: Model, held_out: RoutedRows | None, tested: Tested | None) -> Section:
-    """Every rule, with what its training rows gave and what any given rows give."""
+    """Write the section that lists every rule, with its results on the training and given rows."""
     leaves = model.leaves
     rules_by_leaf = dict(leaf_rules(model.tree, model.schema))
     nodes = np.array(list(rules_by_leaf), np.int64)
     value_name = "rate" if model.target.is_rate else leaves.value_name
 
-    def with_intervals(estimate: Estimate) -> list[markup.Noted]:
-        cells: list[markup.Noted] = []
-        for value, low, high in zip(*estimate, strict=True):
-            interval = f"{leaves.format(low)} to {leaves.format(high)}" if low <= high else ""
-            cells.append((leaves.format(value), interval))
-        return cells
+    rule_cells: list[markup.Noted] = []
+    for node, rule in rules_by_leaf.items():
+        rule_cells.append((f"{node}. {words.describe_rule(rule)}", words.unstated_gaps(rule)))
+    columns = {"Rule": rule_cells}
+    columns["Prediction"] = [leaves.format_code(code) for code in leaves.predicted_at(nodes)[:, 0]]
+    columns["Training rows"] = [f"{n_rows:,}" for n_rows in model.tree.n_rows[nodes]]
+    for title, cells in leaves.report_columns(nodes).items():
+        columns[title] = list(cells)
+    training_title = f"Training {value_name}{weight_suffix(model.target.is_weighted)}"
+    columns[training_title] = _estimate_cells(leaves, leaves.training_estimate(nodes))
 
-    columns: dict[str, list[Any]] = {
-        "Rule": [
-            (f"{node}. {words.describe_rule(rule)}", words.unstated_gaps(rule))
-            for node, rule in rules_by_leaf.items()
-        ],
-        "Prediction": [leaves.format_code(code) for code in leaves.predicted_at(nodes)[:, 0]],
-        "Training rows": [f"{n:,}" for n in model.tree.n_rows[nodes]],
-    }
-    columns |= leaves.report_columns(nodes)
-    by_weight = ", by weight" if model.target.is_weighted else ""
-    columns[f"Training {value_name}{by_weight}"] = with_intervals(leaves.training_estimate(nodes))
     if held_out is not None and tested is not None:
         adjective = tested.given.adjective.capitalize()
-        estimate = Estimate(*(by_node[nodes] for by_node in held_out.estimate_by_leaf()))
-        columns[f"{adjective} rows"] = [f"{n:,}" for n in held_out.n_by_leaf[nodes]]
-        columns[f"{adjective} {value_name}{tested.by_weight}"] = with_intervals(estimate)
+        values, lows, highs = held_out.estimate_by_leaf()
+        estimate = Estimate(values[nodes], lows[nodes], highs[nodes])
+        columns[f"{adjective} rows"] = [f"{n_rows:,}" for n_rows in held_out.n_by_leaf[nodes]]
+        columns[f"{adjective} {value_name}{tested.by_weight}"] = _estimate_cells(leaves, estimate)
+    return Section("The rules", _how_to_read_rules(model) + markup.table_of_columns(columns))
 
+
+def _estimate_cells(leaves: Leaves, estimate: Estimate) -> list[markup.Noted]:
+    """Return a table's cell for each value of an estimate, with any interval as its note."""
+    cells: list[markup.Noted] = []
+    for value, low, high in zip(*estimate, strict=True):
+        has_interval = low <= high  # which is false for NaN
+        interval = f"{leaves.format(low)} to {leaves.format(high)}" if has_interval else ""
+        cells.append((leaves.format(value), interval))
+    return cells
+
+
+def _how_to_read_rules(model: Model) -> str:
     is_refitted = any(step.how == "refitted" for step in model.origin.size_steps or ())
-    caution = "the rules, their figures are more extreme than new rows will bear out."
-    meaning = markup.paragraph(
+    conjunction = "If" if is_refitted else "Since"  # a refit may have been on other rows
+    return markup.paragraph(
         "Each has its number in the tree.",
-        leaves.value_meaning,
+        model.leaves.value_meaning,
         "Brackets hold a 95% interval.",
-        f"{'If' if is_refitted else 'Since'} the training rows chose {caution}",
+        f"{conjunction} the training rows chose the rules, their figures are more extreme than "
+        "new rows will bear out.",
     )
-    lines = zip(*columns.values(), strict=True)
-    return Section("The rules", meaning + markup.table(list(columns), lines))
 
 
 def splits_by_hand(model: Model) -> Section | None:
-    """None if there are none."""
+    """Write the section that lists the splits that a person set, if there are any."""
     tree = model.tree
-    lines = []
-    for node in filter(tree.is_by_hand, tree.split_nodes.tolist()):
-        scene = Scene(model, node, 2)
-        lines.append(f"For {scene.rule(node)}: whether {scene.described(int(tree.left[node]))}.")
+    items = []
+    for node in tree.split_nodes.tolist():
+        if tree.is_by_hand(node):
+            scene = Scene(model, root=node, max_leaves=2)
+            left_condition = scene.described(int(tree.left[node]))
+            items.append(f"For {scene.rule(node)}: whether {left_condition}.")
+    if not items:
+        return None
     meaning = markup.paragraph("A person chose these questions, and the data did not.")
-    return Section("Splits set by hand", meaning + markup.bullets(lines)) if lines else None
+    return Section("Splits set by hand", meaning + markup.bullets(items))
 
 
 def importances(model: Model, table: pd.DataFrame, tested: Tested | None) -> Section:
-    """From `importances()`."""
+    """Write the section on which columns matter, from the table of `importances()`."""
     top = table[:_MOST_COLUMNS]
-    columns = {"Column": [words.label(model.schema.names[i]) for i in top.index]}
-    by_weight = ", by weight" if model.target.is_weighted else ""
-    columns[f"Share of the splits' gain{by_weight}"] = list(map(words.percent, top["impurity"]))
-    meaning = ["The share of the gain says how much the model leaned on a column in training."]
+    columns: dict[str, list[markup.Noted]] = {}
+    columns["Column"] = [words.label(model.schema.names[position]) for position in top.index]
+    gain_title = f"Share of the splits' gain{weight_suffix(model.target.is_weighted)}"
+    columns[gain_title] = [words.percent(share) for share in top["impurity"]]
+    sentences = ["The share of the gain says how much the model leaned on a column in training."]
+
     if tested is not None and "permutation_mean" in top:
-        falls = top["permutation_mean"].round(3) + 0.0
-        columns[f"Fall when shuffled{tested.by_weight}"] = [f"{x:.3f}" for x in falls]
-        what = model.leaves.raw_name
-        scale = "That score is 1 if they are perfect, and 0 for giving every row the average."
-        meaning += [
-            f"The fall is what the score of its {what} on {tested.rows} loses when that "
-            "column is shuffled.",
-            scale if model.leaves.predicts_y else "",
-            "With a fall near zero, the model does as well without the column.",
-        ]
-    meaning.append("None of this shows that a column is a cause.")
-    lines = zip(*columns.values(), strict=True)
-    return Section(
-        "Which columns matter", markup.paragraph(*meaning) + markup.table(list(columns), lines)
-    )
+        means = top["permutation_mean"].round(3) + 0.0  # adding zero turns -0.0 into 0.0
+        columns[f"Fall when shuffled{tested.by_weight}"] = [f"{mean:.3f}" for mean in means]
+        sentences.append(
+            f"The fall is what the score of its {model.leaves.raw_name} on {tested.name} loses "
+            "when that column is shuffled."
+        )
+        if model.leaves.predicts_y:
+            sentences.append(
+                "That score is 1 if they are perfect, and 0 for giving every row the average."
+            )
+        sentences.append("With a fall near zero, the model does as well without the column.")
+
+    sentences.append("None of this shows that a column is a cause.")
+    body = markup.paragraph(*sentences) + markup.table_of_columns(columns)
+    return Section("Which columns matter", body)
 
 
 def dependence(
@@ -110,35 +121,46 @@ def dependence(
     dependence_on: Callable[[int], pd.DataFrame],
     tested: Tested,
 ) -> Section:
-    """On each of the columns that matter most."""
-    what = model.leaves.prediction_name
-    write = model.leaves.format
+    """Write the section on the partial dependence on each of the columns that matter most."""
+    prediction_name = model.leaves.prediction_name
     if model.trees[0].class_counts is not None:
-        what = f"weighted {what}"
-    meaning = f"The average {what}{tested.by_weight}, if all {tested.rows} had each value."
-    parts = [markup.paragraph(meaning)]
+        prediction_name = f"weighted {prediction_name}"
+    body = markup.paragraph(
+        f"The average {prediction_name}{tested.by_weight}, if all {tested.name} had each value."
+    )
     for position in importances.index[:_MOST_CURVES].tolist():
         feature = model.schema.features[position]
-        table = dependence_on(position)
-        name = feature.name
-        column = table.iloc[:, 0]
-        predictions = table["prediction"].to_numpy()
-        values: Floats = feature.read(column, [])
-        if has_scale(feature) and (is_drawn := np.isfinite(values)).sum() > 1:
-            values = values[is_drawn]
-            predictions = predictions[is_drawn]
-            ticks = round_ticks(feature, values.min(), values.max(), 280)
-            parts.append(line_chart(words.label(name), values, predictions, ticks, write))
-            continue
-        texts = ["missing" if pd.isna(x) else words.cell(x) for x in column]
-        lines = list(zip(texts, map(write, predictions), strict=True))[:_MOST_LEVELS]
-        rest = [(f"and {len(texts) - len(lines):,} more", "")] * (len(texts) > len(lines))
-        parts.append(markup.table([words.label(name), what[0].upper() + what[1:]], lines + rest))
-    return Section("How they matter", "".join(parts))
+        body += _one_dependence(model.leaves, feature, dependence_on(position), prediction_name)
+    return Section("How they matter", body)
+
+
+def _one_dependence(
+    leaves: Leaves, feature: Feature, table: pd.DataFrame, prediction_name: str
+) -> str:
+    """Return one column's dependence: a chart if its values lie on a scale, and else a table."""
+    name = words.label(feature.name)
+    column = table.iloc[:, 0]
+    predictions = table["prediction"].to_numpy()
+    values = feature.read(column, [])
+    is_finite = np.isfinite(values)
+    if has_scale(feature) and is_finite.sum() > 1:
+        values = values[is_finite]
+        ticks = round_ticks(feature, values.min(), values.max(), width=280)
+        return line_chart(name, values, predictions[is_finite], ticks, leaves.format)
+
+    lines = []
+    for level, prediction in zip(column, predictions, strict=True):
+        level_text = "missing" if pd.isna(level) else words.cell(level)
+        lines.append((level_text, leaves.format(prediction)))
+    n_left_out = len(lines) - _MOST_LEVELS
+    if n_left_out > 0:
+        lines = [*lines[:_MOST_LEVELS], (f"and {n_left_out:,} more", "")]
+    prediction_title = prediction_name[0].upper() + prediction_name[1:]
+    return markup.table([name, prediction_title], lines)
 
 
 def sql(model: Model, to_sql: Callable[[], str]) -> Section:
-    """The model's SQL, unless it would be far too long to read."""
+    """Write the section with the model's SQL, or with the reason why that is not printed."""
     n_leaves = sum(tree.n_leaves for tree in model.trees)
     if len(model.trees) > 1 and n_leaves > _MOST_SQL_LEAVES:
         reason = f"The forest has {n_leaves:,} rules: too many to print, but not to export."

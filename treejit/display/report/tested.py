@@ -1,37 +1,48 @@
-"""The rows on which a report judges a model, with the model's answers for them."""
+"""The rows on which a report judges a model, with the model's predictions for them."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from treejit._jit import Floats, Ints, Threads
 from treejit.data import Dataset, Target, relative
 from treejit.explain.given_rows import GivenRows
-from treejit.model import Model
+from treejit.model import Model, words
 from treejit.model.raw_predictions import raw_predictions
 
 _MOST_CLASSES = 12  # whose chances are all kept
 
+#: True or False for each row.
+Mask = NDArray[np.bool_]
+
+
+def weight_suffix(is_weighted: bool) -> str:
+    """Return what follows a figure or a heading to say that it counts rows by their weights."""
+    return ", by weight" if is_weighted else ""
+
 
 def _classes_with_chances(target: Target) -> list[int]:
-    """The classes whose chances a report judges: the event, or else all of a few."""
+    """Return the classes whose chances a report judges: the event, or else all of a few."""
     if target.event is not None:
         return [target.event]
-    return list(range(target.n_classes)) if target.n_classes <= _MOST_CLASSES else []
+    if target.n_classes > _MOST_CLASSES:
+        return []
+    return list(range(target.n_classes))
 
 
 @dataclass(frozen=True, eq=False)
 class Tested:
-    """Those of the given rows that have weight."""
+    """The rows that a report was given, with their predictions. Rows of no weight are left out."""
 
     given: GivenRows
-    outcomes: Dataset  # their targets and weights, without features
+    outcomes: Dataset  # the targets and weights, without features
     predicted: Floats  # the codes of classes; or numbers, per unit of any exposure
-    #: The chances on which the answers rest, for the event or else for each of a few classes.
+    #: The chances on which the decisions rest, for the event or else for each of a few classes.
     chances: dict[int, Floats]
     shown: Ints  # each row's shown column
-    shown_values: Floats  # the raw prediction in that column, on which the answer rests
+    shown_values: Floats  # the raw prediction in that column, on which the decision rests
 
     @classmethod
     def of(cls, model: Model, data: Dataset, given: GivenRows, threads: Threads) -> Self:
@@ -61,16 +72,16 @@ class Tested:
 
     @property
     def n_rows(self) -> int:
-        """How many there are."""
+        """The number of rows."""
         return len(self.predicted)
 
     @property
-    def truth(self) -> Ints:
+    def true_classes(self) -> Ints:
         """The codes of the true classes. A class that the model lacks is -1."""
         return self.outcomes.targets.astype(np.int64)
 
     @property
-    def answers(self) -> Ints:
+    def predicted_classes(self) -> Ints:
         """The codes of the predicted classes."""
         return self.predicted.astype(np.int64)
 
@@ -80,12 +91,26 @@ class Tested:
         weights = relative(self.outcomes.sample_weights, self.n_rows)
         return weights / weights.sum()
 
+    def class_shares(self, n_classes: int) -> Floats:
+        """Return each class's share of the weight, and last that of the classes the model lacks."""
+        true_classes = self.true_classes
+        codes = np.where(true_classes < 0, n_classes, true_classes)
+        return np.bincount(codes, self.shares, n_classes + 1)
+
+    def percent(self, is_counted: Mask, among: Mask | None = None) -> str:
+        """Return as text the share by weight of some rows, among all the rows or among some."""
+        if among is None:
+            return words.percent(np.average(is_counted, weights=self.shares))
+        if not among.any():
+            return "–"
+        return words.percent(np.average(is_counted[among], weights=self.shares[among]))
+
     @property
-    def rows(self) -> str:
-        """What they are called."""
+    def name(self) -> str:
+        """What a sentence calls the rows, such as "the held-out rows"."""
         return f"the {self.given.adjective} rows"
 
     @property
     def by_weight(self) -> str:
         """What follows a figure or a heading, if the rows have weights."""
-        return ", by weight" if self.given.is_weighted else ""
+        return weight_suffix(self.given.is_weighted)

@@ -1,4 +1,4 @@
-"""The report's opening: whether the model beats giving every row the same answer."""
+"""The report's opening: whether the model beats a *baseline* that predicts alike for every row."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from treejit.model import Model, words
 from treejit.model.leaves import Loss, intervals
 from treejit.model.leaves.losses import SquaredLoss
 
-HEADING = "Does it beat doing nothing?"
+_HEADING = "Does it beat doing nothing?"
 _UNTESTED = (
     "No held-out rows were given. Results on training rows flatter a model, so this report cannot "
     "say how often it errs."
@@ -19,183 +19,245 @@ _UNTESTED = (
 
 
 def verdict(model: Model, tested: Tested | None) -> Section:
-    """The model's cost or error, against that of the best single answer."""
+    """Write the section that sets the model's cost, error or loss against the best baseline's."""
     if tested is None:
-        return Section(HEADING, markup.lead("This report cannot tell.", _UNTESTED))
-    body = _VERDICTS[model.leaves.judged_by](model, tested)
+        return Section(_HEADING, markup.lead("This report cannot tell.", _UNTESTED))
+    judged_by = model.leaves.judged_by
+    if judged_by == "cost":
+        body = _on_costs(model, tested) + _on_decisions(model, tested)
+    elif judged_by == "error":
+        body = _on_errors(model, tested)
+    else:
+        body = _on_custom_loss(model, tested)
     if tested.given.is_weighted:
         body += markup.paragraph(
             "These rows have weights. A figure that is marked “by weight” counts each row by its "
             "weight. A number of rows is always a plain count."
         )
-    return Section(HEADING, body)
+    return Section(_HEADING, body)
 
 
-def _answer(tested: Tested, savings: Floats) -> tuple[str, str]:
-    """The answer in a few words, and any reason; from what the model saves on each row."""
+def _conclusion(tested: Tested, savings: Floats) -> tuple[str, str]:
+    """Return the verdict in a few words, and any reason.
+
+    `savings` holds, for each row, the baseline's loss less the model's.
+    """
     if tested.given.overlap:
         return "These rows cannot tell.", f"{tested.given.caveat} Judge the model on other rows."
     if np.ptp(tested.outcomes.targets) == 0.0:
         return "These rows cannot tell.", "They all have the same outcome."
-    saving = intervals.means(np.zeros(tested.n_rows, np.int64), 1, savings, tested.shares)
-    if saving.low[0] > 0.0:
+    one_group = np.zeros(tested.n_rows, np.int64)
+    mean_saving = intervals.means(one_group, 1, savings, tested.shares)
+    if mean_saving.low[0] > 0.0:
         return "Yes.", ""
-    if saving.high[0] < 0.0:
+    if mean_saving.high[0] < 0.0:
         return "No, it does worse.", ""
     if not savings.any():
         return "No, it does just the same.", ""
     return "Not clearly.", "The difference is within chance."
 
 
-def _change(noun: str, own: float, blanket: float) -> str:
-    """A sentence on how two costs or errors compare, if a ratio means anything."""
-    if own < 0.0 or blanket <= 0.0 or own == blanket:
+def _comparison(noun: str, model_loss: float, baseline_loss: float) -> str:
+    """Return a sentence on how two costs or errors compare, if their ratio means anything."""
+    if model_loss < 0.0 or baseline_loss <= 0.0 or model_loss == baseline_loss:
         return ""
-    if own < blanket:
-        return f"So the model's {noun} is {words.percent(1.0 - own / blanket)} lower."
-    return f"So the model's {noun} is {words.percent(own / blanket - 1.0)} higher."
+    ratio = model_loss / baseline_loss
+    if model_loss < baseline_loss:
+        return f"So the model's {noun} is {words.percent(1.0 - ratio)} lower."
+    return f"So the model's {noun} is {words.percent(ratio - 1.0)} higher."
 
 
-def _on_costs(model: Model, tested: Tested) -> str:
-    target = model.target
-    truth = tested.truth
-    shares = tested.shares
-    if target.costs:
-        class_shares = np.bincount(truth % (target.n_classes + 1), shares, target.n_classes + 1)
-        best = int((class_shares @ target.cost_matrix).argmin())
-        own = target.cost_matrix[truth, tested.answers]
-        blanket = target.cost_matrix[truth, best]
-    else:
-        best = int(np.bincount(truth + 1, shares, target.n_classes + 1)[1:].argmax())
-        own = (truth != tested.answers).astype(np.float64)
-        blanket = (truth != best).astype(np.float64)
-    own_cost = float(shares @ own)
-    blanket_cost = float(shares @ blanket)
-    text = markup.lead(
-        *_answer(tested, blanket - own),
-        f"On {tested.rows}, its answers cost {words.number(own_cost, 3)} a row{tested.by_weight}.",
-        f"The best single answer, {words.label(target.labels[best])}, would cost "
-        f"{words.number(blanket_cost, 3)}.",
-        _change("cost", own_cost, blanket_cost),
-    )
-    if target.costs:
-        return text
-    remarks = ["No costs were set, so each mistake costs 1."]
-    if has_weighted_chances(model):
-        remarks.append(
-            "The model was told to favour some classes, so it accepts more mistakes in all. To be "
-            "judged fairly, it needs the cost of each kind of mistake."
-        )
-    return text + markup.paragraph(*remarks)
+# A model that decides among classes
 
 
 def has_weighted_chances(model: Model) -> bool:
-    """Whether `class_weight` has moved the chances on which the answers rest."""
+    """Whether `class_weight` has moved the chances on which the decisions rest."""
     return model.trees[0].class_counts is not None and model.deciding is model
 
 
 def cut_off(model: Model) -> float | None:
-    """The chance of the event above which the answer is the event, if one number decides that."""
-    target = model.target
-    if target.n_classes != 2:
+    """Return the chance above which the model predicts the event, if one number decides that."""
+    if model.target.n_classes != 2:
         return None
+    costs = model.target.cost_matrix  # by true class and predicted class
     event = model.ranking_column
     other = 1 - event
-    missed = target.cost_matrix[event, other] - target.cost_matrix[event, event]
-    false_alarm = target.cost_matrix[other, event] - target.cost_matrix[other, other]
-    return float(false_alarm / (false_alarm + missed)) if min(missed, false_alarm) > 0.0 else None
+    miss_cost = costs[event, other] - costs[event, event]
+    false_alarm_cost = costs[other, event] - costs[other, other]
+    if min(miss_cost, false_alarm_cost) <= 0.0:  # one decision is best at every chance
+        return None
+    return float(false_alarm_cost / (false_alarm_cost + miss_cost))
+
+
+def _on_costs(model: Model, tested: Tested) -> str:
+    """Compare the cost of the model's decisions with that of the best single class."""
+    target = model.target
+    true_classes = tested.true_classes
+    class_shares = tested.class_shares(target.n_classes)
+    if target.costs:
+        best_class = int((class_shares @ target.cost_matrix).argmin())
+        model_costs = target.cost_matrix[true_classes, tested.predicted_classes]
+        baseline_costs = target.cost_matrix[true_classes, best_class]
+    else:
+        best_class = int(class_shares[:-1].argmax())
+        model_costs = (true_classes != tested.predicted_classes).astype(np.float64)
+        baseline_costs = (true_classes != best_class).astype(np.float64)
+    model_cost = float(tested.shares @ model_costs)
+    baseline_cost = float(tested.shares @ baseline_costs)
+    opening = markup.lead(
+        *_conclusion(tested, baseline_costs - model_costs),
+        f"On {tested.name}, its answers cost {words.number(model_cost, 3)} a row"
+        f"{tested.by_weight}.",
+        f"The best single answer, {words.label(target.labels[best_class])}, would cost "
+        f"{words.number(baseline_cost, 3)}.",
+        _comparison("cost", model_cost, baseline_cost),
+    )
+    if target.costs:
+        return opening
+    sentences = ["No costs were set, so each mistake costs 1."]
+    if has_weighted_chances(model):
+        sentences.append(
+            "The model was told to favour some classes, so it accepts more mistakes in all. To be "
+            "judged fairly, it needs the cost of each kind of mistake."
+        )
+    return opening + markup.paragraph(*sentences)
 
 
 def _on_decisions(model: Model, tested: Tested) -> str:
-    """The cut-off, the share of rows that are answered with the event, and the rest's rate."""
+    """Give the cut-off, the share of rows predicted as the event, and its rate among the rest."""
     target = model.target
-    shares = tested.shares
-    usual = "answer of least expected cost" if target.costs else "likeliest class"
-    if target.event is None:
-        return markup.paragraph(f"It gives each row the {usual}, so it has no one cut-off.")
-    label = words.label(target.labels[target.event])
+    decision = "answer of least expected cost" if target.costs else "likeliest class"
+    event = model.leaves.common_column
+    if event is None:
+        return markup.paragraph(f"It gives each row the {decision}, so it has no one cut-off.")
+
+    label = words.label(target.labels[event])
     chance = cut_off(model)
-    is_flagged = tested.answers == target.event
-    is_event = tested.truth == target.event
-
-    def rate(among: np.ndarray) -> str:
-        return words.percent(np.average(is_event[among], weights=shares[among]))
-
     if chance is None:
-        rule = f"It answers {label} where that is the {usual}, so it has no one cut-off."
+        rule = f"It answers {label} where that is the {decision}, so it has no one cut-off."
     else:
-        kind = "weighted chance" if has_weighted_chances(model) else "chance"
-        rule = f"The cut-off: it answers {label} if the {kind} of that is over {100 * chance:.3g}%."
+        noun = "weighted chance" if has_weighted_chances(model) else "chance"
+        rule = f"The cut-off: it answers {label} if the {noun} of that is over {100 * chance:.3g}%."
+
+    is_flagged = tested.predicted_classes == event
+    is_event = tested.true_classes == event
     items = [
         rule,
-        f"Refused or flagged: it answers {label} for "
-        f"{words.percent(np.average(is_flagged, weights=shares))} of {tested.rows}"
-        f"{tested.by_weight}.",
+        f"Refused or flagged: it answers {label} for {tested.percent(is_flagged)} of "
+        f"{tested.name}{tested.by_weight}.",
     ]
     if not is_flagged.all():
-        everyone = np.ones(tested.n_rows, np.bool_)
         items.append(
-            f"Among the rest, {rate(~is_flagged)} have {words.event(target)}{tested.by_weight}. "
-            f"Of all the rows, {rate(everyone)} do."
+            f"Among the rest, {tested.percent(is_event, among=~is_flagged)} have "
+            f"{model.leaves.outcome_name}{tested.by_weight}. "
+            f"Of all the rows, {tested.percent(is_event)} do."
         )
     return markup.bullets(items)
 
 
+# A model that predicts numbers
+
+
+class _Errors:
+    """The errors of the model and of some baselines, on totals where there is an exposure.
+
+    Each result has an entry for the model, and then one for each baseline. The last baseline is the
+    best.
+    """
+
+    def __init__(self, tested: Tested, constants: list[float]) -> None:
+        exposures = tested.outcomes.units
+        self.shares = tested.shares
+        self.y = as_totals(tested.outcomes.targets, exposures)
+        self.predicted = as_totals(tested.predicted, exposures)
+        baselines = [as_totals(np.full(tested.n_rows, value), exposures) for value in constants]
+        self._predictions = np.array([self.predicted, *baselines])
+        # Errors are found in this unit, which keeps their squares finite.
+        self._unit = max(np.abs(self.y).max(), np.abs(self.predicted).max()) or 1.0
+
+    def mean_absolute_and_root_mean_square(self) -> tuple[Floats, Floats]:
+        """Return the mean absolute errors, and the root mean square errors."""
+        unit = self._unit
+        errors = np.abs(self.y / unit - self._predictions / unit)
+        return unit * (errors @ self.shares), unit * np.sqrt(errors**2 @ self.shares)
+
+    def losses(self, loss: Loss) -> tuple[Floats, Floats]:
+        """Return the rows' losses; and a typical loss, in the units of y if it has those."""
+        if not loss.power:
+            row_losses = loss.of_rows(self._predictions, self.y)
+            return row_losses, row_losses @ self.shares
+        unit = self._unit
+        row_losses = loss.of_rows(self._predictions / unit, self.y / unit)
+        return row_losses, unit * (row_losses @ self.shares) ** (1 / loss.power)
+
+
 def _on_errors(model: Model, tested: Tested) -> str:
-    outcomes = tested.outcomes
-    shares = tested.shares
-    truth = as_totals(outcomes.targets, outcomes.units)
-    predicted = as_totals(tested.predicted, outcomes.units)
-    n_rows = tested.n_rows
-    levels = model.leaves.best_constants(outcomes)
-    if outcomes.units is not None:
-        levels = {f"{name} rate".replace("mean", "overall"): x for name, x in levels.items()}
-    blankets = [as_totals(np.full(n_rows, level), outcomes.units) for level in levels.values()]
-    answers = np.array([predicted, *blankets])
-    unit = max(np.abs(truth).max(), np.abs(predicted).max()) or 1.0  # keeps the squares finite
-    misses = np.abs(truth / unit - answers / unit)
-    averages = unit * (misses @ shares)
-    roots = unit * np.sqrt(misses**2 @ shares)
-    loss = model.leaves.report_loss
-    losses, sizes = _losses_and_sizes(loss, answers, truth, shares, unit)
-    if not np.isfinite(losses).all():  # as a deviance is for a negative y
-        loss = SquaredLoss()
-        losses, sizes = _losses_and_sizes(loss, answers, truth, shares, unit)
-    text = markup.lead(
-        *_answer(tested, losses[-1] - losses[0]),
-        f"On {tested.rows}, its {loss.plain_name} is {words.number(sizes[0], 3)}"
-        f"{tested.by_weight}.",
-        f"Always answering their {list(levels)[-1]} would miss by {words.number(sizes[-1], 3)}.",
-        _change("error", sizes[0], sizes[-1]),
+    """Compare the model's errors with those of one number for every row."""
+    constants = model.leaves.best_constants(tested.outcomes)
+    names = list(constants)
+    if tested.outcomes.units is not None:
+        names = [f"{name} rate".replace("mean", "overall") for name in names]
+    errors = _Errors(tested, list(constants.values()))
+    return (
+        _errors_opening(model, tested, errors, names[-1])
+        + _errors_table(tested, errors, names)
+        + _bias_and_r2(model, tested, errors)
     )
-    titles = ["Average miss, either way", "Root mean square miss"]
-    lines = [
-        [who, words.number(averages[i], 3), words.number(roots[i], 3)]
-        for i, who in enumerate(["This model", *(f"Always the {name}" for name in levels)])
+
+
+def _errors_opening(model: Model, tested: Tested, errors: _Errors, baseline_name: str) -> str:
+    loss = model.leaves.report_loss
+    row_losses, typical_losses = errors.losses(loss)
+    if not np.isfinite(row_losses).all():  # as a deviance is for a negative y
+        loss = SquaredLoss()
+        row_losses, typical_losses = errors.losses(loss)
+    model_error = typical_losses[0]
+    baseline_error = typical_losses[-1]
+    return markup.lead(
+        *_conclusion(tested, row_losses[-1] - row_losses[0]),
+        f"On {tested.name}, its {loss.plain_name} is {words.number(model_error, 3)}"
+        f"{tested.by_weight}.",
+        f"Always answering their {baseline_name} would miss by {words.number(baseline_error, 3)}.",
+        _comparison("error", model_error, baseline_error),
+    )
+
+
+def _errors_table(tested: Tested, errors: _Errors, baseline_names: list[str]) -> str:
+    predictors = ["This model"] + [f"Always the {name}" for name in baseline_names]
+    mean_absolute, root_mean_square = errors.mean_absolute_and_root_mean_square()
+    lines = []
+    for i, predictor in enumerate(predictors):
+        lines.append(
+            [predictor, words.number(mean_absolute[i], 3), words.number(root_mean_square[i], 3)]
+        )
+    titles = [
+        "",
+        f"Average miss, either way{tested.by_weight}",
+        f"Root mean square miss{tested.by_weight}",
     ]
-    text += markup.table(["", *(title + tested.by_weight for title in titles)], lines)
-    said, found = (words.number(float(shares @ values)) for values in (predicted, truth))
-    remarks = [
-        f"On average it predicts {said} for them, and the truth is {found}{tested.by_weight}."
+    return markup.table(titles, lines)
+
+
+def _bias_and_r2(model: Model, tested: Tested, errors: _Errors) -> str:
+    mean_predicted = words.number(float(errors.shares @ errors.predicted))
+    mean_y = words.number(float(errors.shares @ errors.y))
+    sentences = [
+        f"On average it predicts {mean_predicted} for them, and the truth is {mean_y}"
+        f"{tested.by_weight}."
     ]
-    if outcomes.units is None and np.ptp(truth) > 0.0:  # R² takes no account of exposure
-        explained = f"{model.leaves.score(predicted, truth, shares):.0%}{tested.by_weight}"
-        remarks.append(f"R², the share of their variance that it accounts for, is {explained}.")
-    return text + markup.paragraph(*remarks)
+    if tested.outcomes.units is None and np.ptp(errors.y) > 0.0:  # R² takes no account of exposure
+        r2 = model.leaves.score(errors.predicted, errors.y, errors.shares)
+        sentences.append(
+            f"R², the share of their variance that it accounts for, is {r2:.0%}{tested.by_weight}."
+        )
+    return markup.paragraph(*sentences)
 
 
-def _losses_and_sizes(
-    loss: Loss, answers: Floats, truth: Floats, shares: Floats, unit: float
-) -> tuple[Floats, Floats]:
-    """For each line of `answers`: the rows' losses, and a typical loss in the units of y."""
-    if not loss.power:
-        losses = loss.of_rows(answers, truth)
-        return losses, losses @ shares
-    losses = loss.of_rows(answers / unit, truth / unit)
-    return losses, unit * (losses @ shares) ** (1 / loss.power)
+# A model whose custom criterion predicts something other than y
 
 
-def _on_own_loss(model: Model, tested: Tested) -> str:
+def _on_custom_loss(model: Model, tested: Tested) -> str:
+    """Compare the criterion's loss for the model with its loss for one value for every row."""
     leaves = model.leaves
     if not leaves.can_score:
         return markup.lead("This report cannot tell.", "Its criterion has no measure of error.")
@@ -203,19 +265,11 @@ def _on_own_loss(model: Model, tested: Tested) -> str:
     outcomes = loss.outcomes(tested.outcomes)
     *_, best_constant = leaves.best_constants(tested.outcomes).values()
     model_losses = loss.of_rows(tested.predicted, outcomes)
-    constant_losses = loss.of_rows(np.full(tested.n_rows, best_constant), outcomes)
+    baseline_losses = loss.of_rows(np.full(tested.n_rows, best_constant), outcomes)
     model_loss = words.number(float(tested.shares @ model_losses))
-    constant_loss = words.number(float(tested.shares @ constant_losses))
+    baseline_loss = words.number(float(tested.shares @ baseline_losses))
     return markup.lead(
-        *_answer(tested, constant_losses - model_losses),
-        f"On {tested.rows}, its criterion's mean loss is {model_loss}{tested.by_weight}.",
-        f"One {leaves.value_name} for every row would lose {constant_loss}. Lower is better.",
+        *_conclusion(tested, baseline_losses - model_losses),
+        f"On {tested.name}, its criterion's mean loss is {model_loss}{tested.by_weight}.",
+        f"One {leaves.value_name} for every row would lose {baseline_loss}. Lower is better.",
     )
-
-
-def _on_costs_and_decisions(model: Model, tested: Tested) -> str:
-    return _on_costs(model, tested) + _on_decisions(model, tested)
-
-
-#: What writes the verdict, by what the leaves are `judged_by`.
-_VERDICTS = {"cost": _on_costs_and_decisions, "error": _on_errors, "loss": _on_own_loss}
