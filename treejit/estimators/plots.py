@@ -6,6 +6,7 @@ import numpy as np
 
 from treejit._docstrings import HELD_OUT_ROWS, NEW_ROWS, PLOT, documented
 from treejit.display import charts, regions
+from treejit.display.plane import PlottedModel
 from treejit.estimators.base import Estimator
 from treejit.estimators.base_tree import BaseTree
 from treejit.explain.competitors import competitors_at
@@ -233,9 +234,9 @@ def plot_surface(
     return regions.draw_surface(_plotted(model), X, features, sample_weight, ax)
 
 
-def _plotted(estimator: Any) -> regions.PlottedModel:
+def _plotted(estimator: Any) -> PlottedModel:
     """What a plot of regions needs of a fitted estimator, which may be another library's."""
-    return regions.PlottedModel(
+    return PlottedModel(
         model=estimator._model if isinstance(estimator, Estimator) else None,
         predict=estimator.predict,
         predict_proba=getattr(estimator, "predict_proba", None),
