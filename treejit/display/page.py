@@ -93,7 +93,7 @@ def folding_outline(scene: Scene) -> str:
 
 
 def _entry(outline: Outline, node: int, starts_unfolded: bool) -> str:
-    """Return one node of a folding outline. A split's entry is the switch that folds its subtree."""
+    """Return one node of a folding outline. A split's entry folds its subtree when clicked."""
     scene = outline.scene
     canvas = Canvas()
     height = outline.draw_entry(canvas, node, 0)

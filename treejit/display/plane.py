@@ -43,7 +43,7 @@ class PlottedModel(NamedTuple):
 
 
 class PlaneAxis:
-    """One plotted column, cut into cells. A value on an edge belongs to the cell below that edge."""
+    """One plotted column, cut into cells. A value on an edge belongs to the lower cell."""
 
     def __init__(
         self, name: Any, column: pd.Series, is_category: bool, thresholds: Floats, n_cells: int

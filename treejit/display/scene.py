@@ -53,6 +53,11 @@ def share_unit(target: Target, is_weighted: bool) -> str:
     return "weight" if is_weighted else "rows"
 
 
+def weight_suffix(is_weighted: bool) -> str:
+    """Return what follows a figure or a heading to say that it counts rows by their weights."""
+    return ", by weight" if is_weighted else ""
+
+
 def _condition_text(condition: Condition) -> str:
     return words.describe(condition, _MOST_LEVELS_IN_TEXT)
 
@@ -117,7 +122,7 @@ class Scene:
         return self._with_path(steps["node"].tolist(), values)
 
     def _with_path(self, nodes: list[int], values: Iterable[str]) -> Self:
-        """Return this scene with a path marked, given the row's value at the step into each node."""
+        """Return this scene with a path marked, given the row's value on the way to each node."""
         values_at_splits = [*list(values)[1:], ""]
         path = dict(zip(nodes, values_at_splits, strict=True))
         leaf = nodes[-1]
@@ -403,7 +408,7 @@ class Scene:
     def _note_on_held_out(self, held_out: AtNodes) -> str:
         noun = "row" if self.given.overlap else "other row"
         rows = count(int(held_out.n_rows[self.root]), noun)
-        outcome = "its outcome, by weight" if self.given.is_weighted else "its outcome"
+        outcome = "its outcome" + weight_suffix(self.given.is_weighted)
         meaning = f"Each node's share of the {self.unit}, and {outcome}."
         return f"{self.given.title.capitalize()}: {rows}. {meaning}"
 

@@ -25,6 +25,7 @@ from treejit.display.editor.panels import (
 )
 from treejit.display.editor.trial import Trial
 from treejit.display.picture import Picture
+from treejit.display.scene import weight_suffix
 from treejit.explain.competitors import competitors_at
 from treejit.explain.given_rows import GivenRows, recognise
 from treejit.methods.editing.node_rows import NodeRows
@@ -335,7 +336,7 @@ class Controller:
         self._select(node)
 
     def _given_rows(self) -> GivenRows:
-        """Return whether the held-out rows shaped the current tree, as they may if it is taken up."""
+        """Find out whether the held-out rows shaped the tree, which may be an earlier editor's."""
         if self._held_out is None:
             return GivenRows()
         return recognise(self.history.model, self._held_out.matrix, self._held_out)
@@ -400,9 +401,9 @@ class Controller:
 
     def _score_headings(self) -> list[str]:
         """Return the headings of the figures for the training rows, and for the other rows."""
-        is_weighted = {"Training": are_uneven(self._root_rows.data.sample_weights)}
-        is_weighted[self._given.title.capitalize()] = self._given.is_weighted
-        return [f"{title}, by weight" if is_weighted[title] else title for title in is_weighted]
+        training = "Training" + weight_suffix(are_uneven(self._root_rows.data.sample_weights))
+        held_out = self._given.title.capitalize() + weight_suffix(self._given.is_weighted)
+        return [training, held_out]
 
     def _show_status(self) -> None:
         tree = self.history.model.tree

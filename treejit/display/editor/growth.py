@@ -10,10 +10,11 @@ from treejit.model import Model
 def growth_arguments(
     model: Model, starts: list[int], levels: int | None, excluded: Collection[int], has_budget: bool
 ) -> list[dict[str, Any]]:
-    """Return the arguments of the calls of `grow` that add some levels under some nodes.
+    """Return the arguments of each call of `grow` that adds levels under the `starts`.
 
-    Without `levels`, one call grows all the nodes to the estimator's limits. With `levels`, any budget
-    of leaves is lifted, and the deepest nodes go first, since growth renumbers only deeper nodes.
+    Without `levels`, one call grows all the nodes to the estimator's limits. With `levels`, any
+    budget of leaves is lifted, and the deepest nodes go first, since growth renumbers only deeper
+    nodes.
     """
     exclusion: dict[str, Any] = {}
     if excluded:

@@ -8,9 +8,9 @@ import numpy as np
 from treejit.data.messages import count
 from treejit.display import markup
 from treejit.display.page import Section
-from treejit.display.report.tested import Tested, weight_suffix
+from treejit.display.report.tested import Tested
 from treejit.display.report.verdict import has_weighted_chances
-from treejit.display.scene import TINY_ROWS
+from treejit.display.scene import TINY_ROWS, weight_suffix
 from treejit.display.summary import mean_leaves, out_of_bag_caveat
 from treejit.model import Model, words
 

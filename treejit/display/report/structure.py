@@ -1,4 +1,4 @@
-"""The report's sections on what a model is made of: its rules, the columns that matter, and its SQL."""
+"""The report's sections on a model's rules, the columns that matter, and its SQL."""
 
 from collections.abc import Callable
 
@@ -11,8 +11,8 @@ from treejit.display import markup
 from treejit.display.axes import round_ticks
 from treejit.display.page import Section
 from treejit.display.report.sketches import line_chart
-from treejit.display.report.tested import Tested, weight_suffix
-from treejit.display.scene import Scene
+from treejit.display.report.tested import Tested
+from treejit.display.scene import Scene, weight_suffix
 from treejit.explain.held_out import RoutedRows
 from treejit.model import Model, words
 from treejit.model.conditions import leaf_rules

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from treejit._jit import Floats, Ints, Threads
 from treejit.data import Dataset, Target, relative
+from treejit.display.scene import weight_suffix
 from treejit.explain.given_rows import GivenRows
 from treejit.model import Model, words
 from treejit.model.raw_predictions import raw_predictions
@@ -16,11 +17,6 @@ _MOST_CLASSES = 12  # whose chances are all kept
 
 #: True or False for each row.
 Mask = NDArray[np.bool_]
-
-
-def weight_suffix(is_weighted: bool) -> str:
-    """Return what follows a figure or a heading to say that it counts rows by their weights."""
-    return ", by weight" if is_weighted else ""
 
 
 def _classes_with_chances(target: Target) -> list[int]:
