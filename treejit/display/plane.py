@@ -108,6 +108,8 @@ class Plane:
         #: The model's columns by name, in the model's order.
         self.columns = _read_columns(model, self.table)
         self.names = self.table.names if model is None else model.schema.names
+        if model is not None:
+            model.require_one_output()
 
         positions = _two_positions(self.names, features, plotted)
         thresholds = [self._thresholds_on(position) for position in positions]

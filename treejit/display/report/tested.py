@@ -91,7 +91,7 @@ class Tested:
         """Return each class's share of the weight, and last that of the classes the model lacks."""
         true_classes = self.true_classes
         codes = np.where(true_classes < 0, n_classes, true_classes)
-        return np.bincount(codes, self.shares, n_classes + 1)
+        return np.bincount(codes, self.shares, n_classes + 1).astype(np.float64)
 
     def percent(self, is_counted: Mask, among: Mask | None = None) -> str:
         """Return as text the share by weight of some rows, among all the rows or among some."""
