@@ -17,7 +17,7 @@ from tests.display.browser import (
     wait_for_kernel,
 )
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.ci_only, pytest.mark.slow]
 
 LAPTOP = 1366, 768
 MARKUP = '<img src="x" onerror="document.title=1">'

@@ -11,6 +11,8 @@ from tests.display.browser import BROWSERS, browser_page
 from tests.problems import credit_split
 from tests.programs import find_program, skipped_if_not_installed
 
+pytestmark = pytest.mark.ci_only
+
 SMALLEST_TEXT = """() => Math.min(...[...document.querySelectorAll("p, td, li, text")]
     .filter(x => x.checkVisibility())
     .map(x => parseFloat(getComputedStyle(x).fontSize) * (x.getScreenCTM?.()?.a ?? 1)))"""

@@ -14,8 +14,9 @@ from tests.problems import fit, frame
 from treejit.export import onnx
 
 
-@pytest.mark.parametrize("runtime", [in_newest_runtime, in_oldest_runtime])
-def test_a_single_input(runtime):
+@pytest.mark.parametrize("engine", ["onnx", "old onnx"])
+def test_a_single_input(engine):
+    runtime = in_newest_runtime if engine == "onnx" else in_oldest_runtime
     X, y = load_breast_cancer(return_X_y=True)
     X[::7, 20:] = np.nan
     forest, rows = tj.ExtraTreesClassifier(9, random_state=0).fit(X, y), X.astype(np.float32)

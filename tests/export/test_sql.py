@@ -11,14 +11,7 @@ from sklearn.datasets import load_digits
 
 import treejit as tj
 from tests.export import servers
-from tests.export.databases import (
-    DATABASES,
-    POSTGRES_TYPES,
-    in_mariadb,
-    in_postgres,
-    in_spark,
-    in_zetasql,
-)
+from tests.export.databases import DATABASES, POSTGRES_TYPES, in_mariadb, in_postgres
 from tests.export.engines import assert_agrees
 from tests.problems import fit, frame, random_problem
 from treejit.export.sql import DIALECTS
@@ -54,6 +47,7 @@ def test_with_a_table_a_forest_finds_each_leaf_once(output):
     assert query.count("WHEN `x") == sum(tree.get_n_leaves() - 1 for tree in forest)
 
 
+@pytest.mark.ci_only
 def test_postgres_works_out_each_leaf_once(penguins):
     forest = tj.RandomForestClassifier(3, random_state=0).fit(*penguins)
     query = forest.to_sql(dialect="postgres", table="t")
@@ -111,30 +105,45 @@ def test_raw_cuts_that_are_not_cuts():
         tree.to_sql(dialect="ansi", raw_cuts="band")
 
 
-@pytest.mark.parametrize("y", [[0, 1, 0, 0], [0, 1, 1, 1], [0, 1, 2, 2]])
-def test_nan_in_a_database_is_missing(y):
-    table = pa.table({"x": pa.array([1.0, 2.0, np.nan, None], from_pandas=False)})
-    tree = fit(table, y)
+NAN_AND_NULL = pa.table({"x": pa.array([1.0, 2.0, np.nan, None], from_pandas=False)})
+each_side_for_gaps = pytest.mark.parametrize("y", [[0, 1, 0, 0], [0, 1, 1, 1], [0, 1, 2, 2]])
+
+
+@each_side_for_gaps
+def test_nan_in_an_arrow_table_is_missing(y):
+    tree = fit(NAN_AND_NULL, y)
+    database = duckdb.connect().register("t", NAN_AND_NULL)
     for dialect in "duckdb", "ansi":
         query = tree.to_sql(dialect=dialect, table="t")
-        assert duckdb.connect().register("t", table).sql(query).df()["prediction"].tolist() == y
-    rows = "UNNEST([1.0, 2.0, CAST('NaN' AS FLOAT64), NULL]) AS x"
-    answers = in_zetasql(frame([0]))(f"SELECT {tree.to_sql(dialect='bigquery')} FROM {rows}")
+        assert database.sql(query).df()["prediction"].tolist() == y
+
+
+@each_side_for_gaps
+@pytest.mark.parametrize(
+    "database, dialect",
+    [("bigquery", "bigquery"), ("postgres", "postgres"), ("postgres", "ansi"), ("spark", "spark")],
+)
+def test_nan_in_a_database_is_missing(database, dialect, y):
+    if database == "bigquery":
+        rows = "UNNEST([1.0, 2.0, CAST('NaN' AS FLOAT64), NULL]) AS x"
+    else:
+        rows = "(VALUES (1.0), (2.0), (CAST('NaN' AS FLOAT)), (NULL)) AS rows (x)"
+    _, store = DATABASES[database]
+    query = fit(NAN_AND_NULL, y).to_sql(dialect=dialect)
+    answers = store(frame([0]))(f"SELECT {query} FROM {rows}")
     assert np.ravel(answers).tolist() == y
-    rows = "(VALUES (1.0), (2.0), (CAST('NaN' AS FLOAT)), (NULL)) AS rows (x)"
-    for dialect, store in ("postgres", in_postgres), ("ansi", in_postgres), ("spark", in_spark):
-        answers = store(frame([0]))(f"SELECT {tree.to_sql(dialect=dialect)} FROM {rows}")
-        assert np.ravel(answers).tolist() == y
 
 
-@pytest.mark.parametrize("store", [in_mariadb, in_spark, in_zetasql])
-def test_standard_sql_fails_where_its_names_would_be_text(store, penguins):
+@pytest.mark.parametrize("database", ["mariadb", "spark", "bigquery"])
+def test_standard_sql_fails_where_its_names_would_be_text(database, penguins):
+    _, store = DATABASES[database]
     query, run = fit(*penguins).to_sql(dialect="ansi"), store(penguins[0])
     assert "Do not run it on MySQL, MariaDB or Spark" in query
     with pytest.raises(Exception, match="(?i)syntax"):
         run(f"SELECT {query} FROM t")
 
 
+@pytest.mark.ci_only
 def test_mariadb_in_other_modes():
     X = frame(["a\\", "b'", "é"])
     tree, run = fit(X, ["\\", "ü", '"']), in_mariadb(X)
@@ -151,6 +160,7 @@ def test_mariadb_in_other_modes():
 
 
 @pytest.mark.parametrize("kind", ["REAL", "DOUBLE PRECISION", "NUMERIC"])
+@pytest.mark.ci_only
 def test_postgres_columns_of_decimals_at_thresholds(kind):
     X = frame(np.arange(1_000, 1_600, 10) / 100)
     rows = frame(np.arange(1_000, 1_600, 5) / 100)
@@ -162,11 +172,13 @@ def test_postgres_columns_of_decimals_at_thresholds(kind):
             assert answers.tolist() == tree.predict(rows).tolist()
 
 
+@pytest.mark.ci_only
 def test_postgres_whole_numbers_that_pandas_held_as_floats():
     X = frame([1.0, 2.0, np.nan, 2.0**25 + 1, 2.0**25 + 4])
     assert_agrees("postgres", fit(X, range(5)), X, stored=X.astype("Int64"))
 
 
+@pytest.mark.ci_only
 def test_postgres_reads_a_time_without_a_zone_as_utc():
     naive = frame(pd.date_range("2021-03-14", periods=12, freq="h"))
     zoned = frame(naive["x"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"))
@@ -174,6 +186,7 @@ def test_postgres_reads_a_time_without_a_zone_as_utc():
         assert_agrees("postgres", fit(X, range(12)), X, stored=stored)
 
 
+@pytest.mark.ci_only
 def test_postgres_keeps_long_names_apart():
     X, start = frame([0, 1, 2]), "é" * 40
     query = fit(X, [start + end for end in "abc"]).to_sql("proba", dialect="postgres", table="t")
