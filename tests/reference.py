@@ -1,4 +1,4 @@
-"""CART by its definition, with no thought for speed. The engine is held to this."""
+"""CART by its definition: each split is tried and costed afresh. The engine is held to this."""
 
 import itertools
 from typing import NamedTuple
@@ -20,29 +20,57 @@ def median(y, w):
 
 
 def cost(y, w, criterion):
-    """Weight times impurity; of several outputs, the mean."""
+    """Return weight times impurity; of several outputs, the mean."""
+    return float(_costs(y, w[None], criterion)[0])
+
+
+def _costs(y, weightings, criterion):
+    """Return the cost under each row of `weightings`, where a weight of 0 leaves a target out."""
     if y.ndim > 1:
-        return np.mean([cost(output, w, criterion) for output in y.T])
+        return np.mean([_costs(output, weightings, criterion) for output in y.T], axis=0)
     if criterion == "absolute_error":
-        return float((np.abs(y[:, None] - y) @ w).min())
+        return (weightings @ np.abs(y[:, None] - y)).min(axis=1)
     if criterion == "poisson":
-        return float(w @ xlogy(y, y / np.average(y, weights=w))) if np.ptp(y) else 0.0
+        return _poisson_costs(y, weightings)
     if criterion == "squared_error":
-        shifted = y - y[np.argmax(w)]
-        return float(w @ (shifted - np.average(shifted, weights=w)) ** 2)
-    sizes = np.sort(np.bincount(y.astype(int), w))
-    sizes = sizes[sizes > 0]
-    others = np.array([np.delete(sizes, k).sum() for k in range(len(sizes))])
+        # Measured from the heaviest row, so that its rounding does not swamp the light rows.
+        shifted = y - y[weightings.argmax(axis=1), None]
+        means = np.average(shifted, axis=1, weights=weightings, keepdims=True)
+        return (weightings * (shifted - means) ** 2).sum(axis=1)
+    return _class_costs(y, weightings, criterion)
+
+
+def _poisson_costs(y, weightings):
+    is_in = weightings > 0
+    heaviest = y[weightings.argmax(axis=1), None]
+    is_mixed = (is_in & (y != heaviest)).any(axis=1, keepdims=True)
+    means = (weightings @ y / weightings.sum(axis=1))[:, None]
+    ratios = np.divide(y, means, out=np.ones(weightings.shape), where=is_in & is_mixed)
+    return (weightings * xlogy(y, ratios)).sum(axis=1)
+
+
+def _class_costs(y, weightings, criterion):
+    classes = np.unique(y)
+    sizes = weightings @ (y[:, None] == classes)
+    # Added up, since the total less a heavy class would lose the light ones.
+    others = sizes @ (1 - np.eye(len(classes)))
     if criterion == "gini":
-        return float(sizes @ others / sizes.sum())
+        return (sizes * others).sum(axis=1) / sizes.sum(axis=1)
     if criterion == "entropy":
-        return float(sizes @ np.log1p(others / sizes) / np.log(2))
-    return float(others[-1])
+        odds = np.divide(others, sizes, out=np.zeros(sizes.shape), where=sizes > 0)
+        return (sizes * np.log1p(odds)).sum(axis=1) / np.log(2)
+    return others.min(axis=1)
 
 
 def gain(goes_left, y, w, criterion):
-    sides = (cost(y[side], w[side], criterion) for side in (goes_left, ~goes_left))
-    return cost(y, w, criterion) - sum(sides)
+    """Return how much one split lowers the cost."""
+    return float(gains(goes_left[None], y, w, criterion)[0])
+
+
+def gains(masks, y, w, criterion):
+    """Return the gain of each split, given as a row of `masks` that marks its left rows."""
+    children = _costs(y, w * masks, criterion) + _costs(y, w * ~masks, criterion)
+    return cost(y, w, criterion) - children
 
 
 def is_unordered(column):
@@ -88,13 +116,21 @@ class Split(NamedTuple):
 
 
 def allowed_splits(columns, unordered, y, w, criterion, min_rows=1, min_weight=0.0):
-    return [
-        Split(gain(left, y, w, criterion), feature, left)
-        for feature, values in enumerate(columns)
-        for left in candidates(values, unordered[feature])
-        if min(left.sum(), (~left).sum()) >= min_rows
-        and min(w[left].sum(), w[~left].sum()) >= min_weight
-    ]
+    """Return every split whose two sides are large enough, in the order that breaks ties."""
+    features = []
+    masks = []
+    for feature, values in enumerate(columns):
+        for mask in candidates(values, unordered[feature]):
+            features.append(feature)
+            masks.append(mask)
+    if not masks:
+        return []
+    masks = np.array(masks)
+    is_allowed = np.ones(len(masks), bool)
+    for side in masks, ~masks:
+        is_allowed &= (side.sum(axis=1) >= min_rows) & (side @ w >= min_weight)
+    splits = map(Split, gains(masks, y, w, criterion), features, masks)
+    return list(itertools.compress(splits, is_allowed))
 
 
 def goes_left(tree, node, values):
@@ -185,8 +221,8 @@ def _assert_threshold(tree, node, values, left, w):
 
 def _assert_tie_rule(feature, left, tied, unordered, y, w, criterion):
     if criterion == "misclassification":
-        gains = [gain(split.goes_left, y, w, "gini") for split in tied]
-        tied = [split for split, g in zip(tied, gains, strict=True) if g >= max(gains) - 1e-9]
+        gini_gains = gains(np.array([split.goes_left for split in tied]), y, w, "gini")
+        tied = list(itertools.compress(tied, gini_gains >= gini_gains.max() - 1e-9))
     assert feature == tied[0].feature
     assert unordered[feature] or np.array_equal(left, tied[0].goes_left)
 

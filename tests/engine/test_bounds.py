@@ -47,11 +47,12 @@ def test_no_order_of_a_bins_rows_beats_its_bound(criterion, seed):
         w = np.exp(rng.choice([0, 2]) * rng.normal(size=n_rows))
         if len(set(y)) == 1:
             continue
-        best = max(
-            reference.gain(np.r_[np.ones(n_before), sides, np.zeros(n_after)] > 0, y, w, criterion)
-            for sides in itertools.product([0, 1], repeat=n_inside)
+        masks = [
+            [True] * n_before + list(sides) + [False] * n_after
+            for sides in itertools.product([False, True], repeat=n_inside)
             if 0 < sum(sides) < n_inside
-        )
+        ]
+        best = reference.gains(np.array(masks), y, w, criterion).max()
         node = np.zeros(1, NODE)[0]
         node["stop"], node["cost"], node["squared_range"] = (
             n_rows,

@@ -55,17 +55,37 @@ def test_and_the_built_in_forests(kind):
     np.testing.assert_allclose(own.predict(X), built_in.predict(X), atol=1e-10)
 
 
-def tweedie_by_definition(power):
-    def cost(y, w):
-        value = np.average(y, weights=w)
-        if power and not value:
-            return 0.0, value
-        predictions = np.full(len(y), value)
-        return mean_tweedie_deviance(
-            y, predictions, sample_weight=w, power=power
-        ) * w.sum() / 2, value
+def half_deviances(y, mean, power):
+    """Return half of Tweedie's unit deviance for each target."""
+    if power == 1:
+        return xlogy(y, y / mean) - y + mean
+    if power == 2:
+        return np.log(mean / y) + y / mean - 1
+    return (
+        y ** (2 - power) / ((1 - power) * (2 - power))
+        - y * mean ** (1 - power) / (1 - power)
+        + mean ** (2 - power) / (2 - power)
+    )
 
-    return cost
+
+def tweedie_by_definition(y, w, power):
+    value = w @ y / w.sum()
+    if power and not value:
+        return 0.0, value
+    return w @ half_deviances(y, value, power), value
+
+
+@pytest.mark.parametrize("power", [0, 1, 1.5, 2, 3])
+def test_the_definition_of_tweedies_cost_is_scikit_learns(power):
+    """The naive search uses the definition, since scikit-learn checks its input at each call."""
+    rng = np.random.default_rng(0)
+    y = rng.gamma(2, size=50)
+    if power < 2:
+        y[::3] = 0
+    w = rng.random(50)
+    cost, value = tweedie_by_definition(y, w, power)
+    deviance = mean_tweedie_deviance(y, np.full(50, value), sample_weight=w, power=power)
+    assert cost == pytest.approx(deviance * w.sum() / 2, rel=1e-12)
 
 
 def survival_by_definition(y, w):
@@ -93,7 +113,7 @@ def ready_problem(name, rng, signal, w):
         overall = uplift_by_definition(y, w, 0.0)[1]
         return tj.criteria.uplift(), partial(uplift_by_definition, overall=overall), y
     y = rng.gamma(2, means) * (name >= 2 or rng.random(len(means)) < 0.6)
-    return tj.criteria.tweedie(name), tweedie_by_definition(name), y
+    return tj.criteria.tweedie(name), partial(tweedie_by_definition, power=name), y
 
 
 @pytest.mark.parametrize("name", [0, 1, 1.5, 2, 3, "survival", "uplift"])

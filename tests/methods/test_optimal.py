@@ -16,47 +16,67 @@ from treejit.methods.optimal import improve, orderings
 from treejit.methods.optimal.orderings import covering_orders
 
 
+def as_bits(is_in):
+    """Return a set of rows as an integer with a bit for each, which is quick to intersect."""
+    return sum(1 << int(row) for row in np.flatnonzero(is_in))
+
+
 def every_split(X):
-    """Each way of parting the rows, as the set that goes left."""
+    """Yield each way of parting the rows, as the set that goes left."""
     for name in X:
-        column, gaps = X[name], set(np.flatnonzero(X[name].isna()))
-        groups = [set(np.flatnonzero(column == value)) for value in sorted(set(column.dropna()))]
+        column = X[name]
+        gaps = as_bits(column.isna())
+        groups = [as_bits(column == value) for value in sorted(set(column.dropna()))]
         if name == "text":
             chosen = itertools.chain(*(itertools.combinations(groups, k) for k in range(9)))
         else:
             chosen = (groups[:k] for k in range(len(groups) + 1))
         for some in chosen:
-            yield frozenset().union(*some)
-            yield frozenset(gaps).union(*some)
+            yield sum(some)
+            yield sum(some) | gaps
 
 
 def least_cost(
     X, y, weights, is_classes, max_depth, min_samples_leaf, ccp_alpha, min_weight_fraction_leaf
 ):
-    splits = {frozenset(map(int, split)) for split in every_split(X)}
-    y, weights, total = y.tolist(), weights.tolist(), weights.sum()
+    """Return the least objective of any tree."""
+    splits = set(every_split(X))
 
     @functools.cache
-    def leaf_cost(rows):
-        weight = sum(weights[i] for i in rows)
-        if weight < min_weight_fraction_leaf * total - 1e-9:
-            return np.inf
-        if is_classes:
-            loss = min(sum(weights[i] for i in rows if y[i] != k) for k in set(y))
-        else:
-            mean = sum(weights[i] * y[i] for i in rows) / weight
-            loss = sum(weights[i] * (y[i] - mean) ** 2 for i in rows)
-        return loss / total + ccp_alpha
+    def parts(rows):
+        """List the two sides of each allowed split of these rows."""
+        lefts = {rows & split for split in splits}
+        most = rows.bit_count() - min_samples_leaf
+        allowed = [left for left in lefts if min_samples_leaf <= left.bit_count() <= most]
+        return [(left, rows ^ left) for left in allowed]
+
+    root = as_bits(weights)
+    nodes = {root}
+    for _ in range(max_depth):
+        nodes |= {side for rows in nodes for sides in parts(rows) for side in sides}
+    nodes = list(nodes)
+    is_in = (np.array(nodes, np.int64)[:, None] >> np.arange(len(y))) & 1
+    node_weights = is_in * weights
+    costs = leaf_losses(y, node_weights, is_classes) / weights.sum() + ccp_alpha
+    costs[node_weights.sum(axis=1) < min_weight_fraction_leaf * weights.sum() - 1e-9] = np.inf
+    leaf_costs = dict(zip(nodes, costs.tolist(), strict=True))
 
     @functools.cache
     def best(rows, depth):
-        costs = [leaf_cost(rows)]
-        for left in {rows & split for split in splits} if depth else ():
-            if min_samples_leaf <= len(left) <= len(rows) - min_samples_leaf:
-                costs.append(best(left, depth - 1) + best(rows - left, depth - 1))
-        return min(costs)
+        if not depth:
+            return leaf_costs[rows]
+        as_splits = [best(left, depth - 1) + best(right, depth - 1) for left, right in parts(rows)]
+        return min([leaf_costs[rows], *as_splits])
 
-    return best(frozenset(np.flatnonzero(weights).tolist()), max_depth)
+    return best(root, max_depth)
+
+
+def leaf_losses(y, node_weights, is_classes):
+    """Return the loss of each node as a leaf. A row has weight 0 in a node that lacks it."""
+    if is_classes:
+        return (node_weights @ (y[:, None] != np.unique(y))).min(axis=1)
+    means = node_weights @ y / node_weights.sum(axis=1)
+    return (node_weights * (y - means[:, None]) ** 2).sum(axis=1)
 
 
 def small_problem(rng, n_rows, is_classes):
