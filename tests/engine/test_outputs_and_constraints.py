@@ -72,6 +72,8 @@ def test_predictions_are_monotone(criterion, seed):
     kind = getattr(tj, ["DecisionTree", "RandomForest", "ExtraTrees"][seed % 3] + task)
     signs = {"smooth": rng.choice([-1, 1]), "lumpy": rng.choice([-1, 1])}
     model = kind(criterion=criterion, monotonic_cst=signs, random_state=seed)
+    if "n_estimators" in model.get_params():
+        model.set_params(n_estimators=20)
     model.fit(X, y if task == "Regressor" else y > 0, random_weights(rng, len(X)))
     for name, sign in signs.items():
         rows = [X.assign(**{name: value}) for value in np.linspace(-3, 3, 25)]

@@ -42,7 +42,9 @@ def test_every_attribute_and_method_is_there(name, n_outputs):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(60, 4)), columns=list("abcd"))
     y = rng.integers(0, 4 - n_outputs, (60, n_outputs)).squeeze()
-    options = {} if "Decision" in name else {"bootstrap": True, "oob_score": True}
+    options = (
+        {} if "Decision" in name else {"n_estimators": 40, "bootstrap": True, "oob_score": True}
+    )
     ours, peer = (kind(**options).fit(X, y) for kind in (getattr(tj, name), theirs(name)))
     assert not public(peer) - public(ours)
     for key in public(peer):

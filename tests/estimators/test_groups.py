@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import sklearn
 from sklearn.metrics import r2_score
-from sklearn.model_selection import GroupKFold, LeaveOneGroupOut, cross_val_predict, cross_val_score
+from sklearn.model_selection import GroupKFold, cross_val_predict, cross_val_score
 
 import treejit as tj
 
@@ -23,7 +23,7 @@ def visits():
 def test_the_out_of_bag_score_is_that_on_new_groups(visits):
     X, y, groups = visits
     forest = tj.RandomForestRegressor(60, oob_score=True, random_state=0)
-    honest = r2_score(y, cross_val_predict(forest, X, y, groups=groups, cv=LeaveOneGroupOut()))
+    honest = r2_score(y, cross_val_predict(forest, X, y, groups=groups, cv=GroupKFold(20)))
     assert forest.fit(X, y).oob_score_ > honest + 0.3
     assert forest.fit(X, y, groups=groups).oob_score_ == pytest.approx(honest, abs=0.05)
 

@@ -164,7 +164,8 @@ def test_forged_files_are_refused_or_safe(estimator, penguins, path):
     if "class_weight" in estimator.get_params():  # which adds arrays to the file
         estimator.set_params(class_weight="balanced")
     estimator.fit(X, penguins[1].factorize()[0]).save(path)
-    whole = {name: content for name, content in members_of(path).items() if content}
+    members = members_of(path)
+    whole = {name: content for name, content in members.items() if content}
     del whole["sha256"]
     whole["header.json"] = whole["header.json"].replace(b'"format": 3', b'"format": 2')
     for _ in range(200):
@@ -175,7 +176,7 @@ def test_forged_files_are_refused_or_safe(estimator, penguins, path):
             content[rng.choice(digits)] = ord("0") + rng.integers(10)
         else:
             content[rng.integers(len(content))] = rng.integers(256)
-        write_members(path, members_of(path) | whole | {name: content.tobytes()})
+        write_members(path, members | whole | {name: content.tobytes()})
         try:
             model = tj.load(path)
         except ValueError:

@@ -1,6 +1,7 @@
 """Each SQL engine, as a function that stores a frame as table t and returns one to run queries."""
 
 import datetime
+import functools
 import sqlite3
 import tempfile
 
@@ -70,8 +71,13 @@ def in_sqlite(X):
     return lambda query: database.execute(query).fetchall()
 
 
+@functools.cache
+def _duckdb():
+    return duckdb.connect()
+
+
 def in_duckdb(X):
-    database = duckdb.connect()
+    database = _duckdb().cursor()  # which has its own registered tables and settings
     database.register("t", with_text_intervals(X))
     return lambda query: database.execute(query).fetchall()
 
@@ -189,7 +195,7 @@ def through_sqlglot(dialect):
 
     def store(X):
         run = in_duckdb(X)
-        run("SET TimeZone = 'UTC'")
+        run("SET SESSION TimeZone = 'UTC'")
         return lambda query: run(translate(query))
 
     return store
