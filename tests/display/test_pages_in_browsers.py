@@ -11,7 +11,7 @@ from tests.display.browser import BROWSERS, browser_page
 from tests.problems import credit_split
 from tests.programs import find_program, skipped_if_not_installed
 
-pytestmark = pytest.mark.ci_only
+pytestmark = [pytest.mark.ci_only, pytest.mark.slow]
 
 SMALLEST_TEXT = """() => Math.min(...[...document.querySelectorAll("p, td, li, text")]
     .filter(x => x.checkVisibility())

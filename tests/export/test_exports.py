@@ -35,19 +35,17 @@ def affordable(X, engine):
 
 
 @each_engine
-def test_exports_equal_predict_on_awkward_rows(engine, estimator):
-    if not hasattr(estimator, "to_sql"):
-        pytest.skip("has no exports")
+def test_exports_equal_predict_on_awkward_rows(engine, exportable):
     X, rng = awkward_table(), np.random.default_rng(0)
     X = X.drop(columns="span") if engine in WITHOUT_DURATIONS else X
-    if "n_estimators" in estimator.get_params():
-        estimator.set_params(n_estimators=3, max_leaf_nodes=80)
+    if "n_estimators" in exportable.get_params():
+        exportable.set_params(n_estimators=3, max_leaf_nodes=80)
     y = (
         rng.choice(["it's", 'a"\\', "c\n"], len(X))
-        if is_classifier(estimator)
+        if is_classifier(exportable)
         else rng.random(len(X))
     )
-    model = estimator.fit(storable(X, engine), y)
+    model = exportable.fit(storable(X, engine), y)
     assert_agrees(engine, model, storable(affordable(trying_rows(model, X), engine), engine))
 
 
@@ -76,7 +74,14 @@ def test_edge_columns(engine, x):
     assert_agrees(engine, fit(X, range(5)), X)
 
 
-@each_engine
+def left_to_ci_if_translated(engine):
+    """Mark the engines that go through sqlglot, which takes seconds to parse a large query."""
+    if engine in ("snowflake", "sqlserver"):
+        return pytest.param(engine, marks=[pytest.mark.ci_only, pytest.mark.slow])
+    return engine
+
+
+@pytest.mark.parametrize("engine", [left_to_ci_if_translated(engine) for engine in ENGINES])
 def test_a_very_deep_tree(engine, deep_tree):
     if engine == "bigquery":  # ZetaSQL is slow to read the whole tree
         X, y = deep_problem(450)

@@ -23,11 +23,9 @@ from treejit.engine import CRITERIA
 
 
 @pytest.fixture
-def fitted(estimator, penguins):
-    if not hasattr(estimator, "to_sklearn"):
-        pytest.skip("has no exports")
+def fitted(exportable, penguins):
     X, y = penguins
-    return estimator.fit(X, y if is_classifier(estimator) else y.factorize()[0]), X
+    return exportable.fit(X, y if is_classifier(exportable) else y.factorize()[0]), X
 
 
 def test_the_pipeline_applies_the_costs_and_its_last_step_does_not():

@@ -48,6 +48,7 @@ def test_with_a_table_a_forest_finds_each_leaf_once(output):
 
 
 @pytest.mark.ci_only
+@pytest.mark.slow
 def test_postgres_works_out_each_leaf_once(penguins):
     forest = tj.RandomForestClassifier(3, random_state=0).fit(*penguins)
     query = forest.to_sql(dialect="postgres", table="t")
@@ -144,6 +145,7 @@ def test_standard_sql_fails_where_its_names_would_be_text(database, penguins):
 
 
 @pytest.mark.ci_only
+@pytest.mark.slow
 def test_mariadb_in_other_modes():
     X = frame(["a\\", "b'", "é"])
     tree, run = fit(X, ["\\", "ü", '"']), in_mariadb(X)
@@ -161,6 +163,7 @@ def test_mariadb_in_other_modes():
 
 @pytest.mark.parametrize("kind", ["REAL", "DOUBLE PRECISION", "NUMERIC"])
 @pytest.mark.ci_only
+@pytest.mark.slow
 def test_postgres_columns_of_decimals_at_thresholds(kind):
     X = frame(np.arange(1_000, 1_600, 10) / 100)
     rows = frame(np.arange(1_000, 1_600, 5) / 100)
@@ -173,12 +176,14 @@ def test_postgres_columns_of_decimals_at_thresholds(kind):
 
 
 @pytest.mark.ci_only
+@pytest.mark.slow
 def test_postgres_whole_numbers_that_pandas_held_as_floats():
     X = frame([1.0, 2.0, np.nan, 2.0**25 + 1, 2.0**25 + 4])
     assert_agrees("postgres", fit(X, range(5)), X, stored=X.astype("Int64"))
 
 
 @pytest.mark.ci_only
+@pytest.mark.slow
 def test_postgres_reads_a_time_without_a_zone_as_utc():
     naive = frame(pd.date_range("2021-03-14", periods=12, freq="h"))
     zoned = frame(naive["x"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"))
@@ -187,6 +192,7 @@ def test_postgres_reads_a_time_without_a_zone_as_utc():
 
 
 @pytest.mark.ci_only
+@pytest.mark.slow
 def test_postgres_keeps_long_names_apart():
     X, start = frame([0, 1, 2]), "é" * 40
     query = fit(X, [start + end for end in "abc"]).to_sql("proba", dialect="postgres", table="t")

@@ -200,6 +200,7 @@ def test_the_ends_of_the_integers(engine):
 @pytest.mark.parametrize("dialect", ["postgres", "ansi"])
 @pytest.mark.parametrize("kind, n_bits", [("smallint", 16), ("integer", 32), ("bigint", 64)])
 @pytest.mark.ci_only
+@pytest.mark.slow
 def test_postgres_never_negates_the_least_integer(dialect, kind, n_bits):
     run = DATABASES["postgres"][1](frame([-(2 ** (n_bits - 1))]))
     for last in 50.0, 26.3:  # a REAL holds the first midpoint exactly, but not the second
@@ -208,6 +209,7 @@ def test_postgres_never_negates_the_least_integer(dialect, kind, n_bits):
 
 
 @pytest.mark.ci_only
+@pytest.mark.slow
 def test_mariadb_reads_a_float_as_its_clients_do():
     X = frame(np.arange(1_000, 1_600, 10) / 100)
     rows = frame(np.arange(1_000, 1_600, 5) / 100)
@@ -251,6 +253,7 @@ def test_a_collation_plays_no_part(database, setup, column):
 
 @pytest.mark.parametrize("levels", [["a  ", "abc"], ["a", "abc"]])
 @pytest.mark.ci_only
+@pytest.mark.slow
 def test_postgres_text_of_a_fixed_width(levels):
     rows = selecting(["'a'::char(3)", "'abc'::char(3)", "NULL"])
     assert answers("postgres", telling_apart(levels)[0], rows) == [0, 1, 2]

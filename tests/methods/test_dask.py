@@ -193,6 +193,7 @@ def die_once(part, tally, fatal):
     return part
 
 
+@pytest.mark.ci_only
 def test_a_cluster_that_loses_workers(diamonds, tmp_path):
     X, y = diamonds
     dd.from_pandas(X.assign(price=y), npartitions=4).to_parquet(tmp_path / "table")
