@@ -96,12 +96,6 @@ def pytest_runtest_setup(item):
         pytest.skip("left to .ci/run, which sets TREEJIT_TEST_ALL=1")
 
 
-def pytest_runtest_setup(item):
-    """Skipping from this one place makes the summary count these tests in one line."""
-    if item.get_closest_marker("ci_only") and not os.environ.get("TREEJIT_TEST_ALL"):
-        pytest.skip("left to .ci/run, which sets TREEJIT_TEST_ALL=1")
-
-
 def pytest_collection_finish():
     """Scanning the imported modules for garbage would take a tenth of the run."""
     gc.freeze()

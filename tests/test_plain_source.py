@@ -11,7 +11,7 @@ import treejit as tj
 
 PACKAGE = Path(tj.__file__).parent
 MODULES = {path: ast.parse(path.read_text("utf-8")) for path in sorted(PACKAGE.rglob("*.py"))}
-PRONOUN = re.compile(r"(It|Its|They|Their|These|Those|That|The same[ .](?!rows|splits|tree))\b")
+PRONOUN = re.compile(r"(It|Its|They|Their|These|Those|That|This|The same)\b")
 
 
 def packs_assignments(node):

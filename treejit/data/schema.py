@@ -235,7 +235,7 @@ def learn_schema(
     if table.sparse is not None:
         return _sparse_schema(names, exposure), _read_sparse(table, not declared, exposure)
 
-    learner = _Learner(table, names, warnings)
+    learner = _SchemaLearner(table, names, warnings)
     ready = []  # the columns that are NumPy numbers already
     to_convert = []
     for i, dtype in enumerate(table.dtypes):
@@ -257,7 +257,7 @@ def learn_schema(
     return Schema(features, table.labels is not None, gaps), learner.matrix
 
 
-class _Learner:
+class _SchemaLearner:
     """The features and the matrix of a dense training table, as its columns are read."""
 
     def __init__(self, table: Table, names: list[Hashable], warnings: list[str]) -> None:

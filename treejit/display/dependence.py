@@ -66,7 +66,7 @@ def _draw_whiskers(ax: Any, places: Any, table: pd.DataFrame) -> None:
 
 def _draw_bars(ax: Any, feature: Feature, table: pd.DataFrame) -> None:
     """Draw a bar for each level. The bar for missing values is grey, and stands apart."""
-    if feature.kind == "category":  # whose levels have no order of their own
+    if feature.reading.splits_by_subset:  # whose levels have no order of their own
         order = np.lexsort([-table["prediction"], table.iloc[:, 0].isna()])
         table = table.iloc[order]
     levels = table.iloc[:, 0]

@@ -130,7 +130,7 @@ class Plane:
     def _is_category(self, position: int) -> bool:
         """Whether the model is known to treat a column as levels, even if those are numbers."""
         model = self.plotted.model
-        return model is not None and model.schema.features[position].kind == "category"
+        return model is not None and model.schema.features[position].reading.splits_by_subset
 
     def _thresholds_on(self, position: int) -> Floats:
         """Return one hard tree's distinct thresholds on a column; none for another model."""

@@ -245,7 +245,7 @@ class AxisAlignedEstimator(Estimator):
         table: str | Sequence[str] | None = None,
         raw_cuts: Iterable[Hashable] = (),
     ) -> str:
-        """SQL that gives the same answers, gaps and unseen levels included.
+        """SQL that predicts as the model does, gaps and unseen levels included.
 
         Parameters
         ----------
@@ -283,7 +283,7 @@ class AxisAlignedEstimator(Estimator):
         return sql.to_sql(self._model, output, dialect, table, raw_cuts)
 
     def to_python(self) -> str:
-        """The source of a Python module that gives the same answers, and needs no other package.
+        """The source of a Python module that predicts as the model does, and needs no other package.
 
         Returns
         -------
@@ -303,7 +303,7 @@ class AxisAlignedEstimator(Estimator):
 
     @documented()
     def to_onnx(self, single_input: bool = False) -> Any:
-        """An ONNX model that gives the same answers. Needs the `onnx` extra.
+        """An ONNX graph that predicts as the model does. Needs the `onnx` extra.
 
         Parameters
         ----------
@@ -311,7 +311,7 @@ class AxisAlignedEstimator(Estimator):
             False gives an input for each column, shaped (rows, 1). Text levels are strings; all
             else is float64, with times in UTC microseconds since 1970, and times of day in
             microseconds since midnight. True, for a table of numbers, gives one float32 input "X",
-            shaped (rows, columns). Its answers are those of `predict` on that float32 table.
+            shaped (rows, columns). Its results are those of `predict` on that float32 table.
 
         Returns
         -------
@@ -328,7 +328,7 @@ class AxisAlignedEstimator(Estimator):
         return to_onnx(self._model, checked("single_input", single_input, [FLAG]))
 
     def to_sklearn(self) -> Any:
-        """The same model in scikit-learn's own classes, for tools that accept no others.
+        """The model in scikit-learn's own classes, for tools that accept no others.
 
         Returns
         -------

@@ -110,7 +110,7 @@ def plot_dependence(
     if isinstance(model, Estimator):  # otherwise `dependence` raises the error
         schema = model._model.schema
         chosen = [schema.features[i] for i in find_columns(schema.names, features)]
-    if n_points is None and any(feature.kind == "category" for feature in chosen):
+    if n_points is None and any(feature.reading.splits_by_subset for feature in chosen):
         n_points = 20
     table = dependence(model, X, features, n_points=n_points, sample_weight=sample_weight)
     return draw_dependence(model._model, chosen, table, ax)

@@ -224,7 +224,7 @@ class EditableTree(BaseTree):
 
     @documented(EDITED_ROWS)
     def refit(self, X: Any, y: Any, *, sample_weight: Any = None) -> Self:
-        """The same splits, with every count and value taken from other rows.
+        """Keep the tree's splits, and take every count and value from other rows.
 
         On rows that did not choose the splits, the leaves' values are honest estimates.
 

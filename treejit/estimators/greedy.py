@@ -146,7 +146,7 @@ def _monotonic_signs(given: Any, schema: Schema) -> tuple[int, ...]:
     for sign, feature in zip(signs, schema.features, strict=True):
         if sign:
             refuse_exposure(feature)
-        if sign and feature.kind == "category":
+        if sign and feature.reading.splits_by_subset:
             raise ValueError(
                 f"monotonic_cst constrains {quote(feature.name)}, whose levels have no order. Make "
                 "it an ordered category."

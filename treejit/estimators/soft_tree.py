@@ -52,8 +52,8 @@ class BaseSoftTree(Estimator):
         Predict by all leaves, weighted by their probabilities, or by the most probable one. It may
         be changed after fitting.
     teacher : estimator
-        Any model with `predict_proba`, or for numbers `predict`. Its answers for `y` are mixed into
-        the targets. If it is not fitted, a copy is fitted on the same data. `clone` unfits it,
+        Any model with `predict_proba`, or for numbers `predict`. Its predictions are mixed into the
+        targets. If it is not fitted, a copy is fitted on the same data. `clone` unfits it,
         unless it is wrapped in scikit-learn's `FrozenEstimator`.
     teacher_weight : float from 0 to 1
         The teacher's share of the targets.

@@ -78,7 +78,7 @@ def grid_rows(
     _, firsts, value_of_row = np.unique(values[present], return_index=True, return_inverse=True)
     if len(firsts) > n_points:
         value_weights = np.bincount(value_of_row, weights[present])
-        if feature.kind == "category":
+        if feature.reading.splits_by_subset:
             commonest = np.argsort(-value_weights, kind="stable")[:n_points]
             firsts = firsts[np.sort(commonest)]
         else:

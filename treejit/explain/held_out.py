@@ -41,7 +41,7 @@ class RoutedRows:
         return cls(model, data, row_leaves(model, data.matrix, threads))
 
     def for_output(self, output: int) -> Self:
-        """The same rows, with the model and the targets of one output."""
+        """Return the rows with the model and the targets of one output."""
         if len(self.model.targets) == 1:
             return self
         model = self.model.for_output(output)

@@ -133,7 +133,7 @@ def _training_values(tree: Tree, leaf: int, condition: Condition) -> list[float]
         side = 0 if node == tree.left[parent] else 1
         if tree.feature[parent] != condition.position:
             continue
-        if condition.feature.kind == "category":
+        if condition.feature.reading.splits_by_subset:
             seen += tree.level_sides(parent)[side].tolist()
         elif tree.neighbours is not None and not np.isnan(tree.neighbours[parent, side]):
             seen.append(float(tree.neighbours[parent, side]))

@@ -103,7 +103,7 @@ READINGS = {
 }
 
 
-class _Levels(NamedTuple):
+class _LevelMatching(NamedTuple):
     """How a query matches a feature's levels."""
 
     cast: str  # the calls that convert the Series first
@@ -187,11 +187,11 @@ class Query:
         return f"~{test}" if condition.takes_missing else test
 
 
-def _find_levels(feature: Feature) -> _Levels | None:
+def _find_levels(feature: Feature) -> _LevelMatching | None:
     """Return how a query matches a feature's levels, or None if no literals would do."""
     levels = feature.levels
     if all(isinstance(level, str | int | float) for level in levels):
-        return _Levels("", [_literal(portable([level])[0]) for level in levels])
+        return _LevelMatching("", [_literal(portable([level])[0]) for level in levels])
     if any(isinstance(level, memoryview) for level in levels):  # whose text is only an address
         return None
     cast = _AS_OBJECTS
@@ -208,7 +208,7 @@ def _find_levels(feature: Feature) -> _Levels | None:
     if len({texts[0] for texts in texts_by_level}) < len(levels):
         return None
     cast += f".map('{template}'.format, na_action='ignore')"
-    return _Levels(cast, [", ".join(map(_literal, texts)) for texts in texts_by_level])
+    return _LevelMatching(cast, [", ".join(map(_literal, texts)) for texts in texts_by_level])
 
 
 def _count_decimals(number: decimal.Decimal | int) -> int:

@@ -137,14 +137,14 @@ class Model:
         return replace(self, targets=targets, trees=self.leaves.deciding_trees)
 
     def judged_by(self, criterion: CustomCriterion | None) -> "Model":
-        """This model with an estimator's present custom criterion, which must suit its leaves."""
+        """Return the model with an estimator's custom criterion, which must suit the leaves."""
         self.leaves.check_criterion(criterion)
         if criterion is self.custom_criterion:
             return self
         return replace(self, custom_criterion=criterion)
 
     def with_tree(self, tree: Tree) -> "Model":
-        """This one-tree model with another tree, and with all its records."""
+        """Return the model with one other tree, and with all its records."""
         return replace(self, trees=(tree,))
 
     def with_trees(self, trees: Sequence[Tree], origin: Origin) -> "Model":
@@ -161,7 +161,7 @@ class Model:
         )
 
     def with_warnings(self, warnings: Sequence[str]) -> "Model":
-        """This model, with the distinct warnings that were given as its rows were read."""
+        """Return the model with the distinct warnings that were given as its rows were read."""
         if not warnings:
             return self
         return replace(self, origin=replace(self.origin, warnings=tuple(dict.fromkeys(warnings))))
@@ -174,7 +174,7 @@ class Model:
         return origin.after(*steps).size_steps
 
     def for_output(self, output: int) -> "Model":
-        """The same splits, predicting one output. The impurities are still those of all outputs."""
+        """Return a model of one output. The impurities are still those of all the outputs."""
         if len(self.targets) == 1:
             return self
         target = self.targets[output]
@@ -194,18 +194,18 @@ class Model:
         return data.outputs[:, output]
 
     def shaped_by(self, data: Dataset, use: str = TRAINING) -> "Model":
-        """This model, remembering that some rows went into it."""
+        """Return the model with a fingerprint of some rows that went into it."""
         return self.with_fingerprints(Fingerprint.of(self.schema, data.matrix, data.weights, use))
 
     def with_fingerprints(self, *fingerprints: Fingerprint) -> "Model":
-        """This model, remembering some more tables."""
+        """Return the model with the fingerprints of some more tables."""
         distinct = {}
         for fingerprint in (*self.fingerprints, *fingerprints):
             distinct[fingerprint.identity] = fingerprint
         return replace(self, fingerprints=tuple(distinct.values()))
 
     def showing_gaps_at(self, nodes: Sequence[int]) -> "Model":
-        """This one-tree model, with rules that say "or missing" at some more splits."""
+        """Return a one-tree model whose rules say "or missing" at some more splits."""
         if not len(nodes):
             return self
         saw_missing = self.tree.saw_missing.copy()

@@ -53,7 +53,7 @@ class Origin:
     warnings: tuple[str, ...] = ()  # what `fit` said of the data
 
     def after(self, *steps: SizeStep) -> "Origin":
-        """This origin with some more steps. A run of edits counts as one step."""
+        """Return the origin with some more steps. A run of edits counts as one step."""
         all_steps = list(self.size_steps or ())
         for step in steps:
             if all_steps and all_steps[-1].how == step.how == "edited":

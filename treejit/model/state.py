@@ -395,7 +395,7 @@ def _levels_to_split_on(schema: Schema, is_soft: bool) -> Ints:
     """Return each feature's number of levels, or 0 if no split can be on a set of its levels."""
     n_levels = np.zeros(len(schema.features), np.int64)
     for position, feature in enumerate(schema.features):
-        if feature.kind == "category" and not is_soft:
+        if feature.reading.splits_by_subset and not is_soft:
             n_levels[position] = len(feature.levels)
     return n_levels
 

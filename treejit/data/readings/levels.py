@@ -21,7 +21,7 @@ _LIKE_TEXT = {"text", "times of day"}
 _LEVELS_IN_A_WARNING = 3
 
 
-class _Levels(Reading):
+class _LevelReading(Reading):
     """Levels as their codes. A level that `fit` did not see is missing."""
 
     has_scale = False
@@ -44,14 +44,14 @@ class _Levels(Reading):
         return codes.take(indices)
 
 
-class Category(_Levels):
+class Category(_LevelReading):
     """Levels without an order."""
 
     kind = "category"
     splits_by_subset = True
 
 
-class Ordered(_Levels):
+class Ordered(_LevelReading):
     """Levels in the order of an ordered `Categorical`. A split sends the first ones left."""
 
     kind = "ordered"

@@ -177,7 +177,7 @@ def _levels_view(
     row_codes = values[is_present].astype(np.intp)
     groups = outcome.by_group(at_node.data, at_node.rows[is_present], row_codes, len(levels))
     listed_codes = np.flatnonzero(groups.sizes)
-    is_unordered = feature.kind == "category"
+    is_unordered = feature.reading.splits_by_subset
     if is_unordered:
         listed_codes = listed_codes[np.argsort(groups.values[listed_codes], kind="stable")]
 

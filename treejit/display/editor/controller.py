@@ -42,7 +42,7 @@ _LEAST_WIDTH = 300
 Call = tuple[str, dict[str, Any]]
 
 
-class History(Protocol):
+class EditHistory(Protocol):
     """The trees that the edits so far have made. `estimators/history.py` describes its members."""
 
     @property
@@ -93,7 +93,7 @@ class Controller:
     - "preview": the split that is being tried on that column, or None.
     """
 
-    def __init__(self, history: History, held_out: Dataset | None) -> None:
+    def __init__(self, history: EditHistory, held_out: Dataset | None) -> None:
         self.history = history
         self.views: dict[str, Any] = {"column": None, "preview": None}
         self._message = _Message()

@@ -14,7 +14,7 @@ _WIDTH = 340
 _RIGHT = _WIDTH - 12
 
 
-class _Scale(NamedTuple):
+class _ChartAxis(NamedTuple):
     """An axis, which maps the values from `low` to `high` on the pixels from `start` to `stop`."""
 
     low: float
@@ -43,8 +43,8 @@ def line_chart(
     low_label = format_y(float(ys.min()))
     high_label = format_y(float(ys.max()))
     left = max(width_of(low_label), width_of(high_label)) + 14
-    x_scale = _Scale(xs.min(), xs.max(), left, _RIGHT)
-    y_scale = _Scale(ys.min(), ys.max(), base, top)
+    x_scale = _ChartAxis(xs.min(), xs.max(), left, _RIGHT)
+    y_scale = _ChartAxis(ys.min(), ys.max(), base, top)
 
     canvas = Canvas()
     canvas.text(6, 14, (shorten(title, _WIDTH - 12, bold=True), "ink b"))
@@ -62,7 +62,7 @@ def line_chart(
     return markup.image(canvas.svg(base + 30, _WIDTH), _WIDTH, description)
 
 
-def _draw_ticks(canvas: Canvas, ticks: dict[float, str], scale: _Scale, base: int) -> None:
+def _draw_ticks(canvas: Canvas, ticks: dict[float, str], scale: _ChartAxis, base: int) -> None:
     """Draw the ticks under a chart, leaving out any whose label would touch the one before."""
     free_from = 0.0  # where the labels so far end
     for value, label in sorted(ticks.items()):
@@ -100,8 +100,8 @@ def calibration_chart(
     marks = [lowest, lowest / 2 + highest / 2, highest]
     labels = [format_value(float(mark)) for mark in marks]
     left = max(map(width_of, labels)) + 14
-    x_scale = _Scale(lowest, highest, left, _RIGHT)
-    y_scale = _Scale(lowest, highest, base, top)
+    x_scale = _ChartAxis(lowest, highest, left, _RIGHT)
+    y_scale = _ChartAxis(lowest, highest, base, top)
 
     canvas = Canvas()
     canvas.text(6, 12, ("Observed", "ink b"))

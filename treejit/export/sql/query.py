@@ -20,7 +20,7 @@ _MANY = 32  # ordered levels, and splits of them, at which a subquery ranks the 
 Columns = list[tuple[str, str]]
 
 
-class Query:
+class SqlQuery:
     """Writes a model's trees. Given a table, what is needed twice is worked out in a subquery."""
 
     def __init__(

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from treejit.data.messages import quote
 from treejit.export.expressions import balanced, exporting, portable_classes
 from treejit.export.sql.dialects import DIALECTS
-from treejit.export.sql.query import Columns, Query
+from treejit.export.sql.query import Columns, SqlQuery
 from treejit.model import Model
 
 OUTPUTS = "predict", "proba", "node"
@@ -33,7 +33,7 @@ def to_sql(
     _refuse_ambiguous_names(model, dialect)
     if output == "predict":
         model = model.deciding
-    query = Query(model, DIALECTS[dialect], table, raw_cuts)
+    query = SqlQuery(model, DIALECTS[dialect], table, raw_cuts)
     columns = writers[output](query)
     if table is None and len(columns) == 1:
         _, expression = columns[0]
@@ -55,7 +55,7 @@ def _refuse_ambiguous_names(model: Model, dialect: str) -> None:
             )
 
 
-def _nodes(query: Query) -> Columns:
+def _nodes(query: SqlQuery) -> Columns:
     """Return each tree's leaf."""
     trees = query.model.trees
     columns = []
@@ -65,7 +65,7 @@ def _nodes(query: Query) -> Columns:
     return columns
 
 
-def _numbers(query: Query) -> Columns:
+def _numbers(query: SqlQuery) -> Columns:
     """Return each output's predicted number."""
     outputs = query.model.each_output
     sums_by_output = _sums(query, [_votes(output) for output in outputs])
@@ -78,7 +78,7 @@ def _numbers(query: Query) -> Columns:
     return columns
 
 
-def _probabilities(query: Query) -> Columns:
+def _probabilities(query: SqlQuery) -> Columns:
     """Return the probability of each class of each output."""
     outputs = query.model.each_output
     sums_by_output = _sums(query, [_votes(output) for output in outputs])
@@ -89,7 +89,7 @@ def _probabilities(query: Query) -> Columns:
     return columns
 
 
-def _classes(query: Query) -> Columns:
+def _classes(query: SqlQuery) -> Columns:
     """Return each output's predicted class."""
     outputs = query.model.each_output
     if len(query.model.trees) == 1:
@@ -100,7 +100,7 @@ def _classes(query: Query) -> Columns:
     return list(zip(names, predictions, strict=True))
 
 
-def _classes_of_tree(query: Query, outputs: list[Model]) -> list[str]:
+def _classes_of_tree(query: SqlQuery, outputs: list[Model]) -> list[str]:
     """Return, for each output, a CASE whose leaves are classes."""
     leaf_nodes = query.model.tree.leaf_nodes
     codes = [[output.class_shares.predicted_at(leaf_nodes)] for output in outputs]
@@ -112,7 +112,7 @@ def _classes_of_tree(query: Query, outputs: list[Model]) -> list[str]:
     return cases
 
 
-def _classes_of_forest(query: Query, outputs: list[Model]) -> list[str]:
+def _classes_of_forest(query: SqlQuery, outputs: list[Model]) -> list[str]:
     """Return, for each output, the class whose summed utility is the greatest."""
     sums_by_output = _sums(query, [_utilities(output) for output in outputs])
     all_sums = list(itertools.chain.from_iterable(sums_by_output))
@@ -131,7 +131,7 @@ def _classes_of_forest(query: Query, outputs: list[Model]) -> list[str]:
     return cases
 
 
-def _class_literals(query: Query, output: Model) -> list[str]:
+def _class_literals(query: SqlQuery, output: Model) -> list[str]:
     with exporting(output.target):
         return [query.sql.literal(label) for label in portable_classes(output.target)]
 
@@ -149,7 +149,7 @@ def _utilities(output: Model) -> _Terms:
     return [by_class[:, -1:] - by_class[:, :1] for by_class in utilities]
 
 
-def _sums(query: Query, terms_by_output: list[_Terms]) -> list[list[str]]:
+def _sums(query: SqlQuery, terms_by_output: list[_Terms]) -> list[list[str]]:
     """Return, for each output, the expressions that add up its terms over the trees."""
     widths = [terms[0].shape[1] for terms in terms_by_output]
     terms_by_tree = _side_by_side(query, terms_by_output)
@@ -162,7 +162,7 @@ def _sums(query: Query, terms_by_output: list[_Terms]) -> list[list[str]]:
     return _grouped(sums, widths)
 
 
-def _side_by_side(query: Query, terms_by_output: list[_Terms]) -> _Terms:
+def _side_by_side(query: SqlQuery, terms_by_output: list[_Terms]) -> _Terms:
     """Join all the outputs' terms. If a tree has several, have a subquery find its leaf once."""
     terms_by_tree = [np.hstack(terms) for terms in zip(*terms_by_output, strict=True)]
     if terms_by_tree[0].shape[1] > 1 and query.can_nest(len(terms_by_tree)):
@@ -176,11 +176,11 @@ def _grouped(expressions: list[str], sizes: list[int]) -> list[list[str]]:
     return [list(itertools.islice(remaining, size)) for size in sizes]
 
 
-def _mean(query: Query, total: str) -> str:
+def _mean(query: SqlQuery, total: str) -> str:
     n_trees = len(query.model.trees)
     return total if n_trees == 1 else f"({total}) / {n_trees}"
 
 
-def _name(query: Query, stem: str, output: Model) -> str:
+def _name(query: SqlQuery, stem: str, output: Model) -> str:
     """Return a result column's name, which ends in the target's name if there are several."""
     return f"{stem}_{output.target.name}" if len(query.model.targets) > 1 else stem

@@ -162,7 +162,7 @@ class Leaves(ABC):
             yield slice(start, start + block_rows), matrix.rows(start, start + block_rows)
 
     def aligned_with(self, raw_predictions: Floats, other: "Leaves") -> Floats:
-        """This model's raw predictions, in the columns that another model's have."""
+        """Rearrange raw predictions into the columns that another model's have."""
         return raw_predictions
 
     # The shown column
