@@ -283,7 +283,7 @@ class AxisAlignedEstimator(Estimator):
         return sql.to_sql(self._model, output, dialect, table, raw_cuts)
 
     def to_python(self) -> str:
-        """The source of a Python module that predicts as the model does, and needs no other package.
+        """The source of a Python module that predicts as the model does, with no other package.
 
         Returns
         -------
