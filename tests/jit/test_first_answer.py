@@ -63,43 +63,54 @@ def results_of(model, X, y):
 
 
 FIRST_STEPS = """
-import pickle, sys, pandas as pd, treejit as tj
+import pandas as pd, treejit as tj
 from numba.core import event
-from tests.jit.test_first_answer import cases, jobs, results_of
-results = {}
 with event.install_recorder("numba:compile") as compiles:
     X, y = tj.datasets.load_penguins()
     tree = tj.DecisionTreeClassifier(ccp_alpha="1se", random_state=0).fit(X, y)
     tree.prune(n_leaves=3).rules(), tree.explain(X[:3]), tree.plot()._repr_html_()
-    results["score"] = tree.score(X, y)
-    results["saved forest"] = tj.load(folder / "forest").predict(pd.read_pickle(folder / "rows"))
-    jobs._IMPATIENCE = 0.0  # from here on, every job counts as small
-    results["cases"] = {name: results_of(*case) for name, *case in cases()}
-results["n_compiles"] = len(compiles.buffer)
-(folder / "results").write_bytes(pickle.dumps(results))
+    print(tree.score(X, y))
+    print(tj.load({forest!r}).predict(pd.read_pickle({rows!r})).tolist())
+print(compiles.buffer)
 """
 
 
-def test_first_steps_compile_nothing_and_give_what_compiled_code_gives(
-    diamonds, tmp_path, subtests
-):
-    """One process, with an empty cache, fits a tree, uses a saved forest, and runs every case."""
+def test_a_first_tree_and_a_saved_forest_compile_nothing(penguins, diamonds, tmp_path):
+    tree = tj.DecisionTreeClassifier(ccp_alpha="1se", random_state=0).fit(*penguins)
     X = diamonds[0][::10]
     y = diamonds[1][::10]
     forest = tj.RandomForestRegressor(random_state=0).fit(X, y)
     forest.save(tmp_path / "forest")
     X[:3].to_pickle(tmp_path / "rows")
 
-    opening = f"import pathlib; folder = pathlib.Path({str(tmp_path)!r})"
-    done, compiled = run_cold(opening + FIRST_STEPS, tmp_path)
-    results = pickle.loads((tmp_path / "results").read_bytes())
-    assert (done.stderr, compiled, results["n_compiles"]) == ("", set(), 0)
-    assert results["score"] > 0.9
-    np.testing.assert_array_equal(results["saved forest"], forest.predict(X[:3]))
+    script = FIRST_STEPS.format(forest=str(tmp_path / "forest"), rows=str(tmp_path / "rows"))
+    done, compiled = run_cold(script, tmp_path)
+    score, predictions, compiles = done.stdout.splitlines()
+    assert (compiles, compiled, done.stderr) == ("[]", set(), "")
+    assert float(score) == tree.score(*penguins) > 0.9
+    assert predictions == str(forest.predict(X[:3]).tolist())
+
+
+def interpreted_results(folder):
+    script = f"""
+import pickle
+from tests.jit.test_first_answer import cases, jobs, results_of
+jobs._IMPATIENCE = 0.0
+with open({str(folder / "results")!r}, "wb") as file:
+    pickle.dump({{name: results_of(*case) for name, *case in cases()}}, file)
+"""
+    done, compiled = run_cold(script, folder)
+    assert (compiled, done.stderr) == (set(), "")
+    return pickle.loads((folder / "results").read_bytes())
+
+
+@pytest.mark.ci_only  # interpreting every kind of model takes longer than compiling the engine
+def test_interpreted_and_compiled_results_are_the_same(tmp_path, subtests):
+    interpreted = interpreted_results(tmp_path)
     for name, *case in cases():
         with subtests.test(name):
             expected = results_of(*case)
-            found = results["cases"][name]
+            found = interpreted[name]
             pd.testing.assert_frame_equal(found.pop("explanation"), expected.pop("explanation"))
             np.testing.assert_equal(found, expected)
 
