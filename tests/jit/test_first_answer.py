@@ -111,7 +111,7 @@ def test_interpreted_and_compiled_results_are_the_same(tmp_path, subtests):
         with subtests.test(name):
             expected = results_of(*case)
             found = interpreted[name]
-            pd.testing.assert_frame_equal(found.pop("explanation"), expected.pop("explanation"))
+            pd.testing.assert_frame_equal(expected.pop("explanation"), found.pop("explanation"))
             np.testing.assert_equal(found, expected)
 
 
