@@ -220,13 +220,17 @@ def _summarise_partition(task: Task, n_sampled: int, part: Partition) -> _Partit
 
 def _class_totals(classes: Ints, weights: Floats) -> _ClassTotals:
     """Return the totals of some rows, given each row's class and weight."""
-    class_weights = np.bincount(classes, weights)
+
+    def sum_by_class(amounts: np.ndarray) -> Floats:
+        return np.bincount(classes, amounts).astype(np.float64)
+
+    class_weights = sum_by_class(weights)
     heaviest = np.zeros(len(class_weights))
     np.maximum.at(heaviest, classes, weights)
     return _ClassTotals(
-        n_rows=np.bincount(classes, weights > 0),
+        n_rows=sum_by_class(weights > 0),
         weights=class_weights,
-        n_fractions=np.bincount(classes, weights % 1 > 0),
+        n_fractions=sum_by_class(weights % 1 > 0),
         heaviest=heaviest,
     )
 
