@@ -28,6 +28,7 @@ USES_OF_THE_NEW_LEAF = dedent("""
     tree = tj.DecisionTreeRegressor(criterion="gamma", max_depth=2, ccp_alpha="1se", cv=2)
     tree.fit(X[:100], y[:100]).save(path)
     tree = tj.load(path)
+    assert tj.plot_pruning(tree).get_ylabel() == "mean gamma deviance"
     assert tree.get_n_leaves() == 2
 
     rules = tree.rules(X_new, y_new)
@@ -36,7 +37,7 @@ USES_OF_THE_NEW_LEAF = dedent("""
     np.testing.assert_allclose(rules["held_out_low"] * rules["held_out_high"], means**2)
     np.testing.assert_allclose(tree.drift(X_new, y_new)["low"], rules["held_out_low"])
     assert "Amount:" in tree.plot(held_out=(X_new, y_new)).to_svg()
-    assert tree.prune(X_new, y_new).get_n_leaves() == 2
+    assert tree.prune(X_new, y_new, loss="gamma").get_n_leaves() == 2
 
     from sklearn.metrics import mean_gamma_deviance
 
@@ -44,7 +45,20 @@ USES_OF_THE_NEW_LEAF = dedent("""
     assert f"its mean gamma deviance is {deviance:.3g}" in tree.report(X_new, y_new)._repr_html_()
     editor = tj.editor(tree, X[:100], y[:100], held_out=(X_new, y_new))
     assert editor._controller.views["panel"]["title"] == "Amount"
-    print("done")
+
+    # The members that have defaults can be replaced one at a time.
+    r_squared = f"accounts for, is {tree.score(X_new, y_new):.0%}"
+    Amount.score = lambda self, predicted, y, weights: -np.mean(np.abs(predicted - y))
+    Amount.value_text = lambda self, value, digits: f"€{value:.0f}"
+    assert np.isclose(tree.score(X_new, y_new), -np.mean(np.abs(tree.predict(X_new) - y_new)))
+    assert r_squared in tree.report(X_new, y_new)._repr_html_()
+    assert "€" in tree.to_text() and "€" in tree.plot().to_svg()
+
+    Gamma.leaf_kind = "amuont"
+    try:
+        tree.fit(X, y)
+    except ValueError as error:
+        print("'amuont'" in str(error) and "done")
 """)
 
 

@@ -1,4 +1,7 @@
-"""From the tables that users pass to the arrays that kernels read."""
+"""From the tables that users pass to the arrays that kernels read.
+
+A *level* is one of the values of a categorical column, and a *gap* is a missing value.
+"""
 
 from treejit.data.dataset import Dataset, relative
 from treejit.data.feature import Feature

@@ -110,7 +110,7 @@ class Dataset:
         """Every row's weight as a share of the largest."""
         return relative(self.weights, self.matrix.n_rows)
 
-    def sample(self, counts: np.ndarray | None = None) -> tuple[Indices, Floats | None]:
+    def rows_with_weight(self, counts: np.ndarray | None = None) -> tuple[Indices, Floats | None]:
         """Return the rows that have weight, and their weights, if each is drawn `counts` times."""
         weights = self.weights
         if counts is not None:
@@ -120,6 +120,6 @@ class Dataset:
         rows = np.flatnonzero(weights > 0.0)
         return rows.astype(np.uint32), weights[rows]
 
-    def sample_of(self, rows: np.ndarray) -> tuple[Indices, Floats | None]:
-        """Return the `sample` of some drawn rows, which are in any order and may repeat."""
-        return self.sample(np.bincount(rows, minlength=self.matrix.n_rows))
+    def rows_with_weight_among(self, rows: np.ndarray) -> tuple[Indices, Floats | None]:
+        """Return `rows_with_weight` of some drawn rows, which are in any order and may repeat."""
+        return self.rows_with_weight(np.bincount(rows, minlength=self.matrix.n_rows))

@@ -14,7 +14,7 @@ import numpy as np
 
 _MOST_LINES = 8  # of one warning
 _PLAIN_MARKS = str.maketrans("‘’“”‐–—", "''\"\"---")
-#: The messages that the innermost `OneWarning` has gathered; None outside any.
+#: The messages that the innermost `CollectWarnings` has gathered; None outside any.
 _gathered = contextvars.ContextVar[list[str] | None]("warnings", default=None)
 
 
@@ -51,7 +51,7 @@ def warn(messages: Sequence[str], category: type[Warning] = TreejitWarning) -> N
     warnings.warn("\n".join(lines), category, stacklevel=level)
 
 
-class OneWarning:
+class CollectWarnings:
     """Gathers the warnings of a call that has several steps into one warning, at its end."""
 
     def __enter__(self) -> list[str]:

@@ -12,12 +12,12 @@ from treejit.display.canvas import ABOVE, BELOW, CLASS_COLOURS
 from treejit.display.scene import share_unit
 from treejit.explain.competitors import gain_curve
 from treejit.methods.editing.node_rows import Competitor, NodeRows
-from treejit.model import Model, Tree
+from treejit.model import Model
+from treejit.model.leaves import Loss
 from treejit.model.records import CrossValidation
 
 _MOST_COMPETITORS = 5
 _MOST_BARS = 20
-_LOSS_TITLES = {"brier": "Brier score", "poisson": "mean Poisson deviance"}
 
 
 def draw_impurity(ax: Any) -> Any:
@@ -77,10 +77,11 @@ def _main_competitor(
     return with_thresholds[feature]
 
 
-def draw_pruning(tree: Tree, validation: CrossValidation, ax: Any) -> Any:
+def draw_pruning(model: Model, validation: CrossValidation, ax: Any) -> Any:
     """Draw the cross-validated loss against the number of leaves."""
     curve = pd.DataFrame(validation.results)
     ax = axes_or_new(ax)
+    tree = model.tree
     sizes = curve["n_leaves"]
     losses = curve["mean_loss"]
     if "paired_error" in curve:
@@ -100,7 +101,7 @@ def draw_pruning(tree: Tree, validation: CrossValidation, ax: Any) -> Any:
     chosen_label = f"chosen: {count(tree.n_leaves, 'leaf', 'leaves')}"
     ax.plot(tree.n_leaves, chosen_loss, "o", color=ABOVE, ms=8, label=chosen_label)
 
-    ax.set(xscale="log", xlabel="leaves", ylabel=_loss_title(tree, validation.loss_name))
+    ax.set(xscale="log", xlabel="leaves", ylabel=_loss_title(model, validation.loss_name))
     ax.xaxis.set_major_formatter("{x:,.0f}")
     if sizes.max() < 100:  # a logarithmic axis would have only two ticks
         ax.set_xticks([size for size in (1, 2, 3, 5, 10, 20, 30, 50) if size <= sizes.max()])
@@ -109,10 +110,10 @@ def draw_pruning(tree: Tree, validation: CrossValidation, ax: Any) -> Any:
     return ax
 
 
-def _loss_title(tree: Tree, loss_name: str) -> str:
-    title = _LOSS_TITLES.get(loss_name, f"mean {loss_name.replace('_', ' ')}")
-    has_class_weights = tree.class_counts is not None
-    if has_class_weights and loss_name != "cost":
+def _loss_title(model: Model, loss_name: str) -> str:
+    loss = model.leaves.losses.get(loss_name, Loss())  # a custom criterion's loss has no name
+    title = loss.title
+    if model.tree.class_counts is not None and loss.uses_class_weight:
         title += ", weighted by class"
     return title
 

@@ -19,7 +19,6 @@ from treejit.engine.given import GivenSplits
 from treejit.engine.progress import Progress
 from treejit.engine.ranks import RankStore
 from treejit.engine.sample import ScaledSample, by_class
-from treejit.engine.search import Search
 from treejit.engine.settings import GrowthParams, Settings
 from treejit.engine.slots import free_all
 from treejit.engine.splitters.choice import plan_search
@@ -70,8 +69,8 @@ class Grower:
         self.max_rows = min(n_draws or data.matrix.n_rows, data.matrix.n_rows)
         self.plan = plan_search(self.criterion, settings, self.max_rows, n_trees, pool)
         # Among many classes, a table of every node by every class would be too large to keep.
-        is_one_output = self.criterion.search_type is Search
-        self._keeps_stats = not (is_one_output and data.n_classes > MOST_DENSE_CLASSES)
+        has_many_classes = data.n_classes > MOST_DENSE_CLASSES
+        self._keeps_stats = not (self.criterion.is_single_output() and has_many_classes)
         self._is_ranked = isinstance(self.plan.store, RankStore)
         self._local = threading.local()  # each thread's `space` and `search`
 
@@ -134,8 +133,8 @@ class Grower:
         """Return the settings in the units of one sample, with the sizes that choose methods."""
         n_rows = len(scaled.sample.rows)
         n_features = len(self.plan.store.columns)
-        # Only a histogram's rounding could tell whether a subtree was forked. So without
-        # histograms, a lone thread need not fork.
+        # Forking can change how histograms round. So with histograms even a lone thread forks,
+        # which keeps the tree the same for any number of threads.
         has_histograms = len(self.plan.store.bins.by_row) > 0
         is_best_first = bool(self.settings.max_leaf_nodes)
         if is_best_first or (pool.n_threads == 1 and not has_histograms):

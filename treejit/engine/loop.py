@@ -73,7 +73,7 @@ def grow(space: Workspace, sample: Sample, params: GrowthParams, subtree: Subtre
         node = nodes[index]
         is_searched = node["feature"] != NONE
         lacks_histogram = not is_searched and node["slot"] == NONE
-        if lacks_histogram and params.subtracts and wants_histogram(node, params):
+        if lacks_histogram and params.subtracts_histograms and wants_histogram(node, params):
             # The node stays first in line, while the top of the loop fills its histogram.
             stats = subtree.statistics[stats_row(subtree, index)]
             take_slot(space.slots, node, stats, node["centre"])

@@ -62,6 +62,7 @@ def start_search(
     criterion.start(search, sample, node, stats, centre)  # which may set another resolution
     best["min_gain"] = params.min_gain - tolerance(best)
     _prepare_criterion(search)
+    # `addresses` has an entry for the criterion, and one for any tie-breaking criterion.
     has_no_tie_breaker = len(search.addresses) == 1
     best["keeps_ties"] = has_no_tie_breaker or searched["has_extreme_weights"]
 
@@ -141,6 +142,7 @@ def find_split(space: Workspace, sample: Sample, params: GrowthParams, node: Rec
 
         if node["feature"] == NONE:  # a tie-break does not change the priority
             priority = priority_of(best["scores"][chosen], tolerance(best))
+        # An order packs the feature's place in the draw (high bits) and `missing_left` (bit 0).
         order = best["orders"][chosen]
         node["feature"] = features[order >> FEATURE_SHIFT]
         node["missing_left"] = order & 1

@@ -43,7 +43,8 @@ class GrowthParams(NamedTuple):
     shared_rows: int = 0  # histograms from this size are filled by Python, on threads
     fork_rows: int = 0  # children from this size are grown as tasks of their own
     has_whole_weights: bool = False  # so sums of weights are exact in any order
-    subtracts: bool = True  # a child's histogram can be found from its parent's and its sibling's
+    #: Whether a child's histogram can be found from its parent's and its sibling's.
+    subtracts_histograms: bool = True
 
 
 @dataclass(frozen=True)
@@ -173,7 +174,7 @@ class Settings:
             max_features=self.n_drawn(len(data.matrix.columns)),
             is_random=self.splitter == "random",
             category_penalty=float(self.category_penalty),
-            subtracts=criterion.adds_histograms(),
+            subtracts_histograms=criterion.adds_histograms(),
         )
 
     def n_drawn(self, n_features: int) -> int:

@@ -36,8 +36,8 @@ from treejit.explain.importances import (
 from treejit.model import Model
 from treejit.model.custom_criterion import CustomCriterion
 from treejit.model.raw_predictions import predicted_codes, predictions
+from treejit.model.row_reader import RowReader
 from treejit.model.rows import read_outcomes, read_used_features
-from treejit.model.task import Task
 
 
 class Estimator(BaseEstimator):
@@ -285,10 +285,10 @@ class Estimator(BaseEstimator):
         return checked_all(vars(self), self._is_classifier, self._allowed)
 
     @property
-    def _task(self) -> Task:
-        """The parameters that say how to read X and y."""
+    def _row_reader(self) -> RowReader:
+        """What reads X and y, as the parameters say."""
         name = type(self).__name__
-        return Task(
+        return RowReader(
             owner=name,
             regressor_name=name.replace("Classifier", "Regressor") if self._is_classifier else "",
             takes_sparse=self._takes_sparse_and_outputs,
@@ -331,7 +331,7 @@ class Estimator(BaseEstimator):
 
     def _read_like_training(self, X: Any, y: Any, sample_weight: Any) -> Dataset:
         """Rows as `fit` would have them: all the features, and any `class_weight`."""
-        return self._task.read_more_rows(self._model, as_table(X), y, sample_weight)
+        return self._row_reader.read_more_rows(self._model, as_table(X), y, sample_weight)
 
     # Holding the fitted model
 

@@ -13,7 +13,7 @@ from scipy.sparse import hstack
 from treejit._docstrings import NEW_ROWS, TRAINING_ROWS, documented
 from treejit._jit import Ints, ThreadPool
 from treejit.data import Matrix, Table, as_table, is_dask
-from treejit.data.messages import OneWarning
+from treejit.data.messages import CollectWarnings
 from treejit.data.row_values import read_groups
 from treejit.data.weights import are_uneven
 from treejit.display.report.description import is_always_shown
@@ -39,7 +39,7 @@ from treejit.methods.forest.plan import ForestPlan
 from treejit.model import Model
 from treejit.model.prediction import apply_all, path_matrix
 from treejit.model.records import OutOfBag
-from treejit.model.task import Task
+from treejit.model.row_reader import RowReader
 
 #: Parameters that do not shape a forest, or that other parts of its report give.
 _NOT_REPORTED = "n_estimators", "n_jobs", "verbose", "oob_score", "warm_start", "costs", "pos_label"
@@ -87,7 +87,7 @@ class BaseForest(GreedyEstimator):
         "class_weight": [one_of("balanced_subsample"), *ALLOWED["class_weight"]],
     }
 
-    # So that a search which splits by groups need not say what the forest does with them.
+    # Lets GridSearchCV pass `groups` to its splitter without a call of `set_fit_request`.
     __metadata_request__fit: ClassVar = {"groups": False}
 
     @documented(TRAINING_ROWS)
@@ -118,7 +118,7 @@ class BaseForest(GreedyEstimator):
             raise ValueError("oob_score and max_samples need bootstrap=True.")
         if groups is not None and (is_dask(X) or not parameters["bootstrap"]):
             raise ValueError("groups needs bootstrap=True, and a table in memory.")
-        with OneWarning() as warnings:
+        with CollectWarnings() as warnings:
             if is_dask(X):
                 model = self._fit_on_dask(X, y, sample_weight)
             elif parameters["warm_start"] and self.__sklearn_is_fitted__():
@@ -129,7 +129,7 @@ class BaseForest(GreedyEstimator):
 
     def _fit_in_memory(self, table: Table, y: Any, sample_weight: Any, groups: Any) -> Model:
         parameters = self._parameters()
-        rows = self._task.read_training_rows(table, y, sample_weight)
+        rows = self._row_reader.read_training_rows(table, y, sample_weight)
         rows = replace(rows, groups=read_groups(groups, table))
         settings = self._settings(parameters, rows.schema, rows.targets[0], rows.data)
         return fit_forest(rows, self._forest_plan(parameters, settings))
@@ -138,7 +138,7 @@ class BaseForest(GreedyEstimator):
         parameters = self._parameters()
         data = self._read_like_training(table, y, sample_weight)
         check_warm_start(self._model, table, data, parameters["n_estimators"], groups)
-        model = self._task.applied_to(self._judged_model, are_uneven(data.sample_weights))
+        model = self._row_reader.applied_to(self._judged_model, are_uneven(data.sample_weights))
         settings = self._settings(parameters, model.schema, model.targets[0], data)
         plan = self._forest_plan(parameters, settings)
         return add_trees(model, data, read_groups(groups, table), plan)
@@ -166,9 +166,9 @@ class BaseForest(GreedyEstimator):
         return parameters["bootstrap"] and parameters.get("class_weight") == "balanced_subsample"
 
     @property
-    def _task(self) -> Task:
-        task = super()._task
-        return task._replace(class_weight=None) if self._balances_each_draw else task
+    def _row_reader(self) -> RowReader:
+        row_reader = super()._row_reader
+        return row_reader._replace(class_weight=None) if self._balances_each_draw else row_reader
 
     def _forest_plan(self, parameters: dict[str, Any], settings: Settings) -> ForestPlan:
         """How to grow a forest with some checked parameters. This draws the seed."""
@@ -247,7 +247,9 @@ class BaseForest(GreedyEstimator):
         if self.__sklearn_is_fitted__():
             self._fitted = forest_of(members, self._model, self._is_classifier)
         else:
-            self._fitted = self._task.applied_to(forest_of(members, None, self._is_classifier))
+            self._fitted = self._row_reader.applied_to(
+                forest_of(members, None, self._is_classifier)
+            )
 
     @property
     def estimators_samples_(self) -> list[Ints]:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from treejit._docstrings import HELD_OUT_ROWS, NEW_ROWS, documented
 from treejit._jit import Ints, ThreadPool
 from treejit.data import Dataset, Matrix, Table, as_table
-from treejit.data.messages import OneWarning
+from treejit.data.messages import CollectWarnings
 from treejit.data.schema import find_columns
 from treejit.data.table import one_row
 from treejit.data.targets import refuse_new_classes
@@ -258,7 +258,7 @@ class BaseTree(AxisAlignedEstimator):
         """
         model = self._model
         table = as_table(X)
-        with OneWarning():
+        with CollectWarnings():
             weights = read_row_weights(model, table, sample_weight)
             outcomes = None
             if y is not None:

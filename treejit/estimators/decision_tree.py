@@ -7,7 +7,7 @@ import pandas as pd
 
 from treejit._docstrings import TRAINING_ROWS, documented
 from treejit.data import as_table, is_dask
-from treejit.data.messages import OneWarning
+from treejit.data.messages import CollectWarnings
 from treejit.data.row_values import read_groups
 from treejit.engine import CRITERIA, Settings
 from treejit.estimators import tasks
@@ -44,7 +44,7 @@ class BaseDecisionTree(GreedyEstimator, EditableTree):
     ccp_alpha: float | str = 0.0
     cv: Any = 5
 
-    # So that a search which splits by groups need not say what the tree does with them.
+    # Lets GridSearchCV pass `groups` to its splitter without a call of `set_fit_request`.
     __metadata_request__fit: ClassVar = {"groups": False}
 
     @documented(TRAINING_ROWS)
@@ -71,7 +71,7 @@ class BaseDecisionTree(GreedyEstimator, EditableTree):
         >>> tj.DecisionTreeClassifier(ccp_alpha="1se").fit(X, y).get_n_leaves()
         5
         """
-        with OneWarning() as warnings:
+        with CollectWarnings() as warnings:
             if is_dask(X):
                 model = self._fit_on_dask(X, y, sample_weight)
             else:
@@ -79,9 +79,14 @@ class BaseDecisionTree(GreedyEstimator, EditableTree):
         return self._keep(model, warnings)
 
     def _fit_in_memory(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Model:
+        """Read the rows, and then grow and prune the tree.
+
+        `_parameters` and `_row_reader` are in `base.py`, `_settings` is in `greedy.py`, and
+        `_tree_plan` is in `editable_tree.py`, since edits grow trees too.
+        """
         parameters = self._parameters()
         table = as_table(X)
-        rows = self._task.read_training_rows(table, y, sample_weight)
+        rows = self._row_reader.read_training_rows(table, y, sample_weight)
         if isinstance(parameters["ccp_alpha"], str):  # only the folds need the groups
             rows = replace(rows, groups=read_groups(groups, table))
         settings = self._settings(parameters, rows.schema, rows.targets[0], rows.data)

@@ -7,7 +7,7 @@ from sklearn.base import clone
 from sklearn.utils import Bunch
 
 from treejit._docstrings import EDITED_ROWS, HELD_OUT_ROWS, TRAINING_ROWS, documented
-from treejit.data.messages import OneWarning
+from treejit.data.messages import CollectWarnings
 from treejit.engine import Settings
 from treejit.estimators.base_tree import BaseTree
 from treejit.estimators.edits import Edits
@@ -79,7 +79,7 @@ class EditableTree(BaseTree):
         >>> full.get_n_leaves(), full.prune(X[1::3], y[1::3]).get_n_leaves()
         (9, 6)
         """
-        pruning = Pruning(self._task.applied_to(self._model))
+        pruning = Pruning(self._row_reader.applied_to(self._model))
         if nodes is not None:
             pruning.at_nodes(nodes if isinstance(nodes, Iterable) else [nodes])
         if has_held_out(X, y, sample_weight):
@@ -175,7 +175,7 @@ class EditableTree(BaseTree):
         >>> tree.rules()["rule"].tolist()
         ['island is Biscoe', 'island in {Dream, Torgersen}']
         """
-        with OneWarning():
+        with CollectWarnings():
             edits = Edits.read(self, X, y, sample_weight)
             return self._with(edits.split_node(node, on, at, missing, by_hand))
 
@@ -218,7 +218,7 @@ class EditableTree(BaseTree):
         >>> tree.grow(X, y, exclude=["sex"], max_leaf_nodes=4).get_n_leaves()
         4
         """
-        with OneWarning():
+        with CollectWarnings():
             edits = Edits.read(self, X, y, sample_weight, groups)
             return self._with(edits.grow(node, exclude, **limits))
 
@@ -247,7 +247,7 @@ class EditableTree(BaseTree):
         [53, 119]
         """
         tree = self._model.tree
-        with OneWarning():
+        with CollectWarnings():
             edits = Edits.read(self, X, y, sample_weight)
             return self._with(edits.refit(tree, "refitted"))
 
@@ -290,7 +290,7 @@ class EditableTree(BaseTree):
         'flipper_length_mm > 205'
         """
         _ = self._model  # which refuses an unfitted tree
-        with OneWarning():
+        with CollectWarnings():
             edits = Edits.read(self, X, y, sample_weight)
             return self._with(edits.round_thresholds(to, tolerance))
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from treejit._docstrings import EDITED_ROWS, documented
 from treejit.data import Dataset
-from treejit.data.messages import OneWarning, import_extra
+from treejit.data.messages import CollectWarnings, import_extra
 from treejit.display.editor.controller import Controller
 from treejit.estimators.drawing import held_out_arguments
 from treejit.estimators.editable_tree import EditableTree
@@ -64,7 +64,7 @@ def editor(
     import_extra("anywidget", "editor")
     from treejit.display.editor.widget import Editor  # whose imports are slow
 
-    with OneWarning():
+    with CollectWarnings():
         history = History(tree, X, y, {"sample_weight": sample_weight, "groups": groups})
         tested = None if held_out is None else _read_held_out(history.estimator(), held_out)
     return Editor(Controller(history, tested))

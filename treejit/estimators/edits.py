@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from treejit.data import as_table
 from treejit.data.feature import refuse_exposure
-from treejit.data.messages import OneWarning, quote, suggestion
+from treejit.data.messages import CollectWarnings, quote, suggestion
 from treejit.data.row_values import read_groups
 from treejit.data.schema import find_columns
 from treejit.data.targets import refuse_new_classes
@@ -23,7 +23,7 @@ from treejit.methods.fitting import fit_tree
 from treejit.methods.origin import origin_of
 from treejit.model import LEAF, Model, Tree
 from treejit.model.records import SizeStep
-from treejit.model.task import TrainingRows
+from treejit.model.row_reader import TrainingRows
 from treejit.model.tree import ALL_BY_HAND, COLUMN_BY_HAND
 
 if TYPE_CHECKING:
@@ -51,11 +51,11 @@ class Edits:
     ) -> Self:
         """Read the rows. An unfitted estimator starts from one leaf, which has no counts yet."""
         parameters = estimator._parameters()
-        task = estimator._task
+        row_reader = estimator._row_reader
         table = as_table(X)
         if not estimator.__sklearn_is_fitted__():
-            with OneWarning() as warnings:
-                rows = task.read_training_rows(table, y, sample_weight)
+            with CollectWarnings() as warnings:
+                rows = row_reader.read_training_rows(table, y, sample_weight)
             settings = estimator._settings(parameters, rows.schema, rows.targets[0], rows.data)
             origin = replace(origin_of(settings, rows.targets[0]), size_steps=())
             model = rows.empty_model(origin).with_tree(one_leaf()).with_warnings(warnings)
@@ -70,9 +70,9 @@ class Edits:
                 "The tree was fitted with weights, and an edit takes its counts and values from "
                 "the rows again. Pass the same sample_weight, or sample_weight=1 for none."
             )
-        model = task.applied_to(model, are_uneven(data.sample_weights))
+        model = row_reader.applied_to(model, are_uneven(data.sample_weights))
         groups = read_groups(groups, table)
-        rows = TrainingRows(model.schema, model.targets, data, task.custom_criterion, groups)
+        rows = TrainingRows(model.schema, model.targets, data, row_reader.custom_criterion, groups)
         return cls(estimator, model, rows)
 
     @cached_property

@@ -105,9 +105,11 @@ class GreedyEstimator(AxisAlignedEstimator):
                     f"{name}={quote(getattr(self, name))} cannot be used with a Dask X. Leave it "
                     "out, or fit in memory on X.compute() or a sample."
                 )
-        summary = summarise(parts, self._task)
+        summary = summarise(parts, self._row_reader)
         schema = summary.reader.schema
-        targets = self._task.describe(schema, (summary.reader.target,), sample_weight is not None)
+        targets = self._row_reader.describe(
+            schema, (summary.reader.target,), sample_weight is not None
+        )
         settings = self._settings(parameters, schema, targets[0], summary.extremes)
         model = self._grow_on_dask(parts, summary, parameters, settings)
         return replace(model, targets=targets)

@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 from treejit._jit import Threads
 from treejit.data import as_table
-from treejit.data.messages import OneWarning, count, warn
+from treejit.data.messages import CollectWarnings, count, warn
 from treejit.engine import Settings
 from treejit.estimators.decision_tree import BaseDecisionTree
 from treejit.estimators.drafts import Draft, Drafts
@@ -74,7 +74,7 @@ class History:
         if not np.array_equal(refitted.tree.n_rows, original.tree.n_rows):
             warn(["The tree was fitted on other rows. Its counts and values are now those of X."])
         elif is_greedy and original.tree.by_hand is None:
-            with OneWarning(), warnings.catch_warnings(action="ignore"):
+            with CollectWarnings(), warnings.catch_warnings(action="ignore"):
                 fitted = self._start.grow()
             is_read_alike = fitted.schema.features == refitted.schema.features
             if is_read_alike and has_same_splits(fitted.tree, original.tree):

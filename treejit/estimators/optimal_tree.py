@@ -6,13 +6,13 @@ from typing import Any, ClassVar, Self
 
 from treejit._docstrings import TRAINING_ROWS, documented
 from treejit.data import Dataset, Schema, Target, as_table
-from treejit.data.messages import OneWarning
+from treejit.data.messages import CollectWarnings
 from treejit.engine import Progress, Settings
 from treejit.estimators import tasks
 from treejit.estimators.editable_tree import EditableTree
 from treejit.estimators.parameters import real, whole
 from treejit.estimators.tasks import Classifier, Regressor
-from treejit.methods.observed import observe
+from treejit.methods.observed import with_observed_counts
 from treejit.methods.optimal.improve import fit_optimal, search_job
 from treejit.methods.origin import origin_of
 from treejit.model.records import Proof, SizeStep
@@ -65,8 +65,8 @@ class BaseOptimalTree(EditableTree):
         True
         """
         parameters = self._parameters()
-        with OneWarning() as warnings:
-            rows = self._task.read_training_rows(as_table(X), y, sample_weight)
+        with CollectWarnings() as warnings:
+            rows = self._row_reader.read_training_rows(as_table(X), y, sample_weight)
         data = rows.data
         target = rows.targets[0]
         settings = self._settings(parameters, rows.schema, target, data)
@@ -80,7 +80,7 @@ class BaseOptimalTree(EditableTree):
             Progress(parameters["verbose"]) as bar,
         ):
             tree, proof, verdict = fit_optimal(data, target, settings, alpha, seconds, pool, bar)
-            tree = observe(tree, data, pool)
+            tree = with_observed_counts(tree, data, pool)
 
         searched = replace(settings, criterion=self._searched_criterion)
         origin = replace(

@@ -106,7 +106,7 @@ def plot_pruning(model: Any, ax: Any = None) -> Any:
     if not hasattr(model, "cv_results_") or not isinstance(model, Estimator):
         raise ValueError("plot_pruning needs a tree fitted with ccp_alpha='cv' or '1se'.")
     assert model._model.cross_validation is not None
-    return charts.draw_pruning(model._model.tree, model._model.cross_validation, ax)
+    return charts.draw_pruning(model._model, model._model.cross_validation, ax)
 
 
 @documented(HELD_OUT_ROWS, PLOT)

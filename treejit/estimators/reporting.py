@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from treejit.data import Dataset, Table, as_table
-from treejit.data.messages import OneWarning
+from treejit.data.messages import CollectWarnings
 from treejit.display.report.description import ColumnGaps
 from treejit.display.report.document import Findings, Report, make_report
 from treejit.display.report.tested import Tested
@@ -54,7 +54,7 @@ def report(
     tested = None
     gains = None
     gaps = {}
-    with OneWarning() as warnings:
+    with CollectWarnings() as warnings:
         if has_rows:
             table = as_table(X)
             data = estimator._read_held_out(table, y, sample_weight)

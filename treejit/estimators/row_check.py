@@ -8,7 +8,7 @@ import pandas as pd
 
 from treejit.data import Table, as_table
 from treejit.data.fingerprint import hash_rows
-from treejit.data.messages import OneWarning, count
+from treejit.data.messages import CollectWarnings, count
 from treejit.data.row_values import as_column, read_groups
 from treejit.data.schema import learn_schema
 from treejit.data.targets import split_outputs
@@ -62,7 +62,7 @@ def checksum_of(table: Table, y: Any, sample_weight: Any, groups: Any) -> str:
 
     The values are hashed as a tree reads them, so a trip through a CSV file keeps the hash.
     """
-    with OneWarning() as warnings:
+    with CollectWarnings() as warnings:
         columns: list[Any] = [as_column(column, "y", table) for column in split_outputs(y)]
         columns.append(read_weights(sample_weight, table))
         columns.append(read_groups(groups, table))

@@ -8,7 +8,7 @@ import pandas as pd
 from treejit._docstrings import NEW_ROWS, TRAINING_ROWS, documented
 from treejit._jit import Floats, Ints, Threads
 from treejit.data import as_table
-from treejit.data.messages import OneWarning
+from treejit.data.messages import CollectWarnings
 from treejit.display.picture import Picture
 from treejit.display.tables import WholeFrame
 from treejit.engine import Progress
@@ -105,8 +105,8 @@ class BaseSoftTree(Estimator):
         20
         """
         parameters = self._parameters()
-        with OneWarning():  # a treejit teacher reads the same table
-            rows = self._task.read_training_rows(as_table(X), y, sample_weight)
+        with CollectWarnings():  # a treejit teacher reads the same table
+            rows = self._row_reader.read_training_rows(as_table(X), y, sample_weight)
             targets = rows.data.truth
             if self.teacher is not None:
                 taught = ask(self.teacher, X, y, sample_weight, rows.targets[0], rows.data)

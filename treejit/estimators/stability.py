@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 from treejit._docstrings import HELD_OUT_ROWS, documented
 from treejit.data import Table
-from treejit.data.messages import OneWarning, TreejitWarning, count, warn
+from treejit.data.messages import CollectWarnings, TreejitWarning, count, warn
 from treejit.data.row_values import as_column
 from treejit.data.targets import output_columns
 from treejit.data.weights import read_weights
@@ -89,7 +89,7 @@ def stability(
     table = Table(X)
     weights = read_weights(sample_weight, table)
 
-    with OneWarning():
+    with CollectWarnings():
         if not estimator.__sklearn_is_fitted__():
             estimator = _reseeded_copy(estimator, rng).fit(X, y, sample_weight)
         fitted = estimator._model

@@ -7,7 +7,7 @@ import numpy as np
 from treejit._jit import SERIAL
 from treejit.data import Dataset, Matrix, Table
 from treejit.data.fingerprint import PRUNING, TRAINING
-from treejit.data.messages import OneWarning
+from treejit.data.messages import CollectWarnings
 from treejit.data.weights import are_uneven
 from treejit.model import Model, apply
 from treejit.model.rows import read_features, read_used_features
@@ -43,7 +43,7 @@ class GivenRows(NamedTuple):
 
 def recognise_table(model: Model, table: Table, outcomes: Dataset) -> GivenRows:
     """Describe some rows, reading all their columns in order to recognise any training rows."""
-    with OneWarning() as warnings:
+    with CollectWarnings() as warnings:
         try:
             matrix = read_features(model, table)
         except ValueError:  # an unused column has another type, so no row is a training row

@@ -47,7 +47,8 @@ class DecidingPipeline(Pipeline):
             return super().score(X, y, sample_weight, **params)
         table = as_table(X)
         truth = read_outputs(model.targets, output_columns(model.targets, y), table)
-        return model.leaves.score(self._codes(model, X), truth, read_weights(sample_weight, table))
+        weights = read_weights(sample_weight, table)
+        return model.leaves.score_codes(self._codes(model, X), truth, weights)
 
     def _codes(self, model: Model, X: Any) -> NDArray[Any]:
         """Return each row's class codes or totals, from the leaves that the last step finds."""

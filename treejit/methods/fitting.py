@@ -6,14 +6,14 @@ from typing import Any
 
 from treejit._jit import Floats, Indices, ThreadPool, Threads
 from treejit.engine import GivenSplits, Grower, Grown, Progress, Settings, growth_job
-from treejit.methods.observed import observe
+from treejit.methods.observed import with_observed_counts
 from treejit.methods.origin import origin_of
 from treejit.methods.pruning import cost_complexity
 from treejit.methods.pruning.cross_validation import prune_by_cross_validation
 from treejit.methods.pruning.folds import make_folds
 from treejit.model import Model, Tree
 from treejit.model.records import SizeStep
-from treejit.model.task import TrainingRows
+from treejit.model.row_reader import TrainingRows
 
 #: Gives the splits from which a tree on some rows is to start, in place of one leaf.
 Start = Callable[[Indices, ThreadPool], GivenSplits]
@@ -43,10 +43,12 @@ def fit_tree(rows: TrainingRows, plan: TreePlan, start: Start | None = None) -> 
         folds = make_folds(plan.cv, data, rows.groups, plan.fold_seed)
         model.leaves.loss.require(f"ccp_alpha={plan.ccp_alpha!r}")
     n_trees = 1 + len(folds)
-    n_cells = data.matrix.n_rows * len(rows.schema.features) // 4  # the root is one thread's work
+    # The table's size decides whether to start threads. A single tree can share only part of its
+    # work, since the top nodes go to one thread, so its table counts for a quarter.
+    n_cells = data.matrix.n_rows * len(rows.schema.features) // 4
 
     with (
-        growth_job(data, settings, n_trees),
+        growth_job(data, settings, n_trees),  # compiles the kernels, if the work is worth that
         plan.threads.pool(n_cells) as pool,
         Progress(plan.verbose, n_trees) as bar,
     ):
@@ -56,13 +58,14 @@ def fit_tree(rows: TrainingRows, plan: TreePlan, start: Start | None = None) -> 
             given = None if start is None else start(tree_rows, pool)
             return grower.grow(tree_rows, weights, plan.growth_seed, pool, given)
 
-        grown = grow(*data.sample())
+        grown = grow(*data.rows_with_weight())
         model = with_grown_tree(model, grown.tree, settings)
         if isinstance(plan.ccp_alpha, str):
             model = prune_by_cross_validation(model, plan.ccp_alpha, folds, grower, grow, pool)
         else:
             model = prune_at_price(model, plan.ccp_alpha, settings)
-        model = model.with_tree(observe(model.tree, data, pool, grown.rows))
+        # Under `class_weight`, the classes are counted again without it, for the true rates.
+        model = model.with_tree(with_observed_counts(model.tree, data, pool, grown.rows))
     return model.with_fingerprints(rows.fingerprint)
 
 

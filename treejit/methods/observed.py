@@ -29,7 +29,9 @@ def with_counts(tree: Tree, leaf_counts: Floats) -> Tree:
     return replace(tree, class_counts=tree.sums_below(leaf_counts))
 
 
-def observe(tree: Tree, data: Dataset, pool: ThreadPool, grown_rows: Indices | None = None) -> Tree:
+def with_observed_counts(
+    tree: Tree, data: Dataset, pool: ThreadPool, grown_rows: Indices | None = None
+) -> Tree:
     """A tree with the class counts of all the rows, if class weights applied to those rows.
 
     `grown_rows` are the rows leaf by leaf, as the grower left them. They save a prediction, unless

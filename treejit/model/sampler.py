@@ -61,7 +61,7 @@ class Sampler:
 
     def sample(self, draw: Draw, data: Dataset) -> tuple[Indices, Floats | None]:
         """The distinct rows of a draw, and the weights by which the tree grows on them."""
-        return data.sample()
+        return data.rows_with_weight()
 
 
 @dataclass(frozen=True, eq=False)

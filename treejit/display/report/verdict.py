@@ -9,6 +9,7 @@ from treejit.display.page import Section
 from treejit.display.report.tested import Tested
 from treejit.model import Model, words
 from treejit.model.leaves import Loss, intervals
+from treejit.model.leaves.base import r_squared
 from treejit.model.leaves.losses import SquaredLoss
 
 _HEADING = "Does it beat doing nothing?"
@@ -217,7 +218,8 @@ def _errors_opening(model: Model, tested: Tested, errors: _Errors, baseline_name
         *_conclusion(tested, row_losses[-1] - row_losses[0]),
         f"On {tested.name}, its {loss.plain_name} is {words.number(model_error, 3)}"
         f"{tested.by_weight}.",
-        f"Always answering their {baseline_name} would miss by {words.number(baseline_error, 3)}.",
+        f"Always answering their {baseline_name} would {'miss by' if loss.power else 'give'} "
+        f"{words.number(baseline_error, 3)}.",
         _comparison("error", model_error, baseline_error),
     )
 
@@ -246,7 +248,7 @@ def _bias_and_r2(model: Model, tested: Tested, errors: _Errors) -> str:
         f"{tested.by_weight}."
     ]
     if tested.outcomes.units is None and np.ptp(errors.y) > 0.0:  # R² takes no account of exposure
-        r2 = model.leaves.score(errors.predicted, errors.y, errors.shares)
+        r2 = r_squared(errors.predicted, errors.y, errors.shares)
         sentences.append(
             f"R², the share of their variance that it accounts for, is {r2:.0%}{tested.by_weight}."
         )

@@ -170,7 +170,12 @@ class Criterion(Accumulator):
     @classmethod
     def adds_histograms(cls) -> bool:
         """Whether histograms of different rows can be added, as a fit on a Dask frame needs."""
-        return cls.has_bound() and cls.search_type is Search
+        return cls.has_bound() and cls.is_single_output()
+
+    @classmethod
+    def is_single_output(cls) -> bool:
+        """Return whether the criterion takes just one output, with the plain `Search`."""
+        return cls.search_type is Search
 
     @classmethod
     def check_targets(cls, targets: Floats) -> None:

@@ -108,8 +108,9 @@ class Custom(MultiOutput):
         """
         cost = self._of_whole_table("cost")
         if not np.isfinite(cost).all():
+            rows, _ = self.data.rows_with_weight()
             raise ValueError(
-                f"The criterion's cost is infinite for all {len(self.data.sample()[0]):,} rows "
+                f"The criterion's cost is infinite for all {len(rows):,} rows "
                 "together, which forbids even one leaf. Check y, and where cost gives np.inf or "
                 "-np.inf."
             )

@@ -21,7 +21,6 @@ from treejit.engine.criteria.criterion import Criterion
 from treejit.engine.histograms import fill_by_criterion
 from treejit.engine.ranks import MOST_RANKS, rank_store
 from treejit.engine.sample import Sample, sample_at
-from treejit.engine.search import Search
 from treejit.engine.settings import GrowthParams, Settings
 from treejit.engine.slots import SCRATCH_SLOT
 from treejit.engine.splitters import histogram, presorted, random, rank, sparse, subset
@@ -76,7 +75,7 @@ def plan_search(
         return SearchPlan(plain_store(columns), max_rows, 0)
 
     features_per_draw = len(columns) / settings.n_drawn(len(columns))
-    is_one_output = criterion.search_type is Search
+    is_one_output = criterion.is_single_output()
     can_rank = is_one_output and has_numbers and len(columns) * matrix.n_rows < MOST_RANKS
     ranks_beat_bins = features_per_draw >= _RANKS_PAY or max_rows <= _BINS_PAY_ROWS
     is_wide = matrix.n_rows <= _WIDE_ROWS and len(columns) >= _WIDE_COLUMNS
@@ -126,7 +125,7 @@ def wants_histogram(node: Record, params: GrowthParams) -> bool:
 
 def _prepare_dense(space: Workspace, sample: Sample, params: GrowthParams, node: Record) -> None:
     """Make a node's sorted lists, or its histogram if the growth loop does not see to that."""
-    if not params.subtracts and wants_histogram(node, params):
+    if not params.subtracts_histograms and wants_histogram(node, params):
         node["slot"] = SCRATCH_SLOT
         out = space.histograms[SCRATCH_SLOT]
         fill_by_criterion(space.store.bins, sample_at(sample, node), space.search, out)

@@ -226,7 +226,7 @@ def _choose_scan(criterion_class: Any) -> Any:
     """Return a criterion's own `scan` if it has one, or else the scan for its kind of search."""
     if hasattr(criterion_class, "scan"):
         return criterion_class.scan
-    return _scan_single_output if criterion_class.search_type is Search else _scan_any
+    return _scan_single_output if criterion_class.is_single_output() else _scan_any
 
 
 #: `scan(search, entries, sample, order)` considers the cuts between `entries` that could win.

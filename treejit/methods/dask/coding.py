@@ -53,7 +53,7 @@ class Coding:
         self, data: Dataset, tree: Tree, nodes: Sequence[int]
     ) -> Iterator[tuple[int, Sample]]:
         """Yield each of some leaves that has rows in a partition, with those rows, scaled."""
-        rows, weights = data.sample()
+        rows, weights = data.rows_with_weight()
         # A row's key is its leaf's index in `nodes`, or len(nodes) at any other leaf. The keys have
         # the smallest type that holds them, which NumPy sorts fastest.
         key_by_node = np.full(tree.node_count, len(nodes), np.min_scalar_type(len(nodes)))

@@ -55,7 +55,7 @@ def grow_subtrees(
     with ThreadPool(n_threads) as pool:
         for node, settings in settings_by_node.items():
             data = dataset_of(joined(parcels, node), reader)
-            rows, weights = data.sample()
+            rows, weights = data.rows_with_weight()
             grower = Grower(data, settings, pool, Progress(0))
             tree, get_scores, _ = grower.grow(rows, weights, 0, pool)
             scores = np.ldexp(get_scores() * tree.weight[0], tree.impurity_exponent)

@@ -23,7 +23,7 @@ from treejit.data.schema import learn_schema
 from treejit.data.table import MAX_ROWS
 from treejit.data.weights import class_factors, read_weights
 from treejit.methods.dask.partitions import Partition, Partitions
-from treejit.model.task import Task
+from treejit.model.row_reader import RowReader
 
 _SAMPLE_ROWS = 4_096  # from all the partitions together
 
@@ -138,10 +138,10 @@ class _PartitionSummary(NamedTuple):
     by_class: _ClassTotals
 
 
-def summarise(parts: Partitions, task: Task) -> TableSummary:
+def summarise(parts: Partitions, row_reader: RowReader) -> TableSummary:
     """Read every partition once, and describe the whole table."""
     n_sampled = math.ceil(_SAMPLE_ROWS / len(parts))
-    work = functools.partial(_summarise_partition, task, n_sampled)
+    work = functools.partial(_summarise_partition, row_reader, n_sampled)
     by_partition = parts.compute(parts.each(work))
     sizes = [0 if summary is None else summary.n_rows for summary in by_partition]
     if not 0 < sum(sizes) <= MAX_ROWS:
@@ -152,7 +152,7 @@ def summarise(parts: Partitions, task: Task) -> TableSummary:
     warnings = []
     for feature in schema.features:
         warnings += on_level_spellings(feature)
-    target = _merged_target(summaries, task, warnings)
+    target = _merged_target(summaries, row_reader, warnings)
     warn(_distinct_warnings(summaries, warnings))
 
     totals = _totals_by_partition(by_partition, target)
@@ -160,7 +160,7 @@ def summarise(parts: Partitions, task: Task) -> TableSummary:
     class_weights = totals.weights.sum(axis=0)
     target = targets.with_higher_class(target, summaries[0].target_dtype)
     target = with_usual_event(target, class_rows)
-    factors = _class_factors(task.class_weight, target, class_weights)
+    factors = _class_factors(row_reader.class_weight, target, class_weights)
     if not 0.0 < class_weights @ factors < np.inf:
         raise ValueError("The weights are all zero, or their sum is infinite.")
 
@@ -171,7 +171,7 @@ def summarise(parts: Partitions, task: Task) -> TableSummary:
     greatest_weight = max(summary.greatest_weight for summary in summaries)
     samples = [schema.read(Table(summary.sample)).take() for summary in summaries]
     return TableSummary(
-        reader=Reader(schema, target, None if task.class_weight is None else factors),
+        reader=Reader(schema, target, None if row_reader.class_weight is None else factors),
         sample=schema.matrix_of(np.hstack(samples)),
         extremes=Dataset(Matrix(2, 0), extreme_targets, None, target.n_classes),
         sizes=sizes,
@@ -184,7 +184,9 @@ def summarise(parts: Partitions, task: Task) -> TableSummary:
     )
 
 
-def _summarise_partition(task: Task, n_sampled: int, part: Partition) -> _PartitionSummary | None:
+def _summarise_partition(
+    row_reader: RowReader, n_sampled: int, part: Partition
+) -> _PartitionSummary | None:
     """Return what one partition shows, with a sample of its rows; None if it is empty."""
     table = Table(part.X)
     if not table.n_rows and not len(part.y):
@@ -195,8 +197,10 @@ def _summarise_partition(task: Task, n_sampled: int, part: Partition) -> _Partit
                 f"{name} and X have other row labels in a partition. Take both from one frame."
             )
     warnings: list[str] = []
-    schema, matrix = learn_schema(table, task.categorical_features, warnings, task.exposure_column)
-    target, codes = targets.learn_target(part.y, table, task.regressor_name, warnings)
+    schema, matrix = learn_schema(
+        table, row_reader.categorical_features, warnings, row_reader.exposure_column
+    )
+    target, codes = targets.learn_target(part.y, table, row_reader.regressor_name, warnings)
     weights = read_weights(part.sample_weight, table, is_part=True)
     data = Dataset(matrix, codes, weights, target.n_classes)
     data = as_rates(data, schema.read_exposure(table), table, is_part=True)
@@ -247,7 +251,9 @@ def _merged_schema(summaries: list[_PartitionSummary]) -> Schema:
     return Schema(features, has_labels=True, gaps=gaps)
 
 
-def _merged_target(summaries: list[_PartitionSummary], task: Task, warnings: list[str]) -> Target:
+def _merged_target(
+    summaries: list[_PartitionSummary], row_reader: RowReader, warnings: list[str]
+) -> Target:
     """Return the whole table's target, which has the classes of every partition."""
     first = summaries[0].target
     if not first.n_classes:
@@ -257,7 +263,7 @@ def _merged_target(summaries: list[_PartitionSummary], task: Task, warnings: lis
     if labels.dtype.kind == "f":  # each partition took these floats as classes, so they are
         labels = labels.astype("category")
     table = Table(labels.to_frame())
-    merged, _ = targets.learn_target(labels, table, task.regressor_name, warnings)
+    merged, _ = targets.learn_target(labels, table, row_reader.regressor_name, warnings)
     return replace(merged, name=first.name)
 
 

@@ -50,7 +50,7 @@ class NodeRows:
     @classmethod
     def at_root(cls, data: Dataset, settings: Settings) -> Self:
         """Return all the rows, with the limits that a tree of these settings puts on its leaves."""
-        rows, weights = data.sample()
+        rows, weights = data.rows_with_weight()
         total_weight = len(rows) if weights is None else float(weights.sum())
         min_weight, _ = settings.min_weight_and_gain(total_weight, 0, True)
         limits = Settings(

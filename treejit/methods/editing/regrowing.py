@@ -10,9 +10,9 @@ from treejit.data.messages import count, warn
 from treejit.engine import GivenSplits, Grower, Progress, Settings, growth_job
 from treejit.methods.editing.structure import given_splits
 from treejit.methods.fitting import TreePlan, fit_tree
-from treejit.methods.observed import observe
+from treejit.methods.observed import with_observed_counts
 from treejit.model import Tree
-from treejit.model.task import TrainingRows
+from treejit.model.row_reader import TrainingRows
 
 #: A mark in `by_hand` that protects the given splits while the new ones are being pruned.
 _GIVEN = -1
@@ -22,7 +22,7 @@ def refit(
     tree: Tree, data: Dataset, settings: Settings, pool: ThreadPool, warns: bool = True
 ) -> Tree:
     """A tree's splits, with the counts and values of some rows."""
-    rows, weights = data.sample()
+    rows, weights = data.rows_with_weight()
     may_grow = np.zeros(tree.node_count, bool)
     given = given_splits(tree, may_grow, data.matrix, rows, pool, warns)
     with growth_job(data, replace(settings, max_depth=1)):
@@ -34,7 +34,7 @@ def refit(
                 f"The tree loses {count(n_lost, 'split')}: on these rows the criterion forbids a "
                 "side, whose cost is infinite. Node ids have changed."
             ])  # fmt: skip
-        return observe(grown.tree, data, pool, grown.rows)
+        return with_observed_counts(grown.tree, data, pool, grown.rows)
 
 
 def grow_under(tree: Tree, may_grow: Flags, rows: TrainingRows, plan: TreePlan) -> Tree:
@@ -43,7 +43,7 @@ def grow_under(tree: Tree, may_grow: Flags, rows: TrainingRows, plan: TreePlan) 
     is_automatic = marks[tree.split_nodes] == 0
     marks[tree.split_nodes[is_automatic]] = _GIVEN
     marked = replace(tree, by_hand=marks)
-    n_rows = len(rows.data.sample()[0])
+    n_rows = len(rows.data.rows_with_weight()[0])
 
     def start(tree_rows: Indices, pool: ThreadPool) -> GivenSplits:
         is_whole_table = len(tree_rows) == n_rows  # and not one fold of it

@@ -14,13 +14,13 @@ from treejit.methods.forest.members import member_origins
 from treejit.methods.forest.out_of_bag import score_out_of_bag
 from treejit.methods.forest.plan import ForestPlan
 from treejit.methods.forest.quantiles import keep_targets
-from treejit.methods.observed import observe, observe_draw
+from treejit.methods.observed import observe_draw, with_observed_counts
 from treejit.methods.origin import origin_of
 from treejit.methods.pruning import cost_complexity
 from treejit.model import Model, Tree
 from treejit.model.records import ForestRecord
+from treejit.model.row_reader import TrainingRows
 from treejit.model.sampler import BootstrapSampler, GroupSampler, Sampler
-from treejit.model.task import TrainingRows
 
 
 def fit_forest(rows: TrainingRows, plan: ForestPlan) -> Model:
@@ -104,7 +104,7 @@ def grow_member(
     grown = grower.grow(rows, weights, draw.seed, pool)
     tree = cost_complexity.at_alpha(grown.tree, ccp_alpha)
     if not isinstance(sampler, BootstrapSampler):
-        return observe(tree, data, pool, grown.rows)
+        return with_observed_counts(tree, data, pool, grown.rows)
     if sampler.balances_classes or data.observed_weights is not None:
         return observe_draw(tree, data, grown.rows, *sampler.unbalanced_sample(draw, data))
     return tree

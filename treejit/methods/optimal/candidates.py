@@ -37,7 +37,7 @@ class ScaledRows:
     """
 
     def __init__(self, data: Dataset, regrets: Floats, alpha: float) -> None:
-        self.table_rows, weights = data.sample()
+        self.table_rows, weights = data.rows_with_weight()
         self.n_rows = len(self.table_rows)
         self.values = data.matrix.take(self.table_rows)  # (features, rows)
         self.n_levels = data.matrix.columns["n_levels"]

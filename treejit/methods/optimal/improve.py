@@ -62,7 +62,7 @@ def fit_optimal(
     started = working_time()
     _refuse_too_large(data)
     data = data.copied()  # both searches must see the same values
-    greedy = Grower(data, settings, pool, Progress(0)).grow(*data.sample(), 0, pool).tree
+    greedy = Grower(data, settings, pool, Progress(0)).grow(*data.rows_with_weight(), 0, pool).tree
     rows = ScaledRows(data, _regrets_of(data, target), alpha)
     leaves = apply(greedy, data.matrix, None, pool)[rows.table_rows]
     root = rows.from_tree(greedy, 0, np.arange(rows.n_rows, dtype=np.int64), leaves)
@@ -116,7 +116,7 @@ def _least_possible_cost(data: Dataset, target: Target) -> float:
 
 def _refuse_too_large(data: Dataset) -> None:
     """Raise ValueError at once, if a sample shows that the table's lists would be too large."""
-    rows, _ = data.sample()
+    rows, _ = data.rows_with_weight()
     matrix = data.matrix
     if len(rows) * len(matrix.columns) * MOST_ORDERS > MOST_CELLS:
         sample = matrix.take(rows[spread_rows(len(rows), _SAMPLE_ROWS)])

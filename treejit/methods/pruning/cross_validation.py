@@ -98,7 +98,7 @@ class _FoldTests:
         self._test_rows = np.concatenate([fold.test_rows for fold in folds])
         self._trees = []
         for training_rows, test_rows in folds:
-            tree = grow(*data.sample_of(training_rows)).tree
+            tree = grow(*data.rows_with_weight_among(training_rows)).tree
             row_leaves = apply(tree, data.matrix, None, pool)
             if not loss.uses_class_weight and data.observed_weights is not None:
                 counts = counts_at_leaves(

@@ -32,13 +32,7 @@ from treejit.data.targets import stack_outputs
 from treejit.model import words
 from treejit.model.custom_criterion import CustomCriterion
 from treejit.model.leaves.intervals import Estimate
-from treejit.model.leaves.losses import (
-    AbsoluteLoss,
-    DevianceLoss,
-    ImportanceLoss,
-    Loss,
-    SquaredLoss,
-)
+from treejit.model.leaves.losses import NUMBER_LOSSES, ImportanceLoss, Loss, SquaredLoss
 from treejit.model.records import Origin
 from treejit.model.tree import Tree
 
@@ -194,7 +188,7 @@ class Leaves(ABC):
     @property
     def losses(self) -> dict[str, Loss]:
         """The losses that `prune(loss=...)` may name."""
-        return {loss.name: loss for loss in (SquaredLoss(), AbsoluteLoss(), DevianceLoss())}
+        return NUMBER_LOSSES | {self.loss.name: self.loss}
 
     @property
     def loss(self) -> Loss:
@@ -226,16 +220,21 @@ class Leaves(ABC):
         return "R²"
 
     def score(self, predicted: NDArray[Any], y: Floats, weights: Floats | None) -> float:
-        """The score of some rows' codes, of which more is better."""
-        predicted, y, weights = rows_with_weight(predicted, y, weights)
-        exponent = -np.frexp(np.abs(y).max(initial=0.0))[1]  # keeps the squares finite
-        scaled_y = np.ldexp(y, exponent)
-        return float(r2_score(scaled_y, np.ldexp(predicted, exponent), sample_weight=weights))
+        """The score of some rows' predicted codes, of which more is better.
+
+        With one output, `predicted` is shaped (rows,), and with several (rows, outputs). If the
+        leaves predict y, then `y` has the same shape. `weights` may hold zeros; None means all 1.
+        """
+        return r_squared(predicted, y, weights)
+
+    def score_codes(self, codes: NDArray[Any], y: Floats, weights: Floats | None) -> float:
+        """The `score` of codes that are shaped (rows, outputs), as `codes` gives them."""
+        return self.score(codes[:, 0] if len(self.targets) == 1 else codes, y, weights)
 
     def score_rows(self, codes: NDArray[Any], data: Dataset) -> float:
         """What an estimator's `score` gives: on totals, not rates, and without `class_weight`."""
         predicted = as_totals(codes, data.units)
-        return self.score(predicted, as_totals(data.targets, data.units), data.sample_weights)
+        return self.score_codes(predicted, as_totals(data.targets, data.units), data.sample_weights)
 
     def editor_scores(self, row_leaves: Ints, data: Dataset) -> list[Score]:
         """The scores that the editor shows for some rows, given each row's leaf."""
@@ -391,12 +390,13 @@ class Leaves(ABC):
         needed = math.ceil(math.log10(centre) - math.log10(self.spread[0])) + 2
         return min(max(needed, _USUAL_DIGITS), 17)
 
+    def value_text(self, value: float, digits: int) -> str:
+        """A value as text, with about so many significant digits."""
+        return words.number(value, digits)
+
     def format(self, value: float) -> str:
         """A shown value as short text, for a picture or a table. NaN, for no rows, is a dash."""
-        return "–" if np.isnan(value) else self._format(value)
-
-    def _format(self, value: float) -> str:
-        return words.number(value, self._digits - 1)
+        return "–" if np.isnan(value) else self.value_text(value, self._digits - 1)
 
     def format_code(self, code: Any) -> str:
         """A predicted code as short text."""
@@ -416,10 +416,10 @@ class Leaves(ABC):
         for value, observed in zip(values, observed_values, strict=True):
             notes = self._notes_on(node)
             if cause and not np.isnan(observed):
-                notes.insert(0, f"{cause}, {words.number(observed, self._digits)} observed")
+                notes.insert(0, f"{cause}, {self.value_text(observed, self._digits)} observed")
             elif cause:
                 notes.insert(0, cause)
-            text = words.number(value, self._digits)
+            text = self.value_text(value, self._digits)
             texts.append(f"{text} ({'; '.join(notes)})" if notes else text)
         return ", ".join(texts)
 
@@ -429,7 +429,7 @@ class Leaves(ABC):
 
     def describe_row(self, raw_prediction: Floats, code: Any) -> str:
         """What the model predicts for one row, worded as by `describe`."""
-        return words.number(raw_prediction[0], self._digits)
+        return self.value_text(raw_prediction[0], self._digits)
 
     # Pictures
 
@@ -453,6 +453,14 @@ class Leaves(ABC):
     def caption(self, node: int, is_end: bool) -> str:
         """What a picture puts beside a node's value. An end is a leaf or a folded subtree."""
         return ""
+
+
+def r_squared(predicted: Floats, y: Floats, weights: Floats | None) -> float:
+    """The share of the weighted variance of y that some predictions account for."""
+    predicted, y, weights = rows_with_weight(predicted, y, weights)
+    exponent = -np.frexp(np.abs(y).max(initial=0.0))[1]  # keeps the squares finite
+    scaled_y = np.ldexp(y, exponent)
+    return float(r2_score(scaled_y, np.ldexp(predicted, exponent), sample_weight=weights))
 
 
 def rows_with_weight(

@@ -166,9 +166,10 @@ class ClassShares(Leaves):
 
     def score(self, predicted: NDArray[Any], y: Floats, weights: Floats | None) -> float:
         predicted, y, weights = rows_with_weight(predicted, y, weights)
+        codes = predicted.reshape(len(predicted), len(self.targets))
         if self.has_costs:
-            return -float(np.average(self.costs_of(predicted, y), weights=weights))
-        is_right = (predicted == y.reshape(predicted.shape)).all(axis=1)
+            return -float(np.average(self.costs_of(codes, y), weights=weights))
+        is_right = (codes == y.reshape(codes.shape)).all(axis=1)
         return float(np.average(is_right, weights=weights))
 
     def costs_of(self, codes: NDArray[Any], y: Floats) -> Floats:
@@ -274,7 +275,7 @@ class ClassShares(Leaves):
     def estimate_title(self, shown: int) -> str:
         return words.event(self.target, shown)
 
-    def _format(self, value: float) -> str:
+    def value_text(self, value: float, digits: int) -> str:
         return words.percent(value)
 
     def format_code(self, code: Any) -> str:

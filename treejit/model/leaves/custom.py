@@ -22,7 +22,7 @@ from treejit.model.custom_criterion import (
 )
 from treejit.model.leaves.base import Leaves, Score, other_prediction
 from treejit.model.leaves.intervals import NORMAL_REACH, Estimate, sum_by_group
-from treejit.model.leaves.losses import ImportanceLoss, Loss, SquaredLoss
+from treejit.model.leaves.losses import NUMBER_LOSSES, ImportanceLoss, Loss, SquaredLoss
 from treejit.model.leaves.mean import Mean
 
 _PRUNING = "Pruning on held-out rows, or by cross-validation,"
@@ -87,6 +87,10 @@ class CustomMean(Mean):
     @property
     def estimate_name(self) -> str:
         return "mean"
+
+    @property
+    def losses(self) -> dict[str, Loss]:
+        return NUMBER_LOSSES
 
     @property
     def loss(self) -> Loss:

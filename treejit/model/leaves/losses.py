@@ -29,6 +29,11 @@ class Loss:
     #: Whether rows count by `class_weight` too, as they did in growing the tree.
     uses_class_weight: ClassVar[bool] = True
 
+    @property
+    def title(self) -> str:
+        """What a plot's axis calls the mean of this loss."""
+        return self.plain_name
+
     def require(self, purpose: str) -> None:
         """Raise ValueError if this loss, which some purpose needs, cannot be computed at all."""
 
@@ -53,6 +58,7 @@ class SquaredLoss(Loss):
 
     name = "squared_error"
     plain_name = "root mean square miss"
+    title = "mean squared error"
     power = 2
 
     def of_rows(self, predicted: Floats, outcomes: Floats) -> Floats:
@@ -64,6 +70,7 @@ class AbsoluteLoss(Loss):
 
     name = "absolute_error"
     plain_name = "average miss"
+    title = "mean absolute error"
     power = 1
 
     def of_rows(self, predicted: Floats, outcomes: Floats) -> Floats:
@@ -75,6 +82,7 @@ class DevianceLoss(Loss):
 
     name = "poisson"
     plain_name = "error by Poisson deviance"
+    title = "mean Poisson deviance"
     power = 1
 
     def check(self, data: Dataset, tree: Tree) -> None:
@@ -85,10 +93,17 @@ class DevianceLoss(Loss):
         return 2.0 * kl_div(outcomes, predicted)
 
 
+#: The losses by which any prediction of a number can be judged.
+NUMBER_LOSSES: dict[str, Loss] = {
+    loss.name: loss for loss in (SquaredLoss(), AbsoluteLoss(), DevianceLoss())
+}
+
+
 class BrierLoss(Loss):
     """The squared error of the class shares. Only pruning's kernel computes it."""
 
     name = "brier"
+    title = "Brier score"
 
 
 class LogLoss(Loss):
@@ -112,6 +127,7 @@ class CostLoss(MisclassificationLoss):
     """What each decision costs, by the user's `costs`. Only pruning's kernel computes it."""
 
     name = "cost"
+    title = "mean cost"
     can_be_negative = True
     uses_class_weight = False  # or the costs would count twice
 

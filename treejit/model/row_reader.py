@@ -1,4 +1,4 @@
-"""What an estimator is asked to predict, and reading training rows for that purpose."""
+"""Reading the rows that a model is fitted or edited on, as an estimator's parameters say."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -40,8 +40,8 @@ class TrainingRows:
         return Model(self.schema, self.targets, (), origin, custom_criterion=self.custom_criterion)
 
 
-class Task(NamedTuple):
-    """The parameters of an estimator that say how to read X and y."""
+class RowReader(NamedTuple):
+    """Reads X and y. Its fields are the estimator's parameters that bear on that."""
 
     owner: str  # the name of the estimator's class, for messages
     #: For a classifier: the regressor to suggest if y turns out to hold numbers. Otherwise empty.
@@ -103,7 +103,7 @@ class Task(NamedTuple):
     def describe(
         self, schema: Schema, targets: tuple[Target, ...], is_weighted: bool
     ) -> tuple[Target, ...]:
-        """The targets with this task's `pos_label` and `costs`."""
+        """The targets with the reader's `pos_label` and `costs`."""
         warnings: list[str] = []
         targets = with_decisions(targets, self.pos_label, self.costs, warnings)
         warn(warnings)
@@ -112,7 +112,7 @@ class Task(NamedTuple):
         return tuple(replace(x, is_rate=is_rate, is_weighted=is_weighted) for x in targets)
 
     def applied_to(self, model: Model, is_weighted: bool | None = None) -> Model:
-        """A model that is about to be changed, with this task's `pos_label` and `costs`."""
+        """A model that is about to be changed, with the reader's `pos_label` and `costs`."""
         schema = model.schema
         if find_exposure(schema.names, self.exposure_column) != schema.exposure:
             raise ValueError(
