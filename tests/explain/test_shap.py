@@ -38,7 +38,7 @@ def test_values_are_shapleys_with_categories_and_gaps(criterion, seed):
     X, y = random_problem(seed, criterion, n_rows=150)
     model = make_tree(criterion, category_penalty=0).fit(X, y, np.random.default_rng(0).random(150))
     rows = np.column_stack([reference.as_numbers(X[name]) for name in X])[:5]
-    expected = np.array([by_enumeration(model.tree_, row) for row in rows])
+    expected = np.array([by_enumeration(model._model.tree, row) for row in rows])
     np.testing.assert_allclose(model.shap_values(X[:5]), expected.squeeze(), atol=1e-10)
 
 

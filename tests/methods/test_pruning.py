@@ -208,7 +208,10 @@ def test_redundant_splits_go_and_predictions_stay(seed):
     assert (pruned.predict(X) == model.predict(X)).all()
     tree = pruned._model.tree
     for left, right in zip(tree.left[tree.split_nodes], tree.right[tree.split_nodes], strict=True):
-        assert max(tree.left[[left, right]]) > 0 or tree.majority[left] != tree.majority[right]
+        assert (
+            max(tree.left[[left, right]]) > 0
+            or len(set(tree.value[[left, right], 0].argmax(1))) > 1
+        )
 
 
 def test_a_very_deep_tree(deep_tree):

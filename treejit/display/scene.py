@@ -5,7 +5,7 @@ away. An *end* is a shown node with no shown children: a leaf, or a folded subtr
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -58,7 +58,8 @@ def weight_suffix(is_weighted: bool) -> str:
     return ", by weight" if is_weighted else ""
 
 
-def _condition_text(condition: Condition) -> str:
+# Pickled pictures of format 2 name this function.
+def _described(condition: Condition) -> str:
     return words.describe(condition, _MOST_LEVELS_IN_TEXT)
 
 
@@ -100,6 +101,10 @@ class Scene:
     given: GivenRows = GivenRows()  # noqa: RUF009, since a tuple cannot change
     #: In pixels.
     width: int = WIDTH
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Return the fields to pickle, without what is cached from them."""
+        return {member.name: getattr(self, member.name) for member in fields(self)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Unpickle a scene. One of format 2 has every class's held-out rate at each node."""
@@ -226,7 +231,7 @@ class Scene:
 
     def described(self, node: int) -> str:
         """Return the condition into a node as plain text, of any width."""
-        return self._conditions[node].written_by(_condition_text)
+        return self._conditions[node].written_by(_described)
 
     def rule(self, node: int) -> str:
         """Return all the conditions that lead to a node, as plain text."""

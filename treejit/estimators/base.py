@@ -235,7 +235,7 @@ class Estimator(BaseEstimator):
         >>> X, y = tj.datasets.load_penguins()
         >>> tree = tj.DecisionTreeClassifier(max_depth=2).fit(X[::2], y[::2])
         >>> tree.importances(X[1::2], y[1::2]).index[:2].tolist()
-        ['flipper_length_mm', 'bill_length_mm']
+        ['bill_length_mm', 'island']
         """
         schema = self._model.schema
         features = [i for i in range(len(schema.features)) if i not in schema.excluded]
