@@ -56,7 +56,8 @@ def test_on_narrower_ones(features, install):
     settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
     script = f"""
 import sys
-sys.path.append({str(Path(__file__).parents[2])!r})
+import treejit  # the installed copy, before the clone comes first in the path
+sys.path.insert(0, {str(Path(__file__).parents[2])!r})
 from tests.jit.test_lanes import check_every_choice_of_lanes
 check_every_choice_of_lanes()
 print("same")
