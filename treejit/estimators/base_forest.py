@@ -122,20 +122,22 @@ class BaseForest(GreedyEstimator):
             if is_dask(X):
                 model = self._fit_on_dask(X, y, sample_weight)
             elif parameters["warm_start"] and self.__sklearn_is_fitted__():
-                model = self._fit_more_trees(as_table(X), y, sample_weight, groups)
+                model = self._fit_more_trees(as_table(X), y, sample_weight, groups, parameters)
             else:
-                model = self._fit_in_memory(as_table(X), y, sample_weight, groups)
+                model = self._fit_in_memory(as_table(X), y, sample_weight, groups, parameters)
         return self._keep(model, warnings)
 
-    def _fit_in_memory(self, table: Table, y: Any, sample_weight: Any, groups: Any) -> Model:
-        parameters = self._parameters()
+    def _fit_in_memory(
+        self, table: Table, y: Any, sample_weight: Any, groups: Any, parameters: dict[str, Any]
+    ) -> Model:
         rows = self._row_reader.read_training_rows(table, y, sample_weight)
         rows = replace(rows, groups=read_groups(groups, table))
         settings = self._settings(parameters, rows.schema, rows.targets[0], rows.data)
         return fit_forest(rows, self._forest_plan(parameters, settings))
 
-    def _fit_more_trees(self, table: Table, y: Any, sample_weight: Any, groups: Any) -> Model:
-        parameters = self._parameters()
+    def _fit_more_trees(
+        self, table: Table, y: Any, sample_weight: Any, groups: Any, parameters: dict[str, Any]
+    ) -> Model:
         data = self._read_like_training(table, y, sample_weight)
         check_warm_start(self._model, table, data, parameters["n_estimators"], groups)
         model = self._row_reader.applied_to(self._judged_model, are_uneven(data.sample_weights))
@@ -160,15 +162,11 @@ class BaseForest(GreedyEstimator):
         return super()._parameters() | {"splitter": self._splitter}
 
     @property
-    def _balances_each_draw(self) -> bool:
-        """Whether the classes are weighted within each tree's draw, and not in the whole table."""
-        parameters = self._parameters()
-        return parameters["bootstrap"] and parameters.get("class_weight") == "balanced_subsample"
-
-    @property
     def _row_reader(self) -> RowReader:
         row_reader = super()._row_reader
-        return row_reader._replace(class_weight=None) if self._balances_each_draw else row_reader
+        if _balances_each_draw(self._parameters()):
+            return row_reader._replace(class_weight=None)
+        return row_reader
 
     def _forest_plan(self, parameters: dict[str, Any], settings: Settings) -> ForestPlan:
         """How to grow a forest with some checked parameters. This draws the seed."""
@@ -180,7 +178,7 @@ class BaseForest(GreedyEstimator):
             n_trees=parameters["n_estimators"],
             bootstrap=parameters["bootstrap"],
             max_samples=parameters["max_samples"],
-            balances_classes=self._balances_each_draw,
+            balances_classes=_balances_each_draw(parameters),
             has_weightless_class=any(0 in weights.values() for weights in weight_tables),
             ccp_alpha=parameters["ccp_alpha"],
             oob_score=parameters["oob_score"],
@@ -345,6 +343,11 @@ class BaseForest(GreedyEstimator):
 
     def _display(self) -> Summary:
         return Summary(self._model, self._oob_score_name)
+
+
+def _balances_each_draw(parameters: dict[str, Any]) -> bool:
+    """Whether the classes are weighted within each tree's draw, and not in the whole table."""
+    return parameters["bootstrap"] and parameters.get("class_weight") == "balanced_subsample"
 
 
 def _models_of(trees: Any) -> list[Model]:

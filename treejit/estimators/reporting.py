@@ -20,6 +20,8 @@ from treejit.model import Model
 if TYPE_CHECKING:
     from treejit.estimators.axis_aligned import AxisAlignedEstimator
 
+_GAINS_BANDS = 10  # of a forest; a tree has a line for each leaf
+
 
 class ReportRows(NamedTuple):
     """The rows on which a report judges a model, as they were given and as they were read."""
@@ -62,7 +64,7 @@ def report(
             tested = Tested.of(model, data, rows.given, estimator._threads)
             gaps = _gaps(model, rows)
             if leaves.predicts_y and leaves.common_column is not None:
-                gains = estimator.gains(table, y, sample_weight=sample_weight)
+                gains = estimator._gains(data, _GAINS_BANDS)
         family_findings = estimator._findings(shown_model, rows)
         row_warnings = list(dict.fromkeys(warnings))  # so far, on the columns in use alone
 

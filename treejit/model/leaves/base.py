@@ -457,13 +457,13 @@ class Leaves(ABC):
 
 def r_squared(predicted: Floats, y: Floats, weights: Floats | None) -> float:
     """The share of the weighted variance of y that some predictions account for."""
-    predicted, y, weights = rows_with_weight(predicted, y, weights)
+    predicted, y, weights = without_weightless_rows(predicted, y, weights)
     exponent = -np.frexp(np.abs(y).max(initial=0.0))[1]  # keeps the squares finite
     scaled_y = np.ldexp(y, exponent)
     return float(r2_score(scaled_y, np.ldexp(predicted, exponent), sample_weight=weights))
 
 
-def rows_with_weight(
+def without_weightless_rows(
     predicted: NDArray[Any], y: Floats, weights: Floats | None
 ) -> tuple[NDArray[Any], Floats, Floats | None]:
     """The predictions, targets and weights of the rows that count. The heaviest row weighs 1."""

@@ -13,7 +13,7 @@ from treejit.data.messages import count, quote
 from treejit.data.targets import stack_outputs
 from treejit.model import words
 from treejit.model.leaves import intervals
-from treejit.model.leaves.base import Leaves, Score, rows_with_weight
+from treejit.model.leaves.base import Leaves, Score, without_weightless_rows
 from treejit.model.leaves.intervals import Estimate
 from treejit.model.leaves.losses import BrierLoss, CostLoss, LogLoss, Loss, MisclassificationLoss
 from treejit.model.topology import LEAF
@@ -165,7 +165,7 @@ class ClassShares(Leaves):
         return "score (minus the mean cost)" if self.has_costs else "accuracy"
 
     def score(self, predicted: NDArray[Any], y: Floats, weights: Floats | None) -> float:
-        predicted, y, weights = rows_with_weight(predicted, y, weights)
+        predicted, y, weights = without_weightless_rows(predicted, y, weights)
         codes = predicted.reshape(len(predicted), len(self.targets))
         if self.has_costs:
             return -float(np.average(self.costs_of(codes, y), weights=weights))
