@@ -79,6 +79,8 @@ def ctrl_c_raises():
 def pytest_configure():
     os.environ.setdefault("TREEJIT_COMPILE", "always")
     os.environ.setdefault("MPLBACKEND", "agg")
+    # There is a worker on every core, and BLAS's spare threads would spin while they wait.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(50_000)  # imports and compiles make many objects, and little garbage
 
 

@@ -47,7 +47,9 @@ def run_python(model, X):
 
 
 def in_newest_runtime(serialized, feed):
-    return onnxruntime.InferenceSession(serialized).run(None, feed)
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return onnxruntime.InferenceSession(serialized, options).run(None, feed)
 
 
 def in_reference_evaluator(serialized, feed):

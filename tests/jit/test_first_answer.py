@@ -75,6 +75,7 @@ print(compiles.buffer)
 """
 
 
+@pytest.mark.ci_only
 def test_a_first_tree_and_a_saved_forest_compile_nothing(penguins, diamonds, tmp_path):
     tree = tj.DecisionTreeClassifier(ccp_alpha="1se", random_state=0).fit(*penguins)
     X = diamonds[0][::10]
@@ -133,6 +134,7 @@ print(editor._controller.views["panel"]["columns"][0]["name"], "grow" in in_use(
     assert run_python(script, TREEJIT_COMPILE="").stdout == "[]\nbill_length_mm True\n"
 
 
+@pytest.mark.ci_only
 def test_a_large_job_says_once_that_it_compiles_and_compiles_only_what_it_uses(tmp_path, penguins):
     file = tmp_path / "tree"
     tj.DecisionTreeClassifier().fit(*penguins).save(file)

@@ -83,6 +83,7 @@ def after_running(code, cache_folder, *flags, install=None):
 
 
 @posix_only
+@pytest.mark.ci_only
 def test_a_prompt_has_one_quiet_child_fill_the_cache_until_the_prompt_ends(tmp_path, install):
     wait = """
 import pathlib, time
