@@ -13,13 +13,13 @@ import joblib
 import sklearn
 
 import treejit as tj
-from benchmarks import cluster, costs, databases, editor, forests, models, resources, trees
+from benchmarks import cluster, costs, databases, editor, forests, models, quality, resources, trees
 from benchmarks.harness import SLOW, left_out, processor
 from benchmarks.tables import LOCAL_TABLES, synthetic
 
 SECTIONS = {
     name.removeprefix("bench_"): work
-    for module in (trees, resources, forests, costs, models, editor, databases, cluster)
+    for module in (trees, resources, forests, quality, costs, models, editor, databases, cluster)
     for name, work in vars(module).items()
     if name.startswith("bench_")
 }

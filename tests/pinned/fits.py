@@ -18,6 +18,7 @@ from tests.pinned.tables import table_named, weights_named
 
 RECORDS = Path(__file__).with_name("records.jsonl")
 N_SAMPLED_LEAVES = 5
+RELEASED_DEFAULTS = {"category_penalty": 2, "calendar": False}
 
 
 class Fit(NamedTuple):
@@ -25,17 +26,24 @@ class Fit(NamedTuple):
     table: str
     weights: str | None
     parameters: dict[str, Any]
+    #: Whether the fit has the first release's defaults, and not those of today.
+    is_as_released: bool = True
 
     @property
     def name(self):
         given = {"weights": self.weights} if self.weights else {}
         arguments = (f"{key}={value!r}" for key, value in (given | self.parameters).items())
-        return f"{self.estimator}({', '.join([self.table, *arguments])})"
+        suffix = "" if self.is_as_released else " with today's defaults"
+        return f"{self.estimator}({', '.join([self.table, *arguments])}){suffix}"
 
     def run(self):
         table = table_named(self.table)
         with warnings.catch_warnings(action="ignore", category=tj.TreejitWarning):
-            model = getattr(tj, self.estimator)(**self.parameters)
+            model = getattr(tj, self.estimator)()
+            if self.is_as_released:
+                known = model.get_params().keys() & RELEASED_DEFAULTS.keys()
+                model.set_params(**{name: RELEASED_DEFAULTS[name] for name in known})
+            model.set_params(**self.parameters)
             return model.fit(table.X, table.y, weights_named(self.weights, table))
 
 

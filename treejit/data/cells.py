@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from pandas.io.stata import StataMissingValue
 
 from treejit._jit import Floats, Ints, kernel
 from treejit.data.messages import count, plain, quote
@@ -21,6 +22,8 @@ Kind = Literal[
 KIND_BY_DTYPE: dict[str, Kind] = {"f": "number", "i": "integer", "u": "integer", "b": "bool"}
 NUMBER_KINDS = ("number", "integer", "bool")
 TIME_KINDS = ("date", "time", "zoned time", "duration", "time of day")
+#: The times that lie on a calendar.
+CALENDAR_KINDS = ("date", "time", "zoned time")
 LEVEL_KINDS = ("category", "ordered")
 #: Columns that no split may use. The trees see them as all missing.
 UNUSED_KINDS = ("empty", "exposure")
@@ -85,13 +88,25 @@ def _has_zone(cell: Any) -> bool:
     return getattr(cell, "tzinfo", None) is not None
 
 
-def family_error(name: Hashable, expected: str, odd_cells: list[Any]) -> ValueError:
-    """Return the error for a column with cells outside the family that it held at fit."""
-    (found,) = families_of(odd_cells[:1])
+def family_error(
+    name: Hashable, expected: str, example: Any, n_rows: int, held: str = ""
+) -> ValueError:
+    """Return the error for a column with cells outside the family that it held at fit.
+
+    `held` says what the column held, if the family's name is not enough.
+    """
+    (found,) = families_of([example])
     return ValueError(
-        f"Column {quote(name)} held {expected} at fit, but now holds {found}, such as "
-        f"{quote(odd_cells[0])} ({count(len(odd_cells), 'row')}). "
-        f"Convert it with {_CONVERSIONS[expected]}."
+        f"Column {quote(name)} held {held or expected} at fit, but now holds {found}, such as "
+        f"{quote(example)} ({count(n_rows, 'row')}). Convert it with {_CONVERSIONS[expected]}."
+    )
+
+
+def mixed_zones_error(name: Hashable) -> ValueError:
+    """Return the error for a column in which only some times have a time zone."""
+    return ValueError(
+        f"Column {quote(name)} mixes times that have a time zone with times that have none. Give "
+        "them all one."
     )
 
 
@@ -114,7 +129,7 @@ def from_arrow(chunks: Any) -> pd.Series:
 
 
 def unwrapped(column: pd.Series) -> pd.Series:
-    """Return an Arrow-backed, sparse or byte-swapped column as an ordinary one."""
+    """Return an Arrow-backed, sparse, byte-swapped or Stata column as an ordinary one."""
     dtype = column.dtype
     if isinstance(dtype, pd.ArrowDtype) and dtype.kind not in "biufU":
         return from_arrow(column.array.__arrow_array__())
@@ -122,6 +137,10 @@ def unwrapped(column: pd.Series) -> pd.Series:
         return column.sparse.to_dense()
     if isinstance(dtype, np.dtype) and not dtype.isnative:
         return column.astype(dtype.newbyteorder("="))
+    if dtype == np.object_ and len(column) and not isinstance(column.array[0], str):
+        is_gap = [isinstance(cell, StataMissingValue) for cell in column.to_numpy()]
+        if any(is_gap):
+            return column.mask(is_gap, None)
     return column
 
 
@@ -167,10 +186,7 @@ def _kind_of_objects(column: pd.Series, name: Hashable) -> Kind:
     if kinds == {"time"}:
         is_zoned = {_has_zone(cell) for cell in cells}
         if len(is_zoned) > 1:
-            raise ValueError(
-                f"Column {quote(name)} mixes times that have a time zone with times that have "
-                "none. Give them all one."
-            )
+            raise mixed_zones_error(name)
         return "zoned time" if is_zoned.pop() else "time"
     if kinds == {"time of day"} and any(cell.tzinfo for cell in cells):
         return "category"  # across zones, times of day have no one order
@@ -191,7 +207,8 @@ def read_as(column: pd.Series, kind: str, name: Hashable) -> Floats:
     if not present:
         return np.full(len(column), np.nan)
     odd_cells = [cell for cell in present if families_of([cell]) != {expected}]
-    raise family_error(name, expected, odd_cells or present)
+    odd_cells = odd_cells or present
+    raise family_error(name, expected, odd_cells[0], len(odd_cells))
 
 
 def as_floats(column: pd.Series, kind: Kind) -> Floats:

@@ -1,12 +1,15 @@
 """Training data as arrays."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from treejit._jit import Flags, Floats, Indices, Ints
 from treejit.data.matrix import Matrix
+
+if TYPE_CHECKING:
+    from treejit.data.level_scores import CrossFitting
 
 
 def relative(weights: Floats | None, n_rows: int) -> Floats:
@@ -46,6 +49,15 @@ class Dataset:
     observed_weights: Floats | None = None
     #: With an `exposure_column`, the targets are rates and the exposure is part of `weights`.
     exposure: Exposure | None = None
+    #: If the scores of some levels came from these rows: what gives the rows cross-fitted scores.
+    cross_fitting: "CrossFitting | None" = None
+
+    def for_growth(self, training_rows: Ints | None = None) -> "Dataset":
+        """Return these rows as a tree is grown on them, or a fold's tree on its `training_rows`."""
+        if self.cross_fitting is None:
+            return self
+        matrix = self.cross_fitting.applied_to(self.matrix, training_rows)
+        return replace(self, matrix=matrix, cross_fitting=None)
 
     def with_class_weights(self, weights: Floats) -> "Dataset":
         """Return these rows with new `weights`, which include the weights of their classes."""

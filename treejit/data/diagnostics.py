@@ -1,10 +1,9 @@
 """Warnings on training data that can be used, but is probably not what the user meant."""
 
-import math
 import re
 import unicodedata
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,53 +11,10 @@ import pandas as pd
 from treejit._jit import Floats
 from treejit.data.feature import Feature
 from treejit.data.messages import appearance, count, examples, folded, quote, quote_beside
+from treejit.data.spellings import BLANKS, SHORT_WORDS, looks_like_identifiers
 
-
-class _Disguise(NamedTuple):
-    """Something that text may be standing for."""
-
-    meaning: str
-    pattern: re.Pattern[str]  # of such a level in lower case
-    remedy: str  # with {} for the column's name
-
-
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_CLOCK = r"([ t,]+\d{1,2}:\d\d.*)?"
-_DISGUISES = [
-    _Disguise(
-        "numbers",
-        re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?)"),
-        "pd.to_numeric(X[{}], errors='coerce')",
-    ),
-    _Disguise(
-        "dates",
-        re.compile(
-            rf"(\d{{4}}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d\d){{1,2}}|\d{{4}}-[01]\d"
-            rf"|(\w+,? )?(\d\d?[-. ]*{_MONTH}|{_MONTH} \d\d?(st|nd|rd|th)?)[-, ]+\d{{2,4}}){_CLOCK}"
-        ),
-        "pd.to_datetime(X[{}], format=..., errors='coerce')",
-    ),
-    _Disguise(
-        "times of day",
-        re.compile(r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?( ?[ap]m)?"),
-        "pd.to_datetime(X[{}], format=..., errors='coerce').dt.time",
-    ),
-    _Disguise(
-        "numbers with commas, spaces or symbols",
-        re.compile(r"\(?[-+−]?[$€£¥]? ?-?[.,]?\d[\d.,' ]*(e[-+]?\d+)? ?[%$€£-]?\)?"),
-        "pd.read_csv(..., decimal=',' or thousands=','), or strip the symbols from X[{}] and use "
-        "pd.to_numeric",
-    ),
-    _Disguise(
-        "numbers with units",
-        re.compile(r"[-+]?\d[\d,]*(\.\d+ ?| )(°|[^\W\d])[\w/]{0,3}"),  # but not "1st" or "4wd"
-        "pd.to_numeric, after stripping the unit from X[{}]",
-    ),
-]
-_NUMBER_SIGN = re.compile(r"\d|inf", re.IGNORECASE)  # every disguise has one
+_CLOCK = re.compile(r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?( ?[ap]m)?", re.IGNORECASE)
 _SAMPLE_LEVELS = 200
-#: Words that are as short as codes.
-_SHORT_WORDS = "no", "ok", "on", "up", "ja", "si", "sí"
 
 
 def on_header(labels: Sequence[Hashable]) -> list[str]:
@@ -98,61 +54,33 @@ def on_merging(feature: Feature, column: pd.Series, values: Floats) -> list[str]
     ]
 
 
-def on_levels(feature: Feature, codes: Floats, is_text: bool) -> list[str]:
-    """Return a warning if text may be numbers or times, or if levels may be identifiers."""
-    if is_text:
-        warnings = _on_disguise(feature, codes)
-        if warnings:
-            return warnings
-    n_levels = len(feature.levels)
-    n_rows = np.count_nonzero(~np.isnan(codes))
-    if n_rows >= 20 and n_levels >= 0.9 * n_rows:
+def on_levels(feature: Feature, n_rows: int, is_text: bool) -> list[str]:
+    """Return a warning if the levels of so many rows may be times of day, or identifiers."""
+    name = quote(feature.name)
+    levels = feature.levels
+    sample = [str(level).strip() for level in levels[:_SAMPLE_LEVELS]]
+    if is_text and ":" in sample[len(sample) // 2]:
+        clocks = list(filter(_CLOCK.fullmatch, sample))
+        if len(clocks) >= max(0.9 * len(sample) - 1, 2):
+            return [
+                f"Column {name} is text, so it is used as categories, but its values look like "
+                f"times of day (such as {quote(clocks[0])}). Convert it with pd.to_datetime("
+                f"X[{name}], format=..., errors='coerce').dt.time, or name it in "
+                "categorical_features."
+            ]
+    if looks_like_identifiers(len(levels), n_rows):
         return [
-            f"Column {quote(feature.name)} looks like an identifier: it has {n_levels:,} levels in "
-            f"{n_rows:,} rows, such as {quote(feature.levels[0])}. Splits on it will not carry "
-            "over to new rows; drop it."
+            f"Column {name} looks like an identifier: it has {len(levels):,} levels in "
+            f"{n_rows:,} rows, such as {quote(levels[0])}. Splits on it will not carry over to "
+            "new rows; drop it."
         ]
     return []
 
 
-def _on_disguise(feature: Feature, codes: Floats) -> list[str]:
-    """Return a warning if nearly all the levels fit one of the `_DISGUISES`."""
-    levels = feature.levels
-    sample = levels[:: math.ceil(len(levels) / _SAMPLE_LEVELS)]
-    if not _NUMBER_SIGN.search(" ".join(map(str, sample))):
-        return []
-    texts = [_lowered(level) for level in sample]
-    disguise = max(_DISGUISES, key=lambda candidate: len(_fitting(candidate, texts)))
-    fitting = _fitting(disguise, texts)
-    n_odd = len(sample) - len(fitting)
-    has_few_exceptions = n_odd <= 2 and n_odd < len(fitting)
-    if len(fitting) < 0.9 * len(sample) and not has_few_exceptions:
-        return []
-    fitting_codes = _fitting(disguise, map(_lowered, levels))
-    odd_codes = sorted(set(range(len(levels))).difference(fitting_codes))
-    n_rows = int(np.count_nonzero(~np.isnan(codes) & ~np.isin(codes, odd_codes)))
-    exceptions = ""
-    if odd_codes:
-        exceptions = f", apart from {examples(levels[code] for code in odd_codes)}"
-    name = quote(feature.name)
-    return [
-        f"Column {name} is text, so it is used as categories, but {count(n_rows, 'row')} of it "
-        f"look like {disguise.meaning} (such as {quote(sample[fitting[0]])}){exceptions}. Convert "
-        f"it with {disguise.remedy.format(name)}, or name it in categorical_features."
-    ]
-
-
-def _fitting(disguise: _Disguise, texts: Iterable[str]) -> list[int]:
-    """Return the positions of the texts that fit a disguise."""
-    return [i for i, text in enumerate(texts) if disguise.pattern.fullmatch(text)]
-
-
-def _lowered(level: Any) -> str:
-    return " ".join(str(level).split()).casefold()
-
-
 def on_level_spellings(feature: Feature) -> list[str]:
-    """Return a warning if some of a column's levels are spellings of one value."""
+    """Return a warning if some levels are spellings of one value that `fit` does not merge."""
+    if feature.folding == BLANKS:  # identifiers differ in case on purpose
+        return []
     return on_spellings(feature.levels, f"X[{quote(feature.name)}]")
 
 
@@ -193,6 +121,6 @@ def _look_accidental(text: str, spellings: list[Any]) -> bool:
 
     Short codes, such as "a" and "A", often differ by case on purpose.
     """
-    if len(text) > 2 or text in _SHORT_WORDS:
+    if len(text) > 2 or text in SHORT_WORDS:
         return True
     return len(set(map(appearance, spellings))) < len(spellings)

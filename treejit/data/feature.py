@@ -2,22 +2,21 @@
 
 import re
 import zlib
-from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Hashable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from treejit._jit import Floats, Ints
+from treejit._jit import Floats
 from treejit.data import cells
 from treejit.data.messages import quote
 from treejit.data.readings import READINGS, Reading
+from treejit.data.spellings import NOTHING, LevelKeys
 
 MAX_LEVELS = 65_535
-_MANY_ROWS = 1_000_000  # in a longer column, the first rows are checked for too many levels
 
 
 @dataclass(frozen=True)
@@ -28,6 +27,21 @@ class Feature:
     kind: str  # the `kind` of a `Reading`
     levels: tuple[Any, ...] = ()  # for categories, what the codes 0, 1, 2, ... stand for
     dtype: str = ""  # as pandas held the column at fit, which decides how a query is written
+    main: "Feature | None" = None  # of a derived feature: the main feature of its column
+
+    # For numbers and times.
+    text_format: str = ""  # if the column was text at fit: its format, as in `parsing.py`
+    strays: tuple[str, ...] = ()  # some texts that the format could not read
+    zone: str = ""  # of times that had one: a `local_time.zone_name`. Formats 1 and 2 have none.
+
+    # For levels.
+    folding: str = NOTHING  # which differences between two spellings are ignored
+    variants: tuple[tuple[Any, int], ...] = ()  # the other spellings that were seen, with codes
+    #: The value of a level that `fit` did not see. In formats 1 and 2 such a level is missing.
+    unseen_value: float | None = None
+    is_judged: bool = False  # whether trees split on the levels' scores, and not on subsets
+    scores: tuple[float, ...] = ()  # of a scored feature, by level; see `level_scores.py`
+    response: int = 0  # the number of the response that the scores are of
 
     @property
     def reading(self) -> Reading:
@@ -39,10 +53,21 @@ class Feature:
         """The number of levels of which a split takes a subset; 0 if splits have thresholds."""
         return len(self.levels) if self.reading.splits_by_subset else 0
 
+    @property
+    def has_level_values(self) -> bool:
+        """Whether splits have thresholds on the `level_values`, and so part sets of levels."""
+        return bool(self.levels) and not self.reading.splits_by_subset
+
     @cached_property
-    def code_by_level(self) -> dict[Any, float]:
-        """Each level's position in `levels`."""
-        return {level: float(code) for code, level in enumerate(self.levels)}
+    def level_values(self) -> Floats:
+        """The value of each level: its score if it has one, or else its code."""
+        return np.array(self.scores or range(len(self.levels)), np.float64)
+
+    @cached_property
+    def level_keys(self) -> LevelKeys:
+        """What finds the level that a cell spells."""
+        usual = [(level, code) for code, level in enumerate(self.levels)]
+        return LevelKeys([*usual, *self.variants], self.folding)
 
     @cached_property
     def level_hashes(self) -> Floats:
@@ -79,10 +104,14 @@ class Feature:
         """Return whether two features turn the same column into the same values."""
         if cells.family_of(self.kind) != cells.family_of(other.kind):
             return False
-        return (self.name, self.levels) == (other.name, other.levels)
+        if self.main and other.main and self.main.zone != other.main.zone:
+            return False
+        if self.text_format and other.text_format and self.text_format != other.text_format:
+            return False
+        return (self.name, self.levels, self.scores) == (other.name, other.levels, other.scores)
 
     def read(self, column: pd.Series, warnings: list[str]) -> Floats:
-        """Return a column as this feature's values. Add any unseen levels to `warnings`."""
+        """Return a column as a main feature's values. Add anything doubtful to `warnings`."""
         return self.reading.read(self, cells.unwrapped(column), warnings)
 
 
@@ -93,87 +122,3 @@ def refuse_exposure(feature: Feature) -> None:
             f"Column {quote(feature.name)} is the exposure_column, and no feature. To use its "
             "values as a feature too, copy it under another name and refit."
         )
-
-
-def learn_feature(name: Hashable, column: pd.Series, is_category: bool) -> tuple[Feature, Floats]:
-    """Return a training column's main feature, and its values.
-
-    With `is_category`, any values are levels.
-    """
-    if len(column) <= _MANY_ROWS:
-        factorized = cells.factorize_text(column)
-        if factorized is not None:
-            return _learn_levels(name, "category", *factorized)
-    dtype = str(column.dtype)
-    column = cells.unwrapped(column)
-    kind = cells.kind_of(column, name)
-    if kind == "ordered":
-        return _learn_levels(name, kind, column.array.codes, column.array.categories.tolist())
-    if kind == "category" or is_category:
-        if len(column) > _MANY_ROWS:  # refuse identifiers before listing them all
-            _check_level_count(name, column.iloc[: 2 * MAX_LEVELS].nunique())
-        return _learn_levels(name, "category", *cells.factorize(column))
-    values = np.full(len(column), np.nan) if kind == "empty" else cells.as_floats(column, kind)
-    if np.isnan(values).all():
-        kind = "empty"
-    elif kind == "time" and not (values % cells.MICROSECONDS_PER_DAY > 0).any():
-        kind = "date"
-    return Feature(name, kind, dtype=dtype), values
-
-
-def _learn_levels(
-    name: Hashable, kind: str, indices: Ints, distinct: list[Any]
-) -> tuple[Feature, NDArray[Any]]:
-    """Return the feature and the codes of a column, given each row's index into `distinct`."""
-    _check_level_count(name, len(distinct))
-    order = list(range(len(distinct))) if kind == "ordered" else _sorted_order(distinct)
-    codes = np.full(len(distinct) + 1, np.nan, np.float32)  # a gap's index, -1, picks the last
-    codes[order] = np.arange(len(distinct), dtype=np.int64)
-    levels = tuple(distinct[i] for i in order)
-    return Feature(name, kind if levels else "empty", levels), codes.take(indices)
-
-
-def merge_features(parts: Iterable[Feature]) -> Feature:
-    """Return one description of a column, from the descriptions of its partitions."""
-    parts = list(parts)
-    parts = [part for part in parts if part.kind != "empty"] or parts
-    first = parts[0]
-    kinds = {part.kind for part in parts}
-    if len({cells.family_of(kind) for kind in kinds}) > 1:
-        raise ValueError(
-            f"Column {quote(first.name)} differs between partitions ({', '.join(sorted(kinds))}). "
-            "Give it one dtype."
-        )
-    if first.kind == "ordered" and any(part.levels != first.levels for part in parts):
-        raise ValueError(
-            f"Column {quote(first.name)} has other ordered categories in each partition. Give it "
-            "one CategoricalDtype."
-        )
-    if first.reading.splits_by_subset:
-        levels = list(dict.fromkeys(level for part in parts for level in part.levels))
-        _check_level_count(first.name, len(levels))
-        return replace(first, levels=tuple(levels[i] for i in _sorted_order(levels)))
-    return max(parts, key=_generality)
-
-
-def _generality(feature: Feature) -> int:
-    """Rank the kinds of one family: a number can hold an integer, and a time can hold a date."""
-    return {"number": 2, "time": 2, "integer": 1}.get(feature.kind, 0)
-
-
-def _check_level_count(name: Hashable, n_levels: int) -> None:
-    if n_levels > MAX_LEVELS:
-        raise ValueError(
-            f"Column {quote(name)} has at least {n_levels:,} levels, and the limit is "
-            f"{MAX_LEVELS:,}. Drop it if it is an identifier, convert it if it holds numbers or "
-            "dates, or merge its rare levels."
-        )
-
-
-def _sorted_order(levels: list[Any]) -> list[int]:
-    """Return an order that depends on the levels alone, so no dtype or row order changes a tree."""
-    positions = range(len(levels))
-    try:
-        return sorted(positions, key=levels.__getitem__)
-    except TypeError:
-        return sorted(positions, key=lambda i: (type(levels[i]).__name__, str(levels[i])))

@@ -67,7 +67,9 @@ def hash_rows(schema: Schema, matrix: Matrix, rows: Ints) -> Hashes:
     for start in range(0, len(multipliers), _COLUMNS_AT_A_TIME):
         columns = slice(start, start + _COLUMNS_AT_A_TIME)
         block = matrix.take(rows, columns)
-        for feature, values in zip(schema.features[columns], block, strict=True):
+        for feature, values in zip(
+            schema.features[: schema.n_columns][columns], block, strict=True
+        ):
             if feature.levels:
                 codes = np.fmin(values, len(feature.levels)).astype(np.intp)  # NaN comes last
                 values[:] = feature.level_hashes.take(codes)
@@ -111,6 +113,7 @@ class Fingerprint:
         cls, schema: Schema, matrix: Matrix, weights: Floats | None, use: str = TRAINING
     ) -> Self:
         """Return the fingerprint of the rows that have weight."""
+        matrix = schema.main_features_of(matrix)
         rows, n_rows = _sample(matrix, weights)
         hashes = hash_rows(schema, matrix, rows)
         distinct, counts = np.unique(hashes, return_counts=True)
@@ -131,6 +134,7 @@ class Fingerprint:
 
     def share_in(self, schema: Schema, matrix: Matrix, weights: Floats | None) -> float:
         """Estimate the share of a table's rows that were recorded; 0 if chance explains it."""
+        matrix = schema.main_features_of(matrix)
         sampled, n_rows = _sample(matrix, weights)
         rows = np.arange(n_rows, dtype=np.int64) if weights is None else np.flatnonzero(weights)
         checksum = _checksum(hash_rows(schema, matrix, sampled))

@@ -21,10 +21,12 @@ _MOST_CHANCE = 1e-6
 
 @dataclass(frozen=True)
 class Gaps:
-    """Each feature's share of missing values, in a sample of `n_rows` training rows."""
+    """Each column's share of missing values, in a sample of `n_rows` training rows."""
 
     n_rows: int
     shares: tuple[float, ...]
+    #: Whether one tree refuses a column that has gone blank. A model of format 2 only warns.
+    refuses_blank: bool = False
 
     @classmethod
     def of(cls, matrix: Matrix, without_gaps: Container[int]) -> Self:
@@ -32,14 +34,16 @@ class Gaps:
         shares = np.zeros(len(matrix.columns))
         others = [i for i in range(len(shares)) if i not in without_gaps]
         shares[others] = _missing_shares(matrix, others)
-        return cls(min(matrix.n_rows, _SAMPLE_ROWS), tuple(shares.tolist()))
+        return cls(min(matrix.n_rows, _SAMPLE_ROWS), tuple(shares.tolist()), refuses_blank=True)
 
-    @classmethod
-    def merged(cls, parts: Sequence[Any], sizes: Sequence[int]) -> Self:
-        """Return the gaps of a table, from the gaps and the sizes of its partitions."""
-        shares_by_part = [part.shares for part in parts]
-        shares = np.average(shares_by_part, axis=0, weights=sizes).clip(0.0, 1.0)
-        return cls(min(sum(sizes), _SAMPLE_ROWS), tuple(shares.tolist()))
+    def refuse_blank(self, column: int, name: Any, n_missing: int, n_rows: int) -> None:
+        """Raise ValueError if one of the `suspects` was complete at fit, and now has no value."""
+        if self.refuses_blank and n_missing == n_rows and not self.shares[column]:
+            raise ValueError(
+                f"Column {quote(name)} is blank in all {n_rows:,} rows. It had no gaps at fit, and "
+                "the tree splits on it, so the predictions would be guesses. Check how the column "
+                "was read or joined and fill it, or refit on rows that have such gaps."
+            )
 
     def suspects(self, matrix: Matrix, features: Sequence[int]) -> list[int]:
         """Return the features, among some, that are far emptier in a sample of these rows."""
@@ -47,7 +51,7 @@ class Gaps:
             return []
         shares = zip(features, _missing_shares(matrix, list(features)).tolist(), strict=True)
         n_rows = min(matrix.n_rows, _SAMPLE_ROWS)
-        return [i for i, share in shares if self._is_far_emptier(i, share, n_rows)]
+        return [i for i, share in shares if share == 1.0 or self._is_far_emptier(i, share, n_rows)]
 
     def on_column(self, feature: int, name: Any, n_missing: int, n_rows: int) -> list[str]:
         """Return a warning on one of the `suspects`, if a count of all rows bears it out."""

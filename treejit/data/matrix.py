@@ -1,6 +1,6 @@
 """The features as kernels read them: float columns, wherever in memory each one lies."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from typing import Any
@@ -43,12 +43,21 @@ class Matrix:
         if n_levels:
             self.columns["n_levels"][feature] = n_levels
 
-    def append_feature(self, values: NDArray[Any], n_levels: int = 0) -> None:
-        """Add one more feature after the others."""
-        columns = np.zeros(len(self.columns) + 1, COLUMN)
-        columns[:-1] = self.columns
-        self.columns = columns
-        self.put_feature(len(columns) - 1, values, n_levels)
+    def widened(self, n_features: int) -> "Matrix":
+        """Return a view with room for more features after these. The new ones are all missing."""
+        wide = Matrix(self.n_rows, n_features)
+        wide.put_gaps()
+        wide.columns[: len(self.columns)] = self.columns
+        wide._blocks = list(self._blocks)
+        return wide
+
+    def with_values(self, values: Mapping[int, NDArray[Any]]) -> "Matrix":
+        """Return a view in which the features at some positions have other numbers."""
+        view = self.widened(len(self.columns))
+        for feature, column in values.items():
+            view.put_feature(feature, column)
+            view.columns["n_levels"][feature] = 0
+        return view
 
     def put_gaps(self) -> None:
         """Make every value missing."""

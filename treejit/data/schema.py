@@ -1,28 +1,23 @@
 """The features that a model was fitted on, and reading any table as those features."""
 
-import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from treejit._jit import Floats
-from treejit.data import diagnostics
-from treejit.data.cells import KIND_BY_DTYPE, TIME_KINDS
+from treejit.data.cells import KIND_BY_DTYPE
 from treejit.data.exposure import read_exposure
-from treejit.data.feature import Feature, learn_feature
+from treejit.data.feature import Feature
 from treejit.data.gaps import Gaps
-from treejit.data.lookup import find_by_label, find_categorical, find_exposure
+from treejit.data.lookup import find_by_label
 from treejit.data.matrix import Matrix, SparseMatrix
 from treejit.data.messages import count, quote, suggestion, warn
-from treejit.data.readings import READINGS
 from treejit.data.table import Table
-
-#: A column whose squares add up to less holds no integer too large for floats to tell apart.
-_INEXACT_SUM_OF_SQUARES = 2.0**106
 
 
 @dataclass(frozen=True)
@@ -48,16 +43,43 @@ class Schema:
         return [feature.name for feature in self.features if not feature.reading.derives_from]
 
     @cached_property
+    def n_columns(self) -> int:
+        """The number of columns of the training table, and so of main features."""
+        return len(self.column_names)
+
+    @cached_property
     def column_of(self) -> list[int]:
         """For each feature, the position of its column in the training table."""
         n_columns = len(self.column_names)
         derived = [self.column_names.index(name) for name in self.names[n_columns:]]
         return [*range(n_columns), *derived]
 
+    @cached_property
+    def derived(self) -> dict[int, list[int]]:
+        """By the position of each column that has derived features: their positions."""
+        derived: dict[int, list[int]] = {}
+        for position in range(self.n_columns, len(self.features)):
+            derived.setdefault(self.column_of[position], []).append(position)
+        return derived
+
+    def features_of(self, column: int) -> list[int]:
+        """Return the positions of a column's features, the main one first."""
+        return [column, *self.derived.get(column, ())]
+
+    def columns_of(self, features: Iterable[int]) -> list[int]:
+        """Return the positions of the columns from which some features come, in order."""
+        return sorted({self.column_of[feature] for feature in features})
+
+    @cached_property
+    def scored(self) -> list[int]:
+        """The positions of the features that read a category as the scores of its levels."""
+        positions = range(self.n_columns, len(self.features))
+        return [position for position in positions if self.features[position].scores]
+
     @property
     def index(self) -> pd.Index:
-        """The `names`, as the index of a table with a line for each feature."""
-        return pd.Index(self.names, name="feature", tupleize_cols=False)
+        """The `column_names`, as the index of a table with a line for each column."""
+        return pd.Index(self.column_names, name="feature", tupleize_cols=False)
 
     @cached_property
     def is_numeric(self) -> bool:
@@ -80,6 +102,38 @@ class Schema:
     def excluded(self) -> frozenset[int]:
         """The positions of the columns that are no features."""
         return frozenset() if self.exposure is None else frozenset([self.exposure])
+
+    @cached_property
+    def unsearched(self) -> frozenset[int]:
+        """The positions of the features that the search for a split passes over."""
+        return self.excluded | {i for i, feature in enumerate(self.features) if feature.is_judged}
+
+    def main_features_of(self, matrix: Matrix) -> Matrix:
+        """Return a view of a matrix without its derived features."""
+        return matrix.select(slice(self.n_columns)) if self.derived else matrix
+
+    def derive(
+        self, column: int, values: Floats, wanted: Container[int] | None = None
+    ) -> dict[int, NDArray[Any]]:
+        """Return the values of a column's derived features, or of the `wanted` ones, by position.
+
+        `values` are those of the column's main feature.
+        """
+        positions = [i for i in self.derived.get(column, ()) if wanted is None or i in wanted]
+        if not positions:
+            return {}
+        main = self.features[column]
+        source = main.reading.source(main, values)
+        features = {position: self.features[position] for position in positions}
+        return {i: each.reading.derived_values(each, source) for i, each in features.items()}
+
+    def put_derived(self, matrix: Matrix, wanted: Container[int] | None = None) -> None:
+        """Fill a matrix's derived features, or the `wanted` ones, from its main features."""
+        for column, positions in self.derived.items():
+            if wanted is None or any(position in wanted for position in positions):
+                (main_values,) = matrix.take(None, [column])
+                for position, values in self.derive(column, main_values, wanted).items():
+                    matrix.put_feature(position, values, self.features[position].n_unordered_levels)
 
     def read_exposure(self, table: Table) -> Floats | None:
         """Return each row's exposure, if there is an `exposure_column`."""
@@ -147,56 +201,71 @@ class Schema:
         owner: str = "the model",
         used: Sequence[int] = (),
         reads_all: bool = True,
+        required: Callable[[int], bool] | None = None,
     ) -> Matrix:
         """Return a table as this schema's features, with one warning for all that is doubtful.
 
         The `used` features are expected to have about as many values as at fit. Without
         `reads_all`, the other features' columns must be present, but may be read as gaps.
+        `required` says, of a used column that is wholly blank, whether that is an error.
         """
         warnings: list[str] = []
-        positions = self.locate(table, owner, warnings)
+        positions = self._locate_columns(table, owner, warnings)
         if table.sparse is not None:
             warn(warnings)
-            return _read_sparse(table, self.is_numeric, self.exposure)
+            return read_sparse(table, self.is_numeric, self.exposure)
 
-        ready = []  # the features whose columns are NumPy numbers already
+        used_columns = self.columns_of(used) if self.derived else used
+        ready = []  # the columns that are NumPy numbers already
         to_convert = []
         is_plain_number = self._is_plain_number
-        for i in range(len(positions)) if reads_all else used:
-            if is_plain_number[i] and _is_plain(table.dtypes[positions[i]]):
+        for i in range(len(positions)) if reads_all else used_columns:
+            if is_plain_number[i] and is_plain(table.dtypes[positions[i]]):
                 ready.append(i)
             else:
                 to_convert.append(i)
-        matrix = Matrix(table.n_rows, len(positions))
+        matrix = Matrix(table.n_rows, len(self.features))
         if not reads_all:
             matrix.put_gaps()
             if table.is_one_array and self.is_numeric:  # a view of all is cheaper than a copy
-                ready = [i for i, is_plain in enumerate(is_plain_number) if is_plain]
+                ready = [i for i, is_number in enumerate(is_plain_number) if is_number]
 
         columns = table.columns([positions[i] for i in to_convert])
         for i, column in zip(to_convert, columns, strict=True):
-            feature = self.features[i]
-            matrix.put_feature(i, feature.read(column, warnings), feature.n_unordered_levels)
+            values = self.features[i].read(column, warnings)
+            n_levels = self.features[i].n_unordered_levels
+            if reads_all and n_levels and (values == n_levels).any():
+                n_levels += 1  # trees may grow on these rows, in which the unseen are a level too
+            matrix.put_feature(i, values, n_levels)
         for part, block in table.plain_numbers([positions[i] for i in ready]):
             matrix.put(ready[part], block)
-        warn(warnings + self._on_new_gaps(table, positions, matrix, used))
+        self.put_derived(matrix, None if reads_all else used)
+        warn(warnings + self._on_new_gaps(table, positions, matrix, used_columns, required))
         return matrix
 
     def _on_new_gaps(
-        self, table: Table, positions: list[int], matrix: Matrix, used: Sequence[int]
+        self,
+        table: Table,
+        positions: list[int],
+        matrix: Matrix,
+        used_columns: Sequence[int],
+        required: Callable[[int], bool] | None,
     ) -> list[str]:
         """Return a warning for each used column that is far emptier than it was at fit."""
         if self.gaps is None:
             return []
         warnings = []
-        for i in self.gaps.suspects(matrix, used):
+        for i in self.gaps.suspects(matrix, used_columns):
             if self.features[i].levels:
-                # Unseen levels are missing in the matrix too, but have a warning of their own.
+                # In format 2, unseen levels are missing too, but have a warning of their own.
                 is_missing = pd.isna(table.column(positions[i]))
             else:
                 is_missing = np.isnan(matrix.take(None, [i]))
-            warnings += self.gaps.on_column(i, self.names[i], int(is_missing.sum()), table.n_rows)
-        return list(dict.fromkeys(warnings))  # one column's features may all say the same
+            n_missing = int(is_missing.sum())
+            if required is not None and required(i):
+                self.gaps.refuse_blank(i, self.names[i], n_missing, table.n_rows)
+            warnings += self.gaps.on_column(i, self.names[i], n_missing, table.n_rows)
+        return warnings
 
 
 def find_columns(names: Sequence[Hashable], wanted: Any) -> list[int]:
@@ -216,121 +285,8 @@ def find_columns(names: Sequence[Hashable], wanted: Any) -> list[int]:
     return positions
 
 
-def learn_schema(
-    table: Table, categorical: Any, warnings: list[str], exposure_column: Any = None
-) -> tuple[Schema, Matrix]:
-    """Describe and read a training table. Add anything doubtful to `warnings`."""
-    if not table.n_columns or not table.n_rows:
-        raise ValueError(
-            f"X has 0 {'sample' if table.n_columns else 'feature'}(s) "
-            f"(shape=({table.n_rows}, {table.n_columns})) while a minimum of 1 is required."
-        )
-    table.refuse_duplicates()
-    names = table.names
-    warnings += diagnostics.on_header(names)
-    declared = find_categorical(categorical, table)
-    exposure = find_exposure(names, exposure_column)
-    if exposure is not None and table.n_columns == 1:
-        raise ValueError("X holds only the exposure_column. At least one feature is required.")
-    if table.sparse is not None:
-        return _sparse_schema(names, exposure), _read_sparse(table, not declared, exposure)
-
-    learner = _SchemaLearner(table, names, warnings)
-    ready = []  # the columns that are NumPy numbers already
-    to_convert = []
-    for i, dtype in enumerate(table.dtypes):
-        if i == exposure:
-            learner.add_exposure(i)
-        elif _is_plain(dtype) and i not in declared:
-            ready.append(i)
-        else:
-            to_convert.append(i)
-    for part, block in table.plain_numbers(ready):
-        learner.add_plain_numbers(ready[part], block)
-    for i, column in zip(to_convert, table.columns(to_convert), strict=True):
-        learner.add_column(i, column, i in declared)
-    learner.add_derived_features()
-
-    features = tuple(learner.features[i] for i in range(len(learner.features)))
-    without_gaps = {i for i in ready if table.dtypes[i].kind != "f"}
-    gaps = Gaps.of(learner.matrix, without_gaps)
-    return Schema(features, table.labels is not None, gaps), learner.matrix
-
-
-class _SchemaLearner:
-    """The features and the matrix of a dense training table, as its columns are read."""
-
-    def __init__(self, table: Table, names: list[Hashable], warnings: list[str]) -> None:
-        self._table = table
-        self._names = names
-        self._warnings = warnings
-        self.features: dict[int, Feature] = {}  # by position
-        self.matrix = Matrix(table.n_rows, table.n_columns)
-
-    def add_exposure(self, position: int) -> None:
-        """Add the `exposure_column`, as a feature that is always missing."""
-        self.features[position] = Feature(self._names[position], "exposure", dtype="float64")
-        self.matrix.put_feature(position, np.full(self._table.n_rows, np.nan))
-
-    def add_plain_numbers(self, positions: list[int], block: np.ndarray) -> None:
-        """Add columns of NumPy numbers, given as floats shaped (rows, columns)."""
-        dtypes = self._table.dtypes
-        self.matrix.put(positions, block)
-        first_row = block[0].tolist()
-        sums_of_squares = [0.0] * len(positions)
-        if any(dtypes[position].kind != "f" for position in positions):
-            sums_of_squares = np.einsum("ij,ij->j", block, block).tolist()
-        for place, position in enumerate(positions):
-            dtype = dtypes[position]
-            kind = KIND_BY_DTYPE[dtype.kind]
-            if math.isnan(first_row[place]) and np.isnan(block[:, place]).all():
-                kind = "empty"
-            feature = Feature(self._names[position], kind, (), _dtype_name(dtype))
-            self.features[position] = feature
-            if kind == "integer" and sums_of_squares[place] >= _INEXACT_SUM_OF_SQUARES:
-                column = self._table.column(position)
-                self._warnings += diagnostics.on_merging(feature, column, block[:, place])
-
-    def add_column(self, position: int, column: pd.Series, is_declared: bool) -> None:
-        """Add a column of any type. A declared column is one of the `categorical_features`."""
-        feature, values = learn_feature(self._names[position], column, is_declared)
-        self.features[position] = feature
-        self.matrix.put_feature(position, values, feature.n_unordered_levels)
-        if feature.kind in ("integer", *TIME_KINDS):
-            self._warnings += diagnostics.on_merging(feature, column, values)
-        on_levels = []
-        if feature.kind == "category" and not is_declared:
-            is_text = not isinstance(self._table.dtypes[position], pd.CategoricalDtype)
-            on_levels = diagnostics.on_levels(feature, values, is_text)
-        self._warnings += on_levels or diagnostics.on_level_spellings(feature)
-
-    def add_derived_features(self) -> None:
-        """Add what each derived reading makes of the columns, once all are added."""
-        for reading in READINGS.values():
-            if not reading.derives_from:
-                continue
-            for position in range(self._table.n_columns):
-                main = self.features[position]
-                if main.kind not in reading.derives_from:
-                    continue
-                column = self._table.column(position)
-                feature = reading.derive(main, column)
-                if feature is not None:
-                    self.features[len(self.features)] = feature
-                    values = feature.read(column, self._warnings)
-                    self.matrix.append_feature(values, feature.n_unordered_levels)
-
-
-def _sparse_schema(names: list[Hashable], exposure: int | None) -> Schema:
-    features = []
-    for position, name in enumerate(names):
-        kind = "exposure" if position == exposure else "number"
-        features.append(Feature(name, kind, dtype="float64"))
-    return Schema(tuple(features), has_labels=False)
-
-
-def _read_sparse(table: Table, is_numeric: bool, exposure: int | None) -> Matrix:
-    if not is_numeric or not _is_plain(table.sparse.dtype):
+def read_sparse(table: Table, is_numeric: bool, exposure: int | None) -> Matrix:
+    if not is_numeric or not is_plain(table.sparse.dtype):
         raise ValueError("A sparse X can hold only real numbers, not categories or times.")
     sparse = table.sparse
     if exposure is not None:  # a column of zeros cannot be split on
@@ -345,9 +301,6 @@ def _read_sparse(table: Table, is_numeric: bool, exposure: int | None) -> Matrix
     return matrix
 
 
-_dtype_name = cache(str)  # NumPy takes microseconds to name a dtype
-
-
-def _is_plain(dtype: Any) -> bool:
+def is_plain(dtype: Any) -> bool:
     """Return whether a dtype is one of NumPy's real numbers, in this machine's byte order."""
     return isinstance(dtype, np.dtype) and dtype.kind in KIND_BY_DTYPE and dtype.isnative

@@ -10,7 +10,8 @@ import pandas as pd
 from treejit._jit import Floats
 from treejit.data import Table, relative
 from treejit.data.cells import LEVEL_KINDS, NUMBER_KINDS, time_of_day
-from treejit.data.feature import learn_feature, refuse_exposure
+from treejit.data.feature import refuse_exposure
+from treejit.data.learning import learn_feature
 from treejit.data.messages import quote
 from treejit.data.schema import find_columns
 from treejit.data.thresholds import levels_of

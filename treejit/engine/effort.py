@@ -38,7 +38,7 @@ def _subset_steps(data: Dataset, settings: Settings, depth: float) -> float:
     if has_one_mean and not moves_rows and not has_leaf_limit:
         return 0.0
 
-    share_drawn = settings.n_drawn(len(n_levels)) / len(n_levels)
+    share_drawn = 1.0 / settings.columns_per_draw(len(n_levels))
     n_enumerated = np.minimum(n_levels[n_levels > 0], MAX_ENUMERATED_LEVELS)
     n_subsets = 2.0 ** (n_enumerated - 1)
     rows_per_level = data.matrix.n_rows / n_enumerated

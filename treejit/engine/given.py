@@ -108,7 +108,7 @@ class GivenSplits:
         grown_ids = np.flatnonzero(np.isin(sources, given.split_nodes))
         given_ids = sources[grown_ids]
         arrays = {}
-        for name in "feature", "threshold", "missing_left":
+        for name in "feature", "threshold", "missing_left", "unlisted_left":
             arrays[name] = getattr(grown, name).copy()
             arrays[name][grown_ids] = getattr(given, name)[given_ids]
         for name in "saw_missing", "decimals":  # new rows may have gaps, or be nearer a threshold

@@ -121,6 +121,7 @@ def _search(
         # Copy the winning subset of levels out of the scratch space. Its length comes first.
         subset = space.levels.subsets[columns[node["feature"]]["place"] :]
         n_levels = subset[0]
+        node["unlisted_left"] = subset[1 + n_levels] != 0
         node["level_start"] = progress["n_levels"]
         node["n_levels"] = n_levels
         for k in range(n_levels):

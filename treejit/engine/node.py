@@ -13,6 +13,7 @@ NODE = record(
     n_levels="i4",  # and how many they are
     missing_left="?",  # missing values go left
     saw_missing="?",  # some of the node's rows lack the feature
+    unlisted_left="?",  # for a split of a category: the levels that the node lacks go left
     is_sorted="?",  # the node's rows are in the sorted lists (see `splitters/presorted.py`)
     list_origin="i4",  # if so, the sample position at which those lists begin
     is_open="?",  # the node is impure, and the limits let it be split

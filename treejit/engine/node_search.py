@@ -1,8 +1,10 @@
 """The search for one node's split, over all its features.
 
 `start_search` sets up the `Search`, and `find_split` gives each feature to a splitter. With
-`max_features` the features are drawn by shuffling the front of `space.features`. A feature's place
-in that array is its *draw index*, and a lower draw index wins ties (see `ties.py`).
+`max_features`, columns are drawn by shuffling the front of `space.drawn_columns`, and each drawn
+column's features are listed in `space.features`. So a date with all its parts is drawn as often as
+any other column. A feature's place in that list is its *draw index*, and a lower draw index wins
+ties (see `ties.py`).
 """
 
 import numpy as np
@@ -81,13 +83,23 @@ def start_tie_break(search: Search) -> None:
 
 
 @inlined
-def _swap_drawn(features: Ints, draw_index: int, seed: int) -> None:
+def _swap_drawn(columns: Ints, place: int, seed: int) -> None:
     """Take one step of a Fisher-Yates shuffle. Repeating the steps backwards undoes the shuffle."""
-    draw_seed = derive_seed(seed, 2 + draw_index)  # numbers 0 and 1 seed the children
+    draw_seed = derive_seed(seed, 2 + place)  # numbers 0 and 1 seed the children
     random_bits = np.int64(draw_seed >> np.uint64(33))
-    n_undrawn = len(features) - draw_index
-    other = draw_index + ((random_bits * n_undrawn) >> 31)  # a remainder needs a slow division
-    features[draw_index], features[other] = features[other], features[draw_index]
+    n_undrawn = len(columns) - place
+    other = place + ((random_bits * n_undrawn) >> 31)  # a remainder needs a slow division
+    columns[place], columns[other] = columns[other], columns[place]
+
+
+@inlined
+def _list_features(space: Workspace, column: int, n_listed: int) -> int:
+    """Add a drawn column's features to the first `n_listed`, and return how many there are now."""
+    start = space.column_starts[column]
+    n_features = space.column_starts[column + 1] - start
+    for k in range(n_features):
+        space.features[n_listed + k] = space.by_column[start + k]
+    return n_listed + n_features
 
 
 @inlined
@@ -121,23 +133,26 @@ def find_split(space: Workspace, sample: Sample, params: GrowthParams, node: Rec
     """
     best = space.search.best
     features = space.features
-    draws_features = params.max_features < len(features)
+    drawn_columns = space.drawn_columns
+    draws_columns = params.max_features < len(drawn_columns)
     start = 0
-    stop = params.max_features
+    stop = 0 if draws_columns else len(features)
+    n_wanted = params.max_features
     n_drawn = 0
     priority = 0.0
     while True:
-        while draws_features and n_drawn < stop:
-            _swap_drawn(features, n_drawn, node["seed"])
+        while draws_columns and n_drawn < n_wanted:
+            _swap_drawn(drawn_columns, n_drawn, node["seed"])
+            stop = _list_features(space, drawn_columns[n_drawn], stop)
             n_drawn += 1
         _search_features(space, sample, node, start, stop)
         chosen = winner(best)
         if chosen == NONE:
             if stop == len(features) or node["feature"] != NONE:
                 break
-            # As in scikit-learn, draw more features until one can split.
+            # As in scikit-learn, draw more columns until one can split.
             start = stop
-            stop += 1
+            n_wanted += 1
             continue
 
         if node["feature"] == NONE:  # a tie-break does not change the priority
@@ -156,5 +171,5 @@ def find_split(space: Workspace, sample: Sample, params: GrowthParams, node: Rec
     # Undo the shuffle, so that no node's draw depends on which nodes were searched before it.
     while n_drawn:
         n_drawn -= 1
-        _swap_drawn(features, n_drawn, node["seed"])
+        _swap_drawn(drawn_columns, n_drawn, node["seed"])
     return priority

@@ -245,6 +245,7 @@ def start_node(
     node["above"] = np.nan
     node["missing_left"] = False
     node["saw_missing"] = False
+    node["unlisted_left"] = False
     node["is_open"] = (
         node["squared_range"] > 0.0  # the node is not pure
         and node["depth"] < params.max_depth

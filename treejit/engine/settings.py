@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from treejit._jit import NONE
-from treejit.data import Dataset
+from treejit._jit import NONE, Ints
+from treejit.data import Dataset, Schema
 from treejit.engine.criteria import criterion_class
 from treejit.engine.criteria.criterion import Criterion
 from treejit.engine.criteria.multi_output import MultiOutput
@@ -16,6 +16,7 @@ from treejit.engine.sample import ScaledSample
 from treejit.model.custom_criterion import WITHOUT_FUNCTIONS, CustomCriterion
 from treejit.model.records import CUSTOM
 
+_USUAL_PENALTY = 2.0  # of the categories that "auto" leaves to the search among subsets
 _SIZE_LIMITS = (
     "max_depth",
     "max_leaf_nodes",
@@ -36,7 +37,7 @@ class GrowthParams(NamedTuple):
     min_leaf_rows: int
     min_leaf_weight: float
     min_gain: float
-    max_features: int
+    max_features: int  # the number of columns that a node draws
     is_random: bool  # each feature has one split, drawn at random
     category_penalty: float
     small_rows: int = 0  # nodes up to this size skip histograms
@@ -60,18 +61,23 @@ class Settings:
     min_weight_fraction_leaf: float = 0.0
     min_impurity_decrease: float = 0.0
     max_features: float | str | None = None
-    category_penalty: float = 2.0
+    category_penalty: float = _USUAL_PENALTY
     max_bins: int = 256
     monotonic: tuple[int, ...] = ()  # `monotonic_cst` by position, unless it is all 0
     excluded: frozenset[int] = frozenset()  # the positions of features that no split may use
+    column_of: tuple[int, ...] = ()  # by feature, if some column has several
     #: For a part of a larger tree: the least weight of a leaf and the least gain of a split.
     part_limits: tuple[float, float] | None = None
 
     @classmethod
-    def of(cls, parameters: Mapping[str, Any]) -> Self:
-        """Return the settings that are among an estimator's parameters."""
+    def of(cls, parameters: Mapping[str, Any], schema: Schema) -> Self:
+        """Return the settings that are among an estimator's parameters, for some features."""
         names = [field.name for field in fields(cls) if field.name in parameters]
-        return cls(**{name: parameters[name] for name in names})
+        given = {name: parameters[name] for name in names}
+        if given.get("category_penalty") == "auto":
+            del given["category_penalty"]
+        column_of = tuple(schema.column_of) if schema.derived else ()
+        return cls(**given, excluded=schema.unsearched, column_of=column_of)
 
     @property
     def is_random(self) -> bool:
@@ -177,11 +183,31 @@ class Settings:
             subtracts_histograms=criterion.adds_histograms(),
         )
 
+    def searched_features(self, n_features: int) -> tuple[Ints, Ints, Ints]:
+        """Return the usable features, the same by column, and where each column starts."""
+        features = np.delete(np.arange(n_features, dtype=np.int64), list(self.excluded))
+        if not self.column_of:
+            return features, features.copy(), np.arange(len(features) + 1, dtype=np.int64)
+        columns = np.array(self.column_of)[features]
+        _, sizes = np.unique(columns, return_counts=True)
+        by_column = features[np.argsort(columns, kind="stable")]
+        return features, by_column, np.append(0, sizes.cumsum(dtype=np.int64))
+
+    def _n_usable(self, n_features: int) -> int:
+        """Return how many columns have a feature that a split may use."""
+        if not self.column_of:
+            return n_features - len(self.excluded)
+        return len({self.column_of[i] for i in range(n_features) if i not in self.excluded})
+
+    def columns_per_draw(self, n_features: int) -> float:
+        """Return the number of usable columns for each one that a node tries."""
+        return max(self._n_usable(n_features), 1) / max(self.n_drawn(n_features), 1)
+
     def n_drawn(self, n_features: int) -> int:
-        """Return how many features each node tries, in a table that has `n_features`."""
-        n_usable = n_features - len(self.excluded)
+        """Return how many columns each node tries, in a table that has `n_features`."""
+        n_usable = self._n_usable(n_features)
         wanted = self.max_features
-        if wanted is None:
+        if wanted is None or not n_usable:
             return n_usable
         if isinstance(wanted, str):
             wanted = int(math.sqrt(n_usable) if wanted == "sqrt" else math.log2(n_usable))

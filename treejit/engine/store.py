@@ -53,7 +53,7 @@ def place_columns(columns: Records) -> Records:
     placed = columns.view(np.uint8).copy().view(columns.dtype)  # records copy slowly, by field
     n_levels = columns["n_levels"]
     is_category = n_levels > 0
-    subset_sizes = np.where(is_category, n_levels + 2, 0)
+    subset_sizes = np.where(is_category, n_levels + 3, 0)
     subset_starts = subset_sizes.cumsum() - subset_sizes
     numeric_indices = (~is_category).cumsum(dtype=np.int64) - 1
     placed["place"] = np.where(is_category, subset_starts, numeric_indices)

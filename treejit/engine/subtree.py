@@ -136,6 +136,7 @@ def _write_nodes(search: Search, subtree: Subtree, arrays: NodeArrays, ids: Ints
         arrays.threshold[i] = node["threshold"]
         arrays.missing_left[i] = node["missing_left"]
         arrays.saw_missing[i] = node["saw_missing"]
+        arrays.unlisted_left[i] = node["unlisted_left"]
         arrays.level_start[i] = node["level_start"]
         arrays.n_levels[i] = node["n_levels"]
         arrays.n_rows[i] = node["stop"] - node["start"]

@@ -35,7 +35,7 @@ class Levels(Bundle):
     statistics: Floats  # by code, with the missing level last; all zero between searches
     codes: Ints  # the levels that are present in the node
     sides: Flags  # by index into `codes`: whether the level is on the left
-    #: From each category's `place` on: a count, then its best subset as in `Subtree.levels`.
+    #: From each category's `place` on: its best subset, as `splitters/subset.py` writes it.
     subsets: NDArray[np.int32]
 
     @classmethod
@@ -46,7 +46,7 @@ class Levels(Bundle):
             statistics=np.zeros((size, width)),
             codes=np.empty(size, np.int64),
             sides=np.empty(size, bool),
-            subsets=np.empty((n_levels + 2).sum(), np.int32),
+            subsets=np.empty((n_levels + 3).sum(), np.int32),
         )
 
 
@@ -58,7 +58,11 @@ class Workspace(Bundle):
     search: Search
     sorter: Sorter
     levels: Levels
-    features: Ints  # in the order of the node's draw
+    features: Ints  # those that a split may use, in the order of the node's draw
+    #: The same features, column by column. A node draws columns, and tries all their features.
+    by_column: Ints
+    column_starts: Ints  # where each column's features begin in `by_column`, and last the end
+    drawn_columns: Ints  # indices into `column_starts`, in the order of the node's draw
     draws: Floats  # by feature: its random threshold
     slots: Records  # by histogram; see `slots.py`
     histograms: Floats  # (slots, bins, statistics)
@@ -116,12 +120,16 @@ def new_workspace(
     n_sorted = n_rows
     if isinstance(store, SparseStore):
         n_sorted = max(n_rows, len(store.values) // COST_BY_ROW) + 1
+    features, by_column, column_starts = settings.searched_features(n_features)
     space = Workspace(
         store=store,
         search=search,
         sorter=new_sorter(max(n_sorted, int(n_levels.max()) + 1)),
         levels=Levels.empty(n_levels, width),
-        features=np.delete(np.arange(n_features, dtype=np.int64), list(settings.excluded)),
+        features=features,
+        by_column=by_column,
+        column_starts=column_starts,
+        drawn_columns=np.arange(len(column_starts) - 1, dtype=np.int64),
         draws=np.empty(n_features),
         slots=np.zeros(n_slots, SLOT),
         histograms=aligned(math.prod(histogram_shape)).reshape(histogram_shape),

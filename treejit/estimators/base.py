@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from treejit._docstrings import HELD_OUT_ROWS, NEW_ROWS, documented
-from treejit._jit import Threads
+from treejit._jit import Ints, Threads
 from treejit.data import Dataset, Matrix, as_table
 from treejit.display.tables import WholeFrame
 from treejit.estimators import saving
@@ -21,6 +21,7 @@ from treejit.estimators.parameters import (
     ALLOWED,
     FLAG,
     Allowed,
+    calendar_parts,
     checked,
     checked_all,
     draw_seed,
@@ -49,6 +50,9 @@ class Estimator(BaseEstimator):
     ----------
     categorical_features : "from_dtype", or list of names, positions or bools
         Columns to treat as categories, as well as those that hold text or a category dtype.
+    calendar : bool, or list of "weekday", "month", "day" and "time"
+        The parts of a date or a time that splits may use, beside the time itself. A part is used
+        only if the training rows span two of its cycles: two weeks, years, months or days.
     n_jobs : int or None
         Threads, which never change the model. None is Numba's thread count, and -1 all cores.
     verbose : int or None
@@ -60,12 +64,14 @@ class Estimator(BaseEstimator):
     #: Whether the family takes a sparse X, and a y of several outputs.
     _takes_sparse_and_outputs: ClassVar[bool] = False
     _has_out_of_bag_rows: ClassVar[bool] = False
+    _is_one_tree: ClassVar[bool] = True
     _is_classifier: ClassVar[bool]
 
     _fitted: Model
 
     # Parameters. Those that a task lacks are None.
     categorical_features: Any
+    calendar: Any
     class_weight: Any
     pos_label: Any
     costs: Any
@@ -106,7 +112,8 @@ class Estimator(BaseEstimator):
     @property
     def is_categorical_(self) -> NDArray[np.bool_] | None:
         """ndarray or None: Which columns are categories; None if none is."""
-        mask = np.array([bool(feature.levels) for feature in self._model.schema.features])
+        schema = self._model.schema
+        mask = np.array([bool(feature.levels) for feature in schema.features[: schema.n_columns]])
         return mask if mask.any() else None
 
     @lazy_on_dask
@@ -129,7 +136,7 @@ class Estimator(BaseEstimator):
         ['Adelie', 'Gentoo']
         """
         table = as_table(X)
-        matrix = self._read_used(table)
+        matrix = self._read_to_predict(table)
         exposure = self._model.schema.read_exposure(table)
         return predictions(self._model, matrix, exposure, self._threads)
 
@@ -153,8 +160,9 @@ class Estimator(BaseEstimator):
         >>> round(tree.score(X[1::2], y[1::2]), 2)
         0.87
         """
-        data = self._read_held_out(X, y, sample_weight)
-        codes = predicted_codes(self._model, data.matrix, self._threads)
+        table = as_table(X)
+        data = read_outcomes(self._judged_model, table, y, sample_weight)
+        codes = predicted_codes(self._model, self._read_to_predict(table), self._threads)
         return self._judged_model.leaves.score_rows(codes, data)
 
     @documented(HELD_OUT_ROWS)
@@ -299,6 +307,7 @@ class Estimator(BaseEstimator):
             class_weight=self.class_weight,
             pos_label=self.pos_label,
             costs=self.costs,
+            calendar=calendar_parts(self.calendar),
         )
 
     @property
@@ -323,15 +332,21 @@ class Estimator(BaseEstimator):
         """The features that a prediction needs."""
         return read_used_features(self._model, X, type(self).__name__)
 
+    def _read_to_predict(self, X: Any) -> Matrix:
+        """The features that a prediction needs. One tree refuses a column that has gone blank."""
+        return read_used_features(self._model, X, type(self).__name__, self._is_one_tree)
+
     def _read_held_out(self, X: Any, y: Any, sample_weight: Any) -> Dataset:
         """Rows on which to judge the model: the features in use, and no `class_weight`."""
         table = as_table(X)
         outcomes = read_outcomes(self._judged_model, table, y, sample_weight)
         return replace(outcomes, matrix=self._read_used(table))
 
-    def _read_like_training(self, X: Any, y: Any, sample_weight: Any) -> Dataset:
+    def _read_like_training(
+        self, X: Any, y: Any, sample_weight: Any, groups: Ints | None = None
+    ) -> Dataset:
         """Rows as `fit` would have them: all the features, and any `class_weight`."""
-        return self._row_reader.read_more_rows(self._model, as_table(X), y, sample_weight)
+        return self._row_reader.read_more_rows(self._model, as_table(X), y, sample_weight, groups)
 
     # Holding the fitted model
 

@@ -3,7 +3,7 @@
 import inspect
 import weakref
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -82,6 +82,7 @@ class BaseForest(GreedyEstimator):
 
     _splitter: ClassVar = "best"
     _has_out_of_bag_rows: ClassVar = True
+    _is_one_tree: ClassVar = False
     _allowed: ClassVar = {
         "ccp_alpha": [real()],
         "class_weight": [one_of("balanced_subsample"), *ALLOWED["class_weight"]],
@@ -130,20 +131,20 @@ class BaseForest(GreedyEstimator):
     def _fit_in_memory(
         self, table: Table, y: Any, sample_weight: Any, groups: Any, parameters: dict[str, Any]
     ) -> Model:
-        rows = self._row_reader.read_training_rows(table, y, sample_weight)
-        rows = replace(rows, groups=read_groups(groups, table))
+        rows = self._row_reader.read_training_rows(table, y, sample_weight, groups)
         settings = self._settings(parameters, rows.schema, rows.targets[0], rows.data)
         return fit_forest(rows, self._forest_plan(parameters, settings))
 
     def _fit_more_trees(
         self, table: Table, y: Any, sample_weight: Any, groups: Any, parameters: dict[str, Any]
     ) -> Model:
-        data = self._read_like_training(table, y, sample_weight)
+        group_codes = read_groups(groups, table)
+        data = self._read_like_training(table, y, sample_weight, group_codes)
         check_warm_start(self._model, table, data, parameters["n_estimators"], groups)
         model = self._row_reader.applied_to(self._judged_model, are_uneven(data.sample_weights))
         settings = self._settings(parameters, model.schema, model.targets[0], data)
         plan = self._forest_plan(parameters, settings)
-        return add_trees(model, data, read_groups(groups, table), plan)
+        return add_trees(model, data, group_codes, plan)
 
     def _unsupported_on_dask(self, parameters: dict[str, Any]) -> dict[str, bool]:
         names = "oob_score", "warm_start", "keep_targets"

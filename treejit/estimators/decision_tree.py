@@ -1,6 +1,6 @@
 """Greedy (CART) trees."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import pandas as pd
@@ -8,7 +8,6 @@ import pandas as pd
 from treejit._docstrings import TRAINING_ROWS, documented
 from treejit.data import as_table, is_dask
 from treejit.data.messages import CollectWarnings
-from treejit.data.row_values import read_groups
 from treejit.engine import CRITERIA, Settings
 from treejit.estimators import tasks
 from treejit.estimators.editable_tree import EditableTree
@@ -85,10 +84,7 @@ class BaseDecisionTree(GreedyEstimator, EditableTree):
         `_tree_plan` is in `editable_tree.py`, since edits grow trees too.
         """
         parameters = self._parameters()
-        table = as_table(X)
-        rows = self._row_reader.read_training_rows(table, y, sample_weight)
-        if isinstance(parameters["ccp_alpha"], str):  # only the folds need the groups
-            rows = replace(rows, groups=read_groups(groups, table))
+        rows = self._row_reader.read_training_rows(as_table(X), y, sample_weight, groups)
         settings = self._settings(parameters, rows.schema, rows.targets[0], rows.data)
         return fit_tree(rows, self._tree_plan(parameters, settings))
 

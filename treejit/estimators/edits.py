@@ -55,13 +55,14 @@ class Edits:
         table = as_table(X)
         if not estimator.__sklearn_is_fitted__():
             with CollectWarnings() as warnings:
-                rows = row_reader.read_training_rows(table, y, sample_weight)
+                rows = row_reader.read_training_rows(table, y, sample_weight, groups)
             settings = estimator._settings(parameters, rows.schema, rows.targets[0], rows.data)
             origin = replace(origin_of(settings, rows.targets[0]), size_steps=())
             model = rows.empty_model(origin).with_tree(one_leaf()).with_warnings(warnings)
-            return cls(estimator, model, replace(rows, groups=read_groups(groups, table)))
+            return cls(estimator, model, rows)
 
-        data = estimator._read_like_training(table, y, sample_weight)
+        groups = read_groups(groups, table)
+        data = estimator._read_like_training(table, y, sample_weight, groups)
         refuse_new_classes(data)
         model = estimator._judged_model
         has_same_size = model.tree.n_rows[0] == table.n_rows
@@ -71,7 +72,6 @@ class Edits:
                 "the rows again. Pass the same sample_weight, or sample_weight=1 for none."
             )
         model = row_reader.applied_to(model, are_uneven(data.sample_weights))
-        groups = read_groups(groups, table)
         rows = TrainingRows(model.schema, model.targets, data, row_reader.custom_criterion, groups)
         return cls(estimator, model, rows)
 

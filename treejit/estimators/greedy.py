@@ -1,14 +1,11 @@
 """What greedy trees and their forests share: the parameters of growth."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
-import pandas as pd
-
 from treejit.data import Dataset, Schema, Target
-from treejit.data.feature import refuse_exposure
-from treejit.data.messages import count, plain, quote, suggestion
+from treejit.data.messages import quote
+from treejit.data.monotonic import read_monotonic
 from treejit.engine import Settings
 from treejit.estimators.axis_aligned import AxisAlignedEstimator
 from treejit.methods.dask.partitions import Partitions
@@ -16,6 +13,7 @@ from treejit.methods.dask.summary import TableSummary, summarise
 from treejit.model import Model
 from treejit.model.custom_criterion import CustomCriterion
 from treejit.model.records import CUSTOM
+from treejit.model.row_reader import RowReader
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -37,9 +35,10 @@ class GreedyEstimator(AxisAlignedEstimator):
     monotonic_cst : list, or dict by column, of 1, 0 and -1
         Monotonic constraints: the prediction may only rise, or only fall, with a column. Of two
         classes, that is the probability of `pos_label` if it is given, and else of the second.
-    category_penalty : float
-        How much to discount splits on columns of many levels, which gain by chance. 0 is the
-        textbook rule.
+    category_penalty : "auto" or float
+        How to treat categories, which gain by chance if they have many levels. "auto" judges a
+        column of many levels out of sample, so that a useful id is used and a useless one is not.
+        A number discounts the gain of each level of every category instead. 0 is CART's rule.
     max_bins : int from 2 to 256
         The size of the histograms. It affects the speed, never the splits.
     """
@@ -54,19 +53,28 @@ class GreedyEstimator(AxisAlignedEstimator):
     max_features: float | str | None = None
     monotonic_cst: Any = None
     categorical_features: Any = "from_dtype"
-    category_penalty: float = 2.0
+    category_penalty: float | str = "auto"
     max_bins: int = 256
     n_jobs: int | None = None
     verbose: int | None = None
     random_state: Any = None
+    calendar: Any = True
 
     _takes_sparse_and_outputs: ClassVar = True
 
     @property
     def max_features_(self) -> int:
         """int: How many columns each node tries."""
-        settings = Settings.of(self._parameters() | {"excluded": self._model.schema.excluded})
+        settings = Settings.of(self._parameters(), self._model.schema)
         return settings.n_drawn(len(self._model.schema.features))
+
+    @property
+    def _row_reader(self) -> RowReader:
+        return super()._row_reader._replace(
+            criterion_name=self.criterion if isinstance(self.criterion, str) else "",
+            judges_levels=isinstance(self.category_penalty, str),
+            monotonic_cst=self.monotonic_cst,
+        )
 
     @property
     def _custom_criterion(self) -> CustomCriterion | None:
@@ -80,10 +88,10 @@ class GreedyEstimator(AxisAlignedEstimator):
     def _settings(
         self, parameters: dict[str, Any], schema: Schema, target: Target, data: Dataset
     ) -> Settings:
-        signs = _monotonic_signs(parameters["monotonic_cst"], schema)
+        signs = read_monotonic(parameters["monotonic_cst"], schema)
         if target.positive == 0:  # the engine constrains the second class
             signs = tuple(-sign for sign in signs)
-        settings = Settings.of(parameters | {"monotonic": signs, "excluded": schema.excluded})
+        settings = Settings.of(parameters | {"monotonic": signs}, schema)
         has_several_outputs = data.targets.ndim > 1 and not self._has_custom_criterion
         if signs and (data.n_classes > 2 or has_several_outputs):
             raise ValueError("monotonic_cst needs one output, of numbers or of two classes.")
@@ -127,30 +135,3 @@ class GreedyEstimator(AxisAlignedEstimator):
     ) -> Model:
         """Grow the tree or the forest from a Dask frame's partitions."""
         raise NotImplementedError
-
-
-def _monotonic_signs(given: Any, schema: Schema) -> tuple[int, ...]:
-    """`monotonic_cst` as a sign for each column; empty if no column is constrained."""
-    if given is None:
-        return ()
-    if isinstance(given, pd.Series) and not isinstance(given.index, pd.RangeIndex):
-        given = given.to_dict()
-    if isinstance(given, Mapping):
-        for name in given:
-            if name not in schema.names:
-                hint = suggestion(name, schema.names)
-                raise ValueError(f"monotonic_cst names {quote(name)}{hint}, which X lacks.")
-        given = [given.get(name, 0) for name in schema.names]
-    signs = [plain(sign) for sign in given]
-    if len(signs) != len(schema.names) or not all(sign in (-1, 0, 1) for sign in signs):
-        width = count(len(schema.names), "column")
-        raise ValueError(f"monotonic_cst needs -1, 0 or 1 for each of X's {width}: {quote(signs)}.")
-    for sign, feature in zip(signs, schema.features, strict=True):
-        if sign:
-            refuse_exposure(feature)
-        if sign and feature.reading.splits_by_subset:
-            raise ValueError(
-                f"monotonic_cst constrains {quote(feature.name)}, whose levels have no order. Make "
-                "it an ordered category."
-            )
-    return tuple(map(int, signs)) if any(signs) else ()

@@ -171,7 +171,8 @@ class History:
     def limits_in_words(self, options: dict[str, Any]) -> str:
         """What limits growth with these arguments of `grow`."""
         parameters = self._start.estimator._parameters() | options
-        return Settings.of({"criterion": ""} | parameters).in_words(parameters["ccp_alpha"])
+        settings = Settings.of({"criterion": ""} | parameters, self.model.schema)
+        return settings.in_words(parameters["ccp_alpha"])
 
     def tried(self, method: str, **options: Any) -> Model:
         """The model that an edit of the current tree would give."""

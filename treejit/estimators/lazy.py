@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 
 from treejit.data import Target, is_dask
 from treejit.methods.dask.plans import map_aligned
+from treejit.model import Model
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -20,14 +22,22 @@ def lazy_on_dask(method: Method) -> Method:
     def wrapper(estimator: Any, X: Any, *arguments: Any, **options: Any) -> Any:
         if not is_dask(X) or not hasattr(X, "columns"):
             return method(estimator, X, *arguments, **options)
-        snapshot = estimator._with(estimator._model)  # a later refit must not change the results
+        snapshot = estimator._with(_for_partitions(estimator._model))  # safe from a later refit
         work = functools.partial(_call_on_partition, snapshot, method.__name__)
         meta = work(X._meta)
         schema = estimator._model.schema
-        labels = schema.names if schema.has_labels else list(X.columns)
+        labels = schema.column_names if schema.has_labels else list(X.columns)
         return map_aligned(work, X[labels], meta=meta)
 
     return wrapper  # type: ignore[return-value]
+
+
+def _for_partitions(model: Model) -> Model:
+    """Return a model that accepts a blank column, as one partition of a sound table may have."""
+    schema = model.schema
+    if schema.gaps is None:
+        return model
+    return replace(model, schema=replace(schema, gaps=replace(schema.gaps, refuses_blank=False)))
 
 
 def _call_on_partition(

@@ -42,6 +42,7 @@ class BaseOptimalTree(EditableTree):
     categorical_features: Any = "from_dtype"
     n_jobs: int | None = None
     verbose: int | None = None
+    calendar: Any = True
 
     _allowed: ClassVar = {"max_depth": [whole(1, 10)], "ccp_alpha": [real()]}
     #: What the search minimises; and what edits, and the greedy tree that starts the search, use.
@@ -95,7 +96,7 @@ class BaseOptimalTree(EditableTree):
         self, parameters: dict[str, Any], schema: Schema, target: Target, data: Dataset
     ) -> Settings:
         criterion = self._greedy_criterion
-        return Settings.of(parameters | {"criterion": criterion, "excluded": schema.excluded})
+        return Settings.of(parameters | {"criterion": criterion}, schema)
 
     def _proof(self, attribute: str) -> Proof:
         """What was proved, or an AttributeError that names the attribute which needs the proof."""

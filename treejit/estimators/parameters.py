@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from treejit.data.messages import plain, quote, suggestion
+from treejit.data.readings.calendar import PARTS
 from treejit.engine import CRITERIA
 from treejit.model.custom_criterion import CustomCriterion
 from treejit.model.records import CUSTOM
@@ -60,6 +61,12 @@ def _are_costs(value: Any) -> bool:
         if not (is_pair and isinstance(cost, numbers.Real) and abs(float(cost)) < 1e300):
             return False
     return True
+
+
+def _are_parts(value: Any) -> bool:
+    """Return whether a value is a list of the names of calendar parts."""
+    is_list = isinstance(value, list | tuple | set)
+    return is_list and all(isinstance(name, str) and name in PARTS for name in value)
 
 
 NONE = Allowed("None", lambda x: x is None)
@@ -121,7 +128,8 @@ ALLOWED: dict[str, list[Allowed]] = {
     "validation_fraction": [FRACTION],
     "n_iter_no_change": [whole(1)],
     "time_limit": [POSITIVE, NONE],
-    "category_penalty": [real()],
+    "category_penalty": [one_of("auto"), real()],
+    "calendar": [FLAG, Allowed(f"a list of some of {', '.join(map(repr, PARTS))}", _are_parts)],
     "max_bins": [whole(2, 256)],
     "n_jobs": [Allowed("a non-zero integer", lambda x: type(x) is int and x != 0), NONE],
     "verbose": [whole(0), FLAG, NONE],
@@ -182,6 +190,14 @@ def _allowed_criteria(for_classes: bool) -> list[Allowed]:
     if for_classes:
         return [one_of(*names)]
     return [one_of(*names), _CUSTOM_CRITERION]
+
+
+def calendar_parts(calendar: Any) -> tuple[str, ...]:
+    """Return the names of the parts that the `calendar` parameter asks for."""
+    calendar = checked("calendar", calendar, ALLOWED["calendar"])
+    if isinstance(calendar, bool):
+        return tuple(PARTS) if calendar else ()
+    return tuple(calendar)
 
 
 def has_held_out(X: Any, y: Any, sample_weight: Any) -> bool:

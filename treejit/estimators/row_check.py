@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from treejit.data import Table, as_table
+from treejit.data import Table, as_table, cells
 from treejit.data.fingerprint import hash_rows
 from treejit.data.messages import CollectWarnings, count
 from treejit.data.row_values import as_column, read_groups
-from treejit.data.schema import learn_schema
+from treejit.data.schema_learning import learn_schema
 from treejit.data.targets import split_outputs
 from treejit.data.weights import read_weights
 
@@ -80,7 +80,10 @@ def checksum_of(table: Table, y: Any, sample_weight: Any, groups: Any) -> str:
 
 def _row_hashes(table: Table) -> bytes:
     """Return a hash of each row of a table, as bytes that are the same on every machine."""
+    is_text = []  # text is hashed as levels, since the estimator may have been told to read it so
+    for name, column in zip(table.names, table.columns(range(table.n_columns)), strict=True):
+        is_text.append(cells.kind_of(cells.unwrapped(column), name) == "category")
     with table.reading():
-        schema, matrix = learn_schema(table, None, [])
+        schema, matrix = learn_schema(table, is_text, [])
     hashes = hash_rows(schema, matrix, np.arange(table.n_rows, dtype=np.int64))
     return hashes.astype("<u8").tobytes()

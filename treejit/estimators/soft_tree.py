@@ -83,6 +83,7 @@ class BaseSoftTree(Estimator):
     categorical_features: Any = "from_dtype"
     verbose: int | None = None
     random_state: Any = None
+    calendar: Any = True
 
     _allowed: ClassVar = {"max_depth": [whole(1, 12)]}
     #: What the leaves of this task hold.

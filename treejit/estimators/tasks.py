@@ -76,7 +76,7 @@ class Classifier(ClassifierMixin, Estimator):
         >>> forest.predict_proba(X[:1]).round(2).tolist()
         [[1.0, 0.0, 0.0]]
         """
-        shares = raw_predictions(self._model, self._read_used(X), self._threads)
+        shares = raw_predictions(self._model, self._read_to_predict(X), self._threads)
         return one_or_list(self._model.leaves.by_target(shares))
 
     @lazy_on_dask
@@ -97,7 +97,7 @@ class Classifier(ClassifierMixin, Estimator):
         >>> tree.predict_log_proba(X[:1]).tolist()
         [[0.0, -inf, -inf]]
         """
-        shares = raw_predictions(self._model, self._read_used(X), self._threads)
+        shares = raw_predictions(self._model, self._read_to_predict(X), self._threads)
         with np.errstate(divide="ignore"):
             return one_or_list(self._model.leaves.by_target(np.log(shares)))
 

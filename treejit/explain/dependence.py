@@ -30,7 +30,13 @@ from treejit.data.dataset import systematic_sample
 from treejit.data.weights import split_weights, weight_cap
 from treejit.model import Model, Tree
 from treejit.model.predictor import predictor_of
-from treejit.model.traversal import PackedTrees, next_node
+from treejit.model.traversal import (
+    FEATURE_SHIFT,
+    MISSING_RIGHT,
+    UNLISTED_RIGHT,
+    PackedTrees,
+    next_node,
+)
 
 _MOST_CURVES = 500  # rows whose own curves are kept, to show the spread about the mean
 _BLOCK_ROWS = 65_536
@@ -181,13 +187,13 @@ def _partition(columns: Records, packed: PackedTrees, node: int, items: Indices)
     left = nodes[node]["left"]
     threshold = nodes[node]["threshold"]
     test = nodes[node]["test"]
-    column = columns[test >> 1]
-    missing_left = test & 1 == 0
+    column = columns[test >> FEATURE_SHIFT]
+    missing_left = test & MISSING_RIGHT == 0
     is_subset = threshold != threshold
 
     # Many items meet this split, so a few levels become a mask, with a bit set for each that goes
-    # left. The bits of unlisted levels follow missing values.
-    mask = np.int64(-1 if missing_left else 0)
+    # left. The last bit stands for every higher code.
+    mask = np.int64(0 if test & UNLISTED_RIGHT else -1)
     has_mask = False
     if is_subset:
         entries = packed.levels[packed.level_starts[node] : packed.level_starts[node + 1]]
@@ -206,7 +212,7 @@ def _partition(columns: Records, packed: PackedTrees, node: int, items: Indices)
             goes_left = (value <= threshold) | ((value != value) & missing_left)
         elif has_mask:
             bit = np.int64(value) if value < _LAST_BIT else _LAST_BIT
-            goes_left = (mask >> bit) & 1 != 0
+            goes_left = missing_left if value != value else (mask >> bit) & 1 != 0
         else:
             goes_left = next_node(columns, nodes, subsets, node, item, True) == left
         # The side is unpredictable, so every item is swapped, and only the count depends on it.
@@ -252,7 +258,7 @@ def _add_tree(
                 right[_ROW_STOP] = row_stop
                 right[_POINT_START] = point_start
                 right[_POINT_STOP] = point_stop
-                if points.is_varied[packed.nodes[node]["test"] >> 1]:
+                if points.is_varied[packed.nodes[node]["test"] >> FEATURE_SHIFT]:
                     point_stop = point_start + _partition(points.columns, packed, node, node_points)
                     right[_POINT_START] = point_stop
                 else:

@@ -41,7 +41,7 @@ from treejit._jit import (
 from treejit.data import Matrix
 from treejit.model import Model, Tree
 from treejit.model.predictor import predictor_of
-from treejit.model.traversal import PackedTrees, next_node
+from treejit.model.traversal import FEATURE_SHIFT, PackedTrees, next_node
 
 _SHAPLEY = CompileCost("SHAP values", compile_seconds=3.0, step_seconds=1.2e-5)
 _VISITS_PER_CALL = 1_000_000  # of nodes, between checks for Ctrl-C
@@ -140,7 +140,7 @@ def _add_shapley_values(
         depth = 1
         while depth:
             parent = root + walk.nodes[depth - 1]
-            feature = nodes[parent]["test"] >> np.uint32(1)
+            feature = nodes[parent]["test"] >> np.uint32(FEATURE_SHIFT)
             taken = next_node(columns, nodes, subsets, parent, first_row + i, True)
             left = np.int64(nodes[root + node]["left"]) - root
             is_leaf = left == node
@@ -154,7 +154,7 @@ def _add_shapley_values(
             while depth:
                 node = walk.nodes[depth]
                 parent = root + walk.nodes[depth - 1]
-                feature = nodes[parent]["test"] >> np.uint32(1)
+                feature = nodes[parent]["test"] >> np.uint32(FEATURE_SHIFT)
                 _leave(walk, depth, feature, contributions[i, feature])
                 if node % 2 == 1:
                     node += 1

@@ -4,19 +4,21 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from treejit._jit import Floats, Indices, ThreadPool, Threads
+from treejit._jit import Floats, Indices, Ints, ThreadPool, Threads
+from treejit.data import Matrix
 from treejit.engine import GivenSplits, Grower, Grown, Progress, Settings, growth_job
 from treejit.methods.observed import with_observed_counts
 from treejit.methods.origin import origin_of
 from treejit.methods.pruning import cost_complexity
 from treejit.methods.pruning.cross_validation import prune_by_cross_validation
 from treejit.methods.pruning.folds import make_folds
+from treejit.methods.recounting import recounted_in_memory
 from treejit.model import Model, Tree
 from treejit.model.records import SizeStep
 from treejit.model.row_reader import TrainingRows
 
 #: Gives the splits from which a tree on some rows is to start, in place of one leaf.
-Start = Callable[[Indices, ThreadPool], GivenSplits]
+Start = Callable[[Matrix, Indices, ThreadPool], GivenSplits]
 
 
 @dataclass(frozen=True)
@@ -52,20 +54,30 @@ def fit_tree(rows: TrainingRows, plan: TreePlan, start: Start | None = None) -> 
         plan.threads.pool(n_cells) as pool,
         Progress(plan.verbose, n_trees) as bar,
     ):
-        grower = Grower(data, settings, pool, bar)
+        grower = Grower(data.for_growth(), settings, pool, bar)
 
-        def grow(tree_rows: Indices, weights: Floats | None) -> Grown:
-            given = None if start is None else start(tree_rows, pool)
+        def grow(grower: Grower, tree_rows: Indices, weights: Floats | None) -> Grown:
+            given = None if start is None else start(grower.data.matrix, tree_rows, pool)
             return grower.grow(tree_rows, weights, plan.growth_seed, pool, given)
 
-        grown = grow(*data.rows_with_weight())
-        model = with_grown_tree(model, grown.tree, settings)
+        def grow_fold(training_rows: Ints) -> tuple[Tree, Matrix]:
+            fold_grower = grower
+            if data.cross_fitting is not None:  # the test rows must not go into the levels' scores
+                fold_data = data.for_growth(training_rows)
+                fold_grower = Grower(fold_data, settings, pool, bar, criterion=grower.criterion)
+            grown = grow(fold_grower, *data.rows_with_weight_among(training_rows))
+            return grown.tree, fold_grower.data.matrix
+
+        grown = grow(grower, *data.rows_with_weight())
+        tree = recounted_in_memory(grown.tree, data, settings, pool, keeps_limits=True)
+        grown_rows = grown.rows if tree is grown.tree else None
+        model = with_grown_tree(model, tree, settings)
         if isinstance(plan.ccp_alpha, str):
-            model = prune_by_cross_validation(model, plan.ccp_alpha, folds, grower, grow, pool)
+            model = prune_by_cross_validation(model, plan.ccp_alpha, folds, grower, grow_fold, pool)
         else:
             model = prune_at_price(model, plan.ccp_alpha, settings)
         # Under `class_weight`, the classes are counted again without it, for the true rates.
-        model = model.with_tree(with_observed_counts(model.tree, data, pool, grown.rows))
+        model = model.with_tree(with_observed_counts(model.tree, data, pool, grown_rows))
     return model.with_fingerprints(rows.fingerprint)
 
 

@@ -32,6 +32,7 @@ class NodeArrays(Bundle):
     threshold: Floats
     missing_left: Flags
     saw_missing: Flags
+    unlisted_left: Flags
     neighbours: Floats  # (nodes, 2)
     n_rows: NDArray[np.int32]
     weight: Floats
@@ -128,7 +129,7 @@ class LinkedNode:
         columns = {}
         for name in ("n_rows", "weight", "scaled_impurity"):
             columns[name] = np.array([getattr(node, name) for node in nodes])
-        for name in ("feature", "threshold", "missing_left", "saw_missing"):
+        for name in ("feature", "threshold", "missing_left", "saw_missing", "unlisted_left"):
             columns[name] = np.array([getattr(split, name) for split in splits])
         columns["neighbours"] = np.array([split.neighbours for split in splits], np.float64)
 

@@ -6,12 +6,11 @@ feature, are the node's `Rule`.
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from treejit.data import Feature, Schema
-from treejit.data.cells import LEVEL_KINDS
 from treejit.model.topology import LEAF
 from treejit.model.tree import Tree
 
@@ -28,8 +27,8 @@ class Condition:
     """A set of one feature's values.
 
     Numbers and times satisfy it if ``low < value <= high``, where None is no limit. Levels satisfy
-    it if their codes are in `codes`; but when it takes missing values, which unseen levels follow,
-    `codes` lists the levels that do *not*.
+    it if their codes are in `codes`; but when it takes the levels that `fit` did not see, `codes`
+    lists the levels that do *not*. Ordered and scored levels have bounds as well as `codes`.
     """
 
     position: int
@@ -41,7 +40,12 @@ class Condition:
     codes: frozenset[int] | None = None
     #: For one step of a path: the codes of the levels that get as far as its parent.
     reaching: frozenset[int] | None = None
+    takes_unseen: bool = False
     _texts: dict[object, str] = field(default_factory=dict, compare=False, repr=False)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Restore a pickled picture's condition. Before format 3, unseen levels were missing."""
+        vars(self).update({"takes_unseen": state["takes_missing"]} | state)
 
     @property
     def possible(self) -> Collection[int]:
@@ -53,7 +57,7 @@ class Condition:
         """Whether every value that is not missing satisfies the condition."""
         if self.codes is None:
             return self.low is None and self.high is None
-        if self.takes_missing:
+        if self.takes_unseen:
             return not self.codes
         return len(self.codes) == len(self.possible)
 
@@ -62,9 +66,9 @@ class Condition:
         """Whether only a missing value can satisfy the condition."""
         if self.codes is None:
             return self.low is not None and self.low.value == np.inf
-        if self.takes_missing:
-            return len(self.codes) == len(self.possible)
-        return not self.codes
+        if self.takes_unseen:
+            return self.takes_missing and len(self.codes) == len(self.possible)
+        return self.takes_missing and not self.codes
 
     @property
     def levels(self) -> list[object]:
@@ -75,9 +79,9 @@ class Condition:
         """Whether a value in the tree's units satisfies the condition."""
         if value != value:
             return self.takes_missing
-        if self.codes is not None:
+        if self.codes is not None and not self.feature.has_level_values:
             is_listed = int(value) in self.codes
-            return not is_listed if self.takes_missing else is_listed
+            return not is_listed if self.takes_unseen else is_listed
         is_above = self.low is None or value > self.low.value
         is_below = self.high is None or value <= self.high.value
         return is_above and is_below
@@ -98,6 +102,7 @@ class Condition:
             low=_tighter(max, self.low, later.low),
             high=_tighter(min, self.high, later.high),
             codes=_codes_of_both(self, later),
+            takes_unseen=self.takes_unseen and later.takes_unseen,
         )
 
 
@@ -111,16 +116,27 @@ def _tighter(
 
 
 def _codes_of_both(first: Condition, second: Condition) -> frozenset[int] | None:
-    """The `codes` of `first & second`. A condition that takes missing values lists exclusions."""
+    """The `codes` of `first & second`. A condition that takes unseen levels lists exclusions."""
     if first.codes is None or second.codes is None:
         return None
-    if first.takes_missing and second.takes_missing:
+    if first.takes_unseen and second.takes_unseen:
         return first.codes | second.codes
-    if first.takes_missing:
+    if first.takes_unseen:
         return second.codes - first.codes
-    if second.takes_missing:
+    if second.takes_unseen:
         return first.codes - second.codes
     return first.codes & second.codes
+
+
+def listed_levels(tree: Tree, feature: Feature, node: int) -> tuple[list[int], bool]:
+    """The codes that a split parts from the unseen levels, and whether the unseen go left."""
+    split = tree.split_at(node)
+    unseen_value = np.nan if feature.unseen_value is None else feature.unseen_value
+    unseen_left = bool(split.goes_left(np.array([unseen_value]))[0])
+    if split.levels and split.unlisted_left == unseen_left:  # so only the node's own levels differ
+        return [entry >> 1 for entry in split.levels if entry & 1 != unseen_left], unseen_left
+    goes_left = split.goes_left(feature.level_values)
+    return np.flatnonzero(goes_left != unseen_left).tolist(), unseen_left
 
 
 def condition_into(tree: Tree, schema: Schema, node: int) -> Condition:
@@ -136,21 +152,20 @@ def condition_into(tree: Tree, schema: Schema, node: int) -> Condition:
     low = None
     high = None
     codes = None
-    if feature.kind in LEVEL_KINDS:
-        if feature.kind == "ordered":
-            all_codes = np.arange(len(feature.levels), dtype=np.int32)
-            left = all_codes[all_codes <= threshold]
-            right = all_codes[all_codes > threshold]
-        else:
-            left, right = tree.level_sides(parent)
-        # Both children list the same levels: the side that missing values do not take.
-        listed = right if missing_left else left
-        codes = frozenset(listed.tolist())
-    elif not is_left:
-        low = Bound(threshold, int(tree.decimals[parent]))
-    elif threshold != np.inf:
-        high = Bound(threshold, int(tree.decimals[parent]))
-    return Condition(position, feature, takes_missing, saw_missing, low, high, codes)
+    takes_unseen = False
+    if feature.levels:
+        listed, unseen_left = listed_levels(tree, feature, parent)  # the same for both children
+        codes = frozenset(listed)
+        takes_unseen = unseen_left == is_left
+    if not feature.reading.splits_by_subset:
+        bound = Bound(threshold, int(tree.decimals[parent]))
+        if not is_left:
+            low = bound
+        elif threshold != np.inf:
+            high = bound
+    return Condition(
+        position, feature, takes_missing, saw_missing, low, high, codes, takes_unseen=takes_unseen
+    )
 
 
 class Steps:
@@ -201,7 +216,7 @@ class Steps:
         for step in reversed(unknown_steps):
             earlier = condition_into(tree, self._schema, step)
             codes = earlier.codes or frozenset()
-            levels = levels - codes if earlier.takes_missing else levels & codes
+            levels = levels - codes if earlier.takes_unseen else levels & codes
             self._reaching[step] = levels
         return levels
 
@@ -210,8 +225,8 @@ class Branching(NamedTuple):
     """A split as a test and its three ways on, for exports that walk the tree."""
 
     position: int
-    threshold: float  # the test is ``value <= threshold``, for an ordered level's code too
-    codes: list[int] | None  # unless it is ``code in codes``
+    threshold: float  # the test is ``value <= threshold``, for `Feature.level_values` too
+    codes: list[int] | None  # unless it is ``code in codes``, which no unseen level is
     if_true: int
     if_false: int
     if_missing: int
@@ -225,16 +240,16 @@ def branchings(tree: Tree, schema: Schema) -> dict[int, Branching]:
         position = int(tree.feature[node])
         missing_left = bool(tree.missing_left[node])
         if_missing = left if missing_left else right
-        if schema.features[position].kind != "category":
+        feature = schema.features[position]
+        if not feature.reading.splits_by_subset:
             threshold = float(tree.threshold[node])
             by_node[node] = Branching(position, threshold, None, left, right, if_missing)
             continue
-        # The test lists the side that missing values do not take, so unseen levels follow them.
-        left_codes, right_codes = tree.level_sides(node)
-        if missing_left:
-            by_node[node] = Branching(position, 0.0, right_codes.tolist(), right, left, if_missing)
+        listed, unseen_left = listed_levels(tree, feature, node)
+        if unseen_left:
+            by_node[node] = Branching(position, 0.0, listed, right, left, if_missing)
         else:
-            by_node[node] = Branching(position, 0.0, left_codes.tolist(), left, right, if_missing)
+            by_node[node] = Branching(position, 0.0, listed, left, right, if_missing)
     return by_node
 
 

@@ -24,8 +24,11 @@ def migrated_parameters(
     parameters: Mapping[str, Any], number: int, model: Model
 ) -> Mapping[str, Any]:
     """Return parameters that mean today what some saved in format `number` meant."""
+    if number >= 3:
+        return parameters
+    parameters = {**parameters, "calendar": False}  # before format 3, a time is a number line
     signs = parameters.get("monotonic_cst")
-    if number >= 3 or signs is None or model.targets[0].positive != 0:
+    if signs is None or model.targets[0].positive != 0:
         return parameters
     # Before format 3 a constraint is on the second class's share. From format 3 it is on the
     # share of `pos_label`, which here is the first class.

@@ -18,8 +18,11 @@ from treejit.model.fitted import Model
 from treejit.model.topology import LEAF
 from treejit.model.traversal import (
     COMPACT_NODE,
+    FEATURE_SHIFT,
+    MISSING_RIGHT,
     PACKED_NODE,
     TREE_HEADER,
+    UNLISTED_RIGHT,
     DescentWorkspace,
     PackedTrees,
 )
@@ -54,7 +57,7 @@ class Predictor:
         with np.errstate(over="ignore"):
             compact["threshold"] = nodes["threshold"]
         left_in_tree = nodes["left"] - roots.astype(np.uint32).repeat(tree_sizes)
-        features = nodes["test"] >> 1
+        features = nodes["test"] >> FEATURE_SHIFT
         compact["link"] = (left_in_tree << self._feature_bits) | features
         return compact
 
@@ -143,10 +146,12 @@ def _pack_nodes(tree: Tree, root: int, nodes: Records) -> None:
     """Write one tree's packed nodes, which start at `root` among those of all the trees."""
     is_leaf = tree.left == LEAF
     ids = np.arange(len(nodes), dtype=np.int64)
-    missing_right = ~tree.missing_left
+    sides = np.where(tree.missing_left, 0, MISSING_RIGHT)
+    if len(tree.levels):
+        sides |= np.where(tree.unlisted_left, 0, UNLISTED_RIGHT)
     nodes["threshold"] = np.where(is_leaf, np.inf, tree.threshold)
     nodes["left"] = root + np.where(is_leaf, ids, tree.left)
-    nodes["test"] = np.where(is_leaf, 0, 2 * tree.feature + missing_right)
+    nodes["test"] = np.where(is_leaf, 0, (tree.feature << FEATURE_SHIFT) | sides)
 
 
 def _first_steps(tree: Tree) -> int:

@@ -19,8 +19,8 @@ from treejit.model.tree import Tree
 _SHOWN = (
     "feature", "threshold", "left", "right", "value", "missing_left", "saw_missing", "decimals",
     "neighbours", "n_rows", "weight", "impurity", "scaled_impurity", "impurity_exponent",
-    "level_starts", "levels", "unclipped", "lacks_events", "class_counts", "observed",
-    "observed_weight", "by_hand", "node_count", "n_leaves", "max_depth",
+    "level_starts", "levels", "unlisted_left", "unclipped", "lacks_events", "class_counts",
+    "observed", "observed_weight", "by_hand", "node_count", "n_leaves", "max_depth",
     # scikit-learn's names
     "children_left", "children_right", "n_node_samples", "weighted_n_node_samples",
     "missing_go_to_left", "n_outputs", "max_n_classes",
@@ -35,7 +35,8 @@ class TreeArrays:
     Attributes
     ----------
     feature : ndarray
-        The position of the column that the node splits on; -2 at a leaf.
+        The position of the column that the node splits on; -2 at a leaf. A number past the last
+        column is a calendar part of a time, or the scores of a column's levels.
     threshold : ndarray
         Values up to it go left. Infinity sends only the missing values right; NaN marks a split
         on a set of levels.
@@ -45,7 +46,7 @@ class TreeArrays:
         Class fractions, means or medians, shaped (nodes, outputs, classes). Of many classes, a
         tree stores just those in each leaf, and makes this array when it is first asked for.
     missing_left, saw_missing : ndarray
-        Where missing values and unseen levels go, and whether rows or a person decided that.
+        Where missing values go, and whether rows or a person decided that.
     decimals : ndarray
         The threshold, rounded to this many places, still splits the training rows alike.
     neighbours : ndarray or None
@@ -59,14 +60,17 @@ class TreeArrays:
     level_starts, levels : ndarray
         `levels[level_starts[node] : level_starts[node + 1]]` holds 2 * code + (1 if it goes left)
         for each level that the node saw, in order.
+    unlisted_left : ndarray
+        Whether a split on a set of levels sends left the levels that the node did not see.
     unclipped : ndarray or None
-        If a monotonic constraint or a floor changed some `value`: all the values before that.
+        If a monotonic constraint, a floor or cross-fitting changed some `value`: all the values
+        that the nodes' own rows give.
     lacks_events : ndarray or None
         Under a Poisson or Tweedie criterion: the nodes whose mean of zero was raised to a floor.
     class_counts : ndarray or None
         If class weights applied: each class's rows, by `sample_weight` alone.
     observed, observed_weight : ndarray
-        `value` and `weight` without a constraint, a floor or class weights. NaN means not known.
+        `value` and `weight` without any of those, and without class weights. NaN means not known.
     by_hand : ndarray or None
         If `split_node` made some split: 1 where it was given at most the column, 2 where it was
         given the threshold or levels too, and elsewhere 0.

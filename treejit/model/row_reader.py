@@ -4,19 +4,24 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from treejit._jit import Ints
+from treejit._jit import Floats, Ints
 from treejit.data import Dataset, Schema, Table, Target
 from treejit.data.decisions import class_sizes, with_decisions, with_usual_event
 from treejit.data.exposure import as_rates
 from treejit.data.fingerprint import TRAINING, Fingerprint
+from treejit.data.level_scores import CrossFitting, many_level_columns
+from treejit.data.lookup import find_exposure
 from treejit.data.messages import quote, warn
-from treejit.data.schema import find_exposure, learn_schema
+from treejit.data.monotonic import read_monotonic
+from treejit.data.row_values import read_groups
+from treejit.data.schema_learning import calendar_columns, learn_schema, with_calendar_parts
 from treejit.data.targets import joined, learn_target, named_apart, split_outputs, stack_outputs
 from treejit.data.totals import on_totals
 from treejit.data.weights import are_uneven, read_weights, refuse_weightless_classes, weigh_classes
 from treejit.model.custom_criterion import CustomCriterion
 from treejit.model.fitted import Model
 from treejit.model.records import Origin
+from treejit.model.responses import responses_of
 from treejit.model.rows import read_features, read_outcomes
 
 
@@ -54,8 +59,14 @@ class RowReader(NamedTuple):
     class_weight: Any = None
     pos_label: Any = None
     costs: Any = None
+    criterion_name: str = ""
+    judges_levels: bool = False  # as `category_penalty="auto"` asks
+    calendar: tuple[str, ...] = ()  # the names of the parts that a time may offer
+    monotonic_cst: Any = None
 
-    def read_training_rows(self, table: Table, y: Any, sample_weight: Any) -> TrainingRows:
+    def read_training_rows(
+        self, table: Table, y: Any, sample_weight: Any, groups: Any = None
+    ) -> TrainingRows:
         """Describe the columns and the targets, and turn them into arrays."""
         if table.sparse is not None and not self.takes_sparse:
             raise TypeError(f"{self.owner} takes no sparse X. Pass X.toarray().")
@@ -73,7 +84,51 @@ class RowReader(NamedTuple):
                 data = self.weigh(targets, as_rates(data, schema.read_exposure(table), table))
             finally:  # a warning about X can give the cause of an error in y
                 warn(warnings)
-        return TrainingRows(schema, targets, data, self.custom_criterion)
+            schema, matrix = with_calendar_parts(schema, matrix, self.calendar_parts(schema))
+            group_codes = read_groups(groups, table)
+            schema, data = self._with_scores(schema, replace(data, matrix=matrix), group_codes)
+        return TrainingRows(schema, targets, data, self.custom_criterion, group_codes)
+
+    def calendar_parts(self, schema: Schema) -> dict[int, tuple[str, ...]]:
+        """By the position of each column of times: the calendar parts that it may offer.
+
+        A column with a monotonic constraint has none, since a weekday would break the constraint.
+        """
+        columns = calendar_columns(schema) if self.calendar else []
+        signs = read_monotonic(self.monotonic_cst, schema) if columns else ()
+        return {column: self.calendar for column in columns if not (signs and signs[column])}
+
+    def _with_scores(
+        self, schema: Schema, data: Dataset, groups: Ints | None
+    ) -> tuple[Schema, Dataset]:
+        """The schema and the rows, with scores in place of the columns of many levels."""
+        if not self.judges_levels:
+            return schema, data
+        n_rows = data.matrix.n_rows if data.own_weights is None else (data.own_weights > 0).sum()
+        columns = many_level_columns(schema, n_rows)
+        codes = dict(zip(columns, data.matrix.take(None, columns), strict=True)) if columns else {}
+        cross_fitting = self.cross_fitting(schema, codes, data, groups)
+        if cross_fitting is None:
+            return schema, data
+        cross_fitting = cross_fitting.judged()
+        schema = cross_fitting.schema
+        if not schema.scored:
+            return schema, data
+        matrix = data.matrix.widened(len(schema.features))
+        schema.put_derived(matrix, schema.scored)
+        return schema, replace(data, matrix=matrix, cross_fitting=cross_fitting)
+
+    def cross_fitting(
+        self, schema: Schema, codes: dict[int, Floats], data: Dataset, groups: Ints | None
+    ) -> CrossFitting | None:
+        """What scores some columns by the targets of `data`; None if those cannot be scored."""
+        if not codes:
+            return None
+        outcomes = data.without_class_weights()
+        responses = responses_of(outcomes, self.custom_criterion or self.criterion_name)
+        if responses is None:
+            return None
+        return CrossFitting(schema, codes, responses, outcomes.relative_weights, groups)
 
     def _learn_targets(
         self, table: Table, y: Any, sample_weight: Any, warnings: list[str]
@@ -130,8 +185,30 @@ class RowReader(NamedTuple):
         weights = weigh_classes(self.class_weight, targets, data.targets, data.weights)
         return data.with_class_weights(weights)
 
-    def read_more_rows(self, model: Model, table: Table, y: Any, sample_weight: Any) -> Dataset:
+    def read_more_rows(
+        self, model: Model, table: Table, y: Any, sample_weight: Any, groups: Ints | None = None
+    ) -> Dataset:
         """More rows for a fitted model, with their targets, weighted as training rows are."""
         matrix = read_features(model, table, self.owner)
         outcomes = read_outcomes(model.judged_by(self.custom_criterion), table, y, sample_weight)
-        return self.weigh(model.targets, replace(outcomes, matrix=matrix))
+        data = self.weigh(model.targets, replace(outcomes, matrix=matrix))
+        if not model.schema.scored:
+            return data
+        return replace(data, cross_fitting=self._cross_fitting_again(model, data, groups))
+
+    def _cross_fitting_again(
+        self, model: Model, data: Dataset, groups: Ints | None
+    ) -> CrossFitting | None:
+        """What cross-fits some rows, if a model's scores came from them. Other rows need none."""
+        schema = model.schema
+        has_new_classes = data.n_classes and data.targets.min() < 0
+        if has_new_classes or not model.fingerprints:
+            return None
+        if not model.fingerprints[0].share_in(schema, data.matrix, data.weights):
+            return None
+        columns = schema.columns_of(schema.scored)
+        codes = dict(zip(columns, data.matrix.take(None, columns), strict=True))
+        cross_fitting = self.cross_fitting(schema, codes, data, groups)
+        if cross_fitting is None or not cross_fitting.agrees_with_schema:  # y is another one
+            return None
+        return cross_fitting

@@ -3,7 +3,10 @@
 `owner` is what messages call the model, such as "DecisionTreeClassifier".
 """
 
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from treejit._jit import Floats
 from treejit.data import Dataset, Matrix, Table, as_table
@@ -20,11 +23,24 @@ def read_features(model: Model, X: Any, owner: str = "the model") -> Matrix:
         return model.schema.read(table, owner, model.used_features, True)
 
 
-def read_used_features(model: Model, X: Any, owner: str = "the model") -> Matrix:
-    """The features that a prediction needs. Those that no split reads are left as gaps."""
+def read_used_features(
+    model: Model, X: Any, owner: str = "the model", refuses_blank: bool = False
+) -> Matrix:
+    """The features that a prediction needs. Those that no split reads are left as gaps.
+
+    With `refuses_blank`, it is an error if a column has gone blank whose gaps the tree never met.
+    """
     table = as_table(X)
+    reads_all = model.gates is not None
+    required = partial(_never_met_gaps, model) if refuses_blank else None
     with table.reading():
-        return model.schema.read(table, owner, model.used_features, model.gates is not None)
+        return model.schema.read(table, owner, model.used_features, reads_all, required)
+
+
+def _never_met_gaps(model: Model, column: int) -> bool:
+    """Whether no split of a one-tree model on a column had a training row that lacked a value."""
+    is_on_column = np.isin(model.tree.feature, model.schema.features_of(column))
+    return not model.tree.saw_missing[is_on_column].any()
 
 
 def read_row_weights(model: Model, table: Table, sample_weight: Any) -> Floats | None:

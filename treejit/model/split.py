@@ -44,28 +44,34 @@ class Split:
     saw_missing: bool = False
     levels: tuple[int, ...] = ()
     neighbours: tuple[float, float] = (np.nan, np.nan)
+    unlisted_left: bool = False
 
     @classmethod
-    def of_levels(cls, feature: int, entries: Sequence[int], n_levels: int) -> Self:
+    def of_levels(
+        cls, feature: int, entries: Sequence[int], n_levels: int, unlisted_left: bool
+    ) -> Self:
         """A split on a set: `entries` are as in `Tree.levels`, with missing as code `n_levels`."""
+        split = cls(feature, np.nan, levels=tuple(entries), unlisted_left=unlisted_left)
         last = entries[-1]
-        if last >> 1 == n_levels:
-            missing_left = bool(last & 1)
-            return cls(feature, np.nan, missing_left, saw_missing=True, levels=tuple(entries[:-1]))
-        return cls(feature, np.nan, levels=tuple(entries))
+        if last >> 1 != n_levels:
+            return split
+        return replace(
+            split, missing_left=bool(last & 1), saw_missing=True, levels=split.levels[:-1]
+        )
 
     def goes_left(self, values: Floats) -> Flags:
-        """Flag the values that go left. An unlisted level goes where missing values do."""
+        """Flag the values that go left."""
         if not self.levels:
             if self.missing_left:
                 return ~(values > self.threshold)  # any comparison with NaN is false
             return values <= self.threshold
         entries = np.array(self.levels)
         codes = entries >> 1
-        other = codes[-1] + 1  # stands for every higher code, and for missing values
-        is_left_by_code = np.full(other + 1, self.missing_left)
+        other = codes[-1] + 1  # stands for every higher code
+        is_left_by_code = np.full(other + 1, self.unlisted_left)
         is_left_by_code[codes] = entries & 1
-        return is_left_by_code[np.fmin(values, other).astype(np.intp)]
+        is_left = is_left_by_code[np.fmin(values, other).astype(np.intp)]
+        return np.where(np.isnan(values), self.missing_left, is_left)
 
     def between(self, low: float, high: float) -> Self:
         """A copy with its threshold between two neighbours. If `high` is NaN, none goes right."""

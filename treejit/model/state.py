@@ -9,20 +9,19 @@ from typing import Any
 import numpy as np
 
 from treejit._jit import Ints
-from treejit.data import Feature, Schema, Target
-from treejit.data.cells import LEVEL_KINDS
+from treejit.data import Schema, Target
 from treejit.data.decisions import MAX_COSTED_CLASSES
 from treejit.data.feature import MAX_LEVELS
 from treejit.data.fingerprint import PRUNING, TRAINING, Fingerprint
-from treejit.data.gaps import Gaps
 from treejit.data.inputs import Inputs
-from treejit.data.readings import READINGS
 from treejit.data.targets import UNSEEN
 from treejit.model.fitted import Model
 from treejit.model.gates import Gates
 from treejit.model.leaf_classes import LeafClasses
 from treejit.model.leaves import LEAF_KINDS
 from treejit.model.notes import check_records, fields_from_notes, notes_of
+from treejit.model.schema_state import restore_schema, state_of_schema
+from treejit.model.stored_values import checked_array, require
 from treejit.model.tree import (
     ALL_BY_HAND,
     LEAF,
@@ -50,7 +49,7 @@ _IMPOSSIBLE_STATISTICS = "a node's statistics are impossible"
 
 def check_format(number: Any) -> None:
     """Raise ValueError unless this version of treejit reads states of a format number."""
-    _require(isinstance(number, int) and number >= 1, "it has no format number")
+    require(isinstance(number, int) and number >= 1, "it has no format number")
     if number > FORMAT:
         raise ValueError(
             f"it was saved in format {number} by a newer treejit, and this one reads formats up "
@@ -63,12 +62,9 @@ def state_of(model: Model) -> dict[str, Any]:
 
     The arrays under "nodes" and "levels" hold all the trees, end to end.
     """
-    schema = model.schema
     trees = model.trees
     return {
-        "features": [_state_of_feature(feature) for feature in schema.features],
-        "has_labels": schema.has_labels,
-        "gaps": _state_of_gaps(schema.gaps),
+        **state_of_schema(model.schema),
         "targets": [_state_of_target(target) for target in model.targets],
         "trees": [_state_of_tree(tree) for tree in trees],
         "nodes": _joined_node_arrays(trees),
@@ -77,21 +73,6 @@ def state_of(model: Model) -> dict[str, Any]:
         "fingerprints": [dict(vars(fingerprint)) for fingerprint in model.fingerprints],
         "gates": _state_of_gates(model.gates),
     }
-
-
-def _state_of_feature(feature: Feature) -> dict[str, Any]:
-    return {
-        "name": feature.name,
-        "kind": feature.kind,
-        "levels": list(feature.levels),
-        "dtype": feature.dtype,
-    }
-
-
-def _state_of_gaps(gaps: Gaps | None) -> dict[str, Any] | None:
-    if gaps is None:
-        return None
-    return {"n_rows": gaps.n_rows, "shares": np.array(gaps.shares)}
 
 
 def _state_of_target(target: Target) -> dict[str, Any]:
@@ -153,7 +134,7 @@ def _joined_node_arrays(trees: Sequence[Tree]) -> dict[str, np.ndarray]:
 
 def restore(state: Mapping[str, Any]) -> Model:
     """Return the model that a state describes, or raise a ValueError that says what is wrong."""
-    schema = _restore_schema(state)
+    schema = restore_schema(state)
     targets = _restore_targets(state["targets"], schema)
     joined = _JoinedTrees(state, targets)
     records = fields_from_notes(state["notes"], targets)
@@ -171,11 +152,11 @@ def restore(state: Mapping[str, Any]) -> Model:
         _check_levels(tree, n_levels)
         _check_statistics(tree)
         if gates is None:
-            _require(tree.n_rows.all(), "a node is empty or absent")
+            require(tree.n_rows.all(), "a node is empty or absent")
         else:  # a soft tree is complete, but some of its nodes may have no rows
             is_complete = n_trees == 1 and tree.n_leaves == 2**tree.max_depth
-            _require(is_complete, "a node is empty or absent")
-        _require(may_be_negative or (tree.scaled_impurity >= 0).all(), _IMPOSSIBLE_STATISTICS)
+            require(is_complete, "a node is empty or absent")
+        require(may_be_negative or (tree.scaled_impurity >= 0).all(), _IMPOSSIBLE_STATISTICS)
         trees.append(tree)
 
     fingerprints = tuple(map(_restore_fingerprint, state.get("fingerprints", ())))
@@ -184,54 +165,9 @@ def restore(state: Mapping[str, Any]) -> Model:
     return model
 
 
-def _require(holds: Any, problem: str) -> None:
-    if not holds:
-        raise ValueError(problem)
-
-
-def _checked_array(array: Any, dtype: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
-    """Return a stored array in this machine's byte order, if its type and shape are as given."""
-    is_right = array.shape == shape and array.dtype.newbyteorder("=") == dtype
-    _require(is_right, f"the array {name!r} has the wrong type or size")
-    if dtype is np.bool_:  # a stored byte may be neither 0 nor 1
-        return array.view(np.uint8) != 0
-    return np.ascontiguousarray(array, dtype)
-
-
 def _starts_of(lengths: np.ndarray) -> Ints:
     """Return where each of some adjacent runs starts, and then where the last one stops."""
     return np.concatenate([[0], lengths.cumsum(dtype=np.int64)])
-
-
-def _restore_schema(state: Mapping[str, Any]) -> Schema:
-    features = tuple(map(_restore_feature, state["features"]))
-    has_labels = bool(state["has_labels"])
-    gaps = _restore_gaps(state.get("gaps"), len(features))
-    schema = Schema(features, has_labels, gaps)
-    columns = schema.column_names
-    _require(len(set(columns)) == len(columns) > 0, "its columns are not distinct")
-    is_in_order = schema.names[: len(columns)] == columns and set(schema.names) == set(columns)
-    _require(is_in_order, "its features do not follow their columns")
-    return schema
-
-
-def _restore_feature(state: Mapping[str, Any]) -> Feature:
-    kind = state["kind"]
-    levels = tuple(state["levels"])
-    _require(kind in READINGS, f"{kind!r} is no kind of column")
-    _require(bool(levels) == (kind in LEVEL_KINDS), "a column's levels do not fit its kind")
-    _require(len(set(levels)) == len(levels) <= MAX_LEVELS, "a column's levels are not distinct")
-    return Feature(state["name"], kind, levels, str(state["dtype"]))
-
-
-def _restore_gaps(state: Mapping[str, Any] | None, n_features: int) -> Gaps | None:
-    if state is None:
-        return None
-    n_rows = state["n_rows"]
-    shares = _checked_array(state["shares"], np.float64, (n_features,), "shares")
-    is_possible = isinstance(n_rows, int) and n_rows > 0 and ((shares >= 0) & (shares <= 1)).all()
-    _require(is_possible, "its shares of missing values are impossible")
-    return Gaps(n_rows, tuple(shares.tolist()))
 
 
 def _restore_targets(states: Sequence[Mapping[str, Any]], schema: Schema) -> tuple[Target, ...]:
@@ -239,15 +175,15 @@ def _restore_targets(states: Sequence[Mapping[str, Any]], schema: Schema) -> tup
     is_regression = targets[0].classes is None
     n_exposures = sum(feature.kind == "exposure" for feature in schema.features)
     most_exposures = 1 if is_regression else 0
-    _require(n_exposures <= most_exposures, "its exposure column is impossible")
+    require(n_exposures <= most_exposures, "its exposure column is impossible")
     do_agree = all((target.classes is None) == is_regression for target in targets)
-    _require(do_agree, "its targets do not agree")
+    require(do_agree, "its targets do not agree")
     return targets
 
 
 def _restore_target(state: Mapping[str, Any]) -> Target:
     classes = state["classes"]
-    _require(classes is None or (classes.ndim == 1 and len(classes)), "its classes are no list")
+    require(classes is None or (classes.ndim == 1 and len(classes)), "its classes are no list")
     costs = [(true, predicted, float(cost)) for true, predicted, cost in state.get("costs", ())]
     target = Target(
         state["name"],
@@ -266,10 +202,10 @@ def _restore_target(state: Mapping[str, Any]) -> Target:
         if true != UNSEEN:
             codes.append(true)
     for code in codes:
-        _require(type(code) is int and 0 <= code < target.n_classes, "a class is unknown")
+        require(type(code) is int and 0 <= code < target.n_classes, "a class is unknown")
     for _, _, cost in costs:
         is_possible = target.n_classes <= MAX_COSTED_CLASSES and abs(cost) < 1e300
-        _require(is_possible, "its costs are impossible")
+        require(is_possible, "its costs are impossible")
     return target
 
 
@@ -281,7 +217,7 @@ class _JoinedTrees:
         self._targets = targets
         sizes = [tree["n_nodes"] for tree in self._tree_states]
         are_possible = all(size > 0 and size % 2 for size in sizes)
-        _require(sizes and are_possible, "a tree has an impossible size")
+        require(sizes and are_possible, "a tree has an impossible size")
         self.n_nodes = sum(sizes)
 
         most_classes = max(target.n_classes for target in targets)
@@ -289,18 +225,20 @@ class _JoinedTrees:
         n_values = sum(
             tree["n_nodes"] for tree in self._tree_states if not tree.get("leaf_classes")
         )
+        # Before format 3, the levels that a split does not list follow the missing values.
+        stored = {"unlisted_left": state["nodes"]["missing_left"], **state["nodes"]}
         arrays = {}
         for name, dtype in (NODE_ARRAYS | {"n_levels": np.int32}).items():
             shape = (n_values, *self._node_value_shape) if name == "value" else (self.n_nodes,)
-            arrays[name] = _checked_array(state["nodes"][name], dtype, shape, name)
+            arrays[name] = checked_array(stored[name], dtype, shape, name)
         self._values = arrays.pop("value")
         level_counts = arrays.pop("n_levels")
         self._node_arrays = arrays
 
-        _require((level_counts >= 0).all(), "a node has a negative number of levels")
+        require((level_counts >= 0).all(), "a node has a negative number of levels")
         self._level_starts = _starts_of(level_counts)
         n_levels = self._level_starts[-1]
-        self._levels = _checked_array(state["levels"], np.int32, (n_levels,), "levels")
+        self._levels = checked_array(state["levels"], np.int32, (n_levels,), "levels")
 
     def trees(self) -> Iterator[Tree]:
         """Yield each tree in turn. The entries of its arrays are still to be checked."""
@@ -310,7 +248,7 @@ class _JoinedTrees:
             n_nodes = state["n_nodes"]
             stop = start + n_nodes
             exponent = state["impurity_exponent"]
-            _require(isinstance(exponent, int) and abs(exponent) < 5_000, "a scale is out of range")
+            require(isinstance(exponent, int) and abs(exponent) < 5_000, "a scale is out of range")
             arrays = {name: array[start:stop] for name, array in self._node_arrays.items()}
             arrays |= self._optional_arrays(state)
             stored_value: np.ndarray | LeafClasses
@@ -338,36 +276,36 @@ class _JoinedTrees:
         for name, dtype in OPTIONAL_ARRAYS.items():
             if state.get(name) is not None:
                 shape = optional_shape(name, value_shape)
-                arrays[name] = _checked_array(state[name], dtype, shape, name)
+                arrays[name] = checked_array(state[name], dtype, shape, name)
         return arrays
 
 
 def _restore_leaf_classes(
     state: Mapping[str, Any], left: np.ndarray, targets: tuple[Target, ...]
 ) -> LeafClasses:
-    lengths = _checked_array(state["lengths"], np.int32, left.shape, "lengths")
+    lengths = checked_array(state["lengths"], np.int32, left.shape, "lengths")
     n_classes = targets[0].n_classes
     is_by_leaf = len(targets) == 1 and (np.sign(lengths) == (left == LEAF)).all()
-    _require(is_by_leaf, "a leaf holds no class, or a split holds some")
+    require(is_by_leaf, "a leaf holds no class, or a split holds some")
     starts = _starts_of(lengths)
-    classes = _checked_array(state["classes"], np.int32, (starts[-1],), "classes")
-    weights = _checked_array(state["weights"], np.float64, (starts[-1],), "weights")
-    _require(((classes >= 0) & (classes < n_classes)).all(), "a class is unknown")
-    _require(((weights > 0) & (weights < 2.0**900)).all(), _IMPOSSIBLE_STATISTICS)
+    classes = checked_array(state["classes"], np.int32, (starts[-1],), "classes")
+    weights = checked_array(state["weights"], np.float64, (starts[-1],), "weights")
+    require(((classes >= 0) & (classes < n_classes)).all(), "a class is unknown")
+    require(((weights > 0) & (weights < 2.0**900)).all(), _IMPOSSIBLE_STATISTICS)
     return LeafClasses(n_classes, starts, classes.copy(), weights.copy())
 
 
 def _restore_fingerprint(state: Mapping[str, Any]) -> Fingerprint:
     numbers = [state[name] for name in ("n_rows", "n_sampled", "n_repeated", "checksum")]
     n_rows, n_sampled, n_repeated, checksum = numbers
-    steps = _checked_array(state["steps"], np.uint16, (len(state["steps"]),), "steps")
+    steps = checked_array(state["steps"], np.uint16, (len(state["steps"]),), "steps")
     is_possible = (
         state["use"] in (TRAINING, PRUNING)
         and all(type(number) is int for number in numbers)
         and 0 < len(steps) <= n_sampled <= n_rows
         and 0 <= n_repeated <= n_sampled
     )
-    _require(is_possible, "its fingerprint of some rows is impossible")
+    require(is_possible, "its fingerprint of some rows is impossible")
     return Fingerprint(state["use"], n_rows, n_sampled, n_repeated, checksum, steps)
 
 
@@ -375,19 +313,19 @@ def _restore_gates(state: Mapping[str, Any], n_nodes: int, schema: Schema) -> Ga
     n_inputs = len(state["feature"])
     arrays = {}
     for name, dtype in _INPUT_ARRAYS.items():
-        arrays[name] = _checked_array(state[name], dtype, (n_inputs,), name)
+        arrays[name] = checked_array(state[name], dtype, (n_inputs,), name)
     inputs = Inputs(**arrays)
 
     n_levels = np.array([len(feature.levels) for feature in schema.features])
     is_known_feature = (inputs.feature >= 0) & (inputs.feature < len(n_levels))
-    _require(is_known_feature.all(), "a column is unknown")
+    require(is_known_feature.all(), "a column is unknown")
     # A flag's `low` is the code of its level, or NaN if it flags missing values.
     is_unknown_level = (inputs.low < 0) | (inputs.low >= n_levels[inputs.feature])
-    _require(not (inputs.is_flag & is_unknown_level).any(), "a level is unknown")
+    require(not (inputs.is_flag & is_unknown_level).any(), "a level is unknown")
 
     shape = n_nodes // 2, n_inputs + 1  # for each split: a weight for each input, and a bias
-    weights = _checked_array(state["weights"], np.float64, shape, "weights")
-    _require(np.isfinite(weights).all() and (inputs.scale > 0).all(), "a gate is impossible")
+    weights = checked_array(state["weights"], np.float64, shape, "weights")
+    require(np.isfinite(weights).all() and (inputs.scale > 0).all(), "a gate is impossible")
     return Gates(inputs, weights)
 
 
@@ -396,7 +334,7 @@ def _levels_to_split_on(schema: Schema, is_soft: bool) -> Ints:
     n_levels = np.zeros(len(schema.features), np.int64)
     for position, feature in enumerate(schema.features):
         if feature.reading.splits_by_subset and not is_soft:
-            n_levels[position] = len(feature.levels)
+            n_levels[position] = len(feature.levels) + 1  # an edit may have met unseen levels
     return n_levels
 
 
@@ -406,14 +344,14 @@ def _check_nodes(tree: Tree, n_features: int) -> None:
     is_leaf = tree.left == LEAF
     left_children = np.arange(1, tree.node_count, 2, dtype=np.int64)
     is_tree = np.array_equal(tree.left[splits], left_children) and (left_children > splits).all()
-    _require(is_tree, "its nodes do not form a tree")
+    require(is_tree, "its nodes do not form a tree")
     features = tree.feature[splits]
-    _require(((features >= 0) & (features < n_features)).all(), "a column is unknown")
-    _require((tree.feature[is_leaf] == NO_FEATURE).all(), "a column is unknown")
+    require(((features >= 0) & (features < n_features)).all(), "a column is unknown")
+    require((tree.feature[is_leaf] == NO_FEATURE).all(), "a column is unknown")
     if tree.by_hand is not None:
         highest_marks = np.where(is_leaf, 0, ALL_BY_HAND)
         are_possible = (tree.by_hand >= 0) & (tree.by_hand <= highest_marks)
-        _require(are_possible.all(), "a mark of a split set by hand is impossible")
+        require(are_possible.all(), "a mark of a split set by hand is impossible")
 
 
 def _check_levels(tree: Tree, n_levels: Ints) -> None:
@@ -424,14 +362,14 @@ def _check_levels(tree: Tree, n_levels: Ints) -> None:
     is_subset = n_levels_by_node > 0
     lengths = np.diff(tree.level_starts)
     do_agree = (is_subset == (lengths > 0)) & (is_subset == np.isnan(tree.threshold))
-    _require(do_agree.all(), "a split does not fit its column")
+    require(do_agree.all(), "a split does not fit its column")
 
     codes = tree.levels >> 1
     is_known = (codes >= 0) & (codes < n_levels_by_node.repeat(lengths))
-    _require(is_known.all(), "a level is unknown")
+    require(is_known.all(), "a level is unknown")
     nodes = np.arange(tree.node_count, dtype=np.int64).repeat(lengths)
-    sort_keys = nodes * (MAX_LEVELS + 1) + codes
-    _require((np.diff(sort_keys) > 0).all(), "a node's levels are out of order")
+    sort_keys = nodes * (MAX_LEVELS + 2) + codes
+    require((np.diff(sort_keys) > 0).all(), "a node's levels are out of order")
 
 
 def _check_statistics(tree: Tree) -> None:
@@ -443,6 +381,8 @@ def _check_statistics(tree: Tree) -> None:
         and (tree.scaled_impurity > -np.inf).all()
         and (tree.class_counts is None or not (tree.class_counts < 0).any())
         and (tree.lacks_events is None or tree.unclipped is not None)
+        and (tree.cross_fitted_cost is None or tree.unclipped is not None)
+        and (tree.cross_fitted_cost is None or np.isfinite(tree.cross_fitted_cost).all())
         and (tree.unclipped is None or not np.isinf(tree.unclipped).any())
     )
-    _require(are_possible, _IMPOSSIBLE_STATISTICS)
+    require(are_possible, _IMPOSSIBLE_STATISTICS)

@@ -36,8 +36,11 @@ from treejit.data.columns import value_at
 PACKED_NODE = record(
     threshold="f8",  # NaN for a subset split
     left="u4",  # counted through all the trees; the right child is the next node
-    test="u4",  # 2 * feature + (1 if missing values go right)
+    test="u4",  # the feature, above the two bits below
 )
+MISSING_RIGHT = 1  # the bit of a `test` that sends missing values right
+UNLISTED_RIGHT = 2  # and the bit that sends there the levels which a subset split does not list
+FEATURE_SHIFT = 2
 
 #: A node in eight bytes. Rounding keeps order, so only a tie in float32 needs the `PACKED_NODE`.
 COMPACT_NODE = record(
@@ -96,7 +99,7 @@ def place_rows(left: NDArray[np.int32], n_rows: NDArray[np.int32], starts: Ints)
 
 
 @inlined
-def _level_goes_right(levels: Ints, start: int, stop: int, code: int, unseen_right: bool) -> bool:
+def _level_goes_right(levels: Ints, start: int, stop: int, code: int, unlisted_right: bool) -> bool:
     """Look a level up in `levels[start:stop]`, whose entries are 2 * code + (1 if it goes left)."""
     # A binary search in arithmetic, because its branches would be unpredictable.
     place = np.uint64(start)
@@ -107,7 +110,7 @@ def _level_goes_right(levels: Ints, start: int, stop: int, code: int, unseen_rig
         n_remaining -= half
     is_seen = levels[place] >> 1 == code
     is_listed_right = levels[place] & 1 == 0
-    return (is_seen & is_listed_right) | ((not is_seen) & unseen_right)
+    return (is_seen & is_listed_right) | ((not is_seen) & unlisted_right)
 
 
 @inlined
@@ -118,8 +121,9 @@ def next_node(
     packed_node = nodes[node]
     level_starts, levels = subsets
     threshold = packed_node["threshold"]
-    missing_right = packed_node["test"] & np.uint32(1) != 0
-    feature = packed_node["test"] >> np.uint32(1)
+    test = packed_node["test"]
+    missing_right = test & np.uint32(MISSING_RIGHT) != 0
+    feature = test >> np.uint32(FEATURE_SHIFT)
     value = value_at(columns[feature], row)
     is_missing = value != value
     # `|` and `&` do not branch, as `or` and `and` would.
@@ -127,7 +131,8 @@ def next_node(
     if has_subsets and threshold != threshold and not is_missing:
         start = level_starts[node]
         stop = level_starts[node + 1]
-        goes_right = _level_goes_right(levels, start, stop, int(value), missing_right)
+        unlisted_right = test & np.uint32(UNLISTED_RIGHT) != 0
+        goes_right = _level_goes_right(levels, start, stop, int(value), unlisted_right)
     return np.uint32(packed_node["left"] + np.uint32(goes_right))
 
 

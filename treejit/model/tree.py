@@ -31,6 +31,7 @@ NODE_ARRAYS: dict[str, Any] = {
     "value": np.float64,
     "missing_left": np.bool_,
     "saw_missing": np.bool_,
+    "unlisted_left": np.bool_,
     "decimals": np.int16,
     "n_rows": np.int32,
     "weight": np.float64,
@@ -43,6 +44,7 @@ OPTIONAL_ARRAYS: dict[str, Any] = {
     "by_hand": np.int8,
     "lacks_events": np.bool_,
     "neighbours": np.float64,
+    "cross_fitted_cost": np.float64,
 }
 _ALL_ARRAYS = *NODE_ARRAYS, *OPTIONAL_ARRAYS
 _CELLS_AT_A_TIME = 2**18  # about how many numbers the values of a block of nodes may take
@@ -72,6 +74,7 @@ class Tree(Topology):
     stored_value: Floats | LeafClasses  # `value`; or of many classes, just those in each leaf
     missing_left: Flags
     saw_missing: Flags
+    unlisted_left: Flags
     decimals: NDArray[np.int16]
     n_rows: NDArray[np.int32]
     weight: Floats
@@ -84,6 +87,7 @@ class Tree(Topology):
     by_hand: NDArray[np.int8] | None = None
     lacks_events: Flags | None = None
     neighbours: Floats | None = None
+    cross_fitted_cost: Floats | None = None  # in place of `cost`; see `methods/recounting.py`
 
     def __post_init__(self) -> None:
         for array in vars(self).values():
@@ -96,9 +100,11 @@ class Tree(Topology):
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Restore a tree that was pickled inside a picture or a report.
 
-        In format 1, `stored_value` has the name "value".
+        In format 1, `stored_value` has the name "value". Before format 3, unlisted levels follow
+        the missing values.
         """
-        vars(self).update({"stored_value": state.get("value")} | state)
+        older = {"stored_value": state.get("value"), "unlisted_left": state["missing_left"]}
+        vars(self).update(older | state)
 
     def __repr__(self) -> str:
         return f"<Tree of {self.node_count:,} nodes and depth {self.max_depth:,}>"
@@ -225,9 +231,16 @@ class Tree(Topology):
     @cached_property
     def is_clipped(self) -> Flags:
         """Whether a monotonic constraint changed each node's value, or may have."""
-        if self.unclipped is None:
+        if self.unclipped is None or self.cross_fitted_cost is not None:
             return np.broadcast_to(False, self.node_count)
         return read_only(self._is_changed & ~self.is_floored)
+
+    @cached_property
+    def is_cross_fitted(self) -> Flags:
+        """Whether each node's value came from other rows than those that meet its rule."""
+        if self.cross_fitted_cost is None:
+            return np.broadcast_to(False, self.node_count)
+        return read_only(self._is_changed)
 
     @cached_property
     def is_floored(self) -> Flags:
@@ -241,9 +254,11 @@ class Tree(Topology):
         """Whether each node's `value` differs from `unclipped` by more than rounding."""
         assert self.unclipped is not None
         # The difference of two halves cannot overflow.
-        before = self.unclipped[:, 0, -1] / 2
-        after = self.value[:, 0, -1] / 2
-        return ~np.isclose(after, before, rtol=1e-13, atol=0.0)
+        before = self.unclipped[:, 0] / 2
+        after = self.value[:, 0] / 2
+        if self.cross_fitted_cost is None:  # a constraint and a floor are on the last number
+            return ~np.isclose(after[:, -1], before[:, -1], rtol=1e-13, atol=0.0)
+        return np.any(~np.isclose(after, before, rtol=1e-13, atol=0.0), axis=1)
 
     # Impurity and gains.
 
@@ -255,7 +270,9 @@ class Tree(Topology):
 
     @property
     def cost(self) -> Floats:
-        """Each node's share of the weight times its scaled impurity."""
+        """Each node's share of the weight times its scaled impurity, as the tree was grown."""
+        if self.cross_fitted_cost is not None:
+            return self.cross_fitted_cost
         return self.weight / self.weight[0] * self.scaled_impurity
 
     @property
@@ -289,6 +306,7 @@ class Tree(Topology):
             self.missing_left[node].item(),
             self.saw_missing[node].item(),
             tuple(self._level_entries(node).tolist()),
+            unlisted_left=self.unlisted_left[node].item(),
         )
 
     def level_sides(self, node: int) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
@@ -451,6 +469,7 @@ def _mark_leaves(
     threshold: Floats,
     missing_left: Flags,
     saw_missing: Flags,
+    unlisted_left: Flags,
     decimals: Ints,
 ) -> None:
     """Fill `left` for nodes in breadth-first order, and erase the split of each leaf.
@@ -469,6 +488,7 @@ def _mark_leaves(
         threshold[node] = threshold[node] if is_split else _NO_THRESHOLD
         missing_left[node] = missing_left[node] & is_split
         saw_missing[node] = saw_missing[node] & is_split
+        unlisted_left[node] = unlisted_left[node] & is_split
         decimals[node] *= is_split
 
 
@@ -490,6 +510,7 @@ def make_tree(
         fields["threshold"],
         fields["missing_left"],
         fields["saw_missing"],
+        fields["unlisted_left"],
         fields["decimals"],
     )
     if "by_hand" in fields:

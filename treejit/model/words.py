@@ -12,7 +12,7 @@ from treejit.model.tree import Tree
 
 BY_HAND = "set by hand"
 #: For the kinds of feature whose values are whole steps: the size of one step.
-_STEP_BY_KIND = {"integer": 1, "date": MICROSECONDS_PER_DAY}
+_STEP_BY_KIND = {"integer": 1, "day of month": 1, "date": MICROSECONDS_PER_DAY}
 
 
 def label(value: Any) -> str:
@@ -80,8 +80,18 @@ def level_list(levels: Sequence[Any], most: int | None) -> str:
     return "{" + ", ".join(shown) + "}"
 
 
+def subject(condition: Condition) -> str:
+    """Return what a condition is about: its column, or a part of that column."""
+    feature = condition.feature
+    name = label(feature.name)
+    is_about_gaps = condition.takes_none_present or condition.takes_all_present
+    if is_about_gaps or feature.reading.level_phrase(feature.levels[:1], False):
+        return name
+    return feature.reading.title(name)
+
+
 def predicate(condition: Condition, most_levels: int | None = None) -> tuple[str, str]:
-    """Return the texts that go before and after a feature's name to state a condition."""
+    """Return the texts that go before and after the `subject` to state a condition."""
     if condition.takes_none_present:
         return "", "is missing"
     if condition.takes_all_present:
@@ -101,12 +111,17 @@ def predicate(condition: Condition, most_levels: int | None = None) -> tuple[str
 def _level_predicate(condition: Condition, codes: frozenset[int], most_levels: int | None) -> str:
     """Return the words for a condition on levels, such as 'is a' or 'not in {a, b}'."""
     levels = condition.levels
-    is_negated = condition.takes_missing  # then `codes` lists the levels that fail the condition
-    if is_negated and len(condition.possible) <= 2 * len(levels) + 2:
+    is_negated = condition.takes_unseen  # then `codes` lists the levels that fail the condition
+    # The rows of a forest's tree, or of a new table, may reach a node by unseen levels alone.
+    has_other_levels = len(condition.possible) > len(levels)
+    if is_negated and has_other_levels and len(condition.possible) <= 2 * len(levels) + 2:
         # To list the levels that meet the condition is about as short, and plainer.
         other_codes = sorted(set(condition.possible) - codes)
         levels = [condition.feature.levels[code] for code in other_codes]
         is_negated = False
+    phrase = condition.feature.reading.level_phrase(levels, is_negated) if levels else ""
+    if phrase:
+        return phrase
     if len(levels) == 1:
         verb = "is not" if is_negated else "is"
         return f"{verb} {label(levels[0])}"
@@ -134,8 +149,7 @@ def _range_predicate(condition: Condition) -> tuple[str, str]:
 def describe(condition: Condition, most_levels: int | None = None) -> str:
     """Return a condition in words, such as '30 < age <= 45 or missing'."""
     before, after = predicate(condition, most_levels)
-    feature = condition.feature
-    return f"{before}{feature.reading.title(label(feature.name))} {after}"
+    return f"{before}{subject(condition)} {after}"
 
 
 def join_rule(parts: Sequence[str]) -> str:
@@ -157,6 +171,7 @@ def unstated_gaps(rule: Rule) -> str:
         is_stated = condition.saw_missing or condition.takes_none_present
         if condition.takes_missing and not is_stated:
             names.append(label(condition.feature.name))
+    names = list(dict.fromkeys(names))  # a column may have several features
     if not names:
         return ""
     if len(names) == 1:
@@ -183,4 +198,6 @@ def adjustment(tree: Tree, nodes: Any) -> str:
         causes.append("constrained")
     if tree.is_floored[nodes].any():
         causes.append("floored")
+    if tree.is_cross_fitted[nodes].any():
+        causes.append("cross-fitted")
     return " and ".join(causes)

@@ -5,7 +5,8 @@ To add one, write a subclass of `Reading` and list it in `READINGS`. Then give i
 """
 
 from treejit.data.readings.base import Reading
-from treejit.data.readings.levels import Category, Ordered
+from treejit.data.readings.calendar import PARTS
+from treejit.data.readings.levels import Category, Ordered, Scored
 from treejit.data.readings.numeric import Boolean, Integer, Number
 from treejit.data.readings.times import Date, Duration, Time, TimeOfDay, ZonedTime
 from treejit.data.readings.unused import Empty, ExposureColumn
@@ -26,5 +27,7 @@ READINGS: dict[str, Reading] = {
         Ordered(),
         Empty(),
         ExposureColumn(),
+        Scored(),
+        *PARTS.values(),
     )
 }

@@ -5,14 +5,15 @@ from __future__ import annotations
 import decimal
 import math
 import numbers
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from treejit._jit import Floats
-from treejit.data import cells
+from treejit.data import parsing
 from treejit.data.messages import plain
 from treejit.data.round_numbers import Step, shown_decimals, tens_and_fives
 
@@ -29,7 +30,8 @@ class Reading:
     are given. Every member but `kind` has a default that suits a column of numbers.
 
     Each column has one main reading, which follows from what its cells hold. A *derived* reading
-    makes one more feature from a column. It sets `derives_from`, and writes `read` and `title`.
+    makes one more feature from the main feature's values. It sets `derives_from`, and writes
+    `derived_values` and `title`.
     """
 
     #: What a `Feature`, a saved model and the exports call this reading.
@@ -52,14 +54,15 @@ class Reading:
 
     def read(self, feature: Feature, column: pd.Series, warnings: list[str]) -> Floats:
         """Return a column's values, with NaN for a gap. Add anything doubtful to `warnings`."""
-        return cells.read_as(column, self.kind, feature.name)
+        return parsing.read_column(feature, column, warnings)
 
-    def derive(self, main: Feature, column: pd.Series) -> Feature | None:
-        """Return the feature that a derived reading makes of a training column, if it makes one.
+    def source(self, feature: Feature, values: Floats) -> Any:
+        """Return a main feature's values in the form that its derived readings share."""
+        return values
 
-        `main` is the column's main feature. Override this to pass over some columns.
-        """
-        return type(main)(main.name, self.kind, dtype="float64")
+    def derived_values(self, feature: Feature, source: Any) -> NDArray[Any]:
+        """Return a derived feature's values, given the `source` of its main feature."""
+        raise NotImplementedError
 
     def levels(self, feature: Feature) -> tuple[Any, ...]:
         """Return what the values 0, 1, 2, ... stand for; nothing, if the values are no codes."""
@@ -68,8 +71,15 @@ class Reading:
     # From values to words
 
     def title(self, column_name: str) -> str:
-        """Return what a rule calls the feature, given what it would call the column."""
+        """Return what the feature is called, given what its column is called."""
         return column_name
+
+    def level_phrase(self, levels: Sequence[Any], is_negated: bool) -> str:
+        """Return the words after the column's name that say it has one of some levels, or none.
+
+        Return nothing for the usual words, such as "in {a, b}", which follow the feature's `title`.
+        """
+        return ""
 
     def value_text(self, value: float) -> str:
         """Return a value in full, as text that `parse_threshold` reads."""

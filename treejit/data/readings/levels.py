@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from treejit._jit import Ints
+from treejit._jit import Floats, Ints
 from treejit.data import cells
 from treejit.data.messages import count, quote, suggestion
 from treejit.data.readings.base import Reading
+from treejit.data.spellings import is_number, number_in
 
 if TYPE_CHECKING:
     from treejit.data.feature import Feature
@@ -22,7 +24,7 @@ _LEVELS_IN_A_WARNING = 3
 
 
 class _LevelReading(Reading):
-    """Levels as their codes. A level that `fit` did not see is missing."""
+    """Levels as their codes. A level that `fit` did not see has the feature's `unseen_value`."""
 
     has_scale = False
 
@@ -32,15 +34,15 @@ class _LevelReading(Reading):
             cells.kind_of(column, feature.name)  # refuses cells that cannot be levels
             factorized = cells.factorize(column)
         indices, distinct = factorized
-        code_by_level = feature.code_by_level
-        known_codes = [code_by_level.get(level, np.nan) for level in distinct]
-        codes = np.array([*known_codes, np.nan], np.float32)  # a gap's index, -1, picks the NaN
+        known_codes = map(feature.level_keys.code_of, distinct)
+        codes = np.array([*known_codes, None], np.float32)  # a gap's index, -1, picks the last NaN
         unseen = np.flatnonzero(np.isnan(codes[:-1]))
         if len(unseen):
             unseen_levels = [distinct[i] for i in unseen]
             unseen_by_row = indices[np.isin(indices, unseen)]
             _refuse_other_families(feature, unseen_levels, distinct, unseen_by_row)
             warnings.append(_unseen_warning(feature, unseen_levels, len(unseen_by_row)))
+            codes[unseen] = feature.unseen_value
         return codes.take(indices)
 
 
@@ -57,6 +59,23 @@ class Ordered(_LevelReading):
     kind = "ordered"
 
 
+class Scored(Reading):
+    """The levels of a category, in the order of their scores. See `level_scores.py`."""
+
+    kind = "scored"
+    derives_from = ("category",)
+    has_scale = False
+
+    def derived_values(self, feature: Feature, source: Floats) -> NDArray[Any]:
+        return scores_of_codes(feature.level_values, source)
+
+
+def scores_of_codes(scores: Any, codes: Floats) -> NDArray[np.float32]:
+    """Return the scores of the rows' levels: 0 for an unseen level, and NaN for a gap."""
+    table = np.append(scores, [0.0, np.nan]).astype(np.float32)
+    return table.take(np.fmin(codes, len(table) - 1).astype(np.intp))
+
+
 def _refuse_other_families(
     feature: Feature, unseen_levels: list[Any], distinct: list[Any], unseen_by_row: Ints
 ) -> None:
@@ -68,10 +87,20 @@ def _refuse_other_families(
     if expected & _LIKE_TEXT:
         expected |= _LIKE_TEXT
     foreign = cells.families_of(unseen_levels) - expected
+    if feature.folding and _may_hold_digits(feature.levels) and _may_hold_digits(distinct):
+        foreign -= {"numbers", "text"}  # as a code may be 1 in one file and "1" in another
     if feature.levels and foreign:
         unseen_cells = [distinct[i] for i in unseen_by_row]
         odd_cells = [cell for cell in unseen_cells if cells.families_of([cell]) <= foreign]
-        raise cells.family_error(feature.name, min(expected), odd_cells)
+        raise cells.family_error(feature.name, min(expected), odd_cells[0], len(odd_cells))
+
+
+def _may_hold_digits(levels: Iterable[Any]) -> bool:
+    """Return whether any level is a number, or the text of one."""
+    for level in levels:
+        if is_number(level) or (isinstance(level, str) and number_in(level) is not None):
+            return True
+    return False
 
 
 def _unseen_warning(feature: Feature, unseen_levels: list[Any], n_rows: int) -> str:
@@ -80,8 +109,9 @@ def _unseen_warning(feature: Feature, unseen_levels: list[Any], n_rows: int) -> 
         shown.append(quote(level) + suggestion(level, feature.levels))
     if len(unseen_levels) > len(shown):
         shown.append("...")
+    fate = "follow the missing values" if feature.unseen_value is None else "count as average"
     return (
         f"Column {quote(feature.name)} has {count(len(unseen_levels), 'unseen level')} in "
-        f"{count(n_rows, 'row')}: {', '.join(shown)}. Levels not seen at fit follow the missing "
-        "values; correct them, or fit afresh with them."
+        f"{count(n_rows, 'row')}: {', '.join(shown)}. Levels not seen at fit {fate}; correct "
+        "them, or fit afresh with them."
     )

@@ -15,6 +15,7 @@ import pandas as pd
 from treejit._jit import Floats
 from treejit.data import cells
 from treejit.data.cells import MICROSECONDS_PER_DAY
+from treejit.data.local_time import LocalTimes, zone_named
 from treejit.data.messages import quote
 from treejit.data.readings.base import Reading
 from treejit.data.round_numbers import Step, tens_and_fives
@@ -46,6 +47,11 @@ class _Microseconds(Reading, ABC):
     def _cell_from_text(self, text: str) -> Any:
         """Return the cell that a user's text stands for, or None if it leaves too much to guess."""
 
+    @property
+    def _cell_kind(self) -> str:
+        """The kind of column whose cells a user's threshold must be like."""
+        return self.kind
+
     def value_text(self, value: float) -> str:
         whole = math.floor(value)
         if abs(whole) >= 2**63:
@@ -74,7 +80,7 @@ class _Microseconds(Reading, ABC):
             cell = self._cell_from_text(given) if isinstance(given, str) else given
             if zone and not isinstance(cell, numbers.Number) and not getattr(cell, "tzinfo", None):
                 cell = pd.Timestamp(cell).tz_localize(zone)  # as pandas compares them
-            return float(cells.read_as(pd.Series([cell], dtype=object), self.kind, "")[0])
+            return float(cells.read_as(pd.Series([cell], dtype=object), self._cell_kind, "")[0])
         except (ValueError, TypeError, OverflowError):
             return math.nan
 
@@ -121,6 +127,9 @@ class _OnCalendar(_Microseconds):
     """Dates and times, counted from the start of 1970."""
 
     step_hint: ClassVar[str] = f"{_DURATION_HINT}, or 'month', 'quarter' or 'year'"
+
+    def source(self, feature: Feature, values: Floats) -> LocalTimes:
+        return LocalTimes(values, feature.zone)
 
     def _cell_from_text(self, text: str) -> Any:
         return pd.Timestamp(text) if _YEAR.search(text) else None
@@ -218,7 +227,9 @@ def _clock_steps() -> Iterator[Step]:
 
 
 def _zone_of(feature: Feature) -> Any:
-    """Return the time zone that a column had at fit, if its dtype names one; or else None."""
+    """Return the time zone that a column had at fit, if that is known; or else None."""
+    if feature.zone:
+        return zone_named(feature.zone)
     match = _ZONED_DTYPE.fullmatch(feature.dtype)
     if match is None:
         return None

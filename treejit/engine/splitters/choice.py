@@ -74,10 +74,10 @@ def plan_search(
             return SearchPlan(copied_store(columns, matrix), max_rows, 0)
         return SearchPlan(plain_store(columns), max_rows, 0)
 
-    features_per_draw = len(columns) / settings.n_drawn(len(columns))
+    columns_per_draw = settings.columns_per_draw(len(columns))
     is_one_output = criterion.is_single_output()
     can_rank = is_one_output and has_numbers and len(columns) * matrix.n_rows < MOST_RANKS
-    ranks_beat_bins = features_per_draw >= _RANKS_PAY or max_rows <= _BINS_PAY_ROWS
+    ranks_beat_bins = columns_per_draw >= _RANKS_PAY or max_rows <= _BINS_PAY_ROWS
     is_wide = matrix.n_rows <= _WIDE_ROWS and len(columns) >= _WIDE_COLUMNS
     if can_rank and (is_wide or (is_copy_repaid and ranks_beat_bins)):
         return SearchPlan(rank_store(columns, matrix.n_rows, pool), max_rows, 0)
@@ -93,19 +93,19 @@ def _plan_bins_and_lists(
     pool: ThreadPool,
 ) -> SearchPlan:
     """Plan the usual search: by histograms in large nodes, and by sorted lists in small ones."""
-    features_per_draw = len(columns) / settings.n_drawn(len(columns))
+    columns_per_draw = settings.columns_per_draw(len(columns))
     bins = no_bins()
     small_rows = max_rows
     is_large = max_rows > _SMALL_ROWS_PER_BIN * settings.max_bins
     can_use_bins = criterion.has_bound() and can_bin(columns).any()
-    if is_large and can_use_bins and features_per_draw <= _BINS_PAY:
+    if is_large and can_use_bins and columns_per_draw <= _BINS_PAY:
         bins = make_bins(criterion.data.matrix, settings.max_bins, pool)
         bins_per_feature = len(bins.edges) / len(bins.by_feature)
         bin_cost = 0.5 + criterion.width / 8
         small_rows = int(_SMALL_ROWS_PER_BIN * bins_per_feature * bin_cost) + 8
 
     # Best-first growth jumps among subtrees, and a thread has the lists of only one.
-    if settings.max_leaf_nodes or features_per_draw > _LISTS_PAY:
+    if settings.max_leaf_nodes or columns_per_draw > _LISTS_PAY:
         return SearchPlan(plain_store(columns, bins), small_rows, 0)
     list_rows = _MOST_LIST_ROWS
     if not criterion.has_bound():

@@ -7,6 +7,7 @@ The node's rows are first summed by level, with missing values as one more level
 - With many levels, several orderings are scanned, and the best split is improved a level at a time.
 
 A *subset* is written as its number of levels, and then `2 * code + goes left` for each level.
+Last comes a 1 if the levels that the node lacks go left, and otherwise a 0.
 """
 
 from typing import Any
@@ -23,6 +24,7 @@ from treejit.engine.sorting import Sorter, sort_entries
 from treejit.engine.statistics import ROWS, WEIGHT, set_stats
 from treejit.engine.ties import consider, score_to_beat, tolerance
 from treejit.engine.workspace import Levels, Workspace
+from treejit.model.builder import is_heavier
 
 MAX_ENUMERATED_LEVELS = 12  # not counting the missing level
 _MAX_ORDERINGS = 8
@@ -260,6 +262,25 @@ def _best_subset(
     return _improve_by_moves(levels, n_present, search, best_gain, subset)
 
 
+@inlined
+def _place_unlisted(levels: Levels, missing_code: int, subset: Ints) -> None:
+    """Send the levels that a node lacks to the side of the average level, which is the heavier.
+
+    The missing values do not count, since a new level is not like them.
+    """
+    n_present = subset[0]
+    left_weight = 0.0
+    right_weight = 0.0
+    for entry in subset[1 : 1 + n_present]:
+        code = entry >> 1
+        weight = 0.0 if code == missing_code else levels.statistics[code, WEIGHT]
+        if entry & 1:
+            left_weight += weight
+        else:
+            right_weight += weight
+    subset[1 + n_present] = is_heavier(left_weight, right_weight)
+
+
 @helper
 def search_levels(
     column: Record, n_present: int, search: Search, order: int, levels: Levels, sorter: Sorter
@@ -290,6 +311,7 @@ def search_levels(
         else:
             gain = _best_subset(levels, n_present, is_few, search, sorter, subset)
         if gain > -np.inf and gain >= best["min_gain"]:
+            _place_unlisted(levels, column["n_levels"], subset)
             consider(best, gain - penalty, order, 0)
 
     limits["tied_gain"] = tied_gain  # `level_penalty` may have raised it

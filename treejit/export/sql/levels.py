@@ -11,7 +11,7 @@ import pandas as pd
 
 from treejit.data import Feature
 from treejit.data.cells import TIME_KINDS
-from treejit.data.feature import learn_feature
+from treejit.data.learning import learn_feature
 from treejit.data.messages import examples, quote
 from treejit.export.expressions import Inexpressible, balanced, levels_as_times, spellings
 from treejit.export.sql.dialect import Dialect, Operand
@@ -93,7 +93,7 @@ def raw_intervals(feature: Feature, sql: Dialect) -> Intervals:
             "it with pd.cut or pd.qcut, without labels."
         )
     ends = [end for level in levels for end in (level.left, level.right)]
-    raw, values = learn_feature(feature.name, pd.Series(ends), is_category=False)
+    raw, values = learn_feature(feature.name, pd.Series(ends), is_declared=False)
     if raw.kind not in TIME_KINDS:  # whole ends do not make the values whole
         raw = Feature(feature.name, "number")
     ends_by_level = values.reshape(-1, 2).tolist()

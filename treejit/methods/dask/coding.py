@@ -14,7 +14,7 @@ from treejit.engine.sample import scale_weights
 from treejit.engine.search import Search
 from treejit.engine.settings import GrowthParams
 from treejit.engine.statistics import stats_width
-from treejit.methods.dask.summary import Reader
+from treejit.methods.dask.reader import Reader
 from treejit.model import Tree, apply
 
 CHANGED = "The rows changed between two passes. Write the frame to Parquet, and fit on that."

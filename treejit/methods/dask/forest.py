@@ -14,7 +14,8 @@ from treejit._jit import SERIAL, Floats, Ints
 from treejit.data.weights import split_weights
 from treejit.engine import Grower, Progress, Settings
 from treejit.methods.dask.partitions import Partition, Partitions
-from treejit.methods.dask.summary import Reader, TableSummary
+from treejit.methods.dask.reader import Reader
+from treejit.methods.dask.summary import TableSummary
 from treejit.methods.dask.tables import dataset_of
 from treejit.methods.forest.draws import RowWeights, capped_draws, count_draws
 from treejit.methods.forest.growing import grow_member, reviewed

@@ -20,6 +20,7 @@ from treejit.engine.store import place_columns
 from treejit.engine.subtree import PROGRESS
 from treejit.methods.dask import steps
 from treejit.methods.dask.coding import CHANGED, Coding
+from treejit.methods.dask.derived import recounted_on_partitions
 from treejit.methods.dask.observed import observe_partitions
 from treejit.methods.dask.partitions import Partitions
 from treejit.methods.dask.passes import GrowthPasses
@@ -40,6 +41,7 @@ def fit_tree(parts: Partitions, summary: TableSummary, plan: TreePlan) -> Model:
     settings = plan.settings
     with Progress(plan.verbose) as bar:
         tree = _grow_tree(parts, summary, settings, plan.threads.n_threads, bar)
+    tree = recounted_on_partitions(tree, parts, reader, summary.outcomes, settings)
     model = Model(reader.schema, (reader.target,), (), origin_of(settings, reader.target))
     model = with_grown_tree(model, tree, settings)
     model = prune_at_price(model, float(plan.ccp_alpha), settings)
@@ -115,9 +117,12 @@ class _Growth:
         self.params = self.settings.params(self.criterion, summary.n_rows, limits)
 
         self.columns = place_columns(summary.sample.columns)
+        searched, _, _ = settings.searched_features(len(self.columns))
+        n_levels = np.zeros(len(self.columns), np.int64)
+        n_levels[searched] = self.columns["n_levels"][searched]
         numeric = np.flatnonzero(self.columns["n_levels"] == 0).tolist()
         mappers = choose_mappers(summary.sample.select(numeric), settings.max_bins, SERIAL)
-        level_bins, histogram_size = _lay_out_histogram(mappers, self.columns["n_levels"])
+        level_bins, histogram_size = _lay_out_histogram(mappers, n_levels)
         self.coding = Coding(
             reader=summary.reader,
             criterion=type(self.criterion),

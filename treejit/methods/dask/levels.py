@@ -11,7 +11,7 @@ from treejit.engine import Grower, Progress, Settings
 from treejit.methods.dask.coding import Coding
 from treejit.methods.dask.partial_histograms import PartialHistogram, add_to, histograms_of
 from treejit.methods.dask.partitions import Partition
-from treejit.methods.dask.summary import Reader
+from treejit.methods.dask.reader import Reader
 from treejit.methods.dask.tables import Parcel, dataset_of, joined, parcels_of, table_of
 from treejit.model import Tree
 

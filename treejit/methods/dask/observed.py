@@ -8,7 +8,7 @@ import numpy as np
 
 from treejit._jit import SERIAL, Floats
 from treejit.methods.dask.partitions import Partition, Partitions
-from treejit.methods.dask.summary import Reader
+from treejit.methods.dask.reader import Reader
 from treejit.methods.observed import counts_at_leaves, with_counts
 from treejit.model import Tree, apply
 
@@ -17,7 +17,7 @@ def observe_partitions(tree: Tree, parts: Partitions, reader: Reader) -> Tree:
     """Return a tree with the `class_counts` of all the rows, if class weights applied to them."""
     if reader.class_factors is None:
         return tree
-    reader = replace(reader.only(tree.used_features), class_factors=None)
+    reader = replace(reader.only(tree.used_features), class_factors=None, cross_fitted={})
     runs = parts.runs(partial(_count_classes, reader, tree), reader.labels, 1.0)
     (counts,) = parts.compute([parts.fold(runs, sum)])
     return with_counts(tree, counts)

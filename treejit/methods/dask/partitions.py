@@ -28,6 +28,7 @@ class Partition(NamedTuple):
     X: pd.DataFrame
     y: Any = None
     sample_weight: Any = None
+    position: int = 0  # among the partitions
 
 
 def _boxed(*pieces: Any) -> pd.Series:
@@ -35,17 +36,17 @@ def _boxed(*pieces: Any) -> pd.Series:
     return pd.Series(np.fromiter([Partition(*pieces)], object))
 
 
-def _run_on_one(work: Callable[..., Any], box: pd.Series, *extras: Any) -> Any:
-    return work(box.iloc[0], *extras)
+def _run_on_one(work: Callable[..., Any], position: int, box: pd.Series, *extras: Any) -> Any:
+    return work(box.iloc[0]._replace(position=position), *extras)
 
 
-def _run_in_turn(work: Callable[..., Any], sources: list[Any]) -> Any:
+def _run_in_turn(work: Callable[..., Any], positions: list[int], sources: list[Any]) -> Any:
     """Call `work` on an iterator of partitions. A source is a box, or a function that reads one."""
 
     def partitions() -> Iterator[Partition]:
-        for source in sources:
+        for position, source in zip(positions, sources, strict=True):
             # No name holds the box, so its memory can be freed before the next is read.
-            yield (source() if callable(source) else source).iloc[0]
+            yield (source() if callable(source) else source).iloc[0]._replace(position=position)
 
     return work(partitions())
 
@@ -147,8 +148,8 @@ class Partitions:
         """Return lazy calls of `work` on each `Partition`, and on its entry in any `extras`."""
         shared_work = self.constant(work)
         tasks = []
-        for box, *entries in zip(self._boxes, *extras, strict=True):
-            tasks.append(self.task(_run_on_one, shared_work, box, *entries))
+        for position, entries in enumerate(zip(self._boxes, *extras, strict=True)):
+            tasks.append(self.task(_run_on_one, shared_work, position, *entries))
         return tasks
 
     def runs(
@@ -163,13 +164,19 @@ class Partitions:
         boxes = self._boxes if labels is None or self._is_kept else self._lazy_boxes(labels)
         graph = dict(boxes[0].dask)
         if self._is_kept or any(self.dask.core.get_dependencies(graph, box.key) for box in boxes):
-            return [self.task(_run_in_turn, shared_work, [box]) for box in boxes]
+            return [self.task(_run_in_turn, shared_work, [i], [box]) for i, box in enumerate(boxes)]
 
         readers = []
         for box in boxes:
             readers.append(functools.partial(self.dask.get, {box.key: graph[box.key]}, box.key))
         n_runs = self._n_runs(len(readers), most_share)
-        return [self.task(_run_in_turn, shared_work, readers[i::n_runs]) for i in range(n_runs)]
+        positions = list(range(len(readers)))
+        tasks = []
+        for i in range(n_runs):
+            tasks.append(
+                self.task(_run_in_turn, shared_work, positions[i::n_runs], readers[i::n_runs])
+            )
+        return tasks
 
     def _n_runs(self, n_partitions: int, most_share: float) -> int:
         """Return a number of runs that keeps each short enough, and gives every worker as many."""

@@ -197,10 +197,13 @@ class NodeSearch:
         """Return a category's best split, and the number of rows that go left."""
         column = self._columns[feature]
         n_entries, *entries = self._levels.subsets[column["place"] :].tolist()
+        unlisted_left = bool(entries[n_entries])
         entries = entries[:n_entries]  # each is 2 * code + (1 if the level goes left)
         sizes = self._histogram[self._coding.level_bins[feature], ROWS]
         n_left = sum(sizes[entry >> 1] for entry in entries if entry & 1)
-        return Split.of_levels(feature, entries, int(column["n_levels"])), int(n_left)
+        return Split.of_levels(feature, entries, int(column["n_levels"]), unlisted_left), int(
+            n_left
+        )
 
     def _threshold_split(self, feature: int, order: int, cut: int) -> tuple[Split, int]:
         """Return the split of an order and a cut, and the number of rows that go left.

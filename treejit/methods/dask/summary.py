@@ -1,9 +1,8 @@
-"""Learning the schema and the target of a partitioned table, in one pass."""
+"""Learning the schema and the target of a partitioned table."""
 
 import functools
 import math
 import re
-from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -13,81 +12,22 @@ import pandas as pd
 from treejit._jit import Floats, Ints
 from treejit.data import Dataset, Matrix, Schema, Table, Target, targets
 from treejit.data.decisions import with_usual_event
-from treejit.data.diagnostics import on_level_spellings
-from treejit.data.exposure import as_rates
-from treejit.data.feature import merge_features
+from treejit.data.exposure import as_rates, read_exposure
+from treejit.data.feature import Feature
 from treejit.data.fingerprint import Fingerprint
 from treejit.data.gaps import Gaps
+from treejit.data.learning import Tally, merge_parts
+from treejit.data.lookup import find_exposure
 from treejit.data.messages import warn
-from treejit.data.schema import learn_schema
+from treejit.data.schema_learning import learn_partition
 from treejit.data.table import MAX_ROWS
 from treejit.data.weights import class_factors, read_weights
+from treejit.methods.dask.derived import with_calendar_parts, with_scores
 from treejit.methods.dask.partitions import Partition, Partitions
+from treejit.methods.dask.reader import Reader, read_quietly
 from treejit.model.row_reader import RowReader
 
 _SAMPLE_ROWS = 4_096  # from all the partitions together
-
-
-@dataclass(frozen=True, eq=False)
-class Reader:
-    """How any partition becomes arrays."""
-
-    schema: Schema
-    target: Target
-    class_factors: Floats | None  # by class: its `class_weight`
-    #: The features to read, if not all. The others keep their places, with meaningless values.
-    wanted: list[int] | None = None
-
-    def only(self, features: Iterable[int]) -> "Reader":
-        """Return a reader that needs just the columns of some features, and of any exposure."""
-        wanted = set(features)
-        if self.schema.exposure is not None:
-            wanted.add(self.schema.exposure)
-        if not wanted:  # a table must have a column
-            wanted.add(0)
-        if len(wanted) == len(self.schema.features):
-            return replace(self, wanted=None)
-        return replace(self, wanted=sorted(wanted))
-
-    @property
-    def labels(self) -> list[Hashable] | None:
-        """The columns that the reader needs, or None for all."""
-        return None if self.wanted is None else [self.schema.names[i] for i in self.wanted]
-
-    def read(self, part: Partition) -> Dataset:
-        """Return one partition's features, targets and weights."""
-        table = Table(part.X)
-        if not table.n_rows:
-            table = Table(part.X.astype(object))  # an empty partition's dtypes may be anything
-        codes = self.target.read(part.y, table)
-        weights = read_weights(part.sample_weight, table, is_part=True)
-        data = Dataset(self._matrix_of(table), codes, weights, self.target.n_classes)
-        exposures = self._wanted_schema.read_exposure(table)
-        return self.weigh(as_rates(data, exposures, table, is_part=True))
-
-    def weigh(self, data: Dataset) -> Dataset:
-        """Return some rows with any class weights applied."""
-        if self.class_factors is None:
-            return data
-        weights = self.class_factors[data.targets.astype(np.intp)]
-        if data.weights is not None:
-            weights = data.weights * weights
-        return data.with_class_weights(weights)
-
-    @property
-    def _wanted_schema(self) -> Schema:
-        if self.wanted is None:
-            return self.schema
-        features = tuple(self.schema.features[position] for position in self.wanted)
-        return replace(self.schema, features=features)
-
-    def _matrix_of(self, table: Table) -> Matrix:
-        """Return a matrix of every feature, in which each unwanted one repeats the first wanted."""
-        if self.wanted is None:
-            return self.schema.read(table)
-        places = np.zeros(len(self.schema.features), np.intp)
-        places[self.wanted] = np.arange(len(self.wanted), dtype=np.int64)
-        return self._wanted_schema.read(table).select(places)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +44,8 @@ class TableSummary:
     heaviest: float  # the greatest weight of a row
     has_fractions: bool  # among the weights
     is_even: bool  # whether all rows weigh the same
+    #: If some column's levels are scored: the targets and weights of all the rows.
+    outcomes: Dataset | None
 
     @property
     def fingerprint(self) -> Fingerprint:
@@ -124,7 +66,7 @@ class _ClassTotals(NamedTuple):
 class _PartitionSummary(NamedTuple):
     """What one partition shows by itself. Its levels and classes are just those that it holds."""
 
-    schema: Schema
+    columns: list[Feature | Tally]
     target: Target
     target_dtype: Any
     warnings: list[str]
@@ -139,7 +81,7 @@ class _PartitionSummary(NamedTuple):
 
 
 def summarise(parts: Partitions, row_reader: RowReader) -> TableSummary:
-    """Read every partition once, and describe the whole table."""
+    """Describe the whole table. That takes one pass, and more for any derived features."""
     n_sampled = math.ceil(_SAMPLE_ROWS / len(parts))
     work = functools.partial(_summarise_partition, row_reader, n_sampled)
     by_partition = parts.compute(parts.each(work))
@@ -148,10 +90,8 @@ def summarise(parts: Partitions, row_reader: RowReader) -> TableSummary:
         raise ValueError(f"X has {sum(sizes):,} rows, and must have from 1 to {MAX_ROWS:,}.")
     summaries = [summary for summary in by_partition if summary is not None]
 
-    schema = _merged_schema(summaries)
-    warnings = []
-    for feature in schema.features:
-        warnings += on_level_spellings(feature)
+    warnings: list[str] = []
+    schema = _merged_schema(summaries, warnings)
     target = _merged_target(summaries, row_reader, warnings)
     warn(_distinct_warnings(summaries, warnings))
 
@@ -169,10 +109,16 @@ def summarise(parts: Partitions, row_reader: RowReader) -> TableSummary:
     extreme_targets = np.array([least_target, greatest_target])
     least_weight = min(summary.least_weight for summary in summaries)
     greatest_weight = max(summary.greatest_weight for summary in summaries)
-    samples = [schema.read(Table(summary.sample)).take() for summary in summaries]
+    reader = Reader(schema, target, None if row_reader.class_weight is None else factors)
+    reader = with_calendar_parts(reader, parts, row_reader)
+    reader, outcomes = with_scores(reader, parts, row_reader, int(class_rows.sum()))
+    schema = reader.schema
+    samples = [read_quietly(schema, Table(summary.sample)).take() for summary in summaries]
+    sample = schema.matrix_of(np.hstack(samples))
+    gaps = Gaps.of(schema.main_features_of(sample), ())
     return TableSummary(
-        reader=Reader(schema, target, None if row_reader.class_weight is None else factors),
-        sample=schema.matrix_of(np.hstack(samples)),
+        reader=replace(reader, schema=replace(schema, gaps=gaps)),
+        sample=sample,
         extremes=Dataset(Matrix(2, 0), extreme_targets, None, target.n_classes),
         sizes=sizes,
         weights=totals.weights @ factors,
@@ -181,6 +127,7 @@ def summarise(parts: Partitions, row_reader: RowReader) -> TableSummary:
         heaviest=float((totals.heaviest * factors).max()),
         has_fractions=bool(totals.n_fractions.any() or (factors % 1).any()),
         is_even=bool(least_weight == greatest_weight and factors.min() == factors.max()),
+        outcomes=outcomes,
     )
 
 
@@ -197,17 +144,20 @@ def _summarise_partition(
                 f"{name} and X have other row labels in a partition. Take both from one frame."
             )
     warnings: list[str] = []
-    schema, matrix = learn_schema(
+    columns = learn_partition(
         table, row_reader.categorical_features, warnings, row_reader.exposure_column
     )
     target, codes = targets.learn_target(part.y, table, row_reader.regressor_name, warnings)
     weights = read_weights(part.sample_weight, table, is_part=True)
-    data = Dataset(matrix, codes, weights, target.n_classes)
-    data = as_rates(data, schema.read_exposure(table), table, is_part=True)
+    data = Dataset(Matrix(table.n_rows, 0), codes, weights, target.n_classes)
+    exposure = find_exposure(table.names, row_reader.exposure_column)
+    if exposure is not None:
+        units = read_exposure(table.column(exposure), table.names[exposure], table)
+        data = as_rates(data, units, table, is_part=True)
     weights = np.ones(table.n_rows) if data.weights is None else data.weights
     classes = data.targets.astype(np.intp) if target.n_classes else np.zeros(table.n_rows, np.intp)
     return _PartitionSummary(
-        schema=schema,
+        columns=columns,
         target=target,
         target_dtype=part.y.dtype,
         warnings=warnings,
@@ -239,16 +189,13 @@ def _class_totals(classes: Ints, weights: Floats) -> _ClassTotals:
     )
 
 
-def _merged_schema(summaries: list[_PartitionSummary]) -> Schema:
-    """Return the whole table's schema, in which each feature has the levels of every partition."""
-    schemas = [summary.schema for summary in summaries]
-    if any(schema.names != schemas[0].names for schema in schemas):
+def _merged_schema(summaries: list[_PartitionSummary], warnings: list[str]) -> Schema:
+    """Return the whole table's main features, which have the levels of every partition."""
+    names = [[column.name for column in summary.columns] for summary in summaries]
+    if any(of_partition != names[0] for of_partition in names):
         raise ValueError("X's partitions have different columns.")
-    versions_by_feature = zip(*(schema.features for schema in schemas), strict=True)
-    features = tuple(map(merge_features, versions_by_feature))
-    sizes = [summary.n_rows for summary in summaries]
-    gaps = Gaps.merged([schema.gaps for schema in schemas], sizes)
-    return Schema(features, has_labels=True, gaps=gaps)
+    by_column = zip(*(summary.columns for summary in summaries), strict=True)
+    return Schema(tuple(merge_parts(parts, warnings) for parts in by_column), has_labels=True)
 
 
 def _merged_target(
@@ -272,8 +219,7 @@ def _distinct_warnings(summaries: list[_PartitionSummary], on_whole: list[str]) 
     largest, *others = sorted(summaries, key=lambda summary: -summary.n_rows)
     warnings = on_whole + largest.warnings
     for summary in others:
-        # In a small partition, any text looks like an identifier.
-        warnings += [text for text in summary.warnings if "an identifier" not in text]
+        warnings += summary.warnings
     first_by_kind: dict[str, str] = {}
     for text in warnings:
         kind = re.split(r" \d", text)[0]  # the words up to the first count

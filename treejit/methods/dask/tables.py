@@ -10,7 +10,7 @@ from treejit._jit import Floats
 from treejit.data import Dataset, Matrix
 from treejit.engine import Sample
 from treejit.methods.dask.coding import CHANGED
-from treejit.methods.dask.summary import Reader
+from treejit.methods.dask.reader import Reader
 
 #: Pieces of tables, by their *key*: the number of the node or request that they are for.
 Parcel = dict[int, list[Floats]]

@@ -59,9 +59,10 @@ class NodeRows:
             min_samples_leaf=settings.counted(len(rows)).min_samples_leaf,
             category_penalty=settings.category_penalty,
             monotonic=settings.monotonic,
+            excluded=settings.excluded,
             part_limits=(min_weight, 0.0),
         )
-        return cls(settings.make_criterion(data), rows, limits)
+        return cls(settings.make_criterion(data.for_growth()), rows, limits)
 
     @classmethod
     def at(cls, tree: Tree, node: int, data: Dataset, settings: Settings) -> Self:
@@ -69,7 +70,7 @@ class NodeRows:
         root = cls.at_root(data, settings)
         if node == 0:
             return root
-        leaves = apply(tree, data.matrix, None, SERIAL)
+        leaves = apply(tree, root.data.matrix, None, SERIAL)
         return root.under(tree, leaves, node)
 
     def under(self, tree: Tree, leaves: Ints, node: int) -> Self:
@@ -137,7 +138,8 @@ class NodeRows:
             limits = self.limits
             if position is not None:
                 data = replace(data, matrix=data.matrix.select([position]))
-                limits = replace(limits, monotonic=limits.monotonic[position : position + 1])
+                monotonic = limits.monotonic[position : position + 1]
+                limits = replace(limits, monotonic=monotonic, excluded=frozenset())
             self._growers[key] = Grower(data, limits, SERIAL, Progress(0), criterion=self.criterion)
         return self._growers[key]
 

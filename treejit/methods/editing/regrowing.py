@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from treejit._jit import SERIAL, Flags, Indices, ThreadPool
-from treejit.data import Dataset
+from treejit.data import Dataset, Matrix
 from treejit.data.messages import count, warn
 from treejit.engine import GivenSplits, Grower, Progress, Settings, growth_job
 from treejit.methods.editing.structure import given_splits
 from treejit.methods.fitting import TreePlan, fit_tree
 from treejit.methods.observed import with_observed_counts
+from treejit.methods.recounting import recounted_in_memory
 from treejit.model import Tree
 from treejit.model.row_reader import TrainingRows
 
@@ -23,10 +24,11 @@ def refit(
 ) -> Tree:
     """A tree's splits, with the counts and values of some rows."""
     rows, weights = data.rows_with_weight()
+    growth_data = data.for_growth()
     may_grow = np.zeros(tree.node_count, bool)
-    given = given_splits(tree, may_grow, data.matrix, rows, pool, warns)
+    given = given_splits(tree, may_grow, growth_data.matrix, rows, pool, warns)
     with growth_job(data, replace(settings, max_depth=1)):
-        grower = Grower(data, settings, SERIAL, Progress(0), n_trees=0)
+        grower = Grower(growth_data, settings, SERIAL, Progress(0), n_trees=0)
         grown = grower.grow(rows, weights, 0, SERIAL, given)
         n_lost = given.tree.n_leaves - grown.tree.n_leaves
         if warns and n_lost:
@@ -34,7 +36,14 @@ def refit(
                 f"The tree loses {count(n_lost, 'split')}: on these rows the criterion forbids a "
                 "side, whose cost is infinite. Node ids have changed."
             ])  # fmt: skip
-        return with_observed_counts(grown.tree, data, pool, grown.rows)
+        tree = recounted_in_memory(grown.tree, data, settings, pool, keeps_limits=False)
+        n_emptied = grown.tree.n_leaves - tree.n_leaves
+        if warns and n_emptied:
+            warn([
+                f"The tree loses {count(n_emptied, 'split')}, since no row meets the rule of one "
+                "side. Node ids have changed."
+            ])  # fmt: skip
+        return with_observed_counts(tree, data, pool, grown.rows if tree is grown.tree else None)
 
 
 def grow_under(tree: Tree, may_grow: Flags, rows: TrainingRows, plan: TreePlan) -> Tree:
@@ -45,9 +54,9 @@ def grow_under(tree: Tree, may_grow: Flags, rows: TrainingRows, plan: TreePlan) 
     marked = replace(tree, by_hand=marks)
     n_rows = len(rows.data.rows_with_weight()[0])
 
-    def start(tree_rows: Indices, pool: ThreadPool) -> GivenSplits:
+    def start(matrix: Matrix, tree_rows: Indices, pool: ThreadPool) -> GivenSplits:
         is_whole_table = len(tree_rows) == n_rows  # and not one fold of it
-        return given_splits(marked, may_grow, rows.data.matrix, tree_rows, pool, is_whole_table)
+        return given_splits(marked, may_grow, matrix, tree_rows, pool, is_whole_table)
 
     grown = fit_tree(rows, plan, start).tree
     if grown.by_hand is None or not (grown.by_hand > 0).any():

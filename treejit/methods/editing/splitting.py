@@ -41,7 +41,7 @@ def read_split(feature: Feature, position: int, at: Any, missing_left: bool | No
     Its `saw_missing` says whether the side of missing values was given too.
     """
     is_side_given = missing_left is not None
-    if feature.kind != "category":
+    if not feature.reading.splits_by_subset:
         return Split(position, read_threshold(feature, at), bool(missing_left), is_side_given)
 
     left_codes, lists_missing = read_levels(feature, at)
@@ -78,7 +78,8 @@ def _best_with_missing(here: NodeRows, best: Split, missing_left: bool) -> Split
     if not best.saw_missing or best.missing_left == missing_left:
         return split
     if best.levels:  # the same two sets, on swapped sides
-        return replace(split, levels=tuple(entry ^ 1 for entry in best.levels))
+        entries = tuple(entry ^ 1 for entry in best.levels)
+        return replace(split, levels=entries, unlisted_left=not best.unlisted_left)
 
     values = here.values(best.feature)
     distinct = np.unique(values[~np.isnan(values)])
@@ -106,13 +107,19 @@ def _with_missing_side(here: NodeRows, feature: Feature, split: Split) -> Split:
         raise ValueError(_empty_side_message(feature, values, "left"))
     if settled_go_left.all():
         raise ValueError(_empty_side_message(feature, values, "right"))
+    weights = here.data.relative_weights[here.rows]
+    if split.levels:  # an unseen level joins the side whose levels weigh more
+        is_listed = values < len(split.levels)
+        left_weight = weights[is_listed & goes_left].sum()
+        right_weight = weights[is_listed & ~goes_left].sum()
+        split = replace(split, unlisted_left=bool(is_heavier(left_weight, right_weight)))
+        goes_left = split.goes_left(values)
     if is_side_settled:
         return split
 
     if is_missing.any():
         missing_left = _is_left_better(here, split.feature, goes_left, is_missing)
         return replace(split, missing_left=missing_left, saw_missing=True)
-    weights = here.data.relative_weights[here.rows]
     is_left_heavier = is_heavier(weights[goes_left].sum(), weights[~goes_left].sum())
     return replace(split, missing_left=bool(is_left_heavier))
 

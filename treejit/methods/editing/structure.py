@@ -22,6 +22,7 @@ _SPLIT_ARRAYS = (
     "threshold",
     "missing_left",
     "saw_missing",
+    "unlisted_left",
     "level_starts",
     "levels",
 )
@@ -31,7 +32,12 @@ def bare(tree: Tree) -> Tree:
     """Return a tree without its values, which can be large."""
     no_values = np.empty((tree.node_count, 1, 0))
     return replace(
-        tree, stored_value=no_values, unclipped=None, class_counts=None, lacks_events=None
+        tree,
+        stored_value=no_values,
+        unclipped=None,
+        class_counts=None,
+        lacks_events=None,
+        cross_fitted_cost=None,
     )
 
 
@@ -54,6 +60,7 @@ def with_split(tree: Tree, node: int, split: Split, by_hand: int) -> Tree:
         "threshold": split.threshold,
         "missing_left": split.missing_left,
         "saw_missing": split.saw_missing,
+        "unlisted_left": split.unlisted_left,
         "decimals": MOST_DECIMALS if is_exact else -MOST_DECIMALS,
         "by_hand": by_hand,
     }
@@ -101,6 +108,20 @@ def has_same_splits(first: Tree, second: Tree) -> bool:
     return np.array_equal(first.by_hand, second.by_hand)
 
 
+def without_branches(tree: Tree, is_cut: Flags, is_end: Flags) -> Tree:
+    """Return a tree in which some nodes are leaves, and others are cut off with all below them.
+
+    The sibling of a node that is cut off takes the place of their parent.
+    """
+    is_highest_cut = is_cut & ~is_cut[tree.parent] & ~is_end[tree.parent]
+    sources = np.arange(tree.node_count, dtype=np.int64)
+    # Deepest first, as a sibling may itself be replaced.
+    for node in np.flatnonzero(is_highest_cut)[::-1].tolist():
+        sibling = node + 1 if node % 2 == 1 else node - 1
+        sources[tree.parent[node]] = sources[sibling]
+    return tree.rearranged(np.where(is_end, LEAF, tree.left)[sources], sources)
+
+
 def given_splits(
     tree: Tree, may_grow: Flags, matrix: Matrix, rows: Indices, pool: ThreadPool, warns: bool
 ) -> GivenSplits:
@@ -114,19 +135,15 @@ def given_splits(
     if n_rows.all():
         return GivenSplits(tree, leaves, n_rows, may_grow)
 
-    empty_branches = np.flatnonzero((n_rows == 0) & (n_rows[tree.parent] > 0)).tolist()
     if warns:
+        empty_branches = np.flatnonzero((n_rows == 0) & (n_rows[tree.parent] > 0)).tolist()
         message = (
             f"No row reaches {count(len(empty_branches), 'branch', 'branches')} of the tree (at "
             f"node {examples(empty_branches)}). Each is cut off, and its sibling takes the place "
             "of their split. Node ids have changed."
         )
         warn([message])
-    sources = np.arange(tree.node_count, dtype=np.int64)
-    for node in reversed(empty_branches):  # deepest first, as a sibling may itself be replaced
-        sibling = node + 1 if node % 2 == 1 else node - 1
-        sources[tree.parent[node]] = sources[sibling]
-    tree = tree.rearranged(tree.left[sources], sources)
+    tree = without_branches(tree, n_rows == 0, np.zeros(tree.node_count, np.bool_))
 
     new_leaves = apply(tree, matrix, None, pool)
     new_n_rows = tree.rows_by_node(new_leaves[rows])

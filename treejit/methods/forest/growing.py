@@ -31,6 +31,8 @@ def fit_forest(rows: TrainingRows, plan: ForestPlan) -> Model:
 
 def add_trees(model: Model, data: Dataset, groups: Ints | None, plan: ForestPlan) -> Model:
     """Grow the trees that a forest lacks of the plan's number, and return the larger forest."""
+    # Out-of-bag results and kept targets, like growth, must not see a row's own y in its scores.
+    data = data.for_growth()
     record = model.forest
     # A tree's seed follows from its number. After `estimators_` is assigned, old trees have other
     # numbers, so without a new seed a new tree could repeat an old one.

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from treejit.data import Target
-from treejit.data.feature import merge_features
+from treejit.data import Schema, Target
+from treejit.data.learning import most_general
 from treejit.data.messages import examples, quote
 from treejit.methods.forest.quantiles import kept_targets_of
 from treejit.model import Model
@@ -40,7 +40,7 @@ def forest_of(members: list[Model], before: Model | None, is_classifier: bool) -
 
     distinct_schemas = {id(model.schema): model.schema for model in (before, *members)}.values()
     by_column = zip(*(schema.features for schema in distinct_schemas), strict=True)
-    schema = replace(before.schema, features=tuple(map(merge_features, by_column)))
+    schema = replace(before.schema, features=tuple(map(most_general, by_column)))
     kept_targets = None
     if before.forest.kept_targets is not None and set(trees) <= set(before.trees):
         kept_targets = kept_targets_of(before, before.forest.kept_targets, trees)
@@ -61,9 +61,15 @@ def _difference(member: Model, forest: Model, is_classifier: bool) -> str:
     if member.schema.exposure != forest.schema.exposure:
         return "it has another exposure_column"
     if member.schema is not forest.schema:
-        names = member.schema.names
-        if names != forest.schema.names:
-            return f"its columns are {examples(names, 8)}, not {examples(forest.schema.names, 8)}"
+        names = member.schema.column_names
+        wanted_names = forest.schema.column_names
+        if names != wanted_names:
+            return f"its columns are {examples(names, 8)}, not {examples(wanted_names, 8)}"
+        if not _derives_alike(member.schema, forest.schema):
+            return (
+                "its rows gave other calendar parts or other scores of levels, which "
+                "calendar=False and category_penalty=2 would leave out"
+            )
         for feature, wanted in zip(member.schema.features, forest.schema.features, strict=True):
             if not feature.reads_like(wanted):
                 is_same_kind = feature.kind == wanted.kind
@@ -73,6 +79,14 @@ def _difference(member: Model, forest: Model, is_classifier: bool) -> str:
         return "it has another number of outputs"
     differences = map(_difference_of_target, member.targets, forest.targets)
     return next(filter(None, differences), "")
+
+
+def _derives_alike(schema: Schema, wanted: Schema) -> bool:
+    """Whether two schemas of the same columns have the same derived features."""
+    if schema.names != wanted.names:
+        return False
+    derived = range(schema.n_columns, len(schema.features))
+    return all(schema.features[i].reads_like(wanted.features[i]) for i in derived)
 
 
 def _difference_of_target(target: Target, wanted: Target) -> str:

@@ -13,6 +13,7 @@ from treejit.engine import Settings
 from treejit.engine.sample import scale_targets, scale_weights
 from treejit.methods.optimal.problem import OBJECTIVE, Problem
 from treejit.model import LEAF, LinkedNode, Split, Tree
+from treejit.model.builder import is_heavier
 from treejit.model.leaf_classes import class_shares
 
 TIE = 2.0**-44  # costs tie within this share of a single leaf's
@@ -143,18 +144,23 @@ class ScaledRows:
         right_lowest = np.fmin.reduce(values[right.rows])
         if right_lowest < left_lowest or np.isnan(left_lowest):
             left, right = right, left
-        node.split = self._split_between(candidate.feature, values[left.rows], values[right.rows])
+        node.split = self._split_between(candidate.feature, left.rows, right.rows)
         node.children = [self._finished(left), self._finished(right)]
         return node
 
-    def _split_between(self, feature: int, left: Floats, right: Floats) -> Split:
-        """Return the split that sends these values of a feature left, and those right."""
+    def _split_between(self, feature: int, left_rows: Ints, right_rows: Ints) -> Split:
+        """Return the split on a feature that sends some rows left, and others right."""
+        left = self.values[feature, left_rows]
+        right = self.values[feature, right_rows]
         n_levels = int(self.n_levels[feature])
         if n_levels:
             left_codes = np.nan_to_num(left, nan=n_levels).astype(np.int64)
             right_codes = np.nan_to_num(right, nan=n_levels).astype(np.int64)
             entries = np.union1d(2 * left_codes + 1, 2 * right_codes)
-            return Split.of_levels(feature, entries.tolist(), n_levels)
+            left_weight = self.weights[left_rows[left_codes < n_levels]].sum()
+            right_weight = self.weights[right_rows[right_codes < n_levels]].sum()
+            unlisted_left = bool(is_heavier(left_weight, right_weight))
+            return Split.of_levels(feature, entries.tolist(), n_levels, unlisted_left)
         missing_left = bool(np.isnan(left).any())
         saw_missing = missing_left or bool(np.isnan(right).any())
         split = Split(feature, missing_left=missing_left, saw_missing=saw_missing)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treejit._jit import Floats, Indices, Ints, ThreadPool
-from treejit.data import Dataset
-from treejit.engine import Grower, Grown
+from treejit._jit import Floats, Ints, ThreadPool
+from treejit.data import Dataset, Matrix
+from treejit.engine import Grower
 from treejit.methods.observed import counts_at_leaves, with_counts
 from treejit.methods.pruning import cost_complexity
 from treejit.methods.pruning.folds import Fold
@@ -16,8 +16,8 @@ from treejit.methods.pruning.node_losses import NodeLosses, loss_exponent, weigh
 from treejit.model import LEAF, Model, Tree, apply
 from treejit.model.records import CrossValidation, SizeStep
 
-#: Grows a tree on some rows, which have these weights.
-Grow = Callable[[Indices, Floats | None], Grown]
+#: Grows a tree on a fold's training rows. Gives also the whole table, as that tree must read it.
+Grow = Callable[[Ints], tuple[Tree, Matrix]]
 
 
 class _FoldTree(NamedTuple):
@@ -98,8 +98,8 @@ class _FoldTests:
         self._test_rows = np.concatenate([fold.test_rows for fold in folds])
         self._trees = []
         for training_rows, test_rows in folds:
-            tree = grow(*data.rows_with_weight_among(training_rows)).tree
-            row_leaves = apply(tree, data.matrix, None, pool)
+            tree, matrix = grow(training_rows)
+            row_leaves = apply(tree, matrix, None, pool)
             if not loss.uses_class_weight and data.observed_weights is not None:
                 counts = counts_at_leaves(
                     tree,

@@ -1,0 +1,223 @@
+"""Deciding at fit whether a column of text holds numbers or dates, and in what format.
+
+The decision rests on the set of distinct cells alone, so neither the rows' order nor their division
+into partitions changes it. `parsing.py` then reads every batch in the chosen format.
+"""
+
+import itertools
+import re
+import warnings
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+from pandas.tseries.api import guess_datetime_format
+
+from treejit._jit import Floats
+from treejit.data.messages import count, quote
+from treejit.data.parsing import DIGIT, ISO_8601, NUMBER_FORMATS, PLAIN, is_gap_word, parse
+
+#: From so many distinct values on, a column is unlikely to be a short list of options.
+_MANY_VALUES = 20
+_FIRST_CELLS = 200  # which show at once that most text is neither numbers nor dates
+_GUESSES = 5  # cells from which pandas guesses the format of dates
+_MOST_UNITS = 3
+#: What `astype(str)` makes of a missing value.
+_GAPS_AS_TEXT = {"nan", "<NA>", "None"}
+
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4}|\d\d?([-/])\d\d?\4\d\d|\d\d\.\d\d\.\d\d"
+    rf"|\d{{4}}-(0[1-9]|1[0-2])|{_MONTH} \d{{4}}"
+    rf"|(\w+,? )?(\d\d?[-./ ]*{_MONTH}|{_MONTH} \d\d?(st|nd|rd|th)?)[-,/ ]+\d{{2,4}})"
+    r"([ t,]+\d{1,2}:\d\d.*)?",
+    re.IGNORECASE,
+)
+_SHORT_YEAR = re.compile(r"^(\d\d?[-/. ]\w+[-/. ])(\d\d)(?![\d:])")
+#: A number as people type it, perhaps with a currency, grouped digits or a unit. But not "1st".
+_AMOUNT = re.compile(
+    r"\(?[-+−]?[$€£¥₹]? ?-?(\d{1,3}([,.' \xa0\u202f]\d{3})+|\d+|(?=[.,]\d))([.,]\d+)?(e[-+]?\d+)?"
+    r"(?P<unit>\s?[%$€£¥°][cf]?|\s[^\W\d][\w/]{0,7}|(?!st|nd|rd|th)[^\W\d]{2,3}|(?<=\.\d)[a-z])?\)?",
+    re.IGNORECASE,
+)
+#: A leading zero, or more digits than a float holds.
+_CODE = re.compile(r"^\s*(0\d+|\d{16,})(\.0)?\s*$", re.MULTILINE)
+
+
+class ParsedText(NamedTuple):
+    """A column's format, and the value of each distinct cell in that format."""
+
+    text_format: str
+    values: Floats
+
+
+def choose_format(name: Hashable, distinct: Sequence[Any], notes: list[str]) -> ParsedText | None:
+    """Return how to read a column's distinct cells, or None if they are levels.
+
+    Raises ValueError if many of the cells can be read in two ways, or carry units.
+    """
+    first_cells = [str(cell).strip() for cell in distinct[:_FIRST_CELLS]]
+    if not DIGIT.search("".join(first_cells)):
+        return None
+    if _are_mostly(_DATE, first_cells):
+        return _Cells(name, distinct).as_dates(notes)
+    if _are_mostly(_AMOUNT, first_cells):
+        return _Cells(name, distinct).as_numbers()
+    return None
+
+
+def _are_mostly(pattern: re.Pattern[str], texts: list[str]) -> bool:
+    """Return whether over half of the texts that have digits match a pattern."""
+    with_digits = list(filter(DIGIT.search, texts))
+    return 2 * len(list(filter(pattern.fullmatch, with_digits))) > len(with_digits)
+
+
+class _Cells:
+    """A column's distinct cells, sorted into *figures*, which have digits, and words."""
+
+    def __init__(self, name: Hashable, distinct: Sequence[Any]) -> None:
+        self._name = name
+        self._distinct = distinct
+        texts = [str(cell).strip() for cell in distinct]
+        self._figures = sorted(filter(DIGIT.search, texts))
+        self._words = set(itertools.filterfalse(DIGIT.search, texts))
+        self._n_odd_words = sum(not is_gap_word(word) for word in self._words)
+        self._are_many = len(self._figures) >= _MANY_VALUES
+
+    def as_numbers(self) -> ParsedText | None:
+        """Return the cells as numbers, or None if they are levels."""
+        joined = "\n".join(self._figures)
+        are_digits = joined.replace("\n", "").isdigit() and self._words <= _GAPS_AS_TEXT
+        if are_digits or self._has_many_words or _CODE.search(joined):
+            return None
+        has_commas = self._are_many and "," in joined
+        readings = self._best_of(NUMBER_FORMATS if has_commas else [PLAIN])
+        if not self._reads_enough(readings[0]):
+            self._refuse_units()
+            return None
+        if len(readings) > 1:
+            self._refuse_two_ways(readings, "pd.read_csv(..., thousands=',') or decimal=','")
+        parsed = readings[0]
+        return None if parsed.text_format == PLAIN and self._are_codes(parsed) else parsed
+
+    def _are_codes(self, parsed: ParsedText) -> bool:
+        """Return whether plain numbers are better taken as labels."""
+        numbers = parsed.values[np.isfinite(parsed.values)]
+        if (numbers % 1 == 0).all():
+            # Whole numbers are text on purpose, unless a stray cell stopped `read_csv`.
+            is_on_purpose = self._words <= _GAPS_AS_TEXT and len(numbers) == len(self._figures)
+            return is_on_purpose or (not self._are_many and self._n_odd_words > 0)
+        are_versions = len(np.unique(numbers)) < len(set(self._figures))  # as "1.1" and "1.10" are
+        return are_versions and not self._are_many and not self._words
+
+    def as_dates(self, notes: list[str]) -> ParsedText | None:
+        """Return the cells as times, or None if they are levels."""
+        if self._has_many_words:
+            return None
+        readings = self._best_of([ISO_8601, *self._guessed_formats()])
+        remedy = f"pd.to_datetime(X[{quote(self._name)}], format=...)"
+        if not self._reads_enough(readings[0]):
+            if self._are_many and self._share_matching(_DATE) >= 0.9:
+                problem = "dates that no one format reads"
+                self._refuse(problem, self._unread(readings[0])[0], remedy)
+            return None
+        if len(readings) == 1:
+            return readings[0]
+        first, second = (f"format={reading.text_format!r}" for reading in readings[:2])
+        remedy = f"pd.to_datetime(X[{quote(self._name)}], {first}) or {second}"
+        if self._are_many:
+            self._refuse_two_ways(readings, remedy)
+        notes.append(
+            f"Column {quote(self._name)} looks like dates that could be read two ways, such as "
+            f"{quote(self._first_difference(readings))}, so it is used as categories. Convert it "
+            f"with {remedy}, or name it in categorical_features."
+        )
+        return None
+
+    def _guessed_formats(self) -> list[str]:
+        """Return each format that some of the dates could be in."""
+        dates = list(filter(_DATE.fullmatch, self._figures))
+        formats = []
+        for text in dates[:: len(dates) // _GUESSES + 1]:
+            formats += _formats_of(text)
+        return list(dict.fromkeys(formats))
+
+    def _best_of(self, formats: Sequence[str]) -> list[ParsedText]:
+        """Return the readings that leave the fewest strays, without any that repeats another."""
+        readings: list[ParsedText] = []
+        for text_format in formats:
+            values = parse(self._distinct, text_format)
+            if not any(np.array_equal(values, other, equal_nan=True) for _, other in readings):
+                readings.append(ParsedText(text_format, values))
+            if text_format == ISO_8601 and self._n_read(readings[0]) == len(self._figures):
+                break
+        most = max(map(self._n_read, readings))
+        return [reading for reading in readings if self._n_read(reading) == most]
+
+    @staticmethod
+    def _n_read(parsed: ParsedText) -> int:
+        return int(np.isfinite(parsed.values).sum())
+
+    @property
+    def _has_many_words(self) -> bool:
+        most_words = max(3, len(self._figures) // 20) if self._are_many else 1
+        return self._n_odd_words > most_words or self._n_odd_words >= len(self._figures)
+
+    def _reads_enough(self, parsed: ParsedText) -> bool:
+        """Return whether nearly all the figures are read. Among few, "4A" shows all to be codes."""
+        most_unread = max(2, len(self._figures) // 50) if self._are_many else 0
+        return len(self._figures) - self._n_read(parsed) <= most_unread
+
+    def _share_matching(self, pattern: re.Pattern[str]) -> float:
+        return len(list(filter(pattern.fullmatch, self._figures))) / len(self._figures)
+
+    def _unread(self, parsed: ParsedText) -> list[Any]:
+        strays = [self._distinct[i] for i in np.flatnonzero(np.isnan(parsed.values)).tolist()]
+        return [cell for cell in strays if DIGIT.search(str(cell))]
+
+    def _first_difference(self, readings: list[ParsedText]) -> Any:
+        first = readings[0].values
+        second = readings[1].values
+        differs = (first != second) & ~(np.isnan(first) & np.isnan(second))
+        return self._distinct[int(differs.argmax())]
+
+    def _refuse_units(self) -> None:
+        """Raise ValueError if the cells are many amounts, with a few units or symbols."""
+        if not self._are_many:
+            return
+        matches = list(filter(None, map(_AMOUNT.fullmatch, self._figures)))
+        units = {match["unit"].strip().lower() for match in matches if match["unit"]}
+        if len(matches) < 0.9 * len(self._figures) or len(units) > _MOST_UNITS:
+            return
+        example = self._unread(self._best_of([PLAIN])[0])[0]
+        remedy = f"pd.to_numeric(X[{quote(self._name)}].str.replace(...)), once all are in one unit"
+        self._refuse("numbers with units, symbols or mixed separators", example, remedy)
+
+    def _refuse_two_ways(self, readings: list[ParsedText], remedy: str) -> NoReturn:
+        meaning = "numbers" if readings[0].text_format in NUMBER_FORMATS else "dates"
+        example = self._first_difference(readings)
+        self._refuse(f"{meaning} that could be read two ways", example, remedy)
+
+    def _refuse(self, problem: str, example: Any, remedy: str) -> NoReturn:
+        raise ValueError(
+            f"Column {quote(self._name)} is text, and its {count(len(self._figures), 'value')} "
+            f"look like {problem}, such as {quote(example)}. Convert it with {remedy}. If the "
+            "values are labels, name the column in categorical_features."
+        )
+
+
+def _formats_of(date: str) -> list[str]:
+    """Return the formats that one date could be in."""
+    # pandas guesses no year of two digits, so it is shown four.
+    long_date, has_short_year = _SHORT_YEAR.subn(r"\g<1>20\2", date)
+    formats = []
+    for is_day_first in (False, True):
+        with warnings.catch_warnings(action="ignore"):  # that a date does not suit `dayfirst`
+            guess = guess_datetime_format(long_date, dayfirst=is_day_first)
+        if guess is None or re.match("%Y.%d", guess):  # nobody writes the year, day and month
+            continue
+        if has_short_year:
+            guess = guess.replace("%Y", "%y")
+            formats.append(re.sub("^%[dm](.)%[dm](.)%y", r"%y\1%m\2%d", guess))
+        formats += [guess, guess.replace("%B", "%b"), guess.replace("%b", "%B")]  # "May" is both
+    return formats

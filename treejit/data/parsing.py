@@ -1,0 +1,159 @@
+"""Reading text as numbers or dates, in a *format* that `formats.py` chose at fit.
+
+A *stray* is a cell that the format cannot read, such as "?". A stray is a missing value.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from treejit._jit import Floats
+from treejit.data import cells
+from treejit.data.messages import count, examples, quote
+from treejit.data.spellings import is_number
+
+if TYPE_CHECKING:
+    from treejit.data.feature import Feature
+
+#: The formats of numbers, each named by an example. A format of dates is one of `pd.to_datetime`.
+PLAIN = "1234.5"
+GROUPED = "1,234.5"
+DECIMAL_COMMA = "1.234,5"
+NUMBER_FORMATS = PLAIN, GROUPED, DECIMAL_COMMA
+ISO_8601 = "ISO8601"
+
+#: For a format with commas: the texts that it reads, and the marks to replace so pandas can too.
+COMMA_PATTERNS = {
+    GROUPED: r"[-+]?([0-9]{1,3}(,[0-9]{3})+|[0-9]+)(\.[0-9]+)?",
+    DECIMAL_COMMA: r"[-+]?([0-9]{1,3}(\.[0-9]{3})+|[0-9]+)(,[0-9]+)?",
+}
+_TO_PLAIN = {
+    GROUPED: str.maketrans("", "", ","),
+    DECIMAL_COMMA: str.maketrans(",", ".", "."),
+}
+
+DIGIT = re.compile("[0-9]")
+#: The end of a time that names its zone.
+ZONE_SUFFIX = re.compile(r":\d\d(?:\.\d+)?\s*(?:[ap]m)?\s*(z|utc|gmt|[-+]\d\d(?::?\d\d)?)$", re.I)
+
+_GAP_WORDS = {
+    "", "na", "nan", "nat", "nd", "null", "none", "nil", "missing", "unknown", "blank", "empty",
+    "notavailable", "notapplicable", "refused", "dontknow", "noanswer", "value", "ref", "div0",
+}  # fmt: skip
+_MOST_NEW_STRAYS = 0.1  # of a batch's rows, beyond which the batch is taken to be in another format
+
+
+def is_gap_word(text: str) -> bool:
+    """Return whether a text is one that people type for a missing value, such as "?" or "N/A"."""
+    return "".join(filter(str.isalnum, text)).lower() in _GAP_WORDS
+
+
+def parse(distinct: Sequence[Any], text_format: str) -> Floats:
+    """Return cells as numbers, or as microseconds from 1970 UTC, with NaN for a stray.
+
+    Cells that are numbers or times already are kept.
+    """
+    if text_format in NUMBER_FORMATS:
+        return _parse_numbers(distinct, text_format)
+    return _parse_dates(distinct, text_format)
+
+
+def _parse_numbers(distinct: Sequence[Any], text_format: str) -> Floats:
+    pattern = re.compile(COMMA_PATTERNS.get(text_format, ""))
+    plain: list[Any] = []
+    for cell in distinct:
+        if not isinstance(cell, str):
+            plain.append(cell if is_number(cell) else None)
+        elif text_format == PLAIN:
+            plain.append(cell.strip())
+        elif pattern.fullmatch(cell.strip()):
+            plain.append(cell.strip().translate(_TO_PLAIN[text_format]))
+        else:
+            plain.append(None)
+    return pd.to_numeric(np.array(plain, object), errors="coerce").astype(np.float64)
+
+
+def _parse_dates(distinct: Sequence[Any], text_format: str) -> Floats:
+    usable: list[Any] = []
+    for cell in distinct:
+        if isinstance(cell, str):
+            usable.append(cell.strip() if DIGIT.search(cell) else None)  # pandas would read "now"
+        else:
+            usable.append(cell if cells.kind_of_type(type(cell)) == "time" else None)
+    texts = pd.Series(usable, dtype=object)
+    moments = pd.to_datetime(texts, format=text_format, errors="coerce", utc=True)
+    return cells.as_floats(moments, "zoned time")
+
+
+def names_zone(cell: Any) -> bool:
+    """Return whether a time, or the text of one, has a time zone."""
+    if isinstance(cell, str):
+        return ZONE_SUFFIX.search(cell.strip()) is not None
+    return getattr(cell, "tzinfo", None) is not None
+
+
+def on_strays(name: Hashable, meaning: str, strays: Sequence[Any], n_rows: int) -> str:
+    """Return the warning on the stray cells of a column that is read as "numbers" or "dates"."""
+    return (
+        f"Column {quote(name)} is read as {meaning}, so {count(n_rows, 'cell')} of other text "
+        f"({examples(strays)}) count as missing. If the column holds codes, name it in "
+        "categorical_features."
+    )
+
+
+def read_column(feature: Feature, column: pd.Series, warnings: list[str]) -> Floats:
+    """Return an unwrapped column of numbers or times, any of which may be text, as floats."""
+    is_numeric = feature.kind in cells.NUMBER_KINDS
+    may_be_text = is_numeric or feature.kind in cells.CALENDAR_KINDS
+    if not may_be_text or cells.kind_of(column, feature.name) not in cells.LEVEL_KINDS:
+        return cells.read_as(column, feature.kind, feature.name)
+    indices, distinct = cells.factorize_text(column) or cells.factorize(column)
+    if not any(isinstance(cell, str) for cell in distinct):
+        return cells.read_as(column, feature.kind, feature.name)
+
+    text_format = feature.text_format or (PLAIN if is_numeric else ISO_8601)
+    values = parse(distinct, text_format)
+    counts = np.bincount(indices + 1, minlength=len(distinct) + 1)[1:]
+    strays = np.flatnonzero(np.isnan(values)).tolist()
+    if not is_numeric:
+        _refuse_other_zones(feature, distinct, values)
+    if strays:
+        _refuse_other_format(feature, distinct, counts, strays)
+        stray_cells = [distinct[i] for i in strays]
+        meaning = "numbers" if is_numeric else "dates"
+        warnings.append(on_strays(feature.name, meaning, stray_cells, int(counts[strays].sum())))
+    return np.append(values, np.nan).take(indices)  # a gap's index, -1, picks the NaN
+
+
+def _refuse_other_zones(feature: Feature, distinct: list[Any], values: Floats) -> None:
+    """Raise ValueError if times have a zone and had none at fit, or the reverse."""
+    had_zone = feature.kind == "zoned time"
+    for cell, value in zip(distinct, values.tolist(), strict=True):
+        if not np.isnan(value) and names_zone(cell) != had_zone:
+            raise ValueError(
+                f"Column {quote(feature.name)} held {cells.family_of(feature.kind)} at fit, but "
+                f"now holds {quote(cell)}. Convert it with pd.to_datetime and .dt.tz_localize."
+            )
+
+
+def _refuse_other_format(
+    feature: Feature, distinct: list[Any], counts: np.ndarray, strays: list[int]
+) -> None:
+    """Raise ValueError if many cells are neither readable, nor gaps, nor strays that `fit` saw."""
+    known = set(feature.strays)
+    new = []
+    for i in strays:
+        cell = distinct[i]
+        if cell not in known and not (isinstance(cell, str) and is_gap_word(cell)):
+            new.append(i)
+    n_rows = int(counts[new].sum())
+    if n_rows <= _MOST_NEW_STRAYS * counts.sum():
+        return
+    family = cells.family_of(feature.kind)
+    held = f"{family} in the format {feature.text_format!r}" if feature.text_format else family
+    raise cells.family_error(feature.name, family, distinct[new[0]], n_rows, held)

@@ -1,0 +1,110 @@
+"""The derived features of a partitioned table: calendar parts, and the scores of levels.
+
+Each takes one more pass, and only if the table has such columns. Scores are worked out on the
+client, by the code that works in memory. That needs the column's codes, y and the weights of every
+row. Those rows are few: a column of many levels has under 100 for each, so under 6.6 million.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from treejit._jit import SERIAL
+from treejit.data import Dataset, Matrix
+from treejit.data.level_scores import many_level_columns
+from treejit.data.local_time import Coverage, LocalTimes
+from treejit.data.schema_learning import calendar_features
+from treejit.engine import Settings
+from treejit.methods.dask.partitions import Partition, Partitions
+from treejit.methods.dask.reader import Reader
+from treejit.methods.recounting import Routes, needs_recount, recounted
+from treejit.model import Tree, apply
+from treejit.model.row_reader import RowReader
+
+
+def with_calendar_parts(reader: Reader, parts: Partitions, row_reader: RowReader) -> Reader:
+    """Return a reader whose schema has the calendar parts that the whole table offers."""
+    schema = reader.schema
+    parts_by_column = row_reader.calendar_parts(schema)
+    if not parts_by_column:
+        return reader
+    columns = list(parts_by_column)
+    narrow = reader.only(columns)
+    runs = parts.runs(partial(_cover, narrow, columns), narrow.labels, 1.0)
+    by_column = zip(*parts.compute(runs), strict=True)
+    features = list(schema.features)
+    for column, coverages in zip(columns, by_column, strict=True):
+        coverage = Coverage.merged(list(coverages))
+        features += calendar_features(features[column], coverage, parts_by_column[column])
+    return replace(reader, schema=replace(schema, features=tuple(features)))
+
+
+def _cover(reader: Reader, columns: list[int], run: Iterator[Partition]) -> list[Coverage]:
+    """Return the coverage of each of some columns, over some partitions."""
+    coverages: list[list[Coverage]] = [[] for _ in columns]
+    for part in run:
+        values = reader.read(part).matrix.take(None, columns)
+        for place, column in enumerate(columns):
+            zone = reader.schema.features[column].zone
+            coverages[place].append(LocalTimes(values[place], zone).coverage)
+    return [Coverage.merged(of_column) for of_column in coverages]
+
+
+def with_scores(
+    reader: Reader, parts: Partitions, row_reader: RowReader, n_rows: int
+) -> tuple[Reader, Dataset | None]:
+    """Return a reader that gives cross-fitted scores; and if any, the rows without features.
+
+    `n_rows` is the number of rows that have weight.
+    """
+    columns = many_level_columns(reader.schema, n_rows) if row_reader.judges_levels else []
+    if not columns:
+        return reader, None
+    narrow = replace(reader.only(columns), class_factors=None)
+    gathered = parts.compute(parts.each(partial(_gather, narrow, columns)))
+    table = np.hstack(gathered)
+    *codes, targets, weights = table
+    matrix = Matrix(len(targets), 0)
+    outcomes = Dataset(matrix, targets, weights, reader.target.n_classes)
+    codes_by_column = dict(zip(columns, codes, strict=True))
+    cross_fitting = row_reader.cross_fitting(reader.schema, codes_by_column, outcomes, None)
+    if cross_fitting is None:
+        return reader, None
+
+    cross_fitting = cross_fitting.judged()
+    stops = np.cumsum([piece.shape[1] for piece in gathered], dtype=np.int64)
+    values = {i: np.split(of_rows, stops[:-1]) for i, of_rows in cross_fitting.values().items()}
+    reader = replace(reader, schema=cross_fitting.schema, cross_fitted=values)
+    matrix = Matrix(len(targets), len(reader.schema.features))
+    return reader, reader.weigh(replace(outcomes, matrix=matrix))
+
+
+def _gather(reader: Reader, columns: list[int], part: Partition) -> np.ndarray:
+    """Return a line for each of some columns of a partition, and then for y and the weights."""
+    data = reader.read(part)
+    table = data.matrix.take(None, columns, 2)
+    table[-2] = data.targets
+    table[-1] = 1.0 if data.weights is None else data.weights
+    return table
+
+
+def recounted_on_partitions(
+    tree: Tree, parts: Partitions, reader: Reader, outcomes: Dataset | None, settings: Settings
+) -> Tree:
+    """Return a tree with the counts of the rows that meet its rules, if it splits on scores."""
+    if outcomes is None or not needs_recount(tree, reader.schema):
+        return tree
+
+    def route(shape: Tree) -> Routes:
+        work = partial(_route, reader.only(shape.used_features), shape)
+        return Routes(*np.hstack(parts.compute(parts.each(work))))
+
+    return recounted(tree, outcomes, route, settings, keeps_limits=True)
+
+
+def _route(reader: Reader, tree: Tree, part: Partition) -> np.ndarray:
+    """Return the `Routes` of one partition's rows, as two lines."""
+    matrices = (each.read(part).matrix for each in (replace(reader, cross_fitted={}), reader))
+    return np.vstack([apply(tree, matrix, None, SERIAL) for matrix in matrices])

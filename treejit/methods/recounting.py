@@ -1,0 +1,135 @@
+"""Counting a tree's rows again by their levels, after it was grown on cross-fitted scores.
+
+Cross-fitting gives the rows of one level different scores, and so may send them both ways at a
+split. A reader expects each node to hold the rows that meet its rule. So the counts, the impurities
+and the observed values are taken again from the rows as `predict` sends them. The predictions and
+the gains stay those of the cross-fitted rows, which a level's own rows have not flattered.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from treejit._jit import SERIAL, Flags, Ints, ThreadPool
+from treejit.data import Dataset, Matrix, Schema
+from treejit.engine import GivenSplits, Grower, Progress, Settings
+from treejit.methods.editing.structure import bare, without_branches
+from treejit.model import LEAF, Tree, apply
+
+
+class Routes(NamedTuple):
+    """Each row's leaf in one tree."""
+
+    by_level: Ints
+    cross_fitted: Ints
+
+
+def needs_recount(tree: Tree, schema: Schema) -> bool:
+    """Return whether a tree splits on the scores of some column's levels."""
+    return bool(schema.scored) and not set(schema.scored).isdisjoint(tree.used_features)
+
+
+def recounted_in_memory(
+    tree: Tree, data: Dataset, settings: Settings, pool: ThreadPool, keeps_limits: bool
+) -> Tree:
+    """Return `recounted` for rows in memory; or the same tree, if no cross-fitted score splits."""
+    if data.cross_fitting is None or not needs_recount(tree, data.cross_fitting.schema):
+        return tree
+    matrices = data.matrix, data.for_growth().matrix
+
+    def route(shape: Tree) -> Routes:
+        return Routes(*(apply(shape, matrix, None, pool) for matrix in matrices))
+
+    return recounted(tree, data, route, settings, keeps_limits)
+
+
+def recounted(
+    grown: Tree,
+    data: Dataset,
+    route: Callable[[Tree], Routes],
+    settings: Settings,
+    keeps_limits: bool,
+) -> Tree:
+    """Return a tree with the counts of the rows that meet its rules, and with no empty leaf.
+
+    Only the targets and the weights of `data` are read. With `keeps_limits`, no node is left
+    smaller than the settings allow, unless a person made the split above it.
+    """
+    counter = _Counter(data, settings)
+    shape = grown
+    routes = route(shape)
+    trimmed = counter.trimmed(shape, routes.by_level, keeps_limits)
+    while True:
+        if trimmed is not shape:
+            shape = trimmed
+            routes = route(shape)
+        observed = counter.count(shape, routes.by_level)
+        predicted = grown if shape is grown else counter.count(shape, routes.cross_fitted)
+        # A user's criterion may forbid a side, and then the count loses that split.
+        smaller = min(observed, predicted, key=lambda tree: tree.node_count)
+        if smaller.node_count == shape.node_count:
+            break
+        trimmed = shape.collapsed(_splits_lost(shape, smaller))
+
+    return replace(
+        shape,
+        n_rows=observed.n_rows,
+        weight=observed.weight,
+        scaled_impurity=observed.scaled_impurity,
+        unclipped=observed.unconstrained,
+        stored_value=predicted.stored_value,
+        lacks_events=predicted.lacks_events,
+        cross_fitted_cost=predicted.cost,
+    )
+
+
+class _Counter:
+    """Works out the nodes of a tree from the leaves that the rows reach."""
+
+    def __init__(self, data: Dataset, settings: Settings) -> None:
+        no_features = Matrix(data.matrix.n_rows, len(data.matrix.columns))
+        no_features.put_gaps()
+        outcomes = replace(data, matrix=no_features, cross_fitting=None)
+        self._settings = settings
+        self._rows, self._weights = data.rows_with_weight()
+        self._grower = Grower(outcomes, settings, SERIAL, Progress(0), n_trees=0)
+
+    def count(self, shape: Tree, leaves: Ints) -> Tree:
+        """Return a tree of this shape with the rows' statistics. Its splits mean nothing."""
+        n_rows = shape.rows_by_node(leaves.take(self._rows))
+        given = GivenSplits(bare(shape), leaves, n_rows, np.zeros(shape.node_count, np.bool_))
+        return self._grower.grow(self._rows, self._weights, 0, SERIAL, given).tree
+
+    def trimmed(self, tree: Tree, leaves: Ints, keeps_limits: bool) -> Tree:
+        """Return a tree without the branches that too few rows reach; or the same tree."""
+        row_leaves = leaves.take(self._rows)
+        n_rows = tree.rows_by_node(row_leaves)
+        is_small = n_rows == 0
+        ends = np.zeros(tree.node_count, np.bool_)  # the splits that become leaves
+        if keeps_limits:
+            limits = self._settings.counted(len(self._rows))
+            weights = tree.sums_by_node(row_leaves, self._weights)
+            least_weight, _ = limits.min_weight_and_gain(weights[0], 0, True)
+            is_light = (n_rows < limits.min_samples_leaf) | (weights < least_weight)
+            is_small |= is_light & ~tree.is_protected[tree.parent]
+            ends = (n_rows < limits.min_samples_split) & ~tree.is_protected & (tree.left != LEAF)
+        is_small[0] = False
+        ends[tree.split_nodes] |= is_small[1::2] & is_small[2::2]
+        if not is_small.any() and not ends.any():
+            return tree
+        return without_branches(bare(tree), is_small, ends)
+
+
+def _splits_lost(shape: Tree, smaller: Tree) -> Flags:
+    """Flag the splits of a tree that are leaves in a pruned copy of that tree."""
+    is_lost = np.zeros(shape.node_count, np.bool_)
+    nodes = [0]  # by node of the copy
+    for left_in_copy, node in zip(smaller.left.tolist(), nodes, strict=True):  # `nodes` grows
+        left = int(shape.left[node])
+        if left_in_copy == LEAF:
+            is_lost[node] = left != LEAF
+        else:
+            nodes += [left, left + 1]
+    return is_lost
