@@ -1,6 +1,7 @@
 """Rules as strings for `DataFrame.query`."""
 
 import bisect
+import contextlib
 import datetime
 import decimal
 import functools
@@ -8,25 +9,29 @@ import keyword
 import math
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from treejit.data import Feature, Schema
+from treejit.data import Feature, Schema, parsing
 from treejit.data.cells import time_of_day
+from treejit.data.readings.calendar import CalendarPart
 from treejit.export.expressions import (
+    Inexpressible,
     are_exact_numbers,
     balanced,
     portable,
     reading_in,
     text_spellings,
 )
+from treejit.export.text_keys import TextKeys, is_folded, letters_in, seen_cells, text_keys
 from treejit.model.conditions import Condition, Rule
 
 _AS_OBJECTS = ".astype('object')"
 _AS_UTC = ".astype('datetime64[us, UTC]')"
+_AS_TIMES = ".astype('datetime64[us]')"
 _SPARE_DECIMALS = 18  # so that a longer decimal is not rounded to a level
 
 
@@ -46,7 +51,7 @@ def _compare_bool(series: str, feature: Feature, operator: str, threshold: float
 
 def _compare_time(series: str, feature: Feature, operator: str, threshold: float) -> str:
     if re.match("object|date[36]", feature.dtype):  # Python's dates, or Arrow's
-        series += ".astype('datetime64[us]')"
+        series += _AS_TIMES
     ticks, unit = _last_tick(feature, threshold)
     return f"{series} {operator} '{pd.Timestamp(ticks, unit=unit)}'"
 
@@ -71,6 +76,12 @@ def _compare_time_of_day(series: str, feature: Feature, operator: str, threshold
     return f"{series}{_AS_OBJECTS}.map('{{}}'.format) {operator} '{text}' and {series}.notna()"
 
 
+def _compare_clock(series: str, feature: Feature, operator: str, threshold: float) -> str:
+    """Compare as text, which sorts as the time of day does."""
+    text = time_of_day(threshold).isoformat("microseconds")
+    return f"{series}.dt.strftime('%H:%M:%S.%f') {operator} '{text}' and {series}.notna()"
+
+
 def _last_tick(feature: Feature, threshold: float) -> tuple[int, Any]:
     """Return the last tick of a column's unit that does not pass a threshold, and that unit."""
     microseconds = math.floor(threshold)
@@ -85,7 +96,7 @@ class QueryReading(NamedTuple):
 
     #: Writes a comparison with a threshold. Levels need none, since they are always listed.
     compare: Callable[[str, Feature, str, float], str] | None
-    #: The Series that is tested, with {0} for the column.
+    #: The Series that is tested, with {0} for the column; for a calendar part, in local time.
     formula: str = "{0}"
 
 
@@ -100,7 +111,47 @@ READINGS = {
     "time of day": QueryReading(_compare_time_of_day),
     "category": QueryReading(None),
     "ordered": QueryReading(None),
+    "scored": QueryReading(None),
+    "weekday": QueryReading(None, "{0}.dt.day_name()"),
+    "month": QueryReading(None, "{0}.dt.month_name()"),
+    "day of month": QueryReading(compare_number, "{0}.dt.day"),
+    "clock": QueryReading(_compare_clock),
 }
+
+
+def _parsed(column: str, feature: Feature) -> str:
+    """Return the Series of numbers or times that a column of text holds, by pandas' parsers."""
+    text_format = feature.text_format
+    if text_format == parsing.PLAIN:
+        return f"@pd.to_numeric({column}.astype('str').str.strip(), errors='coerce')"
+    if text_format in parsing.COMMA_PATTERNS:
+        stray = rf"(?s)^(?!\s*({parsing.COMMA_PATTERNS[text_format]})\s*$).*"
+        replacements = [(stray, ""), (r"[\s,]", "")]
+        if text_format == parsing.DECIMAL_COMMA:
+            replacements = [(stray, ""), (r"[\s.]", ""), (",", ".")]
+        return f"@pd.to_numeric({_replaced(column, replacements)}, errors='coerce')"
+    texts = _replaced(column, [(r"^\D*$|^\s+|\s+$", "")])  # pandas would read "now"
+    in_utc = ", utc=True" if feature.kind == "zoned time" else ""
+    return f"@pd.to_datetime({texts}, format={_literal(text_format)}, errors='coerce'{in_utc})"
+
+
+def _replaced(column: str, replacements: list[tuple[str, str]]) -> str:
+    """Return a Series with some patterns replaced in its texts, and its other cells as they are."""
+    series = column + _AS_OBJECTS
+    for pattern, text in replacements:
+        series += f".replace({_literal(pattern)}, {_literal(text)}, regex=True)"
+    return series
+
+
+def _in_local_time(series: str, main: Feature) -> str:
+    """Return a Series of times as the clocks of the zone at fit show them."""
+    is_ready = main.text_format or main.dtype.startswith("datetime64")
+    if main.zone:
+        in_utc = series if is_ready else series + _AS_UTC
+        return f"{in_utc}.dt.tz_convert({_literal(main.zone)})"
+    if main.dtype.startswith("period"):
+        return f"{series}.dt.start_time"
+    return series if is_ready else series + _AS_TIMES
 
 
 class _LevelMatching(NamedTuple):
@@ -108,6 +159,42 @@ class _LevelMatching(NamedTuple):
 
     cast: str  # the calls that convert the Series first
     literals: list[str]  # by code, what a level then equals
+
+    def test(self, series: str, codes: Collection[int]) -> str:
+        """Return the test that a Series holds one of some levels."""
+        listed = ", ".join(self.literals[code] for code in sorted(codes))
+        return f"{series}{self.cast}.isin([{listed}])"
+
+
+class _TextMatching(NamedTuple):
+    """How a query matches levels of text, in any of their spellings."""
+
+    cast: str
+    keys: TextKeys
+
+    def test(self, series: str, codes: Collection[int]) -> str:
+        """Return the test that a Series spells one of some levels."""
+        stripped = f"{series}{self.cast}.str.strip(' ')"
+        lowered, trimmed = self.keys.of(codes)
+        tests = []
+        if lowered:
+            tests.append(_is_in(stripped + _lowering(lowered), lowered))
+        if trimmed:
+            tests.append(_is_in(stripped, trimmed))
+        return tests[0] if len(tests) == 1 else f"({' or '.join(tests)})"
+
+
+def _lowering(keys: list[str]) -> str:
+    """Return the call that lowers the ASCII letters which some keys have, and no others."""
+    letters = letters_in(keys)
+    # `lower` also changes letters outside ASCII, and makes "i" and "k" of two of them.
+    if all(map(str.isascii, keys)) and not {"i", "k"}.intersection(letters):
+        return ".str.lower()"
+    return f".str.translate(''.maketrans('{letters.upper()}', '{letters}'))"
+
+
+def _is_in(series: str, texts: list[str]) -> str:
+    return f"{series}.isin([{', '.join(map(_literal, texts))}])"
 
 
 class Query:
@@ -160,7 +247,13 @@ class Query:
     def _test(self, condition: Condition) -> str:
         feature = condition.feature
         compare, formula = reading_in(READINGS, feature, "DataFrame.query")
-        series = formula.format(self._name(feature.name))
+        main = feature.main or feature
+        column = self._name(feature.name)
+        if main.text_format:
+            column = _parsed(column, main)
+        if isinstance(feature.reading, CalendarPart):
+            column = _in_local_time(column, main)
+        series = formula.format(column)
         takes_missing = condition.takes_missing
         if condition.codes is not None:
             return self._test_of_levels(series, condition)
@@ -178,20 +271,33 @@ class Query:
         return f"({test} or {series}.isna())" if takes_missing else test
 
     def _test_of_levels(self, series: str, condition: Condition) -> str:
+        takes_missing = condition.takes_missing
+        takes_unseen = condition.takes_unseen  # then `codes` lists the levels that fail
         if not condition.codes:
-            return str(condition.takes_missing)
+            if takes_missing == takes_unseen:
+                return str(takes_missing)
+            return f"{series}.isna()" if takes_missing else f"{series}.notna()"
         levels = self._levels(condition.position)
         assert levels is not None
-        listed = ", ".join(levels.literals[code] for code in sorted(condition.codes))
-        test = f"{series}{levels.cast}.isin([{listed}])"
-        return f"~{test}" if condition.takes_missing else test
+        test = levels.test(series, condition.codes)
+        if takes_unseen:
+            return f"~{test}" if takes_missing else f"~{test} and {series}.notna()"
+        return f"({test} or {series}.isna())" if takes_missing else test
 
 
-def _find_levels(feature: Feature) -> _LevelMatching | None:
+def _find_levels(feature: Feature) -> _LevelMatching | _TextMatching | None:
     """Return how a query matches a feature's levels, or None if no literals would do."""
     levels = feature.levels
-    if all(isinstance(level, str | int | float) for level in levels):
-        return _LevelMatching("", [_literal(portable([level])[0]) for level in levels])
+    cells = seen_cells(feature)
+    if is_folded(feature):
+        is_all_text = all(isinstance(cell, str) for cell, _ in cells)
+        with contextlib.suppress(Inexpressible):  # the spellings at fit may yet be listed
+            return _TextMatching("" if is_all_text else ".astype('string')", text_keys(feature))
+    if all(isinstance(cell, str | int | float) for cell, _ in cells):
+        literals_by_level: list[list[str]] = [[] for _ in levels]
+        for cell, code in cells:
+            literals_by_level[code].append(_literal(portable([cell])[0]))
+        return _LevelMatching("", [", ".join(literals) for literals in literals_by_level])
     if any(isinstance(level, memoryview) for level in levels):  # whose text is only an address
         return None
     cast = _AS_OBJECTS
