@@ -72,7 +72,7 @@ class Feature:
     @cached_property
     def level_hashes(self) -> Floats:
         """For each level, a number that depends on its text alone; and last NaN, for a gap."""
-        texts = (str(level).encode(errors="surrogatepass") for level in self.levels)
+        texts = [str(level).encode("utf-8", "surrogatepass") for level in self.levels]
         return np.array([*map(zlib.crc32, texts), np.nan], np.float64)
 
     @cached_property

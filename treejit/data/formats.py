@@ -19,7 +19,7 @@ from treejit.data.parsing import DIGIT, ISO_8601, NUMBER_FORMATS, PLAIN, is_gap_
 
 #: From so many distinct values on, a column is unlikely to be a short list of options.
 _MANY_VALUES = 20
-_FIRST_CELLS = 200  # which show at once that most text is neither numbers nor dates
+_FIRST_CELLS = 64  # which show at once that most text is neither numbers nor dates
 _GUESSES = 5  # cells from which pandas guesses the format of dates
 _MOST_UNITS = 3
 #: What `astype(str)` makes of a missing value.
@@ -59,6 +59,8 @@ def choose_format(name: Hashable, distinct: Sequence[Any], notes: list[str]) -> 
     first_cells = [str(cell).strip() for cell in distinct[:_FIRST_CELLS]]
     if not DIGIT.search("".join(first_cells)):
         return None
+    if all(isinstance(cell, str) and cell.isdigit() for cell in distinct):  # as ids often are
+        return None
     if _are_mostly(_DATE, first_cells):
         return _Cells(name, distinct).as_dates(notes)
     if _are_mostly(_AMOUNT, first_cells):
@@ -87,8 +89,7 @@ class _Cells:
     def as_numbers(self) -> ParsedText | None:
         """Return the cells as numbers, or None if they are levels."""
         joined = "\n".join(self._figures)
-        are_digits = joined.replace("\n", "").isdigit() and self._words <= _GAPS_AS_TEXT
-        if are_digits or self._has_many_words or _CODE.search(joined):
+        if self._has_many_words or _CODE.search(joined):
             return None
         has_commas = self._are_many and "," in joined
         readings = self._best_of(NUMBER_FORMATS if has_commas else [PLAIN])

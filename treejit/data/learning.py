@@ -1,5 +1,6 @@
 """Learning a column's main feature from its training cells, whole or from its partitions."""
 
+import itertools
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -167,21 +168,19 @@ def _learn_levels(tally: Tally) -> tuple[Feature, NDArray[Any]]:
     folding = spellings.CASE_AND_BLANKS
     if spellings.looks_like_identifiers(len(distinct), int(tally.counts.sum())):
         folding = spellings.BLANKS
-    groups = spellings.group_spellings(distinct, folding)
-    usual = [group[0] if len(group) == 1 else _usual_spelling(tally, group) for group in groups]
-    if not tally.is_ordered:
-        order = _sorted_order([distinct[i] for i in usual])
-        groups = [groups[i] for i in order]
-        usual = [usual[i] for i in order]
+    usual_by_variant = {}  # both as places among the distinct cells
+    for group in spellings.group_spellings(distinct, folding):
+        chosen = _usual_spelling(tally, group)
+        usual_by_variant |= {place: chosen for place in group if place != chosen}
+    order = range(len(distinct)) if tally.is_ordered else _sorted_order(distinct)
+    usual = list(itertools.filterfalse(usual_by_variant.__contains__, order))
 
     codes = np.full(len(distinct) + 1, np.nan, np.float32)
     codes[usual] = np.arange(len(usual), dtype=np.int64)
     variants = []
-    if len(groups) < len(distinct):
-        for code, group in enumerate(groups):
-            codes[group] = code
-            others = sorted((distinct[i] for i in group if i != usual[code]), key=repr)
-            variants += [(cell, code) for cell in others]
+    for place in sorted(usual_by_variant, key=lambda place: repr(distinct[place])):
+        codes[place] = codes[usual_by_variant[place]]
+        variants.append((distinct[place], int(codes[place])))
     if not usual:
         return Feature(tally.name, "empty"), codes
 
@@ -192,7 +191,7 @@ def _learn_levels(tally: Tally) -> tuple[Feature, NDArray[Any]]:
     feature = Feature(
         tally.name,
         "ordered" if tally.is_ordered else "category",
-        tuple(distinct[i] for i in usual),
+        tuple(map(distinct.__getitem__, usual)),
         folding=folding,
         variants=tuple(variants),
         unseen_value=float(unseen_value),

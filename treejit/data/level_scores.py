@@ -28,6 +28,7 @@ from treejit.data.schema import Schema
 _FEW_LEVELS = 32
 _ROWS_PER_LEVEL = 100  # with so many, a level's own mean is reliable, and subsets do better
 _N_FOLDS = 5
+_BLUR = 0.5
 _MOST_SCORES = 8  # of one column
 _CHANCE_OF_NOISE = 0.02  # that a column of random levels is kept
 _STEP = 2.0**-16  # scores are multiples of this, so that rounding does not order equal levels
@@ -84,8 +85,21 @@ class _Column:
         cross_fitted = by_other_folds.take(self._cells)
         # The rows that do not count are out of sample already.
         values = scores_of_codes(scores, self._codes)
-        values[self._rows] = cross_fitted
+        values[self._rows] = self._blurred(cross_fitted, scores)
         return _Scored(scores, values, self._evidence(weighted * cross_fitted))
+
+    def _blurred(self, cross_fitted: NDArray[np.float32], scores: NDArray[np.float32]) -> Floats:
+        """Add to each row's score some noise, of half the spread among its level's folds.
+
+        Within one level, the fold with the highest responses gets the lowest score. A deep tree
+        could learn that, and its out-of-bag score would then be too good.
+        """
+        squares = (cross_fitted - scores.take(self._levels)).astype(np.float64) ** 2
+        sizes = np.bincount(self._levels, minlength=self._n_levels)
+        variances = np.bincount(self._levels, squares, self._n_levels) / np.maximum(sizes, 1)
+        spreads = np.where(sizes > 1, np.sqrt(variances), 0.0)
+        noise = math.sqrt(12.0) * (np.random.default_rng(0).random(len(cross_fitted)) - 0.5)
+        return cross_fitted + _rounded(_BLUR * spreads.take(self._levels) * noise)
 
     def _prior_weight(self, weighted: Floats, sums: Floats, weights: Floats) -> float:
         """Return the weight of average rows to add to each level: its noise over its signal.

@@ -48,7 +48,7 @@ def zone_named(name: str) -> Any:
     return datetime.timezone(-span if offset[1] == "-" else span)
 
 
-def _offsets_at(moments: Ints, zone: Any) -> Ints:
+def offsets_at(moments: Ints, zone: Any) -> Ints:
     """Return how many microseconds a zone's clocks are ahead of UTC at some moments."""
     moments = moments.clip(-_LAST_ZONED, _LAST_ZONED)
     in_zone = pd.DatetimeIndex(moments.view("M8[us]"), tz=UTC).tz_convert(zone)
@@ -66,12 +66,12 @@ def _listed_days(days: Ints) -> tuple[Ints, Ints]:
 def _in_zone(moments: Ints, zone: Any) -> Ints:
     """Return moments as a zone's clocks show them. To convert each one by itself would be slow."""
     days, places = _listed_days(moments // MICROSECONDS_PER_DAY)
-    at_start = _offsets_at(days * MICROSECONDS_PER_DAY, zone)
-    at_end = _offsets_at((days + 1) * MICROSECONDS_PER_DAY, zone)
+    at_start = offsets_at(days * MICROSECONDS_PER_DAY, zone)
+    at_end = offsets_at((days + 1) * MICROSECONDS_PER_DAY, zone)
     offsets = at_start.take(places)
     clocks_change = (at_start != at_end).take(places)
     if clocks_change.any():
-        offsets[clocks_change] = _offsets_at(moments[clocks_change], zone)
+        offsets[clocks_change] = offsets_at(moments[clocks_change], zone)
     return moments + offsets
 
 

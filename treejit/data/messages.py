@@ -95,7 +95,8 @@ def appearance(value: Any) -> str:
     text = str(value)
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_PLAIN_MARKS)
-        text = "".join(c for c in text if unicodedata.category(c) != "Cf")  # such as zero widths
+        if not text.isprintable():  # as with a space of zero width
+            text = "".join(c for c in text if unicodedata.category(c) != "Cf")
     return " ".join(text.split()).removesuffix(".")
 
 

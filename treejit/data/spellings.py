@@ -7,9 +7,12 @@ after its outer spaces are removed and its ASCII letters lowered, since every ex
 import numbers
 import re
 import string
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
+
+from treejit.data.messages import folded
 
 #: The values of `Feature.folding`, which say what differences between two texts are ignored.
 NOTHING = ""  # as in models of formats 1 and 2
@@ -20,6 +23,7 @@ FOLDINGS = NOTHING, BLANKS, CASE_AND_BLANKS
 #: Words that are as short as codes.
 SHORT_WORDS = "no", "ok", "on", "up", "ja", "si", "sí"
 
+_SEPARATOR = "\0"
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _WHOLE = re.compile(r"\s*([-+]?[0-9]{1,40})(\.0*)?\s*")
 _FRACTION = re.compile(r"\s*[-+]?[0-9]*\.[0-9]+\s*")
@@ -43,17 +47,39 @@ def is_number(cell: Any) -> bool:
     return isinstance(cell, numbers.Real) and not isinstance(cell, bool)
 
 
+def look_alikes(cells: Sequence[Any]) -> list[int]:
+    """Return the positions of the distinct cells that may be spelled like another of them.
+
+    This is a quick sieve, which works on one long text, and so spares a look at most cells.
+    """
+    texts = cells
+    if set(map(type, cells)) != {str}:
+        texts = [str(cell).removesuffix(".0") for cell in cells]
+    joined = _SEPARATOR.join(texts)
+    if not joined.isascii():
+        joined = _SEPARATOR.join([text if text.isascii() else folded(text) for text in texts])
+    squeezed = "".join(joined.lower().split()).replace(".", "")
+    keys = squeezed.split(_SEPARATOR)
+    if len(keys) != len(cells):  # some cell holds the separator
+        return list(range(len(cells)))
+    if len(set(keys)) == len(keys):
+        return []
+    counts = Counter(keys)
+    return [position for position, key in enumerate(keys) if counts[key] > 1]
+
+
 def group_spellings(cells: Sequence[Any], folding: str) -> list[list[int]]:
-    """Group the positions of some distinct cells, so that each group spells one level."""
+    """Return the positions of some distinct cells, for each level that has several spellings."""
     groups: dict[Any, list[int]] = {}
-    for position, cell in enumerate(cells):
+    for position in look_alikes(cells):
+        cell = cells[position]
         key = cell
         if isinstance(cell, str):
             key = cell.strip() if keeps_case(cell, folding) else cell.strip().lower()
         elif is_number(cell):  # one file may hold a code as 1, and another as "1"
             key = str(cell).removesuffix(".0")
         groups.setdefault(key, []).append(position)
-    return list(groups.values())
+    return [group for group in groups.values() if len(group) > 1]
 
 
 class LevelKeys:
@@ -97,6 +123,14 @@ class LevelKeys:
             if number is not None:
                 codes[number] = code if codes.get(number, code) == code else None
         return codes
+
+    def codes_of(self, cells: Sequence[Any]) -> list[int | None]:
+        """Return `code_of` each cell. Most are spelled as at fit, and are found at once."""
+        codes = list(map(self._by_cell.get, cells))
+        if None not in codes:
+            return codes
+        pairs = zip(cells, codes, strict=True)
+        return [self.code_of(cell) if code is None else code for cell, code in pairs]
 
     def code_of(self, cell: Any) -> int | None:
         """Return the code of a cell's level, or None if `fit` saw no such level."""

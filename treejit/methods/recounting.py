@@ -8,22 +8,17 @@ the gains stay those of the cross-fitted rows, which a level's own rows have not
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from treejit._jit import SERIAL, Flags, Ints, ThreadPool
-from treejit.data import Dataset, Matrix, Schema
-from treejit.engine import GivenSplits, Grower, Progress, Settings
+from treejit.data import Dataset, Schema
+from treejit.engine import GivenSplits, Grower
 from treejit.methods.editing.structure import bare, without_branches
 from treejit.model import LEAF, Tree, apply
 
-
-class Routes(NamedTuple):
-    """Each row's leaf in one tree."""
-
-    by_level: Ints
-    cross_fitted: Ints
+#: Gives each row's leaf in a tree: by its cross-fitted scores if the flag is set, or else by level.
+Route = Callable[[Tree, bool], Ints]
 
 
 def needs_recount(tree: Tree, schema: Schema) -> bool:
@@ -32,46 +27,43 @@ def needs_recount(tree: Tree, schema: Schema) -> bool:
 
 
 def recounted_in_memory(
-    tree: Tree, data: Dataset, settings: Settings, pool: ThreadPool, keeps_limits: bool
+    tree: Tree, data: Dataset, grower: Grower, pool: ThreadPool, keeps_limits: bool
 ) -> Tree:
-    """Return `recounted` for rows in memory; or the same tree, if no cross-fitted score splits."""
+    """Return `recounted` for the tree of a grower whose rows are `data.for_growth()`.
+
+    A tree that splits on no cross-fitted score is returned as it is.
+    """
     if data.cross_fitting is None or not needs_recount(tree, data.cross_fitting.schema):
         return tree
-    matrices = data.matrix, data.for_growth().matrix
 
-    def route(shape: Tree) -> Routes:
-        return Routes(*(apply(shape, matrix, None, pool) for matrix in matrices))
+    def route(shape: Tree, is_cross_fitted: bool) -> Ints:
+        rows = grower.data if is_cross_fitted else data
+        return apply(shape, rows.matrix, None, pool)
 
-    return recounted(tree, data, route, settings, keeps_limits)
+    return recounted(tree, grower, route, keeps_limits)
 
 
-def recounted(
-    grown: Tree,
-    data: Dataset,
-    route: Callable[[Tree], Routes],
-    settings: Settings,
-    keeps_limits: bool,
-) -> Tree:
+def recounted(grown: Tree, grower: Grower, route: Route, keeps_limits: bool) -> Tree:
     """Return a tree with the counts of the rows that meet its rules, and with no empty leaf.
 
-    Only the targets and the weights of `data` are read. With `keeps_limits`, no node is left
-    smaller than the settings allow, unless a person made the split above it.
+    Of the grower's rows, only the targets and the weights matter. With `keeps_limits`, no node is
+    left smaller than the grower allows, unless a person made the split above it.
     """
-    counter = _Counter(data, settings)
-    shape = grown
-    routes = route(shape)
-    trimmed = counter.trimmed(shape, routes.by_level, keeps_limits)
+    counter = _Counter(grower)
+    leaves = route(grown, False)
+    shape = counter.trimmed(grown, leaves, keeps_limits)
     while True:
-        if trimmed is not shape:
-            shape = trimmed
-            routes = route(shape)
-        observed = counter.count(shape, routes.by_level)
-        predicted = grown if shape is grown else counter.count(shape, routes.cross_fitted)
+        if shape is grown:
+            observed = counter.count(shape, leaves)
+            predicted = grown
+        else:
+            observed = counter.count(shape, route(shape, False))
+            predicted = counter.count(shape, route(shape, True))
         # A user's criterion may forbid a side, and then the count loses that split.
         smaller = min(observed, predicted, key=lambda tree: tree.node_count)
         if smaller.node_count == shape.node_count:
             break
-        trimmed = shape.collapsed(_splits_lost(shape, smaller))
+        shape = shape.collapsed(_splits_lost(shape, smaller))
 
     return replace(
         shape,
@@ -88,13 +80,9 @@ def recounted(
 class _Counter:
     """Works out the nodes of a tree from the leaves that the rows reach."""
 
-    def __init__(self, data: Dataset, settings: Settings) -> None:
-        no_features = Matrix(data.matrix.n_rows, len(data.matrix.columns))
-        no_features.put_gaps()
-        outcomes = replace(data, matrix=no_features, cross_fitting=None)
-        self._settings = settings
-        self._rows, self._weights = data.rows_with_weight()
-        self._grower = Grower(outcomes, settings, SERIAL, Progress(0), n_trees=0)
+    def __init__(self, grower: Grower) -> None:
+        self._grower = grower
+        self._rows, self._weights = grower.data.rows_with_weight()
 
     def count(self, shape: Tree, leaves: Ints) -> Tree:
         """Return a tree of this shape with the rows' statistics. Its splits mean nothing."""
@@ -109,7 +97,7 @@ class _Counter:
         is_small = n_rows == 0
         ends = np.zeros(tree.node_count, np.bool_)  # the splits that become leaves
         if keeps_limits:
-            limits = self._settings.counted(len(self._rows))
+            limits = self._grower.settings.counted(len(self._rows))
             weights = tree.sums_by_node(row_leaves, self._weights)
             least_weight, _ = limits.min_weight_and_gain(weights[0], 0, True)
             is_light = (n_rows < limits.min_samples_leaf) | (weights < least_weight)

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from treejit._jit import Ints
@@ -82,7 +83,7 @@ class Month(CalendarPart):
         return source.by_day(lambda days: months(days) % 12)
 
     def is_offered(self, coverage: Coverage) -> bool:
-        distinct = np.unique(months(coverage.days))
+        distinct = pd.unique(months(coverage.days))
         return _span(distinct) >= 24 and _repeats(distinct % 12)
 
     def title(self, column_name: str) -> str:
@@ -147,7 +148,7 @@ def _span(periods: Ints) -> int:
 
 def _is_monthly(days: Ints) -> bool:
     """Return whether no month has two of some distinct days, so that each stands for its month."""
-    return len(np.unique(months(days))) == len(days)
+    return bool(np.diff(months(days)).all())
 
 
 def _repeats(parts: Ints) -> bool:
@@ -155,8 +156,8 @@ def _repeats(parts: Ints) -> bool:
 
     A placeholder such as 1900-01-01 makes the span long, but does not make the parts recur.
     """
-    counts = np.unique(parts, return_counts=True)[1]
-    return len(counts) > 1 and 2 * counts[counts > 1].sum() > len(parts)
+    counts = np.bincount(parts)
+    return np.count_nonzero(counts) > 1 and 2 * counts[counts > 1].sum() > len(parts)
 
 
 def _either(names: Sequence[str]) -> str:

@@ -34,7 +34,7 @@ class _LevelReading(Reading):
             cells.kind_of(column, feature.name)  # refuses cells that cannot be levels
             factorized = cells.factorize(column)
         indices, distinct = factorized
-        known_codes = map(feature.level_keys.code_of, distinct)
+        known_codes = feature.level_keys.codes_of(distinct)
         codes = np.array([*known_codes, None], np.float32)  # a gap's index, -1, picks the last NaN
         unseen = np.flatnonzero(np.isnan(codes[:-1]))
         if len(unseen):

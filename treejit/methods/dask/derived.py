@@ -11,15 +11,15 @@ from functools import partial
 
 import numpy as np
 
-from treejit._jit import SERIAL
+from treejit._jit import SERIAL, Ints
 from treejit.data import Dataset, Matrix
 from treejit.data.level_scores import many_level_columns
 from treejit.data.local_time import Coverage, LocalTimes
 from treejit.data.schema_learning import calendar_features
-from treejit.engine import Settings
+from treejit.engine import Grower, Progress, Settings
 from treejit.methods.dask.partitions import Partition, Partitions
 from treejit.methods.dask.reader import Reader
-from treejit.methods.recounting import Routes, needs_recount, recounted
+from treejit.methods.recounting import needs_recount, recounted
 from treejit.model import Tree, apply
 from treejit.model.row_reader import RowReader
 
@@ -78,6 +78,7 @@ def with_scores(
     values = {i: np.split(of_rows, stops[:-1]) for i, of_rows in cross_fitting.values().items()}
     reader = replace(reader, schema=cross_fitting.schema, cross_fitted=values)
     matrix = Matrix(len(targets), len(reader.schema.features))
+    matrix.put_gaps()
     return reader, reader.weigh(replace(outcomes, matrix=matrix))
 
 
@@ -97,14 +98,15 @@ def recounted_on_partitions(
     if outcomes is None or not needs_recount(tree, reader.schema):
         return tree
 
-    def route(shape: Tree) -> Routes:
-        work = partial(_route, reader.only(shape.used_features), shape)
-        return Routes(*np.hstack(parts.compute(parts.each(work))))
+    def route(shape: Tree, is_cross_fitted: bool) -> Ints:
+        narrow = reader.only(shape.used_features)
+        if not is_cross_fitted:
+            narrow = replace(narrow, cross_fitted={})
+        return np.concatenate(parts.compute(parts.each(partial(_leaves_of, narrow, shape))))
 
-    return recounted(tree, outcomes, route, settings, keeps_limits=True)
+    grower = Grower(outcomes, settings, SERIAL, Progress(0), n_trees=0)
+    return recounted(tree, grower, route, keeps_limits=True)
 
 
-def _route(reader: Reader, tree: Tree, part: Partition) -> np.ndarray:
-    """Return the `Routes` of one partition's rows, as two lines."""
-    matrices = (each.read(part).matrix for each in (replace(reader, cross_fitted={}), reader))
-    return np.vstack([apply(tree, matrix, None, SERIAL) for matrix in matrices])
+def _leaves_of(reader: Reader, tree: Tree, part: Partition) -> Ints:
+    return apply(tree, reader.read(part).matrix, None, SERIAL)

@@ -36,7 +36,7 @@ def refit(
                 f"The tree loses {count(n_lost, 'split')}: on these rows the criterion forbids a "
                 "side, whose cost is infinite. Node ids have changed."
             ])  # fmt: skip
-        tree = recounted_in_memory(grown.tree, data, settings, pool, keeps_limits=False)
+        tree = recounted_in_memory(grown.tree, data, grower, pool, keeps_limits=False)
         n_emptied = grown.tree.n_leaves - tree.n_leaves
         if warns and n_emptied:
             warn([
