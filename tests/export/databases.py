@@ -186,12 +186,11 @@ def in_zetasql(X, name="t"):
 def through_sqlglot(dialect):
     """Parsed as that dialect, and run on DuckDB, which compares text exactly unless told not to."""
 
-    def without_collation(node):
-        return node.this if isinstance(node, sqlglot.exp.Collate) else node
-
     def translate(query):
         parsed = sqlglot.parse_one(query, read=dialect)
-        return parsed.transform(without_collation, copy=False).sql("duckdb", copy=False)
+        for collated in reversed(list(parsed.find_all(sqlglot.exp.Collate))):
+            collated.replace(collated.this)
+        return parsed.sql("duckdb", copy=False)
 
     def store(X):
         run = in_duckdb(X)

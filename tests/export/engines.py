@@ -76,10 +76,13 @@ pickle.dump(onnxruntime.InferenceSession(model).run(None, feed), sys.stdout.buff
 def run_onnx(model, X, runtime=in_newest_runtime):
     exported, feed = model.to_onnx(), {}
     onnx.checker.check_model(exported, full_check=True)
-    for port, feature in zip(exported.graph.input, model._model.schema.features, strict=True):
+    schema = model._model.schema
+    for port, feature in zip(
+        exported.graph.input, schema.features[: schema.n_columns], strict=True
+    ):
         column = X[feature.name]
         if port.type.tensor_type.elem_type == onnx.TensorProto.STRING:
-            values = np.array(["<gap>" if pd.isna(x) else str(x) for x in column], object)
+            values = np.array(["nan" if pd.isna(x) else str(x) for x in column], object)
         elif feature.kind == "time of day":
             spans = pd.to_timedelta(column.map(str, na_action="ignore"))
             values = (spans / pd.Timedelta(1, "us")).to_numpy()

@@ -3,15 +3,17 @@
 OPENING = '''"""A tree model, exported by treejit. Call predict with a dict of one row's values."""
 
 import datetime
+import numbers
+import re
 from decimal import Decimal
 
 inf = float("inf")
 '''
 NODE_COMMENT = (
-    "# A split is (column, threshold or levels, next if true, if false, if missing).",
+    "# A split is (value's place, threshold or levels, next if true, if false, if missing).",
     "# A leaf is a list of class shares, or of predicted numbers.",
 )
-#: `{formulas}` is the place for the lines that compute derived features from their cells.
+#: `{formulas}` is the place for the lines that compute the features from the cells.
 BODY = '''
 
 def _read(value, kind):
@@ -38,14 +40,12 @@ def _read(value, kind):
 
 def _mean_of_leaves(row, trees):
     values = [_read(row[name], kind) for name, kind in COLUMNS]
-{formulas}    for column, ranks in RANKS.items():
-        values[column] = ranks.get(values[column])
-    leaves = []
+{formulas}    leaves = []
     for nodes in trees:
         node = nodes[0]
         while isinstance(node, tuple):
-            column, test, if_true, if_false, if_missing = node
-            if (value := values[column]) is None:
+            place, test, if_true, if_false, if_missing = node
+            if (value := values[place]) is None:
                 node = nodes[if_missing]
             else:
                 holds = value in test if isinstance(test, set) else value <= test
@@ -53,6 +53,76 @@ def _mean_of_leaves(row, trees):
         leaves.append(node)
     return [sum(votes) / len(trees) for votes in zip(*leaves)]
 '''
+#: By name, the functions that only some models need.
+HELPERS = {
+    "_spelled": '''
+
+def _spelled(cell, lowered, trimmed):
+    """The level that a cell spells, whatever its outer spaces and the case of its ASCII letters."""
+    unseen = object()
+    if isinstance(cell, numbers.Real) and not isinstance(cell, bool):
+        return trimmed.get(cell, unseen)
+    text = (cell if isinstance(cell, str) else str(cell)).strip(" ")
+    lower = text.encode(errors="surrogatepass").lower().decode(errors="surrogatepass")
+    return lowered.get(lower, trimmed.get(text, unseen))
+''',
+    "_code": r'''
+
+def _code(cell):
+    """A level that is a number, which a cell may spell as text."""
+    digits = r"\s*[-+]?([0-9]+\.?|[0-9]*\.[0-9]+)\s*"
+    if not isinstance(cell, str) or not re.fullmatch(digits, cell):
+        return cell
+    number = Decimal(cell)
+    return int(number) if number == int(number) else float(number)
+''',
+    "_number": '''
+
+def _number(cell, pattern, group="", point="."):
+    """The number that a cell holds or spells, or None."""
+    if not isinstance(cell, str):
+        is_number = isinstance(cell, numbers.Real) and not isinstance(cell, bool)
+        return float(cell) if is_number else None
+    if not re.fullmatch(pattern, cell.strip(), re.ASCII | re.IGNORECASE):
+        return None
+    return float(cell.replace(group, "").replace(point, "."))
+''',
+    "_time": r'''
+
+def _time(cell, text_format, kind):
+    """The time that a cell holds or spells, or None."""
+    if not isinstance(cell, str):
+        return _read(cell, kind) if isinstance(cell, datetime.date) else None
+    text = cell.strip()
+    try:
+        if text_format != "ISO8601":
+            moment = datetime.datetime.strptime(text, text_format)
+            return _read(f"{moment}Z" if "%Z" in text_format else moment, kind)
+        if date := re.fullmatch(r"(\d{4})(?:[-/.](\d\d?)(?:[-/.](\d\d?)([T ].*)?)?)?", text):
+            clock = re.sub(r"(?<=[T :])(\d)(?!\d)", r"0\1", date[4] or "")
+            text = f"{date[1]}-{date[2] or 1:0>2}-{date[3] or 1:0>2}{clock}"
+        return _read(re.sub(" (?=[-+Z])", "", text), kind)
+    except ValueError:
+        return None
+''',
+    "_local": '''
+
+def _local(microseconds, zone):
+    """A time as a zone's clocks show it. A zone is a name, or its seconds ahead of UTC."""
+    moment = datetime.datetime(1970, 1, 1) + datetime.timedelta(microseconds=microseconds // 1)
+    if not isinstance(zone, str):
+        return moment + datetime.timedelta(seconds=zone)
+    import zoneinfo
+
+    return moment.replace(tzinfo=datetime.timezone.utc).astimezone(zoneinfo.ZoneInfo(zone))
+''',
+    "_clock": '''
+
+def _clock(time):
+    """The microseconds since midnight."""
+    return ((time.hour * 60 + time.minute) * 60 + time.second) * 10**6 + time.microsecond
+''',
+}
 CHOICE = """
 
 def _choose(shares, utilities):

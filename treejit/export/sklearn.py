@@ -28,10 +28,21 @@ _HAS_CATEGORIES = "split_kind" in NODE_DTYPE.names
 _OF_CATEGORIES = "is_categorical_", "_categorical_encoder", "_categorical_counts", "_preprocessor"
 
 
+#: The codes that a split lists, and whether missing values go with those.
+_Subset = tuple[tuple[int, ...], bool]
+
+
+def _subset_of(split: Branching) -> _Subset | None:
+    if split.codes is None:
+        return None
+    return tuple(split.codes), split.if_missing == split.if_true
+
+
 class _Columns:
     """The numeric columns that the converted trees split on, in the order of the features.
 
     A feature has one column, unless it is split by subsets of levels. It then has one for each.
+    A derived feature that no split uses has none.
     """
 
     def __init__(self, model: Model, splits_by_tree: list[dict[int, Branching]]) -> None:
@@ -42,22 +53,22 @@ class _Columns:
                 splits_by_feature[split.position].append(split)
         self.all: list[Any] = []
         #: The place in `all`, by the feature's position and any subset of its levels.
-        self._places: dict[tuple[int, tuple[int, ...] | None], int] = {}
+        self._places: dict[tuple[int, _Subset | None], int] = {}
         for position, feature in enumerate(features):
             feature_splits = splits_by_feature[position]
-            subsets = {tuple(split.codes) for split in feature_splits if split.codes is not None}
-            for codes in sorted(subsets):
-                self._places[position, codes] = len(self.all)
-                self.all.append(Indicator.of(feature, position, codes))
-            if not subsets and position != model.schema.exposure:
+            subsets = set(filter(None, map(_subset_of, feature_splits)))
+            for subset in sorted(subsets):
+                self._places[position, subset] = len(self.all)
+                self.all.append(Indicator.of(feature, position, *subset))
+            is_idle = position == model.schema.exposure or (feature.main and not feature_splits)
+            if not subsets and not is_idle:
                 thresholds = np.array([split.threshold for split in feature_splits])
                 self._places[position, None] = len(self.all)
                 self.all.append(Scale.of(feature, position, thresholds))
 
     def place_of(self, split: Branching) -> int:
         """Return the place of the column that a split tests."""
-        codes = None if split.codes is None else tuple(split.codes)
-        return self._places[split.position, codes]
+        return self._places[split.position, _subset_of(split)]
 
 
 def to_sklearn(model: Model, class_name: str, parameters: Mapping[str, Any]) -> Pipeline:

@@ -36,6 +36,11 @@ READINGS = {
     "time of day": SklearnReading(3.6e9, " (hours)"),
     "category": SklearnReading(suffix=" (level number)"),
     "ordered": SklearnReading(suffix=" (level number)"),
+    "scored": SklearnReading(suffix=" (level score)"),
+    "weekday": SklearnReading(suffix=" (number)"),
+    "month": SklearnReading(suffix=" (number)"),
+    "day of month": SklearnReading(),
+    "clock": SklearnReading(3.6e9, " (hours)"),
     "empty": SklearnReading(),
 }
 
@@ -56,13 +61,14 @@ class Scale:
         """Return a feature's column, which holds ranks if no float32 parts some two thresholds."""
         thresholds = np.unique(thresholds[thresholds < np.inf])
         unit, suffix = reading_in(READINGS, feature, "scikit-learn")
-        scale = cls(f"{feature.name}{suffix}", position, unit, thresholds, thresholds / unit, False)
+        title = feature.reading.title(str(feature.name))
+        scale = cls(f"{title}{suffix}", position, unit, thresholds, thresholds / unit, False)
         if (np.abs(scale.rounded) < _LARGEST).all():
             lows, highs = scale._limits()
             if (lows <= highs).all():
                 return scale
         ranks = np.arange(0.5, len(thresholds), dtype=np.float64)
-        return cls(f"{feature.name} (rank)", position, unit, thresholds, ranks, True)
+        return cls(f"{title} (rank)", position, unit, thresholds, ranks, True)
 
     def threshold(self, threshold: float) -> float:
         """Return one of the model's thresholds as a threshold on this column."""
@@ -89,25 +95,29 @@ class Scale:
 
 @dataclass(frozen=True, eq=False)
 class Indicator:
-    """A column of 1 for some of a feature's levels, and 0 for the others and for gaps."""
+    """A column of 1 for some of a feature's levels, and 0 for the others."""
 
     name: str
     position: int
     codes: tuple[int, ...]
+    takes_missing: bool = False  # whether a gap is 1
 
     @classmethod
-    def of(cls, feature: Feature, position: int, codes: tuple[int, ...]) -> Self:
+    def of(
+        cls, feature: Feature, position: int, codes: tuple[int, ...], takes_missing: bool
+    ) -> Self:
         """Return the column for some levels, which is named after the first few."""
         reading_in(READINGS, feature, "scikit-learn")  # refuses a reading that is not listed
         listed = ", ".join(str(feature.levels[code]) for code in codes[:_LEVELS_IN_A_NAME])
         if len(codes) > _LEVELS_IN_A_NAME:
             listed += f" and {len(codes) - _LEVELS_IN_A_NAME} more"
         test = f"= {listed}" if len(codes) == 1 else f"in {{{listed}}}"
-        return cls(f"{feature.name} {test}", position, codes)
+        name = f"{feature.reading.title(str(feature.name))} {test}"
+        return cls(f"{name} or missing" if takes_missing else name, position, codes, takes_missing)
 
     def code(self, values: Floats) -> NDArray[Any]:
         """Return the column, from the feature's codes."""
-        return np.isin(values, self.codes)
+        return np.isin(values, self.codes) | (np.isnan(values) & self.takes_missing)
 
 
 class NumericColumns(TransformerMixin, BaseEstimator):

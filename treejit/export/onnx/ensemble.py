@@ -4,18 +4,38 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treejit.data import Schema
-from treejit.data.feature import MAX_LEVELS
+from treejit.data import Feature, Schema
 from treejit.export.onnx.graph import ML_DOMAIN, Graph
 from treejit.model import Model, Tree
 from treejit.model.conditions import Branching, branchings
 
 #: What is added to the codes in a set of levels. Old versions of onnxruntime misread a set with 0.
-FIRST_MEMBER = 1
+_FIRST_MEMBER = 1
 
 # Two of the operator's modes.
 _AT_MOST = 0
 _MEMBER = 6
+
+
+def as_members(graph: Graph, codes: str, feature: Feature) -> str:
+    """Add the operators that turn a feature's codes into what the sets of levels hold."""
+    codes = graph.add("Where", graph.add("IsNaN", codes), float(_gap_code(feature)), codes)
+    return graph.add("Add", codes, float(_FIRST_MEMBER))
+
+
+def _gap_code(feature: Feature) -> int:
+    """Return the code by which a set lists the missing values. It follows the unseen levels'."""
+    return len(feature.levels) + 1
+
+
+def _with_gaps_listed(split: Branching, feature: Feature) -> Branching:
+    """Return a split whose set, if it has one, lists any gaps that go its way."""
+    if split.codes is None:
+        return split
+    gap_code = _gap_code(feature)
+    codes = [*split.codes, gap_code] if split.if_missing == split.if_true else split.codes
+    # A set cannot be empty, but no row has the code after the gaps'.
+    return split._replace(codes=codes or [gap_code + 1], if_missing=split.if_false)
 
 
 def find_leaves(graph: Graph, model: Model, matrix: str) -> str:
@@ -66,7 +86,8 @@ class _Ensemble:
             for place, node in reversed(list(enumerate(tree.leaf_nodes.tolist()))):
                 children[node] = self._add_leaf(place)
             for split in splits.values():
-                self._add_split(split, children[split.if_true], children[split.if_false])
+                listed = _with_gaps_listed(split, schema.features[split.position])
+                self._add_split(listed, children[split.if_true], children[split.if_false])
         else:  # a lone leaf needs a split above it, which leads to two copies
             any_split = Branching(0, 0.0, None, if_true=0, if_false=1, if_missing=0)
             self._add_split(any_split, self._add_leaf(0), self._add_leaf(0))
@@ -89,8 +110,7 @@ class _Ensemble:
         members: list[float] = []
         for split in splits:
             if split.codes is not None:
-                codes = split.codes or [MAX_LEVELS]  # which no level has, as a set cannot be empty
-                members += [code + FIRST_MEMBER for code in codes]
+                members += [code + _FIRST_MEMBER for code in split.codes]
                 members.append(np.nan)  # ends the set
         modes = [_AT_MOST if split.codes is None else _MEMBER for split in splits]
         gaps_go_true = [int(split.if_missing == split.if_true) for split in splits]

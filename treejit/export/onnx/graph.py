@@ -25,21 +25,22 @@ class Graph:
         """Return the description of one of the graph's inputs or outputs."""
         return self._onnx.helper.make_tensor_value_info(name, self._type_code(dtype), shape, note)
 
-    def add(self, operator: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
-        """Add an operator, and return its result's name. Inputs are names or constants."""
+    def add(
+        self, operator: str, *inputs: Any, name: str = "", n_results: int = 1, **attributes: Any
+    ) -> str:
+        """Add an operator, and return its first result's name. Inputs are names or constants."""
         input_names = [self._name_of(given) for given in inputs]
         if name in self._taken_names:
             raise ValueError(
                 f"ONNX needs the name {quote(name)} for an output, but a column or another output "
                 "has it. Rename the column or the target, and refit."
             )
-        name = name or f"{operator}{len(self._operators)}"
-        while name in self._taken_names:
-            name += "_"
-        self._taken_names.add(name)
-        node = self._onnx.helper.make_node(operator, input_names, [name], **attributes)
+        stem = f"{operator}{len(self._operators)}"
+        names = [self._new_name(name or stem)]
+        names += [self._new_name(stem) for _ in range(n_results - 1)]
+        node = self._onnx.helper.make_node(operator, input_names, names, **attributes)
         self._operators.append(node)
-        return name
+        return names[0]
 
     def cast(self, name: str, dtype: Any) -> str:
         """Add a conversion to another type, and return its result's name."""
@@ -53,6 +54,12 @@ class Graph:
         return helper.make_model(
             graph, opset_imports=opsets, ir_version=10, producer_name="treejit"
         )
+
+    def _new_name(self, name: str) -> str:
+        while name in self._taken_names:
+            name += "_"
+        self._taken_names.add(name)
+        return name
 
     def _name_of(self, given: Any) -> str:
         if type(given) is str:

@@ -1,6 +1,5 @@
 """The graph's inputs, and the matrix of features that it computes from them."""
 
-import contextlib
 from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -9,29 +8,12 @@ import numpy as np
 
 from treejit.data import Feature, Schema
 from treejit.data.messages import examples, quote
-from treejit.export.expressions import reading_in, spellings
-from treejit.export.onnx.ensemble import FIRST_MEMBER
-from treejit.export.onnx.graph import ML_DOMAIN, Graph
+from treejit.data.readings.calendar import CalendarPart
+from treejit.export.expressions import exporting, reading_in
+from treejit.export.onnx import calendar, levels, parsing, texts
+from treejit.export.onnx.ensemble import as_members
+from treejit.export.onnx.graph import Graph
 from treejit.model import Model
-from treejit.model.conditions import condition_into
-
-_GAPS_AS_TEXT = "None", "nan", "<NA>", "NaT"  # onnxruntime calls str() on each cell
-
-
-def _encode_levels(graph: Graph, column: str, feature: Feature) -> str:
-    """Add the operator that turns levels into their codes, and anything else into NaN."""
-    first_code = FIRST_MEMBER if feature.reading.splits_by_subset else 0
-    codes = []
-    for code, keys in enumerate(_keys_by_level(feature), first_code):
-        codes += [code] * len(keys)
-    return graph.add(
-        "LabelEncoder",
-        column,
-        domain=ML_DOMAIN,
-        keys_tensor=graph.tensor(_all_keys(feature)),
-        values_tensor=graph.tensor(codes, float),
-        default_tensor=graph.tensor([np.nan]),
-    )
 
 
 class OnnxReading(NamedTuple):
@@ -39,13 +21,14 @@ class OnnxReading(NamedTuple):
 
     #: What the input holds. A derived reading has no input of its own, and so needs none.
     note: str = ""
-    #: Given the input's name, adds operators and returns the values' name. None takes the input.
+    #: Adds operators, and returns the values' name. It is given the input's name; or that of the
+    #: main feature's values, if it is derived, in local time for a calendar part. None takes those.
     compute: Callable[[Graph, str, Feature], str] | None = None
 
 
 _NUMBER = OnnxReading("a number; NaN if missing")
 _MOMENT = OnnxReading("microseconds (UTC, since 1970); NaN if missing")
-_LEVEL = OnnxReading("a level; anything else if missing", _encode_levels)
+_LEVEL = OnnxReading("a level; NaN, or 'nan' among strings, if missing", levels.encode)
 READINGS = {
     "number": _NUMBER,
     "integer": _NUMBER,
@@ -57,13 +40,19 @@ READINGS = {
     "time of day": OnnxReading("microseconds since midnight; NaN if missing"),
     "category": _LEVEL,
     "ordered": _LEVEL,
+    "scored": OnnxReading(compute=levels.scores),
+    "weekday": OnnxReading(compute=lambda graph, time, _: calendar.weekday(graph, time)),
+    "month": OnnxReading(compute=lambda graph, time, _: calendar.month(graph, time)),
+    "day of month": OnnxReading(compute=lambda graph, time, _: calendar.day_of_month(graph, time)),
+    "clock": OnnxReading(compute=lambda graph, time, _: calendar.clock(graph, time)),
     "empty": _NUMBER,
     "exposure": _NUMBER,
 }
 
 
-def input_by_column(schema: Schema) -> tuple[Graph, list[Any], str]:
+def input_by_column(model: Model) -> tuple[Graph, list[Any], str]:
     """Start a graph with an input for each column. Return it, its ports, and the matrix's name."""
+    schema = model.schema
     names = [str(name) for name in schema.column_names]
     counts = Counter(names)
     for name in names:
@@ -74,15 +63,58 @@ def input_by_column(schema: Schema) -> tuple[Graph, list[Any], str]:
             )
     graph = Graph(names)
     ports = []
-    values = []
-    for feature in schema.features:
-        note, compute = reading_in(READINGS, feature, "ONNX")
-        name = str(feature.name)
-        if not feature.reading.derives_from:
-            dtype = _all_keys(feature).dtype if feature.levels else float
-            ports.append(graph.port(name, dtype, ["rows", 1], note))
-        values.append(name if compute is None else compute(graph, name, feature))
-    return graph, ports, graph.add("Concat", *values, axis=1)
+    values: dict[int, str] = {}  # by the feature's position
+    used = set(model.used_features)
+    for column, name in enumerate(names):
+        feature = schema.features[column]
+        dtype, note = _type_and_note(feature)
+        ports.append(graph.port(name, dtype, ["rows", 1], note))
+        positions = schema.features_of(column)
+        # No split reads this stand-in, but the exposure is taken from it.
+        stand_in = (
+            graph.cast(texts.matches(graph, name, ""), float) if dtype == np.object_ else name
+        )
+        values |= dict.fromkeys(positions, stand_in)
+        if used.intersection(positions):
+            with exporting(feature):
+                values |= _used_values(graph, schema, column, used)
+    in_order = [values[position] for position in sorted(values)]
+    return graph, ports, graph.add("Concat", *in_order, axis=1)
+
+
+def _type_and_note(feature: Feature) -> tuple[Any, str]:
+    """Return the type of a column's input, and what it holds."""
+    if feature.text_format:
+        return np.object_, f"text in the format {feature.text_format}; anything else if missing"
+    dtype = levels.input_type(feature) if feature.levels else float
+    return dtype, reading_in(READINGS, feature, "ONNX").note
+
+
+def _used_values(graph: Graph, schema: Schema, column: int, used: set[int]) -> dict[int, str]:
+    """Add the operators that compute a column's used features. Return their names by position."""
+    main = schema.features[column]
+    main_values = str(main.name)
+    if main.text_format:
+        main_values = parsing.parse(graph, main_values, main)
+    main_values = _computed(graph, main_values, main)
+    local_time = ""
+    by_position = {}
+    for position in sorted(used.intersection(schema.features_of(column))):
+        feature = schema.features[position]
+        if isinstance(feature.reading, CalendarPart):
+            local_time = local_time or calendar.local_time(graph, main_values, main.zone)
+            values = _computed(graph, local_time, feature)
+        else:
+            values = main_values if feature is main else _computed(graph, main_values, feature)
+        if feature.reading.splits_by_subset:
+            values = as_members(graph, values, feature)
+        by_position[position] = values
+    return by_position
+
+
+def _computed(graph: Graph, source: str, feature: Feature) -> str:
+    compute = reading_in(READINGS, feature, "ONNX").compute
+    return source if compute is None else compute(graph, source, feature)
 
 
 def one_input(schema: Schema) -> tuple[Graph, list[Any], str]:
@@ -100,58 +132,3 @@ def one_input(schema: Schema) -> tuple[Graph, list[Any], str]:
     note = "the columns in their order at fit; NaN if missing"
     port = graph.port("X", np.float32, ["rows", len(schema.features)], note)
     return graph, [port], graph.cast("X", np.float64)
-
-
-def _keys_by_level(feature: Feature) -> list[list[Any]]:
-    """Return the strings or the numbers that stand for each level in an input."""
-    forms_by_level = spellings(feature)
-    if not isinstance(forms_by_level[0][0], str | bytes):
-        return forms_by_level
-    keys_by_level = []
-    for level, forms in zip(feature.levels, forms_by_level, strict=True):
-        if isinstance(forms[0], bytes):
-            texts = [str(forms[0])]
-            with contextlib.suppress(UnicodeDecodeError):
-                texts.append(forms[0].decode())
-        else:
-            texts = [*forms, str(level)]  # as onnxruntime reads an object
-        keys_by_level.append(list(dict.fromkeys(texts)))
-    return keys_by_level
-
-
-def _all_keys(feature: Feature) -> np.ndarray:
-    """Return every level's keys in one array. Raise ValueError if two levels share one."""
-    keys = [key for level_keys in _keys_by_level(feature) for key in level_keys]
-    array = np.array(keys, object if isinstance(keys[0], str) else float)
-    if len(set(array)) < len(array):
-        raise ValueError(
-            f"Cannot export column {quote(feature.name)}: ONNX cannot tell some of its levels "
-            f"({examples(feature.levels)}) apart. Convert them to text and refit."
-        )
-    return array
-
-
-def refuse_levels_spelled_as_gaps(model: Model) -> None:
-    """Raise ValueError if a gap would be read as a level, such as "nan", that goes another way."""
-    for position in model.used_features:
-        feature = model.schema.features[position]
-        if not feature.levels:
-            continue
-        for code, keys in enumerate(_keys_by_level(feature)):
-            is_spelled_as_gap = any(key in _GAPS_AS_TEXT for key in keys)
-            if is_spelled_as_gap and _parts_from_gaps(model, position, code):
-                raise ValueError(
-                    f"Cannot export column {quote(feature.name)}: onnxruntime would read a missing "
-                    f"value as its level {quote(feature.levels[code])}. Rename it and refit."
-                )
-
-
-def _parts_from_gaps(model: Model, position: int, code: int) -> bool:
-    """Return whether any split sends a level one way and missing values the other."""
-    for tree in model.trees:
-        is_on_feature = tree.feature[tree.split_nodes] == position
-        for node in tree.split_nodes[is_on_feature]:
-            condition = condition_into(tree, model.schema, int(tree.left[node]))
-            if condition.holds(code) != condition.takes_missing:
-                return True
-    return False

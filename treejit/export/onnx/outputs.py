@@ -9,7 +9,8 @@ from treejit.data.messages import examples
 from treejit.export.expressions import Inexpressible, exporting, portable_classes
 from treejit.export.onnx.ensemble import find_leaves
 from treejit.export.onnx.graph import Graph
-from treejit.export.onnx.inputs import input_by_column, one_input, refuse_levels_spelled_as_gaps
+from treejit.export.onnx.inputs import input_by_column, one_input
+from treejit.export.onnx.levels import refuse_levels_spelled_as_gaps
 from treejit.model import Model
 
 _MOST_BYTES = 2**31 - 2**20  # of a protocol buffer, less room for the names
@@ -22,7 +23,7 @@ def to_onnx(model: Model, single_input: bool) -> Any:
     if single_input:
         graph, inputs, matrix = one_input(model.schema)
     else:
-        graph, inputs, matrix = input_by_column(model.schema)
+        graph, inputs, matrix = input_by_column(model)
     refuse_levels_spelled_as_gaps(model)
     leaves = find_leaves(graph, model, matrix)
     exposure = None

@@ -40,6 +40,16 @@ def binary_search(column: str, n_values: int) -> tuple[Forks, list[int]]:
     return forks, leaves
 
 
+def first_answer(
+    whens: list[str], otherwise: str, max_whens: int, indent: str, notice: str = ""
+) -> str:
+    """Return the CASE of some lines, or several CASEs if one would have too many WHENs."""
+    # A CASE without an ELSE gives NULL, so COALESCE goes on to the next group of WHENs.
+    groups = ["".join(whens[i : i + max_whens]) for i in range(0, len(whens), max_whens)]
+    text = f"CASE{notice}" + f"{indent}END, CASE".join(groups) + f"{otherwise}{indent}END"
+    return text if len(groups) == 1 else f"COALESCE({text})"
+
+
 class Case:
     """The expression that gives the value of the leaf that a row reaches.
 
@@ -83,10 +93,7 @@ class Case:
             value = self._text(child, max_depth - 1, max_whens, inner_indent)
             lines.append(f"{inner_indent}{opening} {value}")
         *whens, otherwise = lines
-        # A CASE without an ELSE gives NULL, so COALESCE goes on to the next group of WHENs.
-        groups = ["".join(whens[i : i + max_whens]) for i in range(0, len(whens), max_whens)]
-        text = f"CASE{notice}" + f"{indent}END, CASE".join(groups) + f"{otherwise}{indent}END"
-        return text if len(groups) == 1 else f"COALESCE({text})"
+        return first_answer(whens, otherwise, max_whens, indent, notice)
 
     def _branches(
         self, node: int, tests: tuple[str, ...], max_depth: int

@@ -14,9 +14,14 @@ from treejit.data import Feature
 from treejit.data.cells import time_of_day
 from treejit.data.messages import quote
 from treejit.export.expressions import Inexpressible
+from treejit.export.sql.calendars import Calendar
+from treejit.export.sql.parsers import Parser
 
-#: The sorts of value that the dialects compare in different ways.
-SqlType = Literal["number", "bool", "time", "zoned time", "time of day", "duration", "level"]
+#: The sorts of value that the dialects compare in different ways. An ordinal is a whole number
+#: that the query computes, such as a month or a rank.
+SqlType = Literal[
+    "number", "ordinal", "bool", "time", "zoned time", "time of day", "duration", "level"
+]
 
 
 class Operand(NamedTuple):
@@ -70,6 +75,15 @@ class Dialect:
     AS_TEXT = "CAST({} AS VARCHAR(64))"
     AS_EXACT_TEXT = "{}"
     AS_BYTES = "{}"
+    #: A column as text without its outer spaces, but with any other blanks.
+    TRIMMED = "TRIM(BOTH ' ' FROM {})"
+    #: Such text with its ASCII letters lowered, and no others, whatever its collation. Without a
+    #: template, each letter is replaced in turn.
+    LOWERED = ""
+    #: Finds a time's calendar parts.
+    CALENDAR = Calendar()
+    #: Reads text as numbers or times.
+    PARSER = Parser()
     #: The literal for bytes, from their hexadecimal digits.
     BYTES = "X'{}'"
     #: Follows the first CASE.
@@ -154,6 +168,8 @@ class Dialect:
         """Return a comparison with a tree's threshold. Only numbers may use '<' and '>='."""
         if operand.type == "bool":
             return f"{operand.text} = {self.literal(operator == '>')}"
+        if operand.type == "ordinal":
+            return f"{operand.text} {operator} {math.floor(max(threshold, -1.0))}"
         if operand.is_time:
             return self.compare_time(operand, operator, math.floor(threshold))
         if threshold == -math.inf:  # which has no literal
@@ -192,6 +208,26 @@ class Dialect:
     def member_of_texts(self, operand: Operand, levels: Sequence[str]) -> str:
         """Return the test that a value has exactly the characters of one of some levels."""
         return self._in(self.AS_EXACT_TEXT.format(operand.text), levels)
+
+    def lowered(self, text: str, letters: str) -> str:
+        """Return `TRIMMED` text with ASCII capitals lowered: at least those of some letters."""
+        if self.LOWERED:
+            return self.LOWERED.format(text)
+        for letter in letters:
+            text = f"REPLACE({text}, '{letter.upper()}', '{letter}')"
+        return text
+
+    def member_of_lowered(self, lowered: str, keys: Sequence[str]) -> str:
+        """Return the test that a text which is `lowered` has the characters of one of some keys."""
+        literals = []
+        for key in keys:
+            literal = self.literal(key)
+            literals.append(self.LOWERED.format(literal) if self._recodes(key) else literal)
+        return f"{lowered} IN ({', '.join(literals)})"
+
+    def _recodes(self, key: str) -> bool:
+        """Return whether `LOWERED` spells some of a key's characters in a code of its own."""
+        return False
 
     def member_of_bytes(self, operand: Operand, levels: Sequence[bytes]) -> str:
         """Return the test that a value has exactly the bytes of one of some levels."""

@@ -3,6 +3,7 @@
 import decimal
 import math
 import re
+import string
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -10,9 +11,11 @@ import numpy as np
 
 from treejit.data.messages import quote
 from treejit.export.expressions import Inexpressible
+from treejit.export.sql import calendars, parsers
 from treejit.export.sql.dialect import Dialect, Operand, checked_name
 
 _INT64 = range(-(2**63), 2**63)
+_TRANSLATED = f"TRANSLATE({{}}, '{string.ascii_uppercase}', '{string.ascii_lowercase}')"
 
 
 class Ansi(Dialect):
@@ -56,6 +59,13 @@ class DuckDB(Dialect):
     PARSES_TEXT = True
     AS_EXACT_TEXT = '{}::text COLLATE "C"'
     BYTES = "from_hex('{}')"
+    TRIMMED = "trim({}::text, ' ')"
+    LOWERED = "lower(encode({})::text)"  # a blob's text has escapes for all but plain ASCII
+    CALENDAR: calendars.Calendar = calendars.DuckDBCalendar()
+    PARSER: parsers.Parser = parsers.DuckDBParser()
+
+    def _recodes(self, key: str) -> bool:
+        return re.search(r"""[^ -~]|['"\\]""", key) is not None
 
     def compare_time(self, operand: Operand, operator: str, microseconds: int) -> str:
         if operand.type == "duration":
@@ -74,6 +84,10 @@ class Postgres(DuckDB):
     MAX_NAME_BYTES = 63
     FENCE = "OFFSET 0"
     BYTES = "decode('{}', 'hex')"
+    TRIMMED = "trim({}::text)"
+    LOWERED = 'lower({} COLLATE "C")'
+    CALENDAR = calendars.PostgresCalendar()
+    PARSER = parsers.PostgresParser()
     # A literal with no type takes the column's, so the session's time zone plays no part. Adding
     # nothing makes a date a timestamp, and text an error.
     TIMES = Dialect.TIMES | dict.fromkeys(
@@ -85,6 +99,9 @@ class Postgres(DuckDB):
         if "\\" not in text:
             return super().text(text)
         return "E" + super().text(text.replace("\\", "\\\\"))
+
+    def _recodes(self, key: str) -> bool:
+        return False
 
     def number(self, value: float) -> str:
         return f"{value!r}::float8"
@@ -180,6 +197,10 @@ class SQLite(Dialect):
     FENCE = "LIMIT -1 OFFSET 0"
     AS_EXACT_TEXT = "{} COLLATE BINARY"
     AS_BYTES = "CAST({} AS BLOB)"
+    TRIMMED = "trim({})"
+    LOWERED = "lower({})"
+    CALENDAR = calendars.SQLiteCalendar()
+    PARSER = parsers.SQLiteParser()
     # With nine decimals, a bound sorts after every shorter spelling of the same time.
     TIMES: ClassVar = {
         "time": ("rtrim(replace({}, 'T', ' '), 'Z')", "'{}000'"),
@@ -213,17 +234,10 @@ class SQLite(Dialect):
         return super().member(operand, levels)
 
     def compare_time(self, operand: Operand, operator: str, microseconds: int) -> str:
-        """Take a zoned time's text apart, as SQLite reads +02:00, but neither +02 nor +0200."""
         if operand.type != "zoned time":
             return super().compare_time(operand, operator, microseconds)
-        text = operand.text
-        to_the_minute = f"strftime('%s', substr({text}, 1, 16))"
-        seconds = f"('0' || ltrim(substr({text}, 17), ':'))"  # a number ends where the zone starts
-        zone = f"replace(ltrim(substr({text}, 17), ':.0123456789 '), ':', '')"
-        hhmmss = f"substr({zone} || '000000', 1, 7)"  # with its sign
-        offset = f"{hhmmss} / 10000 * 3600 + {hhmmss} / 100 % 100 * 60 + {hhmmss} % 100"
-        since_1970 = f"({to_the_minute} - ({offset})) * 1e6 + round({seconds} * 1e6)"
-        return f"{since_1970} {operator} {microseconds}"
+        minute, seconds = calendars.split_zoned_text(operand.text)
+        return f"{minute} * 1e6 + round({seconds} * 1e6) {operator} {microseconds}"
 
     def greatest(self, terms: Sequence[str]) -> str:
         if len(terms) > 100:  # a function takes 127 arguments
@@ -243,10 +257,18 @@ class MySQL(Dialect):
     AS_BYTES = "CAST({} AS BINARY)"
     # The usual collations ignore case, accents and trailing spaces.
     AS_EXACT_TEXT = AS_BYTES.format(AS_TEXT)
+    TRIMMED = f"TRIM({AS_TEXT})"
+    # Read as Latin-1, any other letter changes only its first byte, and equals no other letter.
+    LOWERED = AS_BYTES.format(f"LOWER(CONVERT({AS_BYTES} USING latin1))")
+    CALENDAR = calendars.MySQLCalendar()
+    PARSER = parsers.MySQLParser()
     TIMES: ClassVar = {
         **dict.fromkeys(["time", "zoned time"], Dialect.TIMES["time"]),
         "time of day": Dialect.TIMES["time of day"],
     }
+
+    def _recodes(self, key: str) -> bool:
+        return not key.isascii()
 
     def alias(self, name: str) -> str:
         return super().alias(re.sub("[^\0-\uffff]", "_", name))  # no name holds later characters
@@ -297,6 +319,10 @@ class Spark(Dialect):
     AS_TEXT = "CAST({} AS STRING)"
     AS_BYTES = "CAST({} AS BINARY)"
     AS_EXACT_TEXT = AS_TEXT.format(AS_BYTES.format(AS_TEXT))  # COLLATE came only in Spark 4
+    TRIMMED = f"trim({AS_EXACT_TEXT})"
+    LOWERED = _TRANSLATED
+    CALENDAR = calendars.SparkCalendar()
+    PARSER = parsers.SparkParser()
     TIMES = Dialect.TIMES | {
         "time": ("CAST({} AS TIMESTAMP_NTZ)", "TIMESTAMP_NTZ '{}'"),
         "zoned time": ("{}", "TIMESTAMP '{}+00:00'"),
@@ -326,6 +352,10 @@ class BigQuery(Dialect):
     AS_BYTES = "CAST({} AS BYTES)"
     BYTES = "FROM_HEX('{}')"
     AS_EXACT_TEXT = AS_TEXT.format(AS_BYTES)  # bytes have no collation
+    TRIMMED = f"TRIM({AS_EXACT_TEXT}, ' ')"
+    LOWERED = AS_TEXT.format(f"LOWER({AS_BYTES})")
+    CALENDAR = calendars.BigQueryCalendar()
+    PARSER = parsers.BigQueryParser()
     TIMES: ClassVar = {
         "time": ("CAST({} AS DATETIME)", "DATETIME '{}'"),
         "zoned time": ("CAST({} AS TIMESTAMP)", "TIMESTAMP '{}+00:00'"),
@@ -376,6 +406,10 @@ class Snowflake(Dialect):
     MAX_NAME_BYTES = 255
     NAN = "'NaN'::DOUBLE"
     AS_EXACT_TEXT = "COLLATE({}::VARCHAR, 'utf8')"
+    TRIMMED = "TRIM(COLLATE({}::VARCHAR, ''), ' ')"
+    LOWERED = _TRANSLATED
+    CALENDAR = calendars.SnowflakeCalendar()
+    PARSER = parsers.SnowflakeParser()
     TIMES: ClassVar = {
         "time": ("{}::TIMESTAMP_NTZ", "'{}'::TIMESTAMP_NTZ"),
         "zoned time": ("{}", "'{}+00:00'::TIMESTAMP_TZ"),
@@ -401,6 +435,10 @@ class SQLServer(Dialect):
     MAX_DEPTH = 8
     MAX_NAME_BYTES = 128
     BYTES = "0x{}"
+    TRIMMED = "TRIM(N' ' FROM CAST({} AS NVARCHAR(MAX)) COLLATE Latin1_General_BIN2)"
+    LOWERED = _TRANSLATED
+    CALENDAR = calendars.SQLServerCalendar()
+    PARSER = parsers.SQLServerParser()
     TIMES: ClassVar = {
         "time": ("{}", "CAST('{}' AS DATETIME2)"),
         "zoned time": ("{}", "CAST('{}+00:00' AS DATETIMEOFFSET)"),

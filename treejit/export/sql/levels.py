@@ -2,6 +2,7 @@
 
 import datetime
 import math
+import string
 import sys
 import uuid
 from collections.abc import Callable, Sequence
@@ -16,6 +17,8 @@ from treejit.data.messages import examples, quote
 from treejit.export.expressions import Inexpressible, balanced, levels_as_times, spellings
 from treejit.export.sql.dialect import Dialect, Operand
 from treejit.export.sql.readings import READINGS, operand_of
+from treejit.export.sql.subqueries import Once, in_place
+from treejit.export.text_keys import TextKeys, is_folded, letters_in, text_keys
 
 _TIME_TYPES = datetime.date, datetime.time, datetime.timedelta
 #: By the kind of column, the microseconds of a time that has no earlier one to be compared with.
@@ -34,11 +37,36 @@ class Listed(NamedTuple):
         return self.write(self.operand, [form for code in codes for form in self.forms[code]])
 
 
+class Spelled(NamedTuple):
+    """Levels of text, which are matched in any of their spellings."""
+
+    sql: Dialect
+    operand: Operand
+    keys: TextKeys
+    once: Once
+
+    def test(self, codes: Sequence[int]) -> str:
+        """Return the test that the column spells one of the levels with these codes."""
+        sql = self.sql
+        text = sql.TRIMMED.format(self.operand.text)
+        lowered_keys, trimmed_keys = self.keys.of(codes)
+        tests = []
+        if lowered_keys:
+            is_for_one_test = self.once is in_place
+            letters = letters_in(lowered_keys) if is_for_one_test else string.ascii_lowercase
+            lowered = self.once("lowered", sql.lowered(text, letters))
+            tests.append(sql.member_of_lowered(lowered, lowered_keys))
+        if trimmed_keys:
+            trimmed = self.operand._replace(text=self.once("trimmed", text))
+            tests.append(sql.member_of_texts(trimmed, trimmed_keys))
+        return tests[0] if len(tests) == 1 else f"({' OR '.join(tests)})"
+
+
 class Intervals(NamedTuple):
     """Levels that stand for intervals of the values in the database, or for single times."""
 
     sql: Dialect
-    raw: Operand  # the column as the database holds it
+    operand: Operand  # the column as the database holds it
     ends: list[list[float]]  # of each level
     closed_left: bool
     closed_right: bool
@@ -61,27 +89,30 @@ class Intervals(NamedTuple):
         if math.isinf(low):
             return self._short_of_infinity(">=", low, self.closed_left)
         if not self.closed_left:
-            return self.sql.compare(self.raw, ">", low)
-        if low == _LEAST_TIMES.get(self.raw.feature.kind):
-            return self.sql.present(self.raw)
-        if self.raw.is_time:  # times are compared only by '>' and '<='
-            return self.sql.compare(self.raw, ">", math.ceil(low) - 1)
-        return self.sql.compare(self.raw, ">=", low)
+            return self.sql.compare(self.operand, ">", low)
+        if low == _LEAST_TIMES.get(self.operand.feature.kind):
+            return self.sql.present(self.operand)
+        if self.operand.is_time:  # times are compared only by '>' and '<='
+            return self.sql.compare(self.operand, ">", math.ceil(low) - 1)
+        return self.sql.compare(self.operand, ">=", low)
 
     def _below(self, high: float) -> str:
         if math.isinf(high):
             return self._short_of_infinity("<=", high, self.closed_right)
         if self.closed_right:
-            return self.sql.compare(self.raw, "<=", high)
-        if self.raw.is_time:
-            return self.sql.compare(self.raw, "<=", math.ceil(high) - 1)
-        return self.sql.compare(self.raw, "<", high)
+            return self.sql.compare(self.operand, "<=", high)
+        if self.operand.is_time:
+            return self.sql.compare(self.operand, "<=", math.ceil(high) - 1)
+        return self.sql.compare(self.operand, "<", high)
 
     def _short_of_infinity(self, operator: str, end: float, is_closed: bool) -> str:
         """Return the test of an infinite end, which has no literal."""
         if is_closed:
-            return self.sql.present(self.raw)
-        return self.sql.compare(self.raw, operator, math.copysign(sys.float_info.max, end))
+            return self.sql.present(self.operand)
+        return self.sql.compare(self.operand, operator, math.copysign(sys.float_info.max, end))
+
+
+Matcher = Listed | Spelled | Intervals
 
 
 def raw_intervals(feature: Feature, sql: Dialect) -> Intervals:
@@ -101,10 +132,14 @@ def raw_intervals(feature: Feature, sql: Dialect) -> Intervals:
     return Intervals(sql, operand, ends_by_level, levels[0].closed_left, levels[0].closed_right)
 
 
-def level_matcher(operand: Operand, sql: Dialect) -> Listed | Intervals:
+def level_matcher(operand: Operand, sql: Dialect, once: Once) -> Matcher:
     """Choose how to compare a column with its levels, by what the levels are."""
     feature = operand.feature
     levels = feature.levels
+    if operand.type == "ordinal":
+        return Listed(operand, [[code + 1] for code in range(len(levels))], _member_of_ordinals)
+    if is_folded(feature):
+        return Spelled(sql, operand, text_keys(feature), once)
     times = levels_as_times(feature)
     if times is not None:
         kind, microseconds = times
@@ -126,4 +161,10 @@ def level_matcher(operand: Operand, sql: Dialect) -> Listed | Intervals:
         return Listed(operand, forms, sql.member_of_bytes)
     if isinstance(first_form, str) and (has_text or not sql.PARSES_TEXT):
         return Listed(operand, forms, sql.member_of_texts)
+    if type(first_form) in (int, float):  # the column may hold NaN
+        operand = operand._replace(type="number")
     return Listed(operand, forms, sql.member)
+
+
+def _member_of_ordinals(operand: Operand, ordinals: Sequence[int]) -> str:
+    return f"{operand.text} IN ({', '.join(map(str, ordinals))})"

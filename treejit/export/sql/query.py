@@ -1,6 +1,5 @@
 """A query under construction: the trees' CASEs, and the table or subquery that they read."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,13 +10,12 @@ from treejit.data.messages import quote
 from treejit.export.sql.cases import Case, binary_search
 from treejit.export.sql.dialect import Dialect
 from treejit.export.sql.splits import Splits
+from treejit.export.sql.subqueries import Columns, Subqueries
 from treejit.model import Model
 
 _MOST_COLUMNS = 1_000  # of a subquery; PostgreSQL allows 1,664
-_MANY = 32  # ordered levels, and splits of them, at which a subquery ranks the levels
-
-#: Pairs of a name and an expression.
-Columns = list[tuple[str, str]]
+_MANY = 32  # splits of a column, or levels, beyond which subqueries prepare the column
+_MOST_STEPS = 4  # that subqueries compute for one feature
 
 
 class SqlQuery:
@@ -36,10 +34,15 @@ class SqlQuery:
         if model.schema.exposure is not None:
             self.exposure = sql.name(model.schema.names[model.schema.exposure])
         splits = Splits(model.schema, sql, raw_cuts)
-        self._rank_levels(splits)
+        subqueries = Subqueries(sql, model.schema.column_names)
+        self._share_work(splits, subqueries)
         # Both of these are by tree.
         self._forks = [splits.forks(tree) for tree in model.trees]
         self._leaves = [tree.leaf_nodes.tolist() for tree in model.trees]
+        carried = self._used_names()
+        for columns in subqueries.columns:
+            self.nest("prepared", [(name, sql.name(name)) for name in carried] + columns)
+            carried += [name for name, _ in columns]
 
     def case(self, tree_index: int, literals: Sequence[str]) -> str:
         """Return the CASE that gives a literal for each leaf of a tree."""
@@ -124,23 +127,35 @@ class SqlQuery:
             name = f"table_{number}"
         return name
 
-    def _rank_levels(self, splits: Splits) -> None:
-        """Where many splits would each list many ordered levels, list them once in a subquery."""
+    def _used_names(self) -> list[str]:
+        schema = self.model.schema
+        return [str(schema.names[column]) for column in schema.columns_of(self.model.used_features)]
+
+    def _share_work(self, splits: Splits, subqueries: Subqueries) -> None:
+        """Have subqueries compute what many splits would repeat, such as long lists of levels."""
         model = self.model
-        features = model.schema.features
-        n_splits = Counter(i for tree in model.trees for i in tree.feature.tolist())
-        n_readers = Counter(features[i].name for i in model.used_features)
-        ranked = set()
-        for i in set(model.used_features).difference(splits.raw_cuts):
-            is_long = min(len(features[i].levels), n_splits[i]) > _MANY
-            # The ranks take the column's place, so no other feature may need the column.
-            if features[i].kind == "ordered" and is_long and n_readers[features[i].name] == 1:
-                ranked.add(i)
-        position_by_name = {str(features[i].name): i for i in model.used_features}
-        keeps_names = all(self.sql.alias(name) == name for name in position_by_name)
-        if not ranked or not keeps_names or not self.can_nest(len(position_by_name)):
+        schema = model.schema
+        names = self._used_names()
+        keeps_names = all(self.sql.alias(name) == name for name in names)
+        prepared = [schema.features[i] for i in model.used_features]
+        n_new = sum(
+            _MOST_STEPS for each in prepared if each.main or each.levels or each.text_format
+        )
+        if not keeps_names or not self.can_nest(len(names) + n_new):
             return
-        columns = []
-        for name, i in position_by_name.items():
-            columns.append((name, splits.rank(i) if i in ranked else self.sql.name(name)))
-        self.nest("ranks", columns)
+        positions = np.concatenate([tree.feature[tree.split_nodes] for tree in model.trees])
+        thresholds = np.concatenate([tree.threshold[tree.split_nodes] for tree in model.trees])
+        n_splits = np.bincount(positions, minlength=len(schema.features))
+        shared = set()
+        for column in schema.columns_of(model.used_features):
+            main = schema.features[column]
+            is_costly = main.text_format or main.zone
+            is_repeated = n_splits[schema.features_of(column)].sum() > _MANY
+            if (is_costly or is_repeated) and column not in splits.raw_cuts:
+                shared.add(column)
+        splits.share(shared, subqueries.once)
+        for i in model.used_features:
+            feature = schema.features[i]
+            is_long = feature.has_level_values and min(len(feature.levels), n_splits[i]) > _MANY
+            if is_long and schema.column_of[i] in shared:
+                splits.rank(i, thresholds[positions == i])

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from treejit.data.messages import quote
 from treejit.export.expressions import balanced, exporting, portable_classes
 from treejit.export.sql.dialects import DIALECTS
-from treejit.export.sql.query import Columns, SqlQuery
+from treejit.export.sql.query import SqlQuery
+from treejit.export.sql.subqueries import Columns
 from treejit.model import Model
 
 OUTPUTS = "predict", "proba", "node"
