@@ -16,6 +16,7 @@ from sklearn.model_selection import GroupKFold, KFold
 
 import treejit as tj
 from tests.problems import answers, awkward_table, make_tree, random_problem
+from treejit.methods.editing.structure import has_same_splits
 
 
 def send(editor, do, **options):
@@ -34,7 +35,10 @@ def assert_code_rebuilds(editor, X, y, **others):
     with warnings.catch_warnings(action="ignore", category=tj.TreejitWarning):
         exec(editor.code, names := {"X": X, "y": y, **others})
     assert names["tree"].to_text() == editor.tree.to_text()
-    assert names["tree"].to_sql(dialect="ansi") == editor.tree.to_sql(dialect="ansi")
+    rebuilt, edited = names["tree"]._model, editor.tree._model
+    assert rebuilt.schema.features == edited.schema.features
+    assert has_same_splits(rebuilt.tree, edited.tree)
+    assert np.array_equal(rebuilt.tree.value, edited.tree.value, equal_nan=True)
     assert editor._picture["code"] == editor.code
 
 

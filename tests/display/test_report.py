@@ -352,7 +352,7 @@ def test_warnings_are_passed_on(tmp_path):
     with pytest.warns(tj.TreejitWarning):
         tj.DecisionTreeClassifier().fit(X, y).prune(n_leaves=4).save(tmp_path / "tree.tj")
     tree = tj.load(tmp_path / "tree.tj")
-    for part in "In training: Column 'x' is text", "No held-out rows", "fewer than 10 training":
+    for part in "In training: Column 'x'", "No held-out rows", "fewer than 10 training":
         assert part in text_of(tree.report())
     assert "The given rows are training rows" in text_of(tree.report(X, y))
     with pytest.warns(tj.TreejitWarning, match="unseen"):

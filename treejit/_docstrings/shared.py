@@ -22,6 +22,9 @@ X : table
     The training rows, in memory. Every node's counts and values are taken from them.
 y : array-like
     The targets of the training rows.
+groups : array-like
+    The `groups` of the fit. Each stays within one fold of `cv`, and of the folds by which a column
+    of many levels is judged.
 {TRAINING_ROWS}"""
 
 NEW_ROWS = f"""

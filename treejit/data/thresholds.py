@@ -25,7 +25,7 @@ def levels_of(feature: Feature) -> tuple[Any, ...]:
 def read_levels(feature: Feature, given: Any) -> tuple[set[int], bool]:
     """Return the codes of one level or of several, and whether a missing value is among them.
 
-    A level may also be given by its text.
+    A level may also be given by its text, or in any spelling that `predict` would take for it.
     """
     levels = levels_of(feature)
     code_by_level = {str(level): code for code, level in enumerate(levels)}
@@ -40,12 +40,24 @@ def read_levels(feature: Feature, given: Any) -> tuple[set[int], bool]:
             codes.add(code_by_level[level])
         elif pd.isna(level) is True:
             has_missing = True
+        elif (code := _code_of_spelling(feature, level)) is not None:
+            codes.add(code)
         else:
+            subject = feature.reading.title(quote(feature.name))
             raise ValueError(
-                f"Column {quote(feature.name)} has no level {quote(level)}"
+                f"{'The' if feature.main else 'Column'} {subject} has no level {quote(level)}"
                 f"{suggestion(level, levels)}. Its levels are {examples(levels, 8)}."
             )
     return codes, has_missing
+
+
+def _code_of_spelling(feature: Feature, level: Any) -> int | None:
+    """Return the code of the level that is spelled in another way, if there is one."""
+    if not pd.api.types.is_hashable(level):
+        return None
+    if feature.main is not None and isinstance(level, str):  # a weekday or a month
+        level = level.strip().title()
+    return feature.level_keys.code_of(level)
 
 
 def read_threshold(feature: Feature, given: Any) -> float:
@@ -60,11 +72,13 @@ def read_threshold(feature: Feature, given: Any) -> float:
         raise ValueError(f"Column {name} had no values at fit, so it cannot split.")
     if isinstance(given, float) and given == math.inf:
         return given
-    if not reading.has_scale:
+    if not reading.has_scale and not feature.scores:
         return _last_level(feature, given) + 0.5
     threshold = reading.parse_threshold(feature, given)
     if math.isnan(threshold):
-        raise ValueError(f"A threshold on {name} is {reading.threshold_hint}; not {quote(given)}.")
+        subject = f"the {reading.title(name)}" if feature.main and not feature.scores else name
+        hint = reading.threshold_hint
+        raise ValueError(f"A threshold on {subject} is {hint}; not {quote(given)}.")
     return threshold
 
 

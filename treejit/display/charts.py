@@ -10,7 +10,7 @@ from treejit.data.messages import count, quote, suggestion
 from treejit.display.axes import axes_or_new, label_axis, literal, marker_for
 from treejit.display.canvas import ABOVE, BELOW, CLASS_COLOURS
 from treejit.display.scene import share_unit
-from treejit.explain.competitors import gain_curve
+from treejit.explain.competitors import gain_curve, one_per_column
 from treejit.methods.editing.node_rows import Competitor, NodeRows
 from treejit.model import Model
 from treejit.model.leaves import Loss
@@ -48,10 +48,12 @@ def draw_splits(
     if main is not None:
         thresholds, gains = gain_curve(at_node, main)
         lines += ax.plot(thresholds, gains, color=BELOW, marker=marker_for(len(gains)), lw=2)
-        labels.append(literal(features[main.position].name, 150))
+        drawn = features[main.position]
+        labels.append(drawn.reading.title(literal(drawn.name, 150)))
         ax.plot(main.stump.threshold[0], main.gain, "o", color=BELOW)
-        label_axis(ax.xaxis, features[main.position])
-    others = [competitor for competitor in competitors if competitor is not main]
+        label_axis(ax.xaxis, drawn)
+    best_of_columns = one_per_column(model.schema, competitors)
+    others = [competitor for competitor in best_of_columns if competitor is not main]
     for competitor, colour in zip(others[:_MOST_COMPETITORS], CLASS_COLOURS[1:], strict=False):
         lines.append(ax.axhline(competitor.gain, color=colour, linestyle="--", linewidth=1))
         labels.append(f"best of {literal(features[competitor.position].name, 150)}")
@@ -65,10 +67,11 @@ def _main_competitor(
     model: Model, competitors: list[Competitor], node: int, feature: Any
 ) -> Competitor | None:
     """Return the split whose curve is drawn: the named feature's, or the best with a threshold."""
-    with_thresholds = {}
+    with_thresholds: dict[Any, Competitor] = {}
     for competitor in competitors:
-        if len(competitor.stump.levels) == 0:
-            with_thresholds[model.schema.features[competitor.position].name] = competitor
+        split_feature = model.schema.features[competitor.position]
+        if len(competitor.stump.levels) == 0 and not split_feature.scores:
+            with_thresholds.setdefault(split_feature.name, competitor)
     if feature is None:
         return next(iter(with_thresholds.values()), None)
     if feature not in with_thresholds:

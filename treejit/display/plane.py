@@ -2,13 +2,14 @@
 
 import textwrap
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from treejit._jit import Floats
-from treejit.data import Table, relative
+from treejit.data import Feature, Table, relative
 from treejit.data.cells import LEVEL_KINDS, NUMBER_KINDS, time_of_day
 from treejit.data.feature import refuse_exposure
 from treejit.data.learning import learn_feature
@@ -69,6 +70,17 @@ class PlaneAxis:
         #: Where each row's dot lies along the axis.
         self.places = places
 
+    def order_by(self, scored: Feature) -> None:
+        """Put the levels in the order of their scores, so that a leaf's levels lie together."""
+        levels = self.feature.levels
+        codes = map(scored.level_keys.code_of, levels)
+        scores = [0.0 if code is None else scored.scores[code] for code in codes]
+        order = np.argsort(scores, kind="stable")
+        self.feature = replace(self.feature, levels=tuple(levels[i] for i in order), variants=())
+        old_codes = np.round(self.places)
+        new_codes = np.interp(old_codes, range(len(levels)), np.argsort(order))
+        self.places = self.places - old_codes + new_codes
+
     def cell_values(self) -> Any:
         """Return a value of the column's own type from each cell."""
         kind = self.feature.kind
@@ -77,20 +89,25 @@ class PlaneAxis:
         middles = self.edges[:-1] / 2 + self.edges[1:] / 2
         if kind == "bool":
             return middles > 0.5
-        if kind in NUMBER_KINDS:
-            return middles
-        if kind == "time of day":
-            return np.array([time_of_day(middle) for middle in middles], object)
-        dtype = "m8[us]" if kind == "duration" else "M8[us]"
-        times = pd.Index(middles.astype(np.int64).astype(dtype))
-        return times.tz_localize("UTC") if kind == "zoned time" else times
+        return _as_cells(kind, middles)
+
+
+def _as_cells(kind: str, values: Floats) -> Any:
+    """Return the values of a column of numbers or times as cells of such a column."""
+    if kind in NUMBER_KINDS:
+        return values
+    if kind == "time of day":
+        return np.array([time_of_day(value) for value in values], object)
+    times = pd.Index(values.astype("m8[us]" if kind == "duration" else "M8[us]"))
+    return times.tz_localize("UTC") if kind == "zoned time" else times
 
 
 class Plane:
     """A grid of cells over two features, in each of which a model can be asked to predict.
 
     The grid is *exact* if a hard tree's thresholds are among its edges, so that no cell lies in two
-    leaves. That needs at most `most_thresholds` along each axis.
+    leaves. That needs at most `most_thresholds` along each axis, and no split on a calendar part
+    of either column.
     """
 
     def __init__(
@@ -108,13 +125,16 @@ class Plane:
         self.weights = _read_weights(model, self.table, sample_weight)
         #: The model's columns by name, in the model's order.
         self.columns = _read_columns(model, self.table)
-        self.names = self.table.names if model is None else model.schema.names
+        self.names = self.table.names if model is None else model.schema.column_names
         if model is not None:
             model.require_one_output()
 
         positions = _two_positions(self.names, features, plotted)
         thresholds = [self._thresholds_on(position) for position in positions]
         self.is_exact = self._is_one_hard_tree and max(map(len, thresholds)) <= most_thresholds
+        self._most_thresholds = most_thresholds
+        if any(map(self._uses_calendar, positions)):
+            self.is_exact = False
         if self.is_exact:
             n_cells = min(n_cells, _CELLS_IF_EXACT)
         else:
@@ -133,6 +153,17 @@ class Plane:
         model = self.plotted.model
         return model is not None and model.schema.features[position].reading.splits_by_subset
 
+    def _derived_in_use(self, position: int) -> list[Feature]:
+        """Return those of a column's derived features on which the model splits."""
+        model = self.plotted.model
+        if model is None:
+            return []
+        derived = model.schema.derived.get(position, ())
+        return [model.schema.features[i] for i in derived if i in model.used_features]
+
+    def _uses_calendar(self, position: int) -> bool:
+        return any(not feature.scores for feature in self._derived_in_use(position))
+
     def _thresholds_on(self, position: int) -> Floats:
         """Return one hard tree's distinct thresholds on a column; none for another model."""
         model = self.plotted.model
@@ -142,7 +173,13 @@ class Plane:
 
     def _axis(self, position: int, thresholds: Floats, n_cells: int) -> PlaneAxis:
         name = self.names[position]
-        return PlaneAxis(name, self.columns[name], self._is_category(position), thresholds, n_cells)
+        if self._uses_calendar(position):  # a weekday makes many narrow stripes
+            n_cells = 2 * self._most_thresholds
+        axis = PlaneAxis(name, self.columns[name], self._is_category(position), thresholds, n_cells)
+        scored = [feature for feature in self._derived_in_use(position) if feature.scores]
+        if scored:
+            axis.order_by(scored[0])
+        return axis
 
     def _held_values(self, plotted_positions: list[int]) -> dict[Any, Any]:
         held = {}
@@ -204,8 +241,15 @@ def _read_columns(model: Model | None, table: Table) -> dict[Any, pd.Series]:
     if model is None:
         return {name: table.column(place) for place, name in enumerate(table.names)}
     places = model.schema.locate(table, "the model", [])
-    pairs = zip(model.schema.names, places, strict=True)
-    return {name: table.column(place) for name, place in pairs}
+    columns = {}
+    for feature, place in zip(model.schema.features, places, strict=True):
+        if feature.main is not None:
+            continue
+        column = table.column(place)
+        if feature.text_format:  # which a new reading of these rows alone might not find
+            column = pd.Series(_as_cells(feature.kind, feature.read(column, [])))
+        columns[feature.name] = column
+    return columns
 
 
 def _two_positions(names: list[Any], features: Any, plotted: PlottedModel) -> list[int]:

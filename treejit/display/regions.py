@@ -15,6 +15,7 @@ from treejit.model import Model, words
 from treejit.model.rows import read_outcomes
 
 _MOST_DOTS = 5_000
+_MOST_OUTLINED_LEVELS = 50  # with more, the outlines of their rectangles would hide the colours
 _OTHER_CLASSES = "#888888"  # the colour of the classes that have none of their own
 _BLACK = [0, 0, 0, 1]
 
@@ -56,7 +57,8 @@ def draw_partition(
         cell_colours = _draw_classes(ax, plane, rows, outcomes)
     else:
         cell_colours = _draw_numbers(ax, plane, rows, outcomes)
-    if plane.is_exact:
+    n_levels = max(len(plane.x.feature.levels), len(plane.y.feature.levels))
+    if plane.is_exact and n_levels <= _MOST_OUTLINED_LEVELS:
         _draw_rectangles(ax, plane, cell_colours)
     else:
         ax.pcolormesh(plane.x.edges, plane.y.edges, cell_colours, rasterized=True)

@@ -34,6 +34,7 @@ _ADJUSTMENT_NOTES = {
     "weighted": "Weighted: the share after class_weight. Predictions follow it.",
     "constrained": "Constrained: what the tree predicts where monotonic_cst overrules the rows.",
     "floored": "Floored: a leaf without events predicts a hundredth of the lowest rate above it.",
+    "cross-fitted": f"Cross-fitted: what the tree predicts. {words.CROSS_FITTED}",
     "adjusted": "Adjusted: what the tree predicts, where that is not what its rows show.",
 }
 _UNDONE_WEIGHTS_NOTE = (
@@ -204,8 +205,8 @@ class Scene:
 
     def subjects(self, node: int) -> list[str]:
         """Return the names of what a node splits on. A hard split has one."""
-        position = self.model.tree.feature[node]
-        return [words.label(self.model.schema.names[position])]
+        tree = self.model.tree
+        return [words.subject(condition_into(tree, self.model.schema, int(tree.left[node])))]
 
     def predicate(self, node: int, width: float) -> str:
         """Return what the subject must be to enter a node, listing as many levels as fit."""
@@ -313,9 +314,11 @@ class Scene:
     def adjusted_text(self, node: int) -> str:
         """Return a node's adjusted value as text, if that is not the one drawn."""
         tree = self.model.tree
-        if self.is_observed and words.adjustment(tree, node):
-            return self.format(tree.value[node, 0, self.shown_column(node)])
-        return ""
+        cause = words.adjustment(tree, node)
+        if not self.is_observed or not cause:
+            return ""
+        text = self.format(tree.value[node, 0, self.shown_column(node)])
+        return text if words.is_worth_showing(cause, text, self.value_text(node)) else ""
 
     def subtree_texts(self, node: int) -> list[str]:
         """Return the number of leaves under a split, and the range of their predictions."""
@@ -396,11 +399,14 @@ class Scene:
         notes = []
         if self.model.origin.shares_impurity:
             notes.append(_OUTPUTS_NOTE)
-        if self.value_qualifier == "observed":
+        is_in_view = self.adjustment != "cross-fitted" or any(map(self.adjusted_text, self.nodes))
+        if self.value_qualifier == "observed" and is_in_view:
             if self.adjusted_title == "weighted" and target.costs:
                 notes.append(_UNDONE_WEIGHTS_NOTE)
             else:
                 notes.append(_ADJUSTMENT_NOTES[self.adjusted_title])
+            if self.adjusted_title == "adjusted" and "cross-fitted" in self.adjustment:
+                notes[-1] += f" {words.CROSS_FITTED}"
         if target.decides and self.has_common_column:
             decision = "decision of least expected cost" if target.costs else "likeliest class"
             notes.append(f"→ The {decision}. The share beside it is the one named at the top.")

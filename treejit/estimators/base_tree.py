@@ -9,6 +9,7 @@ from treejit._docstrings import HELD_OUT_ROWS, NEW_ROWS, documented
 from treejit._jit import Ints, ThreadPool
 from treejit.data import Dataset, Matrix, Table, as_table
 from treejit.data.messages import CollectWarnings
+from treejit.data.row_values import read_groups
 from treejit.data.schema import find_columns
 from treejit.data.table import one_row
 from treejit.data.targets import refuse_new_classes
@@ -143,8 +144,9 @@ class BaseTree(AxisAlignedEstimator):
     def to_text(self, max_depth: int | None = None, *, ascii: bool = False) -> str:
         """The tree as an outline: each node's id, condition, rows and prediction.
 
-        Where class weights, a monotonic constraint or a floor changed a value, it says so, and
-        gives the observed one beside it.
+        Where class weights, a monotonic constraint, a floor or cross-fitting changed a value, it
+        says so, and gives the observed one beside it. A list of over 32 levels is cut short; the
+        `query` column of `rules` has them all.
 
         Parameters
         ----------
@@ -315,7 +317,9 @@ class BaseTree(AxisAlignedEstimator):
         return WholeFrame(what_if(self._model, cells, coded, exposure, to, fixed_features, n))
 
     @documented(HELD_OUT_ROWS)
-    def splits(self, X: Any, y: Any, node: int = 0, *, sample_weight: Any = None) -> pd.DataFrame:
+    def splits(
+        self, X: Any, y: Any, node: int = 0, *, sample_weight: Any = None, groups: Any = None
+    ) -> pd.DataFrame:
         """Each column's best split of the rows that reach a node, best first.
 
         Parameters
@@ -324,13 +328,16 @@ class BaseTree(AxisAlignedEstimator):
             The training rows, or others with their columns.
         node : int
             Its id, as in `to_text` and the picture.
+        groups : array-like
+            The `groups` of the fit, by which a column of many levels is judged out of sample.
 
         Returns
         -------
         DataFrame
             The `feature`, the `condition` that sends a row left, any `threshold`, and the rows on
             each side, `n_left` and `n_right`. `gain` is the fall in the node's impurity, and
-            `score` that less any `category_penalty`.
+            `score` that less any `category_penalty`. A column of many levels that the fit found
+            of no use has no line.
 
         Examples
         --------
@@ -342,13 +349,17 @@ class BaseTree(AxisAlignedEstimator):
         0  flipper_length_mm  0.330
         1     bill_length_mm  0.308
         """
-        competitors = competitors_at(self._rows_at(X, y, node, sample_weight), self._threads)
+        here = self._rows_at(X, y, node, sample_weight, groups)
+        competitors = competitors_at(here, self._threads)
         return WholeFrame(splits_table(self._model, int(node), competitors))
 
-    def _rows_at(self, X: Any, y: Any, node: int, sample_weight: Any) -> NodeRows:
+    def _rows_at(
+        self, X: Any, y: Any, node: int, sample_weight: Any, groups: Any = None
+    ) -> NodeRows:
         """The rows that reach a node, with this estimator's limits on a split of them."""
         model = self._model
-        data = self._read_like_training(X, y, sample_weight)
+        table = as_table(X)
+        data = self._read_like_training(table, y, sample_weight, read_groups(groups, table))
         settings = self._settings(self._parameters(), model.schema, model.targets[0], data)
         here = NodeRows.at(model.tree, model.tree.checked_node(node), data, settings)
         refuse_new_classes(data, here.rows)

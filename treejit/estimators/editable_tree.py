@@ -141,6 +141,8 @@ class EditableTree(BaseTree):
         missing: str | None = None,
         by_hand: bool | str = True,
         sample_weight: Any = None,
+        part: str | None = None,
+        groups: Any = None,
     ) -> Self:
         """Replace what is under a node by one split. An unfitted tree starts as one leaf.
 
@@ -154,13 +156,19 @@ class EditableTree(BaseTree):
             The column to split on. By default it is the one with the best split.
         at : number, time or ordered level; or a collection of unordered levels
             Values up to it go left, or those levels do. By default the column's best split.
+            On dates or times it may also be weekdays, months, or a time of day such as "18:30".
         missing : {"left", "right"}
-            The side for missing values and unseen levels. By default it is the one that gains
-            more or, if no value is missing at the node, the heavier.
+            The side for missing values. By default it is the one that gains more or, if no value
+            is missing at the node, the heavier.
         by_hand : bool or "column"
             True marks the split, so that automatic pruning keeps it and `round_thresholds` leaves a
             given `at` alone. "column" lets that be rounded. False makes an ordinary split,
             whose values are clipped if they break `monotonic_cst`.
+        part : {"weekday", "month", "day", "time", "timeline"}
+            For dates or times: the calendar part to split on, or "timeline" for the dates
+            themselves. By default it is the one that `at` is a value of, or else the best. A day
+            of the month always needs "day". The editor's code also writes "score", to repeat a
+            split on a column of many levels.
 
         Returns
         -------
@@ -176,8 +184,8 @@ class EditableTree(BaseTree):
         ['island is Biscoe', 'island in {Dream, Torgersen}']
         """
         with CollectWarnings():
-            edits = Edits.read(self, X, y, sample_weight)
-            return self._with(edits.split_node(node, on, at, missing, by_hand))
+            edits = Edits.read(self, X, y, sample_weight, groups)
+            return self._with(edits.split_node(node, on, at, missing, by_hand, part))
 
     @documented(EDITED_ROWS)
     def grow(
@@ -223,7 +231,7 @@ class EditableTree(BaseTree):
             return self._with(edits.grow(node, exclude, **limits))
 
     @documented(EDITED_ROWS)
-    def refit(self, X: Any, y: Any, *, sample_weight: Any = None) -> Self:
+    def refit(self, X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None) -> Self:
         """Keep the tree's splits, and take every count and value from other rows.
 
         On rows that did not choose the splits, the leaves' values are honest estimates.
@@ -248,7 +256,7 @@ class EditableTree(BaseTree):
         """
         tree = self._model.tree
         with CollectWarnings():
-            edits = Edits.read(self, X, y, sample_weight)
+            edits = Edits.read(self, X, y, sample_weight, groups)
             return self._with(edits.refit(tree, "refitted"))
 
     @documented(EDITED_ROWS)
@@ -260,6 +268,7 @@ class EditableTree(BaseTree):
         tolerance: float = 0.01,
         *,
         sample_weight: Any = None,
+        groups: Any = None,
     ) -> Self:
         """Move thresholds to round numbers and dates, from the root down.
 
@@ -270,7 +279,8 @@ class EditableTree(BaseTree):
         to : dict by column
             A threshold on such a column moves to the multiple of this that gains most, or with
             `costs` saves most. For times it is a duration such as "15min"; or "month", "quarter" or
-            "year". Days and months are kept whole, in the column's own time zone.
+            "year". Days and months are kept whole, in the column's own time zone. A duration of
+            less than a day also applies to the column's time of day.
         tolerance : float from 0 to 1
             Any other is rounded, up or down, as far as loses at most this share of its gain and
             takes no leaf below `min_samples_leaf` or `min_weight_fraction_leaf`. 0 moves no row.
@@ -291,7 +301,7 @@ class EditableTree(BaseTree):
         """
         _ = self._model  # which refuses an unfitted tree
         with CollectWarnings():
-            edits = Edits.read(self, X, y, sample_weight)
+            edits = Edits.read(self, X, y, sample_weight, groups)
             return self._with(edits.round_thresholds(to, tolerance))
 
     def _tree_plan(self, parameters: dict[str, Any], settings: Settings) -> TreePlan:

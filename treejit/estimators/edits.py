@@ -17,6 +17,7 @@ from treejit.engine import Settings
 from treejit.estimators.parameters import ALLOWED, FLAG, NONE, checked, one_of, real, whole
 from treejit.methods.editing import regrowing, rounding
 from treejit.methods.editing.node_rows import NodeRows
+from treejit.methods.editing.parts import features_meant
 from treejit.methods.editing.splitting import check_sides, choose_split
 from treejit.methods.editing.structure import bare, cut_for_growth, one_leaf, with_split
 from treejit.methods.fitting import fit_tree
@@ -91,6 +92,7 @@ class Edits:
         at: Any = None,
         missing: str | None = None,
         by_hand: bool | str = True,
+        part: str | None = None,
     ) -> Model:
         """Put one split in place of all that is under a node."""
         tree = self.model.tree
@@ -101,11 +103,13 @@ class Edits:
         by_hand = checked("by_hand", by_hand, [FLAG, one_of("column")])
         if on is None and at is not None:
             raise ValueError(f"at={quote(at)} needs its column. Name that with on=.")
-        position = None if on is None else self._position_of(on)
+        if on is None and part is not None:
+            raise ValueError(f"part={quote(part)} needs its column. Name that with on=.")
+        positions = None if on is None else self._features_meant(on, part, at)
         missing_left = None if missing is None else missing == "left"
 
         here = NodeRows.at(tree, node, self.rows.data, self.settings)
-        split = choose_split(here, self.model.schema, position, at, missing_left)
+        split = choose_split(here, self.model.schema, positions, at, missing_left)
         check_sides(here, self.model, split, keeps_order=bool(by_hand))
         if not by_hand:
             mark = 0
@@ -115,13 +119,15 @@ class Edits:
             mark = COLUMN_BY_HAND
         return self.refit(with_split(tree, node, split, mark))
 
-    def _position_of(self, on: Any) -> int:
+    def _features_meant(self, on: Any, part: Any, at: Any) -> list[int]:
         schema = self.model.schema
-        positions = find_columns(schema.names, on)
-        if len(positions) != 1:
+        columns = find_columns(schema.column_names, on)
+        if len(columns) != 1:
             raise ValueError(f"on must be one column, not {quote(on)}.")
-        refuse_exposure(schema.features[positions[0]])
-        return positions[0]
+        (column,) = columns
+        refuse_exposure(schema.features[column])
+        allowed_parts = self.estimator._row_reader.calendar_parts(schema).get(column, ())
+        return features_meant(schema, column, part, at, allowed_parts)
 
     def grow(self, node: Any = None, exclude: Any = (), **limits: Any) -> Model:
         """Grow under one node or several, or under every leaf."""
@@ -133,9 +139,10 @@ class Edits:
                 )
             limits[name] = checked(name, limit, _ALLOWED_LIMITS[name])
         schema = self.model.schema
-        excluded = frozenset(find_columns(schema.names, () if exclude is None else exclude))
-        if len(excluded | schema.excluded) == len(schema.names):
+        columns = set(find_columns(schema.column_names, () if exclude is None else exclude))
+        if len(columns | schema.excluded) == schema.n_columns:
             raise ValueError("exclude names every column, which leaves nothing to split on.")
+        excluded = {position for column in columns for position in schema.features_of(column)}
 
         tree = bare(self.model.tree)
         may_grow = tree.left == LEAF
@@ -151,6 +158,9 @@ class Edits:
 
         # From one leaf, this is a new fit.
         model = fit_tree(self.rows, plan).with_warnings(self.model.origin.warnings)
+        if schema.scored:  # the rows that gave the scores must still be known, and come first
+            known = self.model.with_fingerprints(self.rows.fingerprint)
+            model = replace(model, fingerprints=known.fingerprints)
         return replace(model, origin=replace(model.origin, is_edited=bool(limits or excluded)))
 
     def round_thresholds(self, to: Any = None, tolerance: float = 0.01) -> Model:
@@ -161,8 +171,9 @@ class Edits:
         tolerance = checked("tolerance", tolerance, [real(1)])
         to = to or {}
         steps = {}
-        for position, step in zip(find_columns(schema.names, list(to)), to.values(), strict=True):
-            steps[position] = read_step(schema.features[position], step)
+        columns = find_columns(schema.column_names, list(to))
+        for column, step in zip(columns, to.values(), strict=True):
+            steps[column] = read_step(schema.features[column], step)
         root = NodeRows.at_root(self.rows.data, self.settings)
         with self.estimator._threads.pool(len(root.rows) // 2) as pool:
             tree = rounding.round_thresholds(self.model, root, steps, tolerance, pool)

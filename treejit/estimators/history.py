@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from treejit._jit import Threads
-from treejit.data import as_table
+from treejit.data import Dataset, as_table
 from treejit.data.messages import CollectWarnings, count, warn
 from treejit.engine import Settings
 from treejit.estimators.decision_tree import BaseDecisionTree
@@ -49,9 +49,10 @@ class History:
             refitted = Edits.read(tree, X, y, **row_values).refit(tree._model.tree)
             # The program will learn its columns and levels from X alone, so the same is done here.
             positions = refitted.schema.locate(table, "the tree", [])
+            positions = positions[: refitted.schema.n_columns]
             if positions != list(range(table.n_columns)):
                 X = pd.concat(table.columns(positions), axis=1)
-                columns = refitted.schema.names
+                columns = refitted.schema.column_names
         start = Edits.read(template, X, y, **row_values)
         self._start = replace(start, rows=replace(start.rows, data=start.rows.data.copied()))
 
@@ -85,8 +86,9 @@ class History:
         """A model's splits on these rows. What is known of how `original` was made is kept."""
         schema = self._start.model.schema
         # On these rows a branch may be empty, or the other side of a split may be the heavier.
-        tree, _ = spelled_out(model, schema)
-        tree, calls = spelled_out(self._start.refit(tree), schema)
+        root = self.all_rows()
+        tree, _ = spelled_out(model, schema, root)
+        tree, calls = spelled_out(self._start.refit(tree), schema, root)
         rebuilt = self._start.refit(tree)
         size_steps = original.steps_after(SizeStep("refitted", tree.n_leaves))
         rebuilt = replace(rebuilt, origin=replace(rebuilt.origin, size_steps=size_steps))
@@ -126,7 +128,8 @@ class History:
     def take_up(self, place: int) -> None:
         """Make one of the `offers` the current tree, as an edit that can be undone."""
         draft = self._offers[place]
-        if draft.start == self._recipe.start and self._is_on_these_rows(draft):
+        is_read_alike = draft.model.schema.features == self.model.schema.features
+        if draft.start == self._recipe.start and self._is_on_these_rows(draft) and is_read_alike:
             model = draft.model.judged_by(self._start.rows.custom_criterion)
             version = _Version(model, draft.calls)
         else:
@@ -163,6 +166,11 @@ class History:
     def has_leaf_budget(self) -> bool:
         """Whether the estimator has `max_leaf_nodes`."""
         return self._start.settings.max_leaf_nodes is not None
+
+    @property
+    def data(self) -> Dataset:
+        """The training rows, with the values by which `predict` sends them."""
+        return self._start.rows.data
 
     def all_rows(self) -> NodeRows:
         """The rows at the root, with the limits on leaves."""

@@ -50,6 +50,7 @@ def plot_splits(
     *,
     feature: Any = None,
     sample_weight: Any = None,
+    groups: Any = None,
 ) -> Any:
     """Draw the gain against the threshold at a node.
 
@@ -63,6 +64,8 @@ def plot_splits(
         Its id, as in `to_text` and the picture.
     feature : column name
         The column to draw. By default it is the best of those that have thresholds.
+    groups : array-like
+        The `groups` of the fit, by which a column of many levels is judged out of sample.
 
     Returns
     -------
@@ -76,7 +79,7 @@ def plot_splits(
     >>> tj.plot_splits(tj.DecisionTreeClassifier().fit(X, y), X, y).get_xlabel()
     'flipper_length_mm'
     """
-    here = model._rows_at(X, y, node, sample_weight)
+    here = model._rows_at(X, y, node, sample_weight, groups)
     competitors = competitors_at(here, model._threads)
     return charts.draw_splits(model._model, here, competitors, node, feature, ax)
 

@@ -17,13 +17,14 @@ from treejit.estimators.saving import ESTIMATORS, SPLITTERS, class_name, splitte
 from treejit.methods.editing.arguments import (
     BY_HAND_ARGUMENTS,
     at_argument,
-    column_argument,
+    feature_arguments,
     is_literal,
 )
-from treejit.methods.editing.splitting import read_split
+from treejit.methods.editing.node_rows import NodeRows
+from treejit.methods.editing.parts import same_feature
+from treejit.methods.editing.splitting import is_left_heavier, read_split, with_unlisted_side
 from treejit.methods.editing.structure import one_leaf, with_split
 from treejit.model import Model, Tree
-from treejit.model.builder import is_heavier
 
 #: The line that imports each name which a program may use.
 _IMPORTS = {
@@ -94,9 +95,7 @@ class Recipe:
         arguments = self._keyword_sources(call.options)
         if call.method != "prune":  # which takes no rows here
             arguments = [X, "y", *arguments]
-            for name in self._given:
-                if name != "groups" or call.method in ("fit", "grow"):
-                    arguments.append(f"{name}={name}")
+            arguments += [f"{name}={name}" for name in self._given]
         return f"tree = tree.{call.method}({', '.join(arguments)})"
 
     def _keyword_sources(self, options: Mapping[str, Any]) -> list[str]:
@@ -132,30 +131,35 @@ class Recipe:
         return f"pickle.loads({pickle.dumps(value)!r})"
 
 
-def spelled_out(model: Model, schema: Schema) -> tuple[Tree, list[Call]]:
+def spelled_out(model: Model, schema: Schema, root: NodeRows) -> tuple[Tree, list[Call]]:
     """Return a model's splits as a tree for another schema, and the calls that make the splits.
 
-    The schema has the model's columns, but may have other levels.
+    The schema has the model's columns, but may have other levels and scores. `root` holds the rows
+    that the calls will be given.
     """
     tree = model.tree
     rebuilt = one_leaf()
     calls = []
+    rows_at = {0: root}
     for node in tree.split_nodes.tolist():
+        here = rows_at.pop(node)
         split = tree.split_at(node)
-        feature = schema.features[split.feature]
+        position = same_feature(model.schema, split.feature, schema)
+        feature = schema.features[position]
         at = at_argument(split, model.schema.features[split.feature], feature)
-        options = {"node": node, "on": column_argument(schema, split.feature), "at": at}
+        options = {"node": node, **feature_arguments(schema, position, has_at=True), "at": at}
+        new_split = with_unlisted_side(here, read_split(feature, position, at, split.missing_left))
 
         # Unless a call says otherwise, missing values that no row had go to the heavier child.
-        left = tree.left[node]
-        is_left_heavier = is_heavier(tree.weight[left], tree.weight[left + 1])
-        states_missing = split.saw_missing or split.missing_left != is_left_heavier
+        goes_left = new_split.goes_left(here.values(position))
+        is_usual_side = split.missing_left == is_left_heavier(here, goes_left, ~goes_left)
+        states_missing = split.saw_missing or not is_usual_side
         if states_missing:
             options["missing"] = "left" if split.missing_left else "right"
         mark = 0 if tree.by_hand is None else int(tree.by_hand[node])
         calls.append(Call("split_node", options | BY_HAND_ARGUMENTS[mark]))
 
-        new_split = read_split(feature, split.feature, at, split.missing_left)
-        new_split = replace(new_split, saw_missing=bool(states_missing))
-        rebuilt = with_split(rebuilt, node, new_split, mark)
+        rebuilt = with_split(rebuilt, node, replace(new_split, saw_missing=states_missing), mark)
+        left = int(tree.left[node])
+        rows_at[left], rows_at[left + 1] = here.sides(new_split)
     return rebuilt, calls

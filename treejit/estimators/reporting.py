@@ -1,5 +1,6 @@
 """Gathering what an estimator's methods say of it, for its report."""
 
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -72,22 +73,29 @@ def report(
             importances = estimator.importances(rows.table, y, sample_weight=sample_weight)
         else:
             importances = estimator.importances()
-        positions = [model.schema.names.index(name) for name in importances.index]
+        positions = [model.schema.column_names.index(name) for name in importances.index]
         importances = importances.set_axis(positions)
-        importances = importances[importances.index.isin(model.used_features)]
+        used_columns = model.schema.columns_of(model.used_features)
+        importances = importances[importances.index.isin(used_columns)]
         findings = Findings(importances, tested, gains, gaps, row_warnings, to_sql)
         return make_report(shown_model, findings, family_findings, title)
 
 
 def _gaps(model: Model, rows: ReportRows) -> dict[int, ColumnGaps]:
-    """The gaps of each column in use. The matrix holds an unseen level as a gap too."""
-    places = model.schema.locate(rows.table, "the model", [])
+    """The missing values and the unseen levels of each column in use."""
+    schema = model.schema
+    places = schema.locate(rows.table, "the model", [])
+    columns = schema.columns_of(model.used_features)
     every_row = np.arange(rows.table.n_rows, dtype=np.int64)
-    counts = rows.data.matrix.count_missing(every_row, model.used_features).tolist()
+    counts = rows.data.matrix.count_missing(every_row, columns).tolist()
     gaps = {}
-    for position, n_gaps in zip(model.used_features, counts, strict=True):
-        n_missing = n_gaps
-        if n_gaps and model.schema.features[position].levels:
-            n_missing = int(pd.isna(rows.table.column(places[position])).sum())
-        gaps[position] = ColumnGaps(n_missing, n_gaps - n_missing)
+    for column, n_missing in zip(columns, counts, strict=True):
+        feature = schema.features[column]
+        n_unseen = 0
+        if feature.levels:
+            cells = rows.table.column(places[column])
+            codes = replace(feature, unseen_value=None).read(cells, [])  # so unseen levels are NaN
+            n_missing = int(pd.isna(cells).sum())
+            n_unseen = int(np.isnan(codes).sum()) - n_missing
+        gaps[column] = ColumnGaps(n_missing, n_unseen)
     return gaps

@@ -1,4 +1,4 @@
-"""The splits that competed at a node: the engine's best split on each column alone."""
+"""The splits that competed at a node: the engine's best split on each feature alone."""
 
 from dataclasses import replace
 
@@ -16,10 +16,18 @@ _COLUMNS = "feature", "condition", "threshold", "gain", "score", "n_left", "n_ri
 
 
 def competitors_at(node_rows: NodeRows, threads: Threads) -> list[Competitor]:
-    """Return each column's best split of a node's rows, best first."""
+    """Return each feature's best split of a node's rows, best first."""
     n_cells = len(node_rows.rows) * len(node_rows.data.matrix.columns)
     with threads.pool(n_cells // 4) as pool:
         return node_rows.competitors(pool)
+
+
+def one_per_column(schema: Schema, competitors: list[Competitor]) -> list[Competitor]:
+    """Return, of some competitors in order, the first of each column."""
+    by_column: dict[int, Competitor] = {}
+    for competitor in competitors:
+        by_column.setdefault(schema.column_of[competitor.position], competitor)
+    return list(by_column.values())
 
 
 def gain_curve(node_rows: NodeRows, competitor: Competitor) -> tuple[Floats, Floats]:
@@ -49,15 +57,15 @@ def left_condition(model: Model, steps: Steps, node: int, competitor: Competitor
 
 
 def splits_table(model: Model, node: int, competitors: list[Competitor]) -> pd.DataFrame:
-    """Return a table of the competitors at a node. A score is a gain less any category penalty."""
+    """Return a table of each column's best competitor. A score is a gain less any penalty."""
     lines = []
     steps = Steps(model.tree, model.schema)
-    for competitor in competitors:
-        name = model.schema.names[competitor.position]
+    for competitor in one_per_column(model.schema, competitors):
+        feature = model.schema.features[competitor.position]
         stump = competitor.stump
         gain = competitor.gain
         condition = words.describe(left_condition(model, steps, node, competitor))
         score = competitor.in_users_units(competitor.score) if len(stump.levels) else gain
-        n_left, n_right = stump.n_rows[1:]
-        lines.append((name, condition, stump.threshold[0], gain, score, n_left, n_right))
+        threshold = np.nan if feature.scores else stump.threshold[0]
+        lines.append((feature.name, condition, threshold, gain, score, *competitor.sizes))
     return pd.DataFrame(lines, columns=list(_COLUMNS))

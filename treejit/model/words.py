@@ -11,6 +11,14 @@ from treejit.model.split import MOST_DECIMALS
 from treejit.model.tree import Tree
 
 BY_HAND = "set by hand"
+#: What a reader needs to know of a value that is marked "cross-fitted".
+CROSS_FITTED = (
+    "In a column of many levels, each training row was sent where the other rows of its level "
+    "pointed, so that its own outcome could not flatter the prediction."
+)
+#: A longer list of levels is cut short, to `_START_OF_LONG_LIST` levels.
+LONGEST_FULL_LIST = 32
+_START_OF_LONG_LIST = 5
 #: For the kinds of feature whose values are whole steps: the size of one step.
 _STEP_BY_KIND = {"integer": 1, "day of month": 1, "date": MICROSECONDS_PER_DAY}
 
@@ -85,19 +93,29 @@ def subject(condition: Condition) -> str:
     feature = condition.feature
     name = label(feature.name)
     is_about_gaps = condition.takes_none_present or condition.takes_all_present
-    if is_about_gaps or feature.reading.level_phrase(feature.levels[:1], False):
+    if is_about_gaps or _has_phrase(feature):
         return name
     return feature.reading.title(name)
 
 
+def part(feature: Feature) -> str:
+    """Return what a feature is called beside its column's name, such as "time of day"."""
+    return feature.reading.title("").removesuffix(" of ")
+
+
 def predicate(condition: Condition, most_levels: int | None = None) -> tuple[str, str]:
-    """Return the texts that go before and after the `subject` to state a condition."""
+    """Return the texts that go before and after the `subject` to state a condition.
+
+    At most `most_levels` are listed. By default only a very long list is cut short.
+    """
     if condition.takes_none_present:
         return "", "is missing"
-    if condition.takes_all_present:
+    if condition.takes_all_present and not condition.takes_missing:
         return "", "is not missing"
     before = ""
-    if condition.codes is not None:
+    if condition.takes_all_present:  # in a forest's tree, cross-fitted rows alone went elsewhere
+        after = "is anything"
+    elif condition.codes is not None:
         after = _level_predicate(condition, condition.codes, most_levels)
     elif condition.feature.kind == "bool":
         after = "is True" if condition.high is None else "is False"
@@ -110,23 +128,40 @@ def predicate(condition: Condition, most_levels: int | None = None) -> tuple[str
 
 def _level_predicate(condition: Condition, codes: frozenset[int], most_levels: int | None) -> str:
     """Return the words for a condition on levels, such as 'is a' or 'not in {a, b}'."""
-    levels = condition.levels
+    feature = condition.feature
     is_negated = condition.takes_unseen  # then `codes` lists the levels that fail the condition
+    other_codes = frozenset(condition.possible) - codes
+    if _has_phrase(feature) and not is_negated:  # no weekday is unseen, so either list is true
+        swaps_lists = len(codes) > len(other_codes) + 2
+    else:  # to list the levels that meet the condition is plainer, if it is about as short
+        swaps_lists = is_negated and len(other_codes) <= len(codes) + 2
     # The rows of a forest's tree, or of a new table, may reach a node by unseen levels alone.
-    has_other_levels = len(condition.possible) > len(levels)
-    if is_negated and has_other_levels and len(condition.possible) <= 2 * len(levels) + 2:
-        # To list the levels that meet the condition is about as short, and plainer.
-        other_codes = sorted(set(condition.possible) - codes)
-        levels = [condition.feature.levels[code] for code in other_codes]
-        is_negated = False
-    phrase = condition.feature.reading.level_phrase(levels, is_negated) if levels else ""
-    if phrase:
-        return phrase
+    if swaps_lists and other_codes:
+        codes = other_codes
+        is_negated = not is_negated
+    if not codes:
+        return "matches no level"
+
+    if most_levels is None and len(codes) > LONGEST_FULL_LIST:
+        most_levels = _START_OF_LONG_LIST
+    is_cut_short = most_levels is not None and len(codes) > most_levels
+    ordered_codes = sorted(codes)
+    if is_cut_short and feature.scores:  # the levels that are furthest from average tell most
+        ordered_codes.sort(key=lambda code: -abs(feature.scores[code]))
+    levels = [feature.levels[code] for code in ordered_codes]
+    if _has_phrase(feature):
+        names = [level[:3] for level in levels] if is_cut_short else levels
+        return feature.reading.level_phrase(names, is_negated)
     if len(levels) == 1:
         verb = "is not" if is_negated else "is"
         return f"{verb} {label(levels[0])}"
     verb = "not in" if is_negated else "in"
     return f"{verb} {level_list(levels, most_levels)}"
+
+
+def _has_phrase(feature: Feature) -> bool:
+    """Return whether a feature's levels have words of their own, as in "is a Sunday"."""
+    return bool(feature.reading.level_phrase(feature.levels[:1], False))
 
 
 def _range_predicate(condition: Condition) -> tuple[str, str]:
@@ -184,6 +219,11 @@ def event(target: Target, code: int | None = None) -> str:
     if code is None:
         code = target.event or 0
     return f"{label(target.name)} = {label(target.labels[code])}"
+
+
+def is_worth_showing(cause: str, value_text: str, observed_text: str) -> bool:
+    """Return whether to show an `adjustment`. Cross-fitting often changes no digit in view."""
+    return bool(cause) and (cause != "cross-fitted" or value_text != observed_text)
 
 
 def adjustment(tree: Tree, nodes: Any) -> str:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from treejit._jit import Floats
-from treejit.data import Feature
+from treejit._jit import Floats, Ints
+from treejit.data import Feature, Schema
 from treejit.data.thresholds import Step, has_scale, levels_of, round_steps
 from treejit.display.axes import round_ticks
 from treejit.display.canvas import Canvas, Track
@@ -14,12 +14,18 @@ from treejit.display.editor.outcomes import Groups, Outcome
 from treejit.display.typography import shorten, width_of
 from treejit.methods.editing.arguments import threshold_argument
 from treejit.methods.editing.node_rows import NodeRows
+from treejit.methods.editing.parts import TIMELINE
 from treejit.model import words
 
 _MOST_THRESHOLDS = 240
 _MOST_BARS = 40
 _FEW_ROWS = 5  # a bar of fewer rows has its value drawn thin
 _TAIL = 0.005  # of the rows at each end, which share the outermost bar
+_MANY_LEVELS_NOTE = (
+    "This column has many levels for its rows. Levels that are ticked because of their own rows "
+    "will do worse on new rows."
+)
+_SCORED_NOTE = " Best judges them out of sample."
 
 # The chart has three lanes, one above the other: rows, target and gain. Lengths are in pixels.
 _WIDTH = 440
@@ -31,24 +37,36 @@ _LANE_GAP = 3
 
 
 def column_view(
-    at_node: NodeRows, feature: Feature, position: int, outcome: Outcome, in_view: list[float]
+    at_node: NodeRows, schema: Schema, position: int, outcome: Outcome, in_view: list[float]
 ) -> tuple[dict[str, Any], Floats]:
-    """Return what the page shows of a column, and the *grid* of thresholds that can be dragged to.
+    """Return what the page shows of a feature, and the *grid* of thresholds that can be dragged to.
 
     The axis reaches the thresholds that are to be `in_view`.
     """
-    values = at_node.values(position)
+    feature = schema.features[position]
+    column = schema.column_of[position]
+    values = at_node.by_rule.values(position)
+    parts = []
+    for part in schema.features_of(column):
+        if not schema.features[part].scores:
+            parts.append({"feature": part, "title": words.part(schema.features[part]) or TIMELINE})
+    note = ""
+    if feature.is_judged:
+        note = _MANY_LEVELS_NOTE + (_SCORED_NOTE if column in schema.derived else "")
     view = {
-        "position": position,
+        "position": column,
+        "feature": position,
+        "parts": parts,
         "name": words.label(feature.name),
+        "note": note,
         "missing": int(np.count_nonzero(np.isnan(values))),
     }
     if not has_scale(feature):
-        return view | _levels_view(at_node, feature, values, outcome), np.empty(0)
+        return view | _levels_view(at_node, feature, position, outcome), np.empty(0)
     grid = _grid(feature, values[np.isfinite(values)], in_view)
     if len(grid) < 2:
         return view | {"kind": "none"}, grid
-    return view | _axis_view(at_node, feature, values, outcome, grid), grid
+    return view | _axis_view(at_node, feature, position, outcome, grid), grid
 
 
 def _grid(feature: Feature, values: Floats, in_view: list[float]) -> Floats:
@@ -80,16 +98,18 @@ def _grid(feature: Feature, values: Floats, in_view: list[float]) -> Floats:
 
 
 def _axis_view(
-    at_node: NodeRows, feature: Feature, values: Floats, outcome: Outcome, grid: Floats
+    at_node: NodeRows, feature: Feature, position: int, outcome: Outcome, grid: Floats
 ) -> dict[str, Any]:
     """Return the view of a column of numbers or times: a chart, and the thresholds along it."""
+    values = at_node.by_rule.values(position)
     last = len(grid) - 1
     stride = math.ceil(last / _MOST_BARS)
     bar_edges = np.append(np.arange(0, last, stride), last)  # as positions in the grid
     is_present = ~np.isnan(values)
     row_bars = np.searchsorted(grid[bar_edges[1:-1]], values[is_present])
-    bars = outcome.by_group(at_node.data, at_node.rows[is_present], row_bars, len(bar_edges) - 1)
-    gains = at_node.curve(values, grid)
+    rows = at_node.by_rule.rows[is_present]
+    bars = outcome.by_group(at_node.data, rows, row_bars, len(bar_edges) - 1)
+    gains = at_node.curve(at_node.values(position), grid)
     most_gain = np.fmax.reduce(gains, initial=0.0)
 
     canvas = Canvas()
@@ -164,29 +184,29 @@ def _draw_ticks(canvas: Canvas, feature: Feature, grid: Floats, base: int) -> No
 
 
 def _levels_view(
-    at_node: NodeRows, feature: Feature, values: Floats, outcome: Outcome
+    at_node: NodeRows, feature: Feature, position: int, outcome: Outcome
 ) -> dict[str, Any]:
     """Return the view of a column of levels, which are in their own order or else by the target.
 
-    A level's gain is that of sending it left with all the levels before it.
+    A level's gain is that of sending it left with all the levels before it. A column that is
+    judged out of sample shows no such gains, which would flatter it.
     """
     levels = levels_of(feature)
+    values = at_node.by_rule.values(position)
     is_present = ~np.isnan(values)
     if not is_present.any():
         return {"kind": "none"}
     row_codes = values[is_present].astype(np.intp)
-    groups = outcome.by_group(at_node.data, at_node.rows[is_present], row_codes, len(levels))
+    rows = at_node.by_rule.rows[is_present]
+    groups = outcome.by_group(at_node.data, rows, row_codes, len(levels))
     listed_codes = np.flatnonzero(groups.sizes)
     is_unordered = feature.reading.splits_by_subset
     if is_unordered:
         listed_codes = listed_codes[np.argsort(groups.values[listed_codes], kind="stable")]
 
-    # With each level replaced by its rank in the list, the gains are those of thresholds.
-    level_ranks = np.zeros(len(levels))
-    level_ranks[listed_codes] = np.arange(len(listed_codes))
-    row_ranks = values.copy()
-    row_ranks[is_present] = level_ranks[row_codes]
-    gains = np.nan_to_num(at_node.curve(row_ranks, level_ranks[listed_codes])).clip(0.0)
+    gains = np.zeros(len(listed_codes))
+    if not feature.is_judged:
+        gains = _gains_along(at_node, position, listed_codes, len(levels))
 
     lines = []
     for code, gain in zip(listed_codes.tolist(), gains.tolist(), strict=True):
@@ -202,3 +222,14 @@ def _levels_view(
         lines.append(line)
     kind = "levels" if is_unordered else "ordered"
     return {"kind": kind, "levels": lines, "title": outcome.title}
+
+
+def _gains_along(at_node: NodeRows, position: int, listed_codes: Ints, n_levels: int) -> Floats:
+    """Return the gain of sending left each of a list of levels, with all the levels before it."""
+    # With each level replaced by its rank in the list, the gains are those of thresholds.
+    level_ranks = np.full(n_levels, float(len(listed_codes)))
+    level_ranks[listed_codes] = np.arange(len(listed_codes))
+    row_ranks = at_node.values(position)
+    is_present = ~np.isnan(row_ranks)
+    row_ranks[is_present] = level_ranks[row_ranks[is_present].astype(np.intp)]
+    return np.nan_to_num(at_node.curve(row_ranks, level_ranks[listed_codes])).clip(0.0)

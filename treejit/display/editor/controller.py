@@ -23,12 +23,12 @@ from treejit.display.editor.panels import (
     ranking_view,
     score_view,
 )
-from treejit.display.editor.trial import Trial
+from treejit.display.editor.trial import Trial, shown_feature
 from treejit.display.picture import Picture
 from treejit.display.scene import weight_suffix
 from treejit.explain.competitors import competitors_at
 from treejit.explain.given_rows import GivenRows, recognise
-from treejit.methods.editing.node_rows import NodeRows
+from treejit.methods.editing.node_rows import Competitor, NodeRows
 from treejit.methods.editing.structure import n_by_hand_below, under_splits_by_hand
 from treejit.methods.pruning.cost_complexity import strongest_splits
 from treejit.model import LEAF, Model
@@ -60,6 +60,8 @@ class EditHistory(Protocol):
     def earlier_code(self) -> str: ...
     def take_up(self, place: int) -> None: ...
     def decline_offers(self) -> None: ...
+    @property
+    def data(self) -> Dataset: ...
     def all_rows(self) -> NodeRows: ...
     def limits_in_words(self, options: dict[str, Any]) -> str: ...
     def tried(self, method: str, **options: Any) -> Model: ...
@@ -114,7 +116,7 @@ class Controller:
 
         # The next edit
         self._excluded: set[int] = set()  # the positions of the columns that growth may not use
-        self._rankings: dict[bytes, list[dict[str, Any]]] = {}  # the least recently used first
+        self._rankings: dict[bytes, list[Competitor]] = {}  # the least recently used first
         self._trial: Trial | None = None
         self._tried: ScoredTree | None = None  # what the trial gives, unless that is an error
 
@@ -173,27 +175,36 @@ class Controller:
 
     # Commands that try a split
 
-    def do_choose(self, position: int) -> None:
-        """Show a column at the node, and try the node's present split on it or else its best."""
+    def do_choose(self, position: int, feature: int | None = None) -> None:
+        """Show a column at the node, and try the node's present split on it or else its best.
+
+        `feature` is the position of one of the column's calendar parts, or of the column itself.
+        """
         model = self.history.model
-        feature = model.schema.features[position]
+        if feature is None:
+            feature = self._first_feature(position)
         outcome = Outcome(self._scene, self._node)
-        in_view = self._notable_thresholds(position)
-        view, self._grid = column_view(self._node_rows, feature, position, outcome, in_view)
+        in_view = self._notable_thresholds(feature)
+        view, self._grid = column_view(self._node_rows, model.schema, feature, outcome, in_view)
         self.views["column"] = view
-        self._try(Trial.start(model, self._node, position))
+        self._try(Trial.start(model, self._node, feature))
+
+    def _first_feature(self, column: int) -> int:
+        """Return the feature of a column on which the node is split, or else its best."""
+        model = self.history.model
+        candidates = [int(model.tree.feature[self._node])]
+        candidates += [competitor.position for competitor in self._competitors]
+        for position in candidates:
+            if position in model.schema.features_of(column):
+                return shown_feature(model.schema, position)
+        return column
 
     def _notable_thresholds(self, position: int) -> list[float]:
-        """Return a column's best threshold at the node, and the node's present one on it."""
-        thresholds = []
-        for column in self.views["panel"]["columns"]:
-            if column["position"] == position and column["threshold"] is not None:
-                thresholds.append(column["threshold"])
-        tree = self.history.model.tree
-        present_threshold = float(tree.threshold[self._node])
-        if tree.feature[self._node] == position and math.isfinite(present_threshold):
-            thresholds.append(present_threshold)
-        return thresholds
+        """Return a feature's best threshold at the node, and the node's present one on it."""
+        splits = [competitor.split for competitor in self._competitors]
+        splits.append(self.history.model.tree.split_at(self._node))
+        thresholds = [split.threshold for split in splits if split.feature == position]
+        return [threshold for threshold in thresholds if math.isfinite(threshold)]
 
     def do_try(
         self, text: str | None = None, codes: list[int] | None = None, missing: str | None = None
@@ -272,7 +283,7 @@ class Controller:
 
     def do_exclude(self, position: int, is_excluded: bool) -> None:
         """Keep a column out of whatever is grown next, or let the column back in."""
-        _ = self.history.model.schema.features[position]  # which refuses a bad position
+        _ = self.history.model.schema.column_names[position]  # which refuses a bad position
         if is_excluded:
             self._excluded.add(position)
         else:
@@ -342,7 +353,7 @@ class Controller:
         return recognise(self.history.model, self._held_out.matrix, self._held_out)
 
     def _scored(self, model: Model) -> ScoredTree:
-        return ScoredTree.of(model, self._root_rows.data, self._held_out, self.history.threads)
+        return ScoredTree.of(model, self.history.data, self._held_out, self.history.threads)
 
     def _unfold(self, nodes: Any) -> None:
         tree = self.history.model.tree
@@ -374,7 +385,8 @@ class Controller:
         """Show a node in the panel, with no column chosen."""
         row_leaves = self._current.training.row_leaves
         node_rows = self._root_rows.under(self.history.model.tree, row_leaves, node)
-        ranking = self._ranking(node, node_rows)
+        self._competitors = self._ranking(node_rows)
+        ranking = ranking_view(self._scene, node, self._competitors)
         self._node = node
         self._node_rows = node_rows
         self._trial = None
@@ -383,16 +395,17 @@ class Controller:
         self.views["column"] = None
         self.views["preview"] = None
 
-    def _ranking(self, node: int, node_rows: NodeRows) -> list[dict[str, Any]]:
-        """Return the view of each column's best split at a node.
+    def _ranking(self, node_rows: NodeRows) -> list[Competitor]:
+        """Return each feature's best split at a node.
 
         Recent rankings are kept by the node's rows, since an edit leaves most nodes' rows alone.
         """
-        key = hashlib.sha1(node_rows.rows.data, usedforsecurity=False).digest()
+        key = b""
+        for reach in node_rows.reaches:
+            key += hashlib.sha1(reach.rows.data, usedforsecurity=False).digest()
         ranking = self._rankings.pop(key, None)
         if ranking is None:
-            competitors = competitors_at(node_rows, self.history.threads)
-            ranking = ranking_view(self._scene, node, competitors)
+            ranking = competitors_at(node_rows, self.history.threads)
         self._rankings[key] = ranking
         if len(self._rankings) > _KEPT_RANKINGS:
             oldest_key = next(iter(self._rankings))

@@ -13,7 +13,7 @@ from treejit.data.messages import count
 from treejit.data.thresholds import has_scale, levels_of
 from treejit.display.editor.outcomes import Outcome
 from treejit.display.scene import Scene
-from treejit.explain.competitors import left_condition
+from treejit.explain.competitors import left_condition, one_per_column
 from treejit.explain.held_out import RoutedRows
 from treejit.methods.editing.node_rows import Competitor
 from treejit.methods.editing.structure import n_by_hand_below
@@ -23,7 +23,8 @@ from treejit.model.leaves import Score
 
 _SHOWN_LEVELS = 6
 _SHOWN_CLASSES = 3
-_NO_SPLIT = {"split": "no split", "threshold": None, "gain": 0.0, "gain_text": "", "note": ""}
+_NO_SPLIT = {"split": "no split", "gain": 0.0, "gain_text": "", "note": ""}
+_NO_USE = _NO_SPLIT | {"split": "tells nothing out of sample"}
 
 
 class ScoredTree(NamedTuple):
@@ -103,17 +104,19 @@ def ranking_view(scene: Scene, node: int, competitors: list[Competitor]) -> list
     model = scene.model
     outcome = Outcome(scene, node)
     steps = Steps(model.tree, model.schema)
-    splits = {}  # by position
-    for competitor in competitors:
+    schema = model.schema
+    splits = {}  # by column
+    for competitor in one_per_column(schema, competitors):
         condition = left_condition(model, steps, node, competitor)
-        splits[competitor.position] = _competitor_view(competitor, condition, outcome)
-    for position in range(len(model.schema.names)):
-        splits.setdefault(position, _NO_SPLIT)
+        column = schema.column_of[competitor.position]
+        splits[column] = _competitor_view(competitor, condition, outcome)
+    for column in range(schema.n_columns):
+        is_of_no_use = schema.features[column].is_judged and column not in schema.derived
+        splits.setdefault(column, _NO_USE if is_of_no_use else _NO_SPLIT)
 
     lines = []
-    for position, split in splits.items():
-        name = words.label(model.schema.names[position])
-        lines.append(split | {"position": position, "name": name})
+    for column, split in splits.items():
+        lines.append(split | {"position": column, "name": words.label(schema.names[column])})
     return lines
 
 
@@ -124,8 +127,9 @@ def _competitor_view(
     _, predicate = words.predicate(condition, _SHOWN_LEVELS)
     if condition.codes is None:  # the name of a level must stay as it is
         predicate = predicate.replace("<=", "≤", 1)
+    if words.subject(condition) != words.label(condition.feature.name):
+        predicate = f"{words.part(condition.feature)} {predicate}"
     stump = competitor.stump
-    threshold = float(stump.threshold[0])
     gain = outcome.gain_of(stump.gains[0], stump, 0)
     penalised_gain = outcome.gain_of(competitor.score, stump, 0)
     shown_gain = max(penalised_gain, 0.0)
@@ -134,7 +138,6 @@ def _competitor_view(
         note = f"{outcome.format_gain(shown_gain)} after the penalty for its levels"
     return {
         "split": predicate,
-        "threshold": threshold if np.isfinite(threshold) else None,
         "gain": shown_gain,
         "gain_text": outcome.format_gain(gain),
         "note": note,
@@ -172,14 +175,16 @@ def preview_view(
         if len(grid):
             view["place"] = float(np.interp(split.threshold, grid, range(len(grid))))
     else:
-        codes = np.arange(len(levels_of(feature)), dtype=np.float64)
-        view["codes"] = np.flatnonzero(split.goes_left(codes)).tolist()
+        level_values = np.array(feature.scores or range(len(levels_of(feature))), np.float64)
+        view["codes"] = np.flatnonzero(split.goes_left(level_values)).tolist()
     return view
 
 
 def _child_view(tried: ScoredTree, scene: Scene, child: int) -> dict[str, Any]:
+    condition = Steps(scene.model.tree, scene.model.schema).into(child)
+    is_long = len(condition.codes or ()) > 2 * _SHOWN_LEVELS
     view = {
-        "condition": scene.described(child),
+        "condition": words.describe(condition, _SHOWN_LEVELS // 2 if is_long else None),
         "summaries": tried.summaries(Outcome(scene, child), child),
         "prediction": "",
         "classes": "",

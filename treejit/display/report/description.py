@@ -82,8 +82,9 @@ def _training_sentence(model: Model, is_forest: bool) -> str:
     else:
         n_rows = 0  # the forest has no record of its draws
     rows = count(n_rows, "training row") if n_rows else "training rows"
-    names = model.schema.names
-    used_names = [words.label(names[position]) for position in model.used_features]
+    names = model.schema.column_names
+    used_columns = model.schema.columns_of(model.used_features)
+    used_names = [words.label(names[column]) for column in used_columns]
     used = f"{len(used_names):,}"
     if used_names:
         used += f": {words.listed(used_names, _MOST_NAMES)}"
@@ -185,7 +186,11 @@ def _how_gaps_are_treated(model: Model, is_forest: bool) -> str:
     ]
     if any(tree.by_hand is not None for tree in model.trees):
         sentences.append("At a split set by hand, a person may have chosen the side.")
-    sentences.append("A level that training never had counts as a gap.")
+    features = model.schema.features
+    if any(feature.levels and feature.unseen_value is None for feature in features):
+        sentences.append("A level that training never had counts as a gap.")  # formats 1 and 2
+    else:
+        sentences.append("A level that training never had is no gap: it counts as an average one.")
     if not is_forest:
         sentences.append("The rules say which gaps they take.")
     return markup.paragraph(*sentences)
@@ -197,7 +202,7 @@ def _gap_lines(
     """Return a table's line for each column in use that has gaps, in training or since."""
     training_gaps = model.schema.gaps
     lines = []
-    for position in model.used_features:
+    for position in model.schema.columns_of(model.used_features):
         share = np.nan if training_gaps is None else training_gaps.shares[position]
         n_missing, n_unseen = given_gaps.get(position, ColumnGaps(0, 0))
         has_gaps = share > 0.0 or n_missing > 0 or n_unseen > 0

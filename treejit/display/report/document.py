@@ -10,7 +10,15 @@ import pandas as pd
 from treejit.data.files import atomic_write
 from treejit.display.page import Section, to_fragment, to_page
 from treejit.display.picture import Picture
-from treejit.display.report import accuracy, description, ranking, sizing, structure, verdict
+from treejit.display.report import (
+    accuracy,
+    columns,
+    description,
+    ranking,
+    sizing,
+    structure,
+    verdict,
+)
 from treejit.display.report.tested import Tested
 from treejit.explain.held_out import RoutedRows
 from treejit.model import Model
@@ -116,6 +124,7 @@ def make_report(
         sections.append(sizing.sizing(model))
     else:
         sections.append(description.settings(model, family.parameters, family.score_name))
+    sections.append(columns.readings(model))
     sections.append(description.gaps(model, is_forest, tested, findings.gaps))
     sections.append(structure.importances(model, findings.importances, tested))
     if isinstance(family, ForestFindings) and family.dependence and tested is not None:

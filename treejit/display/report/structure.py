@@ -12,10 +12,11 @@ from treejit.display.axes import round_ticks
 from treejit.display.page import Section
 from treejit.display.report.sketches import line_chart
 from treejit.display.report.tested import Tested
+from treejit.display.report.verdict import has_weighted_chances
 from treejit.display.scene import Scene, weight_suffix
 from treejit.explain.held_out import RoutedRows
 from treejit.model import Model, words
-from treejit.model.conditions import leaf_rules
+from treejit.model.conditions import Rule, leaf_rules
 from treejit.model.leaves import Estimate, Leaves
 
 _MOST_COLUMNS = 15
@@ -36,6 +37,11 @@ def rules(model: Model, held_out: RoutedRows | None, tested: Tested | None) -> S
         rule_cells.append((f"{node}. {words.describe_rule(rule)}", words.unstated_gaps(rule)))
     columns = {"Rule": rule_cells}
     columns["Prediction"] = [leaves.format_code(code) for code in leaves.predicted_at(nodes)[:, 0]]
+    is_cross_fitted = bool(model.tree.is_cross_fitted[nodes].any())
+    if is_cross_fitted and model.n_classes:  # for numbers, the prediction is there already
+        chances = leaves.deciding_trees[0].value_of(nodes, leaves.shown_at(nodes))
+        title = "Weighted chance" if has_weighted_chances(model) else "Predicted chance"
+        columns[title] = [leaves.format(chance) for chance in chances]
     columns["Training rows"] = [f"{n_rows:,}" for n_rows in model.tree.n_rows[nodes]]
     for title, cells in leaves.report_columns(nodes).items():
         columns[title] = list(cells)
@@ -48,7 +54,21 @@ def rules(model: Model, held_out: RoutedRows | None, tested: Tested | None) -> S
         estimate = Estimate(values[nodes], lows[nodes], highs[nodes])
         columns[f"{adjective} rows"] = [f"{n_rows:,}" for n_rows in held_out.n_by_leaf[nodes]]
         columns[f"{adjective} {value_name}{tested.by_weight}"] = _estimate_cells(leaves, estimate)
-    return Section("The rules", _how_to_read_rules(model) + markup.table_of_columns(columns))
+    body = _how_to_read_rules(model)
+    if is_cross_fitted:
+        body += markup.paragraph(
+            f"A prediction may differ from the training {value_name}, because it is cross-fitted.",
+            words.CROSS_FITTED,
+        )
+    if any(_has_long_list(rule) for rule in rules_by_leaf.values()):
+        body += markup.paragraph(
+            "A long list of levels is cut short. The model's rules() and its SQL have them all."
+        )
+    return Section("The rules", body + markup.table_of_columns(columns))
+
+
+def _has_long_list(rule: Rule) -> bool:
+    return any(len(each.codes or ()) > words.LONGEST_FULL_LIST for each in rule.values())
 
 
 def _estimate_cells(leaves: Leaves, estimate: Estimate) -> list[markup.Noted]:

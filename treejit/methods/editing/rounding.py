@@ -13,13 +13,14 @@ from typing import NamedTuple
 import numpy as np
 
 from treejit._jit import Floats, Indices, Ints, ThreadPool
-from treejit.data import Feature
-from treejit.data.cells import TIME_KINDS
+from treejit.data import Feature, Matrix, Schema
+from treejit.data.cells import MICROSECONDS_PER_DAY, TIME_KINDS
 from treejit.data.messages import count, examples, quote, warn
+from treejit.data.readings.calendar import Clock
 from treejit.data.thresholds import Step, has_scale, multiples, neighbours, round_steps
 from treejit.engine import growth_job
 from treejit.engine.cuts import CutScorer
-from treejit.methods.editing.node_rows import NodeRows
+from treejit.methods.editing.node_rows import NodeRows, Reach
 from treejit.methods.editing.structure import bare
 from treejit.model import LEAF, Model, Split, Tree, apply
 from treejit.model.split import MOST_DECIMALS
@@ -32,10 +33,10 @@ _COST_TIE = 1e-12  # savings tie within this share of the costs of a node's rows
 def round_thresholds(
     model: Model, root: NodeRows, steps: Mapping[int, Step], tolerance: float, pool: ThreadPool
 ) -> Tree:
-    """Return the model's `bare` tree with round thresholds. `steps` are by feature."""
+    """Return the model's `bare` tree with round thresholds. `steps` are by column."""
     tree = model.tree
     with growth_job(root.data, root.limits):
-        rounding = _Rounding(model, root, steps, tolerance, pool)
+        rounding = _Rounding(model, root, _by_feature(model.schema, steps), tolerance, pool)
         rows_at = {0: root}
         for node in tree.split_nodes.tolist():
             here = rows_at.pop(node)
@@ -44,10 +45,8 @@ def round_thresholds(
             values = here.values(split.feature)
             split = rounding.round(_SplitNode(node, here, split, feature, values))
             left = int(tree.left[node])
-            if tree.left[left] != LEAF:
-                rows_at[left] = here.where(split.goes_left(values))
-            if tree.left[left + 1] != LEAF:
-                rows_at[left + 1] = here.where(~split.goes_left(values))
+            if tree.left[left] != LEAF or tree.left[left + 1] != LEAF:
+                rows_at[left], rows_at[left + 1] = here.sides(split)
 
     messages = []
     for name, nodes in rounding.without_multiple.items():
@@ -58,6 +57,17 @@ def round_thresholds(
         )
     warn(messages)
     return rounding.tree()
+
+
+def _by_feature(schema: Schema, steps: Mapping[int, Step]) -> dict[int, Step]:
+    """Return the steps of some columns by feature. Less than a day suits the time of day too."""
+    by_feature = dict(steps)
+    for column, step in steps.items():
+        is_within_day = not step.is_months and step.size < MICROSECONDS_PER_DAY
+        for position in schema.features_of(column):
+            if is_within_day and schema.features[position].kind == Clock.kind:
+                by_feature[position] = step
+    return by_feature
 
 
 class _SplitNode(NamedTuple):
@@ -112,7 +122,7 @@ class _Rounding:
                 return self._move(node, multiple)
             self.without_multiple.setdefault(node.feature.name, []).append(node.id)
         for threshold in self._by_roundness(node):
-            if self._spares_leaves(node, threshold):
+            if all(self._spares_leaves(node, threshold, reach) for reach in node.rows.reaches):
                 return self._move(node, threshold)
         return node.split
 
@@ -129,14 +139,15 @@ class _Rounding:
         self._decimals[node.id] = MOST_DECIMALS  # a round threshold is shown in full
         return replace(node.split, threshold=threshold)
 
-    def _spares_leaves(self, node: _SplitNode, threshold: float) -> bool:
+    def _spares_leaves(self, node: _SplitNode, threshold: float, reach: Reach) -> bool:
         """Return whether a new threshold takes no leaf below the limits on its size.
 
         Without limits, a nudge may empty a leaf, which only held the rows next to the threshold. A
         jump to another split that gains as much may not. With no tolerance, no row may move.
         """
-        rows = node.rows.rows
-        changes_side = (node.values <= threshold) != (node.values <= node.split.threshold)
+        matrix, rows = reach
+        values = node.values if rows is node.rows.rows else reach.values(node.split.feature)
+        changes_side = (values <= threshold) != (values <= node.split.threshold)
         n_moved = np.count_nonzero(changes_side)
         if n_moved == 0:
             return True
@@ -146,26 +157,25 @@ class _Rounding:
         if not has_limits and n_moved <= _NUDGE * len(rows):
             return True
 
-        leaves = self._leaves_of(rows)
+        leaves = self._leaves_of(matrix, rows)
         old_rows, old_weight = self._leaf_sizes(rows, leaves)
-        leaves[changes_side] = self._leaves_if(node, threshold, rows[changes_side])
+        leaves[changes_side] = self._leaves_if(node, threshold, matrix, rows[changes_side])
         new_rows, new_weight = self._leaf_sizes(rows, leaves)
         lacks_rows = (new_rows < old_rows) & (new_rows < self._min_rows)
         lacks_weight = (new_weight < old_weight) & (new_weight < self._min_weight)
         return not (lacks_rows | lacks_weight).any()
 
-    def _leaves_of(self, rows: Indices) -> Ints:
+    def _leaves_of(self, matrix: Matrix, rows: Indices) -> Ints:
         """Return the leaves of some rows, in the tree as it is so far."""
-        matrix = self._data.matrix
         if len(rows) * len(matrix.columns) < matrix.n_rows:  # so few that a copy of them pays
             copy = self._model.schema.matrix_of(matrix.take(rows))
             return apply(self.tree(), copy, None, self._pool)
         return apply(self.tree(), matrix, None, self._pool)[rows]
 
-    def _leaves_if(self, node: _SplitNode, threshold: float, rows: Indices) -> Ints:
+    def _leaves_if(self, node: _SplitNode, threshold: float, matrix: Matrix, rows: Indices) -> Ints:
         """Return the leaves that some rows would reach if a node had another threshold."""
         self._thresholds[node.id] = threshold
-        leaves = self._leaves_of(rows)
+        leaves = self._leaves_of(matrix, rows)
         self._thresholds[node.id] = node.split.threshold
         return leaves
 
@@ -217,7 +227,8 @@ class _Rounding:
 
     def _costs_if(self, node: _SplitNode, threshold: float, rows: Indices) -> Floats:
         """Return the cost of the decision for each of some rows, if a node had this threshold."""
-        leaves, places = np.unique(self._leaves_if(node, threshold, rows), return_inverse=True)
+        row_leaves = self._leaves_if(node, threshold, self._data.matrix, rows)
+        leaves, places = np.unique(row_leaves, return_inverse=True)
         decisions = self._model.leaves.predicted_at(leaves)[places]
         return self._model.class_shares.costs_of(decisions, self._data.targets[rows])
 

@@ -22,17 +22,25 @@ from treejit.model.conditions import Bound
 
 
 def choose_split(
-    here: NodeRows, schema: Schema, position: int | None, at: Any, missing_left: bool | None
+    here: NodeRows, schema: Schema, positions: list[int] | None, at: Any, missing_left: bool | None
 ) -> Split:
-    """Return the best split of a node's rows that fits what is given. None means not given."""
-    if position is not None and at is not None:
+    """Return the best split of a node's rows that fits what is given. None means not given.
+
+    `positions` are some features of one column. With `at`, there is just one.
+    """
+    if positions is not None and at is not None:
+        (position,) = positions
         feature = schema.features[position]
         split = read_split(feature, position, at, missing_left)
-        return _with_missing_side(here, feature, split)
-    best = _best_split(here, schema, position)
+        split = with_unlisted_side(here, split)
+        _refuse_empty_side(here, feature, split)
+        return _with_missing_side(here, split)
+    best = _best_split(here, schema, positions)
     if missing_left is None:
         return best
-    return _best_with_missing(here, best, missing_left)
+    best = _best_with_missing(here, best, missing_left)
+    _refuse_empty_side(here, schema.features[best.feature], best)
+    return best
 
 
 def read_split(feature: Feature, position: int, at: Any, missing_left: bool | None) -> Split:
@@ -56,20 +64,32 @@ def read_split(feature: Feature, position: int, at: Any, missing_left: bool | No
     return Split(position, np.nan, bool(missing_left), is_side_given, tuple(entries))
 
 
-def _best_split(here: NodeRows, schema: Schema, position: int | None) -> Split:
-    """Return the best split on one column or on any, within the limits on leaves if possible."""
-    best = here.best(position) or here.without_limits().best(position)
-    if best is not None:
-        return best.split
+def _best_split(here: NodeRows, schema: Schema, positions: list[int] | None) -> Split:
+    """Return the best split on some features or on any, within the limits on leaves if possible."""
+    for rows in (here, here.without_limits()):
+        best = rows.best(None) if positions is None else None
+        competitors = [best] if best else rows.competitors(among=positions)
+        if competitors:
+            return competitors[0].split
 
-    subject = "No column" if position is None else f"No split on {quote(schema.names[position])}"
+    subject = "No column"
+    if positions is not None:
+        subject = f"No split on {_subject(schema.features[positions[0]])}"
     if not np.ptp(here.data.outputs[here.rows], axis=0).any():
         cause = "they all have the same y. To split them anyway, give on and at"
-    elif position is not None and len(np.unique(here.values(position))) == 1:
+    elif positions is not None and len(np.unique(here.by_rule.values(positions[0]))) == 1:
         cause = "they all have the same value of it"
     else:
         cause = "each has an empty side, breaks monotonic_cst, or is ruled out by the criterion"
-    raise ValueError(f"{subject} parts the {count(len(here.rows), 'row')} at this node: {cause}.")
+    rows_here = count(len(here.by_rule.rows), "row")
+    raise ValueError(f"{subject} parts the {rows_here} at this node: {cause}.")
+
+
+def _subject(feature: Feature) -> str:
+    """Return what a message calls a feature, such as "the weekday of 'opened'"."""
+    name = quote(feature.name)
+    title = feature.reading.title(name)
+    return name if title == name else f"the {title}"
 
 
 def _best_with_missing(here: NodeRows, best: Split, missing_left: bool) -> Split:
@@ -93,35 +113,55 @@ def _best_with_missing(here: NodeRows, best: Split, missing_left: bool) -> Split
     raise ValueError("No threshold parts the rows at this node with missing values on that side.")
 
 
-def _with_missing_side(here: NodeRows, feature: Feature, split: Split) -> Split:
-    """Return a given split with missing values on the better side, unless theirs was given.
+def _is_side_settled(split: Split) -> bool:
+    """Return whether a given split leaves no choice of the side for missing values."""
+    return split.saw_missing or split.threshold == np.inf
 
-    Raises ValueError if the split leaves a side empty.
-    """
+
+def _refuse_empty_side(here: NodeRows, feature: Feature, split: Split) -> None:
+    """Raise ValueError if a given split leaves a side empty."""
+    for reach in reversed(here.reaches):  # the rows that meet the node's rule come first
+        values = reach.values(split.feature)
+        goes_left = split.goes_left(values)
+        if not _is_side_settled(split):
+            goes_left = goes_left[~np.isnan(values)]
+        if not goes_left.any():
+            raise ValueError(_empty_side_message(feature, values, "left"))
+        if goes_left.all():
+            raise ValueError(_empty_side_message(feature, values, "right"))
+
+
+def is_left_heavier(here: NodeRows, goes_left: Flags, goes_right: Flags) -> bool:
+    """Return whether the node's rows that go left count as heavier than those that go right."""
+    _, weights = here.sample
+    if weights is None:
+        return bool(is_heavier(float(goes_left.sum()), float(goes_right.sum())))
+    weights = weights / weights.max(initial=0.0)  # so that no sum overflows
+    return bool(is_heavier(weights[goes_left].sum(), weights[goes_right].sum()))
+
+
+def with_unlisted_side(here: NodeRows, split: Split) -> Split:
+    """Return a split of `read_split` with unseen levels on the side whose levels weigh more."""
+    if not split.levels:
+        return split
+    values = here.values(split.feature)
+    goes_left = split.goes_left(values)
+    is_listed = values < len(split.levels)
+    unlisted_left = is_left_heavier(here, is_listed & goes_left, is_listed & ~goes_left)
+    return replace(split, unlisted_left=unlisted_left)
+
+
+def _with_missing_side(here: NodeRows, split: Split) -> Split:
+    """Return a given split with missing values on the better side, unless theirs was given."""
+    if _is_side_settled(split):
+        return split
     values = here.values(split.feature)
     is_missing = np.isnan(values)
     goes_left = split.goes_left(values)
-    is_side_settled = split.saw_missing or split.threshold == np.inf
-    settled_go_left = goes_left if is_side_settled else goes_left[~is_missing]
-    if not settled_go_left.any():
-        raise ValueError(_empty_side_message(feature, values, "left"))
-    if settled_go_left.all():
-        raise ValueError(_empty_side_message(feature, values, "right"))
-    weights = here.data.relative_weights[here.rows]
-    if split.levels:  # an unseen level joins the side whose levels weigh more
-        is_listed = values < len(split.levels)
-        left_weight = weights[is_listed & goes_left].sum()
-        right_weight = weights[is_listed & ~goes_left].sum()
-        split = replace(split, unlisted_left=bool(is_heavier(left_weight, right_weight)))
-        goes_left = split.goes_left(values)
-    if is_side_settled:
-        return split
-
     if is_missing.any():
         missing_left = _is_left_better(here, split.feature, goes_left, is_missing)
         return replace(split, missing_left=missing_left, saw_missing=True)
-    is_left_heavier = is_heavier(weights[goes_left].sum(), weights[~goes_left].sum())
-    return replace(split, missing_left=bool(is_left_heavier))
+    return replace(split, missing_left=is_left_heavier(here, goes_left, ~goes_left))
 
 
 def _is_left_better(here: NodeRows, position: int, goes_left: Flags, is_missing: Flags) -> bool:
@@ -144,10 +184,13 @@ def _empty_side_message(feature: Feature, values: Floats, side: str) -> str:
     levels = levels_of(feature)
     if len(present) == 0:
         contents = "is always missing"
+    elif feature.scores:
+        contents = f"has scores from {words.number(present.min())} to {words.number(present.max())}"
     elif levels:
-        present_levels = [levels[int(code)] for code in np.unique(present)]
+        names = [*levels, "a level not seen at fit"]
+        present_levels = [names[int(code)] for code in np.unique(present)]
         contents = f"holds only {words.level_list(present_levels, 8)}"
-        if feature.kind != "category":
+        if not feature.reading.splits_by_subset:
             contents += ", and at is the last level that goes left"
     else:
         low = words.bound_text(feature, Bound(float(present.min()), 6))
@@ -155,7 +198,7 @@ def _empty_side_message(feature: Feature, values: Floats, side: str) -> str:
         contents = f"runs from {low} to {high}"
     message = (
         f"That split leaves its {side} side empty: in the {count(len(values), 'row')} at this "
-        f"node, {quote(feature.name)} {contents}."
+        f"node, {_subject(feature)} {contents}."
     )
     if 0 < len(present) < len(values):
         message += f" To send just the missing values there, set missing to {side!r}."

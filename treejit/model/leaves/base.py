@@ -415,11 +415,13 @@ class Leaves(ABC):
         texts = []
         for value, observed in zip(values, observed_values, strict=True):
             notes = self._notes_on(node)
-            if cause and not np.isnan(observed):
-                notes.insert(0, f"{cause}, {self.value_text(observed, self._digits)} observed")
-            elif cause:
-                notes.insert(0, cause)
             text = self.value_text(value, self._digits)
+            if cause and np.isnan(observed):
+                notes.insert(0, cause)
+            elif cause:
+                observed_text = self.value_text(observed, self._digits)
+                if words.is_worth_showing(cause, text, observed_text):
+                    notes.insert(0, f"{cause}, {observed_text} observed")
             texts.append(f"{text} ({'; '.join(notes)})" if notes else text)
         return ", ".join(texts)
 

@@ -297,10 +297,11 @@ class ClassShares(Leaves):
         for output, target in enumerate(self.targets):
             shown = decisions[output] if target.event is None else target.event
             share = words.percent(shares[output, shown])
-            if cause:
+            observed = observed_shares[output, shown]
+            if cause and np.isnan(observed):
                 share += f" {cause}"
-            if cause and not np.isnan(observed_shares[output, shown]):
-                share += f", {words.percent(observed_shares[output, shown])} observed"
+            elif words.is_worth_showing(cause, share, words.percent(observed)):
+                share += f" {cause}, {words.percent(observed)} observed"
             texts.append(_decision_text(target, decisions[output], share))
         return ", ".join(texts)
 

@@ -38,6 +38,7 @@ class Levels {
     this.search.hidden = levels.length <= 8;
     this.list = make("div.list");
     const titles = ["Goes left", "Rows", title, "Gain"].map((x) => make("span.wrapped", {}, x));
+    if (!levels.some(({ gain }) => gain)) titles[3].textContent = "";
     titles[3].title = "Of sending this level left, with all above it";
     this.element = make("div.ticks", {}, make("div.titles", {}, titles), this.list);
     this.control = this.search;
@@ -60,7 +61,7 @@ class Levels {
       make("span.ticked", {}, box, make("span.wrapped", {}, name)),
       make("span.number", {}, rows.toLocaleString("en")),
       make("span.paired", {}, gauge(stretches), make("span.number", {}, amount)),
-      make("span.paired", {}, gainGauge(gain, mostGain), make("span.number", {}, gain_text)),
+      make("span.paired", {}, mostGain && gainGauge(gain, mostGain), make("span.number", {}, gain_text)),
     ];
     return make("label.level", {}, cells);
   }
@@ -111,12 +112,26 @@ class SplitPanel {
     const gaps = column.missing ? `${column.missing.toLocaleString("en")} missing ` : "Missing ";
     const best = button("Best", () => send("best"), { title: "Go back to the column's best split" });
     const name = make("b.wrapped", {}, column.name);
-    const controls = [name, this.editor.control, best, make("label.gaps", {}, gaps, this.missing)];
+    const hadFocus = this.part?.matches(":focus");
+    this.part = column.parts.length > 1 ? this.partChooser(column) : null;
+    const side = make("label.gaps", {}, gaps, this.missing);
     this.element.replaceChildren(
-      make("div.controls", {}, controls),
+      make("div.controls", {}, name, this.part, this.editor.control, best, side),
+      make("p.muted", { hidden: !column.note }, column.note),
       make("div.trial", {}, this.editor.element, this.preview),
       make("div.actions", {}, this.apply, this.effect),
     );
+    if (hadFocus) this.part?.focus();
+  }
+
+  // The choice among a column of times and its calendar parts.
+  partChooser({ position, feature, parts }) {
+    const options = parts.map((part) =>
+      make("option", { value: part.feature, selected: part.feature === feature }, part.title),
+    );
+    const onchange = ({ target }) =>
+      this.commands.send("choose", { position, feature: Number(target.value) });
+    return make("select", { "aria-label": "Calendar part", onchange }, options);
   }
 
   showPreview(preview, sides, isNew) {
