@@ -352,11 +352,12 @@ def test_warnings_are_passed_on(tmp_path):
     with pytest.warns(tj.TreejitWarning):
         tj.DecisionTreeClassifier().fit(X, y).prune(n_leaves=4).save(tmp_path / "tree.tj")
     tree = tj.load(tmp_path / "tree.tj")
-    for part in "In training: Column 'x'", "No held-out rows", "fewer than 10 training":
+    for part in "In training: Column 'x' is read", "No held-out rows", "fewer than 10 training":
         assert part in text_of(tree.report())
-    assert "The given rows are training rows" in text_of(tree.report(X, y))
-    with pytest.warns(tj.TreejitWarning, match="unseen"):
-        assert "rows: Column 'x' has" in text_of(tree.report(X.replace("2", "z"), y))
+    with pytest.warns(tj.TreejitWarning, match="other text is missing"):
+        text = text_of(tree.report(X, y))
+    for part in "The given rows are training rows", "rows: Column 'x' is read", "such as 'n/a'":
+        assert part in text
 
 
 @pytest.mark.parametrize("criterion", ["gini", "squared_error", "absolute_error", "poisson"])

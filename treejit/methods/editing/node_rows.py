@@ -39,7 +39,7 @@ class Competitor(NamedTuple):
             return float(np.ldexp(cost, self.stump.impurity_exponent))
 
 
-class Reach(NamedTuple):
+class ReachingRows(NamedTuple):
     """The rows that reach a node when they are sent down by the values of one matrix."""
 
     matrix: Matrix  # of the whole table
@@ -49,17 +49,17 @@ class Reach(NamedTuple):
         """Return one feature's values at these rows."""
         return self.matrix.take(self.rows, [position])[0]
 
-    def under(self, tree: Tree, leaves: Ints, node: int) -> "Reach":
+    def under(self, tree: Tree, leaves: Ints, node: int) -> "ReachingRows":
         """Return the rows that reach a node, given the leaf of every row of the table."""
         return self._where(tree.are_below(leaves, node).take(self.rows))
 
-    def sides(self, split: Split) -> tuple["Reach", "Reach"]:
+    def sides(self, split: Split) -> tuple["ReachingRows", "ReachingRows"]:
         """Return the rows that a split sends left, and the others."""
         goes_left = split.goes_left(self.values(split.feature))
         return self._where(goes_left), self._where(~goes_left)
 
-    def _where(self, is_kept: Flags) -> "Reach":
-        return Reach(self.matrix, self.rows.compress(is_kept))
+    def _where(self, is_kept: Flags) -> "ReachingRows":
+        return ReachingRows(self.matrix, self.rows.compress(is_kept))
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class NodeRows:
     criterion: Criterion  # which holds the table
     rows: Indices  # in order
     limits: Settings
-    _by_rule: Reach | None  # None unless the table has cross-fitted scores
+    _by_rule: ReachingRows | None  # None unless the table has cross-fitted scores
     #: By feature and limits. All the nodes of a table share them, so each feature is binned once.
     _growers: dict[tuple[int | None, Settings], Grower] = field(default_factory=dict)
 
@@ -92,7 +92,7 @@ class NodeRows:
             excluded=settings.excluded,
             part_limits=(min_weight, 0.0),
         )
-        by_rule = None if data.cross_fitting is None else Reach(data.matrix, rows)
+        by_rule = None if data.cross_fitting is None else ReachingRows(data.matrix, rows)
         return cls(settings.make_criterion(data.for_growth()), rows, limits, by_rule)
 
     @classmethod
@@ -122,17 +122,17 @@ class NodeRows:
         left, right = zip(*(reach.sides(split) for reach in self.reaches), strict=True)
         return self._with(*left), self._with(*right)
 
-    def _with(self, grown: Reach, by_rule: Reach | None = None) -> Self:
+    def _with(self, grown: ReachingRows, by_rule: ReachingRows | None = None) -> Self:
         return replace(self, rows=grown.rows, _by_rule=by_rule)
 
     @property
-    def reaches(self) -> list[Reach]:
+    def reaches(self) -> list[ReachingRows]:
         """The rows as growth sends them; and then `by_rule`, if those may differ."""
-        grown = Reach(self.data.matrix, self.rows)
+        grown = ReachingRows(self.data.matrix, self.rows)
         return [grown] if self._by_rule is None else [grown, self._by_rule]
 
     @property
-    def by_rule(self) -> Reach:
+    def by_rule(self) -> ReachingRows:
         """The rows that meet the node's rule."""
         return self.reaches[-1]
 

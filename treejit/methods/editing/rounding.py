@@ -20,7 +20,7 @@ from treejit.data.readings.calendar import Clock
 from treejit.data.thresholds import Step, has_scale, multiples, neighbours, round_steps
 from treejit.engine import growth_job
 from treejit.engine.cuts import CutScorer
-from treejit.methods.editing.node_rows import NodeRows, Reach
+from treejit.methods.editing.node_rows import NodeRows, ReachingRows
 from treejit.methods.editing.structure import bare
 from treejit.model import LEAF, Model, Split, Tree, apply
 from treejit.model.split import MOST_DECIMALS
@@ -139,7 +139,7 @@ class _Rounding:
         self._decimals[node.id] = MOST_DECIMALS  # a round threshold is shown in full
         return replace(node.split, threshold=threshold)
 
-    def _spares_leaves(self, node: _SplitNode, threshold: float, reach: Reach) -> bool:
+    def _spares_leaves(self, node: _SplitNode, threshold: float, reach: ReachingRows) -> bool:
         """Return whether a new threshold takes no leaf below the limits on its size.
 
         Without limits, a nudge may empty a leaf, which only held the rows next to the threshold. A
