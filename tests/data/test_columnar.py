@@ -109,11 +109,12 @@ def test_text_with_no_rows_or_no_values(dtype):
         assert tree.predict(pl.DataFrame({"x": pl.Series(cells, dtype=dtype)})).tolist() == expected
 
 
-def test_numbers_in_text_are_noticed_unless_they_are_declared_categories():
-    X = pl.DataFrame({"zip": ["101", "102", "103", "104"]})
-    with pytest.warns(tj.TreejitWarning, match="look like numbers"):
-        tree = fit(X, pl.Series(list("abab")))
-    assert_same_tree(tree, fit(X.cast(pl.Categorical), list("abab")))
+def test_numbers_in_text_are_read_unless_they_are_declared_categories():
+    X = pl.DataFrame({"rate": ["1.5", "2.5", "3.5", "4.5"]})
+    tree = fit(X, pl.Series(list("abab")))
+    assert_same_tree(tree, fit(X.cast(pl.Float64), list("abab")))
+    assert tree.predict(X).tolist() == list("abab")
+    assert fit(X.cast(pl.Categorical), list("abab")).get_n_leaves() == 2
     assert tree.classes_.dtype == object
 
 

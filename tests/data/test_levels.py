@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import treejit as tj
-from tests.problems import fit, frame
+from tests.problems import answers, fit, frame
 from treejit.data import cells
 
 Y = [0, 0, 1, 1]
@@ -39,17 +39,40 @@ def test_the_word_nan_and_empty_text_are_not_missing():
     assert fit(X, [0, 1, 2]).predict(X).tolist() == [0, 1, 2]
 
 
-def test_unseen_levels_follow_missing_values_and_warn():
-    tree = fit(frame(["male", "male", "female", None]), [0, 0, 1, 2])
-    message = r"'x' has 2 unseen levels in 3 rows: 'ZZ', 'male ' \(did you mean 'male'\?\)"
+def test_an_unseen_level_is_an_average_one_and_warns():
+    tree = fit(frame(["male", "male", "female", None, None, None, None]), [0, 0, 1, 2, 2, 2, 2])
+    message = r"'x' has 2 unseen levels in 3 rows: 'ZZ', 'mael' \(did you mean 'male'\?\).*average"
     with pytest.warns(tj.TreejitWarning, match=message) as caught:
-        assert tree.predict(frame(["ZZ", "male ", "ZZ", "male"])).tolist() == [2, 2, 2, 0]
+        assert tree.predict(frame(["ZZ", "mael", "ZZ", None])).tolist() == [0, 0, 0, 2]
     assert len(caught) == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*unseen level")
+@pytest.mark.parametrize("is_ordered", [False, True])
+@pytest.mark.parametrize("missing_share", [0.05, 0.6])
+def test_a_new_level_does_not_inherit_the_risk_of_a_gap(estimator, is_ordered, missing_share):
+    rng = np.random.default_rng(0)
+    is_missing = rng.random(600) < missing_share
+    channel = np.where(is_missing, None, rng.choice(["app", "shop", "web"], 600))
+    X = frame(pd.Categorical(channel, ordered=is_ordered))
+    estimator.fit(X, 1 * (rng.random(600) < np.where(is_missing, 0.9, 0.03)))
+    new, gap = answers(estimator, frame(["partner", None])).reshape(2, -1)[:, -1]
+    assert new < 0.15 and gap > 0.6
+
+
+@pytest.mark.filterwarnings("ignore:.*unseen level")
+def test_a_tree_grown_on_unseen_levels_counts_the_rows_as_it_predicts_them(tmp_path):
+    tree = fit(frame(list("aabb")), [0, 0, 0, 1]).prune(n_leaves=1)
+    X, y = frame([*"aaabbbb", "new", "newer", None]), [0] * 7 + [1, 1, 0]
+    tree.grow(X, y).save(tmp_path / "tree.tj")
+    grown = tj.load(tmp_path / "tree.tj")
+    assert grown.predict(X).tolist() == y
+    assert [len(X.query(query)) for query in grown.rules()["query"]] == grown.rules()["n"].tolist()
 
 
 def test_a_change_of_type_is_an_error():
     with pytest.raises(ValueError, match="'x' held numbers at fit, but now holds text"):
-        fit(frame(range(4)), Y).predict(frame(["1", "2"]))
+        fit(frame(range(4)), Y).predict(frame(["one", "two"]))
     with pytest.raises(ValueError, match="'x' held text at fit, but now holds numbers"):
         fit(frame(list("abcd")), Y).predict(frame([1, 2]))
 
@@ -65,9 +88,41 @@ def test_identifiers_warn():
         fit(frame([f"id{i}" for i in range(40)]), Y * 10)
 
 
-def test_variant_spellings_warn():
-    with pytest.warns(tj.TreejitWarning, match="spelled in several ways.*'Male', 'male'"):
-        fit(frame(["male", "Male", "female", "female"]), Y)
+@pytest.mark.parametrize("dtype", [object, "string", "category"])
+def test_spellings_in_another_case_or_with_outer_blanks_are_one_level(dtype):
+    typed = ["Élan", "ÉLAN\t", " élan", "Élan", "Pro", "pro ", "Pro", "no", "No", "no", "a", "A"]
+    clean = ["Élan"] * 4 + ["Pro"] * 3 + ["no"] * 3 + ["a", "A"]
+    y = np.arange(12.0)
+    tree = tj.DecisionTreeRegressor().fit(frame(pd.Series(typed, dtype=dtype)), y)
+    assert tree.to_text() == tj.DecisionTreeRegressor().fit(frame(clean), y).to_text()
+    new = frame(["  PRO", "ÉlAN ", "élan", "ÉLAN\t", "NO", " a", "A "])
+    assert tree.predict(new).tolist() == [5, 1.5, 1.5, 1.5, 8, 10, 11]
+    with pytest.warns(tj.TreejitWarning, match="unseen"):  # only what an export can fold
+        tree.predict(frame(["Pro\t"]))
+
+
+@pytest.mark.filterwarnings("ignore:.*identifier")
+def test_identifiers_keep_their_case():
+    X = frame([f"{stem}{number}" for stem in ("aBc", "Abc") for number in range(10)])
+    y = [0] * 10 + [1] * 10
+    assert fit(X, y).predict(X["x"].add(" ").to_frame()).tolist() == y
+
+
+@pytest.mark.parametrize(
+    "at_fit, later",
+    [
+        (["1", "2", "3", "4A"], [1, 2, 3]),
+        (["1.0", "2.0", "3.0", "4.0"], [1, 2, 3]),
+        (["01", "02", "03", "04"], [1.0, 2.0, 3.0]),
+        (pd.Categorical([1, 2, 3, 4]), ["1", " 2", "3.0"]),
+        ([1, "1", 2, "2", 3, "4"], ["1", 2, "3"]),
+    ],
+)
+def test_a_code_is_one_level_as_a_number_and_as_text(at_fit, later):
+    y = [int(str(code).lstrip("0")[0]) for code in at_fit]
+    tree = fit(frame(at_fit), y)
+    assert tree.get_n_leaves() == 4
+    assert tree.predict(frame(later)).tolist() == [1, 2, 3]
 
 
 @pytest.mark.parametrize("declared", [["x"], [0], [True], np.array([True])])

@@ -3,6 +3,8 @@
 import datetime
 import decimal
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -236,13 +238,12 @@ def test_cells_that_are_not_values():
 @pytest.mark.parametrize(
     "texts, message",
     [
-        (["1.5", "2.5", "?", "3.5"], r"look like numbers .* apart from '\?'.*pd.to_numeric"),
+        (["1.5", "2.5", "?", "3.5"], r"read as numbers.*missing: '\?' \(1 row\)"),
         (["1,5", "2,5", "3,5", "4,5"], "numbers with commas.*decimal=','"),
         (["1.5 mm", "2.5 mm", "3 mm", "4.5mm"], "numbers with units"),
-        (["$1,000", "$20", "$3", "$4"], "numbers with commas"),
+        (["$1,000", "$20", "$3", "$4"], "numbers with units or symbols"),
         (["8:30", "09:15:10", "5:05 PM", "23:00"], r"look like times of day.*\.dt\.time"),
-        ([f"2013-01-0{day}" for day in "1234"], "look like dates.*pd.to_datetime"),
-        ([f"{day} Jan 2013" for day in "1234"], "look like dates"),
+        ([f"0{day}/05/2013" for day in "1234"], "dates that could be read two ways.*to_datetime"),
     ],
 )
 def test_text_that_stands_for_numbers_or_dates_warns(texts, message):
@@ -250,4 +251,5 @@ def test_text_that_stands_for_numbers_or_dates_warns(texts, message):
         tree = fit(pd.DataFrame({"x": texts, "again": texts}), Y)
     assert len(caught) == 1
     assert caught[0].filename.endswith("problems.py")
-    assert tree.predict(pd.DataFrame({"x": texts, "again": texts})).tolist() == Y
+    with warnings.catch_warnings(action="ignore"):
+        assert tree.predict(pd.DataFrame({"x": texts, "again": texts})).tolist() == Y

@@ -64,12 +64,12 @@ def test_the_charge_is_what_a_shuffled_level_gains(criterion, sizes):
     assert charge == pytest.approx(np.mean(gains) / (n_levels - 1), rel=0.25)
 
 
-def test_a_level_that_a_node_never_saw_follows_the_missing_values():
+def test_a_level_that_a_node_never_saw_goes_with_most_of_its_levels():
     X = pd.DataFrame(
         {"x": [0] * 5 + [1] * 5, "c": ["a", "a", "a", "b", None] + ["z", "a"] * 2 + ["b"]}
     )
     tree = tj.DecisionTreeRegressor().fit(X, [0, 0, 0, 1, 1] + [50] * 5)
-    assert tree.predict(pd.DataFrame({"x": 0, "c": ["a", "b", None, "z"]})).tolist() == [0, 1, 1, 1]
+    assert tree.predict(pd.DataFrame({"x": 0, "c": ["a", "b", None, "z"]})).tolist() == [0, 1, 1, 0]
 
 
 def test_ordered_levels_split_in_their_order():

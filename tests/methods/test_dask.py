@@ -41,7 +41,7 @@ def tasks_of(n_bytes):
 
 def assert_same_tree(ours, expected):
     exact = "left feature threshold missing_left saw_missing n_rows decimals levels level_starts"
-    for name in exact.split():
+    for name in [*exact.split(), "unlisted_left"]:
         np.testing.assert_array_equal(getattr(ours, name), getattr(expected, name), name)
     for name in ("value", "weight", "impurity", "observed", "observed_weight"):
         scale = np.abs(getattr(expected, name)).max()
@@ -77,6 +77,56 @@ def test_many_partitions_in_runs_or_one_by_one(criterion, is_persisted, monkeypa
     with tasks_of(20_000):
         tree.fit(*(dask.persist(*frames) if is_persisted else frames))
     assert_same_tree(tree.tree_, clone(tree).fit(X, y, weights).tree_)
+
+
+def raw_sales(n_rows=900):
+    """An id, a useless id, times and amounts as text, and a level in several spellings."""
+    rng = np.random.default_rng(0)
+    shop = np.sort(rng.integers(120, size=n_rows))
+    times = pd.Timestamp("2021-01-01") + pd.to_timedelta(np.arange(n_rows) * 23, "h")
+    amounts = rng.uniform(1, 99, n_rows).round(2)
+    X = pd.DataFrame(
+        {
+            "shop": [f"shop {code}" for code in shop],
+            "till": [f"till {code}" for code in rng.integers(200, size=n_rows)],
+            "sold": times.strftime("%d/%m/%Y %H:%M"),
+            "amount": np.where(np.arange(n_rows) == 800, "?", amounts.astype(str)),
+            "plan": rng.choice(["Pro", "pro ", "Free", "FREE", None], n_rows),
+        }
+    )
+    y = rng.normal(size=120)[shop] + 2 * (times.weekday >= 5) + amounts / 50 + X["plan"].isna()
+    return X, y.to_numpy()
+
+
+@pytest.mark.filterwarnings("ignore:.*read as numbers")
+@pytest.mark.parametrize(
+    "model",
+    [
+        tj.DecisionTreeRegressor(min_samples_leaf=3, max_depth=6),
+        tj.DecisionTreeClassifier(max_leaf_nodes=12, class_weight="balanced"),
+        tj.RandomForestRegressor(2, max_features=2, random_state=0),
+    ],
+)
+def test_a_raw_frame_gives_the_in_memory_model(model):
+    X, y = raw_sales()
+    y = np.digitize(y, [1, 3]) if hasattr(model, "predict_proba") else y
+    weights = None if hasattr(model, "n_estimators") else np.arange(len(X)) % 4 / 2
+    with tasks_of(200_000 if weights is None else 30_000):
+        ours = clone(model).fit(*partitioned(X, y, weights, cuts=(0.01, 0.01, 0.5)))
+    expected = clone(model).fit(X, y, weights)
+    assert ours._model.schema.features == expected._model.schema.features
+    assert {"scored", "weekday", "clock"} <= {x.kind for x in ours._model.schema.features}
+    for first, second in zip(ours._model.trees, expected._model.trees, strict=True):
+        assert_same_tree(first, second)
+
+
+@pytest.mark.filterwarnings("ignore:.*is missing in")
+def test_a_partition_may_be_blank_in_a_column():
+    X = pd.DataFrame({"rate": np.arange(100.0)})
+    tree = tj.DecisionTreeRegressor().fit(X, X["rate"] > 70)
+    half_blank = X.mask(X < 50)
+    found = tree.predict(dd.from_pandas(half_blank, 2)).compute()
+    np.testing.assert_array_equal(found, tree.predict(half_blank))
 
 
 def test_more_nodes_and_values_than_one_pass_holds(caplog):

@@ -143,7 +143,20 @@ def _optimal_fits():
     )
 
 
-FITS = {fit.name: fit for fit in (*_tree_fits(), *_forest_fits(), *_optimal_fits())}
+def _raw_fits():
+    """Today's defaults, on tables with ids and times."""
+    seeded = {"n_estimators": 2, "random_state": 7}
+    for table, task in [
+        ("raw_flights", "Regressor"),
+        ("air_fares", "Regressor"),
+        ("stops", "Classifier"),
+    ]:
+        yield Fit(f"DecisionTree{task}", table, None, {}, is_as_released=False)
+        yield Fit(f"DecisionTree{task}", table, "whole", {"ccp_alpha": "cv"}, is_as_released=False)
+        yield Fit(f"RandomForest{task}", table, None, seeded, is_as_released=False)
+
+
+FITS = {fit.name: fit for fit in (*_tree_fits(), *_forest_fits(), *_optimal_fits(), *_raw_fits())}
 
 
 def record_of(model):

@@ -67,6 +67,25 @@ def late_flights():
     return Table(X[::2].astype({"time_hour": "datetime64[s, UTC]"}), delay[::2] > 15)
 
 
+def raw_flights():
+    """Ids of planes and airports, and times as text."""
+    X, delay = _from_r("nycflights13", "flights", "arr_delay")
+    X = X[["sched_dep_time", "carrier", "tailnum", "dest", "time_hour"]]
+    return Table(X[::40], delay[::40])
+
+
+def air_fares():
+    """A route's id, with four rows for each route."""
+    X, fare = _from_r("wooldridge", "airfare", "fare")
+    return Table(X[["id", "year", "passen"]].astype({"id": str}), fare)
+
+
+def stops():
+    """Three classes, neighbourhoods, and times as text."""
+    X, gender = _from_r("carData", "MplsStops", "gender")
+    return Table(X[["date", "problem", "neighborhood"]][::12], gender[::12])
+
+
 def diamonds():
     return Table(*_from_r("ggplot2", "diamonds", "price"))
 

@@ -8,7 +8,7 @@ import itertools
 import re
 import warnings
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 import numpy as np
 from pandas.tseries.api import guess_datetime_format
@@ -22,6 +22,8 @@ _MANY_VALUES = 20
 _FIRST_CELLS = 64  # which show at once that most text is neither numbers nor dates
 _GUESSES = 5  # cells from which pandas guesses the format of dates
 _MOST_UNITS = 3
+_CURRENCIES = "$€£¥₹"
+_COMMA_REMEDY = "pd.read_csv(..., thousands=',') or decimal=','"
 #: What `astype(str)` makes of a missing value.
 _GAPS_AS_TEXT = {"nan", "<NA>", "None"}
 
@@ -54,7 +56,8 @@ class ParsedText(NamedTuple):
 def choose_format(name: Hashable, distinct: Sequence[Any], notes: list[str]) -> ParsedText | None:
     """Return how to read a column's distinct cells, or None if they are levels.
 
-    Raises ValueError if many of the cells can be read in two ways, or carry units.
+    Cells that can be read in two ways, or that carry units, are an error if they are many. If they
+    are few, they may well be options, so they are levels, and get a warning in `notes`.
     """
     first_cells = [str(cell).strip() for cell in distinct[:_FIRST_CELLS]]
     if not DIGIT.search("".join(first_cells)):
@@ -62,9 +65,9 @@ def choose_format(name: Hashable, distinct: Sequence[Any], notes: list[str]) -> 
     if all(isinstance(cell, str) and cell.isdigit() for cell in distinct):  # as ids often are
         return None
     if _are_mostly(_DATE, first_cells):
-        return _Cells(name, distinct).as_dates(notes)
+        return _Cells(name, distinct, notes).as_dates()
     if _are_mostly(_AMOUNT, first_cells):
-        return _Cells(name, distinct).as_numbers()
+        return _Cells(name, distinct, notes).as_numbers()
     return None
 
 
@@ -77,7 +80,8 @@ def _are_mostly(pattern: re.Pattern[str], texts: list[str]) -> bool:
 class _Cells:
     """A column's distinct cells, sorted into *figures*, which have digits, and words."""
 
-    def __init__(self, name: Hashable, distinct: Sequence[Any]) -> None:
+    def __init__(self, name: Hashable, distinct: Sequence[Any], notes: list[str]) -> None:
+        self._notes = notes
         self._name = name
         self._distinct = distinct
         texts = [str(cell).strip() for cell in distinct]
@@ -94,10 +98,10 @@ class _Cells:
         has_commas = self._are_many and "," in joined
         readings = self._best_of(NUMBER_FORMATS if has_commas else [PLAIN])
         if not self._reads_enough(readings[0]):
-            self._refuse_units()
+            self._object_to_units()
             return None
         if len(readings) > 1:
-            self._refuse_two_ways(readings, "pd.read_csv(..., thousands=',') or decimal=','")
+            self._object_to_two_ways(readings, _COMMA_REMEDY)
         parsed = readings[0]
         return None if parsed.text_format == PLAIN and self._are_codes(parsed) else parsed
 
@@ -111,28 +115,22 @@ class _Cells:
         are_versions = len(np.unique(numbers)) < len(set(self._figures))  # as "1.1" and "1.10" are
         return are_versions and not self._are_many and not self._words
 
-    def as_dates(self, notes: list[str]) -> ParsedText | None:
+    def as_dates(self) -> ParsedText | None:
         """Return the cells as times, or None if they are levels."""
         if self._has_many_words:
             return None
         readings = self._best_of([ISO_8601, *self._guessed_formats()])
         remedy = f"pd.to_datetime(X[{quote(self._name)}], format=...)"
         if not self._reads_enough(readings[0]):
-            if self._are_many and self._share_matching(_DATE) >= 0.9:
+            if self._share_matching(_DATE) >= 0.9:
                 problem = "dates that no one format reads"
-                self._refuse(problem, self._unread(readings[0])[0], remedy)
+                self._object(problem, self._unread(readings[0])[0], remedy)
             return None
         if len(readings) == 1:
             return readings[0]
         first, second = (f"format={reading.text_format!r}" for reading in readings[:2])
         remedy = f"pd.to_datetime(X[{quote(self._name)}], {first}) or {second}"
-        if self._are_many:
-            self._refuse_two_ways(readings, remedy)
-        notes.append(
-            f"Column {quote(self._name)} looks like dates that could be read two ways, such as "
-            f"{quote(self._first_difference(readings))}, so it is used as categories. Convert it "
-            f"with {remedy}, or name it in categorical_features."
-        )
+        self._object_to_two_ways(readings, remedy)
         return None
 
     def _guessed_formats(self) -> list[str]:
@@ -182,35 +180,42 @@ class _Cells:
         differs = (first != second) & ~(np.isnan(first) & np.isnan(second))
         return self._distinct[int(differs.argmax())]
 
-    def _refuse_units(self) -> None:
-        """Raise ValueError if the cells are many amounts, with a few units or symbols."""
-        if not self._are_many:
-            return
+    def _object_to_units(self) -> None:
+        """Object if the cells are amounts with commas, or with a few units or symbols."""
         matches = list(filter(None, map(_AMOUNT.fullmatch, self._figures)))
         units = {match["unit"].strip().lower() for match in matches if match["unit"]}
-        if len(matches) < 0.9 * len(self._figures) or len(units) > _MOST_UNITS:
+        unread = self._unread(self._best_of([PLAIN])[0])
+        are_amounts = len(matches) >= 0.9 * len(self._figures) and len(units) <= _MOST_UNITS
+        if not are_amounts or len(unread) < 2:
             return
-        example = self._unread(self._best_of([PLAIN])[0])[0]
-        remedy = f"pd.to_numeric(X[{quote(self._name)}].str.replace(...)), once all are in one unit"
-        self._refuse("numbers with units, symbols or mixed separators", example, remedy)
+        if units or any(match[0].lstrip("(-+−")[0] in _CURRENCIES for match in matches):
+            remedy = f"pd.to_numeric(X[{quote(self._name)}].str.replace(...)), all in one unit"
+            self._object("numbers with units or symbols", unread[0], remedy)
+        else:
+            self._object("numbers with commas or other marks", unread[0], _COMMA_REMEDY)
 
-    def _refuse_two_ways(self, readings: list[ParsedText], remedy: str) -> NoReturn:
+    def _object_to_two_ways(self, readings: list[ParsedText], remedy: str) -> None:
         meaning = "numbers" if readings[0].text_format in NUMBER_FORMATS else "dates"
         example = self._first_difference(readings)
-        self._refuse(f"{meaning} that could be read two ways", example, remedy)
+        self._object(f"{meaning} that could be read two ways", example, remedy)
 
-    def _refuse(self, problem: str, example: Any, remedy: str) -> NoReturn:
-        raise ValueError(
+    def _object(self, problem: str, example: Any, remedy: str) -> None:
+        """Raise ValueError if the figures are many, or else warn that they are used as levels."""
+        message = (
             f"Column {quote(self._name)} is text, and its {count(len(self._figures), 'value')} "
             f"look like {problem}, such as {quote(example)}. Convert it with {remedy}. If the "
             "values are labels, name the column in categorical_features."
         )
+        if self._are_many:
+            raise ValueError(message)
+        self._notes.append(f"{message} For now it is used as categories.")
 
 
 def _formats_of(date: str) -> list[str]:
     """Return the formats that one date could be in."""
-    # pandas guesses no year of two digits, so it is shown four.
+    # pandas guesses no year of two digits, and no month in capitals.
     long_date, has_short_year = _SHORT_YEAR.subn(r"\g<1>20\2", date)
+    long_date = re.sub(_MONTH, lambda month: month[0].title(), long_date, flags=re.IGNORECASE)
     formats = []
     for is_day_first in (False, True):
         with warnings.catch_warnings(action="ignore"):  # that a date does not suit `dayfirst`

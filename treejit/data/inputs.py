@@ -1,6 +1,7 @@
 """Features as the inputs of linear gates: centred numbers, and flags for levels and gaps."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -49,6 +50,8 @@ class Inputs:
     centre: Floats
     scale: Floats
     spread: Floats  # the standard deviation, before scaling
+    #: For the flag of a level: the code of an unseen level; else NaN. Formats 1 and 2 have none.
+    unseen_code: Floats | None = None
 
     @classmethod
     def learn(cls, matrix: Matrix, rows: Ints, weights: Floats) -> Self:
@@ -67,7 +70,18 @@ class Inputs:
                 inputs.append(_flag_input(feature, code, is_set, weights))
         varying = [one for one in inputs if one is not None] or [_ALWAYS_ZERO]
         features, is_flag, *numbers = zip(*varying, strict=True)
-        return cls(np.array(features, np.int64), np.array(is_flag), *np.array(numbers, np.float64))
+        positions = np.array(features, np.int64)
+        low, high, centre, scale, spread = np.array(numbers, np.float64)
+        is_level = np.array(is_flag) & ~np.isnan(low)
+        unseen_code = np.where(is_level, matrix.columns["n_levels"][positions], np.nan)
+        return cls(positions, np.array(is_flag), low, high, centre, scale, spread, unseen_code)
+
+    @cached_property
+    def _shares_of_present(self) -> Floats:
+        """For the flag of each level: the level's share of the rows that have a value."""
+        is_gap_flag = self.is_flag & np.isnan(self.low)
+        gap_shares = np.bincount(self.feature, np.where(is_gap_flag, self.centre, 0.0))
+        return self.centre / np.maximum(1.0 - gap_shares[self.feature], 1e-12)
 
     def read(self, matrix: Matrix, rows: Ints) -> Floats:
         """Return some rows' inputs, shaped (inputs + 1, rows). The last is 1, for the bias."""
@@ -78,6 +92,9 @@ class Inputs:
         flagged_values = values[self.feature[flags]]
         codes = self.low[flags, None]
         inputs[flags] = (flagged_values == codes) | (np.isnan(flagged_values) & np.isnan(codes))
+        if self.unseen_code is not None:  # an unseen level is the average of the levels
+            is_unseen = flagged_values == self.unseen_code[flags, None]
+            inputs[flags] += is_unseen * self._shares_of_present[flags, None]
 
         numbers = np.flatnonzero(~self.is_flag)
         lows = self.low[numbers, None]

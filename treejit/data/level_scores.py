@@ -122,7 +122,9 @@ class _Column:
     def _evidence(self, products: Floats) -> float:
         """Return by how many standard errors the cross-fitted scores agree with the response."""
         if self._groups is not None:
-            products = np.bincount(self._groups, products).astype(np.float64)
+            # A level's rows in one group are alike, and so count as one.
+            _, units = np.unique(self._groups * self._n_levels + self._levels, return_inverse=True)
+            products = np.bincount(units, products).astype(np.float64)
         variance = 2.0 * (products**2).sum()  # each pair of a level's rows is in two products
         return float(products.sum() / math.sqrt(variance)) if variance > 0.0 else 0.0
 

@@ -100,8 +100,8 @@ def names_zone(cell: Any) -> bool:
 def on_strays(name: Hashable, meaning: str, strays: Sequence[Any], n_rows: int) -> str:
     """Return the warning on the stray cells of a column that is read as "numbers" or "dates"."""
     return (
-        f"Column {quote(name)} is read as {meaning}, so {count(n_rows, 'cell')} of other text "
-        f"({examples(strays)}) count as missing. If the column holds codes, name it in "
+        f"Column {quote(name)} is read as {meaning}, so its other text is missing: "
+        f"{examples(strays)} ({count(n_rows, 'row')}). If the column holds codes, name it in "
         "categorical_features."
     )
 

@@ -114,7 +114,8 @@ def _state_of_leaf_classes(leaf_classes: LeafClasses | None) -> dict[str, Any] |
 def _state_of_gates(gates: Gates | None) -> dict[str, Any] | None:
     if gates is None:
         return None
-    return vars(gates.inputs) | {"weights": gates.weights}
+    arrays = {name: getattr(gates.inputs, name) for name in (*_INPUT_ARRAYS, "unseen_code")}
+    return arrays | {"weights": gates.weights}
 
 
 def _joined_node_arrays(trees: Sequence[Tree]) -> dict[str, np.ndarray]:
@@ -314,6 +315,10 @@ def _restore_gates(state: Mapping[str, Any], n_nodes: int, schema: Schema) -> Ga
     arrays = {}
     for name, dtype in _INPUT_ARRAYS.items():
         arrays[name] = checked_array(state[name], dtype, (n_inputs,), name)
+    if state.get("unseen_code") is not None:
+        arrays["unseen_code"] = checked_array(
+            state["unseen_code"], np.float64, (n_inputs,), "codes"
+        )
     inputs = Inputs(**arrays)
 
     n_levels = np.array([len(feature.levels) for feature in schema.features])
