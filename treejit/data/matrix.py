@@ -14,7 +14,7 @@ from treejit._jit.arrays import address_of
 from treejit.data.columns import COLUMN, SPARSE_COLUMN, copy_cells, copy_rows, count_gaps
 
 _GAP = np.array([np.nan])
-_GOLDEN_RATIO = 0.6180339887498949
+GOLDEN_RATIO = 0.6180339887498949
 
 
 class Matrix:
@@ -183,7 +183,7 @@ def spread_rows(n_rows: int, n_wanted: int) -> NDArray[Any]:
     """Return a read-only sample of the rows, in order; or all the rows if they are few."""
     rows = np.arange(min(n_wanted, n_rows), dtype=np.int64)
     if len(rows) < n_rows:  # steps of the golden ratio are even, and match no period of the data
-        fractions, _ = np.modf(rows * _GOLDEN_RATIO)
+        fractions, _ = np.modf(rows * GOLDEN_RATIO)
         rows = np.sort(fractions * n_rows).astype(np.int64)
     rows.setflags(write=False)
     return rows

@@ -9,6 +9,7 @@ from treejit._jit import Floats
 from treejit.data import Feature
 from treejit.data.cells import MICROSECONDS_PER_DAY, TIME_KINDS
 from treejit.data.messages import import_extra
+from treejit.data.readings.times import TimeOfDay
 from treejit.data.thresholds import levels_of, round_steps
 from treejit.display.typography import shorten, width_of
 from treejit.methods.editing.arguments import threshold_argument
@@ -58,19 +59,25 @@ def _round_values(feature: Feature, low: float, high: float) -> Floats:
         values = values[(low <= values) & (values <= high)]
         if len(values) >= 3:
             break
-    if feature.kind == "time of day":  # an axis has margins beyond the data
+    if isinstance(feature.reading, TimeOfDay):  # an axis has margins beyond the data
         values = values[(values >= 0) & (values < MICROSECONDS_PER_DAY)]
     return values
 
 
 def _value_labels(feature: Feature, values: list[float]) -> list[str]:
     """Return a feature's values as text, without a midnight or zero seconds that all share."""
-    labels = [str(threshold_argument(feature, value)).removesuffix(" UTC") for value in values]
-    if feature.kind in TIME_KINDS:
-        for ending in (" 00:00:00", ":00"):
-            if all(label.endswith(ending) for label in labels):
-                labels = [label.removesuffix(ending) for label in labels]
+    if not _holds_times(feature):
+        return [str(threshold_argument(feature, value)) for value in values]
+    labels = [feature.reading.value_text(value // 1).removesuffix(" UTC") for value in values]
+    for ending in (" 00:00:00", ":00"):
+        if all(label.endswith(ending) for label in labels):
+            labels = [label.removesuffix(ending) for label in labels]
     return labels
+
+
+def _holds_times(feature: Feature) -> bool:
+    """Return whether a feature's values are microseconds, as those of a time or its clock are."""
+    return feature.kind in TIME_KINDS or isinstance(feature.reading, TimeOfDay)
 
 
 def label_axis(axis: Any, feature: Feature, is_short: bool = False) -> None:
@@ -78,14 +85,14 @@ def label_axis(axis: Any, feature: Feature, is_short: bool = False) -> None:
 
     An axis that `is_short`, as in a 3D plot, gets fewer ticks.
     """
-    title = literal(feature.name)
+    title = feature.reading.title(literal(feature.name))
     if feature.kind == "zoned time":
         title += " (UTC)"
     axis.set_label_text(title)
     levels = levels_of(feature)
     if levels:
         _set_level_ticks(axis, levels, is_short)
-    elif feature.kind in TIME_KINDS:
+    elif _holds_times(feature):
         low, high = axis.get_view_interval()
         ticks = round_ticks(feature, low, high, 260 if is_short else 460)
         axis.set_ticks(list(ticks), list(ticks.values()))

@@ -13,6 +13,7 @@ from treejit.data.cells import TIME_KINDS
 from treejit.data.messages import plain
 from treejit.display.axes import axes_or_new, label_axis, literal, marker_for, prediction_title
 from treejit.display.canvas import BELOW
+from treejit.explain.unseen import are_unseen
 from treejit.model import Model, words
 
 _MOST_TICKS = 25
@@ -24,7 +25,7 @@ def draw_dependence(model: Model, features: list[Feature], table: pd.DataFrame, 
     ax = axes_or_new(ax)
     title = f"mean {prediction_title(model)}"
     if len(features) == 2:
-        _draw_map(ax, table, title)
+        _draw_map(ax, features, table, title)
         return ax
     feature = features[0]
     if feature.levels or feature.kind in ("bool", "empty"):
@@ -36,9 +37,18 @@ def draw_dependence(model: Model, features: list[Feature], table: pd.DataFrame, 
     return ax
 
 
-def _tick_labels(values: pd.Series) -> list[str]:
+def _notes(feature: Feature, cells: pd.Series) -> np.ndarray:
+    """Return "missing", "unseen" or nothing, for each of a column's cells."""
+    notes = np.where(cells.isna(), "missing", "")
+    if feature.levels:
+        notes[are_unseen(feature, cells, feature.read(cells, []))] = "unseen"
+    return notes
+
+
+def _tick_labels(feature: Feature, values: pd.Series) -> list[str]:
     """Return a feature's values as text. Times are cut to days, if days tell most of them apart."""
-    texts = ["missing" if pd.isna(value) else words.cell(plain(value)) for value in values]
+    noted = zip(values, _notes(feature, values), strict=True)
+    texts = [words.cell(plain(value), note) for value, note in noted]
     if values.dtype.kind != "M":
         return [literal(text, 110) for text in texts]
     days = [text[: len("2000-01-01")] for text in texts]
@@ -47,9 +57,9 @@ def _tick_labels(values: pd.Series) -> list[str]:
     return [text[: len("2000-01-01 00:00:00")] for text in texts]
 
 
-def _set_ticks(axis: Any, places: Any, values: pd.Series) -> None:
+def _set_ticks(axis: Any, places: Any, feature: Feature, values: pd.Series) -> None:
     """Label some of the places along an axis with their values."""
-    labels = _tick_labels(values)
+    labels = _tick_labels(feature, values)
     stride = len(labels) // _MOST_TICKS + 1
     first = (len(labels) - 1) % stride  # so as to keep the last, which may be "missing"
     labels = labels[first::stride]
@@ -65,17 +75,17 @@ def _draw_whiskers(ax: Any, places: Any, table: pd.DataFrame) -> None:
 
 
 def _draw_bars(ax: Any, feature: Feature, table: pd.DataFrame) -> None:
-    """Draw a bar for each level. The bar for missing values is grey, and stands apart."""
+    """Draw a bar for each level. Those for unseen and missing values are grey, and stand apart."""
+    is_apart = _notes(feature, table.iloc[:, 0]) != ""  # these lines are the table's last
     if feature.reading.splits_by_subset:  # whose levels have no order of their own
-        order = np.lexsort([-table["prediction"], table.iloc[:, 0].isna()])
-        table = table.iloc[order]
-    levels = table.iloc[:, 0]
-    is_missing = levels.isna().to_numpy()
-    places = np.arange(len(table)) + np.where(is_missing, 0.6, 0.0)
-    colours = np.where(is_missing, "#aaaaaa", BELOW).tolist()
+        table = table.iloc[
+            np.argsort(np.where(is_apart, np.inf, -table["prediction"]), kind="stable")
+        ]
+    places = np.arange(len(table)) + np.where(is_apart, 0.6, 0.0)
+    colours = np.where(is_apart, "#aaaaaa", BELOW).tolist()
     ax.bar(places, table["prediction"], color=colours)
     _draw_whiskers(ax, places, table)
-    _set_ticks(ax.xaxis, places, levels)
+    _set_ticks(ax.xaxis, places, feature, table.iloc[:, 0])
     ax.set_xlabel(literal(feature.name))
 
 
@@ -116,19 +126,19 @@ def _draw_missing(ax: Any, missing: pd.DataFrame) -> None:
     panel.tick_params(left=False, labelleft=False)
 
 
-def _draw_map(ax: Any, table: pd.DataFrame, title: str) -> None:
+def _draw_map(ax: Any, features: list[Feature], table: pd.DataFrame, title: str) -> None:
     """Draw a cell for each pair of values. All are of one size, so numbers go by quantile."""
     x_values = table.iloc[:, 0].drop_duplicates()
     y_values = table.iloc[:, 1].drop_duplicates()
     predictions = table["prediction"].to_numpy().reshape(len(x_values), len(y_values))
     cells = ax.pcolormesh(predictions.T)
     ax.figure.colorbar(cells, ax=ax, label=title)
-    _label_map_axis(ax.xaxis, x_values, ax.axvline)
-    _label_map_axis(ax.yaxis, y_values, ax.axhline)
+    _label_map_axis(ax.xaxis, features[0], x_values, ax.axvline)
+    _label_map_axis(ax.yaxis, features[1], y_values, ax.axhline)
 
 
-def _label_map_axis(axis: Any, values: pd.Series, draw_divider: Any) -> None:
-    _set_ticks(axis, np.arange(len(values)) + 0.5, values)
+def _label_map_axis(axis: Any, feature: Feature, values: pd.Series, draw_divider: Any) -> None:
+    _set_ticks(axis, np.arange(len(values)) + 0.5, feature, values)
     axis.set_label_text(literal(values.name))
     if values.isna().any():  # the last cells are for missing values, and stand apart
         draw_divider(len(values) - 1, color="white", linewidth=4)

@@ -57,6 +57,8 @@ class AxisAlignedEstimator(Estimator):
     def shap_values(self, X: Any) -> Any:
         """Each column's Shapley value for each row, by path-dependent TreeSHAP.
 
+        A date is one column, whichever of its calendar parts the splits use.
+
         Returns
         -------
         ndarray
@@ -136,9 +138,9 @@ class AxisAlignedEstimator(Estimator):
             column: the `feature`, its `value`, the `prediction` so far, and the `contribution` to
             it. For classes, that is the probability of `class`: the event, or else the one
             predicted. `note` marks a value that was missing or unseen. If class weights, a
-            monotonic constraint or a floor changed the values, `observed` is what `prediction`
-            would be without. With an `exposure_column`, a last line leads from the row's rate to
-            its total.
+            monotonic constraint, a floor or cross-fitting changed the values, `observed` is what
+            `prediction` would be without. With an `exposure_column`, a last line leads from the
+            row's rate to its total.
 
         Examples
         --------

@@ -246,9 +246,9 @@ class Estimator(BaseEstimator):
         ['bill_length_mm', 'island']
         """
         schema = self._model.schema
-        features = [i for i in range(len(schema.features)) if i not in schema.excluded]
+        columns = [i for i in range(schema.n_columns) if i not in schema.excluded]
         table = WholeFrame({"impurity": impurity_importances(self._model)}, schema.index)
-        table = table.iloc[features]
+        table = table.iloc[columns]
         if checked("oob", oob, [FLAG]) and (y is None or not self._has_out_of_bag_rows):
             raise ValueError("oob=True is for a forest, and needs its training X and y.")
         if not has_held_out(X, y, sample_weight):
@@ -261,8 +261,8 @@ class Estimator(BaseEstimator):
             self._judged_model, data, n_repeats, draw_seed(random_state), self._threads
         )
         table = table.assign(
-            permutation_mean=shuffles[features].mean(axis=1),
-            permutation_std=shuffles[features].std(axis=1),
+            permutation_mean=shuffles[columns].mean(axis=1),
+            permutation_std=shuffles[columns].std(axis=1),
         )
         return table.sort_values("permutation_mean", ascending=False, kind="stable")
 

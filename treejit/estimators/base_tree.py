@@ -246,7 +246,8 @@ class BaseTree(AxisAlignedEstimator):
             sum is the population stability index. Small leaves are pooled for that sum, and it
             counts new gaps and levels, though they end in a leaf with other rows.
             With `y`: the `expected` and `observed` rate, mean or median, as in `rules`, and the
-            latter's 95% interval from `low` to `high`.
+            latter's 95% interval from `low` to `high`. If the tree's predictions are cross-fitted,
+            they are what is expected.
 
         Examples
         --------
@@ -293,8 +294,9 @@ class BaseTree(AxisAlignedEstimator):
         DataFrame
             A line for each change: its `option` and that leaf's `node`; the `feature`, its present
             `value`, what it `needs`, and a `suggestion`, the nearest training value that does it
-            (NaN only if no value will); and the new `prediction`. It is empty if there is no way,
-            or no need.
+            (NaN only if no value will); and the new `prediction`. If a leaf needs some calendar
+            part, the suggestion is the nearest time that will do. The table is empty if there is no
+            way, or no need.
 
         Examples
         --------
@@ -308,11 +310,11 @@ class BaseTree(AxisAlignedEstimator):
         table = one_row(row)
         n = checked("n", n, [whole(1)])
         coded = self._read_used(table).take()[:, 0]
-        fixed_features = set(find_columns(schema.names, fixed))
-        columns = table.columns(schema.locate(table, "the model", []))
+        fixed_columns = set(find_columns(schema.column_names, fixed))
+        columns = table.columns(schema.locate(table, "the model", [])[: schema.n_columns])
         cells = [column.iloc[0] for column in columns]
         exposure = schema.read_exposure(table)
-        return WholeFrame(what_if(self._model, cells, coded, exposure, to, fixed_features, n))
+        return WholeFrame(what_if(self._model, cells, coded, exposure, to, fixed_columns, n))
 
     @documented(HELD_OUT_ROWS)
     def splits(self, X: Any, y: Any, node: int = 0, *, sample_weight: Any = None) -> pd.DataFrame:

@@ -24,7 +24,7 @@ features : column name, or list of one or two
 n_points : int from 2 to 1,000
     The most values to try of each column: by default 100, or 25 each of two. They are values
     of `X`: all of them, or else quantiles, in which no one value takes more than a point; or the
-    commonest levels. A gap is one more.
+    commonest levels. A gap is one more, and so is a level that the fit did not see.
 """
 
 
@@ -60,7 +60,7 @@ def dependence(
     table = as_table(X)
     schema = fitted.schema
     _ = fitted.ranking_column  # which refuses a model that has none
-    positions = find_columns(schema.names, features)
+    positions = find_columns(schema.column_names, features)
     if len(set(positions)) != len(positions) or len(positions) not in _USUAL_POINTS:
         raise ValueError(
             f"features must be one column or two different ones, not {quote(features)}."
@@ -109,7 +109,7 @@ def plot_dependence(
     chosen = []
     if isinstance(model, Estimator):  # otherwise `dependence` raises the error
         schema = model._model.schema
-        chosen = [schema.features[i] for i in find_columns(schema.names, features)]
+        chosen = [schema.features[i] for i in find_columns(schema.column_names, features)]
     if n_points is None and any(feature.reading.splits_by_subset for feature in chosen):
         n_points = 20
     table = dependence(model, X, features, n_points=n_points, sample_weight=sample_weight)

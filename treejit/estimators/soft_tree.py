@@ -19,7 +19,7 @@ from treejit.estimators.parameters import ALLOWED, checked, draw_seed, whole
 from treejit.estimators.tasks import Classifier, Regressor
 from treejit.explain.gates import explain_soft, input_name
 from treejit.explain.importances import impurity_importances
-from treejit.explain.paths import with_exposure_lines
+from treejit.explain.paths import columns_at, with_exposure_lines
 from treejit.methods.soft.teacher import ask
 from treejit.methods.soft.training import TrainingParams, fit_soft
 from treejit.model import Model
@@ -145,7 +145,9 @@ class BaseSoftTree(Estimator):
     @property
     def tree_(self) -> TreeArrays:
         """TreeArrays: The nodes. `feature` is a gate's strongest column; `threshold` is unused."""
-        return TreeArrays(self._model.tree)
+        tree = self._model.tree
+        columns = columns_at(self._model.schema, tree.feature).astype(tree.feature.dtype)
+        return TreeArrays(replace(tree, feature=columns))
 
     @property
     def gates_(self) -> pd.DataFrame:

@@ -10,6 +10,7 @@ from sklearn.base import clone
 from treejit._docstrings import HELD_OUT_ROWS, documented
 from treejit.data import Table
 from treejit.data.messages import CollectWarnings, TreejitWarning, count, warn
+from treejit.data.parsing import NUMBER_FORMATS
 from treejit.data.row_values import as_column
 from treejit.data.targets import output_columns
 from treejit.data.weights import read_weights
@@ -97,14 +98,13 @@ def stability(
         if fitted.origin.is_edited:
             warn([_EDITED])
         outcomes = read_outcomes(estimator._judged_model, table, y, sample_weight)
+        table = _model_columns(fitted, table)
         is_one_tree = isinstance(estimator, BaseTree)
         comparison = Comparison(
             fitted, table, outcomes.relative_weights, is_one_tree, estimator._threads
         )
 
-    sample = OriginalRows(
-        _model_columns(fitted, table), _y_frame(fitted, table, y), weights, outcomes.units
-    )
+    sample = OriginalRows(table, _y_frame(fitted, table, y), weights, outcomes.units)
     is_number = [feature.kind in ("number", "integer") for feature in fitted.schema.features]
     with warnings.catch_warnings(), Progress(estimator.get_params()["verbose"], n_repeats) as bar:
         warnings.simplefilter("ignore", TreejitWarning)  # the model's own fit has given them
@@ -124,11 +124,20 @@ def stability(
 
 
 def _model_columns(model: Model, table: Table) -> Table:
-    """A table with just the model's columns, in their order, which is all that refits may see."""
-    positions = model.schema.locate(table, "the model", [])
-    if positions == list(range(table.n_columns)):
+    """A table with just the model's columns, in their order, which is all that refits may see.
+
+    Text that the model reads as numbers becomes numbers, so that noise can be added to it.
+    """
+    schema = model.schema
+    positions = schema.locate(table, "the model", [])[: schema.n_columns]
+    parsed = [i for i, main in enumerate(schema.features) if main.text_format in NUMBER_FORMATS]
+    if not parsed and positions == list(range(table.n_columns)):
         return table
-    return Table(pd.concat(map(table.column, positions), axis=1))
+    columns = list(map(table.column, positions))
+    for i in parsed:
+        values = schema.features[i].read(columns[i], [])
+        columns[i] = pd.Series(values, columns[i].index, name=columns[i].name)
+    return Table(pd.concat(columns, axis=1))
 
 
 def _y_frame(model: Model, table: Table, y: Any) -> pd.DataFrame:

@@ -1,17 +1,15 @@
 """Partial dependence: the mean prediction if every row had some value in one or two columns.
 
-The values to try are the *points* of a *grid*, and the features that they replace are *varied*.
+The values to try are the *points* of a *grid*, and all the features of those columns are *varied*.
 `by_predicting` follows the definition, and predicts the whole table at each point. `by_descending`
 gives the same result for trees with thresholds, in one pass down each tree.
 """
 
 import contextlib
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from treejit._jit import (
     CompileCost,
@@ -24,10 +22,9 @@ from treejit._jit import (
     inlined,
     kernel,
 )
-from treejit.data import Feature, Matrix
+from treejit.data import Matrix
 from treejit.data.columns import value_at
 from treejit.data.dataset import systematic_sample
-from treejit.data.weights import split_weights, weight_cap
 from treejit.model import Model, Tree
 from treejit.model.predictor import predictor_of
 from treejit.model.traversal import (
@@ -40,7 +37,7 @@ from treejit.model.traversal import (
 
 _MOST_CURVES = 500  # rows whose own curves are kept, to show the spread about the mean
 _BLOCK_ROWS = 65_536
-_LAST_BIT = 63  # of a mask of levels; it stands for all later levels, and for missing values
+_LAST_BIT = 63  # of a mask of levels; it stands for all later levels
 _N_TASKS = 8  # whatever the number of threads, so that the sums are always added in one order
 _DEPENDENCE = CompileCost("partial dependence", compile_seconds=2.0, step_seconds=1e-5)
 
@@ -70,37 +67,6 @@ class _DescendingPoints(NamedTuple):
     columns: Records
     order: Indices  # the points, which the descent reorders
     is_varied: Flags  # by feature
-
-
-def grid_rows(
-    feature: Feature, column: pd.Series, values: Floats, weights: Floats, n_points: int
-) -> Ints:
-    """Return a row that holds each value to try, in order, and last a row with a gap, if any has.
-
-    If there are more than `n_points` values, the commonest levels or evenly spaced quantiles serve.
-    """
-    has_weight = weights > 0.0
-    present = np.flatnonzero(~np.isnan(values) & has_weight)
-    _, firsts, value_of_row = np.unique(values[present], return_index=True, return_inverse=True)
-    if len(firsts) > n_points:
-        value_weights = np.bincount(value_of_row, weights[present])
-        if feature.reading.splits_by_subset:
-            commonest = np.argsort(-value_weights, kind="stable")[:n_points]
-            firsts = firsts[np.sort(commonest)]
-        else:
-            firsts = firsts[_spaced_by_weight(value_weights, n_points)]
-    with_gap = np.flatnonzero(column.isna().to_numpy() & has_weight)
-    return np.append(present[firsts], with_gap[:1])
-
-
-def _spaced_by_weight(value_weights: Floats, n_points: int) -> Ints:
-    """Choose up to `n_points` of some sorted values, with about equal weight between them."""
-    # Without a cap, a value that most rows share would take nearly all the points.
-    cap = weight_cap(partial(split_weights, value_weights), value_weights.max(), 1.0 / n_points)
-    cumulative = np.minimum(value_weights, cap).cumsum()
-    chosen = np.searchsorted(cumulative, np.linspace(cumulative[0], cumulative[-1], n_points))
-    chosen[-1] = len(value_weights) - 1  # the highest value, even if its weight is lost in the sum
-    return np.unique(chosen)
 
 
 def _rows_with_curves(weights: Floats) -> Ints:

@@ -6,7 +6,8 @@ import pandas as pd
 from treejit._jit import Floats, Threads
 from treejit.data import Matrix, Table
 from treejit.data.messages import quote
-from treejit.explain.dependence import Curves, by_descending, by_predicting, grid_rows
+from treejit.explain.dependence import Curves, by_descending, by_predicting
+from treejit.explain.grids import grid_rows
 from treejit.model import Model
 from treejit.model.raw_predictions import raw_predictions
 
@@ -22,7 +23,7 @@ def dependence_table(
     n_points: int,
     threads: Threads,
 ) -> pd.DataFrame | None:
-    """A line for each point of a grid over some features; None if a feature has no known value.
+    """A line for each point of a grid over some columns; None if a column has no known value.
 
     The grid's values are those of some rows of the table, so they keep the user's own types.
     """
@@ -37,18 +38,27 @@ def dependence_table(
 
     rows_by_axis = []
     for position, column, coded in zip(positions, columns, coded_columns, strict=True):
-        rows_by_axis.append(grid_rows(schema.features[position], column, coded, weights, n_points))
+        rows_by_axis.append(grid_rows(schema, position, column, coded, weights, n_points))
     if not all(map(len, rows_by_axis)):
         return None
-    grid = {}
+    grid: dict[int, Floats] = {}
     lines = {}
-    for axis, rows in enumerate(np.meshgrid(*rows_by_axis, indexing="ij")):
-        grid[positions[axis]] = coded_columns[axis][rows.ravel()]
-        lines[names[axis]] = columns[axis].iloc[rows.ravel()].reset_index(drop=True)
+    for axis, mesh in enumerate(np.meshgrid(*rows_by_axis, indexing="ij")):
+        rows = mesh.ravel()
+        features = schema.features_of(positions[axis])
+        grid.update(zip(features, matrix.take(rows, features), strict=True))
+        lines[names[axis]] = _cells(columns[axis].iloc[rows], coded_columns[axis][rows])
 
     curves = _curves(model, matrix, weights, grid, threads)
     low, high = np.quantile(curves.sampled, [0.1, 0.9], axis=0)
     return pd.DataFrame(lines | dict(zip(_RESULT_COLUMNS, (curves.mean, low, high), strict=True)))
+
+
+def _cells(column: pd.Series, values: Floats) -> pd.Series:
+    """Return a grid's cells, with a gap in place of any other text that was read as missing."""
+    cells = column.reset_index(drop=True)
+    is_stray = np.isnan(values) & cells.notna()
+    return cells.mask(is_stray) if is_stray.any() else cells
 
 
 def _curves(

@@ -11,6 +11,7 @@ from treejit.data import Dataset, Matrix, Table
 from treejit.data.messages import warn
 from treejit.explain import psi
 from treejit.explain.held_out import RoutedRows
+from treejit.explain.unseen import are_unseen
 from treejit.model import Model
 from treejit.model.raw_predictions import row_leaves
 
@@ -83,13 +84,17 @@ def drift_table(model: Model, rows: NewRows, threads: Threads) -> pd.DataFrame:
 
 
 def _outcome_columns(routed: RoutedRows, leaf_nodes: Ints) -> dict[str, Any]:
-    """What the training rows gave at some leaves, and what the new rows give."""
+    """What the training rows lead one to expect at some leaves, and what the new rows give."""
     leaves = routed.model.leaves
     shown = leaves.shown_at(leaf_nodes)
     estimate = routed.estimate_by_leaf()
     columns = leaves.shown_labels(shown) if leaves.common_column is None else {}
+    if leaves.tree.is_cross_fitted.any():  # a level's own rows flatter what was observed
+        expected = leaves.tree.without_class_weights([0]).value_of(leaf_nodes, shown)
+    else:
+        expected = leaves.tree.value_of(leaf_nodes, shown, is_observed=True)
     return columns | {
-        "expected": leaves.tree.value_of(leaf_nodes, shown, is_observed=True),
+        "expected": expected,
         "observed": estimate.value[leaf_nodes],
         "low": estimate.low[leaf_nodes],
         "high": estimate.high[leaf_nodes],
@@ -106,18 +111,18 @@ def _greatest_novelty(model: Model, rows: NewRows, has_weight: Flags) -> _Novelt
     n_training = int(tree.n_rows[0])
     n_new = int(has_weight.sum())
     positions = schema.locate(rows.table, "the model", [])
-    for feature in model.used_features:
-        is_unread = np.isnan(rows.matrix.take(None, [feature])[0]) & has_weight
-        if not is_unread.any():
-            continue
-        is_missing = is_unread & rows.table.column(positions[feature]).isna().to_numpy()
+    for column in schema.columns_of(model.used_features):
+        feature = schema.features[column]
+        (values,) = rows.matrix.take(None, [column])
+        is_unseen = are_unseen(feature, rows.table.column(positions[column]), values) & has_weight
+        is_missing = np.isnan(values) & ~is_unseen & has_weight
         # New levels are as likely as levels that were met just once, of which this is a bound.
-        new_level_share = len(schema.features[feature].levels) / n_training
+        new_level_share = len(feature.levels) / n_training
         # Each kind has its rows, the share to expect, and the rows that this share rests on.
-        kinds = [(is_unread & ~is_missing, new_level_share, n_training)]
+        kinds = [(is_unseen, new_level_share, n_training)]
         if schema.gaps is not None:
-            kinds.append((is_missing, schema.gaps.shares[feature], schema.gaps.n_rows))
-        elif not tree.saw_missing[tree.feature == feature].any():
+            kinds.append((is_missing, schema.gaps.shares[column], schema.gaps.n_rows))
+        elif not tree.saw_missing[np.isin(tree.feature, schema.features_of(column))].any():
             kinds.append((is_missing, 0.0, n_training))
         for is_new, expected_share, n_sampled in kinds:
             rise = psi.of_rise(expected_share, is_new.sum() / n_new, psi.Sizes(n_sampled, n_new))

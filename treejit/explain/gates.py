@@ -14,20 +14,23 @@ _MOST_TERMS = 3  # in the words for one gate
 
 
 def input_name(model: Model, index: int) -> str:
-    """Return the name of a gate's input: its column, and any level or gap that it flags."""
+    """Return the name of a gate's input: its column or calendar part, and any level or gap."""
     inputs = model.soft.inputs
     feature = model.schema.features[inputs.feature[index]]
     name = words.label(feature.name)
+    title = feature.reading.title(name)
     if not inputs.is_flag[index]:
-        return name
+        return title
     code = inputs.low[index]
     if np.isnan(code):
-        return f"{name} is missing"
-    return f"{name} is {words.label(feature.levels[int(code)])}"
+        return f"{title} is missing"
+    level = feature.levels[int(code)]
+    phrase = feature.reading.level_phrase([level], False) or f"is {words.label(level)}"
+    return f"{name} {phrase}"
 
 
 def gate_terms(model: Model, node: int) -> list[str]:
-    """Return a gate's strongest inputs with their signed strengths, at most one for a column."""
+    """Return a gate's strongest inputs with their signed strengths, at most one for a feature."""
     strengths = model.soft.strengths[node]
     strongest_first = np.argsort(-np.abs(strengths), kind="stable")
     features = model.soft.inputs.feature[strongest_first]

@@ -1,8 +1,10 @@
 """How much each column matters: by the impurity that its splits remove, or by permutation.
 
-Permutation importance is what a model loses when one column is shuffled.
+Permutation importance is what a model loses when one column is shuffled. All the features of the
+column, such as a date and its weekday, are shuffled together.
 """
 
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,12 +19,18 @@ from treejit.model import Model
 from treejit.model.leaves.losses import ImportanceLoss
 from treejit.model.prediction import mean_votes
 from treejit.model.raw_predictions import raw_predictions, row_leaves
+from treejit.model.sampler import GroupSampler, Sampler
+
+_NOT_TRAINING_ROWS = (
+    "oob=True needs the training table, with its rows in the same order, and with the y and any "
+    "sample_weight of the fit."
+)
 
 
 class _Rises(NamedTuple):
     """What shuffling does to a summed loss."""
 
-    rises: Floats  # shaped (features, repeats)
+    rises: Floats  # shaped (columns, repeats)
     baseline: float  # which the rises are to be divided by
 
 
@@ -33,13 +41,14 @@ def impurity_importances(model: Model) -> Floats:
         totals = np.sum([tree.importances(n_features) for tree in model.trees], axis=0)
     else:
         totals = model.tree.gains @ model.gates.shares(n_features)
-    return totals / totals.sum() if totals.any() else totals
+    by_column = np.bincount(model.schema.column_of, totals).astype(np.float64)
+    return by_column / by_column.sum() if by_column.any() else by_column
 
 
 def permutation_importances(
     model: Model, data: Dataset, n_repeats: int, seed: int, threads: Threads
 ) -> Floats:
-    """The importance of each column in each shuffle, shaped (features, repeats)."""
+    """The importance of each column in each shuffle, shaped (columns, repeats)."""
     loss = model.leaves.importance_loss(data)
     rises, baseline = _rises_in_loss(model, loss, data, n_repeats, seed, threads)
     return rises / (baseline or data.relative_weights.sum())
@@ -56,12 +65,11 @@ def out_of_bag_importances(
     by_tree = []
     for number, is_left_out in enumerate(left_out_rows(model, data.matrix.n_rows, "oob=True")):
         member = model.with_tree(model.trees[number])
-        if number == 0:
+        if number == 0:  # by now the number of rows has been checked
+            data = _as_grown_on(model, data, samplers[0])
             drawn_leaves = row_leaves(member, data.matrix, threads)[~is_left_out]
             if not member.tree.is_filled_by(drawn_leaves):
-                raise ValueError(
-                    "oob=True needs the training table, with its rows in the same order."
-                )
+                raise ValueError(_NOT_TRAINING_ROWS)
         left_out = replace(data, weights=np.where(is_left_out, data.relative_weights, 0.0))
         if data.observed_weights is not None:
             observed_weights = np.where(is_left_out, data.observed_weights, 0.0)
@@ -77,6 +85,17 @@ def out_of_bag_importances(
     return rises / (baseline or len(by_tree) * data.relative_weights.sum())
 
 
+def _as_grown_on(model: Model, data: Dataset, sampler: Sampler) -> Dataset:
+    """A forest's training rows, in which no row's scores of levels follow from its own target."""
+    if set(model.schema.scored).isdisjoint(model.used_features):
+        return data
+    if data.cross_fitting is None:
+        raise ValueError(_NOT_TRAINING_ROWS)
+    if isinstance(sampler, GroupSampler):
+        data = replace(data, cross_fitting=replace(data.cross_fitting, groups=sampler.groups))
+    return data.for_growth()
+
+
 def _rises_in_loss(
     model: Model, loss: ImportanceLoss, data: Dataset, n_repeats: int, seed: int, threads: Threads
 ) -> _Rises:
@@ -86,8 +105,8 @@ def _rises_in_loss(
     receivers, donors = _receivers_and_donors(relative(data.own_weights, matrix.n_rows))
     sources = np.arange(matrix.n_rows, dtype=np.int64)  # the row from which each takes its value
     mean_outcome = _mean_outcome(data)
-    trees_by_feature = _trees_by_feature(model)
-    rises = np.zeros((len(matrix.columns), n_repeats))
+    trees_by_column = _trees_by_column(model)
+    rises = np.zeros((len(trees_by_column), n_repeats))
     baseline = 0.0
 
     def votes(block: Matrix, tree_numbers: list[int] | None) -> Floats:
@@ -103,30 +122,32 @@ def _rises_in_loss(
         unshuffled_loss = loss.total(unshuffled, outcomes, weights)
         baseline += loss.baseline(outcomes, weights, mean_outcome)
         rng = np.random.default_rng(seed)  # so that every block sees the same shuffles
-        for feature, users in enumerate(trees_by_feature):
+        for column, users in enumerate(trees_by_column):
+            features = model.schema.features_of(column)
             # A forest's other trees vote as they did, so if few use the column, only those are run.
             affected = users if 0 < 2 * len(users) <= len(model.trees) else None
             old_votes = unshuffled if affected is None else votes(block, affected)
             for repeat in range(n_repeats):
-                order = rng.permutation(
-                    len(donors)
-                )  # in any case, so that a seed keeps its meaning
+                order = rng.permutation(len(donors))  # always, so that a seed keeps its meaning
                 if not users:
                     continue
                 sources[receivers] = donors[order]
-                with block.swapped(feature, matrix.take(sources[rows], [feature])[0]):
+                donated = matrix.take(sources[rows], features)
+                with ExitStack() as swaps:
+                    for feature, values in zip(features, donated, strict=True):
+                        swaps.enter_context(block.swapped(feature, values))
                     shuffled = unshuffled + (votes(block, affected) - old_votes)
-                rises[feature, repeat] += loss.total(shuffled, outcomes, weights) - unshuffled_loss
+                rises[column, repeat] += loss.total(shuffled, outcomes, weights) - unshuffled_loss
     return _Rises(rises, baseline)
 
 
-def _trees_by_feature(model: Model) -> list[list[int]]:
-    """For each feature, the numbers of the trees that read the feature."""
-    users: list[list[int]] = [[] for _ in model.schema.features]
+def _trees_by_column(model: Model) -> list[list[int]]:
+    """For each column, the numbers of the trees that read the column."""
+    users: list[list[int]] = [[] for _ in range(model.schema.n_columns)]
     for number, tree in enumerate(model.trees):
         used_features = tree.used_features if model.gates is None else model.used_features
-        for feature in used_features:
-            users[feature].append(number)
+        for column in model.schema.columns_of(used_features):
+            users[column].append(number)
     return users
 
 

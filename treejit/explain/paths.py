@@ -7,6 +7,7 @@ import pandas as pd
 
 from treejit._jit import Flags, Floats, Ints, ThreadPool
 from treejit.data import Matrix, Schema, Table
+from treejit.explain.unseen import are_unseen
 from treejit.model import NO_FEATURE, Model, Tree, apply, words
 from treejit.model.conditions import Steps
 from treejit.model.prediction import mean_votes, paths_to
@@ -38,6 +39,12 @@ def _changes(values: Floats, nodes: Ints) -> Floats:
     return np.where(nodes > 0, np.diff(values, prepend=0.0), values)
 
 
+def columns_at(schema: Schema, features: Ints) -> Ints:
+    """Return the position of each feature's column, and NO_FEATURE where there is no feature."""
+    columns = np.array(schema.column_of, np.int64).take(features, mode="clip")
+    return np.where(features == NO_FEATURE, NO_FEATURE, columns)
+
+
 def explain_tree(model: Model, table: Table, matrix: Matrix, pool: ThreadPool) -> pd.DataFrame:
     """Return a tree's explanation: a line for each row and step, starting at the root."""
     tree = model.tree
@@ -45,7 +52,8 @@ def explain_tree(model: Model, table: Table, matrix: Matrix, pool: ThreadPool) -
     classes = model.leaves.shown_at(leaves)
     rows, nodes, features, predictions, changes = steps_of(tree, leaves, classes)
     cells, coded = cells_at(model.schema, table, matrix, rows, features)
-    cells["note"][_is_new_at_node(tree, tree.parent[nodes], coded)] = "unseen at this node"
+    is_new_at_node = _is_new_at_node(tree, tree.parent[nodes], coded)
+    cells["note"][is_new_at_node & (cells["note"] == "")] = "unseen at this node"
     columns = {
         "step": tree.depth[nodes],
         "node": nodes,
@@ -60,7 +68,7 @@ def explain_tree(model: Model, table: Table, matrix: Matrix, pool: ThreadPool) -
 
 
 def _is_adjusted(tree: Tree) -> bool:
-    """Return whether class weights, a constraint or a floor changed the value of any node."""
+    """Return whether the value of any node is not the one that its rows show."""
     return bool(words.adjustment(tree, slice(None)))
 
 
@@ -69,7 +77,7 @@ def _condition_texts(tree: Tree, schema: Schema, nodes: Ints) -> np.ndarray:
     texts = np.full(tree.node_count, "all rows", object)
     steps = Steps(tree, schema)
     for node in np.unique(nodes[nodes > 0]).tolist():
-        texts[node] = words.describe(steps.into(node))
+        texts[node] = words.describe_briefly(steps.into(node))
     return texts[nodes]
 
 
@@ -86,17 +94,18 @@ def _is_new_at_node(tree: Tree, nodes: Ints, codes: Floats) -> Flags:
 
 def explain_forest(model: Model, table: Table, matrix: Matrix, pool: ThreadPool) -> pd.DataFrame:
     """Return a forest's explanation: for each row, a line for the base and one for each column."""
-    features = np.array([NO_FEATURE, *model.used_features], np.int64)  # the first is the base
+    used_columns = model.schema.columns_of(model.used_features)
+    positions = np.array([NO_FEATURE, *used_columns], np.int64)  # the first is the base
     classes = model.leaves.shown_for(mean_votes(model.deciding, matrix, pool))
-    contributions, observed = _mean_changes(model, matrix, pool, features, classes)
+    contributions, observed = _mean_changes(model, matrix, pool, positions, classes)
 
     # In each row the base comes first, and then the largest contributions.
-    sort_keys = np.where(features == NO_FEATURE, -np.inf, -np.abs(contributions))
+    sort_keys = np.where(positions == NO_FEATURE, -np.inf, -np.abs(contributions))
     order = np.argsort(sort_keys, axis=1, kind="stable")
     contributions = np.take_along_axis(contributions, order, 1)
 
-    rows = np.arange(matrix.n_rows, dtype=np.int64).repeat(len(features))
-    columns, _ = cells_at(model.schema, table, matrix, rows, features[order].ravel())
+    rows = np.arange(matrix.n_rows, dtype=np.int64).repeat(len(positions))
+    columns, _ = cells_at(model.schema, table, matrix, rows, positions[order].ravel())
     columns["prediction"] = contributions.cumsum(axis=1).ravel()
     columns["contribution"] = contributions.ravel()
     if observed is not None:
@@ -105,21 +114,21 @@ def explain_forest(model: Model, table: Table, matrix: Matrix, pool: ThreadPool)
 
 
 def _mean_changes(
-    model: Model, matrix: Matrix, pool: ThreadPool, features: Ints, classes: Ints
+    model: Model, matrix: Matrix, pool: ThreadPool, positions: Ints, classes: Ints
 ) -> tuple[Floats, Floats | None]:
-    """Return what the steps on each feature add to each row's prediction, in the mean tree.
+    """Return what the steps on each column add to each row's prediction, in the mean tree.
 
     The second array is the same for the observed values, or None if no value was adjusted.
     """
     n_trees = len(model.trees)
-    contributions = np.zeros((matrix.n_rows, len(features)))
+    contributions = np.zeros((matrix.n_rows, len(positions)))
     observed = None
     if any(map(_is_adjusted, model.trees)):
         observed = np.zeros(contributions.shape)
     for index, tree in enumerate(model.trees):
         leaves = apply(model, matrix, None, pool, index=index)
         steps = steps_of(tree, leaves, classes)
-        places = steps.rows, np.searchsorted(features, steps.features)
+        places = steps.rows, np.searchsorted(positions, columns_at(model.schema, steps.features))
         np.add.at(contributions, places, steps.changes / n_trees)
         if observed is not None:
             values = tree.observed[steps.nodes, 0, classes[steps.rows]]
@@ -132,7 +141,8 @@ def cells_at(
 ) -> tuple[dict[str, Any], Floats]:
     """Return the columns "feature", "value" and "note" for some cells, and their coded values.
 
-    Cell i is at `rows[i]` and `features[i]`. Its note says if the value is missing or unseen.
+    Cell i is at `rows[i]` and `features[i]`. Its name and its value are those of the feature's
+    column, and its note says if the value is missing or unseen.
     """
     names = np.full(len(rows), None, object)
     values = np.full(len(rows), None, object)
@@ -146,9 +156,10 @@ def cells_at(
         column = table.column(positions[feature]).iloc[rows[places]]
         names[places] = _repeated(schema.names[feature], 1)
         values[places] = column.astype(object).to_numpy()
-        coded[places] = matrix.take(rows[places], [feature])[0]
-        notes[places[np.isnan(coded[places])]] = "unseen"
-        notes[places[column.isna().to_numpy()]] = "missing"
+        main = schema.column_of[feature]
+        main_values, coded[places] = matrix.take(rows[places], [main, feature])
+        notes[places[np.isnan(main_values)]] = "missing"
+        notes[places[are_unseen(schema.features[main], column, main_values)]] = "unseen"
     columns = {
         "feature": pd.Series(names, dtype=object),
         "value": pd.Series(values, dtype=object),

@@ -1,23 +1,25 @@
 """Path-dependent TreeSHAP, in one depth-first walk of the tree for each row.
 
-A Shapley value is a feature's mean effect on the prediction, over all the orders in which the
-features could become known. A split on a known feature sends the row its own way. A split on an
+A Shapley value is a column's mean effect on the prediction, over all the orders in which the
+columns could become known. A split on a known column sends the row its own way. A split on an
 unknown one sends the row both ways, in proportion to the training weight.
 
-So two numbers say all that a path from the root does with one feature:
+So two numbers say all that a path from the root does with one column:
 
-- z, the *zero fraction*: the share of the weight that passes the path's tests of the feature;
+- z, the *zero fraction*: the share of the weight that passes the path's tests of the column;
 - o, the *one fraction*: 1 if the row passes all those tests, and otherwise 0.
 
-Let each feature be known with probability t. The row then passes a feature's tests with probability
-z + (o - z) t, which is called its *factor* here. A leaf gives feature j the leaf's value, times
-(o_j - z_j), times the integral from 0 to 1 of the product of all the other features' factors. That
+Let each column be known with probability t. The row then passes a column's tests with probability
+z + (o - z) t, which is called its *factor* here. A leaf gives column j the leaf's value, times
+(o_j - z_j), times the integral from 0 to 1 of the product of all the other columns' factors. That
 product is a polynomial in t, so a few Gauss-Legendre points give the integral exactly.
 
 On the way down, the walk keeps the product of all the factors at each point. On the way up, it sums
-value times product over the leaves below an edge, and credits the edge's feature from that sum.
-Only a feature's last edge on a path should count, so each edge adds its own term, and takes away
-the term of the feature's previous edge.
+value times product over the leaves below an edge, and credits the edge's column from that sum.
+Only a column's last edge on a path should count, so each edge adds its own term, and takes away
+the term of the column's previous edge.
+
+All the features of a column, such as a date and its weekday, become known together.
 """
 
 import functools
@@ -56,30 +58,31 @@ class ShapleyWalk(Bundle):
     values: Floats  # (nodes, outputs x classes)
     points: Floats  # the values of t
     point_weights: Floats
-    fractions: Floats  # (features, 2): z and o on the current path, which start as 1
+    column_of: Ints  # by feature
+    fractions: Floats  # (columns, 2): z and o on the current path, which start as 1
     # The rest are by depth, along the current path.
     nodes: Ints
     earlier_fractions: Floats  # (depths, 2): the z and o that the edge into the node replaced
-    products: Floats  # (depths, points): of all the features' factors
+    products: Floats  # (depths, points): of all the columns' factors
     multipliers: Floats  # (depths, points): what turns the sums below an edge into its term
     sums: Floats  # (depths, outputs x classes, points): of value times product, over leaves below
 
 
 @inlined
 def _enter(
-    walk: ShapleyWalk, depth: int, node: int, feature: int, is_taken: bool, is_leaf: bool
+    walk: ShapleyWalk, depth: int, node: int, column: int, is_taken: bool, is_leaf: bool
 ) -> None:
-    """Go down the edge into `node`, which tests `feature`. The row itself takes it or does not."""
-    old_z = walk.fractions[feature, 0]
-    old_o = walk.fractions[feature, 1]
+    """Go down the edge into `node`, which tests `column`. The row itself takes it or does not."""
+    old_z = walk.fractions[column, 0]
+    old_o = walk.fractions[column, 1]
     parent = walk.nodes[depth - 1]
     z = old_z * (walk.weights[node] / walk.weights[parent])
     o = old_o * is_taken  # an `if` here would be unpredictable
     walk.nodes[depth] = node
     walk.earlier_fractions[depth, 0] = old_z
     walk.earlier_fractions[depth, 1] = old_o
-    walk.fractions[feature, 0] = z
-    walk.fractions[feature, 1] = o
+    walk.fractions[column, 0] = z
+    walk.fractions[column, 1] = o
 
     parent_products = walk.products[depth - 1]
     products = walk.products[depth]
@@ -103,10 +106,10 @@ def _enter(
 
 
 @inlined
-def _leave(walk: ShapleyWalk, depth: int, feature: int, contributions: Floats) -> None:
-    """Go back up an edge: credit its feature's `contributions`, and pass the sums to the parent."""
-    walk.fractions[feature, 0] = walk.earlier_fractions[depth, 0]
-    walk.fractions[feature, 1] = walk.earlier_fractions[depth, 1]
+def _leave(walk: ShapleyWalk, depth: int, column: int, contributions: Floats) -> None:
+    """Go back up an edge: credit its column's `contributions`, and pass the sums to the parent."""
+    walk.fractions[column, 0] = walk.earlier_fractions[depth, 0]
+    walk.fractions[column, 1] = walk.earlier_fractions[depth, 1]
     multipliers = walk.multipliers[depth]
     for k in range(len(contributions)):
         sums = walk.sums[depth, k]
@@ -120,14 +123,14 @@ def _leave(walk: ShapleyWalk, depth: int, feature: int, contributions: Floats) -
 
 @kernel
 def _add_shapley_values(
-    columns: Records,
+    features: Records,
     packed: PackedTrees,
     tree_index: int,
     first_row: int,
     walk: ShapleyWalk,
     contributions: Floats,
 ) -> None:
-    """Add one tree's Shapley values to `contributions`, shaped (rows, features, outputs x classes).
+    """Add one tree's Shapley values to `contributions`, shaped (rows, columns, outputs x classes).
 
     The tree must have a split.
     """
@@ -140,11 +143,11 @@ def _add_shapley_values(
         depth = 1
         while depth:
             parent = root + walk.nodes[depth - 1]
-            feature = nodes[parent]["test"] >> np.uint32(FEATURE_SHIFT)
-            taken = next_node(columns, nodes, subsets, parent, first_row + i, True)
+            column = walk.column_of[nodes[parent]["test"] >> np.uint32(FEATURE_SHIFT)]
+            taken = next_node(features, nodes, subsets, parent, first_row + i, True)
             left = np.int64(nodes[root + node]["left"]) - root
             is_leaf = left == node
-            _enter(walk, depth, node, feature, taken == root + node, is_leaf)
+            _enter(walk, depth, node, column, taken == root + node, is_leaf)
             if not is_leaf:
                 node = left
                 depth += 1
@@ -154,8 +157,8 @@ def _add_shapley_values(
             while depth:
                 node = walk.nodes[depth]
                 parent = root + walk.nodes[depth - 1]
-                feature = nodes[parent]["test"] >> np.uint32(FEATURE_SHIFT)
-                _leave(walk, depth, feature, contributions[i, feature])
+                column = walk.column_of[nodes[parent]["test"] >> np.uint32(FEATURE_SHIFT)]
+                _leave(walk, depth, column, contributions[i, column])
                 if node % 2 == 1:
                     node += 1
                     break
@@ -163,7 +166,7 @@ def _add_shapley_values(
 
 
 def expected_value(model: Model) -> Floats:
-    """Return the prediction when no feature is known: the leaves' values, averaged by weight."""
+    """Return the prediction when no column is known: the leaves' values, averaged by weight."""
     tree_means = []
     for tree in model.trees:
         leaves = tree.leaf_nodes
@@ -173,18 +176,19 @@ def expected_value(model: Model) -> Floats:
 
 
 def shap_values(model: Model, matrix: Matrix, pool: ThreadPool) -> Floats:
-    """Return the Shapley values, shaped (rows, features, outputs x classes)."""
-    n_features = len(matrix.columns)
+    """Return the Shapley values, shaped (rows, columns, outputs x classes)."""
+    n_columns = model.schema.n_columns
+    column_of = np.array(model.schema.column_of, np.int64)
     width = model.trees[0].value[0].size
     packed = predictor_of(model).packed
-    contributions = np.zeros((matrix.n_rows, n_features, width))
+    contributions = np.zeros((matrix.n_rows, n_columns, width))
 
     def add_range(start: int, stop: int) -> None:
         task_contributions = contributions[start:stop]
         for index, tree in enumerate(model.trees):
             if tree.n_leaves > 1:
                 check_cancelled()
-                walk = _new_walk(tree, n_features)
+                walk = _new_walk(tree, column_of, n_columns)
                 _add_shapley_values(matrix.columns, packed, index, start, walk, task_contributions)
 
     tree_sizes = [tree.node_count for tree in model.trees]
@@ -195,19 +199,20 @@ def shap_values(model: Model, matrix: Matrix, pool: ThreadPool) -> Floats:
     return contributions / len(model.trees)
 
 
-def _new_walk(tree: Tree, n_features: int) -> ShapleyWalk:
+def _new_walk(tree: Tree, column_of: Ints, n_columns: int) -> ShapleyWalk:
     """Return a walk that stands at a tree's root."""
     values = tree.value.reshape(tree.node_count, -1)
     n_depths = tree.max_depth + 1
-    # The degree is below the number of features on a path, and n points are exact up to 2n - 1.
-    n_points = (min(tree.max_depth, n_features) + 1) // 2
+    # The degree is below the number of columns on a path, and n points are exact up to 2n - 1.
+    n_points = (min(tree.max_depth, n_columns) + 1) // 2
     points, point_weights = _gauss_points(n_points)
     return ShapleyWalk(
         tree.weight,
         values,
         points,
         point_weights,
-        fractions=np.ones((n_features, 2)),
+        column_of,
+        fractions=np.ones((n_columns, 2)),
         nodes=np.empty(n_depths, np.int64),
         earlier_fractions=np.empty((n_depths, 2)),
         products=np.ones((n_depths, n_points)),

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from treejit._jit import Floats
-from treejit.data import Feature, Schema, Table, Target
+from treejit.data import Feature, Schema, Table, Target, parsing
 from treejit.data.cells import NUMBER_KINDS, UNUSED_KINDS
 from treejit.data.messages import import_extra
 
@@ -15,12 +15,14 @@ def raw_values(schema: Schema, table: Table) -> np.ndarray:
     """Return the model's columns: numbers as floats, and all else as text, which plots can sort."""
     if table.sparse is not None:
         return table.sparse.toarray()
-    columns = table.columns(schema.locate(table, "the model", []))
-    pairs = zip(schema.features, columns, strict=True)
+    columns = table.columns(schema.locate(table, "the model", [])[: schema.n_columns])
+    pairs = zip(schema.features[: schema.n_columns], columns, strict=True)
     return np.column_stack([_floats_or_text(feature, column) for feature, column in pairs])
 
 
 def _floats_or_text(feature: Feature, column: pd.Series) -> np.ndarray:
+    if feature.text_format in parsing.NUMBER_FORMATS:
+        return parsing.parse(column.tolist(), feature.text_format)
     if feature.kind in (*NUMBER_KINDS, *UNUSED_KINDS):
         return pd.to_numeric(column, errors="coerce").to_numpy(np.float64, na_value=np.nan)
     return np.where(column.isna(), "missing", column.astype(str).to_numpy(object))
@@ -42,6 +44,6 @@ def explanation(
         values,
         base_values=base_by_row,
         data=data,
-        feature_names=[str(name) for name in schema.names],
+        feature_names=[str(name) for name in schema.column_names],
         output_names=output_names,
     )

@@ -1,16 +1,17 @@
 """Comparing a model with its refits: which splits come back, and how far predictions move."""
 
 from collections import Counter
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from treejit._jit import Flags, Floats, Ints, Threads
-from treejit.data import Table
+from treejit.data import Feature, Table
 from treejit.explain.importances import impurity_importances
 from treejit.explain.node_matching import match_nodes
-from treejit.model import Model, words
+from treejit.model import NO_FEATURE, Model, words
 from treejit.model.conditions import Steps
 from treejit.model.raw_predictions import raw_predictions, row_leaves
 from treejit.model.rows import read_features
@@ -25,7 +26,7 @@ class _Refit(NamedTuple):
     shown_values: Floats  # by row: the raw prediction in the column that the model shows
     agrees: Flags  # by row: whether the refit predicts what the model does
     importances: Floats
-    #: By split of the model: the feature and the threshold of the refit's matching node.
+    #: By split of the model: the subject's number and the threshold of the refit's matching node.
     matches: tuple[Ints, Floats] | None
     summary: dict[str, float]
 
@@ -45,6 +46,8 @@ class Comparison:
         self._rows = np.flatnonzero(weights)
         self._weights = weights[self._rows]
         self._refits: list[_Refit] = []
+        #: A number for each subject. A refit may derive other features, at other positions.
+        self._subjects: dict[Hashable, int] = {}
 
         matrix = read_features(model, table)
         predictions = raw_predictions(model, matrix, threads)
@@ -60,6 +63,24 @@ class Comparison:
         self._ranked_values = predictions[self._ranked]
         if is_one_tree:
             self._row_leaves = row_leaves(model, matrix, threads)[self._rows]
+            split_features = model.tree.feature[model.tree.split_nodes]
+            self._split_subjects = self._subjects_at(model, split_features)
+
+    def _subjects_at(self, model: Model, features: Ints) -> Ints:
+        """The number of the subject of each of a model's features. NO_FEATURE stays as it is."""
+        numbers = []
+        for subject in map(_subject, model.schema.features):
+            numbers.append(self._subjects.setdefault(subject, len(self._subjects)))
+        subjects = np.array(numbers, np.int64).take(features, mode="clip")
+        return np.where(features == NO_FEATURE, NO_FEATURE, subjects)
+
+    def _matches_in(self, refit: Model, refit_leaves: Ints) -> tuple[Ints, Floats]:
+        """For each of the model's splits: the subject and any threshold of its match in a refit."""
+        features, thresholds = match_nodes(
+            self._model.tree, self._row_leaves, refit.tree, refit_leaves, self._weights
+        )
+        is_on_scores = np.isin(features, refit.schema.scored)
+        return self._subjects_at(refit, features), np.where(is_on_scores, np.nan, thresholds)
 
     def add(self, refit: Model) -> None:
         """Compare one more refit with the model."""
@@ -84,9 +105,9 @@ class Comparison:
         if self._is_one_tree:
             tree = self._model.tree
             refit_leaves = row_leaves(refit, matrix, self._threads)[self._rows]
-            matches = match_nodes(tree, self._row_leaves, refit.tree, refit_leaves, self._weights)
+            matches = self._matches_in(refit, refit_leaves)
             if tree.n_leaves > 1:
-                recurs = matches[0] == tree.feature[tree.split_nodes]
+                recurs = matches[0] == self._split_subjects
                 share = np.average(recurs, weights=tree.weight[tree.split_nodes])
                 summary["splits that recur, by rows"] = float(share)
             summary["leaves"] = refit.tree.n_leaves
@@ -121,8 +142,25 @@ class Comparison:
         matches = [refit.matches for refit in self._refits if refit.matches is not None]
         if not matches:
             return pd.DataFrame()
-        features, thresholds = zip(*matches, strict=True)
-        return splits_table(self._model, np.array(features), np.array(thresholds))
+        subjects, thresholds = map(np.array, zip(*matches, strict=True))  # (refits, splits)
+        tree = self._model.tree
+        schema = self._model.schema
+        titles = list(self._subjects)
+        steps = Steps(tree, schema)
+        lines = []
+        for place, node in enumerate(tree.split_nodes.tolist()):
+            matched = subjects[:, place]
+            recurs = matched == self._split_subjects[place]
+            is_absent = matched == NO_FEATURE
+            interval = _interval_of(thresholds[recurs, place])
+            commonest = Counter(matched[~recurs & ~is_absent].tolist()).most_common(3)
+            rivals = {titles[rival]: n / len(matched) for rival, n in commonest}
+            name = schema.names[tree.feature[node]]
+            condition = words.describe_briefly(steps.into(int(tree.left[node])))
+            shares = recurs.mean(), is_absent.mean()
+            lines.append((name, condition, tree.n_rows[node], *shares, *interval, rivals))
+        columns = ["feature", "condition", "n", "recurs", "absent", "low", "high", "rivals"]
+        return pd.DataFrame(lines, pd.Index(tree.split_nodes, name="node"), columns)
 
     def rows_table(self) -> pd.DataFrame:
         """Each row's prediction, and its spread over the refits."""
@@ -141,25 +179,19 @@ class Comparison:
         return pd.DataFrame(columns, self._table.index)
 
 
-def splits_table(model: Model, features: Ints, thresholds: Floats) -> pd.DataFrame:
-    """One line for each split, from the results of `match_nodes` shaped (refits, splits)."""
-    tree = model.tree
-    names = model.schema.names
-    steps = Steps(tree, model.schema)
-    lines = []
-    for node, matched, cuts in zip(tree.split_nodes, features.T, thresholds.T, strict=True):
-        feature = tree.feature[node]
-        recurs = matched == feature
-        is_absent = matched < 0
-        cuts = cuts[recurs & np.isfinite(cuts)]
-        interval = np.quantile(cuts, _INTERVAL, method="nearest") if len(cuts) else [np.nan] * 2
-        commonest = Counter(matched[~recurs & ~is_absent].tolist()).most_common(3)
-        rivals = {names[rival]: n / len(matched) for rival, n in commonest}
-        condition = words.describe(steps.into(int(tree.left[node])))
-        shares = recurs.mean(), is_absent.mean()
-        lines.append((names[feature], condition, tree.n_rows[node], *shares, *interval, rivals))
-    columns = ["feature", "condition", "n", "recurs", "absent", "low", "high", "rivals"]
-    return pd.DataFrame(lines, pd.Index(tree.split_nodes, name="node"), columns)
+def _subject(feature: Feature) -> Hashable:
+    """What a split on a feature is about: a column's label, or the title of a calendar part."""
+    if feature.main is None or feature.scores:
+        return feature.name
+    return feature.reading.title(words.label(feature.name))
+
+
+def _interval_of(thresholds: Floats) -> list[float]:
+    """The range that holds most of the finite thresholds; NaN if there are none."""
+    finite = thresholds[np.isfinite(thresholds)]
+    if not len(finite):
+        return [np.nan, np.nan]
+    return np.quantile(finite, _INTERVAL, method="nearest").tolist()
 
 
 def compare_rankings(first: Floats, second: Floats, weights: Floats) -> dict[str, float]:

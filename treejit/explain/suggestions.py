@@ -1,41 +1,111 @@
-"""Suggesting a value that meets a condition, near to a row's own, and of its column's own kind."""
+"""Suggesting a value that meets a column's needs, near to a row's own, and of the same kind."""
 
-import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from treejit.data import Feature
+from treejit.data import Feature, parsing
 from treejit.data.cells import MICROSECONDS_PER_DAY, TIME_KINDS, time_of_day
+from treejit.data.local_time import UTC, zone_named
 from treejit.data.round_numbers import leading_digit, shown_decimals
+from treejit.explain.nearby_times import clock_of, last_clocks, nearby_times
+from treejit.explain.needs import Needs
 from treejit.model.conditions import Bound, Condition
 
 MISSING = np.nan
 _TIME_STEPS = (1e6, 1e3, 1.0)  # a second, a millisecond and a microsecond
+_ANY_DAY = 10_957.0 * MICROSECONDS_PER_DAY  # 2000-01-01, if neither the row nor the tree has a date
 
 
-def suggest(condition: Condition, current: float, seen: Sequence[float]) -> Any:
-    """Return a value that meets a condition: MISSING if only that will do, and None if none will.
+def suggest(needs: Needs, cell: Any, current: float, seen: Mapping[int, Sequence[float]]) -> Any:
+    """Return a cell that meets a column's needs: MISSING if only that will do; None if none will.
 
-    The nearest to `current` of the values that training rows were `seen` to have is preferred.
+    The row has `cell` now, which is read as `current`. `seen` holds, by the position of a feature,
+    some values that training rows had. The nearest of those is preferred.
     """
+    main = needs.main
+    feature = main.feature
+    if any(condition.takes_none_present for condition in needs.conditions):
+        candidates: Iterator[float] = iter(())
+    elif not needs.derived:
+        candidates = _nearest_values(main, current, seen[main.position])
+    elif feature.levels:
+        candidates = _nearest_levels(needs, current)
+    else:
+        candidates = _nearest_times(needs, current, seen)
+
+    is_text = isinstance(cell, str) or (bool(feature.text_format) and pd.isna(cell))
+    for value in candidates:
+        suggested = _as_column_value(feature, value)
+        if not isinstance(suggested, pd.Period):
+            if feature.levels or not is_text:
+                return suggested
+            suggested = _as_text(feature, suggested)
+        # A text or a period may be too coarse to hold the value.
+        if needs.are_met_by(feature.read(pd.Series([suggested]), []))[0]:
+            return suggested
+    return MISSING if needs.takes_missing else None
+
+
+def _nearest_values(condition: Condition, current: float, seen: Sequence[float]) -> Iterator[float]:
+    """Yield values that meet one condition: first those that were `seen`, from the nearest."""
     feature = condition.feature
     has_distances = feature.kind != "category" and not math.isnan(current)
     if has_distances:  # halved first, so that the difference cannot overflow
         seen = sorted(seen, key=lambda value: abs(value / 2 - current / 2))
-    unseen: Iterable[float]
+    yield from filter(condition.holds, seen)
     if condition.codes is None:
-        unseen = _just_inside(condition, current)
+        yield from filter(condition.holds, _just_inside(condition, current))
     else:
         start = current if has_distances else 0
-        unseen = sorted(range(len(feature.levels)), key=lambda code: abs(code - start))
-    for value in itertools.chain(seen, unseen):
-        if condition.holds(value):
-            return _as_column_value(feature, value)
-    return MISSING if condition.takes_missing else None
+        codes = sorted(range(len(feature.levels)), key=lambda code: abs(code - start))
+        yield from filter(condition.holds, codes)
+
+
+def _nearest_levels(needs: Needs, current: float) -> Iterator[float]:
+    """Yield the codes that meet the needs of a scored column, from the most like the row's own."""
+    n_levels = len(needs.main.feature.levels)
+    codes = np.flatnonzero(needs.are_met_by(np.arange(n_levels, dtype=np.float64)))
+    distances = np.zeros(len(codes))
+    for condition in needs.derived:
+        scores = condition.feature.level_values
+        own_score = scores[int(current)] if current < n_levels else 0.0
+        distances += np.abs(scores[codes] - own_score)
+    yield from codes[np.argsort(distances, kind="stable")].tolist()
+
+
+def _nearest_times(
+    needs: Needs, current: float, seen: Mapping[int, Sequence[float]]
+) -> Iterator[float]:
+    """Yield times that meet the needs of a column with calendar parts, from the nearest day."""
+    main = needs.main
+    zone = main.feature.zone
+    start = current
+    if math.isnan(current) or not main.holds(current):
+        is_bounded = main.low is not None or main.high is not None
+        known = seen[main.position] or ([] if is_bounded else [_ANY_DAY])
+        start = next(_nearest_values(main, current, known), math.nan)
+    if not math.isfinite(start):
+        return
+    if main.feature.kind == "date":
+        yield from nearby_times(needs, start, [0.0])
+        return
+
+    # The row keeps its own time of day if it can.
+    own_clock = clock_of(start if math.isnan(current) else current, zone)
+    clocks = [own_clock]
+    for condition in needs.derived:
+        if condition.feature.kind == "clock":
+            clocks += sorted(seen[condition.position], key=lambda clock: abs(clock - own_clock))
+    clocks += [clock_of(time, zone) for time in (start, *seen[main.position][:2])]
+    clocks += [0.0, *last_clocks(needs)]
+    for condition in needs.derived:
+        if condition.feature.kind == "clock":
+            clocks = list(filter(condition.holds, clocks))
+    yield from nearby_times(needs, start, clocks)
 
 
 def _just_inside(condition: Condition, current: float) -> Iterator[float]:
@@ -113,9 +183,23 @@ def _as_column_value(feature: Feature, value: float) -> Any:
         moment = pd.Timestamp(np.datetime64(int(value), "us"))
         if feature.dtype.startswith("period"):
             return moment.to_period(pd.api.types.pandas_dtype(feature.dtype).freq)
-        return moment.tz_localize("UTC") if feature.kind == "zoned time" else moment
+        if feature.kind != "zoned time":
+            return moment
+        return moment.tz_localize(UTC).tz_convert(zone_named(feature.zone or UTC))
     if feature.kind == "bool":
         return bool(value)
     if feature.kind == "integer":
         return int(value)
     return float(value)
+
+
+def _as_text(feature: Feature, cell: Any) -> str:
+    """Write a number or a time in the format in which its column's text is read."""
+    if isinstance(cell, pd.Timestamp) and feature.text_format not in ("", parsing.ISO_8601):
+        return cell.strftime(feature.text_format)
+    if isinstance(cell, pd.Timestamp) and feature.kind == "date":
+        return cell.date().isoformat()
+    if isinstance(cell, float):
+        text = np.format_float_positional(cell, trim="-")
+        return text.replace(".", ",") if feature.text_format == parsing.DECIMAL_COMMA else text
+    return str(cell)
