@@ -32,7 +32,7 @@ def sales(n_rows=800, seed=0):
     shop = rng.integers(60, size=n_rows)
     X = pd.DataFrame({"opened": opened, "shop": [f"shop {i}" for i in shop]})
     X["price"] = rng.random(n_rows)
-    y = 3.0 * (opened.weekday >= 5) + 2.0 * (opened.hour >= 18) + 1.5 * (opened.month > 9)
+    y = 3.0 * (opened.day_of_week >= 5) + 2.0 * (opened.hour >= 18) + 1.5 * (opened.month > 9)
     y = y + 2.0 * (opened.year == 2023) + shop % 3 + X["price"] + rng.normal(0, 0.3, n_rows)
     return X, y
 
@@ -170,9 +170,18 @@ def test_dependence_is_the_average_of_predictions(name, columns):
 
 def test_a_grid_of_dates_meets_every_weekday():
     X = frame(pd.date_range("2020-01-06", periods=99 * 7 + 1))
-    table = tj.dependence(fit(X, X["x"].dt.weekday >= 5), X, "x")
-    assert table["x"].dt.weekday.value_counts().reindex(range(7)).between(11, 18).all()
+    table = tj.dependence(fit(X, X["x"].dt.day_of_week >= 5), X, "x")
+    assert table["x"].dt.day_of_week.value_counts().reindex(range(7)).between(11, 18).all()
     assert table["x"].iloc[[0, -1]].tolist() == X["x"].iloc[[0, -1]].tolist()
+
+
+def test_dates_with_cycles_are_dots_and_text_dates_are_legible():
+    days = pd.date_range("2021-01-01 06:00", periods=60)
+    X = pd.DataFrame({"day": days.strftime("%Y-%m-%dT%H:%M:%SZ"), "x": np.arange(60) % 2})
+    tree = fit(X, days.day_of_week >= 5)
+    assert tj.plot_dependence(tree, X, "day").lines[0].get_linestyle() == "None"
+    ax = tj.plot_dependence(tree, X, ["day", "x"], n_points=2)
+    assert [tick.get_text() for tick in ax.get_xticklabels()] == ["2021-01-01", "2021-03-01"]
 
 
 def test_an_unseen_level_is_drawn_apart():
@@ -213,25 +222,26 @@ def test_every_leaf_is_offered_and_predict_bears_it_out(row):
     [
         (lambda days: days, pd.Timestamp("2021-03-13")),
         (lambda days: days.strftime("%d/%m/%Y"), "13/03/2021"),
+        (lambda days: days.strftime("%Y-%m-%dT06:00:00Z"), "2021-03-13T06:00:00Z"),
         (lambda days: days.to_period("D"), pd.Period("2021-03-13")),
         (
             lambda days: (days + pd.Timedelta("23h")).tz_localize("Asia/Tokyo"),
             pd.Timestamp("2021-03-13 23:00", tz="Asia/Tokyo"),
         ),
     ],
-    ids=["dates", "text", "periods", "zoned"],
+    ids=["dates", "text", "ISO text", "periods", "zoned"],
 )
 def test_a_suggested_date_is_the_nearest_and_is_written_as_the_column_is(written, nearest):
     days = pd.date_range("2021-03-11", periods=40)  # from a Thursday
     X = frame(written(days))
-    (line,) = fit(X, days.weekday >= 5).what_if(X[:1], True).itertuples()
+    (line,) = fit(X, days.day_of_week >= 5).what_if(X[:1], True).itertuples()
     assert line.needs == "x is a Saturday or Sunday"
     assert repr(line.suggestion) == repr(nearest)
 
 
 def test_a_suggested_time_keeps_its_hour_as_the_clocks_change():
     times = pd.date_range("2021-03-11", periods=900, freq="h", tz="America/New_York")
-    tree = fit(frame(times), times.weekday == 6)
+    tree = fit(frame(times), times.day_of_week == 6)
     (suggested,) = tree.what_if({"x": times[24 + 9]}, True)["suggestion"]
     assert str(suggested) == "2021-03-14 09:00:00-04:00"
 
@@ -248,11 +258,11 @@ def test_a_suggested_level_meets_the_conditions_on_all_its_scores():
 
 def test_stability_matches_splits_though_refits_derive_other_features():
     rng = np.random.default_rng(0)
-    ids = np.arange(600) % 60
+    ids = rng.integers(60, size=600)
     X = pd.DataFrame({"weak": rng.permutation(ids).astype(str), "shop": ids.astype(str)})
     X["day"] = pd.date_range("2021-01-01", periods=600)
-    y = 9.0 * (X["day"].dt.weekday >= 5) + 3.0 * (ids % 2) + rng.normal(size=600)
-    tree = tj.DecisionTreeRegressor(max_depth=2).fit(X, y + 1.5 * (X["weak"] < "35"))
+    y = 7.0 * (X["day"].dt.day_of_week >= 5) + 5.0 * (ids % 2) + rng.normal(size=600)
+    tree = tj.DecisionTreeRegressor(max_depth=2).fit(X, y + 3.5 * (X["weak"] < "35"))
     assert len(tree._model.schema.scored) == 2  # but the refits' y tells nothing of "weak"
     report = tj.stability(tree, X, y, n_repeats=4, random_state=0)
     assert report.splits["feature"].tolist() == ["day", "shop", "shop"]

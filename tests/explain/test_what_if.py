@@ -61,7 +61,7 @@ def test_every_kind_of_column_gets_a_value_that_works(splitter):
         changed |= set(table["feature"])
         for leaf, changes in table.groupby("node"):
             assert tree.apply(applied(row, changes)) == leaf
-    assert changed == set(X.columns[tree._model.tree.used_features]) and len(changed) > 10
+    assert changed == set(X.columns[tree.feature_importances_ > 0]) and len(changed) > 10
 
 
 EVERY_WAY_TO_A_SPLIT = {

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from treejit.data import Feature
-from treejit.data.cells import TIME_KINDS
+from treejit.data.cells import CALENDAR_KINDS, TIME_KINDS
 from treejit.data.messages import plain
 from treejit.display.axes import axes_or_new, label_axis, literal, marker_for, prediction_title
 from treejit.display.canvas import BELOW
@@ -31,10 +31,15 @@ def draw_dependence(model: Model, features: list[Feature], table: pd.DataFrame, 
     if feature.levels or feature.kind in ("bool", "empty"):
         _draw_bars(ax, feature, table)
     else:
-        _draw_line(ax, feature, table)
+        _draw_line(ax, feature, table, _has_cycles(model, feature))
     ax.set_ylabel(title)
     ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
     return ax
+
+
+def _has_cycles(model: Model, main: Feature) -> bool:
+    """Return whether a model uses some calendar part of a column."""
+    return any(model.schema.features[i].main == main for i in model.used_features)
 
 
 def _notes(feature: Feature, cells: pd.Series) -> np.ndarray:
@@ -49,7 +54,10 @@ def _tick_labels(feature: Feature, values: pd.Series) -> list[str]:
     """Return a feature's values as text. Times are cut to days, if days tell most of them apart."""
     noted = zip(values, _notes(feature, values), strict=True)
     texts = [words.cell(plain(value), note) for value, note in noted]
-    if values.dtype.kind != "M":
+    if feature.text_format and feature.kind in CALENDAR_KINDS:
+        times = feature.read(values, []).tolist()
+        texts = ["missing" if np.isnan(x) else feature.reading.value_text(x) for x in times]
+    elif values.dtype.kind != "M":
         return [literal(text, 110) for text in texts]
     days = [text[: len("2000-01-01")] for text in texts]
     if len(set(days)) > len(days) / 2:
@@ -89,18 +97,27 @@ def _draw_bars(ax: Any, feature: Feature, table: pd.DataFrame) -> None:
     ax.set_xlabel(literal(feature.name))
 
 
-def _draw_line(ax: Any, feature: Feature, table: pd.DataFrame) -> None:
-    """Draw the mean prediction along a feature, in a band for the rows' spread."""
+def _draw_line(ax: Any, feature: Feature, table: pd.DataFrame, has_cycles: bool) -> None:
+    """Draw the mean prediction along a feature, in a band for the rows' spread.
+
+    With `has_cycles` the points are dots, since a line would pass over the cycles between them.
+    """
     values = feature.read(table.iloc[:, 0], [])
     is_finite = np.isfinite(values)
     places = values[is_finite]
     line = table[is_finite]
-    marker = marker_for(len(line))
-    ax.plot(places, line["prediction"], color=BELOW, lw=2, marker=marker, label="mean")
     lows = line["prediction_low"]
     highs = line["prediction_high"]
-    ax.fill_between(places, lows, highs, color=BELOW, alpha=0.2, lw=0, label=_SPREAD_LABEL)
+    if has_cycles:
+        ax.plot(places, line["prediction"], "o", color=BELOW, markersize=4, label="mean")
+        ax.vlines(places, lows, highs, color=BELOW, alpha=0.25, lw=1.5, label=_SPREAD_LABEL)
+    else:
+        marker = marker_for(len(line))
+        ax.plot(places, line["prediction"], color=BELOW, lw=2, marker=marker, label="mean")
+        ax.fill_between(places, lows, highs, color=BELOW, alpha=0.2, lw=0, label=_SPREAD_LABEL)
     label_axis(ax.xaxis, feature)
+    if not len(line):
+        ax.set_xticks([])
 
     missing = table[np.isnan(values)]
     if len(missing):

@@ -43,7 +43,7 @@ def suggest(needs: Needs, cell: Any, current: float, seen: Mapping[int, Sequence
         if not isinstance(suggested, pd.Period):
             if feature.levels or not is_text:
                 return suggested
-            suggested = _as_text(feature, suggested)
+            suggested = _as_text(feature, suggested, cell)
         # A text or a period may be too coarse to hold the value.
         if needs.are_met_by(feature.read(pd.Series([suggested]), []))[0]:
             return suggested
@@ -193,13 +193,16 @@ def _as_column_value(feature: Feature, value: float) -> Any:
     return float(value)
 
 
-def _as_text(feature: Feature, cell: Any) -> str:
-    """Write a number or a time in the format in which its column's text is read."""
-    if isinstance(cell, pd.Timestamp) and feature.text_format not in ("", parsing.ISO_8601):
-        return cell.strftime(feature.text_format)
-    if isinstance(cell, pd.Timestamp) and feature.kind == "date":
-        return cell.date().isoformat()
-    if isinstance(cell, float):
-        text = np.format_float_positional(cell, trim="-")
+def _as_text(feature: Feature, suggested: Any, cell: Any) -> str:
+    """Write a number or a time in its column's format, and in the style of the row's own `cell`."""
+    if isinstance(suggested, float):
+        text = np.format_float_positional(suggested, trim="-")
         return text.replace(".", ",") if feature.text_format == parsing.DECIMAL_COMMA else text
-    return str(cell)
+    if not isinstance(suggested, pd.Timestamp):
+        return str(suggested)
+    if feature.text_format not in ("", parsing.ISO_8601):
+        return suggested.strftime(feature.text_format)
+    if feature.kind == "date":
+        return suggested.date().isoformat()
+    text = suggested.isoformat(" " if " " in str(cell).strip() else "T")
+    return text.replace("+00:00", "Z") if str(cell).endswith("Z") else text
