@@ -57,5 +57,5 @@ class Needs:
     def text(self) -> str:
         """The conditions in words. Those on the levels of a category are one set of levels."""
         if self.main.feature.levels:
-            return words.describe_briefly(reduce(operator.and_, reversed(self.conditions)))
+            return words.describe(reduce(operator.and_, reversed(self.conditions)))
         return words.join_rule([words.describe(condition) for condition in self.conditions])

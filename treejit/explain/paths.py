@@ -77,7 +77,7 @@ def _condition_texts(tree: Tree, schema: Schema, nodes: Ints) -> np.ndarray:
     texts = np.full(tree.node_count, "all rows", object)
     steps = Steps(tree, schema)
     for node in np.unique(nodes[nodes > 0]).tolist():
-        texts[node] = words.describe_briefly(steps.into(node))
+        texts[node] = words.describe(steps.into(node))
     return texts[nodes]
 
 

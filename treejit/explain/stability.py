@@ -156,7 +156,7 @@ class Comparison:
             commonest = Counter(matched[~recurs & ~is_absent].tolist()).most_common(3)
             rivals = {titles[rival]: n / len(matched) for rival, n in commonest}
             name = schema.names[tree.feature[node]]
-            condition = words.describe_briefly(steps.into(int(tree.left[node])))
+            condition = words.describe(steps.into(int(tree.left[node])))
             shares = recurs.mean(), is_absent.mean()
             lines.append((name, condition, tree.n_rows[node], *shares, *interval, rivals))
         columns = ["feature", "condition", "n", "recurs", "absent", "low", "high", "rivals"]

@@ -11,7 +11,6 @@ from treejit.model.split import MOST_DECIMALS
 from treejit.model.tree import Tree
 
 BY_HAND = "set by hand"
-_MOST_SCORED_LEVELS = 8
 #: For the kinds of feature whose values are whole steps: the size of one step.
 _STEP_BY_KIND = {"integer": 1, "day of month": 1, "date": MICROSECONDS_PER_DAY}
 
@@ -151,11 +150,6 @@ def describe(condition: Condition, most_levels: int | None = None) -> str:
     """Return a condition in words, such as '30 < age <= 45 or missing'."""
     before, after = predicate(condition, most_levels)
     return f"{before}{subject(condition)} {after}"
-
-
-def describe_briefly(condition: Condition) -> str:
-    """Return a condition in words, with only the first levels of a column that has very many."""
-    return describe(condition, _MOST_SCORED_LEVELS if condition.feature.scores else None)
 
 
 def join_rule(parts: Sequence[str]) -> str:
