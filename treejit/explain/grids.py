@@ -27,7 +27,7 @@ def grid_rows(
     known = np.flatnonzero(has_weight & ~is_missing & ~is_unseen)
     _, firsts, value_of_row = np.unique(values[known], return_index=True, return_inverse=True)
     if len(firsts) > n_points:
-        value_weights = np.bincount(value_of_row, weights[known])
+        value_weights = np.bincount(value_of_row, weights[known]).astype(np.float64)
         if feature.reading.splits_by_subset:
             commonest = np.argsort(-value_weights, kind="stable")[:n_points]
             firsts = firsts[np.sort(commonest)]

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from treejit._jit import Flags, Floats, Ints, ThreadPool
 from treejit.data import Matrix, Schema, Table
@@ -39,7 +40,7 @@ def _changes(values: Floats, nodes: Ints) -> Floats:
     return np.where(nodes > 0, np.diff(values, prepend=0.0), values)
 
 
-def columns_at(schema: Schema, features: Ints) -> Ints:
+def columns_at(schema: Schema, features: NDArray[Any]) -> Ints:
     """Return the position of each feature's column, and NO_FEATURE where there is no feature."""
     columns = np.array(schema.column_of, np.int64).take(features, mode="clip")
     return np.where(features == NO_FEATURE, NO_FEATURE, columns)

@@ -63,7 +63,7 @@ class Comparison:
         self._ranked_values = predictions[self._ranked]
         if is_one_tree:
             self._row_leaves = row_leaves(model, matrix, threads)[self._rows]
-            split_features = model.tree.feature[model.tree.split_nodes]
+            split_features = model.tree.feature[model.tree.split_nodes].astype(np.int64)
             self._split_subjects = self._subjects_at(model, split_features)
 
     def _subjects_at(self, model: Model, features: Ints) -> Ints:
