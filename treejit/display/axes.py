@@ -66,12 +66,11 @@ def _round_values(feature: Feature, low: float, high: float) -> Floats:
 
 def _value_labels(feature: Feature, values: list[float]) -> list[str]:
     """Return a feature's values as text, without a midnight or zero seconds that all share."""
-    if not _holds_times(feature):
-        return [str(threshold_argument(feature, value)) for value in values]
-    labels = [feature.reading.value_text(value // 1).removesuffix(" UTC") for value in values]
-    for ending in (" 00:00:00", ":00"):
-        if all(label.endswith(ending) for label in labels):
-            labels = [label.removesuffix(ending) for label in labels]
+    labels = [str(threshold_argument(feature, value)).removesuffix(" UTC") for value in values]
+    if _holds_times(feature):
+        for ending in (" 00:00:00", ":00"):
+            if all(label.endswith(ending) for label in labels):
+                labels = [label.removesuffix(ending) for label in labels]
     return labels
 
 
