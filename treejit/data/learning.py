@@ -168,7 +168,7 @@ def _learn_levels(tally: Tally) -> tuple[Feature, NDArray[Any]]:
     folding = spellings.CASE_AND_BLANKS
     if spellings.looks_like_identifiers(len(distinct), int(tally.counts.sum())):
         folding = spellings.BLANKS
-    usual_by_variant = {}  # both as places among the distinct cells
+    usual_by_variant: dict[int, int] = {}  # both as places among the distinct cells
     for group in spellings.group_spellings(distinct, folding):
         chosen = _usual_spelling(tally, group)
         usual_by_variant |= {place: chosen for place in group if place != chosen}

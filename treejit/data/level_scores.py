@@ -88,7 +88,7 @@ class _Column:
         values[self._rows] = self._blurred(cross_fitted, scores)
         return _Scored(scores, values, self._evidence(weighted * cross_fitted))
 
-    def _blurred(self, cross_fitted: NDArray[np.float32], scores: NDArray[np.float32]) -> Floats:
+    def _blurred(self, cross_fitted: NDArray[np.float32], scores: NDArray[np.float32]) -> Any:
         """Add to each row's score some noise, of half the spread among its level's folds.
 
         Within one level, the fold with the highest responses gets the lowest score. A deep tree

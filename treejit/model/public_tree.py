@@ -134,13 +134,13 @@ class PublicTree(TreeArrays):
                 field.name: state[field.name] for field in fields(Tree) if field.name in state
             }
             state = {
-                "_tree": Tree(**arrays),
+                "_tree": Tree(**arrays, unlisted_left=arrays["missing_left"]),
                 "_schema": state["schema"],
                 "_n_classes": state["n_classes"],
             }
         vars(self).update(state)
 
-    n_features = property(lambda self: len(self._schema.features))
+    n_features = property(lambda self: self._schema.n_columns)
     n_classes = property(lambda self: self._n_classes)
     capacity = property(lambda self: self._tree.node_count)
 
@@ -253,7 +253,8 @@ class PublicTree(TreeArrays):
         [0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0]
         """
         tree = self._tree
-        shares = tree.importances(self.n_features)
+        by_feature = tree.importances(len(self._schema.features))
+        shares = np.bincount(self._schema.column_of, by_feature).astype(np.float64)
         if normalize:
             return shares
         return shares * np.ldexp(tree.gains.sum(), tree.impurity_exponent)
@@ -284,6 +285,8 @@ class PublicTree(TreeArrays):
         """
         tree = self._tree
         grid = dict(zip(list(target_features), np.asarray(X, np.float64).T, strict=True))
+        for column, column_values in list(grid.items()):
+            grid |= self._schema.derive(column, column_values)
         shares = {0: np.ones(len(out))}  # by node, the share of each point that reaches the node
         for node in tree.split_nodes.tolist():
             share = shares.pop(node)

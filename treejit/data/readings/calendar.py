@@ -157,7 +157,7 @@ def _repeats(parts: Ints) -> bool:
     A placeholder such as 1900-01-01 makes the span long, but does not make the parts recur.
     """
     counts = np.bincount(parts)
-    return np.count_nonzero(counts) > 1 and 2 * counts[counts > 1].sum() > len(parts)
+    return bool(np.count_nonzero(counts) > 1 and 2 * counts[counts > 1].sum() > len(parts))
 
 
 def _either(names: Sequence[str]) -> str:
