@@ -85,6 +85,17 @@ def test_the_report_says_how_each_column_was_read(tree):
     assert words.CROSS_FITTED in text
 
 
+def test_a_forests_report_shows_the_highest_and_lowest_levels_of_an_id():
+    X_text = X.assign(opened=X["opened"].astype(str))
+    forest = tj.RandomForestRegressor(5, max_depth=4, random_state=0).fit(X_text, y)
+    report = forest.report(X_text[:100], y[:100])
+    shown = re.findall(r"Shop \d+", text_of(report).split("How they matter")[1])
+    means = y.groupby(X["shop"]).mean()
+    assert len(shown) == 12
+    assert means[shown[:6]].min() > y.mean() > means[shown[6:]].max()
+    assert "opened: from" in report._repr_html_()
+
+
 def test_the_editor_lists_columns_and_repeats_a_pruned_tree_split_by_split(tree):
     pruned = tree.prune(n_leaves=6)
     editor = tj.editor(pruned, X, y)

@@ -1,6 +1,5 @@
 """Gathering what an estimator's methods say of it, for its report."""
 
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -15,6 +14,7 @@ from treejit.display.report.tested import Tested
 from treejit.estimators.drawing import renamed
 from treejit.estimators.parameters import NONE, checked, has_held_out, one_of
 from treejit.explain.given_rows import GivenRows, recognise_table
+from treejit.explain.unseen import are_unseen
 from treejit.export.sql import DIALECTS
 from treejit.model import Model
 
@@ -94,8 +94,8 @@ def _gaps(model: Model, rows: ReportRows) -> dict[int, ColumnGaps]:
         n_unseen = 0
         if feature.levels:
             cells = rows.table.column(places[column])
-            codes = replace(feature, unseen_value=None).read(cells, [])  # so unseen levels are NaN
+            (codes,) = rows.data.matrix.take(None, [column])
             n_missing = int(pd.isna(cells).sum())
-            n_unseen = int(np.isnan(codes).sum()) - n_missing
+            n_unseen = int(are_unseen(feature, cells, codes).sum())
         gaps[column] = ColumnGaps(n_missing, n_unseen)
     return gaps

@@ -173,8 +173,12 @@ def _one_dependence(
         level_text = "missing" if pd.isna(level) else words.cell(level)
         lines.append((level_text, leaves.format(prediction)))
     n_left_out = len(lines) - _MOST_LEVELS
-    if n_left_out > 0:
-        lines = [*lines[:_MOST_LEVELS], (f"and {n_left_out:,} more", "")]
+    if n_left_out > 0 and feature.reading.splits_by_subset:  # the highest and the lowest tell most
+        lines = [lines[place] for place in np.argsort(-predictions, kind="stable")]
+        n_at_each_end = _MOST_LEVELS // 2
+        lines[n_at_each_end:-n_at_each_end] = [(f"and {n_left_out:,} more", "")]
+    elif n_left_out > 0:
+        lines[_MOST_LEVELS:] = [(f"and {n_left_out:,} more", "")]
     prediction_title = prediction_name[0].upper() + prediction_name[1:]
     return markup.table([name, prediction_title], lines)
 
