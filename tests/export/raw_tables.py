@@ -33,9 +33,21 @@ def _with_gaps(values, random):
     return pd.Series(values).mask(random.random(len(values)) < 0.08)
 
 
-def _moments(random, start="1966-01-01"):
-    seconds = random.integers(0, 8 * 365 * 86_400, _N_ROWS)
-    return _with_gaps(pd.Timestamp(start) + pd.to_timedelta(seconds, unit="s"), random)
+def _moments(random):
+    seconds = random.integers(0, 4 * 365 * 86_400, _N_ROWS)
+    return _with_gaps(pd.Timestamp("1969-01-01") + pd.to_timedelta(seconds, unit="s"), random)
+
+
+def _calendar_target(moments):
+    """A number that depends on each part of a local time."""
+    parts = moments.dt
+    is_month = parts.month.isin([2, 3, 7, 12])
+    return (
+        8 * parts.day_of_week.isin([0, 2, 6])
+        + 6 * is_month
+        + 4 * (parts.day > 15)
+        + 3 * (parts.hour > 11)
+    )
 
 
 def _spellings(random):
@@ -60,9 +72,10 @@ def _times(zone):
     def make(random):
         moments = _moments(random)
         if zone is None:
-            return moments, []
+            return moments, [], _calendar_target(moments)
         change = pd.date_range("2024-03-10 05:59:59", periods=30, freq="h", tz="UTC")
-        return moments.dt.tz_localize("UTC").dt.tz_convert(zone), list(change.tz_convert(zone))
+        moments = moments.dt.tz_localize("UTC").dt.tz_convert(zone)
+        return moments, list(change.tz_convert(zone)), _calendar_target(moments)
 
     return make
 
@@ -78,15 +91,16 @@ def _text_numbers(template, marks=None):
 
 def _text_dates(text_format, *others):
     def make(random):
-        texts = _moments(random, "1969-01-01").dt.strftime(text_format).astype(object)
+        moments = _moments(random)
+        texts = moments.dt.strftime(text_format).astype(object)
         texts[:3] = "?", "", f" {pd.Timestamp('1972-02-29').strftime(text_format)}\t"
         impossible = pd.Timestamp("1973-02-28").strftime(text_format).replace("28", "29")
-        return texts.astype("str"), [impossible, "now", None, *others]
+        return texts.astype("str"), [impossible, "now", None, *others], _calendar_target(moments)
 
     return make
 
 
-#: By name: a function that gives a training column, and some cells that the column lacks.
+#: By name: a function that gives a training column, some cells that it lacks, and perhaps a target.
 COLUMNS = {
     "spellings": _spellings,
     "ordered": _ordered,
@@ -112,13 +126,15 @@ COLUMNS = {
 def fitted(name, is_forest=False):
     """A model of one column, and the training rows followed by some new ones."""
     random = np.random.default_rng(0)
-    column, new_cells = COLUMNS[name](random)
+    column, new_cells, *target = COLUMNS[name](random)
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
     y = random.normal(size=len(distinct))[codes]
+    if target:
+        y = target[0] + y / 10
     if is_forest:
         model = tj.RandomForestRegressor(3, max_leaf_nodes=30, max_features=None, random_state=0)
     else:
-        model = tj.DecisionTreeRegressor(max_leaf_nodes=24, random_state=0)
+        model = tj.DecisionTreeRegressor(max_leaf_nodes=16, random_state=0)
     with warnings.catch_warnings(action="ignore"):
         model.fit(column.to_frame("x"), y)
     cells = pd.Series([*column.astype(object)[:_N_ROWS], *new_cells])

@@ -7,54 +7,59 @@ import pytest
 
 import treejit as tj
 from tests.export.engines import assert_agrees
-from treejit.data import cells
-from treejit.data.readings import READINGS, Reading
+from treejit.data.readings import READINGS
+from treejit.data.readings.calendar import PARTS, CalendarPart
 from treejit.export import python, query, sklearn_columns
 from treejit.export.onnx import inputs as onnx_inputs
 from treejit.export.sql import readings as sql_readings
 
 
-class Magnitude(Reading):
-    """A second feature from each column of floats that has negative values."""
+class Minute(CalendarPart):
+    """One more feature from each column of times."""
 
-    kind = "magnitude"
-    derives_from = ("number",)
+    kind = "minute"
+    part = "minute"
 
-    def derive(self, main, column):
-        return super().derive(main, column) if (column < 0).any() else None
+    def derived_values(self, feature, source):
+        return source.times_of_day() // 6e7 % 60
 
-    def read(self, feature, column, warnings):
-        return np.abs(cells.read_as(column, "number", feature.name))
+    def is_offered(self, coverage):
+        return True
 
     def title(self, column_name):
-        return f"|{column_name}|"
+        return f"minute of {column_name}"
+
+
+def minute_in_onnx(graph, time, feature):
+    within_hour = graph.add("Mod", time, 3.6e9, fmod=1)
+    return graph.add("Floor", graph.add("Div", within_hour, 6e7))
 
 
 #: By the export's name in its errors: its table of readings, the new entry, and a call of it.
 EXPORTS = {
     "SQL": (
         sql_readings.READINGS,
-        sql_readings.SqlReading("number", lambda sql, column: f"ABS({column})"),
-        lambda tree: tree.to_sql(dialect="sqlite"),
+        sql_readings.SqlReading("ordinal", lambda sql, time: f"EXTRACT(MINUTE FROM {time})"),
+        lambda tree: tree.to_sql(dialect="duckdb"),
     ),
     "Python": (
         python.READINGS,
-        python.PythonReading("number", "abs({0})"),
+        python.PythonReading(formula="{0}.minute"),
         lambda tree: tree.to_python(),
     ),
     "DataFrame.query": (
         query.READINGS,
-        query.QueryReading(query.compare_number, "{0}.abs()"),
+        query.QueryReading(query.compare_number, "{0}.dt.minute"),
         lambda tree: tree.rules(),
     ),
     "ONNX": (
         onnx_inputs.READINGS,
-        onnx_inputs.OnnxReading(compute=lambda graph, column, feature: graph.add("Abs", column)),
+        onnx_inputs.OnnxReading(compute=minute_in_onnx),
         lambda tree: tree.to_onnx(),
     ),
     "scikit-learn": (
         sklearn_columns.READINGS,
-        sklearn_columns.SklearnReading(suffix=" (magnitude)"),
+        sklearn_columns.SklearnReading(),
         lambda tree: tree.to_sklearn(),
     ),
 }
@@ -63,33 +68,36 @@ EXPORTS = {
 @pytest.fixture
 def X():
     random = np.random.default_rng(0)
-    change = np.where(random.random(300) < 0.1, np.nan, random.normal(size=300))
+    opened = pd.Timestamp("2024-01-01") + pd.to_timedelta(random.integers(0, 1_440, 300), "min")
+    opened = opened.where(random.random(300) > 0.1)
     shop = random.choice(["a", "b"], 300)
-    return pd.DataFrame({"change": change, "shop": shop, "price": random.random(300)})
+    return pd.DataFrame({"opened": opened, "shop": shop, "price": random.random(300)})
 
 
 @pytest.fixture
 def y(X):
-    return 2 * (X["change"].abs() > 1.0) + (X["change"] > 1.5)
+    is_late_in_hour = X["opened"].dt.minute >= 30
+    return 1 * is_late_in_hour + (is_late_in_hour & (X["opened"].dt.hour >= 20))
 
 
 @pytest.fixture
 def tree(monkeypatch, X, y):
-    """A tree that splits on both features of the column "change"."""
-    monkeypatch.setitem(READINGS, Magnitude.kind, Magnitude())
+    """A tree that splits on both features of the column "opened"."""
+    monkeypatch.setitem(READINGS, Minute.kind, Minute())
+    monkeypatch.setitem(PARTS, Minute.part, Minute())
     return tj.DecisionTreeClassifier(random_state=0).fit(X, y)
 
 
 @pytest.fixture
 def entries(monkeypatch):
     for table, entry, _ in EXPORTS.values():
-        monkeypatch.setitem(table, Magnitude.kind, entry)
+        monkeypatch.setitem(table, Minute.kind, entry)
 
 
 def test_a_column_gives_a_second_feature(tree, X, y):
     schema = tree._model.schema
-    assert [feature.kind for feature in schema.features[2:]] == ["number", "magnitude"]
-    assert schema.column_names == ["change", "shop", "price"]
+    assert [feature.kind for feature in schema.features[2:]] == ["number", "minute"]
+    assert schema.column_names == ["opened", "shop", "price"]
     assert schema.column_of == [0, 1, 2, 0]
     assert tree._model.used_features == [0, 3]
     assert tree.get_n_leaves() == 3
@@ -97,15 +105,15 @@ def test_a_column_gives_a_second_feature(tree, X, y):
 
 
 def test_the_second_feature_finds_its_column_in_any_table(tree, X, y):
-    np.testing.assert_array_equal(tree.predict(X[["price", "shop", "change"]]), y)
+    np.testing.assert_array_equal(tree.predict(X[["price", "shop", "opened"]]), y)
     with pytest.warns(tj.TreejitWarning, match="same order"):
         np.testing.assert_array_equal(tree.predict(X.to_numpy()), y)
-    with pytest.raises(ValueError, match="X lacks 1 column seen at fit: 'change'"):
-        tree.predict(X.drop(columns="change"))
+    with pytest.raises(ValueError, match="X lacks 1 column seen at fit: 'opened'"):
+        tree.predict(X.drop(columns="opened"))
 
 
 def test_rules_name_the_second_feature(tree):
-    assert "[1] |change| <= " in tree.to_text()
+    assert "[1] minute of opened <= " in tree.to_text()
 
 
 def test_the_second_feature_is_saved(tree, X, y, tmp_path):
@@ -114,17 +122,15 @@ def test_the_second_feature_is_saved(tree, X, y, tmp_path):
 
 
 @pytest.mark.usefixtures("entries")
-@pytest.mark.parametrize("engine", ["sqlite", "duckdb", "ansi", "python", "sklearn"])
+@pytest.mark.parametrize("engine", ["duckdb", "ansi", "python", "onnx", "sklearn"])
 def test_an_export_computes_the_feature(engine, tree, X):
     assert_agrees(engine, tree, X)
 
 
 @pytest.mark.usefixtures("entries")
-def test_onnx_computes_the_feature_from_the_input_of_its_column(tree, X, y):
+def test_onnx_has_one_input_for_the_column(tree, X):
     session = onnxruntime.InferenceSession(tree.to_onnx().SerializeToString())
     assert [port.name for port in session.get_inputs()] == list(X)
-    predictions, _ = session.run(None, {name: X[[name]].to_numpy() for name in X})
-    np.testing.assert_array_equal(predictions, y)
 
 
 @pytest.mark.usefixtures("entries")
@@ -137,7 +143,7 @@ def test_a_query_computes_the_feature(tree, X):
 @pytest.mark.parametrize("export", EXPORTS)
 def test_an_export_refuses_a_reading_that_it_does_not_know(export, tree):
     _, _, write = EXPORTS[export]
-    message = f"column 'change': the model reads it as 'magnitude', which the export to {export} "
+    message = f"column 'opened': the model reads it as 'minute', which the export to {export} "
     with pytest.raises(ValueError, match=message):
         write(tree)
 

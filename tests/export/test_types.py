@@ -348,7 +348,7 @@ def test_classes_that_differ_in_case_get_names_that_differ():
     "levels, export",
     [
         ([b"a", "b"], "python"),
-        ([1, "1"], "python"),
+        ([True, "True"], "python"),
         ([Decimal(10**20), Decimal(10**20 + 1)], "onnx"),
         ([Decimal(10**20 + 1), Decimal(10**20 + 2)], "sqlite"),
         (DURATIONS, "mysql"),

@@ -290,9 +290,11 @@ def _find_levels(feature: Feature) -> _LevelMatching | _TextMatching | None:
     levels = feature.levels
     cells = seen_cells(feature)
     if is_folded(feature):
+        # Arrow's dictionaries have no `.str`, and that of objects passes over numbers.
         is_all_text = all(isinstance(cell, str) for cell, _ in cells)
+        text_cast = _AS_OBJECTS if is_all_text else ".astype('string')"
         with contextlib.suppress(Inexpressible):  # the spellings at fit may yet be listed
-            return _TextMatching("" if is_all_text else ".astype('string')", text_keys(feature))
+            return _TextMatching(text_cast, text_keys(feature))
     if all(isinstance(cell, str | int | float) for cell, _ in cells):
         literals_by_level: list[list[str]] = [[] for _ in levels]
         for cell, code in cells:

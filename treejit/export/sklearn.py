@@ -15,7 +15,7 @@ from sklearn.utils import get_tags
 from treejit.export.sklearn_columns import Indicator, NumericColumns, Scale
 from treejit.export.sklearn_pipeline import DecidingPipeline
 from treejit.model import Model, Tree
-from treejit.model.conditions import Branching, branchings
+from treejit.model.conditions import Branching, branchings, listed_levels
 
 #: Parameters that mean the same in scikit-learn. They only describe the converted model.
 _SHARED_PARAMETERS = (
@@ -71,9 +71,25 @@ class _Columns:
         return self._places[split.position, _subset_of(split)]
 
 
+def _splits_of(model: Model, tree: Tree) -> dict[int, Branching]:
+    """Return a tree's splits. A single tree is read by people, so it lists its scored levels."""
+    schema = model.schema
+    splits = branchings(tree, schema)
+    if len(model.trees) > 1:
+        return splits
+    for node, split in splits.items():
+        if split.position in schema.scored:
+            codes, unseen_left = listed_levels(tree, schema.features[split.position], node)
+            listed = split._replace(position=schema.column_of[split.position], codes=codes)
+            if unseen_left:
+                listed = listed._replace(if_true=split.if_false, if_false=split.if_true)
+            splits[node] = listed
+    return splits
+
+
 def to_sklearn(model: Model, class_name: str, parameters: Mapping[str, Any]) -> Pipeline:
     """Return a Pipeline of the numeric columns, and scikit-learn's estimator of this name."""
-    splits_by_tree = [branchings(tree, model.schema) for tree in model.trees]
+    splits_by_tree = [_splits_of(model, tree) for tree in model.trees]
     columns = _Columns(model, splits_by_tree)
     n_columns = len(columns.all)
     transformer = NumericColumns(model.schema, tuple(columns.all))
