@@ -86,10 +86,11 @@ def in_postgres(X, types=POSTGRES_TYPES):
     with skipped_if_not_installed():
         database, table = servers.postgres(), as_arrow(X)
     database.execute("SET TIME ZONE 'America/New_York'; DROP TABLE IF EXISTS t")
-    database.execute(f"CREATE TABLE t ({_definitions(table, chr(34), types)}); ANALYZE t")
-    with database.cursor().copy("COPY t FROM STDIN") as copy:
-        for row in _rows(table):
-            copy.write_row(row)
+    with database.transaction():  # in which a new table keeps its rows in order
+        database.execute(f"CREATE TABLE t ({_definitions(table, chr(34), types)}); ANALYZE t")
+        with database.cursor().copy("COPY t FROM STDIN") as copy:
+            for row in _rows(table):
+                copy.write_row(row)
     return lambda query: database.execute(query).fetchall()
 
 

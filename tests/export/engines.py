@@ -10,7 +10,6 @@ import numpy as np
 import onnx
 import onnxruntime
 import pandas as pd
-import pytest
 from onnx.reference import ReferenceEvaluator
 from sklearn.base import is_classifier
 
@@ -102,13 +101,6 @@ ENGINES = {name: functools.partial(run_sql, name) for name in DATABASES} | {
     "old onnx": functools.partial(run_onnx, runtime=in_oldest_runtime),
     "sklearn": run_sklearn,
 }
-
-
-def left_to_ci_if_translated(engine):
-    """Mark the engines that go through sqlglot, which takes seconds to parse a large query."""
-    if engine in ("snowflake", "sqlserver"):
-        return pytest.param(engine, marks=[pytest.mark.ci_only, pytest.mark.slow])
-    return engine
 
 
 def assert_agrees(engine, model, X, stored=None, **options):

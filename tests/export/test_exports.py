@@ -8,7 +8,7 @@ import pytest
 from sklearn.base import is_classifier
 
 import treejit as tj
-from tests.export.engines import ENGINES, assert_agrees, left_to_ci_if_translated
+from tests.export.engines import ENGINES, assert_agrees
 from tests.problems import awkward_table, deep_problem, fit, frame, trying_rows
 from tests.programs import find_program, skipped_if_not_installed
 
@@ -72,6 +72,13 @@ def test_exports_equal_predict_on_awkward_rows(engine, exportable):
 def test_edge_columns(engine, x):
     X = storable(frame(x), engine)
     assert_agrees(engine, fit(X, range(5)), X)
+
+
+def left_to_ci_if_translated(engine):
+    """Mark the engines that go through sqlglot, which takes seconds to parse a large query."""
+    if engine in ("snowflake", "sqlserver"):
+        return pytest.param(engine, marks=[pytest.mark.ci_only, pytest.mark.slow])
+    return engine
 
 
 @pytest.mark.parametrize("engine", [left_to_ci_if_translated(engine) for engine in ENGINES])

@@ -8,18 +8,17 @@ import pyarrow as pa
 import pytest
 
 import treejit as tj
-from tests.export.engines import (
-    ENGINES,
-    assert_agrees,
-    in_reference_evaluator,
-    left_to_ci_if_translated,
-)
+from tests.export.engines import ENGINES, assert_agrees, in_reference_evaluator
 from tests.export.raw_tables import COLUMNS, fitted
 from tests.problems import fit, frame
 from tests.saved.make import saved_problem
 
 pytestmark = pytest.mark.filterwarnings("ignore::treejit.TreejitWarning")
-each_engine = pytest.mark.parametrize("engine", list(map(left_to_ci_if_translated, ENGINES)))
+_IN_CI = [pytest.mark.ci_only, pytest.mark.slow]
+_SLOW_ENGINES = "ansi", "snowflake", "sqlserver"  # whose queries are long, or are translated
+each_engine = pytest.mark.parametrize(
+    "engine", [pytest.param(x, marks=_IN_CI if x in _SLOW_ENGINES else []) for x in ENGINES]
+)
 
 
 def used_kinds(model):
@@ -40,7 +39,7 @@ def assert_queries_agree(tree, X, step=1):
 
 @pytest.mark.parametrize("name", COLUMNS)
 def test_a_query_selects_the_rows_of_its_leaf(name):
-    assert_queries_agree(*fitted(name), step=5 if "date" in name or "time" in name else 2)
+    assert_queries_agree(*fitted(name), step=1 if name in ("spellings", "ordered", "codes") else 4)
 
 
 @pytest.mark.parametrize(

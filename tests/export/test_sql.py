@@ -169,7 +169,8 @@ def test_postgres_columns_of_decimals_at_thresholds(kind):
     rows = frame(np.arange(1_000, 1_600, 5) / 100)
     run = in_postgres(rows, POSTGRES_TYPES | {"double": kind})
     levels = pytest.warns(tj.TreejitWarning, match="unseen")
-    for tree in fit(X, np.arange(60) % 2), fit(X, np.arange(60) % 2, categorical_features=["x"]):
+    y = np.arange(60) % 2
+    for tree in fit(X, y), fit(X, y, categorical_features=["x"], category_penalty=2):
         answers = np.ravel(run(tree.to_sql(dialect="postgres", table="t")))
         with levels if tree.categorical_features == ["x"] else np.errstate():
             assert answers.tolist() == tree.predict(rows).tolist()
