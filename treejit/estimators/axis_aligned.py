@@ -310,10 +310,11 @@ class AxisAlignedEstimator(Estimator):
         Parameters
         ----------
         single_input : bool
-            False gives an input for each column, shaped (rows, 1). Text levels are strings; all
-            else is float64, with times in UTC microseconds since 1970, and times of day in
-            microseconds since midnight. True, for a table of numbers, gives one float32 input "X",
-            shaped (rows, columns). Its results are those of `predict` on that float32 table.
+            False gives an input for each column, shaped (rows, 1). Text is strings, with "nan" for
+            a missing value. All else is float64, with times in UTC microseconds since 1970, and
+            times of day in microseconds since midnight. True, for a table of numbers, gives one
+            float32 input "X", shaped (rows, columns). Its results are those of `predict` on that
+            float32 table.
 
         Returns
         -------

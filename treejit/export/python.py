@@ -63,7 +63,7 @@ class _Value(NamedTuple):
     ranked: Floats | None  # if the value is a level's rank: the distinct `level_values`, in order
 
 
-class _Reader:
+class _RowSource:
     """The part of the module that turns a row into a list of values."""
 
     def __init__(self, model: Model) -> None:
@@ -152,7 +152,7 @@ class _Reader:
 
 def to_python(model: Model) -> str:
     """Return a module that holds the trees as tables of nodes, and a loop that walks them."""
-    reader = _Reader(model)
+    reader = _RowSource(model)
     if model.n_classes:
         tables, functions = _for_class_shares(model, reader.values)
     else:

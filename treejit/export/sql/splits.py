@@ -177,9 +177,8 @@ class Splits:
         def cost(reach: _Reach) -> tuple[bool, bool, int]:
             return reach.holds(unseen_value), reach.has_missing, reach.holds(values).sum()
 
-        listed, node, other_node = true_reach, split.if_true, split.if_false
-        if cost(false_reach) < cost(true_reach):
-            listed, node, other_node = false_reach, split.if_false, split.if_true
+        sides = [(true_reach, split.if_true), (false_reach, split.if_false)]
+        (listed, node), (_, other_node) = sorted(sides, key=lambda side: cost(side[0]))
         codes = np.flatnonzero(listed.holds(values)).tolist()
         return self._among(position, codes, listed.has_missing, node, other_node)
 
