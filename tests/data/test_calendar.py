@@ -32,7 +32,7 @@ def test_parts_are_those_that_pandas_gives_in_the_zone_of_the_fit(zone, years):
     found = schema.read(tj.data.Table(frame(later))).take()[1:]
     clock = (times.dt.hour * 3_600 + times.dt.minute * 60 + times.dt.second) * 1e6
     np.testing.assert_array_equal(
-        found, [times.dt.weekday, times.dt.month - 1, times.dt.day, clock]
+        found, [times.dt.day_of_week, times.dt.month - 1, times.dt.day, clock]
     )
 
 
@@ -64,7 +64,7 @@ def test_the_parameter_chooses_among_the_parts():
 
 
 def test_every_estimator_carries_a_weekday_to_later_dates(estimator, tmp_path):
-    is_weekend = DAYS.dt.weekday >= 5
+    is_weekend = DAYS.dt.day_of_week >= 5
     estimator.fit(frame(DAYS[:400]), 1 * is_weekend[:400]).save(tmp_path / "model.tj")
     model = tj.load(tmp_path / "model.tj")
     later = answers(model, frame(DAYS[400:])).reshape(330, -1)[:, -1]
@@ -74,7 +74,7 @@ def test_every_estimator_carries_a_weekday_to_later_dates(estimator, tmp_path):
 
 def test_rules_name_the_days_and_the_months():
     X = pd.DataFrame({"opened": DAYS})
-    assert "opened is a Saturday or Sunday" in fit(X, DAYS.dt.weekday >= 5).to_text()
+    assert "opened is a Saturday or Sunday" in fit(X, DAYS.dt.day_of_week >= 5).to_text()
     assert "opened is in June or July" in fit(X, DAYS.dt.month.isin([6, 7])).to_text()
 
 

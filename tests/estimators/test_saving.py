@@ -14,7 +14,7 @@ import pytest
 
 import treejit as tj
 from tests.problems import answers, awkward_table, fit, frame
-from tests.saved.make import saved_problem
+from tests.saved.make import saved_problem, with_raw_columns
 
 SAVED = Path(__file__).parents[1] / "saved"
 
@@ -268,5 +268,7 @@ def test_models_from_every_release_still_open(file):
     model = tj.load(file) if file.suffix == ".tj" else pickle.loads(file.read_bytes())
     expected = json.loads((file.parent / "answers.json").read_text())[file.stem]
     np.testing.assert_allclose(
-        answers(model, saved_problem()[0][::12].assign(years=2.0)), expected, rtol=1e-14
+        answers(model, with_raw_columns(saved_problem()[0])[::12].assign(years=2.0)),
+        expected,
+        rtol=1e-14,
     )

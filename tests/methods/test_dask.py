@@ -94,7 +94,7 @@ def raw_sales(n_rows=900):
             "plan": rng.choice(["Pro", "pro ", "Free", "FREE", None], n_rows),
         }
     )
-    y = rng.normal(size=120)[shop] + 2 * (times.weekday >= 5) + amounts / 50 + X["plan"].isna()
+    y = rng.normal(size=120)[shop] + 2 * (times.day_of_week >= 5) + amounts / 50 + X["plan"].isna()
     return X, y.to_numpy()
 
 

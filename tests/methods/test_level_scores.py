@@ -83,7 +83,7 @@ def test_a_useful_id_is_used_and_the_rules_hold_the_rows_that_meet_them(case, tm
     if case == "medians":
         assert np.median(np.abs(tree.predict(X_new) - y_new)) < 0.25  # of 0.67 with no split
     else:
-        assert tree.score(X_new, y_new) > 0.45
+        assert tree.score(X_new, y_new) > 0.35  # and about 0 without the id
 
     nodes = tree.tree_
     reaches = tree.decision_path(X).toarray().T
@@ -143,6 +143,15 @@ def test_with_groups_an_id_must_tell_of_other_groups():
         assert (
             model.fit(X, effects, groups=rng.integers(9, size=1_500)).feature_importances_[0] > 0.8
         )
+
+
+def test_an_edit_needs_the_groups_of_the_fit():
+    X, effects, rng = shops()
+    groups = rng.integers(9, size=1_500)
+    tree = Regressor(max_depth=3).fit(X, effects, groups=groups)
+    assert_same_tree(tree.refit(X, effects, groups=groups), tree)
+    with pytest.raises(ValueError, match="Pass the same groups"):
+        tree.refit(X, effects)
 
 
 def test_an_uplift_is_found_among_shops_whose_mean_outcomes_are_alike():

@@ -6,6 +6,7 @@ import pickle
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
@@ -35,6 +36,15 @@ def saved_problem():
     return X, species, X.pop("bill_length_mm").fillna(44.0)
 
 
+def with_raw_columns(X):
+    """The table with an id in two spellings, and with dates and numbers as text."""
+    rows = np.arange(len(X))
+    nests = [f"Nest {row // 4}" if row % 7 else f"nest {row // 4} " for row in rows]
+    days = pd.Timestamp("2007-11-05") + pd.to_timedelta(7 * (rows % 150) + (rows > 150), "D")
+    depths = X["bill_depth_mm"].astype(str)
+    return X.assign(nest=nests, laid=days.strftime("%d/%m/%Y"), depth=depths)
+
+
 def saved_models():
     """Every estimator, and the options that add to what is saved."""
     drawn = {"n_estimators": 3, "random_state": 0}
@@ -54,6 +64,7 @@ def saved_models():
             class_weight={"Chinstrap": 30}, costs={("Gentoo", "Adelie"): 9}, **drawn
         ),
         "floored_tree": tj.DecisionTreeRegressor(criterion="poisson", exposure_column="years"),
+        "raw_tree": tj.DecisionTreeRegressor(),
         "edited_tree": tj.DecisionTreeClassifier(),
         "quantile_forest": tj.RandomForestRegressor(keep_targets=True, **drawn),
     }
@@ -72,6 +83,8 @@ if __name__ == "__main__":
             y = species if is_classifier(model) else length
             if name == "floored_tree":
                 model.fit(X.assign(years=2.0), (length > 45) * length.round())
+            elif name == "raw_tree":
+                model.fit(with_raw_columns(X)[["nest", "laid", "depth"]], y)
             elif name == "edited_tree":
                 model = model.split_node(X, y, on="island", at=["Dream"]).grow(X, y)
                 model = model.split_node(X, y, 1, "bill_depth_mm").round_thresholds(X, y, None, 0)
@@ -79,7 +92,7 @@ if __name__ == "__main__":
                 model.fit(X, y)
             model.save(folder / f"{name}.tj")
             (folder / f"{name}.pkl").write_bytes(pickle.dumps(model))
-            known[name] = answers(model, X[::12].assign(years=2.0)).tolist()
+            known[name] = answers(model, with_raw_columns(X)[::12].assign(years=2.0)).tolist()
     listing.write_text(json.dumps(known) + "\n")
     if not (results := folder / "results.pickle").exists():
         tree = tj.DecisionTreeClassifier(max_depth=2).fit(X, species)

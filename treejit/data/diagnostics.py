@@ -11,7 +11,7 @@ import pandas as pd
 from treejit._jit import Floats
 from treejit.data.feature import Feature
 from treejit.data.messages import appearance, count, examples, folded, quote, quote_beside
-from treejit.data.spellings import BLANKS, SHORT_WORDS, look_alikes, looks_like_identifiers
+from treejit.data.spellings import BLANKS, SHORT_WORDS, looks_like_identifiers
 
 _CLOCK = re.compile(r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?( ?[ap]m)?", re.IGNORECASE)
 _SAMPLE_LEVELS = 200
@@ -77,11 +77,10 @@ def on_levels(feature: Feature, n_rows: int, is_text: bool) -> list[str]:
     return []
 
 
-def on_level_spellings(feature: Feature) -> list[str]:
-    """Return a warning if some levels are spellings of one value that `fit` does not merge."""
+def on_level_spellings(feature: Feature, levels: Iterable[Any]) -> list[str]:
+    """Return a warning if some levels are spellings of one value, which `fit` keeps apart."""
     if feature.folding == BLANKS:  # identifiers differ in case on purpose
         return []
-    levels = [feature.levels[code] for code in look_alikes(feature.levels)]
     return on_spellings(levels, f"X[{quote(feature.name)}]")
 
 

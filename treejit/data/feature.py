@@ -42,6 +42,7 @@ class Feature:
     is_judged: bool = False  # whether trees split on the levels' scores, and not on subsets
     scores: tuple[float, ...] = ()  # of a scored feature, by level; see `level_scores.py`
     response: int = 0  # the number of the response that the scores are of
+    is_grouped: bool = False  # whether the fit's `groups` stayed whole in cross-fitting
 
     @property
     def reading(self) -> Reading:

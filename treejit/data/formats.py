@@ -62,7 +62,7 @@ def choose_format(name: Hashable, distinct: Sequence[Any], notes: list[str]) -> 
     first_cells = [str(cell).strip() for cell in distinct[:_FIRST_CELLS]]
     if not DIGIT.search("".join(first_cells)):
         return None
-    if all(isinstance(cell, str) and cell.isdigit() for cell in distinct):  # as ids often are
+    if all(type(cell) is str and cell.removesuffix(".0").isdigit() for cell in distinct):  # ids
         return None
     if _are_mostly(_DATE, first_cells):
         return _Cells(name, distinct, notes).as_dates()

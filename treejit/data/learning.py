@@ -78,12 +78,15 @@ def learn_from_tally(tally: Tally, warnings: list[str]) -> tuple[Feature, NDArra
     parsed = choose_format(tally.name, tally.cells, warnings) if tally.may_be_parsed else None
     if parsed is not None:
         return _parsed_feature(tally, parsed, warnings), np.append(parsed.values, np.nan)
-    feature, codes = _learn_levels(tally)
+    _check_level_count(tally.name, len(tally.cells))
+    alike = spellings.look_alikes(tally.cells)
+    feature, codes = _learn_levels(tally, alike)
     if feature.levels:
         is_plain = not (tally.is_declared or tally.is_ordered)
         n_rows = int(tally.counts.sum())
         on_levels = diagnostics.on_levels(feature, n_rows, tally.is_text) if is_plain else []
-        warnings += on_levels or diagnostics.on_level_spellings(feature)
+        alike_levels = [feature.levels[int(code)] for code in np.unique(codes[alike])]
+        warnings += on_levels or diagnostics.on_level_spellings(feature, alike_levels)
     return feature, codes
 
 
@@ -161,15 +164,14 @@ def _parsed_feature(tally: Tally, parsed: ParsedText, warnings: list[str]) -> Fe
     )
 
 
-def _learn_levels(tally: Tally) -> tuple[Feature, NDArray[Any]]:
+def _learn_levels(tally: Tally, alike: list[int]) -> tuple[Feature, NDArray[Any]]:
     """Return the feature of a column of levels; and each distinct cell's code, and last NaN."""
     distinct = tally.cells
-    _check_level_count(tally.name, len(distinct))
     folding = spellings.CASE_AND_BLANKS
     if spellings.looks_like_identifiers(len(distinct), int(tally.counts.sum())):
         folding = spellings.BLANKS
     usual_by_variant: dict[int, int] = {}  # both as places among the distinct cells
-    for group in spellings.group_spellings(distinct, folding):
+    for group in spellings.group_spellings(distinct, alike, folding):
         chosen = _usual_spelling(tally, group)
         usual_by_variant |= {place: chosen for place in group if place != chosen}
     order = range(len(distinct)) if tally.is_ordered else _sorted_order(distinct)

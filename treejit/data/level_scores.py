@@ -22,7 +22,6 @@ from scipy.special import ndtri
 from treejit._jit import Floats, Ints
 from treejit.data.feature import Feature
 from treejit.data.matrix import Matrix
-from treejit.data.readings.levels import scores_of_codes
 from treejit.data.schema import Schema
 
 _FEW_LEVELS = 32
@@ -43,113 +42,143 @@ def many_level_columns(schema: Schema, n_rows: int) -> list[int]:
 
 
 class _Column:
-    """One column's levels in the rows that count, each row in a fold."""
+    """One column's rows, each in a *cell* of a table with a line for each fold.
+
+    After the folds comes a line for the rows that do not count, which are out of sample already.
+    After the levels come a column for unseen levels, and one for missing values.
+    """
 
     def __init__(self, codes: Floats, n_levels: int, weights: Floats, groups: Ints | None) -> None:
         """Take each row's code, which is `n_levels` if unseen and NaN if missing."""
-        self._codes = codes
-        self._n_levels = n_levels
-        self._rows = np.flatnonzero((weights > 0.0) & (codes < n_levels))
-        self._levels = codes[self._rows].astype(np.intp)
-        self._weights = weights[self._rows]
-        self._groups = None if groups is None else groups[self._rows]
-        self._cells = self._folds() * n_levels + self._levels
+        self._shape = _N_FOLDS + 1, n_levels + 2
+        self._levels = np.fmin(codes, n_levels + 1).astype(np.intp)
+        self._is_counted = (weights > 0.0) & (self._levels < n_levels)
+        self._weights = weights * self._is_counted
+        self._groups = groups
+        self._cells = self._folds() * self._shape[1] + self._levels
+        self._rows_by_cell = self._sum_by_cell(None)
         self._weight_by_cell = self._sum_by_cell(self._weights)
+        self._squared_weights = self._sum_by_cell(self._weights**2).sum(axis=0)  # by level
 
     def _folds(self) -> Ints:
         """Return each row's fold. A group stays whole, or else each level is spread evenly."""
+        rows = np.flatnonzero(self._is_counted)
+        folds = np.full(len(self._levels), _N_FOLDS, np.intp)
         if self._groups is not None:
-            return np.unique(self._groups, return_inverse=True)[1] % _N_FOLDS
-        by_level = np.argsort(self._levels.astype(np.uint16), kind="stable")
-        folds = np.empty(len(by_level), np.intp)
-        folds[by_level] = np.arange(len(by_level), dtype=np.int64) % _N_FOLDS
+            folds[rows] = np.unique(self._groups[rows], return_inverse=True)[1] % _N_FOLDS
+        else:
+            by_level = rows.take(
+                np.argsort(self._levels.take(rows).astype(np.uint16), kind="stable")
+            )
+            for fold in range(_N_FOLDS):
+                folds[by_level[fold::_N_FOLDS]] = fold
         return folds
 
-    def _sum_by_cell(self, amounts: Floats) -> Floats:
-        """Return the rows' amounts, summed and shaped (folds, levels)."""
-        sums = np.bincount(self._cells, amounts, _N_FOLDS * self._n_levels)
-        return sums.astype(np.float64).reshape(_N_FOLDS, -1)
+    def _sum_by_cell(self, amounts: Floats | None) -> Floats:
+        """Return the sums of the amounts, or else the numbers of rows, shaped (folds, levels)."""
+        sums = np.bincount(self._cells, amounts, math.prod(self._shape)).reshape(self._shape)
+        return sums[:-1, :-2].astype(np.float64)
 
-    def score(self, response: Floats) -> "_Scored":
+    def score(self, response: Floats) -> "_LevelScores":
         """Score the levels by one response, which has a number for each row of the table."""
-        standard = _standardised(response[self._rows], self._weights)
-        weighted = standard * self._weights
+        weighted = _standardised(response, self._weights) * self._weights
         sum_by_cell = self._sum_by_cell(weighted)
+        squares_by_cell = self._sum_by_cell(weighted**2)
         sums = sum_by_cell.sum(axis=0)
         weights = self._weight_by_cell.sum(axis=0)
-        prior_weight = self._prior_weight(weighted, sums, weights)
+        prior_weight = self._prior_weight(sums, squares_by_cell.sum(axis=0), weights)
 
         scores = _rounded(sums / (weights + prior_weight))
         other_weights = np.maximum(weights - self._weight_by_cell, 0.0)
         by_other_folds = _rounded((sums - sum_by_cell) / (other_weights + prior_weight))
-        cross_fitted = by_other_folds.take(self._cells)
-        # The rows that do not count are out of sample already.
-        values = scores_of_codes(scores, self._codes)
-        values[self._rows] = self._blurred(cross_fitted, scores)
-        return _Scored(scores, values, self._evidence(weighted * cross_fitted))
 
-    def _blurred(self, cross_fitted: NDArray[np.float32], scores: NDArray[np.float32]) -> Any:
-        """Add to each row's score some noise, of half the spread among its level's folds.
+        # The evidence is the sum of each row's response times its cross-fitted score.
+        agreement = (sum_by_cell * by_other_folds).sum()
+        variance = (squares_by_cell * by_other_folds**2).sum()
+        if self._groups is not None:  # a level's rows in one group are alike, and so count as one
+            _, units = np.unique(self._groups * self._shape[1] + self._levels, return_inverse=True)
+            products = weighted * self._table(by_other_folds, 0.0, 0.0).take(self._cells)
+            variance = (np.bincount(units, products) ** 2).sum()
+        variance *= 2.0  # each pair of a level's rows is in two of those products
+        evidence = agreement / math.sqrt(variance) if variance > 0.0 else 0.0
+        return _LevelScores(self, scores, by_other_folds, float(evidence))
 
-        Within one level, the fold with the highest responses gets the lowest score. A deep tree
-        could learn that, and its out-of-bag score would then be too good.
-        """
-        squares = (cross_fitted - scores.take(self._levels)).astype(np.float64) ** 2
-        sizes = np.bincount(self._levels, minlength=self._n_levels)
-        variances = np.bincount(self._levels, squares, self._n_levels) / np.maximum(sizes, 1)
-        spreads = np.where(sizes > 1, np.sqrt(variances), 0.0)
-        noise = math.sqrt(12.0) * (np.random.default_rng(0).random(len(cross_fitted)) - 0.5)
-        return cross_fitted + _rounded(_BLUR * spreads.take(self._levels) * noise)
-
-    def _prior_weight(self, weighted: Floats, sums: Floats, weights: Floats) -> float:
+    def _prior_weight(self, sums: Floats, squares: Floats, weights: Floats) -> float:
         """Return the weight of average rows to add to each level: its noise over its signal.
 
         The signal is the variance of the levels' true means. That is the mean product of the
         responses of two different rows of one level.
         """
-        n_levels = self._n_levels
         is_met = weights > 0.0
-        products = sums**2 - np.bincount(self._levels, weighted**2, n_levels)
-        pair_weights = weights**2 - np.bincount(self._levels, self._weights**2, n_levels)
+        products = sums**2 - squares
+        pair_weights = weights**2 - self._squared_weights
         covariance = (products[is_met] / weights[is_met]).sum()
         n_pairs = (pair_weights[is_met] / weights[is_met]).sum()
         if not (covariance > 0.0 and n_pairs > 1e-9 * weights.sum()):
             return math.inf
         signal = covariance / n_pairs
         noise = max(1.0 - signal, 0.01)  # the response's variance is 1
-        return float(self._weights.mean() * noise / signal)
+        mean_weight = weights.sum() / self._rows_by_cell.sum()
+        return float(mean_weight * noise / signal)
 
-    def _evidence(self, products: Floats) -> float:
-        """Return by how many standard errors the cross-fitted scores agree with the response."""
-        if self._groups is not None:
-            # A level's rows in one group are alike, and so count as one.
-            _, units = np.unique(self._groups * self._n_levels + self._levels, return_inverse=True)
-            products = np.bincount(units, products).astype(np.float64)
-        variance = 2.0 * (products**2).sum()  # each pair of a level's rows is in two products
-        return float(products.sum() / math.sqrt(variance)) if variance > 0.0 else 0.0
+    def _table(self, of_folds: Any, out_of_sample: Any, of_gap: float) -> NDArray[np.float32]:
+        """Return a number for every cell. That of an unseen level is 0."""
+        table = np.zeros(self._shape, np.float32)
+        table[:-1, :-2] = of_folds
+        table[-1, :-2] = out_of_sample
+        table[:, -1] = of_gap
+        return table
+
+    def values(self, scores: Floats, by_other_folds: Floats) -> NDArray[np.float32]:
+        """Return each row's cross-fitted score, with noise of half the spread among its folds.
+
+        Within one level, the fold with the highest responses gets the lowest score. Without the
+        noise a deep tree could learn that, and its out-of-bag score would then be too good.
+        """
+        sizes = self._rows_by_cell.sum(axis=0)
+        squares = (self._rows_by_cell * (by_other_folds - scores) ** 2).sum(axis=0)
+        spreads = np.where(sizes > 1, np.sqrt(squares / np.maximum(sizes, 1.0)), 0.0)
+        widths = _rounded(_BLUR * math.sqrt(12.0) * spreads)  # of a uniform distribution
+
+        noise = np.zeros(len(self._cells), np.float32)
+        noise[self._is_counted] = (
+            np.random.default_rng(0).random(int(sizes.sum()), np.float32) - 0.5
+        )
+        noise *= self._table(widths, 0.0, 0.0).take(self._cells)
+        return self._table(by_other_folds, scores, np.nan).take(self._cells) + noise
 
 
 @dataclass(frozen=True, eq=False)
-class _Scored:
+class _LevelScores:
     """What one response makes of one column."""
 
-    scores: NDArray[np.float32]  # by level
-    values: NDArray[np.float32]  # by row, cross-fitted
-    evidence: float
+    column: _Column
+    scores: Floats  # by level
+    by_other_folds: Floats  # (folds, levels)
+    evidence: float  # in standard errors, that the cross-fitted scores tell the response
+
+    @cached_property
+    def values(self) -> NDArray[np.float32]:
+        """Each row's cross-fitted score."""
+        return self.column.values(self.scores, self.by_other_folds)
 
 
 def _standardised(response: Floats, weights: Floats) -> Floats:
     """Return a response with a weighted mean of 0 and a variance of 1; or zeros if constant."""
-    if not len(response) or response.min() == response.max():
+    has_weight = weights > 0.0
+    counted = response[has_weight]
+    if not len(counted) or counted.min() == counted.max():
         return np.zeros(len(response))
-    scaled = response / np.abs(response).max()  # so that no square overflows
-    centred = scaled - np.average(scaled, weights=weights)
-    spread = math.sqrt(np.average(centred**2, weights=weights))
-    return centred / spread if spread else centred
+    scaled = np.where(has_weight, response, 0.0) / np.abs(counted).max()  # so no square overflows
+    total = weights.sum()
+    scaled -= (scaled * weights).sum() / total
+    spread = math.sqrt((scaled**2 * weights).sum() / total)
+    return scaled / spread if spread else scaled
 
 
-def _rounded(scores: Floats) -> NDArray[np.float32]:
-    return (np.round(scores / _STEP) * _STEP + 0.0).astype(np.float32)
+def _rounded(scores: Floats) -> Floats:
+    """Return scores as multiples of `_STEP`, which single precision holds exactly."""
+    return (np.round(scores / _STEP) * _STEP + 0.0).astype(np.float32).astype(np.float64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,12 +212,13 @@ class CrossFitting:
             for response in sorted(by_evidence[:_MOST_SCORES].tolist()):
                 if results[response].evidence >= least_evidence:
                     scored[len(features)] = results[response]
-                    features.append(scored_feature(main, results[response].scores, response))
+                    scores = results[response].scores
+                    features.append(scored_feature(main, scores, response, self.groups is not None))
         judged = replace(self, schema=replace(self.schema, features=tuple(features)))
         vars(judged)["_of_all_rows"] = scored  # which need not be worked out again
         return judged
 
-    def _scored(self, weights: Floats) -> dict[int, _Scored]:
+    def _scored(self, weights: Floats) -> dict[int, _LevelScores]:
         """Return what rows of these weights make of each scored feature, by its position."""
         columns = {position: self._column(position, weights) for position in self.codes}
         scored = {}
@@ -198,7 +228,7 @@ class CrossFitting:
         return scored
 
     @cached_property
-    def _of_all_rows(self) -> dict[int, _Scored]:
+    def _of_all_rows(self) -> dict[int, _LevelScores]:
         return self._scored(self.weights)
 
     @property
@@ -230,7 +260,7 @@ class CrossFitting:
         return matrix.with_values(self.values(training_rows))
 
 
-def scored_feature(main: Feature, scores: Any, response: int) -> Feature:
+def scored_feature(main: Feature, scores: Any, response: int, is_grouped: bool) -> Feature:
     """Return the feature that reads a category as the scores of its levels."""
     return replace(
         main,
@@ -240,4 +270,5 @@ def scored_feature(main: Feature, scores: Any, response: int) -> Feature:
         unseen_value=0.0,
         scores=tuple(np.asarray(scores, np.float64).tolist()),
         response=response,
+        is_grouped=is_grouped,
     )

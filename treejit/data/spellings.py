@@ -68,10 +68,10 @@ def look_alikes(cells: Sequence[Any]) -> list[int]:
     return [position for position, key in enumerate(keys) if counts[key] > 1]
 
 
-def group_spellings(cells: Sequence[Any], folding: str) -> list[list[int]]:
-    """Return the positions of some distinct cells, for each level that has several spellings."""
+def group_spellings(cells: Sequence[Any], alike: list[int], folding: str) -> list[list[int]]:
+    """Return those positions of the `look_alikes` that spell one level, for each such level."""
     groups: dict[Any, list[int]] = {}
-    for position in look_alikes(cells):
+    for position in alike:
         cell = cells[position]
         key = cell
         if isinstance(cell, str):

@@ -72,6 +72,12 @@ class Edits:
                 "The tree was fitted with weights, and an edit takes its counts and values from "
                 "the rows again. Pass the same sample_weight, or sample_weight=1 for none."
             )
+        needs_groups = any(feature.is_grouped for feature in model.schema.features)
+        if needs_groups and data.cross_fitting is not None and groups is None:
+            raise ValueError(
+                "The tree was fitted with groups, which decide how its ids are judged on these "
+                "rows. Pass the same groups."
+            )
         model = row_reader.applied_to(model, are_uneven(data.sample_weights))
         rows = TrainingRows(model.schema, model.targets, data, row_reader.custom_criterion, groups)
         return cls(estimator, model, rows)

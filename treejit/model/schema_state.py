@@ -34,7 +34,8 @@ def state_of_schema(schema: Schema) -> dict[str, Any]:
 def _state_of_feature(feature: Feature) -> dict[str, Any]:
     state: dict[str, Any] = {"name": feature.name, "kind": feature.kind}
     if feature.scores:
-        return state | {"scores": np.array(feature.scores), "response": feature.response}
+        state["scores"] = np.array(feature.scores)
+        return state | {"response": feature.response, "is_grouped": feature.is_grouped}
     if feature.main is not None:
         return state
     state |= {"levels": list(feature.levels), "dtype": feature.dtype}
@@ -126,7 +127,7 @@ def _restore_derived(state: Mapping[str, Any], main: Feature) -> Feature:
     response = state["response"]
     is_possible = (np.abs(scores) < 1e30).all() and type(response) is int and response >= 0
     require(is_possible and main.unseen_value is not None, "its scores of levels are impossible")
-    return scored_feature(main, scores, response)
+    return scored_feature(main, scores, response, bool(state["is_grouped"]))
 
 
 def _restore_gaps(state: Mapping[str, Any] | None, n_columns: int) -> Gaps | None:
