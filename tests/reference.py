@@ -137,7 +137,8 @@ def goes_left(tree, node, values):
     """Where a node sends values, read from its public arrays."""
     if np.isnan(tree.threshold[node]):
         left, right = tree.level_sides(node)
-        return np.isin(values, left) | (~np.isin(values, right) & tree.missing_left[node])
+        is_left = np.isin(values, left) | (~np.isin(values, right) & tree.unlisted_left[node])
+        return np.where(np.isnan(values), tree.missing_left[node], is_left)
     return np.where(np.isnan(values), tree.missing_left[node], values <= tree.threshold[node])
 
 

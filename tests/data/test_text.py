@@ -12,6 +12,7 @@ from tests.reference import assert_same_tree
 
 AMOUNTS = np.random.default_rng(0).uniform(-3_000, 9_000, 60).round(2)
 DAYS = pd.Series(pd.date_range("2021-11-03", periods=60, freq="9D"))
+MONTHS = pd.Series(pd.date_range("1972-02-01", periods=60, freq="MS"))
 TIMES = DAYS + pd.to_timedelta(np.arange(60) * 37, "min")
 Y = np.random.default_rng(1).normal(size=60)
 
@@ -36,6 +37,7 @@ SPELLINGS = {
     "some are numbers": (AMOUNTS, [str(x) if x > 0 else x for x in AMOUNTS]),
     "zoned": (TIMES.dt.tz_localize("+05:30"), TIMES.dt.strftime("%Y-%m-%dT%H:%M:%S+05:30")),
     "in UTC": (TIMES.dt.tz_localize("UTC"), TIMES.dt.strftime("%Y-%m-%dT%H:%M:%SZ")),
+    "months": (MONTHS, MONTHS.dt.strftime("%B %Y")),
     "capitals": (DAYS, DAYS.dt.strftime("%d-%b-%Y").str.upper()),
     **{
         spelling: (clean, clean.dt.strftime(spelling))

@@ -2,7 +2,6 @@
 
 import datetime
 import decimal
-
 import warnings
 
 import numpy as np

@@ -59,7 +59,7 @@ def test_splits_are_each_columns_best(criterion, node):
 
 def test_the_first_split_is_the_trees_own(flights):
     X, y = flights[0][["tailnum", "hour", "month"]][::30], flights[1][::30] > 15
-    tree = fit(X, y, max_depth=1)
+    tree = fit(X, y, max_depth=1, category_penalty=2)
     table = tree.splits(X, y).set_index("feature")
     assert table["gain"].idxmax() == "tailnum"
     assert table.index[0] == "hour"

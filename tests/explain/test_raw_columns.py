@@ -145,7 +145,7 @@ def test_an_unseen_ordered_level_is_marked_and_a_stray_is_missing():
     assert tree.explain(frame(["mid", "best"]))["note"].tolist() == ["", "", "", "unseen"]
     assert tj.dependence(tree, frame(["best", "mid"]), "x")["x"].tolist() == ["mid", "best"]
     X = frame(["?", *map("{:.1f}".format, np.arange(60) / 2)])
-    with pytest.warns(tj.TreejitWarning, match="count as missing"):
+    with pytest.warns(tj.TreejitWarning, match="other text is missing"):
         tree = fit(X, np.arange(61) > 30)
         assert tree.explain(X[:1])["note"].tolist() == ["", "missing"]
         assert tj.dependence(tree, X, "x", n_points=2)["x"].isna().tolist() == [False, False, True]

@@ -213,6 +213,8 @@ class _Cells:
 
 def _formats_of(date: str) -> list[str]:
     """Return the formats that one date could be in."""
+    if re.fullmatch(rf"{_MONTH} \d{{4}}", date, re.IGNORECASE):
+        return ["%b %Y", "%B %Y"]
     # pandas guesses no year of two digits, and no month in capitals.
     long_date, has_short_year = _SHORT_YEAR.subn(r"\g<1>20\2", date)
     long_date = re.sub(_MONTH, lambda month: month[0].title(), long_date, flags=re.IGNORECASE)
