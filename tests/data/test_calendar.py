@@ -30,6 +30,8 @@ def test_parts_are_those_that_pandas_gives_in_the_zone_of_the_fit(zone, years):
         later = times.dt.tz_convert("Asia/Tokyo")
     schema = fit(frame(times), seconds % 2, max_depth=1)._model.schema
     found = schema.read(tj.data.Table(frame(later))).take()[1:]
+    if zone:  # pandas 2.2 cannot read the clock of a dateutil zone at this unit
+        times = times.dt.tz_convert(zone.removeprefix("dateutil/"))
     clock = (times.dt.hour * 3_600 + times.dt.minute * 60 + times.dt.second) * 1e6
     np.testing.assert_array_equal(
         found, [times.dt.day_of_week, times.dt.month - 1, times.dt.day, clock]
