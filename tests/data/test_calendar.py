@@ -5,9 +5,11 @@ import datetime
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 import treejit as tj
 from tests.problems import answers, fit, frame
+from treejit.data import seasons
 
 DAYS = pd.Series(pd.date_range("2021-01-01", "2022-12-31"))
 
@@ -80,17 +82,48 @@ def test_rules_name_the_days_and_the_months():
     assert "opened is in June or July" in fit(X, DAYS.dt.month.isin([6, 7])).to_text()
 
 
-def test_a_pure_trend_is_split_as_a_number_line():
-    X, y = frame(DAYS), np.arange(730.0)
-    plain = tj.RandomForestRegressor(3, calendar=False, random_state=0).fit(X, y)
-    forest = tj.RandomForestRegressor(3, random_state=0).fit(X, y)
-    np.testing.assert_array_equal(forest.predict(X), plain.predict(X))
+@pytest.mark.parametrize(
+    "model", [tj.DecisionTreeRegressor(), tj.ExtraTreesRegressor(3, random_state=0)]
+)
+@pytest.mark.parametrize("noise", [0.0, 30.0])
+def test_a_pure_trend_is_split_as_a_number_line(model, noise):
+    X, y = frame(DAYS), np.arange(730.0) + noise * np.random.default_rng(0).normal(size=730)
+    plain = clone(model).set_params(calendar=False).fit(X, y)
+    later = frame(DAYS + pd.Timedelta(days=300))
+    np.testing.assert_array_equal(clone(model).fit(X, y).predict(later), plain.predict(later))
+
+
+def searched_parts(times, y, **parameters):
+    tree = tj.DecisionTreeRegressor(max_depth=1, **parameters).fit(frame(times), y)
+    return {x.reading.part for x in tree._model.schema.features[1:] if not x.is_idle}
+
+
+def test_a_part_is_searched_if_it_shows_an_effect_beside_the_trend_or_is_named():
+    times = pd.Series(pd.date_range("2021-01-01", periods=2_000, freq="13h"))
+    y = np.arange(2_000) / 20 + np.random.default_rng(0).normal(size=2_000)
+    effects = {
+        "weekday": times.dt.day_of_week == 2,
+        "month": times.dt.month == 12,
+        "day": times.dt.day > 25,
+        "time": times.dt.hour < 6,
+    }
+    for part, is_raised in effects.items():
+        assert searched_parts(times, y + 0.7 * is_raised) == {part}
+    assert searched_parts(times, y, calendar=["day"]) == {"day"}
+
+
+def test_about_one_part_in_a_hundred_shows_an_effect_by_chance():
+    rng = np.random.default_rng(0)
+    weekly = seasons._EffectTest(np.arange(300) / 7, np.arange(300.0) % 7, rng.random(300))
+    chances = np.array([weekly.chance(rng.normal(size=300)) for _ in range(1_000)])
+    assert (chances < 0.01).mean() < 0.025 and 0.4 < np.median(chances) < 0.6
 
 
 def test_a_date_is_drawn_as_often_as_any_other_column():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"day": DAYS, "a": rng.random(730), "b": rng.random(730)})
     forest = tj.RandomForestRegressor(150, max_features=1, max_depth=1, random_state=0)
+    forest.set_params(calendar=["weekday", "month", "day"])
     roots = [tree.tree_.feature[0] for tree in forest.fit(X, rng.random(730))]
     assert np.isin(roots, [1, 2]).mean() == pytest.approx(2 / 3, abs=0.1)
     assert forest.set_params(max_features=1.0).max_features_ == 3

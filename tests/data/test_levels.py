@@ -108,6 +108,11 @@ def test_identifiers_keep_their_case():
     assert fit(X, y).predict(X["x"].add(" ").to_frame()).tolist() == y
 
 
+def test_a_batch_of_booleans_matches_their_text():
+    tree = fit(frame(["TRUE", "False", "maybe"]), [1, 0, 2])
+    assert tree.predict(frame([True, False])).tolist() == [1, 0]
+
+
 @pytest.mark.parametrize(
     "at_fit, later",
     [

@@ -43,7 +43,8 @@ SPELLINGS = {
         spelling: (clean, clean.dt.strftime(spelling))
         for clean, spellings in [
             (DAYS, ["%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%m/%d/%y"]),
-            (DAYS, ["%d %b %Y", "%B %d, %Y"]),
+            (DAYS, ["%d %b %Y", "%B %d, %Y", "%d%b%Y", "%m/%d/%Y %I:%M:%S %p"]),
+            (MONTHS, ["%m/%Y"]),
             (TIMES, ["%Y-%m-%d %H:%M", "%d/%m/%Y %H:%M:%S", "%m/%d/%Y %I:%M %p"]),
         ]
         for spelling in spellings
@@ -84,6 +85,7 @@ def test_stray_cells_are_missing_and_named(name):
         ([*map(str, range(900, 930)), "1,500"], "two ways, such as '1,500'"),
         ([f"{d:02}/{m:02}/2024" for d in (1, 2, 3) for m in range(1, 13)], "%m/%d/%Y.*%d/%m/%Y"),
         ([f"{day:02}/02/24" for day in range(1, 29)], "dates that could be read two ways"),
+        ([f"01/25/{year}" for year in range(50, 90)], "century is in doubt"),
         ([f"{n} kg" for n in range(30)], "units"),
         ([f"{n}cm" for n in range(30)], "units"),
         ([f"${n}.50" for n in range(30)], "symbols"),
@@ -110,6 +112,10 @@ def test_doubtful_text_is_an_error_unless_it_is_declared(texts, complaint):
         ["1st", "2nd", "3rd"],
         [f"{n}{letter}" for n in range(1, 11) for letter in "ABC"],
         [f"10.0.{n}.1" for n in range(30)],
+        [f"192.168.{n}.200" for n in range(100, 130)],
+        [f"{major}.{minor}" for major in (1, 2, 3) for minor in range(13)],
+        [*map(str, range(98_100, 98_150)), "98115-4820", "98116-1020", "98117-3311"],
+        [f"{n}{line}" for n in range(10, 30) for line in ("AA", "UA")],
         [f"2.{n}.10" for n in range(30)],
         [f"{n} {street}" for n in range(6) for street in ("Oak", "Elm", "Ash", "Fir", "Yew")],
         [f"{year}-{year % 100 + 1}" for year in range(2_012, 2_040)],
@@ -126,7 +132,9 @@ def test_whole_numbers_that_a_stray_cell_left_as_text_are_numbers():
 
 
 def test_a_batch_in_another_format_is_refused():
-    with pytest.raises(ValueError, match="'x' held times .* 'ISO8601' at fit.*'03/04/2022'"):
+    with pytest.raises(
+        ValueError, match="'x' held text in the format 'ISO8601' at fit.*'03/04/2022'"
+    ):
         fitted(DAYS.astype(str)).predict(frame(["03/04/2022"]))
     with pytest.raises(ValueError, match="'x' held numbers at fit.*'1,500'"):
         fitted(AMOUNTS).predict(frame(["1,500", "20"]))

@@ -77,7 +77,7 @@ def test_the_report_says_how_each_column_was_read(tree):
         text = text_of(tree.report(X_new.assign(opened=pd.NaT), y_new))
     assert "of 4 columns, and uses 3: shop, opened, amount." in text
     assert "amount: Its text is read as numbers" in text
-    assert "its weekday, month, day of the month and time of day." in text
+    assert "A split may also ask for its weekday" in text
     assert re.search(r"ticket: It has 200 levels[^|]*it is left unused", text)
     assert re.search(r"\|shop\|+none in the sample\|+3\|+4\|", text)
     assert re.search(r"\|opened\|+none in the sample\|+300\|+0\|", text)

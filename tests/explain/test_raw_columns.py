@@ -16,9 +16,10 @@ from treejit.model.rows import read_features
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(unseen|is missing in):treejit.TreejitWarning")
 
+ALL_PARTS = ["weekday", "month", "day", "time"]
 MODELS = {
-    "tree": tj.DecisionTreeRegressor(max_leaf_nodes=24, random_state=0),
-    "forest": tj.RandomForestRegressor(4, max_depth=5, random_state=0),
+    "tree": tj.DecisionTreeRegressor(max_leaf_nodes=24, calendar=ALL_PARTS, random_state=0),
+    "forest": tj.RandomForestRegressor(4, max_depth=5, calendar=ALL_PARTS, random_state=0),
     "optimal": tj.OptimalTreeRegressor(max_depth=2),
     "soft": tj.SoftTreeRegressor(max_depth=2, max_iter=5, random_state=0),
 }

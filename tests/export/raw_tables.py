@@ -135,6 +135,7 @@ def fitted(name, is_forest=False):
         model = tj.RandomForestRegressor(3, max_leaf_nodes=30, max_features=None, random_state=0)
     else:
         model = tj.DecisionTreeRegressor(max_leaf_nodes=16, random_state=0)
+    model.set_params(calendar=["weekday", "month", "day", "time"])  # with or without an effect
     with warnings.catch_warnings(action="ignore"):
         model.fit(column.to_frame("x"), y)
     cells = pd.Series([*column.astype(object)[:_N_ROWS], *new_cells])

@@ -1,5 +1,7 @@
 """Exports read ids, spellings, calendar parts and parsed text as `predict` does."""
 
+import contextlib
+import sqlite3
 from pathlib import Path
 
 import numpy as np
@@ -177,3 +179,13 @@ def test_a_stored_model_still_takes_other_spellings_for_gaps(engine, version):
     respelled = X.assign(**{name: X[name].astype("str") + " " for name in names})
     assert (tree.predict(respelled) != tree.predict(X)).any()
     assert_agrees(engine, tree, respelled)
+
+
+def test_a_deep_tree_on_zoned_text_fits_in_sqlites_parser():
+    X = frame(pd.date_range("2020", periods=1_000, freq="23h").strftime("%Y-%m-%dT%H:%M:%SZ"))
+    tree = tj.DecisionTreeRegressor(max_depth=9, calendar=["weekday", "month", "day", "time"])
+    tree.fit(X, np.random.default_rng(0).normal(size=1_000))
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        X[::9].to_sql("t", database)
+        found = database.execute(f"SELECT {tree.to_sql(dialect='sqlite')} FROM t").fetchall()
+    np.testing.assert_allclose(np.ravel(found), tree.predict(X[::9]))

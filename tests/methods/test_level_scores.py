@@ -25,7 +25,7 @@ def shops(n_rows=1_500, n_shops=250, seed=0):
 
 
 def test_scores_are_shrunken_means_and_a_rows_own_fold_is_left_out(monkeypatch):
-    monkeypatch.setattr(level_scores, "_BLUR", 0.0)
+    monkeypatch.setattr(level_scores._Column, "_resolution", lambda *_: 2.0**-16)
     rng = np.random.default_rng(0)
     codes = rng.integers(2_000, size=12_000)
     y = rng.normal(size=2_000)[codes] + 2 * rng.normal(size=12_000)
@@ -103,10 +103,28 @@ def test_a_useful_id_is_used_and_the_rules_hold_the_rows_that_meet_them(case, tm
 @pytest.mark.parametrize("model", [Regressor(), tj.RandomForestClassifier(5, random_state=0)])
 def test_a_useless_id_changes_nothing(model):
     X, _, rng = shops()
-    X = X.assign(z=rng.normal(size=1_500), w=rng.normal(size=1_500))
+    X = X.fillna("none").assign(z=rng.normal(size=1_500), w=rng.normal(size=1_500))
     y = 1 * (X["x"] + rng.normal(size=1_500) > 0)
     without = clone(model).fit(X.drop(columns="shop"), y)
     np.testing.assert_array_equal(answers(clone(model).fit(X, y), X), answers(without, X))
+
+
+def test_a_useless_id_can_still_be_missing():
+    X, _, rng = shops()
+    tree = Regressor(max_depth=1).fit(X, 5 * X["shop"].isna() + rng.normal(size=1_500))
+    assert set(tree.rules()["rule"]) == {"shop is missing", "shop is not missing"}
+
+
+@pytest.mark.parametrize("rows_per_level", [2, 5, 14])
+def test_a_deep_forest_of_classes_does_not_learn_the_folds(rows_per_level):
+    rng = np.random.default_rng(0)
+    codes = rng.integers(3_000 // rows_per_level, size=3_000)
+    y, fresh = rng.normal(size=3_000)[codes] + rng.normal(size=(2, 3_000)) > 0
+    X = pd.DataFrame({"id": codes.astype(str)})
+    forest = tj.RandomForestClassifier(20, oob_score=True, random_state=0).fit(X, y)
+    by_majority = (pd.Series(y).groupby(codes).transform("mean") > 0.5) == fresh
+    assert forest.score(X, fresh) > by_majority.mean() - 0.02
+    assert forest.oob_score_ < forest.score(X, fresh) + 0.03
 
 
 def test_few_levels_or_many_rows_for_each_keep_the_search_among_subsets():

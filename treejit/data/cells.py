@@ -88,16 +88,11 @@ def _has_zone(cell: Any) -> bool:
     return getattr(cell, "tzinfo", None) is not None
 
 
-def family_error(
-    name: Hashable, expected: str, example: Any, n_rows: int, held: str = ""
-) -> ValueError:
-    """Return the error for a column with cells outside the family that it held at fit.
-
-    `held` says what the column held, if the family's name is not enough.
-    """
+def family_error(name: Hashable, expected: str, example: Any, n_rows: int) -> ValueError:
+    """Return the error for a column with cells outside the family that it held at fit."""
     (found,) = families_of([example])
     return ValueError(
-        f"Column {quote(name)} held {held or expected} at fit, but now holds {found}, such as "
+        f"Column {quote(name)} held {expected} at fit, but now holds {found}, such as "
         f"{quote(example)} ({count(n_rows, 'row')}). Convert it with {_CONVERSIONS[expected]}."
     )
 

@@ -33,6 +33,7 @@ class Feature:
     text_format: str = ""  # if the column was text at fit: its format, as in `parsing.py`
     strays: tuple[str, ...] = ()  # some texts that the format could not read
     zone: str = ""  # of times that had one: a `local_time.zone_name`. Formats 1 and 2 have none.
+    is_idle: bool = False  # of a calendar part: whether it showed no effect; see `seasons.py`
 
     # For levels.
     folding: str = NOTHING  # which differences between two spellings are ignored

@@ -30,7 +30,8 @@ _GAPS_AS_TEXT = {"nan", "<NA>", "None"}
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
     r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4}|\d\d?([-/])\d\d?\4\d\d|\d\d\.\d\d\.\d\d"
-    rf"|\d{{4}}-(0[1-9]|1[0-2])|{_MONTH} \d{{4}}"
+    rf"|\d{{4}}-(0[1-9]|1[0-2])|{_MONTH} \d{{4}}|(0?[1-9]|1[0-2])/(19|20)\d\d"
+    rf"|\d\d{_MONTH}\d{{4}}"
     rf"|(\w+,? )?(\d\d?[-./ ]*{_MONTH}|{_MONTH} \d\d?(st|nd|rd|th)?)[-,/ ]+\d{{2,4}})"
     r"([ t,]+\d{1,2}:\d\d.*)?",
     re.IGNORECASE,
@@ -39,11 +40,20 @@ _SHORT_YEAR = re.compile(r"^(\d\d?[-/. ]\w+[-/. ])(\d\d)(?![\d:])")
 #: A number as people type it, perhaps with a currency, grouped digits or a unit. But not "1st".
 _AMOUNT = re.compile(
     r"\(?[-+−]?[$€£¥₹]? ?-?(\d{1,3}([,.' \xa0\u202f]\d{3})+|\d+|(?=[.,]\d))([.,]\d+)?(e[-+]?\d+)?"
-    r"(?P<unit>\s?[%$€£¥°][cf]?|\s[^\W\d][\w/]{0,7}|(?!st|nd|rd|th)[^\W\d]{2,3}|(?<=\.\d)[a-z])?\)?",
+    r"(?P<unit>\s?[%$€£¥°][cf]?|\s[^\W\d][\w/]{0,7}|(?-i:(?!st|nd|rd|th)[a-z]{2,3})|(?<=\.\d)[a-z])?\)?",
     re.IGNORECASE,
 )
 #: A leading zero, or more digits than a float holds.
-_CODE = re.compile(r"^\s*(0\d+|\d{16,})(\.0)?\s*$", re.MULTILINE)
+_CODE = re.compile(r"^(?:0\d+(?:\.\d+)?|\d{16,}(?:\.0)?)$", re.MULTILINE)
+_NETWORK_ADDRESS = re.compile(r"(?:(?:[01]?\d?\d|2[0-4]\d|25[0-5])(?:\.|$)){4}")
+_TWELVE_HOURS = re.compile(r"([ ,]+)\d\d?:\d\d(:\d\d)?( ?)[ap]m$", re.IGNORECASE)
+#: Dates that pandas reads, but whose format it does not guess.
+_UNGUESSED = {
+    re.compile(rf"{_MONTH} \d{{4}}", re.IGNORECASE): ["%b %Y", "%B %Y"],
+    re.compile(r"\d\d?/\d{4}"): ["%m/%Y"],
+    re.compile(rf"\d\d{_MONTH}\d{{4}}", re.IGNORECASE): ["%d%b%Y"],
+}
+_YEAR_2050 = 2.524608e15  # in microseconds from 1970
 
 
 class ParsedText(NamedTuple):
@@ -93,7 +103,9 @@ class _Cells:
     def as_numbers(self) -> ParsedText | None:
         """Return the cells as numbers, or None if they are levels."""
         joined = "\n".join(self._figures)
-        if self._has_many_words or _CODE.search(joined):
+        n_codes = len(_CODE.findall(joined))
+        most_codes = len(self._figures) // 50 if re.search(r"\.\d*[1-9]", joined) else 0
+        if self._has_many_words or n_codes > most_codes or self._share_of(_NETWORK_ADDRESS) > 0.9:
             return None
         has_commas = self._are_many and "," in joined
         readings = self._best_of(NUMBER_FORMATS if has_commas else [PLAIN])
@@ -112,8 +124,10 @@ class _Cells:
             # Whole numbers are text on purpose, unless a stray cell stopped `read_csv`.
             is_on_purpose = self._words <= _GAPS_AS_TEXT and len(numbers) == len(self._figures)
             return is_on_purpose or (not self._are_many and self._n_odd_words > 0)
-        are_versions = len(np.unique(numbers)) < len(set(self._figures))  # as "1.1" and "1.10" are
-        return are_versions and not self._are_many and not self._words
+        # Among versions, "1.1" and "1.10" differ, and there is no "1.05".
+        has_twins = len(np.unique(numbers)) < len(set(self._figures))
+        has_hundredths = any(re.search(r"\.0\d", figure) for figure in self._figures)
+        return has_twins and not has_hundredths and not self._words
 
     def as_dates(self) -> ParsedText | None:
         """Return the cells as times, or None if they are levels."""
@@ -122,12 +136,19 @@ class _Cells:
         readings = self._best_of([ISO_8601, *self._guessed_formats()])
         remedy = f"pd.to_datetime(X[{quote(self._name)}], format=...)"
         if not self._reads_enough(readings[0]):
-            if self._share_matching(_DATE) >= 0.9:
+            if self._share_of(_DATE) >= 0.9:
+                # If hardly any are dates, they may be codes such as "20-45-10".
+                may_be_codes = 4 * self._n_read(readings[0]) < len(self._figures)
                 problem = "dates that no one format reads"
-                self._object(problem, self._unread(readings[0])[0], remedy)
+                self._object(problem, self._unread(readings[0])[0], remedy, may_be_codes)
             return None
         if len(readings) == 1:
-            return readings[0]
+            text_format, values = readings[0]
+            if "%y" not in text_format or np.nanmax(values) < _YEAR_2050:
+                return readings[0]
+            latest = self._distinct[int(np.nanargmax(values))]  # which pandas puts in the future
+            self._object("dates whose century is in doubt", latest, f"{remedy}, and set the years")
+            return None
         first, second = (f"format={reading.text_format!r}" for reading in readings[:2])
         remedy = f"pd.to_datetime(X[{quote(self._name)}], {first}) or {second}"
         self._object_to_two_ways(readings, remedy)
@@ -167,7 +188,7 @@ class _Cells:
         most_unread = max(2, len(self._figures) // 50) if self._are_many else 0
         return len(self._figures) - self._n_read(parsed) <= most_unread
 
-    def _share_matching(self, pattern: re.Pattern[str]) -> float:
+    def _share_of(self, pattern: re.Pattern[str]) -> float:
         return len(list(filter(pattern.fullmatch, self._figures))) / len(self._figures)
 
     def _unread(self, parsed: ParsedText) -> list[Any]:
@@ -185,6 +206,7 @@ class _Cells:
         matches = list(filter(None, map(_AMOUNT.fullmatch, self._figures)))
         units = {match["unit"].strip().lower() for match in matches if match["unit"]}
         unread = self._unread(self._best_of([PLAIN])[0])
+        unread = [cell for cell in unread if _AMOUNT.fullmatch(str(cell).strip())]
         are_amounts = len(matches) >= 0.9 * len(self._figures) and len(units) <= _MOST_UNITS
         if not are_amounts or len(unread) < 2:
             return
@@ -199,22 +221,28 @@ class _Cells:
         example = self._first_difference(readings)
         self._object(f"{meaning} that could be read two ways", example, remedy)
 
-    def _object(self, problem: str, example: Any, remedy: str) -> None:
+    def _object(self, problem: str, example: Any, remedy: str, may_be_codes: bool = False) -> None:
         """Raise ValueError if the figures are many, or else warn that they are used as levels."""
         message = (
             f"Column {quote(self._name)} is text, and its {count(len(self._figures), 'value')} "
             f"look like {problem}, such as {quote(example)}. Convert it with {remedy}. If the "
             "values are labels, name the column in categorical_features."
         )
-        if self._are_many:
+        if self._are_many and not may_be_codes:
             raise ValueError(message)
         self._notes.append(f"{message} For now it is used as categories.")
 
 
 def _formats_of(date: str) -> list[str]:
     """Return the formats that one date could be in."""
-    if re.fullmatch(rf"{_MONTH} \d{{4}}", date, re.IGNORECASE):
-        return ["%b %Y", "%B %Y"]
+    for pattern, known_formats in _UNGUESSED.items():
+        if pattern.fullmatch(date):
+            return known_formats
+    clock = _TWELVE_HOURS.search(date)
+    if clock:  # pandas guesses "AM" and "PM" only at some hours
+        seconds = ":%S" if clock[2] else ""
+        ending = f"{clock[1]}%I:%M{seconds}{clock[3]}%p"
+        return [day_format + ending for day_format in _formats_of(date[: clock.start()])]
     # pandas guesses no year of two digits, and no month in capitals.
     long_date, has_short_year = _SHORT_YEAR.subn(r"\g<1>20\2", date)
     long_date = re.sub(_MONTH, lambda month: month[0].title(), long_date, flags=re.IGNORECASE)

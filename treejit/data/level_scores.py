@@ -27,10 +27,11 @@ from treejit.data.schema import Schema
 _FEW_LEVELS = 32
 _ROWS_PER_LEVEL = 100  # with so many, a level's own mean is reliable, and subsets do better
 _N_FOLDS = 5
-_BLUR = 0.5
 _MOST_SCORES = 8  # of one column
 _CHANCE_OF_NOISE = 0.02  # that a column of random levels is kept
-_STEP = 2.0**-16  # scores are multiples of this, so that rounding does not order equal levels
+_FINEST_STEP = 2.0**-12  # between two scores, so that rounding does not order equal levels
+#: The `response` of a feature whose levels all score 0, so that a split can only ask for gaps.
+GAPS_ONLY = -1
 _LEAST_AGREEMENT = 0.5  # a correlation
 
 
@@ -81,16 +82,16 @@ class _Column:
 
     def score(self, response: Floats) -> "_LevelScores":
         """Score the levels by one response, which has a number for each row of the table."""
-        weighted = _standardised(response, self._weights) * self._weights
+        weighted = standardised(response, self._weights) * self._weights
         sum_by_cell = self._sum_by_cell(weighted)
         squares_by_cell = self._sum_by_cell(weighted**2)
         sums = sum_by_cell.sum(axis=0)
         weights = self._weight_by_cell.sum(axis=0)
         prior_weight = self._prior_weight(sums, squares_by_cell.sum(axis=0), weights)
 
-        scores = _rounded(sums / (weights + prior_weight))
+        scores = sums / (weights + prior_weight)
         other_weights = np.maximum(weights - self._weight_by_cell, 0.0)
-        by_other_folds = _rounded((sums - sum_by_cell) / (other_weights + prior_weight))
+        by_other_folds = (sums - sum_by_cell) / (other_weights + prior_weight)
 
         # The evidence is the sum of each row's response times its cross-fitted score.
         agreement = (sum_by_cell * by_other_folds).sum()
@@ -101,7 +102,21 @@ class _Column:
             variance = (np.bincount(units, products) ** 2).sum()
         variance *= 2.0  # each pair of a level's rows is in two of those products
         evidence = agreement / math.sqrt(variance) if variance > 0.0 else 0.0
-        return _LevelScores(self, scores, by_other_folds, float(evidence))
+
+        step = self._resolution(scores, by_other_folds)
+        return _LevelScores(
+            self, _rounded(scores, step), _rounded(by_other_folds, step), float(evidence)
+        )
+
+    def _resolution(self, scores: Floats, by_other_folds: Floats) -> float:
+        """Return the step to which scores are rounded: how far they differ from fold to fold.
+
+        A finer difference says only which fold a row is in. A deep tree would learn the folds,
+        which a new row is in none of, and its out-of-bag score would be too good.
+        """
+        sizes = self._rows_by_cell * (self._rows_by_cell.sum(axis=0) > 1)
+        variance = (sizes * (by_other_folds - scores) ** 2).sum() / max(sizes.sum(), 1.0)
+        return math.ceil(math.sqrt(variance) / _FINEST_STEP + 0.5) * _FINEST_STEP
 
     def _prior_weight(self, sums: Floats, squares: Floats, weights: Floats) -> float:
         """Return the weight of average rows to add to each level: its noise over its signal.
@@ -130,22 +145,8 @@ class _Column:
         return table
 
     def values(self, scores: Floats, by_other_folds: Floats) -> NDArray[np.float32]:
-        """Return each row's cross-fitted score, with noise of half the spread among its folds.
-
-        Within one level, the fold with the highest responses gets the lowest score. Without the
-        noise a deep tree could learn that, and its out-of-bag score would then be too good.
-        """
-        sizes = self._rows_by_cell.sum(axis=0)
-        squares = (self._rows_by_cell * (by_other_folds - scores) ** 2).sum(axis=0)
-        spreads = np.where(sizes > 1, np.sqrt(squares / np.maximum(sizes, 1.0)), 0.0)
-        widths = _rounded(_BLUR * math.sqrt(12.0) * spreads)  # of a uniform distribution
-
-        noise = np.zeros(len(self._cells), np.float32)
-        noise[self._is_counted] = (
-            np.random.default_rng(0).random(int(sizes.sum()), np.float32) - 0.5
-        )
-        noise *= self._table(widths, 0.0, 0.0).take(self._cells)
-        return self._table(by_other_folds, scores, np.nan).take(self._cells) + noise
+        """Return each row's cross-fitted score."""
+        return self._table(by_other_folds, scores, np.nan).take(self._cells)
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,7 +164,7 @@ class _LevelScores:
         return self.column.values(self.scores, self.by_other_folds)
 
 
-def _standardised(response: Floats, weights: Floats) -> Floats:
+def standardised(response: Floats, weights: Floats) -> Floats:
     """Return a response with a weighted mean of 0 and a variance of 1; or zeros if constant."""
     has_weight = weights > 0.0
     counted = response[has_weight]
@@ -176,9 +177,9 @@ def _standardised(response: Floats, weights: Floats) -> Floats:
     return scaled / spread if spread else scaled
 
 
-def _rounded(scores: Floats) -> Floats:
-    """Return scores as multiples of `_STEP`, which single precision holds exactly."""
-    return (np.round(scores / _STEP) * _STEP + 0.0).astype(np.float32).astype(np.float64)
+def _rounded(scores: Floats, step: float) -> Floats:
+    """Return scores as multiples of a step, which single precision holds exactly."""
+    return (np.round(scores / step) * step + 0.0).astype(np.float32).astype(np.float64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,10 +196,14 @@ class CrossFitting:
         n_levels = len(self.schema.features[position].levels)
         return _Column(self.codes[position], n_levels, weights, self.groups)
 
+    def _response(self, number: int) -> Floats:
+        return np.zeros(len(self.weights)) if number == GAPS_ONLY else self.responses[number]
+
     def judged(self) -> Self:
         """Return a copy whose schema has a scored feature for each response that a column tells.
 
-        No tree will search the subsets of these columns, so a column without a score is not used.
+        No tree will search the subsets of these columns. So of a column without a score, a tree can
+        ask only whether it is missing.
         """
         least_evidence = -ndtri(_CHANCE_OF_NOISE / len(self.responses))
         features = list(self.schema.features)
@@ -207,13 +212,16 @@ class CrossFitting:
             main = replace(features[position], is_judged=True)
             features[position] = main
             column = self._column(position, self.weights)
-            results = [column.score(response) for response in self.responses]
-            by_evidence = np.argsort([-result.evidence for result in results], kind="stable")
-            for response in sorted(by_evidence[:_MOST_SCORES].tolist()):
-                if results[response].evidence >= least_evidence:
-                    scored[len(features)] = results[response]
-                    scores = results[response].scores
-                    features.append(scored_feature(main, scores, response, self.groups is not None))
+            results = dict(enumerate(map(column.score, self.responses)))
+            by_evidence = sorted(results, key=lambda response: -results[response].evidence)
+            kept = [i for i in by_evidence[:_MOST_SCORES] if results[i].evidence >= least_evidence]
+            if not kept and np.isnan(self.codes[position]).any():
+                kept = [GAPS_ONLY]
+                results[GAPS_ONLY] = column.score(self._response(GAPS_ONLY))
+            for response in sorted(kept):
+                scored[len(features)] = results[response]
+                scores = results[response].scores
+                features.append(scored_feature(main, scores, response, self.groups is not None))
         judged = replace(self, schema=replace(self.schema, features=tuple(features)))
         vars(judged)["_of_all_rows"] = scored  # which need not be worked out again
         return judged
@@ -223,7 +231,7 @@ class CrossFitting:
         columns = {position: self._column(position, weights) for position in self.codes}
         scored = {}
         for position in self.schema.scored:
-            response = self.responses[self.schema.features[position].response]
+            response = self._response(self.schema.features[position].response)
             scored[position] = columns[self.schema.column_of[position]].score(response)
         return scored
 
@@ -240,7 +248,7 @@ class CrossFitting:
         for position, scored in self._of_all_rows.items():
             stored = np.array(self.schema.features[position].scores)
             lengths = np.linalg.norm(stored) * np.linalg.norm(scored.scores)
-            if not stored @ scored.scores > _LEAST_AGREEMENT * lengths:
+            if stored.any() and not stored @ scored.scores > _LEAST_AGREEMENT * lengths:
                 return False
         return True
 

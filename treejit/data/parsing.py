@@ -154,6 +154,12 @@ def _refuse_other_format(
     n_rows = int(counts[new].sum())
     if n_rows <= _MOST_NEW_STRAYS * counts.sum():
         return
-    family = cells.family_of(feature.kind)
-    held = f"{family} in the format {feature.text_format!r}" if feature.text_format else family
-    raise cells.family_error(feature.name, family, distinct[new[0]], n_rows, held)
+    example = distinct[new[0]]
+    if not feature.text_format:
+        raise cells.family_error(feature.name, cells.family_of(feature.kind), example, n_rows)
+    parser = "pd.to_numeric" if feature.text_format in NUMBER_FORMATS else "pd.to_datetime"
+    raise ValueError(
+        f"Column {quote(feature.name)} held text in the format {feature.text_format!r} at fit, but "
+        f"now holds {quote(example)} ({count(n_rows, 'row')}). Write it in that format, or convert "
+        f"it with {parser}."
+    )

@@ -106,7 +106,8 @@ class Schema:
     @cached_property
     def unsearched(self) -> frozenset[int]:
         """The positions of the features that the search for a split passes over."""
-        return self.excluded | {i for i, feature in enumerate(self.features) if feature.is_judged}
+        features = enumerate(self.features)
+        return self.excluded | {i for i, each in features if each.is_judged or each.is_idle}
 
     def main_features_of(self, matrix: Matrix) -> Matrix:
         """Return a view of a matrix without its derived features."""

@@ -139,6 +139,8 @@ class LevelKeys:
             return code
         if is_number(cell):  # `read_csv` makes numbers of a batch whose codes are all digits
             return self._by_number.get(cell)
+        if isinstance(cell, bool):  # and booleans of one that holds only "True" and "False"
+            return self.code_of(str(cell))
         if not isinstance(cell, str):
             return None
         trimmed = cell.strip(" ")

@@ -53,6 +53,7 @@ class Estimator(BaseEstimator):
     calendar : bool, or list of "weekday", "month", "day" and "time"
         The parts of a date or a time that splits may use, beside the time itself. A part is used
         only if the training rows span two of its cycles: two weeks, years, months or days.
+        With True, decision trees and forests also pass over a part that shows no effect on y.
     n_jobs : int or None
         Threads, which never change the model. None is Numba's thread count, and -1 all cores.
     verbose : int or None

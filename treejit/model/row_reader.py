@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from treejit._jit import Floats, Ints
-from treejit.data import Dataset, Schema, Table, Target
+from treejit.data import Dataset, Schema, Table, Target, seasons
 from treejit.data.decisions import class_sizes, with_decisions, with_usual_event
 from treejit.data.exposure import as_rates
 from treejit.data.fingerprint import TRAINING, Fingerprint
@@ -62,6 +62,7 @@ class RowReader(NamedTuple):
     criterion_name: str = ""
     judges_levels: bool = False  # as `category_penalty="auto"` asks
     calendar: tuple[str, ...] = ()  # the names of the parts that a time may offer
+    tests_parts: bool = False  # whether a part must show an effect, as with `calendar=True`
     monotonic_cst: Any = None
 
     def read_training_rows(
@@ -85,8 +86,13 @@ class RowReader(NamedTuple):
             finally:  # a warning about X can give the cause of an error in y
                 warn(warnings)
             schema, matrix = with_calendar_parts(schema, matrix, self.calendar_parts(schema))
+            data = replace(data, matrix=matrix)
+            tested = self.features_to_test(schema, table.n_rows)
+            if tested:
+                values = dict(zip(tested, matrix.take(None, tested), strict=True))
+                schema = self.with_idle_parts(schema, values, data)
             group_codes = read_groups(groups, table)
-            schema, data = self._with_scores(schema, replace(data, matrix=matrix), group_codes)
+            schema, data = self._with_scores(schema, data, group_codes)
         return TrainingRows(schema, targets, data, self.custom_criterion, group_codes)
 
     def calendar_parts(self, schema: Schema) -> dict[int, tuple[str, ...]]:
@@ -97,6 +103,21 @@ class RowReader(NamedTuple):
         columns = calendar_columns(schema) if self.calendar else []
         signs = read_monotonic(self.monotonic_cst, schema) if columns else ()
         return {column: self.calendar for column in columns if not (signs and signs[column])}
+
+    def features_to_test(self, schema: Schema, n_rows: int) -> list[int]:
+        """The calendar parts that must show an effect in so many rows, and their columns."""
+        if not self.tests_parts or n_rows > seasons.MOST_TESTED_ROWS:
+            return []
+        parts = seasons.calendar_positions(schema)
+        return [*schema.columns_of(parts), *parts]
+
+    def with_idle_parts(self, schema: Schema, values: dict[int, Floats], data: Dataset) -> Schema:
+        """The schema with its idle parts marked, given the values of the `features_to_test`."""
+        outcomes = data.without_class_weights()
+        responses = responses_of(outcomes, self.custom_criterion or self.criterion_name)
+        if responses is None:
+            return schema
+        return seasons.with_idle_parts(schema, values, responses, outcomes.relative_weights)
 
     def _with_scores(
         self, schema: Schema, data: Dataset, groups: Ints | None

@@ -4,6 +4,7 @@ A key that formats 1 and 2 lack has a default under which the model answers as i
 """
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from treejit.data import Feature, Schema
 from treejit.data.cells import CALENDAR_KINDS, LEVEL_KINDS, NUMBER_KINDS
 from treejit.data.feature import MAX_LEVELS
 from treejit.data.gaps import Gaps
-from treejit.data.level_scores import scored_feature
+from treejit.data.level_scores import GAPS_ONLY, scored_feature
 from treejit.data.local_time import is_zone_name
 from treejit.data.parsing import NUMBER_FORMATS
 from treejit.data.readings import READINGS
@@ -37,7 +38,7 @@ def _state_of_feature(feature: Feature) -> dict[str, Any]:
         state["scores"] = np.array(feature.scores)
         return state | {"response": feature.response, "is_grouped": feature.is_grouped}
     if feature.main is not None:
-        return state
+        return state | {"is_idle": feature.is_idle}
     state |= {"levels": list(feature.levels), "dtype": feature.dtype}
     if feature.levels:
         state["folding"] = feature.folding
@@ -120,12 +121,12 @@ def _check_levels(feature: Feature) -> None:
 def _restore_derived(state: Mapping[str, Any], main: Feature) -> Feature:
     reading = READINGS[state["kind"]]
     if isinstance(reading, CalendarPart):
-        return calendar_feature(main, reading)
+        return replace(calendar_feature(main, reading), is_idle=bool(state["is_idle"]))
     if reading.kind != "scored":
         return Feature(main.name, reading.kind, dtype="float64", main=main)
     scores = checked_array(state["scores"], np.float64, (len(main.levels),), "scores")
     response = state["response"]
-    is_possible = (np.abs(scores) < 1e30).all() and type(response) is int and response >= 0
+    is_possible = (np.abs(scores) < 1e30).all() and type(response) is int and response >= GAPS_ONLY
     require(is_possible and main.unseen_value is not None, "its scores of levels are impossible")
     return scored_feature(main, scores, response, bool(state["is_grouped"]))
 

@@ -24,6 +24,7 @@ from treejit.data.readings.times import TimeOfDay
 if TYPE_CHECKING:
     from treejit.data.feature import Feature
 
+_YEAR = 365.25 * cells.MICROSECONDS_PER_DAY
 _DAYS_IN_TWO_MONTHS = 59
 _TWO_DAYS = 47 * 3_600 * 10**6  # from the first to the last of two days' hours
 
@@ -33,6 +34,8 @@ class CalendarPart(Reading, ABC):
 
     #: What the `calendar` parameter calls the part.
     part: ClassVar[str]
+    #: The microseconds after which the part's values repeat.
+    cycle: ClassVar[float] = cells.MICROSECONDS_PER_DAY
     #: The names of the part's values, if those have no order.
     names: ClassVar[tuple[str, ...]] = ()
 
@@ -49,6 +52,7 @@ class Weekday(CalendarPart):
 
     kind = "weekday"
     part = "weekday"
+    cycle = 7 * cells.MICROSECONDS_PER_DAY
     names = "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"
     splits_by_subset = True
     has_scale = False
@@ -72,6 +76,7 @@ class Month(CalendarPart):
 
     kind = "month"
     part = "month"
+    cycle = _YEAR
     names = (
         "January", "February", "March", "April", "May", "June",
         "July", "August", "September", "October", "November", "December",
@@ -98,6 +103,7 @@ class DayOfMonth(CalendarPart, Integer):
 
     kind = "day of month"
     part = "day"
+    cycle = _YEAR / 12
 
     def derived_values(self, feature: Feature, source: LocalTimes) -> NDArray[Any]:
         return source.by_day(days_of_month)

@@ -56,7 +56,8 @@ def _on_spellings(feature: Feature) -> list[str]:
 
 
 def _on_calendar(schema: Schema, column: int) -> list[str]:
-    features = [schema.features[position] for position in schema.features_of(column)]
+    searched = [i for i in schema.features_of(column) if i not in schema.unsearched]
+    features = [schema.features[position] for position in searched]
     parts = [words.part(each) for each in features if isinstance(each.reading, CalendarPart)]
     if not parts:
         return []
@@ -78,4 +79,6 @@ def _on_many_levels(schema: Schema, column: int, is_used: bool) -> list[str]:
     if column not in schema.derived:
         fate = "only a person's split uses it" if is_used else "it is left unused"
         sentences.append(f"They did no better than chance, so {fate}.")
+    elif not any(schema.features[schema.derived[column][0]].scores):
+        sentences.append("They did no better than chance, so a split may ask only for its gaps.")
     return sentences

@@ -3,7 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from treejit.export.sql.dialect import Dialect
+
+_USUAL_BRACKETS = 5
 
 
 class Fork(NamedTuple):
@@ -79,7 +83,16 @@ class Case:
 
     def text(self, sql: Dialect, notice: str) -> str:
         """Return the SQL, with a `notice` after its first CASE."""
-        return self._text(0, sql.MAX_DEPTH, sql.MAX_WHENS, "\n", notice)
+        # A test that parses a text uses some of the depth that the engine allows.
+        used_depth = max(self._deepest_brackets() - _USUAL_BRACKETS, 0)
+        return self._text(0, max(sql.MAX_DEPTH - used_depth, 1), sql.MAX_WHENS, "\n", notice)
+
+    def _deepest_brackets(self) -> int:
+        """Return how deeply the brackets of the tests nest."""
+        tests = "".join({fork.test for fork in self._forks.values()})
+        marks = np.frombuffer(tests.encode(errors="replace"), np.uint8)
+        steps = (marks == ord("(")).astype(np.int64) - (marks == ord(")"))
+        return int(steps.cumsum().max(initial=0))
 
     def _text(
         self, node: int, max_depth: int, max_whens: int, indent: str, notice: str = ""

@@ -1,6 +1,6 @@
 """The derived features of a partitioned table: calendar parts, and the scores of levels.
 
-Each takes one more pass, and only if the table has such columns. Scores are worked out on the
+Each takes more passes, but only if the table has such columns. Scores are worked out on the
 client, by the code that works in memory. That needs the column's codes, y and the weights of every
 row. Those rows are few: a column of many levels has under 100 for each, so under 6.6 million.
 """
@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from treejit._jit import SERIAL, Ints
+from treejit._jit import SERIAL, Floats, Ints
 from treejit.data import Dataset, Matrix
 from treejit.data.level_scores import many_level_columns
 from treejit.data.local_time import Coverage, LocalTimes
@@ -24,7 +24,9 @@ from treejit.model import Tree, apply
 from treejit.model.row_reader import RowReader
 
 
-def with_calendar_parts(reader: Reader, parts: Partitions, row_reader: RowReader) -> Reader:
+def with_calendar_parts(
+    reader: Reader, parts: Partitions, row_reader: RowReader, n_rows: int
+) -> Reader:
     """Return a reader whose schema has the calendar parts that the whole table offers."""
     schema = reader.schema
     parts_by_column = row_reader.calendar_parts(schema)
@@ -38,7 +40,13 @@ def with_calendar_parts(reader: Reader, parts: Partitions, row_reader: RowReader
     for column, coverages in zip(columns, by_column, strict=True):
         coverage = Coverage.merged(list(coverages))
         features += calendar_features(features[column], coverage, parts_by_column[column])
-    return replace(reader, schema=replace(schema, features=tuple(features)))
+    reader = replace(reader, schema=replace(schema, features=tuple(features)))
+
+    tested = row_reader.features_to_test(reader.schema, n_rows)
+    if not tested:
+        return reader
+    values, outcomes, _ = _gather(reader, parts, tested)
+    return replace(reader, schema=row_reader.with_idle_parts(reader.schema, values, outcomes))
 
 
 def _cover(reader: Reader, columns: list[int], run: Iterator[Partition]) -> list[Coverage]:
@@ -62,27 +70,33 @@ def with_scores(
     columns = many_level_columns(reader.schema, n_rows) if row_reader.judges_levels else []
     if not columns:
         return reader, None
-    narrow = replace(reader.only(columns), class_factors=None)
-    gathered = parts.compute(parts.each(partial(_gather, narrow, columns)))
-    table = np.hstack(gathered)
-    *codes, targets, weights = table
-    matrix = Matrix(len(targets), 0)
-    outcomes = Dataset(matrix, targets, weights, reader.target.n_classes)
-    codes_by_column = dict(zip(columns, codes, strict=True))
+    codes_by_column, outcomes, sizes = _gather(reader, parts, columns)
     cross_fitting = row_reader.cross_fitting(reader.schema, codes_by_column, outcomes, None)
     if cross_fitting is None:
         return reader, None
 
     cross_fitting = cross_fitting.judged()
-    stops = np.cumsum([piece.shape[1] for piece in gathered], dtype=np.int64)
+    stops = np.cumsum(sizes, dtype=np.int64)
     values = {i: np.split(of_rows, stops[:-1]) for i, of_rows in cross_fitting.values().items()}
     reader = replace(reader, schema=cross_fitting.schema, cross_fitted=values)
-    matrix = Matrix(len(targets), len(reader.schema.features))
+    matrix = Matrix(sum(sizes), len(reader.schema.features))
     matrix.put_gaps()
     return reader, reader.weigh(replace(outcomes, matrix=matrix))
 
 
-def _gather(reader: Reader, columns: list[int], part: Partition) -> np.ndarray:
+def _gather(
+    reader: Reader, parts: Partitions, features: list[int]
+) -> tuple[dict[int, Floats], Dataset, list[int]]:
+    """Return some features' values, all the rows without features, and the partitions' sizes."""
+    narrow = replace(reader.only(features), class_factors=None)
+    pieces = parts.compute(parts.each(partial(_piece_of, narrow, features)))
+    *values, targets, weights = np.hstack(pieces)
+    outcomes = Dataset(Matrix(len(targets), 0), targets, weights, reader.target.n_classes)
+    sizes = [piece.shape[1] for piece in pieces]
+    return dict(zip(features, values, strict=True)), outcomes, sizes
+
+
+def _piece_of(reader: Reader, columns: list[int], part: Partition) -> np.ndarray:
     """Return a line for each of some columns of a partition, and then for y and the weights."""
     data = reader.read(part)
     table = data.matrix.take(None, columns, 2)

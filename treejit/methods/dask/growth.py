@@ -120,7 +120,7 @@ class _Growth:
         searched, _, _ = settings.searched_features(len(self.columns))
         n_levels = np.zeros(len(self.columns), np.int64)
         n_levels[searched] = self.columns["n_levels"][searched]
-        numeric = np.flatnonzero(self.columns["n_levels"] == 0).tolist()
+        numeric = searched[n_levels[searched] == 0].tolist()
         mappers = choose_mappers(summary.sample.select(numeric), settings.max_bins, SERIAL)
         level_bins, histogram_size = _lay_out_histogram(mappers, n_levels)
         self.coding = Coding(

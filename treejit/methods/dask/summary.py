@@ -110,7 +110,7 @@ def summarise(parts: Partitions, row_reader: RowReader) -> TableSummary:
     least_weight = min(summary.least_weight for summary in summaries)
     greatest_weight = max(summary.greatest_weight for summary in summaries)
     reader = Reader(schema, target, None if row_reader.class_weight is None else factors)
-    reader = with_calendar_parts(reader, parts, row_reader)
+    reader = with_calendar_parts(reader, parts, row_reader, sum(sizes))
     reader, outcomes = with_scores(reader, parts, row_reader, int(class_rows.sum()))
     schema = reader.schema
     samples = [read_quietly(schema, Table(summary.sample)).take() for summary in summaries]
