@@ -131,6 +131,10 @@ def test_whole_numbers_that_a_stray_cell_left_as_text_are_numbers():
     assert kind_of([*map(str, range(30)), "?"]) == kind_of(["1", "2", "3", " "]) == "integer"
 
 
+def test_a_number_in_two_spellings_is_still_a_number():
+    assert kind_of(["2", "2.0", "2.5", "2.50"]) == "number"
+
+
 def test_a_batch_in_another_format_is_refused():
     with pytest.raises(
         ValueError, match="'x' held text in the format 'ISO8601' at fit.*'03/04/2022'"

@@ -1,7 +1,7 @@
 """Deciding at fit whether a column of text holds numbers or dates, and in what format.
 
-The decision rests on the set of distinct cells alone, so neither the rows' order nor their division
-into partitions changes it. `parsing.py` then reads every batch in the chosen format.
+The decision rests on the distinct cells alone, so a table in partitions gives the same one.
+`parsing.py` then reads every batch in the chosen format.
 """
 
 import itertools
@@ -125,7 +125,8 @@ class _Cells:
             is_on_purpose = self._words <= _GAPS_AS_TEXT and len(numbers) == len(self._figures)
             return is_on_purpose or (not self._are_many and self._n_odd_words > 0)
         # Among versions, "1.1" and "1.10" differ, and there is no "1.05".
-        has_twins = len(np.unique(numbers)) < len(set(self._figures))
+        figures = set(self._figures)
+        has_twins = any(f"{figure}0" in figures for figure in figures if figure[-2:] == ".1")
         has_hundredths = any(re.search(r"\.0\d", figure) for figure in self._figures)
         return has_twins and not has_hundredths and not self._words
 
