@@ -1,5 +1,6 @@
 """A tree as nested CASEs, whose size follows its nodes, and whose time for a row its depth."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from treejit.export.sql.dialect import Dialect
 
 _USUAL_BRACKETS = 5
+_QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"|`[^`]*`")  # a text or a name, whose brackets do not count
 
 
 class Fork(NamedTuple):
@@ -89,7 +91,7 @@ class Case:
 
     def _deepest_brackets(self) -> int:
         """Return how deeply the brackets of the tests nest."""
-        tests = "".join({fork.test for fork in self._forks.values()})
+        tests = "".join(_QUOTED.sub("", fork.test) for fork in self._forks.values())
         marks = np.frombuffer(tests.encode(errors="replace"), np.uint8)
         steps = (marks == ord("(")).astype(np.int64) - (marks == ord(")"))
         return int(steps.cumsum().max(initial=0))
