@@ -65,11 +65,21 @@ class Feature:
         """The value of each level: its score if it has one, or else its code."""
         return np.array(self.scores or range(len(self.levels)), np.float64)
 
+    @property
+    def unseen_or_missing(self) -> float:
+        """The `unseen_value`, or NaN if an unseen level is a missing value."""
+        return np.nan if self.unseen_value is None else self.unseen_value
+
+    @property
+    def seen_cells(self) -> list[tuple[Any, int]]:
+        """Every spelling that `fit` saw, with its level's code."""
+        usual = [(level, code) for code, level in enumerate(self.levels)]
+        return [*usual, *self.variants]
+
     @cached_property
     def level_keys(self) -> LevelKeys:
         """What finds the level that a cell spells."""
-        usual = [(level, code) for code, level in enumerate(self.levels)]
-        return LevelKeys([*usual, *self.variants], self.folding)
+        return LevelKeys(self.seen_cells, self.folding)
 
     @cached_property
     def level_hashes(self) -> Floats:

@@ -67,9 +67,7 @@ def hash_rows(schema: Schema, matrix: Matrix, rows: Ints) -> Hashes:
     for start in range(0, len(multipliers), _COLUMNS_AT_A_TIME):
         columns = slice(start, start + _COLUMNS_AT_A_TIME)
         block = matrix.take(rows, columns)
-        for feature, values in zip(
-            schema.features[: schema.n_columns][columns], block, strict=True
-        ):
+        for feature, values in zip(schema.main_features[columns], block, strict=True):
             if feature.levels:
                 codes = np.fmin(values, len(feature.levels)).astype(np.intp)  # NaN comes last
                 values[:] = feature.level_hashes.take(codes)

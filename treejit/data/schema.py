@@ -47,6 +47,11 @@ class Schema:
         """The number of columns of the training table, and so of main features."""
         return len(self.column_names)
 
+    @property
+    def main_features(self) -> tuple[Feature, ...]:
+        """The main feature of each column of the training table."""
+        return self.features[: self.n_columns]
+
     @cached_property
     def column_of(self) -> list[int]:
         """For each feature, the position of its column in the training table."""
@@ -157,12 +162,13 @@ class Schema:
         Columns are found by label if both sides have labels, or else in order. `owner` is what the
         messages call the model.
         """
-        positions = self._locate_columns(table, owner, warnings)
+        positions = self.locate_columns(table, owner, warnings)
         if len(positions) == len(self.features):
             return positions
         return [positions[column] for column in self.column_of]
 
-    def _locate_columns(self, table: Table, owner: str, warnings: list[str]) -> list[int]:
+    def locate_columns(self, table: Table, owner: str, warnings: list[str]) -> list[int]:
+        """Return the position of each training column in a table, as `locate` finds it."""
         names = self.column_names
         in_order = list(range(len(names)))
         if table.labels == names:
@@ -211,7 +217,7 @@ class Schema:
         `required` says, of a used column that is wholly blank, whether that is an error.
         """
         warnings: list[str] = []
-        positions = self._locate_columns(table, owner, warnings)
+        positions = self.locate_columns(table, owner, warnings)
         if table.sparse is not None:
             warn(warnings)
             return read_sparse(table, self.is_numeric, self.exposure)

@@ -114,7 +114,7 @@ class Estimator(BaseEstimator):
     def is_categorical_(self) -> NDArray[np.bool_] | None:
         """ndarray or None: Which columns are categories; None if none is."""
         schema = self._model.schema
-        mask = np.array([bool(feature.levels) for feature in schema.features[: schema.n_columns]])
+        mask = np.array([bool(feature.levels) for feature in schema.main_features])
         return mask if mask.any() else None
 
     @lazy_on_dask

@@ -313,7 +313,7 @@ class BaseTree(AxisAlignedEstimator):
         n = checked("n", n, [whole(1)])
         coded = self._read_used(table).take()[:, 0]
         fixed_columns = set(find_columns(schema.column_names, fixed))
-        columns = table.columns(schema.locate(table, "the model", [])[: schema.n_columns])
+        columns = table.columns(schema.locate_columns(table, "the model", []))
         cells = [column.iloc[0] for column in columns]
         exposure = schema.read_exposure(table)
         return WholeFrame(what_if(self._model, cells, coded, exposure, to, fixed_columns, n))

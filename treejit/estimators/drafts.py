@@ -86,7 +86,7 @@ class Drafts:
 
 def _folder_name(model: Model) -> str:
     """Return a hash of the working directory, and of a model's columns and targets."""
-    features = model.schema.features[: model.schema.n_columns]
+    features = model.schema.main_features
     columns = [(str(feature.name), feature.reading.splits_by_subset) for feature in features]
     targets = [(str(target.name), bool(target.n_classes)) for target in model.targets]
     description = ascii([Path.cwd(), columns, targets])

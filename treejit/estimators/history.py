@@ -48,8 +48,7 @@ class History:
         if tree.__sklearn_is_fitted__():
             refitted = Edits.read(tree, X, y, **row_values).refit(tree._model.tree)
             # The program will learn its columns and levels from X alone, so the same is done here.
-            positions = refitted.schema.locate(table, "the tree", [])
-            positions = positions[: refitted.schema.n_columns]
+            positions = refitted.schema.locate_columns(table, "the tree", [])
             if positions != list(range(table.n_columns)):
                 X = pd.concat(table.columns(positions), axis=1)
                 columns = refitted.schema.column_names

@@ -129,7 +129,7 @@ def _model_columns(model: Model, table: Table) -> Table:
     Text that the model reads as numbers becomes numbers, so that noise can be added to it.
     """
     schema = model.schema
-    positions = schema.locate(table, "the model", [])[: schema.n_columns]
+    positions = schema.locate_columns(table, "the model", [])
     parsed = [i for i, main in enumerate(schema.features) if main.text_format in NUMBER_FORMATS]
     if not parsed and positions == list(range(table.n_columns)):
         return table

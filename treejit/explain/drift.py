@@ -14,6 +14,7 @@ from treejit.explain.held_out import RoutedRows
 from treejit.explain.unseen import are_unseen
 from treejit.model import Model
 from treejit.model.raw_predictions import row_leaves
+from treejit.model.rows import never_met_gaps
 
 _WEIGHTED = (
     "The tree was fitted with weights, so it has no unweighted rates to expect, and `expected` is "
@@ -122,7 +123,7 @@ def _greatest_novelty(model: Model, rows: NewRows, has_weight: Flags) -> _Novelt
         kinds = [(is_unseen, new_level_share, n_training)]
         if schema.gaps is not None:
             kinds.append((is_missing, schema.gaps.shares[column], schema.gaps.n_rows))
-        elif not tree.saw_missing[np.isin(tree.feature, schema.features_of(column))].any():
+        elif never_met_gaps(model, column):
             kinds.append((is_missing, 0.0, n_training))
         for is_new, expected_share, n_sampled in kinds:
             rise = psi.of_rise(expected_share, is_new.sum() / n_new, psi.Sizes(n_sampled, n_new))

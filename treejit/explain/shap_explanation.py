@@ -15,8 +15,8 @@ def raw_values(schema: Schema, table: Table) -> np.ndarray:
     """Return the model's columns: numbers as floats, and all else as text, which plots can sort."""
     if table.sparse is not None:
         return table.sparse.toarray()
-    columns = table.columns(schema.locate(table, "the model", [])[: schema.n_columns])
-    pairs = zip(schema.features[: schema.n_columns], columns, strict=True)
+    columns = table.columns(schema.locate_columns(table, "the model", []))
+    pairs = zip(schema.main_features, columns, strict=True)
     return np.column_stack([_floats_or_text(feature, column) for feature, column in pairs])
 
 

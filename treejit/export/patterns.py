@@ -18,6 +18,8 @@ NUMBERS = {
 }
 #: The texts of infinity in the plain format, in lower case and without a sign.
 INFINITIES = "inf", "infinity"
+#: The blanks that an export turns into spaces, before it trims a text.
+OTHER_BLANKS = "\t\n\r\xa0"
 
 YEAR = "[1-9][0-9]{3}"
 _HOUR = "([01]?[0-9]|2[0-3])"

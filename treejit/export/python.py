@@ -20,7 +20,7 @@ from treejit.export.expressions import (
     reading_in,
     spellings,
 )
-from treejit.export.text_keys import is_folded, seen_cells, text_keys
+from treejit.export.text_keys import is_folded, text_keys
 from treejit.export.zones import offsets_of
 from treejit.model import Model, Tree
 from treejit.model.conditions import Branching, branchings
@@ -192,7 +192,7 @@ def _spelling_tables(
     for code, (level,) in enumerate(forms):
         lowered |= dict.fromkeys(keys.lowered[code], level)
         trimmed |= dict.fromkeys(keys.trimmed[code], level)
-    for cell, _ in seen_cells(feature):
+    for cell, _ in feature.seen_cells:
         number = number_in(cell) if isinstance(cell, str) else cell
         number_code = feature.level_keys.code_of(number) if is_number(number) else None
         if number_code is not None:

@@ -26,7 +26,7 @@ from treejit.export.expressions import (
     reading_in,
     text_spellings,
 )
-from treejit.export.text_keys import TextKeys, is_folded, letters_in, seen_cells, text_keys
+from treejit.export.text_keys import TextKeys, is_folded, letters_in, text_keys
 from treejit.model.conditions import Condition, Rule
 
 _AS_OBJECTS = ".astype('object')"
@@ -288,7 +288,7 @@ class Query:
 def _find_levels(feature: Feature) -> _LevelMatching | _TextMatching | None:
     """Return how a query matches a feature's levels, or None if no literals would do."""
     levels = feature.levels
-    cells = seen_cells(feature)
+    cells = feature.seen_cells
     if is_folded(feature):
         # Arrow's dictionaries have no `.str`, and that of objects passes over numbers.
         is_all_text = all(isinstance(cell, str) for cell, _ in cells)

@@ -3,7 +3,7 @@
 import re
 import string
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from treejit.data import Feature
 from treejit.data.messages import quote
@@ -34,15 +34,9 @@ def letters_in(texts: Iterable[str]) -> str:
     return "".join(sorted(set(string.ascii_letters).intersection("".join(texts))))
 
 
-def seen_cells(feature: Feature) -> list[tuple[Any, int]]:
-    """Return every spelling that `fit` saw, with its level's code."""
-    usual = [(level, code) for code, level in enumerate(feature.levels)]
-    return [*usual, *feature.variants]
-
-
 def is_folded(feature: Feature) -> bool:
     """Return whether a feature has levels of text, which a cell may spell in several ways."""
-    return bool(feature.folding) and any(isinstance(cell, str) for cell, _ in seen_cells(feature))
+    return bool(feature.folding) and any(isinstance(cell, str) for cell, _ in feature.seen_cells)
 
 
 def text_keys(feature: Feature) -> TextKeys:
@@ -50,7 +44,7 @@ def text_keys(feature: Feature) -> TextKeys:
     portable(feature.levels)  # refuses levels that would become one
     level_keys = feature.level_keys
     trimmed = dict(level_keys.by_trimmed)
-    for cell, code in seen_cells(feature):
+    for cell, code in feature.seen_cells:
         if isinstance(cell, str):
             continue
         texts = text_spellings(cell)

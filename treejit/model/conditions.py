@@ -131,8 +131,7 @@ def _codes_of_both(first: Condition, second: Condition) -> frozenset[int] | None
 def listed_levels(tree: Tree, feature: Feature, node: int) -> tuple[list[int], bool]:
     """The codes that a split parts from the unseen levels, and whether the unseen go left."""
     split = tree.split_at(node)
-    unseen_value = np.nan if feature.unseen_value is None else feature.unseen_value
-    unseen_left = bool(split.goes_left(np.array([unseen_value]))[0])
+    unseen_left = bool(split.goes_left(np.array([feature.unseen_or_missing]))[0])
     if split.levels and split.unlisted_left == unseen_left:  # so only the node's own levels differ
         return [entry >> 1 for entry in split.levels if entry & 1 != unseen_left], unseen_left
     goes_left = split.goes_left(feature.level_values)

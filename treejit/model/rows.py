@@ -32,12 +32,12 @@ def read_used_features(
     """
     table = as_table(X)
     reads_all = model.gates is not None
-    required = partial(_never_met_gaps, model) if refuses_blank else None
+    required = partial(never_met_gaps, model) if refuses_blank else None
     with table.reading():
         return model.schema.read(table, owner, model.used_features, reads_all, required)
 
 
-def _never_met_gaps(model: Model, column: int) -> bool:
+def never_met_gaps(model: Model, column: int) -> bool:
     """Whether no split of a one-tree model on a column had a training row that lacked a value."""
     is_on_column = np.isin(model.tree.feature, model.schema.features_of(column))
     return not model.tree.saw_missing[is_on_column].any()

@@ -10,7 +10,7 @@ from treejit.data.messages import examples, quote
 from treejit.export.expressions import exporting, portable, spellings
 from treejit.export.onnx import texts
 from treejit.export.onnx.graph import ML_DOMAIN, Graph
-from treejit.export.text_keys import is_folded, seen_cells, text_keys
+from treejit.export.text_keys import is_folded, text_keys
 from treejit.model import Model
 from treejit.model.conditions import condition_into
 
@@ -34,7 +34,7 @@ def encode(graph: Graph, column: str, feature: Feature) -> str:
         gaps = [text for text in _GAPS_AS_TEXT if text not in keys]
         keys = np.append(keys, np.array(gaps, object))
         codes += [np.nan] * len(gaps)
-    unseen_value = np.nan if feature.unseen_value is None else feature.unseen_value
+    unseen_value = feature.unseen_or_missing
     encoded = graph.add(
         "LabelEncoder",
         column,
@@ -77,7 +77,7 @@ def _keys_by_level(feature: Feature) -> list[list[Any]]:
     forms_by_level = spellings(feature)
     if is_folded(feature):
         forms_by_level = [list(map(str, forms)) for forms in forms_by_level]
-        for cell, code in seen_cells(feature):
+        for cell, code in feature.seen_cells:
             forms_by_level[code].append(str(portable([cell])[0]))
     if not isinstance(forms_by_level[0][0], str | bytes):
         return forms_by_level

@@ -11,7 +11,6 @@ from treejit.export import patterns
 from treejit.export.onnx import calendar, texts
 from treejit.export.onnx.graph import Graph
 
-_OTHER_BLANKS = "\t\n\r\xa0"
 _MOST_BLANKS = 3  # of each of those in one cell
 _MOST_GROUPS = 10  # of three digits
 _MICROSECONDS = {"%H": 3.6e9, "%I": 3.6e9, "%M": 6e7, "%S": 1e6, "%f": 1e6}
@@ -20,7 +19,7 @@ _MICROSECONDS = {"%H": 3.6e9, "%I": 3.6e9, "%M": 6e7, "%S": 1e6, "%f": 1e6}
 def parse(graph: Graph, column: str, feature: Feature) -> str:
     """Add the operators that give the numbers or the times in a column of text."""
     text = column
-    for blank in _OTHER_BLANKS:
+    for blank in patterns.OTHER_BLANKS:
         text = texts.replaced(graph, text, blank, " ", _MOST_BLANKS)
     text_format = feature.text_format
     if text_format in NUMBER_FORMATS:

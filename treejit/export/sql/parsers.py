@@ -12,7 +12,6 @@ from treejit.export import patterns
 if TYPE_CHECKING:
     from treejit.export.sql.dialect import Dialect
 
-_OTHER_BLANKS = "\t\n\r\xa0"
 _FIELDS = "%Y", "%y", "%m", "%b", "%B", "%d", "%a", "%A", "%H", "%I", "%M", "%S", "%f", "%p"
 
 
@@ -38,7 +37,7 @@ class Parser:
         If the format also reads the text of a converted column, the column may have been converted.
         """
         text = sql.AS_TEXT.format(column) if text_format in (PLAIN, GROUPED, ISO_8601) else column
-        for blank in _OTHER_BLANKS:
+        for blank in patterns.OTHER_BLANKS:
             text = f"REPLACE({text}, {self._character(blank)}, ' ')"
         return f"TRIM({text})"
 

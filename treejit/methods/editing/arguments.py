@@ -86,4 +86,4 @@ def _value_of(feature: Feature, level: Any) -> float:
     code = feature.level_keys.code_of(level)
     if code is not None:
         return feature.level_values[code]
-    return np.nan if feature.unseen_value is None else feature.unseen_value
+    return feature.unseen_or_missing
