@@ -95,7 +95,6 @@ def test_the_nearest_entry_is_taken_and_given_its_default():
 
 
 @pytest.mark.ci_only  # every dependency is compiled to bytecode again
-@pytest.mark.slow
 def test_the_package_imports_without_docstrings():
     assert (
         run_python("import treejit; print(treejit.load.__doc__)", PYTHONOPTIMIZE="2").stdout

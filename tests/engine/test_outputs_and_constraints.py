@@ -53,10 +53,9 @@ def test_threads_and_scale_do_not_change_the_tree(criterion):
 
 def test_the_charge_for_medians_is_what_a_meaningless_level_gains():
     rng, gains, charges = np.random.default_rng(0), [], []
-    X = pd.DataFrame({"x": rng.choice(list("abcdefghij"), 600)})
-    tree = make_tree("absolute_error", max_depth=1, category_penalty=1).fit(X, np.arange(600))
     for _ in range(30):
-        y = rng.normal(size=600)
+        X, y = pd.DataFrame({"x": rng.choice(list("abcdefghij"), 600)}), rng.normal(size=600)
+        tree = make_tree("absolute_error", max_depth=1, category_penalty=1).fit(X, y)
         split = tree.splits(X, y).iloc[0]
         gains.append(np.abs(y - np.median(y)).mean())
         gains[-1] -= (y - pd.Series(y).groupby(X["x"]).transform("median")).abs().mean()
@@ -77,9 +76,8 @@ def test_predictions_are_monotone(criterion, seed):
         model.set_params(n_estimators=20)
     model.fit(X, y if task == "Regressor" else y > 0, random_weights(rng, len(X)))
     for name, sign in signs.items():
-        rows = X[::4].iloc[np.tile(np.arange(100), 25)]
-        rows = rows.assign(**{name: np.linspace(-3, 3, 25).repeat(100)})
-        curves = answers(model, rows).reshape(25, 100, -1)[..., -1]
+        rows = [X.assign(**{name: value}) for value in np.linspace(-3, 3, 25)]
+        curves = answers(model, pd.concat(rows)).reshape(25, len(X), -1)[..., -1]
         assert (sign * np.diff(curves, axis=0) >= -1e-12).all()
     assert np.ptp(curves) > 0
 
@@ -155,10 +153,9 @@ def test_random_thresholds_are_uniform_and_the_best_of_them_wins(criterion):
     stumps = [
         make_tree(criterion, splitter="random", max_depth=1, random_state=s) for s in range(200)
     ]
-    few = np.linspace(0, 1, 8)[:, None] ** 4  # only the range of the values matters to a draw
-    cuts = np.sort([stump.fit(few, np.arange(8) // 4).tree_.threshold[0] for stump in stumps])
+    cuts = np.sort([stump.fit(X[:, 1:], y).tree_.threshold[0] for stump in stumps])
     assert np.abs(cuts - np.linspace(0, 1, 200)).max() < 0.12
-    assert np.mean([stump.fit(X, y).tree_.feature[0] for stump in stumps[:50]]) > 0.8
+    assert np.mean([stump.fit(X, y).tree_.feature[0] for stump in stumps]) > 0.8
 
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error", "poisson"])
