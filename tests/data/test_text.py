@@ -135,6 +135,14 @@ def test_a_number_in_two_spellings_is_still_a_number():
     assert kind_of(["2", "2.0", "2.5", "2.50"]) == "number"
 
 
+def test_an_iso_date_may_lack_its_marks_but_a_time_may_not():
+    tree = fitted(DAYS.astype(str))
+    compact = frame([day.strftime("%Y%m%d") for day in DAYS])
+    assert tree.predict(compact).tolist() == tree.predict(frame(DAYS)).tolist()
+    with pytest.raises(ValueError, match="'x' held text in the format 'ISO8601'.*'20220304T1030'"):
+        tree.predict(frame(["20220304T1030"]))
+
+
 def test_a_batch_in_another_format_is_refused():
     with pytest.raises(
         ValueError, match="'x' held text in the format 'ISO8601' at fit.*'03/04/2022'"

@@ -100,6 +100,9 @@ def _text_dates(text_format, *others):
     return make
 
 
+#: Two dates without marks, one that does not exist, and two spellings that count as strays.
+_RARER_ISO = "19710306", "19720229", "19710229", "1971-03-06T10", "19710306T103000"
+
 #: By name: a function that gives a training column, some cells that it lacks, and perhaps a target.
 COLUMNS = {
     "spellings": _spellings,
@@ -112,7 +115,9 @@ COLUMNS = {
     "plain numbers": _text_numbers("{:.2f}"),
     "grouped numbers": _text_numbers("{:,.2f}"),
     "decimal commas": _text_numbers("{:,.2f}", str.maketrans(",.", ".,")),
-    "iso dates": _text_dates("%Y-%m-%d", "1971/3/5", "1971.03.05", "1971-03", "1971-03-05T10:30"),
+    "iso dates": _text_dates(
+        "%Y-%m-%d", "1971/3/5", "1971.03.05", "1971-03", "1971-03-05T10:30", *_RARER_ISO
+    ),
     "iso times": _text_dates("%Y-%m-%d %H:%M:%S", "1971-03-05 10:30:00.25", "1971-03-05 25:00"),
     "zoned text": _text_dates("%Y-%m-%dT%H:%M:%S-03:30", "1971-03-05 23:30:00Z"),
     "day first": _text_dates("%d/%m/%Y %H:%M", "5/3/1971 9:30"),

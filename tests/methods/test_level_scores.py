@@ -209,3 +209,33 @@ def test_a_warm_start_gives_the_forest_of_one_fit():
     forest = tj.RandomForestRegressor(2, warm_start=True, random_state=0).fit(X, effects)
     forest.set_params(n_estimators=4).fit(X, effects)
     np.testing.assert_array_equal(forest.predict(X), clone(forest).fit(X, effects).predict(X))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        tj.OptimalTreeRegressor(min_samples_leaf=60),
+        tj.OptimalTreeClassifier(class_weight="balanced", min_samples_leaf=60),
+        tj.SoftTreeRegressor(max_depth=2, max_iter=20, random_state=0),
+    ],
+)
+def test_optimal_and_soft_trees_judge_ids_too(model, tmp_path):
+    X, effects, rng = shops(3_000)
+    X["noise"] = [f"n{code}" for code in rng.integers(300, size=3_000)]
+    is_classes = isinstance(model, tj.OptimalTreeClassifier)
+    y = effects > 0 if is_classes else effects + rng.normal(size=3_000) / 2
+    X_new, y_new, X, y = X[1_500:], y[1_500:], X[:1_500], y[:1_500]
+    clone(model).fit(X, y).save(tmp_path / "tree.tj")
+    tree = tj.load(tmp_path / "tree.tj")
+
+    assert tree.score(X_new, y_new) > (0.9 if is_classes else 0.6)
+    assert tree.feature_importances_[2] == 0
+    is_leaf = tree.tree_.left < 0
+    sizes = np.bincount(tree.apply(X), minlength=len(is_leaf))[is_leaf]
+    np.testing.assert_array_equal(tree.tree_.n_rows[is_leaf], sizes)
+    if hasattr(tree, "gates_"):
+        assert tree.gates_.columns.tolist() == ["x", "score of shop", "shop is missing"]
+    else:
+        assert sizes.min() >= 60 and not tree.is_optimal_
+    unjudged = clone(model).set_params(category_penalty=0).fit(X[["noise"]], y)
+    assert unjudged.feature_importances_[0] == 1

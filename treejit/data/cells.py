@@ -285,7 +285,14 @@ def factorize(column: pd.Series) -> tuple[Ints, list[Any]]:
         indices, distinct = pd.factorize(column.values)
     else:
         indices, distinct = column.array.factorize()
-    return indices, [plain(value) for value in distinct.tolist()]
+    return indices, _as_plain(distinct.tolist())
+
+
+def _as_plain(cells: list[Any]) -> list[Any]:
+    """Return cells with NumPy's numbers and strings as Python's own."""
+    if set(map(type, cells)) == {str}:
+        return cells
+    return [plain(cell) for cell in cells]
 
 
 def factorize_text(column: pd.Series) -> tuple[Ints, list[Any]] | None:
@@ -307,7 +314,7 @@ def factorize_text(column: pd.Series) -> tuple[Ints, list[Any]] | None:
     if pd.api.types.infer_dtype(cells) != "string":
         return None
     indices, distinct = pd.factorize(cells)
-    return indices.take(objects), [plain(text) for text in distinct.tolist()]
+    return indices.take(objects), _as_plain(distinct.tolist())
 
 
 @kernel

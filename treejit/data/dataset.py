@@ -1,5 +1,6 @@
 """Training data as arrays."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -58,6 +59,13 @@ class Dataset:
             return self
         matrix = self.cross_fitting.applied_to(self.matrix, training_rows)
         return replace(self, matrix=matrix, cross_fitting=None)
+
+    def without_features(self, positions: Collection[int]) -> "Dataset":
+        """Return these rows with some features wholly missing, so that no model can use those."""
+        if not positions:
+            return self
+        gaps = np.full(self.matrix.n_rows, np.nan, np.float32)
+        return replace(self, matrix=self.matrix.with_values(dict.fromkeys(positions, gaps)))
 
     def with_class_weights(self, weights: Floats) -> "Dataset":
         """Return these rows with new `weights`, which include the weights of their classes."""

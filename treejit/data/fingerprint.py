@@ -115,8 +115,9 @@ class Fingerprint:
         rows, n_rows = _sample(matrix, weights)
         hashes = hash_rows(schema, matrix, rows)
         distinct, counts = np.unique(hashes, return_counts=True)
-        codes = np.sort(distinct % np.uint64(_CODES_PER_ROW * len(distinct)))
-        steps = np.diff(codes, prepend=np.uint64(0)).astype(np.uint16)
+        codes = (distinct % np.uint64(_CODES_PER_ROW * len(distinct))).astype(np.uint32)
+        codes.sort()
+        steps = np.ediff1d(codes, to_begin=codes[:1]).astype(np.uint16)
         n_repeated = len(rows) - int(np.count_nonzero(counts == 1))
         return cls(use, n_rows, len(rows), n_repeated, _checksum(hashes), steps)
 

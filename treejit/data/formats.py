@@ -72,13 +72,20 @@ def choose_format(name: Hashable, distinct: Sequence[Any], notes: list[str]) -> 
     first_cells = [str(cell).strip() for cell in distinct[:_FIRST_CELLS]]
     if not DIGIT.search("".join(first_cells)):
         return None
-    if all(type(cell) is str and cell.removesuffix(".0").isdigit() for cell in distinct):  # ids
+    if _are_digits(first_cells) and _are_digits(distinct):  # ids
         return None
     if _are_mostly(_DATE, first_cells):
         return _Cells(name, distinct, notes).as_dates()
     if _are_mostly(_AMOUNT, first_cells):
         return _Cells(name, distinct, notes).as_numbers()
     return None
+
+
+def _are_digits(distinct: Sequence[Any]) -> bool:
+    """Return whether all cells are texts of digits, perhaps with ".0" after those."""
+    if set(map(type, distinct)) != {str}:
+        return False
+    return all(map(str.isdigit, map(str.removesuffix, distinct, itertools.repeat(".0"))))
 
 
 def _are_mostly(pattern: re.Pattern[str], texts: list[str]) -> bool:

@@ -85,7 +85,7 @@ def learn_from_tally(tally: Tally, warnings: list[str]) -> tuple[Feature, NDArra
         is_plain = not (tally.is_declared or tally.is_ordered)
         n_rows = int(tally.counts.sum())
         on_levels = diagnostics.on_levels(feature, n_rows, tally.is_text) if is_plain else []
-        alike_levels = [feature.levels[int(code)] for code in np.unique(codes[alike])]
+        alike_levels = [feature.levels[int(code)] for code in sorted(set(codes[alike].tolist()))]
         warnings += on_levels or diagnostics.on_level_spellings(feature, alike_levels)
     return feature, codes
 

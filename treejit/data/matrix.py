@@ -39,9 +39,15 @@ class Matrix:
 
     def put_feature(self, feature: int, values: NDArray[Any], n_levels: int = 0) -> None:
         """Point one feature at its values, which are codes if it has unordered levels."""
-        self.put([feature], values[:, None])
+        if values.shape != (self.n_rows,) or values.dtype.char not in "fd":
+            raise ValueError(f"Expected {self.n_rows} floats, not {values.shape}.")
+        self._blocks.append(values)
+        column = self.columns[feature]
+        column["address"] = address_of(values)
+        column["stride"] = values.strides[0]
+        column["is_single"] = values.itemsize == 4
         if n_levels:
-            self.columns["n_levels"][feature] = n_levels
+            column["n_levels"] = n_levels
 
     def widened(self, n_features: int) -> "Matrix":
         """Return a view with room for more features after these. The new ones are all missing."""

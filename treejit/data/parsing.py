@@ -38,6 +38,8 @@ _TO_PLAIN = {
 }
 
 DIGIT = re.compile("[0-9]")
+#: The spellings of ISO 8601 that are read. pandas reads rarer ones too, which the exports do not.
+ISO_SHAPE = re.compile(r"\s*(\d{8}|\d{4}([-/.]\d\d?([-/.]\d\d?([T ]\d\d?:\d.*)?)?)?)\s*")
 #: The end of a time that names its zone.
 ZONE_SUFFIX = re.compile(r":\d\d(?:\.\d+)?\s*(?:[ap]m)?\s*(z|utc|gmt|[-+]\d\d(?::?\d\d)?)$", re.I)
 
@@ -79,10 +81,11 @@ def _parse_numbers(distinct: Sequence[Any], text_format: str) -> Floats:
 
 
 def _parse_dates(distinct: Sequence[Any], text_format: str) -> Floats:
+    has_shape = ISO_SHAPE.fullmatch if text_format == ISO_8601 else DIGIT.search
     usable: list[Any] = []
     for cell in distinct:
         if isinstance(cell, str):
-            usable.append(cell.strip() if DIGIT.search(cell) else None)  # pandas would read "now"
+            usable.append(cell.strip() if has_shape(cell) else None)  # pandas would read "now"
         else:
             usable.append(cell if cells.kind_of_type(type(cell)) == "time" else None)
     texts = pd.Series(usable, dtype=object)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treejit._jit import NONE, Flags, Floats, Ints, Records, kernel
+from treejit._jit import NONE, Flags, Floats, Ints, Record, Records, inlined, kernel
 from treejit.data.columns import read_values
 from treejit.engine.loop import add_children, open_node
 from treejit.engine.partition import move_rows, start_node
@@ -15,16 +15,36 @@ from treejit.engine.settings import GrowthParams
 from treejit.engine.sorting import Sorter
 from treejit.engine.subtree import Subtree
 from treejit.engine.workspace import Workspace
-from treejit.model import Tree
+from treejit.model import LEAF, Tree
 
 
 class _GivenNodes(NamedTuple):
     """The given tree as a kernel reads it, by node, in breadth-first order."""
 
     feature: Ints  # negative at leaves
-    threshold: Floats
+    threshold: Floats  # empty if the values next to the thresholds are not wanted
     start: Ints  # the node's first sample position, once the rows lie leaf by leaf
     may_grow: Flags
+
+
+@inlined
+def _note_neighbours(node: Record, threshold: float, values: Floats) -> None:
+    """Give a node its threshold, and note the values next to that, and whether any is missing."""
+    below = np.nan
+    above = np.nan
+    saw_missing = False
+    for i in range(len(values)):
+        value = values[i]
+        # Each `not` is true while its bound is NaN. `&` makes one rare branch of two tests.
+        if (value <= threshold) & (not value <= below):
+            below = value
+        if (value > threshold) & (not value >= above):
+            above = value
+        saw_missing |= np.isnan(value)
+    node["threshold"] = threshold
+    node["below"] = below
+    node["above"] = above
+    node["saw_missing"] = saw_missing
 
 
 @kernel
@@ -49,28 +69,15 @@ def _carry_out(
             continue
 
         column = columns[given.feature[index]]
-        threshold = given.threshold[index]
         node_sample = sample_at(sample, node)
         right_child = subtree.progress["n_nodes"] + 1
         middle = given.start[right_child]
-        read_values(column, node_sample.rows, sorter.values)
-        below = np.nan
-        above = np.nan
-        saw_missing = False
         for i in range(len(node_sample.rows)):
-            leaf = leaves[node_sample.rows[i]]
+            leaf = np.uint64(leaves[node_sample.rows[i]])
             sorter.flags[i] = given.start[leaf] < middle  # the leaf lies under the left child
-            value = sorter.values[i]
-            # Each `not` is true while its bound is NaN. `&` makes one rare branch of two tests.
-            if (value <= threshold) & (not value <= below):
-                below = value
-            if (value > threshold) & (not value >= above):
-                above = value
-            saw_missing |= np.isnan(value)
-        node["threshold"] = threshold
-        node["below"] = below
-        node["above"] = above
-        node["saw_missing"] = saw_missing
+        if len(given.threshold):
+            read_values(column, node_sample.rows, sorter.values)
+            _note_neighbours(node, given.threshold[index], sorter.values[: len(node_sample.rows)])
         move_rows(node_sample, sorter)
         add_children(sample, params, subtree, node, middle, search, column["direction"])
 
@@ -85,14 +92,22 @@ class GivenSplits:
     may_grow: Flags  # by node: whether a leaf may be split further
 
     def carry_out(
-        self, space: Workspace, sample: Sample, params: GrowthParams, subtree: Subtree
+        self,
+        space: Workspace,
+        sample: Sample,
+        params: GrowthParams,
+        subtree: Subtree,
+        reads_values: bool,
     ) -> None:
-        """Enter the splits in a new subtree, and open the leaves that may grow."""
+        """Enter the splits in a new subtree, and open the leaves that may grow.
+
+        With `reads_values`, each split also notes its gaps, and the values next to its threshold.
+        """
         tree = self.tree
         has_budget = params.max_leaves == NONE or tree.n_leaves < params.max_leaves
         nodes = _GivenNodes(
             feature=tree.feature.astype(np.int64),
-            threshold=tree.threshold.copy(),
+            threshold=tree.threshold.copy() if reads_values else np.empty(0),
             start=tree.row_starts(self.n_rows),
             may_grow=self.may_grow & has_budget,
         )
@@ -105,7 +120,7 @@ class GivenSplits:
         `sources` holds each node's index in the first subtree, where the given nodes come first.
         """
         given = self.tree
-        grown_ids = np.flatnonzero(np.isin(sources, given.split_nodes))
+        grown_ids = np.flatnonzero(np.append(given.left, LEAF).take(sources, mode="clip") != LEAF)
         given_ids = sources[grown_ids]
         arrays = {}
         for name in "feature", "threshold", "missing_left", "unlisted_left":

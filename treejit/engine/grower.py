@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treejit._jit import Floats, Indices, Record, ThreadPool
+from treejit._jit import SERIAL, Floats, Indices, Record, ThreadPool
+from treejit._jit.arrays import times_power_of_two
 from treejit.data import Dataset
 from treejit.engine.constraints import clipped
 from treejit.engine.criteria import Criterion
@@ -27,7 +28,7 @@ from treejit.engine.subtree import Subtree, as_part, leaf_classes, new_root, new
 from treejit.engine.tasks import DATA_CHANGED_MESSAGE, SubtreeTask, TreeGrowth
 from treejit.engine.workspace import Workspace, new_workspace
 from treejit.model import Tree, TreeBuilder
-from treejit.model.builder import TreePart
+from treejit.model.builder import NodeArrays, TreePart
 from treejit.model.leaf_classes import MOST_DENSE_CLASSES
 
 # Sizes at which work is shared out. None may depend on the number of threads, or the tree could.
@@ -71,6 +72,7 @@ class Grower:
         # Among many classes, a table of every node by every class would be too large to keep.
         has_many_classes = data.n_classes > MOST_DENSE_CLASSES
         self._keeps_stats = not (self.criterion.is_single_output() and has_many_classes)
+        self._value_shape = self.criterion.shape if self._keeps_stats else (1, 0)
         self._is_ranked = isinstance(self.plan.store, RankStore)
         self._local = threading.local()  # each thread's `space` and `search`
 
@@ -86,21 +88,58 @@ class Grower:
 
         With `given` splits, growth starts from their leaves.
         """
-        scaled = self.criterion.sample_of(rows, weights)
-        if self.data.n_classes and self._is_ranked:  # as `splitters/rank_classes.py` needs
-            scaled = replace(scaled, sample=by_class(scaled.sample, self.data.n_classes))
+        scaled = self._sample_of(rows, weights)
         params = self._params(scaled, pool)
-        n_given = given.tree.node_count if given else 1
-        root = SubtreeTask(self.new_subtree(new_root(len(rows), seed), n_given))
-
-        if given is not None:
-            space = self.workspace()
-            given.carry_out(space, scaled.sample, params, root.subtree)
-            self.criterion.raise_fault(space.search)
+        root = SubtreeTask(self._start(scaled, params, seed, given, reads_values=True))
         if given is None or root.subtree.progress["n_open"]:
             growth = TreeGrowth(self, scaled.sample, params, pool)
             pool.complete(growth.grow_subtree, root)
         return self._join(root, scaled, given)
+
+    def count(self, rows: Indices, weights: Floats | None, given: GivenSplits) -> Tree:
+        """Return the given tree with the counts, impurities and values that `grow` would give it.
+
+        The splits are not changed, and nothing is grown, so no new tree need be built.
+        """
+        scaled = self._sample_of(rows, weights)
+        subtree = self._start(scaled, self._params(scaled, SERIAL), 0, given, reads_values=False)
+        n_nodes = given.tree.node_count
+        arrays = NodeArrays.empty(n_nodes, self._value_shape)
+        as_part(subtree, self._local.search).write(arrays, np.arange(n_nodes, dtype=np.int64))
+        times_power_of_two(arrays.value, scaled.target_exponent)
+        tree = replace(
+            given.tree,
+            n_rows=arrays.n_rows,
+            weight=arrays.weight * scaled.weight_unit,
+            scaled_impurity=arrays.scaled_impurity,
+            impurity_exponent=scaled.impurity_exponent,
+            stored_value=arrays.value.reshape(n_nodes, *self._value_shape),
+        )
+        return self._finished(tree, scaled, subtree.used_nodes.__getitem__)
+
+    def _sample_of(self, rows: Indices, weights: Floats | None) -> ScaledSample:
+        scaled = self.criterion.sample_of(rows, weights)
+        if self.data.n_classes and self._is_ranked:  # as `splitters/rank_classes.py` needs
+            return replace(scaled, sample=by_class(scaled.sample, self.data.n_classes))
+        return scaled
+
+    def _start(
+        self,
+        scaled: ScaledSample,
+        params: GrowthParams,
+        seed: int,
+        given: GivenSplits | None,
+        reads_values: bool,
+    ) -> Subtree:
+        """Return the subtree from which growth starts: just the root, or the given splits."""
+        root = new_root(len(scaled.sample.rows), seed)
+        if given is None:
+            return self.new_subtree(root)
+        subtree = self.new_subtree(root, given.tree.node_count)
+        space = self.workspace()
+        given.carry_out(space, scaled.sample, params, subtree, reads_values)
+        self.criterion.raise_fault(space.search)
+        return subtree
 
     def new_subtree(self, root: Record, min_nodes: int = 1) -> Subtree:
         """Return an empty subtree for a node, with room for at least `min_nodes` nodes."""
@@ -151,8 +190,7 @@ class Grower:
 
     def _join(self, root: SubtreeTask, scaled: ScaledSample, given: GivenSplits | None) -> Grown:
         """Make one tree, in the user's units, of the subtrees that the threads have grown."""
-        value_shape = self.criterion.shape if self._keeps_stats else (1, 0)
-        builder = TreeBuilder(value_shape, self._as_part(root.subtree))
+        builder = TreeBuilder(self._value_shape, self._as_part(root.subtree))
         tasks = [(0, root)]  # each with the builder's index for its first node
         for first_index, task in tasks:  # the list grows as forks are found
             for index, fork in task.forks.items():
@@ -172,6 +210,10 @@ class Grower:
 
         if given:
             tree = given.written_into(tree, sources)
+        return Grown(self._finished(tree, scaled, by_node), scores, scaled.sample.rows)
+
+    def _finished(self, tree: Tree, scaled: ScaledSample, by_node: Callable[[str], Floats]) -> Tree:
+        """Return a tree with its final values. `by_node` gives a field of the nodes' records."""
         tree = self.criterion.finished(tree)
         if self.settings.monotonic:
             lows = np.ldexp(by_node("low"), scaled.target_exponent)
@@ -180,7 +222,7 @@ class Grower:
         if not self._keeps_stats:
             classes = leaf_classes(tree, scaled.sample, self.data.n_classes)
             tree = replace(tree, stored_value=classes)
-        return Grown(tree, scores, scaled.sample.rows)
+        return tree
 
     def _as_part(self, subtree: Subtree) -> TreePart:
         """Return a grown subtree as the builder takes it, with any ranks turned into thresholds."""

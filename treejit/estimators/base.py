@@ -73,6 +73,7 @@ class Estimator(BaseEstimator):
     # Parameters. Those that a task lacks are None.
     categorical_features: Any
     calendar: Any
+    category_penalty: float | str
     class_weight: Any
     pos_label: Any
     costs: Any
@@ -308,6 +309,7 @@ class Estimator(BaseEstimator):
             class_weight=self.class_weight,
             pos_label=self.pos_label,
             costs=self.costs,
+            judges_levels=isinstance(self.category_penalty, str),
             calendar=calendar_parts(self.calendar),
         )
 

@@ -72,7 +72,6 @@ class GreedyEstimator(AxisAlignedEstimator):
     def _row_reader(self) -> RowReader:
         return super()._row_reader._replace(
             criterion_name=self.criterion if isinstance(self.criterion, str) else "",
-            judges_levels=isinstance(self.category_penalty, str),
             tests_parts=not isinstance(self.calendar, list | tuple | set),
             monotonic_cst=self.monotonic_cst,
         )

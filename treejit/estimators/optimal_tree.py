@@ -12,9 +12,11 @@ from treejit.estimators import tasks
 from treejit.estimators.editable_tree import EditableTree
 from treejit.estimators.parameters import real, whole
 from treejit.estimators.tasks import Classifier, Regressor
+from treejit.methods.editing.regrowing import refit
 from treejit.methods.observed import with_observed_counts
 from treejit.methods.optimal.improve import fit_optimal, search_job
 from treejit.methods.origin import origin_of
+from treejit.methods.recounting import needs_recount
 from treejit.model.records import Proof, SizeStep
 
 
@@ -32,6 +34,9 @@ class BaseOptimalTree(EditableTree):
     time_limit : float or None
         After this many seconds of search, take the best tree so far. It is never worse than the
         greedy tree.
+    category_penalty : "auto" or float
+        "auto" judges a column of many levels out of sample, so that a useful id is used and a
+        useless one is not. With any number, such a column is treated like other categories.
     """
 
     max_depth: int = 2
@@ -43,6 +48,7 @@ class BaseOptimalTree(EditableTree):
     n_jobs: int | None = None
     verbose: int | None = None
     calendar: Any = True
+    category_penalty: float | str = "auto"
 
     _allowed: ClassVar = {"max_depth": [whole(1, 10)], "ccp_alpha": [real()]}
     #: What the search minimises; and what edits, and the greedy tree that starts the search, use.
@@ -71,6 +77,7 @@ class BaseOptimalTree(EditableTree):
         data = rows.data
         target = rows.targets[0]
         settings = self._settings(parameters, rows.schema, target, data)
+        searched = replace(settings, criterion=self._searched_criterion)
         depth = parameters["max_depth"]
         alpha = parameters["ccp_alpha"]
         seconds = parameters["time_limit"] or math.inf
@@ -81,9 +88,11 @@ class BaseOptimalTree(EditableTree):
             Progress(parameters["verbose"]) as bar,
         ):
             tree, proof, verdict = fit_optimal(data, target, settings, alpha, seconds, pool, bar)
-            tree = with_observed_counts(tree, data, pool)
+            if needs_recount(tree, rows.schema):
+                tree = refit(tree, data, searched, pool, warns=False, keeps_limits=True)
+            else:
+                tree = with_observed_counts(tree, data, pool)
 
-        searched = replace(settings, criterion=self._searched_criterion)
         origin = replace(
             origin_of(searched, target),
             sizing=f"{verdict} at {settings.in_words(alpha)}",
@@ -96,7 +105,8 @@ class BaseOptimalTree(EditableTree):
         self, parameters: dict[str, Any], schema: Schema, target: Target, data: Dataset
     ) -> Settings:
         criterion = self._greedy_criterion
-        return Settings.of(parameters | {"criterion": criterion}, schema)
+        greedy = {"criterion": criterion, "category_penalty": "auto"}
+        return Settings.of(parameters | greedy, schema)
 
     def _proof(self, attribute: str) -> Proof:
         """What was proved, or an AttributeError that names the attribute which needs the proof."""

@@ -65,6 +65,9 @@ class BaseSoftTree(Estimator):
         With `early_stopping`, stop after this many epochs that do no better.
     random_state : int, RandomState or None
         The seed for the first weights, the batches and the held-out rows.
+    category_penalty : "auto" or float
+        "auto" judges a column of many levels out of sample, so that a useful id is used and a
+        useless one is not. With any number, such a column is treated like other categories.
     """
 
     max_depth: int = 4
@@ -84,6 +87,7 @@ class BaseSoftTree(Estimator):
     verbose: int | None = None
     random_state: Any = None
     calendar: Any = True
+    category_penalty: float | str = "auto"
 
     _allowed: ClassVar = {"max_depth": [whole(1, 12)]}
     #: What the leaves of this task hold.
@@ -116,7 +120,8 @@ class BaseSoftTree(Estimator):
         params = TrainingParams(*(parameters[name] for name in TrainingParams._fields))
         with Progress(parameters["verbose"]) as bar:
             seed = draw_seed(parameters["random_state"])
-            tree, gates, curves = fit_soft(rows.data, targets, params, seed, bar)
+            data = rows.data.without_features(rows.schema.unsearched)
+            tree, gates, curves = fit_soft(data, targets, params, seed, bar)
         origin = replace(self._origin, sizing=f"soft, max_depth={params.max_depth}")
         model = replace(
             rows.empty_model(origin), trees=(tree,), gates=gates, training_curves=curves

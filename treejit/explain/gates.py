@@ -14,13 +14,13 @@ _MOST_TERMS = 3  # in the words for one gate
 
 
 def input_name(model: Model, index: int) -> str:
-    """Return the name of a gate's input: its column or calendar part, and any level or gap."""
+    """Return the name of a gate's input: its column, part or score, and any level or gap."""
     inputs = model.soft.inputs
     feature = model.schema.features[inputs.feature[index]]
     name = words.label(feature.name)
     title = feature.reading.title(name)
     if not inputs.is_flag[index]:
-        return title
+        return f"score of {name}" if feature.scores else title
     code = inputs.low[index]
     if np.isnan(code):
         return f"{title} is missing"

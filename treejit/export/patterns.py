@@ -92,6 +92,11 @@ def iso_dates(is_zoned: bool) -> str:
     return f"{date}{_ISO_CLOCK} ?{_ZONE}" if is_zoned else f"{date}({_ISO_CLOCK})?"
 
 
+def compact_dates() -> str:
+    """Return the pattern of dates such as 20240131."""
+    return _existing_days(pieces_of("%Y%m%d"), {}).replace("0?", "0")
+
+
 def _existing_days(pieces: list[str], marks: dict[str, str]) -> str:
     choices = []
     for days, months, years in _DAYS if "%d" in pieces else _DAYS[:1]:

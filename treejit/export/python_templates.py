@@ -98,9 +98,11 @@ def _time(cell, text_format, kind):
         if text_format != "ISO8601":
             moment = datetime.datetime.strptime(text, text_format)
             return _read(f"{moment}Z" if "%Z" in text_format else moment, kind)
-        if date := re.fullmatch(r"(\d{4})(?:[-/.](\d\d?)(?:[-/.](\d\d?)([T ].*)?)?)?", text):
+        if date := re.fullmatch(r"(\d{4})(?:[-/.](\d\d?)(?:[-/.](\d\d?)([T ].*:.*)?)?)?", text):
             clock = re.sub(r"(?<=[T :])(\d)(?!\d)", r"0\1", date[4] or "")
             text = f"{date[1]}-{date[2] or 1:0>2}-{date[3] or 1:0>2}{clock}"
+        elif not re.fullmatch(r"\d{8}", text):
+            return None
         return _read(re.sub(" (?=[-+Z])", "", text), kind)
     except ValueError:
         return None

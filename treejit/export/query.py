@@ -130,7 +130,10 @@ def _parsed(column: str, feature: Feature) -> str:
         if text_format == parsing.DECIMAL_COMMA:
             replacements = [(stray, ""), (r"[\s.]", ""), (",", ".")]
         return f"@pd.to_numeric({_replaced(column, replacements)}, errors='coerce')"
-    texts = _replaced(column, [(r"^\D*$|^\s+|\s+$", "")])  # pandas would read "now"
+    stray = r"^\D*$"  # pandas would read "now"
+    if text_format == parsing.ISO_8601:
+        stray = f"(?s)^(?!{parsing.ISO_SHAPE.pattern}$).*"
+    texts = _replaced(column, [(rf"{stray}|^\s+|\s+$", "")])
     in_utc = ", utc=True" if feature.kind == "zoned time" else ""
     return f"@pd.to_datetime({texts}, format={_literal(text_format)}, errors='coerce'{in_utc})"
 

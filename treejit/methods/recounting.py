@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from treejit._jit import SERIAL, Flags, Ints, ThreadPool
+from treejit._jit import Flags, Ints, ThreadPool
 from treejit.data import Dataset, Schema
 from treejit.engine import GivenSplits, Grower
 from treejit.methods.editing.structure import bare, without_branches
@@ -50,20 +50,16 @@ def recounted(grown: Tree, grower: Grower, route: Route, keeps_limits: bool) -> 
     left smaller than the grower allows, unless a person made the split above it.
     """
     counter = _Counter(grower)
-    leaves = route(grown, False)
-    shape = counter.trimmed(grown, leaves, keeps_limits)
+    shape, leaves = counter.trimmed(grown, route(grown, False), keeps_limits)
     while True:
-        if shape is grown:
-            observed = counter.count(shape, leaves)
-            predicted = grown
-        else:
-            observed = counter.count(shape, route(shape, False))
-            predicted = counter.count(shape, route(shape, True))
+        observed = counter.count(shape, route(shape, False) if leaves is None else leaves)
+        predicted = grown if shape is grown else counter.count(shape, route(shape, True))
         # A user's criterion may forbid a side, and then the count loses that split.
         smaller = min(observed, predicted, key=lambda tree: tree.node_count)
         if smaller.node_count == shape.node_count:
             break
         shape = shape.collapsed(_splits_lost(shape, smaller))
+        leaves = None
 
     return replace(
         shape,
@@ -85,13 +81,16 @@ class _Counter:
         self._rows, self._weights = grower.data.rows_with_weight()
 
     def count(self, shape: Tree, leaves: Ints) -> Tree:
-        """Return a tree of this shape with the rows' statistics. Its splits mean nothing."""
+        """Return a tree of this shape with the rows' statistics."""
         n_rows = shape.rows_by_node(leaves.take(self._rows))
         given = GivenSplits(bare(shape), leaves, n_rows, np.zeros(shape.node_count, np.bool_))
-        return self._grower.grow(self._rows, self._weights, 0, SERIAL, given).tree
+        return self._grower.count(self._rows, self._weights, given)
 
-    def trimmed(self, tree: Tree, leaves: Ints, keeps_limits: bool) -> Tree:
-        """Return a tree without the branches that too few rows reach; or the same tree."""
+    def trimmed(self, tree: Tree, leaves: Ints, keeps_limits: bool) -> tuple[Tree, Ints | None]:
+        """Return a tree without the branches that too few rows reach, or else the same tree.
+
+        The second result is each row's leaf there; or None if some rows must find another leaf.
+        """
         row_leaves = leaves.take(self._rows)
         n_rows = tree.rows_by_node(row_leaves)
         is_small = n_rows == 0
@@ -106,8 +105,10 @@ class _Counter:
         is_small[0] = False
         ends[tree.split_nodes] |= is_small[1::2] & is_small[2::2]
         if not is_small.any() and not ends.any():
-            return tree
-        return without_branches(bare(tree), is_small, ends)
+            return tree, leaves
+        smaller, new_ids = without_branches(bare(tree), is_small, ends)
+        has_moved_rows = new_ids.take(row_leaves).min() < 0
+        return smaller, None if has_moved_rows else new_ids.take(leaves)
 
 
 def _splits_lost(shape: Tree, smaller: Tree) -> Flags:

@@ -41,6 +41,17 @@ class NodeArrays(Bundle):
     level_start: Ints  # in the `levels` of the node's part
     n_levels: Ints
 
+    @classmethod
+    def empty(cls, n_nodes: int, value_shape: tuple[int, int]) -> Self:
+        """Return unwritten arrays for some nodes, whose values are shaped (outputs, classes)."""
+        return cls(
+            **{name: np.empty(n_nodes, NODE_ARRAYS[name]) for name in _SCALAR_FIELDS},
+            neighbours=np.empty((n_nodes, 2)),
+            value=np.empty((n_nodes, math.prod(value_shape))),
+            level_start=np.empty(n_nodes, np.int64),
+            n_levels=np.empty(n_nodes, np.int64),
+        )
+
 
 #: The arrays of a `Tree` that the parts write as they are, with one number for each node.
 _SCALAR_FIELDS = [name for name in NODE_ARRAYS if name not in ("left", "value", "decimals")]
@@ -205,13 +216,7 @@ class TreeBuilder:
 
     def _write_parts(self, ids: Ints, n_nodes: int) -> NodeArrays:
         """New arrays, in which every part has written its nodes."""
-        arrays = NodeArrays(
-            **{name: np.empty(n_nodes, NODE_ARRAYS[name]) for name in _SCALAR_FIELDS},
-            neighbours=np.empty((n_nodes, 2)),
-            value=np.empty((n_nodes, math.prod(self._value_shape))),
-            level_start=np.empty(n_nodes, np.int64),
-            n_levels=np.empty(n_nodes, np.int64),
-        )
+        arrays = NodeArrays.empty(n_nodes, self._value_shape)
         n_earlier_levels = 0
         for part, (start, stop) in zip(self._parts, pairwise(self._starts), strict=True):
             part_ids = ids[start:stop]

@@ -9,7 +9,6 @@ import numpy as np
 from treejit._jit import Flags, Floats, inlined
 
 MOST_DECIMALS = 400  # more than any float has
-_SMALLEST_FLOAT = 5e-324
 
 
 @inlined
@@ -29,8 +28,9 @@ def threshold_between(low: float, high: float) -> float:
 def decimals_for(thresholds: Floats, neighbours: Floats) -> np.ndarray:
     """To how many places thresholds may be rounded, without passing the values next to them."""
     margins = np.fmin(thresholds - neighbours[:, 0], neighbours[:, 1] - thresholds)
-    digits = np.log10(np.fmax(margins, _SMALLEST_FLOAT))
-    digits[~(margins > 0.0)] = -MOST_DECIMALS  # with no margin, or an unknown one, keep all
+    has_margin = margins > 0.0
+    digits = np.log10(np.where(has_margin, margins, 1.0))
+    digits = np.where(has_margin, digits, -MOST_DECIMALS)  # with none, or an unknown one, keep all
     return np.ceil(-np.minimum(digits, MOST_DECIMALS)).astype(np.int16)
 
 

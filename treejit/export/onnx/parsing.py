@@ -29,7 +29,8 @@ def parse(graph: Graph, column: str, feature: Feature) -> str:
     elif text_format == ISO_8601 and feature.kind == "zoned time":
         pattern = patterns.iso_dates(is_zoned=True)
     elif text_format == ISO_8601:
-        pattern = f"{patterns.iso_dates(is_zoned=False)}|{patterns.ISO_MONTH}|{patterns.YEAR}"
+        shorter = patterns.compact_dates(), patterns.ISO_MONTH, patterns.YEAR
+        pattern = "|".join([patterns.iso_dates(is_zoned=False), *shorter])
     elif _can_split(text_format):
         pattern = f"(?i:{patterns.dates(text_format)})"
     else:
@@ -70,9 +71,7 @@ def _iso_time(graph: Graph, text: str) -> str:
     date, clock, zone, _ = texts.split(graph, text, "", 4)
     for mark in "/.":
         date = texts.replaced(graph, date, mark, "-", 2)
-    year, month, day, _ = texts.split(graph, date, "-", 4)
-    month, day = (graph.add("Max", _digits(graph, field), 1.0) for field in (month, day))
-    time = calendar.midnight(graph, _digits(graph, year), month, day)
+    time = calendar.midnight(graph, *_iso_date(graph, date))
 
     clock, _ = texts.split(graph, texts.joined(graph, [clock, zone]), "Z", 2)
     for sign, direction in ("+", "Sub"), ("-", "Add"):
@@ -81,6 +80,21 @@ def _iso_time(graph: Graph, text: str) -> str:
     for field, digits in zip(["%H", "%M", "%S"], texts.split(graph, clock, ":", 3), strict=True):
         time = _later(graph, time, _digits(graph, digits), field)
     return time
+
+
+def _iso_date(graph: Graph, date: str) -> list[str]:
+    """Add the operators that give the year, month and day of "2024-01-31", or of "20240131"."""
+    first, month, day, _ = texts.split(graph, date, "-", 4)
+    number = _digits(graph, first)
+    parted = [number, *(graph.add("Max", _digits(graph, text), 1.0) for text in (month, day))]
+    hundreds = graph.add("Floor", graph.add("Div", number, 100.0))
+    compact = [
+        graph.add("Floor", graph.add("Div", hundreds, 100.0)),
+        graph.add("Mod", hundreds, 100.0, fmod=1),
+        graph.add("Mod", number, 100.0, fmod=1),
+    ]
+    is_compact = graph.add("Greater", number, 9999.0)
+    return [graph.add("Where", is_compact, *pair) for pair in zip(compact, parted, strict=True)]
 
 
 def _offset(graph: Graph, text: str) -> str:

@@ -78,6 +78,8 @@ class Parser:
         whole_texts = {patterns.iso_dates(is_zoned): f"CONCAT({start}, SUBSTR({text}, 9))"}
         if not is_zoned:
             whole_texts[patterns.ISO_MONTH] = f"CONCAT({start}, '-01')"
+            fields = f"SUBSTR({text}, 1, 4), '-', SUBSTR({text}, 5, 2), '-', SUBSTR({text}, 7, 2)"
+            whole_texts[patterns.compact_dates()] = f"CONCAT({fields})"
             whole_texts[patterns.YEAR] = f"CONCAT({text}, '-01-01')"
         whens = []
         for pattern, whole_text in whole_texts.items():
@@ -202,7 +204,12 @@ class SQLServerParser(Parser):
         rest = f"REPLACE(SUBSTRING({text}, 9, 64), 'T', ' ')"
         first_day = f"CASE LEN({text}) WHEN 4 THEN '-01-01' WHEN 7 THEN '-01' ELSE '' END"
         has_year = f"TRY_CAST(LEFT({text}, 4) AS INT) >= 1000"
-        whole_text = f"CASE WHEN {has_year} THEN CONCAT({start}, {rest}, {first_day}) END"
+        fields = f"LEFT({text}, 4), '-', SUBSTRING({text}, 5, 2), '-', RIGHT({text}, 2)"
+        is_compact = f"LEN({text}) = 8 AND TRY_CAST({text} AS INT) >= 10000000"
+        whole_text = (
+            f"CASE WHEN {is_compact} THEN CONCAT({fields}) "
+            f"WHEN {has_year} THEN CONCAT({start}, {rest}, {first_day}) END"
+        )
         return f"TRY_CAST({whole_text} AS {'DATETIMEOFFSET' if is_zoned else 'DATETIME2'})"
 
 
@@ -237,7 +244,12 @@ class SQLiteParser(Parser):
         if text_format == ISO_8601:
             first_day = f"CASE length({text}) WHEN 4 THEN '-01-01' WHEN 7 THEN '-01' ELSE '' END"
             shape = "[0-9][0-9][0-9][0-9][-/.][0-9]*[-/.][0-9]*"
-            return _sqlite_time(f"{text} || {first_day}", ("%Y", "%m", "%d"), shape)
+            parted = (
+                f"substr({text}, 1, 4) || '-' || substr({text}, 5, 2) || '-' || substr({text}, 7)"
+            )
+            is_compact = f"{text} GLOB '{'[0-9]' * 8}'"
+            whole_text = f"CASE WHEN {is_compact} THEN {parted} ELSE {text} || {first_day} END"
+            return _sqlite_time(whole_text, ("%Y", "%m", "%d"), shape)
         readable = self._READABLE.fullmatch(text_format)
         if readable is None:
             raise patterns.unparsable(text_format, sql.TITLE)

@@ -20,9 +20,17 @@ _GIVEN = -1
 
 
 def refit(
-    tree: Tree, data: Dataset, settings: Settings, pool: ThreadPool, warns: bool = True
+    tree: Tree,
+    data: Dataset,
+    settings: Settings,
+    pool: ThreadPool,
+    warns: bool = True,
+    keeps_limits: bool = False,
 ) -> Tree:
-    """A tree's splits, with the counts and values of some rows."""
+    """A tree's splits, with the counts and values of some rows.
+
+    `keeps_limits` is as in `recounted`.
+    """
     rows, weights = data.rows_with_weight()
     growth_data = data.for_growth()
     may_grow = np.zeros(tree.node_count, bool)
@@ -36,7 +44,7 @@ def refit(
                 f"The tree loses {count(n_lost, 'split')}: on these rows the criterion forbids a "
                 "side, whose cost is infinite. Node ids have changed."
             ])  # fmt: skip
-        tree = recounted_in_memory(grown.tree, data, grower, pool, keeps_limits=False)
+        tree = recounted_in_memory(grown.tree, data, grower, pool, keeps_limits)
         n_emptied = grown.tree.n_leaves - tree.n_leaves
         if warns and n_emptied:
             warn([

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from treejit._jit import Flags, Indices, ThreadPool
+from treejit._jit import Flags, Indices, Ints, ThreadPool
 from treejit.data import Matrix
 from treejit.data.messages import count, examples, warn
 from treejit.engine import GivenSplits
@@ -108,18 +108,23 @@ def has_same_splits(first: Tree, second: Tree) -> bool:
     return np.array_equal(first.by_hand, second.by_hand)
 
 
-def without_branches(tree: Tree, is_cut: Flags, is_end: Flags) -> Tree:
+def without_branches(tree: Tree, is_cut: Flags, is_end: Flags) -> tuple[Tree, Ints]:
     """Return a tree in which some nodes are leaves, and others are cut off with all below them.
 
-    The sibling of a node that is cut off takes the place of their parent.
+    The sibling of a node that is cut off takes the place of their parent. The second result has
+    each old node's new id, or -1 if the node is gone.
     """
     is_highest_cut = is_cut & ~is_cut[tree.parent] & ~is_end[tree.parent]
+    cut_nodes = np.flatnonzero(is_highest_cut)
     sources = np.arange(tree.node_count, dtype=np.int64)
-    # Deepest first, as a sibling may itself be replaced.
-    for node in np.flatnonzero(is_highest_cut)[::-1].tolist():
-        sibling = node + 1 if node % 2 == 1 else node - 1
-        sources[tree.parent[node]] = sources[sibling]
-    return tree.rearranged(np.where(is_end, LEAF, tree.left)[sources], sources)
+    sources[tree.parent[cut_nodes]] = np.where(cut_nodes % 2 == 1, cut_nodes + 1, cut_nodes - 1)
+    while not np.array_equal(sources[sources], sources):  # a sibling may itself be replaced
+        sources = sources[sources]
+    left = np.where(is_end, LEAF, tree.left)[sources]
+    reached, _ = breadth_first(left)
+    new_ids = np.full(tree.node_count, -1, np.int64)
+    new_ids[sources[reached]] = np.arange(len(reached), dtype=np.int64)
+    return tree.rearranged(left, sources), new_ids
 
 
 def given_splits(
@@ -143,7 +148,7 @@ def given_splits(
             "of their split. Node ids have changed."
         )
         warn([message])
-    tree = without_branches(tree, n_rows == 0, np.zeros(tree.node_count, np.bool_))
+    tree, _ = without_branches(tree, n_rows == 0, np.zeros(tree.node_count, np.bool_))
 
     new_leaves = apply(tree, matrix, None, pool)
     new_n_rows = tree.rows_by_node(new_leaves[rows])

@@ -60,6 +60,9 @@ def fit_optimal(
 ) -> tuple[Tree, Proof, str]:
     """Return the best tree found in the time, what was proved of it, and that verdict in words."""
     started = working_time()
+    # The subsets of a column of many levels are not searched, so such a table allows no proof.
+    skips_subsets = bool(data.matrix.columns["n_levels"][list(settings.excluded)].any())
+    data = data.for_growth().without_features(settings.excluded)
     _refuse_too_large(data)
     data = data.copied()  # both searches must see the same values
     greedy = Grower(data, settings, pool, Progress(0)).grow(*data.rows_with_weight(), 0, pool).tree
@@ -69,13 +72,14 @@ def fit_optimal(
 
     search = _TimedSearch(rows, root, settings, started, seconds, pool, bar)
     search.run()
-    bound = search.proved_bound()
+    is_exhaustive = search.is_exhaustive and not skips_subsets
+    bound = search.proved_bound(is_exhaustive)
     is_optimal = bool(bound >= root.cost * (1.0 - _PROOF))
     if is_optimal:
         verdict = "proved optimal"
     elif not search.is_finished:
         verdict = f"best found in {seconds:g} s, {_gap(root.cost, bound)}"
-    elif search.is_exhaustive:
+    elif is_exhaustive:
         verdict = "best to within rounding"
     else:
         verdict = "best of the level subsets searched"
@@ -186,9 +190,9 @@ class _TimedSearch:
         is_stump = self._depth == 1 and not self._solver.limits_leaves
         return not self._orderings.partly_searched or (is_stump and self._rows.n_classes <= 2)
 
-    def proved_bound(self) -> float:
+    def proved_bound(self, is_exhaustive: bool) -> float:
         """Return a cost that no tree goes below, with allowance for the ties at every node."""
-        bound = self._bound if self.is_exhaustive else 0.0
+        bound = self._bound if is_exhaustive else 0.0
         return max(bound - 2**self._depth * self._solver.tolerance, self._trivial_bound())
 
     def _trivial_bound(self) -> float:

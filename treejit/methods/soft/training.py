@@ -59,7 +59,8 @@ def fit_soft(
     """
     weights = data.relative_weights
     rows = np.flatnonzero(weights)
-    inputs = Inputs.learn(data.matrix, rows, weights[rows])
+    cross_fitted = data.for_growth()  # the gates learn from these, and the nodes count `data`
+    inputs = Inputs.learn(cross_fitted.matrix, rows, weights[rows])
     n_inputs = len(inputs.feature)
     n_leaves = 2**params.max_depth
     if n_leaves * n_inputs > MOST_WEIGHTS:
@@ -81,7 +82,7 @@ def fit_soft(
     n_steps = n_visits * (1 + n_inputs / min(params.batch_size, len(rows)))
     one_thread = _thread_pools().limit(limits=1, user_api="blas")  # faster here, and repeatable
     with _TRAINING.job(n_steps), one_thread:
-        training = _Training(data, inputs, truth, params, np.random.default_rng(seed))
+        training = _Training(cross_fitted, inputs, truth, params, np.random.default_rng(seed))
         gates, leaf_values, curves = training.run(rows, bar)
         root = _linked_nodes(data, rows, gates, leaf_values, truth)
 
