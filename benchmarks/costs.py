@@ -31,7 +31,12 @@ def row_numbers(n, criterion="gini"):
 
 def importances(n):
     X, y = normal(1_000, n)
-    return partial(tj.RandomForestClassifier(20).fit(X, y > 0).importances, X, y > 0)
+    return partial(
+        tj.RandomForestClassifier(20, min_samples_split=2).fit(X, y > 0).importances,
+        X,
+        y > 0,
+        oob=False,
+    )
 
 
 def stability(n):
@@ -43,7 +48,9 @@ def stability(n):
 
 def quantiles(n):
     X, y = normal(n, 5)
-    forest = tj.RandomForestRegressor(10, min_samples_leaf=5, keep_targets=True).fit(X, y)
+    forest = tj.RandomForestRegressor(
+        10, min_samples_split=2, min_samples_leaf=5, keep_targets=True
+    ).fit(X, y)
     return partial(forest.predict_quantiles, X[:100], [0.1, 0.9])
 
 

@@ -41,8 +41,10 @@ AVX2 = {
 
 
 def forest_of(library, is_classes, kind="RandomForest", **parameters):
+    """A forest that grows fully, so that every library does the same work."""
     task = "Classifier" if is_classes else "Regressor"
-    return getattr(library, kind + task)(**{"n_jobs": -1, "random_state": 0} | parameters)
+    shared = {"n_jobs": -1, "random_state": 0, "min_samples_split": 2}
+    return getattr(library, kind + task)(**shared | parameters)
 
 
 def intelex():
@@ -168,13 +170,15 @@ def bench_decisions(options):
     for name, X, y, is_classes in real_tables(None):
         X, y = X[:: len(X) // 20_000], y[:: len(X) // 20_000]
         kind = tj.RandomForestClassifier if is_classes else tj.RandomForestRegressor
-        forest = kind(50, random_state=0).fit(X[::2], y[::2])
+        forest = kind(50, min_samples_split=2, random_state=0).fit(X[::2], y[::2])
         ranked = forest.importances().index
         for feature in ranked[0], ranked[3]:
             _compare_dependence(name, forest, X[1::2], feature)
     X, y = synthetic(1_000_000 // options.shrink, 2)
     tree = tj.DecisionTreeClassifier(max_depth=8).fit(X[:100_000], y[:100_000])
-    forest = tj.RandomForestClassifier(20, random_state=0).fit(X[:20_000], y[:20_000])
+    forest = tj.RandomForestClassifier(20, min_samples_split=2, random_state=0).fit(
+        X[:20_000], y[:20_000]
+    )
     for label, model, work in (
         ("`gains` of a tree", tree, lambda: tree.gains(X, y)),
         ("`drift` of a tree", tree, lambda: tree.drift(X)),
@@ -213,7 +217,9 @@ def bench_shap(options):
     X, y = synthetic(20_000 // options.shrink, 0)
     X = X.astype(np.float32).astype(np.float64)
     for depth, n_rows in ((6, 2_000), (None, 20)):
-        forest = tj.RandomForestRegressor(20, max_depth=depth, random_state=0).fit(X, y)
+        forest = tj.RandomForestRegressor(
+            20, max_depth=depth, min_samples_split=2, random_state=0
+        ).fit(X, y)
         trees = [
             {
                 "children_left": tree.left,

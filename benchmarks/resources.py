@@ -63,7 +63,9 @@ def bench_start(options):
         data, row, forest, warm = (Path(folder, x) for x in ("data", "row", "forest", "warm"))
         pd.to_pickle((X, y), data)
         X[:1].to_pickle(row)
-        tj.RandomForestClassifier(random_state=0).fit(X[:5_000], y[:5_000]).save(forest)
+        tj.RandomForestClassifier(min_samples_split=2, random_state=0).fit(
+            X[:5_000], y[:5_000]
+        ).save(forest)
         opening = "import pandas as pd, treejit as tj; "
         score = f"{opening}tj.load({str(forest)!r}).predict(pd.read_pickle({str(row)!r}))"
 

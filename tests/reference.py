@@ -228,13 +228,18 @@ def _assert_tie_rule(feature, left, tied, unordered, y, w, criterion):
     assert unordered[feature] or np.array_equal(left, tied[0].goes_left)
 
 
-def assert_same_tree(first, second, rtol=0.0):
-    """The same splits, and statistics that are equal (to the bit, by default)."""
+def assert_same_tree(first, second, rtol=0.0, draws_gap_sides=False):
+    """The same splits, and statistics that are equal (to the bit, by default).
+
+    With `draws_gap_sides`, the trees may send different ways the gaps that a split never met.
+    """
     first, second = getattr(first, "tree_", first), getattr(second, "tree_", second)
-    for name in ("left", "feature", "threshold", "missing_left", "level_starts", "levels"):
+    is_compared = first.saw_missing | (not draws_gap_sides)
+    for name in ("left", "feature", "threshold", "level_starts", "levels"):
         np.testing.assert_array_equal(getattr(first, name), getattr(second, name), name)
+    np.testing.assert_array_equal(first.missing_left[is_compared], second.missing_left[is_compared])
     if rtol:
         np.testing.assert_allclose(first.value, second.value, rtol=rtol, atol=rtol)
         return
-    for name in NODE_ARRAYS:
+    for name in NODE_ARRAYS.keys() - {"missing_left"}:
         np.testing.assert_array_equal(getattr(first, name), getattr(second, name), name)

@@ -69,10 +69,8 @@ def test_the_probabilities_keep_their_class_weights():
 
 
 def test_a_fully_grown_forest_decides_about_as_well_with_class_weights_as_without():
-    forests = [
-        tj.RandomForestClassifier(40, costs=COSTS, class_weight=x, oob_score=True, random_state=0)
-        for x in (None, "balanced")
-    ]
+    shared = {"costs": COSTS, "min_samples_split": 2, "oob_score": True, "random_state": 0}
+    forests = [tj.RandomForestClassifier(40, class_weight=x, **shared) for x in (None, "balanced")]
     new = payments(1, 10_000)
     plain, weighted = (mean_cost(forest.fit(*payments(0, 3_000)), *new) for forest in forests)
     assert weighted < 1.1 * plain

@@ -33,7 +33,10 @@ def test_every_parameter_is_there(name):
     ours = inspect.signature(getattr(tj, name)).parameters
     for key, parameter in inspect.signature(theirs(name)).parameters.items():
         assert ours[key].kind == parameter.kind
-        assert ours[key].default == parameter.default or key in OWN_DEFAULTS
+        is_sized = key == "min_samples_split" and "n_estimators" in ours
+        assert (
+            ours[key].default == ("auto" if is_sized else parameter.default) or key in OWN_DEFAULTS
+        )
 
 
 @pytest.mark.parametrize("name", NAMES)

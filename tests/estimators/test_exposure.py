@@ -48,7 +48,8 @@ def test_it_is_the_weighted_fit_of_the_rates_times_the_exposure(model, tmp_path)
     np.testing.assert_array_equal(ours.predict(X.iloc[:, ::-1]), ours.predict(X))
     expected = r2_score(y, ours.predict(X), sample_weight=weights)
     assert ours.score(X, y, weights) == pytest.approx(expected)
-    assert ours.feature_importances_[1] == 0 and "years" not in ours.importances(X, y).index
+    assert ours.feature_importances_[1] == 0
+    assert "years" not in ours.importances(X, y, oob=False).index
 
 
 @each_regressor

@@ -40,7 +40,8 @@ def test_each_tree_is_the_exact_tree_of_its_sample(kind, max_samples):
     for tree, rows in zip(forest, forest.estimators_samples_, strict=True):
         assert len(rows) == len(X) * (max_samples or 1)
         counts = np.bincount(rows, minlength=len(X))
-        assert_same_tree(tree, make_tree(FORESTS[kind]).fit(X, y, counts), rtol=1e-12)
+        expected = make_tree(FORESTS[kind], min_samples_split=forest.min_samples_split_)
+        assert_same_tree(tree, expected.fit(X, y, counts), rtol=1e-12, draws_gap_sides=True)
 
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error"])
@@ -159,7 +160,7 @@ def test_many_classes_are_answered_in_blocks(is_sparse):
     forest.predict(rows[:9])  # may compile
     tracemalloc.start()
     labels, score = forest.predict(rows), forest.score(rows, y)
-    falls = forest.importances(rows, y, n_repeats=1)["permutation_mean"]
+    falls = forest.importances(rows, y, n_repeats=1, oob=False)["permutation_mean"]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < shares.nbytes / 2

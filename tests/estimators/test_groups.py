@@ -22,7 +22,7 @@ def visits():
 
 def test_the_out_of_bag_score_is_that_on_new_groups(visits):
     X, y, groups = visits
-    forest = tj.RandomForestRegressor(60, oob_score=True, random_state=0)
+    forest = tj.RandomForestRegressor(60, min_samples_split=2, oob_score=True, random_state=0)
     honest = r2_score(y, cross_val_predict(forest, X, y, groups=groups, cv=GroupKFold(20)))
     assert forest.fit(X, y).oob_score_ > honest + 0.3
     assert forest.fit(X, y, groups=groups).oob_score_ == pytest.approx(honest, abs=0.05)
@@ -84,7 +84,8 @@ def test_groups_that_cannot_be_drawn(visits):
 
 def test_importance_out_of_bag_is_each_trees_on_the_rows_that_it_left_out(visits):
     X, y, groups = visits
-    forest = tj.RandomForestRegressor(8, random_state=0).fit(X, y, groups=groups)
+    forest = tj.RandomForestRegressor(8, min_samples_split=2, random_state=0)
+    forest.fit(X, y, groups=groups)
     falls, baselines = [], []
     for i, (tree, drawn) in enumerate(zip(forest, forest.estimators_samples_, strict=True)):
         is_out = ~np.isin(np.arange(len(X)), drawn)
@@ -93,7 +94,8 @@ def test_importance_out_of_bag_is_each_trees_on_the_rows_that_it_left_out(visits
         falls.append(own * baselines[-1])
     ours = forest.importances(X, y, oob=True)["permutation_mean"]
     np.testing.assert_allclose(ours, (sum(falls) / sum(baselines))[ours.index])
-    assert ours["marker"] < 0.2 < 0.4 < forest.importances(X, y)["permutation_mean"]["marker"]
+    flattered = forest.importances(X, y, oob=False)["permutation_mean"]
+    assert ours["marker"] < 0.2 < 0.4 < flattered["marker"]
 
 
 def test_importance_out_of_bag_where_some_trees_leave_out_no_event():

@@ -41,9 +41,11 @@ def test_entropy_by_running_terms_has_the_best_split(n_classes, seed):
 
 def test_a_forest_by_running_terms_has_the_single_tree(problem):
     X, y = problem[0], noisy_target(np.random.default_rng(0), problem[0], 100)
-    options = {"criterion": "entropy", "max_features": None}
+    options = {"criterion": "entropy", "max_features": None, "min_samples_split": 2}
     forest = tj.RandomForestClassifier(3, bootstrap=False, **options).fit(X, y)
-    assert_same_tree(forest[0], tj.DecisionTreeClassifier(**options).fit(X, y))
+    assert_same_tree(
+        forest[0], tj.DecisionTreeClassifier(**options).fit(X, y), draws_gap_sides=True
+    )
 
 
 @pytest.mark.parametrize(

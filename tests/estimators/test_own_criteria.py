@@ -167,7 +167,8 @@ def test_scores_on_several_columns_are_minus_the_mean_loss():
     assert forest.oob_score_ == pytest.approx(-losses(forest.oob_prediction_).mean())
     order = np.random.default_rng(0).permutation(len(X))
     fall = forest.score(X, y) - forest.score(X.assign(age=X["age"].to_numpy()[order]), y)
-    assert forest.importances(X, y, n_repeats=1)["permutation_mean"]["age"] == pytest.approx(fall)
+    falls = forest.importances(X, y, n_repeats=1, oob=False)["permutation_mean"]
+    assert falls["age"] == pytest.approx(fall)
     assert forest.importances(X, y, oob=True).index[0] == "age"
     assert "minus the mean loss" in repr(forest._display())
 

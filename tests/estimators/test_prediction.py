@@ -86,7 +86,7 @@ def test_importances_are_those_of_shuffling_and_predicting_in_full(n_classes):
         shuffled = X.copy()
         shuffled[:, feature] = X[rng.permutation(len(X)), feature]
         expected.append(((answer(shuffled) - truth) ** 2 - (answer(X) - truth) ** 2).sum())
-    table = forest.importances(X, y, n_repeats=1, random_state=5)
+    table = forest.importances(X, y, n_repeats=1, random_state=5, oob=False)
     found = table.loc[[f"x{i}" for i in range(30)], "permutation_mean"]
     np.testing.assert_allclose(
         found * ((truth - truth.mean(axis=0)) ** 2).sum(), expected, atol=1e-9

@@ -79,7 +79,7 @@ def test_out_of_bag_importances_do_not_flatter_an_id(has_groups):
     groups = np.arange(1_200) // 2 if has_groups else None
     forest = tj.RandomForestRegressor(8, max_depth=4, random_state=0).fit(X, y, groups=groups)
     honest = forest.importances(X, y, oob=True)["permutation_mean"]["id"]
-    assert 0 < honest < 0.6 * forest.importances(X, y)["permutation_mean"]["id"]
+    assert 0 < honest < 0.6 * forest.importances(X, y, oob=False)["permutation_mean"]["id"]
     for other_X, other_y in (X[::-1], y[::-1]), (X, rng.normal(size=1_200)):
         with pytest.raises(ValueError, match="needs the training table"):
             forest.importances(other_X, other_y, oob=True)

@@ -42,9 +42,12 @@ def test_a_large_tree_nests_within_sql_servers_limit_and_names_each_split_about_
 
 @pytest.mark.parametrize("output", ["predict", "proba"])
 def test_with_a_table_a_forest_finds_each_leaf_once(output):
-    forest = tj.RandomForestClassifier(20, random_state=0).fit(*load_digits(return_X_y=True))
+    forest = tj.RandomForestClassifier(20, min_samples_split=2, random_state=0)
+    forest.fit(*load_digits(return_X_y=True))
     query = forest.to_sql(output, dialect="sqlite", table="digits")
-    assert query.count("WHEN `x") == sum(tree.get_n_leaves() - 1 for tree in forest)
+    assert query.count("WHEN `x") + query.count("WHEN (`x") == sum(
+        tree.get_n_leaves() - 1 for tree in forest
+    )
 
 
 @pytest.mark.ci_only

@@ -331,7 +331,7 @@ def test_columns_may_have_the_names_of_our_subqueries(database):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.random((60, 4)) > 0.5, columns=["t", "table_1", "leaves", "prediction"])
     X["ranks"] = pd.cut(rng.random(60), 40)
-    forest = tj.RandomForestClassifier(3, max_features=None, random_state=0)
+    forest = tj.RandomForestClassifier(3, max_features=None, min_samples_split=2, random_state=0)
     forest.fit(X, X["ranks"].cat.codes % 3 + X["t"])
     query = forest.to_sql(dialect=database, table="t")
     assert query.count("FROM (") == 3

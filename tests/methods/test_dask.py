@@ -316,3 +316,21 @@ def test_a_categorized_frame(penguins):
         tree.fit(frame[used], frame["y"])
     assert_same_tree(tree.tree_, clone(tree).fit(X[used], y).tree_)
     assert (tree.predict(frame) == frame["y"]).mean().compute() == tree.score(X, y)
+
+
+@pytest.mark.parametrize("kind", [tj.RandomForestRegressor, tj.ExtraTreesRegressor])
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_a_forest_chooses_its_size_and_knows_its_columns_as_in_memory(kind, is_weighted):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"a": np.sort(rng.normal(size=600)), "b": rng.normal(size=600)})
+    y = X["a"] + rng.normal(size=600)
+    weights = rng.integers(3, size=600) if is_weighted else None
+    expected = kind(2, random_state=0).fit(X, y, weights)
+    forest = kind(2, random_state=0).fit(*partitioned(X, y, weights))
+    assert forest.min_samples_split_ == expected.min_samples_split_ > 4
+    np.testing.assert_allclose(forest.predict(X), expected.predict(X))
+    assert forest.drift(X, sample_weight=weights)["psi"].max() < 0.02
+    assert forest.drift(X.assign(b=X["b"] + 1))["change"].to_dict() == {
+        "b": "higher values",
+        "a": "",
+    }

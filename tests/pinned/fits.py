@@ -18,7 +18,7 @@ from tests.pinned.tables import table_named, weights_named
 
 RECORDS = Path(__file__).with_name("records.jsonl")
 N_SAMPLED_LEAVES = 5
-RELEASED_DEFAULTS = {"category_penalty": 2, "calendar": False}
+RELEASED_DEFAULTS = {"category_penalty": 2, "calendar": False, "min_samples_split": 2}
 
 
 class Fit(NamedTuple):
@@ -154,17 +154,31 @@ def _raw_fits():
         yield Fit(f"DecisionTree{task}", table, None, {}, is_as_released=False)
         yield Fit(f"DecisionTree{task}", table, "whole", {"ccp_alpha": "cv"}, is_as_released=False)
         yield Fit(f"RandomForest{task}", table, None, seeded, is_as_released=False)
+    yield Fit("ExtraTreesClassifier", "credit", "whole", seeded, is_as_released=False)
+    yield Fit("ExtraTreesRegressor", "visits", None, seeded, is_as_released=False)
 
 
 FITS = {fit.name: fit for fit in (*_tree_fits(), *_forest_fits(), *_optimal_fits(), *_raw_fits())}
 
 
-def record_of(model):
+def _released_gap_sides(tree):
+    """The first release sent to the heavier child the gaps whose side a forest now draws."""
+    sides = tree.missing_left.copy()
+    is_heavier = tree.weight[1::2] > tree.weight[2::2] * (1.0 + 2.0**-40)
+    splits = tree.split_nodes
+    sides[splits] = np.where(tree.saw_missing[splits], sides[splits], is_heavier)
+    return sides
+
+
+def record_of(fit):
     """A hash of every split and node size, and the values of a few evenly spaced leaves."""
+    model = fit.run()
+    is_forest = hasattr(model, "estimators_")
     trees = [member._model.tree for member in getattr(model, "estimators_", [model])]
     digest = hashlib.sha256()
     for tree in trees:
-        arrays = [tree.left, tree.feature, tree.threshold, tree.missing_left, tree.n_node_samples]
+        sides = _released_gap_sides(tree) if is_forest and fit.is_as_released else tree.missing_left
+        arrays = [tree.left, tree.feature, tree.threshold, sides, tree.n_node_samples]
         for node in np.flatnonzero(np.isnan(tree.threshold)):
             left, right = tree.level_sides(node)
             arrays.append(np.concatenate([left, [-1], right, [-1]]))
@@ -185,5 +199,5 @@ def read_records():
 
 if __name__ == "__main__":
     known = read_records()
-    records = [(name, known.get(name) or record_of(fit.run())) for name, fit in FITS.items()]
+    records = [(name, known.get(name) or record_of(fit)) for name, fit in FITS.items()]
     RECORDS.write_text("".join(json.dumps(x, separators=(",", ":")) + "\n" for x in records))

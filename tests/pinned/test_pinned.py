@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from sklearn.base import is_classifier
 
 from tests.pinned.fits import FITS, read_records, record_of
 from tests.pinned.tables import table_named
@@ -16,8 +15,8 @@ def test_every_record_has_its_fit():
 
 @pytest.mark.parametrize("name", FITS)
 def test_the_released_model(name):
-    model, expected = FITS[name].run(), RECORDS[name]
-    found = record_of(model)
+    expected = RECORDS[name]
+    found = record_of(FITS[name])
     assert (found["n_leaves"], found["splits"]) == (expected["n_leaves"], expected["splits"])
-    scale = 1.0 if is_classifier(model) else np.abs(table_named(FITS[name].table).y).max(axis=None)
+    scale = 1.0 if "Classifier" in name else np.abs(table_named(FITS[name].table).y).max(axis=None)
     np.testing.assert_allclose(found["values"], expected["values"], rtol=0, atol=1e-12 * scale)

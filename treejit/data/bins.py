@@ -61,7 +61,7 @@ def _cell(value: float, origin: float, scale: float) -> int:
 
 
 @helper
-def _place_edges(ordered: Floats, stops: Ints, max_edges: int, edges: Floats) -> int:
+def place_edges(ordered: Floats, stops: Ints, max_edges: int, edges: Floats) -> int:
     """Write at most `max_edges` finite edges for a sorted sample, and return their number."""
     n_values = len(ordered)
     while n_values and not ordered[n_values - 1] < np.inf:  # leave out infinity and NaN
@@ -155,7 +155,7 @@ def _make_mappers(
                 mapper["edges"][code] = code
         else:
             # Two bins have no finite edge: values above the last edge, and missing values.
-            mapper["n_edges"] = _place_edges(samples[feature], stops, max_bins - 2, mapper["edges"])
+            mapper["n_edges"] = place_edges(samples[feature], stops, max_bins - 2, mapper["edges"])
         _index_edges(mapper)
 
 

@@ -100,17 +100,26 @@ class Dataset:
         """Return these rows with the class weights taken out of `weights`."""
         return replace(self, weights=self.own_weights, observed_weights=None)
 
+    def at(self, rows: Ints) -> "Dataset":
+        """Return some distinct rows, which are in rising order."""
+        if len(rows) == self.matrix.n_rows:
+            return self
+        return self._at(rows, self.matrix.at(rows))
+
     def outcomes_at(self, is_kept: Flags) -> "Dataset":
         """Return some of the rows, without their features and class weights."""
+        rows = np.flatnonzero(is_kept)
+        return self.without_class_weights()._at(rows, Matrix(len(rows), 0))
 
+    def _at(self, rows: Ints, matrix: Matrix) -> "Dataset":
         def kept(values: Floats | None) -> Any:
-            return None if values is None else values[is_kept]
+            return None if values is None else values[rows]
 
-        matrix = Matrix(int(is_kept.sum()), 0)
-        outcomes = Dataset(matrix, self.targets[is_kept], kept(self.own_weights), self.n_classes)
-        if self.exposure is None:
-            return outcomes
-        return replace(outcomes, exposure=Exposure(kept(self.units), kept(self.sample_weights)))
+        exposure = None if self.exposure is None else Exposure(*map(kept, self.exposure))
+        weights = kept(self.weights)
+        observed_weights = kept(self.observed_weights)
+        targets = self.targets[rows]
+        return Dataset(matrix, targets, weights, self.n_classes, observed_weights, exposure)
 
     @property
     def outputs(self) -> Floats:

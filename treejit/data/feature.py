@@ -40,6 +40,8 @@ class Feature:
     variants: tuple[tuple[Any, int], ...] = ()  # the other spellings that were seen, with codes
     #: The value of a level that `fit` did not see. In formats 1 and 2 such a level is missing.
     unseen_value: float | None = None
+    #: The share of the rows whose level no other row has. So many new rows will have a new level.
+    lone_share: float | None = None
     is_judged: bool = False  # whether trees split on the levels' scores, and not on subsets
     scores: tuple[float, ...] = ()  # of a scored feature, by level; see `level_scores.py`
     response: int = 0  # the number of the response that the scores are of

@@ -186,9 +186,10 @@ def _learn_levels(tally: Tally, alike: list[int]) -> tuple[Feature, NDArray[Any]
     if not usual:
         return Feature(tally.name, "empty"), codes
 
+    level_counts = np.bincount(codes[:-1].astype(np.intp), tally.counts)
     unseen_value = len(usual)  # a code of its own
     if tally.is_ordered:  # the level of the middle row
-        rows_so_far = np.bincount(codes[:-1].astype(np.intp), tally.counts).cumsum()
+        rows_so_far = level_counts.cumsum()
         unseen_value = int(np.searchsorted(rows_so_far, rows_so_far[-1] / 2))
     feature = Feature(
         tally.name,
@@ -197,6 +198,7 @@ def _learn_levels(tally: Tally, alike: list[int]) -> tuple[Feature, NDArray[Any]
         folding=folding,
         variants=tuple(variants),
         unseen_value=float(unseen_value),
+        lone_share=int(np.count_nonzero(level_counts == 1)) / max(int(level_counts.sum()), 1),
     )
     return feature, codes
 

@@ -86,6 +86,13 @@ class Matrix:
         part.columns["address"] += start * self.columns["stride"]
         return part
 
+    def at(self, rows: NDArray[Any]) -> "Matrix":
+        """Return a copy of some of the rows."""
+        copy = Matrix(len(rows), len(self.columns))
+        copy.put(range(len(self.columns)), self.take(rows).T)
+        copy.columns["n_levels"] = self.columns["n_levels"]
+        return copy
+
     def by_row(self, dtype: Any) -> NDArray[Any]:
         """Return a copy of all the values, shaped (rows, features)."""
         values = np.empty((self.n_rows, len(self.columns)), dtype)
@@ -94,10 +101,7 @@ class Matrix:
 
     def copied(self) -> "Matrix":
         """Return a copy that shares no memory with the user's table."""
-        copy = Matrix(self.n_rows, len(self.columns))
-        copy.put(range(len(self.columns)), self.take().T)
-        copy.columns["n_levels"] = self.columns["n_levels"]
-        return copy
+        return self.at(np.arange(self.n_rows, dtype=np.int64))
 
     def emptied(self) -> "Matrix":
         """Return a matrix of as many features, with no rows."""
@@ -176,6 +180,9 @@ class SparseMatrix(Matrix):
     def rows(self, start: int, stop: int) -> Matrix:
         return SparseMatrix(self._by_row[start:stop])
 
+    def at(self, rows: NDArray[Any]) -> Matrix:
+        return SparseMatrix(self.sparse[rows])
+
     def _one_feature_like(self, values: Floats) -> Matrix:
         return SparseMatrix(csc_array(values[:, None]))
 
@@ -184,12 +191,17 @@ class SparseMatrix(Matrix):
         return self.sparse.tocsr()
 
 
+def spread_fractions(size: int) -> Floats:
+    """Return rising numbers from 0 to 1 that are spread evenly, and match no period of the data."""
+    fractions, _ = np.modf(np.arange(size, dtype=np.int64) * GOLDEN_RATIO)
+    return np.sort(fractions)
+
+
 @lru_cache(16)
 def spread_rows(n_rows: int, n_wanted: int) -> NDArray[Any]:
     """Return a read-only sample of the rows, in order; or all the rows if they are few."""
     rows = np.arange(min(n_wanted, n_rows), dtype=np.int64)
-    if len(rows) < n_rows:  # steps of the golden ratio are even, and match no period of the data
-        fractions, _ = np.modf(rows * GOLDEN_RATIO)
-        rows = np.sort(fractions * n_rows).astype(np.int64)
+    if len(rows) < n_rows:
+        rows = (spread_fractions(len(rows)) * n_rows).astype(np.int64)
     rows.setflags(write=False)
     return rows

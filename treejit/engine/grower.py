@@ -4,10 +4,11 @@
 growth loop, each on a subtree of its own (`tasks.py`, `loop.py`). Then it joins those subtrees.
 """
 
+import copy
 import threading
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -24,7 +25,14 @@ from treejit.engine.settings import GrowthParams, Settings
 from treejit.engine.slots import free_all
 from treejit.engine.splitters.choice import plan_search
 from treejit.engine.splitters.rank import centre_thresholds
-from treejit.engine.subtree import Subtree, as_part, leaf_classes, new_root, new_subtree
+from treejit.engine.subtree import (
+    Subtree,
+    as_part,
+    draw_gap_sides,
+    leaf_classes,
+    new_root,
+    new_subtree,
+)
 from treejit.engine.tasks import DATA_CHANGED_MESSAGE, SubtreeTask, TreeGrowth
 from treejit.engine.workspace import Workspace, new_workspace
 from treejit.model import Tree, TreeBuilder
@@ -76,6 +84,12 @@ class Grower:
         self._is_ranked = isinstance(self.plan.store, RankStore)
         self._local = threading.local()  # each thread's `space` and `search`
 
+    def with_settings(self, settings: Settings) -> Self:
+        """Return a grower with other limits on a node's rows, and the same prepared features."""
+        other = copy.copy(self)
+        other.settings = settings
+        return other
+
     def grow(
         self,
         rows: Indices,
@@ -83,10 +97,12 @@ class Grower:
         seed: int,
         pool: ThreadPool,
         given: GivenSplits | None = None,
+        draws_gap_sides: bool = False,
     ) -> Grown:
         """Grow a tree on `rows`, which are in rising order and have these positive `weights`.
 
-        With `given` splits, growth starts from their leaves.
+        With `given` splits, growth starts from their leaves. A split that meets no missing value
+        sends those to the heavier child, or with `draws_gap_sides` to a child drawn by weight.
         """
         scaled = self._sample_of(rows, weights)
         params = self._params(scaled, pool)
@@ -94,7 +110,7 @@ class Grower:
         if given is None or root.subtree.progress["n_open"]:
             growth = TreeGrowth(self, scaled.sample, params, pool)
             pool.complete(growth.grow_subtree, root)
-        return self._join(root, scaled, given)
+        return self._join(root, scaled, given, draws_gap_sides)
 
     def count(self, rows: Indices, weights: Floats | None, given: GivenSplits) -> Tree:
         """Return the given tree with the counts, impurities and values that `grow` would give it.
@@ -188,7 +204,13 @@ class Grower:
             fork_rows=fork_rows,
         )
 
-    def _join(self, root: SubtreeTask, scaled: ScaledSample, given: GivenSplits | None) -> Grown:
+    def _join(
+        self,
+        root: SubtreeTask,
+        scaled: ScaledSample,
+        given: GivenSplits | None,
+        draws_gap_sides: bool,
+    ) -> Grown:
         """Make one tree, in the user's units, of the subtrees that the threads have grown."""
         builder = TreeBuilder(self._value_shape, self._as_part(root.subtree))
         tasks = [(0, root)]  # each with the builder's index for its first node
@@ -196,11 +218,14 @@ class Grower:
             for index, fork in task.forks.items():
                 fork_index = builder.graft(first_index + index, self._as_part(fork.subtree))
                 tasks.append((fork_index, fork))
+        node_arrays = [task.subtree.used_nodes for _, task in tasks]
+        if draws_gap_sides:
+            for nodes in node_arrays:
+                draw_gap_sides(nodes)
         # `sources` gives each node of the tree its index among the subtrees' nodes, end to end.
         tree, sources = builder.build(
-            scaled.impurity_exponent, scaled.target_exponent, scaled.weight_unit
+            scaled.impurity_exponent, scaled.target_exponent, scaled.weight_unit, draws_gap_sides
         )
-        node_arrays = [task.subtree.used_nodes for _, task in tasks]
 
         def by_node(field: str) -> Floats:
             return np.concatenate([nodes[field] for nodes in node_arrays])[sources]

@@ -21,6 +21,12 @@ def feature_seed(seed: int, order: int) -> np.uint64:
 
 
 @inlined
+def gap_seed(seed: int) -> np.uint64:
+    """Return a node's seed for the side of missing values, unrelated to its other seeds."""
+    return derive_seed(feature_seed(seed, -3), 0)
+
+
+@inlined
 def draw_between(low: float, high: float, seed: int) -> float:
     """Return a uniform threshold, from `low` up to but not including `high`."""
     share = float(seed >> np.uint64(11)) * 2.0**-53  # the top 53 bits, as a fraction

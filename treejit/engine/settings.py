@@ -74,8 +74,9 @@ class Settings:
         """Return the settings that are among an estimator's parameters, for some features."""
         names = [field.name for field in fields(cls) if field.name in parameters]
         given = {name: parameters[name] for name in names}
-        if given.get("category_penalty") == "auto":
-            del given["category_penalty"]
+        for name in "category_penalty", "min_samples_split":
+            if given.get(name) == "auto":
+                del given[name]
         column_of = tuple(schema.column_of) if schema.derived else ()
         return cls(**given, excluded=schema.unsearched, column_of=column_of)
 

@@ -21,6 +21,7 @@ from treejit.engine.criteria import criterion
 from treejit.engine.node import NODE
 from treejit.engine.sample import Sample, weight_at
 from treejit.engine.search import Search
+from treejit.engine.seeds import draw_between, gap_seed
 from treejit.model import Tree
 from treejit.model.builder import NodeArrays, TreePart
 from treejit.model.leaf_classes import LeafClasses
@@ -124,6 +125,20 @@ def _extended(array: np.ndarray, size: int) -> np.ndarray:
     longer = np.empty((size, *array.shape[1:]), array.dtype)
     longer[: len(array)].view(np.uint8)[:] = array.view(np.uint8)  # records copy slowly, by field
     return longer
+
+
+@kernel
+def draw_gap_sides(nodes: Records) -> None:
+    """At each split that met no missing value, draw their side by the children's weights.
+
+    Over a forest, such rows then spread as the training rows did. If all went to the heavier child,
+    a blank column would shift the mean prediction.
+    """
+    for index in range(len(nodes)):
+        node = nodes[index]
+        if node["left"] >= 0 and not node["saw_missing"]:
+            point = draw_between(0.0, node["weight"], gap_seed(node["seed"]))
+            node["missing_left"] = point < nodes[node["left"]]["weight"]
 
 
 @kernel

@@ -12,28 +12,29 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from treejit._docstrings import HELD_OUT_ROWS, NEW_ROWS, documented
-from treejit._jit import Ints, Threads
-from treejit.data import Dataset, Matrix, as_table
+from treejit._jit import Floats, Ints, Threads
+from treejit.data import Dataset, Matrix, Table, as_table
+from treejit.data.messages import CollectWarnings, warn
+from treejit.data.weights import read_weights
 from treejit.display.tables import WholeFrame
 from treejit.estimators import saving
 from treejit.estimators.lazy import lazy_on_dask
 from treejit.estimators.parameters import (
     ALLOWED,
     FLAG,
+    NONE,
     Allowed,
     calendar_parts,
     checked,
     checked_all,
     draw_seed,
     has_held_out,
+    one_of,
     whole,
 )
+from treejit.explain.column_drift import column_drift
 from treejit.explain.gains import gains_by_band
-from treejit.explain.importances import (
-    impurity_importances,
-    out_of_bag_importances,
-    permutation_importances,
-)
+from treejit.explain.importances import impurity_importances, permutation_importances
 from treejit.model import Model
 from treejit.model.custom_criterion import CustomCriterion
 from treejit.model.raw_predictions import predicted_codes, predictions
@@ -64,7 +65,7 @@ class Estimator(BaseEstimator):
     _allowed: ClassVar[dict[str, list[Allowed]]] = {}
     #: Whether the family takes a sparse X, and a y of several outputs.
     _takes_sparse_and_outputs: ClassVar[bool] = False
-    _has_out_of_bag_rows: ClassVar[bool] = False
+    _usual_drift: ClassVar[str] = "column"
     _is_one_tree: ClassVar[bool] = True
     _is_classifier: ClassVar[bool]
 
@@ -214,7 +215,7 @@ class Estimator(BaseEstimator):
         n_repeats: int = 5,
         random_state: Any = 0,
         sample_weight: Any = None,
-        oob: bool = False,
+        oob: bool | None = None,
     ) -> pd.DataFrame:
         """How much each column matters, most first.
 
@@ -227,9 +228,11 @@ class Estimator(BaseEstimator):
         sample_weight : array-like
             A row counts by its weight in the score, and gives its values to other rows in
             proportion to it. Any `class_weight` applies to the score too, as it did at fit.
-        oob : bool
+        oob : bool or None
             For a forest, given its training rows: shuffle for each tree the rows that it did not
-            draw, and average the trees' falls. That needs no held-out rows.
+            draw, and average the trees' falls. On all the training rows, noise would look useful.
+            None does so whenever a forest recognises its training rows. If its trees left no row
+            out, as extra trees do not, None grows like trees that do, and measures those.
 
         Returns
         -------
@@ -251,22 +254,84 @@ class Estimator(BaseEstimator):
         columns = [i for i in range(schema.n_columns) if i not in schema.excluded]
         table = WholeFrame({"impurity": impurity_importances(self._model)}, schema.index)
         table = table.iloc[columns]
-        if checked("oob", oob, [FLAG]) and (y is None or not self._has_out_of_bag_rows):
+        oob = checked("oob", oob, [FLAG, NONE])
+        if oob and (y is None or self._is_one_tree):
             raise ValueError("oob=True is for a forest, and needs its training X and y.")
         if not has_held_out(X, y, sample_weight):
             return table.sort_values("impurity", ascending=False, kind="stable")
 
         data = self._read_like_training(X, y, sample_weight)
         n_repeats = checked("n_repeats", n_repeats, [whole(1)])
-        method = out_of_bag_importances if oob else permutation_importances
-        shuffles = method(
-            self._judged_model, data, n_repeats, draw_seed(random_state), self._threads
-        )
+        shuffles = self._shuffled_falls(data, oob, n_repeats, draw_seed(random_state))
         table = table.assign(
             permutation_mean=shuffles[columns].mean(axis=1),
             permutation_std=shuffles[columns].std(axis=1),
         )
         return table.sort_values("permutation_mean", ascending=False, kind="stable")
+
+    def _shuffled_falls(self, data: Dataset, oob: bool | None, n_repeats: int, seed: int) -> Floats:
+        """The permutation importance of each column in each shuffle."""
+        return permutation_importances(self._judged_model, data, n_repeats, seed, self._threads)
+
+    @documented(NEW_ROWS)
+    def drift(
+        self, X: Any, y: Any = None, *, sample_weight: Any = None, by: str | None = None
+    ) -> pd.DataFrame:
+        """How new rows differ from the training rows, by the population stability index (PSI).
+
+        By custom, a PSI under 0.1 is steady, and one over 0.25 is a large shift.
+
+        Parameters
+        ----------
+        y : array-like
+            Their targets, if those are known yet. They are compared leaf by leaf.
+        sample_weight : array-like
+            With weights, their shares are compared with those of the training weights; without,
+            rows are compared with rows. `class_weight` never applies.
+        by : "leaf", "column" or None
+            None is "leaf" for a decision tree or an optimal tree. Forests and soft trees take only
+            "column".
+
+        Returns
+        -------
+        DataFrame
+            By column, for each that the model uses, from the greatest `psi` down: the main `change`
+            in words, if `psi` is 0.1 or more; the shares of the rows that are `missing` and that
+            have an `unseen` level; and the `expected_missing` from training.
+
+            By leaf: `n` rows, their `share`, the `expected_share` from training, and `psi`, whose
+            sum is the tree's PSI. Small leaves are pooled for that sum, and it counts new gaps and
+            levels, though they end in a leaf with other rows. With `y`: the `expected` and
+            `observed` rate, mean or median, as in `rules`, and the latter's 95% interval from `low`
+            to `high`. If the tree's predictions are cross-fitted, they are what is expected.
+
+        Examples
+        --------
+        >>> import treejit as tj
+        >>> X, y = tj.datasets.load_penguins()
+        >>> forest = tj.RandomForestClassifier(10, random_state=0).fit(X, y)
+        >>> in_kilograms = X.assign(body_mass_g=X["body_mass_g"] / 1000)
+        >>> forest.drift(in_kilograms)["change"].head(1).to_dict()
+        {'body_mass_g': 'lower values'}
+        """
+        by = checked("by", by, [one_of("leaf", "column"), NONE]) or self._usual_drift
+        model = self._model
+        table = as_table(X)
+        if by == "leaf":
+            return self._drift_by_leaf(table, y, sample_weight)
+        if not table.n_rows:
+            raise ValueError("X has no rows.")
+        with CollectWarnings():
+            if y is not None:
+                warn(["Drift by column does not use y. To judge the outcomes, call score(X, y)."])
+            weights = read_weights(sample_weight, table)
+            return WholeFrame(column_drift(model, table, self._read_used(table), weights))
+
+    def _drift_by_leaf(self, table: Table, y: Any, sample_weight: Any) -> pd.DataFrame:
+        raise ValueError(
+            f"by='leaf' needs one decision tree or optimal tree, not a {type(self).__name__}. "
+            "Use by='column'."
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, for `treejit.load`.

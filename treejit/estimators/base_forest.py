@@ -3,7 +3,8 @@
 import inspect
 import weakref
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,8 +12,8 @@ import pandas as pd
 from scipy.sparse import hstack
 
 from treejit._docstrings import NEW_ROWS, TRAINING_ROWS, documented
-from treejit._jit import Ints, ThreadPool
-from treejit.data import Matrix, Table, as_table, is_dask
+from treejit._jit import Floats, Ints, ThreadPool
+from treejit.data import Dataset, Matrix, Table, as_table, is_dask
 from treejit.data.messages import CollectWarnings
 from treejit.data.row_values import read_groups
 from treejit.data.weights import are_uneven
@@ -28,6 +29,8 @@ from treejit.estimators.lazy import lazy_on_dask
 from treejit.estimators.parameters import ALLOWED, draw_seed, one_of, real
 from treejit.estimators.reporting import ReportRows
 from treejit.estimators.tree_list import TreeList
+from treejit.explain.importances import out_of_bag_importances
+from treejit.explain.own_rows import with_rows_left_out
 from treejit.explain.paths import explain_forest
 from treejit.methods.dask import forest as dask_forest
 from treejit.methods.dask.partitions import Partitions
@@ -36,6 +39,7 @@ from treejit.methods.forest.draws import NO_DRAWS
 from treejit.methods.forest.growing import add_trees, check_warm_start, fit_forest
 from treejit.methods.forest.members import forest_of, members_of
 from treejit.methods.forest.plan import ForestPlan
+from treejit.methods.forest.sizing import FULLY_GROWN
 from treejit.model import Model
 from treejit.model.prediction import apply_all, path_matrix
 from treejit.model.records import OutOfBag
@@ -56,6 +60,10 @@ class BaseForest(GreedyEstimator):
     ----------
     n_estimators : int
         The number of trees.
+    min_samples_split : "auto", int or float
+        The fewest rows that a node needs to split. A float is a share of a tree's rows. "auto" lets
+        the out-of-bag rows of 16 trees choose, so that a noisy table gets larger leaves. With
+        `max_leaf_nodes` or `ccp_alpha` it means 2, which grows the trees fully.
     bootstrap : bool
         Whether each tree draws its rows, with replacement and in proportion to their weights. A row
         so heavy that under a tenth of the trees would leave it out is drawn less, and weighs more.
@@ -75,15 +83,16 @@ class BaseForest(GreedyEstimator):
     """
 
     n_estimators: int = field(default=100, kw_only=False)
+    min_samples_split: float | str = "auto"
     max_samples: float | None = None
     oob_score: Any = False
     warm_start: bool = False
     ccp_alpha: float = 0.0
 
     _splitter: ClassVar = "best"
-    _has_out_of_bag_rows: ClassVar = True
     _is_one_tree: ClassVar = False
     _allowed: ClassVar = {
+        "min_samples_split": [one_of("auto"), *ALLOWED["min_samples_split"]],
         "ccp_alpha": [real()],
         "class_weight": [one_of("balanced_subsample"), *ALLOWED["class_weight"]],
     }
@@ -144,6 +153,8 @@ class BaseForest(GreedyEstimator):
         model = self._row_reader.applied_to(self._judged_model, are_uneven(data.sample_weights))
         settings = self._settings(parameters, model.schema, model.targets[0], data)
         plan = self._forest_plan(parameters, settings)
+        if plan.chooses_size:
+            plan = plan.with_size(self.min_samples_split_)
         return add_trees(model, data, group_codes, plan)
 
     def _unsupported_on_dask(self, parameters: dict[str, Any]) -> dict[str, bool]:
@@ -174,8 +185,10 @@ class BaseForest(GreedyEstimator):
         class_weight = parameters.get("class_weight")
         rules = class_weight if isinstance(class_weight, list) else [class_weight]
         weight_tables = [rule for rule in rules if isinstance(rule, Mapping)]
+        has_other_size = parameters["max_leaf_nodes"] or parameters["ccp_alpha"]
         return ForestPlan(
             settings=settings,
+            chooses_size=parameters["min_samples_split"] == "auto" and not has_other_size,
             n_trees=parameters["n_estimators"],
             bootstrap=parameters["bootstrap"],
             max_samples=parameters["max_samples"],
@@ -188,6 +201,18 @@ class BaseForest(GreedyEstimator):
             threads=self._threads,
             verbose=parameters["verbose"],
         )
+
+    @property
+    def min_samples_split_(self) -> float:
+        """int or float: The size that "auto" chose, or else the one that was given.
+
+        A fit with this as its `min_samples_split` gives the same forest, and spares the choosing.
+        """
+        return self._model.origin.min_samples_split or self._given_size
+
+    @property
+    def _given_size(self) -> float:
+        return FULLY_GROWN if isinstance(self.min_samples_split, str) else self.min_samples_split
 
     @property
     def oob_score_(self) -> float:
@@ -218,6 +243,8 @@ class BaseForest(GreedyEstimator):
     def estimator(self) -> Any:
         """estimator: An unfitted tree like those of the forest."""
         shared = {name: getattr(self, name) for name in self.estimator_params}
+        is_fitted = self.__sklearn_is_fitted__()
+        shared["min_samples_split"] = self.min_samples_split_ if is_fitted else self._given_size
         return self._tree_class(splitter=self._splitter, **shared)
 
     @property
@@ -317,6 +344,26 @@ class BaseForest(GreedyEstimator):
         starts = np.cumsum([0, *(path.shape[1] for path in paths)], dtype=np.int64)
         return hstack(paths).tocsr(), starts
 
+    def _shuffled_falls(self, data: Dataset, oob: bool | None, n_repeats: int, seed: int) -> Floats:
+        model: Model | None = self._judged_model if oob else None
+        if oob is None:
+            model = with_rows_left_out(
+                self._judged_model, data, partial(self._plan_again, data, seed)
+            )
+        if model is None:
+            return super()._shuffled_falls(data, oob, n_repeats, seed)
+        return out_of_bag_importances(model, data, n_repeats, seed, self._threads)
+
+    def _plan_again(self, data: Dataset, seed: int) -> ForestPlan:
+        """How to grow trees like the fitted ones on some rows, with another seed."""
+        model = self._model
+        parameters = self._parameters() | {
+            "random_state": 0
+        }  # so the user's source is not drawn on
+        settings = self._settings(parameters, model.schema, model.targets[0], data)
+        plan = replace(self._forest_plan(parameters, settings), seed=seed)
+        return plan.with_size(self.min_samples_split_)
+
     def _explain_output(
         self, model: Model, table: Table, matrix: Matrix, pool: ThreadPool
     ) -> pd.DataFrame:
@@ -333,6 +380,8 @@ class BaseForest(GreedyEstimator):
             is_set = repr(value) != repr(defaults[name].default)
             if name not in _NOT_REPORTED and (is_set or is_always_shown(name)):
                 reported[name] = value
+        if self.min_samples_split == "auto":
+            reported["min_samples_split"] = f"{self.min_samples_split_} (auto)"
         if rows is None or renamed.leaves.common_column is None:
             return ForestFindings(reported, self._oob_score_name, None)
 

@@ -1,6 +1,6 @@
 """One fitted tree of yes-or-no splits, however it was found: its nodes, and ways to read it."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import pandas as pd
 from numpy.typing import NDArray
@@ -40,6 +40,8 @@ from treejit.model.rows import read_outcomes, read_row_weights
 
 class BaseTree(AxisAlignedEstimator):
     """An estimator of one tree, whose leaves are rules. Its methods agree on the node ids."""
+
+    _usual_drift: ClassVar = "leaf"
 
     @property
     def tree_(self) -> PublicTree:
@@ -229,38 +231,8 @@ class BaseTree(AxisAlignedEstimator):
             held_out = RoutedRows.of(self._judged_model, data, self._threads)
         return WholeFrame(rules_table(self._model, held_out))
 
-    @documented(NEW_ROWS)
-    def drift(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> pd.DataFrame:
-        """How new rows differ from the training rows, leaf by leaf.
-
-        Parameters
-        ----------
-        y : array-like
-            Their targets, if those are known yet.
-        sample_weight : array-like
-            With weights, their shares are compared with those of the training weights; without,
-            rows are compared with rows. `class_weight` never applies.
-
-        Returns
-        -------
-        DataFrame
-            By leaf: `n` rows, their `share`, the `expected_share` from training, and `psi`, whose
-            sum is the population stability index. Small leaves are pooled for that sum, and it
-            counts new gaps and levels, though they end in a leaf with other rows.
-            With `y`: the `expected` and `observed` rate, mean or median, as in `rules`, and the
-            latter's 95% interval from `low` to `high`. If the tree's predictions are cross-fitted,
-            they are what is expected.
-
-        Examples
-        --------
-        >>> import treejit as tj
-        >>> X, y = tj.datasets.load_penguins()
-        >>> tree = tj.DecisionTreeClassifier(max_depth=2).fit(X, y)
-        >>> print(tree.drift(X)["psi"].sum())
-        0.0
-        """
+    def _drift_by_leaf(self, table: Table, y: Any, sample_weight: Any) -> pd.DataFrame:
         model = self._model
-        table = as_table(X)
         with CollectWarnings():
             weights = read_row_weights(model, table, sample_weight)
             outcomes = None

@@ -204,4 +204,4 @@ class Edits:
             is_edited=True,
             warnings=self.model.origin.warnings,
         )
-        return self.model.with_trees([tree], origin).with_fingerprints(self.rows.fingerprint)
+        return self.rows.recorded_in(self.model.with_trees([tree], origin))

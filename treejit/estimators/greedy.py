@@ -46,7 +46,7 @@ class GreedyEstimator(AxisAlignedEstimator):
     criterion: Any
     max_depth: int | None = None
     max_leaf_nodes: int | None = None
-    min_samples_split: float = 2
+    min_samples_split: float | str = 2
     min_samples_leaf: float = 1
     min_weight_fraction_leaf: float = 0.0
     min_impurity_decrease: float = 0.0

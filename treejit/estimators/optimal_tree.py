@@ -99,7 +99,7 @@ class BaseOptimalTree(EditableTree):
             size_steps=(SizeStep("searched", tree.n_leaves, settings.size_limits(alpha)),),
         )
         model = replace(rows.empty_model(origin), trees=(tree,), proof=proof)
-        return self._keep(model.with_fingerprints(rows.fingerprint), warnings)
+        return self._keep(rows.recorded_in(model), warnings)
 
     def _settings(
         self, parameters: dict[str, Any], schema: Schema, target: Target, data: Dataset

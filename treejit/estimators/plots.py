@@ -120,14 +120,14 @@ def plot_importances(
     ax: Any = None,
     *,
     sample_weight: Any = None,
-    oob: bool = False,
+    oob: bool | None = None,
 ) -> Any:
     """Draw the model's `importances`: by impurity, or with held-out rows by permutation.
 
     Parameters
     ----------
-    oob : bool
-        For a forest, given its training rows: shuffle each tree's out-of-bag rows.
+    oob : bool or None
+        Whether a forest shuffles each tree's out-of-bag rows. None does so on its training rows.
 
     Returns
     -------

@@ -14,6 +14,7 @@ from treejit.display.report.tested import Tested
 from treejit.estimators.drawing import renamed
 from treejit.estimators.parameters import NONE, checked, has_held_out, one_of
 from treejit.explain.given_rows import GivenRows, recognise_table
+from treejit.explain.own_rows import ARE_TRAINING_ROWS
 from treejit.explain.unseen import are_unseen
 from treejit.export.sql import DIALECTS
 from treejit.model import Model
@@ -70,12 +71,15 @@ def report(
         row_warnings = list(dict.fromkeys(warnings))  # so far, on the columns in use alone
 
         if rows is not None and leaves.can_score:
-            importances = estimator.importances(rows.table, y, sample_weight=sample_weight)
+            with CollectWarnings() as on_rows:
+                importances = estimator.importances(rows.table, y, sample_weight=sample_weight)
+                if rows.given.overlap:  # which the page itself says
+                    on_rows[:] = [text for text in on_rows if ARE_TRAINING_ROWS not in text]
         else:
             importances = estimator.importances()
         positions = [model.schema.column_names.index(name) for name in importances.index]
         importances = importances.set_axis(positions)
-        used_columns = model.schema.columns_of(model.used_features)
+        used_columns = model.used_columns
         importances = importances[importances.index.isin(used_columns)]
         findings = Findings(importances, tested, gains, gaps, row_warnings, to_sql)
         return make_report(shown_model, findings, family_findings, title)
@@ -85,7 +89,7 @@ def _gaps(model: Model, rows: ReportRows) -> dict[int, ColumnGaps]:
     """The missing values and the unseen levels of each column in use."""
     schema = model.schema
     places = schema.locate(rows.table, "the model", [])
-    columns = schema.columns_of(model.used_features)
+    columns = model.used_columns
     every_row = np.arange(rows.table.n_rows, dtype=np.int64)
     counts = rows.data.matrix.count_missing(every_row, columns).tolist()
     gaps = {}

@@ -126,7 +126,7 @@ class BaseSoftTree(Estimator):
         model = replace(
             rows.empty_model(origin), trees=(tree,), gates=gates, training_curves=curves
         )
-        self._fitted = model.with_fingerprints(rows.fingerprint)
+        self._fitted = rows.recorded_in(model)
         return self
 
     @property

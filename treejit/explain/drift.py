@@ -11,7 +11,7 @@ from treejit.data import Dataset, Matrix, Table
 from treejit.data.messages import warn
 from treejit.explain import psi
 from treejit.explain.held_out import RoutedRows
-from treejit.explain.unseen import are_unseen
+from treejit.explain.unseen import are_unseen, expected_unseen
 from treejit.model import Model
 from treejit.model.raw_predictions import row_leaves
 from treejit.model.rows import never_met_gaps
@@ -61,7 +61,7 @@ def drift_table(model: Model, rows: NewRows, threads: Threads) -> pd.DataFrame:
         counted = weights / weights.max()
     expected_shares = training_weights[leaf_nodes] / training_weights[0]
     shares = by_leaf(counted) / counted.sum()
-    n_effective = counted.sum() ** 2 / (counted @ counted)  # Kish's
+    n_effective = psi.effective_size(counted)
     sizes = psi.Sizes(tree.n_rows[0] * n_effective / np.count_nonzero(counted), n_effective)
     terms = psi.by_leaf(expected_shares, shares, sizes)
     # Gaps and new levels go to leaves where other rows belong, and may leave every share as it was.
@@ -112,15 +112,13 @@ def _greatest_novelty(model: Model, rows: NewRows, has_weight: Flags) -> _Novelt
     n_training = int(tree.n_rows[0])
     n_new = int(has_weight.sum())
     positions = schema.locate(rows.table, "the model", [])
-    for column in schema.columns_of(model.used_features):
+    for column in model.used_columns:
         feature = schema.features[column]
         (values,) = rows.matrix.take(None, [column])
         is_unseen = are_unseen(feature, rows.table.column(positions[column]), values) & has_weight
         is_missing = np.isnan(values) & ~is_unseen & has_weight
-        # New levels are as likely as levels that were met just once, of which this is a bound.
-        new_level_share = len(feature.levels) / n_training
         # Each kind has its rows, the share to expect, and the rows that this share rests on.
-        kinds = [(is_unseen, new_level_share, n_training)]
+        kinds = [(is_unseen, expected_unseen(feature, n_training), n_training)]
         if schema.gaps is not None:
             kinds.append((is_missing, schema.gaps.shares[column], schema.gaps.n_rows))
         elif never_met_gaps(model, column):

@@ -66,7 +66,10 @@ def out_of_bag_importances(
     for number, is_left_out in enumerate(left_out_rows(model, data.matrix.n_rows, "oob=True")):
         member = model.with_tree(model.trees[number])
         if number == 0:  # by now the number of rows has been checked
-            data = _as_grown_on(model, data, samplers[0])
+            grown_on = as_grown_on(model, data, samplers[0])
+            if grown_on is None:
+                raise ValueError(_NOT_TRAINING_ROWS)
+            data = grown_on
             drawn_leaves = row_leaves(member, data.matrix, threads)[~is_left_out]
             if not member.tree.is_filled_by(drawn_leaves):
                 raise ValueError(_NOT_TRAINING_ROWS)
@@ -85,12 +88,15 @@ def out_of_bag_importances(
     return rises / (baseline or len(by_tree) * data.relative_weights.sum())
 
 
-def _as_grown_on(model: Model, data: Dataset, sampler: Sampler) -> Dataset:
-    """A forest's training rows, in which no row's scores of levels follow from its own target."""
+def as_grown_on(model: Model, data: Dataset, sampler: Sampler) -> Dataset | None:
+    """A forest's training rows, in which no row's scores of levels follow from its own target.
+
+    None if the scores did not come from these rows.
+    """
     if set(model.schema.scored).isdisjoint(model.used_features):
         return data
     if data.cross_fitting is None:
-        raise ValueError(_NOT_TRAINING_ROWS)
+        return None
     if isinstance(sampler, GroupSampler):
         data = replace(data, cross_fitting=replace(data.cross_fitting, groups=sampler.groups))
     return data.for_growth()

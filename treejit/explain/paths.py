@@ -95,7 +95,7 @@ def _is_new_at_node(tree: Tree, nodes: Ints, codes: Floats) -> Flags:
 
 def explain_forest(model: Model, table: Table, matrix: Matrix, pool: ThreadPool) -> pd.DataFrame:
     """Return a forest's explanation: for each row, a line for the base and one for each column."""
-    used_columns = model.schema.columns_of(model.used_features)
+    used_columns = model.used_columns
     positions = np.array([NO_FEATURE, *used_columns], np.int64)  # the first is the base
     classes = model.leaves.shown_for(mean_votes(model.deciding, matrix, pool))
     contributions, observed = _mean_changes(model, matrix, pool, positions, classes)

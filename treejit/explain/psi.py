@@ -14,7 +14,7 @@ from scipy.special import chdtri
 
 from treejit._jit import Floats
 
-_STEADY = 0.1  # by custom, a PSI below this is no alarm
+STEADY = 0.1  # by custom, a PSI below this is no alarm
 _USUAL_BANDS = 10
 _MOST_CHANCE_PSI = 0.02  # more bands than usual are used only while chance gives this on average
 _FALSE_ALARM_RATE = 0.01
@@ -30,6 +30,11 @@ class Sizes(NamedTuple):
     def chance(self) -> float:
         """The mean PSI that chance gives, for each band after the first."""
         return 1.0 / self.before + 1.0 / self.now
+
+
+def effective_size(weights: Floats) -> float:
+    """Return Kish's number of even rows that tell as much as some weighted ones."""
+    return float(weights.sum() ** 2 / (weights @ weights))
 
 
 def by_leaf(expected: Floats, shares: Floats, sizes: Sizes) -> Floats:
@@ -53,11 +58,16 @@ def of_rise(expected: float, share: float, sizes: Sizes) -> float:
     """Return the PSI of one kind of row against the rest if its share has risen, and else 0."""
     if share <= expected:
         return 0.0
+    return of_bands(np.array([expected, 1.0 - expected]), np.array([share, 1.0 - share]), sizes)
+
+
+def of_bands(expected: Floats, shares: Floats, sizes: Sizes) -> float:
+    """Return the PSI of some bands, of which training may have left some empty."""
+    is_met = (expected > 0.0) | (shares > 0.0)
+    shares = shares[is_met]
     half_a_row = 0.5 / sizes.before  # stands in for a kind that training never saw
-    expected = max(expected, min(half_a_row, share))
-    band_expected = np.array([expected, 1.0 - expected])
-    band_shares = np.array([share, 1.0 - share])
-    return float(_by_band(band_expected, band_shares, sizes).sum())
+    expected = np.maximum(expected[is_met], np.minimum(half_a_row, shares))
+    return float(_by_band(expected, shares, sizes).sum())
 
 
 def _by_band(expected: Floats, shares: Floats, sizes: Sizes) -> Floats:
@@ -70,6 +80,6 @@ def _by_band(expected: Floats, shares: Floats, sizes: Sizes) -> Floats:
     # scaled to lie below that alarm.
     degrees_of_freedom = max(len(band_psi) - 1, 1)
     most_by_chance = chdtri(degrees_of_freedom, _FALSE_ALARM_RATE) * sizes.chance
-    if most_by_chance > _STEADY and band_psi.sum() < most_by_chance:
-        band_psi *= _STEADY / most_by_chance
+    if most_by_chance > STEADY and band_psi.sum() < most_by_chance:
+        band_psi *= STEADY / most_by_chance
     return band_psi

@@ -24,3 +24,13 @@ def are_unseen(feature: Feature, column: pd.Series, values: Floats) -> Flags:
         is_unknown = [feature.level_keys.code_of(cell) is None for cell in distinct]
         is_unseen[suspects] = np.array([*is_unknown, False]).take(indices)  # a gap's index is -1
     return is_unseen
+
+
+def expected_unseen(feature: Feature, n_training: int) -> float:
+    """Return the share of new rows, from the training population, that may have an unseen level.
+
+    By Good and Turing, that is the share of the training rows whose level was met just once.
+    """
+    if feature.lone_share is not None:
+        return feature.lone_share
+    return min(len(feature.levels) / n_training, 1.0)  # a bound, for formats 1 and 2

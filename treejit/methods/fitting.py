@@ -78,7 +78,7 @@ def fit_tree(rows: TrainingRows, plan: TreePlan, start: Start | None = None) -> 
             model = prune_at_price(model, plan.ccp_alpha, settings)
         # Under `class_weight`, the classes are counted again without it, for the true rates.
         model = model.with_tree(with_observed_counts(model.tree, data, pool, grown_rows))
-    return model.with_fingerprints(rows.fingerprint)
+        return rows.recorded_in(model)
 
 
 def with_grown_tree(model: Model, tree: Tree, settings: Settings) -> Model:

@@ -177,13 +177,23 @@ class TreeBuilder:
         return root
 
     def build(
-        self, impurity_exponent: int, value_exponent: int = 0, weight_unit: float = 1.0
+        self,
+        impurity_exponent: int,
+        value_exponent: int = 0,
+        weight_unit: float = 1.0,
+        keeps_gap_sides: bool = False,
     ) -> tuple[Tree, Ints]:
-        """The tree in the user's units, and the number that each of its nodes had in the parts."""
+        """The tree in the user's units, and the number that each of its nodes had in the parts.
+
+        Unless `keeps_gap_sides`, a split that met no missing value sends any to the heavier child.
+        """
         numbers, ids, is_leaf = self._assign_ids()
         n_nodes = len(numbers)
         arrays = self._write_parts(ids, n_nodes)
-        _send_missing_to_heavier(arrays.weight, arrays.saw_missing, arrays.missing_left, is_leaf)
+        if not keeps_gap_sides:
+            _send_missing_to_heavier(
+                arrays.weight, arrays.saw_missing, arrays.missing_left, is_leaf
+            )
         times_power_of_two(arrays.value, value_exponent)
         finished = vars(arrays) | {
             "decimals": decimals_for(arrays.threshold, arrays.neighbours),

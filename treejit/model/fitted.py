@@ -1,7 +1,7 @@
 """`Model`: everything that fitting learns, in one immutable object."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ from treejit._jit import Floats
 from treejit.data import Dataset, Schema, Target
 from treejit.data.fingerprint import TRAINING, Fingerprint
 from treejit.data.messages import quote
+from treejit.data.profiles import Profiles, profiles_of
 from treejit.model import words
 from treejit.model.custom_criterion import CustomCriterion
 from treejit.model.gates import Gates
@@ -38,6 +39,8 @@ class Model:
     gates: Gates | None = None  # of a soft tree, in place of its thresholds
     #: One for each table that shaped the model. Models of formats 1 and 2 have none.
     fingerprints: tuple[Fingerprint, ...] = ()
+    #: How each column in use spread in training. Models of formats 1 and 2 have none.
+    profiles: Profiles = field(default_factory=dict)
 
     # The results of one kind of fit. `with_trees` drops them.
     ccp_alpha: float | None = None  # the price of a leaf that gives this tree
@@ -51,7 +54,7 @@ class Model:
     takes_best_path: bool = False  # whether a soft tree predicts by the likeliest leaf alone
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {field.name: getattr(self, field.name) for field in fields(self)}
+        state = {each.name: getattr(self, each.name) for each in fields(self)}
         return state | {"custom_criterion": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -60,7 +63,7 @@ class Model:
             notes = state["notes"] if "notes" in state else state["fit_info"]
             kept = {name: state[name] for name in ("schema", "targets", "trees", "gates")}
             state = kept | fields_from_notes(notes, state["targets"])
-        vars(self).update(state)
+        vars(self).update({"profiles": {}} | state)
 
     @cached_property
     def leaves(self) -> Leaves:
@@ -156,6 +159,7 @@ class Model:
             origin,
             self.gates,
             self.fingerprints,
+            self.profiles,
             custom_criterion=self.custom_criterion,
             takes_best_path=self.takes_best_path,
         )
@@ -196,6 +200,17 @@ class Model:
     def shaped_by(self, data: Dataset, use: str = TRAINING) -> "Model":
         """Return the model with a fingerprint of some rows that went into it."""
         return self.with_fingerprints(Fingerprint.of(self.schema, data.matrix, data.weights, use))
+
+    @property
+    def used_columns(self) -> list[int]:
+        """The positions of the columns that some split or gate reads."""
+        return self.schema.columns_of(self.used_features)
+
+    def profiled_on(self, data: Dataset) -> "Model":
+        """Return the model with the profiles that its columns have in its training rows."""
+        return replace(
+            self, profiles=profiles_of(data.matrix, self.used_columns, data.sample_weights)
+        )
 
     def with_fingerprints(self, *fingerprints: Fingerprint) -> "Model":
         """Return the model with the fingerprints of some more tables."""

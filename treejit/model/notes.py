@@ -40,6 +40,7 @@ _TYPES: dict[str, Any] = {
     **dict.fromkeys(["oob_answers", "loss_curve", "validation_curve"], np.ndarray),
     "spread": str | None,
     "n_assignments": int,
+    "min_samples_split": int | float,
 }
 _SAMPLER_SIZES = "start", "stop", "seed", "n_rows", "n_draws"
 _SAMPLER_OPTIONS = "weights", "groups", "cap", "balances_classes"
@@ -77,6 +78,8 @@ def _notes_of_origin(origin: Origin) -> dict[str, Any]:
     }
     for flag in _FLAGS:
         notes[flag] = getattr(origin, flag)
+    if origin.min_samples_split is not None:
+        notes["min_samples_split"] = origin.min_samples_split
     if origin.size_steps is not None:
         notes["size_steps"] = [step._asdict() for step in origin.size_steps]
     return notes
@@ -173,6 +176,7 @@ def _origin(notes: Notes, targets: Sequence[Target]) -> Origin:
         notes = {**notes, **_leaves_of_earlier_format(criterion, targets)}
     leaf_kind = notes["leaf_kind"]
     _require(leaf_kind in LEAF_KINDS and LEAF_KINDS[leaf_kind].suits(targets[0]), "leaf_kind")
+    _require(0 < notes.get("min_samples_split", 2) < math.inf, "min_samples_split")
     size_steps = None
     if "size_steps" in notes:
         size_steps = tuple(_size_step(step) for step in notes["size_steps"])
@@ -181,6 +185,7 @@ def _origin(notes: Notes, targets: Sequence[Target]) -> Origin:
         criterion,
         custom_value_name=notes.get("statistic", "value") if criterion == CUSTOM else "",
         sizing=notes.get("sizing", ""),
+        min_samples_split=notes.get("min_samples_split"),
         size_steps=size_steps,
         warnings=warnings,
         **{flag: bool(notes.get(flag)) for flag in _FLAGS},

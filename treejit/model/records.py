@@ -46,6 +46,7 @@ class Origin:
     custom_value_name: str = ""  # what a custom criterion `predicts`
     has_spread: bool = False  # whether the impurity gives the spread of y about a node's value
     sizing: str = ""  # how the size was chosen, in a few words
+    min_samples_split: float | None = None  # of a forest's trees, as it was given or chosen
     size_steps: tuple[SizeStep, ...] | None = None  # None if the steps are not known
     shares_impurity: bool = False  # whether the impurity is that of several outputs together
     is_drawn: bool = False  # whether this is a forest's tree, which grew on drawn rows

@@ -40,6 +40,10 @@ class TrainingRows:
         """What a model keeps in order to recognise these rows."""
         return Fingerprint.of(self.schema, self.data.matrix, self.data.weights, TRAINING)
 
+    def recorded_in(self, model: Model) -> Model:
+        """A model that was made from these rows, with the little that it keeps of them."""
+        return model.with_fingerprints(self.fingerprint).profiled_on(self.data)
+
     def empty_model(self, origin: Origin) -> Model:
         """A model of these columns and targets that has no trees yet."""
         return Model(self.schema, self.targets, (), origin, custom_criterion=self.custom_criterion)

@@ -10,7 +10,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from treejit._jit import Floats, Indices, Ints, kernel
+from treejit._jit import Flags, Floats, Indices, Ints, kernel
 from treejit._jit.arrays import runs
 from treejit.data import Dataset
 
@@ -45,6 +45,12 @@ class Sampler:
         """The rows that a tree draws, and the seed of its growth."""
         fractions, seed = self.random_numbers(tree_number)
         return Draw(self.rows_at(fractions), seed)
+
+    def leaves_out(self, tree_number: int) -> Flags:
+        """Flag the rows that a tree does not draw."""
+        is_left_out = np.ones(self.n_rows, np.bool_)
+        is_left_out[self.draw(tree_number).rows] = False
+        return is_left_out
 
     def random_numbers(self, tree_number: int) -> tuple[Floats, int]:
         """A number from 0 to 1 for each of a tree's draws, and the seed of the tree's growth."""
@@ -113,7 +119,7 @@ class BootstrapSampler(Sampler):
     def sample(self, draw: Draw, data: Dataset) -> tuple[Indices, Floats]:
         rows, weights = self.unbalanced_sample(draw, data)
         if self.balances_classes:
-            return rows, _balanced(weights, data.outputs[rows])
+            return rows, balanced(weights, data.outputs[rows])
         return rows, weights
 
     def unbalanced_sample(self, draw: Draw, data: Dataset) -> tuple[Indices, Floats]:
@@ -161,7 +167,7 @@ class GroupSampler(BootstrapSampler):
         return None if weights is None else weights[rows]
 
 
-def _balanced(weights: Floats, labels: Floats) -> Floats:
+def balanced(weights: Floats, labels: Floats) -> Floats:
     """Row weights under which every class of every output has the same total."""
     balanced = weights.copy()
     for output_labels in labels.T.astype(np.intp):

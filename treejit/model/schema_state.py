@@ -1,4 +1,4 @@
-"""A `Schema` as plain values, for the state that `state.py` describes.
+"""A `Schema` and the columns' profiles as plain values, for the state that `state.py` describes.
 
 A key that formats 1 and 2 lack has a default under which the model answers as it did.
 """
@@ -16,6 +16,7 @@ from treejit.data.gaps import Gaps
 from treejit.data.level_scores import GAPS_ONLY, scored_feature
 from treejit.data.local_time import is_zone_name
 from treejit.data.parsing import NUMBER_FORMATS
+from treejit.data.profiles import Bands, Profile, Profiles
 from treejit.data.readings import READINGS
 from treejit.data.readings.calendar import CalendarPart
 from treejit.data.schema_learning import calendar_feature
@@ -44,6 +45,7 @@ def _state_of_feature(feature: Feature) -> dict[str, Any]:
         state["folding"] = feature.folding
         state["variants"] = [list(variant) for variant in feature.variants]
         state["unseen_value"] = feature.unseen_value
+        state["lone_share"] = feature.lone_share
         state["is_judged"] = feature.is_judged
     if feature.text_format:
         state["text_format"] = feature.text_format
@@ -93,6 +95,7 @@ def _restore_main(state: Mapping[str, Any]) -> Feature:
         folding=state.get("folding", NOTHING),
         variants=tuple((cell, code) for cell, code in state.get("variants", ())),
         unseen_value=state.get("unseen_value"),
+        lone_share=state.get("lone_share"),
         is_judged=bool(state.get("is_judged")),
     )
     _check_levels(feature)
@@ -113,6 +116,8 @@ def _check_levels(feature: Feature) -> None:
     for cell, code in feature.variants:
         is_possible = isinstance(cell, Hashable) and type(code) is int and 0 <= code < n_levels
         require(is_possible, "a column's spellings are impossible")
+    share = feature.lone_share
+    require(share is None or 0.0 <= share <= 1.0, "a column's share of lone levels is impossible")
     possible_values = [n_levels] if feature.reading.splits_by_subset else range(n_levels)
     is_known = feature.unseen_value is None or feature.unseen_value in possible_values
     require(is_known, "a level is unknown")
@@ -139,3 +144,41 @@ def _restore_gaps(state: Mapping[str, Any] | None, n_columns: int) -> Gaps | Non
     is_possible = isinstance(n_rows, int) and n_rows > 0 and ((shares >= 0) & (shares <= 1)).all()
     require(is_possible, "its shares of missing values are impossible")
     return Gaps(n_rows, tuple(shares.tolist()), bool(state.get("refuses_blank")))
+
+
+def state_of_profiles(profiles: Profiles) -> dict[str, Any]:
+    """Return the columns' profiles as a table with a line for each set of bands."""
+    lines = []
+    for column, profile in profiles.items():
+        lines += [(column, bands) for bands in profile if bands is not None]
+    return {
+        "columns": np.array([column for column, _ in lines], np.int64),
+        "n_edges": np.array([len(bands.edges) for _, bands in lines], np.int64),
+        "n_rows": np.array([bands.n_rows for _, bands in lines], np.float64),
+        "edges": np.concatenate([np.empty(0), *(bands.edges for _, bands in lines)]),
+        "shares": np.concatenate([np.empty(0), *(bands.shares for _, bands in lines)]),
+    }
+
+
+def restore_profiles(state: Mapping[str, Any] | None, schema: Schema) -> Profiles:
+    """Return the profiles in a model's state. A column's second line is its bands by weight."""
+    if state is None:
+        return {}
+    shape = (len(state["columns"]),)
+    columns = checked_array(state["columns"], np.int64, shape, "columns")
+    n_edges = checked_array(state["n_edges"], np.int64, shape, "n_edges")
+    n_rows = checked_array(state["n_rows"], np.float64, shape, "n_rows")
+    edges = checked_array(state["edges"], np.float64, (n_edges.sum(),), "edges")
+    shares = checked_array(state["shares"], np.float64, ((n_edges + 2).sum(),), "shares")
+    is_possible = (
+        ((columns >= 0) & (columns < schema.n_columns) & (n_edges >= 0) & (n_rows >= 1)).all()
+        and ((shares >= 0) & (shares <= 1)).all()
+        and np.bincount(columns).max(initial=0) <= len(Profile._fields)
+    )
+    require(is_possible, "its summary of a column is impossible")
+    by_column: dict[int, list[Bands]] = {}
+    for column, n, size in zip(columns.tolist(), n_edges.tolist(), n_rows.tolist(), strict=True):
+        by_column.setdefault(column, []).append(Bands(edges[:n], shares[: n + 2], size))
+        edges = edges[n:]
+        shares = shares[n + 2 :]
+    return {column: Profile(*bands) for column, bands in by_column.items()}

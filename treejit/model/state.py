@@ -20,7 +20,12 @@ from treejit.model.gates import Gates
 from treejit.model.leaf_classes import LeafClasses
 from treejit.model.leaves import LEAF_KINDS
 from treejit.model.notes import check_records, fields_from_notes, notes_of
-from treejit.model.schema_state import restore_schema, state_of_schema
+from treejit.model.schema_state import (
+    restore_profiles,
+    restore_schema,
+    state_of_profiles,
+    state_of_schema,
+)
 from treejit.model.stored_values import checked_array, require
 from treejit.model.tree import (
     ALL_BY_HAND,
@@ -71,6 +76,7 @@ def state_of(model: Model) -> dict[str, Any]:
         "levels": np.concatenate([tree.levels for tree in trees]),
         "notes": notes_of(model),
         "fingerprints": [dict(vars(fingerprint)) for fingerprint in model.fingerprints],
+        "profiles": state_of_profiles(model.profiles),
         "gates": _state_of_gates(model.gates),
     }
 
@@ -161,6 +167,7 @@ def restore(state: Mapping[str, Any]) -> Model:
         trees.append(tree)
 
     fingerprints = tuple(map(_restore_fingerprint, state.get("fingerprints", ())))
+    records["profiles"] = restore_profiles(state.get("profiles"), schema)
     model = Model(schema, targets, tuple(trees), gates=gates, fingerprints=fingerprints, **records)
     check_records(model)
     return model

@@ -83,7 +83,7 @@ def _training_sentence(model: Model, is_forest: bool) -> str:
         n_rows = 0  # the forest has no record of its draws
     rows = count(n_rows, "training row") if n_rows else "training rows"
     names = model.schema.column_names
-    used_columns = model.schema.columns_of(model.used_features)
+    used_columns = model.used_columns
     used_names = [words.label(names[column]) for column in used_columns]
     used = f"{len(used_names):,}"
     if used_names:
@@ -179,10 +179,13 @@ def gaps(
 
 
 def _how_gaps_are_treated(model: Model, is_forest: bool) -> str:
+    unmet_side = "the side with more of the training rows"
+    if is_forest and model.origin.min_samples_split is not None:  # formats 1 and 2 lack both
+        unmet_side = "a side that was drawn by the shares of the training rows"
     sentences = [
         "Every row gets an answer, whatever it lacks. Each split has one side for rows that lack "
         "its column. That is the side that suited such training rows best or, if the split met "
-        "none, the side with more of the training rows."
+        f"none, {unmet_side}."
     ]
     if any(tree.by_hand is not None for tree in model.trees):
         sentences.append("At a split set by hand, a person may have chosen the side.")
@@ -202,7 +205,7 @@ def _gap_lines(
     """Return a table's line for each column in use that has gaps, in training or since."""
     training_gaps = model.schema.gaps
     lines = []
-    for position in model.schema.columns_of(model.used_features):
+    for position in model.used_columns:
         share = np.nan if training_gaps is None else training_gaps.shares[position]
         n_missing, n_unseen = given_gaps.get(position, ColumnGaps(0, 0))
         has_gaps = share > 0.0 or n_missing > 0 or n_unseen > 0

@@ -244,11 +244,12 @@ class SQLiteParser(Parser):
         if text_format == ISO_8601:
             first_day = f"CASE length({text}) WHEN 4 THEN '-01-01' WHEN 7 THEN '-01' ELSE '' END"
             shape = "[0-9][0-9][0-9][0-9][-/.][0-9]*[-/.][0-9]*"
-            parted = (
-                f"substr({text}, 1, 4) || '-' || substr({text}, 5, 2) || '-' || substr({text}, 7)"
-            )
-            is_compact = f"{text} GLOB '{'[0-9]' * 8}'"
-            whole_text = f"CASE WHEN {is_compact} THEN {parted} ELSE {text} || {first_day} END"
+            whole_text = text
+            if not is_zoned:
+                fields = f"substr({text}, 1, 4), substr({text}, 5, 2), substr({text}, 7)"
+                is_compact = f"{text} GLOB '{'[0-9]' * 8}'"
+                parted = f"printf('%s-%s-%s', {fields})"
+                whole_text = f"CASE WHEN {is_compact} THEN {parted} ELSE {text} || {first_day} END"
             return _sqlite_time(whole_text, ("%Y", "%m", "%d"), shape)
         readable = self._READABLE.fullmatch(text_format)
         if readable is None:

@@ -6,11 +6,12 @@ line. Each partition knows its own stretch of that line, and so which of its row
 
 from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from treejit._jit import SERIAL, Floats, Ints
+from treejit._jit import SERIAL, Flags, Floats, Ints
+from treejit.data import Dataset
 from treejit.data.weights import split_weights
 from treejit.engine import Grower, Progress, Settings
 from treejit.methods.dask.partitions import Partition, Partitions
@@ -18,9 +19,9 @@ from treejit.methods.dask.reader import Reader
 from treejit.methods.dask.summary import TableSummary
 from treejit.methods.dask.tables import dataset_of
 from treejit.methods.forest.draws import RowWeights, capped_draws, count_draws
-from treejit.methods.forest.growing import grow_member, reviewed
+from treejit.methods.forest.growing import first_trees, grow_member, reviewed
 from treejit.methods.forest.plan import ForestPlan
-from treejit.methods.origin import origin_of
+from treejit.methods.forest.sizing import N_PILOTS, JudgedRows, choose_size, rows_to_judge
 from treejit.model import Model, Tree
 from treejit.model.records import ForestRecord
 from treejit.model.sampler import BootstrapSampler, Sampler
@@ -48,6 +49,33 @@ class _ForestJob(NamedTuple):
     ccp_alpha: float
 
 
+class _Stretch(NamedTuple):
+    """The part of the line on which one partition's rows lie."""
+
+    start: float
+    stop: float
+    rows: Ints  # those that have a length
+    row_ends: Floats  # counted from `start`
+
+    @classmethod
+    def of(cls, job: _ForestJob, data: Dataset, position: int) -> Self:
+        """The stretch of the partition at a position, given its rows."""
+        start, stop = job.line.starts[position : position + 2]
+        rows = np.arange(data.matrix.n_rows, dtype=np.int64)
+        row_ends = np.arange(1, len(rows) + 1, dtype=np.float64)
+        if job.line.is_weighted and data.weights is not None:
+            assert isinstance(job.sampler, BootstrapSampler)
+            rows = np.flatnonzero(data.weights)
+            row_ends = job.sampler.chances_of(data.weights[rows]).cumsum()
+        return cls(start, stop, rows, row_ends)
+
+    def rows_under(self, points: Floats) -> Ints:
+        """The row under each of some rising points, for the points that lie in this stretch."""
+        first, last = np.searchsorted(points, [self.start, self.stop])
+        offsets = points[first:last] - self.start
+        return self.rows[np.searchsorted(self.row_ends[:-1], offsets, "right")]
+
+
 class _PickedRows(NamedTuple):
     """The rows of one partition that some trees draw."""
 
@@ -70,33 +98,90 @@ class _CollectedSampler(BootstrapSampler):
 def fit_forest(parts: Partitions, summary: TableSummary, plan: ForestPlan) -> Model:
     """Grow a forest on a Dask frame. A task grows as many trees as it can hold the rows of."""
     reader = summary.reader
+    model = Model(reader.schema, (reader.target,), (), plan.origin(reader.target))
     sampler, line = _choose_sampler(parts, summary, plan)
-    task_rows = parts.task_rows(len(reader.schema.features))
+    job = _ForestJob(reader, plan.settings, sampler, line, plan.ccp_alpha)
+    _refuse_large_trees(parts, job)
+    trees: list[Tree] = []
+    with Progress(plan.verbose, plan.n_trees) as bar:
+        if plan.chooses_size:
+            plan, trees = _sized(model, parts, summary, plan, job, bar)
+            job = job._replace(settings=plan.settings)
+        trees += _grow_on_workers(parts, job, sampler.tree_numbers[len(trees) :], bar)
+
+    trees = reviewed(trees, sampler, summary.n_rows, plan)
+    # Without the rows' weights, a weighted draw cannot be made again.
+    record = ForestRecord(samplers=(sampler,) if summary.is_even else None)
+    model = replace(model, trees=tuple(trees), origin=plan.origin(reader.target), forest=record)
+    return summary.recorded_in(model)
+
+
+def _refuse_large_trees(parts: Partitions, job: _ForestJob) -> None:
+    sampler = job.sampler
+    task_rows = parts.task_rows(len(job.reader.schema.features))
     if min(sampler.n_drawn_rows, sampler.n_rows) > task_rows:
         raise ValueError(
             f"Each tree would have {sampler.n_drawn_rows:,} rows, and a worker can hold "
             f"{task_rows:,}. Set max_samples={task_rows} or less, with bootstrap=True."
         )
-    trees_per_worker = -(-plan.n_trees // parts.n_workers)
-    trees_per_task = min(max(task_rows // sampler.n_drawn_rows, 1), trees_per_worker)
+
+
+def _grow_on_workers(
+    parts: Partitions, job: _ForestJob, tree_numbers: range, bar: Progress
+) -> list[Tree]:
+    task_rows = parts.task_rows(len(job.reader.schema.features))
+    trees_per_worker = -(-len(tree_numbers) // parts.n_workers)
+    trees_per_task = max(min(task_rows // job.sampler.n_drawn_rows, trees_per_worker), 1)
     tasks = []
-    for first in range(0, plan.n_trees, trees_per_task):
-        tasks.append(sampler.tree_numbers[first : first + trees_per_task])
-
-    job = _ForestJob(reader, plan.settings, sampler, line, plan.ccp_alpha)
+    for first in range(0, len(tree_numbers), trees_per_task):
+        tasks.append(tree_numbers[first : first + trees_per_task])
     trees: list[Tree] = []
-    with Progress(plan.verbose, plan.n_trees) as bar:
-        for first in range(0, len(tasks), parts.n_workers):
-            for task_trees in _run_tasks(parts, job, tasks[first : first + parts.n_workers]):
-                trees += task_trees
-                bar.advance(len(task_trees))
+    for first in range(0, len(tasks), parts.n_workers):
+        for task_trees in _run_tasks(parts, job, tasks[first : first + parts.n_workers]):
+            trees += task_trees
+            bar.advance(len(task_trees))
+    return trees
 
-    trees = reviewed(trees, sampler, summary.n_rows, plan)
-    origin = origin_of(plan.settings, reader.target, plan.ccp_alpha)
-    # Without the rows' weights, a weighted draw cannot be made again.
-    record = ForestRecord(samplers=(sampler,) if summary.is_even else None)
-    model = Model(reader.schema, (reader.target,), tuple(trees), origin, forest=record)
-    return model.with_fingerprints(summary.fingerprint)
+
+def _sized(
+    model: Model,
+    parts: Partitions,
+    summary: TableSummary,
+    plan: ForestPlan,
+    job: _ForestJob,
+    bar: Progress,
+) -> tuple[ForestPlan, list[Tree]]:
+    """Grow the pilots. Return the plan with the size that they choose, and its first trees."""
+    if not plan.bootstrap:
+        sampler, line = _choose_sampler(parts, summary, plan.for_pilots(N_PILOTS))
+        job = job._replace(sampler=sampler, line=line)
+    bar.total = max(plan.n_trees, N_PILOTS) if plan.bootstrap else plan.n_trees + N_PILOTS
+    pilots = _grow_on_workers(parts, job, range(N_PILOTS), bar)
+
+    rows = rows_to_judge(model, sum(summary.sizes))
+    starts = np.cumsum([0, *summary.sizes], dtype=np.int64)
+    pieces = np.split(rows, np.searchsorted(rows, starts[1:-1]))
+    rows_by_partition = [piece - start for piece, start in zip(pieces, starts, strict=False)]
+    points = [parts.task(partial(_points_of, job, range(i, i + 1))) for i in range(N_PILOTS)]
+    work = parts.each(partial(_judged_piece, job), rows_by_partition, [points] * len(parts))
+    tables, are_left_out = zip(*parts.compute(work), strict=True)
+    data = job.reader.weigh(dataset_of(np.hstack(tables), job.reader))
+    judged = JudgedRows(data, np.hstack(are_left_out))
+    size = choose_size(model, pilots, judged, plan.balances_classes, SERIAL)
+    return plan.with_size(size), first_trees(pilots, size, plan)
+
+
+def _judged_piece(
+    job: _ForestJob, part: Partition, rows: Ints, points_by_pilot: list[Floats]
+) -> tuple[Floats, Flags]:
+    """The table of some rows of one partition, and which of those each pilot leaves out."""
+    data = job.reader.read(part)
+    is_left_out = np.ones((N_PILOTS, data.matrix.n_rows), np.bool_)
+    stretch = _Stretch.of(job, data, part.position)
+    for flags, points in zip(is_left_out, points_by_pilot, strict=True):
+        flags[stretch.rows_under(points)] = False
+    weights = np.ones(len(rows)) if data.own_weights is None else data.own_weights[rows]
+    return np.vstack([data.matrix.take(rows), data.targets[rows], weights]), is_left_out[:, rows]
 
 
 def _choose_sampler(
@@ -140,7 +225,7 @@ def _split_weights(reader: Reader, cap: float, part: Partition) -> tuple[float, 
 def _run_tasks(parts: Partitions, job: _ForestJob, tasks: list[range]) -> list[list[Tree]]:
     """Grow the trees of some tasks side by side, reading each partition once for them all."""
     points = [parts.task(partial(_points_of, job, tree_numbers)) for tree_numbers in tasks]
-    picked = parts.each(partial(_pick_rows, job), range(len(parts)), [points] * len(parts))
+    picked = parts.each(partial(_pick_rows, job), [points] * len(parts))
     grown = []
     for i, tree_numbers in enumerate(tasks):
         task_rows = [by_task[i] for by_task in picked]
@@ -156,31 +241,20 @@ def _points_of(job: _ForestJob, tree_numbers: range) -> Floats:
     return np.unique(job.line.points_at(np.concatenate(fractions)))
 
 
-def _pick_rows(
-    job: _ForestJob, part: Partition, position: int, points_by_task: list[Floats]
-) -> list[_PickedRows]:
+def _pick_rows(job: _ForestJob, part: Partition, points_by_task: list[Floats]) -> list[_PickedRows]:
     """For each task, the rows of one partition that lie under the task's points."""
     data = job.reader.read(part)
     sampler = job.sampler
-    rows = np.arange(data.matrix.n_rows, dtype=np.int64)
-    row_ends = rows + 1.0
-    grows_by_weight = True
-    if isinstance(sampler, BootstrapSampler):
-        grows_by_weight = sampler.cap is not None  # otherwise the weights only decide the draw
-        if job.line.is_weighted and data.weights is not None:
-            rows = np.flatnonzero(data.weights)
-            row_ends = sampler.chances_of(data.weights[rows]).cumsum()
+    # Without a cap, a bootstrap's weights only decide the draw.
+    grows_by_weight = not isinstance(sampler, BootstrapSampler) or sampler.cap is not None
     outcomes = [data.targets]
     if grows_by_weight and data.own_weights is not None:
         outcomes.append(data.own_weights)
 
-    start, stop = job.line.starts[position : position + 2]
+    stretch = _Stretch.of(job, data, part.position)
     picked = []
     for points in points_by_task:
-        first, last = np.searchsorted(points, [start, stop])
-        places = np.searchsorted(row_ends[:-1], points[first:last] - start, "right")
-        distinct_places, n_points = np.unique(places, return_counts=True)
-        drawn = rows[distinct_places]
+        drawn, n_points = np.unique(stretch.rows_under(points), return_counts=True)
         table = np.vstack([data.matrix.take(drawn), *(column[drawn] for column in outcomes)])
         picked.append(_PickedRows(table, n_points))
     return picked

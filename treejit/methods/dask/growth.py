@@ -46,7 +46,7 @@ def fit_tree(parts: Partitions, summary: TableSummary, plan: TreePlan) -> Model:
     model = with_grown_tree(model, tree, settings)
     model = prune_at_price(model, float(plan.ccp_alpha), settings)
     model = model.with_tree(observe_partitions(model.tree, parts, reader))
-    return model.with_fingerprints(summary.fingerprint)
+    return summary.recorded_in(model)
 
 
 def _grow_tree(

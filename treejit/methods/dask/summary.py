@@ -19,12 +19,14 @@ from treejit.data.gaps import Gaps
 from treejit.data.learning import Tally, merge_parts
 from treejit.data.lookup import find_exposure
 from treejit.data.messages import warn
+from treejit.data.profiles import Profile, weighted_bands
 from treejit.data.schema_learning import learn_partition
 from treejit.data.table import MAX_ROWS
 from treejit.data.weights import class_factors, read_weights
 from treejit.methods.dask.derived import with_calendar_parts, with_scores
 from treejit.methods.dask.partitions import Partition, Partitions
 from treejit.methods.dask.reader import Reader, read_quietly
+from treejit.model import Model
 from treejit.model.row_reader import RowReader
 
 _SAMPLE_ROWS = 4_096  # from all the partitions together
@@ -36,6 +38,8 @@ class TableSummary:
 
     reader: Reader
     sample: Matrix  # a few rows from everywhere
+    sample_weights: Floats  # of those rows, as they were given
+    sample_sizes: Floats  # how many rows of its partition each of those stands for
     extremes: Dataset  # two rows, with the least and the greatest target
     sizes: list[int]  # by partition: the number of rows
     weights: Floats  # by partition: the sum of the weights
@@ -47,11 +51,20 @@ class TableSummary:
     #: If some column's levels are scored: the targets and weights of all the rows.
     outcomes: Dataset | None
 
-    @property
-    def fingerprint(self) -> Fingerprint:
-        """The whole table's fingerprint, taken from the sample."""
+    def recorded_in(self, model: Model) -> Model:
+        """Return a model with the table's fingerprint and profiles, both taken from the sample."""
         of_sample = Fingerprint.of(self.reader.schema, self.sample, None)
-        return replace(of_sample, n_rows=sum(self.sizes))
+        model = model.with_fingerprints(replace(of_sample, n_rows=sum(self.sizes)))
+        columns = model.used_columns
+        has_weight = self.sample_weights > 0.0
+        if not has_weight.any():  # so the sample says nothing of the few rows that have weight
+            return model
+        by_rows = weighted_bands(self.sample, columns, self.sample_sizes * has_weight)
+        profiles = map(Profile, by_rows)
+        if np.ptp(self.sample_weights[has_weight]):
+            weights = self.sample_sizes * self.sample_weights
+            profiles = map(Profile, by_rows, weighted_bands(self.sample, columns, weights))
+        return replace(model, profiles=dict(zip(columns, profiles, strict=True)))
 
 
 class _ClassTotals(NamedTuple):
@@ -73,6 +86,7 @@ class _PartitionSummary(NamedTuple):
     n_rows: int
     n_bytes: int
     sample: pd.DataFrame
+    sample_weights: Floats
     least_target: float
     greatest_target: float
     least_weight: float
@@ -119,6 +133,8 @@ def summarise(parts: Partitions, row_reader: RowReader) -> TableSummary:
     return TableSummary(
         reader=replace(reader, schema=replace(schema, gaps=gaps)),
         sample=sample,
+        sample_weights=np.concatenate([summary.sample_weights for summary in summaries]),
+        sample_sizes=np.concatenate([_sample_sizes(summary) for summary in summaries]),
         extremes=Dataset(Matrix(2, 0), extreme_targets, None, target.n_classes),
         sizes=sizes,
         weights=totals.weights @ factors,
@@ -129,6 +145,11 @@ def summarise(parts: Partitions, row_reader: RowReader) -> TableSummary:
         is_even=bool(least_weight == greatest_weight and factors.min() == factors.max()),
         outcomes=outcomes,
     )
+
+
+def _sample_sizes(summary: _PartitionSummary) -> Floats:
+    n_sampled = len(summary.sample)
+    return np.full(n_sampled, summary.n_rows / n_sampled, np.float64)
 
 
 def _summarise_partition(
@@ -156,6 +177,8 @@ def _summarise_partition(
         data = as_rates(data, units, table, is_part=True)
     weights = np.ones(table.n_rows) if data.weights is None else data.weights
     classes = data.targets.astype(np.intp) if target.n_classes else np.zeros(table.n_rows, np.intp)
+    sampled = np.random.RandomState(0).permutation(table.n_rows)[:n_sampled]
+    given_weights = data.sample_weights
     return _PartitionSummary(
         columns=columns,
         target=target,
@@ -163,7 +186,8 @@ def _summarise_partition(
         warnings=warnings,
         n_rows=table.n_rows,
         n_bytes=int(part.X.memory_usage(deep=True).sum()),
-        sample=part.X.sample(min(n_sampled, table.n_rows), random_state=0),
+        sample=part.X.take(sampled),
+        sample_weights=np.ones(len(sampled)) if given_weights is None else given_weights[sampled],
         least_target=float(data.targets.min()),
         greatest_target=float(data.targets.max()),
         least_weight=float(weights.min()),

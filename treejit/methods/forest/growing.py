@@ -14,8 +14,8 @@ from treejit.methods.forest.members import member_origins
 from treejit.methods.forest.out_of_bag import score_out_of_bag
 from treejit.methods.forest.plan import ForestPlan
 from treejit.methods.forest.quantiles import keep_targets
+from treejit.methods.forest.sizing import N_PILOTS, JudgedRows, choose_size, cut_back, rows_to_judge
 from treejit.methods.observed import observe_draw, with_observed_counts
-from treejit.methods.origin import origin_of
 from treejit.methods.pruning import cost_complexity
 from treejit.model import Model, Tree
 from treejit.model.records import ForestRecord
@@ -25,7 +25,7 @@ from treejit.model.sampler import BootstrapSampler, GroupSampler, Sampler
 
 def fit_forest(rows: TrainingRows, plan: ForestPlan) -> Model:
     """Grow a forest on the training rows, and return its model."""
-    model = rows.empty_model(origin_of(plan.settings, rows.targets[0], plan.ccp_alpha))
+    model = rows.empty_model(plan.origin(rows.targets[0]))
     return add_trees(replace(model, forest=ForestRecord(samplers=())), rows.data, rows.groups, plan)
 
 
@@ -41,23 +41,34 @@ def add_trees(model: Model, data: Dataset, groups: Ints | None, plan: ForestPlan
     sampler = choose_sampler(plan, tree_numbers, seed, data, groups)
     _check_options(model, data, plan)
 
-    origin = origin_of(plan.settings, model.targets[0], plan.ccp_alpha)
-    if model.trees and origin.criterion != model.origin.criterion:
+    if model.trees and plan.origin(model.targets[0]).criterion != model.origin.criterion:
         record = record._replace(member_origins=tuple(member_origins(model)))
     if record.samplers is not None:
         record = record._replace(samplers=(*record.samplers, sampler))
 
+    pilot_sampler = None
     n_new = len(tree_numbers)
-    n_cells = sampler.n_drawn_rows * len(model.schema.features) * plan.n_trees
+    if plan.chooses_size and model.leaves.sizing_loss is not None:
+        pilot_sampler = choose_sampler(
+            plan.for_pilots(N_PILOTS), range(N_PILOTS), seed, data, groups
+        )
+        n_new = max(n_new, N_PILOTS) if plan.bootstrap else n_new + N_PILOTS
+    n_cells = sampler.n_drawn_rows * len(model.schema.features) * max(plan.n_trees, n_new)
     with (
         growth_job(data, plan.settings, n_new),
         plan.threads.pool(n_cells) as pool,
         Progress(plan.verbose, n_new or 1) as bar,
     ):
         grower = Grower(data, plan.settings, pool, bar, sampler.n_drawn_rows, n_new)
-        trees = _grow_trees(grower, sampler, plan.ccp_alpha, pool)
+        trees: list[Tree] = []
+        if pilot_sampler is not None:
+            plan, trees = _sized(model, plan, grower, pilot_sampler, pool)
+            grower = grower.with_settings(plan.settings)
+        trees += _grow_trees(grower, sampler, tree_numbers[len(trees) :], plan.ccp_alpha, pool)
+        origin = plan.origin(model.targets[0])
         trees = reviewed(trees, sampler, int(np.count_nonzero(data.relative_weights)), plan)
         model = model.with_trees([*model.trees, *trees], origin).shaped_by(data)
+        model = model.profiled_on(data)
 
         kept_targets = None
         if plan.keeps_targets:
@@ -79,9 +90,31 @@ def _check_options(model: Model, data: Dataset, plan: ForestPlan) -> None:
         raise ValueError("keep_targets needs one output, and must be set from the first fit on.")
 
 
-def _grow_trees(grower: Grower, sampler: Sampler, ccp_alpha: float, pool: ThreadPool) -> list[Tree]:
-    """A sampler's trees. Each takes one thread, unless there are fewer trees than threads."""
-    if len(sampler.tree_numbers) >= pool.n_threads:
+def _sized(
+    model: Model, plan: ForestPlan, grower: Grower, sampler: Sampler, pool: ThreadPool
+) -> tuple[ForestPlan, list[Tree]]:
+    """Grow the pilots. Return the plan with the size that they choose, and its first trees."""
+    data = grower.data
+    pilots = _grow_trees(grower, sampler, sampler.tree_numbers, 0.0, pool)
+    rows = rows_to_judge(model, data.matrix.n_rows)
+    is_left_out = np.array([sampler.leaves_out(number)[rows] for number in sampler.tree_numbers])
+    judged = JudgedRows(data.at(rows), is_left_out)
+    size = choose_size(model, pilots, judged, plan.balances_classes, pool)
+    return plan.with_size(size), first_trees(pilots, size, plan)
+
+
+def first_trees(pilots: list[Tree], size: int, plan: ForestPlan) -> list[Tree]:
+    """The pilots that are a forest's own first trees, cut back to their size."""
+    if not plan.bootstrap:
+        return []
+    return [cut_back(tree, size) for tree in pilots[: plan.n_trees]]
+
+
+def _grow_trees(
+    grower: Grower, sampler: Sampler, tree_numbers: range, ccp_alpha: float, pool: ThreadPool
+) -> list[Tree]:
+    """Some of a sampler's trees. Each takes one thread, unless the threads outnumber them."""
+    if len(tree_numbers) >= pool.n_threads:
         forest_pool = pool
         tree_pool = SERIAL
     else:
@@ -92,8 +125,8 @@ def _grow_trees(grower: Grower, sampler: Sampler, ccp_alpha: float, pool: Thread
     def grow(tree_number: int) -> None:
         trees[tree_number] = grow_member(grower, sampler, tree_number, ccp_alpha, tree_pool)
 
-    forest_pool.share(grow, sampler.tree_numbers)
-    return [trees[tree_number] for tree_number in sampler.tree_numbers]
+    forest_pool.share(grow, tree_numbers)
+    return [trees[tree_number] for tree_number in tree_numbers]
 
 
 def grow_member(
@@ -103,7 +136,7 @@ def grow_member(
     data = grower.data
     draw = sampler.draw(tree_number)
     rows, weights = sampler.sample(draw, data)
-    grown = grower.grow(rows, weights, draw.seed, pool)
+    grown = grower.grow(rows, weights, draw.seed, pool, draws_gap_sides=True)
     tree = cost_complexity.at_alpha(grown.tree, ccp_alpha)
     if not isinstance(sampler, BootstrapSampler):
         return with_observed_counts(tree, data, pool, grown.rows)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from treejit.data import Schema, Target
 from treejit.data.learning import most_general
 from treejit.data.messages import examples, quote
+from treejit.data.profiles import Profile
 from treejit.methods.forest.quantiles import kept_targets_of
 from treejit.model import Model
 from treejit.model.records import ForestRecord, Origin
@@ -49,7 +50,11 @@ def forest_of(members: list[Model], before: Model | None, is_classifier: bool) -
         member_origins=tuple(member.origin for member in members),
         n_assignments=before.forest.n_assignments + 1,
     )
-    forest = Model(schema, before.targets, trees, members[0].origin, forest=record)
+    profiles: dict[int, Profile] = {}
+    for member in reversed(members):  # so that each column has that of the first tree to use it
+        profiles |= member.profiles
+    origin = members[0].origin
+    forest = Model(schema, before.targets, trees, origin, profiles=profiles, forest=record)
     fingerprints = [fingerprint for member in members for fingerprint in member.fingerprints]
     return forest.with_fingerprints(*fingerprints)
 

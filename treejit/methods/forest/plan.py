@@ -1,10 +1,13 @@
 """A forest's parameters, as the functions that grow a forest take them."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from treejit._jit import Threads
+from treejit.data import Target
 from treejit.engine import Settings
+from treejit.methods.origin import origin_of
+from treejit.model.records import Origin
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -12,6 +15,7 @@ class ForestPlan:
     """An estimator's parameters for growing a forest, already checked."""
 
     settings: Settings
+    chooses_size: bool  # whether pilot trees are still to choose `settings.min_samples_split`
     n_trees: int  # in the whole forest, with any that an earlier fit grew
     bootstrap: bool
     max_samples: float | None  # an int is a number of rows, and a float a share
@@ -23,3 +27,17 @@ class ForestPlan:
     seed: int
     threads: Threads
     verbose: int | None
+
+    def with_size(self, min_samples_split: float) -> Self:
+        """Return the plan once the size of its trees is known."""
+        settings = replace(self.settings, min_samples_split=min_samples_split)
+        return replace(self, settings=settings, chooses_size=False)
+
+    def for_pilots(self, n_pilots: int) -> Self:
+        """Return the plan of the trees that choose the size, which must leave some rows out."""
+        return replace(self, n_trees=n_pilots, bootstrap=True)
+
+    def origin(self, target: Target) -> Origin:
+        """Return the origin of the plan's trees."""
+        origin = origin_of(self.settings, target, self.ccp_alpha)
+        return replace(origin, min_samples_split=self.settings.min_samples_split)

@@ -196,6 +196,11 @@ class Leaves(ABC):
         return SquaredLoss()
 
     @property
+    def sizing_loss(self) -> Loss | None:
+        """The loss by which a forest chooses the size of its trees; None if there is none."""
+        return self.loss
+
+    @property
     def report_loss(self) -> Loss:
         """The loss by which the report compares the model with one answer for every row."""
         return self.loss

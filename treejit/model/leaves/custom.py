@@ -97,6 +97,10 @@ class CustomMean(Mean):
         return CustomLoss(_required(self.custom_criterion), _PRUNING)
 
     @property
+    def sizing_loss(self) -> Loss | None:
+        return SquaredLoss() if _required(self.custom_criterion).loss is None else self.loss
+
+    @property
     def report_loss(self) -> Loss:
         return SquaredLoss()
 
@@ -130,6 +134,10 @@ class CustomValue(Leaves):
     @property
     def loss(self) -> Loss:
         return CustomLoss(self._criterion, _PRUNING)
+
+    @property
+    def sizing_loss(self) -> Loss | None:
+        return self.loss if self.can_score else None
 
     @property
     def report_loss(self) -> Loss:

@@ -1,6 +1,6 @@
 """The losses by which a node's value is judged on some rows, in pruning and in the report."""
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, cast
 
 import numpy as np
 from scipy.special import kl_div
@@ -11,6 +11,7 @@ from treejit.model.tree import Tree
 
 if TYPE_CHECKING:
     from treejit.model.leaves.base import Leaves
+    from treejit.model.leaves.class_shares import ClassShares
 
 
 class Loss:
@@ -26,6 +27,8 @@ class Loss:
     #: The loss grows as this power of the scale of y. With 0, y is never rescaled.
     power: ClassVar[int] = 0
     can_be_negative: ClassVar[bool] = False
+    #: Whether a small change in the prediction makes only a small change in the loss.
+    is_continuous: ClassVar[bool] = True
     #: Whether rows count by `class_weight` too, as they did in growing the tree.
     uses_class_weight: ClassVar[bool] = True
 
@@ -51,6 +54,12 @@ class Loss:
     def of_rows(self, predicted: Floats, outcomes: Floats) -> Floats:
         """Each row's loss from its prediction, for one unit of weight."""
         raise NotImplementedError
+
+    def of_votes(self, leaves: "Leaves", raw_predictions: Floats, outcomes: Floats) -> Floats:
+        """Each row's loss from a mean of some trees' votes, on average over the outputs."""
+        if len(leaves.targets) == 1:
+            return self.of_rows(raw_predictions[:, 0], outcomes)
+        return self.of_rows(raw_predictions, outcomes).mean(axis=1)
 
 
 class SquaredLoss(Loss):
@@ -100,10 +109,18 @@ NUMBER_LOSSES: dict[str, Loss] = {
 
 
 class BrierLoss(Loss):
-    """The squared error of the class shares. Only pruning's kernel computes it."""
+    """The squared error of the class shares."""
 
     name = "brier"
     title = "Brier score"
+
+    def of_votes(self, leaves: "Leaves", raw_predictions: Floats, outcomes: Floats) -> Floats:
+        n_outputs = len(leaves.targets)
+        shares = raw_predictions.reshape(outcomes.size, -1)
+        starts = shares.shape[1] * np.arange(len(shares), dtype=np.int64)
+        true_shares = shares.take(starts + outcomes.ravel().astype(np.int64))
+        losses = 1.0 - 2.0 * true_shares + np.einsum("ij,ij->i", shares, shares)
+        return losses if n_outputs == 1 else losses.reshape(-1, n_outputs).mean(axis=1)
 
 
 class LogLoss(Loss):
@@ -116,6 +133,7 @@ class MisclassificationLoss(Loss):
     """A loss of 1 for each wrong decision. Only pruning's kernel computes it."""
 
     name = "misclassification"
+    is_continuous = False
 
     def values_at(self, leaves: "Leaves", nodes: Ints) -> Floats:
         """What each node's decision costs a row of each class, and last a row of a new class."""
@@ -124,7 +142,7 @@ class MisclassificationLoss(Loss):
 
 
 class CostLoss(MisclassificationLoss):
-    """What each decision costs, by the user's `costs`. Only pruning's kernel computes it."""
+    """What each decision costs, by the user's `costs`."""
 
     name = "cost"
     title = "mean cost"
@@ -140,6 +158,10 @@ class CostLoss(MisclassificationLoss):
                 costs[:, output, : target.n_classes] = by_true_class[:, :-1]
                 costs[:, output, -1] = by_true_class[:, -1]
         return costs
+
+    def of_votes(self, leaves: "Leaves", raw_predictions: Floats, outcomes: Floats) -> Floats:
+        shares = cast("ClassShares", leaves)
+        return shares.costs_of(shares.codes(raw_predictions), outcomes)
 
 
 class ImportanceLoss:
