@@ -158,18 +158,17 @@ def with_random_ids(X):
 
 
 def compare_on(title, sources):
-    heading(
-        title, "Table", "LightGBM", "Tree", "Tree, plain", "Tree, with random ids",
-        "Forest", "Forest, plain", "Forest, with random ids",
-    )  # fmt: skip
+    heading(title, "Table", "LightGBM", "Tree", "Tree, plain", "Tree, with random ids")
     lines = []
     for name, source in sources.items():
         X, y = load(source)
-        scores = [held_out_r2(lightgbm_model, for_peers(X), y)]
-        for family, parameters in (("DecisionTree", {"ccp_alpha": "cv"}), ("RandomForest", {})):
-            scores.append(held_out_r2(ours(family, **parameters), X, y))
-            scores.append(held_out_r2(ours(family, **parameters, **PLAIN), X, y))
-            scores.append(held_out_r2(ours(family, **parameters), with_random_ids(X), y))
+        tree = ours("DecisionTree", ccp_alpha="cv")
+        scores = [
+            held_out_r2(lightgbm_model, for_peers(X), y),
+            held_out_r2(tree, X, y),
+            held_out_r2(ours("DecisionTree", ccp_alpha="cv", **PLAIN), X, y),
+            held_out_r2(tree, with_random_ids(X), y),
+        ]
         line(name, *(f"{score:.3f}" for score in scores))
         lines.append(scores)
     line("Mean", *(f"{score:.3f}" for score in np.mean(lines, axis=0)))
@@ -215,7 +214,9 @@ def bench_sizing(options):
         X, y = load(source)
         makers = ours("RandomForest"), ours("RandomForest", min_samples_split=2)
         models = [make_model(y.dtype.kind == "i", 0) for make_model in makers]
-        (sized, full), _ = timed_in_turn(*(partial(each.fit, X, y) for each in models), budget=1.0)
+        models[0].fit(X, y)  # so that no time goes on compiling
+        fits = [partial(each.fit, X, y) for each in models]
+        (sized, full), _ = timed_in_turn(*fits, budget=1.5)
         n_sized, n_full = (sum(tree.get_n_leaves() for tree in each) for each in models)
         ratios = f"{sized / full:.2f}", f"{n_sized / n_full:.2f}"
         line(name, str(models[0].min_samples_split_), duration(sized), *ratios)

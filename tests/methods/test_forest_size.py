@@ -9,7 +9,6 @@ from sklearn.base import clone
 import treejit as tj
 from tests.problems import mixed_table, noisy_target
 from tests.reference import assert_same_tree
-from treejit._jit import SERIAL
 from treejit.data import Dataset
 from treejit.methods.forest import growing, sizing
 
@@ -55,7 +54,7 @@ def test_the_losses_are_those_of_forests_that_were_grown_to_each_size(n_classes)
     model = forests[0]._model
     data = Dataset(forests[0]._read_used(X), y.astype(float), None, n_classes)
     rows = sizing.JudgedRows(data, is_left_out)
-    found = sizing._PilotVotes(model.leaves, model.leaves.loss, sizes, rows, SERIAL)
+    found = sizing._PilotVotes(model, model.leaves.loss, sizes, rows)
     totals = found.total_losses(weights)
     np.testing.assert_allclose(totals / totals[0], expected / expected[0], rtol=1e-9)
 
@@ -126,9 +125,11 @@ def test_the_size_is_the_same_for_any_number_of_trees_or_threads_and_a_warm_star
 def test_the_pilots_are_not_grown_twice(monkeypatch):
     grown = []
     grow = growing.grow_member
-    monkeypatch.setattr(growing, "grow_member", lambda *args: grown.append(args[2]) or grow(*args))
+    monkeypatch.setattr(
+        growing, "grow_member", lambda *args: grown.append(args[2].seed) or grow(*args)
+    )
     Regressor(20).fit(*noisy_problem())
-    assert sorted(grown) == list(range(20))
+    assert len(grown) == len(set(grown)) == 20
 
 
 @pytest.mark.parametrize("limit", [{"max_leaf_nodes": 50}, {"ccp_alpha": 1e-4}])

@@ -131,11 +131,11 @@ class Settings:
         def in_rows(limit: float) -> int:
             return min(limit, n_rows + 1) if isinstance(limit, int) else math.ceil(limit * n_rows)
 
-        return replace(
-            self,
-            min_samples_split=max(in_rows(self.min_samples_split), 2),
-            min_samples_leaf=max(in_rows(self.min_samples_leaf), 1),
-        )
+        split_rows = max(in_rows(self.min_samples_split), 2)
+        leaf_rows = max(in_rows(self.min_samples_leaf), 1)
+        if split_rows is self.min_samples_split and leaf_rows is self.min_samples_leaf:
+            return self
+        return replace(self, min_samples_split=split_rows, min_samples_leaf=leaf_rows)
 
     def min_weight_and_gain(
         self, weight: float, exponent: int, is_rounded: bool

@@ -67,7 +67,7 @@ def _knows_draws(model: Model, data: Dataset) -> bool:
     if grown_on is None:
         return False
     row_leaves = apply(model.trees[0], grown_on.matrix, None, SERIAL)
-    is_left_out = samplers[0].leaves_out(0)
+    is_left_out = samplers[0].left_out_by(samplers[0].draw(0))
     return bool(is_left_out.any()) and model.trees[0].is_filled_by(row_leaves[~is_left_out])
 
 

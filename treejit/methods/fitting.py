@@ -69,7 +69,7 @@ def fit_tree(rows: TrainingRows, plan: TreePlan, start: Start | None = None) -> 
             return grown.tree, fold_grower.data.matrix
 
         grown = grow(grower, *data.rows_with_weight())
-        tree = recounted_in_memory(grown.tree, data, grower, pool, keeps_limits=True)
+        tree = recounted_in_memory(grown, data, grower, pool, keeps_limits=True)
         grown_rows = grown.rows if tree is grown.tree else None
         model = with_grown_tree(model, tree, settings)
         if isinstance(plan.ccp_alpha, str):

@@ -59,9 +59,15 @@ def observe_draw(
 def _with_counts_of(
     tree: Tree, data: Dataset, grown_rows: Indices, rows: Any, weights: Floats
 ) -> Tree:
-    row_leaves = np.empty(data.matrix.n_rows, np.int64)
-    _write_row_leaves(tree.leaf_nodes, tree.row_starts(), tree.n_rows, grown_rows, row_leaves)
+    row_leaves = leaves_of_grown_rows(tree, grown_rows, data.matrix.n_rows)
     return with_counts(tree, counts_at_leaves(tree, row_leaves[rows], data.outputs[rows], weights))
+
+
+def leaves_of_grown_rows(tree: Tree, grown_rows: Indices, n_rows: int) -> Ints:
+    """Each of a table's rows' leaf, given the tree's rows leaf by leaf. Other rows get the root."""
+    row_leaves = np.zeros(n_rows, np.int64)
+    _write_row_leaves(tree.leaf_nodes, tree.row_starts(), tree.n_rows, grown_rows, row_leaves)
+    return row_leaves
 
 
 @kernel

@@ -13,12 +13,15 @@ import numpy as np
 
 from treejit._jit import Flags, Ints, ThreadPool
 from treejit.data import Dataset, Schema
-from treejit.engine import GivenSplits, Grower
+from treejit.engine import GivenSplits, Grower, Grown
 from treejit.methods.editing.structure import bare, without_branches
+from treejit.methods.observed import leaves_of_grown_rows
 from treejit.model import LEAF, Tree, apply
+from treejit.model.prediction import row_router
 
 #: Gives each row's leaf in a tree: by its cross-fitted scores if the flag is set, or else by level.
-Route = Callable[[Tree, bool], Ints]
+#: It may be given the leaves that are known already, with -1 for the others, and may fill those in.
+Route = Callable[[Tree, bool, Ints | None], Ints]
 
 
 def needs_recount(tree: Tree, schema: Schema) -> bool:
@@ -27,39 +30,53 @@ def needs_recount(tree: Tree, schema: Schema) -> bool:
 
 
 def recounted_in_memory(
-    tree: Tree, data: Dataset, grower: Grower, pool: ThreadPool, keeps_limits: bool
+    grown: Grown, data: Dataset, grower: Grower, pool: ThreadPool, keeps_limits: bool
 ) -> Tree:
     """Return `recounted` for the tree of a grower whose rows are `data.for_growth()`.
 
     A tree that splits on no cross-fitted score is returned as it is.
     """
+    tree = grown.tree
     if data.cross_fitting is None or not needs_recount(tree, data.cross_fitting.schema):
         return tree
 
-    def route(shape: Tree, is_cross_fitted: bool) -> Ints:
-        rows = grower.data if is_cross_fitted else data
-        return apply(shape, rows.matrix, None, pool)
+    def route(shape: Tree, is_cross_fitted: bool, known: Ints | None) -> Ints:
+        matrix = grower.data.matrix if is_cross_fitted else data.matrix
+        if known is None:
+            return apply(shape, matrix, None, pool)
+        descend = row_router(shape, matrix)
+        descend(0, np.flatnonzero(known < 0), known)
+        return known
 
-    return recounted(tree, grower, route, keeps_limits)
+    grown_leaves = leaves_of_grown_rows(tree, grown.rows, data.matrix.n_rows)
+    return recounted(tree, grower, route, keeps_limits, grown_leaves)
 
 
-def recounted(grown: Tree, grower: Grower, route: Route, keeps_limits: bool) -> Tree:
+def recounted(
+    grown: Tree, grower: Grower, route: Route, keeps_limits: bool, grown_leaves: Ints | None = None
+) -> Tree:
     """Return a tree with the counts of the rows that meet its rules, and with no empty leaf.
 
     Of the grower's rows, only the targets and the weights matter. With `keeps_limits`, no node is
-    left smaller than the grower allows, unless a person made the split above it.
+    left smaller than the grower allows, unless a person made the split above it. If the
+    cross-fitted rows' `grown_leaves` are given, only the rows that lose theirs are routed again.
     """
     counter = _Counter(grower)
-    shape, leaves = counter.trimmed(grown, route(grown, False), keeps_limits)
+    leaves = route(grown, False, None)
+    shape, new_ids = counter.trimmed(grown, leaves, keeps_limits)
     while True:
-        observed = counter.count(shape, route(shape, False) if leaves is None else leaves)
-        predicted = grown if shape is grown else counter.count(shape, route(shape, True))
+        if shape is grown:
+            observed = counter.count(shape, leaves)
+            predicted = grown
+        else:
+            observed = counter.count(shape, route(shape, False, _kept(leaves, new_ids)))
+            predicted = counter.count(shape, route(shape, True, _kept(grown_leaves, new_ids)))
         # A user's criterion may forbid a side, and then the count loses that split.
         smaller = min(observed, predicted, key=lambda tree: tree.node_count)
         if smaller.node_count == shape.node_count:
             break
         shape = shape.collapsed(_splits_lost(shape, smaller))
-        leaves = None
+        new_ids = None
 
     return replace(
         shape,
@@ -71,6 +88,11 @@ def recounted(grown: Tree, grower: Grower, route: Route, keeps_limits: bool) -> 
         lacks_events=predicted.lacks_events,
         cross_fitted_cost=predicted.cost,
     )
+
+
+def _kept(leaves: Ints | None, new_ids: Ints | None) -> Ints | None:
+    """Return the rows' leaves by their new ids, with -1 for a leaf that is gone."""
+    return None if leaves is None or new_ids is None else new_ids.take(leaves)
 
 
 class _Counter:
@@ -89,7 +111,7 @@ class _Counter:
     def trimmed(self, tree: Tree, leaves: Ints, keeps_limits: bool) -> tuple[Tree, Ints | None]:
         """Return a tree without the branches that too few rows reach, or else the same tree.
 
-        The second result is each row's leaf there; or None if some rows must find another leaf.
+        The second result is each node's id in a smaller tree, with -1 for a node that is gone.
         """
         row_leaves = leaves.take(self._rows)
         n_rows = tree.rows_by_node(row_leaves)
@@ -105,10 +127,8 @@ class _Counter:
         is_small[0] = False
         ends[tree.split_nodes] |= is_small[1::2] & is_small[2::2]
         if not is_small.any() and not ends.any():
-            return tree, leaves
-        smaller, new_ids = without_branches(bare(tree), is_small, ends)
-        has_moved_rows = new_ids.take(row_leaves).min() < 0
-        return smaller, None if has_moved_rows else new_ids.take(leaves)
+            return tree, None
+        return without_branches(bare(tree), is_small, ends)
 
 
 def _splits_lost(shape: Tree, smaller: Tree) -> Flags:

@@ -64,21 +64,26 @@ def is_heavier(left: float, right: float) -> bool:
 
 
 @kernel
-def _send_missing_to_heavier(
-    weight: Floats, saw_missing: Flags, missing_left: Flags, is_leaf: Flags
+def _finish_splits(
+    is_leaf: Flags,
+    threshold: Floats,
+    neighbours: Floats,
+    weight: Floats,
+    saw_missing: Flags,
+    keeps_gap_sides: bool,
+    missing_left: Flags,
+    decimals: NDArray[np.int16],
 ) -> None:
-    """Where no training value was missing, missing values go to the heavier child."""
-    # Leaves and splits alternate unpredictably, so the loop has no branch. It treats a leaf as if
-    # the next pair of children were its own, and `make_tree` clears what that writes. The last
-    # two nodes are always leaves.
-    last_left = len(is_leaf) - 2
+    """Write each split's `decimals`, and send to the heavier child the gaps that it never met."""
     left = 1
-    for node in range(last_left):
-        is_left_heavier = is_heavier(weight[left], weight[left + 1])
-        was_seen = saw_missing[node]
-        went_left = missing_left[node]
-        missing_left[node] = (was_seen & went_left) | ((not was_seen) & is_left_heavier)
-        left = min(left + 2 * (not is_leaf[node]), last_left)
+    for node in range(len(is_leaf)):
+        if is_leaf[node]:
+            continue
+        decimals[node] = decimals_for(threshold[node], neighbours[node, 0], neighbours[node, 1])
+        if not keeps_gap_sides:
+            is_left_heavier = is_heavier(weight[left], weight[left + 1])
+            missing_left[node] = missing_left[node] if saw_missing[node] else is_left_heavier
+        left += 2
 
 
 class TreePart(NamedTuple):
@@ -190,13 +195,20 @@ class TreeBuilder:
         numbers, ids, is_leaf = self._assign_ids()
         n_nodes = len(numbers)
         arrays = self._write_parts(ids, n_nodes)
-        if not keeps_gap_sides:
-            _send_missing_to_heavier(
-                arrays.weight, arrays.saw_missing, arrays.missing_left, is_leaf
-            )
+        decimals = np.zeros(n_nodes, np.int16)
+        _finish_splits(
+            is_leaf,
+            arrays.threshold,
+            arrays.neighbours,
+            arrays.weight,
+            arrays.saw_missing,
+            keeps_gap_sides,
+            arrays.missing_left,
+            decimals,
+        )
         times_power_of_two(arrays.value, value_exponent)
         finished = vars(arrays) | {
-            "decimals": decimals_for(arrays.threshold, arrays.neighbours),
+            "decimals": decimals,
             "value": arrays.value.reshape(n_nodes, *self._value_shape),
             "weight": arrays.weight * weight_unit,
         }
@@ -214,15 +226,17 @@ class TreeBuilder:
 
         # A replaced leaf stands in for the grafted root, and so stays next to its sibling.
         roots = self._starts[1:-1]
-        left[self._replaced_leaves] = left[roots]
+        if roots:
+            left[self._replaced_leaves] = left[roots]
         numbers, _ = breadth_first(left)
         ids = np.empty(len(left), np.int64)
         ids[numbers] = np.arange(len(numbers), dtype=np.int64)
 
         # Each grafted root then takes the id of its stand-in.
-        ids[roots] = ids[self._replaced_leaves]
-        numbers[ids[roots]] = roots
-        return numbers, ids, left[numbers] < 0
+        if roots:
+            ids[roots] = ids[self._replaced_leaves]
+            numbers[ids[roots]] = roots
+        return numbers, ids, left.take(numbers) < 0
 
     def _write_parts(self, ids: Ints, n_nodes: int) -> NodeArrays:
         """New arrays, in which every part has written its nodes."""

@@ -1,6 +1,7 @@
 """Sending the rows of a table down trees, on several threads: their leaves, votes and paths."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,25 @@ def apply(
     with _PREDICTION.job(matrix.n_rows * steps_per_row):
         pool.share_range(apply_to_range, matrix.n_rows, _ROWS_PER_TASK)
     return results
+
+
+def row_router(owner: Tree | Model, matrix: Matrix) -> Callable[[int, Ints, Ints], None]:
+    """Return a function that sends just some rows down the tree of some index, on one thread.
+
+    The function writes those rows' entries of its `leaves`, which has a place for every row.
+    """
+    predictor = predictor_of(owner)
+    workspace = predictor.new_workspace(matrix)
+
+    def descend(index: int, rows: Ints, leaves: Ints) -> None:
+        if not len(rows):
+            return
+        chosen = workspace._replace(chosen_rows=rows.astype(np.uint32))
+        steps_per_row = int(predictor.packed.headers[index]["first_steps"]) + 2
+        with _PREDICTION.job(len(rows) * steps_per_row):
+            find_leaves(matrix.columns, predictor.packed, index, 0, leaves, chosen)
+
+    return descend
 
 
 def apply_all(model: Model, matrix: Matrix, pool: ThreadPool) -> Ints:

@@ -15,22 +15,21 @@ from treejit._jit import Records
 from treejit._jit.arrays import address_of
 from treejit.data import Matrix
 from treejit.model.fitted import Model
-from treejit.model.topology import LEAF
 from treejit.model.traversal import (
     COMPACT_NODE,
     FEATURE_SHIFT,
-    MISSING_RIGHT,
     PACKED_NODE,
     TREE_HEADER,
-    UNLISTED_RIGHT,
     DescentWorkspace,
     PackedTrees,
+    pack_nodes,
 )
 from treejit.model.tree import Tree
 
 BLOCK_ROWS = 1_024  # rows that descend a tree together
 _BLOCK_BYTES = 2**15  # of copied rows: what the nearest cache holds
 _MOST_FIRST_STEPS = 64
+_ALL_ROWS = np.empty(0, np.uint32)
 _NO_COMPACT_NODES = np.empty(0, COMPACT_NODE)
 
 
@@ -81,9 +80,17 @@ class Predictor:
                 addresses = np.full(2**self._feature_bits, columns["address"][0], np.int64)
                 addresses[self.used_features] = columns["address"]
                 return DescentWorkspace(
-                    rows, nodes, self._compact_nodes, addresses, int(strides[0]), bool(is_single[0])
+                    rows,
+                    nodes,
+                    self._compact_nodes,
+                    addresses,
+                    int(strides[0]),
+                    bool(is_single[0]),
+                    _ALL_ROWS,
                 )
-        return DescentWorkspace(rows, nodes, _NO_COMPACT_NODES, np.zeros(1, np.int64), 0, False)
+        return DescentWorkspace(
+            rows, nodes, _NO_COMPACT_NODES, np.zeros(1, np.int64), 0, False, _ALL_ROWS
+        )
 
     def copy_by_row(self, matrix: Matrix) -> tuple[Matrix, DescentWorkspace]:
         """Copy the used columns row by row, so that a row's values share cache lines.
@@ -128,33 +135,22 @@ def _pack_trees(trees: Sequence[Tree], value_arrays: list[tuple[np.ndarray, ...]
     headers = np.empty(len(trees), TREE_HEADER)
     nodes = np.empty(roots[-1], PACKED_NODE)
     for i, tree in enumerate(trees):
-        _pack_nodes(tree, roots[i], nodes[roots[i] : roots[i + 1]])
+        arrays = tree.left, tree.feature, tree.threshold, tree.missing_left, tree.unlisted_left
+        pack_nodes(*arrays, roots[i], nodes[roots[i] : roots[i + 1]])
         addresses = [0, 0, 0]
         for k, array in enumerate(value_arrays[i]):
             addresses[k] = address_of(array)
         headers[i] = (roots[i], sizes[i], _first_steps(tree), *addresses)
 
     levels = np.concatenate([tree.levels for tree in trees])
-    level_counts = []
+    level_starts = [np.zeros(1, np.int64)]
     if len(levels):
-        level_counts = [np.diff(tree.level_starts) for tree in trees]
-    level_starts = np.concatenate([[0], *level_counts]).cumsum(dtype=np.int64)
-    return PackedTrees(headers, nodes, level_starts, levels)
-
-
-def _pack_nodes(tree: Tree, root: int, nodes: Records) -> None:
-    """Write one tree's packed nodes, which start at `root` among those of all the trees."""
-    is_leaf = tree.left == LEAF
-    ids = np.arange(len(nodes), dtype=np.int64)
-    sides = np.where(tree.missing_left, 0, MISSING_RIGHT)
-    if len(tree.levels):
-        sides |= np.where(tree.unlisted_left, 0, UNLISTED_RIGHT)
-    nodes["threshold"] = np.where(is_leaf, np.inf, tree.threshold)
-    nodes["left"] = root + np.where(is_leaf, ids, tree.left)
-    nodes["test"] = np.where(is_leaf, 0, (tree.feature << FEATURE_SHIFT) | sides)
+        for tree in trees:
+            level_starts.append(level_starts[-1][-1] + tree.level_starts[1:])
+    return PackedTrees(headers, nodes, np.concatenate(level_starts), levels)
 
 
 def _first_steps(tree: Tree) -> int:
     """The mean depth of the training rows, made even because rows descend two steps at a time."""
-    mean_depth = tree.n_rows[tree.left != LEAF].sum(dtype=np.int64) / tree.n_rows[0]
+    mean_depth = tree.n_rows.sum(dtype=np.int64) / tree.n_rows[0] - 1.0  # a path has one more node
     return 2 * round(min(mean_depth, _MOST_FIRST_STEPS) / 2)

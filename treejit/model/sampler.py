@@ -46,10 +46,10 @@ class Sampler:
         fractions, seed = self.random_numbers(tree_number)
         return Draw(self.rows_at(fractions), seed)
 
-    def leaves_out(self, tree_number: int) -> Flags:
-        """Flag the rows that a tree does not draw."""
+    def left_out_by(self, draw: Draw) -> Flags:
+        """Flag the rows that are not in a draw."""
         is_left_out = np.ones(self.n_rows, np.bool_)
-        is_left_out[self.draw(tree_number).rows] = False
+        is_left_out[draw.rows] = False
         return is_left_out
 
     def random_numbers(self, tree_number: int) -> tuple[Floats, int]:

@@ -1,5 +1,6 @@
 """One split, and the rules that place it, for every way of growing a tree."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -24,14 +25,15 @@ def threshold_between(low: float, high: float) -> float:
     return midpoint(low, high) if high == high else np.inf
 
 
-@np.errstate(over="ignore", invalid="ignore")
-def decimals_for(thresholds: Floats, neighbours: Floats) -> np.ndarray:
-    """To how many places thresholds may be rounded, without passing the values next to them."""
-    margins = np.fmin(thresholds - neighbours[:, 0], neighbours[:, 1] - thresholds)
-    has_margin = margins > 0.0
-    digits = np.log10(np.where(has_margin, margins, 1.0))
-    digits = np.where(has_margin, digits, -MOST_DECIMALS)  # with none, or an unknown one, keep all
-    return np.ceil(-np.minimum(digits, MOST_DECIMALS)).astype(np.int16)
+@inlined
+def decimals_for(threshold: float, below: float, above: float) -> int:
+    """To how many places a threshold may be rounded, without passing the values next to it."""
+    margin = threshold - below
+    if above - threshold < margin or margin != margin:  # either neighbour may be NaN
+        margin = above - threshold
+    if not margin > 0.0:  # with no margin, or an unknown one, keep all
+        return MOST_DECIMALS
+    return math.ceil(-min(math.log10(margin), float(MOST_DECIMALS)))
 
 
 @dataclass(frozen=True)

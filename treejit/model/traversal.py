@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from treejit._jit import (
     Bundle,
+    Flags,
     Floats,
     Indices,
     Ints,
@@ -84,6 +85,7 @@ class DescentWorkspace(NamedTuple):
     addresses: Ints  # of the first row's values, for as many features as a link's bits can name
     stride: int  # the bytes from one row's value to the next row's
     is_single: bool  # whether the values are float32
+    chosen_rows: Indices  # the only rows that are to descend; empty if all are
 
 
 @kernel
@@ -96,6 +98,28 @@ def place_rows(left: NDArray[np.int32], n_rows: NDArray[np.int32], starts: Ints)
             start = starts[node]
             starts[child] = start
             starts[child + 1] = start + n_rows[child]
+
+
+@kernel
+def pack_nodes(
+    left: NDArray[np.int32],
+    feature: NDArray[np.int32],
+    threshold: Floats,
+    missing_left: Flags,
+    unlisted_left: Flags,
+    root: int,
+    nodes: Records,
+) -> None:
+    """Write one tree's packed nodes, which start at `root` among those of all the trees."""
+    for i in range(len(nodes)):
+        is_leaf = left[i] < 0
+        test = np.int64(feature[i]) << FEATURE_SHIFT
+        test |= 0 if missing_left[i] else MISSING_RIGHT
+        test |= 0 if unlisted_left[i] else UNLISTED_RIGHT
+        node = nodes[i]
+        node["threshold"] = np.inf if is_leaf else threshold[i]
+        node["left"] = root + (i if is_leaf else np.int64(left[i]))
+        node["test"] = 0 if is_leaf else test
 
 
 @inlined
@@ -208,14 +232,16 @@ def _descend(
     root = header["root"]
     feature_bits = count_bits(len(workspace.addresses) - 1)
     n_slow = 0
-    for start in range(0, len(leaves), len(rows)):
+    chosen_rows = workspace.chosen_rows
+    n_rows = len(chosen_rows) or len(leaves)
+    for start in range(0, n_rows, len(rows)):
         n_steps = header["first_steps"]
         are_few_slow = _STEPS_PER_SLOW_STEP * n_slow <= start * n_steps
         is_compact = len(workspace.compact_nodes) > 0 and are_few_slow
         origin = 0 if is_compact else root  # compact nodes are numbered within their tree
-        n_active = min(len(rows), len(leaves) - start)
+        n_active = min(len(rows), n_rows - start)
         for i in range(n_active):
-            rows[i] = first_row + start + i
+            rows[i] = chosen_rows[start + i] if len(chosen_rows) else first_row + start + i
             nodes[i] = origin
 
         while n_active:
@@ -274,6 +300,7 @@ def find_leaves(
     stride = workspace.stride
     # Prefetching a block's values pays if each column is contiguous, and a row reads many of them.
     is_streamed = 0 < stride <= 8 and len(workspace.addresses) <= 4 * header["first_steps"]
+    is_streamed &= len(workspace.chosen_rows) == 0
     piece_rows = len(workspace.rows) if is_streamed else len(leaves)
     for start in range(0, len(leaves), piece_rows):
         piece = leaves[start : start + piece_rows]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treejit._jit import Flags, Floats, Ints, kernel
-from treejit._jit.arrays import read_only, runs
+from treejit._jit.arrays import read_only
 from treejit.model.leaf_classes import ClassRuns, LeafClasses, shares_of_weights
 from treejit.model.split import Split
 from treejit.model.topology import LEAF, Topology, breadth_first
@@ -414,14 +414,14 @@ class Tree(Topology):
         Node i of that shape has the left child `left[i]`, and copies the node `sources[i]`.
         """
         reached, _ = breadth_first(left)
-        is_leaf = left[reached] == LEAF
-        copied = sources[reached]
+        is_leaf = left.take(reached) == LEAF
+        copied = sources.take(reached)
         arrays: dict[str, Any] = {}
         for name in _ALL_ARRAYS:
             if name != "value" and getattr(self, name) is not None:
-                arrays[name] = getattr(self, name)[copied]
+                arrays[name] = getattr(self, name).take(copied, 0)
         if self.leaf_classes is None:
-            arrays["value"] = self.value[copied]
+            arrays["value"] = self.value.take(copied, 0)
         else:
             leaves = copied[is_leaf]
             blocks = (self._class_runs.weights_at(leaves[part]) for part in self.blocks_of(leaves))
@@ -429,7 +429,7 @@ class Tree(Topology):
         if self.neighbours is not None:
             arrays["neighbours"][is_leaf] = np.nan
         level_starts = self.level_starts[copied]
-        level_counts = np.diff(self.level_starts)[copied]
+        level_counts = self.level_starts[copied + 1] - level_starts
         subsets = level_starts, level_counts, self.levels
         return make_tree(arrays, is_leaf, subsets, self.impurity_exponent)
 
@@ -526,5 +526,25 @@ def packed_levels(starts: Ints, lengths: Ints, levels: Any) -> dict[str, Any]:
     if not len(levels):
         zeros = np.broadcast_to(np.int64(0), len(starts) + 1)  # which take no memory
         return {"level_starts": zeros, "levels": levels}
-    level_starts = np.concatenate([[0], lengths.cumsum(dtype=np.int64)])
-    return {"level_starts": level_starts, "levels": levels[runs(starts, lengths)]}
+    level_starts = np.empty(len(starts) + 1, np.int64)
+    packed = np.empty(lengths.sum(dtype=np.int64), np.int32)
+    _copy_levels(starts, lengths, levels.astype(np.int32), level_starts, packed)
+    return {"level_starts": level_starts, "levels": packed}
+
+
+@kernel
+def _copy_levels(
+    starts: Ints,
+    lengths: Ints,
+    levels: NDArray[np.int32],
+    new_starts: Ints,
+    packed: NDArray[np.int32],
+) -> None:
+    """Copy each node's range of `levels` into `packed`, end to end, and write where each starts."""
+    n_copied = 0
+    for node in range(len(starts)):
+        new_starts[node] = n_copied
+        for k in range(lengths[node]):
+            packed[n_copied + k] = levels[starts[node] + k]
+        n_copied += lengths[node]
+    new_starts[len(starts)] = n_copied

@@ -112,7 +112,9 @@ def recounted_on_partitions(
     if outcomes is None or not needs_recount(tree, reader.schema):
         return tree
 
-    def route(shape: Tree, is_cross_fitted: bool) -> Ints:
+    def route(shape: Tree, is_cross_fitted: bool, known: Ints | None) -> Ints:
+        if known is not None and known.min() >= 0:
+            return known
         narrow = reader.only(shape.used_features)
         if not is_cross_fitted:
             narrow = replace(narrow, cross_fitted={})

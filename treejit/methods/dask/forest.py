@@ -167,7 +167,7 @@ def _sized(
     tables, are_left_out = zip(*parts.compute(work), strict=True)
     data = job.reader.weigh(dataset_of(np.hstack(tables), job.reader))
     judged = JudgedRows(data, np.hstack(are_left_out))
-    size = choose_size(model, pilots, judged, plan.balances_classes, SERIAL)
+    size = choose_size(model, pilots, judged, plan.balances_classes)
     return plan.with_size(size), first_trees(pilots, size, plan)
 
 
@@ -277,4 +277,5 @@ def _grow_trees(
         )
     n_trees = len(tree_numbers)
     grower = Grower(data, job.settings, SERIAL, Progress(0), sampler.n_drawn_rows, n_trees)
-    return [grow_member(grower, sampler, number, job.ccp_alpha, SERIAL) for number in tree_numbers]
+    draws = map(sampler.draw, tree_numbers)
+    return [grow_member(grower, sampler, draw, job.ccp_alpha, SERIAL) for draw in draws]

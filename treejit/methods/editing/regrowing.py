@@ -44,7 +44,7 @@ def refit(
                 f"The tree loses {count(n_lost, 'split')}: on these rows the criterion forbids a "
                 "side, whose cost is infinite. Node ids have changed."
             ])  # fmt: skip
-        tree = recounted_in_memory(grown.tree, data, grower, pool, keeps_limits)
+        tree = recounted_in_memory(grown, data, grower, pool, keeps_limits)
         n_emptied = grown.tree.n_leaves - tree.n_leaves
         if warns and n_emptied:
             warn([

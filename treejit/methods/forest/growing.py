@@ -1,6 +1,8 @@
 """Growing a forest's trees, each on the rows that the sampler draws for it."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,11 @@ from treejit.methods.pruning import cost_complexity
 from treejit.model import Model, Tree
 from treejit.model.records import ForestRecord
 from treejit.model.row_reader import TrainingRows
-from treejit.model.sampler import BootstrapSampler, GroupSampler, Sampler
+from treejit.model.sampler import BootstrapSampler, Draw, GroupSampler, Sampler
+
+#: While one thread judges the pilots, the others grow so many more trees fully. The number must not
+#: depend on the threads, since sums in a tree that is cut back can round differently.
+_GROWN_MEANWHILE = 6
 
 
 def fit_forest(rows: TrainingRows, plan: ForestPlan) -> Model:
@@ -95,19 +101,37 @@ def _sized(
 ) -> tuple[ForestPlan, list[Tree]]:
     """Grow the pilots. Return the plan with the size that they choose, and its first trees."""
     data = grower.data
-    pilots = _grow_trees(grower, sampler, sampler.tree_numbers, 0.0, pool)
     rows = rows_to_judge(model, data.matrix.n_rows)
-    is_left_out = np.array([sampler.leaves_out(number)[rows] for number in sampler.tree_numbers])
-    judged = JudgedRows(data.at(rows), is_left_out)
-    size = choose_size(model, pilots, judged, plan.balances_classes, pool)
-    return plan.with_size(size), first_trees(pilots, size, plan)
+    is_left_out = np.empty((N_PILOTS, len(rows)), np.bool_)
+    trees: dict[int, Tree] = {}
+    sizes = []
+
+    def grow(tree_number: int) -> None:
+        draw = sampler.draw(tree_number)
+        if tree_number < N_PILOTS:
+            is_left_out[tree_number] = sampler.left_out_by(draw).take(rows)
+        trees[tree_number] = grow_member(grower, sampler, draw, 0.0, SERIAL)
+
+    def judge() -> None:
+        pilots = [trees[number] for number in range(N_PILOTS)]
+        judged = JudgedRows(data.at(rows), is_left_out)
+        sizes.append(choose_size(model, pilots, judged, plan.balances_classes))
+
+    pool.share(grow, range(N_PILOTS))
+    n_full = min(plan.n_trees, N_PILOTS + _GROWN_MEANWHILE) if plan.bootstrap else 0
+    tasks: list[Callable[[], None]] = [judge]
+    tasks += [partial(grow, number) for number in range(N_PILOTS, n_full)]
+    pool.share(lambda task: task(), tasks)
+    (size,) = sizes
+    full_trees = [trees[number] for number in sorted(trees)]
+    return plan.with_size(size), first_trees(full_trees, size, plan)
 
 
-def first_trees(pilots: list[Tree], size: int, plan: ForestPlan) -> list[Tree]:
-    """The pilots that are a forest's own first trees, cut back to their size."""
+def first_trees(full_trees: list[Tree], size: int, plan: ForestPlan) -> list[Tree]:
+    """The forest's own first trees among some that are fully grown, cut back to their size."""
     if not plan.bootstrap:
         return []
-    return [cut_back(tree, size) for tree in pilots[: plan.n_trees]]
+    return [cut_back(tree, size) for tree in full_trees[: plan.n_trees]]
 
 
 def _grow_trees(
@@ -123,18 +147,18 @@ def _grow_trees(
     trees: dict[int, Tree] = {}
 
     def grow(tree_number: int) -> None:
-        trees[tree_number] = grow_member(grower, sampler, tree_number, ccp_alpha, tree_pool)
+        draw = sampler.draw(tree_number)
+        trees[tree_number] = grow_member(grower, sampler, draw, ccp_alpha, tree_pool)
 
     forest_pool.share(grow, tree_numbers)
     return [trees[tree_number] for tree_number in tree_numbers]
 
 
 def grow_member(
-    grower: Grower, sampler: Sampler, tree_number: int, ccp_alpha: float, pool: ThreadPool
+    grower: Grower, sampler: Sampler, draw: Draw, ccp_alpha: float, pool: ThreadPool
 ) -> Tree:
-    """Draw one tree's rows, grow the tree and prune it."""
+    """Grow one tree on its draw, and prune it."""
     data = grower.data
-    draw = sampler.draw(tree_number)
     rows, weights = sampler.sample(draw, data)
     grown = grower.grow(rows, weights, draw.seed, pool, draws_gap_sides=True)
     tree = cost_complexity.at_alpha(grown.tree, ccp_alpha)

@@ -47,7 +47,7 @@ def left_out_rows(model: Model, n_rows: int, purpose: str) -> Iterator[Flags]:
                 f"{sampler.n_rows:,}."
             )
         for tree_number in sampler.tree_numbers:
-            yield sampler.leaves_out(tree_number)
+            yield sampler.left_out_by(sampler.draw(tree_number))
 
 
 def _predict_out_of_bag(model: Model, matrix: Matrix, pool: ThreadPool) -> Floats:

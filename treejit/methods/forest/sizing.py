@@ -9,16 +9,19 @@ So the loss is measured for each half of the pilots, and for all, and extrapolat
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from treejit._jit import SERIAL, Flags, Floats, Ints, ThreadPool, kernel
+from treejit._jit import Flags, Floats, Ints, kernel
+from treejit._jit.arrays import times_power_of_two
 from treejit.data import Dataset
 from treejit.data.matrix import spread_rows
 from treejit.methods.pruning.node_losses import loss_exponent, weights_for
-from treejit.model import Model, Tree, apply
-from treejit.model.leaves import Leaves, Loss
+from treejit.model import LEAF, Model, Tree
+from treejit.model.leaves import Loss
+from treejit.model.prediction import row_router
 from treejit.model.sampler import balanced
 
 N_PILOTS = 16
@@ -51,14 +54,14 @@ def rows_to_judge(model: Model, n_rows: int) -> Ints:
 
 
 def choose_size(
-    model: Model, pilots: Sequence[Tree], rows: JudgedRows, balances_classes: bool, pool: ThreadPool
+    model: Model, pilots: Sequence[Tree], rows: JudgedRows, balances_classes: bool
 ) -> int:
     """Return the power of two that has the least loss, as the `min_samples_split` of a forest.
 
     With `balances_classes`, each pilot gave its classes equal weight, and so does the loss.
     """
-    leaves = model.with_trees(pilots, model.origin).leaves
-    loss = leaves.sizing_loss
+    model = model.with_trees(pilots, model.origin)
+    loss = model.leaves.sizing_loss
     assert loss is not None
     most_rows = max(int(tree.n_rows[0]) for tree in pilots)
     n_sizes = (most_rows // _LEAST_LEAVES).bit_length() - 1
@@ -69,7 +72,7 @@ def choose_size(
         has_weight = weights > 0.0
         weights[has_weight] = balanced(weights[has_weight], rows.data.outputs[has_weight])
     sizes = FULLY_GROWN << np.arange(n_sizes, dtype=np.int64)
-    totals = _PilotVotes(leaves, loss, sizes, rows, pool).total_losses(weights)
+    totals = _PilotVotes(model, loss, sizes, rows).total_losses(weights)
     return int(sizes[np.nan_to_num(totals, nan=np.inf).argmin()])
 
 
@@ -83,20 +86,29 @@ def cut_back(tree: Tree, size: int) -> Tree:
 class _PilotVotes:
     """What the pilots, cut back to each size, say of the rows that they left out."""
 
-    def __init__(
-        self, leaves: Leaves, loss: Loss, sizes: Ints, rows: JudgedRows, pool: ThreadPool
-    ) -> None:
-        self._leaves = leaves
+    def __init__(self, model: Model, loss: Loss, sizes: Ints, rows: JudgedRows) -> None:
+        leaves = model.leaves
+        self._model = model
         self._loss = loss
         self._sizes = sizes
         self._trees = leaves.trees if loss.uses_class_weight else leaves.deciding_trees
         self._is_left_out = rows.is_left_out
-        self._pool = pool
         self._matrix = rows.data.matrix
         # Numbers get units of a power of two, which keeps their losses finite.
         self._exponent = loss_exponent(loss, rows.data.weighted_targets)
         self._outcomes = np.ldexp(loss.outcomes(rows.data), -self._exponent)
         self._width = leaves.trees[0].n_outputs * leaves.trees[0].max_n_classes
+
+        # The pilots' nodes are numbered end to end. No size cuts above a root.
+        n_nodes = np.array([tree.node_count for tree in self._trees], np.int64)
+        self._roots = n_nodes.cumsum() - n_nodes
+        is_child = np.ones(n_nodes.sum(), np.bool_)
+        is_child[self._roots] = False
+        left = np.concatenate([tree.left for tree in self._trees])
+        self._parents = np.zeros(len(left), np.int64)
+        self._parents[is_child] = np.flatnonzero(left != LEAF).repeat(2)
+        n_rows = np.concatenate([tree.n_rows for tree in self._trees], dtype=np.int64)
+        self._parent_rows = np.where(is_child, n_rows.take(self._parents), sizes[-1])
 
     def total_losses(self, weights: Floats) -> Floats:
         """Return for each size the weighted sum of the losses that a whole forest would have."""
@@ -110,7 +122,7 @@ class _PilotVotes:
     def _total_losses_of(self, block: slice, weights: Floats) -> Floats:
         counts = self._is_left_out[:, block].reshape(2, N_PILOTS // 2, -1).sum(axis=1)
         sums = np.zeros((2, counts.shape[1], len(self._sizes), self._width))
-        self._pool.share(lambda half: self._add_half(half, block, sums[half]), range(2))
+        self._add_pilots(block, sums)
         kept = np.flatnonzero(counts.all(axis=0) & (weights[block] > 0.0))
         if not len(kept):
             return np.zeros(len(self._sizes))
@@ -118,10 +130,11 @@ class _PilotVotes:
 
         def losses_of(means: Floats) -> Floats:
             raw_predictions = means.reshape(-1, self._width)
-            losses = self._loss.of_votes(self._leaves, raw_predictions, outcomes)
+            losses = self._loss.of_votes(self._model.leaves, raw_predictions, outcomes)
             return losses.reshape(len(kept), -1)
 
-        sums = np.ldexp(sums.take(kept, axis=1), -self._exponent)
+        sums = sums.take(kept, axis=1)
+        times_power_of_two(sums, -self._exponent)
         counts = counts.take(kept, axis=1)
         n_votes = counts.sum(axis=0)
         means = (sums[0] + sums[1]) / n_votes[:, None, None]
@@ -138,26 +151,38 @@ class _PilotVotes:
                 totals -= _sum(noise_weights * n_in_half, losses_of(toward_half) - losses)
         return totals
 
-    def _add_half(self, half: int, block: slice, sums: Floats) -> None:
-        """Add the votes of half the pilots to `sums`, which is shaped (rows, sizes, votes)."""
+    def _add_pilots(self, block: slice, sums: Floats) -> None:
+        """Add the pilots' votes to `sums`, which is shaped (halves, rows, sizes, votes)."""
         matrix = self._matrix
-        if len(sums) < matrix.n_rows:
+        if sums.shape[1] < matrix.n_rows:
             matrix = matrix.rows(block.start, block.stop)
-        for number in range(half * N_PILOTS // 2, (half + 1) * N_PILOTS // 2):
-            tree = self._trees[number]
-            rows = np.flatnonzero(self._is_left_out[number, block])
-            row_leaves = apply(tree, matrix, None, SERIAL).take(rows)
-            ends = np.empty((len(rows), len(self._sizes)), np.int64)
-            _find_ends(
-                tree.parent.copy(), tree.n_rows.astype(np.int64), self._sizes, row_leaves, ends
-            )
-            if tree.leaf_classes is None:
-                votes = tree.value.reshape(tree.node_count, -1).copy()
-            else:  # among many classes, only the values of the nodes that are reached are made
-                nodes, places = np.unique(ends, return_inverse=True)
-                votes = tree.value_at(nodes).reshape(len(nodes), self._width)
-                ends = places.reshape(ends.shape)
-            _add_votes(rows, ends, votes, sums)
+        # Each step takes all the pairs of a pilot and a row at once, since calls are dear.
+        pilots, rows = np.nonzero(self._is_left_out[:, block])
+        starts = np.searchsorted(pilots, range(N_PILOTS + 1)).tolist()
+        pairs_by_pilot = [slice(start, stop) for start, stop in pairwise(starts)]
+        row_leaves = np.empty((N_PILOTS, matrix.n_rows), np.int64)
+        descend = row_router(self._model, matrix)
+        for number, pairs in enumerate(pairs_by_pilot):
+            descend(number, rows[pairs], row_leaves[number])
+
+        ends = np.empty((len(rows), len(self._sizes)), np.int64)
+        pair_leaves = row_leaves[pilots, rows] + self._roots.take(pilots)
+        _find_ends(self._parents, self._parent_rows, self._sizes, pair_leaves, ends)
+        votes, ends = self._votes_at(ends)
+        places = rows + matrix.n_rows * (2 * pilots // N_PILOTS)
+        _add_votes(places, ends, votes, sums.reshape(-1, *sums.shape[2:]))
+
+    def _votes_at(self, ends: Ints) -> tuple[Floats, Ints]:
+        """Return a table that holds the votes of some nodes, and each node's line in that table."""
+        if self._trees[0].leaf_classes is None:
+            values = [tree.value for tree in self._trees]
+        else:  # among many classes, only the values of the nodes that are reached are made
+            nodes, lines = np.unique(ends, return_inverse=True)
+            by_tree = np.split(nodes, np.searchsorted(nodes, self._roots[1:]))
+            triples = zip(self._trees, by_tree, self._roots, strict=True)
+            values = [tree.value_at(tree_nodes - root) for tree, tree_nodes, root in triples]
+            ends = lines.reshape(ends.shape)
+        return np.concatenate(values).reshape(-1, self._width), ends
 
 
 def _sum(weights: Floats, losses: Floats) -> Floats:
@@ -166,13 +191,13 @@ def _sum(weights: Floats, losses: Floats) -> Floats:
 
 
 @kernel
-def _find_ends(parent: Ints, n_rows: Ints, sizes: Ints, row_leaves: Ints, ends: Ints) -> None:
+def _find_ends(parents: Ints, parent_rows: Ints, sizes: Ints, row_leaves: Ints, ends: Ints) -> None:
     """Write the node at which each row ends, in the tree of each of some rising sizes."""
     for i in range(len(row_leaves)):
-        node = row_leaves[i]
+        node = np.uint64(row_leaves[i])
         for k in range(len(sizes)):
-            while node > 0 and n_rows[parent[node]] < sizes[k]:
-                node = parent[node]
+            while parent_rows[node] < sizes[k]:
+                node = np.uint64(parents[node])
             ends[i, k] = node
 
 
