@@ -71,7 +71,9 @@ def test_what_if_and_quantiles_speak_of_the_rows_total():
     row = {"x": 0, "years": 10}
     assert poisson().fit(X, y).what_if(row, (40, 60))["prediction"].tolist() == [50]
     assert "predicts 1 (3 events" in poisson().fit(X, y).plot(row=row).to_svg()
-    forest = tj.ExtraTreesRegressor(2, keep_targets=True, exposure_column="years").fit(X, y)
+    forest = tj.ExtraTreesRegressor(
+        2, min_samples_split=2, keep_targets=True, exposure_column="years"
+    ).fit(X, y)
     assert forest.predict_quantiles(X, [0.5]).ravel().tolist() == y
 
 

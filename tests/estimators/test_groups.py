@@ -38,7 +38,8 @@ def test_each_tree_is_that_of_whole_groups(visits, weighted, tmp_path):
         counts = np.bincount(drawn, minlength=len(X))
         by_group = pd.Series(counts)[weights > 0].groupby(groups)
         assert (by_group.nunique() == 1).all() and by_group.first().sum() == 40
-        alone = tj.DecisionTreeRegressor(max_depth=3).fit(X, y, counts * weights)
+        alone = tj.DecisionTreeRegressor(max_depth=3, min_samples_split=forest.min_samples_split_)
+        alone.fit(X, y, counts * weights)
         np.testing.assert_allclose(tree.tree_.value, alone.tree_.value)
     assert np.isin(forest.predict_quantiles(X[:5], [0.5]), y).all()
 
@@ -115,7 +116,7 @@ def test_a_warm_start_must_keep_the_groups(visits):
 
 def test_importance_out_of_bag_needs_the_training_rows_of_a_forest(visits):
     X, y, _ = visits
-    forest = tj.RandomForestRegressor(2).fit(X, y)
+    forest = tj.RandomForestRegressor(2, min_samples_split=2).fit(X, y)
     for model, rows, message in (
         (forest, (X[1:], y[1:]), "same rows"),
         (forest, (X[::-1], y[::-1]), "same order"),

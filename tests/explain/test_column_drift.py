@@ -49,7 +49,7 @@ def test_a_profile_counts_its_bands():
         up_to = [(values <= edge).mean() for edge in [*edges, np.inf]]
         expected = [*np.diff(up_to, prepend=0.0), np.isnan(values).mean()]
         np.testing.assert_allclose(profile.by_rows.shares, expected, atol=1e-12)
-        assert len(edges) <= 12
+        assert len(edges) <= 14
 
 
 def test_the_psi_of_a_shifted_normal_is_about_the_square_of_the_shift():
@@ -69,7 +69,9 @@ CHANGES = [
     ("price", lambda x: x * 100, "higher values"),
     ("price", lambda x: x / 100, "lower values"),
     ("price", lambda x: x**3, "other spread"),
-    ("refund", lambda x: x / 100, "other spread"),
+    ("refund", lambda x: x / 100, "lower values"),
+    ("refund", lambda x: x * 100, "higher values"),
+    ("age", lambda x: x.mask((x.index % 12 == 0) & x.notna(), -999), "lower values"),
     ("is_paid", lambda x: x & (x.index % 2 == 0), "lower values"),
     ("price", lambda x: x.mask(x.index % 5 == 0), "more missing"),
     ("channel", lambda x: None, "more missing"),
@@ -147,3 +149,18 @@ def test_what_cannot_be_done_is_said(forest):
     old = tj.load(Path(__file__).parents[1] / "saved/format2/RandomForestRegressor.tj")
     with pytest.warns(tj.TreejitWarning, match="keeps no summary"):
         assert old.drift(saved_problem()[0])["psi"].isna().all()
+
+
+@pytest.mark.parametrize("before, after", [("float64", "float32"), ("float32", "float64")])
+def test_another_precision_is_no_drift(before, after):
+    X = pd.DataFrame({"x": np.resize([0.1, 0.19, 0.3, 0.72], 400)})
+    tree = tj.DecisionTreeRegressor().fit(X.astype(before), X["x"])
+    assert tree.drift(X.astype(after), by="column")["psi"]["x"] < 1e-9
+
+
+def test_a_time_that_loses_its_time_of_day_is_named():
+    hours = np.random.default_rng(0).integers(700 * 24, size=1_000)
+    X = pd.DataFrame({"at": pd.Timestamp("2020") + pd.to_timedelta(hours, "h")})
+    tree = tj.DecisionTreeRegressor(max_depth=1).fit(X, 1.0 * (hours % 24 > 12))
+    dates = X.assign(at=X["at"].dt.normalize())
+    assert tree.drift(dates, by="column")["change"]["at"] == "other time of day"

@@ -33,7 +33,7 @@ def test_gains_are_those_of_sorting_the_rows(estimator, weighted):
 
 def test_bands_are_even_unless_rows_tie():
     X, y = frame(np.arange(100.0)), np.arange(100.0)
-    forest = tj.ExtraTreesRegressor(2).fit(X, y)
+    forest = tj.ExtraTreesRegressor(2, min_samples_split=2).fit(X, y)
     assert forest.gains(X, y)["n"].tolist() == [10] * 10
     assert forest.gains(X.clip(lower=69), y)["n"].tolist() == [10, 10, 10, 70]
 

@@ -50,3 +50,20 @@ def test_a_mixture_with_new_rows_gets_a_warning():
     forest = tj.RandomForestRegressor(**FULL).fit(X[:400], y[:400])
     with pytest.warns(tj.TreejitWarning, match="About 6.% of these rows are training rows"):
         falls(forest, X, y)
+
+
+def test_a_sample_of_a_forest_with_large_leaves_still_shows_the_signal():
+    X, y = problem()
+    forest = tj.RandomForestRegressor(10, min_samples_split=128, random_state=0).fit(X, y)
+    assert falls(forest, X[:150], y[:150])["signal"] > 0.2
+
+
+def test_like_trees_are_not_grown_for_another_y_or_other_limits():
+    X, y = problem()
+    X = X.drop(columns="id")
+    forest = tj.ExtraTreesRegressor(**FULL).fit(X, y)
+    for other_y, limits in (X["noise"], {}), (y, {"max_depth": 1}):
+        forest.set_params(**limits)
+        with pytest.warns(tj.TreejitWarning, match="are training rows"):
+            found = falls(forest, X, other_y)
+        pd.testing.assert_series_equal(found, falls(forest, X, other_y, oob=False))

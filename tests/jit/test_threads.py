@@ -71,8 +71,8 @@ def test_work_that_has_begun_ends_before_an_error_leaves(method, error):
         (tj.DecisionTreeRegressor(ccp_alpha="cv", max_depth=6), "fit"),
         (tj.RandomForestRegressor(4, max_depth=8), "fit"),
         (tj.OptimalTreeRegressor(max_depth=3, time_limit=1), "fit"),
-        (tj.RandomForestRegressor(4, max_depth=8), "predict"),
-        (tj.RandomForestRegressor(4, max_depth=5), "shap_values"),
+        (tj.RandomForestRegressor(4, min_samples_split=2, max_depth=8), "predict"),
+        (tj.RandomForestRegressor(4, min_samples_split=2, max_depth=5), "shap_values"),
     ],
     ids=str,
 )

@@ -18,6 +18,11 @@ def relative(weights: Floats | None, n_rows: int) -> Floats:
     return np.ones(n_rows) if weights is None else weights / weights.max()
 
 
+def effective_size(weights: Floats) -> float:
+    """Return Kish's number of even rows that tell as much as some weighted ones."""
+    return float(weights.sum() ** 2 / (weights @ weights))
+
+
 def systematic_sample(weights: Floats, size: int) -> Ints:
     """Return `size` rows, at even steps of the summed weight.
 

@@ -357,9 +357,8 @@ class BaseForest(GreedyEstimator):
     def _plan_again(self, data: Dataset, seed: int) -> ForestPlan:
         """How to grow trees like the fitted ones on some rows, with another seed."""
         model = self._model
-        parameters = self._parameters() | {
-            "random_state": 0
-        }  # so the user's source is not drawn on
+        # The plan draws a seed, which must not come from a generator of the user's.
+        parameters = self._parameters() | {"random_state": 0}
         settings = self._settings(parameters, model.schema, model.targets[0], data)
         plan = replace(self._forest_plan(parameters, settings), seed=seed)
         return plan.with_size(self.min_samples_split_)

@@ -14,7 +14,6 @@ from treejit.display.report.tested import Tested
 from treejit.estimators.drawing import renamed
 from treejit.estimators.parameters import NONE, checked, has_held_out, one_of
 from treejit.explain.given_rows import GivenRows, recognise_table
-from treejit.explain.own_rows import ARE_TRAINING_ROWS
 from treejit.explain.unseen import are_unseen
 from treejit.export.sql import DIALECTS
 from treejit.model import Model
@@ -73,8 +72,8 @@ def report(
         if rows is not None and leaves.can_score:
             with CollectWarnings() as on_rows:
                 importances = estimator.importances(rows.table, y, sample_weight=sample_weight)
-                if rows.given.overlap:  # which the page itself says
-                    on_rows[:] = [text for text in on_rows if ARE_TRAINING_ROWS not in text]
+                if rows.given.overlap:  # the page itself says that these are training rows
+                    on_rows.clear()
         else:
             importances = estimator.importances()
         positions = [model.schema.column_names.index(name) for name in importances.index]

@@ -7,18 +7,19 @@ import pandas as pd
 
 from treejit._jit import Flags, Floats
 from treejit.data import Feature, Matrix, Table, relative
+from treejit.data.dataset import effective_size
 from treejit.data.messages import warn
 from treejit.data.profiles import Bands, Profile
 from treejit.explain import psi
 from treejit.explain.unseen import are_unseen, expected_unseen
-from treejit.model import Model
+from treejit.model import Model, words
 
 _NO_PROFILES = (
     "This model keeps no summary of its columns, as one saved before treejit 0.3 does not, so "
     "`psi` is NaN. Fit it again."
 )
-#: A shift is called higher or lower if it moves the mean row by this share of the training rows.
-_CLEAR_SHIFT = 0.05
+#: Values are called higher or lower if their moves, net, are this share of all their moves.
+_CLEAR_SHIFT = 0.6
 
 
 class _ColumnChange(NamedTuple):
@@ -55,6 +56,7 @@ def column_drift(
     shares = relative(weights, table.n_rows)
     shares /= shares.sum()
     positions = schema.locate(table, "the model", [])
+    parts = set(model.profiled_features).difference(columns)
     lines = []
     for column in columns:
         feature = schema.features[column]
@@ -63,7 +65,15 @@ def column_drift(
         if feature.levels:
             is_unseen = are_unseen(feature, table.column(positions[column]), values)
         new = _NewColumn(feature, values, is_unseen, shares)
-        lines.append(_line_of(new, model.profiles.get(column), weights is not None))
+        line = _line_of(new, model.profiles.get(column), weights is not None)
+        # A time may lose its time of day, or move to other weekdays, and keep its range.
+        for part in sorted(parts.intersection(schema.features_of(column))):
+            (part_values,) = matrix.take(None, [part])
+            new = _NewColumn(schema.features[part], part_values, is_unseen, shares)
+            of_part = _line_of(new, model.profiles.get(part), weights is not None)
+            if of_part.psi > line.psi:
+                line = line._replace(psi=of_part.psi, change=of_part.change)
+        lines.append(line)
     frame = pd.DataFrame(lines, schema.index[columns], list(_ColumnChange._fields))
     return frame.sort_values("psi", ascending=False, kind="stable")
 
@@ -78,7 +88,7 @@ def _line_of(new: _NewColumn, profile: Profile | None, has_weights: bool) -> _Co
 
     # Some new levels are to be expected, but none are found in the training rows. So they are kept
     # out of the bands, and count only if there are more than expected.
-    sizes = psi.Sizes(bands.n_rows, psi.effective_size(new.weights))
+    sizes = psi.Sizes(bands.n_rows, effective_size(new.weights))
     most_unseen = expected_unseen(new.feature, int(bands.n_rows))
     parts = {"new levels": psi.of_rise(most_unseen, unseen, sizes)}
     weights = np.where(new.is_unseen, 0.0, new.weights)
@@ -93,7 +103,7 @@ def _psi_by_cause(new: _NewColumn, bands: Bands, weights: Floats) -> dict[str, f
     """Return the PSI of the bands in two parts: that of the gaps, and that of the values."""
     expected = bands.shares
     shares = np.bincount(bands.bands_of(new.values), weights, len(expected)).astype(np.float64)
-    sizes = psi.Sizes(bands.n_rows, psi.effective_size(weights))
+    sizes = psi.Sizes(bands.n_rows, effective_size(weights))
     total = psi.of_bands(expected, shares, sizes)
     of_gaps = psi.of_bands(_present_and_missing(expected), _present_and_missing(shares), sizes)
     if not shares[:-1].any() or not expected[:-1].any():
@@ -110,11 +120,12 @@ def _present_and_missing(shares: Floats) -> Floats:
 
 def _value_cause(feature: Feature, expected: Floats, shares: Floats) -> str:
     """Say how the values that are present have changed, given the shares of their bands."""
+    if feature.main is not None:
+        return f"other {words.part(feature)}"
     if feature.n_unordered_levels:
         return "other mix of levels"
-    expected = expected / (expected.sum() or 1.0)
-    ranks = expected.cumsum() - expected / 2  # of each band, from 0 to 1, with a mean of a half
-    shift = ranks @ shares / (shares.sum() or 1.0) - 0.5
-    if abs(shift) < _CLEAR_SHIFT:
+    # The share of the rows that has crossed each edge upwards.
+    moves = (expected / (expected.sum() or 1.0) - shares / (shares.sum() or 1.0)).cumsum()
+    if abs(moves.sum()) <= _CLEAR_SHIFT * np.abs(moves).sum():
         return "other spread"
-    return "higher values" if shift > 0.0 else "lower values"
+    return "higher values" if moves.sum() > 0.0 else "lower values"

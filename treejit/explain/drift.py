@@ -8,6 +8,7 @@ import pandas as pd
 
 from treejit._jit import Flags, Floats, Ints, Threads
 from treejit.data import Dataset, Matrix, Table
+from treejit.data.dataset import effective_size
 from treejit.data.messages import warn
 from treejit.explain import psi
 from treejit.explain.held_out import RoutedRows
@@ -61,7 +62,7 @@ def drift_table(model: Model, rows: NewRows, threads: Threads) -> pd.DataFrame:
         counted = weights / weights.max()
     expected_shares = training_weights[leaf_nodes] / training_weights[0]
     shares = by_leaf(counted) / counted.sum()
-    n_effective = psi.effective_size(counted)
+    n_effective = effective_size(counted)
     sizes = psi.Sizes(tree.n_rows[0] * n_effective / np.count_nonzero(counted), n_effective)
     terms = psi.by_leaf(expected_shares, shares, sizes)
     # Gaps and new levels go to leaves where other rows belong, and may leave every share as it was.

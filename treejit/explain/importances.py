@@ -15,11 +15,11 @@ from treejit.data import Dataset, Matrix, relative
 from treejit.data.dataset import systematic_sample
 from treejit.methods.forest.draws import NO_DRAWS
 from treejit.methods.forest.out_of_bag import left_out_rows
-from treejit.model import Model
+from treejit.model import Model, apply
 from treejit.model.leaves.losses import ImportanceLoss
 from treejit.model.prediction import mean_votes
-from treejit.model.raw_predictions import raw_predictions, row_leaves
-from treejit.model.sampler import GroupSampler, Sampler
+from treejit.model.raw_predictions import raw_predictions
+from treejit.model.sampler import GroupSampler
 
 _NOT_TRAINING_ROWS = (
     "oob=True needs the training table, with its rows in the same order, and with the y and any "
@@ -66,13 +66,10 @@ def out_of_bag_importances(
     for number, is_left_out in enumerate(left_out_rows(model, data.matrix.n_rows, "oob=True")):
         member = model.with_tree(model.trees[number])
         if number == 0:  # by now the number of rows has been checked
-            grown_on = as_grown_on(model, data, samplers[0])
+            grown_on = as_drawn_from(model, data)
             if grown_on is None:
                 raise ValueError(_NOT_TRAINING_ROWS)
             data = grown_on
-            drawn_leaves = row_leaves(member, data.matrix, threads)[~is_left_out]
-            if not member.tree.is_filled_by(drawn_leaves):
-                raise ValueError(_NOT_TRAINING_ROWS)
         left_out = replace(data, weights=np.where(is_left_out, data.relative_weights, 0.0))
         if data.observed_weights is not None:
             observed_weights = np.where(is_left_out, data.observed_weights, 0.0)
@@ -88,18 +85,37 @@ def out_of_bag_importances(
     return rises / (baseline or len(by_tree) * data.relative_weights.sum())
 
 
-def as_grown_on(model: Model, data: Dataset, sampler: Sampler) -> Dataset | None:
-    """A forest's training rows, in which no row's scores of levels follow from its own target.
+def as_drawn_from(model: Model, data: Dataset) -> Dataset | None:
+    """A forest's training rows as its trees drew from them; None if the rows are others.
 
-    None if the scores did not come from these rows.
+    The forest must have its draws, from so many rows. In the result, no row's scores of levels
+    follow from the row's own target.
     """
-    if set(model.schema.scored).isdisjoint(model.used_features):
-        return data
-    if data.cross_fitting is None:
-        return None
-    if isinstance(sampler, GroupSampler):
-        data = replace(data, cross_fitting=replace(data.cross_fitting, groups=sampler.groups))
-    return data.for_growth()
+    assert model.forest.samplers
+    sampler = model.forest.samplers[0]
+    if not set(model.schema.scored).isdisjoint(model.used_features):
+        if data.cross_fitting is None:
+            return None
+        if isinstance(sampler, GroupSampler):
+            data = replace(data, cross_fitting=replace(data.cross_fitting, groups=sampler.groups))
+        data = data.for_growth()
+    is_drawn = ~sampler.left_out_by(sampler.draw(0))
+    drawn_leaves = apply(model.trees[0], data.matrix, None, SERIAL)[is_drawn]
+    return data if model.trees[0].is_filled_by(drawn_leaves) else None
+
+
+def skill_on(model: Model, data: Dataset, threads: Threads) -> float:
+    """The share of the loss of the rows' mean outcome that a model of y removes."""
+    loss = model.leaves.importance_loss(data)
+    weights = data.relative_weights
+    mean_outcome = _mean_outcome(data)
+    total = 0.0
+    baseline = 0.0
+    for rows, block in model.leaves.row_blocks(data.matrix):
+        outcomes = loss.outcomes(rows)
+        total += loss.total(raw_predictions(model, block, threads), outcomes, weights[rows])
+        baseline += loss.baseline(outcomes, weights[rows], mean_outcome)
+    return 1.0 - total / baseline if baseline else 1.0
 
 
 def _rises_in_loss(

@@ -6,18 +6,19 @@ useful. Each tree must be tested on rows that it left out.
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
-from treejit._jit import SERIAL
+from treejit._jit import Threads
 from treejit.data import Dataset
 from treejit.data.messages import CollectWarnings, warn
-from treejit.explain.importances import as_grown_on
+from treejit.engine import Settings
+from treejit.explain.importances import as_drawn_from, skill_on
 from treejit.methods.forest.growing import add_trees
 from treejit.methods.forest.plan import ForestPlan
-from treejit.model import Model, apply
+from treejit.model import Model
 from treejit.model.records import CUSTOM, ForestRecord
 from treejit.model.sampler import GroupSampler
 
-ARE_TRAINING_ROWS = "of these rows are training rows"
 _NEARLY_ALL = 0.97
 _LEAST_ROWS = 100  # of a part of the training rows, on which like trees are grown
 
@@ -38,14 +39,22 @@ def with_rows_left_out(
         return model
     if not shares:  # as in formats 1 and 2
         return None
-    if not _can_grow_again(model, data, shares):
+    plan = plan_again() if _can_grow_again(model, data, shares) else None
+    if plan is None or not _is_plan_of(model, plan) or not _fits_targets(model, data):
         warn([
-            f"About {max(*shares, 0.01):.0%} {ARE_TRAINING_ROWS}, on which a column of "
-            "noise looks useful. Pass held-out rows, or the whole training table as fit had it."
+            f"About {max(*shares, 0.01):.0%} of these rows are training rows, on which a column of "
+            "noise looks useful. Pass held-out rows; or the X and y of the fit, before any change "
+            "of parameters."
         ])  # fmt: skip
         return None
+    share = len(data.weighted_targets) / model.fingerprints[0].n_rows
     plan = replace(
-        plan_again(), n_trees=len(model.trees), bootstrap=True, oob_score=False, keeps_targets=False
+        plan,
+        settings=_for_share(plan.settings, share),
+        n_trees=len(model.trees),
+        bootstrap=True,
+        oob_score=False,
+        keeps_targets=False,
     )
     empty = replace(model, trees=(), forest=ForestRecord(samplers=()))
     with CollectWarnings() as warnings:
@@ -63,12 +72,8 @@ def _knows_draws(model: Model, data: Dataset) -> bool:
         return False
     if not model.fingerprints and model.trees[0].n_leaves < 3:  # two leaves may agree by chance
         return False
-    grown_on = as_grown_on(model, data, samplers[0])
-    if grown_on is None:
-        return False
-    row_leaves = apply(model.trees[0], grown_on.matrix, None, SERIAL)
-    is_left_out = samplers[0].left_out_by(samplers[0].draw(0))
-    return bool(is_left_out.any()) and model.trees[0].is_filled_by(row_leaves[~is_left_out])
+    leaves_some_out = samplers[0].left_out_by(samplers[0].draw(0)).any()
+    return bool(leaves_some_out) and as_drawn_from(model, data) is not None
 
 
 def _can_grow_again(model: Model, data: Dataset, shares: list[float]) -> bool:
@@ -83,3 +88,26 @@ def _can_grow_again(model: Model, data: Dataset, shares: list[float]) -> bool:
     is_unlike = had_groups or lacks_criterion or lacks_scores or has_new_classes
     is_merged = bool(model.forest.member_origins)
     return are_training_rows and are_enough and not (is_unlike or is_merged)
+
+
+def _is_plan_of(model: Model, plan: ForestPlan) -> bool:
+    """Whether a plan has the criterion and the limits of a fit, which `set_params` may change."""
+    origin = plan.origin(model.targets[0])
+    return (origin.criterion, origin.sizing) == (model.origin.criterion, model.origin.sizing)
+
+
+def _fits_targets(model: Model, data: Dataset) -> bool:
+    """Whether a forest beats one answer for all the rows, as it does on its training y."""
+    if not model.leaves.predicts_y:
+        return True
+    return skill_on(model, data, Threads()) > 0.0
+
+
+def _for_share(settings: Settings, share: float) -> Settings:
+    """The settings under which a share of the training rows gives trees of about the same shape."""
+    limits: dict[str, Any] = {}
+    for name, least in ("min_samples_split", 2), ("min_samples_leaf", 1):
+        limit = getattr(settings, name)
+        if isinstance(limit, int):
+            limits[name] = max(round(limit * share), least)
+    return replace(settings, **limits)

@@ -32,11 +32,6 @@ class Sizes(NamedTuple):
         return 1.0 / self.before + 1.0 / self.now
 
 
-def effective_size(weights: Floats) -> float:
-    """Return Kish's number of even rows that tell as much as some weighted ones."""
-    return float(weights.sum() ** 2 / (weights @ weights))
-
-
 def by_leaf(expected: Floats, shares: Floats, sizes: Sizes) -> Floats:
     """Return each leaf's part of the PSI, from its shares of the training rows and the new rows.
 

@@ -206,10 +206,16 @@ class Model:
         """The positions of the columns that some split or gate reads."""
         return self.schema.columns_of(self.used_features)
 
+    @property
+    def profiled_features(self) -> list[int]:
+        """The positions of the columns in use, and of their calendar parts that are in use."""
+        derived = [i for i in self.used_features if i >= self.schema.n_columns]
+        return [*self.used_columns, *(i for i in derived if i not in self.schema.scored)]
+
     def profiled_on(self, data: Dataset) -> "Model":
         """Return the model with the profiles that its columns have in its training rows."""
         return replace(
-            self, profiles=profiles_of(data.matrix, self.used_columns, data.sample_weights)
+            self, profiles=profiles_of(data.matrix, self.profiled_features, data.sample_weights)
         )
 
     def with_fingerprints(self, *fingerprints: Fingerprint) -> "Model":

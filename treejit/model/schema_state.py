@@ -171,7 +171,7 @@ def restore_profiles(state: Mapping[str, Any] | None, schema: Schema) -> Profile
     edges = checked_array(state["edges"], np.float64, (n_edges.sum(),), "edges")
     shares = checked_array(state["shares"], np.float64, ((n_edges + 2).sum(),), "shares")
     is_possible = (
-        ((columns >= 0) & (columns < schema.n_columns) & (n_edges >= 0) & (n_rows >= 1)).all()
+        ((columns >= 0) & (columns < len(schema.features)) & (n_edges >= 0) & (n_rows >= 1)).all()
         and ((shares >= 0) & (shares <= 1)).all()
         and np.bincount(columns).max(initial=0) <= len(Profile._fields)
     )

@@ -153,9 +153,9 @@ def _sized(
 ) -> tuple[ForestPlan, list[Tree]]:
     """Grow the pilots. Return the plan with the size that they choose, and its first trees."""
     if not plan.bootstrap:
-        sampler, line = _choose_sampler(parts, summary, plan.for_pilots(N_PILOTS))
+        sampler, line = _choose_sampler(parts, summary, plan.for_pilots())
         job = job._replace(sampler=sampler, line=line)
-    bar.total = max(plan.n_trees, N_PILOTS) if plan.bootstrap else plan.n_trees + N_PILOTS
+    bar.total = plan.n_with_pilots
     pilots = _grow_on_workers(parts, job, range(N_PILOTS), bar)
 
     rows = rows_to_judge(model, sum(summary.sizes))

@@ -55,7 +55,7 @@ class TableSummary:
         """Return a model with the table's fingerprint and profiles, both taken from the sample."""
         of_sample = Fingerprint.of(self.reader.schema, self.sample, None)
         model = model.with_fingerprints(replace(of_sample, n_rows=sum(self.sizes)))
-        columns = model.used_columns
+        columns = model.profiled_features
         has_weight = self.sample_weights > 0.0
         if not has_weight.any():  # so the sample says nothing of the few rows that have weight
             return model

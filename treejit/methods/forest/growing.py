@@ -1,5 +1,6 @@
 """Growing a forest's trees, each on the rows that the sampler draws for it."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -16,7 +17,14 @@ from treejit.methods.forest.members import member_origins
 from treejit.methods.forest.out_of_bag import score_out_of_bag
 from treejit.methods.forest.plan import ForestPlan
 from treejit.methods.forest.quantiles import keep_targets
-from treejit.methods.forest.sizing import N_PILOTS, JudgedRows, choose_size, cut_back, rows_to_judge
+from treejit.methods.forest.sizing import (
+    FULLY_GROWN,
+    N_PILOTS,
+    JudgedRows,
+    choose_size,
+    cut_back,
+    rows_to_judge,
+)
 from treejit.methods.observed import observe_draw, with_observed_counts
 from treejit.methods.pruning import cost_complexity
 from treejit.model import Model, Tree
@@ -55,10 +63,8 @@ def add_trees(model: Model, data: Dataset, groups: Ints | None, plan: ForestPlan
     pilot_sampler = None
     n_new = len(tree_numbers)
     if plan.chooses_size and model.leaves.sizing_loss is not None:
-        pilot_sampler = choose_sampler(
-            plan.for_pilots(N_PILOTS), range(N_PILOTS), seed, data, groups
-        )
-        n_new = max(n_new, N_PILOTS) if plan.bootstrap else n_new + N_PILOTS
+        pilot_sampler = choose_sampler(plan.for_pilots(), range(N_PILOTS), seed, data, groups)
+        n_new = plan.n_with_pilots
     n_cells = sampler.n_drawn_rows * len(model.schema.features) * max(plan.n_trees, n_new)
     with (
         growth_job(data, plan.settings, n_new),
@@ -68,7 +74,7 @@ def add_trees(model: Model, data: Dataset, groups: Ints | None, plan: ForestPlan
         grower = Grower(data, plan.settings, pool, bar, sampler.n_drawn_rows, n_new)
         trees: list[Tree] = []
         if pilot_sampler is not None:
-            plan, trees = _sized(model, plan, grower, pilot_sampler, pool)
+            plan, trees = _Pilots(model, plan, grower, pilot_sampler).run(pool)
             grower = grower.with_settings(plan.settings)
         trees += _grow_trees(grower, sampler, tree_numbers[len(trees) :], plan.ccp_alpha, pool)
         origin = plan.origin(model.targets[0])
@@ -96,35 +102,40 @@ def _check_options(model: Model, data: Dataset, plan: ForestPlan) -> None:
         raise ValueError("keep_targets needs one output, and must be set from the first fit on.")
 
 
-def _sized(
-    model: Model, plan: ForestPlan, grower: Grower, sampler: Sampler, pool: ThreadPool
-) -> tuple[ForestPlan, list[Tree]]:
-    """Grow the pilots. Return the plan with the size that they choose, and its first trees."""
-    data = grower.data
-    rows = rows_to_judge(model, data.matrix.n_rows)
-    is_left_out = np.empty((N_PILOTS, len(rows)), np.bool_)
-    trees: dict[int, Tree] = {}
-    sizes = []
+class _Pilots:
+    """The fully grown trees by which a forest in memory chooses its size."""
 
-    def grow(tree_number: int) -> None:
-        draw = sampler.draw(tree_number)
+    def __init__(self, model: Model, plan: ForestPlan, grower: Grower, sampler: Sampler) -> None:
+        self._model = model
+        self._plan = plan
+        self._grower = grower
+        self._sampler = sampler
+        self._rows = rows_to_judge(model, sampler.n_rows)
+        self._is_left_out = np.empty((N_PILOTS, len(self._rows)), np.bool_)
+        self._trees: dict[int, Tree] = {}  # by number
+        self._size = FULLY_GROWN
+
+    def run(self, pool: ThreadPool) -> tuple[ForestPlan, list[Tree]]:
+        """Return the plan with the size that the pilots choose, and the forest's first trees."""
+        plan = self._plan
+        pool.share(self._grow, range(N_PILOTS))
+        n_full = min(plan.n_trees, N_PILOTS + _GROWN_MEANWHILE) if plan.bootstrap else 0
+        tasks: list[Callable[[], None]] = [self._judge]
+        tasks += [partial(self._grow, number) for number in range(N_PILOTS, n_full)]
+        pool.share(operator.call, tasks)
+        full_trees = [self._trees[number] for number in sorted(self._trees)]
+        return plan.with_size(self._size), first_trees(full_trees, self._size, plan)
+
+    def _grow(self, tree_number: int) -> None:
+        draw = self._sampler.draw(tree_number)
         if tree_number < N_PILOTS:
-            is_left_out[tree_number] = sampler.left_out_by(draw).take(rows)
-        trees[tree_number] = grow_member(grower, sampler, draw, 0.0, SERIAL)
+            self._is_left_out[tree_number] = self._sampler.left_out_by(draw).take(self._rows)
+        self._trees[tree_number] = grow_member(self._grower, self._sampler, draw, 0.0, SERIAL)
 
-    def judge() -> None:
-        pilots = [trees[number] for number in range(N_PILOTS)]
-        judged = JudgedRows(data.at(rows), is_left_out)
-        sizes.append(choose_size(model, pilots, judged, plan.balances_classes))
-
-    pool.share(grow, range(N_PILOTS))
-    n_full = min(plan.n_trees, N_PILOTS + _GROWN_MEANWHILE) if plan.bootstrap else 0
-    tasks: list[Callable[[], None]] = [judge]
-    tasks += [partial(grow, number) for number in range(N_PILOTS, n_full)]
-    pool.share(lambda task: task(), tasks)
-    (size,) = sizes
-    full_trees = [trees[number] for number in sorted(trees)]
-    return plan.with_size(size), first_trees(full_trees, size, plan)
+    def _judge(self) -> None:
+        pilots = [self._trees[number] for number in range(N_PILOTS)]
+        rows = JudgedRows(self._grower.data.at(self._rows), self._is_left_out)
+        self._size = choose_size(self._model, pilots, rows, self._plan.balances_classes)
 
 
 def first_trees(full_trees: list[Tree], size: int, plan: ForestPlan) -> list[Tree]:

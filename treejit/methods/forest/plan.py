@@ -6,6 +6,7 @@ from typing import Any, Self
 from treejit._jit import Threads
 from treejit.data import Target
 from treejit.engine import Settings
+from treejit.methods.forest.sizing import N_PILOTS
 from treejit.methods.origin import origin_of
 from treejit.model.records import Origin
 
@@ -33,9 +34,14 @@ class ForestPlan:
         settings = replace(self.settings, min_samples_split=min_samples_split)
         return replace(self, settings=settings, chooses_size=False)
 
-    def for_pilots(self, n_pilots: int) -> Self:
+    def for_pilots(self) -> Self:
         """Return the plan of the trees that choose the size, which must leave some rows out."""
-        return replace(self, n_trees=n_pilots, bootstrap=True)
+        return replace(self, n_trees=N_PILOTS, bootstrap=True)
+
+    @property
+    def n_with_pilots(self) -> int:
+        """How many trees are grown in all, if pilots choose the size."""
+        return max(self.n_trees, N_PILOTS) if self.bootstrap else self.n_trees + N_PILOTS
 
     def origin(self, target: Target) -> Origin:
         """Return the origin of the plan's trees."""
