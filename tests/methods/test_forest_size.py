@@ -75,6 +75,28 @@ def test_a_poisson_forest_is_not_misled_by_rates_near_zero():
     assert Regressor(1, criterion="poisson", random_state=0).fit(X, y).min_samples_split_ >= 32
 
 
+def test_a_size_at_which_a_criterions_loss_is_infinite_is_passed_over():
+    X, _ = noisy_problem()
+    y = np.random.default_rng(1).poisson(0.3, len(X))
+    counts = tj.Criterion(
+        statistics=lambda y: y,
+        cost=lambda weight, sums: -(sums[0] ** 2) / weight,
+        value=lambda weight, sums: sums[0] / weight,
+        loss=lambda weight, sums, value: weight * value - sums[0] * np.log(value),
+    )
+    assert Regressor(2, criterion=counts, random_state=0).fit(X, y).min_samples_split_ >= 8
+
+
+def test_a_criterion_without_a_loss_is_sized_only_if_it_predicts_y():
+    functions = lambda y: y, lambda w, sums: -(sums[0] ** 2) / w, lambda w, sums: sums[0] / w
+    sizes = []
+    for predicts in "mean", "level":
+        criterion = tj.Criterion(*functions, predicts=predicts)
+        forest = Regressor(2, criterion=criterion, random_state=0).fit(*noisy_problem())
+        sizes.append(forest.min_samples_split_)
+    assert sizes[0] >= 8 and sizes[1] == 2
+
+
 #: A forest, what it makes of a noisy number as its y, and the names of its arguments to `fit`.
 CASES = {
     "numbers": (Regressor(), lambda y: y, ""),

@@ -54,6 +54,12 @@ class CustomLoss(Loss):
     def of_rows(self, predicted: Floats, outcomes: Floats) -> Floats:
         return row_losses(self._criterion, outcomes, predicted.ravel(), self._purpose)
 
+    def of_votes(self, leaves: Leaves, raw_predictions: Floats, outcomes: Floats) -> Floats:
+        """Each row's loss, with NaN where there is none, as of a rate of 0 in a tiny leaf."""
+        weights = np.ones(len(outcomes))
+        losses = call_each(self._criterion, "loss", weights, outcomes, raw_predictions[:, 0])
+        return np.where(np.isfinite(losses), losses, np.nan)
+
 
 class CustomImportanceLoss(ImportanceLoss):
     """Permutation importance as the rise in a custom criterion's mean loss."""
