@@ -8,27 +8,31 @@ made when the model first predicts.
 import weakref
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
-from treejit._jit import Records
+from treejit._jit import Ints, Records
 from treejit._jit.arrays import address_of
 from treejit.data import Matrix
 from treejit.model.fitted import Model
+from treejit.model.topology import LEAF
 from treejit.model.traversal import (
     COMPACT_NODE,
     FEATURE_SHIFT,
+    MISSING_RIGHT,
     PACKED_NODE,
     TREE_HEADER,
+    UNLISTED_RIGHT,
     DescentWorkspace,
     PackedTrees,
-    pack_nodes,
 )
 from treejit.model.tree import Tree
 
 BLOCK_ROWS = 1_024  # rows that descend a tree together
 _BLOCK_BYTES = 2**15  # of copied rows: what the nearest cache holds
 _MOST_FIRST_STEPS = 64
+_NODES_AT_A_TIME = 2**14
 _ALL_ROWS = np.empty(0, np.uint32)
 _NO_COMPACT_NODES = np.empty(0, COMPACT_NODE)
 
@@ -134,9 +138,11 @@ def _pack_trees(trees: Sequence[Tree], value_arrays: list[tuple[np.ndarray, ...]
     roots = np.cumsum([0, *sizes], dtype=np.int64)
     headers = np.empty(len(trees), TREE_HEADER)
     nodes = np.empty(roots[-1], PACKED_NODE)
+    # Small trees are packed several at a time, since the calls would cost more than the work.
+    firsts = np.flatnonzero(np.diff(roots[:-1] // _NODES_AT_A_TIME, prepend=-1)).tolist()
+    for first, stop in pairwise([*firsts, len(trees)]):
+        _pack_nodes(trees[first:stop], roots[first : stop + 1], nodes[roots[first] : roots[stop]])
     for i, tree in enumerate(trees):
-        arrays = tree.left, tree.feature, tree.threshold, tree.missing_left, tree.unlisted_left
-        pack_nodes(*arrays, roots[i], nodes[roots[i] : roots[i + 1]])
         addresses = [0, 0, 0]
         for k, array in enumerate(value_arrays[i]):
             addresses[k] = address_of(array)
@@ -148,6 +154,22 @@ def _pack_trees(trees: Sequence[Tree], value_arrays: list[tuple[np.ndarray, ...]
         for tree in trees:
             level_starts.append(level_starts[-1][-1] + tree.level_starts[1:])
     return PackedTrees(headers, nodes, np.concatenate(level_starts), levels)
+
+
+def _pack_nodes(trees: Sequence[Tree], roots: Ints, nodes: Records) -> None:
+    """Write some trees' packed nodes. `roots` has each tree's start, and last the end."""
+
+    def joined(name: str) -> np.ndarray:
+        return np.concatenate([getattr(tree, name) for tree in trees])
+
+    left = joined("left")
+    is_leaf = left == LEAF
+    ids = np.arange(roots[0], roots[-1], dtype=np.int64)
+    sides = np.where(joined("missing_left"), 0, MISSING_RIGHT)
+    sides |= np.where(joined("unlisted_left"), 0, UNLISTED_RIGHT)
+    nodes["threshold"] = np.where(is_leaf, np.inf, joined("threshold"))
+    nodes["left"] = np.where(is_leaf, ids, roots[:-1].repeat(np.diff(roots)) + left)
+    nodes["test"] = np.where(is_leaf, 0, (joined("feature") << FEATURE_SHIFT) | sides)
 
 
 def _first_steps(tree: Tree) -> int:

@@ -18,7 +18,6 @@ from numpy.typing import NDArray
 
 from treejit._jit import (
     Bundle,
-    Flags,
     Floats,
     Indices,
     Ints,
@@ -98,28 +97,6 @@ def place_rows(left: NDArray[np.int32], n_rows: NDArray[np.int32], starts: Ints)
             start = starts[node]
             starts[child] = start
             starts[child + 1] = start + n_rows[child]
-
-
-@kernel
-def pack_nodes(
-    left: NDArray[np.int32],
-    feature: NDArray[np.int32],
-    threshold: Floats,
-    missing_left: Flags,
-    unlisted_left: Flags,
-    root: int,
-    nodes: Records,
-) -> None:
-    """Write one tree's packed nodes, which start at `root` among those of all the trees."""
-    for i in range(len(nodes)):
-        is_leaf = left[i] < 0
-        test = np.int64(feature[i]) << FEATURE_SHIFT
-        test |= 0 if missing_left[i] else MISSING_RIGHT
-        test |= 0 if unlisted_left[i] else UNLISTED_RIGHT
-        node = nodes[i]
-        node["threshold"] = np.inf if is_leaf else threshold[i]
-        node["left"] = root + (i if is_leaf else np.int64(left[i]))
-        node["test"] = 0 if is_leaf else test
 
 
 @inlined
