@@ -43,15 +43,20 @@ def test_results_that_no_longer_hold_are_dropped(forest, penguins):
         forest.set_params(warm_start=True).fit(*penguins)
 
 
-def test_thinning_keeps_quantiles_and_strangers_end_them(diamonds):
+def test_quantiles_survive_thinning_and_merging_if_every_tree_keeps_targets(diamonds):
     X, y = diamonds[0][::50], diamonds[1][::50]
     large, small = (
         tj.RandomForestRegressor(n, keep_targets=True, random_state=0).fit(X, y) for n in (6, 3)
     )
     large.estimators_ = large.estimators_[2::-1]
     np.testing.assert_array_equal(*(x.predict_quantiles(X, [0.11, 0.87]) for x in (large, small)))
+    # Three more trees give half the weight to targets that are all higher.
+    higher = tj.RandomForestRegressor(3, keep_targets=True, random_state=0).fit(X, y + 10**6)
+    large.estimators_ += higher.estimators_
+    expected = np.c_[small.predict_quantiles(X, 0.22), higher.predict_quantiles(X, 0.74)]
+    np.testing.assert_array_equal(large.predict_quantiles(X, [0.11, 0.87]), expected)
     large.estimators_ += tj.RandomForestRegressor(1).fit(X, y).estimators_
-    with pytest.raises(ValueError, match="no trees from elsewhere"):
+    with pytest.raises(ValueError, match="every tree to be fitted with keep_targets"):
         large.predict_quantiles(X, [0.5])
 
 

@@ -64,7 +64,8 @@ def test_times_of_day_that_were_levels_stay_levels(load):
 
 def test_forests_keep_their_results_and_grow_on(load):
     X, species, _ = saved_problem()
-    assert load("quantile_forest").predict_quantiles(X, [0.1, 0.9]).shape == (344, 2)
+    quantiles = load("quantile_forest").predict_quantiles(X, [0.1, 0.9])
+    assert quantiles.sum(axis=0) == pytest.approx([13_636.1, 16_337.5])  # as version 0.2 gives
     forest = load("weighted_forest")
     is_scored = ~np.isnan(forest.oob_decision_function_[:, 0])
     hits = forest.classes_[forest.oob_decision_function_.argmax(axis=1)] == species

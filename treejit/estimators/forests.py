@@ -94,10 +94,9 @@ class ForestRegressor(Regressor, BaseForest):
         [[3425.0, 4450.0]]
         """
         model = self._model
-        kept_targets = model.forest.kept_targets
-        if kept_targets is None:
+        if any(tree.kept is None for tree in model.trees):
             raise ValueError(
-                "predict_quantiles needs a fit with keep_targets=True, and no trees from elsewhere."
+                "predict_quantiles needs every tree to be fitted with keep_targets=True."
             )
         levels = np.array(quantiles, np.float64, ndmin=1)
         if levels.ndim > 1 or not ((levels >= 0.0) & (levels <= 1.0)).all():
@@ -105,7 +104,7 @@ class ForestRegressor(Regressor, BaseForest):
         table = as_table(X)
         matrix = self._read_used(table)
         with self._threads.pool(matrix.n_rows * len(model.trees)) as pool:
-            rates = quantiles_of(model, kept_targets, matrix, levels, pool)
+            rates = quantiles_of(model, matrix, levels, pool)
         return as_totals(rates, model.schema.read_exposure(table))
 
 

@@ -16,7 +16,6 @@ from treejit.model.records import (
     SIZE_STEP_DETAILS,
     CrossValidation,
     ForestRecord,
-    KeptTargets,
     Origin,
     OutOfBag,
     Proof,
@@ -36,7 +35,7 @@ _TYPES: dict[str, Any] = {
     **dict.fromkeys([*_FLAGS, "is_optimal"], bool | np.bool_),
     **dict.fromkeys(["ccp_alpha", "oob_score", "objective", "lower_bound"], int | float),
     **dict.fromkeys(["warnings", "batches", "assigned", "size_steps"], list),
-    **dict.fromkeys(["cv_results", "kept"], Mapping),
+    "cv_results": Mapping,
     **dict.fromkeys(["oob_answers", "loss_curve", "validation_curve"], np.ndarray),
     "spread": str | None,
     "n_assignments": int,
@@ -92,8 +91,6 @@ def _notes_of_forest(forest: ForestRecord) -> dict[str, Any]:
     if forest.out_of_bag is not None:
         notes["oob_answers"] = forest.out_of_bag.raw_predictions
         notes["oob_score"] = forest.out_of_bag.score
-    if forest.kept_targets is not None:
-        notes["kept"] = forest.kept_targets._asdict()
     if forest.member_origins:
         notes["assigned"] = [_notes_of_origin(origin) for origin in forest.member_origins]
         notes["n_assignments"] = forest.n_assignments
@@ -148,9 +145,6 @@ def check_records(model: "Model") -> None:
             _require(sampler.tree_numbers.start == n_trees, "batches")
             n_trees = sampler.tree_numbers.stop
         _require(n_trees == len(trees), "batches")
-    if forest.kept_targets is not None:
-        n_rows = sum(int(tree.n_rows[tree.leaf_nodes].sum(dtype=np.int64)) for tree in trees)
-        _require(all(_is_column(column, "f", n_rows) for column in forest.kept_targets), "kept")
     if forest.out_of_bag is not None:
         predictions = forest.out_of_bag.raw_predictions
         width = math.prod(trees[0].value_shape[1:])
@@ -233,9 +227,6 @@ def _forest(notes: Notes, targets: Sequence[Target]) -> ForestRecord:
         forest = forest._replace(samplers=tuple(_sampler(batch) for batch in notes["batches"]))
     if "oob_answers" in notes:
         forest = forest._replace(out_of_bag=OutOfBag(notes["oob_answers"], notes["oob_score"]))
-    if "kept" in notes:
-        kept = KeptTargets(notes["kept"]["targets"], notes["kept"]["weights"])
-        forest = forest._replace(kept_targets=kept)
     return forest
 
 

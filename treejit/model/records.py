@@ -77,20 +77,12 @@ class OutOfBag(NamedTuple):
     score: float
 
 
-class KeptTargets(NamedTuple):
-    """The training targets of each leaf, and their weights, listed by tree and then by leaf."""
-
-    targets: Floats
-    weights: Floats
-
-
 class ForestRecord(NamedTuple):
     """What only a forest records."""
 
     #: One sampler for each call of `fit` that added trees. None if the draws are not known.
     samplers: tuple[Sampler, ...] | None = None
     out_of_bag: OutOfBag | None = None
-    kept_targets: KeptTargets | None = None
     #: The origins of the first trees, if those were assigned or grown by another criterion.
     member_origins: tuple[Origin, ...] = ()
     n_assignments: int = 0  # how often `estimators_` has been assigned

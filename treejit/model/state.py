@@ -17,6 +17,7 @@ from treejit.data.inputs import Inputs
 from treejit.data.targets import UNSEEN
 from treejit.model.fitted import Model
 from treejit.model.gates import Gates
+from treejit.model.kept_state import state_of_kept, with_kept
 from treejit.model.leaf_classes import LeafClasses
 from treejit.model.leaves import LEAF_KINDS
 from treejit.model.notes import check_records, fields_from_notes, notes_of
@@ -74,6 +75,7 @@ def state_of(model: Model) -> dict[str, Any]:
         "trees": [_state_of_tree(tree) for tree in trees],
         "nodes": _joined_node_arrays(trees),
         "levels": np.concatenate([tree.levels for tree in trees]),
+        "kept": state_of_kept(trees),
         "notes": notes_of(model),
         "fingerprints": [dict(vars(fingerprint)) for fingerprint in model.fingerprints],
         "profiles": state_of_profiles(model.profiles),
@@ -165,6 +167,7 @@ def restore(state: Mapping[str, Any]) -> Model:
             require(is_complete, "a node is empty or absent")
         require(may_be_negative or (tree.scaled_impurity >= 0).all(), _IMPOSSIBLE_STATISTICS)
         trees.append(tree)
+    trees = with_kept(trees, state)
 
     fingerprints = tuple(map(_restore_fingerprint, state.get("fingerprints", ())))
     records["profiles"] = restore_profiles(state.get("profiles"), schema)

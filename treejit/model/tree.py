@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from treejit._jit import Flags, Floats, Ints, kernel
 from treejit._jit.arrays import read_only
+from treejit.model.kept_targets import KeptTargets
 from treejit.model.leaf_classes import ClassRuns, LeafClasses, shares_of_weights
 from treejit.model.split import Split
 from treejit.model.topology import LEAF, Topology, breadth_first
@@ -88,6 +89,7 @@ class Tree(Topology):
     lacks_events: Flags | None = None
     neighbours: Floats | None = None
     cross_fitted_cost: Floats | None = None  # in place of `cost`; see `methods/recounting.py`
+    kept: KeptTargets | None = None
 
     def __post_init__(self) -> None:
         for array in vars(self).values():
@@ -341,6 +343,12 @@ class Tree(Topology):
 
     # The rows at the nodes.
 
+    @property
+    def kept_targets(self) -> KeptTargets:
+        """The targets of the rows, in a tree that is known to keep them."""
+        assert self.kept is not None
+        return self.kept
+
     def sums_by_node(self, row_leaves: Ints, amounts: Floats | None = None) -> Floats:
         """Return each node's sum over the rows that reach it, given each row's leaf and amount."""
         return self.sums_below(np.bincount(row_leaves, amounts, self.node_count))
@@ -406,12 +414,14 @@ class Tree(Topology):
         """Return a tree, numbered anew, in which some nodes (ids, or a mask) are leaves."""
         left = self.left.copy()
         left[nodes] = LEAF
-        return self.rearranged(left, np.arange(self.node_count, dtype=np.int64))
+        tree = self.rearranged(left, np.arange(self.node_count, dtype=np.int64))
+        return tree if self.kept is None else replace(tree, kept=self.kept)
 
     def rearranged(self, left: NDArray[Any], sources: Ints) -> "Tree":
         """Return a tree of another shape, numbered anew, whose nodes are copies of this tree's.
 
-        Node i of that shape has the left child `left[i]`, and copies the node `sources[i]`.
+        Node i of that shape has the left child `left[i]`, and copies the node `sources[i]`. Any
+        `kept` targets are dropped, since the rows may no longer lie leaf by leaf.
         """
         reached, _ = breadth_first(left)
         is_leaf = left.take(reached) == LEAF

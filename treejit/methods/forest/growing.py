@@ -79,13 +79,12 @@ def add_trees(model: Model, data: Dataset, groups: Ints | None, plan: ForestPlan
         trees += _grow_trees(grower, sampler, tree_numbers[len(trees) :], plan.ccp_alpha, pool)
         origin = plan.origin(model.targets[0])
         trees = reviewed(trees, sampler, int(np.count_nonzero(data.relative_weights)), plan)
+        if plan.keeps_targets:
+            trees = keep_targets(trees, sampler, data, pool)
         model = model.with_trees([*model.trees, *trees], origin).shaped_by(data)
         model = model.profiled_on(data)
 
-        kept_targets = None
-        if plan.keeps_targets:
-            kept_targets = keep_targets(model, record.kept_targets, sampler, data, pool)
-        record = record._replace(kept_targets=kept_targets, out_of_bag=None)
+        record = record._replace(out_of_bag=None)
         model = replace(model, forest=record)
         if plan.oob_score:
             out_of_bag = score_out_of_bag(model, data, plan.oob_score, pool)
@@ -97,7 +96,7 @@ def _check_options(model: Model, data: Dataset, plan: ForestPlan) -> None:
     """Raise ValueError if the plan asks for a result that the earlier trees cannot give."""
     if plan.oob_score and model.forest.samplers is None:
         raise ValueError(f"oob_score with warm_start needs every tree's draw. {NO_DRAWS}")
-    lacks_earlier_targets = bool(model.trees) and model.forest.kept_targets is None
+    lacks_earlier_targets = any(tree.kept is None for tree in model.trees)
     if plan.keeps_targets and (data.targets.ndim > 1 or lacks_earlier_targets):
         raise ValueError("keep_targets needs one output, and must be set from the first fit on.")
 

@@ -6,7 +6,6 @@ from treejit.data import Schema, Target
 from treejit.data.learning import most_general
 from treejit.data.messages import examples, quote
 from treejit.data.profiles import Profile
-from treejit.methods.forest.quantiles import kept_targets_of
 from treejit.model import Model
 from treejit.model.records import ForestRecord, Origin
 
@@ -42,11 +41,7 @@ def forest_of(members: list[Model], before: Model | None, is_classifier: bool) -
     distinct_schemas = {id(model.schema): model.schema for model in (before, *members)}.values()
     by_column = zip(*(schema.features for schema in distinct_schemas), strict=True)
     schema = replace(before.schema, features=tuple(map(most_general, by_column)))
-    kept_targets = None
-    if before.forest.kept_targets is not None and set(trees) <= set(before.trees):
-        kept_targets = kept_targets_of(before, before.forest.kept_targets, trees)
     record = ForestRecord(
-        kept_targets=kept_targets,
         member_origins=tuple(member.origin for member in members),
         n_assignments=before.forest.n_assignments + 1,
     )
