@@ -13,13 +13,25 @@ import joblib
 import sklearn
 
 import treejit as tj
-from benchmarks import cluster, costs, databases, editor, forests, models, quality, resources, trees
+from benchmarks import (
+    cluster,
+    costs,
+    databases,
+    editor,
+    forests,
+    models,
+    quality,
+    resources,
+    survival,
+    trees,
+)
 from benchmarks.harness import SLOW, left_out, processor
 from benchmarks.tables import LOCAL_TABLES, synthetic
 
+MODULES = trees, resources, forests, quality, survival, costs, models, editor, databases, cluster
 SECTIONS = {
     name.removeprefix("bench_"): work
-    for module in (trees, resources, forests, quality, costs, models, editor, databases, cluster)
+    for module in MODULES
     for name, work in vars(module).items()
     if name.startswith("bench_")
 }

@@ -73,7 +73,8 @@ def left_out(what, why):
 
 
 def versus(peer_seconds, our_seconds):
-    return f"{peer_seconds / our_seconds:.1f}x" + "†" * (max(peer_seconds, our_seconds) > SLOW)
+    mark = "†" if max(peer_seconds, our_seconds) > SLOW else ""
+    return f"{peer_seconds / our_seconds:.1f}x{mark}"
 
 
 def require_close(ours, theirs, tolerance, what):

@@ -250,13 +250,12 @@ def bench_custom(options):
         lambda weight, sums: weight * np.log(sums[0] / weight) - sums[1],
         lambda weight, sums: sums[0] / weight,
     )
-    times, is_treated = rng.exponential(means), rng.random(n_rows) < 0.5
+    is_treated = rng.random(n_rows) < 0.5
     fits = {
         "squared error": (squared_error, y),
         "Gamma, as in the manual": (gamma, means),
         "`tweedie(2)`": (tj.criteria.tweedie(2), means),
         "`tweedie(1.5)`": (tj.criteria.tweedie(1.5), means),
-        "`survival()`": (tj.criteria.survival(), np.c_[times.clip(0, 2), times < 2]),
         "`uplift()`": (tj.criteria.uplift(), np.c_[y * is_treated, is_treated]),
     }
     tree_of(tj, False, criterion=tj.criteria.tweedie(0)).fit(X[:99], y[:99])  # may compile the rest

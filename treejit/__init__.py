@@ -26,6 +26,7 @@ from treejit.estimators.row_check import check_rows
 from treejit.estimators.saving import load
 from treejit.estimators.soft_tree import SoftTreeClassifier, SoftTreeRegressor
 from treejit.estimators.stability import stability
+from treejit.estimators.survival import RandomSurvivalForest, SurvivalTree
 
 __version__ = "0.3.0.dev0"
 
@@ -41,8 +42,10 @@ __all__ = [
     "OptimalTreeRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "RandomSurvivalForest",
     "SoftTreeClassifier",
     "SoftTreeRegressor",
+    "SurvivalTree",
     "TreejitWarning",
     "check_rows",
     "criteria",

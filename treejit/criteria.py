@@ -1,4 +1,4 @@
-"""Splitting criteria of your own, and three ready ones that are written the same way."""
+"""Splitting criteria of your own, and two ready ones that are written the same way."""
 
 import math
 import numbers
@@ -15,7 +15,7 @@ from treejit.data.messages import examples, plain, quote, suggestion
 from treejit.data.row_values import complete_column
 from treejit.model.custom_criterion import CustomCriterion
 
-__all__ = ["Criterion", "survival", "tweedie", "uplift"]
+__all__ = ["Criterion", "tweedie", "uplift"]
 
 
 class Criterion(CustomCriterion):
@@ -154,49 +154,6 @@ def tweedie(power: float) -> Criterion:
     criterion_class = Criterion if p == 0 else _Tweedie
     name = f"tweedie({repr(p).removesuffix('.0')})"
     return criterion_class(statistics, cost, value, loss, predicts="mean", name=name)
-
-
-def survival() -> Criterion:
-    """Return a criterion for censored times, by their exponential likelihood.
-
-    `y` has two columns: the time observed, and 1 if that time ended in the event or 0 if it was
-    censored. Leaves hold hazards, which are events per unit of time. Every leaf has some event.
-
-    Returns
-    -------
-    Criterion
-        For the `criterion` of a regression tree or forest.
-
-    Examples
-    --------
-    >>> import treejit as tj
-    >>> tree = tj.DecisionTreeRegressor(criterion=tj.criteria.survival(), max_depth=1)
-    >>> y = [[1, 1], [3, 1], [40, 1], [60, 0]]
-    >>> tree.fit([[1], [2], [3], [4]], y).predict([[0], [5]]).tolist()
-    [0.5, 0.01]
-    """
-
-    def statistics(y: Any) -> Any:
-        if y.shape[1:] != (2,) or y[:, 0].min() < 0 or not np.isin(y[:, 1], (0, 1)).all():
-            raise ValueError(
-                "survival() needs y of two columns: first a time that is not negative, and then 1 "
-                "for an event or 0 for a censored time."
-            )
-        return y
-
-    # The sums are of the time observed, and of the events.
-    def loss(weight: float, sums: Any, hazard: float) -> float:
-        return hazard * sums[0] - sums[1] * np.log(hazard)
-
-    def value(weight: float, sums: Any) -> float:
-        return sums[1] / sums[0]
-
-    def cost(weight: float, sums: Any) -> float:
-        if not sums.all():  # a node needs some time and some event
-            return np.inf
-        return loss(weight, sums, sums[1] / sums[0])
-
-    return Criterion(statistics, cost, value, loss, predicts="hazard", name="survival()")
 
 
 def uplift(control: Hashable = 0) -> Criterion:

@@ -97,6 +97,14 @@ def _custom_criterion() -> None:
     tj.DecisionTreeRegressor(criterion=tj.criteria.tweedie(0), max_depth=2).fit(X, counts)
 
 
+def _survival() -> None:
+    X, classes, counts = _table(300)
+    y = np.column_stack([counts, classes])
+    forest = tj.RandomSurvivalForest(4).fit(X, y)
+    forest.score(X, y)
+    forest.predict_median(X)
+
+
 def _optimal_trees() -> None:
     X, classes, counts = _table(60)
     for depth in 1, 3:
@@ -130,6 +138,7 @@ _FEATURES: dict[str, Callable[[], None]] = {
     "pruning, editing and explanations": _pruning_and_explaining,
     **{name: partial(_criterion, name) for name in CRITERIA},
     "criteria of your own": _custom_criterion,
+    "survival": _survival,
     "optimal trees": _optimal_trees,
     "soft trees": _soft_trees,
     "sparse tables": partial(_pruning_and_explaining, is_sparse=True),

@@ -14,6 +14,7 @@ from treejit._jit import Floats
 from treejit.data import cells, diagnostics
 from treejit.data.columnar import to_pandas
 from treejit.data.dataset import Dataset
+from treejit.data.follow_up import read_follow_up
 from treejit.data.messages import count, examples, plain, quote
 from treejit.data.row_values import as_numbers, complete_column, rows_with
 from treejit.data.table import Table
@@ -33,13 +34,22 @@ class Target:
     #: The true and predicted codes, and the cost. A true class that the fit never met is UNSEEN.
     costs: tuple[tuple[int, int, float], ...] = ()
     is_rate: bool = False  # whether the number is per unit of exposure
-    #: The names of y's columns, if the target is what a custom criterion makes of them.
+    #: The names of y's columns, if one target is made of them all, as a risk is.
     columns: tuple[Hashable, ...] = ()
     #: Of two classes, the code of the event if there is no `pos_label`; None is the second.
     usual_event: int | None = None
     #: Whether `costs` apply to probabilities with `class_weight` undone. Not before format 3.
     undoes_class_weight: bool = False
     is_weighted: bool = False  # whether the training rows had an uneven `sample_weight`
+    #: Of a survival model, whose `columns` are a time and an event: "number" or "duration".
+    time_kind: str = ""
+
+    @property
+    def task(self) -> str:
+        """What is predicted: "classes", "numbers" or "survival"."""
+        if self.time_kind:
+            return "survival"
+        return "numbers" if self.classes is None else "classes"
 
     @property
     def n_classes(self) -> int:
@@ -92,9 +102,18 @@ class Target:
         return recoded[codes]
 
 
+def _as_pandas(y: Any) -> Any:
+    """Return y as pandas holds it, if y is some library's column or table."""
+    if not isinstance(y, np.ndarray) or not y.dtype.names or y.ndim != 1:
+        return to_pandas(y, "y")
+    frame = pd.DataFrame({name: y[name] for name in y.dtype.names})
+    is_event_first = len(y.dtype) == 2 and y.dtype[0].kind == "b"  # as scikit-survival has it
+    return frame.iloc[:, ::-1] if is_event_first else frame
+
+
 def split_outputs(y: Any) -> list[Any]:
     """Return the columns of a table of targets, or else a list of `y` alone."""
-    converted = to_pandas(y, "y")
+    converted = _as_pandas(y)
     if isinstance(converted, pd.DataFrame):
         y = converted
     elif isinstance(y, list | tuple) and len(y) and np.ndim(y[0]):
@@ -128,7 +147,7 @@ def named_apart(targets: Sequence[Target]) -> tuple[Target, ...]:
 
 
 def joined(targets: Sequence[Target], predicts: str) -> Target:
-    """Return the one target that a custom criterion makes of y's columns."""
+    """Return the one target that is made of y's columns, and is called `predicts`."""
     names = tuple(target.name for target in targets)
     name = f"{predicts} ({', '.join(map(str, names))})"
     return Target(name, columns=names, is_weighted=targets[0].is_weighted)
@@ -137,7 +156,7 @@ def joined(targets: Sequence[Target], predicts: str) -> Target:
 def output_columns(targets: Sequence[Target], y: Any) -> list[Any]:
     """Return the columns of a later `y`, matched by name if it has the names seen at fit."""
     names = list(targets[0].columns) or [target.name for target in targets]
-    frame = to_pandas(y, "y")
+    frame = _as_pandas(y)
     if isinstance(frame, pd.DataFrame) and all(name in frame for name in names):
         y = frame[names]
     columns = split_outputs(y)
@@ -148,10 +167,32 @@ def output_columns(targets: Sequence[Target], y: Any) -> list[Any]:
 
 def read_outputs(targets: Sequence[Target], columns: Sequence[Any], table: Table) -> Floats:
     """Return the `output_columns` of more rows, coded as at fit."""
+    if targets[0].time_kind:
+        return _read_more_follow_up(targets[0], columns, table)
     if targets[0].columns:
         targets = [Target(name) for name in targets[0].columns]
     pairs = zip(targets, columns, strict=True)
     return stack_outputs([target.read(column, table) for target, column in pairs])
+
+
+def _read_more_follow_up(target: Target, columns: Sequence[Any], table: Table) -> Floats:
+    outcomes, time_kind = read_follow_up(columns, table)
+    if time_kind != target.time_kind:
+        raise ValueError(
+            f"The times in y are {time_kind}s, but were {target.time_kind}s at fit. Convert them."
+        )
+    return outcomes
+
+
+def learn_follow_up(y: Any, table: Table) -> tuple[Target, Floats]:
+    """Describe and read the times and the events on which a survival model is trained."""
+    columns = split_outputs(y)
+    outcomes, time_kind = read_follow_up(columns, table)
+    names = [getattr(column, "name", None) for column in columns]
+    if None in names or str(names[0]) == str(names[1]):
+        names = ["time", "event"]
+    target = joined([Target(plain(name)) for name in names], "risk")
+    return replace(target, time_kind=time_kind), outcomes
 
 
 def learn_target(

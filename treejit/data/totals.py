@@ -65,7 +65,8 @@ def _find_totals(
         row = int(rows[place])
         evidence = _label_evidence(row, table, schema, data, _LIKELY_LABEL)
         if not evidence:
-            names = [schema.names[i] for i in numeric] + [target.name for target in targets]
+            names = [schema.names[i] for i in numeric]
+            names += targets[0].columns or [target.name for target in targets]
             all_rows = np.arange(table.n_rows, dtype=np.int64)
             evidence = _sum_evidence(row, _numbers(data, numeric, all_rows), names)
         if evidence:

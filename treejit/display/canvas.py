@@ -1,6 +1,7 @@
 """Drawing SVG. All text passes through here, and is escaped."""
 
 import re
+from collections.abc import Iterable
 from html import escape
 from typing import NamedTuple
 
@@ -101,12 +102,20 @@ class Canvas:
         fill = f'fill="{colour}"' if colour.startswith("#") else f'class="{colour}"'
         self.shapes.append(f'<rect {place} {size} rx="{radius}" {fill}/>')
 
-    def stroke(self, path: str, role: str = "line", width: float = 1, dashed: bool = False) -> None:
+    def stroke(
+        self, path: str, colour: str = "line", width: float = 1, dashed: bool = False
+    ) -> None:
         """Draw a line, given as SVG path commands."""
-        attributes = f'class="{role}-s" stroke-width="{width:.1f}"'
+        attributes = f'stroke="{colour}"' if colour.startswith("#") else f'class="{colour}-s"'
+        attributes += f' stroke-width="{width:.1f}"'
         if dashed:
             attributes += ' stroke-dasharray="3 3"'
         self.shapes.append(f'<path d="{path}" {attributes}/>')
+
+    def tint(self, points: Iterable[tuple[float, float]], colour: str) -> None:
+        """Draw a polygon in a '#rrggbb' colour, through which the shapes below can be seen."""
+        corners = " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
+        self.shapes.append(f'<polygon points="{corners}" fill="{colour}" fill-opacity="0.22"/>')
 
     def text(self, x: float, y: float, *spans: Span, anchor: str = "start") -> None:
         """Draw one line of text, centred on the height `y`."""

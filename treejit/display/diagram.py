@@ -36,7 +36,7 @@ class Diagram:
         self.tree = scene.model.tree
         n_columns = len(scene.ends)
         #: Where the first column starts. The labels of the gauges' axis lie to its left.
-        self.left = MARGIN + max(width_of(label) for _, label in gauge.marks)
+        self.left = MARGIN + max(width_of(label) for _, label in gauge.upright_marks)
         even_width = (scene.width - MARGIN - self.left) / n_columns
         self.column_width = max(even_width, self._least_column_width())
         self.width = max(self.left + self.column_width * n_columns + MARGIN, scene.width)
@@ -206,7 +206,7 @@ class Diagram:
     def _draw_ends(self, canvas: Canvas, top: float) -> float:
         """Draw each end's gauge with its text underneath, and return the lowest text's bottom."""
         base = top + _GAUGE_HEIGHT
-        thickness = min(self.column_width / 2, 44)
+        thickness = min(self.column_width * self.gauge.upright_share, self.gauge.upright_thickness)
         bottom = top
         for node in self.scene.ends:
             track = Track(canvas, base, top, self.x[node], thickness, is_upright=True)
@@ -229,6 +229,7 @@ class Diagram:
             (scene.value_text(node), value_style),
             (self._adjusted_text(node), "ink"),
         ]
+        spans += [(detail, "ink") for detail in scene.model.leaves.details(node)]
         if scene.is_tiny(node):
             spans.append((f"! {self._rows_text(node)}", "warn"))
         else:
@@ -252,7 +253,7 @@ class Diagram:
 
     def _draw_axis(self, canvas: Canvas, track: Track) -> None:
         """Draw the labels of the gauges' axis, and a dashed line at the overall value."""
-        for place, label in self.gauge.marks:
+        for place, label in self.gauge.upright_marks:
             canvas.text(self.left, track.at(place), (label, "muted"), anchor="end")
         if self.gauge.reference is not None:
             y = track.at(self.gauge.reference)

@@ -12,6 +12,7 @@ import numpy as np
 
 from treejit._jit import Floats
 from treejit.display.canvas import ABOVE, BELOW, CLASS_COLOURS, Track
+from treejit.display.curves import CurveFrame, drawn_times
 from treejit.display.scene import Scene
 from treejit.model import words
 
@@ -29,6 +30,12 @@ def scene_colours(scene: Scene) -> dict[int, str]:
 
 class Gauge(ABC):
     """A way to draw the values of a scene's nodes, with its axis and its legend."""
+
+    #: The share of a diagram's column that an upright track takes, and its most pixels.
+    upright_share = 0.5
+    upright_thickness = 44
+    #: The pixels that an end's track is high in an outline.
+    level_thickness = 12
 
     def __init__(self, scene: Scene) -> None:
         self.scene = scene
@@ -59,6 +66,11 @@ class Gauge(ABC):
     def marks(self) -> list[tuple[float, str]]:
         """The places and labels of the axis' ends."""
         return [(0.0, self.scene.format(self.low)), (1.0, self.scene.format(self.high))]
+
+    @property
+    def upright_marks(self) -> list[tuple[float, str]]:
+        """The places and labels beside upright tracks."""
+        return self.marks
 
     @property
     def reference(self) -> float | None:
@@ -156,7 +168,70 @@ class StackGauge(Gauge):
             track.fill(filled, 1.0, "line")
 
 
-_GAUGES: dict[str, type[Gauge]] = {"bar": BarGauge, "interval": IntervalGauge, "stack": StackGauge}
+class CurveGauge(Gauge):
+    """A survival curve with its 95% band. Time runs from left to right, on any track."""
+
+    reference = None
+    upright_share = 0.88
+    upright_thickness = 130
+    level_thickness = 30
+    #: The lowest share of an upright track, which holds the labels of the times.
+    _LABEL_ROOM = 0.16
+
+    def _limits(self) -> tuple[float, float]:
+        return 0.0, self.scene.model.survival.last_time
+
+    @cached_property
+    def _overall_curve(self) -> Floats:
+        return self.scene.model.survival.curves_at([0], drawn_times(self.high)).survival[0]
+
+    @property
+    def marks(self) -> list[tuple[float, str]]:
+        return [(0.0, "0"), (1.0, self.scene.model.survival.time_text(self.high))]
+
+    @property
+    def upright_marks(self) -> list[tuple[float, str]]:
+        return [(self._LABEL_ROOM, "0%"), ((1.0 + self._LABEL_ROOM) / 2, "50%"), (1.0, "100%")]
+
+    @property
+    def legend(self) -> list[tuple[str, str]]:
+        return [
+            ("", "Share without the event, by time, with its 95% band:"),
+            (BELOW, "risk below"),
+            (ABOVE, "above average"),
+            ("", "Dashed: all rows."),
+            ("", "A risk of 2× is twice the events to expect."),
+        ]
+
+    def draw(self, node: int, track: Track) -> None:
+        if not self.scene.is_end(node):
+            return
+        leaves = self.scene.model.survival
+        curves = leaves.curves_at([node], drawn_times(self.high))
+        (lows,), (highs,) = curves.band(leaves.row_weights[[node]])
+        colour = self._colour_of(self._values([node])[0])
+        frame = self._frame_in(track)
+        frame.fill()
+        frame.band(lows, highs, colour)
+        frame.line(self._overall_curve, "muted", width=1, dashed=True)
+        frame.line(curves.survival[0], colour)
+        if track.is_upright:
+            frame.label_times(leaves.time_text(self.high))
+
+    def _frame_in(self, track: Track) -> CurveFrame:
+        near = track.middle - track.thickness / 2
+        far = track.middle + track.thickness / 2
+        if track.is_upright:
+            return CurveFrame(track.canvas, near, far, track.at(self._LABEL_ROOM), track.stop)
+        return CurveFrame(track.canvas, track.start, track.stop, far, near)
+
+
+_GAUGES: dict[str, type[Gauge]] = {
+    "bar": BarGauge,
+    "interval": IntervalGauge,
+    "stack": StackGauge,
+    "curve": CurveGauge,
+}
 
 
 def gauge_for(scene: Scene) -> Gauge:

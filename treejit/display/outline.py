@@ -20,6 +20,7 @@ from treejit.model import words
 ROW_HEIGHT = 20
 _WIDE_GAUGE = 118
 _NARROW_GAUGE = 52
+_THIN_TRACK = 4  # of a split
 _HELD_OUT_SHARE_WIDTH = 56
 _AMPLE_ROOM = 280  # with less for the conditions and their indents, the gauge is narrow
 _LEAST_ROOM = 145  # with less, the outline is stacked
@@ -136,7 +137,9 @@ class Outline:
         y = top + ROW_HEIGHT / 2
         style = self._style(node)
         lines = self._lines(node, style)
-        height = ROW_HEIGHT + (len(lines) - 1) * LINE_HEIGHT
+        thickness = self.gauge.level_thickness if scene.is_end(node) else _THIN_TRACK
+        gauge_height = max(ROW_HEIGHT, thickness + 6)
+        height = max(ROW_HEIGHT + (len(lines) - 1) * LINE_HEIGHT, gauge_height)
         self.areas[node] = (MARGIN - 6, top, self.width - 2 * MARGIN + 12, height)
         if node in scene.path:
             canvas.box(*self.areas[node], "glow")
@@ -147,7 +150,8 @@ class Outline:
         canvas.text(self.value_stop, y, (scene.value_text(node), style), anchor="end")
         if not self.is_stacked:
             self._draw_figures(canvas, node, y, style)
-        self._draw_gauge(canvas, node, top)
+        track = Track(canvas, self.gauge_start, self.gauge_stop, top + gauge_height / 2, thickness)
+        self._draw_gauge(track, node, top)
         return top + height
 
     def _style(self, node: int) -> str:
@@ -155,13 +159,11 @@ class Outline:
             return "ink b"
         return "ink" if node in self.scene.path else "muted"
 
-    def _draw_gauge(self, canvas: Canvas, node: int, top: float) -> None:
-        thickness = 12 if self.scene.is_end(node) else 4
-        track = Track(canvas, self.gauge_start, self.gauge_stop, top + ROW_HEIGHT / 2, thickness)
+    def _draw_gauge(self, track: Track, node: int, top: float) -> None:
         self.gauge.draw(node, track)
         if self.gauge.reference is not None:
             x = track.at(self.gauge.reference)
-            canvas.stroke(f"M{x:.1f} {top + 2:.0f}v{ROW_HEIGHT - 4}", "muted", dashed=True)
+            track.canvas.stroke(f"M{x:.1f} {top + 2:.0f}v{ROW_HEIGHT - 4}", "muted", dashed=True)
 
     def _draw_figures(self, canvas: Canvas, node: int, y: float, style: str) -> None:
         """Draw the columns that a stacked outline lacks."""
@@ -213,6 +215,7 @@ class Outline:
             notes.append((f"row: {scene.path[parent]}", "path b"))
         if scene.is_end(node):
             notes.append((scene.blend_text(node), "path"))
+            notes.append((", ".join(scene.model.leaves.details(node)), "muted"))
         if has_condition and parent in scene.badges:
             badge = scene.badges[parent]
             notes.append((badge.text.split(",")[0], "warn" if badge.is_warning else "mark"))

@@ -90,6 +90,15 @@ class Grower:
         other.settings = settings
         return other
 
+    def for_member(self, seed: int) -> Self:
+        """Return the grower for the tree of a forest that has this seed."""
+        criterion = self.criterion.for_member(seed)
+        if criterion is self.criterion:
+            return self
+        other = copy.copy(self)
+        other.criterion = criterion
+        return other
+
     def grow(
         self,
         rows: Indices,
@@ -239,7 +248,7 @@ class Grower:
 
     def _finished(self, tree: Tree, scaled: ScaledSample, by_node: Callable[[str], Floats]) -> Tree:
         """Return a tree with its final values. `by_node` gives a field of the nodes' records."""
-        tree = self.criterion.finished(tree)
+        tree = self.criterion.finished(tree, scaled)
         if self.settings.monotonic:
             lows = np.ldexp(by_node("low"), scaled.target_exponent)
             highs = np.ldexp(by_node("high"), scaled.target_exponent)

@@ -128,6 +128,13 @@ class ScaledSample:
     weight: float  # the total of the sample's weights
     is_whole: bool  # all the sample's weights are whole numbers
 
+    @property
+    def given_weights(self) -> Floats:
+        """The weight of the row at each position, in the user's units."""
+        if not len(self.sample.weights):
+            return np.full(len(self.sample.rows), self.weight_unit, np.float64)
+        return self.sample.weights * self.weight_unit
+
     @classmethod
     def of(
         cls,

@@ -92,7 +92,8 @@ class Settings:
         if isinstance(self.criterion, CustomCriterion) and self.monotonic:
             raise ValueError("monotonic_cst cannot be used with a criterion of your own.")
         chosen = criterion_class(self.criterion)
-        needs_multi_output = data.targets.ndim > 1 or self.monotonic
+        has_several_outputs = data.targets.ndim > 1 and not chosen.joins_outputs
+        needs_multi_output = has_several_outputs or self.monotonic
         if issubclass(chosen, MultiOutput) or not needs_multi_output:
             return chosen
         if chosen.multi_output is None:
@@ -133,8 +134,9 @@ class Settings:
 
         split_rows = max(in_rows(self.min_samples_split), 2)
         leaf_rows = max(in_rows(self.min_samples_leaf), 1)
-        if split_rows is self.min_samples_split and leaf_rows is self.min_samples_leaf:
-            return self
+        given = self.min_samples_split, self.min_samples_leaf
+        if given == (split_rows, leaf_rows) and all(isinstance(limit, int) for limit in given):
+            return self  # which saves a copy for each tree of a forest
         return replace(self, min_samples_split=split_rows, min_samples_leaf=leaf_rows)
 
     def min_weight_and_gain(

@@ -65,7 +65,8 @@ class AxisAlignedEstimator(Estimator):
             Shaped (rows, columns), with a last axis for classes or for several numbers. Several
             outputs of classes give a list. A row's values and `expected_value_` sum to its answer.
             With an `exposure_column`, the features' values lead to the row's rate, and that
-            column's value leads from the rate to the total.
+            column's value leads from the rate to the total. A survival forest's risk is a ratio,
+            so its values are those of its events less the expected, over the row's expected events.
 
         Examples
         --------
@@ -340,6 +341,8 @@ class AxisAlignedEstimator(Estimator):
             named float32 columns, with a 0/1 column for each subset of levels that a split uses.
             Step `[-1]` is a scikit-learn tree or forest on those, with the same node ids. That step
             gives probabilities or rates; the Pipeline's `predict` applies any `costs` or exposure.
+            For a survival forest the step gives events and expected events, which the Pipeline
+            divides.
 
         Examples
         --------
@@ -351,7 +354,12 @@ class AxisAlignedEstimator(Estimator):
         """
         from treejit.export.sklearn import to_sklearn  # whose imports are slow
 
-        return to_sklearn(self._model, class_name(self), self.get_params())
+        return to_sklearn(self._model, self._sklearn_name, self.get_params())
+
+    @property
+    def _sklearn_name(self) -> str:
+        """The name of the class that `to_sklearn` gives, if scikit-learn has such a forest."""
+        return class_name(self)
 
     def _check_splits(self, model: Model) -> None:
         if model.gates is not None:

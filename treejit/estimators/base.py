@@ -45,7 +45,7 @@ from treejit.model.rows import read_outcomes, read_used_features
 class Estimator(BaseEstimator):
     """An estimator whose whole fitted state is one `Model`, so a failed refit changes nothing.
 
-    Each public class is a task (`Classifier` or `Regressor`) and a family, such as `BaseForest`.
+    Each public class is a task, such as `Classifier`, and a family, such as `BaseForest`.
 
     Parameters
     ----------
@@ -67,7 +67,8 @@ class Estimator(BaseEstimator):
     _takes_sparse_and_outputs: ClassVar[bool] = False
     _usual_drift: ClassVar[str] = "column"
     _is_one_tree: ClassVar[bool] = True
-    _is_classifier: ClassVar[bool]
+    #: What is predicted, as `Target.task` names it.
+    _task: ClassVar[str]
 
     _fitted: Model
 
@@ -85,6 +86,10 @@ class Estimator(BaseEstimator):
         super().__init_subclass__(**options)
         if cls.__module__.startswith("treejit."):
             saving.ESTIMATORS[cls.__name__] = cls
+
+    @property
+    def _is_classifier(self) -> bool:
+        return self._task == "classes"
 
     @property
     def _model(self) -> Model:
@@ -431,7 +436,7 @@ class Estimator(BaseEstimator):
 
     def _restore(self, model: Model) -> None:
         """Hold a model from a file, or raise ValueError if it does not suit this estimator."""
-        if self._is_classifier != (model.n_classes > 0):
+        if self._task != model.targets[0].task:
             raise ValueError("its target does not fit its estimator")
         self._check_splits(model)
         self._fitted = model

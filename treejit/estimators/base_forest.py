@@ -271,11 +271,9 @@ class BaseForest(GreedyEstimator):
     def estimators_(self, trees: Iterable[Any]) -> None:
         members = _models_of(trees)
         if self.__sklearn_is_fitted__():
-            self._fitted = forest_of(members, self._model, self._is_classifier)
+            self._fitted = forest_of(members, self._model, self._task)
         else:
-            self._fitted = self._row_reader.applied_to(
-                forest_of(members, None, self._is_classifier)
-            )
+            self._fitted = self._row_reader.applied_to(forest_of(members, None, self._task))
 
     @property
     def estimators_samples_(self) -> list[Ints]:

@@ -88,7 +88,7 @@ class GreedyEstimator(AxisAlignedEstimator):
     def _settings(
         self, parameters: dict[str, Any], schema: Schema, target: Target, data: Dataset
     ) -> Settings:
-        signs = read_monotonic(parameters["monotonic_cst"], schema)
+        signs = read_monotonic(parameters.get("monotonic_cst"), schema)
         if target.positive == 0:  # the engine constrains the second class
             signs = tuple(-sign for sign in signs)
         settings = Settings.of(parameters | {"monotonic": signs}, schema)

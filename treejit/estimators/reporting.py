@@ -8,12 +8,14 @@ import pandas as pd
 
 from treejit.data import Dataset, Table, as_table
 from treejit.data.messages import CollectWarnings
+from treejit.display.curves import drawn_times
 from treejit.display.report.description import ColumnGaps
 from treejit.display.report.document import Findings, Report, make_report
 from treejit.display.report.tested import Tested
 from treejit.estimators.drawing import renamed
 from treejit.estimators.parameters import NONE, checked, has_held_out, one_of
 from treejit.explain.given_rows import GivenRows, recognise_table
+from treejit.explain.risk_bands import risk_bands
 from treejit.explain.unseen import are_unseen
 from treejit.export.sql import DIALECTS
 from treejit.model import Model
@@ -56,6 +58,7 @@ def report(
     rows = None
     tested = None
     gains = None
+    bands = None
     gaps = {}
     with CollectWarnings() as warnings:
         if has_rows:
@@ -66,6 +69,11 @@ def report(
             gaps = _gaps(model, rows)
             if leaves.predicts_y and leaves.common_column is not None:
                 gains = estimator._gains(data, _GAINS_BANDS)
+            if leaves.judged_by == "concordance":
+                last_time = min(model.survival.last_time, data.weighted_targets[:, 0].max())
+                times = drawn_times(last_time)
+                is_forest = not estimator._is_one_tree
+                bands = risk_bands(model, data, times, is_forest, estimator._threads)
         family_findings = estimator._findings(shown_model, rows)
         row_warnings = list(dict.fromkeys(warnings))  # so far, on the columns in use alone
 
@@ -80,7 +88,7 @@ def report(
         importances = importances.set_axis(positions)
         used_columns = model.used_columns
         importances = importances[importances.index.isin(used_columns)]
-        findings = Findings(importances, tested, gains, gaps, row_warnings, to_sql)
+        findings = Findings(importances, tested, gains, bands, gaps, row_warnings, to_sql)
         return make_report(shown_model, findings, family_findings, title)
 
 

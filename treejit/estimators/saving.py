@@ -16,7 +16,7 @@ from treejit.model.archive import read_archive, write_archive
 from treejit.model.custom_criterion import CustomCriterion
 from treejit.model.literals import CODECS, Codec, encode
 from treejit.model.migrations import migrated, migrated_parameters
-from treejit.model.records import CUSTOM
+from treejit.model.records import CUSTOM, LOG_RANK
 from treejit.model.state import FORMAT, check_format, restore, state_of
 
 #: The classes that a file may name. Each estimator enters itself.
@@ -106,7 +106,7 @@ def restored(state: Mapping[str, Any]) -> tuple[Mapping[str, Any], Model]:
     parameters = state["parameters"]
     model = migrated(restore(state["model"]), format_number, parameters)
     for origin in (model.origin, *model.forest.member_origins):
-        if origin.criterion not in ("", CUSTOM, *CRITERIA):
+        if origin.criterion not in ("", CUSTOM, LOG_RANK, *CRITERIA):
             raise ValueError("its criterion is unknown")
     return migrated_parameters(parameters, format_number, model), model
 

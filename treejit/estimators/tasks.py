@@ -1,4 +1,4 @@
-"""The two tasks: predicting classes, and predicting numbers."""
+"""The tasks of predicting classes and of predicting numbers. `survival.py` has a third."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -43,7 +43,7 @@ class Classifier(ClassifierMixin, Estimator):
     pos_label: Any = None
     costs: Any = None
 
-    _is_classifier: ClassVar = True
+    _task: ClassVar = "classes"
     exposure_column = None
     score = Estimator.score  # and not that of scikit-learn's mixin
 
@@ -146,7 +146,7 @@ class Regressor(RegressorMixin, Estimator):
 
     exposure_column: Any = None
 
-    _is_classifier: ClassVar = False
+    _task: ClassVar = "numbers"
     class_weight = None
     pos_label = None
     costs = None

@@ -64,7 +64,7 @@ def _cells(column: pd.Series, values: Floats) -> pd.Series:
 def _curves(
     model: Model, matrix: Matrix, weights: Floats, grid: dict[int, Floats], threads: Threads
 ) -> Curves:
-    if model.gates is None:
+    if model.gates is None and model.fraction is None:  # the prediction is a sum over the trees
         with threads.pool(matrix.n_rows * len(model.trees)) as pool:
             return by_descending(model, matrix, weights, grid, pool)
 

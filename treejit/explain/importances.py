@@ -147,7 +147,8 @@ def _rises_in_loss(
         for column, users in enumerate(trees_by_column):
             features = model.schema.features_of(column)
             # A forest's other trees vote as they did, so if few use the column, only those are run.
-            affected = users if 0 < 2 * len(users) <= len(model.trees) else None
+            are_few = 0 < 2 * len(users) <= len(model.trees)
+            affected = users if are_few and model.fraction is None else None
             old_votes = unshuffled if affected is None else votes(block, affected)
             for repeat in range(n_repeats):
                 order = rng.permutation(len(donors))  # always, so that a seed keeps its meaning

@@ -11,6 +11,7 @@ from treejit.data import Matrix, Schema, Table
 from treejit.explain.unseen import are_unseen
 from treejit.model import NO_FEATURE, Model, Tree, apply, words
 from treejit.model.conditions import Steps
+from treejit.model.fractions import contributions_to_quotient, quotient
 from treejit.model.prediction import mean_votes, paths_to
 
 _CODE_BITS = 16  # enough for the code of any level
@@ -121,6 +122,12 @@ def _mean_changes(
 
     The second array is the same for the observed values, or None if no value was adjusted.
     """
+    if model.fraction is not None:
+        outputs = model.fraction.each_output
+        parts = np.dstack([_mean_changes(x, matrix, pool, positions, classes)[0] for x in outputs])
+        base = parts[:, :1]
+        changes = np.hstack([quotient(base), contributions_to_quotient(base, parts[:, 1:])])
+        return changes[..., 0], None
     n_trees = len(model.trees)
     contributions = np.zeros((matrix.n_rows, len(positions)))
     observed = None

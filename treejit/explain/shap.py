@@ -42,6 +42,7 @@ from treejit._jit import (
 )
 from treejit.data import Matrix
 from treejit.model import Model, Tree
+from treejit.model.fractions import contributions_to_quotient, quotient
 from treejit.model.predictor import predictor_of
 from treejit.model.traversal import FEATURE_SHIFT, PackedTrees, next_node
 
@@ -167,6 +168,8 @@ def _add_shapley_values(
 
 def expected_value(model: Model) -> Floats:
     """Return the prediction when no column is known: the leaves' values, averaged by weight."""
+    if model.fraction is not None:
+        return quotient(expected_value(model.fraction))
     tree_means = []
     for tree in model.trees:
         leaves = tree.leaf_nodes
@@ -177,6 +180,9 @@ def expected_value(model: Model) -> Floats:
 
 def shap_values(model: Model, matrix: Matrix, pool: ThreadPool) -> Floats:
     """Return the Shapley values, shaped (rows, columns, outputs x classes)."""
+    if model.fraction is not None:
+        parts = shap_values(model.fraction, matrix, pool)
+        return contributions_to_quotient(expected_value(model.fraction), parts)
     n_columns = model.schema.n_columns
     column_of = np.array(model.schema.column_of, np.int64)
     width = model.trees[0].value[0].size

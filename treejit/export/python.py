@@ -254,6 +254,9 @@ def _for_class_shares(model: Model, values: dict[int, _Value]) -> tuple[list[str
 
 def _for_numbers(model: Model, values: dict[int, _Value]) -> tuple[list[str], str]:
     """Return the lines of a regressor's tables, and the source of its functions."""
+    if model.fraction is not None:
+        table = _table_of_trees("TREES", model.fraction, values)
+        return [*templates.NODE_COMMENT, *table], templates.FOR_A_FRACTION
     schema = model.schema
     exposure = "None" if schema.exposure is None else _name_literal(schema.names[schema.exposure])
     lines = [

@@ -159,6 +159,13 @@ def predict(row):
     """The predicted number."""
     return _mean_of_leaves(row, TREES)[0] * _exposure(row)
 '''
+FOR_A_FRACTION = '''
+
+def predict(row):
+    """The predicted number: the leaves' first numbers, pooled, over their second numbers."""
+    numerator, denominator = _mean_of_leaves(row, TREES)
+    return numerator / denominator
+'''
 FOR_SEVERAL_CLASSES = '''
 
 def _by_output(shares):

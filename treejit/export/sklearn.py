@@ -89,6 +89,14 @@ def _splits_of(model: Model, tree: Tree) -> dict[int, Branching]:
 
 def to_sklearn(model: Model, class_name: str, parameters: Mapping[str, Any]) -> Pipeline:
     """Return a Pipeline of the numeric columns, and scikit-learn's estimator of this name."""
+    steps = _steps(model.fraction or model, class_name, parameters)
+    is_plain = model.leaves.judged_by != "concordance" and model.schema.exposure is None
+    if is_plain and not model.leaves.has_costs:
+        return Pipeline(steps)
+    return DecidingPipeline.of(steps, model)
+
+
+def _steps(model: Model, class_name: str, parameters: Mapping[str, Any]) -> list[tuple[str, Any]]:
     splits_by_tree = [_splits_of(model, tree) for tree in model.trees]
     columns = _Columns(model, splits_by_tree)
     n_columns = len(columns.all)
@@ -114,10 +122,7 @@ def to_sklearn(model: Model, class_name: str, parameters: Mapping[str, Any]) -> 
         member.tree_ = _converted(model, tree, splits, columns)
         member.max_features_ = n_columns
 
-    steps = [("columns", transformer), ("model", estimator)]
-    if model.leaves.has_costs or model.schema.exposure is not None:
-        return DecidingPipeline.of(steps, model)
-    return Pipeline(steps)
+    return [("columns", transformer), ("model", estimator)]
 
 
 def _set_parameters(estimator: Any, parameters: Mapping[str, Any], criterion: str) -> None:

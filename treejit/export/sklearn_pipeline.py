@@ -10,10 +10,11 @@ from treejit.data.exposure import as_totals
 from treejit.data.targets import output_columns, read_outputs
 from treejit.data.weights import read_weights
 from treejit.model import Model
+from treejit.model.fractions import quotient
 
 
 class DecidingPipeline(Pipeline):
-    """A Pipeline whose `predict` applies costs or an exposure, which scikit-learn's trees lack.
+    """A Pipeline with what scikit-learn's trees lack: costs, an exposure, or survival.
 
     The last step finds the leaves, and keeps the model's own probabilities or rates. A slice or a
     clone of the Pipeline, and one that has been fitted again, behave as an ordinary Pipeline does.
@@ -35,13 +36,13 @@ class DecidingPipeline(Pipeline):
         return super().fit(X, y, **params)
 
     def predict(self, X: Any, **params: Any) -> NDArray[Any]:
-        """Return each row's least costly class, or its rate times its exposure."""
+        """Return each row's least costly class, its rate times its exposure, or its risk."""
         if self._deciding is None:
             return super().predict(X, **params)
         return self._deciding.leaves.decode(self._codes(self._deciding, X))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> float:
-        """Return minus the mean cost of the decisions, or the R² of the totals."""
+        """Return minus the mean cost of the decisions, the R² of the totals, or concordance."""
         model = self._deciding
         if model is None:
             return super().score(X, y, sample_weight, **params)
@@ -55,8 +56,10 @@ class DecidingPipeline(Pipeline):
         table = as_table(X)
         numeric_columns = self[0].transform(table)
         leaves_by_tree = self[-1].apply(numeric_columns).reshape(table.n_rows, -1).T
+        averaged = model.fraction or model
         total: Any = 0.0
-        for tree, row_leaves in zip(model.trees, leaves_by_tree, strict=True):
-            total = total + model.leaves.votes(tree, row_leaves)
-        codes = model.leaves.codes(total / len(model.trees))
+        for tree, row_leaves in zip(averaged.trees, leaves_by_tree, strict=True):
+            total = total + averaged.leaves.votes(tree, row_leaves)
+        means = total / len(model.trees)
+        codes = model.leaves.codes(means if model.fraction is None else quotient(means))
         return as_totals(codes, model.schema.read_exposure(table))

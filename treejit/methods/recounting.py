@@ -87,6 +87,8 @@ def recounted(
         stored_value=predicted.stored_value,
         lacks_events=predicted.lacks_events,
         cross_fitted_cost=predicted.cost,
+        vote_weight=observed.vote_weight,
+        kept=observed.kept,
     )
 
 

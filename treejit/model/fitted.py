@@ -15,7 +15,7 @@ from treejit.data.profiles import Profiles, profiles_of
 from treejit.model import words
 from treejit.model.custom_criterion import CustomCriterion
 from treejit.model.gates import Gates
-from treejit.model.leaves import LEAF_KINDS, ClassShares, Leaves
+from treejit.model.leaves import LEAF_KINDS, ClassShares, Leaves, Mean, Survival
 from treejit.model.notes import fields_from_notes
 from treejit.model.records import (
     CrossValidation,
@@ -75,6 +75,12 @@ class Model:
     def class_shares(self) -> ClassShares:
         """The `leaves` of a classifier, for work that only a classifier has."""
         assert isinstance(self.leaves, ClassShares)
+        return self.leaves
+
+    @property
+    def survival(self) -> Survival:
+        """The `leaves` of a survival model, for work that only such a model has."""
+        assert isinstance(self.leaves, Survival)
         return self.leaves
 
     @property
@@ -138,6 +144,19 @@ class Model:
             return None  # to cache the model in itself would keep it alive
         targets = tuple(replace(target, undoes_class_weight=False) for target in self.targets)
         return replace(self, targets=targets, trees=self.leaves.deciding_trees)
+
+    @cached_property
+    def fraction(self) -> "Model | None":
+        """If a forest's votes have weights: the forest as two plain means, whose ratio it predicts.
+
+        The first output is the vote times its weight, and the second the weight. So a survival
+        forest pools its leaves' events and their expected events, and never averages their ratios.
+        """
+        if len(self.trees) == 1 or self.trees[0].vote_weight is None:
+            return None
+        targets = Target("numerator"), Target("denominator")
+        trees = tuple(tree.as_fraction() for tree in self.trees)
+        return Model(self.schema, targets, trees, Origin(Mean.name, self.origin.criterion))
 
     def judged_by(self, criterion: CustomCriterion | None) -> "Model":
         """Return the model with an estimator's custom criterion, which must suit the leaves."""

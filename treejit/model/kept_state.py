@@ -69,7 +69,7 @@ def _with_kept_of_format_2(trees: Sequence[Tree], kept: Mapping[str, Any]) -> li
     start = 0
     for tree in trees:
         leaves = tree.leaf_nodes
-        positions = runs(tree.row_starts()[leaves], tree.n_rows[leaves])
+        positions = runs(tree.row_starts()[leaves], tree.n_rows[leaves].astype(np.int64))
         rows = start + np.argsort(positions)
         restored.append(_keeping(tree, KeptTargets.of(distinct, 2 * places[rows], weights[rows])))
         start += len(rows)

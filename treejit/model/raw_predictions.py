@@ -9,6 +9,7 @@ from treejit._jit import Floats, Ints, Threads
 from treejit.data import Matrix
 from treejit.data.exposure import as_totals
 from treejit.model.fitted import Model
+from treejit.model.fractions import quotient
 from treejit.model.prediction import apply, mean_votes
 
 
@@ -19,6 +20,8 @@ def raw_predictions(model: Model, matrix: Matrix, threads: Threads) -> Floats:
         if model.takes_best_path:
             return values[model.gates.likeliest_leaves(matrix)]
         return model.gates.average(matrix, values)
+    if model.fraction is not None:
+        return quotient(raw_predictions(model.fraction, matrix, threads))
     with threads.pool(matrix.n_rows * len(model.trees) // 2) as pool:
         if len(model.trees) > 1 or model.tree.leaf_classes:
             return mean_votes(model, matrix, pool)

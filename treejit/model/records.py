@@ -11,6 +11,8 @@ from treejit.model.sampler import Sampler
 
 #: The name that stands for a custom criterion, whose functions a saved model does not hold.
 CUSTOM = "custom"
+#: The criterion of survival models.
+LOG_RANK = "log_rank"
 
 #: Each way to change a tree's size, and the type of the detail that is recorded with it.
 SIZE_STEP_DETAILS: dict[str, type] = {

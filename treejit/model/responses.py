@@ -6,6 +6,8 @@ from scipy.stats import rankdata
 from treejit._jit import Floats
 from treejit.data import Dataset, relative
 from treejit.model.custom_criterion import CustomCriterion, row_statistics, values_of
+from treejit.model.records import LOG_RANK
+from treejit.model.survival.hazard import Timeline
 
 #: With more classes, a tree's table of each node's observed classes would be too large.
 MOST_SCORED_CLASSES = 100
@@ -17,6 +19,8 @@ def responses_of(data: Dataset, criterion: str | CustomCriterion) -> Floats | No
     """Return the rows' responses, shaped (responses, rows); or None if y cannot give any."""
     if isinstance(criterion, CustomCriterion):
         return _influences(data, criterion)
+    if criterion == LOG_RANK:
+        return Timeline.of(data).row_scores()[None]
     outputs = data.outputs.T
     if data.n_classes > MOST_SCORED_CLASSES:
         return None

@@ -15,12 +15,19 @@ from treejit.data.messages import quote, warn
 from treejit.data.monotonic import read_monotonic
 from treejit.data.row_values import read_groups
 from treejit.data.schema_learning import calendar_columns, learn_schema, with_calendar_parts
-from treejit.data.targets import joined, learn_target, named_apart, split_outputs, stack_outputs
+from treejit.data.targets import (
+    joined,
+    learn_follow_up,
+    learn_target,
+    named_apart,
+    split_outputs,
+    stack_outputs,
+)
 from treejit.data.totals import on_totals
 from treejit.data.weights import are_uneven, read_weights, refuse_weightless_classes, weigh_classes
 from treejit.model.custom_criterion import CustomCriterion
 from treejit.model.fitted import Model
-from treejit.model.records import Origin
+from treejit.model.records import LOG_RANK, Origin
 from treejit.model.responses import responses_of
 from treejit.model.rows import read_features, read_outcomes
 
@@ -159,6 +166,9 @@ class RowReader(NamedTuple):
         self, table: Table, y: Any, sample_weight: Any, warnings: list[str]
     ) -> tuple[tuple[Target, ...], Any, Any]:
         """The targets' descriptions, their codes or numbers, and the rows' weights."""
+        if self.criterion_name == LOG_RANK:
+            target, outcomes = learn_follow_up(y, table)
+            return (target,), outcomes, read_weights(sample_weight, table)
         columns = split_outputs(y) if self.takes_several_outputs else [y]
         if self.custom_criterion is not None:
             columns = self.custom_criterion._as_numbers(columns, table)

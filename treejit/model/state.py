@@ -13,6 +13,7 @@ from treejit.data import Schema, Target
 from treejit.data.decisions import MAX_COSTED_CLASSES
 from treejit.data.feature import MAX_LEVELS
 from treejit.data.fingerprint import PRUNING, TRAINING, Fingerprint
+from treejit.data.follow_up import DURATION, NUMBER
 from treejit.data.inputs import Inputs
 from treejit.data.targets import UNSEEN
 from treejit.model.fitted import Model
@@ -94,6 +95,7 @@ def _state_of_target(target: Target) -> dict[str, Any]:
         "usual_event": target.usual_event,
         "undoes_class_weight": target.undoes_class_weight,
         "is_weighted": target.is_weighted,
+        "time_kind": target.time_kind,
     }
 
 
@@ -173,6 +175,7 @@ def restore(state: Mapping[str, Any]) -> Model:
     records["profiles"] = restore_profiles(state.get("profiles"), schema)
     model = Model(schema, targets, tuple(trees), gates=gates, fingerprints=fingerprints, **records)
     check_records(model)
+    require(model.leaves.is_sound, "its trees do not hold what its leaves need")
     return model
 
 
@@ -206,7 +209,9 @@ def _restore_target(state: Mapping[str, Any]) -> Target:
         usual_event=state.get("usual_event"),
         undoes_class_weight=bool(state.get("undoes_class_weight")),
         is_weighted=bool(state.get("is_weighted")),
+        time_kind=state.get("time_kind", ""),
     )
+    require(target.time_kind in ("", NUMBER, DURATION), "its kind of time is unknown")
     codes = [code for code in (target.positive, target.usual_event) if code is not None]
     for true, predicted, _ in costs:
         codes.append(predicted)
@@ -260,7 +265,9 @@ class _JoinedTrees:
             stop = start + n_nodes
             exponent = state["impurity_exponent"]
             require(isinstance(exponent, int) and abs(exponent) < 5_000, "a scale is out of range")
-            arrays = {name: array[start:stop] for name, array in self._node_arrays.items()}
+            arrays: dict[str, Any] = {}
+            for name, array in self._node_arrays.items():
+                arrays[name] = array[start:stop]
             arrays |= self._optional_arrays(state)
             stored_value: np.ndarray | LeafClasses
             if state.get("leaf_classes"):
@@ -398,6 +405,8 @@ def _check_statistics(tree: Tree) -> None:
         and (tree.lacks_events is None or tree.unclipped is not None)
         and (tree.cross_fitted_cost is None or tree.unclipped is not None)
         and (tree.cross_fitted_cost is None or np.isfinite(tree.cross_fitted_cost).all())
+        and (tree.vote_weight is None or np.isfinite(tree.vote_weight).all())
+        and (tree.vote_weight is None or (tree.vote_weight > 0).all())
         and (tree.unclipped is None or not np.isinf(tree.unclipped).any())
     )
     require(are_possible, _IMPOSSIBLE_STATISTICS)

@@ -46,6 +46,7 @@ OPTIONAL_ARRAYS: dict[str, Any] = {
     "lacks_events": np.bool_,
     "neighbours": np.float64,
     "cross_fitted_cost": np.float64,
+    "vote_weight": np.float64,
 }
 _ALL_ARRAYS = *NODE_ARRAYS, *OPTIONAL_ARRAYS
 _CELLS_AT_A_TIME = 2**18  # about how many numbers the values of a block of nodes may take
@@ -89,6 +90,8 @@ class Tree(Topology):
     lacks_events: Flags | None = None
     neighbours: Floats | None = None
     cross_fitted_cost: Floats | None = None  # in place of `cost`; see `methods/recounting.py`
+    #: What each node's value counts for in a forest's mean. See `Model.fraction`.
+    vote_weight: Floats | None = None
     kept: KeptTargets | None = None
 
     def __post_init__(self) -> None:
@@ -349,6 +352,14 @@ class Tree(Topology):
         assert self.kept is not None
         return self.kept
 
+    def kept_sums(self, kept: KeptTargets, by_code: Floats) -> Floats:
+        """Return each node's weighted sums of some amounts, which are shaped (codes, amounts)."""
+        sums = np.zeros((self.node_count, by_code.shape[1]))
+        nodes = self.left.copy(), self.row_starts(), self.n_rows.copy()
+        rows = kept.codes.astype(np.uint32), kept.weights.astype(np.float64)
+        _sum_kept_rows(nodes, rows, by_code, sums)
+        return sums
+
     def sums_by_node(self, row_leaves: Ints, amounts: Floats | None = None) -> Floats:
         """Return each node's sum over the rows that reach it, given each row's leaf and amount."""
         return self.sums_below(np.bincount(row_leaves, amounts, self.node_count))
@@ -395,6 +406,20 @@ class Tree(Topology):
         values = self.value.copy()
         values[:, outputs] = shares[:, outputs]
         return replace(self, stored_value=values)
+
+    def as_fraction(self) -> "Tree":
+        """Return a tree of two outputs: each value times its `vote_weight`, and that weight."""
+        assert self.vote_weight is not None
+        outputs = np.column_stack([self.value[:, 0, 0] * self.vote_weight, self.vote_weight])
+        return replace(
+            self,
+            stored_value=outputs[:, :, None],
+            unclipped=None,
+            lacks_events=None,
+            cross_fitted_cost=None,
+            vote_weight=None,
+            kept=None,
+        )
 
     def with_unknown(self, name: str) -> "Tree":
         """Return a tree in which one of the optional arrays is all NaN: it applies, but is lost."""
@@ -469,6 +494,24 @@ class Tree(Topology):
     def missing_go_to_left(self) -> NDArray[np.uint8]:
         """For each node, 1 if missing values go left, and otherwise 0."""
         return self.missing_left.view(np.uint8)
+
+
+@kernel
+def _sum_kept_rows(
+    nodes: tuple[Any, Any, Any], rows: tuple[Any, Any], by_code: Floats, sums: Floats
+) -> None:
+    """Sum the weighted amounts of each leaf's run of rows, and add the sums up the tree."""
+    left, starts, n_rows = nodes
+    codes, weights = rows
+    for node in range(len(left) - 1, -1, -1):
+        for k in range(by_code.shape[1]):
+            if left[node] != LEAF:
+                sums[node, k] = sums[left[node], k] + sums[left[node] + 1, k]
+                continue
+            total = 0.0
+            for i in range(starts[node], starts[node] + n_rows[node]):
+                total += weights[i] * by_code[codes[i], k]
+            sums[node, k] = total
 
 
 @kernel

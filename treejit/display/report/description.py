@@ -64,6 +64,9 @@ def subject(model: Model, is_forest: bool, tested: Tested | None) -> Section:
 
 def _target_sentence(model: Model) -> str:
     target = model.target
+    if target.task == "survival":
+        time, event = map(words.label, target.columns)
+        return f"The model predicts the time ({time}) until an event ({event}), and its risk."
     predicted = words.label(target.name)
     if target.is_rate:
         predicted += " per unit of exposure"

@@ -17,10 +17,12 @@ from treejit.display.report import (
     ranking,
     sizing,
     structure,
+    survival,
     verdict,
 )
 from treejit.display.report.tested import Tested
 from treejit.explain.held_out import RoutedRows
+from treejit.explain.risk_bands import RiskBands
 from treejit.model import Model
 
 
@@ -78,6 +80,7 @@ class Findings(NamedTuple):
     importances: pd.DataFrame  # of the columns in use, by position
     tested: Tested | None  # None if the report was given no rows
     gains: pd.DataFrame | None
+    risk_bands: RiskBands | None
     gaps: dict[int, description.ColumnGaps]  # by position
     row_warnings: list[str]  # from reading the given rows
     to_sql: Callable[[], str] | None
@@ -116,7 +119,7 @@ def make_report(
         description.subject(model, is_forest, tested),
     ]
     if tested is not None:
-        sections += _results(model, tested, findings.gains)
+        sections += _results(model, tested, findings)
     if isinstance(family, TreeFindings):
         sections.append(family.picture._section())
         sections.append(structure.rules(model, family.held_out, tested))
@@ -139,9 +142,10 @@ def make_report(
     return Report(title, [section for section in sections if section is not None])
 
 
-def _results(model: Model, tested: Tested, gains: pd.DataFrame | None) -> list[Section | None]:
+def _results(model: Model, tested: Tested, findings: Findings) -> list[Section | None]:
     """Return the sections on the given rows that suit what the leaves are `judged_by`."""
     judged_by = model.leaves.judged_by
+    gains = findings.gains
     if judged_by == "cost":
         return [
             ranking.ranking(model, tested),
@@ -152,4 +156,7 @@ def _results(model: Model, tested: Tested, gains: pd.DataFrame | None) -> list[S
         ]
     if judged_by == "error":
         return [ranking.calibration(model, tested), ranking.gains(model, gains, tested)]
+    if findings.risk_bands is not None:
+        curves = survival.curves(model, findings.risk_bands, tested)
+        return [curves, ranking.calibration(model, tested)]
     return []  # a custom loss is all in the verdict

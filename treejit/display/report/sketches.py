@@ -7,8 +7,10 @@ import numpy as np
 
 from treejit._jit import Floats
 from treejit.display import markup
-from treejit.display.canvas import Canvas
+from treejit.display.canvas import BELOW, Canvas
+from treejit.display.curves import CurveFrame
 from treejit.display.typography import shorten, width_of
+from treejit.explain.risk_bands import RiskBands
 
 _WIDTH = 340
 _RIGHT = _WIDTH - 12
@@ -123,3 +125,29 @@ def calibration_chart(
         canvas.box(x - 4, y_scale.at(observed[band]) - 4, 8, 8, "mark", radius=4)
     description = "Calibration plot: observed against predicted. The table has its figures."
     return markup.image(canvas.svg(base + 46, _WIDTH), _WIDTH, description)
+
+
+def curves_chart(bands: RiskBands, names: list[str], last_label: str) -> str:
+    """Return the markup of a panel for each band, with its observed and its predicted curve."""
+    canvas = Canvas()
+    left = width_of("100%") + 12
+    n_columns = min(len(names), 2)
+    column_width = (_WIDTH - left) / n_columns
+    canvas.text(6, 12, ("Share without the event, by time", "ink b"))
+    for band, name in enumerate(names):
+        line, column = divmod(band, n_columns)
+        start = left + column * column_width
+        top = 46 + 150 * line
+        frame = CurveFrame(canvas, start, start + column_width - 12, base=top + 100, top=top)
+        frame.fill()
+        frame.band(bands.low[band], bands.high[band], BELOW)
+        frame.line(bands.observed[band], BELOW)
+        frame.line(bands.predicted[band], "ink", dashed=True)
+        frame.label_times(last_label)
+        canvas.text(start, top - 10, (name, "ink"))
+        if column == 0:
+            for share in 0.0, 0.5, 1.0:
+                label = f"{share:.0%}", "muted"
+                canvas.text(left - 6, frame.height_of(share), label, anchor="end")
+    description = "Survival curves by band of risk: observed and predicted. The table has figures."
+    return markup.image(canvas.svg(frame.base + 24, _WIDTH), _WIDTH, description)

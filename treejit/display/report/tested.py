@@ -107,6 +107,11 @@ class Tested:
         return f"the {self.given.adjective} rows"
 
     @property
+    def overlap_conclusion(self) -> tuple[str, str]:
+        """The verdict on rows that shaped the model, and its reason."""
+        return "These rows cannot tell.", f"{self.given.caveat} Judge the model on other rows."
+
+    @property
     def by_weight(self) -> str:
         """What follows a figure or a heading, if the rows have weights."""
         return weight_suffix(self.given.is_weighted)

@@ -6,6 +6,7 @@ from treejit._jit import Floats
 from treejit.data.exposure import as_totals
 from treejit.display import markup
 from treejit.display.page import Section
+from treejit.display.report.survival import on_concordance
 from treejit.display.report.tested import Tested
 from treejit.model import Model, words
 from treejit.model.leaves import Loss, intervals
@@ -28,6 +29,8 @@ def verdict(model: Model, tested: Tested | None) -> Section:
         body = _on_costs(model, tested) + _on_decisions(model, tested)
     elif judged_by == "error":
         body = _on_errors(model, tested)
+    elif judged_by == "concordance":
+        body = on_concordance(tested)
     else:
         body = _on_custom_loss(model, tested)
     if tested.given.is_weighted:
@@ -44,7 +47,7 @@ def _conclusion(tested: Tested, savings: Floats) -> tuple[str, str]:
     `savings` holds, for each row, the baseline's loss less the model's.
     """
     if tested.given.overlap:
-        return "These rows cannot tell.", f"{tested.given.caveat} Judge the model on other rows."
+        return tested.overlap_conclusion
     if np.ptp(tested.outcomes.targets) == 0.0:
         return "These rows cannot tell.", "They all have the same outcome."
     one_group = np.zeros(tested.n_rows, np.int64)

@@ -153,6 +153,8 @@ class Criterion(Accumulator):
     is_cost_positive: ClassVar[bool] = True
     #: The class to use in its place for several outputs or monotonic constraints.
     multi_output: ClassVar["type[Criterion] | None"] = None
+    #: Whether all the columns of y together give one output, as a time and an event do.
+    joins_outputs: ClassVar[bool] = False
     #: The criterion that chooses among the splits that this one ties.
     tie_breaker: ClassVar["type[Criterion] | None"] = None
 
@@ -181,6 +183,10 @@ class Criterion(Accumulator):
     def check_targets(cls, targets: Floats) -> None:
         """Raise ValueError if the criterion cannot take these targets."""
 
+    def for_member(self, seed: int) -> Self:
+        """Return the criterion for the tree of a forest that has this seed."""
+        return self
+
     def sample_of(self, rows: Indices, weights: Floats | None) -> ScaledSample:
         """Return the sample of some rows in rising order, whose weights are positive."""
         targets, exponent = self.targets(rows)
@@ -189,8 +195,8 @@ class Criterion(Accumulator):
     def raise_fault(self, search: Any) -> None:
         """Raise for whatever went wrong in the last kernel, since kernels cannot raise."""
 
-    def finished(self, tree: Tree) -> Tree:
-        """Return the grown tree, mended wherever a node's own rows give it no usable value."""
+    def finished(self, tree: Tree, scaled: ScaledSample) -> Tree:
+        """Return the grown tree with its final values. The sample's rows lie leaf by leaf."""
         return tree
 
     @staticmethod

@@ -33,7 +33,7 @@ from treejit.engine.criteria.custom_search import (
 )
 from treejit.engine.criteria.floors import with_floors
 from treejit.engine.criteria.multi_output import MultiOutput, weigh_node
-from treejit.engine.sample import Sample, sample_at, weight_at
+from treejit.engine.sample import Sample, ScaledSample, sample_at, weight_at
 from treejit.engine.search import Search, is_large_enough
 from treejit.engine.sorting import POSITION_MASK
 from treejit.engine.statistics import FIRST_SUM, ROWS, WEIGHT, add_stats
@@ -91,7 +91,7 @@ class Custom(MultiOutput):
         name = FUNCTION_NAMES[int(fault[ROWS]) - 1]
         explain_failure(self.functions, name, fault[WEIGHT], fault[FIRST_SUM:-1])
 
-    def finished(self, tree: Tree) -> Tree:
+    def finished(self, tree: Tree, scaled: ScaledSample) -> Tree:
         is_forbidden = np.isinf(tree.scaled_impurity)
         if is_forbidden[0]:
             tree = self._as_whole_table(tree)

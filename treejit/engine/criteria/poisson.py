@@ -7,6 +7,7 @@ from treejit.engine.criteria.entropy import MultiOutputEntropy
 from treejit.engine.criteria.floors import with_floors
 from treejit.engine.criteria.multi_output import MeanLoss, MultiOutputSearch
 from treejit.engine.criteria.residuals import deviance, set_scales
+from treejit.engine.sample import ScaledSample
 from treejit.engine.search import Search
 from treejit.model import Tree
 
@@ -24,7 +25,7 @@ class Poisson(MeanLoss):
                 "criterion='poisson' needs y that is never negative, and not all zero."
             )
 
-    def finished(self, tree: Tree) -> Tree:
+    def finished(self, tree: Tree, scaled: ScaledSample) -> Tree:
         def overall_rates() -> Floats:
             return np.average(self.data.outputs, axis=0, weights=self.data.relative_weights)
 

@@ -42,7 +42,7 @@ def to_onnx(model: Model, single_input: bool) -> Any:
 def _refuse_if_too_large(model: Model) -> None:
     n_leaves = sum(tree.n_leaves for tree in model.trees)
     values_per_leaf = model.trees[0].n_outputs * model.trees[0].max_n_classes
-    if model.deciding is not model:  # whose leaves' values are held as well
+    if model.deciding is not model or model.fraction is not None:  # a second value is held too
         values_per_leaf *= 2
     n_levels = sum(len(tree.levels) for tree in model.trees)
     n_bytes = n_leaves * (_BYTES_PER_LEAF + 8 * values_per_leaf) + 8 * n_levels
@@ -73,7 +73,11 @@ def _number_output(
     """Add the prediction of a one-output regressor, and return its port."""
     name = "prediction" + suffix
     votes = _leaf_votes(model)[:, 0]
-    if exposure is None:
+    if model.fraction is not None:
+        parts = _leaf_votes(model.fraction).T
+        means = [_mean_over_trees(graph, part, leaves, len(model.trees)) for part in parts]
+        graph.add("Div", *means, name=name)
+    elif exposure is None:
         _mean_over_trees(graph, votes, leaves, len(model.trees), name)
     else:
         rate = _mean_over_trees(graph, votes, leaves, len(model.trees))

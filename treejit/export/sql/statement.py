@@ -68,6 +68,10 @@ def _nodes(query: SqlQuery) -> Columns:
 
 def _numbers(query: SqlQuery) -> Columns:
     """Return each output's predicted number."""
+    fraction = query.model.fraction
+    if fraction is not None:
+        ((numerator, denominator),) = _sums(query, [_votes(fraction)])
+        return [("prediction", f"({numerator}) / ({denominator})")]
     outputs = query.model.each_output
     sums_by_output = _sums(query, [_votes(output) for output in outputs])
     columns = []

@@ -38,6 +38,7 @@ def bare(tree: Tree) -> Tree:
         class_counts=None,
         lacks_events=None,
         cross_fitted_cost=None,
+        vote_weight=None,
         kept=None,
     )
 

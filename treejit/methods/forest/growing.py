@@ -170,7 +170,7 @@ def grow_member(
     """Grow one tree on its draw, and prune it."""
     data = grower.data
     rows, weights = sampler.sample(draw, data)
-    grown = grower.grow(rows, weights, draw.seed, pool, draws_gap_sides=True)
+    grown = grower.for_member(draw.seed).grow(rows, weights, draw.seed, pool, draws_gap_sides=True)
     tree = cost_complexity.at_alpha(grown.tree, ccp_alpha)
     if not isinstance(sampler, BootstrapSampler):
         return with_observed_counts(tree, data, pool, grown.rows)

@@ -23,7 +23,7 @@ def members_of(forest: Model) -> list[Model]:
     return [forest.with_trees([tree], origin) for tree, origin in pairs]
 
 
-def forest_of(members: list[Model], before: Model | None, is_classifier: bool) -> Model:
+def forest_of(members: list[Model], before: Model | None, task: str) -> Model:
     """The forest of some one-tree models, which takes the place of the forest `before`."""
     trees = tuple(member.tree for member in members)
     if before is None:
@@ -31,7 +31,7 @@ def forest_of(members: list[Model], before: Model | None, is_classifier: bool) -
     if trees == before.trees:
         return before
     for place, member in enumerate(members):
-        difference = _difference(member, before, is_classifier)
+        difference = _difference(member, before, task)
         if difference:
             raise ValueError(
                 f"Tree {place} cannot join this forest: {difference}. The trees of a forest must "
@@ -54,10 +54,10 @@ def forest_of(members: list[Model], before: Model | None, is_classifier: bool) -
     return forest.with_fingerprints(*fingerprints)
 
 
-def _difference(member: Model, forest: Model, is_classifier: bool) -> str:
+def _difference(member: Model, forest: Model, task: str) -> str:
     """In words, the first thing that would make a forest misread a tree; empty if there is none."""
-    if bool(member.n_classes) != is_classifier:
-        return "it predicts numbers" if is_classifier else "it predicts classes"
+    if member.targets[0].task != task:
+        return f"it predicts {member.targets[0].task}"
     if member.schema.exposure != forest.schema.exposure:
         return "it has another exposure_column"
     if member.schema is not forest.schema:
@@ -94,6 +94,8 @@ def _difference_of_target(target: Target, wanted: Target) -> str:
         return f"its classes are {examples(target.labels, 8)}, not {examples(wanted.labels, 8)}"
     if target.columns != wanted.columns:
         return "its y has other columns"
+    if target.time_kind != wanted.time_kind:
+        return f"its times are {target.time_kind}s"
     if target.is_rate != wanted.is_rate:
         return "it was fitted with exposure" if target.is_rate else "it was fitted without exposure"
     if target.name != wanted.name and "y" not in (target.name, wanted.name):  # "y" is no name

@@ -6,12 +6,13 @@ weighted targets give the row's quantiles, or its survival curve.
 
 import weakref
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_matrix, vstack
 
-from treejit._jit import SERIAL, Ints, ThreadPool
+from treejit._jit import SERIAL, Floats, Ints, ThreadPool
 from treejit.data import Matrix
 from treejit.model import Model, Tree
 from treejit.model.kept_targets import KeptTargets, coded_alike, weights_by_code
@@ -30,10 +31,17 @@ class Neighbours:
         self.distinct = records[0].distinct
         #: A sparse matrix, shaped (the nodes of all the trees, codes). Only leaves have entries.
         self._shares = vstack(list(map(_shares_by_node, trees, records)), "csr")
+        self._node_shares = np.concatenate([tree.weight / tree.weight[0] for tree in trees])
         n_nodes = np.array([tree.node_count for tree in trees], np.int64)
         self._roots = n_nodes.cumsum() - n_nodes
         #: The most codes that one row's neighbours can have.
         self.most_codes = int(np.maximum.reduceat(np.diff(self._shares.indptr), self._roots).sum())
+
+    @cached_property
+    def overall_shares(self) -> Floats:
+        """Each code's share of the weight of all the trees' rows."""
+        weights = self._shares.T @ self._node_shares
+        return weights / weights.sum()
 
     def pooled(self, row_leaves: Ints) -> Any:
         """Return a sparse matrix, shaped (rows, codes), given each row's leaf in each tree."""

@@ -12,6 +12,7 @@ from treejit.data.exposure import as_totals
 from treejit.data.messages import count, warn
 from treejit.model import Model, apply
 from treejit.model.custom_criterion import accepted
+from treejit.model.fractions import quotient
 from treejit.model.records import OutOfBag
 
 _NOTABLE_SHARE = 0.005  # of the rows
@@ -52,16 +53,18 @@ def left_out_rows(model: Model, n_rows: int, purpose: str) -> Iterator[Flags]:
 
 def _predict_out_of_bag(model: Model, matrix: Matrix, pool: ThreadPool) -> Floats:
     """Each row's mean vote from the trees that did not draw the row; NaN if all the trees did."""
-    width = math.prod(model.trees[0].value_shape[1:])
+    averaged = model.fraction or model
+    width = math.prod(averaged.trees[0].value_shape[1:])
     sums = np.zeros((matrix.n_rows, width))
     n_votes = np.zeros(matrix.n_rows)
     by_tree = left_out_rows(model, matrix.n_rows, "oob_score with warm_start")
     for tree_number, is_left_out in enumerate(by_tree):
         rows = np.flatnonzero(is_left_out)
-        row_leaves = apply(model, matrix, None, pool, index=tree_number)
-        sums[rows] += model.leaves.votes(model.trees[tree_number], row_leaves[rows])
+        row_leaves = apply(averaged, matrix, None, pool, index=tree_number)
+        sums[rows] += averaged.leaves.votes(averaged.trees[tree_number], row_leaves[rows])
         n_votes += is_left_out
-    return sums / np.where(n_votes, n_votes, np.nan)[:, None]
+    means = sums / np.where(n_votes, n_votes, np.nan)[:, None]
+    return means if model.fraction is None else quotient(means)
 
 
 def _call_scorer(scorer: Any, model: Model, codes: Floats, outcomes: Dataset) -> float:

@@ -87,17 +87,16 @@ class _PilotVotes:
     """What the pilots, cut back to each size, say of the rows that they left out."""
 
     def __init__(self, model: Model, loss: Loss, sizes: Ints, rows: JudgedRows) -> None:
-        leaves = model.leaves
         self._model = model
         self._loss = loss
         self._sizes = sizes
-        self._trees = leaves.trees if loss.uses_class_weight else leaves.deciding_trees
+        self._trees = loss.voting_trees(model.leaves)
         self._is_left_out = rows.is_left_out
         self._matrix = rows.data.matrix
         # Numbers get units of a power of two, which keeps their losses finite.
         self._exponent = loss_exponent(loss, rows.data.weighted_targets)
         self._outcomes = np.ldexp(loss.outcomes(rows.data), -self._exponent)
-        self._width = leaves.trees[0].n_outputs * leaves.trees[0].max_n_classes
+        self._width = self._trees[0].n_outputs * self._trees[0].max_n_classes
 
         # The pilots' nodes are numbered end to end. No size cuts above a root.
         n_nodes = np.array([tree.node_count for tree in self._trees], np.int64)

@@ -9,6 +9,7 @@ from treejit.model.leaves.custom import CustomMean, CustomValue
 from treejit.model.leaves.intervals import Estimate
 from treejit.model.leaves.losses import Loss
 from treejit.model.leaves.mean import Mean
+from treejit.model.leaves.survival import Survival
 
 # Importing a file enters its kind in `LEAF_KINDS`, so a new kind needs no line here.
 for _module in pkgutil.iter_modules(__path__):

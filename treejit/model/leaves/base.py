@@ -1,12 +1,14 @@
 """`Leaves`: all that depends on what a leaf holds.
 
-A leaf may hold class shares, a mean, a median, a rate, or a custom criterion's value. Prediction,
-scoring, pruning, tables, pictures and exports all ask `model.leaves`, and never which kind it is.
+A leaf may hold class shares, a mean, a median, a rate, a risk with its survival curve, or a custom
+criterion's value. Prediction, scoring, pruning, tables, pictures and exports all ask
+`model.leaves`, and never which kind it is.
 
 From a leaf to a prediction there are three steps:
 
 1. Each tree gives a row the *votes* of its leaf: the leaf's entries in `Tree.value`.
 2. The mean of the votes is the row's *raw prediction*: a number, or class shares, for each target.
+   If the trees have a `vote_weight`, the mean is weighted by that.
 3. The raw prediction becomes a *code*: the number itself, or the position of the chosen class.
    `decode` turns codes into what `predict` returns.
 
@@ -42,6 +44,8 @@ LEAF_KINDS: dict[str, type["Leaves"]] = {}
 _VALUES_AT_A_TIME = 2**20
 _USUAL_DIGITS = 4
 
+GaugeName = Literal["interval", "bar", "stack", "curve"]
+
 
 class Score(NamedTuple):
     """One of the scores that the editor shows."""
@@ -73,7 +77,7 @@ class Leaves(ABC):
     #: Whether an impurity may be negative, so that a gain is no share of the node's impurity.
     has_signed_impurity: ClassVar[bool] = False
     #: What the report judges the model by, which decides the report's sections.
-    judged_by: ClassVar[Literal["cost", "error", "loss"]] = "error"
+    judged_by: ClassVar[Literal["cost", "error", "loss", "concordance"]] = "error"
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -82,7 +86,12 @@ class Leaves(ABC):
     @classmethod
     def suits(cls, target: Target) -> bool:
         """Whether leaves of this kind can predict a target, as a saved model may claim."""
-        return target.classes is None and cls.predicts_y != bool(target.columns)
+        return target.task == "numbers" and cls.predicts_y != bool(target.columns)
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether the trees have the arrays that this kind needs, as a saved model may not."""
+        return all(tree.vote_weight is None for tree in self.trees)
 
     @property
     def tree(self) -> Tree:
@@ -441,8 +450,8 @@ class Leaves(ABC):
     # Pictures
 
     @property
-    def gauge(self) -> Literal["interval", "bar", "stack"]:
-        """How a picture draws a node's value: as a dot with whiskers, a bar, or stacked shares."""
+    def gauge(self) -> GaugeName:
+        """How a picture draws a node: a dot with whiskers, a bar, stacked shares, or a curve."""
         return "interval"
 
     def whiskers(self, nodes: Any, values: Floats) -> tuple[Floats, Floats]:
@@ -460,6 +469,10 @@ class Leaves(ABC):
     def caption(self, node: int, is_end: bool) -> str:
         """What a picture puts beside a node's value. An end is a leaf or a folded subtree."""
         return ""
+
+    def details(self, node: int) -> list[str]:
+        """Any further facts that a picture gives about an end."""
+        return []
 
 
 def r_squared(predicted: Floats, y: Floats, weights: Floats | None) -> float:

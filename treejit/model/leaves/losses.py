@@ -51,6 +51,10 @@ class Loss:
         """What is judged at some nodes of one tree, shaped (nodes, outputs, values)."""
         return leaves.tree.value_at(nodes)
 
+    def voting_trees(self, leaves: "Leaves") -> tuple[Tree, ...]:
+        """The trees whose mean votes `of_votes` judges."""
+        return leaves.trees if self.uses_class_weight else leaves.deciding_trees
+
     def of_rows(self, predicted: Floats, outcomes: Floats) -> Floats:
         """Each row's loss from its prediction, for one unit of weight."""
         raise NotImplementedError

@@ -1,0 +1,125 @@
+"""The outcome of a survival model: how long each row was watched, and whether its event came.
+
+Such a y is read as two columns of floats: the time, and 1 for an event or 0 for a *censored* time.
+Durations become microseconds.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from treejit._jit import Floats
+from treejit.data import cells
+from treejit.data.messages import count, examples, plain, quote
+from treejit.data.row_values import as_numbers, complete_column, rows_with
+from treejit.data.table import Table
+
+#: The kinds of time that a survival model takes.
+NUMBER = "number"
+DURATION = "duration"
+
+#: The most whole days that pandas can hold in nanoseconds.
+_NEVER = np.timedelta64(106_751, "D")
+_FORM = "y must have two columns: first the time, and then whether the event happened"
+
+
+def read_follow_up(columns: Sequence[Any], table: Table) -> tuple[Floats, str]:
+    """Return the times and the events of y's columns, shaped (rows, 2), and the kind of time."""
+    if len(columns) != 2:
+        complete_column(columns[0], table)  # which has the message for a y of None
+        raise ValueError(
+            f"{_FORM}, as in table[['days', 'died']]. It has {count(len(columns), 'column')}."
+        )
+    times, events = (complete_column(column, table) for column in columns)
+    _refuse_wrong_order(times, events)
+    values, time_kind = _read_times(times, table)
+    return np.column_stack([values, _read_events(events)]), time_kind
+
+
+def _is_flag(column: pd.Series) -> bool:
+    return cells.kind_of(column, "y") == "bool"
+
+
+def _refuse_wrong_order(times: pd.Series, events: pd.Series) -> None:
+    """Raise ValueError if the second column is no event, and the first looks like one."""
+    if not _is_flag(times) and events.isin([0, 1, False, True]).all():
+        return
+    is_like_times = cells.kind_of(events, "y") == "duration" or events.nunique() > 2
+    if _is_flag(times) or (is_like_times and times.nunique() <= 3 < events.nunique()):
+        raise ValueError(
+            f"{_FORM}. Its columns seem to be in the other order, since the first holds only "
+            f"{examples(times.unique())}. Swap them."
+        )
+
+
+def _described(column: pd.Series, role: str) -> str:
+    """Return what a message calls a column of y, such as "The time column 'days'"."""
+    return f"The {role} column" + ("" if column.name is None else f" {quote(column.name)}")
+
+
+def _read_times(column: pd.Series, table: Table) -> tuple[Floats, str]:
+    name = _described(column, "time")
+    kind = cells.kind_of(column, "y")
+    if kind in ("date", "time", "zoned time"):
+        raise ValueError(f"{name} holds dates. Pass how long each row was watched: end - start.")
+    if kind == "duration":
+        values = cells.as_floats(column, kind)
+    else:
+        values = as_numbers(column, name, table)
+    is_negative = values < 0.0
+    if is_negative.any():
+        raise ValueError(
+            f"{name} has {rows_with(is_negative, 'negative time', table)}. Correct those rows, or "
+            "drop them."
+        )
+    return values, DURATION if kind == "duration" else NUMBER
+
+
+def _read_events(column: pd.Series) -> Floats:
+    codes, labels = pd.factorize(column)
+    values = [plain(label) for label in labels]
+    if all(isinstance(value, bool | int | float) and value in (0, 1) for value in values):
+        return np.array(values, np.float64)[codes]
+    example = max(values) if all(isinstance(value, int | float) for value in values) else values[0]
+    raise ValueError(
+        f"{_described(column, 'event')} must hold True and False, or 1 and 0, but holds "
+        f"{examples(sorted(values, key=str))}. Compare it with the code that means the event, as "
+        f"in column == {quote(example)}. Every other row is then censored."
+    )
+
+
+def read_times(times: Any, time_kind: str) -> tuple[pd.Index, Floats]:
+    """Return the `times` at which curves are asked for: as labels, and as floats."""
+    if np.ndim(times) > 1:
+        raise ValueError("times must be one time, or a list of times.")
+    labels = pd.Index(times if pd.api.types.is_list_like(times) else [times])
+    column = cells.unwrapped(pd.Series(labels))
+    if not len(column):
+        return labels, np.empty(0)
+    kind = cells.kind_of(column, "times")
+    if time_kind == DURATION and kind != "duration":
+        raise ValueError(
+            f"The model was fitted on durations, but times holds {examples(labels)}. Pass "
+            "durations, as in pd.to_timedelta([30, 90], unit='D')."
+        )
+    if time_kind == NUMBER and kind not in ("number", "integer"):
+        raise ValueError(
+            f"The model was fitted on times that are numbers, but times holds {examples(labels)}. "
+            "Pass numbers in the same unit."
+        )
+    values = cells.as_floats(column, kind)
+    if not (values >= 0.0).all():
+        raise ValueError(f"times cannot be negative or missing, but holds {examples(labels)}.")
+    return labels, values
+
+
+def as_given(times: Floats, time_kind: str) -> NDArray[Any]:
+    """Return times in the form that y had. An infinite duration becomes 292 years."""
+    if time_kind == NUMBER:
+        return times
+    durations = np.where(np.isinf(times), 0.0, times).round().astype("timedelta64[us]")
+    durations[np.isinf(times)] = _NEVER
+    return durations
