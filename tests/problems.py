@@ -180,3 +180,19 @@ def credit_split():
     X = r_table("modeldata", "credit_data").sample(frac=1, random_state=0)
     y = X.pop("Status")
     return (X[:3_000], y[:3_000]), (X[3_000:], y[3_000:])
+
+
+def _hazard_loss(weight, sums, hazard):
+    return hazard * sums[0] - sums[1] * np.log(hazard)
+
+
+#: A criterion whose value is not y: a constant hazard, from the sums of the times and the events.
+HAZARD = tj.Criterion(
+    statistics=lambda y: y,
+    cost=lambda weight, sums: (
+        _hazard_loss(weight, sums, sums[1] / sums[0]) if sums.all() else np.inf
+    ),
+    value=lambda weight, sums: sums[1] / sums[0],
+    loss=_hazard_loss,
+    predicts="hazard",
+)

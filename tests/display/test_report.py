@@ -20,7 +20,7 @@ from sklearn.metrics import (
 
 import treejit as tj
 from tests.display.test_picture import tags_of
-from tests.problems import awkward_table, credit_split, frame, make_tree, random_problem
+from tests.problems import HAZARD, awkward_table, credit_split, frame, make_tree, random_problem
 from treejit.model.words import percent
 
 MARKUP = "<script>document.title='ran'</script>"
@@ -378,8 +378,8 @@ def test_and_so_have_the_other_hard_models():
     for model, y in [
         (tj.OptimalTreeClassifier(max_depth=1), rng.integers(2, size=400)),
         (tj.ExtraTreesClassifier(2, class_weight="balanced"), rng.integers(12, size=400)),
-        (tj.RandomForestRegressor(2, criterion=tj.criteria.survival()), times),
-        (tj.DecisionTreeRegressor(criterion=tj.criteria.survival(), max_depth=2), times),
+        (tj.RandomForestRegressor(2, criterion=HAZARD), times),
+        (tj.DecisionTreeRegressor(criterion=HAZARD, max_depth=2), times),
     ]:
         report = model.fit(X[:300], y[:300]).report(X[300:], y[300:])
         assert "On the held-out rows, its " in words_in(report, LEAD)

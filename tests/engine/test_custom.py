@@ -10,7 +10,7 @@ from sklearn.metrics import mean_tweedie_deviance
 
 import treejit as tj
 from tests import reference
-from tests.problems import frame, random_limits, random_problem
+from tests.problems import HAZARD, frame, random_limits, random_problem
 from tests.reference import assert_same_tree
 
 
@@ -106,7 +106,7 @@ def ready_problem(name, rng, signal, w):
     if name == "survival":
         times, ends = rng.exponential(means), rng.exponential(2, len(means))
         y = np.c_[np.minimum(times, ends), times < ends]
-        return tj.criteria.survival(), survival_by_definition, y
+        return HAZARD, survival_by_definition, y
     if name == "uplift":
         is_treated = rng.random(len(means)) < 0.4
         y = np.c_[signal * is_treated + rng.normal(size=len(means)), is_treated]
@@ -144,7 +144,7 @@ def test_levels_are_ordered_by_their_value():
     rng = np.random.default_rng(0)
     levels, hazards = rng.integers(30, size=900), rng.permutation(np.geomspace(0.1, 10, 30))
     y = np.c_[rng.exponential(1 / hazards[levels]), np.ones(900)]
-    tree = tj.DecisionTreeRegressor(criterion=tj.criteria.survival(), max_depth=1)
+    tree = tj.DecisionTreeRegressor(criterion=HAZARD, max_depth=1)
     leaves = tree.fit(X := frame(pd.Categorical(levels)), y).apply(X)
     by_level = pd.DataFrame({"time": y[:, 0], "leaf": leaves}).groupby(levels).mean()
     assert np.count_nonzero(np.diff(by_level.sort_values("time")["leaf"])) == 1

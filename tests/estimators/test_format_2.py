@@ -13,6 +13,7 @@ from sklearn.base import clone
 
 import treejit as tj
 from tests.display.test_picture import words_of
+from tests.problems import HAZARD
 from tests.saved.make import WAYS_TO_LOAD, load_sample, saved_problem
 
 FOLDER = Path(__file__).parents[1] / "saved/format2"
@@ -41,6 +42,21 @@ def test_a_forest_keeps_its_decisions_its_draws_and_its_event(load):
     assert is_flagged.sum() == 236
     assert [rows.sum() for rows in forest.estimators_samples_] == [100_369, 98_714, 97_977]
     assert set(forest.explain(X[:1])["class"]) == {"other"}
+
+
+@pytest.mark.parametrize(
+    ("name", "hazards", "score"),
+    [
+        ("tree", [2.7434842249657064e-05, 0.0001520912547528517], -6.60006048718417),
+        ("forest", [6.533586558299295e-05, 0.0001595042155352789], -6.602829472874311),
+    ],
+)
+def test_a_model_of_the_survival_criterion_predicts_its_hazards(name, hazards, score, penguins):
+    X = penguins[0].dropna(subset="body_mass_g")
+    y = np.c_[X.pop("body_mass_g"), X.pop("year") > 2007]
+    model = tj.load(FOLDER / f"hazard/{name}.tj")
+    assert model.predict(X.iloc[[0, 200]]) == pytest.approx(hazards, rel=1e-14)
+    assert model.set_params(criterion=HAZARD).score(X, y) == pytest.approx(score, rel=1e-12)
 
 
 def test_a_constraint_beside_pos_label_keeps_its_meaning(load):

@@ -17,10 +17,10 @@ from sklearn.model_selection import GridSearchCV, KFold
 import treejit as tj
 from tests.display.test_editor import assert_code_rebuilds, click_about
 from tests.export.engines import assert_agrees
-from tests.problems import random_problem
+from tests.problems import HAZARD, random_problem
 from tests.reference import assert_same_tree
 
-SURVIVAL, UPLIFT = tj.criteria.survival(), tj.criteria.uplift()
+UPLIFT = tj.criteria.uplift()
 SQUARED_ERROR = {
     "statistics": lambda y: np.c_[y, y * y],
     "cost": lambda weight, sums: sums[1] - sums[0] ** 2 / weight,
@@ -67,7 +67,7 @@ def test_tweedie_recovers_a_planted_mean(power):
 
 def test_survival_recovers_a_planted_hazard():
     X, y = lifetimes()
-    tree = tree_of(SURVIVAL, ccp_alpha="1se", min_samples_leaf=20).fit(X, y)
+    tree = tree_of(HAZARD, ccp_alpha="1se", min_samples_leaf=20).fit(X, y)
     np.testing.assert_allclose(tree.rules()["hazard"], [0.1, 0.4], rtol=0.1)
     assert (tree.n_outputs_, tree.predict(X).shape) == (1, (len(X),))
     assert tree.to_text().startswith("[0] hazard (years, died)")
@@ -155,7 +155,7 @@ def test_a_sparse_table():
 def test_scores_on_several_columns_are_minus_the_mean_loss():
     X, y = lifetimes(800)
     forest = tj.RandomForestRegressor(
-        30, criterion=SURVIVAL, min_samples_leaf=30, oob_score=True, random_state=0
+        30, criterion=HAZARD, min_samples_leaf=30, oob_score=True, random_state=0
     ).fit(X, y)
 
     def losses(hazards):
@@ -175,7 +175,7 @@ def test_scores_on_several_columns_are_minus_the_mean_loss():
 
 def test_it_is_read_drawn_and_exported_like_any_tree():
     X, y = lifetimes(600)
-    tree = tree_of(SURVIVAL, max_leaf_nodes=12, min_samples_leaf=9).fit(X, y)
+    tree = tree_of(HAZARD, max_leaf_nodes=12, min_samples_leaf=9).fit(X, y)
     for engine in "duckdb", "python", "onnx", "sklearn":
         assert_agrees(engine, tree, X)
     np.testing.assert_allclose(tree.shap_values(X).sum(1) + tree.expected_value_, tree.predict(X))
@@ -190,7 +190,7 @@ def test_it_is_read_drawn_and_exported_like_any_tree():
     assert np.nanmax(curve) == pytest.approx(tree.splits(X, y)["gain"][0])
 
 
-@pytest.mark.parametrize(("criterion", "make"), [(SURVIVAL, lifetimes), (UPLIFT, trial)])
+@pytest.mark.parametrize(("criterion", "make"), [(HAZARD, lifetimes), (UPLIFT, trial)])
 def test_the_editor(criterion, make):
     X, y = make(600)
     editor = tj.editor(tree_of(criterion, min_samples_leaf=15), X, y, make(300, seed=1))
@@ -226,8 +226,8 @@ def test_a_saved_model_works_without_its_functions(model, tmp_path):
 
 def test_pickle_clone_and_a_parallel_search():
     X, y = lifetimes(600)
-    tree = tree_of(SURVIVAL, min_samples_leaf=20)
-    assert clone(tree).criterion is SURVIVAL
+    tree = tree_of(HAZARD, min_samples_leaf=20)
+    assert clone(tree).criterion is HAZARD
     copy = pickle.loads(pickle.dumps(tree.fit(X, y)))
     assert_same_tree(copy.fit(X, y), tree)
     search = GridSearchCV(tree, {"max_depth": [1, 6]}, cv=KFold(2), n_jobs=2).fit(X, y)
@@ -331,23 +331,23 @@ def test_functions_of_the_wrong_form_are_refused_at_once(functions, message):
 
 def test_what_cannot_work_is_refused_by_name():
     X, y = lifetimes(200)
-    tree, parts = tree_of(SURVIVAL, max_depth=1), dask.dataframe.from_pandas(X, 2)
+    tree, parts = tree_of(HAZARD, max_depth=1), dask.dataframe.from_pandas(X, 2)
     for message, attempt in {
         "cannot be used with a Dask X": lambda: tree.fit(parts, parts["age"]),
-        "monotonic_cst cannot": lambda: tree_of(SURVIVAL, monotonic_cst={"age": 1}).fit(X, y),
+        "monotonic_cst cannot": lambda: tree_of(HAZARD, monotonic_cst={"age": 1}).fit(X, y),
         "is for regressors": lambda: tj.DecisionTreeClassifier(criterion=UPLIFT).fit(X, y),
         "criterion": lambda: tj.OptimalTreeRegressor(criterion=UPLIFT),
         "keep_targets needs one": lambda: tj.RandomForestRegressor(
-            2, criterion=SURVIVAL, keep_targets=True
+            2, criterion=HAZARD, keep_targets=True
         ).fit(X, y),
-        "needs a criterion that predicts y": lambda: tree_of(SURVIVAL, exposure_column="age").fit(
+        "needs a criterion that predicts y": lambda: tree_of(HAZARD, exposure_column="age").fit(
             X, y
         ),
         "gains needs a model that predicts y": lambda: tree.fit(X, y).gains(X, y),
         "first a time": lambda: tree.fit(X, y[["died", "years"]]),
         "first the outcome": lambda: tree_of(UPLIFT).fit(X, y["years"]),
         "positive numbers": lambda: tree_of(tj.criteria.tweedie(2)).fit(X, y["died"]),
-        "Call it if": lambda: tree_of(tj.criteria.survival).fit(X, y),
+        "Call it if": lambda: tree_of(tj.criteria.uplift).fit(X, y),
         "power must be": lambda: tj.criteria.tweedie(0.5),
     }.items():
         with pytest.raises((ValueError, TypeError), match=message):

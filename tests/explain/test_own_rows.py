@@ -45,11 +45,28 @@ def test_so_does_a_sample_of_the_training_rows():
 
 
 @pytest.mark.filterwarnings("ignore:.*unseen level")
-def test_a_mixture_with_new_rows_gets_a_warning():
+@pytest.mark.parametrize("n_training", [200, 450])
+def test_so_does_a_mixture_with_new_rows(n_training):
     X, y = problem()
-    forest = tj.RandomForestRegressor(**FULL).fit(X[:400], y[:400])
-    with pytest.warns(tj.TreejitWarning, match="About 6.% of these rows are training rows"):
-        falls(forest, X, y)
+    X = X.drop(columns="id")
+    forest = tj.RandomForestRegressor(**FULL).fit(X[:n_training], y[:n_training])
+    assert abs(falls(forest, X, y)["noise"]) < 0.12 < 0.25 < falls(forest, X, y, oob=False)["noise"]
+
+
+def test_so_do_the_rows_of_a_merged_forest():
+    X, y = problem()
+    X = X.drop(columns="id")
+    forest, other = (tj.RandomForestRegressor(**FULL).fit(X[i::2], y[i::2]) for i in (0, 1))
+    forest.estimators_ += other.estimators_
+    assert abs(falls(forest, X, y)["noise"]) < 0.12 < 0.25 < falls(forest, X, y, oob=False)["noise"]
+
+
+def test_one_tree_warns_of_its_training_rows():
+    X, y = problem()
+    tree = tj.DecisionTreeRegressor(max_depth=2).fit(X, y)
+    with pytest.warns(tj.TreejitWarning, match="About 100% of these rows are training rows"):
+        found = falls(tree, X, y)
+    pd.testing.assert_series_equal(found, falls(tree, X, y, oob=False))
 
 
 def test_a_sample_of_a_forest_with_large_leaves_still_shows_the_signal():
@@ -62,8 +79,8 @@ def test_like_trees_are_not_grown_for_another_y_or_other_limits():
     X, y = problem()
     X = X.drop(columns="id")
     forest = tj.ExtraTreesRegressor(**FULL).fit(X, y)
-    for other_y, limits in (X["noise"], {}), (y, {"max_depth": 1}):
-        forest.set_params(**limits)
-        with pytest.warns(tj.TreejitWarning, match="are training rows"):
-            found = falls(forest, X, other_y)
-        pd.testing.assert_series_equal(found, falls(forest, X, other_y, oob=False))
+    other_y = X["noise"]
+    pd.testing.assert_series_equal(falls(forest, X, other_y), falls(forest, X, other_y, oob=False))
+    with pytest.raises(ValueError, match="are training rows.*oob=False"):
+        falls(forest.set_params(max_depth=1), X, y)
+    assert "Fall when shuffled" not in forest.report(X, y)._repr_html_()

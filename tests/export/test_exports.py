@@ -11,6 +11,7 @@ import treejit as tj
 from tests.export.engines import ENGINES, assert_agrees
 from tests.problems import awkward_table, deep_problem, fit, frame, trying_rows
 from tests.programs import find_program, skipped_if_not_installed
+from tests.survival.naive import random_follow_up
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*unseen level:treejit.TreejitWarning")
 each_engine = pytest.mark.parametrize("engine", ENGINES)
@@ -47,6 +48,13 @@ def test_exports_equal_predict_on_awkward_rows(engine, exportable):
     )
     model = exportable.fit(storable(X, engine), y)
     assert_agrees(engine, model, storable(affordable(trying_rows(model, X), engine), engine))
+
+
+@each_engine
+@pytest.mark.parametrize("model", [tj.SurvivalTree(), tj.RandomSurvivalForest(3, random_state=0)])
+def test_exports_give_a_survival_models_risk(engine, model):
+    X, y, weights = random_follow_up(1)
+    assert_agrees(engine, model.set_params(max_depth=3).fit(X, y, weights), X)
 
 
 @each_engine

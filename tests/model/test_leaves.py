@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import treejit as tj
+from tests.problems import HAZARD
 from tests.processes import run_python
 from tests.test_docs import EXAMPLE
 from treejit.model.leaves import LEAF_KINDS, Leaves
@@ -78,11 +79,14 @@ def one_tree_of_each_kind(X, species):
         "mean": (regressor(), mass),
         "rate": (regressor(criterion="poisson"), mass),
         "custom mean": (regressor(criterion=tj.criteria.tweedie(1.5)), mass),
-        "custom value": (regressor(criterion=tj.criteria.survival()), survival),
+        "custom value": (regressor(criterion=HAZARD), survival),
+        "survival": (tj.SurvivalTree(), survival),
     }
 
 
-@pytest.mark.parametrize("kind", ["class shares", "mean", "rate", "custom mean", "custom value"])
+@pytest.mark.parametrize(
+    "kind", ["class shares", "mean", "rate", "custom mean", "custom value", "survival"]
+)
 def test_values_from_sums_equal_those_from_each_nodes_rows(kind, penguins):
     X, trees = one_tree_of_each_kind(*penguins)
     tree, y = trees[kind]

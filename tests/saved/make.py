@@ -67,6 +67,8 @@ def saved_models():
         "raw_tree": tj.DecisionTreeRegressor(),
         "edited_tree": tj.DecisionTreeClassifier(),
         "quantile_forest": tj.RandomForestRegressor(keep_targets=True, **drawn),
+        "survival_tree": tj.SurvivalTree(),
+        "survival_forest": tj.RandomSurvivalForest(oob_score=True, **drawn),
     }
 
 
@@ -83,6 +85,8 @@ if __name__ == "__main__":
             y = species if is_classifier(model) else length
             if name == "floored_tree":
                 model.fit(X.assign(years=2.0), (length > 45) * length.round())
+            elif name.startswith("survival"):
+                model.fit(X, pd.concat([length, species != "Adelie"], axis=1))
             elif name == "raw_tree":
                 model.fit(with_raw_columns(X)[["nest", "laid", "depth"]], y)
             elif name == "edited_tree":

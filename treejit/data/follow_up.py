@@ -23,6 +23,7 @@ DURATION = "duration"
 
 #: The most whole days that pandas can hold in nanoseconds.
 _NEVER = np.timedelta64(106_751, "D")
+_MOST_EVENT_CODES = 3  # a column with so few values is taken for events, however they are coded
 _FORM = "y must have two columns: first the time, and then whether the event happened"
 
 
@@ -39,16 +40,14 @@ def read_follow_up(columns: Sequence[Any], table: Table) -> tuple[Floats, str]:
     return np.column_stack([values, _read_events(events)]), time_kind
 
 
-def _is_flag(column: pd.Series) -> bool:
-    return cells.kind_of(column, "y") == "bool"
+def _is_like_times(column: pd.Series) -> bool:
+    return cells.kind_of(column, "y") == "duration" or column.nunique() > _MOST_EVENT_CODES
 
 
 def _refuse_wrong_order(times: pd.Series, events: pd.Series) -> None:
-    """Raise ValueError if the second column is no event, and the first looks like one."""
-    if not _is_flag(times) and events.isin([0, 1, False, True]).all():
-        return
-    is_like_times = cells.kind_of(events, "y") == "duration" or events.nunique() > 2
-    if _is_flag(times) or (is_like_times and times.nunique() <= 3 < events.nunique()):
+    """Raise ValueError if the first column looks like events, and the second like times."""
+    is_flag = cells.kind_of(times, "y") == "bool"
+    if is_flag or (_is_like_times(events) and times.nunique() <= _MOST_EVENT_CODES):
         raise ValueError(
             f"{_FORM}. Its columns seem to be in the other order, since the first holds only "
             f"{examples(times.unique())}. Swap them."

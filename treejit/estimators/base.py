@@ -35,6 +35,7 @@ from treejit.estimators.parameters import (
 from treejit.explain.column_drift import column_drift
 from treejit.explain.gains import gains_by_band
 from treejit.explain.importances import impurity_importances, permutation_importances
+from treejit.explain.own_rows import warn_of_training_rows
 from treejit.model import Model
 from treejit.model.custom_criterion import CustomCriterion
 from treejit.model.raw_predictions import predicted_codes, predictions
@@ -236,8 +237,9 @@ class Estimator(BaseEstimator):
         oob : bool or None
             For a forest, given its training rows: shuffle for each tree the rows that it did not
             draw, and average the trees' falls. On all the training rows, noise would look useful.
-            None does so whenever a forest recognises its training rows. If its trees left no row
-            out, as extra trees do not, None grows like trees that do, and measures those.
+            None does so whenever a forest recognises training rows. If it cannot tell which of them
+            each tree left out, None grows like trees on the given rows, and measures those. One
+            tree warns of its training rows instead. False uses every row as it is.
 
         Returns
         -------
@@ -245,7 +247,7 @@ class Estimator(BaseEstimator):
             `impurity` is `feature_importances_`, which favours columns of many values. With `X`
             and `y`, `permutation_mean` and `permutation_std` say how much R² falls when the column
             is shuffled. For classes that is the R² of the probabilities: the Brier skill score. If
-            `score` is minus a criterion's mean loss, they say how much that falls.
+            `score` is a concordance, or minus a criterion's mean loss, they give the fall in that.
 
         Examples
         --------
@@ -276,6 +278,8 @@ class Estimator(BaseEstimator):
 
     def _shuffled_falls(self, data: Dataset, oob: bool | None, n_repeats: int, seed: int) -> Floats:
         """The permutation importance of each column in each shuffle."""
+        if oob is None and self._is_one_tree:
+            warn_of_training_rows(self._model, data)
         return permutation_importances(self._judged_model, data, n_repeats, seed, self._threads)
 
     @documented(NEW_ROWS)

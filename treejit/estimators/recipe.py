@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from treejit import criteria
 from treejit.data import Schema
 from treejit.data.messages import count, plain
 from treejit.engine.criteria import CustomCriterion
@@ -120,7 +121,10 @@ class Recipe:
             items = ", ".join(map(self._source, value))
             return f"[{items}]"
         if isinstance(value, CustomCriterion):
-            if getattr(value.statistics, "__module__", "") == "treejit.criteria":
+            is_ours = getattr(value.statistics, "__module__", "") == criteria.__name__
+            if (
+                is_ours and value.name.partition("(")[0] in criteria.__all__
+            ):  # a pickle's may be gone
                 return f"tj.criteria.{value!r}"
             return "criterion"  # a variable, because a user's functions have no source to quote
         if type(value) in SPLITTERS.values():

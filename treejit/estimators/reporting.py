@@ -1,5 +1,6 @@
 """Gathering what an estimator's methods say of it, for its report."""
 
+import contextlib
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -15,6 +16,7 @@ from treejit.display.report.tested import Tested
 from treejit.estimators.drawing import renamed
 from treejit.estimators.parameters import NONE, checked, has_held_out, one_of
 from treejit.explain.given_rows import GivenRows, recognise_table
+from treejit.explain.own_rows import TrainingRowsError
 from treejit.explain.risk_bands import risk_bands
 from treejit.explain.unseen import are_unseen
 from treejit.export.sql import DIALECTS
@@ -77,13 +79,12 @@ def report(
         family_findings = estimator._findings(shown_model, rows)
         row_warnings = list(dict.fromkeys(warnings))  # so far, on the columns in use alone
 
+        importances = estimator.importances()
         if rows is not None and leaves.can_score:
-            with CollectWarnings() as on_rows:
+            with CollectWarnings() as on_rows, contextlib.suppress(TrainingRowsError):
                 importances = estimator.importances(rows.table, y, sample_weight=sample_weight)
                 if rows.given.overlap:  # the page itself says that these are training rows
                     on_rows.clear()
-        else:
-            importances = estimator.importances()
         positions = [model.schema.column_names.index(name) for name in importances.index]
         importances = importances.set_axis(positions)
         used_columns = model.used_columns

@@ -1,4 +1,4 @@
-"""What a forest does when it is asked for permutation importances on its own training rows.
+"""What a model does when it is asked for permutation importances on its own training rows.
 
 A tree has fitted the noise in the rows that it drew, so on those rows a column of noise looks
 useful. Each tree must be tested on rows that it left out.
@@ -14,13 +14,19 @@ from treejit.data.messages import CollectWarnings, warn
 from treejit.engine import Settings
 from treejit.explain.importances import as_drawn_from, skill_on
 from treejit.methods.forest.growing import add_trees
+from treejit.methods.forest.members import member_origins
 from treejit.methods.forest.plan import ForestPlan
 from treejit.model import Model
 from treejit.model.records import CUSTOM, ForestRecord
 from treejit.model.sampler import GroupSampler
 
-_NEARLY_ALL = 0.97
+#: A smaller share of training rows flatters noise too little to change the order of the columns.
+_NOTABLE_SHARE = 0.05
 _LEAST_ROWS = 100  # of a part of the training rows, on which like trees are grown
+
+
+class TrainingRowsError(ValueError):
+    """The rows are training rows, and no tree can be tested on rows that it left out."""
 
 
 def with_rows_left_out(
@@ -29,24 +35,22 @@ def with_rows_left_out(
     """Return a forest whose out-of-bag rows can stand for some rows; None if the rows are new.
 
     That is the forest itself if it can tell which of the rows each tree drew. If it cannot, since
-    the rows are a part, or in another order, or the trees drew them all, it is a forest of like
-    trees, which is grown on the given rows.
+    the rows are a part, or in another order, or mixed with new ones, or the trees drew them all, it
+    is a forest of like trees, which is grown on the given rows.
     """
-    shares = [each.share_in(model.schema, data.matrix, data.weights) for each in model.fingerprints]
-    if shares and not any(shares):
+    training_share = _training_share(model, data)
+    if model.fingerprints and not training_share:
         return None
     if _knows_draws(model, data):
         return model
-    if not shares:  # as in formats 1 and 2
+    if training_share < _NOTABLE_SHARE or not _fits_targets(model, data):
         return None
-    plan = plan_again() if _can_grow_again(model, data, shares) else None
-    if plan is None or not _is_plan_of(model, plan) or not _fits_targets(model, data):
-        warn([
-            f"About {max(*shares, 0.01):.0%} of these rows are training rows, on which a column of "
-            "noise looks useful. Pass held-out rows; or the X and y of the fit, before any change "
-            "of parameters."
-        ])  # fmt: skip
-        return None
+    plan = plan_again() if _can_grow_again(model, data) else None
+    if plan is None or not _is_plan_of(model, plan):
+        raise TrainingRowsError(
+            f"{_overlap_in_words(training_share)} Pass held-out rows, or the X and y of the fit. "
+            "To use these rows all the same, pass oob=False."
+        )
     share = len(data.weighted_targets) / model.fingerprints[0].n_rows
     plan = replace(
         plan,
@@ -63,6 +67,23 @@ def with_rows_left_out(
     return like_trees
 
 
+def warn_of_training_rows(model: Model, data: Dataset) -> None:
+    """Warn if a model of one tree, which leaves no row out, is to be tested on its own rows."""
+    training_share = _training_share(model, data)
+    if training_share >= _NOTABLE_SHARE:
+        warn([f"{_overlap_in_words(training_share)} Pass held-out rows, or oob=False."])
+
+
+def _training_share(model: Model, data: Dataset) -> float:
+    """About what share of some rows shaped a model. Models of formats 1 and 2 cannot tell."""
+    shares = [each.share_in(model.schema, data.matrix, data.weights) for each in model.fingerprints]
+    return min(sum(shares), 1.0)
+
+
+def _overlap_in_words(share: float) -> str:
+    return f"About {share:.0%} of these rows are training rows, on which noise looks useful."
+
+
 def _knows_draws(model: Model, data: Dataset) -> bool:
     """Whether some rows are those from which all a forest's trees drew, and in the same order."""
     samplers = model.forest.samplers
@@ -76,24 +97,22 @@ def _knows_draws(model: Model, data: Dataset) -> bool:
     return bool(leaves_some_out) and as_drawn_from(model, data) is not None
 
 
-def _can_grow_again(model: Model, data: Dataset, shares: list[float]) -> bool:
-    """Whether some rows are enough training rows, and the rest of the fit is known."""
+def _can_grow_again(model: Model, data: Dataset) -> bool:
+    """Whether there are enough rows, and the rest of the fit is known."""
     n_rows = len(data.weighted_targets)
-    are_training_rows = len(shares) == 1 and shares[0] >= _NEARLY_ALL
     are_enough = n_rows >= min(model.fingerprints[0].n_rows, _LEAST_ROWS) > 1
     had_groups = any(isinstance(each, GroupSampler) for each in model.forest.samplers or ())
     lacks_criterion = model.origin.criterion == CUSTOM and model.custom_criterion is None
     lacks_scores = bool(model.schema.scored) and data.cross_fitting is None
     has_new_classes = bool(data.n_classes) and data.targets.min() < 0
-    is_unlike = had_groups or lacks_criterion or lacks_scores or has_new_classes
-    is_merged = bool(model.forest.member_origins)
-    return are_training_rows and are_enough and not (is_unlike or is_merged)
+    return are_enough and not (had_groups or lacks_criterion or lacks_scores or has_new_classes)
 
 
 def _is_plan_of(model: Model, plan: ForestPlan) -> bool:
     """Whether a plan has the criterion and the limits of a fit, which `set_params` may change."""
     origin = plan.origin(model.targets[0])
-    return (origin.criterion, origin.sizing) == (model.origin.criterion, model.origin.sizing)
+    criteria = {member.criterion for member in member_origins(model)}
+    return criteria == {origin.criterion} and origin.sizing == model.origin.sizing
 
 
 def _fits_targets(model: Model, data: Dataset) -> bool:
