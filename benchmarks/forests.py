@@ -29,7 +29,7 @@ from benchmarks.harness import (
     timed_in_turn,
     versus,
 )
-from benchmarks.tables import as_codes, real_tables, split, synthetic
+from benchmarks.tables import as_codes, real_tables, small_tables, split, synthetic
 from treejit.model.raw_predictions import raw_predictions
 from treejit.model.rows import read_features
 
@@ -163,6 +163,34 @@ def bench_forest_tables(options):
             line(name, duration(times[0]), *cells)
     means = list(map(geometric_mean, np.transpose(ratios)))
     line("geometric mean", "", *means[:3], "", "", means[3])
+
+
+def bench_forest_predict(options):
+    """One thread each. The peer always gets codes, and the time to make those is not counted."""
+    columns = "Raw frame", "scikit-learn", "On codes", "One raw row", "scikit-learn"
+    heading("Predicting with fully grown forests of 50 trees", "Table", "Rows", *columns)
+    ratios = []
+    for name, raw, y, is_classes in *small_tables(), *real_tables(options.data):
+        rows = np.random.default_rng(0).permutation(len(raw))[: 30_000 // options.shrink]
+        training_rows, new_rows = np.split(rows, [min(len(rows) // 2, 10_000)])
+        forests, tables = [], []
+        for library, X in (tj, raw), (tj, as_codes(raw)), (sklearn.ensemble, as_codes(raw)):
+            forest = forest_of(library, is_classes, n_estimators=50)
+            forest.fit(X.iloc[training_rows], y.iloc[training_rows])
+            forests.append(forest.set_params(n_jobs=1))
+            tables.append(X.iloc[new_rows])
+        pairs = list(zip(forests, tables, strict=True))
+        scores = [forest.score(X, y.iloc[new_rows]) for forest, X in pairs]
+        require_close(1 + scores[1], 1 + scores[2], 0.03, "the held-out score")
+        times, _ = timed_in_turn(*(partial(forest.predict, X) for forest, X in pairs), budget=1)
+        one_row = [partial(forest.predict, X[:1]) for forest, X in pairs[::2]]
+        row_times, _ = timed_in_turn(*one_row, budget=0.5)
+        ratios.append([times[2] / times[0], times[2] / times[1], row_times[1] / row_times[0]])
+        on_raw, on_codes, on_row = (f"{ratio:.1f}x" for ratio in ratios[-1])
+        cells = duration(times[0]), on_raw, on_codes, duration(row_times[0]), on_row
+        line(name, f"{len(new_rows):,}", *cells)
+    on_raw, on_codes, on_row = map(geometric_mean, np.transpose(ratios))
+    line("geometric mean", "", "", on_raw, on_codes, "", on_row)
 
 
 def bench_decisions(options):

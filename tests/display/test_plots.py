@@ -68,7 +68,7 @@ def test_importances(penguins):
     tree = fit(*penguins, max_depth=2)
     widths = [bar.get_width() for bar in tj.plot_importances(tree).patches]
     assert widths == sorted(tree.feature_importances_)
-    assert "shuffled" in tj.plot_importances(tree, *penguins).get_xlabel()
+    assert "shuffled" in tj.plot_importances(tree, *penguins, oob=False).get_xlabel()
 
 
 def test_a_subclass_holds_a_coded_category_at_its_commonest_level():

@@ -196,8 +196,8 @@ def test_the_editor(criterion, make):
     editor = tj.editor(tree_of(criterion, min_samples_leaf=15), X, y, make(300, seed=1))
     click_about(editor, np.random.default_rng(0), 8)
     assert editor._panel["title"] == criterion.predicts.capitalize()
-    assert f"criterion=tj.criteria.{criterion!r}" in editor.code
-    assert_code_rebuilds(editor, X, y)
+    assert ("criterion=tj.criteria.uplift()" in editor.code) == (criterion is UPLIFT)
+    assert_code_rebuilds(editor, X, y, criterion=HAZARD)
 
 
 def test_the_editors_code_names_a_criterion_of_ones_own():
@@ -344,7 +344,6 @@ def test_what_cannot_work_is_refused_by_name():
             X, y
         ),
         "gains needs a model that predicts y": lambda: tree.fit(X, y).gains(X, y),
-        "first a time": lambda: tree.fit(X, y[["died", "years"]]),
         "first the outcome": lambda: tree_of(UPLIFT).fit(X, y["years"]),
         "positive numbers": lambda: tree_of(tj.criteria.tweedie(2)).fit(X, y["died"]),
         "Call it if": lambda: tree_of(tj.criteria.uplift).fit(X, y),

@@ -41,7 +41,7 @@ def test_a_weight_is_a_repeated_row(ask):
     "ask",
     [
         lambda model, X, y, w: model.score(X, y, w),
-        lambda model, X, y, w: model.importances(X, y, sample_weight=w),
+        lambda model, X, y, w: model.importances(X, y, sample_weight=w, oob=False),
         lambda model, X, y, w: model.rules(X, y, sample_weight=w),
         lambda model, X, y, w: model.drift(X, y, sample_weight=w),
         lambda model, X, y, w: model.prune(X, y, sample_weight=w),

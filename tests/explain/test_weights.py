@@ -37,6 +37,7 @@ def test_intervals_cover_the_truth_under_uneven_weights(criterion):
     assert 0.93 < ((rules["held_out_low"] < 0.3) & (rules["held_out_high"] > 0.3)).mean() < 0.985
 
 
+@pytest.mark.filterwarnings("ignore:.*are training rows")
 def test_importances_follow_the_rows_that_have_the_weight():
     """`a` decides in one half of the rows, and `b` in the other."""
     X = pd.DataFrame(np.random.default_rng(0).random((2_000, 3)), columns=["half", "a", "b"])

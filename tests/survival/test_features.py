@@ -169,7 +169,7 @@ def test_the_report_gives_concordance_and_curves_by_band(model, patients):
     assert f"concordance is {model.score(X, y):.3f} (95% interval" in words_in(report, LEAD)
     assert "cannot tell" in words_in(model.report(*patients[0]), LEAD)
 
-    band, _, predicted, observed = table_in(report, "Predicted against observed curves")[1]
+    band, _, predicted, observed = table_in(report, "Curves by band of risk")[1]
     n_rows = int(band.split()[-2])
     rows = np.argsort(-model.predict(X), kind="stable")[:n_rows]
     time = min(y["time"].max(), patients[0][1]["time"].max()) / 4

@@ -50,9 +50,9 @@ def test_every_form_of_y_gives_the_same_tree(y):
 @pytest.mark.parametrize("spans", [SPANS, SPANS.as_unit("s"), SPANS.to_pytimedelta()])
 def test_durations_come_back_as_durations(spans):
     tree = stump(Y.assign(days=pd.Series(spans, X.index, spans.dtype), died=DIED & (DAYS < 105)))
-    assert pd.Series(tree.predict_median(X[::39])).dt.days.tolist() == [12, 106_751]
-    assert tree.rules()["median"].iloc[0] == pd.Timedelta(days=12)
-    assert "median 12 days" in tree.to_text() and "median not reached" in tree.to_text()
+    assert pd.Series(tree.predict_median(X[::39])).dt.days.tolist() == [13, 106_751]
+    assert tree.rules()["median"].iloc[0] == pd.Timedelta(days=13)
+    assert "median 13 days" in tree.to_text() and "median not reached" in tree.to_text()
     curves = tree.predict_survival(X[:1], [datetime.timedelta(days=2)])
     assert curves.loc[100, pd.Timedelta(days=2)] == pytest.approx(18 / 19)
     with pytest.raises(ValueError, match="fitted on durations.*pd.to_timedelta"):
@@ -74,7 +74,10 @@ def test_durations_come_back_as_durations(spans):
         (Y.assign(days=pd.Timestamp(0) + SPANS), "holds dates.*end - start"),
         (Y.assign(days="soon"), "must hold numbers"),
         (Y.assign(died=DIED + 1), "holds 1, 2.*column == 2"),
-        (Y.assign(died=np.where(DIED, "Dead", "Alive")), "holds 'Alive', 'Dead'"),
+        (Y.assign(died=np.where(DIED, "Dead", "Alive")), "holds 'Alive', 'Dead'.*column == code"),
+        (Y.assign(died=DAYS + 1), "looks like times.*end - start"),
+        ((DAYS, DIED), "two columns.*np.column_stack"),
+        ({"days": DAYS, "died": DIED}, "two columns.*np.column_stack"),
         (Y.assign(died=np.where(DIED, 1, np.nan)), "8 missing values"),
         (Y[["died", "days"]], "other order"),
         (np.c_[DIED, DAYS], "other order"),
@@ -107,6 +110,7 @@ def test_other_mistakes_are_named():
 
 
 def test_curves_keep_the_rows_labels_and_the_order_of_the_times():
+    assert stump().predict_survival(X, np.array(2.0)).shape == (40, 1)
     curves = stump().predict_survival(X[::39], [120, 2, 121, 0, 2, np.inf])
     assert curves.index.tolist() == [100, 139] and curves.columns[:3].tolist() == [120, 2, 121]
     np.testing.assert_allclose(curves.iloc[0], [0, 18 / 19, np.nan, 1, 18 / 19, np.nan])

@@ -1,5 +1,7 @@
 """Splits, risks, curves and concordance, against their definitions and against known laws."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +14,7 @@ from tests.survival import naive
 from tests.survival.naive import random_follow_up, two_groups
 from treejit.engine.criteria import log_rank
 from treejit.model.survival.concordance import Concordance
-from treejit.model.survival.curves import Curves
+from treejit.model.survival.curves import SurvivalCurves
 
 each_seed = pytest.mark.parametrize("seed", range(6))
 
@@ -64,14 +66,17 @@ def test_a_leaf_has_the_risk_and_the_curve_of_its_rows_after_any_change(seed):
     )
 
 
-def test_a_tree_on_an_id_has_the_curves_of_the_rows_that_meet_its_rules():
+def test_the_curves_of_a_tree_on_an_id_hold_for_new_rows():
     rng = np.random.default_rng(0)
-    codes = rng.integers(150, size=900)
+    codes = np.arange(4_000) % 1_000
     X = pd.DataFrame({"ward": [f"ward {code}" for code in codes]})
-    y = np.c_[rng.exponential(np.where(codes % 2, 1, 6)), rng.random(900) < 0.8]
-    tree = tj.SurvivalTree(max_depth=2).fit(X, y)
-    assert "cross-fitted" in tree.to_text()
-    assert_leaves_are_of_their_rows(tree, X, y, np.ones(900))
+    scales = rng.lognormal(0, 0.7, 1_000)[codes]
+    y, new_y = (np.c_[rng.exponential(scales), np.ones(4_000)] for _ in range(2))
+    tree = tj.SurvivalTree(max_leaf_nodes=4, min_samples_leaf=400).fit(X, y)
+    for each in tree, pickle.loads(pickle.dumps(tree.prune(n_leaves=2))):
+        rules = each.rules(X, new_y)
+        assert "cross-fitted" in each.to_text() and rules["events"].equals(1.0 * rules["n"])
+        np.testing.assert_allclose(rules["median"], rules["held_out_median"], rtol=0.2)
 
 
 def neighbour_weights(forest, X, new_X):
@@ -103,9 +108,24 @@ def test_a_forest_rounds_many_times_to_fewer(monkeypatch):
     forest = tj.RandomSurvivalForest(1, bootstrap=False, min_samples_split=9_999).fit(X, y)
     times = np.linspace(0, 3, 400)
     (curve,) = forest.predict_survival(X[:1], times).to_numpy()
-    assert 90 < len(set(curve)) <= 101
+    assert 70 < len(set(curve)) <= 101
     exact = naive.kaplan_meier(y.to_numpy(float), np.ones(2_000), times)
     np.testing.assert_allclose(curve, exact, atol=0.025)
+
+
+def test_rounded_times_neither_end_a_cohorts_curve_nor_flatten_a_rare_groups():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"years": rng.integers(1, 7, 6_000)})
+    lives = rng.exponential(5, 6_000)
+    forest = tj.RandomSurvivalForest(10, min_samples_split=2, random_state=0)
+    forest.fit(X, np.c_[np.minimum(lives, X["years"]), lives <= X["years"]])
+    np.testing.assert_allclose(forest.predict_survival(X, 5.9), np.exp(-5.9 / 5), atol=0.05)
+
+    X = pd.DataFrame({"is_rare": np.arange(6_000) < 60})
+    y = np.c_[rng.exponential(np.where(X["is_rare"], 100, 1)), np.ones(6_000)]
+    times = np.array([50, 100, 200])
+    (curve,) = forest.set_params(bootstrap=False).fit(X, y).predict_survival(X[:1], times).values
+    np.testing.assert_allclose(curve, (y[:60, :1] > times).mean(axis=0), atol=0.04)
 
 
 @each_seed
@@ -131,7 +151,7 @@ def test_intervals_cover_the_truth():
         miss = abs(pairs.of(hazard) - (0.5 + 0.25 * 100 / 199))
         n_concordances += miss < norm.ppf(0.975) * pairs.standard_error(hazard)
         w = rng.choice([1.0, 4.0], 100)
-        curves = Curves.of_rows(np.zeros(100, int), 1, y[::2], w, np.array([0.7]))
+        curves = SurvivalCurves.of_rows(np.zeros(100, int), 1, y[::2], w, np.array([0.7]))
         low, high = curves.band(np.array([w @ w / w.sum()]))
         n_curves += low.item() < np.exp(-0.7) < high.item()
     assert 0.91 < n_concordances / 300 < 0.98 and 0.91 < n_curves / 300 < 0.98

@@ -30,9 +30,11 @@ _FORM = "y must have two columns: first the time, and then whether the event hap
 def read_follow_up(columns: Sequence[Any], table: Table) -> tuple[Floats, str]:
     """Return the times and the events of y's columns, shaped (rows, 2), and the kind of time."""
     if len(columns) != 2:
-        complete_column(columns[0], table)  # which has the message for a y of None
+        if columns[0] is None:
+            complete_column(None, table)  # which raises scikit-learn's message
         raise ValueError(
-            f"{_FORM}, as in table[['days', 'died']]. It has {count(len(columns), 'column')}."
+            f"{_FORM}, as in table[['days', 'died']] or np.column_stack([days, died]). Read as a "
+            f"table, this y has {count(len(columns), 'column')}."
         )
     times, events = (complete_column(column, table) for column in columns)
     _refuse_wrong_order(times, events)
@@ -82,11 +84,17 @@ def _read_events(column: pd.Series) -> Floats:
     values = [plain(label) for label in labels]
     if all(isinstance(value, bool | int | float) and value in (0, 1) for value in values):
         return np.array(values, np.float64)[codes]
-    example = max(values) if all(isinstance(value, int | float) for value in values) else values[0]
+    if _is_like_times(column):
+        raise ValueError(
+            f"{_FORM}. The second looks like times too. If the columns are a start and an end, "
+            "pass end - start as the time."
+        )
+    # Only of R's usual codes is it safe to guess which one is the event.
+    example = "2" if set(values) == {1, 2} else "code"
     raise ValueError(
         f"{_described(column, 'event')} must hold True and False, or 1 and 0, but holds "
         f"{examples(sorted(values, key=str))}. Compare it with the code that means the event, as "
-        f"in column == {quote(example)}. Every other row is then censored."
+        f"in column == {example}. Every other row is then censored."
     )
 
 
@@ -94,6 +102,8 @@ def read_times(times: Any, time_kind: str) -> tuple[pd.Index, Floats]:
     """Return the `times` at which curves are asked for: as labels, and as floats."""
     if np.ndim(times) > 1:
         raise ValueError("times must be one time, or a list of times.")
+    if isinstance(times, np.ndarray):
+        times = times.ravel()  # an array may have no axis
     labels = pd.Index(times if pd.api.types.is_list_like(times) else [times])
     column = cells.unwrapped(pd.Series(labels))
     if not len(column):

@@ -36,7 +36,7 @@ class CurveFrame(NamedTuple):
     def label_times(self, last_label: str) -> None:
         """Write the first and the last time under the rectangle, as far as there is room."""
         room = self.right - self.left
-        if width_of(f"0  {last_label}") <= room:
+        if width_of(last_label) + 40 <= room:
             self.canvas.text(self.left, self.base + 9, ("0", "muted"))
         if width_of(last_label) <= room:
             self.canvas.text(self.right, self.base + 9, (last_label, "muted"), anchor="end")

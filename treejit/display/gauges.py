@@ -197,10 +197,10 @@ class CurveGauge(Gauge):
     def legend(self) -> list[tuple[str, str]]:
         return [
             ("", "Share without the event, by time, with its 95% band:"),
-            (BELOW, "risk below"),
-            (ABOVE, "above average"),
+            (BELOW, "low risk"),
+            (ABOVE, "high risk"),
             ("", "Dashed: all rows."),
-            ("", "A risk of 2× is twice the events to expect."),
+            ("", "2× means twice as many events as is usual."),
         ]
 
     def draw(self, node: int, track: Track) -> None:

@@ -55,7 +55,7 @@ class SurvivalEstimator(GreedyEstimator):
         --------
         >>> import treejit as tj
         >>> y = [[1, True], [2, True], [8, True], [9, False]]
-        >>> tree = tj.SurvivalTree(max_depth=1).fit([[1], [2], [3], [4]], y)
+        >>> tree = tj.SurvivalTree(min_samples_leaf=2).fit([[1], [2], [3], [4]], y)
         >>> tree.predict([[0], [5]]).round(2).tolist()
         [2.4, 0.46]
         """
@@ -83,7 +83,7 @@ class SurvivalEstimator(GreedyEstimator):
         --------
         >>> import treejit as tj
         >>> y = [[1, True], [2, True], [8, True], [9, False]]
-        >>> tree = tj.SurvivalTree(max_depth=1).fit([[1], [2], [3], [4]], y)
+        >>> tree = tj.SurvivalTree(min_samples_leaf=2).fit([[1], [2], [3], [4]], y)
         >>> tree.predict_survival([[0], [5]], [1, 8, 10])
             1    8   10
         0  0.5  0.0 NaN
@@ -108,7 +108,7 @@ class SurvivalEstimator(GreedyEstimator):
         --------
         >>> import treejit as tj
         >>> y = [[1, True], [2, True], [8, False], [9, False]]
-        >>> tree = tj.SurvivalTree(max_depth=1).fit([[1], [2], [3], [4]], y)
+        >>> tree = tj.SurvivalTree(min_samples_leaf=2).fit([[1], [2], [3], [4]], y)
         >>> tree.predict_median([[0], [5]]).tolist()
         [1.0, inf]
         """
@@ -135,7 +135,7 @@ class SurvivalEstimator(GreedyEstimator):
         --------
         >>> import treejit as tj
         >>> X, y = [[1], [2], [3], [4]], [[1, True], [2, True], [8, True], [9, False]]
-        >>> round(tj.SurvivalTree(max_depth=1).fit(X, y).score(X, y), 2)
+        >>> round(tj.SurvivalTree(min_samples_leaf=2).fit(X, y).score(X, y), 2)
         0.83
         """
         concordance = Estimator.score(self, X, y, sample_weight)
@@ -172,7 +172,7 @@ class SurvivalTree(SurvivalEstimator, BaseDecisionTree):
     --------
     >>> import treejit as tj
     >>> y = [[1, True], [2, True], [8, True], [9, False]]
-    >>> tree = tj.SurvivalTree(max_depth=1).fit([[1], [2], [3], [4]], y)
+    >>> tree = tj.SurvivalTree(min_samples_leaf=2).fit([[1], [2], [3], [4]], y)
     >>> tree.rules()[["n", "events", "median"]].to_numpy().tolist()
     [[2.0, 2.0, 1.0], [2.0, 1.0, 8.0]]
     """

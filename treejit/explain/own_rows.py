@@ -70,7 +70,8 @@ def with_rows_left_out(
 def warn_of_training_rows(model: Model, data: Dataset) -> None:
     """Warn if a model of one tree, which leaves no row out, is to be tested on its own rows."""
     training_share = _training_share(model, data)
-    if training_share >= _NOTABLE_SHARE:
+    # A forest's tree has the forest's fingerprint, which includes the rows that the tree left out.
+    if training_share >= _NOTABLE_SHARE and not model.origin.is_drawn:
         warn([f"{_overlap_in_words(training_share)} Pass held-out rows, or oob=False."])
 
 

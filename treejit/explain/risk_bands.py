@@ -12,7 +12,7 @@ from treejit.methods.survival import predict_curves
 from treejit.model import Model
 from treejit.model.leaves.survival import weight_of_one_row
 from treejit.model.raw_predictions import raw_predictions
-from treejit.model.survival.curves import Curves
+from treejit.model.survival.curves import SurvivalCurves
 
 _MOST_BANDS = 4
 _ROWS_IN_BAND = 40
@@ -40,7 +40,7 @@ def risk_bands(
     risks = raw_predictions(model, data.matrix, threads)[:, 0]
     bands = bands_of(risks, weights, min(max(len(risks) // _ROWS_IN_BAND, 1), _MOST_BANDS))
     n_rows = np.bincount(bands)
-    observed = Curves.of_rows(bands, len(n_rows), data.targets, weights, times)
+    observed = SurvivalCurves.of_rows(bands, len(n_rows), data.targets, weights, times)
     low, high = observed.band(weight_of_one_row(bands, len(n_rows), weights))
 
     predicted = []

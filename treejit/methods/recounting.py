@@ -2,8 +2,9 @@
 
 Cross-fitting gives the rows of one level different scores, and so may send them both ways at a
 split. A reader expects each node to hold the rows that meet its rule. So the counts, the impurities
-and the observed values are taken again from the rows as `predict` sends them. The predictions and
-the gains stay those of the cross-fitted rows, which a level's own rows have not flattered.
+and the observed values are taken again from the rows as `predict` sends them. The predictions,
+any curves and the gains stay those of the cross-fitted rows, which a level's own rows have not
+flattered.
 """
 
 from collections.abc import Callable
@@ -88,7 +89,8 @@ def recounted(
         lacks_events=predicted.lacks_events,
         cross_fitted_cost=predicted.cost,
         vote_weight=observed.vote_weight,
-        kept=observed.kept,
+        kept=predicted.kept,
+        n_kept=None if predicted.kept is None else predicted.n_rows,
     )
 
 

@@ -10,7 +10,7 @@ from treejit.data import Matrix
 from treejit.methods.forest.neighbours import for_each_block, neighbours_of
 from treejit.model import Model
 from treejit.model.raw_predictions import row_leaves
-from treejit.model.survival.curves import Curves
+from treejit.model.survival.curves import SurvivalCurves
 
 #: The weight of all the training rows among a row's neighbours. They count only from the time at
 #: which no true neighbour is left, and then keep the curve falling at the table's own rate.
@@ -50,7 +50,7 @@ def _curves_of_neighbours(
         weights = shares.toarray().take(codes, axis=1) + table_weights[codes]
         starts = np.arange(0, weights.size + 1, len(codes), dtype=np.int64)
         by_code = csr_matrix((weights.ravel(), np.tile(codes, len(weights)), starts), shares.shape)
-        survival[rows], _, medians[rows] = Curves.of(by_code, neighbours.distinct, times)
+        survival[rows], _, medians[rows] = SurvivalCurves.of(by_code, neighbours.distinct, times)
 
     row_cells = 8 * len(table_weights) + 4 * len(times)
     with threads.pool(matrix.n_rows * len(model.trees) * 16) as pool:

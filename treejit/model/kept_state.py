@@ -51,9 +51,9 @@ def with_kept(trees: Sequence[Tree], state: Mapping[str, Any]) -> list[Tree]:
 
 def _keeping(tree: Tree, kept: KeptTargets) -> Tree:
     """Return a tree with some kept targets, if those can be the targets of its rows."""
-    n_rows = tree.n_rows.astype(np.int64)
+    _, n_rows = tree.kept_runs
     do_rows_add_up = np.array_equal(n_rows[tree.split_nodes], n_rows[1::2] + n_rows[2::2])
-    require(do_rows_add_up and len(kept.codes) == n_rows[0], _IMPOSSIBLE)
+    require(do_rows_add_up and n_rows.min() > 0 and len(kept.codes) == n_rows[0], _IMPOSSIBLE)
     require(kept.codes.max() < 2 * len(kept.distinct), _IMPOSSIBLE)
     require(((kept.weights > 0) & (kept.weights < np.inf)).all(), _IMPOSSIBLE)
     return replace(tree, kept=kept)

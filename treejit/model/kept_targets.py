@@ -1,7 +1,7 @@
 """The training targets that a tree keeps, for quantiles or for survival curves.
 
 A tree keeps its rows' targets leaf by leaf, from left to right. So the rows of any node are one
-run, which `Tree.row_starts` finds, and pruning need not change them.
+run, which `Tree.kept_runs` finds, and pruning need not change them.
 
 A target is kept as a *code*: twice its place among the distinct values, plus 1 if it is a censored
 time. So codes rise with the values, and at one time the events come before the censored rows.

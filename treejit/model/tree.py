@@ -47,6 +47,7 @@ OPTIONAL_ARRAYS: dict[str, Any] = {
     "neighbours": np.float64,
     "cross_fitted_cost": np.float64,
     "vote_weight": np.float64,
+    "n_kept": np.int32,
 }
 _ALL_ARRAYS = *NODE_ARRAYS, *OPTIONAL_ARRAYS
 _CELLS_AT_A_TIME = 2**18  # about how many numbers the values of a block of nodes may take
@@ -93,6 +94,8 @@ class Tree(Topology):
     #: What each node's value counts for in a forest's mean. See `Model.fraction`.
     vote_weight: Floats | None = None
     kept: KeptTargets | None = None
+    #: Each node's number of `kept` rows, if those were cross-fitted and so differ from `n_rows`.
+    n_kept: NDArray[np.int32] | None = None
 
     def __post_init__(self) -> None:
         for array in vars(self).values():
@@ -352,10 +355,16 @@ class Tree(Topology):
         assert self.kept is not None
         return self.kept
 
+    @property
+    def kept_runs(self) -> tuple[Ints, Ints]:
+        """Where each node's run of the kept rows starts, and the length of that run."""
+        lengths = self.n_rows if self.n_kept is None else self.n_kept
+        return self.row_starts(lengths), lengths.astype(np.int64)
+
     def kept_sums(self, kept: KeptTargets, by_code: Floats) -> Floats:
         """Return each node's weighted sums of some amounts, which are shaped (codes, amounts)."""
         sums = np.zeros((self.node_count, by_code.shape[1]))
-        nodes = self.left.copy(), self.row_starts(), self.n_rows.copy()
+        nodes = self.left.copy(), *self.kept_runs
         rows = kept.codes.astype(np.uint32), kept.weights.astype(np.float64)
         _sum_kept_rows(nodes, rows, by_code, sums)
         return sums
@@ -419,6 +428,7 @@ class Tree(Topology):
             cross_fitted_cost=None,
             vote_weight=None,
             kept=None,
+            n_kept=None,
         )
 
     def with_unknown(self, name: str) -> "Tree":

@@ -39,7 +39,9 @@ class ColumnGaps(NamedTuple):
 
 def subject(model: Model, is_forest: bool, tested: Tested | None) -> Section:
     """Write the section on what the model predicts, and from what data."""
-    if is_forest:
+    if model.fraction is not None:
+        kind = f"It is a forest, which pools {count(len(model.trees), 'decision tree')}."
+    elif is_forest:
         kind = f"It is a forest: the average of {count(len(model.trees), 'decision tree')}."
     else:
         rules = count(model.tree.n_leaves, "rule")

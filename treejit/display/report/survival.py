@@ -60,8 +60,8 @@ def curves(model: Model, bands: RiskBands, tested: Tested) -> Section:
     leaves = model.survival
     names = _BAND_NAMES[len(bands.n_rows)]
     body = markup.paragraph(
-        f"Here {tested.name} are in bands, by the model's risk.",
-        f"A solid line is the share of a band that lasted without the event{tested.by_weight}, and "
+        f"Each panel holds {tested.name} that have about the same risk.",
+        f"A solid line is the share of them that lasted without the event{tested.by_weight}, and "
         "the tint is its 95% interval. A dashed line is what the model predicted for those rows.",
         "If the model is right, each dashed line stays mostly within its tint.",
     )
@@ -77,7 +77,7 @@ def curves(model: Model, bands: RiskBands, tested: Tested) -> Section:
             lines.append([label, time, *_cells_at(bands, band, place)])
             label = ""  # a band is named on its first line
     titles = ["Band", "Time", f"Predicted{tested.by_weight}", f"Observed{tested.by_weight}"]
-    return Section("Predicted against observed curves", body + markup.table(titles, lines))
+    return Section("Curves by band of risk", body + markup.table(titles, lines))
 
 
 def _cells_at(bands: RiskBands, band: int, place: int) -> tuple[str, str]:

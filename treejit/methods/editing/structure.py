@@ -40,6 +40,7 @@ def bare(tree: Tree) -> Tree:
         cross_fitted_cost=None,
         vote_weight=None,
         kept=None,
+        n_kept=None,
     )
 
 

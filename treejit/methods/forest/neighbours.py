@@ -14,7 +14,7 @@ from scipy.sparse import csr_matrix, vstack
 
 from treejit._jit import SERIAL, Floats, Ints, ThreadPool
 from treejit.data import Matrix
-from treejit.model import Model, Tree
+from treejit.model import LEAF, Model, Tree
 from treejit.model.kept_targets import KeptTargets, coded_alike, weights_by_code
 from treejit.model.prediction import apply_all
 
@@ -86,8 +86,8 @@ def for_each_block(
 
 def _shares_by_node(tree: Tree, kept: KeptTargets) -> Any:
     """Return each code's share of each leaf's weight, in a sparse matrix shaped (nodes, codes)."""
-    n_leaf_rows = np.zeros(tree.node_count, np.int64)
-    n_leaf_rows[tree.leaf_nodes] = tree.n_rows[tree.leaf_nodes]
-    shares = weights_by_code(kept, tree.row_starts(), n_leaf_rows)
-    shares.data /= tree.weight.repeat(np.diff(shares.indptr))
+    starts, lengths = tree.kept_runs
+    shares = weights_by_code(kept, starts, np.where(tree.left == LEAF, lengths, 0))
+    leaf_weights = shares @ np.ones(shares.shape[1])
+    shares.data /= leaf_weights.repeat(np.diff(shares.indptr))
     return shares

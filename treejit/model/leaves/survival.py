@@ -23,7 +23,7 @@ from treejit.model.leaves.intervals import Estimate, sum_by_group
 from treejit.model.leaves.losses import ImportanceLoss, Loss
 from treejit.model.leaves.rate import Counts
 from treejit.model.survival.concordance import Concordance
-from treejit.model.survival.curves import Curves
+from treejit.model.survival.curves import SurvivalCurves
 from treejit.model.survival.hazard import Baseline
 from treejit.model.tree import Tree
 
@@ -137,28 +137,38 @@ class Survival(Leaves):
         return max(float(record.distinct[record.codes.max() // 2]) for record in records)
 
     @cached_property
-    def _row_starts(self) -> Ints:
-        return self.tree.row_starts()
+    def _kept_runs(self) -> tuple[Ints, Ints]:
+        return self.tree.kept_runs
 
-    def curves_at(self, nodes: Any, times: Floats = _NO_TIMES) -> Curves:
+    def curves_at(self, nodes: Any, times: Floats = _NO_TIMES) -> SurvivalCurves:
         """The Kaplan-Meier curves of the training rows at some nodes of a one-tree model."""
         kept = self.tree.kept_targets
-        weights = weights_by_code(kept, self._row_starts[nodes], self.tree.n_rows[nodes])
-        return Curves.of(weights, kept.distinct, times)
+        starts, lengths = self._kept_runs
+        weights = weights_by_code(kept, starts[nodes], lengths[nodes])
+        return SurvivalCurves.of(weights, kept.distinct, times)
 
     @cached_property
     def _events(self) -> Floats:
-        """The weight of each node's training events."""
-        return self.tree.kept_sums(self.tree.kept_targets, self.baseline.by_code)[:, 0]
+        """The weight of the training events that meet each node's rule."""
+        events = self.tree.unconstrained[:, 0, 0] * self._expected_events
+        counts = events.round()
+        return np.where(np.isclose(events, counts, rtol=1e-9, atol=0.0), counts, events)
+
+    @property
+    def _expected_events(self) -> Floats:
+        assert self.tree.vote_weight is not None
+        return self.tree.vote_weight * self.tree.weight
 
     @cached_property
     def row_weights(self) -> Floats:
         """For each node, the weight that tells as much as one of its training rows."""
         kept = self.tree.kept_targets
         unit = float(kept.weights.max())
-        squares = kept._replace(weights=(kept.weights / unit) ** 2)
-        sums = self.tree.kept_sums(squares, np.ones((2 * len(kept.distinct), 1)))[:, 0]
-        return np.maximum(sums / (self.tree.weight / unit) * unit, np.finfo(float).tiny)
+        shares = kept.weights / unit
+        ones = np.ones((2 * len(kept.distinct), 1))
+        totals = self.tree.kept_sums(kept._replace(weights=shares), ones)[:, 0]
+        squares = self.tree.kept_sums(kept._replace(weights=shares**2), ones)[:, 0]
+        return _kish_weight(totals, squares) * unit
 
     # Losses and scores
 
@@ -202,7 +212,7 @@ class Survival(Leaves):
         self, groups: Ints, n_groups: int, outcomes: Floats, weights: Floats
     ) -> dict[str, Any]:
         risk, low, high = self.estimate(groups, n_groups, outcomes, weights)
-        medians = Curves.of_rows(groups, n_groups, outcomes, weights, _NO_TIMES).medians
+        medians = SurvivalCurves.of_rows(groups, n_groups, outcomes, weights, _NO_TIMES).medians
         return {
             "events": sum_by_group(groups, n_groups, weights * outcomes[:, 1]),
             "risk": risk,
@@ -234,8 +244,7 @@ class Survival(Leaves):
 
     def training_estimate(self, nodes: Ints) -> Estimate:
         tree = self.tree
-        assert tree.vote_weight is not None
-        expected = tree.vote_weight[nodes] * tree.weight[nodes]
+        expected = self._expected_events[nodes]
         _, low, high = _risk_estimate(self._events[nodes], expected, self.row_weights[nodes])
         return Estimate(tree.unconstrained[nodes, 0, 0], low, high)
 
@@ -259,7 +268,8 @@ class Survival(Leaves):
     def value_meaning(self) -> str:
         return (
             "A risk is the events that happened, over those to expect of average rows that were "
-            "watched as long. So an average row has 1. Half the rows last past the median time."
+            "watched as long. All the training rows together have 1. "
+            "Half the rows last past the median time."
         )
 
     def format(self, value: float) -> str:
@@ -309,7 +319,12 @@ def weight_of_one_row(groups: Ints, n_groups: int, weights: Floats) -> Floats:
     shares = weights / weights.max()
     totals = sum_by_group(groups, n_groups, shares)
     squares = sum_by_group(groups, n_groups, shares**2)
-    return weights.max() * np.divide(squares, totals, out=np.ones(n_groups), where=squares > 0.0)
+    return _kish_weight(totals, squares) * weights.max()
+
+
+def _kish_weight(totals: Floats, squares: Floats) -> Floats:
+    """Sums of squared weights over the sums of those weights; 1 for a group without rows."""
+    return np.divide(squares, totals, out=np.ones(len(totals)), where=squares > 0.0)
 
 
 def _risk_estimate(events: Floats, expected: Floats, row_weights: Floats) -> Estimate:

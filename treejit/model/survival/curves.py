@@ -12,7 +12,7 @@ from treejit.model.leaves.intervals import NORMAL_REACH
 _HALF = 0.5 + 1e-12
 
 
-class Curves(NamedTuple):
+class SurvivalCurves(NamedTuple):
     """The curves of some groups of rows, at some times."""
 
     #: The chance of lasting past each time, shaped (groups, times). It is NaN past a group's last

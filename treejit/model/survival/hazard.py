@@ -98,7 +98,10 @@ class Timeline(NamedTuple):
         else:
             event_times = _spread_over(times[events > 0.0], most_event_times)
             distinct = np.unique([times.min(), *event_times, times.max()])
-        rows = KeptTargets.of(distinct, _codes(distinct, data.targets), data.relative_weights)
+        weights = data.relative_weights
+        outcomes = data.targets.copy()
+        outcomes[weights == 0.0, 1] = 0.0  # an event without weight must move no other row
+        rows = KeptTargets.of(distinct, _codes(distinct, outcomes), weights)
         return cls(rows.codes, Baseline.of([rows]))
 
     def row_scores(self) -> Floats:
@@ -107,22 +110,30 @@ class Timeline(NamedTuple):
 
 
 def _spread_over(times: Floats, most: int) -> Floats:
-    """Return the distinct times; or if those are too many, some at even steps through the rows."""
+    """Return the distinct times; or if those are too many, some at steps through the rows.
+
+    The steps are shortest at both ends, where a small group of rows may have all the events.
+    """
     distinct = np.unique(times)
     if len(distinct) <= most:
         return distinct
-    places = np.arange(1, most + 1, dtype=np.int64) * len(times) // most - 1
-    return np.sort(times)[places]
+    shares = (1.0 - np.cos(np.linspace(0.0, np.pi, most))) / 2
+    return np.sort(times)[np.rint(shares * (len(times) - 1)).astype(np.int64)]
 
 
 def _codes(distinct: Floats, outcomes: Floats) -> NDArray[Any]:
     """Return each row's code, given the times that codes can stand for.
 
-    An event goes to the next of those times, and a censored row to the last that it reached.
+    An event goes on to the next of those times, and a censored row back to the last that it
+    reached. But no event may pass a censored row, or the last event of a group that all left at
+    once would have nobody beside it, and would take the group's curve to 0.
     """
     times, events = outcomes.T
     places = np.searchsorted(distinct, times)
     is_censored = events == 0.0
     falls_between = distinct.take(places, mode="clip") != times
     places -= is_censored & falls_between
+    event_times = np.sort(times[~is_censored])
+    last_event_times = np.append(-np.inf, event_times)[np.searchsorted(event_times, times, "right")]
+    places = np.maximum(places, np.searchsorted(distinct, last_event_times))
     return 2 * places.clip(0, len(distinct) - 1) + is_censored
