@@ -133,9 +133,9 @@ def unwrapped(column: pd.Series) -> pd.Series:
     if isinstance(dtype, np.dtype) and not dtype.isnative:
         return column.astype(dtype.newbyteorder("="))
     if dtype == np.object_ and len(column) and not isinstance(column.array[0], str):
-        is_gap = [isinstance(cell, StataMissingValue) for cell in column.to_numpy()]
-        if any(is_gap):
-            return column.mask(is_gap, None)
+        values = column.to_numpy()
+        if StataMissingValue in set(map(type, values)):
+            return column.mask([isinstance(cell, StataMissingValue) for cell in values], None)
     return column
 
 

@@ -237,6 +237,11 @@ class Schema:
             if table.is_one_array and self.is_numeric:  # a view of all is cheaper than a copy
                 ready = [i for i, is_number in enumerate(is_plain_number) if is_number]
 
+        row = table.lone_row() if to_convert else None
+        if row is not None:
+            cells = [row[position] for position in positions]
+            to_convert = self._put_cells(matrix, cells, ready, to_convert)
+            ready = []
         columns = table.columns([positions[i] for i in to_convert])
         for i, column in zip(to_convert, columns, strict=True):
             values = self.features[i].read(column, warnings)
@@ -249,6 +254,23 @@ class Schema:
         self.put_derived(matrix, None if reads_all else used)
         warn(warnings + self._on_new_gaps(table, positions, matrix, used_columns, required))
         return matrix
+
+    def _put_cells(
+        self, matrix: Matrix, cells: list[Any], numbers: list[int], others: list[int]
+    ) -> list[int]:
+        """Fill a matrix of one row from its cells, which spares making a Series of each.
+
+        `numbers` are the features whose cells are their values. Return those of the `others` that
+        must still be read as columns.
+        """
+        values = {i: cells[i] for i in numbers}
+        for i in others:
+            value = self.features[i].reading.read_cell(self.features[i], cells[i])
+            if value is not None:
+                values[i] = value
+                matrix.columns["n_levels"][i] = self.features[i].n_unordered_levels
+        matrix.put(list(values), np.array([list(values.values())], np.float64))
+        return [i for i in others if i not in values]
 
     def _on_new_gaps(
         self,

@@ -16,6 +16,7 @@ from treejit.data.messages import count, examples, plain
 
 MAX_ROWS = 2**31 - 1
 _SMALL_ROWS = 10_000  # copying so small a frame is quicker than asking pandas for each column
+_ITEMS_PER_LOOKUP = 4  # `iloc` finds one column in the time that `items` takes for so many
 _READING = CompileCost("the reading of tables", compile_seconds=1.0, step_seconds=5e-6)
 
 
@@ -118,11 +119,25 @@ class Table:
         return pd.Series(values, dtype=object if values.dtype.kind in "OUS" else None, copy=False)
 
     def columns(self, positions: Sequence[int]) -> Iterator[pd.Series]:
-        """Yield some columns. A small frame's are copied together, which is quicker."""
+        """Yield some columns. pandas hands out all of a frame's far sooner than it finds each."""
         data = self._data
-        if isinstance(data, pd.DataFrame) and self.n_rows <= _SMALL_ROWS and len(positions) > 3:
-            return (column for _, column in data.take(positions, axis=1).items())
-        return map(self.column, positions)
+        if (
+            not isinstance(data, pd.DataFrame)
+            or _ITEMS_PER_LOOKUP * len(positions) < self.n_columns
+        ):
+            return map(self.column, positions)
+        return map(self._all_columns.__getitem__, positions)
+
+    @cached_property
+    def _all_columns(self) -> list[pd.Series]:
+        assert isinstance(self._data, pd.DataFrame)
+        return [column for _, column in self._data.items()]
+
+    def lone_row(self) -> list[Any] | None:
+        """Return the cells of a DataFrame of one row; None for any other table."""
+        if self.n_rows != 1 or not isinstance(self._data, pd.DataFrame):
+            return None
+        return self._data.to_numpy(object)[0].tolist()
 
     def has_values(self, position: int) -> bool:
         """Return whether a column holds anything but gaps."""

@@ -97,6 +97,7 @@ def by_descending(
 ) -> Curves:
     """Return the curves of a tree or forest, by sending all rows and points down together."""
     packed = predictor_of(model).packed
+    headers = predictor_of(model).headers
     n_trees = len(model.trees)
     n_features = len(matrix.columns)
 
@@ -121,7 +122,7 @@ def by_descending(
         points = _DescendingPoints(grid_matrix.columns, point_order, is_varied)
         for index in range(task, n_trees, n_tasks):
             tree = model.trees[index]
-            root = int(packed.headers[index]["root"])
+            root = int(headers[index]["root"])
             votes = _leaf_votes(model, tree)
             stack = np.empty((tree.max_depth + 2, 5), np.int64)
             for start in range(0, len(rows_with_weight), _BLOCK_ROWS):
@@ -129,7 +130,7 @@ def by_descending(
                 rows = _DescendingRows(matrix.columns, block, shares, curve_of_row)
                 _add_tree(packed, root, votes, rows, points, stack, sums[task])
 
-    steps_per_row = 4.0 * packed.headers["first_steps"].sum()
+    steps_per_row = 4.0 * headers["first_steps"].sum()
     with _DEPENDENCE.job(len(rows_with_weight) * steps_per_row + sums.size):
         pool.share(add_trees, range(n_tasks))
     curves = sums.sum(axis=0) / n_trees

@@ -126,7 +126,7 @@ def _leave(walk: ShapleyWalk, depth: int, column: int, contributions: Floats) ->
 def _add_shapley_values(
     features: Records,
     packed: PackedTrees,
-    tree_index: int,
+    root: int,
     first_row: int,
     walk: ShapleyWalk,
     contributions: Floats,
@@ -136,7 +136,6 @@ def _add_shapley_values(
     The tree must have a split.
     """
     nodes = packed.nodes
-    root = packed.headers[tree_index]["root"]
     subsets = (packed.level_starts, packed.levels)
     for i in range(len(contributions)):
         walk.nodes[0] = 0
@@ -187,15 +186,16 @@ def shap_values(model: Model, matrix: Matrix, pool: ThreadPool) -> Floats:
     column_of = np.array(model.schema.column_of, np.int64)
     width = model.trees[0].value[0].size
     packed = predictor_of(model).packed
+    roots = predictor_of(model).headers["root"].tolist()
     contributions = np.zeros((matrix.n_rows, n_columns, width))
 
     def add_range(start: int, stop: int) -> None:
         task_contributions = contributions[start:stop]
-        for index, tree in enumerate(model.trees):
+        for root, tree in zip(roots, model.trees, strict=True):
             if tree.n_leaves > 1:
                 check_cancelled()
                 walk = _new_walk(tree, column_of, n_columns)
-                _add_shapley_values(matrix.columns, packed, index, start, walk, task_contributions)
+                _add_shapley_values(matrix.columns, packed, root, start, walk, task_contributions)
 
     tree_sizes = [tree.node_count for tree in model.trees]
     rows_per_thread = math.ceil(matrix.n_rows / pool.n_threads)

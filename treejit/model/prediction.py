@@ -10,14 +10,16 @@ from scipy.sparse import csr_matrix
 
 from treejit._jit import CompileCost, Floats, Ints, ThreadPool
 from treejit.data import Matrix
+from treejit.model.coding import coded_rows
 from treejit.model.fitted import Model
-from treejit.model.predictor import BLOCK_ROWS, predictor_of
+from treejit.model.predictor import BLOCK_ROWS, NO_FEATURES, new_workspace, predictor_of
 from treejit.model.traversal import add_votes, find_leaves
 from treejit.model.tree import Tree
 
 _ROWS_PER_TASK = 32_768
 _BYTES_PER_TASK = 2**20  # of a forest's rows and sums, which then stay in cache from tree to tree
-_STEPS_TO_COPY = 3  # a copy of the rows pays if a forest reads each value more often than this
+_BLOCK_BYTES = 2**14  # of the codes of the rows that descend together: half the nearest cache
+_LEAST_BLOCK_ROWS = 128
 _PREDICTION = CompileCost("prediction", compile_seconds=3.0, step_seconds=1e-5)
 
 
@@ -43,18 +45,22 @@ def apply(
     else:
         results = np.empty(matrix.n_rows, np.intp)
 
+    packed = predictor.packed
+    columns = predictor.columns_of(matrix)
+    header = predictor.headers[index]
+    steps_per_row = int(header["first_steps"])
+    streamed = predictor.streamed_features(matrix, steps_per_row)
+
     def apply_to_range(start: int, stop: int) -> None:
         leaves = np.empty(stop - start, np.int64)
-        workspace = predictor.new_workspace(matrix)
-        find_leaves(matrix.columns, predictor.packed, index, start, leaves, workspace)
+        find_leaves(packed, columns, header, start, streamed, leaves, new_workspace())
         if not tables:
             results[start:stop] = leaves
             return
         keys = tables[0].take(leaves) if len(tables) == 2 else leaves
         tables[-1].take(keys, 0, results[start:stop], "clip")  # this mode needs no buffer
 
-    steps_per_row = int(predictor.packed.headers[index]["first_steps"]) + 2
-    with _PREDICTION.job(matrix.n_rows * steps_per_row):
+    with _PREDICTION.job(matrix.n_rows * (steps_per_row + 2)):
         pool.share_range(apply_to_range, matrix.n_rows, _ROWS_PER_TASK)
     return results
 
@@ -65,15 +71,16 @@ def row_router(owner: Tree | Model, matrix: Matrix) -> Callable[[int, Ints, Ints
     The function writes those rows' entries of its `leaves`, which has a place for every row.
     """
     predictor = predictor_of(owner)
-    workspace = predictor.new_workspace(matrix)
+    columns = predictor.columns_of(matrix)
+    workspace = new_workspace()
 
     def descend(index: int, rows: Ints, leaves: Ints) -> None:
         if not len(rows):
             return
         chosen = workspace._replace(chosen_rows=rows.astype(np.uint32))
-        steps_per_row = int(predictor.packed.headers[index]["first_steps"]) + 2
-        with _PREDICTION.job(len(rows) * steps_per_row):
-            find_leaves(matrix.columns, predictor.packed, index, 0, leaves, chosen)
+        header = predictor.headers[index]
+        with _PREDICTION.job(len(rows) * (int(header["first_steps"]) + 2)):
+            find_leaves(predictor.packed, columns, header, 0, NO_FEATURES, leaves, chosen)
 
     return descend
 
@@ -92,30 +99,30 @@ def mean_votes(
     With `indices` only those trees are summed, but the sum is still divided by the number of all.
     """
     predictor = predictor_of(model)
-    packed = predictor.packed
     rounding = model.leaves.rounding
-    headers = packed.headers if indices is None else packed.headers.take(indices)
+    headers = predictor.headers if indices is None else predictor.headers.take(indices)
     width = math.prod(model.trees[0].value_shape[1:])
     sums = np.zeros((matrix.n_rows, width))
-    n_used = len(predictor.used_features)
-    steps_per_row = headers["first_steps"].sum()
-    is_worth_copying = predictor.is_large(matrix) and steps_per_row > _STEPS_TO_COPY * n_used
+    steps_per_row = int(headers["first_steps"].sum())
+    coded = predictor.coded_for(matrix, steps_per_row)
+    if coded is None:
+        packed = predictor.packed
+        columns = predictor.columns_of(matrix)
+        value_bytes = 8 * len(model.used_features)
+    else:
+        value_bytes = 2 * coded.n_codes
 
     def add_range(start: int, stop: int) -> None:
-        if is_worth_copying:
-            source, workspace = predictor.copy_by_row(matrix.rows(start, stop))
-            first_row = 0
-        else:
-            source = matrix
-            workspace = predictor.new_workspace(matrix)
-            first_row = start
         leaves = np.empty(stop - start, np.int64)
-        task_sums = sums[start:stop]
-        add_votes(
-            source.columns, packed, headers, rounding, first_row, task_sums, leaves, workspace
-        )
+        own_sums = sums[start:stop]
+        if coded is None:
+            add_votes(packed, columns, headers, rounding, start, own_sums, leaves, new_workspace())
+            return
+        codes = coded_rows(coded, matrix.columns, start, stop)
+        block_rows = min(max(_BLOCK_BYTES // value_bytes, _LEAST_BLOCK_ROWS), BLOCK_ROWS)
+        add_votes(coded, codes, headers, rounding, 0, own_sums, leaves, new_workspace(block_rows))
 
-    row_bytes = 4 * n_used + 8 * width  # a row's values as float32, and its sums
+    row_bytes = value_bytes + 8 * width  # a row's values, and its sums
     task_rows = _rows_per_task(matrix.n_rows, row_bytes, pool.n_threads)
     with _PREDICTION.job(matrix.n_rows * (steps_per_row + 2 * len(headers))):
         pool.share_range(add_range, matrix.n_rows, task_rows)

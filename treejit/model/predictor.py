@@ -2,9 +2,10 @@
 
 A `Tree` has one array for each field of a node. Prediction needs a few fields of one node at a
 time, so a `Predictor` copies those side by side, into *packed nodes*. Each model's predictor is
-made when the model first predicts.
+made when the model first predicts, and makes each form of the nodes when that is first needed.
 """
 
+import copy
 import weakref
 from collections.abc import Sequence
 from functools import cached_property
@@ -15,10 +16,10 @@ import numpy as np
 from treejit._jit import Ints, Records
 from treejit._jit.arrays import address_of
 from treejit.data import Matrix
+from treejit.model.coding import CodedTrees, code_trees, coding_steps
 from treejit.model.fitted import Model
 from treejit.model.topology import LEAF
 from treejit.model.traversal import (
-    COMPACT_NODE,
     FEATURE_SHIFT,
     MISSING_RIGHT,
     PACKED_NODE,
@@ -26,92 +27,88 @@ from treejit.model.traversal import (
     UNLISTED_RIGHT,
     DescentWorkspace,
     PackedTrees,
+    TableColumns,
 )
 from treejit.model.tree import Tree
 
 BLOCK_ROWS = 1_024  # rows that descend a tree together
-_BLOCK_BYTES = 2**15  # of copied rows: what the nearest cache holds
 _MOST_FIRST_STEPS = 64
+_LEAST_CODED_ROWS = 32
 _NODES_AT_A_TIME = 2**14
 _ALL_ROWS = np.empty(0, np.uint32)
-_NO_COMPACT_NODES = np.empty(0, COMPACT_NODE)
+NO_FEATURES = np.empty(0, np.int64)
+#: What a coded step saves, and what it takes to code a node, in steps of the coding of a row.
+_SAVED_PER_STEP = 1.5
+_STEPS_TO_CODE_A_NODE = 6
+_LEAST_STEPS_TO_CODE_A_VALUE = 4
 
 
 class Predictor:
-    """The packed nodes of some trees, and the workspaces in which rows descend them."""
+    """The nodes of some trees, in the forms in which rows descend them."""
 
     def __init__(self, trees: Sequence[Tree], used_features: list[int]) -> None:
+        self._trees = trees
+        self._used_features = np.array(used_features, np.int64)
         # The headers hold only the addresses of these arrays, so the arrays are kept alive here.
         self._value_arrays = [_value_arrays_of(tree) for tree in trees]
-        self.packed = _pack_trees(trees, self._value_arrays)
-        self.used_features = np.array(used_features or [0], np.int64)
-        self._feature_bits = int(self.used_features[-1]).bit_length()
+        self.headers = _headers_of(trees, self._value_arrays)
+        self._n_nodes = int(self.headers["n_nodes"].sum())
+        self._n_steps_taken = 0  # by the large tables so far
 
     @cached_property
-    def _compact_nodes(self) -> Records:
-        """The nodes in eight bytes each. Empty if they do not fit, or a split is on a subset."""
-        nodes = self.packed.nodes
-        roots = self.packed.headers["root"]
-        tree_sizes = np.diff(roots, append=len(nodes))
-        links_fit = int(tree_sizes.max()) << self._feature_bits <= 2**32
-        if len(self.packed.levels) or not links_fit:
-            return _NO_COMPACT_NODES
-        compact = np.empty(len(nodes), COMPACT_NODE)
-        with np.errstate(over="ignore"):
-            compact["threshold"] = nodes["threshold"]
-        left_in_tree = nodes["left"] - roots.astype(np.uint32).repeat(tree_sizes)
-        features = nodes["test"] >> FEATURE_SHIFT
-        compact["link"] = (left_in_tree << self._feature_bits) | features
-        return compact
+    def packed(self) -> PackedTrees:
+        """The trees as they read the user's own values."""
+        return _pack_trees(self._trees)
 
-    def is_large(self, matrix: Matrix) -> bool:
-        """Whether a table is dense, and has enough rows to repay a look at each column."""
-        return type(matrix) is Matrix and matrix.n_rows > max(BLOCK_ROWS, len(matrix.columns))
+    @cached_property
+    def _coded(self) -> CodedTrees | None:
+        return code_trees(self._trees)
 
-    def new_workspace(self, matrix: Matrix, block_rows: int = BLOCK_ROWS) -> DescentWorkspace:
-        """A workspace for one thread to send the rows of `matrix` down the trees.
+    def coded_for(self, matrix: Matrix, steps_per_row: int) -> CodedTrees | None:
+        """The coded trees, if it pays to code a table whose rows will each take so many steps."""
+        if type(matrix) is not Matrix or matrix.n_rows < _LEAST_CODED_ROWS:
+            return None
+        saving = _SAVED_PER_STEP * steps_per_row
+        if saving <= _LEAST_STEPS_TO_CODE_A_VALUE * len(self._used_features):
+            return None
+        # The nodes are coded once enough rows have come to repay that.
+        self._n_steps_taken += matrix.n_rows * steps_per_row
+        if self._n_steps_taken < _STEPS_TO_CODE_A_NODE * self._n_nodes:
+            return None
+        coded = self._coded
+        return coded if coded is not None and coding_steps(coded) < saving else None
 
-        It offers the compact nodes if the table is large, and its used columns all have the same
-        stride and the same type of float.
-        """
-        rows, nodes = np.empty((2, block_rows), np.uint32)
-        if self.is_large(matrix):
-            columns = matrix.columns.take(self.used_features)
-            strides = columns["stride"]
-            is_single = columns["is_single"]
+    def columns_of(self, matrix: Matrix) -> TableColumns:
+        """A table as packed nodes read it. A large one may be read by addresses alone."""
+        if _is_large(matrix) and len(self._used_features):
+            used = matrix.columns.take(self._used_features)
+            strides = used["stride"]
+            is_single = used["is_single"]
             if (strides == strides[0]).all() and (is_single == is_single[0]).all():
                 # A leaf reads feature 0 even if no split does, so every address must be valid.
-                addresses = np.full(2**self._feature_bits, columns["address"][0], np.int64)
-                addresses[self.used_features] = columns["address"]
-                return DescentWorkspace(
-                    rows,
-                    nodes,
-                    self._compact_nodes,
-                    addresses,
-                    int(strides[0]),
-                    bool(is_single[0]),
-                    _ALL_ROWS,
-                )
-        return DescentWorkspace(
-            rows, nodes, _NO_COMPACT_NODES, np.zeros(1, np.int64), 0, False, _ALL_ROWS
-        )
+                addresses = np.full(len(matrix.columns), used["address"][0], np.int64)
+                addresses[self._used_features] = used["address"]
+                return TableColumns(matrix.columns, addresses, int(strides[0]), bool(is_single[0]))
+        return TableColumns(matrix.columns, NO_FEATURES, 0, False)
 
-    def copy_by_row(self, matrix: Matrix) -> tuple[Matrix, DescentWorkspace]:
-        """Copy the used columns row by row, so that a row's values share cache lines.
+    def streamed_features(self, matrix: Matrix, steps_per_row: int) -> Ints:
+        """The features worth prefetching: all in use, if each is contiguous and most are read."""
+        features = self._used_features
+        if not _is_large(matrix) or len(features) > 4 * steps_per_row:
+            return NO_FEATURES
+        strides = matrix.columns["stride"].take(features)
+        return features if ((strides > 0) & (strides <= 8)).all() else NO_FEATURES
 
-        Returns the matrix for the packed nodes to read, which keeps the copy alive, and a
-        workspace that points at the copy.
-        """
-        is_compact = len(self._compact_nodes) > 0
-        values = matrix.select(self.used_features).by_row(np.float32 if is_compact else np.float64)
-        copy = matrix.select(np.arange(len(matrix.columns), dtype=np.int64))
-        copy.put(self.used_features, values)
-        rows_in_cache = _BLOCK_BYTES // values.strides[0]
-        block_rows = min(max(rows_in_cache, BLOCK_ROWS // 4), BLOCK_ROWS)
-        workspace = self.new_workspace(copy, block_rows)
-        if is_compact:  # ties in float32 are settled by the user's original values
-            copy.columns = matrix.columns
-        return copy, workspace
+
+def _is_large(matrix: Matrix) -> bool:
+    """Whether a table is dense, and has enough rows to repay a look at each column."""
+    return type(matrix) is Matrix and matrix.n_rows > max(BLOCK_ROWS, len(matrix.columns))
+
+
+def new_workspace(block_rows: int = BLOCK_ROWS) -> DescentWorkspace:
+    """Return a workspace for one thread, in which so many rows descend together."""
+    rows, nodes = np.empty((2, block_rows), np.uint32)
+    return DescentWorkspace(rows, nodes, _ALL_ROWS)
 
 
 _predictors: weakref.WeakKeyDictionary[Tree | Model, Predictor] = weakref.WeakKeyDictionary()
@@ -120,7 +117,8 @@ _predictors: weakref.WeakKeyDictionary[Tree | Model, Predictor] = weakref.WeakKe
 def predictor_of(owner: Tree | Model) -> Predictor:
     """The predictor of a tree, or of all a model's trees. It is kept while its owner lives."""
     if owner not in _predictors:
-        trees = owner.trees if isinstance(owner, Model) else [owner]
+        # A predictor must not hold its owner, or neither would ever be freed.
+        trees = owner.trees if isinstance(owner, Model) else [copy.copy(owner)]
         _predictors[owner] = Predictor(trees, owner.used_features)
     return _predictors[owner]
 
@@ -133,27 +131,32 @@ def _value_arrays_of(tree: Tree) -> tuple[np.ndarray, ...]:
     return (tree.value,)
 
 
-def _pack_trees(trees: Sequence[Tree], value_arrays: list[tuple[np.ndarray, ...]]) -> PackedTrees:
-    sizes = [tree.node_count for tree in trees]
-    roots = np.cumsum([0, *sizes], dtype=np.int64)
+def _headers_of(trees: Sequence[Tree], value_arrays: list[tuple[np.ndarray, ...]]) -> Records:
     headers = np.empty(len(trees), TREE_HEADER)
+    root = 0
+    for i, tree in enumerate(trees):
+        addresses = [0, 0, 0]
+        for k, array in enumerate(value_arrays[i]):
+            addresses[k] = address_of(array)
+        headers[i] = (root, tree.node_count, _first_steps(tree), *addresses)
+        root += tree.node_count
+    return headers
+
+
+def _pack_trees(trees: Sequence[Tree]) -> PackedTrees:
+    roots = np.cumsum([0, *(tree.node_count for tree in trees)], dtype=np.int64)
     nodes = np.empty(roots[-1], PACKED_NODE)
     # Small trees are packed several at a time, since the calls would cost more than the work.
     firsts = np.flatnonzero(np.diff(roots[:-1] // _NODES_AT_A_TIME, prepend=-1)).tolist()
     for first, stop in pairwise([*firsts, len(trees)]):
         _pack_nodes(trees[first:stop], roots[first : stop + 1], nodes[roots[first] : roots[stop]])
-    for i, tree in enumerate(trees):
-        addresses = [0, 0, 0]
-        for k, array in enumerate(value_arrays[i]):
-            addresses[k] = address_of(array)
-        headers[i] = (roots[i], sizes[i], _first_steps(tree), *addresses)
 
     levels = np.concatenate([tree.levels for tree in trees])
     level_starts = [np.zeros(1, np.int64)]
     if len(levels):
         for tree in trees:
             level_starts.append(level_starts[-1][-1] + tree.level_starts[1:])
-    return PackedTrees(headers, nodes, np.concatenate(level_starts), levels)
+    return PackedTrees(nodes, np.concatenate(level_starts), levels)
 
 
 def _pack_nodes(trees: Sequence[Tree], roots: Ints, nodes: Records) -> None:

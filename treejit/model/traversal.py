@@ -4,14 +4,14 @@ A row that walks down alone waits at every node: for memory, and for a branch th
 cannot predict. So a *block* of rows descends together, a *step* (one level) at a time. No row's
 step depends on another's, and the child is found by arithmetic, so the processor overlaps many.
 
-The kernels read *packed nodes*, which `predictor.py` makes. On a large table of numbers they read
-*compact nodes* of half the size instead, and turn to the packed node only for a tie or a gap.
+The kernels read the user's values by *packed nodes*, which `predictor.py` makes. A forest's many
+rows are first turned into small codes, and then go by the *coded nodes* of `coding.py`.
 
 Indices are unsigned where that spares Numba's check for a negative index.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,14 +23,14 @@ from treejit._jit import (
     Ints,
     Record,
     Records,
-    helper,
+    by_type,
     inlined,
     kernel,
     record,
 )
 from treejit._jit.intrinsics import load_double, load_index, load_single, load_word, prefetch
-from treejit._jit.lanes import count_bits
 from treejit.data.columns import value_at
+from treejit.model.coding import CodedTrees, Codes
 
 #: One node as prediction reads it. A leaf is its own left child, and sends everything left.
 PACKED_NODE = record(
@@ -41,12 +41,6 @@ PACKED_NODE = record(
 MISSING_RIGHT = 1  # the bit of a `test` that sends missing values right
 UNLISTED_RIGHT = 2  # and the bit that sends there the levels which a subset split does not list
 FEATURE_SHIFT = 2
-
-#: A node in eight bytes. Rounding keeps order, so only a tie in float32 needs the `PACKED_NODE`.
-COMPACT_NODE = record(
-    threshold="f4",
-    link="u4",  # the left child's id in its tree, above the bits of the feature
-)
 
 #: Where one tree's packed nodes and leaf values lie.
 TREE_HEADER = record(
@@ -60,7 +54,7 @@ TREE_HEADER = record(
 
 _STEPS_AT_A_TIME = 4  # after the first steps
 _LINE_BYTES = 64
-_STEPS_PER_SLOW_STEP = 8  # compact nodes pay while at most one step in so many meets a tie or gap
+_CACHED_NODES = 2**16  # as many packed nodes as the processor's second cache may hold
 
 Subsets = tuple[Ints, Ints]  # `PackedTrees.level_starts` and `PackedTrees.levels`
 
@@ -69,34 +63,30 @@ Subsets = tuple[Ints, Ints]  # `PackedTrees.level_starts` and `PackedTrees.level
 class PackedTrees(Bundle):
     """The packed nodes of some trees, end to end."""
 
-    headers: Records  # by tree
     nodes: Records
     level_starts: Ints  # as in `Tree`; just [0] if there are no subset splits
     levels: NDArray[np.int32]
 
 
+Trees = PackedTrees | CodedTrees
+
+
+class TableColumns(NamedTuple):
+    """A table's columns, as packed nodes read them."""
+
+    columns: Records
+    #: Of the first row's values, by feature. Empty unless the columns in use are laid out alike.
+    addresses: Ints
+    stride: int  # the bytes from one row's value to the next row's
+    is_single: bool  # whether the values are float32
+
+
 class DescentWorkspace(NamedTuple):
-    """One thread's block of rows, and what it needs to use compact nodes."""
+    """One thread's block of rows."""
 
     rows: Indices  # the rows of the block that may still be on their way
     nodes: Indices  # where each of those rows is
-    compact_nodes: Records  # empty if they do not apply, and then the fields below mean nothing
-    addresses: Ints  # of the first row's values, for as many features as a link's bits can name
-    stride: int  # the bytes from one row's value to the next row's
-    is_single: bool  # whether the values are float32
     chosen_rows: Indices  # the only rows that are to descend; empty if all are
-
-
-@kernel
-def place_rows(left: NDArray[np.int32], n_rows: NDArray[np.int32], starts: Ints) -> None:
-    """Write where each node's rows start, if they are listed leaf by leaf from left to right."""
-    starts[0] = 0
-    for node in range(len(left)):
-        child = left[node]
-        if child >= 0:
-            start = starts[node]
-            starts[child] = start
-            starts[child + 1] = start + n_rows[child]
 
 
 @inlined
@@ -138,8 +128,8 @@ def next_node(
 
 
 @inlined
-def _two_steps(
-    columns: Records, packed: PackedTrees, rows: Indices, nodes: Indices, has_subsets: bool
+def _two_steps_by_column(
+    packed: PackedTrees, columns: Records, rows: Indices, nodes: Indices, has_subsets: bool
 ) -> None:
     """Move each row down two levels of packed nodes."""
     packed_nodes = packed.nodes
@@ -149,51 +139,111 @@ def _two_steps(
         nodes[i] = next_node(columns, packed_nodes, subsets, child, rows[i], has_subsets)
 
 
-@helper
-def _slow_step(columns: Records, packed: PackedTrees, root: int, node: int, row: int) -> np.uint32:
-    """The child that a row goes to by the exact threshold, with ids counted from `root`."""
-    subsets = (packed.level_starts, packed.levels)
-    child = next_node(columns, packed.nodes, subsets, np.uint32(root + node), row, False)
-    return np.uint32(child - root)
+@inlined
+def _two_steps_by_address(
+    packed: PackedTrees, table: TableColumns, rows: Indices, nodes: Indices, is_single: bool
+) -> None:
+    """Move each row down two levels of packed nodes, in a table whose columns are alike."""
+    packed_nodes = packed.nodes
+    first_address = np.int64(packed_nodes.ctypes.data)
+    addresses = table.addresses
+    for i in range(len(rows)):
+        row_offset = table.stride * np.int64(rows[i])
+        node = nodes[i]
+        for _ in range(2):
+            packed_node = packed_nodes[node]
+            test = packed_node["test"]
+            address = addresses[test >> np.uint32(FEATURE_SHIFT)] + row_offset
+            value = np.float64(load_single(address)) if is_single else load_double(address)
+            goes_right = np.uint32(value > packed_node["threshold"])
+            goes_right |= np.uint32(value != value) & test & np.uint32(MISSING_RIGHT)
+            node = np.uint32(packed_node["left"] + goes_right)
+        nodes[i] = node
+        if len(packed_nodes) > _CACHED_NODES:  # the row's next two steps start there
+            prefetch(first_address + packed_nodes.itemsize * np.int64(node))
 
 
 @inlined
-def _two_compact_steps(
-    columns: Records,
-    packed: PackedTrees,
-    root: int,
-    rows: Indices,
-    workspace: DescentWorkspace,
-    is_single: bool,
-) -> int:
-    """Move each row down two levels of compact nodes, and return the number of slow steps."""
-    compact_nodes = workspace.compact_nodes[root:]
-    nodes = workspace.nodes
-    addresses = workspace.addresses
-    feature_mask = np.uint64(len(addresses) - 1)
-    feature_bits = np.uint64(count_bits(len(addresses) - 1))
-    n_slow = 0
+def _two_steps_by_code(
+    coded: CodedTrees, codes: Codes, root: int, rows: Indices, nodes: Indices, has_chunks: bool
+) -> None:
+    """Move each row down two levels of coded nodes."""
+    coded_nodes = coded.nodes[root:]
+    masks = coded.masks[root:]
+    slot_bits = np.uint64(coded.slot_bits[0] & 31)
+    slot_mask = (np.uint64(1) << slot_bits) - np.uint64(1)
     for i in range(len(rows)):
-        row_offset = workspace.stride * np.int64(rows[i])
+        row_codes = codes[rows[i]]
         node = np.uint64(nodes[i])
         for _ in range(2):
-            threshold = compact_nodes[node]["threshold"]
-            link = np.uint64(compact_nodes[node]["link"])
-            address = addresses[link & feature_mask] + row_offset
-            value = load_single(address) if is_single else np.float32(load_double(address))
-            if (threshold < value) | (threshold > value):  # nearly always, so it is predictable
-                node = (link >> feature_bits) + np.uint64(threshold < value)
-            else:  # a tie in float32, or a missing value
-                node = np.uint64(_slow_step(columns, packed, root, np.int64(node), rows[i]))
-                n_slow += 1
+            coded_node = coded_nodes[node]
+            link = np.uint64(coded_node["link"])
+            place = link & slot_mask
+            mask = (
+                masks[node, row_codes[place + np.uint64(1)]] if has_chunks else coded_node["mask"]
+            )
+            goes_right = np.uint16(row_codes[place] & mask) > coded_node["cut"]
+            node = (link >> slot_bits) + np.uint64(goes_right)
         nodes[i] = node
-    return n_slow
+
+
+# In each of these two, constant flags give each case a loop with no test of the flag.
+
+
+def _two_packed_steps(
+    packed: PackedTrees, table: TableColumns, root: int, rows: Indices, nodes: Indices
+) -> None:
+    if len(packed.levels):
+        _two_steps_by_column(packed, table.columns, rows, nodes, True)
+    elif not len(table.addresses):
+        _two_steps_by_column(packed, table.columns, rows, nodes, False)
+    elif table.is_single:
+        _two_steps_by_address(packed, table, rows, nodes, True)
+    else:
+        _two_steps_by_address(packed, table, rows, nodes, False)
+
+
+def _two_coded_steps(
+    coded: CodedTrees, codes: Codes, root: int, rows: Indices, nodes: Indices
+) -> None:
+    if len(coded.masks):
+        _two_steps_by_code(coded, codes, root, rows, nodes, True)
+    else:
+        _two_steps_by_code(coded, codes, root, rows, nodes, False)
+
+
+def _packed_left(packed: PackedTrees, root: int, node: int) -> int:
+    return np.int64(packed.nodes[node]["left"])
+
+
+def _coded_left(coded: CodedTrees, root: int, node: int) -> int:
+    link = np.int64(coded.nodes[np.uint64(root + node)]["link"])
+    return link >> (coded.slot_bits[0] & 31)
+
+
+def _packed_origin(packed: PackedTrees, root: int) -> int:
+    return root
+
+
+def _coded_origin(coded: CodedTrees, root: int) -> int:
+    return 0
+
+
+def _by_form(for_packed: Any, for_coded: Any) -> Any:
+    """Return the helper that runs one of two functions, by the form of the trees that it gets."""
+    return by_type(lambda form: for_coded if form is CodedTrees else for_packed)
+
+
+_two_steps = _by_form(_two_packed_steps, _two_coded_steps)
+_left_child = _by_form(_packed_left, _coded_left)
+#: The id that a tree's root has: packed nodes are counted through all the trees.
+_origin = _by_form(_packed_origin, _coded_origin)
 
 
 @inlined
 def _descend(
-    columns: Records,
-    packed: PackedTrees,
+    trees: Trees,
+    table: Any,
     header: Record,
     first_row: int,
     leaves: Ints,
@@ -207,32 +257,19 @@ def _descend(
     rows = workspace.rows
     nodes = workspace.nodes
     root = header["root"]
-    feature_bits = count_bits(len(workspace.addresses) - 1)
-    n_slow = 0
+    origin = _origin(trees, root)
     chosen_rows = workspace.chosen_rows
     n_rows = len(chosen_rows) or len(leaves)
     for start in range(0, n_rows, len(rows)):
         n_steps = header["first_steps"]
-        are_few_slow = _STEPS_PER_SLOW_STEP * n_slow <= start * n_steps
-        is_compact = len(workspace.compact_nodes) > 0 and are_few_slow
-        origin = 0 if is_compact else root  # compact nodes are numbered within their tree
         n_active = min(len(rows), n_rows - start)
         for i in range(n_active):
             rows[i] = chosen_rows[start + i] if len(chosen_rows) else first_row + start + i
             nodes[i] = origin
 
         while n_active:
-            active = rows[:n_active]
             for _ in range(n_steps // 2):
-                # Constant flags give each case a copy of the loop with no test of the flag.
-                if is_compact and workspace.is_single:
-                    n_slow += _two_compact_steps(columns, packed, root, active, workspace, True)
-                elif is_compact:
-                    n_slow += _two_compact_steps(columns, packed, root, active, workspace, False)
-                elif len(packed.levels):
-                    _two_steps(columns, packed, active, nodes, True)
-                else:
-                    _two_steps(columns, packed, active, nodes, False)
+                _two_steps(trees, table, root, rows[:n_active], nodes)
 
             # Whether a row has arrived is unpredictable. So every row is written down both as
             # arrived and as kept, and only the count of the kept depends on which it is.
@@ -240,16 +277,10 @@ def _descend(
             for i in range(n_active):
                 row = rows[i]
                 node = nodes[i]
-                id_in_tree = np.int64(node) - origin
-                leaves[np.uint64(row - first_row)] = id_in_tree
+                leaves[np.uint64(row - first_row)] = np.int64(node) - origin
                 rows[n_kept] = row
                 nodes[n_kept] = node
-                place = np.uint64(root + id_in_tree)
-                if is_compact:
-                    left = workspace.compact_nodes[place]["link"] >> feature_bits
-                else:
-                    left = packed.nodes[place]["left"]
-                n_kept += np.uint64(left != id_in_tree + origin)
+                n_kept += np.uint64(_left_child(trees, root, node) != np.int64(node))
             n_active = np.int64(n_kept)
             n_steps = _STEPS_AT_A_TIME
 
@@ -265,27 +296,43 @@ def _stream(address: int, n_bytes: int) -> None:
 
 @kernel
 def find_leaves(
-    columns: Records,
     packed: PackedTrees,
-    tree_index: int,
+    table: TableColumns,
+    header: Record,
     first_row: int,
+    streamed_features: Ints,
     leaves: Ints,
     workspace: DescentWorkspace,
 ) -> None:
-    """Write each row's leaf in one tree, from `first_row` on."""
-    header = packed.headers[tree_index]
-    stride = workspace.stride
-    # Prefetching a block's values pays if each column is contiguous, and a row reads many of them.
-    is_streamed = 0 < stride <= 8 and len(workspace.addresses) <= 4 * header["first_steps"]
-    is_streamed &= len(workspace.chosen_rows) == 0
-    piece_rows = len(workspace.rows) if is_streamed else len(leaves)
+    """Write each row's leaf in one tree, from `first_row` on.
+
+    The values of the `streamed_features` are prefetched, a block of rows at a time.
+    """
+    piece_rows = len(workspace.rows) if len(streamed_features) else len(leaves)
     for start in range(0, len(leaves), piece_rows):
         piece = leaves[start : start + piece_rows]
         row = first_row + start
-        if is_streamed:
-            for address in workspace.addresses:
-                _stream(address + stride * row, stride * len(piece))
-        _descend(columns, packed, header, row, piece, workspace)
+        for feature in streamed_features:
+            column = table.columns[feature]
+            stride = column["stride"]
+            _stream(column["address"] + stride * row, stride * len(piece))
+        _descend(packed, table, header, row, piece, workspace)
+
+
+@inlined
+def _add_columns(
+    values: int, first: int, n_columns: int, leaves: Ints, rounding: float, sums: Floats
+) -> None:
+    """Add some columns of each row's leaf to its sums, from the array at the address `values`."""
+    leaf_bytes = 8 * sums.shape[1]
+    for i in range(len(sums)):
+        address = values + leaf_bytes * leaves[i] + 8 * first
+        # Both are read before either is written, so that the pair can go in one vector.
+        vote = load_double(address) + rounding - rounding
+        if n_columns == 2:
+            next_vote = load_double(address + 8) + rounding - rounding
+            sums[i, np.uint64(first + 1)] += next_vote
+        sums[i, np.uint64(first)] += vote
 
 
 @inlined
@@ -296,10 +343,11 @@ def _add_dense_votes(header: Record, leaves: Ints, rounding: float, sums: Floats
     value_bytes = 8 * width * header["n_nodes"]
     if value_bytes <= 2 * _LINE_BYTES * len(sums):  # the rows will read much of the array
         _stream(values, value_bytes)
-    for i in range(len(sums)):
-        address = values + 8 * width * leaves[i]
-        for k in range(width):
-            sums[i, k] += load_double(address + 8 * k) + rounding - rounding
+    # A short loop inside the loop over the rows would cost more than its work.
+    for first in range(0, width - 1, 2):
+        _add_columns(values, first, 2, leaves, rounding, sums)
+    if width % 2:
+        _add_columns(values, width - 1, 1, leaves, rounding, sums)
 
 
 @inlined
@@ -317,8 +365,8 @@ def _add_sparse_votes(header: Record, leaves: Ints, rounding: float, sums: Float
 
 @kernel
 def add_votes(
-    columns: Records,
-    packed: PackedTrees,
+    trees: Trees,
+    table: Any,
     headers: Records,
     rounding: float,
     first_row: int,
@@ -328,14 +376,14 @@ def add_votes(
 ) -> None:
     """Add the values of each row's leaves to `sums`, tree by tree.
 
-    Adding and subtracting `rounding` rounds each value as `Leaves.votes` does.
+    `table` is a `TableColumns` for packed trees, and the rows' codes for coded trees. Adding and
+    subtracting `rounding` rounds each value as `Leaves.votes` does.
     """
-    compact_nodes = workspace.compact_nodes
     for header in headers:
-        node_bytes = 8 * header["n_nodes"]
-        if len(compact_nodes) and node_bytes <= _LINE_BYTES * len(sums):  # a row for each line
-            _stream(np.int64(compact_nodes.ctypes.data) + 8 * header["root"], node_bytes)
-        _descend(columns, packed, header, first_row, leaves, workspace)
+        node_bytes = trees.nodes.itemsize * header["n_nodes"]
+        if node_bytes <= _LINE_BYTES * len(sums):  # there is a row for each line of the cache
+            _stream(np.int64(trees.nodes[header["root"] :].ctypes.data), node_bytes)
+        _descend(trees, table, header, first_row, leaves, workspace)
         if header["starts_address"]:
             _add_sparse_votes(header, leaves, rounding, sums)
         else:

@@ -15,7 +15,6 @@ from treejit.model.kept_targets import KeptTargets
 from treejit.model.leaf_classes import ClassRuns, LeafClasses, shares_of_weights
 from treejit.model.split import Split
 from treejit.model.topology import LEAF, Topology, breadth_first
-from treejit.model.traversal import place_rows
 
 #: The `feature` and the `threshold` of a leaf, as in scikit-learn.
 NO_FEATURE = -2
@@ -393,7 +392,7 @@ class Tree(Topology):
         """
         starts = np.empty(self.node_count, np.int64)
         sizes = self.n_rows if n_rows is None else n_rows
-        place_rows(self.left.copy(), sizes.astype(np.int32), starts)
+        _place_rows(self.left.copy(), sizes.astype(np.int32), starts)
         return starts
 
     # Other trees that are made from this one.
@@ -504,6 +503,18 @@ class Tree(Topology):
     def missing_go_to_left(self) -> NDArray[np.uint8]:
         """For each node, 1 if missing values go left, and otherwise 0."""
         return self.missing_left.view(np.uint8)
+
+
+@kernel
+def _place_rows(left: NDArray[np.int32], n_rows: NDArray[np.int32], starts: Ints) -> None:
+    """Write where each node's rows start, if they are listed leaf by leaf from left to right."""
+    starts[0] = 0
+    for node in range(len(left)):
+        child = left[node]
+        if child >= 0:
+            start = starts[node]
+            starts[child] = start
+            starts[child + 1] = start + n_rows[child]
 
 
 @kernel

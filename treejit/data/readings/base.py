@@ -56,6 +56,10 @@ class Reading:
         """Return a column's values, with NaN for a gap. Add anything doubtful to `warnings`."""
         return parsing.read_column(feature, column, warnings)
 
+    def read_cell(self, feature: Feature, cell: Any) -> float | None:
+        """Return the value of a lone row's cell, if that is quick and certain. None asks `read`."""
+        return None
+
     def source(self, feature: Feature, values: Floats) -> Any:
         """Return a main feature's values in the form that its derived readings share."""
         return values

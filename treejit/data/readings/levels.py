@@ -39,11 +39,17 @@ class _LevelReading(Reading):
         unseen = np.flatnonzero(np.isnan(codes[:-1]))
         if len(unseen):
             unseen_levels = [distinct[i] for i in unseen]
-            unseen_by_row = indices[np.isin(indices, unseen)]
+            unseen_by_row = indices[np.isnan(codes.take(indices)) & (indices >= 0)]
             _refuse_other_families(feature, unseen_levels, distinct, unseen_by_row)
             warnings.append(_unseen_warning(feature, unseen_levels, len(unseen_by_row)))
             codes[unseen] = feature.unseen_value
         return codes.take(indices)
+
+    def read_cell(self, feature: Feature, cell: Any) -> float | None:
+        if type(cell) is str:
+            return feature.level_keys.code_of(cell)
+        is_gap = cell is None or (type(cell) is float and np.isnan(cell))
+        return np.nan if is_gap else None
 
 
 class Category(_LevelReading):
