@@ -6,6 +6,7 @@ import joblib
 import numpy as np
 import scipy.sparse
 import sklearn.datasets
+import sklearn.metrics
 import sklearn.tree
 
 import treejit as tj
@@ -107,6 +108,25 @@ def bench_fit(options):
         times = race_peers(X, y, n_classes) if has_peers else race(X, y, True, max_depth=8)[0]
         ratios = [versus(seconds, times[0]) for seconds in times[3:]] or [""] * 3
         line(f"{task}, {dtype}", *against(times), *ratios)
+
+
+def bench_weak(options):
+    n_rows = 1_000_000 // options.shrink
+    columns = "AUC of the signal", "treejit", "On one thread", "LightGBM", "XGBoost"
+    heading(f"Weak signals, {n_rows:,} x 28, two classes, depth 8", "Signal", *columns)
+    X, signal = synthetic(n_rows, 0)
+    signal = (signal - signal.mean()) / signal.std()
+    noise = np.random.default_rng(1).normal(size=n_rows)
+    for name, strength in ("weak", 0.3), ("weaker", 0.15), ("none", 0.0):
+        y = (strength * signal + noise > 0).astype(int)
+        ours = [tree_of(tj, True, max_depth=8, n_jobs=n_jobs) for n_jobs in (None, 1)]
+        fits = [partial(tree.fit, X, y) for tree in ours]
+        times, results = timed_in_turn(*fits, *other_peers(X, y)[:2])
+        for predict in results[2:]:
+            loss = np.mean((predict(X) - y) ** 2) / np.var(y)
+            require_close(training_loss(ours[0], X, y), loss, 0.03, "a peer's loss")
+        auc = f"{sklearn.metrics.roc_auc_score(y, signal):.2f}"
+        line(name, auc, *map(duration, times[:2]), *(versus(x, times[0]) for x in times[2:]))
 
 
 def bench_deep(options):

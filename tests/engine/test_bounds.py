@@ -14,7 +14,7 @@ from treejit.engine.node_search import start_search
 from treejit.engine.sample import Sample
 from treejit.engine.search import Search
 from treejit.engine.settings import GrowthParams
-from treejit.engine.splitters.histogram import bound_inside
+from treejit.engine.splitters.parts import bound_inside
 from treejit.engine.statistics import stats_width
 
 

@@ -35,6 +35,29 @@ def test_bin_count_does_not_change_the_tree(criterion, seed):
         assert_same_tree(coarse, fine)
 
 
+@pytest.mark.parametrize("criterion", ["gini", "entropy", "misclassification", "squared_error"])
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.large
+def test_noise_in_wide_bins_is_searched_exactly_by_their_parts(criterion, seed):
+    rng = np.random.default_rng(seed)
+    n_rows = 1_500
+    X = pd.DataFrame(
+        {
+            "even": rng.random(n_rows),
+            # Each of these values has a part to itself, so every cut lies between two parts.
+            "steps": rng.integers(30, size=n_rows).astype(float),
+            "gaps": np.where(rng.random(n_rows) < 0.2, np.nan, rng.lognormal(size=n_rows)),
+            "huge": rng.choice([-1e308, 1e308, -np.inf, np.inf], n_rows) * rng.random(n_rows),
+        }
+    )
+    y = rng.normal(size=n_rows) + 0.2 * (X["steps"] > 10 + seed)
+    if criterion != "squared_error":
+        y = np.digitize(y, [0.0] if seed % 2 else [-0.5, 0.5])
+    weights = rng.random(n_rows) if seed % 3 else None
+    model = make_tree(criterion, max_bins=6, max_depth=2, min_samples_leaf=1 + 40 * (seed % 2))
+    assert_is_cart(model.fit(X, y, weights), X, np.asarray(y), weights)
+
+
 @pytest.mark.parametrize("criterion", CRITERIA)
 @pytest.mark.parametrize("limits", [{}, {"max_leaf_nodes": 50}, {"max_features": 2}])
 @pytest.mark.large

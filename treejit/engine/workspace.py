@@ -15,6 +15,7 @@ from treejit.engine.settings import Settings
 from treejit.engine.slots import SLOT
 from treejit.engine.sorting import Sorter, new_sorter
 from treejit.engine.splitters.keys import Keys, new_keys
+from treejit.engine.splitters.parts import Parts, new_parts
 from treejit.engine.store import FeatureStore, SparseStore
 
 _USUAL_HISTOGRAM_BYTES = 8 * 2**20  # for each thread, if that holds 16 histograms
@@ -67,6 +68,7 @@ class Workspace(Bundle):
     slots: Records  # by histogram; see `slots.py`
     histograms: Floats  # (slots, bins, statistics)
     bounds: Floats  # by bin: the most that a cut inside it can gain
+    parts: Parts
     lists: Ints  # (numeric features, rows): the sorted entries of a small subtree
 
 
@@ -134,6 +136,7 @@ def new_workspace(
         slots=np.zeros(n_slots, SLOT),
         histograms=aligned(math.prod(histogram_shape)).reshape(histogram_shape),
         bounds=np.empty(n_bins),
+        parts=new_parts(n_rows if n_bins else 0, search),
         lists=np.empty((np.count_nonzero(n_levels == 0), list_rows), np.int64),
     )
     if isinstance(store, RankStore):

@@ -2,40 +2,49 @@
 
 `search_feature` tries the cuts between a feature's bins, and bounds the gain of the cuts inside
 each bin. Once every feature has been through that, `refine_feature` sorts and scans the rows of
-just the bins whose bounds reach the best gain. A feature's last bin holds its missing values.
+just the bins whose bounds reach the best gain. If those rows are many, it first cuts their bins
+into parts (`parts.py`), and bounds those. A feature's last bin holds its missing values.
 """
 
 import numpy as np
 
-from treejit._jit import Floats, Record, helper, inlined
+from treejit._jit import Floats, Indices, Ints, Record, helper, inlined
+from treejit._jit.arrays import Codes
+from treejit._jit.lanes import first_bit
 from treejit.data.bins import Bins, no_bins
 from treejit.engine.criteria import criterion
 from treejit.engine.sample import Sample
 from treejit.engine.search import Search
-from treejit.engine.sorting import Sorter, rank_rows
+from treejit.engine.sorting import MISSING_RANK, RANK_SHIFT, Sorter, rank_rows
+from treejit.engine.splitters.parts import (
+    INNER,
+    Parts,
+    bound_inside,
+    bound_parts,
+    count_parts_per_bin,
+    find_parts,
+    lay_out_parts,
+    mark_last_parts,
+    sum_parts,
+)
 from treejit.engine.splitters.scans import scan
 from treejit.engine.statistics import ROWS, add_stats, set_stats
 from treejit.engine.ties import ORDER_PER_ROW, consider, gain_to_beat
 from treejit.engine.workspace import Workspace
 
-
-@inlined
-def bound_inside(search: Search, bin_stats: Floats, to_beat: float) -> float:
-    """Return a gain that no allowed cut passes inside the bin that follows `search.left`."""
-    n_rows = search.total[ROWS]
-    n_before = search.left[ROWS]
-    n_after = n_rows - n_before - bin_stats[ROWS]
-    if min(n_before, n_after) + bin_stats[ROWS] <= search.limits["min_rows"]:
-        return -np.inf  # every cut inside leaves a side too small
-    if bin_stats[ROWS] == n_rows:
-        return np.inf
-    return criterion.bound(search, bin_stats, to_beat)
+_WORD_ROWS = 63  # whose flags fit in one integer
 
 
 @inlined
 def _could_win(bound: float, to_beat: float) -> bool:
     """Whether a bin must be looked into. A bound of -inf means that the bin has no cut to offer."""
     return bound >= to_beat and bound > -np.inf
+
+
+@inlined
+def _count_sides(missing: Floats) -> int:
+    """Return how many sides the missing values can take."""
+    return 2 if missing[ROWS] > 0.0 else 1
 
 
 def _scan_bins(
@@ -52,8 +61,7 @@ def _scan_bins(
     for bin_ in range(first_bin, missing_bin):
         bounds[bin_] = -np.inf
     highest_bound = -np.inf
-    n_sides = 2 if histogram[missing_bin, ROWS] > 0.0 else 1  # that missing values can take
-    for missing_left in range(n_sides):
+    for missing_left in range(_count_sides(histogram[missing_bin])):
         set_stats(left, histogram[missing_bin], float(missing_left))  # no rows, or the missing ones
         n_missing_left = left[ROWS]
         to_beat = gain_to_beat(best, order)
@@ -81,6 +89,89 @@ scan_bins = criterion.specialised(_scan_bins, histogram=np.empty((0, 0)), bins=n
 
 
 @helper
+def _list_rows(
+    codes: Codes, is_listed: Indices, sample: Sample, node: Record, entries: Ints
+) -> int:
+    """Write the positions of a node's rows whose codes are listed, and return their number.
+
+    Flags are first collected as bits, since a store whose place waits for a flag holds up the loads
+    that follow it.
+    """
+    n_listed = np.uint64(0)
+    for first in range(node["start"], node["stop"], _WORD_ROWS):
+        rows = sample.rows[first : min(first + _WORD_ROWS, node["stop"])]
+        bits = 0
+        for i in range(len(rows)):
+            bits |= int(is_listed[codes[rows[i]]]) << i
+        while bits:
+            entries[n_listed] = first + first_bit(bits)
+            n_listed += np.uint64(1)
+            bits &= bits - 1
+    return np.int64(n_listed)
+
+
+@helper
+def _scan_listed(
+    statistics: Floats,
+    bounds: Floats,
+    kinds: Codes,
+    missing: Floats,
+    entries: Ints,
+    sample: Sample,
+    search: Search,
+    order: int,
+    to_beat: float,
+) -> None:
+    """Scan the bins or parts that could win, each from the sum of those before it.
+
+    `entries` is the sorted list of their rows, and then one more entry. Bins have no `kinds`.
+    """
+    for missing_left in range(_count_sides(missing)):
+        before = search.saved  # a scan changes `search.left`
+        set_stats(before, missing, float(missing_left))
+        n_scanned = 0
+        own_order = order + missing_left
+        for place in range(len(statistics)):
+            n_rows = int(statistics[place, ROWS])
+            if _could_win(bounds[place], to_beat):
+                stop = n_scanned + n_rows
+                if len(kinds) and kinds[place] == INNER:
+                    stop += 1  # a scan tries no cut after its last entry
+                set_stats(search.left, before, 1.0)
+                scan(search, entries[n_scanned:stop], sample, own_order)
+                n_scanned += n_rows
+            if n_scanned == len(entries) - 1:
+                break
+            if n_rows:  # an empty bin may hold rounding noise
+                add_stats(before, statistics[place], 1.0)
+                own_order += ORDER_PER_ROW * n_rows
+
+
+@helper
+def _keep_rows_that_could_win(
+    parts: Parts,
+    n_parts: int,
+    missing: Floats,
+    positions: Ints,
+    part_by_row: Indices,
+    search: Search,
+    to_beat: float,
+) -> int:
+    """Bound the parts, and move to the front the rows of those that could win. Return the count."""
+    for part in range(n_parts):
+        parts.bounds[part] = -np.inf
+    for missing_left in range(_count_sides(missing)):
+        set_stats(search.left, missing, float(missing_left))
+        bound_parts(search, parts, n_parts, to_beat)
+    n_kept = 0
+    for i in range(len(positions)):
+        if _could_win(parts.bounds[part_by_row[i]], to_beat):
+            positions[n_kept] = positions[i]
+            n_kept += 1
+    return n_kept
+
+
+@helper
 def refine_bins(
     histogram: Floats,
     bins: Bins,
@@ -91,45 +182,48 @@ def refine_bins(
     order: int,
     bounds: Floats,
     sorter: Sorter,
+    parts: Parts,
 ) -> None:
     """Sort the rows of one feature's bins whose bounds reach the best gain, and scan those rows."""
     place = column["binned"]
     first_bin = np.int64(bins.starts[place])
     missing_bin = np.int64(bins.starts[place + 1]) - 1
+    missing = histogram[missing_bin]
+    statistics = histogram[first_bin:missing_bin]
+    bounds = bounds[first_bin:missing_bin]
     to_beat = gain_to_beat(search.best, order)
-    is_chosen = sorter.counts  # by code
-    for bin_ in range(first_bin, missing_bin):
-        is_chosen[bin_ - first_bin] = _could_win(bounds[bin_], to_beat)
-    is_chosen[missing_bin - first_bin] = False
+    is_listed = sorter.counts  # by code
+    n_listed_bins = 0
+    for code in range(len(bounds)):
+        is_listed[code] = _could_win(bounds[code], to_beat)
+        n_listed_bins += np.int64(is_listed[code])
+    is_listed[len(bounds)] = False
 
-    # List the rows of the chosen bins, without a branch, and sort them all together.
-    codes = bins.by_feature[place]
-    rows = sample.rows[node["start"] : node["stop"]]
     entries = sorter.entries
-    n_chosen = np.uint64(0)
-    for i in range(len(rows)):
-        entries[n_chosen] = node["start"] + i
-        n_chosen += np.uint64(is_chosen[codes[rows[i]]])
-    rank_rows(column, sample.rows, entries[:n_chosen], sorter)
+    codes = bins.by_feature[place]
+    n_rows = _list_rows(codes, is_listed, sample, node, entries)
 
-    # Scan each chosen bin's part of that list, starting from the sum of the bins before it.
-    n_sides = 2 if histogram[missing_bin, ROWS] > 0.0 else 1
-    for missing_left in range(n_sides):
-        before = search.saved  # a scan changes `search.left`
-        set_stats(before, histogram[missing_bin], float(missing_left))
-        n_scanned = 0
-        bin_order = order + missing_left
-        for bin_ in range(first_bin, missing_bin):
-            n_rows = int(histogram[bin_, ROWS])
-            if _could_win(bounds[bin_], to_beat):
-                set_stats(search.left, before, 1.0)
-                scan(search, entries[n_scanned : n_scanned + n_rows], sample, bin_order)
-                n_scanned += n_rows
-            if n_scanned == n_chosen:
-                break
-            if n_rows:  # an empty bin may hold rounding noise
-                add_stats(before, histogram[bin_], 1.0)
-                bin_order += ORDER_PER_ROW * n_rows
+    kinds = parts.kinds[:0]
+    parts_per_bin = count_parts_per_bin(parts, n_rows, max(n_listed_bins, 1))
+    if parts_per_bin:
+        positions = entries[:n_rows]
+        part_by_row = sorter.buckets
+        edges = bins.edges[first_bin:]
+        n_parts = lay_out_parts(parts, statistics, edges, is_listed, parts_per_bin)
+        find_parts(parts, column, codes, sample.rows, positions, parts_per_bin, sorter)
+        sum_parts(search, parts.statistics, sample, positions, part_by_row)
+        mark_last_parts(parts, is_listed[: len(bounds)], parts_per_bin)
+        n_rows = _keep_rows_that_could_win(
+            parts, n_parts, missing, positions, part_by_row, search, to_beat
+        )
+        statistics = parts.statistics[:n_parts]
+        bounds = parts.bounds
+        kinds = parts.kinds
+
+    rank_rows(column, sample.rows, entries[:n_rows], sorter)
+    entries[n_rows] = (MISSING_RANK << RANK_SHIFT) | node["start"]  # above every value
+    entries = entries[: n_rows + 1]
+    _scan_listed(statistics, bounds, kinds, missing, entries, sample, search, order, to_beat)
 
 
 @helper
@@ -174,4 +268,6 @@ def refine_feature(
     highest_bound = bounds[bins.starts[column["binned"] + 1] - 1]
     if _could_win(highest_bound, gain_to_beat(search.best, order)):
         histogram = space.histograms[node["slot"]]
-        refine_bins(histogram, bins, column, node, sample, search, order, bounds, space.sorter)
+        sorter = space.sorter
+        parts = space.parts
+        refine_bins(histogram, bins, column, node, sample, search, order, bounds, sorter, parts)

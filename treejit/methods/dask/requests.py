@@ -13,6 +13,7 @@ from treejit.engine import Sample
 from treejit.engine.node import NODE
 from treejit.engine.search import Search, SearchState
 from treejit.engine.sorting import new_sorter
+from treejit.engine.splitters.parts import new_parts
 from treejit.engine.statistics import ROWS
 from treejit.engine.ties import FEATURE_SHIFT
 from treejit.methods.dask import steps
@@ -116,9 +117,9 @@ def _search_bins(request: Request, table: Floats) -> list[Candidate]:
     order = request.feature << FEATURE_SHIFT
     histogram = request.histogram.copy()
     sorter = new_sorter(n_rows)
-    steps.refine_bins(
-        histogram, bins, matrix.columns[0], node, sample, search, order, bounds, sorter
-    )
+    parts = new_parts(n_rows, search)
+    column = matrix.columns[0]
+    steps.refine_bins(histogram, bins, column, node, sample, search, order, bounds, sorter, parts)
     return _new_candidates(search.best, values)
 
 
