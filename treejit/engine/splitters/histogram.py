@@ -221,7 +221,7 @@ def refine_bins(
         kinds = parts.kinds
 
     rank_rows(column, sample.rows, entries[:n_rows], sorter)
-    entries[n_rows] = (MISSING_RANK << RANK_SHIFT) | node["start"]  # above every value
+    entries[n_rows] = (MISSING_RANK << RANK_SHIFT) | int(node["start"])  # above every value
     entries = entries[: n_rows + 1]
     _scan_listed(statistics, bounds, kinds, missing, entries, sample, search, order, to_beat)
 
