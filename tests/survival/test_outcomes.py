@@ -33,6 +33,8 @@ def stump(y=Y):
         list(zip(DAYS, DIED, strict=True)),
         Y.astype(int),
         Y.astype(object),
+        Y.assign(died=np.where(DIED, " True", "FALSE ")),
+        Y.assign(died=np.where(DIED, "1", " 0")),
         Y.convert_dtypes(),
         Y.convert_dtypes(dtype_backend="pyarrow"),
         Y.astype({"died": "category"}),

@@ -24,6 +24,7 @@ DURATION = "duration"
 #: The most whole days that pandas can hold in nanoseconds.
 _NEVER = np.timedelta64(106_751, "D")
 _MOST_EVENT_CODES = 3  # a column with so few values is taken for events, however they are coded
+_FLAGS_BY_TEXT = {"true": True, "1": True, "false": False, "0": False}
 _FORM = "y must have two columns: first the time, and then whether the event happened"
 
 
@@ -79,11 +80,21 @@ def _read_times(column: pd.Series, table: Table) -> tuple[Floats, str]:
     return values, DURATION if kind == "duration" else NUMBER
 
 
+def _as_flag(value: Any) -> bool | None:
+    """Return whether a cell says that the event came; None if the cell is some other code."""
+    if isinstance(value, str):
+        return _FLAGS_BY_TEXT.get(value.strip().lower())
+    if isinstance(value, bool | int | float) and value in (0, 1):
+        return bool(value)
+    return None
+
+
 def _read_events(column: pd.Series) -> Floats:
     codes, labels = pd.factorize(column)
     values = [plain(label) for label in labels]
-    if all(isinstance(value, bool | int | float) and value in (0, 1) for value in values):
-        return np.array(values, np.float64)[codes]
+    flags = [_as_flag(value) for value in values]
+    if None not in flags:
+        return np.array(flags, np.float64)[codes]
     if _is_like_times(column):
         raise ValueError(
             f"{_FORM}. The second looks like times too. If the columns are a start and an end, "
