@@ -10,7 +10,7 @@ from treejit._jit import Floats
 from treejit.data import cells
 from treejit.data.dataset import Dataset, Exposure
 from treejit.data.messages import quote
-from treejit.data.row_values import as_numbers, rows_with
+from treejit.data.row_values import as_numbers, refuse_negative, rows_with
 from treejit.data.table import Table
 
 
@@ -23,12 +23,7 @@ def read_exposure(column: pd.Series, label: Hashable, table: Table) -> Floats:
             f"{name} holds durations. Choose a unit: X[{quote(label)}] / pd.Timedelta(days=1)."
         )
     units = as_numbers(column, name, table)
-    is_negative = units < 0.0
-    if is_negative.any():
-        raise ValueError(
-            f"{name} has {rows_with(is_negative, 'negative value', table)}. An exposure must be "
-            "zero or more."
-        )
+    refuse_negative(units, name, "negative value", "An exposure must be zero or more.", table)
     return units
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from treejit._jit import Floats
 from treejit.data import cells
 from treejit.data.messages import count, examples, plain, quote
-from treejit.data.row_values import as_numbers, complete_column, rows_with
+from treejit.data.row_values import as_numbers, complete_column, refuse_negative
 from treejit.data.table import Table
 
 #: The kinds of time that a survival model takes.
@@ -71,12 +71,7 @@ def _read_times(column: pd.Series, table: Table) -> tuple[Floats, str]:
         values = cells.as_floats(column, kind)
     else:
         values = as_numbers(column, name, table)
-    is_negative = values < 0.0
-    if is_negative.any():
-        raise ValueError(
-            f"{name} has {rows_with(is_negative, 'negative time', table)}. Correct those rows, or "
-            "drop them."
-        )
+    refuse_negative(values, name, "negative time", "Correct those rows, or drop them.", table)
     return values, DURATION if kind == "duration" else NUMBER
 
 

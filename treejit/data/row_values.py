@@ -104,3 +104,10 @@ def read_groups(groups: Any, table: Table) -> Ints | None:
     if n_missing:
         raise ValueError(f"groups has {n_missing:,} missing values. Fill them in.")
     return codes
+
+
+def refuse_negative(values: Floats, name: str, noun: str, advice: str, table: Table) -> None:
+    """Raise ValueError if a value is negative. `noun` is what the message calls such a value."""
+    is_negative = values < 0.0
+    if is_negative.any():
+        raise ValueError(f"{name} has {rows_with(is_negative, noun, table)}. {advice}")

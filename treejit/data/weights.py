@@ -7,7 +7,7 @@ import numpy as np
 
 from treejit._jit import Floats
 from treejit.data.messages import examples, quote, suggestion
-from treejit.data.row_values import as_column, as_numbers, rows_with
+from treejit.data.row_values import as_column, as_numbers, refuse_negative
 from treejit.data.table import Table
 from treejit.data.targets import Target
 
@@ -23,12 +23,7 @@ def read_weights(sample_weight: Any, table: Table, is_part: bool = False) -> Flo
     if np.isscalar(sample_weight):
         sample_weight = np.full(table.n_rows, sample_weight)
     weights = as_numbers(as_column(sample_weight, name, table), name, table)
-    is_negative = weights < 0
-    if is_negative.any():
-        raise ValueError(
-            f"{name} has {rows_with(is_negative, 'negative value', table)}. Weights must be zero "
-            "or more."
-        )
+    refuse_negative(weights, name, "negative value", "Weights must be zero or more.", table)
     if not weights.any() and not is_part:
         raise ValueError(f"Every {name} is zero. At least one weight must be non-zero.")
     return weights

@@ -122,9 +122,9 @@ class Recipe:
             return f"[{items}]"
         if isinstance(value, CustomCriterion):
             is_ours = getattr(value.statistics, "__module__", "") == criteria.__name__
-            if (
-                is_ours and value.name.partition("(")[0] in criteria.__all__
-            ):  # a pickle's may be gone
+            # A pickled model may hold a criterion that this version no longer offers.
+            is_offered = repr(value).partition("(")[0] in criteria.__all__
+            if is_ours and is_offered:
                 return f"tj.criteria.{value!r}"
             return "criterion"  # a variable, because a user's functions have no source to quote
         if type(value) in SPLITTERS.values():

@@ -27,7 +27,7 @@ from treejit._jit import Bundle, Floats, Indices, Ints, Records, inlined, kernel
 from treejit.data.columns import value_at
 from treejit.model.tree import Tree
 
-Codes = NDArray[np.uint16]
+RowCodes = NDArray[np.uint16]
 
 #: One node in eight bytes. A leaf is its own left child, and has a mask of 0.
 CODED_NODE = record(
@@ -55,7 +55,8 @@ class CodedTrees(Bundle):
     """The coded nodes of some trees, end to end, and what is needed to code rows for them."""
 
     nodes: Records
-    masks: Codes  # shaped (nodes, chunks), in place of the nodes' own; empty if no feature is wide
+    #: Shaped (nodes, chunks), in place of the nodes' own masks. Empty if no feature is wide.
+    masks: NDArray[np.uint16]
     slots: Records
     thresholds: Floats  # slot by slot, each in rising order
     slot_bits: Ints  # one number: how many of a link's bits say where the code lies in its row
@@ -185,7 +186,7 @@ def coding_steps(coded: CodedTrees) -> float:
     return float(2 * len(coded.slots) + np.log2(n_thresholds + 1).sum())
 
 
-def coded_rows(coded: CodedTrees, columns: Records, start: int, stop: int) -> Codes:
+def coded_rows(coded: CodedTrees, columns: Records, start: int, stop: int) -> RowCodes:
     """Return the codes of a range of a table's rows, shaped (rows, `n_codes`)."""
     codes = np.zeros((stop - start, coded.n_codes), np.uint16)
     values = np.empty(_ROWS_AT_A_TIME)
@@ -217,7 +218,7 @@ def _code_rows(
     coded: CodedTrees,
     columns: Records,
     first_row: int,
-    codes: Codes,
+    codes: RowCodes,
     scratch: Floats,
     ranks: Indices,
 ) -> None:

@@ -14,8 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 
-from treejit._jit import Floats, Ints
+from treejit._jit import Floats, Ints, kernel
 from treejit._jit.arrays import runs
+from treejit.model.topology import LEAF
 
 _MOST_IN_A_BYTE = 255
 
@@ -64,3 +65,34 @@ def weights_by_code(kept: KeptTargets, starts: Ints, lengths: Ints) -> Any:
     weights = csr_matrix(entries, (len(starts), 2 * len(kept.distinct)))
     weights.sum_duplicates()
     return weights
+
+
+def sum_runs(
+    kept: KeptTargets, left: NDArray[np.int32], starts: Ints, lengths: Ints, by_code: Floats
+) -> Floats:
+    """Return the weighted sums of some amounts over each node's run, given its left child.
+
+    The amounts are shaped (codes, amounts).
+    """
+    sums = np.zeros((len(left), by_code.shape[1]))
+    rows = kept.codes.astype(np.uint32), kept.weights.astype(np.float64)
+    _sum_kept_rows((left.copy(), starts, lengths), rows, by_code, sums)
+    return sums
+
+
+@kernel
+def _sum_kept_rows(
+    nodes: tuple[Any, Any, Any], rows: tuple[Any, Any], by_code: Floats, sums: Floats
+) -> None:
+    """Sum the weighted amounts of each leaf's run of rows, and add the sums up the tree."""
+    left, starts, n_rows = nodes
+    codes, weights = rows
+    for node in range(len(left) - 1, -1, -1):
+        for k in range(by_code.shape[1]):
+            if left[node] != LEAF:
+                sums[node, k] = sums[left[node], k] + sums[left[node] + 1, k]
+                continue
+            total = 0.0
+            for i in range(starts[node], starts[node] + n_rows[node]):
+                total += weights[i] * by_code[codes[i], k]
+            sums[node, k] = total

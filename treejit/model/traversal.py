@@ -30,7 +30,7 @@ from treejit._jit import (
 )
 from treejit._jit.intrinsics import load_double, load_index, load_single, load_word, prefetch
 from treejit.data.columns import value_at
-from treejit.model.coding import CodedTrees, Codes
+from treejit.model.coding import CodedTrees, RowCodes
 
 #: One node as prediction reads it. A leaf is its own left child, and sends everything left.
 PACKED_NODE = record(
@@ -165,7 +165,7 @@ def _two_steps_by_address(
 
 @inlined
 def _two_steps_by_code(
-    coded: CodedTrees, codes: Codes, root: int, rows: Indices, nodes: Indices, has_chunks: bool
+    coded: CodedTrees, codes: RowCodes, root: int, rows: Indices, nodes: Indices, has_chunks: bool
 ) -> None:
     """Move each row down two levels of coded nodes."""
     coded_nodes = coded.nodes[root:]
@@ -204,7 +204,7 @@ def _two_packed_steps(
 
 
 def _two_coded_steps(
-    coded: CodedTrees, codes: Codes, root: int, rows: Indices, nodes: Indices
+    coded: CodedTrees, codes: RowCodes, root: int, rows: Indices, nodes: Indices
 ) -> None:
     if len(coded.masks):
         _two_steps_by_code(coded, codes, root, rows, nodes, True)

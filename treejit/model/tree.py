@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from treejit._jit import Flags, Floats, Ints, kernel
 from treejit._jit.arrays import read_only
-from treejit.model.kept_targets import KeptTargets
+from treejit.model.kept_targets import KeptTargets, sum_runs
 from treejit.model.leaf_classes import ClassRuns, LeafClasses, shares_of_weights
 from treejit.model.split import Split
 from treejit.model.topology import LEAF, Topology, breadth_first
@@ -362,11 +362,7 @@ class Tree(Topology):
 
     def kept_sums(self, kept: KeptTargets, by_code: Floats) -> Floats:
         """Return each node's weighted sums of some amounts, which are shaped (codes, amounts)."""
-        sums = np.zeros((self.node_count, by_code.shape[1]))
-        nodes = self.left.copy(), *self.kept_runs
-        rows = kept.codes.astype(np.uint32), kept.weights.astype(np.float64)
-        _sum_kept_rows(nodes, rows, by_code, sums)
-        return sums
+        return sum_runs(kept, self.left, *self.kept_runs, by_code)
 
     def sums_by_node(self, row_leaves: Ints, amounts: Floats | None = None) -> Floats:
         """Return each node's sum over the rows that reach it, given each row's leaf and amount."""
@@ -419,10 +415,15 @@ class Tree(Topology):
         """Return a tree of two outputs: each value times its `vote_weight`, and that weight."""
         assert self.vote_weight is not None
         outputs = np.column_stack([self.value[:, 0, 0] * self.vote_weight, self.vote_weight])
+        return self.with_only_values(outputs[:, :, None])
+
+    def with_only_values(self, values: Floats) -> "Tree":
+        """Return a tree with other values, and without the arrays that went with the old ones."""
         return replace(
             self,
-            stored_value=outputs[:, :, None],
+            stored_value=values,
             unclipped=None,
+            class_counts=None,
             lacks_events=None,
             cross_fitted_cost=None,
             vote_weight=None,
@@ -515,24 +516,6 @@ def _place_rows(left: NDArray[np.int32], n_rows: NDArray[np.int32], starts: Ints
             start = starts[node]
             starts[child] = start
             starts[child + 1] = start + n_rows[child]
-
-
-@kernel
-def _sum_kept_rows(
-    nodes: tuple[Any, Any, Any], rows: tuple[Any, Any], by_code: Floats, sums: Floats
-) -> None:
-    """Sum the weighted amounts of each leaf's run of rows, and add the sums up the tree."""
-    left, starts, n_rows = nodes
-    codes, weights = rows
-    for node in range(len(left) - 1, -1, -1):
-        for k in range(by_code.shape[1]):
-            if left[node] != LEAF:
-                sums[node, k] = sums[left[node], k] + sums[left[node] + 1, k]
-                continue
-            total = 0.0
-            for i in range(starts[node], starts[node] + n_rows[node]):
-                total += weights[i] * by_code[codes[i], k]
-            sums[node, k] = total
 
 
 @kernel

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treejit._jit import Bundle, Floats, Indices, Ints, Record, Records, helper, inlined, record
-from treejit._jit.arrays import aligned
+from treejit._jit.arrays import Codes, aligned
 from treejit._jit.intrinsics import add_four
 from treejit.data.columns import value_at
 from treejit.engine.criteria import criterion
@@ -99,7 +99,7 @@ def lay_out_parts(
 def find_parts(
     parts: Parts,
     column: Record,
-    codes: NDArray[np.uint8],
+    codes: Codes,
     rows: Indices,
     positions: Ints,
     parts_per_bin: int,

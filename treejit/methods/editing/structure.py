@@ -30,18 +30,7 @@ _SPLIT_ARRAYS = (
 
 def bare(tree: Tree) -> Tree:
     """Return a tree without its values, which can be large."""
-    no_values = np.empty((tree.node_count, 1, 0))
-    return replace(
-        tree,
-        stored_value=no_values,
-        unclipped=None,
-        class_counts=None,
-        lacks_events=None,
-        cross_fitted_cost=None,
-        vote_weight=None,
-        kept=None,
-        n_kept=None,
-    )
+    return tree.with_only_values(np.empty((tree.node_count, 1, 0)))
 
 
 def one_leaf() -> Tree:
