@@ -47,6 +47,12 @@ class Feature:
     response: int = 0  # the number of the response that the scores are of
     is_grouped: bool = False  # whether the fit's `groups` stayed whole in cross-fitting
 
+    def renamed(self, name: Hashable) -> "Feature":
+        """Return the same feature of another column. That is far quicker than making one anew."""
+        feature = object.__new__(Feature)
+        vars(feature).update(vars(self), name=name)
+        return feature
+
     @property
     def reading(self) -> Reading:
         """The way in which the column's cells become this feature's values."""

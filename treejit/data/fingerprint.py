@@ -8,12 +8,13 @@ by trying values, while many matches in one table still show an overlap.
 import math
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from treejit._jit import Floats, Ints
+from treejit._jit import Floats, Indices, Ints, Records, kernel
+from treejit.data.columns import value_at
 from treejit.data.matrix import Matrix, SparseMatrix
 from treejit.data.schema import Schema
 
@@ -27,7 +28,7 @@ _CODES_PER_ROW = 1_024  # a short hash, or *code*, is one of so many for each di
 _LEAST_ROWS = 512
 _MOST_ROWS = 4_096
 _CELLS = 2**16  # between those limits, the sample has about so many
-_COLUMNS_AT_A_TIME = 64
+_INFINITY_BITS = np.uint32(0x7F800000)  # in single precision
 _STANDARD_ERRORS = 4.5  # by which the matches must exceed those expected of new rows
 
 
@@ -63,16 +64,57 @@ def hash_rows(schema: Schema, matrix: Matrix, rows: Ints) -> Hashes:
         cells = matrix.sparse[rows]
         cells.data = _bits(cells.data).astype(np.uint64)
         return _scrambled(cells @ multipliers)
+    columns = matrix.columns
+    level_starts = np.zeros(len(columns) + 1, np.int64)
+    level_hashes = [np.empty(0)]
+    for position, feature in enumerate(schema.main_features[: len(columns)]):
+        if feature.levels:
+            level_starts[position + 1] = len(feature.level_hashes)
+            level_hashes.append(feature.level_hashes)
     sums = np.zeros(len(rows), np.uint64)
-    for start in range(0, len(multipliers), _COLUMNS_AT_A_TIME):
-        columns = slice(start, start + _COLUMNS_AT_A_TIME)
-        block = matrix.take(rows, columns)
-        for feature, values in zip(schema.main_features[columns], block, strict=True):
-            if feature.levels:
-                codes = np.fmin(values, len(feature.levels)).astype(np.intp)  # NaN comes last
-                values[:] = feature.level_hashes.take(codes)
-        sums += np.einsum("i,ij->j", multipliers[columns], _bits(block))
+    levels = _LevelHashes(np.concatenate(level_hashes), level_starts.cumsum())
+    narrow = np.empty(len(rows), np.float32)
+    scratch = narrow, narrow.view(np.uint32)
+    _sum_bits(columns, rows.astype(np.uint32), levels, multipliers, scratch, sums)
     return _scrambled(sums)
+
+
+class _LevelHashes(NamedTuple):
+    """The `Feature.level_hashes` of all the columns, end to end."""
+
+    values: Floats
+    starts: Ints  # by column; and last the number of values
+
+
+@kernel
+def _sum_bits(
+    columns: Records,
+    rows: Indices,
+    levels: _LevelHashes,
+    multipliers: Hashes,
+    scratch: tuple[NDArray[np.float32], Indices],
+    sums: Hashes,
+) -> None:
+    """Add to each row's sum the `_bits` of its values, times their columns' multipliers.
+
+    `scratch` is one array of a number for each row, seen as floats and as bits.
+    """
+    narrow, bits = scratch
+    for position in range(len(columns)):
+        column = columns[position]
+        hashes = levels.values[levels.starts[position] : levels.starts[position + 1]]
+        for i in range(len(rows)):
+            value = value_at(column, rows[i])
+            if len(hashes):
+                last = len(hashes) - 1.0  # the hash of a gap
+                value = hashes[np.int64(value if value < last else last)]
+            narrow[i] = value
+        multiplier = multipliers[position]
+        for i in range(len(rows)):
+            is_zero = narrow[i] == 0.0
+            is_missing = narrow[i] != narrow[i]
+            value_bits = _INFINITY_BITS if is_missing else bits[i]
+            sums[i] += np.uint64(0) if is_zero else multiplier * np.uint64(value_bits)
 
 
 @lru_cache(16)
@@ -114,11 +156,14 @@ class Fingerprint:
         matrix = schema.main_features_of(matrix)
         rows, n_rows = _sample(matrix, weights)
         hashes = hash_rows(schema, matrix, rows)
-        distinct, counts = np.unique(hashes, return_counts=True)
+        hashes.sort()
+        is_boundary = np.ones(len(rows) + 1, np.bool_)  # between two runs of equal hashes
+        is_boundary[1:-1] = hashes[1:] != hashes[:-1]
+        distinct = hashes[is_boundary[1:]]
         codes = (distinct % np.uint64(_CODES_PER_ROW * len(distinct))).astype(np.uint32)
         codes.sort()
         steps = np.ediff1d(codes, to_begin=codes[:1]).astype(np.uint16)
-        n_repeated = len(rows) - int(np.count_nonzero(counts == 1))
+        n_repeated = len(rows) - int(np.count_nonzero(is_boundary[1:] & is_boundary[:-1]))
         return cls(use, n_rows, len(rows), n_repeated, _checksum(hashes), steps)
 
     @property

@@ -38,8 +38,11 @@ _LEAST_AGREEMENT = 0.5  # a correlation
 def many_level_columns(schema: Schema, n_rows: int) -> list[int]:
     """Return the positions of the categories that have too many levels for so many rows."""
     most_levels = max(_FEW_LEVELS, n_rows / _ROWS_PER_LEVEL)
-    mains = schema.main_features
-    return [i for i, feature in enumerate(mains) if feature.n_unordered_levels > most_levels]
+    return [
+        position
+        for position, feature in enumerate(schema.main_features)
+        if feature.levels and feature.n_unordered_levels > most_levels
+    ]
 
 
 class _Column:

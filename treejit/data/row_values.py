@@ -58,17 +58,26 @@ def rows_with(is_odd: NDArray[np.bool_], noun: str, table: Table) -> str:
 
 def complete_column(y: Any, table: Table) -> pd.Series:
     """Return one column of `y`, which may have no gaps."""
+    column = target_column(y, table)
+    refuse_missing_targets(pd.isna(column.values), table)
+    return column
+
+
+def target_column(y: Any, table: Table) -> pd.Series:
+    """Return one column of `y`, with any gaps."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    column = as_column(y, "y", table)
-    is_missing = pd.isna(column.values)
+    return as_column(y, "y", table)
+
+
+def refuse_missing_targets(is_missing: NDArray[np.bool_], table: Table) -> None:
+    """Raise ValueError if the target of any row is missing."""
     if is_missing.any():
         raise ValueError(
             f"y has {rows_with(is_missing, 'missing value', table)}: NaN is not a target. Drop "
             "those rows, which may be empty lines of a file, with X[y.notna()] and y.dropna(). "
             "If y is a table, write y.notna().all(axis=1)."
         )
-    return column
 
 
 def as_numbers(column: pd.Series, name: str, table: Table) -> Floats:

@@ -24,7 +24,11 @@ from treejit.data.table import Table
 #: A column whose squares add up to less holds no integer too large for floats to tell apart.
 _INEXACT_SUM_OF_SQUARES = 2.0**106
 
-_dtype_name = cache(str)  # NumPy takes microseconds to name a dtype
+
+@cache
+def _plain_feature(dtype: np.dtype[Any]) -> Feature:
+    """Return the feature, as yet without a name, of any column of NumPy numbers of one dtype."""
+    return Feature("", KIND_BY_DTYPE[dtype.kind], dtype=str(dtype))
 
 
 def learn_schema(
@@ -120,10 +124,9 @@ class _SchemaLearner:
 
     def read_sparse(self) -> tuple[Schema, Matrix]:
         """Return the schema and the matrix of a sparse table."""
-        features = []
-        for position, name in enumerate(self._names):
-            kind = "exposure" if position == self._exposure else "number"
-            features.append(Feature(name, kind, dtype="float64"))
+        features = list(map(_plain_feature(np.dtype(np.float64)).renamed, self._names))
+        if self._exposure is not None:
+            features[self._exposure] = replace(features[self._exposure], kind="exposure")
         matrix = read_sparse(self._table, not self._declared, self._exposure)
         return Schema(tuple(features), has_labels=False), matrix
 
@@ -159,13 +162,11 @@ class _SchemaLearner:
         if any(dtypes[position].kind != "f" for position in positions):
             sums_of_squares = np.einsum("ij,ij->j", block, block).tolist()
         for place, position in enumerate(positions):
-            dtype = dtypes[position]
-            kind = KIND_BY_DTYPE[dtype.kind]
+            feature = _plain_feature(dtypes[position]).renamed(self._names[position])
             if math.isnan(first_row[place]) and np.isnan(block[:, place]).all():
-                kind = "empty"
-            feature = Feature(self._names[position], kind, (), _dtype_name(dtype))
+                feature = replace(feature, kind="empty")
             self._learned[position] = feature
-            if kind == "integer" and sums_of_squares[place] >= _INEXACT_SUM_OF_SQUARES:
+            if feature.kind == "integer" and sums_of_squares[place] >= _INEXACT_SUM_OF_SQUARES:
                 column = self._table.column(position)
                 self._warnings += diagnostics.on_merging(feature, column, block[:, place])
 

@@ -10,13 +10,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from treejit._jit import Floats
+from treejit._jit import Floats, Ints
 from treejit.data import cells, diagnostics
 from treejit.data.columnar import to_pandas
 from treejit.data.dataset import Dataset
 from treejit.data.follow_up import read_follow_up
 from treejit.data.messages import count, examples, plain, quote
-from treejit.data.row_values import as_numbers, complete_column, rows_with
+from treejit.data.row_values import (
+    as_numbers,
+    complete_column,
+    refuse_missing_targets,
+    rows_with,
+    target_column,
+)
 from treejit.data.table import Table
 
 MAX_CLASSES = 10_000
@@ -59,7 +65,11 @@ class Target:
     @cached_property
     def labels(self) -> list[Any]:
         """The classes as Python values."""
-        return [] if self.classes is None else pd.Series(self.classes).tolist()
+        if self.classes is None:
+            return []
+        if self.classes.dtype.kind in "biufU" or all(type(x) is str for x in self.classes):
+            return self.classes.tolist()
+        return pd.Series(self.classes).tolist()  # which keeps times as times
 
     @property
     def event(self) -> int | None:
@@ -203,23 +213,17 @@ def learn_target(
     A classifier passes the name of the `regressor` that an error should suggest, and gets the codes
     of classes. A regressor passes "", and gets numbers.
     """
-    column = complete_column(y, table)
     if not regressor:
+        column = complete_column(y, table)
         return Target(_name_of(column)), as_numbers(column, "y", table)
-    kind = cells.kind_of(column, "y")
-    if kind == "number":
-        _refuse_fractions(as_numbers(column, "y", table), table, regressor)
-    is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
-    codes, distinct = pd.factorize(column.values) if is_plain else column.array.factorize()
-    if len(distinct) > MAX_CLASSES:
+    column = target_column(y, table)
+    codes, labels = _factorize_classes(column, table, regressor)
+    if len(labels) > MAX_CLASSES:
         raise ValueError(
-            f"y has {len(distinct):,} classes, and the limit is {MAX_CLASSES:,}. Merge rare "
+            f"y has {len(labels):,} classes, and the limit is {MAX_CLASSES:,}. Merge rare "
             f"classes, or use {regressor} to predict numbers."
         )
-    labels = np.asarray(distinct)
-    if labels.dtype == object and kind in cells.NUMBER_KINDS:
-        labels = pd.Series(labels).infer_objects().to_numpy()
-    elif isinstance(y, np.ndarray | list | tuple) and all(isinstance(x, str) for x in labels):
+    if isinstance(y, np.ndarray | list | tuple) and all(isinstance(x, str) for x in labels):
         labels = labels.astype(y.dtype if isinstance(y, np.ndarray) else str)
     try:
         order = np.argsort(labels)
@@ -231,7 +235,29 @@ def learn_target(
     warnings += diagnostics.on_spellings(labels, "y")
     target = with_higher_class(Target(_name_of(column), labels[order]), column.dtype)
     sorted_codes = np.argsort(order).astype(np.float64)
-    return target, sorted_codes[codes]
+    return target, sorted_codes.take(codes)
+
+
+def _factorize_classes(
+    column: pd.Series, table: Table, regressor: str
+) -> tuple[Ints, NDArray[Any]]:
+    """Return each row's index among the distinct labels of a column of y, and those labels."""
+    factorized = cells.factorize_text(column)
+    if factorized is not None:
+        codes, texts = factorized
+        refuse_missing_targets(codes < 0, table)
+        return codes, np.array(texts, object)
+
+    refuse_missing_targets(pd.isna(column.values), table)
+    kind = cells.kind_of(column, "y")
+    if kind == "number":
+        _refuse_fractions(as_numbers(column, "y", table), table, regressor)
+    is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
+    codes, distinct = pd.factorize(column.values) if is_plain else column.array.factorize()
+    labels = np.asarray(distinct)
+    if labels.dtype == object and kind in cells.NUMBER_KINDS:
+        labels = pd.Series(labels).infer_objects().to_numpy()
+    return codes, labels
 
 
 def _refuse_fractions(values: Floats, table: Table, regressor: str) -> None:

@@ -22,17 +22,9 @@ from treejit.engine.progress import Progress
 from treejit.engine.ranks import RankStore
 from treejit.engine.sample import ScaledSample, by_class
 from treejit.engine.settings import GrowthParams, Settings
-from treejit.engine.slots import free_all
 from treejit.engine.splitters.choice import plan_search
 from treejit.engine.splitters.rank import centre_thresholds
-from treejit.engine.subtree import (
-    Subtree,
-    as_part,
-    draw_gap_sides,
-    leaf_classes,
-    new_root,
-    new_subtree,
-)
+from treejit.engine.subtree import Subtree, as_part, leaf_classes, new_root, new_subtree
 from treejit.engine.tasks import DATA_CHANGED_MESSAGE, SubtreeTask, TreeGrowth
 from treejit.engine.workspace import Workspace, new_workspace
 from treejit.model import Tree, TreeBuilder
@@ -49,7 +41,8 @@ class Grown(NamedTuple):
     """A grown tree, and what else its growth found."""
 
     tree: Tree
-    #: Returns each split's gain less its category penalty, in the units of `Tree.cost`.
+    #: Returns each split's gain less its category penalty, in the units of `Tree.cost`. Call it
+    #: before the same thread grows another tree.
     scores: Callable[[], Floats]
     rows: Indices  # the tree's rows, leaf by leaf from left to right
 
@@ -82,7 +75,7 @@ class Grower:
         self._keeps_stats = not (self.criterion.is_single_output() and has_many_classes)
         self._value_shape = self.criterion.shape if self._keeps_stats else (1, 0)
         self._is_ranked = isinstance(self.plan.store, RankStore)
-        self._local = threading.local()  # each thread's `space` and `search`
+        self._local = threading.local()  # each thread's `space`, `search` and `spare_subtree`
 
     def with_settings(self, settings: Settings) -> Self:
         """Return a grower with other limits on a node's rows, and the same prepared features."""
@@ -114,12 +107,14 @@ class Grower:
         sends those to the heavier child, or with `draws_gap_sides` to a child drawn by weight.
         """
         scaled = self._sample_of(rows, weights)
-        params = self._params(scaled, pool)
+        params = self._params(scaled, pool, draws_gap_sides)
         root = SubtreeTask(self._start(scaled, params, seed, given, reads_values=True))
         if given is None or root.subtree.progress["n_open"]:
             growth = TreeGrowth(self, scaled.sample, params, pool)
             pool.complete(growth.grow_subtree, root)
-        return self._join(root, scaled, given, draws_gap_sides)
+        grown = self._join(root, scaled, given, draws_gap_sides)
+        self._local.spare_subtree = root.subtree
+        return grown
 
     def count(self, rows: Indices, weights: Floats | None, given: GivenSplits) -> Tree:
         """Return the given tree with the counts, impurities and values that `grow` would give it.
@@ -157,20 +152,30 @@ class Grower:
         reads_values: bool,
     ) -> Subtree:
         """Return the subtree from which growth starts: just the root, or the given splits."""
-        root = new_root(len(scaled.sample.rows), seed)
+        n_rows = len(scaled.sample.rows)
         if given is None:
-            return self.new_subtree(root)
-        subtree = self.new_subtree(root, given.tree.node_count)
+            # The last tree's memory is mapped already, and may still be in the processor's cache.
+            subtree = vars(self._local).pop("spare_subtree", None) or self._room_for(self.max_rows)
+            subtree.start_from(new_root(n_rows, seed))
+            return subtree
+        subtree = self._room_for(n_rows, given.tree.node_count)
+        subtree.start_from(new_root(n_rows, seed))
         space = self.workspace()
         given.carry_out(space, scaled.sample, params, subtree, reads_values)
         self.criterion.raise_fault(space.search)
         return subtree
 
-    def new_subtree(self, root: Record, min_nodes: int = 1) -> Subtree:
-        """Return an empty subtree for a node, with room for at least `min_nodes` nodes."""
+    def new_subtree(self, root: Record) -> Subtree:
+        """Return a subtree that starts from a copy of a node."""
+        subtree = self._room_for(int(root["stop"] - root["start"]))
+        subtree.start_from(root)
+        return subtree
+
+    def _room_for(self, n_rows: int, min_nodes: int = 1) -> Subtree:
+        """Return room for a subtree of some rows, and for at least `min_nodes` nodes."""
         depth_limit = min(self.settings.max_depth or 31, 31)
         max_leaves = self.settings.max_leaf_nodes or 2**depth_limit
-        return new_subtree(root, self.criterion.width, max_leaves, self._keeps_stats, min_nodes)
+        return new_subtree(n_rows, self.criterion.width, max_leaves, self._keeps_stats, min_nodes)
 
     def workspace(self) -> Workspace:
         """Return the calling thread's workspace, cleared of what an earlier subtree left."""
@@ -181,9 +186,7 @@ class Grower:
             )
             self._local.search = search
         space = self._local.space
-        free_all(space.slots)
-        if self._is_ranked:
-            space.keys.constant_in[:] = 0
+        space.forget_nodes()
         return space
 
     def free_workspace(self) -> None:
@@ -193,7 +196,9 @@ class Grower:
         """
         vars(self._local).clear()
 
-    def _params(self, scaled: ScaledSample, pool: ThreadPool) -> GrowthParams:
+    def _params(
+        self, scaled: ScaledSample, pool: ThreadPool, draws_gap_sides: bool = False
+    ) -> GrowthParams:
         """Return the settings in the units of one sample, with the sizes that choose methods."""
         n_rows = len(scaled.sample.rows)
         n_features = len(self.plan.store.columns)
@@ -207,6 +212,7 @@ class Grower:
             fork_rows = max(n_rows // _MAX_FORKS, _CELLS_TO_FORK // n_features, 64)
         minimums = self.settings.min_weight_and_gain_in(scaled)
         return self.settings.params(self.criterion, n_rows, minimums)._replace(
+            draws_gap_sides=draws_gap_sides,
             has_whole_weights=scaled.is_whole,
             small_rows=self.plan.small_rows,
             shared_rows=_CELLS_TO_SHARE // n_features,
@@ -228,9 +234,6 @@ class Grower:
                 fork_index = builder.graft(first_index + index, self._as_part(fork.subtree))
                 tasks.append((fork_index, fork))
         node_arrays = [task.subtree.used_nodes for _, task in tasks]
-        if draws_gap_sides:
-            for nodes in node_arrays:
-                draw_gap_sides(nodes)
         # `sources` gives each node of the tree its index among the subtrees' nodes, end to end.
         tree, sources = builder.build(
             scaled.impurity_exponent, scaled.target_exponent, scaled.weight_unit, draws_gap_sides

@@ -19,7 +19,7 @@ from treejit.engine.node_search import find_split, start_search
 from treejit.engine.partition import move_rows, route_by_level, start_node
 from treejit.engine.sample import Sample, sample_at
 from treejit.engine.search import Search
-from treejit.engine.seeds import derive_seed
+from treejit.engine.seeds import derive_seed, draw_between, gap_seed
 from treejit.engine.settings import GrowthParams
 from treejit.engine.slots import SCRATCH_SLOT, is_precise, release_slot, take_slot
 from treejit.engine.splitters import choice
@@ -156,6 +156,8 @@ def _split(
 
     left = add_children(sample, params, subtree, node, middle, space.search, column["direction"])
     right = left + 1
+    if params.draws_gap_sides and not node["saw_missing"]:
+        _draw_gap_side(node, nodes[left]["weight"])
     if node["is_sorted"] and (nodes[left]["is_open"] or nodes[right]["is_open"]):
         split_lists(space, node, middle)
 
@@ -175,6 +177,17 @@ def _split(
     for child in range(left, right + 1):
         open_node(subtree, params, child, child == smaller)
     return True
+
+
+@inlined
+def _draw_gap_side(node: Record, left_weight: float) -> None:
+    """At a split that met no missing value, draw the side of such values by the children's weights.
+
+    Over a forest, such rows then spread as the training rows did. If all went to the heavier child,
+    a blank column would shift the mean prediction.
+    """
+    point = draw_between(0.0, node["weight"], gap_seed(node["seed"]))
+    node["missing_left"] = point < left_weight
 
 
 @inlined

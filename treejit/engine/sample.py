@@ -112,7 +112,7 @@ def _sort_by_class(sample: Sample, starts: Ints, out: Sample) -> None:
 
 def by_class(sample: Sample, n_classes: int) -> Sample:
     """Return a copy of a sample whose rows lie class by class."""
-    ordered = Sample._make(np.empty_like(array) for array in sample)
+    ordered = Sample(*map(np.empty_like, sample))
     _sort_by_class(sample, np.zeros(n_classes + 2, np.int64), ordered)
     return ordered
 

@@ -43,9 +43,11 @@ class GrowthParams(NamedTuple):
     small_rows: int = 0  # nodes up to this size skip histograms
     shared_rows: int = 0  # histograms from this size are filled by Python, on threads
     fork_rows: int = 0  # children from this size are grown as tasks of their own
+    draws_gap_sides: bool = False  # see `loop._draw_gap_side`
     has_whole_weights: bool = False  # so sums of weights are exact in any order
     #: Whether a child's histogram can be found from its parent's and its sibling's.
     subtracts_histograms: bool = True
+    is_single_output: bool = True  # so `Sample.targets` holds the rows' targets
 
 
 @dataclass(frozen=True)
@@ -148,6 +150,8 @@ class Settings:
         """
         slack = 2.0**-40 if is_rounded else 0.0
         fraction = max(self.min_weight_fraction_leaf - slack, 0.0)
+        if not self.min_impurity_decrease:
+            return fraction * weight, 0.0
         with np.errstate(over="ignore"):
             gain = float(np.ldexp(self.min_impurity_decrease * weight, -exponent))
         return fraction * weight, gain
@@ -184,11 +188,14 @@ class Settings:
             is_random=self.splitter == "random",
             category_penalty=float(self.category_penalty),
             subtracts_histograms=criterion.adds_histograms(),
+            is_single_output=criterion.is_single_output(),
         )
 
     def searched_features(self, n_features: int) -> tuple[Ints, Ints, Ints]:
         """Return the usable features, the same by column, and where each column starts."""
-        features = np.delete(np.arange(n_features, dtype=np.int64), list(self.excluded))
+        features = np.arange(n_features, dtype=np.int64)
+        if self.excluded:
+            features = np.delete(features, list(self.excluded))
         if not self.column_of:
             return features, features.copy(), np.arange(len(features) + 1, dtype=np.int64)
         columns = np.array(self.column_of)[features]

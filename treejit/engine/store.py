@@ -1,11 +1,10 @@
 """A table's features in the forms that splitters read. Each is made once, for all the trees."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from treejit._jit import NONE, Bundle, Floats, Indices, Ints, Record, Records, inlined
+from treejit._jit import NONE, Bundle, Ints, Record, Records, inlined
 from treejit._jit.arrays import Codes
 from treejit.data.bins import Bins, can_bin, no_bins
 from treejit.data.matrix import Matrix
@@ -24,18 +23,6 @@ class FeatureStore(Bundle):
     copied: Records
     copied_below: Ints  # one number: nodes with fewer rows read the copy
     copy: Codes  # the copy's memory
-
-
-@dataclass(frozen=True, eq=False)
-class SparseStore(FeatureStore):
-    """A feature store with a sparse matrix's stored values, ordered by feature and then value."""
-
-    values: Floats
-    rows: Indices  # by value
-    features: Indices  # by value
-    starts: Ints  # by feature: the index of its first value
-    by_row: Indices  # the indices of the values, row by row
-    row_starts: Ints  # by row: where its indices begin in `by_row`
 
 
 @inlined
@@ -89,31 +76,4 @@ def copied_store(columns: Records, matrix: Matrix) -> FeatureStore:
         copied=copy.columns,
         copied_below=np.array([matrix.n_rows // BY_ROW_BELOW], np.int64),
         copy=values.reshape(-1).view(np.uint8),
-    )
-
-
-def _stable_order(keys: Indices) -> Indices:
-    """Return a stable argsort of 32-bit keys, several times faster than NumPy's."""
-    keys_and_indices = (keys.astype(np.int64) << 32) | np.arange(len(keys), dtype=np.int64)
-    return np.sort(keys_and_indices).astype(np.uint32)  # the cast keeps the indices
-
-
-def sparse_store(columns: Records, sparse: Any) -> SparseStore:
-    """Return a store of a CSC matrix's values, sorted within each column and indexed by row."""
-    if sparse.nnz >= 2**31:
-        raise ValueError(f"X stores {sparse.nnz:,} values, and the limit is {2**31 - 1:,}.")
-    starts = sparse.indptr.astype(np.int64)
-    features = np.arange(sparse.shape[1], dtype=np.uint32).repeat(np.diff(starts))
-    by_value = np.argsort(sparse.data)
-    order = by_value[_stable_order(features[by_value])]
-    rows = sparse.indices[order].astype(np.uint32)
-    values_per_row = np.bincount(rows, minlength=sparse.shape[0])
-    return SparseStore(
-        **plain_store(columns).members(),
-        values=sparse.data[order],
-        rows=rows,
-        features=features,
-        starts=starts,
-        by_row=_stable_order(rows),
-        row_starts=np.concatenate([[0], values_per_row.cumsum()]),
     )

@@ -21,7 +21,6 @@ from treejit.engine.criteria import criterion
 from treejit.engine.node import NODE
 from treejit.engine.sample import Sample, weight_at
 from treejit.engine.search import Search
-from treejit.engine.seeds import draw_between, gap_seed
 from treejit.model import Tree
 from treejit.model.builder import NodeArrays, TreePart
 from treejit.model.leaf_classes import LeafClasses
@@ -57,6 +56,16 @@ class Subtree(Bundle):
         """The nodes made so far."""
         return self.nodes[: self.progress["n_nodes"]]
 
+    def start_from(self, root: Record) -> None:
+        """Forget any nodes, and take a copy of `root` as the first."""
+        progress = self.progress
+        for name in "n_nodes", "n_open", "n_levels", "is_filled":
+            progress[name] = 0
+        for name in "unfilled", "sibling", "fork":
+            progress[name] = NONE
+        self.nodes[0] = root
+        self.nodes[0]["slot"] = NONE
+
 
 def new_root(n_rows: int, seed: int) -> Record:
     """Return the node that holds a whole sample."""
@@ -75,25 +84,17 @@ def stats_row(subtree: Subtree, index: int) -> np.uint64:
 
 
 def new_subtree(
-    root: Record, width: int, max_leaves: int, keeps_stats: bool, min_nodes: int = 1
+    n_rows: int, width: int, max_leaves: int, keeps_stats: bool, min_nodes: int = 1
 ) -> Subtree:
-    """Return a subtree that starts from a copy of `root`, with statistics of `width` numbers."""
-    n_rows = int(root["stop"] - root["start"])
+    """Return room for a subtree of some rows, with statistics of `width` numbers."""
     most_nodes = 2 * min(n_rows, max_leaves) + 1
     node_bytes = NODE.itemsize + (8 * width if keeps_stats else 0)
     capacity = max(min(most_nodes, _FIRST_BYTES // node_bytes + 3), min_nodes)
-
     progress = np.zeros(1, PROGRESS)[0]
-    progress["unfilled"] = NONE
-    progress["sibling"] = NONE
-    progress["fork"] = NONE
     progress["row_mask"] = -1 if keeps_stats else _RECENT_NODES - 1
-    nodes = np.empty(capacity, NODE)
-    nodes[0] = root
-    nodes["slot"][0] = NONE
     return Subtree(
         progress=progress,
-        nodes=nodes,
+        nodes=np.empty(capacity, NODE),
         statistics=np.empty((capacity if keeps_stats else _RECENT_NODES, width)),
         levels=np.empty(256, np.int32),
         frontier=np.empty(capacity, np.uint32),
@@ -125,20 +126,6 @@ def _extended(array: np.ndarray, size: int) -> np.ndarray:
     longer = np.empty((size, *array.shape[1:]), array.dtype)
     longer[: len(array)].view(np.uint8)[:] = array.view(np.uint8)  # records copy slowly, by field
     return longer
-
-
-@kernel
-def draw_gap_sides(nodes: Records) -> None:
-    """At each split that met no missing value, draw their side by the children's weights.
-
-    Over a forest, such rows then spread as the training rows did. If all went to the heavier child,
-    a blank column would shift the mean prediction.
-    """
-    for index in range(len(nodes)):
-        node = nodes[index]
-        if node["left"] >= 0 and not node["saw_missing"]:
-            point = draw_between(0.0, node["weight"], gap_seed(node["seed"]))
-            node["missing_left"] = point < nodes[node["left"]]["weight"]
 
 
 @kernel

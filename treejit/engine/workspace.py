@@ -7,25 +7,25 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from treejit._jit import Bundle, Flags, Floats, Ints, Record, Records, record
+from treejit._jit import Bundle, Flags, Floats, Indices, Ints, Record, Records, record
 from treejit._jit.arrays import aligned
 from treejit.engine.ranks import RankStore
 from treejit.engine.search import Search
 from treejit.engine.settings import Settings
-from treejit.engine.slots import SLOT
+from treejit.engine.slots import SLOT, free_all
 from treejit.engine.sorting import Sorter, new_sorter
+from treejit.engine.sparse_store import SparseStore
+from treejit.engine.splitters.excerpts import Excerpts, most_excerpted, new_excerpts
 from treejit.engine.splitters.keys import Keys, new_keys
 from treejit.engine.splitters.parts import Parts, new_parts
-from treejit.engine.store import FeatureStore, SparseStore
+from treejit.engine.store import FeatureStore
 
 _USUAL_HISTOGRAM_BYTES = 8 * 2**20  # for each thread, if that holds 16 histograms
 _MOST_HISTOGRAM_BYTES = 64 * 2**20  # unless two histograms need more
-#: To collect a sparse value through its row, and sort it, costs as much as to filter this many.
-COST_BY_ROW = 10
 
 SPARSE_STATE = record(
-    stamp="i8",  # counts the nodes searched, so that old marks need no clearing
-    is_collected="?",  # the node's values are in `Sorter.entries`, and `runs` says where
+    n_marked="i8",  # how much of `SparseWorkspace.marked_rows` is in use
+    is_screened="?",  # the marks hold what a screen needs (see `splitters/sparse.py`)
 )
 
 
@@ -71,15 +71,24 @@ class Workspace(Bundle):
     parts: Parts
     lists: Ints  # (numeric features, rows): the sorted entries of a small subtree
 
+    def forget_nodes(self) -> None:
+        """Clear what the nodes of an earlier subtree have left."""
+        free_all(self.slots)
+
 
 @dataclass(frozen=True, eq=False)
 class SparseWorkspace(Workspace):
-    """A workspace that can find a node's stored values by feature or by row."""
+    """A workspace for the sparse splitter, in which the rows of one node are marked."""
 
     store: SparseStore
     state: Record
-    positions: Ints  # by row: a node's stamp in the high bits, and the row's position in the low
-    runs: Ints  # by feature: a node's stamp, and the start and stop of its collected values
+    excerpts: Excerpts
+    marks: Floats  # by row: its weight and a term of its target; zero for an unmarked row
+    positions: Indices  # by marked row: its position in the sample
+    marked_rows: Indices
+
+    def forget_nodes(self) -> None:
+        self.excerpts.state["n_excerpts"] = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +97,9 @@ class RankWorkspace(Workspace):
 
     store: RankStore
     keys: Keys
+
+    def forget_nodes(self) -> None:
+        self.keys.constant_in[:] = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +133,7 @@ def new_workspace(
     histogram_shape = (n_slots, n_bins, search.bin_width)
     n_sorted = n_rows
     if isinstance(store, SparseStore):
-        n_sorted = max(n_rows, len(store.values) // COST_BY_ROW) + 1
+        n_sorted = max(len(store.row_starts), most_excerpted(store))
     features, by_column, column_starts = settings.searched_features(n_features)
     space = Workspace(
         store=store,
@@ -143,11 +155,14 @@ def new_workspace(
         search.node["is_by_class"] = True
         return RankWorkspace(**space.members(), keys=new_keys(n_rows, n_features, width))
     if isinstance(store, SparseStore):
+        n_all_rows = len(store.row_starts) - 1
         return SparseWorkspace(
             **space.members(),
             state=np.zeros(1, SPARSE_STATE)[0],
-            positions=np.zeros(len(store.row_starts) - 1, np.int64),
-            runs=np.zeros((n_features, 3), np.int64),
+            excerpts=new_excerpts(store),
+            marks=aligned(2 * n_all_rows, np.zeros).reshape(n_all_rows, 2),
+            positions=np.zeros(n_all_rows, np.uint32),
+            marked_rows=np.empty(n_rows, np.uint32),
         )
     if settings.splitter == "random":
         return RandomWorkspace(**space.members())

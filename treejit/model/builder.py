@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from treejit._jit import Bundle, Flags, Floats, Ints, inlined, kernel
+from treejit._jit import Flags, Floats, Ints, inlined, kernel
 from treejit._jit.arrays import times_power_of_two
 from treejit.model.split import Split, decimals_for
 from treejit.model.topology import LEAF, breadth_first
@@ -24,8 +24,7 @@ from treejit.model.tree import NODE_ARRAYS, Tree, make_tree
 _HEAVIER = 1.0 + 2.0**-40  # weights in a smaller ratio than this differ only by rounding
 
 
-@dataclass(frozen=True, eq=False)
-class NodeArrays(Bundle):
+class NodeArrays(NamedTuple):
     """The arrays of a `Tree` while they are written, in the units of whatever grew it."""
 
     feature: NDArray[np.int32]
@@ -207,10 +206,11 @@ class TreeBuilder:
             decimals,
         )
         times_power_of_two(arrays.value, value_exponent)
-        finished = vars(arrays) | {
+        if weight_unit != 1.0:
+            arrays.weight[:] *= weight_unit
+        finished = arrays._asdict() | {
             "decimals": decimals,
             "value": arrays.value.reshape(n_nodes, *self._value_shape),
-            "weight": arrays.weight * weight_unit,
         }
         levels = np.concatenate([part.levels for part in self._parts])
         subsets = (arrays.level_start, arrays.n_levels, levels)

@@ -101,7 +101,7 @@ class Tree(Topology):
             if isinstance(array, np.ndarray):
                 read_only(array)
         # Kernels read `value` by its address.
-        if self.leaf_classes is None and not self.value.flags.c_contiguous:
+        if isinstance(self.stored_value, np.ndarray) and not self.stored_value.flags.c_contiguous:
             raise ValueError("value must be contiguous")
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -574,14 +574,16 @@ def make_tree(
         marks = np.where(is_leaf, np.int8(0), fields["by_hand"])
         fields["by_hand"] = marks if marks.any() else None
     starts, lengths, levels = subsets
-    fields |= packed_levels(starts, np.where(is_leaf, 0, lengths), levels)
+    if len(levels):
+        lengths = np.where(is_leaf, 0, lengths)
+    fields |= packed_levels(starts, lengths, levels)
     return Tree(**fields, impurity_exponent=exponent)
 
 
 def packed_levels(starts: Ints, lengths: Ints, levels: Any) -> dict[str, Any]:
     """Return a tree's `level_starts` and `levels`, given each node's range of a longer array."""
     if not len(levels):
-        zeros = np.broadcast_to(np.int64(0), len(starts) + 1)  # which take no memory
+        zeros = np.ndarray(len(starts) + 1, np.int64, bytes(8), strides=(0,))  # all in one place
         return {"level_starts": zeros, "levels": levels}
     level_starts = np.empty(len(starts) + 1, np.int64)
     packed = np.empty(lengths.sum(dtype=np.int64), np.int32)

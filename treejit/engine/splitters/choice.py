@@ -23,15 +23,10 @@ from treejit.engine.ranks import MOST_RANKS, rank_store
 from treejit.engine.sample import Sample, sample_at
 from treejit.engine.settings import GrowthParams, Settings
 from treejit.engine.slots import SCRATCH_SLOT
+from treejit.engine.sparse_store import sparse_store
 from treejit.engine.splitters import histogram, presorted, random, rank, sparse, subset
 from treejit.engine.statistics import loses_precision
-from treejit.engine.store import (
-    FeatureStore,
-    copied_store,
-    place_columns,
-    plain_store,
-    sparse_store,
-)
+from treejit.engine.store import FeatureStore, copied_store, place_columns, plain_store
 from treejit.engine.workspace import RandomWorkspace, RankWorkspace, SparseWorkspace, Workspace
 
 _SMALL_ROWS_PER_BIN = 3  # a node with fewer rows for each bin is quicker to sort
@@ -63,7 +58,7 @@ def plan_search(
     columns = place_columns(matrix.columns)
     columns["direction"] = settings.monotonic or 0
     if isinstance(matrix, SparseMatrix):
-        return SearchPlan(sparse_store(columns, matrix.sparse), max_rows, 0)
+        return SearchPlan(sparse_store(columns, matrix.sparse, pool), max_rows, 0)
     if not n_trees:
         return SearchPlan(plain_store(columns), max_rows, 0)
 
