@@ -18,7 +18,7 @@ def every_operation(numbers, places, bits, out, whole, sums):
     vectors.store(out, 0, lanes.running_sum(values, 2 * values - 1.5))
     vectors.store(out, 1, vectors.take(numbers, indices) / vectors.load_or(numbers, 29, 4.0))
     vectors.store(out, 2, lanes.where(mask, values, lanes.larger(values, -0.5)))
-    vectors.store(out, 3, vectors.gather(np.int64(numbers.ctypes.data), indices * 8, np.float64))
+    vectors.store(out, 3, vectors.gather(np.int64(numbers.ctypes.data), indices, 8, np.float64))
     vectors.store(out, 4, vectors.load_fours(numbers, 0)[2] + lanes.cast(indices, np.float64))
     vectors.store_chosen(out, 5, values, bits)
     vectors.store_chosen(whole, 0, lanes.smaller(indices, 9) + lanes.lane_numbers(), bits)

@@ -20,6 +20,7 @@ _INT32 = cgutils.int32_t
 _INT64 = cgutils.intp_t
 _INT32_LANES = ir.VectorType(_INT32, N_LANES)
 _AVX2_BITS = 256
+_PAGE_BYTES = 4_096  # the smallest page of any system
 
 
 def _lanes_of_array(array_type: Any, *_: Any) -> LanesType:
@@ -33,6 +34,12 @@ def _no_result(*_: Any) -> Any:
 def _intrinsic_suffix(vector_type: Any) -> str:
     """Return a vector type as it is spelt in the names of LLVM's functions, such as "v8f64"."""
     return f"v{N_LANES}{vector_type.element.intrinsic_name}"
+
+
+def _cpu_features(emitter: Emitter) -> list[str]:
+    """Return the features of the processor for which code is compiled, such as "+avx2"."""
+    _, _, features = emitter.context.codegen().magic_tuple()
+    return features.split(",")
 
 
 def _array_fields(emitter: Emitter, array: Any) -> Any:
@@ -102,15 +109,39 @@ def store(array: NDArray[Any], index: int, lanes: Lanes) -> None:
 def _emit_load_or(emitter: Emitter, array: Any, index: Any, filler: Any) -> Any:
     builder = emitter.builder
     _, index_type, filler_type = emitter.argument_types
-    size = _array_fields(emitter, array).nitems
+    fields = _array_fields(emitter, array)
+    size = fields.nitems
     n_left = builder.sub(size, emitter.context.cast(builder, index, index_type, types.intp))
     lane_numbers = emitter.int32_constants(list(range(N_LANES)))
     is_inside = emitter.binary("<", lane_numbers, emitter.repeat(builder.trunc(n_left, _INT32)))
     pointer = _pointer(emitter, array, index, is_checked=False)
     filler = emitter.spread(filler, filler_type, emitter.result_type)
-    name = f"masked.load.{_intrinsic_suffix(filler.type)}.p0"
-    alignment = _INT32(4)
-    return emitter.call_intrinsic(name, filler.type, pointer, alignment, is_inside, filler)
+
+    def load_masked() -> Any:
+        name = f"masked.load.{_intrinsic_suffix(filler.type)}.p0"
+        alignment = _INT32(4)
+        return emitter.call_intrinsic(name, filler.type, pointer, alignment, is_inside, filler)
+
+    if "+avx512vl" in _cpu_features(emitter):
+        return load_masked()
+
+    # Before AVX-512 a masked load is slow. Memory is mapped by the page, so a plain load cannot
+    # fault unless it leaves the page in which the array ends.
+    array_end = builder.ptrtoint(builder.gep(fields.data, [size]), _INT64)
+    page_end = builder.and_(builder.add(array_end, _INT64(_PAGE_BYTES - 1)), _INT64(-_PAGE_BYTES))
+    load_end = builder.ptrtoint(builder.gep(pointer, [_INT64(1)]), _INT64)
+    is_mapped = builder.icmp_unsigned("<=", load_end, page_end)
+    with builder.if_else(is_mapped, likely=True) as (if_mapped, if_not_mapped):
+        with if_mapped:
+            plain = builder.select(is_inside, builder.load(pointer, align=4), filler)
+            plain_block = builder.block
+        with if_not_mapped:
+            masked = load_masked()
+            masked_block = builder.block
+    lanes = builder.phi(filler.type)
+    lanes.add_incoming(plain, plain_block)
+    lanes.add_incoming(masked, masked_block)
+    return lanes
 
 
 @compiled_as(_lanes_of_array, _emit_load_or)
@@ -137,8 +168,7 @@ def _shuffle_table(emitter: Emitter, n_lanes: int) -> Any:
 
 
 def _emit_store_chosen(emitter: Emitter, array: Any, index: Any, lanes: Any, bits: Any) -> None:
-    _, _, features = emitter.context.codegen().magic_tuple()
-    features = features.split(",")
+    features = _cpu_features(emitter)
     pointer = _pointer(emitter, array, index)
     if "+avx512vl" in features:
         _store_compressed(emitter, pointer, lanes, bits)
@@ -184,16 +214,17 @@ def store_chosen(array: NDArray[Any], index: int, lanes: Lanes, bits: int) -> No
     _view(array, index)[:] = lanes[chosen_first]
 
 
-def _load_scattered(emitter: Emitter, base: Any, offsets: Any, unit_bytes: int) -> Any:
-    """Load the numbers that lie `offsets * unit_bytes` bytes from a pointer.
+def _load_scattered(emitter: Emitter, base: Any, indices: Any, stride: Any) -> Any:
+    """Load the numbers that lie `indices * stride` bytes from a pointer.
 
     They are loaded lane by lane. x86's own gather is three times slower where microcode guards it.
     """
     builder = emitter.builder
     lanes = emitter.context.get_value_type(emitter.result_type)(None)
-    start = builder.bitcast(base, ir.IntType(8 * unit_bytes).as_pointer())
+    start = builder.bitcast(base, cgutils.voidptr_t)
     for i in range(N_LANES):
-        offset = builder.zext(builder.extract_element(offsets, _INT32(i)), _INT64)
+        index = builder.zext(builder.extract_element(indices, _INT32(i)), _INT64)
+        offset = builder.mul(index, stride)
         pointer = builder.bitcast(builder.gep(start, [offset]), lanes.type.element.as_pointer())
         lanes = builder.insert_element(lanes, builder.load(pointer, align=1), _INT32(i))
     return lanes
@@ -206,7 +237,7 @@ def _emit_take(emitter: Emitter, array: Any, indices: Any) -> Any:
             index = emitter.builder.extract_element(indices, _INT32(i))
             _pointer(emitter, array, index, 1, indices_type.dtype)  # for its check alone
     data = _array_fields(emitter, array).data
-    return _load_scattered(emitter, data, indices, array_type.dtype.bitwidth // 8)
+    return _load_scattered(emitter, data, indices, _INT64(array_type.dtype.bitwidth // 8))
 
 
 @compiled_as(_lanes_of_array, _emit_take)
@@ -215,16 +246,16 @@ def take(array: NDArray[Any], indices: Lanes) -> Lanes:
     return _copy_as_lanes(array[indices])
 
 
-def _emit_gather(emitter: Emitter, address: Any, offsets: Any, dtype: Any) -> Any:
+def _emit_gather(emitter: Emitter, address: Any, indices: Any, stride: Any, dtype: Any) -> Any:
     base = emitter.builder.inttoptr(address, cgutils.voidptr_t)
-    return _load_scattered(emitter, base, offsets, 1)
+    return _load_scattered(emitter, base, indices, stride)
 
 
-@compiled_as(lambda address, offsets, dtype: LanesType(dtype.instance_type), _emit_gather)
-def gather(address: int, offsets: Lanes, dtype: Any) -> Lanes:
-    """Return the int32s, float32s or float64s that lie `offsets` bytes from an address."""
+@compiled_as(lambda address, indices, stride, dtype: LanesType(dtype.instance_type), _emit_gather)
+def gather(address: int, indices: Lanes, stride: int, dtype: Any) -> Lanes:
+    """Return the int32s, float32s or float64s that lie `indices * stride` bytes from an address."""
     read = {np.int32: load_index, np.float32: load_single, np.float64: load_double}[dtype]
-    return np.array([read(address + offset) for offset in offsets.tolist()], dtype)
+    return np.array([read(address + int(stride) * index) for index in indices.tolist()], dtype)
 
 
 def _emit_add_at(emitter: Emitter, array: Any, indices: Any, terms: Any) -> None:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from treejit._jit import Floats, Indices, Ints, Record, Records, by_type, kernel, record
+from treejit._jit import Floats, Indices, Ints, Record, Records, by_type, inlined, kernel, record
 from treejit._jit.intrinsics import load_double, load_index, load_single
-from treejit._jit.lanes import N_LANES, cast
+from treejit._jit.lanes import N_LANES, Lanes, cast
 from treejit._jit.vectors import gather, load_or, store
 
 _BLOCK_ROWS = 128
@@ -47,15 +47,17 @@ def _sparse_value(column: Record, row: int) -> float:
     return load_double(column["address"] + 8 * first) if is_stored else 0.0
 
 
+@inlined
+def values_at(column: Record, rows: Lanes) -> Lanes:
+    """Return the values of a dense column in eight rows."""
+    if column["is_single"]:
+        return cast(gather(column["address"], rows, column["stride"], np.float32), np.float64)
+    return gather(column["address"], rows, column["stride"], np.float64)
+
+
 def _dense_values(column: Record, rows: Indices, values: Floats) -> None:
-    address = column["address"]
-    stride = column["stride"]
     for i in range(0, len(rows), N_LANES):
-        offsets = cast(load_or(rows, i, rows[0]), np.int64) * stride
-        if column["is_single"]:
-            store(values, i, cast(gather(address, offsets, np.float32), np.float64))
-        else:
-            store(values, i, gather(address, offsets, np.float64))
+        store(values, i, values_at(column, load_or(rows, i, rows[0])))
 
 
 def _sparse_values(column: Record, rows: Indices, values: Floats) -> None:

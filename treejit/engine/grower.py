@@ -22,6 +22,7 @@ from treejit.engine.progress import Progress
 from treejit.engine.ranks import RankStore
 from treejit.engine.sample import ScaledSample, by_class
 from treejit.engine.settings import GrowthParams, Settings
+from treejit.engine.sparse_store import SparseStore
 from treejit.engine.splitters.choice import plan_search
 from treejit.engine.splitters.rank import centre_thresholds
 from treejit.engine.subtree import Subtree, as_part, leaf_classes, new_root, new_subtree
@@ -74,7 +75,11 @@ class Grower:
         has_many_classes = data.n_classes > MOST_DENSE_CLASSES
         self._keeps_stats = not (self.criterion.is_single_output() and has_many_classes)
         self._value_shape = self.criterion.shape if self._keeps_stats else (1, 0)
+        is_sparse = isinstance(self.plan.store, SparseStore)
         self._is_ranked = isinstance(self.plan.store, RankStore)
+        has_keys = self._is_ranked or (settings.splitter == "random" and not is_sparse)
+        #: Whether a sample's rows lie class by class, as the splitters with `Keys` need.
+        self._is_by_class = has_keys and data.n_classes > 0 and self.criterion.is_single_output()
         self._local = threading.local()  # each thread's `space`, `search` and `spare_subtree`
 
     def with_settings(self, settings: Settings) -> Self:
@@ -139,7 +144,7 @@ class Grower:
 
     def _sample_of(self, rows: Indices, weights: Floats | None) -> ScaledSample:
         scaled = self.criterion.sample_of(rows, weights)
-        if self.data.n_classes and self._is_ranked:  # as `splitters/rank_classes.py` needs
+        if self._is_by_class:
             return replace(scaled, sample=by_class(scaled.sample, self.data.n_classes))
         return scaled
 
@@ -181,6 +186,7 @@ class Grower:
         """Return the calling thread's workspace, cleared of what an earlier subtree left."""
         if not hasattr(self._local, "space"):
             search = self.criterion.new_search(self.max_rows)
+            search.node["is_by_class"] = self._is_by_class
             self._local.space = new_workspace(
                 self.plan.store, search, self.max_rows, self.plan.list_rows, self.settings
             )

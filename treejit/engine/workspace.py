@@ -92,10 +92,9 @@ class SparseWorkspace(Workspace):
 
 
 @dataclass(frozen=True, eq=False)
-class RankWorkspace(Workspace):
-    """A workspace for the rank splitter."""
+class RandomWorkspace(Workspace):
+    """A workspace for random thresholds in dense columns."""
 
-    store: RankStore
     keys: Keys
 
     def forget_nodes(self) -> None:
@@ -103,8 +102,10 @@ class RankWorkspace(Workspace):
 
 
 @dataclass(frozen=True, eq=False)
-class RandomWorkspace(Workspace):
-    """A workspace for random thresholds in dense columns, so that only such fits compile them."""
+class RankWorkspace(RandomWorkspace):
+    """A workspace for the rank splitter, which needs the same scratch space."""
+
+    store: RankStore
 
 
 def _count_slots(search: Search, n_bins: int) -> int:
@@ -152,7 +153,6 @@ def new_workspace(
         lists=np.empty((np.count_nonzero(n_levels == 0), list_rows), np.int64),
     )
     if isinstance(store, RankStore):
-        search.node["is_by_class"] = True
         return RankWorkspace(**space.members(), keys=new_keys(n_rows, n_features, width))
     if isinstance(store, SparseStore):
         n_all_rows = len(store.row_starts) - 1
@@ -165,5 +165,5 @@ def new_workspace(
             marked_rows=np.empty(n_rows, np.uint32),
         )
     if settings.splitter == "random":
-        return RandomWorkspace(**space.members())
+        return RandomWorkspace(**space.members(), keys=new_keys(n_rows, n_features, width))
     return space

@@ -137,10 +137,6 @@ def _search_dense(
         presorted.search_feature(space, sample, node, column, order)
 
 
-def _prepare_nothing(space: Workspace, sample: Sample, params: GrowthParams, node: Record) -> None:
-    pass
-
-
 class _Splitter(NamedTuple):
     """The functions by which the growth loop uses a splitter."""
 
@@ -152,7 +148,7 @@ class _Splitter(NamedTuple):
 
 _SPLITTERS = {
     Workspace: _Splitter(_search_dense, _prepare_dense),
-    RandomWorkspace: _Splitter(random.search_feature, _prepare_nothing),
+    RandomWorkspace: _Splitter(random.search_feature, random.prepare_node, random.record_cut),
     SparseWorkspace: _Splitter(sparse.search_feature, sparse.prepare_node),
     RankWorkspace: _Splitter(rank.search_feature, rank.prepare_node, rank.record_cut, rank.route),
 }

@@ -1,6 +1,8 @@
-"""The scratch space of the rank splitter.
+"""The scratch space of the rank splitter and the random splitter.
 
-A *key* is a rank as a float, so that one vector can compare keys and add weights. A missing value's
+To the random splitter, a *key* is a feature's value. The rest of this page is about ranks.
+
+A key is a rank as a float, so that one vector can compare keys and add weights. A missing value's
 key is infinite. The cut at a key sends left the rows whose keys are at most that key. For `ties.py`
 that cut is `~key`, and the key takes the place of the number of rows in the cut's order.
 """
@@ -11,8 +13,23 @@ import numpy as np
 
 from treejit._jit import Bundle, Floats, Indices, Ints, Record, inlined, record
 from treejit._jit.arrays import aligned
-from treejit._jit.lanes import N_LANES, Lanes, lane, lane_numbers, splat, summed, where
-from treejit._jit.vectors import load, load_or
+from treejit._jit.lanes import (
+    N_LANES,
+    Lanes,
+    highest,
+    lane,
+    lane_numbers,
+    larger,
+    lowest,
+    smaller,
+    splat,
+    summed,
+    where,
+)
+from treejit._jit.vectors import load, load_or, store
+from treejit.engine.sample import Sample, class_from, weights_from
+from treejit.engine.search import Search
+from treejit.engine.statistics import FIRST_SUM
 
 MAX_BUCKETS = 512
 MOST_CELLS = 32_768  # the size of `Keys.by_key`: classes times keys
@@ -49,7 +66,7 @@ class Keys(Bundle):
 
     state: Record
     constant_in: Ints  # by feature: a range of the sample in which the feature is constant
-    offsets: Indices  # by row of the node: the bytes from a feature's first rank to this row's
+    offsets: Indices  # by row of the node: its row in the table, times the splitter's stride
     rows: Floats  # a table of the node's rows
     chosen: Floats  # a table of the rows of promising buckets, and of each run of other buckets
     #: Four sums for each bucket: the weight and residuals of its rows below the mean, and then of
@@ -82,6 +99,57 @@ def new_keys(n_rows: int, n_features: int, width: int) -> Keys:
         by_key=aligned(MOST_CELLS, np.zeros),
         class_sums=aligned(width * N_LANES).reshape(width, N_LANES),
     )
+
+
+@inlined
+def fill_rows(keys: Keys, search: Search, node_sample: Sample, stride: int) -> None:
+    """Fill in all that a node's table of rows holds but the keys, which differ by feature."""
+    table = keys.rows
+    state = keys.state
+    rows = node_sample.rows
+    targets = node_sample.targets
+    highs = splat(0.0)
+    lows = splat(0.0)
+    for i in range(0, len(rows), N_LANES):  # spare lanes repeat the first row, without weight
+        weights = weights_from(node_sample, i)
+        residuals = load_or(targets, i, targets[0]) - search.node["centre"] - search.node["shift"]
+        highs = larger(highs, residuals)
+        lows = smaller(lows, residuals)
+        store(keys.offsets, i, load_or(rows, i, rows[0]) * stride)
+        store(table[ROW_WEIGHT], i, weights)
+        store(table[RESIDUAL_SUM], i, weights * residuals)
+        if search.limits["min_rows"] > 1.0:
+            store(table[COUNT], i, where(weights > 0.0, splat(1.0), 0.0))
+    state["max_rise"] = max(highest(highs), 1e-300)
+    state["max_fall"] = max(-lowest(lows), 1e-300)
+
+    n_classes = 0
+    if search.node["is_by_class"] and not search.traits["mean_factor"]:
+        start = np.int64(0)
+        while start < len(rows):
+            stop, _weights = class_from(node_sample, start)
+            keys.class_ends[n_classes, 0] = FIRST_SUM + targets[start]
+            keys.class_ends[n_classes, 1] = stop
+            for i in range(start, stop + N_LANES, N_LANES):  # the next class overwrites the surplus
+                store(table[CLASS], i, splat(float(n_classes)))
+            start = stop
+            n_classes += 1
+    state["n_classes"] = n_classes
+
+
+@inlined
+def was_constant(keys: Keys, column: Record, node: Record) -> bool:
+    """Whether a feature is known to be constant in one of a node's ancestors."""
+    constant_in = keys.constant_in[np.uint64(column["place"])]
+    return (constant_in[0] <= node["start"]) & (node["stop"] <= constant_in[1])
+
+
+@inlined
+def note_constant(keys: Keys, column: Record, node: Record) -> None:
+    """Remember that a feature is constant in a node, so that the nodes below need not read it."""
+    constant_in = keys.constant_in[np.uint64(column["place"])]
+    constant_in[0] = node["start"]
+    constant_in[1] = node["stop"]
 
 
 @inlined

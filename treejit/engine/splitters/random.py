@@ -1,132 +1,209 @@
-"""The splitter for extra trees: one threshold for each feature, drawn at random, and no sorting."""
+"""The splitter for extra trees: one threshold for each feature, drawn at random, and no sorting.
+
+A feature's values are read into the node's table of rows (`keys.py`). A missing value stays NaN,
+and so is at most no threshold.
+"""
 
 import numpy as np
 
-from treejit._jit import Floats, Indices, Record, helper, inlined
+from treejit._jit import NONE, Record, helper, inlined
 from treejit._jit.lanes import (
     N_LANES,
-    Lanes,
     bits_of,
     count_bits,
-    first_bit,
     highest,
     lane_numbers,
     larger,
     lowest,
+    running_sum,
     smaller,
     splat,
     summed,
     where,
 )
-from treejit._jit.vectors import load, load_or, store_chosen
-from treejit.data.columns import read_values
+from treejit._jit.vectors import load, store, store_chosen
+from treejit.data.columns import values_at
 from treejit.engine.criteria import criterion
-from treejit.engine.sample import Sample, weights_from
-from treejit.engine.search import Search
+from treejit.engine.sample import Sample, sample_at
+from treejit.engine.search import Search, is_large_enough
 from treejit.engine.seeds import draw_between, feature_seed
-from treejit.engine.splitters.means import left_residual_sum
+from treejit.engine.settings import GrowthParams
+from treejit.engine.splitters.keys import (
+    COUNT,
+    KEY,
+    RESIDUAL_SUM,
+    ROW_WEIGHT,
+    Keys,
+    fill_rows,
+    note_constant,
+    was_constant,
+)
 from treejit.engine.statistics import ROWS, WEIGHT, size_factor
 from treejit.engine.store import quickest_copy
 from treejit.engine.ties import ORDER_PER_ROW, consider, gain_to_beat
-from treejit.engine.workspace import Workspace
+from treejit.engine.workspace import RandomWorkspace
+
+# The two cuts of a feature, as `ties.py` holds them:
+_AT_DRAWN = 0
+_AFTER_ALL = 1  # all the values go left, and only missing ones right
+
+
+def prepare_node(
+    space: RandomWorkspace, sample: Sample, params: GrowthParams, node: Record
+) -> None:
+    """Fill in a node's table of rows."""
+    fill_rows(space.keys, space.search, sample_at(sample, node), 1)
 
 
 @inlined
-def _is_chosen(values: Floats, start: int, threshold: float) -> Lanes:
-    """Return which of eight values are at most a threshold; or for a NaN threshold, missing."""
-    if np.isnan(threshold):
-        block = load_or(values, start, 0.0)
-        return block != block
-    return load_or(values, start, np.nan) <= threshold
+def _count_left(search: Search, keys: Keys, n_rows: int, threshold: float) -> float:
+    """Return how many rows are at most a threshold; or 1, if no limit needs the number."""
+    if search.limits["min_rows"] <= 1.0:
+        return 1.0
+    counts = splat(0.0)
+    for i in range(0, n_rows, N_LANES):
+        counts = counts + where(
+            load(keys.rows[KEY], i) <= threshold, load(keys.rows[COUNT], i), 0.0
+        )
+    return summed(counts)
+
+
+@inlined
+def _gain_by_means(search: Search, keys: Keys, n_rows: int, threshold: float) -> float:
+    """Return the gain of a cut from one sum (see `means.py`), and weigh its left side."""
+    table = keys.rows
+    weights = splat(0.0)
+    residual_sums = splat(0.0)
+    for i in range(0, n_rows, N_LANES):
+        goes_left = load(table[KEY], i) <= threshold
+        weights = weights + where(goes_left, load(table[ROW_WEIGHT], i), 0.0)
+        residual_sums = residual_sums + where(goes_left, load(table[RESIDUAL_SUM], i), 0.0)
+    weight = summed(weights)
+    residual_sum = summed(residual_sums)
+    search.left[ROWS] = _count_left(search, keys, n_rows, threshold)
+    search.left[WEIGHT] = weight
+    factor = search.traits["mean_factor"] * size_factor(weight, search.total[WEIGHT])
+    return factor * residual_sum * residual_sum
+
+
+@inlined
+def _weigh_classes_left(search: Search, keys: Keys, n_rows: int, threshold: float) -> None:
+    """Put in `search.left` the weight of each class, whose rows lie together, up to a threshold."""
+    table = keys.rows
+    weights_so_far = keys.sums[ROW_WEIGHT]
+    weights = splat(0.0)
+    for i in range(0, n_rows, N_LANES):
+        goes_left = load(table[KEY], i) <= threshold
+        weights = running_sum(weights, where(goes_left, load(table[ROW_WEIGHT], i), 0.0))
+        store(weights_so_far, i, weights)
+    before = 0.0
+    for i in range(keys.state["n_classes"]):
+        after = weights_so_far[np.uint64(keys.class_ends[i, 1] - 1)]
+        search.left[np.uint64(keys.class_ends[i, 0])] = after - before
+        before = after
+    search.left[ROWS] = _count_left(search, keys, n_rows, threshold)
+    search.left[WEIGHT] = before
 
 
 @helper
-def _move_up_to(
-    threshold: float, values: Floats, start: int, sample: Sample, search: Search, scratch: Indices
+def _move_left(space: RandomWorkspace, sample: Sample, node: Record, threshold: float) -> None:
+    """Have the criterion send left the rows up to a threshold, which serves any criterion."""
+    positions = space.sorter.buckets
+    n_left = 0
+    for i in range(0, node["stop"] - node["start"], N_LANES):
+        block = lane_numbers() + (node["start"] + i)
+        bits = bits_of((load(space.keys.rows[KEY], i) <= threshold) & (block < node["stop"]))
+        store_chosen(positions, n_left, block, bits)
+        n_left += count_bits(bits)
+    criterion.move_all_left(space.search, sample, positions[:n_left])
+
+
+@inlined
+def _try_cut(
+    space: RandomWorkspace, sample: Sample, node: Record, threshold: float, order: int, cut: int
 ) -> None:
-    """Send left the rows that `_is_chosen` picks, of the node that begins at position `start`."""
-    n_chosen = 0
-    if not search.traits["mean_factor"]:  # list the rows, for the criterion to sum
-        for i in range(0, len(values), N_LANES):
-            bits = bits_of(_is_chosen(values, i, threshold))
-            store_chosen(scratch, n_chosen, lane_numbers() + (start + i), bits)
-            n_chosen += count_bits(bits)
-        criterion.move_all_left(search, sample, scratch[:n_chosen])
+    """Consider the split that sends left the rows whose keys are at most a threshold."""
+    search = space.search
+    keys = space.keys
+    n_rows = np.int64(node["stop"] - node["start"])
+    to_beat = gain_to_beat(search.best, order)
+    breaks_ties = search.in_force[0] != 0  # the table was filled for the first criterion
+    if search.traits["mean_factor"] and not breaks_ties:
+        gain = _gain_by_means(search, keys, n_rows, threshold)
+        if gain >= to_beat and is_large_enough(search):
+            consider(search.best, gain, order, cut)
         return
 
-    # One sum gives the gain (see `means.py`), and is made eight rows at a time.
-    weight_sums = splat(0.0)
-    target_sums = splat(0.0)
-    for i in range(0, len(values), N_LANES):
-        is_chosen = _is_chosen(values, i, threshold)
-        weights = where(is_chosen, weights_from(sample, start + i), 0.0)
-        deviations = load_or(sample.targets, start + i, 0.0) - search.node["centre"]
-        weight_sums = weight_sums + weights
-        target_sums = where(is_chosen, target_sums + weights * deviations, target_sums)
-        n_chosen += count_bits(bits_of(is_chosen))
-    left = search.left
-    left[ROWS] += n_chosen
-    left[WEIGHT] += summed(weight_sums)
-    left[search.traits["sum_place"]] += summed(target_sums) / search.traits["sum_unit"]
-
-
-@helper
-def _consider_left(search: Search, order: int, values: Floats, left_value: float) -> None:
-    """Consider the split in `search.left`, naming its cut by a row whose value is `left_value`.
-
-    From that value, `partition.record_cut` tells whether the drawn threshold won.
-    """
-    best = search.best
-    to_beat = gain_to_beat(best, order)
-    mean_factor = search.traits["mean_factor"]
-    if mean_factor:
-        residual_sum = left_residual_sum(search)
-        factor = size_factor(search.left[WEIGHT], search.total[WEIGHT])
-        gain = mean_factor * residual_sum * residual_sum * factor
+    criterion.clear_left(search)
+    if search.node["is_by_class"] and search.node["has_whole_weights"]:  # whose sums are exact
+        _weigh_classes_left(search, keys, n_rows, threshold)
     else:
-        gain = criterion.gain(search, to_beat)
+        _move_left(space, sample, node, threshold)
+    gain = criterion.gain(search, to_beat)
     if gain >= to_beat and criterion.is_allowed(search):
-        for start in range(0, len(values), N_LANES):  # no row has the value if X has been edited
-            bits = bits_of(load_or(values, start, np.nan) == left_value)
-            if bits:
-                consider(best, gain, order, search.node["start"] + start + first_bit(bits))
-                break
+        consider(search.best, gain, order, cut)
 
 
 @helper
+def _try_with_missing(
+    space: RandomWorkspace,
+    sample: Sample,
+    node: Record,
+    low: float,
+    high: float,
+    order: int,
+    drawn: float,
+) -> None:
+    """Consider the missing values alone on the right, and then left of the drawn threshold."""
+    values = space.keys.rows[KEY]
+    for missing_left in range(2 if low < high else 1):
+        if missing_left:
+            for i in range(0, node["stop"] - node["start"], N_LANES):
+                block = load(values, i)
+                store(values, i, where(block == block, block, -np.inf))
+        threshold = drawn if missing_left else high
+        cut_order = order + 1 if missing_left else order + ORDER_PER_ROW
+        cut = _AT_DRAWN if missing_left else _AFTER_ALL
+        _try_cut(space, sample, node, threshold, cut_order, cut)
+
+
+@inlined
 def search_feature(
-    space: Workspace, sample: Sample, node: Record, column: Record, order: int
+    space: RandomWorkspace, sample: Sample, node: Record, column: Record, order: int
 ) -> None:
     """Consider a drawn threshold with missing values on either side, and missing values alone."""
-    search = space.search
-    sorter = space.sorter
-    rows = sample.rows[node["start"] : node["stop"]]
-    start = np.int64(node["start"])
-    read_values(quickest_copy(space.store, column, len(rows)), rows, sorter.values)
-    values = sorter.values[: len(rows)]
+    keys = space.keys
+    if was_constant(keys, column, node):
+        return
+    n_rows = node["stop"] - node["start"]
+    source = quickest_copy(space.store, column, n_rows)
     lows = splat(np.inf)
     highs = splat(-np.inf)
-    has_missing = 0
-    for i in range(0, len(rows), N_LANES):
-        block = load(sorter.values, i)
-        lows = smaller(lows, block)
-        highs = larger(highs, block)
-        has_missing |= bits_of(block != block)
+    is_missing = lows != lows
+    for i in range(0, n_rows, N_LANES):
+        values = values_at(source, load(keys.offsets, i))
+        store(keys.rows[KEY], i, values)
+        lows = smaller(lows, values)
+        highs = larger(highs, values)
+        is_missing = is_missing | (values != values)
     low = lowest(lows)
     high = highest(highs)
-    threshold = draw_between(low, high, feature_seed(node["seed"], order))
-    space.draws[column["place"]] = threshold
+    has_missing = bits_of(is_missing) != 0 and low <= high  # beside some that are present
+    if not (low < high or has_missing):
+        note_constant(keys, column, node)
+        return
 
+    drawn = draw_between(low, high, feature_seed(node["seed"], order))
+    space.draws[np.uint64(column["place"])] = drawn
     if low < high:
-        criterion.clear_left(search)
-        _move_up_to(threshold, values, start, sample, search, sorter.buckets)
-        cut_order = order + ORDER_PER_ROW * int(search.left[ROWS])
-        _consider_left(search, cut_order, values, low)
-        if has_missing:  # the same threshold, with the missing values on the left
-            _move_up_to(np.nan, values, start, sample, search, sorter.buckets)
-            _consider_left(search, cut_order + 1, values, low)
-    if has_missing and low <= high:  # all the values on the left, and only missing ones right
-        criterion.clear_left(search)
-        _move_up_to(high, values, start, sample, search, sorter.buckets)
-        cut_order = order + ORDER_PER_ROW * int(search.left[ROWS])
-        _consider_left(search, cut_order, values, high)
+        _try_cut(space, sample, node, drawn, order, _AT_DRAWN)
+    if has_missing:
+        _try_with_missing(space, sample, node, low, high, order, drawn)
+
+
+def record_cut(
+    space: RandomWorkspace, sample: Sample, node: Record, column: Record, cut: int
+) -> None:
+    """Give a node the threshold of the winning cut."""
+    node["threshold"] = space.draws[column["place"]] if cut == _AT_DRAWN else np.inf
+    node["bin_below"] = NONE

@@ -24,14 +24,22 @@ from treejit._jit.lanes import (
 from treejit._jit.vectors import gather, load, load_or, store
 from treejit.data.columns import value_at
 from treejit.engine.ranks import rank_at, rank_reader
-from treejit.engine.sample import Sample, class_from, sample_at, weights_from
+from treejit.engine.sample import Sample, sample_at
 from treejit.engine.settings import GrowthParams
 from treejit.engine.sorting import rank_codes, rank_values
-from treejit.engine.splitters.keys import CLASS, COUNT, KEY, RESIDUAL_SUM, ROW_WEIGHT, Keys
+from treejit.engine.splitters.keys import (
+    COUNT,
+    KEY,
+    RESIDUAL_SUM,
+    ROW_WEIGHT,
+    Keys,
+    fill_rows,
+    note_constant,
+    was_constant,
+)
 from treejit.engine.splitters.presorted import search_list
 from treejit.engine.splitters.rank_classes import plan_classes, search_classes
 from treejit.engine.splitters.rank_means import search_means
-from treejit.engine.statistics import FIRST_SUM
 from treejit.engine.workspace import RankWorkspace
 from treejit.model.split import threshold_between
 
@@ -39,42 +47,9 @@ _ABOVE_ALL_RANKS = 2**31 - 1
 
 
 def prepare_node(space: RankWorkspace, sample: Sample, params: GrowthParams, node: Record) -> None:
-    """Fill in all that a node's table of rows holds but the keys, which differ by feature."""
-    keys = space.keys
-    search = space.search
-    table = keys.rows
-    state = keys.state
-    node_sample = sample_at(sample, node)
-    rows = node_sample.rows
-    targets = node_sample.targets
-    _, stride, _ = rank_reader(space.store, space.store.columns[0], len(rows))
-    highs = splat(0.0)
-    lows = splat(0.0)
-    for i in range(0, len(rows), N_LANES):  # spare lanes repeat the first row, without weight
-        weights = weights_from(node_sample, i)
-        residuals = load_or(targets, i, targets[0]) - search.node["centre"] - search.node["shift"]
-        highs = larger(highs, residuals)
-        lows = smaller(lows, residuals)
-        store(keys.offsets, i, load_or(rows, i, rows[0]) * stride)
-        store(table[ROW_WEIGHT], i, weights)
-        store(table[RESIDUAL_SUM], i, weights * residuals)
-        if search.limits["min_rows"] > 1.0:
-            store(table[COUNT], i, where(weights > 0.0, splat(1.0), 0.0))
-    state["max_rise"] = max(highest(highs), 1e-300)
-    state["max_fall"] = max(-lowest(lows), 1e-300)
-
-    n_classes = 0
-    if not search.traits["mean_factor"]:  # the search is by classes, whose rows lie together
-        start = np.int64(0)
-        while start < len(rows):
-            stop, _weights = class_from(node_sample, start)
-            keys.class_ends[n_classes, 0] = FIRST_SUM + targets[start]
-            keys.class_ends[n_classes, 1] = stop
-            for i in range(start, stop + N_LANES, N_LANES):  # the next class overwrites the surplus
-                store(table[CLASS], i, splat(float(n_classes)))
-            start = stop
-            n_classes += 1
-    state["n_classes"] = n_classes
+    """Fill in a node's table of rows, with each row's offset among a feature's ranks."""
+    _, stride, _ = rank_reader(space.store, space.store.columns[0], node["stop"] - node["start"])
+    fill_rows(space.keys, space.search, sample_at(sample, node), stride)
 
 
 @inlined
@@ -87,7 +62,7 @@ def _read_keys(space: RankWorkspace, column: Record, n_rows: int) -> bool:
     lows = splat(_ABOVE_ALL_RANKS)
     highs = splat(0)
     for i in range(0, n_rows, N_LANES):
-        ranks = gather(address, load(keys.offsets, i), np.int32) & mask
+        ranks = gather(address, load(keys.offsets, i), 1, np.int32) & mask
         store(row_keys, i, cast(ranks, np.float64))
         lows = smaller(lows, ranks)
         highs = larger(highs, ranks)
@@ -158,13 +133,11 @@ def search_feature(
     traits = search.traits
     keys = space.keys
     n_rows = np.int64(node["stop"] - node["start"])
-    constant_in = keys.constant_in[column["place"]]
-    if (constant_in[0] <= node["start"]) & (node["stop"] <= constant_in[1]):
-        return  # the feature was constant in an ancestor
+    if was_constant(keys, column, node):
+        return
     has_cuts = _read_keys(space, column, n_rows)
     if not has_cuts:
-        constant_in[0] = node["start"]
-        constant_in[1] = node["stop"]
+        note_constant(keys, column, node)
         return
 
     keys.state["order"] = order
@@ -206,7 +179,7 @@ def route(space: RankWorkspace, column: Record, rows: Indices, node: Record) -> 
     saw_missing = 0
     for i in range(0, len(rows), N_LANES):
         block = load_or(rows, i, rows[0])
-        ranks = gather(address, block * stride, np.int32) & mask
+        ranks = gather(address, block, stride, np.int32) & mask
         is_nearer_below = (ranks <= cut) & (ranks > ranks_below)
         is_nearer_above = (ranks > cut) & (ranks < ranks_above)
         ranks_below = where(is_nearer_below, ranks, ranks_below)
