@@ -83,18 +83,23 @@ def start_tie_break(search: Search) -> None:
 
 
 @inlined
-def _swap_drawn(columns: Ints, place: int, seed: int) -> None:
-    """Take one step of a Fisher-Yates shuffle. Repeating the steps backwards undoes the shuffle."""
+def _draw_column(space: Workspace, place: int, seed: int) -> None:
+    """Take one step of a Fisher-Yates shuffle of `space.drawn_columns`."""
     draw_seed = derive_seed(seed, 2 + place)  # numbers 0 and 1 seed the children
     random_bits = np.int64(draw_seed >> np.uint64(33))
+    columns = space.drawn_columns
     n_undrawn = len(columns) - place
-    other = place + ((random_bits * n_undrawn) >> 31)  # a remainder needs a slow division
-    columns[place], columns[other] = columns[other], columns[place]
+    here = np.uint64(place)
+    other = here + np.uint64((random_bits * n_undrawn) >> 31)  # a remainder needs a slow division
+    columns[here], columns[other] = columns[other], columns[here]
 
 
 @inlined
 def _list_features(space: Workspace, column: int, n_listed: int) -> int:
     """Add a drawn column's features to the first `n_listed`, and return how many there are now."""
+    if len(space.by_column) == len(space.drawn_columns):  # each column has one feature
+        space.features[np.uint64(n_listed)] = space.by_column[np.uint64(column)]
+        return n_listed + 1
     start = space.column_starts[column]
     n_features = space.column_starts[column + 1] - start
     for k in range(n_features):
@@ -142,7 +147,7 @@ def find_split(space: Workspace, sample: Sample, params: GrowthParams, node: Rec
     priority = 0.0
     while True:
         while draws_columns and n_drawn < n_wanted:
-            _swap_drawn(drawn_columns, n_drawn, node["seed"])
+            _draw_column(space, n_drawn, node["seed"])
             stop = _list_features(space, drawn_columns[n_drawn], stop)
             n_drawn += 1
         _search_features(space, sample, node, start, stop)
@@ -169,7 +174,10 @@ def find_split(space: Workspace, sample: Sample, params: GrowthParams, node: Rec
         start_tie_break(space.search)
 
     # Undo the shuffle, so that no node's draw depends on which nodes were searched before it.
-    while n_drawn:
-        n_drawn -= 1
-        _swap_drawn(drawn_columns, n_drawn, node["seed"])
+    # Only the front has changed, and the places from which its columns were drawn.
+    for place in range(n_drawn):
+        drawn = drawn_columns[place]
+        if drawn >= n_drawn:
+            drawn_columns[np.uint64(drawn)] = drawn
+        drawn_columns[place] = place
     return priority
