@@ -146,9 +146,11 @@ def test_the_size_is_the_same_for_any_number_of_trees_or_threads_and_a_warm_star
 
 def test_the_pilots_are_not_grown_twice(monkeypatch):
     grown = []
-    grow = growing.grow_member
+    grow = growing.grow_members
     monkeypatch.setattr(
-        growing, "grow_member", lambda *args: grown.append(args[2].seed) or grow(*args)
+        growing,
+        "grow_members",
+        lambda *args: grown.extend(args[2]) or grow(*args),
     )
     Regressor(20).fit(*noisy_problem())
     assert len(grown) == len(set(grown)) == 20

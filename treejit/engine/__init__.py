@@ -12,7 +12,7 @@ Compiled loops often cast an index with `np.uint64`. That spares the test for a 
 from treejit.engine.criteria import CRITERIA, criterion_class
 from treejit.engine.effort import growth_job
 from treejit.engine.given import GivenSplits
-from treejit.engine.grower import Grower, Grown
+from treejit.engine.grower import DrawnRows, Grower, Grown
 from treejit.engine.progress import Progress
 from treejit.engine.sample import Sample
 from treejit.engine.settings import Settings

@@ -13,7 +13,7 @@ from treejit.engine.partition import start_node
 from treejit.engine.sample import Sample
 from treejit.engine.search import Search
 from treejit.engine.settings import GrowthParams, Settings
-from treejit.engine.subtree import new_root
+from treejit.engine.subtree import new_roots
 from treejit.engine.ties import tolerance
 
 
@@ -116,7 +116,7 @@ class CutScorer:
         params = self._params._replace(min_leaf_weight=min_weight)
         search = self._search
         search.limits["direction"] = direction
-        nodes = np.asarray(new_root(len(rows), 0)).reshape(1)
+        nodes = new_roots([0, len(rows)], [0])
         gains = np.full(n_cuts, np.nan)
         is_allowed = np.zeros(n_cuts, np.bool_)
         _score(search, scaled.sample, params, nodes, self._stats, order, stops, gains, is_allowed)

@@ -59,7 +59,7 @@ def _carry_out(
     subtree: Subtree,
 ) -> None:
     """Partition and sum the rows by the steps of growth, so that the sums agree to the bit."""
-    subtree.progress["n_nodes"] = 1
+    subtree.progress["n_started"] = 1
     start_node(sample, subtree.nodes[0], subtree.statistics[0], params, search)
     for index in range(len(given.feature)):
         node = subtree.nodes[index]

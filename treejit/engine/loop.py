@@ -42,19 +42,10 @@ _CACHED_ROWS = 4_096  # a subtree of this many rows stays in the processor's cac
 
 @kernel
 def grow(space: Workspace, sample: Sample, params: GrowthParams, subtree: Subtree) -> int:
-    """Grow a subtree from its root, and return why growth stopped."""
+    """Grow a subtree from its root, or each tree of a batch in turn, and return why growth stopped."""
     progress = subtree.progress
     nodes = subtree.nodes
     frontier = subtree.frontier
-    if progress["n_nodes"] == 0:  # the first call
-        root = nodes[0]
-        slot = root["slot"]  # a forked root brings its histogram, which `start_node` forgets
-        start_node(sample_at(sample, root), root, subtree.statistics[0], params, space.search)
-        root["slot"] = slot
-        progress["n_nodes"] = 1
-        progress["n_open"] = root["is_open"]
-        frontier[0] = 0
-
     n_cells = 0
     while n_cells < _CELLS_PER_CALL:
         if progress["unfilled"] != NONE:
@@ -63,6 +54,9 @@ def grow(space: Workspace, sample: Sample, params: GrowthParams, subtree: Subtre
                 return NEEDS_FILL
         if progress["fork"] != NONE:
             return FORKED
+        if progress["n_open"] == 0 and progress["n_started"] < progress["n_roots"]:
+            _start_next_root(space, sample, params, subtree)
+            continue
         if progress["n_open"] == 0 or progress["n_nodes"] == 2 * params.max_leaves - 1:
             return DONE
         most_levels = progress["n_levels"] + len(space.levels.codes)
@@ -94,6 +88,23 @@ def grow(space: Workspace, sample: Sample, params: GrowthParams, subtree: Subtre
         if not is_split:
             return DATA_CHANGED
     return PAUSED
+
+
+@inlined
+def _start_next_root(
+    space: Workspace, sample: Sample, params: GrowthParams, subtree: Subtree
+) -> None:
+    """Sum the rows of the next root, and put the root on the empty frontier unless it is a leaf."""
+    progress = subtree.progress
+    index = progress["n_started"]
+    root = subtree.nodes[index]
+    stats = subtree.statistics[stats_row(subtree, index)]
+    slot = root["slot"]  # a forked root brings its histogram, which `start_node` forgets
+    start_node(sample_at(sample, root), root, stats, params, space.search)
+    root["slot"] = slot
+    progress["n_started"] += 1
+    progress["n_open"] = root["is_open"]
+    subtree.frontier[0] = index
 
 
 @inlined

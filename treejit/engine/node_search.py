@@ -9,7 +9,7 @@ ties (see `ties.py`).
 
 import numpy as np
 
-from treejit._jit import NONE, Floats, Ints, Record, helper, inlined
+from treejit._jit import NONE, Floats, Record, helper, inlined
 from treejit.engine.criteria import criterion
 from treejit.engine.frontier import priority_of
 from treejit.engine.sample import Sample

@@ -4,7 +4,7 @@ A *row* is an index into the user's table. A *position* is an index into the sam
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -117,8 +117,14 @@ def by_class(sample: Sample, n_classes: int) -> Sample:
     return ordered
 
 
-@dataclass(frozen=True, eq=False)
-class ScaledSample:
+def joined(samples: Sequence[Sample]) -> Sample:
+    """Return some samples end to end. Either all of them have weights, or none."""
+    if len(samples) == 1:
+        return samples[0]
+    return Sample(*map(np.concatenate, zip(*samples, strict=True)))
+
+
+class ScaledSample(NamedTuple):
     """One tree's rows in the kernels' units, and the factors that give the user's units back."""
 
     sample: Sample

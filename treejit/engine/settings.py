@@ -175,10 +175,11 @@ class Settings:
         """
         counted = self.counted(n_rows)
         data = criterion.data
+        n_all_rows = data.matrix.n_rows
         min_leaf_weight, min_gain = minimums
         return GrowthParams(
             n_classes=data.n_classes,
-            max_depth=min(self.max_depth or n_rows, n_rows),
+            max_depth=min(self.max_depth or n_all_rows, n_all_rows),
             max_leaves=min(self.max_leaf_nodes, n_rows) if self.max_leaf_nodes else NONE,
             min_split_rows=int(counted.min_samples_split),
             min_leaf_rows=int(counted.min_samples_leaf),

@@ -1,5 +1,6 @@
 """A subtree as the growth loop holds it: its nodes, and what is left to do."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,6 +31,8 @@ _RECENT_NODES = 64  # among many classes, only this many of the newest nodes kee
 
 #: Where the growth loop stands, between its calls.
 PROGRESS = record(
+    n_roots="i8",  # the first nodes are the roots of this many trees, which grow one after another
+    n_started="i8",  # how many of those roots have been taken up
     n_nodes="i8",  # how much of `Subtree.nodes` is in use
     n_open="i8",  # how much of `Subtree.frontier`
     n_levels="i8",  # how much of `Subtree.levels`
@@ -43,7 +46,7 @@ PROGRESS = record(
 
 @dataclass(frozen=True, eq=False)
 class Subtree(Bundle):
-    """A subtree under construction."""
+    """A subtree under construction, or a batch of whole trees."""
 
     progress: Record
     nodes: Records  # in the order in which they were made; see `node.py`
@@ -56,25 +59,29 @@ class Subtree(Bundle):
         """The nodes made so far."""
         return self.nodes[: self.progress["n_nodes"]]
 
-    def start_from(self, root: Record) -> None:
-        """Forget any nodes, and take a copy of `root` as the first."""
+    def start_from(self, roots: Records) -> None:
+        """Forget any nodes, and take copies of some roots as the first."""
         progress = self.progress
-        for name in "n_nodes", "n_open", "n_levels", "is_filled":
+        progress["n_roots"] = len(roots)
+        progress["n_nodes"] = len(roots)
+        for name in "n_started", "n_open", "n_levels", "is_filled":
             progress[name] = 0
         for name in "unfilled", "sibling", "fork":
             progress[name] = NONE
-        self.nodes[0] = root
-        self.nodes[0]["slot"] = NONE
+        first_nodes = self.nodes[: len(roots)]
+        first_nodes.view(np.uint8)[:] = roots.view(np.uint8)  # records copy slowly, by field
+        first_nodes["slot"] = NONE
 
 
-def new_root(n_rows: int, seed: int) -> Record:
-    """Return the node that holds a whole sample."""
-    root = np.zeros(1, NODE)[0]
-    root["stop"] = n_rows
-    root["seed"] = seed
-    root["low"] = -np.inf
-    root["high"] = np.inf
-    return root
+def new_roots(starts: Sequence[int], seeds: Sequence[int]) -> Records:
+    """Return the roots of trees whose samples lie end to end. `starts` ends with their total."""
+    roots = np.zeros(len(seeds), NODE)
+    roots["start"] = starts[:-1]
+    roots["stop"] = starts[1:]
+    roots["seed"] = np.array(seeds, np.uint64)
+    roots["low"] = -np.inf
+    roots["high"] = np.inf
+    return roots
 
 
 @inlined
@@ -109,7 +116,7 @@ def enlarged(subtree: Subtree, n_codes: int) -> Subtree:
     statistics = subtree.statistics
     frontier = subtree.frontier
     if progress["n_nodes"] + 2 > len(nodes):
-        n_rows = int(nodes[0]["stop"] - nodes[0]["start"])
+        n_rows = int(nodes[progress["n_roots"] - 1]["stop"] - nodes[0]["start"])
         capacity = min(3 * len(nodes), 2 * n_rows + 1)
         nodes = _extended(nodes, capacity)
         frontier = _extended(frontier, capacity)

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from treejit._jit import NONE, Floats, Record, ThreadPool, check_cancelled
+from treejit._jit import NONE, Floats, Record, Records, ThreadPool, check_cancelled
 from treejit.engine.criteria import Criterion
 from treejit.engine.histograms import fill_histogram
 from treejit.engine.loop import DATA_CHANGED, DONE, FORKED, NEEDS_FILL, NEEDS_ROOM, PAUSED, grow
@@ -35,7 +35,7 @@ class _GrowerInterface(Protocol):
 
     def workspace(self) -> Workspace: ...
 
-    def new_subtree(self, root: Record) -> Subtree: ...
+    def new_subtree(self, roots: Records) -> Subtree: ...
 
 
 @dataclass(eq=False)
@@ -51,20 +51,21 @@ class SubtreeTask:
 
 @dataclass
 class TreeGrowth:
-    """What the tasks of one tree share."""
+    """What the tasks of one tree, or of one batch of trees, share."""
 
     grower: _GrowerInterface
     sample: Sample
     params: GrowthParams
     pool: ThreadPool
-    #: For each task that is running or waiting for a thread: its share of the tree's work to come.
+    n_trees: int
+    #: For each task that is running or waiting for a thread: its work to come, in trees.
     work_left: dict[SubtreeTask, float] = field(default_factory=dict)
 
     def grow_subtree(self, task: SubtreeTask, add_task: Callable[[SubtreeTask], None]) -> None:
         """Run the growth loop on a subtree until it is complete, doing what the loop asks for."""
         space = self.grower.workspace()
         bar = self.grower.bar
-        self.work_left.setdefault(task, 1.0)
+        self.work_left.setdefault(task, self.n_trees)
         self._receive_histogram(task, space)
         status = PAUSED
         while status != DONE:
@@ -105,7 +106,7 @@ class TreeGrowth:
         index = int(task.subtree.progress["fork"])
         task.subtree.progress["fork"] = NONE
         node = task.subtree.nodes[index]
-        fork = SubtreeTask(self.grower.new_subtree(node))
+        fork = SubtreeTask(self.grower.new_subtree(task.subtree.nodes[index : index + 1]))
         task.forks[index] = fork
         slot = node["slot"]
         if slot != NONE:
@@ -128,18 +129,19 @@ class TreeGrowth:
         task.histogram = None
 
     def _work_in_frontier(self, subtree: Subtree) -> float:
-        """Estimate the share of the tree's work that lies below a subtree's open nodes."""
+        """Estimate the work, in trees, that is left in a subtree."""
         nodes = subtree.nodes[subtree.frontier[: subtree.progress["n_open"]]]
         work = self._work_below(nodes["stop"] - nodes["start"], nodes["depth"])
+        work += int(subtree.progress["n_roots"] - subtree.progress["n_started"])
         if self.params.max_leaves == NONE:
             return work
         budget_spent = subtree.progress["n_nodes"] / (2 * self.params.max_leaves)
         return work * (1.0 - budget_spent)
 
     def _work_below(self, n_rows: Any, depth: Any) -> float:
-        """Estimate the share of the work below one node or several, assuming even splits."""
+        """Estimate the work, in trees, below one node or several, assuming even splits."""
         max_depth = self.params.max_depth
-        n_all_rows = len(self.sample.rows)
+        n_all_rows = len(self.sample.rows) / self.n_trees
         work = n_rows * np.minimum(max_depth - depth, np.log2(n_rows + 1))
         all_work = n_all_rows * min(max_depth, math.log2(n_all_rows + 1))
         return float(work.sum()) / all_work

@@ -4,6 +4,9 @@ A tree may be grown in *parts*, such as one subtree for each thread. A `TreeBuil
 top part, and grafts each further part in place of a leaf. Until the tree is built, a node is known
 by its *number*: its place when the parts are laid end to end. Building gives each node its *id*,
 which is its place breadth-first, and has each part write its nodes at their ids.
+
+The top part may hold a batch of trees, whose roots are its first nodes. Ids then run through the
+trees in turn, and each finished tree's arrays are views of the batch's.
 """
 
 import math
@@ -18,8 +21,8 @@ from numpy.typing import NDArray
 from treejit._jit import Flags, Floats, Ints, inlined, kernel
 from treejit._jit.arrays import times_power_of_two
 from treejit.model.split import Split, decimals_for
-from treejit.model.topology import LEAF, breadth_first
-from treejit.model.tree import NODE_ARRAYS, Tree, make_tree
+from treejit.model.topology import LEAF, list_breadth_first
+from treejit.model.tree import NODE_ARRAYS, Tree, tree_fields
 
 _HEAVIER = 1.0 + 2.0**-40  # weights in a smaller ratio than this differ only by rounding
 
@@ -65,6 +68,7 @@ def is_heavier(left: float, right: float) -> bool:
 @kernel
 def _finish_splits(
     is_leaf: Flags,
+    tree_starts: Ints,
     threshold: Floats,
     neighbours: Floats,
     weight: Floats,
@@ -74,15 +78,39 @@ def _finish_splits(
     decimals: NDArray[np.int16],
 ) -> None:
     """Write each split's `decimals`, and send to the heavier child the gaps that it never met."""
-    left = 1
-    for node in range(len(is_leaf)):
-        if is_leaf[node]:
-            continue
-        decimals[node] = decimals_for(threshold[node], neighbours[node, 0], neighbours[node, 1])
-        if not keeps_gap_sides:
-            is_left_heavier = is_heavier(weight[left], weight[left + 1])
-            missing_left[node] = missing_left[node] if saw_missing[node] else is_left_heavier
-        left += 2
+    for tree in range(len(tree_starts) - 1):
+        left = tree_starts[tree] + 1
+        for node in range(np.uint64(tree_starts[tree]), np.uint64(tree_starts[tree + 1])):
+            if is_leaf[node]:
+                continue
+            decimals[node] = decimals_for(threshold[node], neighbours[node, 0], neighbours[node, 1])
+            if not keeps_gap_sides:
+                is_left_heavier = is_heavier(weight[left], weight[left + 1])
+                missing_left[node] = missing_left[node] if saw_missing[node] else is_left_heavier
+            left += 2
+
+
+class _Order(NamedTuple):
+    """The nodes of some trees in their final order: tree by tree, and breadth-first in each."""
+
+    numbers: Ints  # by id
+    ids: Ints  # by number
+    is_leaf: Flags  # by id
+    tree_starts: Ints  # the id of each root, and last the number of nodes
+
+
+@kernel
+def _order_nodes(left: Ints, depths: Ints, order: _Order) -> None:
+    """Fill in an order, for trees whose roots are the first nodes. `depths` is scratch space."""
+    n_listed = 0
+    for tree in range(len(order.tree_starts) - 1):
+        order.numbers[n_listed] = tree
+        n_listed += list_breadth_first(left, order.numbers[n_listed:], depths)
+        order.tree_starts[tree + 1] = n_listed
+    for node in range(n_listed):
+        number = np.uint64(order.numbers[node])
+        order.ids[number] = node
+        order.is_leaf[node] = left[number] < 0
 
 
 class TreePart(NamedTuple):
@@ -159,14 +187,15 @@ class LinkedNode:
     def to_tree(self, impurity_exponent: int) -> Tree:
         """The subtree under this node, as a finished tree of one output."""
         builder = TreeBuilder((1, len(self.value)), self.as_part())
-        tree, _ = builder.build(impurity_exponent)
+        [(tree, _)] = builder.build(impurity_exponent)
         return tree
 
 
 class TreeBuilder:
     """Joins parts into a tree. Until then, nodes are numbered through the parts, end to end."""
 
-    def __init__(self, value_shape: tuple[int, int], top: TreePart) -> None:
+    def __init__(self, value_shape: tuple[int, int], top: TreePart, n_trees: int = 1) -> None:
+        self._n_trees = n_trees
         self._value_shape = value_shape  # (outputs, classes)
         self._parts = [top]
         self._starts = [0, len(top.left)]  # the number of each part's root, and then the total
@@ -186,17 +215,18 @@ class TreeBuilder:
         value_exponent: int = 0,
         weight_unit: float = 1.0,
         keeps_gap_sides: bool = False,
-    ) -> tuple[Tree, Ints]:
-        """The tree in the user's units, and the number that each of its nodes had in the parts.
+    ) -> list[tuple[Tree, Ints]]:
+        """Each tree in the user's units, and the number that each of its nodes had in the parts.
 
         Unless `keeps_gap_sides`, a split that met no missing value sends any to the heavier child.
         """
-        numbers, ids, is_leaf = self._assign_ids()
+        numbers, ids, is_leaf, tree_starts = self._assign_ids()
         n_nodes = len(numbers)
         arrays = self._write_parts(ids, n_nodes)
         decimals = np.zeros(n_nodes, np.int16)
         _finish_splits(
             is_leaf,
+            tree_starts,
             arrays.threshold,
             arrays.neighbours,
             arrays.weight,
@@ -214,10 +244,16 @@ class TreeBuilder:
         }
         levels = np.concatenate([part.levels for part in self._parts])
         subsets = (arrays.level_start, arrays.n_levels, levels)
-        return make_tree(finished, is_leaf, subsets, impurity_exponent), numbers
+        fields = tree_fields(finished, is_leaf, tree_starts, subsets)
+        built = []
+        for start, stop in pairwise(tree_starts.tolist()):
+            own_fields = fields if self._n_trees == 1 else _fields_between(fields, start, stop)
+            tree = Tree(**own_fields, impurity_exponent=impurity_exponent)
+            built.append((tree, numbers[start:stop]))
+        return built
 
-    def _assign_ids(self) -> tuple[Ints, Ints, Flags]:
-        """Order the nodes breadth-first. Return numbers by id, ids by number, and leaves by id."""
+    def _assign_ids(self) -> _Order:
+        """Put the nodes in their final order."""
         # Each part counts its children from its root. Count them through all the parts.
         left = np.concatenate([part.left for part in self._parts], dtype=np.int64)
         for start, stop in pairwise(self._starts[1:]):
@@ -228,15 +264,19 @@ class TreeBuilder:
         roots = self._starts[1:-1]
         if roots:
             left[self._replaced_leaves] = left[roots]
-        numbers, _ = breadth_first(left)
-        ids = np.empty(len(left), np.int64)
-        ids[numbers] = np.arange(len(numbers), dtype=np.int64)
+        n_nodes = len(left) - len(roots)
+        numbers, ids, depths = np.empty(
+            (3, len(left) + 2), np.int64
+        )  # two are written past the end
+        is_leaf = np.empty(n_nodes, np.bool_)
+        order = _Order(numbers, ids, is_leaf, np.zeros(self._n_trees + 1, np.int64))
+        _order_nodes(left, depths, order)
 
         # Each grafted root then takes the id of its stand-in.
         if roots:
             ids[roots] = ids[self._replaced_leaves]
             numbers[ids[roots]] = roots
-        return numbers, ids, left.take(numbers) < 0
+        return order._replace(numbers=numbers[:n_nodes])
 
     def _write_parts(self, ids: Ints, n_nodes: int) -> NodeArrays:
         """New arrays, in which every part has written its nodes."""
@@ -249,3 +289,12 @@ class TreeBuilder:
                 arrays.level_start[part_ids] += n_earlier_levels
             n_earlier_levels += len(part.levels)
         return arrays
+
+
+def _fields_between(fields: dict[str, Any], start: int, stop: int) -> dict[str, Any]:
+    """Return one tree's share of a batch's `tree_fields`, given the range of the tree's ids."""
+    own = {name: array[start:stop] for name, array in fields.items()}
+    level_starts = fields["level_starts"][start : stop + 1]
+    own["levels"] = fields["levels"][level_starts[0] : level_starts[-1]]
+    own["level_starts"] = level_starts - level_starts[0] if level_starts[0] else level_starts
+    return own

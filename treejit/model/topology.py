@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treejit._jit import Floats, Ints, kernel
+from treejit._jit import Floats, Ints, inlined, kernel
 from treejit._jit.arrays import read_only
 from treejit.model.leaf_classes import add_to_ancestors
 
@@ -108,6 +108,12 @@ def breadth_first(left: NDArray[Any], root: int = 0) -> tuple[Ints, Ints]:
 
 @kernel
 def _number_breadth_first(left: Ints, order: Ints, depth: Ints) -> int:
+    """Run `list_breadth_first` for a caller in Python."""
+    return list_breadth_first(left, order, depth)
+
+
+@inlined
+def list_breadth_first(left: Ints, order: Ints, depth: Ints) -> int:
     """List the nodes under `order[0]`, level by level, with their depths. Return their number.
 
     A right child follows its sibling, both in `left` and in `order`. A negative `left` is a leaf.

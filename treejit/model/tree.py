@@ -476,7 +476,8 @@ class Tree(Topology):
         level_starts = self.level_starts[copied]
         level_counts = self.level_starts[copied + 1] - level_starts
         subsets = level_starts, level_counts, self.levels
-        return make_tree(arrays, is_leaf, subsets, self.impurity_exponent)
+        fields = tree_fields(arrays, is_leaf, np.array([0, len(is_leaf)], np.int64), subsets)
+        return Tree(**fields, impurity_exponent=self.impurity_exponent)
 
     # scikit-learn's names for the arrays, which `tree_` shows.
 
@@ -521,6 +522,7 @@ def _place_rows(left: NDArray[np.int32], n_rows: NDArray[np.int32], starts: Ints
 @kernel
 def _mark_leaves(
     is_leaf: Flags,
+    tree_starts: Ints,
     left: Ints,
     feature: Ints,
     threshold: Floats,
@@ -534,11 +536,12 @@ def _mark_leaves(
     Both loops use arithmetic in place of a branch, because a processor cannot guess which nodes
     are leaves.
     """
-    next_child = 1
-    for node in range(len(is_leaf)):
-        is_split = not is_leaf[node]
-        left[node] = LEAF + (next_child - LEAF) * is_split
-        next_child += 2 * is_split
+    for tree in range(len(tree_starts) - 1):
+        next_child = 1
+        for node in range(np.uint64(tree_starts[tree]), np.uint64(tree_starts[tree + 1])):
+            is_split = not is_leaf[node]
+            left[node] = LEAF + (next_child - LEAF) * is_split
+            next_child += 2 * is_split
     for node in range(len(is_leaf)):
         is_split = not is_leaf[node]
         feature[node] = feature[node] if is_split else NO_FEATURE
@@ -549,19 +552,20 @@ def _mark_leaves(
         decimals[node] *= is_split
 
 
-def make_tree(
-    arrays: Mapping[str, Any], is_leaf: Flags, subsets: tuple[Ints, Ints, Any], exponent: int
-) -> Tree:
-    """Return a tree of nodes in breadth-first order. The tree takes over and changes `arrays`.
+def tree_fields(
+    arrays: Mapping[str, Any], is_leaf: Flags, tree_starts: Ints, subsets: tuple[Ints, Ints, Any]
+) -> dict[str, Any]:
+    """Return the arrays of a `Tree`, for the breadth-first nodes of some trees that lie end to end.
 
-    `subsets` holds each node's start and length in an array of levels, and that array. `exponent`
-    is the tree's `impurity_exponent`.
+    The result takes over and changes `arrays`. `tree_starts` ends with the number of nodes.
+    `subsets` holds each node's start and length in an array of levels, and that array.
     """
     fields = {name: arrays[name] for name in _ALL_ARRAYS if name in arrays}
     fields["stored_value"] = fields.pop("value")
     fields["left"] = np.empty(len(is_leaf), np.int32)
     _mark_leaves(
         is_leaf,
+        tree_starts,
         fields["left"],
         fields["feature"],
         fields["threshold"],
@@ -576,8 +580,7 @@ def make_tree(
     starts, lengths, levels = subsets
     if len(levels):
         lengths = np.where(is_leaf, 0, lengths)
-    fields |= packed_levels(starts, lengths, levels)
-    return Tree(**fields, impurity_exponent=exponent)
+    return fields | packed_levels(starts, lengths, levels)
 
 
 def packed_levels(starts: Ints, lengths: Ints, levels: Any) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from treejit.methods.dask.reader import Reader
 from treejit.methods.dask.summary import TableSummary
 from treejit.methods.dask.tables import dataset_of
 from treejit.methods.forest.draws import RowWeights, capped_draws, count_draws
-from treejit.methods.forest.growing import first_trees, grow_member, reviewed
+from treejit.methods.forest.growing import batches_of, first_trees, grow_members, reviewed
 from treejit.methods.forest.plan import ForestPlan
 from treejit.methods.forest.sizing import N_PILOTS, JudgedRows, choose_size, rows_to_judge
 from treejit.model import Model, Tree
@@ -277,5 +277,8 @@ def _grow_trees(
         )
     n_trees = len(tree_numbers)
     grower = Grower(data, job.settings, SERIAL, Progress(0), sampler.n_drawn_rows, n_trees)
-    draws = map(sampler.draw, tree_numbers)
-    return [grow_member(grower, sampler, draw, job.ccp_alpha, SERIAL) for draw in draws]
+    trees = []
+    for batch in batches_of(tree_numbers, grower, 1):
+        members = grow_members(grower, sampler, batch, job.ccp_alpha, SERIAL)
+        trees += [tree for tree, _ in members]
+    return trees

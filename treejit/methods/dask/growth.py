@@ -240,7 +240,7 @@ class _Growth:
             if node.subtree:
                 builder.graft(index, TreePart.of_tree(node.subtree.tree))
                 scores.append(node.subtree.scores)
-        tree, sources = builder.build(
+        [(tree, sources)] = builder.build(
             self.impurity_exponent, self.coding.target_exponent, self.coding.weight_unit
         )
         return tree, np.concatenate(scores)[sources], sources

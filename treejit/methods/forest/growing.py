@@ -1,5 +1,6 @@
 """Growing a forest's trees, each on the rows that the sampler draws for it."""
 
+import math
 import operator
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,7 +12,7 @@ import numpy as np
 from treejit._jit import SERIAL, Ints, ThreadPool
 from treejit.data import Dataset, Table
 from treejit.data.messages import count, examples, warn
-from treejit.engine import Grower, Progress, growth_job
+from treejit.engine import DrawnRows, Grower, Grown, Progress, growth_job
 from treejit.methods.forest.draws import NO_DRAWS, choose_sampler, warn_of_small_draws
 from treejit.methods.forest.members import member_origins
 from treejit.methods.forest.out_of_bag import score_out_of_bag
@@ -117,19 +118,21 @@ class _Pilots:
     def run(self, pool: ThreadPool) -> tuple[ForestPlan, list[Tree]]:
         """Return the plan with the size that the pilots choose, and the forest's first trees."""
         plan = self._plan
-        pool.share(self._grow, range(N_PILOTS))
+        pool.share(self._grow, batches_of(range(N_PILOTS), self._grower, pool.n_threads))
         n_full = min(plan.n_trees, N_PILOTS + _GROWN_MEANWHILE) if plan.bootstrap else 0
         tasks: list[Callable[[], None]] = [self._judge]
-        tasks += [partial(self._grow, number) for number in range(N_PILOTS, n_full)]
+        for batch in batches_of(range(N_PILOTS, n_full), self._grower, pool.n_threads):
+            tasks.append(partial(self._grow, batch))
         pool.share(operator.call, tasks)
         full_trees = [self._trees[number] for number in sorted(self._trees)]
         return plan.with_size(self._size), first_trees(full_trees, self._size, plan)
 
-    def _grow(self, tree_number: int) -> None:
-        draw = self._sampler.draw(tree_number)
-        if tree_number < N_PILOTS:
-            self._is_left_out[tree_number] = self._sampler.left_out_by(draw).take(self._rows)
-        self._trees[tree_number] = grow_member(self._grower, self._sampler, draw, 0.0, SERIAL)
+    def _grow(self, tree_numbers: range) -> None:
+        members = grow_members(self._grower, self._sampler, tree_numbers, 0.0, SERIAL)
+        for number, (tree, draw) in zip(tree_numbers, members, strict=True):
+            self._trees[number] = tree
+            if number < N_PILOTS:
+                self._is_left_out[number] = self._sampler.left_out_by(draw).take(self._rows)
 
     def _judge(self) -> None:
         pilots = [self._trees[number] for number in range(N_PILOTS)]
@@ -156,21 +159,43 @@ def _grow_trees(
         tree_pool = pool
     trees: dict[int, Tree] = {}
 
-    def grow(tree_number: int) -> None:
-        draw = sampler.draw(tree_number)
-        trees[tree_number] = grow_member(grower, sampler, draw, ccp_alpha, tree_pool)
+    def grow(batch: range) -> None:
+        members = grow_members(grower, sampler, batch, ccp_alpha, tree_pool)
+        for number, (tree, _) in zip(batch, members, strict=True):
+            trees[number] = tree
 
-    forest_pool.share(grow, tree_numbers)
+    forest_pool.share(grow, batches_of(tree_numbers, grower, forest_pool.n_threads))
     return [trees[tree_number] for tree_number in tree_numbers]
 
 
-def grow_member(
-    grower: Grower, sampler: Sampler, draw: Draw, ccp_alpha: float, pool: ThreadPool
-) -> Tree:
-    """Grow one tree on its draw, and prune it."""
+def batches_of(tree_numbers: range, grower: Grower, n_threads: int) -> list[range]:
+    """Divide some trees into batches. The last are small, so that the threads finish together."""
+    batches = []
+    while tree_numbers:
+        size = min(math.ceil(len(tree_numbers) / (2 * n_threads - 1)), grower.trees_per_batch)
+        batches.append(tree_numbers[:size])
+        tree_numbers = tree_numbers[size:]
+    return batches
+
+
+def grow_members(
+    grower: Grower, sampler: Sampler, tree_numbers: range, ccp_alpha: float, pool: ThreadPool
+) -> list[tuple[Tree, Draw]]:
+    """Grow and prune a batch of trees, and return each with its draw."""
     data = grower.data
-    rows, weights = sampler.sample(draw, data)
-    grown = grower.for_member(draw.seed).grow(rows, weights, draw.seed, pool, draws_gap_sides=True)
+    with grower.turn:
+        draws = list(map(sampler.draw, tree_numbers))
+        drawn_rows = [DrawnRows(*sampler.sample(draw, data), draw.seed) for draw in draws]
+    members = []
+    for draw, grown in zip(draws, grower.grow_members(drawn_rows, pool), strict=True):
+        members.append((_finished(grown, data, sampler, draw, ccp_alpha, pool), draw))
+    return members
+
+
+def _finished(
+    grown: Grown, data: Dataset, sampler: Sampler, draw: Draw, ccp_alpha: float, pool: ThreadPool
+) -> Tree:
+    """A forest's tree after any pruning, and with any class counts that weights have hidden."""
     tree = cost_complexity.at_alpha(grown.tree, ccp_alpha)
     if not isinstance(sampler, BootstrapSampler):
         return with_observed_counts(tree, data, pool, grown.rows)
