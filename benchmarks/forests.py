@@ -147,16 +147,24 @@ def bench_forest(options):
 
 
 def bench_forest_tables(options):
-    columns = *AGAINST, "Held-out score", "scikit-learn's", "Extra trees"
-    heading("Forests of 20 trees on real tables", "Table", *columns)
+    race_on_tables("Forests of 20 trees on real tables", real_tables(options.data), 20, options)
+
+
+def bench_forest_small(options):
+    race_on_tables("Forests of 100 trees on everyday tables", small_tables(), 100, options)
+
+
+def race_on_tables(title, tables, n_trees, options):
+    heading(title, "Table", *AGAINST, "Held-out score", "scikit-learn's", "Extra trees")
     ratios = []
     with on_avx2() as moved:
-        for name, raw, y, is_classes in real_tables(options.data):
-            problem = *split(as_codes(raw)[:: options.shrink], y[:: options.shrink]), is_classes
-            times, _, scores = race([tj, sklearn.ensemble], moved, *problem, n_estimators=20)
-            pairs = against(times, *problem, n_estimators=20)
+        for name, raw, y, is_classes in tables:
+            step = options.shrink if len(y) > 10_000 else 1
+            problem = *split(as_codes(raw)[::step], y[::step]), is_classes
+            times, _, scores = race([tj, sklearn.ensemble], moved, *problem, n_estimators=n_trees)
+            pairs = against(times, *problem, n_estimators=n_trees)
             extra, *_ = race(
-                [tj, sklearn.ensemble], None, *problem, kind="ExtraTrees", n_estimators=20
+                [tj, sklearn.ensemble], None, *problem, kind="ExtraTrees", n_estimators=n_trees
             )
             ratios.append([theirs / ours for theirs, ours in (*pairs, extra[::-1])])
             cells = *starmap(versus, pairs), *(f"{x:.3f}" for x in scores), versus(*extra[::-1])

@@ -34,8 +34,13 @@ def synthetic(n_rows, n_classes, dtype="float64", seed=0):
     y = x[1] * x[3] + np.sin(2 * x[5]) + np.log(x[0] * x[2]) / 2 + np.abs(x[7]) - np.sqrt(x[4])
     y = y + (x[9] > 0.5) * x[11] + rng.normal(size=n_rows)
     if n_classes:
-        y = np.searchsorted(np.quantile(y, np.arange(1, n_classes) / n_classes), y)
+        y = as_classes(y, n_classes)
     return pd.DataFrame(x.T, columns=[f"x{i}" for i in range(28)], copy=False), y
+
+
+def as_classes(y, n_classes):
+    """Numbers cut into classes of equal size."""
+    return np.searchsorted(np.quantile(y, np.arange(1, n_classes) / n_classes), y)
 
 
 def real_tables(folder):

@@ -1,6 +1,8 @@
 """One greedy tree: fitting, predicting and reading."""
 
+import contextlib
 from functools import partial
+from unittest.mock import patch
 
 import joblib
 import numpy as np
@@ -20,7 +22,19 @@ from benchmarks.harness import (
     timed_in_turn,
     versus,
 )
-from benchmarks.tables import TASKS, as_codes, hard_shapes, real_tables, small_tables, synthetic
+from benchmarks.tables import (
+    TASKS,
+    as_classes,
+    as_codes,
+    hard_shapes,
+    real_tables,
+    small_tables,
+    synthetic,
+)
+from treejit.engine import Grower, tasks
+from treejit.estimators.base import Estimator
+from treejit.model import row_reader
+from treejit.model.row_reader import RowReader, TrainingRows
 
 AGAINST = "treejit", "scikit-learn", "One thread each"
 OTHER_PEERS = "LightGBM", "XGBoost", "YDF"
@@ -239,17 +253,70 @@ def bench_variants(options):
     heading(f"Other criteria and inputs, {n_rows:,} rows, depth 8", "Fit", *AGAINST)
     (X, y), rng = synthetic(n_rows, 0), np.random.default_rng(0)
     several = np.column_stack([y, X["x1"] * y, X["x5"] + rng.normal(size=n_rows)])
-    sparse = scipy.sparse.random(n_rows, 20_000, 0.001, "csc", np.float32, rng)
     fits = {
         "absolute error": (X, y, 0, {"criterion": "absolute_error"}),
         "Poisson": (X, rng.poisson(np.exp(y.clip(-3, 3) / 2)), 0, {"criterion": "poisson"}),
         "three numeric outputs": (X, several, 0, {}),
         "three outputs of classes": (X, (several > 0).astype(int), 2, {}),
         "monotonic": (X, y, 0, {"monotonic_cst": [1, 0, 1, 0, -1] + [0] * 23}),
-        "sparse, 20,000 columns at 0.1%": (sparse, sparse @ rng.normal(size=20_000), 0, {}),
     }
     for name, (*problem, parameters) in fits.items():
         line(name, *against(race(*problem, max_depth=8, **parameters)[0]))
+
+
+def bench_sparse(options):
+    n_rows = 100_000 // options.shrink
+    heading(f"Sparse matrices of {n_rows:,} rows, depth 8", "Columns", "Filled", "Target", *AGAINST)
+    rng = np.random.default_rng(0)
+    for n_columns, share in (2_000, 0.01), (20_000, 0.001):
+        X = scipy.sparse.random(n_rows, n_columns, share, "csc", np.float32, rng)
+        signal = X @ rng.normal(size=n_columns)
+        for task, n_classes in TASKS.items():
+            y = as_classes(signal, n_classes) if n_classes else signal
+            times, _ = race(X, y, n_classes, max_depth=8)
+            line(f"{n_columns:,}", f"{share:.1%}", task, *against(times))
+
+
+#: The stages of a fit: the function that is each, and the share of a tiny fit that each may take.
+STAGES = {
+    "Check the parameters": (Estimator, "_parameters", 0.05),
+    "Read X": (row_reader, "learn_schema", 0.10),
+    "Read y": (RowReader, "_learn_targets", 0.12),
+    "Look for a row of totals": (row_reader, "on_totals", 0.05),
+    "Prepare the features": (Grower, "__init__", 0.08),
+    "Make the workspace": (Grower, "workspace", 0.15),
+    "Grow": (tasks, "grow", 0.10),
+    "Build the arrays": (Grower, "_join", 0.08),
+    "Record the rows, for drift": (TrainingRows, "recorded_in", 0.15),
+}
+
+
+def bench_stages(options):
+    heading("The stages of a fit on 200 x 9", "Stage", "Time", "Share", "Budget")
+    X, y = synthetic(200, 2)
+    tree = tree_of(tj, True).fit(X := X.iloc[:, :9], y)
+    seconds = {name: [] for name in STAGES}
+
+    def clocked(name, function):
+        def call(*arguments):
+            elapsed, result = timed(lambda: function(*arguments), 1e-9)
+            seconds[name].append(elapsed)
+            return result
+
+        return call
+
+    with contextlib.ExitStack() as patches:
+        for name, (owner, attribute, _) in STAGES.items():
+            patches.enter_context(
+                patch.object(owner, attribute, clocked(name, vars(owner)[attribute]))
+            )
+        whole = np.median([timed(lambda: tree.fit(X, y), 1e-9)[0] for _ in range(300)])
+    medians = {name: np.median(times) for name, times in seconds.items()}
+    for name, median in medians.items():
+        line(name, duration(median), f"{median / whole:.0%}", f"{STAGES[name][2]:.0%}")
+    rest = whole - sum(medians.values())
+    line("All else", duration(rest), f"{rest / whole:.0%}", "")
+    line("The whole fit", duration(whole), "", "")
 
 
 def bench_custom(options):

@@ -109,6 +109,28 @@ def test_sparse_input_gives_the_dense_tree(criterion, seed):
     np.testing.assert_array_equal(dense.apply(stored), dense.apply(X))
 
 
+@pytest.mark.large
+@pytest.mark.parametrize(
+    ("criterion", "n_classes"),
+    [("squared_error", 0), ("gini", 2), ("gini", 5), ("entropy", 3), ("misclassification", 2)],
+)
+@pytest.mark.parametrize("options", [{}, {"max_leaf_nodes": 60}, {"min_samples_leaf": 4}])
+def test_screens_and_excerpts_of_a_wide_sparse_table_keep_the_dense_tree(
+    criterion, n_classes, options
+):
+    rng = np.random.default_rng(n_classes)
+    shape = 1_500, 150
+    X = rng.normal(size=shape).round(1) * (rng.random(shape) < 1 / np.arange(1, 151))
+    X[:, ::3] = X[:, ::3] != 0
+    y = X @ rng.normal(size=150)
+    if n_classes:
+        y = np.digitize(y, np.quantile(y, np.arange(1, n_classes) / n_classes))
+    weights = rng.random(len(X)) + 0.1 if options else None
+    tables = X, sparse.csr_array(X)
+    dense, other = (make_tree(criterion, **options).fit(x, y, weights) for x in tables)
+    assert_same_tree(other, dense, rtol=1e-10)
+
+
 LARGE_SPARSE = """
 import pathlib, numpy as np, scipy.sparse, treejit as tj
 rng = np.random.default_rng(0)

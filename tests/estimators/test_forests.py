@@ -10,6 +10,7 @@ import treejit as tj
 from tests import reference
 from tests.problems import answers, make_tree, random_problem
 from tests.reference import assert_same_tree
+from treejit.engine import Grower
 
 FORESTS = {
     tj.RandomForestClassifier: "gini",
@@ -30,6 +31,24 @@ def test_threads_and_warm_starts_do_not_change_a_bit(kind):
     np.testing.assert_allclose(
         answers(first, X), np.mean([answers(t, X) for t in first], 0), atol=1e-12
     )
+
+
+@pytest.mark.parametrize("kind", FORESTS)
+@pytest.mark.parametrize("seed", range(6))
+def test_a_tree_grown_in_a_batch_is_the_tree_grown_alone(kind, seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    X, y = random_problem(seed, FORESTS[kind], n_rows=[4, 60, 400][seed % 3])
+    if seed > 3 and FORESTS[kind] == "gini":
+        y = rng.integers(0, 12, len(X))  # so many classes that only leaves keep their values
+    weights = rng.lognormal(0, 2, len(X)) if seed % 2 else None
+    options = {"min_samples_split": 2, "min_samples_leaf": [1, 0.02][seed == 2], "random_state": 0}
+    in_batches = kind(70, n_jobs=1, **options).fit(X, y, weights)
+    monkeypatch.setattr(Grower, "trees_per_batch", 1)
+    alone = kind(70, **options).fit(X, y, weights)
+    for ours, other in zip(in_batches._model.trees, alone._model.trees, strict=True):
+        assert ours.impurity_exponent == other.impurity_exponent
+        for name in *ours.node_arrays, "levels", "level_starts":
+            np.testing.assert_array_equal(getattr(ours, name), getattr(other, name), name)
 
 
 @pytest.mark.parametrize("kind", [tj.RandomForestClassifier, tj.RandomForestRegressor])

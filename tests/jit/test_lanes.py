@@ -1,6 +1,9 @@
 """Vector operations give what their plain Python bodies give, on every kind of processor."""
 
+import ctypes
+import mmap
 import platform
+import sys
 from pathlib import Path
 
 import llvmlite.binding as llvm
@@ -43,6 +46,27 @@ def check_every_choice_of_lanes():
             whole[bits.bit_count() :] = 0
         for found, expected in zip(*results, strict=True):
             np.testing.assert_array_equal(found, expected)
+
+
+def load_tail(numbers, start, out):
+    vectors.store(out, 0, vectors.load_or(numbers, start, -1.0))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="calls mprotect")
+def test_a_load_past_the_end_does_not_touch_the_next_page():
+    memory = mmap.mmap(-1, 2 * mmap.PAGESIZE)
+    page = np.frombuffer(memory, np.float64, mmap.PAGESIZE // 8)
+    page[:] = np.arange(len(page))
+    next_page = ctypes.c_void_p(page.ctypes.data + mmap.PAGESIZE)
+    assert ctypes.CDLL(None).mprotect(next_page, mmap.PAGESIZE, 0) == 0  # any access now faults
+    compiled = kernel(load_tail)
+    out = np.empty(8)
+    for n_unused in range(10):
+        numbers = page[: len(page) - n_unused]
+        for n_left in range(10):
+            compiled(numbers, len(numbers) - n_left, out)
+            expected = [*numbers[len(numbers) - n_left :], *[-1.0] * 8][:8]
+            assert out.tolist() == expected
 
 
 def test_on_this_processor():

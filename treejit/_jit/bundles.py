@@ -64,6 +64,9 @@ class _BundleType(types.Type):
     def key(self) -> Any:
         return self.name, self.members, self.implementation
 
+    def __hash__(self) -> int:
+        return hash(self.name)  # the key holds many other types, and is slow to hash
+
     @functools.cache  # noqa: B019 - types are kept for good
     def narrowed(self, base: type, implementation: type) -> "_BundleType":
         """Return the type with only the members of a base class, which come first in the table."""

@@ -254,7 +254,7 @@ class Grower:
         return subtree
 
     def new_subtree(self, roots: Records, min_nodes: int = 1) -> Subtree:
-        """Return a subtree that starts from the one node in `roots`, with room for at least `min_nodes`."""
+        """Return a subtree that starts from the one node in `roots`, with room for `min_nodes`."""
         subtree = self._room_for(1, int(roots[0]["stop"] - roots[0]["start"]), min_nodes)
         subtree.start_from(roots)
         return subtree

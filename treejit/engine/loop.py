@@ -42,7 +42,7 @@ _CACHED_ROWS = 4_096  # a subtree of this many rows stays in the processor's cac
 
 @kernel
 def grow(space: Workspace, sample: Sample, params: GrowthParams, subtree: Subtree) -> int:
-    """Grow a subtree from its root, or each tree of a batch in turn, and return why growth stopped."""
+    """Grow a subtree, or each tree of a batch in turn, and return why growth stopped."""
     progress = subtree.progress
     nodes = subtree.nodes
     frontier = subtree.frontier

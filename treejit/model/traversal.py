@@ -54,7 +54,7 @@ TREE_HEADER = record(
 
 _STEPS_AT_A_TIME = 4  # after the first steps
 _LINE_BYTES = 64
-_CACHED_NODES = 2**16  # as many packed nodes as the processor's second cache may hold
+_CACHED_NODES = 2**15  # as many packed nodes as the processor's second cache may hold
 
 Subsets = tuple[Ints, Ints]  # `PackedTrees.level_starts` and `PackedTrees.levels`
 
@@ -140,27 +140,36 @@ def _two_steps_by_column(
 
 
 @inlined
+def _step_by_address(
+    packed: PackedTrees, table: TableColumns, node: int, row: int, is_single: bool
+) -> np.uint32:
+    """Do as `next_node` does, in a table whose columns are alike."""
+    packed_node = packed.nodes[node]
+    test = packed_node["test"]
+    address = table.addresses[test >> np.uint32(FEATURE_SHIFT)] + table.stride * np.int64(row)
+    value = np.float64(load_single(address)) if is_single else load_double(address)
+    goes_right = np.uint32(value > packed_node["threshold"])
+    goes_right |= np.uint32(value != value) & test & np.uint32(MISSING_RIGHT)
+    return np.uint32(packed_node["left"] + goes_right)
+
+
+@inlined
 def _two_steps_by_address(
     packed: PackedTrees, table: TableColumns, rows: Indices, nodes: Indices, is_single: bool
 ) -> None:
     """Move each row down two levels of packed nodes, in a table whose columns are alike."""
-    packed_nodes = packed.nodes
-    first_address = np.int64(packed_nodes.ctypes.data)
-    addresses = table.addresses
-    for i in range(len(rows)):
-        row_offset = table.stride * np.int64(rows[i])
-        node = nodes[i]
-        for _ in range(2):
-            packed_node = packed_nodes[node]
-            test = packed_node["test"]
-            address = addresses[test >> np.uint32(FEATURE_SHIFT)] + row_offset
-            value = np.float64(load_single(address)) if is_single else load_double(address)
-            goes_right = np.uint32(value > packed_node["threshold"])
-            goes_right |= np.uint32(value != value) & test & np.uint32(MISSING_RIGHT)
-            node = np.uint32(packed_node["left"] + goes_right)
-        nodes[i] = node
-        if len(packed_nodes) > _CACHED_NODES:  # the row's next two steps start there
-            prefetch(first_address + packed_nodes.itemsize * np.int64(node))
+    if len(packed.nodes) <= _CACHED_NODES:
+        for i in range(len(rows)):
+            child = _step_by_address(packed, table, nodes[i], rows[i], is_single)
+            nodes[i] = _step_by_address(packed, table, child, rows[i], is_single)
+        return
+    # Each row's next node is prefetched while the other rows take their step.
+    first_address = np.int64(packed.nodes.ctypes.data)
+    for _ in range(2):
+        for i in range(len(rows)):
+            child = _step_by_address(packed, table, nodes[i], rows[i], is_single)
+            nodes[i] = child
+            prefetch(first_address + packed.nodes.itemsize * np.int64(child))
 
 
 @inlined
