@@ -22,13 +22,26 @@ from benchmarks import (
     models,
     quality,
     resources,
+    search,
     survival,
     trees,
 )
 from benchmarks.harness import SLOW, left_out, processor
 from benchmarks.tables import LOCAL_TABLES, synthetic
 
-MODULES = trees, resources, forests, quality, survival, costs, models, editor, databases, cluster
+MODULES = (
+    trees,
+    resources,
+    forests,
+    search,
+    quality,
+    survival,
+    costs,
+    models,
+    editor,
+    databases,
+    cluster,
+)
 SECTIONS = {
     name.removeprefix("bench_"): work
     for module in MODULES

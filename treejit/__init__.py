@@ -24,6 +24,7 @@ from treejit.estimators.plots import (
 )
 from treejit.estimators.row_check import check_rows
 from treejit.estimators.saving import load
+from treejit.estimators.search import GridSearchCV
 from treejit.estimators.soft_tree import SoftTreeClassifier, SoftTreeRegressor
 from treejit.estimators.stability import stability
 from treejit.estimators.survival import RandomSurvivalForest, SurvivalTree
@@ -38,6 +39,7 @@ __all__ = [
     "DecisionTreeRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "GridSearchCV",
     "OptimalTreeClassifier",
     "OptimalTreeRegressor",
     "RandomForestClassifier",

@@ -105,6 +105,11 @@ def _survival() -> None:
     forest.predict_median(X)
 
 
+def _search() -> None:
+    X, classes, _ = _table(300)
+    tj.GridSearchCV(tj.DecisionTreeClassifier(), {"max_leaf_nodes": [2, 3]}).fit(X, classes)
+
+
 def _optimal_trees() -> None:
     X, classes, counts = _table(60)
     for depth in 1, 3:
@@ -138,6 +143,7 @@ _FEATURES: dict[str, Callable[[], None]] = {
     "pruning, editing and explanations": _pruning_and_explaining,
     **{name: partial(_criterion, name) for name in CRITERIA},
     "criteria of your own": _custom_criterion,
+    "grid searches": _search,
     "survival": _survival,
     "optimal trees": _optimal_trees,
     "soft trees": _soft_trees,

@@ -51,8 +51,7 @@ class Grown(NamedTuple):
     """A grown tree, and what else its growth found."""
 
     tree: Tree
-    #: Returns each split's gain less its category penalty, in the units of `Tree.cost`. Call it
-    #: before the same thread grows another tree.
+    #: Returns each split's gain less its category penalty, in the units of `Tree.cost`.
     scores: Callable[[], Floats]
     rows: Indices  # the tree's rows, leaf by leaf from left to right
 
@@ -184,6 +183,7 @@ class Grower:
 
         built, node_arrays = self._join(task, seedlings[0].scaled, params.draws_gap_sides)
         self._local.spare_subtree = task.subtree
+        priorities = np.concatenate([nodes["priority"] for nodes in node_arrays])
         grown = []
         for i, (tree, sources) in enumerate(built):
             criterion, scaled, _ = seedlings[i]
@@ -193,7 +193,8 @@ class Grower:
             if given:
                 tree = given.written_into(tree, sources)
             tree = self._finished(tree, criterion, scaled, by_node)
-            grown.append(Grown(tree, partial(_scores, by_node, scaled.weight), own_sample.rows))
+            scores = partial(_scores, priorities, sources, scaled.weight)
+            grown.append(Grown(tree, scores, own_sample.rows))
         return grown
 
     def count(self, rows: Indices, weights: Floats | None, given: GivenSplits) -> Tree:
@@ -363,6 +364,6 @@ def _field_of_nodes(node_arrays: list[Records], sources: Ints, field: str) -> Fl
     return np.concatenate([nodes[field] for nodes in node_arrays])[sources]
 
 
-def _scores(by_node: Callable[[str], Floats], weight: float) -> Floats:
+def _scores(priorities: Floats, sources: Ints, weight: float) -> Floats:
     """Return the scores that `Grown` describes, for a tree whose sample has this weight."""
-    return by_node("priority") / weight
+    return priorities.take(sources) / weight

@@ -27,6 +27,11 @@ _SIZE_LIMITS = (
 )
 
 
+def in_rows(limit: float, n_rows: int) -> int:
+    """Return a limit as a number of a tree's rows. An int is such a number, and a float a share."""
+    return min(limit, n_rows + 1) if isinstance(limit, int) else math.ceil(limit * n_rows)
+
+
 class GrowthParams(NamedTuple):
     """The parameters of growth as kernels read them: in rows, and in the units of a `Sample`."""
 
@@ -82,6 +87,16 @@ class Settings:
         column_of = tuple(schema.column_of) if schema.derived else ()
         return cls(**given, excluded=schema.unsearched, column_of=column_of)
 
+    def with_size_limits(self, parameters: Mapping[str, Any]) -> Self:
+        """Return the settings with the depth, the leaves and the rows of some other parameters."""
+        size = parameters["min_samples_split"]
+        return replace(
+            self,
+            max_depth=parameters["max_depth"],
+            max_leaf_nodes=parameters["max_leaf_nodes"],
+            min_samples_split=Settings.min_samples_split if size == "auto" else size,
+        )
+
     @property
     def is_random(self) -> bool:
         """Whether the tree depends on a seed."""
@@ -130,12 +145,8 @@ class Settings:
 
     def counted(self, n_rows: int) -> Self:
         """Return the settings with fractions of the rows turned into numbers of rows."""
-
-        def in_rows(limit: float) -> int:
-            return min(limit, n_rows + 1) if isinstance(limit, int) else math.ceil(limit * n_rows)
-
-        split_rows = max(in_rows(self.min_samples_split), 2)
-        leaf_rows = max(in_rows(self.min_samples_leaf), 1)
+        split_rows = max(in_rows(self.min_samples_split, n_rows), 2)
+        leaf_rows = max(in_rows(self.min_samples_leaf, n_rows), 1)
         given = self.min_samples_split, self.min_samples_leaf
         if given == (split_rows, leaf_rows) and all(isinstance(limit, int) for limit in given):
             return self  # which saves a copy for each tree of a forest

@@ -124,10 +124,7 @@ class BaseForest(GreedyEstimator):
         10
         """
         parameters = self._parameters()
-        if not parameters["bootstrap"] and (parameters["oob_score"] or parameters["max_samples"]):
-            raise ValueError("oob_score and max_samples need bootstrap=True.")
-        if groups is not None and (is_dask(X) or not parameters["bootstrap"]):
-            raise ValueError("groups needs bootstrap=True, and a table in memory.")
+        check_draws(parameters, groups, is_dask(X))
         with CollectWarnings() as warnings:
             if is_dask(X):
                 model = self._fit_on_dask(X, y, sample_weight)
@@ -390,6 +387,14 @@ class BaseForest(GreedyEstimator):
 
     def _display(self) -> Summary:
         return Summary(self._model, self._oob_score_name)
+
+
+def check_draws(parameters: dict[str, Any], groups: Any, is_on_dask: bool = False) -> None:
+    """Raise ValueError if a fit asks for something that only bootstrap draws can give."""
+    if not parameters["bootstrap"] and (parameters["oob_score"] or parameters["max_samples"]):
+        raise ValueError("oob_score and max_samples need bootstrap=True.")
+    if groups is not None and (is_on_dask or not parameters["bootstrap"]):
+        raise ValueError("groups needs bootstrap=True, and a table in memory.")
 
 
 def _balances_each_draw(parameters: dict[str, Any]) -> bool:

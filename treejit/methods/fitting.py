@@ -38,11 +38,10 @@ def fit_tree(rows: TrainingRows, plan: TreePlan, start: Start | None = None) -> 
     """Grow a tree on the training rows, prune it as `ccp_alpha` says, and return its model."""
     data = rows.data
     settings = plan.settings
-    model = rows.empty_model(origin_of(settings, rows.targets[0]))
-
     folds = []
     if isinstance(plan.ccp_alpha, str):
         folds = make_folds(plan.cv, data, rows.groups, plan.fold_seed)
+        model = rows.empty_model(origin_of(settings, rows.targets[0]))
         model.leaves.loss.require(f"ccp_alpha={plan.ccp_alpha!r}")
     n_trees = 1 + len(folds)
     # The table's size decides whether to start threads. A single tree can share only part of its
@@ -69,9 +68,8 @@ def fit_tree(rows: TrainingRows, plan: TreePlan, start: Start | None = None) -> 
             return grown.tree, fold_grower.data.matrix
 
         grown = grow(grower, *data.rows_with_weight())
-        tree = recounted_in_memory(grown, data, grower, pool, keeps_limits=True)
-        grown_rows = grown.rows if tree is grown.tree else None
-        model = with_grown_tree(model, tree, settings)
+        model = counted_model(rows, grown, grower, pool)
+        grown_rows = grown.rows if model.tree is grown.tree else None
         if isinstance(plan.ccp_alpha, str):
             model = prune_by_cross_validation(model, plan.ccp_alpha, folds, grower, grow_fold, pool)
         else:
@@ -79,6 +77,14 @@ def fit_tree(rows: TrainingRows, plan: TreePlan, start: Start | None = None) -> 
         # Under `class_weight`, the classes are counted again without it, for the true rates.
         model = model.with_tree(with_observed_counts(model.tree, data, pool, grown_rows))
         return rows.recorded_in(model)
+
+
+def counted_model(rows: TrainingRows, grown: Grown, grower: Grower, pool: ThreadPool) -> Model:
+    """The model of a tree that has just been grown, with its rows counted by their levels."""
+    settings = grower.settings
+    tree = recounted_in_memory(grown, rows.data, grower, pool, keeps_limits=True)
+    model = rows.empty_model(origin_of(settings, rows.targets[0]))
+    return with_grown_tree(model, tree, settings)
 
 
 def with_grown_tree(model: Model, tree: Tree, settings: Settings) -> Model:

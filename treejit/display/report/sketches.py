@@ -16,7 +16,7 @@ _WIDTH = 340
 _RIGHT = _WIDTH - 12
 
 
-class _ChartAxis(NamedTuple):
+class ChartAxis(NamedTuple):
     """An axis, which maps the values from `low` to `high` on the pixels from `start` to `stop`."""
 
     low: float
@@ -45,15 +45,15 @@ def line_chart(
     low_label = format_y(float(ys.min()))
     high_label = format_y(float(ys.max()))
     left = max(width_of(low_label), width_of(high_label)) + 14
-    x_scale = _ChartAxis(xs.min(), xs.max(), left, _RIGHT)
-    y_scale = _ChartAxis(ys.min(), ys.max(), base, top)
+    x_scale = ChartAxis(xs.min(), xs.max(), left, _RIGHT)
+    y_scale = ChartAxis(ys.min(), ys.max(), base, top)
 
     canvas = Canvas()
     canvas.text(6, 14, (shorten(title, _WIDTH - 12, bold=True), "ink b"))
     for y, label in ((base, low_label), (top, high_label)):
         canvas.text(left - 6, y, (label, "muted"), anchor="end")
         canvas.stroke(f"M{left:.0f} {y}H{_RIGHT}", dashed=True)
-    _draw_ticks(canvas, ticks, x_scale, base)
+    draw_ticks(canvas, ticks, x_scale, base, _WIDTH)
 
     points = list(zip(x_scale.at(xs), y_scale.at(ys), strict=True))
     canvas.stroke("M" + "L".join(f"{x:.1f} {y:.1f}" for x, y in points), "mark", 2)
@@ -64,13 +64,15 @@ def line_chart(
     return markup.image(canvas.svg(base + 30, _WIDTH), _WIDTH, description)
 
 
-def _draw_ticks(canvas: Canvas, ticks: dict[float, str], scale: _ChartAxis, base: int) -> None:
+def draw_ticks(
+    canvas: Canvas, ticks: dict[float, str], scale: ChartAxis, base: int, width: float
+) -> None:
     """Draw the ticks under a chart, leaving out any whose label would touch the one before."""
     free_from = 0.0  # where the labels so far end
     for value, label in sorted(ticks.items()):
         x = scale.at(value)
         half_width = width_of(label) / 2
-        middle = min(max(x, half_width), _WIDTH - half_width)  # within the chart
+        middle = min(max(x, half_width), width - half_width)  # within the chart
         if middle - half_width >= free_from:
             canvas.stroke(f"M{x:.1f} {base}v6")
             canvas.text(middle, base + 16, (label, "muted"), anchor="middle")
@@ -102,8 +104,8 @@ def calibration_chart(
     marks = [lowest, lowest / 2 + highest / 2, highest]
     labels = [format_value(float(mark)) for mark in marks]
     left = max(map(width_of, labels)) + 14
-    x_scale = _ChartAxis(lowest, highest, left, _RIGHT)
-    y_scale = _ChartAxis(lowest, highest, base, top)
+    x_scale = ChartAxis(lowest, highest, left, _RIGHT)
+    y_scale = ChartAxis(lowest, highest, base, top)
 
     canvas = Canvas()
     canvas.text(6, 12, ("Observed", "ink b"))

@@ -280,5 +280,5 @@ def _grow_trees(
     trees = []
     for batch in batches_of(tree_numbers, grower, 1):
         members = grow_members(grower, sampler, batch, job.ccp_alpha, SERIAL)
-        trees += [tree for tree, _ in members]
+        trees += [member.tree for member in members]
     return trees

@@ -14,11 +14,8 @@ import numpy as np
 from treejit._jit import SERIAL, Floats, Ints, Records
 from treejit.data.bins import choose_mappers
 from treejit.engine import Progress, Settings
-from treejit.engine.node import NODE
 from treejit.engine.statistics import ROWS
 from treejit.engine.store import place_columns
-from treejit.engine.subtree import PROGRESS
-from treejit.methods.dask import steps
 from treejit.methods.dask.coding import CHANGED, Coding
 from treejit.methods.dask.derived import recounted_on_partitions
 from treejit.methods.dask.observed import observe_partitions
@@ -28,6 +25,7 @@ from treejit.methods.dask.search import NodeSearch, TopNode
 from treejit.methods.dask.summary import TableSummary
 from treejit.methods.fitting import TreePlan, prune_at_price, with_grown_tree
 from treejit.methods.origin import origin_of
+from treejit.methods.pruning.best_first import best_first
 from treejit.model import Model, Tree, TreeBuilder
 from treejit.model.builder import TreePart
 
@@ -65,19 +63,9 @@ def _grow_tree(
     tree, scores, _ = growth.known_tree()
     if settings.max_leaf_nodes:
         is_dropped = np.ones(tree.node_count, np.bool_)
-        is_dropped[_best_first(tree, scores, settings.max_leaf_nodes - 1)] = False
+        is_dropped[best_first(tree.left, scores, settings.max_leaf_nodes - 1)] = False
         tree = tree.collapsed(is_dropped)
     return tree
-
-
-def _best_first(tree: Tree, scores: Floats, n_splits: int) -> Ints:
-    """Return the nodes of a tree that best-first growth would split, if it may make `n_splits`."""
-    heap = np.zeros(tree.n_leaves, np.uint32)
-    progress = np.zeros(1, PROGRESS)[0]
-    nodes = np.zeros(tree.n_leaves, NODE)
-    chosen = np.empty(min(n_splits, tree.n_leaves), np.int64)
-    n_chosen = steps.best_first(tree.left.astype(np.int64), scores, heap, progress, nodes, chosen)
-    return chosen[:n_chosen]
 
 
 def _lay_out_histogram(mappers: Records, n_levels: Ints) -> tuple[dict[int, slice], int]:
@@ -224,7 +212,7 @@ class _Growth:
         max_leaf_nodes = self.settings.max_leaf_nodes
         if max_leaf_nodes:
             tree, scores, sources = self.known_tree()
-            kept = sources[_best_first(tree, scores, max_leaf_nodes - 1)]
+            kept = sources[best_first(tree.left, scores, max_leaf_nodes - 1)]
             nodes = [nodes[source] for source in kept if source < len(nodes)]
         return [child for node in nodes for child in node.children if not child.is_measured]
 

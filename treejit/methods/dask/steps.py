@@ -3,11 +3,10 @@
 In memory, one kernel runs a whole search. Here Python runs the search, so each step is a kernel.
 """
 
-from treejit._jit import Floats, Indices, Ints, Record, Records, kernel
+from treejit._jit import Floats, Record, kernel
 from treejit.data.bins import Bins
 from treejit.engine import Sample, node_search, ties
 from treejit.engine.criteria import criterion
-from treejit.engine.frontier import pop, priority_of, push
 from treejit.engine.search import Search
 from treejit.engine.splitters import histogram, subset
 from treejit.engine.workspace import Levels
@@ -45,30 +44,3 @@ def describe(search: Search, record: Record, totals: Floats, value: Floats) -> N
     """Fill in a node's cost and `value`, from the statistics of all its rows."""
     record["cost"] = criterion.cost(search, totals)
     criterion.leaf_value(search, record, totals, value)
-
-
-@kernel
-def best_first(
-    left: Ints, scores: Floats, heap: Indices, progress: Record, nodes: Records, chosen: Ints
-) -> int:
-    """Fill `chosen` with a tree's splits in the order of best-first growth. Return their number.
-
-    `heap`, `progress` and `nodes` are zeroed scratch space for the engine's own frontier. The
-    `start` of a record in `nodes` holds the node's id in the tree.
-    """
-    # Being zeroed, the heap already has the root at its top.
-    progress["n_open"] = 1 if left[0] >= 0 else 0
-    n_nodes = 1
-    n_chosen = 0
-    while progress["n_open"] and n_chosen < len(chosen):
-        parent = nodes[heap[0]]["start"]
-        chosen[n_chosen] = parent
-        n_chosen += 1
-        pop(heap, progress, nodes)
-        for child in range(left[parent], left[parent] + 2):
-            if left[child] >= 0:
-                nodes[n_nodes]["start"] = child
-                nodes[n_nodes]["priority"] = priority_of(scores[child], 0.0)
-                push(heap, progress, nodes, n_nodes)
-                n_nodes += 1
-    return n_chosen

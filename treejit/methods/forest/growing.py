@@ -1,15 +1,15 @@
 """Growing a forest's trees, each on the rows that the sampler draws for it."""
 
 import math
-import operator
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from operator import attrgetter, call
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from treejit._jit import SERIAL, Ints, ThreadPool
+from treejit._jit import SERIAL, Floats, Ints, ThreadPool
 from treejit.data import Dataset, Table
 from treejit.data.messages import count, examples, warn
 from treejit.engine import DrawnRows, Grower, Grown, Progress, growth_job
@@ -37,29 +37,38 @@ from treejit.model.sampler import BootstrapSampler, Draw, GroupSampler, Sampler
 #: depend on the threads, since sums in a tree that is cut back can round differently.
 _GROWN_MEANWHILE = 6
 
+Kept = TypeVar("Kept")
+
+
+class Member(NamedTuple):
+    """A forest's tree that has just been grown."""
+
+    tree: Tree
+    draw: Draw
+    scores: Callable[[], Floats]  # as in `Grown`: of the tree before any pruning
+
 
 def fit_forest(rows: TrainingRows, plan: ForestPlan) -> Model:
     """Grow a forest on the training rows, and return its model."""
+    return add_trees(empty_forest(rows, plan), rows.data, rows.groups, plan)
+
+
+def empty_forest(rows: TrainingRows, plan: ForestPlan) -> Model:
+    """The model of a forest that has no trees yet."""
     model = rows.empty_model(plan.origin(rows.targets[0]))
-    return add_trees(replace(model, forest=ForestRecord(samplers=())), rows.data, rows.groups, plan)
+    return replace(model, forest=ForestRecord(samplers=()))
 
 
 def add_trees(model: Model, data: Dataset, groups: Ints | None, plan: ForestPlan) -> Model:
     """Grow the trees that a forest lacks of the plan's number, and return the larger forest."""
     # Out-of-bag results and kept targets, like growth, must not see a row's own y in its scores.
     data = data.for_growth()
-    record = model.forest
     # A tree's seed follows from its number. After `estimators_` is assigned, old trees have other
     # numbers, so without a new seed a new tree could repeat an old one.
-    seed = plan.seed + (record.n_assignments << 64)
+    seed = plan.seed + (model.forest.n_assignments << 64)
     tree_numbers = range(len(model.trees), plan.n_trees)
     sampler = choose_sampler(plan, tree_numbers, seed, data, groups)
-    _check_options(model, data, plan)
-
-    if model.trees and plan.origin(model.targets[0]).criterion != model.origin.criterion:
-        record = record._replace(member_origins=tuple(member_origins(model)))
-    if record.samplers is not None:
-        record = record._replace(samplers=(*record.samplers, sampler))
+    check_options(model, data, plan)
 
     pilot_sampler = None
     n_new = len(tree_numbers)
@@ -75,25 +84,41 @@ def add_trees(model: Model, data: Dataset, groups: Ints | None, plan: ForestPlan
         grower = Grower(data, plan.settings, pool, bar, sampler.n_drawn_rows, n_new)
         trees: list[Tree] = []
         if pilot_sampler is not None:
-            plan, trees = _Pilots(model, plan, grower, pilot_sampler).run(pool)
+            plan, trees = Pilots(model, plan, grower, pilot_sampler).run(pool)
             grower = grower.with_settings(plan.settings)
-        trees += _grow_trees(grower, sampler, tree_numbers[len(trees) :], plan.ccp_alpha, pool)
-        origin = plan.origin(model.targets[0])
-        trees = reviewed(trees, sampler, int(np.count_nonzero(data.relative_weights)), plan)
-        if plan.keeps_targets:
-            trees = keep_targets(trees, sampler, data, pool)
-        model = model.with_trees([*model.trees, *trees], origin).shaped_by(data)
-        model = model.profiled_on(data)
-
-        record = record._replace(out_of_bag=None)
-        model = replace(model, forest=record)
-        if plan.oob_score:
-            out_of_bag = score_out_of_bag(model, data, plan.oob_score, pool)
-            model = replace(model, forest=record._replace(out_of_bag=out_of_bag))
-    return model
+        others = tree_numbers[len(trees) :]
+        trees += grow_trees(grower, sampler, others, plan.ccp_alpha, pool, attrgetter("tree"))
+        return with_new_trees(model, trees, sampler, data, plan, pool)
 
 
-def _check_options(model: Model, data: Dataset, plan: ForestPlan) -> None:
+def with_new_trees(
+    model: Model,
+    trees: list[Tree],
+    sampler: Sampler,
+    data: Dataset,
+    plan: ForestPlan,
+    pool: ThreadPool,
+) -> Model:
+    """A forest with some more trees, which a sampler's draws of `data` have just given."""
+    record = model.forest._replace(out_of_bag=None)
+    origin = plan.origin(model.targets[0])
+    if model.trees and origin.criterion != model.origin.criterion:
+        record = record._replace(member_origins=tuple(member_origins(model)))
+    if record.samplers is not None:
+        record = record._replace(samplers=(*record.samplers, sampler))
+
+    trees = reviewed(trees, sampler, int(np.count_nonzero(data.relative_weights)), plan)
+    if plan.keeps_targets:
+        trees = keep_targets(trees, sampler, data, pool)
+    model = model.with_trees([*model.trees, *trees], origin).shaped_by(data)
+    model = replace(model.profiled_on(data), forest=record)
+    if not plan.oob_score:
+        return model
+    out_of_bag = score_out_of_bag(model, data, plan.oob_score, pool)
+    return replace(model, forest=record._replace(out_of_bag=out_of_bag))
+
+
+def check_options(model: Model, data: Dataset, plan: ForestPlan) -> None:
     """Raise ValueError if the plan asks for a result that the earlier trees cannot give."""
     if plan.oob_score and model.forest.samplers is None:
         raise ValueError(f"oob_score with warm_start needs every tree's draw. {NO_DRAWS}")
@@ -102,7 +127,7 @@ def _check_options(model: Model, data: Dataset, plan: ForestPlan) -> None:
         raise ValueError("keep_targets needs one output, and must be set from the first fit on.")
 
 
-class _Pilots:
+class Pilots:
     """The fully grown trees by which a forest in memory chooses its size."""
 
     def __init__(self, model: Model, plan: ForestPlan, grower: Grower, sampler: Sampler) -> None:
@@ -115,29 +140,37 @@ class _Pilots:
         self._trees: dict[int, Tree] = {}  # by number
         self._size = FULLY_GROWN
 
+    def grow(self, pool: ThreadPool) -> list[Tree]:
+        """Grow the pilots, and return them."""
+        pool.share(self._grow, batches_of(range(N_PILOTS), self._grower, pool.n_threads))
+        return [self._trees[number] for number in range(N_PILOTS)]
+
+    def best_size(self, pilots: list[Tree]) -> int:
+        """Return the size that the pilots choose, given those trees or tops of them."""
+        rows = JudgedRows(self._grower.data.at(self._rows), self._is_left_out)
+        return choose_size(self._model, pilots, rows, self._plan.balances_classes)
+
     def run(self, pool: ThreadPool) -> tuple[ForestPlan, list[Tree]]:
         """Return the plan with the size that the pilots choose, and the forest's first trees."""
         plan = self._plan
-        pool.share(self._grow, batches_of(range(N_PILOTS), self._grower, pool.n_threads))
+        self.grow(pool)
         n_full = min(plan.n_trees, N_PILOTS + _GROWN_MEANWHILE) if plan.bootstrap else 0
         tasks: list[Callable[[], None]] = [self._judge]
         for batch in batches_of(range(N_PILOTS, n_full), self._grower, pool.n_threads):
             tasks.append(partial(self._grow, batch))
-        pool.share(operator.call, tasks)
+        pool.share(call, tasks)
         full_trees = [self._trees[number] for number in sorted(self._trees)]
         return plan.with_size(self._size), first_trees(full_trees, self._size, plan)
 
     def _grow(self, tree_numbers: range) -> None:
         members = grow_members(self._grower, self._sampler, tree_numbers, 0.0, SERIAL)
-        for number, (tree, draw) in zip(tree_numbers, members, strict=True):
+        for number, (tree, draw, _) in zip(tree_numbers, members, strict=True):
             self._trees[number] = tree
             if number < N_PILOTS:
                 self._is_left_out[number] = self._sampler.left_out_by(draw).take(self._rows)
 
     def _judge(self) -> None:
-        pilots = [self._trees[number] for number in range(N_PILOTS)]
-        rows = JudgedRows(self._grower.data.at(self._rows), self._is_left_out)
-        self._size = choose_size(self._model, pilots, rows, self._plan.balances_classes)
+        self._size = self.best_size([self._trees[number] for number in range(N_PILOTS)])
 
 
 def first_trees(full_trees: list[Tree], size: int, plan: ForestPlan) -> list[Tree]:
@@ -147,25 +180,32 @@ def first_trees(full_trees: list[Tree], size: int, plan: ForestPlan) -> list[Tre
     return [cut_back(tree, size) for tree in full_trees[: plan.n_trees]]
 
 
-def _grow_trees(
-    grower: Grower, sampler: Sampler, tree_numbers: range, ccp_alpha: float, pool: ThreadPool
-) -> list[Tree]:
-    """Some of a sampler's trees. Each takes one thread, unless the threads outnumber them."""
+def grow_trees(
+    grower: Grower,
+    sampler: Sampler,
+    tree_numbers: range,
+    ccp_alpha: float,
+    pool: ThreadPool,
+    keep: Callable[[Member], Kept],
+) -> list[Kept]:
+    """Grow some of a sampler's trees, and return what `keep` takes of each.
+
+    Each tree takes one thread, unless the threads outnumber the trees.
+    """
     if len(tree_numbers) >= pool.n_threads:
         forest_pool = pool
         tree_pool = SERIAL
     else:
         forest_pool = SERIAL
         tree_pool = pool
-    trees: dict[int, Tree] = {}
+    kept: dict[int, Kept] = {}
 
     def grow(batch: range) -> None:
         members = grow_members(grower, sampler, batch, ccp_alpha, tree_pool)
-        for number, (tree, _) in zip(batch, members, strict=True):
-            trees[number] = tree
+        kept.update(zip(batch, map(keep, members), strict=True))
 
     forest_pool.share(grow, batches_of(tree_numbers, grower, forest_pool.n_threads))
-    return [trees[tree_number] for tree_number in tree_numbers]
+    return [kept[tree_number] for tree_number in tree_numbers]
 
 
 def batches_of(tree_numbers: range, grower: Grower, n_threads: int) -> list[range]:
@@ -180,15 +220,16 @@ def batches_of(tree_numbers: range, grower: Grower, n_threads: int) -> list[rang
 
 def grow_members(
     grower: Grower, sampler: Sampler, tree_numbers: range, ccp_alpha: float, pool: ThreadPool
-) -> list[tuple[Tree, Draw]]:
-    """Grow and prune a batch of trees, and return each with its draw."""
+) -> list[Member]:
+    """Grow and prune a batch of trees."""
     data = grower.data
     with grower.turn:
         draws = list(map(sampler.draw, tree_numbers))
         drawn_rows = [DrawnRows(*sampler.sample(draw, data), draw.seed) for draw in draws]
     members = []
     for draw, grown in zip(draws, grower.grow_members(drawn_rows, pool), strict=True):
-        members.append((_finished(grown, data, sampler, draw, ccp_alpha, pool), draw))
+        tree = _finished(grown, data, sampler, draw, ccp_alpha, pool)
+        members.append(Member(tree, draw, grown.scores))
     return members
 
 

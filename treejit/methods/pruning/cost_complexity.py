@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from treejit._jit import NONE, Floats, Ints, helper, kernel
+from treejit._jit import NONE, Flags, Floats, Ints, helper, kernel
 from treejit.data.messages import warn
 from treejit.model import Tree
 
@@ -154,9 +154,14 @@ def at_alpha(tree: Tree, alpha: float) -> Tree:
     """Return the smallest subtree with the least impurity plus `alpha` for each leaf."""
     if not alpha:
         return tree
-    # The slack lets an alpha from the path give its own tree, even after some rounding.
-    is_removed = collapse_alphas(tree) <= alpha * (1.0 + _SAME_ALPHA / 8)
+    is_removed = is_removed_at(collapse_alphas(tree), alpha)
     return tree.collapsed(tree.split_nodes[is_removed])
+
+
+def is_removed_at(alphas: Floats, alpha: float) -> Flags:
+    """Flag the splits that an alpha removes, given their `collapse_alphas`."""
+    # The slack lets an alpha from the path give its own tree, even after some rounding.
+    return alphas <= alpha * (1.0 + _SAME_ALPHA / 8)
 
 
 def warn_if_too_few(tree: Tree, n_leaves: int) -> None:

@@ -109,6 +109,10 @@ class Leaves(ABC):
     @property
     def rounding(self) -> float:
         """A number that is added to each vote and then subtracted, in order to round the vote."""
+        return self.rounding_among(len(self.trees))
+
+    def rounding_among(self, n_trees: int) -> float:
+        """The `rounding` of a model of so many trees."""
         return 0.0
 
     @property
@@ -480,7 +484,14 @@ def r_squared(predicted: Floats, y: Floats, weights: Floats | None) -> float:
     predicted, y, weights = without_weightless_rows(predicted, y, weights)
     exponent = -np.frexp(np.abs(y).max(initial=0.0))[1]  # keeps the squares finite
     scaled_y = np.ldexp(y, exponent)
-    return float(r2_score(scaled_y, np.ldexp(predicted, exponent), sample_weight=weights))
+    scaled_predictions = np.ldexp(predicted, exponent)
+    if y.ndim == predicted.ndim == 1 and len(y) > 1:  # scikit-learn's checks take far longer
+        row_weights = 1.0 if weights is None else weights
+        missed = (row_weights * (scaled_y - scaled_predictions) ** 2).sum()
+        variation = (row_weights * (scaled_y - np.average(scaled_y, weights=weights)) ** 2).sum()
+        if variation > 0.0 and np.isfinite(missed):
+            return float(1.0 - missed / variation)
+    return float(r2_score(scaled_y, scaled_predictions, sample_weight=weights))
 
 
 def without_weightless_rows(

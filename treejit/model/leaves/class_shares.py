@@ -40,13 +40,11 @@ class ClassShares(Leaves):
 
     # Prediction
 
-    @property
-    def rounding(self) -> float:
+    def rounding_among(self, n_trees: int) -> float:
         """A number that rounds each share so that sums over the trees are exact.
 
         The order of adding then cannot decide a tie, here or in an export.
         """
-        n_trees = len(self.trees)
         return 2.0 ** n_trees.bit_length() if n_trees > 1 else 0.0
 
     @cached_property

@@ -1,0 +1,142 @@
+"""What each setting of a family predicts, from one descent of each of the largest trees.
+
+A row's leaf in a top of a tree lies on the row's path in the whole tree. So no top is ever built.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treejit._jit import CompileCost, Flags, Floats, Ints, inlined, kernel
+from treejit.data import Matrix
+from treejit.methods.search.cuts import Cutter
+from treejit.methods.search.families import Family, Setting
+from treejit.model import Model
+from treejit.model.prediction import row_router
+
+_SUMS_AT_A_TIME = 2**22  # by setting, row and class
+_MOST_CLASSES = 64  # with more, a table of every node by every class would be too large
+_VOTING = CompileCost("the scoring of settings", compile_seconds=1.0, step_seconds=3e-6)
+
+
+class Votes(NamedTuple):
+    """What one setting's trees say of some rows."""
+
+    setting: Setting
+    raw_predictions: Floats  # shaped (rows, classes or 1)
+    deciding: Floats  # the same from `Model.deciding`
+    n_leaves: int  # in all the setting's trees
+
+
+def can_share_votes(model: Model) -> bool:
+    """Whether a model's raw predictions are plain means of a few votes, for one output."""
+    is_plain_mean = model.trees[0].vote_weight is None
+    return len(model.targets) == 1 and is_plain_mean and model.n_classes <= _MOST_CLASSES
+
+
+def votes_of(family: Family, matrix: Matrix) -> Iterator[Votes]:
+    """Yield the votes of each of a family's settings on some rows."""
+    model = family.largest
+    width = math.prod(model.trees[0].value_shape[1:])
+    # Settings that have the same cut come together, and so share most of their work.
+    order = {setting.cut: index for index, setting in enumerate(family.settings)}
+    settings = sorted(family.settings, key=lambda setting: order[setting.cut])
+    step = max(_SUMS_AT_A_TIME // (matrix.n_rows * width), 1)
+    for start in range(0, len(settings), step):
+        some = settings[start : start + step]
+        means, n_leaves = _mean_votes(family, model, some, matrix)
+        deciding = means
+        if model.deciding is not model:
+            deciding, _ = _mean_votes(family, model.deciding, some, matrix)
+        yield from map(Votes, some, means, deciding, n_leaves.tolist())
+
+
+class _Voters(NamedTuple):
+    """Some settings, as the kernel reads them."""
+
+    cuts: Ints  # by setting: its index among the distinct cuts
+    n_trees: Ints
+    roundings: Floats  # as in `Leaves.rounding`
+
+
+def _mean_votes(
+    family: Family, model: Model, settings: list[Setting], matrix: Matrix
+) -> tuple[Floats, Ints]:
+    """Return each setting's mean of the votes that `model` holds, and its number of leaves."""
+    cuts = {cut: index for index, cut in enumerate(dict.fromkeys(each.cut for each in settings))}
+    n_trees = np.array([setting.n_trees for setting in settings], np.int64)
+    voters = _Voters(
+        cuts=np.array([cuts[setting.cut] for setting in settings], np.int64),
+        n_trees=n_trees,
+        roundings=np.array([model.leaves.rounding_among(n) for n in n_trees.tolist()]),
+    )
+    width = math.prod(model.trees[0].value_shape[1:])
+    sums = np.zeros((len(settings), matrix.n_rows, width))
+    n_leaves = np.zeros(len(settings), np.int64)
+    descend = row_router(family.largest, matrix)
+    rows = np.arange(matrix.n_rows, dtype=np.int64)
+    leaves = np.empty(matrix.n_rows, np.int64)
+    with _VOTING.job(n_trees.sum() * (matrix.n_rows * width + model.trees[0].node_count)):
+        for number in range(n_trees.max()):
+            tree = family.largest.trees[number]
+            cutter = Cutter(tree, family.scores[number])
+            splits = np.array([cutter.splits(cut) for cut in cuts])
+            votes = model.trees[number].value.reshape(tree.node_count, width)
+            ends = np.empty(tree.node_count, np.uint32)
+            descend(number, rows, leaves)
+            _add_votes(tree.left, votes, splits, voters, number, leaves, ends, sums, n_leaves)
+    sums /= n_trees[:, None, None]
+    return sums, n_leaves
+
+
+@kernel
+def _add_votes(
+    left: NDArray[Any],
+    votes: Floats,
+    splits: Flags,
+    voters: _Voters,
+    tree_number: int,
+    leaves: Ints,
+    ends: NDArray[np.uint32],
+    sums: Floats,
+    n_leaves: Ints,
+) -> None:
+    """Add one tree's votes to the sums of each setting that has the tree, and count its leaves.
+
+    `splits` flags the nodes that split under each cut, and `leaves` are the rows' leaves in the
+    whole tree. `ends` is scratch space: by node, where a row that passes the node ends.
+    """
+    last_cut = -1
+    n_splits = 0
+    for setting in range(len(sums)):
+        if tree_number >= voters.n_trees[setting]:
+            continue
+        if voters.cuts[setting] != last_cut:
+            last_cut = voters.cuts[setting]
+            n_splits = _find_ends(left, splits[last_cut], ends)
+        n_leaves[setting] += n_splits + 1
+        rounding = voters.roundings[setting]
+        own_sums = sums[setting]
+        for row in range(len(leaves)):
+            end = ends[np.uint64(leaves[row])]
+            for column in range(votes.shape[1]):
+                own_sums[row, column] += votes[end, column] + rounding - rounding
+
+
+@inlined
+def _find_ends(left: NDArray[Any], is_split: Flags, ends: NDArray[np.uint32]) -> int:
+    """Write for each node the lowest node on its path that a cut keeps, and count the splits."""
+    ends[0] = 0
+    n_splits = 0
+    for node in range(len(left)):
+        if left[node] < 0:
+            continue
+        child = np.uint32(left[node])
+        sibling = np.uint32(child + 1)
+        ends[child] = child if is_split[node] else ends[node]
+        ends[sibling] = sibling if is_split[node] else ends[node]
+        n_splits += is_split[node]
+    return n_splits
