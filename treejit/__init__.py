@@ -29,7 +29,7 @@ from treejit.estimators.soft_tree import SoftTreeClassifier, SoftTreeRegressor
 from treejit.estimators.stability import stability
 from treejit.estimators.survival import RandomSurvivalForest, SurvivalTree
 
-__version__ = "0.3.0.dev0"
+__version__ = "0.3.0"
 
 _old_pickles.enter_old_modules()
 

@@ -285,6 +285,14 @@ def test_failed_fits_are_reported_as_scikit_learn_does(penguins, caplog):
         tj.GridSearchCV(tree, grid, error_score="raise").fit(*penguins)
     with pytest.raises(ValueError, match="Invalid parameter 'depth'"):
         tj.GridSearchCV(tree, {"depth": [1]}).fit(*penguins)
+    with pytest.warns(FitFailedWarning):
+        searches = [
+            library.GridSearchCV(
+                tree, grid, cv=KFold(3, shuffle=True, random_state=np.random.RandomState(0))
+            )
+            for library in (tj, model_selection)
+        ]
+        assert len({search.fit(*penguins).best_score_ for search in searches}) == 1
     once = KFold(3).split(penguins[0])
     with pytest.warns(FitFailedWarning):
         assert tj.GridSearchCV(tree, grid, cv=once).fit(*penguins).n_splits_ == 3
@@ -298,9 +306,19 @@ def test_a_column_that_is_blank_in_a_test_fold_fails_as_predict_does():
     assert np.isnan(ours.best_score_)
 
 
-def test_a_warning_about_the_data_is_given_once(penguins):
+def test_threads_leave_the_warning_filters_alone():
+    X, y = random_problem(0, "gini", 300)
+    X["day"] = pd.date_range("2020-01-01", periods=len(X)).strftime("%d/%m/%Y")
+    filters = list(warnings.filters)
+    for _ in range(8):
+        tj.GridSearchCV(tj.DecisionTreeClassifier(), {"max_depth": [1]}, n_jobs=3).fit(X, y)
+    assert warnings.filters == filters
+
+
+@pytest.mark.parametrize("refit", [True, False])
+def test_a_warning_about_the_data_is_given_once(penguins, refit):
     X, y = penguins
-    search = tj.GridSearchCV(tj.DecisionTreeClassifier(), {"max_depth": [1, 2]}, refit=False)
+    search = tj.GridSearchCV(tj.DecisionTreeClassifier(), {"max_depth": [1, 2]}, refit=refit)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         search.fit(X, y.mask((y == "Adelie") & (X.index % 2 == 0), "adelie"))

@@ -18,9 +18,14 @@ _LAST_MOMENT = 2.0**62
 _OFFSET = re.compile(r"([-+])(\d\d):?(\d\d)?")
 
 
+def zone_key(zone: Any) -> str | None:
+    """Return the name, such as "Europe/Paris", that a zone of zoneinfo or of pytz has."""
+    return getattr(zone, "key", None) or getattr(zone, "zone", None)
+
+
 def zone_name(zone: Any) -> str:
     """Return a `tzinfo` as a name such as "Europe/Paris", an offset such as "+05:30", or "UTC"."""
-    name = getattr(zone, "key", None) or getattr(zone, "zone", None)  # of zoneinfo, and of pytz
+    name = zone_key(zone)
     if name:
         return name
     path = getattr(zone, "_filename", None)  # of dateutil

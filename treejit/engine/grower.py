@@ -80,7 +80,7 @@ class Grower:
         data: Dataset,
         settings: Settings,
         pool: ThreadPool,
-        bar: Progress,
+        bar: Progress | None = None,
         n_draws: int = 0,
         n_trees: int = 1,
         criterion: Criterion | None = None,
@@ -91,7 +91,7 @@ class Grower:
         """
         self.data = data
         self.settings = settings
-        self.bar = bar
+        self.bar = bar or Progress(0)
         self.criterion = criterion.on(data.matrix) if criterion else settings.make_criterion(data)
         self.max_rows = min(n_draws or data.matrix.n_rows, data.matrix.n_rows)
         self.plan = plan_search(self.criterion, settings, self.max_rows, n_trees, pool)
@@ -103,6 +103,7 @@ class Grower:
         self._is_ranked = isinstance(self.plan.store, RankStore)
         has_keys = self._is_ranked or (settings.splitter == "random" and not is_sparse)
         #: Whether a sample's rows lie class by class, as the splitters with `Keys` need.
+        #: The random splitter has no use for that unless the weights are whole numbers.
         self._is_by_class = has_keys and data.n_classes > 0 and self.criterion.is_single_output()
         #: Held while a batch is prepared. A small tree's many short calls each release the GIL, and
         #: to pass the GIL to another thread takes longer than such a call.
@@ -224,7 +225,7 @@ class Grower:
         self, criterion: Criterion, rows: Indices, weights: Floats | None
     ) -> ScaledSample:
         scaled = criterion.sample_of(rows, weights)
-        if self._is_by_class:
+        if self._is_by_class and (self._is_ranked or scaled.is_whole):
             return scaled._replace(sample=by_class(scaled.sample, self.data.n_classes))
         return scaled
 

@@ -27,6 +27,11 @@ _SIZE_LIMITS = (
 )
 
 
+def _is_left_open(name: str, value: Any) -> bool:
+    """Whether a parameter is "auto", so that growth starts from the default of `Settings`."""
+    return name in ("category_penalty", "min_samples_split") and value == "auto"
+
+
 def in_rows(limit: float, n_rows: int) -> int:
     """Return a limit as a number of a tree's rows. An int is such a number, and a float a share."""
     return min(limit, n_rows + 1) if isinstance(limit, int) else math.ceil(limit * n_rows)
@@ -81,21 +86,18 @@ class Settings:
         """Return the settings that are among an estimator's parameters, for some features."""
         names = [field.name for field in fields(cls) if field.name in parameters]
         given = {name: parameters[name] for name in names}
-        for name in "category_penalty", "min_samples_split":
-            if given.get(name) == "auto":
-                del given[name]
+        given = {name: value for name, value in given.items() if not _is_left_open(name, value)}
         column_of = tuple(schema.column_of) if schema.derived else ()
         return cls(**given, excluded=schema.unsearched, column_of=column_of)
 
     def with_size_limits(self, parameters: Mapping[str, Any]) -> Self:
         """Return the settings with the depth, the leaves and the rows of some other parameters."""
-        size = parameters["min_samples_split"]
-        return replace(
-            self,
-            max_depth=parameters["max_depth"],
-            max_leaf_nodes=parameters["max_leaf_nodes"],
-            min_samples_split=Settings.min_samples_split if size == "auto" else size,
-        )
+        limits = {
+            name: parameters[name] for name in ("max_depth", "max_leaf_nodes", "min_samples_split")
+        }
+        if _is_left_open("min_samples_split", limits["min_samples_split"]):
+            limits["min_samples_split"] = Settings.min_samples_split
+        return replace(self, **limits)
 
     @property
     def is_random(self) -> bool:

@@ -1,8 +1,9 @@
 """A grid search that shares its fits. scikit-learn's class provides all but the fitting."""
 
+import copy
 import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from sklearn.utils import indexable
 
 from treejit._jit import Floats, Threads
 from treejit.data import is_dask
-from treejit.data.messages import CollectWarnings
+from treejit.data.messages import warn
 from treejit.display.search import SearchSummary
 from treejit.estimators.shared_fits import Outcome, Scoring, SharedFits, can_share
 from treejit.methods.search.metrics import METRICS
@@ -118,27 +119,29 @@ class GridSearchCV(sklearn.model_selection.GridSearchCV):
         X, y = indexable(X, y)
         routed = self._get_routed_params_for_fit(params)
         splitter = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
+        unspent = copy.deepcopy(splitter)  # in case it draws from a generator of random numbers
         folds = list(splitter.split(X, y, **routed.splitter.split))
         settings = list(ParameterGrid(self.param_grid))
         if not (folds and settings and routed.estimator.fit.keys() <= _FIT_PARAMETERS):
-            return self._fit_plainly(folds, X, y, params)
+            return self._fit_plainly(unspent, X, y, params)
 
         score_parameters = routed.scorer.score
         metrics = _metrics_of(self.scoring, score_parameters)
         scoring = Scoring(scorer, score_parameters, metrics, self.return_train_score)
-        with CollectWarnings():
-            try:
-                fits = SharedFits(self.estimator, settings, X, y, routed.estimator.fit, scoring)
-                outcomes = fits.run(folds, self._threads, self.verbose or None)
-            except Exception:
-                _log.debug("The search cannot share its fits.", exc_info=True)
-                outcomes = None
+        try:
+            fits = SharedFits(self.estimator, settings, X, y, routed.estimator.fit, scoring)
+            outcomes = fits.run(folds, self._threads, self.verbose or None)
+        except Exception:
+            _log.debug("The search cannot share its fits.", exc_info=True)
+            outcomes = None
         if outcomes is None:
             # scikit-learn finds which fits fail, and reports them as `error_score` says.
-            return self._fit_plainly(folds, X, y, params)
+            return self._fit_plainly(unspent, X, y, params)
         fitted = self._results(settings, outcomes, scorer, choosing_metric)
         if self.refit:
             fitted |= self._refitted(fitted["best_params_"], X, y, routed.estimator.fit)
+        else:  # or the last fit has said what is doubtful in the data
+            warn(list(dict.fromkeys(fits.warnings)))
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         for name, value in fitted.items():
@@ -149,11 +152,10 @@ class GridSearchCV(sklearn.model_selection.GridSearchCV):
     def _threads(self) -> Threads:
         return self.estimator._threads if self.n_jobs is None else Threads(int(self.n_jobs))
 
-    def _fit_plainly(self, folds: Any, X: Any, y: Any, params: dict[str, Any]) -> Self:
-        """Run scikit-learn's search. The `folds` stand in for a generator that is spent."""
+    def _fit_plainly(self, cv: Any, X: Any, y: Any, params: dict[str, Any]) -> Self:
+        """Run scikit-learn's search, with a `cv` that stands in for one that has been used up."""
         given = self.cv
-        if isinstance(given, Iterator):
-            self.cv = folds
+        self.cv = cv
         try:
             super().fit(X, y, **params)
         finally:

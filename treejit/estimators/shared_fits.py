@@ -1,8 +1,11 @@
 """Fitting and scoring a search's candidates on its folds, with all the work that they can share."""
 
 import copy
+import threading
 import time
+import warnings
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Number
@@ -14,10 +17,13 @@ from sklearn.utils import _safe_indexing
 
 from treejit._jit import SERIAL, Ints, ThreadPool, Threads
 from treejit.data import Matrix, as_table
-from treejit.engine import Progress
+from treejit.data.messages import CollectWarnings
+from treejit.engine import Progress, Settings
 from treejit.estimators.base_forest import BaseForest, check_draws
 from treejit.estimators.decision_tree import BaseDecisionTree
 from treejit.estimators.parameters import draw_seed
+from treejit.methods.fitting import TreePlan
+from treejit.methods.forest.plan import ForestPlan
 from treejit.methods.search.cuts import NESTING
 from treejit.methods.search.families import Family, Setting, forest_families, tree_families
 from treejit.methods.search.metrics import METRICS, ScoredRows
@@ -54,6 +60,16 @@ class Outcome:
 def can_share(estimator: Any) -> bool:
     """Whether an estimator is one of treejit's own greedy trees or forests, and no subclass."""
     return isinstance(estimator, Candidate) and type(estimator).__module__.startswith("treejit.")
+
+
+@contextmanager
+def _gathered_warnings() -> Iterator[list[str]]:
+    """Gather treejit's warnings, and do not give them."""
+    with CollectWarnings() as messages:
+        try:
+            yield messages
+        finally:
+            messages.clear()
 
 
 def _identity(value: Any) -> Any:
@@ -107,6 +123,11 @@ class SharedFits:
             vars(candidate).update(vars(base), **setting)
             self._candidates.append(candidate)
         self._parameters = [candidate._parameters() for candidate in self._candidates]
+        self._plans: dict[tuple[int, Settings], list[Any]] = {}  # by a family's first position
+        #: Held to read a table or to call a scorer, which need not be safe to do on two threads.
+        self._turn = threading.Lock()
+        #: What the fits on the first fold warned of. The other folds would say much the same.
+        self.warnings: list[str] = []
 
     def run(
         self, folds: Sequence[tuple[Ints, Ints]], threads: Threads, verbose: int | None
@@ -116,16 +137,23 @@ class SharedFits:
         groups = _group(self._candidates)
         tasks = [(fold, families) for fold in range(len(folds)) for families in groups]
         n_fits = len(folds) * len(self._candidates)
-        with ThreadPool(threads.n_threads) as pool, Progress(verbose, n_fits) as bar:
+        with (
+            warnings.catch_warnings(),  # which restores any filters that threads have mixed
+            ThreadPool(threads.n_threads) as pool,
+            Progress(verbose, n_fits) as bar,
+        ):
             # Idle threads can help with a forest at any time, but with a tree only from its start.
             is_forest = isinstance(self._candidates[0], BaseForest)
             fit_pool = pool if is_forest or len(tasks) < pool.n_threads else SERIAL
 
             def run_task(task: tuple[int, list[list[int]]]) -> None:
                 fold, families = task
-                for position, outcome in self._run_fold(*folds[fold], families, fit_pool):
-                    outcomes[position][fold] = outcome
-                    bar.advance(1.0)
+                with _gathered_warnings() as messages:
+                    for position, outcome in self._run_fold(*folds[fold], families, fit_pool):
+                        outcomes[position][fold] = outcome
+                        bar.advance(1.0)
+                    if fold == 0:
+                        self.warnings += messages
 
             pool.share(run_task, tasks)
         return outcomes
@@ -134,16 +162,17 @@ class SharedFits:
         self, train: Ints, test: Ints, families: list[list[int]], pool: ThreadPool
     ) -> Iterator[tuple[int, Outcome]]:
         """Yield the position and the outcome of each candidate of some families that read alike."""
-        started = time.perf_counter()
-        training = _Part(self._X, self._y, train, self._scoring)
-        parts = {"test_scores": _Part(self._X, self._y, test, self._scoring)}
-        if self._scoring.scores_training_rows:
-            parts["train_scores"] = training
-        given = training.of(self._fit_parameters)
-        reader = self._candidates[families[0][0]]._row_reader
-        rows = reader.read_training_rows(
-            training.table, training.y, given.get("sample_weight"), given.get("groups")
-        )
+        with self._turn:
+            started = time.perf_counter()
+            training = _Part(self._X, self._y, train, self._scoring, self._turn)
+            parts = {"test_scores": _Part(self._X, self._y, test, self._scoring, self._turn)}
+            if self._scoring.scores_training_rows:
+                parts["train_scores"] = training
+            given = training.of(self._fit_parameters)
+            reader = self._candidates[families[0][0]]._row_reader
+            rows = reader.read_training_rows(
+                training.table, training.y, given.get("sample_weight"), given.get("groups")
+            )
         for positions in families:
             for family in self._grow(rows, positions, pool):
                 grown_at = time.perf_counter()
@@ -166,17 +195,22 @@ class SharedFits:
         settings = first._settings(
             self._parameters[positions[0]], rows.schema, rows.targets[0], rows.data
         )
-        plans: list[Any] = []
-        for position in positions:
-            parameters = self._seeded(self._parameters[position])
-            own_settings = settings.with_size_limits(parameters)
-            if isinstance(first, BaseForest):
-                check_draws(parameters, rows.groups)
-                plans.append(first._forest_plan(parameters, own_settings))
-            else:
-                plans.append(first._tree_plan(parameters, own_settings))
-        grow = forest_families if isinstance(first, BaseForest) else tree_families
-        return grow(rows, plans, pool)
+        key = positions[0], settings  # most folds have the same settings
+        if key not in self._plans:
+            self._plans[key] = [self._plan(position, settings) for position in positions]
+        if not isinstance(first, BaseForest):
+            return tree_families(rows, self._plans[key], pool)
+        check_draws(self._parameters[positions[0]], rows.groups)
+        return forest_families(rows, self._plans[key], pool)
+
+    def _plan(self, position: int, family_settings: Settings) -> TreePlan | ForestPlan:
+        """Return how a candidate would be fitted."""
+        candidate = self._candidates[position]
+        parameters = self._seeded(self._parameters[position])
+        settings = family_settings.with_size_limits(parameters)
+        if isinstance(candidate, BaseForest):
+            return candidate._forest_plan(parameters, settings)
+        return candidate._tree_plan(parameters, settings)
 
     def _seeded(self, parameters: dict[str, Any]) -> dict[str, Any]:
         """Return some parameters with a source of seeds that no other fit draws from."""
@@ -192,7 +226,8 @@ class SharedFits:
 class _Part:
     """The training rows or the test rows of one fold, read once for all the models."""
 
-    def __init__(self, X: Any, y: Any, rows: Ints, scoring: Scoring) -> None:
+    def __init__(self, X: Any, y: Any, rows: Ints, scoring: Scoring, turn: threading.Lock) -> None:
+        self._turn = turn
         self._n_all_rows = X.shape[0] if hasattr(X, "shape") else len(X)
         self._rows = rows
         self._scoring = scoring
@@ -217,17 +252,21 @@ class _Part:
         self, family: Family, candidates: Mapping[int, Candidate]
     ) -> Iterator[tuple[int, Scores, int]]:
         """Yield the place, the scores and the number of leaves of each of a family's settings."""
-        read = self._read_for_votes(family.largest)
+        with self._turn, _gathered_warnings():  # it is no fault that a test fold has new levels
+            read = self._read_for_votes(family.largest)
         if read is None:
             for setting in family.settings:
                 yield setting.place, *self._scores_by_scorer(setting, candidates[setting.place])
             return
         matrix, scored_rows = read
         for votes in votes_of(family, matrix):
-            scores: Any = {}
-            for name, key in self._scoring.metrics.items():
-                scores[name] = METRICS[key].score(scored_rows, votes)
-            yield votes.setting.place, scores.get(None, scores), votes.n_leaves
+            by_name = {
+                name: METRICS[key].score(scored_rows, votes).tolist()
+                for name, key in self._scoring.metrics.items()
+            }
+            for i, setting in enumerate(votes.settings):
+                scores: Any = {name: values[i] for name, values in by_name.items()}
+                yield setting.place, scores.get(None, scores), int(votes.n_leaves[i])
 
     def _read_for_votes(self, model: Model) -> tuple[Matrix, ScoredRows] | None:
         """Return the rows as votes are scored on them; None if the scorer itself must be asked."""
@@ -248,9 +287,9 @@ class _Part:
     def _scores_by_scorer(self, setting: Setting, candidate: Candidate) -> tuple[Scores, int]:
         """Return what scikit-learn's scorer says of a setting's model, and the model's leaves."""
         model = setting.model()
-        scores = self._scoring.scorer(
-            candidate._with(model), self.X, self.y, **self._score_parameters
-        )
+        estimator = candidate._with(model)
+        with self._turn, _gathered_warnings():
+            scores = self._scoring.scorer(estimator, self.X, self.y, **self._score_parameters)
         n_leaves = sum(tree.n_leaves for tree in model.trees)
         if isinstance(scores, dict):
             return {name: _as_number(score) for name, score in scores.items()}, n_leaves

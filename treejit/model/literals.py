@@ -16,16 +16,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from treejit.data.local_time import zone_key
 from treejit.data.messages import plain, quote
 
 
 def _timestamp(text: str, unit: str, zone: str | None) -> pd.Timestamp:
     moment = pd.Timestamp(text).as_unit(unit)
     return moment.tz_convert(zone) if zone else moment
-
-
-def _zone_name(moment: pd.Timestamp) -> str | None:
-    return getattr(moment.tzinfo, "key", None) or getattr(moment.tzinfo, "zone", None)
 
 
 #: A type, a function from a value to a list of arguments, and a function that rebuilds the value.
@@ -45,7 +42,7 @@ CODECS: dict[str, Codec] = {
         lambda x: [x is pd.NA],
         lambda na: pd.NA if na else pd.NaT,
     ),
-    "timestamp": (pd.Timestamp, lambda x: [x.isoformat(), x.unit, _zone_name(x)], _timestamp),
+    "timestamp": (pd.Timestamp, lambda x: [x.isoformat(), x.unit, zone_key(x.tzinfo)], _timestamp),
     "datetime": (datetime.datetime, lambda x: [x.isoformat()], datetime.datetime.fromisoformat),
     "date": (datetime.date, lambda x: [x.isoformat()], datetime.date.fromisoformat),
     "time": (datetime.time, lambda x: [x.isoformat()], datetime.time.fromisoformat),

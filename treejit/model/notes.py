@@ -23,6 +23,7 @@ from treejit.model.records import (
     TrainingCurves,
 )
 from treejit.model.sampler import BootstrapSampler, GroupSampler, Sampler
+from treejit.model.stored_values import require
 
 if TYPE_CHECKING:
     from treejit.model.fitted import Model
@@ -152,8 +153,7 @@ def check_records(model: "Model") -> None:
 
 
 def _require(is_sound: Any, name: str) -> None:
-    if not is_sound:
-        raise ValueError(f"its record of the fit is impossible ({name})")
+    require(is_sound, f"its record of the fit is impossible ({name})")
 
 
 def _is_column(array: Any, kinds: str, length: int) -> bool:

@@ -102,8 +102,11 @@ def new_keys(n_rows: int, n_features: int, width: int) -> Keys:
 
 
 @inlined
-def fill_rows(keys: Keys, search: Search, node_sample: Sample, stride: int) -> None:
-    """Fill in all that a node's table of rows holds but the keys, which differ by feature."""
+def fill_rows(keys: Keys, search: Search, node_sample: Sample, stride: int, shift: float) -> None:
+    """Fill in a node's table of rows, apart from the keys and the classes.
+
+    A row's residual is its target, less the search's centre and less `shift`.
+    """
     table = keys.rows
     state = keys.state
     rows = node_sample.rows
@@ -112,7 +115,7 @@ def fill_rows(keys: Keys, search: Search, node_sample: Sample, stride: int) -> N
     lows = splat(0.0)
     for i in range(0, len(rows), N_LANES):  # spare lanes repeat the first row, without weight
         weights = weights_from(node_sample, i)
-        residuals = load_or(targets, i, targets[0]) - search.node["centre"] - search.node["shift"]
+        residuals = load_or(targets, i, targets[0]) - search.node["centre"] - shift
         highs = larger(highs, residuals)
         lows = smaller(lows, residuals)
         store(keys.offsets, i, load_or(rows, i, rows[0]) * stride)
@@ -123,18 +126,21 @@ def fill_rows(keys: Keys, search: Search, node_sample: Sample, stride: int) -> N
     state["max_rise"] = max(highest(highs), 1e-300)
     state["max_fall"] = max(-lowest(lows), 1e-300)
 
+
+@inlined
+def list_classes(keys: Keys, node_sample: Sample) -> None:
+    """Note the classes of a node whose rows lie class by class, and where each class ends."""
     n_classes = 0
-    if search.node["is_by_class"] and not search.traits["mean_factor"]:
-        start = np.int64(0)
-        while start < len(rows):
-            stop, _weights = class_from(node_sample, start)
-            keys.class_ends[n_classes, 0] = FIRST_SUM + targets[start]
-            keys.class_ends[n_classes, 1] = stop
-            for i in range(start, stop + N_LANES, N_LANES):  # the next class overwrites the surplus
-                store(table[CLASS], i, splat(float(n_classes)))
-            start = stop
-            n_classes += 1
-    state["n_classes"] = n_classes
+    start = np.int64(0)
+    while start < len(node_sample.rows):
+        stop, _weights = class_from(node_sample, start)
+        keys.class_ends[n_classes, 0] = FIRST_SUM + node_sample.targets[start]
+        keys.class_ends[n_classes, 1] = stop
+        for i in range(start, stop + N_LANES, N_LANES):  # the next class overwrites the surplus
+            store(keys.rows[CLASS], i, splat(float(n_classes)))
+        start = stop
+        n_classes += 1
+    keys.state["n_classes"] = n_classes
 
 
 @inlined

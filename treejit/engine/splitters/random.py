@@ -35,6 +35,7 @@ from treejit.engine.splitters.keys import (
     ROW_WEIGHT,
     Keys,
     fill_rows,
+    list_classes,
     note_constant,
     was_constant,
 )
@@ -52,7 +53,17 @@ def prepare_node(
     space: RandomWorkspace, sample: Sample, params: GrowthParams, node: Record
 ) -> None:
     """Fill in a node's table of rows."""
-    fill_rows(space.keys, space.search, sample_at(sample, node), 1)
+    search = space.search
+    node_sample = sample_at(sample, node)
+    fill_rows(space.keys, search, node_sample, 1, 0.0)
+    if _sums_by_class(search) and not search.traits["mean_factor"]:
+        list_classes(space.keys, node_sample)
+
+
+@inlined
+def _sums_by_class(search: Search) -> bool:
+    """Whether the rows lie class by class, and have whole weights, whose sums are exact."""
+    return search.node["is_by_class"] and search.node["has_whole_weights"]
 
 
 @inlined
@@ -79,7 +90,7 @@ def _gain_by_means(search: Search, keys: Keys, n_rows: int, threshold: float) ->
         weights = weights + where(goes_left, load(table[ROW_WEIGHT], i), 0.0)
         residual_sums = residual_sums + where(goes_left, load(table[RESIDUAL_SUM], i), 0.0)
     weight = summed(weights)
-    residual_sum = summed(residual_sums)
+    residual_sum = summed(residual_sums) - weight * search.node["shift"]
     search.left[ROWS] = _count_left(search, keys, n_rows, threshold)
     search.left[WEIGHT] = weight
     factor = search.traits["mean_factor"] * size_factor(weight, search.total[WEIGHT])
@@ -135,7 +146,7 @@ def _try_cut(
         return
 
     criterion.clear_left(search)
-    if search.node["is_by_class"] and search.node["has_whole_weights"]:  # whose sums are exact
+    if _sums_by_class(search):
         _weigh_classes_left(search, keys, n_rows, threshold)
     else:
         _move_left(space, sample, node, threshold)

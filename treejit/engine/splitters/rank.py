@@ -34,6 +34,7 @@ from treejit.engine.splitters.keys import (
     ROW_WEIGHT,
     Keys,
     fill_rows,
+    list_classes,
     note_constant,
     was_constant,
 )
@@ -49,7 +50,11 @@ _ABOVE_ALL_RANKS = 2**31 - 1
 def prepare_node(space: RankWorkspace, sample: Sample, params: GrowthParams, node: Record) -> None:
     """Fill in a node's table of rows, with each row's offset among a feature's ranks."""
     _, stride, _ = rank_reader(space.store, space.store.columns[0], node["stop"] - node["start"])
-    fill_rows(space.keys, space.search, sample_at(sample, node), stride)
+    search = space.search
+    node_sample = sample_at(sample, node)
+    fill_rows(space.keys, search, node_sample, stride, search.node["shift"])
+    if not search.traits["mean_factor"]:
+        list_classes(space.keys, node_sample)
 
 
 @inlined

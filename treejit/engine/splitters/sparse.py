@@ -28,7 +28,7 @@ from treejit.engine.workspace import SparseWorkspace
 _ZEROS = POSITION_MASK
 
 # The columns of `SparseWorkspace.marks`:
-_WEIGHT = 0  # 0 for a row outside the node
+_WEIGHT = 0  # 0 for a row outside the node, since every row of a sample has some weight
 _TERM = 1  # the row's weight times its residual; or in a screen by classes, the row's class
 
 

@@ -16,7 +16,7 @@ from treejit.data import Dataset, Matrix
 from treejit.data.level_scores import many_level_columns
 from treejit.data.local_time import Coverage, LocalTimes
 from treejit.data.schema_learning import calendar_features
-from treejit.engine import Grower, Progress, Settings
+from treejit.engine import Grower, Settings
 from treejit.methods.dask.partitions import Partition, Partitions
 from treejit.methods.dask.reader import Reader
 from treejit.methods.recounting import needs_recount, recounted
@@ -120,7 +120,7 @@ def recounted_on_partitions(
             narrow = replace(narrow, cross_fitted={})
         return np.concatenate(parts.compute(parts.each(partial(_leaves_of, narrow, shape))))
 
-    grower = Grower(outcomes, settings, SERIAL, Progress(0), n_trees=0)
+    grower = Grower(outcomes, settings, SERIAL, n_trees=0)
     return recounted(tree, grower, route, keeps_limits=True)
 
 

@@ -276,7 +276,7 @@ def _grow_trees(
             row_by_point=np.arange(data.matrix.n_rows, dtype=np.int64).repeat(n_points),
         )
     n_trees = len(tree_numbers)
-    grower = Grower(data, job.settings, SERIAL, Progress(0), sampler.n_drawn_rows, n_trees)
+    grower = Grower(data, job.settings, SERIAL, n_draws=sampler.n_drawn_rows, n_trees=n_trees)
     trees = []
     for batch in batches_of(tree_numbers, grower, 1):
         members = grow_members(grower, sampler, batch, job.ccp_alpha, SERIAL)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from treejit._jit import Floats, ThreadPool
-from treejit.engine import Grower, Progress, Settings
+from treejit.engine import Grower, Settings
 from treejit.methods.dask.coding import Coding
 from treejit.methods.dask.partial_histograms import PartialHistogram, add_to, histograms_of
 from treejit.methods.dask.partitions import Partition
@@ -56,7 +56,7 @@ def grow_subtrees(
         for node, settings in settings_by_node.items():
             data = dataset_of(joined(parcels, node), reader)
             rows, weights = data.rows_with_weight()
-            grower = Grower(data, settings, pool, Progress(0))
+            grower = Grower(data, settings, pool)
             tree, get_scores, _ = grower.grow(rows, weights, 0, pool)
             scores = np.ldexp(get_scores() * tree.weight[0], tree.impurity_exponent)
             subtrees[node] = ScoredSubtree(tree, scores)

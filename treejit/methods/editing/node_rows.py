@@ -9,7 +9,7 @@ import numpy as np
 
 from treejit._jit import SERIAL, Flags, Floats, Indices, Ints, ThreadPool
 from treejit.data import Dataset, Matrix
-from treejit.engine import Grower, Progress, Settings, growth_job
+from treejit.engine import Grower, Settings, growth_job
 from treejit.engine.criteria import Criterion
 from treejit.engine.cuts import Cuts, CutScorer
 from treejit.model import Split, Tree, apply
@@ -199,7 +199,7 @@ class NodeRows:
                 data = replace(data, matrix=data.matrix.select([position]))
                 monotonic = limits.monotonic[position : position + 1]
                 limits = replace(limits, monotonic=monotonic, excluded=frozenset())
-            self._growers[key] = Grower(data, limits, SERIAL, Progress(0), criterion=self.criterion)
+            self._growers[key] = Grower(data, limits, SERIAL, criterion=self.criterion)
         return self._growers[key]
 
     def competitors(

@@ -7,7 +7,7 @@ import numpy as np
 from treejit._jit import SERIAL, Flags, Indices, ThreadPool
 from treejit.data import Dataset, Matrix
 from treejit.data.messages import count, warn
-from treejit.engine import GivenSplits, Grower, Progress, Settings, growth_job
+from treejit.engine import GivenSplits, Grower, Settings, growth_job
 from treejit.methods.editing.structure import given_splits
 from treejit.methods.fitting import TreePlan, fit_tree
 from treejit.methods.observed import with_observed_counts
@@ -36,7 +36,7 @@ def refit(
     may_grow = np.zeros(tree.node_count, bool)
     given = given_splits(tree, may_grow, growth_data.matrix, rows, pool, warns)
     with growth_job(data, replace(settings, max_depth=1)):
-        grower = Grower(growth_data, settings, SERIAL, Progress(0), n_trees=0)
+        grower = Grower(growth_data, settings, SERIAL, n_trees=0)
         grown = grower.grow(rows, weights, 0, SERIAL, given)
         n_lost = given.tree.n_leaves - grown.tree.n_leaves
         if warns and n_lost:

@@ -65,7 +65,7 @@ def fit_optimal(
     data = data.for_growth().without_features(settings.excluded)
     _refuse_too_large(data)
     data = data.copied()  # both searches must see the same values
-    greedy = Grower(data, settings, pool, Progress(0)).grow(*data.rows_with_weight(), 0, pool).tree
+    greedy = Grower(data, settings, pool).grow(*data.rows_with_weight(), 0, pool).tree
     rows = ScaledRows(data, _regrets_of(data, target), alpha)
     leaves = apply(greedy, data.matrix, None, pool)[rows.table_rows]
     root = rows.from_tree(greedy, 0, np.arange(rows.n_rows, dtype=np.int64), leaves)

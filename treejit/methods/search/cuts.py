@@ -88,13 +88,10 @@ class Cutter:
     def _within_limits(self, cut: Cut) -> Flags:
         """Flag the splits that `max_depth` and `min_samples_split` allow."""
         tree = self._tree
-        least_rows = in_rows(cut.min_samples_split, int(tree.n_rows[0]))
-        is_split = tree.left != LEAF
-        if least_rows > 2:
-            is_split &= tree.n_rows >= least_rows
         if cut.max_depth is not None:
-            is_split &= tree.depth < cut.max_depth
-        return is_split
+            return self.splits(Cut(None, cut.min_samples_split)) & (tree.depth < cut.max_depth)
+        least_rows = in_rows(cut.min_samples_split, int(tree.n_rows[0]))
+        return (tree.left != LEAF) & (tree.n_rows >= least_rows)
 
     def _best(self, cut: Cut) -> Flags:
         """Flag the splits that best-first growth makes, among those within the other limits."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from treejit._jit import Floats, ThreadPool
 from treejit.data import Dataset
-from treejit.engine import Grower, Progress, growth_job
+from treejit.engine import Grower, growth_job
 from treejit.methods.fitting import TreePlan, counted_model, fit_tree, prune_at_price
 from treejit.methods.forest.draws import choose_sampler
 from treejit.methods.forest.growing import (
@@ -32,8 +32,6 @@ from treejit.model import Model, Tree
 from treejit.model.leaf_classes import MOST_DENSE_CLASSES
 from treejit.model.row_reader import TrainingRows
 from treejit.model.sampler import Sampler
-
-_SILENT = Progress(0)  # the search has a bar of its own
 
 
 class Setting(NamedTuple):
@@ -83,7 +81,7 @@ def tree_families(rows: TrainingRows, plans: list[TreePlan], pool: ThreadPool) -
     settings = loosest([plan.settings for plan in nesting.values()])
     seed = next(iter(nesting.values())).growth_seed
     with growth_job(data, settings):
-        grower = Grower(data.for_growth(), settings, pool, _SILENT)
+        grower = Grower(data.for_growth(), settings, pool)
         grown = grower.grow(*data.rows_with_weight(), seed, pool)
     scores = grown.scores()
     cutter = Cutter(grown.tree, scores)
@@ -148,7 +146,7 @@ class _ForestFamily:
         n_trees = len(self._tree_numbers)
         with growth_job(self._data, settings, n_trees):
             n_rows = self._sampler.n_drawn_rows
-            grower = Grower(self._data, settings, self._pool, _SILENT, n_rows, n_trees)
+            grower = Grower(self._data, settings, self._pool, n_draws=n_rows, n_trees=n_trees)
             plans, first_trees = self._choose_sizes(grower)
             grower = grower.with_settings(loosest([plan.settings for plan in plans]))
             others = self._tree_numbers[len(first_trees) :]

@@ -6,16 +6,16 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import xlogy
 
 from treejit._jit import Floats, Ints
 from treejit.data import Table
-from treejit.data.exposure import as_totals
 from treejit.data.targets import output_columns, read_outputs
 from treejit.data.weights import read_weights
 from treejit.methods.search.votes import Votes
 from treejit.model import Model
-from treejit.model.leaves.base import r_squared
+from treejit.model.leaves.base import r_squared_of_each
 from treejit.model.rows import read_outcomes
 
 _LEAST_CHANCE = np.finfo(np.float64).eps  # to which the log loss raises a probability
@@ -66,31 +66,40 @@ class ScoredRows:
         """Whether y holds numbers, none of them negative."""
         return self.has_numbers and bool(self._y.min() >= 0.0)
 
-    # The scores, of which more is better.
+    # The scores, one for each setting, of which more is better.
 
-    def usual(self, votes: Votes) -> float:
+    def usual(self, votes: Votes) -> Floats:
         """The estimator's own `score`: the accuracy, minus the mean cost, or R²."""
-        return self._leaves.score_rows(self._leaves.codes(votes.deciding), self._outcomes)
+        leaves = self._leaves
+        counts_rows_alike = self._weights is None and self._exposure is None
+        if counts_rows_alike and leaves.score_name == "accuracy":
+            return self.accuracy(votes)
+        if counts_rows_alike and leaves.score_name == "R²":
+            return self.r_squared(votes)
+        return np.array([leaves.score_rows(codes, self._outcomes) for codes in self._codes(votes)])
 
-    def accuracy(self, votes: Votes) -> float:
+    def accuracy(self, votes: Votes) -> Floats:
         """The share of the rows that are classed rightly."""
-        return self._mean(self._leaves.codes(votes.deciding)[:, 0] == self._labels)
+        return self._mean(self._codes(votes)[:, :, 0] == self._labels)
 
-    def log_loss(self, votes: Votes) -> float:
+    def log_loss(self, votes: Votes) -> Floats:
         """The mean logarithm of the probability of each row's class."""
-        chances = np.take_along_axis(votes.raw_predictions, self._labels[:, None], 1)[:, 0]
+        chances = np.take_along_axis(votes.raw_predictions, self._labels[None, :, None], 2)[:, :, 0]
         return self._mean(np.log(chances.clip(_LEAST_CHANCE, 1.0 - _LEAST_CHANCE)))
 
-    def brier(self, votes: Votes) -> float:
+    def brier(self, votes: Votes) -> Floats:
         """Minus the mean squared error of the second class's probability."""
-        chances = votes.raw_predictions[:, 1]
+        chances = votes.raw_predictions[:, :, 1]
         # The mean of the two classes' errors rounds as scikit-learn's does, and so ties alike.
         errors = (self._y - chances) ** 2 + ((1.0 - self._y) - (1.0 - chances)) ** 2
         return -0.5 * self._mean(errors)
 
-    def area_under_roc(self, votes: Votes) -> float:
+    def area_under_roc(self, votes: Votes) -> Floats:
         """The chance that a row of the second class ranks above a row of the first."""
-        chances = votes.raw_predictions[:, 1]
+        return np.array([self._area(shares[:, 1]) for shares in votes.raw_predictions])
+
+    def _area(self, chances: Floats) -> float:
+        """Return the area under the ROC curve of the rows' chances of the second class."""
         order = np.argsort(-chances)
         ordered = chances.take(order)
         last_of_each = np.append(np.flatnonzero(ordered[1:] != ordered[:-1]), len(order) - 1)
@@ -105,23 +114,23 @@ class ScoredRows:
         places = np.append(0.0, false_alarms[is_kept]) / false_alarms[-1]
         return float((np.diff(places) * (heights[1:] + heights[:-1]) / 2.0).sum())
 
-    def r_squared(self, votes: Votes) -> float:
+    def r_squared(self, votes: Votes) -> Floats:
         """The share of the variance of y that the predictions account for."""
-        return r_squared(self._predicted(votes), self._y, self._weights)
+        return r_squared_of_each(self._predicted(votes), self._y, self._weights)
 
-    def squared_error(self, votes: Votes) -> float:
+    def squared_error(self, votes: Votes) -> Floats:
         """Minus the mean squared error."""
         return -self._mean((self._y - self._predicted(votes)) ** 2)
 
-    def root_squared_error(self, votes: Votes) -> float:
+    def root_squared_error(self, votes: Votes) -> Floats:
         """Minus the root of the mean squared error."""
-        return -float(np.sqrt(-self.squared_error(votes)))
+        return -np.sqrt(-self.squared_error(votes))
 
-    def absolute_error(self, votes: Votes) -> float:
+    def absolute_error(self, votes: Votes) -> Floats:
         """Minus the mean absolute error."""
         return -self._mean(np.abs(self._y - self._predicted(votes)))
 
-    def poisson_deviance(self, votes: Votes) -> float:
+    def poisson_deviance(self, votes: Votes) -> Floats:
         """Minus the mean Poisson deviance. Raises ValueError if a prediction is not positive."""
         predicted = self._predicted(votes)
         if predicted.min() <= 0.0:
@@ -132,19 +141,25 @@ class ScoredRows:
     def _labels(self) -> Ints:
         return self._y.astype(np.int64)
 
-    def _predicted(self, votes: Votes) -> Floats:
-        return as_totals(votes.raw_predictions[:, 0], self._exposure)
+    def _codes(self, votes: Votes) -> NDArray[Any]:
+        """Return the codes of the predictions, shaped (settings, rows, 1)."""
+        n_settings, n_rows, width = votes.deciding.shape
+        codes = self._leaves.codes(votes.deciding.reshape(-1, width))
+        return codes.reshape(n_settings, n_rows, 1)
 
-    def _mean(self, values: Any) -> float:
-        return float(
-            values.mean() if self._weights is None else np.average(values, weights=self._weights)
-        )
+    def _predicted(self, votes: Votes) -> Floats:
+        rates = votes.raw_predictions[:, :, 0]
+        return rates if self._exposure is None else rates * self._exposure
+
+    def _mean(self, values: NDArray[Any]) -> Floats:
+        """Return each setting's mean over the rows."""
+        return np.average(np.ascontiguousarray(values), axis=1, weights=self._weights)
 
 
 class Metric(NamedTuple):
     """A scorer that can work from votes."""
 
-    score: Callable[[ScoredRows, Votes], float]
+    score: Callable[[ScoredRows, Votes], Floats]
     applies: Callable[[ScoredRows], bool]
 
 

@@ -17,18 +17,18 @@ from treejit.methods.search.families import Family, Setting
 from treejit.model import Model
 from treejit.model.prediction import row_router
 
-_SUMS_AT_A_TIME = 2**22  # by setting, row and class
+_SUMS_AT_A_TIME = 2**21  # by setting, row and class
 _MOST_CLASSES = 64  # with more, a table of every node by every class would be too large
 _VOTING = CompileCost("the scoring of settings", compile_seconds=1.0, step_seconds=3e-6)
 
 
 class Votes(NamedTuple):
-    """What one setting's trees say of some rows."""
+    """What the trees of each of some settings say of some rows."""
 
-    setting: Setting
-    raw_predictions: Floats  # shaped (rows, classes or 1)
+    settings: list[Setting]
+    raw_predictions: Floats  # shaped (settings, rows, classes or 1)
     deciding: Floats  # the same from `Model.deciding`
-    n_leaves: int  # in all the setting's trees
+    n_leaves: Ints  # by setting, in all its trees
 
 
 def can_share_votes(model: Model) -> bool:
@@ -38,7 +38,7 @@ def can_share_votes(model: Model) -> bool:
 
 
 def votes_of(family: Family, matrix: Matrix) -> Iterator[Votes]:
-    """Yield the votes of each of a family's settings on some rows."""
+    """Yield the votes of a family's settings on some rows, for as many at a time as is safe."""
     model = family.largest
     width = math.prod(model.trees[0].value_shape[1:])
     # Settings that have the same cut come together, and so share most of their work.
@@ -51,7 +51,7 @@ def votes_of(family: Family, matrix: Matrix) -> Iterator[Votes]:
         deciding = means
         if model.deciding is not model:
             deciding, _ = _mean_votes(family, model.deciding, some, matrix)
-        yield from map(Votes, some, means, deciding, n_leaves.tolist())
+        yield Votes(some, means, deciding, n_leaves)
 
 
 class _Voters(NamedTuple):
@@ -87,13 +87,15 @@ def _mean_votes(
             votes = model.trees[number].value.reshape(tree.node_count, width)
             ends = np.empty(tree.node_count, np.uint32)
             descend(number, rows, leaves)
-            _add_votes(tree.left, votes, splits, voters, number, leaves, ends, sums, n_leaves)
+            _add_votes_of_tops(
+                tree.left, votes, splits, voters, number, leaves, ends, sums, n_leaves
+            )
     sums /= n_trees[:, None, None]
     return sums, n_leaves
 
 
 @kernel
-def _add_votes(
+def _add_votes_of_tops(
     left: NDArray[Any],
     votes: Floats,
     splits: Flags,
@@ -116,7 +118,7 @@ def _add_votes(
             continue
         if voters.cuts[setting] != last_cut:
             last_cut = voters.cuts[setting]
-            n_splits = _find_ends(left, splits[last_cut], ends)
+            n_splits = _find_leaves_of_top(left, splits[last_cut], ends)
         n_leaves[setting] += n_splits + 1
         rounding = voters.roundings[setting]
         own_sums = sums[setting]
@@ -127,7 +129,7 @@ def _add_votes(
 
 
 @inlined
-def _find_ends(left: NDArray[Any], is_split: Flags, ends: NDArray[np.uint32]) -> int:
+def _find_leaves_of_top(left: NDArray[Any], is_split: Flags, ends: NDArray[np.uint32]) -> int:
     """Write for each node the lowest node on its path that a cut keeps, and count the splits."""
     ends[0] = 0
     n_splits = 0

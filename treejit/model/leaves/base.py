@@ -28,6 +28,7 @@ from numpy.typing import NDArray
 from sklearn.metrics import r2_score
 
 from treejit._jit import Floats, Ints
+from treejit._jit.arrays import times_power_of_two
 from treejit.data import Dataset, Matrix, Target
 from treejit.data.exposure import as_totals
 from treejit.data.targets import stack_outputs
@@ -481,17 +482,25 @@ class Leaves(ABC):
 
 def r_squared(predicted: Floats, y: Floats, weights: Floats | None) -> float:
     """The share of the weighted variance of y that some predictions account for."""
-    predicted, y, weights = without_weightless_rows(predicted, y, weights)
+    return float(r_squared_of_each(predicted[None], y, weights)[0])
+
+
+def r_squared_of_each(predictions: Floats, y: Floats, weights: Floats | None) -> Floats:
+    """The `r_squared` of each of some models, whose predictions lie along the first axis."""
+    if weights is not None:
+        predictions = predictions.compress(weights > 0.0, axis=1)
+        _, y, weights = without_weightless_rows(y, y, weights)
     exponent = -np.frexp(np.abs(y).max(initial=0.0))[1]  # keeps the squares finite
-    scaled_y = np.ldexp(y, exponent)
-    scaled_predictions = np.ldexp(predicted, exponent)
-    if y.ndim == predicted.ndim == 1 and len(y) > 1:  # scikit-learn's checks take far longer
+    y = np.ldexp(y, exponent)
+    predictions = predictions.astype(np.float64)
+    times_power_of_two(predictions, int(exponent))
+    if y.ndim == predictions.ndim - 1 == 1 and len(y) > 1:  # scikit-learn's checks take far longer
         row_weights = 1.0 if weights is None else weights
-        missed = (row_weights * (scaled_y - scaled_predictions) ** 2).sum()
-        variation = (row_weights * (scaled_y - np.average(scaled_y, weights=weights)) ** 2).sum()
-        if variation > 0.0 and np.isfinite(missed):
-            return float(1.0 - missed / variation)
-    return float(r2_score(scaled_y, scaled_predictions, sample_weight=weights))
+        missed = (row_weights * (y - predictions) ** 2).sum(axis=1)
+        variation = (row_weights * (y - np.average(y, weights=weights)) ** 2).sum()
+        if variation > 0.0 and np.isfinite(missed).all():
+            return 1.0 - missed / variation
+    return np.array([r2_score(y, predicted, sample_weight=weights) for predicted in predictions])
 
 
 def without_weightless_rows(
