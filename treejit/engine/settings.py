@@ -9,6 +9,7 @@ import numpy as np
 
 from treejit._jit import NONE, Ints
 from treejit.data import Dataset, Schema
+from treejit.data.table import MAX_ROWS
 from treejit.engine.criteria import criterion_class
 from treejit.engine.criteria.criterion import Criterion
 from treejit.engine.criteria.multi_output import MultiOutput
@@ -188,11 +189,10 @@ class Settings:
         """
         counted = self.counted(n_rows)
         data = criterion.data
-        n_all_rows = data.matrix.n_rows
         min_leaf_weight, min_gain = minimums
         return GrowthParams(
             n_classes=data.n_classes,
-            max_depth=min(self.max_depth or n_all_rows, n_all_rows),
+            max_depth=min(self.max_depth or MAX_ROWS, MAX_ROWS),
             max_leaves=min(self.max_leaf_nodes, n_rows) if self.max_leaf_nodes else NONE,
             min_split_rows=int(counted.min_samples_split),
             min_leaf_rows=int(counted.min_samples_leaf),

@@ -17,7 +17,7 @@ from treejit._jit import Floats, Threads
 from treejit.data import is_dask
 from treejit.data.messages import warn
 from treejit.display.search import SearchSummary
-from treejit.estimators.shared_fits import Outcome, Scoring, SharedFits, can_share
+from treejit.estimators.shared_fits import FoldResult, Scoring, SharedFits, can_share
 from treejit.methods.search.metrics import METRICS
 
 _log = logging.getLogger("treejit")
@@ -25,7 +25,7 @@ _FIT_PARAMETERS = {"sample_weight", "groups"}
 
 
 class GridSearchCV(sklearn.model_selection.GridSearchCV):
-    """scikit-learn's grid search, in the time of a few fits.
+    """A grid search with scikit-learn's results, in the time of a few fits.
 
     The parameters, attributes, scores and choice are those of scikit-learn's class. For treejit's
     decision trees and forests, each fold is read once. Settings that differ only in `max_depth`,
@@ -166,7 +166,7 @@ class GridSearchCV(sklearn.model_selection.GridSearchCV):
     def _results(
         self,
         settings: list[dict[str, Any]],
-        outcomes: list[list[Outcome]],
+        outcomes: list[list[FoldResult]],
         scorer: Any,
         metric: Any,
     ) -> dict[str, Any]:

@@ -47,7 +47,7 @@ class Scoring(NamedTuple):
 
 
 @dataclass
-class Outcome:
+class FoldResult:
     """What one candidate gives on one fold. Times are the candidate's share of its family's."""
 
     test_scores: Scores = 0.0
@@ -131,9 +131,9 @@ class SharedFits:
 
     def run(
         self, folds: Sequence[tuple[Ints, Ints]], threads: Threads, verbose: int | None
-    ) -> list[list[Outcome]]:
+    ) -> list[list[FoldResult]]:
         """Return each candidate's outcome on each fold, given the folds' training and test rows."""
-        outcomes = [[Outcome() for _ in folds] for _ in self._candidates]
+        outcomes = [[FoldResult() for _ in folds] for _ in self._candidates]
         groups = _group(self._candidates)
         tasks = [(fold, families) for fold in range(len(folds)) for families in groups]
         n_fits = len(folds) * len(self._candidates)
@@ -160,7 +160,7 @@ class SharedFits:
 
     def _run_fold(
         self, train: Ints, test: Ints, families: list[list[int]], pool: ThreadPool
-    ) -> Iterator[tuple[int, Outcome]]:
+    ) -> Iterator[tuple[int, FoldResult]]:
         """Yield the position and the outcome of each candidate of some families that read alike."""
         with self._turn:
             started = time.perf_counter()
@@ -176,7 +176,7 @@ class SharedFits:
         for positions in families:
             for family in self._grow(rows, positions, pool):
                 grown_at = time.perf_counter()
-                outcomes = {setting.place: Outcome() for setting in family.settings}
+                outcomes = {setting.place: FoldResult() for setting in family.settings}
                 candidates = {place: self._candidates[positions[place]] for place in outcomes}
                 for name, part in parts.items():
                     for place, scores, n_leaves in part.scores_of(family, candidates):
