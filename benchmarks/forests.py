@@ -97,7 +97,8 @@ def race(libraries, moved, train, test, is_classes, **parameters):
     narrow = [moved(partial(clone(forests[0]).fit, *train))] if moved else []
     times, _ = timed_in_turn(*(partial(forest.fit, *train) for forest in forests), *narrow)
     scores = [forest.score(*test) for forest in forests]
-    require_close(1 + scores[0], 1 + max(scores), 0.015, "the held-out score")
+    tolerance = 0.015 if len(test[1]) > 3_000 else 0.05  # on few rows, chance moves a score more
+    require_close(1 + scores[0], 1 + max(scores), tolerance, "the held-out score")
     return times, forests, scores
 
 
