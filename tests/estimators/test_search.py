@@ -21,7 +21,7 @@ from sklearn.pipeline import make_pipeline
 import treejit as tj
 from tests.problems import HAZARD, mixed_table, noisy_target, random_problem, random_weights
 from tests.reference import assert_same_tree
-from treejit.engine import Grower
+from treejit.engine import Grower, Progress
 from treejit.estimators import shared_fits
 from treejit.model.row_reader import RowReader
 
@@ -298,6 +298,13 @@ def test_failed_fits_are_reported_as_scikit_learn_does(penguins, caplog):
         assert tj.GridSearchCV(tree, grid, cv=once).fit(*penguins).n_splits_ == 3
 
 
+def test_an_empty_row_is_named_as_the_cause(penguins):
+    X, y = penguins
+    search = tj.GridSearchCV(tj.DecisionTreeClassifier(), {"max_depth": [1]})
+    with pytest.raises(ValueError, match=r"1 missing value \(the first in row 7\)"):
+        search.fit(X, y.astype(object).mask(y.index == 7))
+
+
 def test_a_column_that_is_blank_in_a_test_fold_fails_as_predict_does():
     X = pd.DataFrame({"x": np.r_[np.arange(60.0), np.full(30, np.nan)]})
     folds = [(np.arange(60), np.arange(60, 90))]
@@ -355,6 +362,16 @@ def test_ctrl_c_stops_the_search_and_keeps_the_last_result(penguins, n_jobs):
 def test_progress_is_shown(penguins, capsys):
     tj.GridSearchCV(tj.DecisionTreeClassifier(), {"max_depth": [1, 3]}, verbose=1).fit(*penguins)
     assert "Fitting" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("kind", [tj.DecisionTreeClassifier, tj.RandomForestClassifier])
+def test_the_bar_moves_while_the_trees_grow_and_ends_full(penguins, kind, monkeypatch):
+    steps = count_calls(monkeypatch, Progress, "advance")
+    tj.GridSearchCV(kind(), {"max_depth": [1, 3]}, cv=2, refit=False, verbose=1).fit(*penguins)
+    bar = steps[0][0]
+    amounts = [amount for owner, amount in steps if owner is bar and amount]
+    assert sum(amounts) == pytest.approx(bar.total)
+    assert len(amounts) > 4  # more than one for each setting and fold
 
 
 def test_a_notebook_shows_each_setting_the_choice_and_the_best_tree(penguins):

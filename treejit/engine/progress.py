@@ -113,6 +113,10 @@ class Progress:
             elif share < 0.99:
                 self._bar = self._open_bar(share)
 
+    def part(self, amount: float, total: float) -> "Progress":
+        """Return a bar for one step, whose `total` units of work are `amount` of this bar's."""
+        return _Step(self, amount, total)
+
     def _open_bar(self, share: float) -> Any:
         """Show a bar that starts at this share of the work."""
         from tqdm import tqdm
@@ -126,3 +130,19 @@ class Progress:
             leave=False,
             file=self._cell,
         )
+
+
+class _Step(Progress):
+    """One step's share of another bar. It shows nothing of its own."""
+
+    def __init__(self, whole: Progress, amount: float, total: float) -> None:
+        super().__init__(0, total)
+        self.is_wanted = whole.is_wanted
+        self._whole = whole
+        self._amount = amount
+
+    def advance(self, amount: float) -> None:
+        with self._lock:
+            amount = min(amount, self.total - self._done)
+            self._done += amount
+        self._whole.advance(self._amount * amount / self.total)

@@ -14,8 +14,10 @@ from sklearn.model_selection import ParameterGrid, check_cv
 from sklearn.utils import indexable
 
 from treejit._jit import Floats, Threads
-from treejit.data import is_dask
+from treejit.data import as_table, is_dask
 from treejit.data.messages import warn
+from treejit.data.row_values import complete_column
+from treejit.data.targets import split_outputs
 from treejit.display.search import SearchSummary
 from treejit.estimators.shared_fits import FoldResult, Scoring, SharedFits, can_share
 from treejit.methods.search.metrics import METRICS
@@ -117,6 +119,7 @@ class GridSearchCV(sklearn.model_selection.GridSearchCV):
         self._validate_params()
         scorer, choosing_metric = self._get_scorers()
         X, y = indexable(X, y)
+        _check_targets(X, y)
         routed = self._get_routed_params_for_fit(params)
         splitter = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
         unspent = copy.deepcopy(splitter)  # in case it draws from a generator of random numbers
@@ -238,6 +241,13 @@ class GridSearchCV(sklearn.model_selection.GridSearchCV):
         if summary is None:
             return super()._repr_mimebundle_(**options)
         return {"text/html": summary._repr_html_(), "text/plain": f"{self!r}\n{summary!r}"}
+
+
+def _check_targets(X: Any, y: Any) -> None:
+    """Raise the error that a fit would for a gap in y, before a splitter fails on it obscurely."""
+    table = as_table(X)
+    for column in split_outputs(y):
+        complete_column(column, table)
 
 
 def _metrics_of(scoring: Any, parameters: Mapping[str, Any]) -> dict[str | None, str | None]:

@@ -31,6 +31,8 @@ from treejit.methods.search.votes import can_share_votes, votes_of
 from treejit.model import Model
 from treejit.model.row_reader import TrainingRows
 
+_WORK_TO_SCORE = 0.25  # for the progress bar, where a setting's growth on one fold counts as 1
+
 Candidate = BaseDecisionTree | BaseForest
 #: One score, or one for each of several named scorers.
 Scores = float | dict[str, float]
@@ -140,7 +142,7 @@ class SharedFits:
         with (
             warnings.catch_warnings(),  # which restores any filters that threads have mixed
             ThreadPool(threads.n_threads) as pool,
-            Progress(verbose, n_fits) as bar,
+            Progress(verbose, n_fits * (1.0 + _WORK_TO_SCORE)) as bar,
         ):
             # Idle threads can help with a forest at any time, but with a tree only from its start.
             is_forest = isinstance(self._candidates[0], BaseForest)
@@ -149,9 +151,9 @@ class SharedFits:
             def run_task(task: tuple[int, list[list[int]]]) -> None:
                 fold, families = task
                 with _gathered_warnings() as messages:
-                    for position, outcome in self._run_fold(*folds[fold], families, fit_pool):
+                    for position, outcome in self._run_fold(*folds[fold], families, fit_pool, bar):
                         outcomes[position][fold] = outcome
-                        bar.advance(1.0)
+                        bar.advance(_WORK_TO_SCORE)
                     if fold == 0:
                         self.warnings += messages
 
@@ -159,7 +161,7 @@ class SharedFits:
         return outcomes
 
     def _run_fold(
-        self, train: Ints, test: Ints, families: list[list[int]], pool: ThreadPool
+        self, train: Ints, test: Ints, families: list[list[int]], pool: ThreadPool, bar: Progress
     ) -> Iterator[tuple[int, FoldResult]]:
         """Yield the position and the outcome of each candidate of some families that read alike."""
         with self._turn:
@@ -174,7 +176,7 @@ class SharedFits:
                 training.table, training.y, given.get("sample_weight"), given.get("groups")
             )
         for positions in families:
-            for family in self._grow(rows, positions, pool):
+            for family in self._grow(rows, positions, pool, bar):
                 grown_at = time.perf_counter()
                 outcomes = {setting.place: FoldResult() for setting in family.settings}
                 candidates = {place: self._candidates[positions[place]] for place in outcomes}
@@ -189,7 +191,9 @@ class SharedFits:
                     yield positions[place], outcome
                 started = time.perf_counter()
 
-    def _grow(self, rows: TrainingRows, positions: list[int], pool: ThreadPool) -> Iterator[Family]:
+    def _grow(
+        self, rows: TrainingRows, positions: list[int], pool: ThreadPool, bar: Progress
+    ) -> Iterator[Family]:
         """Yield families that hold some candidates, which differ only in parameters that nest."""
         first = self._candidates[positions[0]]
         settings = first._settings(
@@ -199,9 +203,9 @@ class SharedFits:
         if key not in self._plans:
             self._plans[key] = [self._plan(position, settings) for position in positions]
         if not isinstance(first, BaseForest):
-            return tree_families(rows, self._plans[key], pool)
+            return tree_families(rows, self._plans[key], pool, bar)
         check_draws(self._parameters[positions[0]], rows.groups)
-        return forest_families(rows, self._plans[key], pool)
+        return forest_families(rows, self._plans[key], pool, bar)
 
     def _plan(self, position: int, family_settings: Settings) -> TreePlan | ForestPlan:
         """Return how a candidate would be fitted."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from treejit._jit import Floats, ThreadPool
 from treejit.data import Dataset
-from treejit.engine import Grower, growth_job
+from treejit.engine import Grower, Progress, growth_job
 from treejit.methods.fitting import TreePlan, counted_model, fit_tree, prune_at_price
 from treejit.methods.forest.draws import choose_sampler
 from treejit.methods.forest.growing import (
@@ -66,13 +66,19 @@ def _has_exact_tops(data: Dataset, balances_classes: bool = False) -> bool:
     return has_whole_weights or data.n_classes <= MOST_DENSE_CLASSES
 
 
-def tree_families(rows: TrainingRows, plans: list[TreePlan], pool: ThreadPool) -> Iterator[Family]:
-    """Yield families that hold each of some plans, which differ only in parameters that nest."""
+def tree_families(
+    rows: TrainingRows, plans: list[TreePlan], pool: ThreadPool, bar: Progress
+) -> Iterator[Family]:
+    """Yield families that hold each of some plans, which differ only in parameters that nest.
+
+    The bar advances by one for each plan.
+    """
     data = rows.data
     nesting = {}
     for place, plan in enumerate(plans):
         if isinstance(plan.ccp_alpha, str) or not _has_exact_tops(data):
             yield _alone(place, fit_tree(rows, replace(plan, verbose=0)))
+            bar.advance(1.0)
         else:
             nesting[place] = plan
     if not nesting:
@@ -81,7 +87,7 @@ def tree_families(rows: TrainingRows, plans: list[TreePlan], pool: ThreadPool) -
     settings = loosest([plan.settings for plan in nesting.values()])
     seed = next(iter(nesting.values())).growth_seed
     with growth_job(data, settings):
-        grower = Grower(data.for_growth(), settings, pool)
+        grower = Grower(data.for_growth(), settings, pool, bar.part(len(nesting), 1))
         grown = grower.grow(*data.rows_with_weight(), seed, pool)
     scores = grown.scores()
     cutter = Cutter(grown.tree, scores)
@@ -112,14 +118,15 @@ def tree_families(rows: TrainingRows, plans: list[TreePlan], pool: ThreadPool) -
 
 
 def forest_families(
-    rows: TrainingRows, plans: list[ForestPlan], pool: ThreadPool
+    rows: TrainingRows, plans: list[ForestPlan], pool: ThreadPool, bar: Progress
 ) -> Iterator[Family]:
-    """Yield families that hold each of some plans, which differ only in parameters that nest."""
+    """Do for the plans of forests what `tree_families` does for those of trees."""
     if not _has_exact_tops(rows.data, plans[0].balances_classes):
         for place, plan in enumerate(plans):
             yield _alone(place, fit_forest(rows, replace(plan, verbose=0)))
+            bar.advance(1.0)
         return
-    yield _ForestFamily(rows, plans, pool).grown()
+    yield _ForestFamily(rows, plans, pool).grown(bar)
 
 
 class _ForestFamily:
@@ -139,14 +146,15 @@ class _ForestFamily:
     def _sampler_for(self, plan: ForestPlan, tree_numbers: range) -> Sampler:
         return choose_sampler(plan, tree_numbers, self._first.seed, self._data, self._rows.groups)
 
-    def grown(self) -> Family:
+    def grown(self, bar: Progress) -> Family:
         """Choose any sizes, grow the trees, and return the family."""
         check_options(self._empty, self._data, self._first)
         settings = loosest([plan.settings for plan in self._plans])
         n_trees = len(self._tree_numbers)
         with growth_job(self._data, settings, n_trees):
             n_rows = self._sampler.n_drawn_rows
-            grower = Grower(self._data, settings, self._pool, n_draws=n_rows, n_trees=n_trees)
+            own_bar = bar.part(len(self._plans), n_trees)
+            grower = Grower(self._data, settings, self._pool, own_bar, n_rows, n_trees)
             plans, first_trees = self._choose_sizes(grower)
             grower = grower.with_settings(loosest([plan.settings for plan in plans]))
             others = self._tree_numbers[len(first_trees) :]
