@@ -115,7 +115,7 @@ class Progress:
 
     def part(self, amount: float, total: float) -> "Progress":
         """Return a bar for one step, whose `total` units of work are `amount` of this bar's."""
-        return _Step(self, amount, total)
+        return _ShareOfBar(self, amount, total)
 
     def _open_bar(self, share: float) -> Any:
         """Show a bar that starts at this share of the work."""
@@ -132,7 +132,7 @@ class Progress:
         )
 
 
-class _Step(Progress):
+class _ShareOfBar(Progress):
     """One step's share of another bar. It shows nothing of its own."""
 
     def __init__(self, whole: Progress, amount: float, total: float) -> None:
