@@ -23,7 +23,7 @@ from treejit.methods.forest.growing import (
     with_new_trees,
 )
 from treejit.methods.forest.plan import ForestPlan
-from treejit.methods.forest.sizing import FULLY_GROWN, N_PILOTS
+from treejit.methods.forest.sizing import N_PILOTS
 from treejit.methods.observed import with_observed_counts
 from treejit.methods.origin import origin_of
 from treejit.methods.recounting import needs_recount
@@ -62,8 +62,8 @@ def _has_exact_tops(data: Dataset, balances_classes: bool = False) -> bool:
 
     Among many classes only the leaves hold weights, and their sum can round in another way.
     """
-    has_whole_weights = data.weights is None and not balances_classes
-    return has_whole_weights or data.n_classes <= MOST_DENSE_CLASSES
+    is_unweighted = data.weights is None and not balances_classes
+    return is_unweighted or data.n_classes <= MOST_DENSE_CLASSES
 
 
 def tree_families(
@@ -99,8 +99,8 @@ def tree_families(
         model = prune_at_price(model, float(plan.ccp_alpha), plan.settings)
         return model.with_tree(with_observed_counts(model.tree, data, pool))
 
-    def recorded(make_model: Callable[[], Model]) -> Model:
-        return rows.recorded_in(make_model())
+    def recorded_model_of(plan: TreePlan) -> Model:
+        return rows.recorded_in(model_of(plan))
 
     if needs_recount(grown.tree, rows.schema):  # which changes each top in a way of its own
         for place, plan in nesting.items():
@@ -111,7 +111,7 @@ def tree_families(
     members = []
     for place, plan in nesting.items():
         cut = Cut.of(plan.settings, float(plan.ccp_alpha))
-        members.append(Setting(place, cut, 1, partial(recorded, partial(model_of, plan))))
+        members.append(Setting(place, cut, 1, partial(recorded_model_of, plan)))
     largest = rows.empty_model(origin_of(settings, rows.targets[0]))
     tree = with_observed_counts(grown.tree, data, pool, grown.rows)
     yield Family(largest.with_tree(tree), [scores], members)
@@ -186,7 +186,7 @@ class _ForestFamily:
         trees = pilots.grow(self._pool)
         sizes = {}
         for depth in depths:
-            tops = [Cutter(tree, None).top(Cut(depth, FULLY_GROWN)) for tree in trees]
+            tops = [Cutter(tree, None).top(Cut(max_depth=depth)) for tree in trees]
             sizes[depth] = pilots.best_size(tops)
         plans = [
             plan.with_size(sizes[plan.settings.max_depth]) if plan.chooses_size else plan
