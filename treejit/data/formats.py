@@ -15,7 +15,15 @@ from pandas.tseries.api import guess_datetime_format
 
 from treejit._jit import Floats
 from treejit.data.messages import count, quote
-from treejit.data.parsing import DIGIT, ISO_8601, NUMBER_FORMATS, PLAIN, is_gap_word, parse
+from treejit.data.parsing import (
+    DIGIT,
+    ISO_8601,
+    NUMBER_FORMATS,
+    PLAIN,
+    by_shape,
+    is_gap_word,
+    parse,
+)
 
 #: From so many distinct values on, a column is unlikely to be a short list of options.
 _MANY_VALUES = 20
@@ -102,8 +110,8 @@ class _Cells:
         self._name = name
         self._distinct = distinct
         texts = [str(cell).strip() for cell in distinct]
-        self._figures = sorted(filter(DIGIT.search, texts))
-        self._words = set(itertools.filterfalse(DIGIT.search, texts))
+        self._figures = sorted(itertools.compress(texts, by_shape(DIGIT.search, texts)))
+        self._words = set(texts).difference(self._figures)
         self._n_odd_words = sum(not is_gap_word(word) for word in self._words)
         self._are_many = len(self._figures) >= _MANY_VALUES
 
@@ -141,7 +149,9 @@ class _Cells:
         """Return the cells as times, or None if they are levels."""
         if self._has_many_words:
             return None
-        readings = self._best_of([ISO_8601, *self._guessed_formats()])
+        readings = self._best_of([ISO_8601])
+        if self._n_read(readings[0]) != len(self._figures):
+            readings = self._best_of(self._guessed_formats(), readings)
         remedy = f"pd.to_datetime(X[{quote(self._name)}], format=...)"
         if not self._reads_enough(readings[0]):
             if self._share_of(_DATE) >= 0.9:
@@ -170,15 +180,15 @@ class _Cells:
             formats += _formats_of(text)
         return list(dict.fromkeys(formats))
 
-    def _best_of(self, formats: Sequence[str]) -> list[ParsedText]:
+    def _best_of(
+        self, formats: Sequence[str], earlier: Sequence[ParsedText] = ()
+    ) -> list[ParsedText]:
         """Return the readings that leave the fewest strays, without any that repeats another."""
-        readings: list[ParsedText] = []
+        readings = list(earlier)
         for text_format in formats:
             values = parse(self._distinct, text_format)
             if not any(np.array_equal(values, other, equal_nan=True) for _, other in readings):
                 readings.append(ParsedText(text_format, values))
-            if text_format == ISO_8601 and self._n_read(readings[0]) == len(self._figures):
-                break
         most = max(map(self._n_read, readings))
         return [reading for reading in readings if self._n_read(reading) == most]
 

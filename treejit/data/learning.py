@@ -13,9 +13,9 @@ from treejit._jit import Floats, Ints
 from treejit.data import cells, diagnostics, spellings
 from treejit.data.feature import MAX_LEVELS, Feature
 from treejit.data.formats import ParsedText, choose_format
-from treejit.data.local_time import UTC, zone_name, zone_named
+from treejit.data.local_time import UTC, zone_name
 from treejit.data.messages import quote
-from treejit.data.parsing import NUMBER_FORMATS, ZONE_SUFFIX, names_zone, on_strays
+from treejit.data.parsing import NUMBER_FORMATS, on_strays, zones_of
 
 _MANY_ROWS = 1_000_000  # in a longer column, the first rows are checked for too many levels
 _MOST_STRAYS = 100  # that a feature remembers
@@ -112,8 +112,10 @@ def learn_measured(name: Hashable, column: pd.Series) -> tuple[Feature, Floats]:
     elif kind == "time" and _are_midnights(values):
         kind = "date"
     zone = ""
-    if kind == "zoned time":
-        zone = _common_zone(column.dropna() if column.dtype == object else [column.dtype])
+    if kind == "zoned time" and column.dtype == object:
+        zone = _common_zone(zones_of(column.dropna().tolist()))
+    elif kind == "zoned time":
+        zone = zone_name(column.dtype.tz)
     return Feature(name, kind, dtype=dtype, zone=zone), values
 
 
@@ -121,16 +123,9 @@ def _are_midnights(values: Floats) -> bool:
     return not (values % cells.MICROSECONDS_PER_DAY > 0).any()
 
 
-def _common_zone(zoned: Any) -> str:
-    """Return the one zone of some dtypes, times or texts of times; or UTC if they have several."""
-    zones = set()
-    for item in zoned:
-        if isinstance(item, str):
-            suffix = ZONE_SUFFIX.findall(item.strip())[0]
-            zones.add(zone_name(zone_named(suffix)) if suffix[0] in "+-" else UTC)
-        else:
-            zones.add(zone_name(getattr(item, "tzinfo", None) or item.tz))
-    return zones.pop() if len(zones) == 1 else UTC
+def _common_zone(zones: set[str]) -> str:
+    """Return the one zone that a column's times have; or UTC if they have several."""
+    return min(zones) if len(zones) == 1 else UTC
 
 
 def _parsed_feature(tally: Tally, parsed: ParsedText, warnings: list[str]) -> Feature:
@@ -145,13 +140,12 @@ def _parsed_feature(tally: Tally, parsed: ParsedText, warnings: list[str]) -> Fe
     else:
         meaning = "dates"
         kind = "date" if tally.is_whole and _are_midnights(values) else "time"
-        times = [tally.cells[i] for i in np.flatnonzero(~is_stray)]
-        are_zoned = set(map(names_zone, times))
-        if len(are_zoned) > 1:
-            raise cells.mixed_zones_error(tally.name)
-        if are_zoned.pop():
+        zones = zones_of([tally.cells[i] for i in np.flatnonzero(~is_stray).tolist()])
+        if "" not in zones:
             kind = "zoned time"
-            zone = _common_zone(times)
+            zone = _common_zone(zones)
+        elif len(zones) > 1:
+            raise cells.mixed_zones_error(tally.name)
 
     stray_places = np.flatnonzero(is_stray & (tally.counts > 0))
     strays = sorted((tally.cells[i] for i in stray_places), key=str)

@@ -6,19 +6,22 @@ A *stray* is a cell that the format cannot read, such as "?". A stray is a missi
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from treejit._jit import Floats
 from treejit.data import cells
+from treejit.data.local_time import UTC, zone_name, zone_named
 from treejit.data.messages import count, examples, quote
 from treejit.data.spellings import is_number
 
 if TYPE_CHECKING:
     from treejit.data.feature import Feature
+
+Result = TypeVar("Result")
 
 #: The formats of numbers, each named by an example. A format of dates is one of `pd.to_datetime`.
 PLAIN = "1234.5"
@@ -41,7 +44,11 @@ DIGIT = re.compile("[0-9]")
 #: The spellings of ISO 8601 that are read. pandas reads rarer ones too, which the exports do not.
 ISO_SHAPE = re.compile(r"\s*(\d{8}|\d{4}([-/.]\d\d?([-/.]\d\d?([T ]\d\d?:\d.*)?)?)?)\s*")
 #: The end of a time that names its zone.
-ZONE_SUFFIX = re.compile(r":\d\d(?:\.\d+)?\s*(?:[ap]m)?\s*(z|utc|gmt|[-+]\d\d(?::?\d\d)?)$", re.I)
+_ZONE_SUFFIX = re.compile(
+    r":\d\d(?:\.\d+)?\s*(?:[ap]m)?\s*(z|utc|gmt|[-+]\d\d(?::?\d\d)?)$", re.IGNORECASE
+)
+_DIGITS_AS_ZEROS = str.maketrans("123456789", "0" * 9)
+_SEPARATOR = "\0"
 
 _GAP_WORDS = {
     "", "na", "nan", "nat", "nd", "null", "none", "nil", "missing", "unknown", "blank", "empty",
@@ -53,6 +60,19 @@ _MOST_NEW_STRAYS = 0.1  # of a batch's rows, beyond which the batch is taken to 
 def is_gap_word(text: str) -> bool:
     """Return whether a text is one that people type for a missing value, such as "?" or "N/A"."""
     return "".join(filter(str.isalnum, text)).lower() in _GAP_WORDS
+
+
+def by_shape(function: Callable[[str], Result], texts: list[str]) -> list[Result]:
+    """Return `function` of each text, for a function to which all digits are alike.
+
+    A text's *shape* has zeros for its digits. Thousands of dates have only a few shapes, and the
+    function is called once for each shape.
+    """
+    shapes = _SEPARATOR.join(texts).translate(_DIGITS_AS_ZEROS).split(_SEPARATOR)
+    if len(shapes) != len(texts):  # some text holds the separator
+        shapes = texts
+    results = {shape: function(shape) for shape in set(shapes)}
+    return list(map(results.__getitem__, shapes))
 
 
 def parse(distinct: Sequence[Any], text_format: str) -> Floats:
@@ -82,22 +102,38 @@ def _parse_numbers(distinct: Sequence[Any], text_format: str) -> Floats:
 
 def _parse_dates(distinct: Sequence[Any], text_format: str) -> Floats:
     has_shape = ISO_SHAPE.fullmatch if text_format == ISO_8601 else DIGIT.search
-    usable: list[Any] = []
-    for cell in distinct:
-        if isinstance(cell, str):
-            usable.append(cell.strip() if has_shape(cell) else None)  # pandas would read "now"
-        else:
-            usable.append(cell if cells.kind_of_type(type(cell)) == "time" else None)
-    texts = pd.Series(usable, dtype=object)
-    moments = pd.to_datetime(texts, format=text_format, errors="coerce", utc=True)
+    texts = [cell.strip() if isinstance(cell, str) else "" for cell in distinct]
+    usable = np.array(texts, object)
+    matches = by_shape(lambda shape: bool(has_shape(shape)), texts)
+    # pandas would read some texts of other shapes, such as "now".
+    for place in np.flatnonzero(~np.array(matches, np.bool_)).tolist():
+        cell = distinct[place]
+        usable[place] = cell if cells.kind_of_type(type(cell)) == "time" else None
+    column = pd.Series(usable, dtype=object)
+    moments = pd.to_datetime(column, format=text_format, errors="coerce", utc=True)
     return cells.as_floats(moments, "zoned time")
 
 
-def names_zone(cell: Any) -> bool:
-    """Return whether a time, or the text of one, has a time zone."""
-    if isinstance(cell, str):
-        return ZONE_SUFFIX.search(cell.strip()) is not None
-    return getattr(cell, "tzinfo", None) is not None
+def zones_of(times: Sequence[Any]) -> set[str]:
+    """Return the `zone_name`s of some times, or texts of times; with "" for a time without one."""
+    texts = [time.strip() for time in times if isinstance(time, str)]
+    zones = set()
+    if len(texts) < len(times):
+        tzinfos = [getattr(time, "tzinfo", None) for time in times if not isinstance(time, str)]
+        zones = {"" if tzinfo is None else zone_name(tzinfo) for tzinfo in tzinfos}
+    starts = by_shape(_start_of_zone, texts)
+    for suffix in {text[start:] for text, start in zip(texts, starts, strict=True)}:
+        if suffix.startswith(("+", "-")):
+            zones.add(zone_name(zone_named(suffix)))
+        else:
+            zones.add(UTC if suffix else "")
+    return zones
+
+
+def _start_of_zone(text: str) -> int:
+    """Return where the text of a time names its zone; or if it names none, the text's length."""
+    match = _ZONE_SUFFIX.search(text)
+    return match.start(1) if match else len(text)
 
 
 def on_strays(name: Hashable, meaning: str, strays: Sequence[Any], n_rows: int) -> str:
@@ -136,12 +172,17 @@ def read_column(feature: Feature, column: pd.Series, warnings: list[str]) -> Flo
 def _refuse_other_zones(feature: Feature, distinct: list[Any], values: Floats) -> None:
     """Raise ValueError if times have a zone and had none at fit, or the reverse."""
     had_zone = feature.kind == "zoned time"
-    for cell, value in zip(distinct, values.tolist(), strict=True):
-        if not np.isnan(value) and names_zone(cell) != had_zone:
-            raise ValueError(
-                f"Column {quote(feature.name)} held {cells.family_of(feature.kind)} at fit, but "
-                f"now holds {quote(cell)}. Convert it with pd.to_datetime and .dt.tz_localize."
-            )
+
+    def differs(times: list[Any]) -> bool:
+        return any(bool(zone) != had_zone for zone in zones_of(times))
+
+    times = [distinct[place] for place in np.flatnonzero(~np.isnan(values)).tolist()]
+    if differs(times):
+        example = next(time for time in times if differs([time]))
+        raise ValueError(
+            f"Column {quote(feature.name)} held {cells.family_of(feature.kind)} at fit, but "
+            f"now holds {quote(example)}. Convert it with pd.to_datetime and .dt.tz_localize."
+        )
 
 
 def _refuse_other_format(
