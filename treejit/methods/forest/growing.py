@@ -210,9 +210,12 @@ def grow_trees(
 
 def batches_of(tree_numbers: range, grower: Grower, n_threads: int) -> list[range]:
     """Divide some trees into batches. The last are small, so that the threads finish together."""
+    # A batch of a few small trees takes longer to prepare than to grow.
+    least_size = min(grower.trees_per_batch // 2, math.ceil(len(tree_numbers) / n_threads))
     batches = []
     while tree_numbers:
-        size = min(math.ceil(len(tree_numbers) / (2 * n_threads - 1)), grower.trees_per_batch)
+        size = math.ceil(len(tree_numbers) / (2 * n_threads - 1))
+        size = min(max(size, least_size), grower.trees_per_batch)
         batches.append(tree_numbers[:size])
         tree_numbers = tree_numbers[size:]
     return batches
