@@ -73,7 +73,7 @@ def test_a_forest_with_subset_splits_on_a_large_table(coded_forms):
     assert coded_forms[-1] is not None
 
 
-@pytest.mark.parametrize("n_levels", [3, 14, 15, 16, 31, 200, 510, 511])
+@pytest.mark.parametrize("n_levels", [3, 14, 15, 16, 31, 49, 50, 51, 52, 200, 510, 511])
 @pytest.mark.filterwarnings("ignore::treejit.TreejitWarning")
 def test_levels_gaps_and_unseen_levels_go_one_way_in_coded_and_packed_trees(n_levels, coded_forms):
     rng = np.random.default_rng(n_levels)

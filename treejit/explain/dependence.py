@@ -27,17 +27,10 @@ from treejit.data.columns import value_at
 from treejit.data.dataset import systematic_sample
 from treejit.model import Model, Tree
 from treejit.model.predictor import predictor_of
-from treejit.model.traversal import (
-    FEATURE_SHIFT,
-    MISSING_RIGHT,
-    UNLISTED_RIGHT,
-    PackedTrees,
-    next_node,
-)
+from treejit.model.traversal import FEATURE_SHIFT, PackedTrees, goes_right
 
 _MOST_CURVES = 500  # rows whose own curves are kept, to show the spread about the mean
 _BLOCK_ROWS = 65_536
-_LAST_BIT = 63  # of a mask of levels; it stands for all later levels
 _N_TASKS = 8  # whatever the number of threads, so that the sums are always added in one order
 _DEPENDENCE = CompileCost("partial dependence", compile_seconds=2.0, step_seconds=1e-5)
 
@@ -151,37 +144,12 @@ def _partition(columns: Records, packed: PackedTrees, node: int, items: Indices)
     """Put first the rows or points that go left at a node, and return their number."""
     nodes = packed.nodes
     subsets = (packed.level_starts, packed.levels)
-    left = nodes[node]["left"]
-    threshold = nodes[node]["threshold"]
-    test = nodes[node]["test"]
-    column = columns[test >> FEATURE_SHIFT]
-    missing_left = test & MISSING_RIGHT == 0
-    is_subset = threshold != threshold
-
-    # Many items meet this split, so a few levels become a mask, with a bit set for each that goes
-    # left. The last bit stands for every higher code.
-    mask = np.int64(0 if test & UNLISTED_RIGHT else -1)
-    has_mask = False
-    if is_subset:
-        entries = packed.levels[packed.level_starts[node] : packed.level_starts[node + 1]]
-        has_mask = entries[len(entries) - 1] >> 1 < _LAST_BIT
-        if has_mask:
-            for k in range(len(entries)):
-                code = np.int64(entries[k] >> 1)
-                left_bit = np.int64(entries[k] & 1)
-                mask = (mask & ~(1 << code)) | (left_bit << code)
-
+    column = columns[nodes[node]["test"] >> FEATURE_SHIFT]
+    is_subset = np.isnan(nodes[node]["threshold"])
     n_left = np.uint64(0)
     for i in range(len(items)):
         item = items[i]
-        value = value_at(column, item)
-        if not is_subset:
-            goes_left = (value <= threshold) | ((value != value) & missing_left)
-        elif has_mask:
-            bit = np.int64(value) if value < _LAST_BIT else _LAST_BIT
-            goes_left = missing_left if value != value else (mask >> bit) & 1 != 0
-        else:
-            goes_left = next_node(columns, nodes, subsets, node, item, True) == left
+        goes_left = not goes_right(nodes, subsets, node, value_at(column, item), is_subset)
         # The side is unpredictable, so every item is swapped, and only the count depends on it.
         items[i] = items[n_left]
         items[n_left] = item

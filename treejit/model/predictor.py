@@ -13,7 +13,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from treejit._jit import Ints, Records
+from treejit._jit import Flags, Ints, Records
 from treejit._jit.arrays import address_of
 from treejit.data import Matrix
 from treejit.model.coding import CodedTrees, code_trees, coding_steps
@@ -24,7 +24,7 @@ from treejit.model.traversal import (
     MISSING_RIGHT,
     PACKED_NODE,
     TREE_HEADER,
-    UNLISTED_RIGHT,
+    UNLISTED_BIT,
     DescentWorkspace,
     PackedTrees,
     TableColumns,
@@ -34,6 +34,9 @@ from treejit.model.tree import Tree
 BLOCK_ROWS = 1_024  # rows that descend a tree together
 _MOST_FIRST_STEPS = 64
 _LEAST_CODED_ROWS = 32
+_ONE = np.ones(1, np.int64)  # as an array, which widens a shift under every version of NumPy
+_ALL_LEVELS = 2 ** (UNLISTED_BIT + 1) - 1  # as a mask
+_NAN_BITS = 0x7FF8 << 48
 _NODES_AT_A_TIME = 2**14
 _ALL_ROWS = np.empty(0, np.uint32)
 NO_FEATURES = np.empty(0, np.int64)
@@ -156,7 +159,24 @@ def _pack_trees(trees: Sequence[Tree]) -> PackedTrees:
     if len(levels):
         for tree in trees:
             level_starts.append(level_starts[-1][-1] + tree.level_starts[1:])
-    return PackedTrees(nodes, np.concatenate(level_starts), levels)
+    packed = PackedTrees(nodes, np.concatenate(level_starts), levels)
+    if len(levels):
+        _write_masks(packed, np.concatenate([tree.unlisted_left for tree in trees]))
+    return packed
+
+
+def _write_masks(packed: PackedTrees, unlisted_left: Flags) -> None:
+    """Write the mask of each subset split in place of its threshold."""
+    starts = packed.level_starts
+    splits = np.flatnonzero(starts[1:] > starts[:-1])
+    codes = packed.levels >> 1
+    bits = np.where(codes < UNLISTED_BIT, _ONE << np.minimum(codes, UNLISTED_BIT), 0)
+    listed = np.bitwise_or.reduceat(bits, starts.take(splits))
+    listed_left = np.bitwise_or.reduceat(bits * (packed.levels & 1), starts.take(splits))
+    masks = np.where(unlisted_left.take(splits), listed, _ALL_LEVELS) ^ listed_left
+    highest_codes = codes.take(starts.take(splits + 1) - 1)
+    nan_bits = np.where(highest_codes < UNLISTED_BIT, _NAN_BITS, ~_ALL_LEVELS)  # or a negative NaN
+    packed.nodes["threshold"].view(np.int64)[splits] = nan_bits | masks
 
 
 def _pack_nodes(trees: Sequence[Tree], roots: Ints, nodes: Records) -> None:
@@ -169,7 +189,6 @@ def _pack_nodes(trees: Sequence[Tree], roots: Ints, nodes: Records) -> None:
     is_leaf = left == LEAF
     ids = np.arange(roots[0], roots[-1], dtype=np.int64)
     sides = np.where(joined("missing_left"), 0, MISSING_RIGHT)
-    sides |= np.where(joined("unlisted_left"), 0, UNLISTED_RIGHT)
     nodes["threshold"] = np.where(is_leaf, np.inf, joined("threshold"))
     nodes["left"] = np.where(is_leaf, ids, roots[:-1].repeat(np.diff(roots)) + left)
     nodes["test"] = np.where(is_leaf, 0, (joined("feature") << FEATURE_SHIFT) | sides)

@@ -28,19 +28,29 @@ from treejit._jit import (
     kernel,
     record,
 )
-from treejit._jit.intrinsics import load_double, load_index, load_single, load_word, prefetch
+from treejit._jit.intrinsics import (
+    float_bits,
+    load_double,
+    load_index,
+    load_single,
+    load_word,
+    prefetch,
+)
 from treejit.data.columns import value_at
 from treejit.model.coding import CodedTrees, RowCodes
 
 #: One node as prediction reads it. A leaf is its own left child, and sends everything left.
 PACKED_NODE = record(
-    threshold="f8",  # NaN for a subset split
+    threshold="f8",  # for a subset split, a NaN whose low bits are a *mask* of levels
     left="u4",  # counted through all the trees; the right child is the next node
-    test="u4",  # the feature, above the two bits below
+    test="u4",  # the feature, above the bit below
 )
 MISSING_RIGHT = 1  # the bit of a `test` that sends missing values right
-UNLISTED_RIGHT = 2  # and the bit that sends there the levels which a subset split does not list
-FEATURE_SHIFT = 2
+FEATURE_SHIFT = 1
+#: A mask has a bit for each level's code, which is set if the level goes right. The last bit that a
+#: NaN can spare is for all higher codes, as levels that the split does not list. If a split does
+#: list so high a code, its NaN is negative, and its levels are looked up in `PackedTrees.levels`.
+UNLISTED_BIT = 50
 
 #: Where one tree's packed nodes and leaf values lie.
 TREE_HEADER = record(
@@ -105,26 +115,36 @@ def _level_goes_right(levels: Ints, start: int, stop: int, code: int, unlisted_r
 
 
 @inlined
+def goes_right(
+    nodes: Records, subsets: Subsets, node: int, value: float, has_subsets: bool
+) -> bool:
+    """Whether a value goes right at a packed node."""
+    threshold = nodes[node]["threshold"]
+    test = nodes[node]["test"]
+    is_missing = value != value
+    # `|` and `&` do not branch, as `or` and `and` would.
+    is_right = (value > threshold) | (is_missing & (test & np.uint32(MISSING_RIGHT) != 0))
+    if has_subsets and threshold != threshold and not is_missing:
+        mask = float_bits(threshold)
+        is_right = (mask >> min(np.int64(value), UNLISTED_BIT)) & 1 != 0
+        if mask < 0:
+            level_starts, levels = subsets
+            unlisted_right = (mask >> UNLISTED_BIT) & 1 != 0
+            start = level_starts[node]
+            stop = level_starts[node + 1]
+            is_right = _level_goes_right(levels, start, stop, int(value), unlisted_right)
+    return is_right
+
+
+@inlined
 def next_node(
     columns: Records, nodes: Records, subsets: Subsets, node: int, row: int, has_subsets: bool
 ) -> np.uint32:
     """The child that a row goes to. A leaf leads to itself."""
-    packed_node = nodes[node]
-    level_starts, levels = subsets
-    threshold = packed_node["threshold"]
-    test = packed_node["test"]
-    missing_right = test & np.uint32(MISSING_RIGHT) != 0
-    feature = test >> np.uint32(FEATURE_SHIFT)
+    feature = nodes[node]["test"] >> np.uint32(FEATURE_SHIFT)
     value = value_at(columns[feature], row)
-    is_missing = value != value
-    # `|` and `&` do not branch, as `or` and `and` would.
-    goes_right = (value > threshold) | (is_missing & missing_right)
-    if has_subsets and threshold != threshold and not is_missing:
-        start = level_starts[node]
-        stop = level_starts[node + 1]
-        unlisted_right = test & np.uint32(UNLISTED_RIGHT) != 0
-        goes_right = _level_goes_right(levels, start, stop, int(value), unlisted_right)
-    return np.uint32(packed_node["left"] + np.uint32(goes_right))
+    is_right = goes_right(nodes, subsets, node, value, has_subsets)
+    return np.uint32(nodes[node]["left"] + np.uint32(is_right))
 
 
 @inlined
@@ -134,9 +154,9 @@ def _two_steps_by_column(
     """Move each row down two levels of packed nodes."""
     packed_nodes = packed.nodes
     subsets = (packed.level_starts, packed.levels)
-    for i in range(len(rows)):
-        child = next_node(columns, packed_nodes, subsets, nodes[i], rows[i], has_subsets)
-        nodes[i] = next_node(columns, packed_nodes, subsets, child, rows[i], has_subsets)
+    for _ in range(2):
+        for i in range(len(rows)):
+            nodes[i] = next_node(columns, packed_nodes, subsets, nodes[i], rows[i], has_subsets)
 
 
 @inlined
@@ -148,9 +168,9 @@ def _step_by_address(
     test = packed_node["test"]
     address = table.addresses[test >> np.uint32(FEATURE_SHIFT)] + table.stride * np.int64(row)
     value = np.float64(load_single(address)) if is_single else load_double(address)
-    goes_right = np.uint32(value > packed_node["threshold"])
-    goes_right |= np.uint32(value != value) & test & np.uint32(MISSING_RIGHT)
-    return np.uint32(packed_node["left"] + goes_right)
+    is_right = np.uint32(value > packed_node["threshold"])
+    is_right |= np.uint32(value != value) & test & np.uint32(MISSING_RIGHT)
+    return np.uint32(packed_node["left"] + is_right)
 
 
 @inlined
@@ -191,8 +211,8 @@ def _two_steps_by_code(
             mask = (
                 masks[node, row_codes[place + np.uint64(1)]] if has_chunks else coded_node["mask"]
             )
-            goes_right = np.uint16(row_codes[place] & mask) > coded_node["cut"]
-            node = (link >> slot_bits) + np.uint64(goes_right)
+            is_right = np.uint16(row_codes[place] & mask) > coded_node["cut"]
+            node = (link >> slot_bits) + np.uint64(is_right)
         nodes[i] = node
 
 
