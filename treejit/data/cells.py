@@ -132,11 +132,16 @@ def unwrapped(column: pd.Series) -> pd.Series:
         return column.sparse.to_dense()
     if isinstance(dtype, np.dtype) and not dtype.isnative:
         return column.astype(dtype.newbyteorder("="))
-    if dtype == np.object_ and len(column) and not isinstance(column.array[0], str):
-        values = column.to_numpy()
-        if StataMissingValue in set(map(type, values)):
+    if dtype == np.object_:
+        values = column.values
+        if not _starts_with_text(values) and StataMissingValue in set(map(type, values)):
             return column.mask([isinstance(cell, StataMissingValue) for cell in values], None)
     return column
+
+
+def _starts_with_text(cells: Any) -> bool:
+    """Return whether any of an array's first cells is text."""
+    return str in map(type, cells[:_FIRST_CELLS])
 
 
 def kind_of(column: pd.Series, name: Hashable) -> Kind:
@@ -297,12 +302,14 @@ def _as_plain(cells: list[Any]) -> list[Any]:
 
 def factorize_text(column: pd.Series) -> tuple[Ints, list[Any]] | None:
     """Factorize a column of nothing but text, in one look at its cells. None for any other."""
-    if isinstance(column.dtype, pd.StringDtype) and column.dtype.storage != "python":
-        return factorize(column)
-    if column.dtype != object and not isinstance(column.dtype, pd.StringDtype):
+    dtype = column.dtype
+    if isinstance(dtype, pd.StringDtype):
+        if dtype.storage != "python":
+            return factorize(column)
+    elif dtype != np.object_:
         return None
-    cells = np.asarray(column.array)
-    if not any(type(cell) is str for cell in cells[:_FIRST_CELLS]):
+    cells = np.asarray(column.values)
+    if not _starts_with_text(cells):
         return None
     # Equal text is mostly one object, and addresses are far quicker to compare than text is.
     addresses = np.frombuffer(cells.tobytes(), np.intp)

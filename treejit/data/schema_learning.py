@@ -142,9 +142,10 @@ class _SchemaLearner:
                 ready.append(i)
             else:
                 to_convert.append(i)
+        columns = table.columns(to_convert)
         for part, block in table.plain_numbers(ready):
             self._add_plain_numbers(ready[part], block)
-        for i, column in zip(to_convert, table.columns(to_convert), strict=True):
+        for i, column in zip(to_convert, columns, strict=True):
             self._add_column(i, column, keeps_tallies)
         return [self._learned[position] for position in range(table.n_columns)]
 

@@ -165,8 +165,12 @@ class Table:
         is_all = positions == list(range(self.n_columns))
         if isinstance(data, np.ndarray):
             return [(slice(None), _as_floats(data if is_all else data[:, positions]))]
-        # Asking pandas for each column is slow beside copying a small frame, or viewing one block.
         is_frame = isinstance(data, pd.DataFrame)
+        if self.n_rows <= _SMALL_ROWS and "_all_columns" in vars(self):  # as `columns` left them
+            arrays = [self._all_columns[position].values for position in positions]
+            dtype = _float_type(*{array.dtype for array in arrays})
+            return [(slice(None), np.array(arrays, dtype).T)]
+        # Asking pandas for each column is slow beside copying a small frame, or viewing one block.
         if is_frame and (self.n_rows <= _SMALL_ROWS or (is_all and self.is_one_array)):
             dtype = _float_type(*{self.dtypes[position] for position in positions})
             part = data if is_all else data.take(positions, axis=1)

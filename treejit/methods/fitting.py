@@ -17,6 +17,8 @@ from treejit.model import Model, Tree
 from treejit.model.records import SizeStep
 from treejit.model.row_reader import TrainingRows
 
+_USUAL_DEPTH = 16  # of a fully grown tree
+
 #: Gives the splits from which a tree on some rows is to start, in place of one leaf.
 Start = Callable[[Matrix, Indices, ThreadPool], GivenSplits]
 
@@ -45,8 +47,10 @@ def fit_tree(rows: TrainingRows, plan: TreePlan, start: Start | None = None) -> 
         model.leaves.loss.require(f"ccp_alpha={plan.ccp_alpha!r}")
     n_trees = 1 + len(folds)
     # The table's size decides whether to start threads. A single tree can share only part of its
-    # work, since the top nodes go to one thread, so its table counts for a quarter.
-    n_cells = data.matrix.n_rows * len(rows.schema.features) // 4
+    # work, since the top nodes go to one thread, so its table counts for a quarter. The table of a
+    # shallow tree counts for less still.
+    n_levels = min(n_trees * (settings.max_depth or _USUAL_DEPTH), _USUAL_DEPTH)
+    n_cells = data.matrix.n_rows * len(rows.schema.features) * n_levels // (4 * _USUAL_DEPTH)
 
     with (
         growth_job(data, settings, n_trees),  # compiles the kernels, if the work is worth that
