@@ -158,6 +158,19 @@ def test_an_unfinished_search_is_honest(n_checks, monkeypatch):
     assert model.score(X, y) >= tj.DecisionTreeClassifier(max_depth=3).fit(X, y).score(X, y)
 
 
+def test_a_tree_without_errors_is_known_to_be_optimal_at_once(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.integers(4, size=(300, 8))
+    is_odd = (X[:, 5] > 1) ^ (X[:, 6] > 1)  # which greedy splits miss, under a root that they find
+    y = 2 * (X[:, 7] > 1) + is_odd
+    verdicts = set()
+    for n_checks in range(1, 60, 4):
+        monkeypatch.setattr(improve, "working_time", itertools.count().__next__)
+        model = tj.OptimalTreeClassifier(max_depth=3, time_limit=n_checks, n_jobs=1).fit(X, y)
+        verdicts.add((model.score(X, y) == 1.0, model.is_optimal_))
+    assert verdicts == {(False, False), (True, True)}
+
+
 def test_ctrl_c_stops_a_search_that_shows_its_gap(monkeypatch):
     def advance(bar, _):
         if bar.remark.startswith("gap"):

@@ -213,9 +213,8 @@ class _TimedSearch:
             for child in node.children:
                 self._improve_below(child, n_levels - 1, height)
         finally:  # even if the time is up
-            children_cost = sum(child.cost for child in node.children)
-            if children_cost:
-                node.cost = children_cost
+            if node.children:
+                node.cost = sum(child.cost for child in node.children)
 
     def _improve(self, node: CandidateTree, height: int) -> None:
         """Replace a node's subtree with the best of some height."""
