@@ -265,9 +265,8 @@ class TreeBuilder:
         if roots:
             left[self._replaced_leaves] = left[roots]
         n_nodes = len(left) - len(roots)
-        numbers, ids, depths = np.empty(
-            (3, len(left) + 2), np.int64
-        )  # two are written past the end
+        size = len(left) + 2  # two entries are written past the end
+        numbers, ids, depths = np.empty((3, size), np.int64)
         is_leaf = np.empty(n_nodes, np.bool_)
         order = _Order(numbers, ids, is_leaf, np.zeros(self._n_trees + 1, np.int64))
         _order_nodes(left, depths, order)

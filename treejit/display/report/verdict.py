@@ -10,8 +10,8 @@ from treejit.display.report.survival import on_concordance
 from treejit.display.report.tested import Tested
 from treejit.model import Model, words
 from treejit.model.leaves import Loss, intervals
-from treejit.model.leaves.base import r_squared
 from treejit.model.leaves.losses import SquaredLoss
+from treejit.model.leaves.scores import r_squared
 
 _HEADING = "Does it beat doing nothing?"
 _UNTESTED = (

@@ -15,7 +15,7 @@ from treejit.data.targets import output_columns, read_outputs
 from treejit.data.weights import read_weights
 from treejit.methods.search.votes import Votes
 from treejit.model import Model
-from treejit.model.leaves.base import r_squared_of_each
+from treejit.model.leaves.scores import r_squared_of_each
 from treejit.model.rows import read_outcomes
 
 _LEAST_CHANCE = np.finfo(np.float64).eps  # to which the log loss raises a probability

@@ -13,9 +13,10 @@ from treejit.data.messages import count, quote
 from treejit.data.targets import stack_outputs
 from treejit.model import words
 from treejit.model.leaves import intervals
-from treejit.model.leaves.base import Leaves, Score, without_weightless_rows
+from treejit.model.leaves.base import Leaves, Score
 from treejit.model.leaves.intervals import Estimate
 from treejit.model.leaves.losses import BrierLoss, CostLoss, LogLoss, Loss, MisclassificationLoss
+from treejit.model.leaves.scores import without_weightless_rows
 from treejit.model.topology import LEAF
 from treejit.model.tree import Tree
 
