@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import xlogy
 
-from treejit.model.tree import NODE_ARRAYS
+from treejit.model.node_arrays import NODE_ARRAYS
 
 NUMBER_CRITERIA = "squared_error", "absolute_error", "poisson"
 

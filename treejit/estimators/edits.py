@@ -23,9 +23,9 @@ from treejit.methods.editing.structure import bare, cut_for_growth, one_leaf, wi
 from treejit.methods.fitting import fit_tree
 from treejit.methods.origin import origin_of
 from treejit.model import LEAF, Model, Tree
+from treejit.model.node_arrays import ALL_BY_HAND, COLUMN_BY_HAND
 from treejit.model.records import SizeStep
 from treejit.model.row_reader import TrainingRows
-from treejit.model.tree import ALL_BY_HAND, COLUMN_BY_HAND
 
 if TYPE_CHECKING:
     from treejit.estimators.editable_tree import EditableTree

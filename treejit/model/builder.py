@@ -20,9 +20,10 @@ from numpy.typing import NDArray
 
 from treejit._jit import Flags, Floats, Ints, inlined, kernel
 from treejit._jit.arrays import times_power_of_two
+from treejit.model.node_arrays import NODE_ARRAYS, tree_fields
 from treejit.model.split import Split, decimals_for
 from treejit.model.topology import LEAF, list_breadth_first
-from treejit.model.tree import NODE_ARRAYS, Tree, tree_fields
+from treejit.model.tree import Tree
 
 _HEAVIER = 1.0 + 2.0**-40  # weights in a smaller ratio than this differ only by rounding
 

@@ -21,6 +21,13 @@ from treejit.model.gates import Gates
 from treejit.model.kept_state import state_of_kept, with_kept
 from treejit.model.leaf_classes import LeafClasses
 from treejit.model.leaves import LEAF_KINDS
+from treejit.model.node_arrays import (
+    ALL_BY_HAND,
+    NO_FEATURE,
+    NODE_ARRAYS,
+    OPTIONAL_ARRAYS,
+    optional_shape,
+)
 from treejit.model.notes import check_records, fields_from_notes, notes_of
 from treejit.model.schema_state import (
     restore_profiles,
@@ -29,15 +36,7 @@ from treejit.model.schema_state import (
     state_of_schema,
 )
 from treejit.model.stored_values import checked_array, require
-from treejit.model.tree import (
-    ALL_BY_HAND,
-    LEAF,
-    NO_FEATURE,
-    NODE_ARRAYS,
-    OPTIONAL_ARRAYS,
-    Tree,
-    optional_shape,
-)
+from treejit.model.tree import LEAF, Tree
 
 FORMAT = 3
 

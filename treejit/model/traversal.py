@@ -126,7 +126,7 @@ def goes_right(
     is_right = (value > threshold) | (is_missing & (test & np.uint32(MISSING_RIGHT) != 0))
     if has_subsets and threshold != threshold and not is_missing:
         mask = float_bits(threshold)
-        is_right = (mask >> min(np.int64(value), UNLISTED_BIT)) & 1 != 0
+        is_right = (mask >> min(int(value), UNLISTED_BIT)) & 1 != 0
         if mask < 0:
             level_starts, levels = subsets
             unlisted_right = (mask >> UNLISTED_BIT) & 1 != 0

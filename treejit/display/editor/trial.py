@@ -13,7 +13,7 @@ from treejit.methods.editing.arguments import (
     threshold_argument,
 )
 from treejit.model import Model
-from treejit.model.tree import COLUMN_BY_HAND
+from treejit.model.node_arrays import COLUMN_BY_HAND
 
 
 def shown_feature(schema: Schema, position: int) -> int:

@@ -11,7 +11,7 @@ from treejit.data.readings.calendar import Clock
 from treejit.data.thresholds import has_scale, levels_of
 from treejit.methods.editing.parts import part_name
 from treejit.model import Split
-from treejit.model.tree import ALL_BY_HAND, COLUMN_BY_HAND
+from treejit.model.node_arrays import ALL_BY_HAND, COLUMN_BY_HAND
 
 #: The arguments of `split_node` that give each mark in `Tree.by_hand`.
 BY_HAND_ARGUMENTS: dict[int, dict[str, Any]] = {

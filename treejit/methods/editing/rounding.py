@@ -23,8 +23,8 @@ from treejit.engine.cuts import CutScorer
 from treejit.methods.editing.node_rows import NodeRows, ReachingRows
 from treejit.methods.editing.structure import bare
 from treejit.model import LEAF, Model, Split, Tree, apply
+from treejit.model.node_arrays import ALL_BY_HAND
 from treejit.model.split import MOST_DECIMALS
-from treejit.model.tree import ALL_BY_HAND
 
 _NUDGE = 0.05  # a move is a nudge if at most this share of the node's rows change sides
 _COST_TIE = 1e-12  # savings tie within this share of the costs of a node's rows

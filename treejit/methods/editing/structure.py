@@ -11,9 +11,9 @@ from treejit.data import Matrix
 from treejit.data.messages import count, examples, warn
 from treejit.engine import GivenSplits
 from treejit.model import LEAF, LinkedNode, Split, Tree, apply
+from treejit.model.node_arrays import ALL_BY_HAND
 from treejit.model.split import MOST_DECIMALS
 from treejit.model.topology import breadth_first
-from treejit.model.tree import ALL_BY_HAND
 
 #: The arrays of a `Tree` that say which way rows go.
 _SPLIT_ARRAYS = (
