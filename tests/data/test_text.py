@@ -143,6 +143,41 @@ def test_an_iso_date_may_lack_its_marks_but_a_time_may_not():
         tree.predict(frame(["20220304T1030"]))
 
 
+CLOCK_TIMES = pd.Series(pd.date_range("2024-01-01", periods=200, freq="7h"))
+
+
+def afternoon_tree(column):
+    return tj.DecisionTreeRegressor(max_depth=1).fit(
+        column.to_frame("x"), CLOCK_TIMES.dt.hour >= 12
+    )
+
+
+@pytest.mark.parametrize("zone", ["+05:30", " +0530", " GMT+0530", " UTC+05:30", " GMT-08:00"])
+def test_a_time_keeps_the_clock_of_its_offset(zone):
+    texts = CLOCK_TIMES.dt.strftime(f"%Y-%m-%d %H:%M:%S{zone}")
+    tree = afternoon_tree(texts)
+    assert tree.score(texts.to_frame("x"), CLOCK_TIMES.dt.hour >= 12) == 1.0
+    assert tree.to_text() == afternoon_tree(pd.to_datetime(texts)).to_text()
+
+
+@pytest.mark.parametrize("zone", ["+5:30", "-8"])
+def test_an_offset_of_one_digit_is_refused_and_never_dropped(zone):
+    texts = CLOCK_TIMES.dt.strftime(f"%Y-%m-%d %H:%M:%S{zone}")
+    with pytest.raises(ValueError, match="pd.to_datetime"):
+        afternoon_tree(texts)
+    with pytest.raises(ValueError, match="pd.to_datetime"):
+        afternoon_tree(CLOCK_TIMES).predict(texts.to_frame("x"))
+
+
+@pytest.mark.parametrize(
+    "text_format",
+    ["%Y%m%dT%H%M%SZ", "%a %b %d %H:%M:%S +0530 %Y", "%d/%b/%Y:%H:%M:%S +0530", "%Y年%m月%d日"],
+)
+def test_times_in_a_rare_format_are_not_called_identifiers(text_format):
+    with pytest.warns(tj.TreejitWarning, match="look like times .* pd.to_datetime"):
+        afternoon_tree(CLOCK_TIMES.dt.strftime(text_format))
+
+
 def test_a_batch_in_another_format_is_refused():
     with pytest.raises(
         ValueError, match="'x' held text in the format 'ISO8601' at fit.*'03/04/2022'"

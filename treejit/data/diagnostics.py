@@ -14,6 +14,12 @@ from treejit.data.messages import appearance, count, examples, folded, quote, qu
 from treejit.data.spellings import BLANKS, SHORT_WORDS, looks_like_identifiers
 
 _CLOCK = re.compile(r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?( ?[ap]m)?", re.IGNORECASE)
+_RARE_TIME = re.compile(
+    r"\b\d{4}\b.*\d:\d\d|\d:\d\d.*\b\d{4}\b"  # a year and a clock, in either order
+    r"|\b\d{8}T\d{4}"  # as in 20240131T1030
+    r"|^(?![ -~]*$)(\d{4}\D\d\d?\D\d\d?\D?|\d\d?\D\d\d?\D\d{4})$"  # a date that is not ASCII
+)
+_MANY_TIMES = 20  # fewer may well be options
 _SAMPLE_LEVELS = 200
 
 
@@ -55,7 +61,7 @@ def on_merging(feature: Feature, column: pd.Series, values: Floats) -> list[str]
 
 
 def on_levels(feature: Feature, n_rows: int, is_text: bool) -> list[str]:
-    """Return a warning if the levels of so many rows may be times of day, or identifiers."""
+    """Return a warning if the levels of so many rows may be times, or identifiers."""
     name = quote(feature.name)
     levels = feature.levels
     sample = [str(level).strip() for level in levels[:_SAMPLE_LEVELS]]
@@ -68,13 +74,17 @@ def on_levels(feature: Feature, n_rows: int, is_text: bool) -> list[str]:
                 f"X[{name}], format=..., errors='coerce').dt.time, or name it in "
                 "categorical_features."
             ]
-    if looks_like_identifiers(len(levels), n_rows):
+    if is_text and len(levels) >= _MANY_TIMES and all(map(_RARE_TIME.search, sample[1:-1])):
         return [
-            f"Column {name} looks like an identifier: it has {len(levels):,} levels in "
-            f"{n_rows:,} rows, such as {quote(levels[0])}. Splits on it will not carry over to "
-            "new rows; drop it."
+            f"Column {name} is text, so it is used as categories, but its values look like times "
+            f"(such as {quote(sample[1])}). Convert it with pd.to_datetime(X[{name}], format=...)."
         ]
-    return []
+    if not looks_like_identifiers(len(levels), n_rows):
+        return []
+    return [
+        f"Column {name} looks like an identifier: it has {len(levels):,} levels in {n_rows:,} "
+        f"rows, such as {quote(levels[0])}. Splits on it will not carry over to new rows; drop it."
+    ]
 
 
 def on_level_spellings(feature: Feature, levels: Iterable[Any]) -> list[str]:

@@ -155,10 +155,11 @@ class _Cells:
         remedy = f"pd.to_datetime(X[{quote(self._name)}], format=...)"
         if not self._reads_enough(readings[0]):
             if self._share_of(_DATE) >= 0.9:
-                # If hardly any are dates, they may be codes such as "20-45-10".
-                may_be_codes = 4 * self._n_read(readings[0]) < len(self._figures)
-                problem = "dates that no one format reads"
-                self._object(problem, self._unread(readings[0])[0], remedy, may_be_codes)
+                example = self._unread(readings[0])[0]
+                # If hardly any are dates, and there is no clock, they may be codes: "20-45-10".
+                are_few_read = 4 * self._n_read(readings[0]) < len(self._figures)
+                may_be_codes = are_few_read and ":" not in str(example)
+                self._object("dates that no one format reads", example, remedy, may_be_codes)
             return None
         if len(readings) == 1:
             text_format, values = readings[0]

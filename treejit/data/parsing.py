@@ -42,10 +42,12 @@ _TO_PLAIN = {
 
 DIGIT = re.compile("[0-9]")
 #: The spellings of ISO 8601 that are read. pandas reads rarer ones too, which the exports do not.
-ISO_SHAPE = re.compile(r"\s*(\d{8}|\d{4}([-/.]\d\d?([-/.]\d\d?([T ]\d\d?:\d.*)?)?)?)\s*")
-#: The end of a time that names its zone.
-_ZONE_SUFFIX = re.compile(
-    r":\d\d(?:\.\d+)?\s*(?:[ap]m)?\s*(z|utc|gmt|[-+]\d\d(?::?\d\d)?)$", re.IGNORECASE
+_ISO_CLOCK = r"[T ]\d\d?:\d[\d:.]*\s*(Z|[-+]\d\d(:?\d\d)?)?"
+ISO_SHAPE = re.compile(rf"\s*(\d{{8}}|\d{{4}}([-/.]\d\d?([-/.]\d\d?({_ISO_CLOCK})?)?)?)\s*")
+#: The end of a time's clock, and the zone that follows: an offset, perhaps after "GMT"; or a name.
+_ZONE = re.compile(
+    r":\d\d?(?:\.\d*)?\s*(?:[ap]m)?\s*(?:utc|gmt)?\s*([-+]\d\d(?::?\d\d)?|z|utc|gmt)(?![-+:\d])",
+    re.IGNORECASE,
 )
 _DIGITS_AS_ZEROS = str.maketrans("123456789", "0" * 9)
 _SEPARATOR = "\0"
@@ -101,7 +103,12 @@ def _parse_numbers(distinct: Sequence[Any], text_format: str) -> Floats:
 
 
 def _parse_dates(distinct: Sequence[Any], text_format: str) -> Floats:
-    has_shape = ISO_SHAPE.fullmatch if text_format == ISO_8601 else DIGIT.search
+    if text_format == ISO_8601:
+        has_shape = ISO_SHAPE.fullmatch
+    elif "%z" in text_format:  # pandas reads rarer offsets too, such as "+5:30"
+        has_shape = _ZONE.search
+    else:
+        has_shape = DIGIT.search
     texts = [cell.strip() if isinstance(cell, str) else "" for cell in distinct]
     usable = np.array(texts, object)
     matches = by_shape(lambda shape: bool(has_shape(shape)), texts)
@@ -121,19 +128,19 @@ def zones_of(times: Sequence[Any]) -> set[str]:
     if len(texts) < len(times):
         tzinfos = [getattr(time, "tzinfo", None) for time in times if not isinstance(time, str)]
         zones = {"" if tzinfo is None else zone_name(tzinfo) for tzinfo in tzinfos}
-    starts = by_shape(_start_of_zone, texts)
-    for suffix in {text[start:] for text, start in zip(texts, starts, strict=True)}:
-        if suffix.startswith(("+", "-")):
-            zones.add(zone_name(zone_named(suffix)))
+    places = by_shape(_place_of_zone, texts)
+    for written in {text[place] for text, place in zip(texts, places, strict=True)}:
+        if written.startswith(("+", "-")):
+            zones.add(zone_name(zone_named(written)))
         else:
-            zones.add(UTC if suffix else "")
+            zones.add(UTC if written else "")
     return zones
 
 
-def _start_of_zone(text: str) -> int:
-    """Return where the text of a time names its zone; or if it names none, the text's length."""
-    match = _ZONE_SUFFIX.search(text)
-    return match.start(1) if match else len(text)
+def _place_of_zone(text: str) -> slice:
+    """Return the part of a time's text that names its zone, which is empty if there is none."""
+    match = _ZONE.search(text)
+    return slice(*match.span(1)) if match else slice(0)
 
 
 def on_strays(name: Hashable, meaning: str, strays: Sequence[Any], n_rows: int) -> str:
