@@ -15,7 +15,7 @@ from treejit.data.spellings import BLANKS, SHORT_WORDS, looks_like_identifiers
 
 _CLOCK = re.compile(r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?( ?[ap]m)?", re.IGNORECASE)
 _RARE_TIME = re.compile(
-    r"\b\d{4}\b.*\d:\d\d|\d:\d\d.*\b\d{4}\b"  # a year and a clock, in either order
+    r"\b\d{4}\b.{,20}\d:\d\d|\d:\d\d.{,20}\b\d{4}\b"  # a year and a clock, in either order
     r"|\b\d{8}T\d{4}"  # as in 20240131T1030
     r"|^(?![ -~]*$)(\d{4}\D\d\d?\D\d\d?\D?|\d\d?\D\d\d?\D\d{4})$"  # a date that is not ASCII
 )
