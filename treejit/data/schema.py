@@ -223,25 +223,16 @@ class Schema:
             return read_sparse(table, self.is_numeric, self.exposure)
 
         used_columns = self.columns_of(used) if self.derived else used
-        ready = []  # the columns that are NumPy numbers already
-        to_convert = []
-        is_plain_number = self._is_plain_number
-        for i in range(len(positions)) if reads_all else used_columns:
-            if is_plain_number[i] and is_plain(table.dtypes[positions[i]]):
-                ready.append(i)
-            else:
-                to_convert.append(i)
+        wanted = range(len(positions)) if reads_all else used_columns
         matrix = Matrix(table.n_rows, len(self.features))
         if not reads_all:
             matrix.put_gaps()
-            if table.is_one_array and self.is_numeric:  # a view of all is cheaper than a copy
-                ready = [i for i, is_number in enumerate(is_plain_number) if is_number]
-
-        row = table.lone_row() if to_convert else None
-        if row is not None:
-            cells = [row[position] for position in positions]
-            to_convert = self._put_cells(matrix, cells, ready, to_convert)
+        row = table.lone_row()
+        if row is None:
+            ready, to_convert = self._sorted_by_need(table, positions, wanted)
+        else:
             ready = []
+            to_convert = self._put_cells(matrix, {i: row[positions[i]] for i in wanted})
         columns = table.columns([positions[i] for i in to_convert])
         for i, column in zip(to_convert, columns, strict=True):
             values = self.features[i].read(column, warnings)
@@ -255,22 +246,39 @@ class Schema:
         warn(warnings + self._on_new_gaps(table, positions, matrix, used_columns, required))
         return matrix
 
-    def _put_cells(
-        self, matrix: Matrix, cells: list[Any], numbers: list[int], others: list[int]
-    ) -> list[int]:
-        """Fill a matrix of one row from its cells, which spares making a Series of each.
+    def _sorted_by_need(
+        self, table: Table, positions: list[int], wanted: Sequence[int]
+    ) -> tuple[list[int], list[int]]:
+        """Return the columns that are NumPy numbers already, and the other wanted ones."""
+        ready = []
+        to_convert = []
+        is_plain_number = self._is_plain_number
+        for i in wanted:
+            if is_plain_number[i] and is_plain(table.dtypes[positions[i]]):
+                ready.append(i)
+            else:
+                to_convert.append(i)
+        if self.is_numeric and table.is_one_array:  # a view of all is cheaper than a copy of some
+            ready = [i for i, is_number in enumerate(is_plain_number) if is_number]
+        return ready, to_convert
 
-        `numbers` are the features whose cells are their values. Return those of the `others` that
-        must still be read as columns.
+    def _put_cells(self, matrix: Matrix, cells: dict[int, Any]) -> list[int]:
+        """Fill a matrix of one row from some columns' cells, which spares making a Series of each.
+
+        Return the columns that must still be read as columns.
         """
-        values = {i: cells[i] for i in numbers}
-        for i in others:
-            value = self.features[i].reading.read_cell(self.features[i], cells[i])
+        values = {}
+        is_plain_number = self._is_plain_number
+        for i, cell in cells.items():
+            if is_plain_number[i] and type(cell) in (float, int, bool):
+                values[i] = cell
+                continue
+            value = self.features[i].reading.read_cell(self.features[i], cell)
             if value is not None:
                 values[i] = value
                 matrix.columns["n_levels"][i] = self.features[i].n_unordered_levels
         matrix.put(list(values), np.array([list(values.values())], np.float64))
-        return [i for i in others if i not in values]
+        return [i for i in cells if i not in values]
 
     def _on_new_gaps(
         self,

@@ -74,15 +74,19 @@ class Table:
         #: Row labels, where the user's table has them.
         self.index: pd.Index | None = X.index if isinstance(X, pd.DataFrame) else None
         self.labels: list[Hashable] | None = None
-        if isinstance(self._data, pd.DataFrame):
-            self.dtypes: list[Any] = self._data.dtypes.tolist()
-            if has_labels:
-                self.labels = [plain(label) for label in self._data.columns.tolist()]
-        elif isinstance(self._data, ColumnarFrame):
-            self.dtypes = self._data.dtypes
+        if isinstance(self._data, ColumnarFrame):
             self.labels = self._data.labels
-        else:
-            self.dtypes = [self._data.dtype] * self.n_columns
+        elif isinstance(self._data, pd.DataFrame) and has_labels:
+            self.labels = [plain(label) for label in self._data.columns.tolist()]
+
+    @cached_property
+    def dtypes(self) -> list[Any]:
+        """Each column's dtype."""
+        if isinstance(self._data, pd.DataFrame):
+            return self._data.dtypes.tolist()
+        if isinstance(self._data, ColumnarFrame):
+            return self._data.dtypes
+        return [self._data.dtype] * self.n_columns
 
     @property
     def names(self) -> list[Hashable]:

@@ -113,8 +113,11 @@ def _greatest_novelty(model: Model, rows: NewRows, has_weight: Flags) -> _Novelt
     n_training = int(tree.n_rows[0])
     n_new = int(has_weight.sum())
     positions = schema.locate(rows.table, "the model", [])
-    for column in model.used_columns:
+    n_gaps = rows.matrix.count_missing(np.flatnonzero(has_weight), model.used_columns)
+    for column, has_gaps in zip(model.used_columns, n_gaps > 0, strict=True):
         feature = schema.features[column]
+        if not (has_gaps or feature.levels):
+            continue
         (values,) = rows.matrix.take(None, [column])
         is_unseen = are_unseen(feature, rows.table.column(positions[column]), values) & has_weight
         is_missing = np.isnan(values) & ~is_unseen & has_weight
