@@ -185,15 +185,16 @@ def bench_small(options):
 
 
 def bench_peers(options):
-    heading("Every peer on real tables, depth 8", "Table", "treejit", "scikit-learn", *OTHER_PEERS)
+    heading("Every peer on real tables, depth 8", "Table", *AGAINST, *OTHER_PEERS)
     ratios = []
     for name, raw, y, is_classes in (*real_tables(options.data), *small_tables()):
         if is_classes and len(np.unique(y)) > 2:
             continue
         y = np.unique(y, return_inverse=True)[1] if is_classes else np.asarray(y)
-        ours, _, *theirs = race_peers(as_codes(raw), y, is_classes)
-        ratios.append(np.divide(theirs, ours))
-        line(f"{name}, {len(y):,} rows", duration(ours), *(versus(x, ours) for x in theirs))
+        ours, alone, theirs, *others = race_peers(as_codes(raw), y, is_classes)
+        pairs = [(theirs, ours), (theirs, alone), *((other, ours) for other in others)]
+        ratios.append([peer / own for peer, own in pairs])
+        line(f"{name}, {len(y):,} rows", duration(ours), *(versus(*pair) for pair in pairs))
     line("geometric mean", "", *map(geometric_mean, np.transpose(ratios)))
 
 
@@ -219,26 +220,26 @@ def onnx_runner(tree, X):
 
 def bench_predict(options):
     n_rows = 1_000_000 // options.shrink
-    columns = "treejit", "Frame copies", "scikit-learn", "onnxruntime", "One row", "scikit-learn"
+    columns = *AGAINST, "onnxruntime", "Frame copies", "One row", "scikit-learn"
     heading(f"Predict {n_rows:,} x 28, depth 8", "Target", *columns)
     for task, n_classes, dtype in cases(options):
         X, y = synthetic(n_rows, n_classes, dtype)
-        limits, cells = {"max_depth": 8, "min_samples_leaf": 50}, []
-        trees = [
-            tree_of(x, n_classes, **limits).fit(X[:50_000], y[:50_000]) for x in (tj, sklearn.tree)
-        ]
-        for rows in (X, X.iloc[[0]]):
-            (ours, theirs), (first, second) = timed_in_turn(
-                *(partial(t.predict, rows) for t in trees)
-            )
-            require_close(np.isclose(first, second).mean(), 1.0, 0.01, "the predictions")
-            cells += [duration(ours), versus(theirs, ours)]
-            if rows is X:
-                runtime, third = timed(onnx_runner(trees[0], X))
-                leaves = trees[0]._model.tree.leaf_nodes[third[:, 0].astype(int)]
-                require_close(trees[0].apply(X), leaves, 0.0, "onnxruntime's leaves")
-                cells[1:] = copies(X, ours), cells[1], versus(runtime, ours)
-        line(f"{task}, {dtype}", *cells)
+        limits = {"max_depth": 8, "min_samples_leaf": 50}
+        variants = (tj, {}), (tj, {"n_jobs": 1}), (sklearn.tree, {})
+        trees = [tree_of(library, n_classes, **limits, **own) for library, own in variants]
+        for tree in trees:
+            tree.fit(X[:50_000], y[:50_000])
+        times, results = timed_in_turn(*(partial(tree.predict, X) for tree in trees))
+        require_close(np.isclose(results[0], results[2]).mean(), 1.0, 0.01, "the predictions")
+        runtime, places = timed(onnx_runner(trees[0], X))
+        leaves = trees[0]._model.tree.leaf_nodes[places[:, 0].astype(int)]
+        require_close(trees[0].apply(X), leaves, 0.0, "onnxruntime's leaves")
+        cells = *against(times), versus(runtime, times[0]), copies(X, times[0])
+
+        row = X.iloc[[0]]
+        (ours, theirs), answers = timed_in_turn(*(partial(x.predict, row) for x in trees[::2]))
+        require_close(*answers, 1e-5, "one row's prediction")
+        line(f"{task}, {dtype}", *cells, duration(ours), versus(theirs, ours))
 
 
 def bench_shapes(options):
