@@ -90,8 +90,7 @@ def _splits_of(model: Model, tree: Tree) -> dict[int, Branching]:
 def to_sklearn(model: Model, class_name: str, parameters: Mapping[str, Any]) -> Pipeline:
     """Return a Pipeline of the numeric columns, and scikit-learn's estimator of this name."""
     steps = _steps(model.fraction or model, class_name, parameters)
-    is_plain = model.leaves.judged_by != "concordance" and model.schema.exposure is None
-    if is_plain and not model.leaves.has_costs:
+    if model.leaves.is_plain_to_sklearn and model.schema.exposure is None:
         return Pipeline(steps)
     return DecidingPipeline.of(steps, model)
 

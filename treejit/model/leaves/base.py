@@ -125,6 +125,11 @@ class Leaves(ABC):
         """Whether the decisions are judged by what they cost."""
         return any(target.costs for target in self.targets)
 
+    @property
+    def is_plain_to_sklearn(self) -> bool:
+        """Whether scikit-learn's own trees can predict and score from these leaves' votes."""
+        return not self.has_costs
+
     def votes(self, tree: Tree, nodes: Ints | None = None) -> Floats:
         """The votes of some of a tree's nodes, or of all, shaped (nodes, targets x classes)."""
         values = tree.value if nodes is None else tree.value_at(nodes)

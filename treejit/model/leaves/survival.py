@@ -119,6 +119,10 @@ class Survival(Leaves):
         return target.task == "survival" and len(target.columns) == 2 and target.classes is None
 
     @property
+    def is_plain_to_sklearn(self) -> bool:
+        return False
+
+    @property
     def is_sound(self) -> bool:
         is_whole = all(x.kept is not None and x.vote_weight is not None for x in self.trees)
         return is_whole and len(self.targets) == 1
