@@ -10,7 +10,8 @@ from treejit._jit import Floats, ThreadPool
 from treejit.data import Dataset, Matrix, Schema, Table, Target, as_table
 from treejit.data.exposure import as_totals
 from treejit.data.messages import examples, quote
-from treejit.display.report.document import ForestFindings, Report, TreeFindings
+from treejit.display.report.document import Report
+from treejit.display.report.findings import ForestFindings, TreeFindings
 from treejit.display.tables import WholeFrame
 from treejit.engine import Settings
 from treejit.estimators import reporting

@@ -18,7 +18,7 @@ from treejit.data.messages import CollectWarnings
 from treejit.data.row_values import read_groups
 from treejit.data.weights import are_uneven
 from treejit.display.report.description import is_always_shown
-from treejit.display.report.document import ForestFindings
+from treejit.display.report.findings import ForestFindings
 from treejit.display.summary import Summary
 from treejit.engine import Settings
 from treejit.estimators.base_tree import BaseTree

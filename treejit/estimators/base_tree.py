@@ -14,7 +14,7 @@ from treejit.data.schema import find_columns
 from treejit.data.table import one_row
 from treejit.data.targets import refuse_new_classes
 from treejit.display.picture import Picture
-from treejit.display.report.document import TreeFindings
+from treejit.display.report.findings import TreeFindings
 from treejit.display.tables import WholeFrame
 from treejit.estimators import drawing
 from treejit.estimators.axis_aligned import AxisAlignedEstimator

@@ -11,13 +11,14 @@ from treejit.data import Dataset, Table, as_table
 from treejit.data.messages import CollectWarnings
 from treejit.display.curves import drawn_times
 from treejit.display.report.description import ColumnGaps
-from treejit.display.report.document import Findings, Report, make_report
+from treejit.display.report.document import Report, make_report
+from treejit.display.report.findings import Findings
 from treejit.display.report.tested import Tested
 from treejit.estimators.drawing import renamed
 from treejit.estimators.parameters import NONE, checked, has_held_out, one_of
 from treejit.explain.given_rows import GivenRows, recognise_table
 from treejit.explain.own_rows import TrainingRowsError
-from treejit.explain.risk_bands import risk_bands
+from treejit.explain.risk_bands import RiskBands, risk_bands
 from treejit.explain.unseen import are_unseen
 from treejit.export.sql import DIALECTS
 from treejit.model import Model
@@ -71,11 +72,7 @@ def report(
             gaps = _gaps(model, rows)
             if leaves.predicts_y and leaves.common_column is not None:
                 gains = estimator._gains(data, _GAINS_BANDS)
-            if leaves.judged_by == "concordance":
-                last_time = min(model.survival.last_time, data.weighted_targets[:, 0].max())
-                times = drawn_times(last_time)
-                is_forest = not estimator._is_one_tree
-                bands = risk_bands(model, data, times, is_forest, estimator._threads)
+            bands = partial(_risk_bands, estimator, model, data)
         family_findings = estimator._findings(shown_model, rows)
         row_warnings = list(dict.fromkeys(warnings))  # so far, on the columns in use alone
 
@@ -91,6 +88,13 @@ def report(
         importances = importances[importances.index.isin(used_columns)]
         findings = Findings(importances, tested, gains, bands, gaps, row_warnings, to_sql)
         return make_report(shown_model, findings, family_findings, title)
+
+
+def _risk_bands(estimator: "AxisAlignedEstimator", model: Model, data: Dataset) -> RiskBands:
+    """The predicted and the observed survival curves of some rows, by band of risk."""
+    last_time = min(model.survival.last_time, data.weighted_targets[:, 0].max())
+    is_forest = not estimator._is_one_tree
+    return risk_bands(model, data, drawn_times(last_time), is_forest, estimator._threads)
 
 
 def _gaps(model: Model, rows: ReportRows) -> dict[int, ColumnGaps]:

@@ -1,28 +1,13 @@
 """A report, and the order of its sections."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import pandas as pd
 
 from treejit.data.files import atomic_write
 from treejit.display.page import Section, to_fragment, to_page
-from treejit.display.picture import Picture
-from treejit.display.report import (
-    accuracy,
-    columns,
-    description,
-    ranking,
-    sizing,
-    structure,
-    survival,
-    verdict,
-)
-from treejit.display.report.tested import Tested
-from treejit.explain.held_out import RoutedRows
-from treejit.explain.risk_bands import RiskBands
+from treejit.display.report import columns, description, sizing, structure, verdict
+from treejit.display.report.findings import Findings, ForestFindings, TreeFindings
+from treejit.display.report.measures import MEASURES
 from treejit.model import Model
 
 
@@ -74,33 +59,6 @@ class Report:
         return to_fragment(self._title, self._sections)
 
 
-class Findings(NamedTuple):
-    """The results of an estimator's methods that every report is made from."""
-
-    importances: pd.DataFrame  # of the columns in use, by position
-    tested: Tested | None  # None if the report was given no rows
-    gains: pd.DataFrame | None
-    risk_bands: RiskBands | None
-    gaps: dict[int, description.ColumnGaps]  # by position
-    row_warnings: list[str]  # from reading the given rows
-    to_sql: Callable[[], str] | None
-
-
-class TreeFindings(NamedTuple):
-    """What only a tree's report has."""
-
-    picture: Picture
-    held_out: RoutedRows | None
-
-
-class ForestFindings(NamedTuple):
-    """What only a forest's report has."""
-
-    parameters: dict[str, Any]
-    score_name: str  # of the out-of-bag score
-    dependence: Callable[[int], pd.DataFrame] | None  # on the column at a position
-
-
 def make_report(
     model: Model, findings: Findings, family: TreeFindings | ForestFindings, title: str | None
 ) -> Report:
@@ -109,17 +67,18 @@ def make_report(
     A function that writes a section returns None if it has nothing to say.
     """
     tested = findings.tested
+    measure = MEASURES[model.leaves.judged_by]
     is_forest = isinstance(family, ForestFindings)
     if isinstance(family, TreeFindings) and family.held_out is not None:
         model = model.showing_gaps_at(family.held_out.new_gap_splits)
 
     sections = [
-        verdict.verdict(model, tested),
+        verdict.verdict(model, tested, measure.against_baseline),
         description.warnings(model, is_forest, tested, findings.row_warnings),
         description.subject(model, is_forest, tested),
     ]
     if tested is not None:
-        sections += _results(model, tested, findings)
+        sections += measure.sections(model, tested, findings)
     if isinstance(family, TreeFindings):
         sections.append(family.picture._section())
         sections.append(structure.rules(model, family.held_out, tested))
@@ -140,23 +99,3 @@ def make_report(
     if not title:
         title = f"A {'forest' if is_forest else 'tree'} for {model.target_names}"
     return Report(title, [section for section in sections if section is not None])
-
-
-def _results(model: Model, tested: Tested, findings: Findings) -> list[Section | None]:
-    """Return the sections on the given rows that suit what the leaves are `judged_by`."""
-    judged_by = model.leaves.judged_by
-    gains = findings.gains
-    if judged_by == "cost":
-        return [
-            ranking.ranking(model, tested),
-            ranking.calibration(model, tested),
-            ranking.cut_offs(model, tested),
-            ranking.gains(model, gains, tested),
-            accuracy.accuracy(model, tested),
-        ]
-    if judged_by == "error":
-        return [ranking.calibration(model, tested), ranking.gains(model, gains, tested)]
-    if findings.risk_bands is not None:
-        curves = survival.curves(model, findings.risk_bands, tested)
-        return [curves, ranking.calibration(model, tested)]
-    return []  # a custom loss is all in the verdict

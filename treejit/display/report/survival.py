@@ -22,7 +22,7 @@ _LEAST_EVENTS = 10  # for an interval of the concordance
 _TABLE_SHARES = 0.25, 0.5, 0.75  # of the way to the last time
 
 
-def on_concordance(tested: Tested) -> str:
+def on_concordance(model: Model, tested: Tested) -> str:
     """Write the verdict: whether the risks order the rows better than a coin would."""
     pairs = Concordance(tested.outcomes.targets, tested.shares)
     concordance = pairs.of(tested.predicted)

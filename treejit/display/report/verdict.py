@@ -1,12 +1,13 @@
 """The report's opening: whether the model beats a *baseline* that predicts alike for every row."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from treejit._jit import Floats
 from treejit.data.exposure import as_totals
 from treejit.display import markup
 from treejit.display.page import Section
-from treejit.display.report.survival import on_concordance
 from treejit.display.report.tested import Tested
 from treejit.model import Model, words
 from treejit.model.leaves import Loss, intervals
@@ -20,19 +21,13 @@ _UNTESTED = (
 )
 
 
-def verdict(model: Model, tested: Tested | None) -> Section:
+def verdict(
+    model: Model, tested: Tested | None, against_baseline: Callable[[Model, Tested], str]
+) -> Section:
     """Write the section that sets the model's cost, error or loss against the best baseline's."""
     if tested is None:
         return Section(_HEADING, markup.lead("This report cannot tell.", _UNTESTED))
-    judged_by = model.leaves.judged_by
-    if judged_by == "cost":
-        body = _on_costs(model, tested) + _on_decisions(model, tested)
-    elif judged_by == "error":
-        body = _on_errors(model, tested)
-    elif judged_by == "concordance":
-        body = on_concordance(tested)
-    else:
-        body = _on_custom_loss(model, tested)
+    body = against_baseline(model, tested)
     if tested.given.is_weighted:
         body += markup.paragraph(
             "These rows have weights. A figure that is marked “by weight” counts each row by its "
@@ -91,6 +86,11 @@ def cut_off(model: Model) -> float | None:
     if min(miss_cost, false_alarm_cost) <= 0.0:  # one decision is best at every chance
         return None
     return float(false_alarm_cost / (false_alarm_cost + miss_cost))
+
+
+def on_classes(model: Model, tested: Tested) -> str:
+    """Give the cost of the model's decisions, and say how the model makes its decisions."""
+    return _on_costs(model, tested) + _on_decisions(model, tested)
 
 
 def _on_costs(model: Model, tested: Tested) -> str:
@@ -195,7 +195,7 @@ class _Errors:
         return row_losses, unit * (row_losses @ self.shares) ** (1 / loss.power)
 
 
-def _on_errors(model: Model, tested: Tested) -> str:
+def on_errors(model: Model, tested: Tested) -> str:
     """Compare the model's errors with those of one number for every row."""
     constants = model.leaves.best_constants(tested.outcomes)
     names = list(constants)
@@ -261,7 +261,7 @@ def _bias_and_r2(model: Model, tested: Tested, errors: _Errors) -> str:
 # A model whose custom criterion predicts something other than y
 
 
-def _on_custom_loss(model: Model, tested: Tested) -> str:
+def on_custom_loss(model: Model, tested: Tested) -> str:
     """Compare the criterion's loss for the model with its loss for one value for every row."""
     leaves = model.leaves
     if not leaves.can_score:

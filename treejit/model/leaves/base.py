@@ -76,7 +76,7 @@ class Leaves(ABC):
     predicts_y: ClassVar[bool] = True
     #: Whether an impurity may be negative, so that a gain is no share of the node's impurity.
     has_signed_impurity: ClassVar[bool] = False
-    #: What the report judges the model by, which decides the report's sections.
+    #: The measure by which the report judges the model. See `display/report/measures.py`.
     judged_by: ClassVar[Literal["cost", "error", "loss", "concordance"]] = "error"
 
     def __init_subclass__(cls) -> None:
