@@ -58,6 +58,12 @@ def _forests() -> None:
         forest.predict_quantiles(X[:9], [0.5])
 
 
+def _ids() -> None:
+    X, _, counts = _table()
+    X["id"] = pd.Categorical(X["a"].rank() // 10)
+    tj.DecisionTreeRegressor().fit(X, counts)
+
+
 def _pruning_and_explaining(is_sparse: bool = False) -> None:
     X, _, counts = _table(300)
     if is_sparse:
@@ -140,6 +146,7 @@ def _dask() -> None:
 _FEATURES: dict[str, Callable[[], None]] = {
     "trees": _trees,
     "forests": _forests,
+    "columns of ids": _ids,
     "pruning, editing and explanations": _pruning_and_explaining,
     **{name: partial(_criterion, name) for name in CRITERIA},
     "criteria of your own": _custom_criterion,

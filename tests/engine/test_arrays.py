@@ -87,6 +87,7 @@ def test_ranks_are_those_of_a_stable_sort(n_rows, has_bins):
             Search.empty(CRITERIA["gini"], 4),
             n_rows,
             0,
+            0,
             Settings("gini"),
         )
         _rank(space, column, np.arange(n_rows, dtype=np.uint32), entries)

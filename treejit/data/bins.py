@@ -34,6 +34,17 @@ class Bins(Bundle):
     edges: Floats  # by bin: the largest value that the bin may hold
     is_mixed: Flags  # by bin: whether the bin may hold more than one value
 
+    def continued(self, n_kept: int, others: "Bins") -> "Bins":
+        """Return the bins of the first `n_kept` features, and after those some others."""
+        n_bins = self.starts[n_kept]
+        return Bins(
+            by_row=np.concatenate([self.by_row[:, :n_kept], others.by_row], axis=1),
+            by_feature=np.concatenate([self.by_feature[:n_kept], others.by_feature]),
+            starts=np.concatenate([self.starts[:n_kept], n_bins + others.starts]),
+            edges=np.concatenate([self.edges[:n_bins], others.edges]),
+            is_mixed=np.concatenate([self.is_mixed[:n_bins], others.is_mixed]),
+        )
+
 
 #: A feature's range is cut into this many equal cells, each of which knows its first bin.
 N_CELLS = 2048
@@ -244,9 +255,9 @@ def can_bin(columns: Records) -> Flags:
     return columns["n_levels"] <= 256 - 2
 
 
-def make_bins(matrix: Matrix, max_bins: int, pool: ThreadPool) -> Bins:
-    """Bin the features that fit in a byte."""
-    matrix = matrix.select(np.flatnonzero(can_bin(matrix.columns)))
+def make_bins(matrix: Matrix, max_bins: int, pool: ThreadPool, n_skipped: int = 0) -> Bins:
+    """Bin the features that fit in a byte, but for the first `n_skipped` of those."""
+    matrix = matrix.select(np.flatnonzero(can_bin(matrix.columns))[n_skipped:])
     return code_bins(matrix, choose_mappers(matrix, max_bins, pool), pool)
 
 

@@ -21,12 +21,12 @@ from scipy.special import ndtri
 
 from treejit._jit import Floats, Ints
 from treejit.data.feature import Feature
+from treejit.data.level_cells import LevelCells, standardised
 from treejit.data.matrix import Matrix
 from treejit.data.schema import Schema
 
 _FEW_LEVELS = 32
 _ROWS_PER_LEVEL = 100  # with so many, a level's own mean is reliable, and subsets do better
-_N_FOLDS = 5
 _MOST_SCORES = 8  # of one column
 _CHANCE_OF_NOISE = 0.02  # that a column of random levels is kept
 _FINEST_STEP = 2.0**-12  # between two scores, so that rounding does not order equal levels
@@ -46,48 +46,18 @@ def many_level_columns(schema: Schema, n_rows: int) -> list[int]:
 
 
 class _Column:
-    """One column's rows, each in a *cell* of a table with a line for each fold.
-
-    After the folds comes a line for the rows that do not count, which are out of sample already.
-    After the levels come a column for unseen levels, and one for missing values.
-    """
+    """One column's rows, with their numbers and weights by fold and level."""
 
     def __init__(self, codes: Floats, n_levels: int, weights: Floats, groups: Ints | None) -> None:
         """Take each row's code, which is `n_levels` if unseen and NaN if missing."""
-        self._shape = _N_FOLDS + 1, n_levels + 2
-        self._levels = np.fmin(codes, n_levels + 1).astype(np.intp)
-        self._is_counted = (weights > 0.0) & (self._levels < n_levels)
-        self._weights = weights * self._is_counted
-        self._groups = groups
-        self._cells = self._folds() * self._shape[1] + self._levels
-        self._rows_by_cell = self._sum_by_cell(None)
-        self._weight_by_cell = self._sum_by_cell(self._weights)
-        self._squared_weights = self._sum_by_cell(self._weights**2).sum(axis=0)  # by level
-
-    def _folds(self) -> Ints:
-        """Return each row's fold. A group stays whole, or else each level is spread evenly."""
-        rows = np.flatnonzero(self._is_counted)
-        folds = np.full(len(self._levels), _N_FOLDS, np.intp)
-        if self._groups is not None:
-            folds[rows] = np.unique(self._groups[rows], return_inverse=True)[1] % _N_FOLDS
-        else:
-            by_level = rows.take(
-                np.argsort(self._levels.take(rows).astype(np.uint16), kind="stable")
-            )
-            for fold in range(_N_FOLDS):
-                folds[by_level[fold::_N_FOLDS]] = fold
-        return folds
-
-    def _sum_by_cell(self, amounts: Floats | None) -> Floats:
-        """Return the sums of the amounts, or else the numbers of rows, shaped (folds, levels)."""
-        sums = np.bincount(self._cells, amounts, math.prod(self._shape)).reshape(self._shape)
-        return sums[:-1, :-2].astype(np.float64)
+        self.cells = LevelCells(codes, n_levels, weights, groups)
+        self._rows_by_cell, self._weight_by_cell, squares = self.cells.sums(self.cells.weights)
+        self._squared_weights = squares.sum(axis=0)  # by level
 
     def score(self, response: Floats) -> "_LevelScores":
         """Score the levels by one response, which has a number for each row of the table."""
-        weighted = standardised(response, self._weights) * self._weights
-        sum_by_cell = self._sum_by_cell(weighted)
-        squares_by_cell = self._sum_by_cell(weighted**2)
+        weighted = standardised(response, self.cells.weights) * self.cells.weights
+        _, sum_by_cell, squares_by_cell = self.cells.sums(weighted)
         sums = sum_by_cell.sum(axis=0)
         weights = self._weight_by_cell.sum(axis=0)
         prior_weight = self._prior_weight(sums, squares_by_cell.sum(axis=0), weights)
@@ -99,16 +69,15 @@ class _Column:
         # The evidence is the sum of each row's response times its cross-fitted score.
         agreement = (sum_by_cell * by_other_folds).sum()
         variance = (squares_by_cell * by_other_folds**2).sum()
-        if self._groups is not None:  # a level's rows in one group are alike, and so count as one
-            _, units = np.unique(self._groups * self._shape[1] + self._levels, return_inverse=True)
-            products = weighted * self._table(by_other_folds, 0.0, 0.0).take(self._cells)
-            variance = (np.bincount(units, products) ** 2).sum()
+        if self.cells.has_groups:  # a level's rows in one group are alike, and so count as one
+            products = weighted * self.cells.by_row(by_other_folds, 0.0, 0.0)
+            variance = (self.cells.sums_by_group_and_level(products) ** 2).sum()
         variance *= 2.0  # each pair of a level's rows is in two of those products
         evidence = agreement / math.sqrt(variance) if variance > 0.0 else 0.0
 
         step = self._resolution(scores, by_other_folds)
         return _LevelScores(
-            self, _rounded(scores, step), _rounded(by_other_folds, step), float(evidence)
+            self.cells, _rounded(scores, step), _rounded(by_other_folds, step), float(evidence)
         )
 
     def _resolution(self, scores: Floats, by_other_folds: Floats) -> float:
@@ -139,24 +108,12 @@ class _Column:
         mean_weight = weights.sum() / self._rows_by_cell.sum()
         return float(mean_weight * noise / signal)
 
-    def _table(self, of_folds: Any, out_of_sample: Any, of_gap: float) -> NDArray[np.float32]:
-        """Return a number for every cell. That of an unseen level is 0."""
-        table = np.zeros(self._shape, np.float32)
-        table[:-1, :-2] = of_folds
-        table[-1, :-2] = out_of_sample
-        table[:, -1] = of_gap
-        return table
-
-    def values(self, scores: Floats, by_other_folds: Floats) -> NDArray[np.float32]:
-        """Return each row's cross-fitted score."""
-        return self._table(by_other_folds, scores, np.nan).take(self._cells)
-
 
 @dataclass(frozen=True, eq=False)
 class _LevelScores:
     """What one response makes of one column."""
 
-    column: _Column
+    cells: LevelCells
     scores: Floats  # by level
     by_other_folds: Floats  # (folds, levels)
     evidence: float  # in standard errors, that the cross-fitted scores tell the response
@@ -164,20 +121,7 @@ class _LevelScores:
     @cached_property
     def values(self) -> NDArray[np.float32]:
         """Each row's cross-fitted score."""
-        return self.column.values(self.scores, self.by_other_folds)
-
-
-def standardised(response: Floats, weights: Floats) -> Floats:
-    """Return a response with a weighted mean of 0 and a variance of 1; or zeros if constant."""
-    has_weight = weights > 0.0
-    counted = response[has_weight]
-    if not len(counted) or counted.min() == counted.max():
-        return np.zeros(len(response))
-    scaled = np.where(has_weight, response, 0.0) / np.abs(counted).max()  # so no square overflows
-    total = weights.sum()
-    scaled -= (scaled * weights).sum() / total
-    spread = math.sqrt((scaled**2 * weights).sum() / total)
-    return scaled / spread if spread else scaled
+        return self.cells.by_row(self.by_other_folds, self.scores, np.nan)
 
 
 def _rounded(scores: Floats, step: float) -> Floats:
@@ -231,7 +175,8 @@ class CrossFitting:
 
     def _scored(self, weights: Floats) -> dict[int, _LevelScores]:
         """Return what rows of these weights make of each scored feature, by its position."""
-        columns = {position: self._column(position, weights) for position in self.codes}
+        positions = self.schema.columns_of(self.schema.scored)
+        columns = {position: self._column(position, weights) for position in positions}
         scored = {}
         for position in self.schema.scored:
             response = self._response(self.schema.features[position].response)

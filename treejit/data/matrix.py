@@ -67,7 +67,7 @@ class Matrix:
 
     def put_gaps(self) -> None:
         """Make every value missing."""
-        self.columns["address"] = _GAP.ctypes.data
+        self.columns["address"] = address_of(_GAP)
         self.columns["stride"] = 0
         self.columns["is_single"] = False
 

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import fdtrc
 
 from treejit._jit import Floats, Ints
-from treejit.data.level_scores import standardised
+from treejit.data.level_cells import standardised
 from treejit.data.readings.calendar import CalendarPart
 from treejit.data.schema import Schema
 

@@ -24,6 +24,7 @@ FOLDINGS = NOTHING, BLANKS, CASE_AND_BLANKS
 SHORT_WORDS = "no", "ok", "on", "up", "ja", "si", "sí"
 
 _SEPARATOR = "\0"
+_BLANKS_AND_STOPS = b". \t\n\v\f\r\x1c\x1d\x1e\x1f"  # `folded` leaves no other blank
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _WHOLE = re.compile(r"\s*([-+]?[0-9]{1,40})(\.0*)?\s*")
 _FRACTION = re.compile(r"\s*[-+]?[0-9]*\.[0-9]+\s*")
@@ -58,8 +59,8 @@ def look_alikes(cells: Sequence[Any]) -> list[int]:
     joined = _SEPARATOR.join(texts)
     if not joined.isascii():
         joined = _SEPARATOR.join([text if text.isascii() else folded(text) for text in texts])
-    squeezed = "".join(joined.lower().split()).replace(".", "")
-    keys = squeezed.split(_SEPARATOR)
+    squeezed = joined.encode("utf-8", "surrogatepass").lower().translate(None, _BLANKS_AND_STOPS)
+    keys = squeezed.split(_SEPARATOR.encode())
     if len(keys) != len(cells):  # some cell holds the separator
         return list(range(len(cells)))
     if len(set(keys)) == len(keys):

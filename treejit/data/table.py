@@ -17,6 +17,7 @@ from treejit.data.messages import count, examples, plain
 MAX_ROWS = 2**31 - 1
 _SMALL_ROWS = 10_000  # copying so small a frame is quicker than asking pandas for each column
 _ITEMS_PER_LOOKUP = 4  # `iloc` finds one column in the time that `items` takes for so many
+_LOOKUPS_PER_COPY = 5  # `take` copies some columns of a small frame in the time of so many
 _READING = CompileCost("the reading of tables", compile_seconds=1.0, step_seconds=5e-6)
 
 
@@ -125,10 +126,10 @@ class Table:
     def columns(self, positions: Sequence[int]) -> Iterator[pd.Series]:
         """Yield some columns. pandas hands out all of a frame's far sooner than it finds each."""
         data = self._data
-        if (
-            not isinstance(data, pd.DataFrame)
-            or _ITEMS_PER_LOOKUP * len(positions) < self.n_columns
-        ):
+        n_lookups = len(positions)
+        if positions and self.n_rows <= _SMALL_ROWS:  # `plain_numbers` can then use the others
+            n_lookups += _LOOKUPS_PER_COPY
+        if not isinstance(data, pd.DataFrame) or _ITEMS_PER_LOOKUP * n_lookups < self.n_columns:
             return map(self.column, positions)
         return map(self._all_columns.__getitem__, positions)
 

@@ -31,6 +31,7 @@ from treejit.engine.settings import GrowthParams, Settings
 from treejit.engine.sparse_store import SparseStore
 from treejit.engine.splitters.choice import plan_search
 from treejit.engine.splitters.rank import centre_thresholds
+from treejit.engine.store import FeatureStore
 from treejit.engine.subtree import Subtree, as_part, leaf_classes, new_roots, new_subtree
 from treejit.engine.tasks import DATA_CHANGED_MESSAGE, SubtreeTask, TreeGrowth
 from treejit.engine.workspace import Workspace, new_workspace
@@ -84,17 +85,19 @@ class Grower:
         n_draws: int = 0,
         n_trees: int = 1,
         criterion: Criterion | None = None,
+        old_store: FeatureStore | None = None,
     ) -> None:
         """Prepare the features for about `n_trees` trees, of at most `n_draws` rows if not 0.
 
-        Pass a `criterion` that is already bound to the same rows, to spare making it again.
+        Pass a `criterion` that is already bound to the same rows, to spare making it again. The
+        `old_store` of those rows lends the bins of the features that have not changed.
         """
         self.data = data
         self.settings = settings
         self.bar = bar or Progress(0)
         self.criterion = criterion.on(data.matrix) if criterion else settings.make_criterion(data)
         self.max_rows = min(n_draws or data.matrix.n_rows, data.matrix.n_rows)
-        self.plan = plan_search(self.criterion, settings, self.max_rows, n_trees, pool)
+        self.plan = plan_search(self.criterion, settings, self.max_rows, n_trees, pool, old_store)
         # Among many classes, a table of every node by every class would be too large to keep.
         has_many_classes = data.n_classes > MOST_DENSE_CLASSES
         self._keeps_stats = not (self.criterion.is_single_output() and has_many_classes)
@@ -219,6 +222,7 @@ class Grower:
             impurity_exponent=scaled.impurity_exponent,
             stored_value=arrays.value.reshape(n_nodes, *self._value_shape),
         )
+        self._local.spare_subtree = subtree
         return self._finished(tree, self.criterion, scaled, subtree.used_nodes.__getitem__)
 
     def _sample_of(
@@ -238,26 +242,26 @@ class Grower:
         reads_values: bool,
     ) -> Subtree:
         """Return a subtree in which the given splits have been carried out."""
-        subtree = self.new_subtree(roots, given.tree.node_count)
+        subtree = self._recycled_subtree(roots, given.tree.node_count)
         space = self.workspace()
         given.carry_out(space, sample, params, subtree, reads_values)
         self.criterion.raise_fault(space.search)
         return subtree
 
-    def _recycled_subtree(self, roots: Records) -> Subtree:
+    def _recycled_subtree(self, roots: Records, min_nodes: int = 1) -> Subtree:
         """Return a subtree that starts from some roots, in this thread's last one if that will do.
 
         The last subtree's memory is mapped already, and may still be in the processor's cache.
         """
         subtree = vars(self._local).pop("spare_subtree", None)
-        if subtree is None or len(subtree.nodes) < len(roots):
-            subtree = self._room_for(len(roots), len(roots) * self.max_rows)
+        if subtree is None or len(subtree.nodes) < max(len(roots), min_nodes):
+            subtree = self._room_for(len(roots), len(roots) * self.max_rows, min_nodes)
         subtree.start_from(roots)
         return subtree
 
-    def new_subtree(self, roots: Records, min_nodes: int = 1) -> Subtree:
-        """Return a subtree that starts from the one node in `roots`, with room for `min_nodes`."""
-        subtree = self._room_for(1, int(roots[0]["stop"] - roots[0]["start"]), min_nodes)
+    def new_subtree(self, roots: Records) -> Subtree:
+        """Return a subtree that starts from the one node in `roots`."""
+        subtree = self._room_for(1, int(roots[0]["stop"] - roots[0]["start"]))
         subtree.start_from(roots)
         return subtree
 
@@ -273,8 +277,9 @@ class Grower:
         if not hasattr(self._local, "space"):
             search = self.criterion.new_search(self.max_rows)
             search.node["is_by_class"] = self._is_by_class
+            store, small_rows, list_rows = self.plan
             self._local.space = new_workspace(
-                self.plan.store, search, self.max_rows, self.plan.list_rows, self.settings
+                store, search, self.max_rows, small_rows, list_rows, self.settings
             )
             self._local.search = search
         space = self._local.space

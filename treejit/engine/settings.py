@@ -207,15 +207,15 @@ class Settings:
 
     def searched_features(self, n_features: int) -> tuple[Ints, Ints, Ints]:
         """Return the usable features, the same by column, and where each column starts."""
-        features = np.arange(n_features, dtype=np.int64)
-        if self.excluded:
-            features = np.delete(features, list(self.excluded))
+        is_usable = np.ones(n_features, np.bool_)
+        is_usable[list(self.excluded)] = False
+        features = np.flatnonzero(is_usable)
         if not self.column_of:
             return features, features.copy(), np.arange(len(features) + 1, dtype=np.int64)
         columns = np.array(self.column_of)[features]
-        _, sizes = np.unique(columns, return_counts=True)
+        sizes = np.bincount(columns)
         by_column = features[np.argsort(columns, kind="stable")]
-        return features, by_column, np.append(0, sizes.cumsum(dtype=np.int64))
+        return features, by_column, np.append(0, sizes[sizes > 0].cumsum(dtype=np.int64))
 
     def _n_usable(self, n_features: int) -> int:
         """Return how many columns have a feature that a split may use."""

@@ -24,6 +24,12 @@ class FeatureStore(Bundle):
     copied_below: Ints  # one number: nodes with fewer rows read the copy
     copy: Codes  # the copy's memory
 
+    def n_binned_alike(self, columns: Records) -> int:
+        """Return how many of the first binned features are the same in another view of a table."""
+        is_same = self.columns["address"] == columns["address"]
+        is_kept = np.logical_and.accumulate(is_same) & (self.columns["binned"] != NONE)
+        return min(int(np.count_nonzero(is_kept)), len(self.bins.by_feature))
+
 
 @inlined
 def quickest_copy(store: FeatureStore, column: Record, n_rows: int) -> Record:

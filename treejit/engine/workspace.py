@@ -108,29 +108,36 @@ class RankWorkspace(RandomWorkspace):
     store: RankStore
 
 
-def _count_slots(search: Search, n_bins: int) -> int:
-    """Return how many histograms a thread keeps."""
+def _count_slots(search: Search, n_bins: int, most_large_nodes: int) -> int:
+    """Return how many histograms a thread keeps, if so many open nodes at most can have one."""
     subtracts_histograms = type(search) is Search
     if not n_bins or not subtracts_histograms:
         return 1
     histogram_bytes = 8 * search.bin_width * n_bins
     wanted = max(_USUAL_HISTOGRAM_BYTES // histogram_bytes, 16)
     affordable = min(_MOST_HISTOGRAM_BYTES // histogram_bytes, 1_024)
-    return max(min(wanted, affordable), 2)
+    needed = most_large_nodes + 2  # with the scratch slot, and one for a small sibling
+    return max(min(wanted, affordable, needed), 2)
 
 
 def new_workspace(
-    store: FeatureStore, search: Search, n_rows: int, list_rows: int, settings: Settings
+    store: FeatureStore,
+    search: Search,
+    n_rows: int,
+    small_rows: int,
+    list_rows: int,
+    settings: Settings,
 ) -> Workspace:
     """Return a workspace for nodes of up to `n_rows`, with sorted lists of up to `list_rows`.
 
-    The class of the workspace chooses the splitter (see `splitters/choice.py`).
+    Nodes of up to `small_rows` have no histogram. The class of the workspace chooses the splitter
+    (see `splitters/choice.py`).
     """
     width = len(search.total)
     n_levels = store.columns["n_levels"]
     n_features = len(n_levels)
     n_bins = int(store.bins.starts[-1])
-    n_slots = _count_slots(search, n_bins)
+    n_slots = _count_slots(search, n_bins, n_rows // (small_rows + 1))
     histogram_shape = (n_slots, n_bins, search.bin_width)
     n_sorted = n_rows
     if isinstance(store, SparseStore):

@@ -67,7 +67,14 @@ def fit_tree(rows: TrainingRows, plan: TreePlan, start: Start | None = None) -> 
             fold_grower = grower
             if data.cross_fitting is not None:  # the test rows must not go into the levels' scores
                 fold_data = data.for_growth(training_rows)
-                fold_grower = Grower(fold_data, settings, pool, bar, criterion=grower.criterion)
+                fold_grower = Grower(
+                    fold_data,
+                    settings,
+                    pool,
+                    bar,
+                    criterion=grower.criterion,
+                    old_store=grower.plan.store,
+                )
             grown = grow(fold_grower, *data.rows_with_weight_among(training_rows))
             return grown.tree, fold_grower.data.matrix
 

@@ -51,9 +51,17 @@ class SearchPlan(NamedTuple):
 
 
 def plan_search(
-    criterion: Criterion, settings: Settings, max_rows: int, n_trees: int, pool: ThreadPool
+    criterion: Criterion,
+    settings: Settings,
+    max_rows: int,
+    n_trees: int,
+    pool: ThreadPool,
+    old_store: FeatureStore | None = None,
 ) -> SearchPlan:
-    """Prepare the features for `n_trees` of up to `max_rows` distinct rows."""
+    """Prepare the features for `n_trees` of up to `max_rows` distinct rows.
+
+    An `old_store` lends the bins of the first features, as far as those have not changed.
+    """
     matrix = criterion.data.matrix
     columns = place_columns(matrix.columns)
     columns["direction"] = settings.monotonic or 0
@@ -76,7 +84,7 @@ def plan_search(
     is_wide = matrix.n_rows <= _WIDE_ROWS and len(columns) >= _WIDE_COLUMNS
     if can_rank and (is_wide or (is_copy_repaid and ranks_beat_bins)):
         return SearchPlan(rank_store(columns, matrix.n_rows, pool), max_rows, 0)
-    return _plan_bins_and_lists(criterion, settings, columns, max_rows, n_trees, pool)
+    return _plan_bins_and_lists(criterion, settings, columns, max_rows, n_trees, pool, old_store)
 
 
 def _plan_bins_and_lists(
@@ -86,6 +94,7 @@ def _plan_bins_and_lists(
     max_rows: int,
     n_trees: int,
     pool: ThreadPool,
+    old_store: FeatureStore | None,
 ) -> SearchPlan:
     """Plan the usual search: by histograms in large nodes, and by sorted lists in small ones."""
     columns_per_draw = settings.columns_per_draw(len(columns))
@@ -94,7 +103,11 @@ def _plan_bins_and_lists(
     is_large = max_rows > _SMALL_ROWS_PER_BIN * settings.max_bins
     can_use_bins = criterion.has_bound() and can_bin(columns).any()
     if is_large and can_use_bins and columns_per_draw <= _BINS_PAY:
-        bins = make_bins(criterion.data.matrix, settings.max_bins, pool)
+        matrix = criterion.data.matrix
+        n_kept = 0 if old_store is None else old_store.n_binned_alike(columns)
+        bins = make_bins(matrix, settings.max_bins, pool, n_skipped=n_kept)
+        if old_store is not None and n_kept:
+            bins = old_store.bins.continued(n_kept, bins)
         bins_per_feature = len(bins.edges) / len(bins.by_feature)
         bin_cost = 0.5 + criterion.width / 8
         small_rows = int(_SMALL_ROWS_PER_BIN * bins_per_feature * bin_cost) + 8

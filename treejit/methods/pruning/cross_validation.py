@@ -14,6 +14,7 @@ from treejit.methods.pruning import cost_complexity
 from treejit.methods.pruning.folds import Fold
 from treejit.methods.pruning.node_losses import NodeLosses, loss_exponent, weights_for
 from treejit.model import LEAF, Model, Tree, apply
+from treejit.model.prediction import row_router
 from treejit.model.records import CrossValidation, SizeStep
 
 #: Grows a tree on a fold's training rows. Gives also the whole table, as that tree must read it.
@@ -24,7 +25,7 @@ class _FoldTree(NamedTuple):
     """The tree of one fold's training rows."""
 
     losses: NodeLosses  # of the fold's test rows
-    alphas: Floats  # at which each split is pruned away
+    first_probe_without: Ints  # by split: the first of the probes that prunes the split away
 
 
 def prune_by_cross_validation(
@@ -37,20 +38,20 @@ def prune_by_cross_validation(
     # Losses and alphas are in units of a power of two, which keeps them finite for any y.
     exponent = loss_exponent(loss, data.weighted_targets)
     alpha_exponent = exponent * grower.criterion.power
-    tests = _FoldTests(model, data, folds, grow, pool, exponent, alpha_exponent)
 
     alphas = cost_complexity.collapse_alphas(tree, alpha_exponent)
     path = cost_complexity.path_of(tree, alphas)
     # As in rpart, each tree of the path stands for the geometric middle of its range of alphas.
     roots = np.sqrt(path["ccp_alphas"])
     probes = np.append(roots[:-1] * roots[1:], np.inf)
-    mean_loss, std_error = tests.mean_losses(probes)
+    tests = _FoldTests(model, data, folds, grow, pool, exponent, alpha_exponent, probes)
+    mean_loss, std_error = tests.mean_losses()
 
     # The path runs from the largest tree to the smallest, so the last of equals is the smallest.
     rounding = 1e-12 * abs(mean_loss[-1])
     best = np.flatnonzero(mean_loss <= mean_loss.min() + rounding)[-1]
     # Every size is tested on the same rows, so most of the noise cancels in a difference.
-    _, paired_error = tests.mean_losses(probes, baseline_alpha=probes[best])
+    _, paired_error = tests.mean_losses(baseline_probe=best)
     paired_error[best] = 0.0
     chosen = best
     if rule == "1se":
@@ -80,7 +81,10 @@ def prune_by_cross_validation(
 
 
 class _FoldTests:
-    """A tree for each fold, with that fold's test rows sent down the tree."""
+    """A tree for each fold, with that fold's test rows sent down the tree.
+
+    The trees are tested as they would be if pruned at each of some rising alphas, the *probes*.
+    """
 
     def __init__(
         self,
@@ -91,16 +95,22 @@ class _FoldTests:
         pool: ThreadPool,
         exponent: int,
         alpha_exponent: int,
+        probes: Floats,
     ) -> None:
         loss = model.leaves.loss
         outcomes = loss.outcomes(data)
         self._weights = weights_for(loss, data)
-        self._test_rows = np.concatenate([fold.test_rows for fold in folds])
+        test_rows = np.concatenate([fold.test_rows for fold in folds])
+        self._n_tests = np.bincount(test_rows, minlength=len(self._weights))  # by row
+        self._n_probes = len(probes)
         self._trees = []
         for training_rows, test_rows in folds:
             tree, matrix = grow(training_rows)
-            row_leaves = apply(tree, matrix, None, pool)
-            if not loss.uses_class_weight and data.observed_weights is not None:
+            if loss.uses_class_weight or data.observed_weights is None:
+                row_leaves = np.empty(matrix.n_rows, np.int64)
+                row_router(tree, matrix)(0, test_rows, row_leaves)
+            else:
+                row_leaves = apply(tree, matrix, None, pool)
                 counts = counts_at_leaves(
                     tree,
                     row_leaves[training_rows],
@@ -117,54 +127,51 @@ class _FoldTests:
                 exponent,
             )
             alphas = cost_complexity.collapse_alphas(tree, alpha_exponent)
-            self._trees.append(_FoldTree(losses, alphas))
+            self._trees.append(_FoldTree(losses, np.searchsorted(probes, alphas)))
 
-    def mean_losses(
-        self, probes: Floats, baseline_alpha: float | None = None
-    ) -> tuple[Floats, Floats]:
-        """The mean test loss at each of some rising alphas, and its standard error.
+    def mean_losses(self, baseline_probe: int | None = None) -> tuple[Floats, Floats]:
+        """The mean test loss at each probe, and its standard error.
 
-        Given a `baseline_alpha`, each row's loss at that alpha is subtracted first.
+        Given the number of a `baseline_probe`, each row's loss at that probe is subtracted first.
         """
-        sums = np.zeros((3, len(probes)))
-        for losses, alphas in self._trees:
-            baseline_nodes = None
-            if baseline_alpha is not None:
-                baseline_nodes = _leaves_at(losses.tree, alphas, baseline_alpha)
-            sums += _sums_when_pruned(losses.tree, alphas, losses.by_node(baseline_nodes), probes)
-        return _mean_and_error(sums, self._weights, self._test_rows)
+        sums = np.zeros((3, self._n_probes))
+        for fold in self._trees:
+            baseline_nodes = None if baseline_probe is None else _leaves_at(fold, baseline_probe)
+            sums += _sums_when_pruned(fold, fold.losses.by_node(baseline_nodes), self._n_probes)
+        return _mean_and_error(sums, self._weights, self._n_tests)
 
 
-def _leaves_at(tree: Tree, alphas: Floats, probe: float) -> Ints:
-    """The nodes that are leaves once a tree, with these `collapse_alphas`, is pruned at `probe`."""
+def _leaves_at(fold: _FoldTree, probe: int) -> Ints:
+    """The nodes that are leaves once a fold's tree is pruned at the probe of some number."""
+    tree = fold.losses.tree
     is_end = tree.left == LEAF
-    is_end[tree.split_nodes] = alphas <= probe
+    is_end[tree.split_nodes] = fold.first_probe_without <= probe
     is_reached = np.append(True, ~is_end[tree.parent[1:]])
     return np.flatnonzero(is_end & is_reached)
 
 
-def _sums_when_pruned(tree: Tree, alphas: Floats, node_sums: Floats, probes: Floats) -> Floats:
-    """The nodes' sums, added over the leaves that pruning at each of the rising probes leaves.
+def _sums_when_pruned(fold: _FoldTree, node_sums: Floats, n_probes: int) -> Floats:
+    """The nodes' sums, added over the leaves that pruning at each probe leaves.
 
     That total is the root's sum, plus the change that each remaining split makes.
     """
-    changes = node_sums[:, 1::2] + node_sums[:, 2::2] - node_sums[:, tree.split_nodes]
-    first_probe_without = np.searchsorted(probes, alphas)
+    split_nodes = fold.losses.tree.split_nodes
+    changes = node_sums[:, 1::2] + node_sums[:, 2::2] - node_sums[:, split_nodes]
     lost_at_probe = np.array(
-        [np.bincount(first_probe_without, change, len(probes) + 1) for change in changes]
+        [np.bincount(fold.first_probe_without, change, n_probes + 1) for change in changes]
     )
     lost_at_later_probes = lost_at_probe[:, :0:-1].cumsum(axis=1)[:, ::-1]
     return node_sums[:, :1] + lost_at_later_probes
 
 
-def _mean_and_error(sums: Floats, weights: Floats, test_rows: Ints) -> tuple[Floats, Floats]:
+def _mean_and_error(sums: Floats, weights: Floats, n_tests: Ints) -> tuple[Floats, Floats]:
     """The weighted mean loss m, and its standard error: sqrt(sum of w² (loss - m)²) / sum of w.
 
     A row that several folds test tells no more for that, so it counts once in the sample's size.
     """
-    test_weights = weights[test_rows]
-    distinct_weights = weights[np.unique(test_rows)]
-    mean = sums[0] / test_weights.sum()
-    variance = (sums[2] - 2.0 * mean * sums[1]) / (test_weights @ test_weights) + mean * mean
+    tested_weights = n_tests * weights
+    distinct_weights = weights[n_tests > 0]
+    mean = sums[0] / tested_weights.sum()
+    variance = (sums[2] - 2.0 * mean * sums[1]) / (tested_weights @ weights) + mean * mean
     squared_weight = distinct_weights @ distinct_weights
     return mean, np.sqrt(np.maximum(variance, 0.0) * squared_weight) / distinct_weights.sum()
