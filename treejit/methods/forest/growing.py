@@ -1,10 +1,10 @@
 """Growing a forest's trees, each on the rows that the sampler draws for it."""
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
-from operator import attrgetter, call
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -153,12 +153,18 @@ class Pilots:
     def run(self, pool: ThreadPool) -> tuple[ForestPlan, list[Tree]]:
         """Return the plan with the size that the pilots choose, and the forest's first trees."""
         plan = self._plan
-        self.grow(pool)
         n_full = min(plan.n_trees, N_PILOTS + _GROWN_MEANWHILE) if plan.bootstrap else 0
-        tasks: list[Callable[[], None]] = [self._judge]
-        for batch in batches_of(range(N_PILOTS, n_full), self._grower, pool.n_threads):
-            tasks.append(partial(self._grow, batch))
-        pool.share(call, tasks)
+        pilot_batches = batches_of(range(N_PILOTS), self._grower, pool.n_threads)
+        later_batches = batches_of(range(N_PILOTS, n_full), self._grower, pool.n_threads)
+        n_batches_grown = itertools.count(1)
+
+        def grow(batch: range) -> None:
+            self._grow(batch)
+            # No thread waits: the one that finishes the last pilot judges them all.
+            if batch.start < N_PILOTS and next(n_batches_grown) == len(pilot_batches):
+                self._judge()
+
+        pool.share(grow, [*pilot_batches, *later_batches])
         full_trees = [self._trees[number] for number in sorted(self._trees)]
         return plan.with_size(self._size), first_trees(full_trees, self._size, plan)
 

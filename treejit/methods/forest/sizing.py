@@ -9,12 +9,11 @@ So the loss is measured for each half of the pilots, and for all, and extrapolat
 """
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from treejit._jit import Flags, Floats, Ints, kernel
+from treejit._jit import Flags, Floats, Ints, inlined, kernel
 from treejit._jit.arrays import times_power_of_two
 from treejit.data import Dataset
 from treejit.data.matrix import spread_rows
@@ -83,6 +82,30 @@ def cut_back(tree: Tree, size: int) -> Tree:
     return tree.collapsed(tree.n_rows < size)
 
 
+class _Cuts(NamedTuple):
+    """What each size does to the pilots' nodes, which are numbered end to end."""
+
+    sizes: Ints  # rising powers of two
+    parent_rows: Ints  # by node; a larger size cuts the node off
+    next_ends: Ints  # by node: where its rows end at the first size that cuts it off
+
+    def ends_of(self, leaves: Ints) -> Ints:
+        """Return the nodes at which rows that reach some leaves end, at any size."""
+        is_end = np.zeros(len(self.next_ends), np.bool_)
+        nodes = leaves
+        for size in self.sizes:
+            nodes = np.where(self.parent_rows[nodes] < size, self.next_ends[nodes], nodes)
+            is_end[nodes] = True
+        return np.flatnonzero(is_end)
+
+
+class _Votes(NamedTuple):
+    """The votes of the pilots' nodes, or of those that are needed."""
+
+    table: Floats
+    lines: Ints  # by node: its line in the table
+
+
 class _PilotVotes:
     """What the pilots, cut back to each size, say of the rows that they left out."""
 
@@ -104,10 +127,12 @@ class _PilotVotes:
         is_child = np.ones(n_nodes.sum(), np.bool_)
         is_child[self._roots] = False
         left = np.concatenate([tree.left for tree in self._trees])
-        self._parents = np.zeros(len(left), np.int64)
-        self._parents[is_child] = np.flatnonzero(left != LEAF).repeat(2)
+        parents = np.zeros(len(left), np.int64)
+        parents[is_child] = np.flatnonzero(left != LEAF).repeat(2)
         n_rows = np.concatenate([tree.n_rows for tree in self._trees], dtype=np.int64)
-        self._parent_rows = np.where(is_child, n_rows.take(self._parents), sizes[-1])
+        parent_rows = np.where(is_child, n_rows.take(parents), sizes[-1])
+        _skip_to_next_ends(parent_rows, parents)
+        self._cuts = _Cuts(sizes, parent_rows, parents)
 
     def total_losses(self, weights: Floats) -> Floats:
         """Return for each size the weighted sum of the losses that a whole forest would have."""
@@ -155,33 +180,33 @@ class _PilotVotes:
         matrix = self._matrix
         if sums.shape[1] < matrix.n_rows:
             matrix = matrix.rows(block.start, block.stop)
-        # Each step takes all the pairs of a pilot and a row at once, since calls are dear.
-        pilots, rows = np.nonzero(self._is_left_out[:, block])
-        starts = np.searchsorted(pilots, range(N_PILOTS + 1)).tolist()
-        pairs_by_pilot = [slice(start, stop) for start, stop in pairwise(starts)]
-        row_leaves = np.empty((N_PILOTS, matrix.n_rows), np.int64)
         descend = row_router(self._model, matrix)
-        for number, pairs in enumerate(pairs_by_pilot):
-            descend(number, rows[pairs], row_leaves[number])
+        row_leaves = np.empty(matrix.n_rows, np.int64)
+        leaves = []  # of each pair of a pilot and a row that the pilot left out
+        places = []  # of each such pair, among the rows of both halves
+        for number, root in enumerate(self._roots):
+            rows = np.flatnonzero(self._is_left_out[number, block])
+            descend(number, rows, row_leaves)
+            leaves.append(root + row_leaves.take(rows))
+            places.append(rows + matrix.n_rows * (2 * number // N_PILOTS))
 
-        ends = np.empty((len(rows), len(self._sizes)), np.int64)
-        pair_leaves = row_leaves[pilots, rows] + self._roots.take(pilots)
-        _find_ends(self._parents, self._parent_rows, self._sizes, pair_leaves, ends)
-        votes, ends = self._votes_at(ends)
-        places = rows + matrix.n_rows * (2 * pilots // N_PILOTS)
-        _add_votes(places, ends, votes, sums.reshape(-1, *sums.shape[2:]))
+        pair_leaves = np.concatenate(leaves)
+        votes = self._votes_for(pair_leaves)
+        by_place = sums.reshape(-1, *sums.shape[2:])
+        _add_votes(self._cuts, votes, pair_leaves, np.concatenate(places), by_place)
 
-    def _votes_at(self, ends: Ints) -> tuple[Floats, Ints]:
-        """Return a table that holds the votes of some nodes, and each node's line in that table."""
+    def _votes_for(self, leaves: Ints) -> _Votes:
+        """Return the votes that are needed for the rows that reach some leaves."""
+        lines = np.arange(len(self._cuts.next_ends), dtype=np.int64)
         if self._trees[0].leaf_classes is None:
             values = [tree.value for tree in self._trees]
         else:  # among many classes, only the values of the nodes that are reached are made
-            nodes, lines = np.unique(ends, return_inverse=True)
+            nodes = self._cuts.ends_of(leaves)
             by_tree = np.split(nodes, np.searchsorted(nodes, self._roots[1:]))
             triples = zip(self._trees, by_tree, self._roots, strict=True)
             values = [tree.value_at(tree_nodes - root) for tree, tree_nodes, root in triples]
-            ends = lines.reshape(ends.shape)
-        return np.concatenate(values).reshape(-1, self._width), ends
+            lines[nodes] = np.arange(len(nodes), dtype=np.int64)
+        return _Votes(np.concatenate(values).reshape(-1, self._width), lines)
 
 
 def _sum(weights: Floats, losses: Floats) -> Floats:
@@ -190,22 +215,43 @@ def _sum(weights: Floats, losses: Floats) -> Floats:
 
 
 @kernel
-def _find_ends(parents: Ints, parent_rows: Ints, sizes: Ints, row_leaves: Ints, ends: Ints) -> None:
-    """Write the node at which each row ends, in the tree of each of some rising sizes."""
-    for i in range(len(row_leaves)):
-        node = np.uint64(row_leaves[i])
-        for k in range(len(sizes)):
-            while parent_rows[node] < sizes[k]:
-                node = np.uint64(parents[node])
-            ends[i, k] = node
+def _skip_to_next_ends(parent_rows: Ints, next_ends: Ints) -> None:
+    """Turn each node's parent into the node where its rows end at the first size that cuts it off.
+
+    The sizes are powers of two, so one size cuts off all the nodes whose `parent_rows` have the
+    same highest bit.
+    """
+    for node in range(len(next_ends)):  # a parent comes before its children
+        parent = np.uint64(next_ends[node])
+        has_same_highest_bit = (parent_rows[parent] ^ parent_rows[node]) < parent_rows[node]
+        next_ends[node] = next_ends[parent] if has_same_highest_bit else next_ends[node]
+
+
+@inlined
+def _add_votes_of_width(
+    cuts: _Cuts, votes: _Votes, leaves: Ints, places: Ints, sums: Floats, width: int
+) -> None:
+    """Do as `_add_votes` does, for votes of so many numbers."""
+    for i in range(len(leaves)):
+        place = np.uint64(places[i])
+        node = leaves[i]
+        for k in range(len(cuts.sizes)):
+            # The mask has all its bits set if the node is cut off. A branch would be unpredictable.
+            mask = (cuts.parent_rows[np.uint64(node)] - cuts.sizes[k]) >> 63
+            node += mask & (cuts.next_ends[np.uint64(node)] - node)
+            line = np.uint64(votes.lines[np.uint64(node)])
+            for column in range(width):
+                sums[place, k, column] += votes.table[line, column]
 
 
 @kernel
-def _add_votes(rows: Ints, ends: Ints, votes: Floats, sums: Floats) -> None:
-    """Add to some rows' sums, for each size, the votes of the node at which the row ends."""
-    for i in range(len(rows)):
-        row = np.uint64(rows[i])
-        for k in range(ends.shape[1]):
-            node = np.uint64(ends[i, k])
-            for column in range(votes.shape[1]):
-                sums[row, k, column] += votes[node, column]
+def _add_votes(cuts: _Cuts, votes: _Votes, leaves: Ints, places: Ints, sums: Floats) -> None:
+    """Add to the sums at each row's place, for each size, the votes of the node where it ends."""
+    # For a number or for two classes, a constant width spares a loop that costs more than its work.
+    width = sums.shape[2]
+    if width == 1:
+        _add_votes_of_width(cuts, votes, leaves, places, sums, 1)
+    elif width == 2:
+        _add_votes_of_width(cuts, votes, leaves, places, sums, 2)
+    else:
+        _add_votes_of_width(cuts, votes, leaves, places, sums, width)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, ClassVar, cast
 import numpy as np
 from scipy.special import kl_div
 
-from treejit._jit import Floats, Ints
+from treejit._jit import Floats, Ints, kernel
 from treejit.data import Dataset, Matrix
 from treejit.model.tree import Tree
 
@@ -121,10 +121,19 @@ class BrierLoss(Loss):
     def of_votes(self, leaves: "Leaves", raw_predictions: Floats, outcomes: Floats) -> Floats:
         n_outputs = len(leaves.targets)
         shares = raw_predictions.reshape(outcomes.size, -1)
-        starts = shares.shape[1] * np.arange(len(shares), dtype=np.int64)
-        true_shares = shares.take(starts + outcomes.ravel().astype(np.int64))
-        losses = 1.0 - 2.0 * true_shares + np.einsum("ij,ij->i", shares, shares)
+        losses = np.empty(len(shares))
+        _write_brier_losses(np.ascontiguousarray(shares), outcomes.astype(np.int64).ravel(), losses)
         return losses if n_outputs == 1 else losses.reshape(-1, n_outputs).mean(axis=1)
+
+
+@kernel
+def _write_brier_losses(shares: Floats, classes: Ints, losses: Floats) -> None:
+    """Write each row's Brier score, given its predicted shares and its true class."""
+    for row in range(len(shares)):
+        squares = 0.0
+        for k in range(shares.shape[1]):
+            squares += shares[row, k] * shares[row, k]
+        losses[row] = 1.0 - 2.0 * shares[row, classes[row]] + squares
 
 
 class LogLoss(Loss):
