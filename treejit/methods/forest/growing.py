@@ -35,7 +35,7 @@ from treejit.model.sampler import BootstrapSampler, Draw, GroupSampler, Sampler
 
 #: While one thread judges the pilots, the others grow so many more trees fully. The number must not
 #: depend on the threads, since sums in a tree that is cut back can round differently.
-_GROWN_MEANWHILE = 6
+_GROWN_MEANWHILE = 8
 
 Kept = TypeVar("Kept")
 
@@ -154,8 +154,10 @@ class Pilots:
         """Return the plan with the size that the pilots choose, and the forest's first trees."""
         plan = self._plan
         n_full = min(plan.n_trees, N_PILOTS + _GROWN_MEANWHILE) if plan.bootstrap else 0
-        pilot_batches = batches_of(range(N_PILOTS), self._grower, pool.n_threads)
-        later_batches = batches_of(range(N_PILOTS, n_full), self._grower, pool.n_threads)
+        # The batches need not shrink towards their end, since more work follows them.
+        size = min(self._grower.trees_per_batch, math.ceil(N_PILOTS / pool.n_threads))
+        pilot_batches = _cut(range(N_PILOTS), size)
+        later_batches = _cut(range(N_PILOTS, n_full), size)
         n_batches_grown = itertools.count(1)
 
         def grow(batch: range) -> None:
@@ -177,6 +179,11 @@ class Pilots:
 
     def _judge(self) -> None:
         self._size = self.best_size([self._trees[number] for number in range(N_PILOTS)])
+
+
+def _cut(tree_numbers: range, size: int) -> list[range]:
+    """Divide some trees into batches of one size, and perhaps a smaller last one."""
+    return [tree_numbers[start : start + size] for start in range(0, len(tree_numbers), size)]
 
 
 def first_trees(full_trees: list[Tree], size: int, plan: ForestPlan) -> list[Tree]:

@@ -115,7 +115,7 @@ class _PilotVotes:
         self._sizes = sizes
         self._trees = loss.voting_trees(model.leaves)
         self._is_left_out = rows.is_left_out
-        self._matrix = rows.data.matrix
+        self._descend = row_router(model, rows.data.matrix)
         # Numbers get units of a power of two, which keeps their losses finite.
         self._exponent = loss_exponent(loss, rows.data.weighted_targets)
         self._outcomes = np.ldexp(loss.outcomes(rows.data), -self._exponent)
@@ -136,34 +136,34 @@ class _PilotVotes:
 
     def total_losses(self, weights: Floats) -> Floats:
         """Return for each size the weighted sum of the losses that a whole forest would have."""
-        n_rows = len(weights)
+        rows = np.flatnonzero(weights)
         block_rows = max(_VOTES_AT_A_TIME // (len(self._sizes) * self._width), 16)
         totals = np.zeros(len(self._sizes))
-        for start in range(0, n_rows, block_rows):
-            totals += self._total_losses_of(slice(start, start + block_rows), weights)
+        for start in range(0, len(rows), block_rows):
+            totals += self._total_losses_of(rows[start : start + block_rows], weights)
         return totals
 
-    def _total_losses_of(self, block: slice, weights: Floats) -> Floats:
-        counts = self._is_left_out[:, block].reshape(2, N_PILOTS // 2, -1).sum(axis=1)
-        sums = np.zeros((2, counts.shape[1], len(self._sizes), self._width))
-        self._add_pilots(block, sums)
-        kept = np.flatnonzero(counts.all(axis=0) & (weights[block] > 0.0))
+    def _total_losses_of(self, block: Ints, weights: Floats) -> Floats:
+        is_left_out = self._is_left_out.take(block, axis=1)
+        counts = is_left_out.reshape(2, N_PILOTS // 2, -1).sum(axis=1)
+        has_votes = counts.all(axis=0)  # from both halves of the pilots
+        kept = block[has_votes]
         if not len(kept):
             return np.zeros(len(self._sizes))
-        outcomes = self._outcomes[block][kept].repeat(len(self._sizes), axis=0)
+        outcomes = self._outcomes[kept].repeat(len(self._sizes), axis=0)
 
         def losses_of(means: Floats) -> Floats:
             raw_predictions = means.reshape(-1, self._width)
             losses = self._loss.of_votes(self._model.leaves, raw_predictions, outcomes)
             return losses.reshape(len(kept), -1)
 
-        sums = sums.take(kept, axis=1)
+        sums = self._sums_of_votes(kept)
         times_power_of_two(sums, -self._exponent)
-        counts = counts.take(kept, axis=1)
+        counts = counts.compress(has_votes, axis=1)
         n_votes = counts.sum(axis=0)
         means = (sums[0] + sums[1]) / n_votes[:, None, None]
         losses = losses_of(means)
-        row_weights = weights[block][kept]
+        row_weights = weights[kept]
         totals = _sum(row_weights, losses)
         # If noise adds c / m to the loss of a mean of m votes, then the halves lose c / m more
         # than the whole, and the forest loses c / m - c / _USUAL_TREES less than the whole.
@@ -175,25 +175,23 @@ class _PilotVotes:
                 totals -= _sum(noise_weights * n_in_half, losses_of(toward_half) - losses)
         return totals
 
-    def _add_pilots(self, block: slice, sums: Floats) -> None:
-        """Add the pilots' votes to `sums`, which is shaped (halves, rows, sizes, votes)."""
-        matrix = self._matrix
-        if sums.shape[1] < matrix.n_rows:
-            matrix = matrix.rows(block.start, block.stop)
-        descend = row_router(self._model, matrix)
-        row_leaves = np.empty(matrix.n_rows, np.int64)
+    def _sums_of_votes(self, rows: Ints) -> Floats:
+        """Return the summed votes on some rows, shaped (pilots' halves, rows, sizes, votes)."""
+        row_leaves = np.empty(self._is_left_out.shape[1], np.int64)
         leaves = []  # of each pair of a pilot and a row that the pilot left out
         places = []  # of each such pair, among the rows of both halves
-        for number, root in enumerate(self._roots):
-            rows = np.flatnonzero(self._is_left_out[number, block])
-            descend(number, rows, row_leaves)
-            leaves.append(root + row_leaves.take(rows))
-            places.append(rows + matrix.n_rows * (2 * number // N_PILOTS))
+        for number, is_left_out in enumerate(self._is_left_out.take(rows, axis=1)):
+            own_places = np.flatnonzero(is_left_out)
+            own_rows = rows.take(own_places)
+            self._descend(number, own_rows, row_leaves)
+            leaves.append(self._roots[number] + row_leaves.take(own_rows))
+            places.append(own_places + len(rows) * (2 * number // N_PILOTS))
 
         pair_leaves = np.concatenate(leaves)
         votes = self._votes_for(pair_leaves)
-        by_place = sums.reshape(-1, *sums.shape[2:])
-        _add_votes(self._cuts, votes, pair_leaves, np.concatenate(places), by_place)
+        sums = np.zeros((2 * len(rows), len(self._sizes), self._width))
+        _add_votes(self._cuts, votes, pair_leaves, np.concatenate(places), sums)
+        return sums.reshape(2, len(rows), *sums.shape[1:])
 
     def _votes_for(self, leaves: Ints) -> _Votes:
         """Return the votes that are needed for the rows that reach some leaves."""
