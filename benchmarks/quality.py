@@ -216,7 +216,7 @@ def bench_sizing(options):
         models = [make_model(y.dtype.kind == "i", 0) for make_model in makers]
         models[0].fit(X, y)  # so that no time goes on compiling
         fits = [partial(each.fit, X, y) for each in models]
-        (sized, full), _ = timed_in_turn(*fits, budget=1.5)
+        (sized, full), _ = timed_in_turn(*fits, budget=4.0)
         n_sized, n_full = (sum(tree.get_n_leaves() for tree in each) for each in models)
         ratios = f"{sized / full:.2f}", f"{n_sized / n_full:.2f}"
         line(name, str(models[0].min_samples_split_), duration(sized), *ratios)

@@ -5,6 +5,7 @@ import pytest
 import treejit as tj
 from tests.problems import answers, fit, frame
 from treejit.data import cells
+from treejit.data.spellings import look_alikes
 
 Y = [0, 0, 1, 1]
 
@@ -147,3 +148,9 @@ def test_text_is_numbered_by_its_value_and_not_by_its_object(dtype, n_levels):
     assert len(distinct) == len(shared)
     assert [distinct[i] if i >= 0 else None for i in indices] == [None, *texts[::-1], None]
     assert cells.factorize_text(pd.Series([*texts, 1], dtype=object)) is None
+
+
+def test_levels_look_alike_whatever_blank_parts_them():
+    blanks = [character for character in map(chr, range(0x3001)) if character.isspace()]
+    for blank in blanks:
+        assert look_alikes(["North", "south", f"north{blank}"]) == [0, 2]

@@ -51,6 +51,22 @@ def test_codes_are_those_of_a_binary_search(max_bins, n_rows):
             assert len(np.unique(values[codes == code])) <= 1
 
 
+@pytest.mark.parametrize("changed", [[0], [3], [5, 7], []])
+def test_the_bins_that_a_store_lends_are_those_made_afresh(changed):
+    rng = np.random.default_rng(0)
+    pool = ThreadPool(1)
+    _, matrix = awkward_columns(rng, 900)
+    matrix.put_feature(1, rng.integers(300, size=900).astype(float), n_levels=300)  # has no bins
+    store = plain_store(place_columns(matrix.columns), make_bins(matrix, 64, pool))
+
+    view = matrix.with_values({feature: rng.integers(9, size=900) / 2 for feature in changed})
+    n_kept = store.n_binned_alike(view.columns)
+    assert n_kept == sum(feature != 1 for feature in range(min(changed, default=8)))
+    bins = store.bins.continued(n_kept, make_bins(view, 64, pool, n_skipped=n_kept))
+    for name, expected in make_bins(view, 64, pool).members().items():
+        np.testing.assert_array_equal(getattr(bins, name), expected, strict=True)
+
+
 @pytest.mark.parametrize("n_classes", [0, 2, 5])
 @pytest.mark.parametrize("is_weighted", [False, True])
 def test_a_histogram_is_a_tally_by_bin(n_classes, is_weighted):

@@ -28,13 +28,13 @@ def assert_same_forest(first, second):
         np.testing.assert_allclose(ours.tree_.observed, theirs.tree_.observed, rtol=1e-14)
 
 
-@pytest.mark.parametrize("n_classes", [0, 3])
+@pytest.mark.parametrize("n_classes", [0, 2, 3, 12])
 def test_the_losses_are_those_of_forests_that_were_grown_to_each_size(n_classes):
     rng = np.random.default_rng(n_classes)
     X = mixed_table(rng, 200)
     y = noisy_target(rng, X, n_classes)
     kind = Classifier if n_classes else Regressor
-    truth = np.eye(3)[y.astype(int)] if n_classes else y[:, None]
+    truth = np.eye(n_classes)[y.astype(int)] if n_classes else y[:, None]
     weights = rng.random(200)
     sizes = np.array([2, 4, 8, 16])
     forests = [kind(16, min_samples_split=int(size), random_state=0).fit(X, y) for size in sizes]

@@ -75,7 +75,7 @@ def _deal_rows(
         next_places[level + 1] += next_places[level]
 
     for row in range(len(codes)):
-        level = n_levels + 1 if np.isnan(codes[row]) else np.int64(codes[row])
+        level = np.int64(codes[row]) if codes[row] <= n_levels else n_levels + 1  # NaN is not less
         if not weights[row] > 0.0:
             fold = N_FOLDS
         elif len(group_folds):
