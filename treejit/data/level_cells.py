@@ -48,7 +48,7 @@ class LevelCells:
         assert self._groups is not None
         n_columns = self._shape[1]
         pairs = self._groups * n_columns + self._cells % n_columns
-        return np.bincount(np.unique(pairs, return_inverse=True)[1], amounts)
+        return np.bincount(np.unique(pairs, return_inverse=True)[1], amounts).astype(np.float64)
 
     def by_row(self, of_folds: Any, out_of_sample: Any, of_gap: float) -> NDArray[np.float32]:
         """Return the number that each row's cell has. That of an unseen level is 0."""
@@ -75,7 +75,7 @@ def _deal_rows(
         next_places[level + 1] += next_places[level]
 
     for row in range(len(codes)):
-        level = np.int64(codes[row]) if codes[row] <= n_levels else n_levels + 1  # NaN is not less
+        level = int(codes[row]) if codes[row] <= n_levels else n_levels + 1  # NaN is not less
         if not weights[row] > 0.0:
             fold = N_FOLDS
         elif len(group_folds):

@@ -9,11 +9,11 @@ import copy
 import weakref
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import accumulate, pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
-from treejit._jit import Flags, Floats, Ints, Records, kernel
+from treejit._jit import Flags, Ints, Records
 from treejit._jit.arrays import address_of
 from treejit.data import Matrix
 from treejit.model.coding import CodedTrees, code_trees, coding_steps
@@ -34,8 +34,10 @@ from treejit.model.tree import Tree
 BLOCK_ROWS = 1_024  # rows that descend a tree together
 _MOST_FIRST_STEPS = 64
 _LEAST_CODED_ROWS = 32
+_ONE = np.ones(1, np.int64)  # as an array, which widens a shift under every version of NumPy
 _ALL_LEVELS = 2 ** (UNLISTED_BIT + 1) - 1  # as a mask
 _NAN_BITS = 0x7FF8 << 48
+_NODES_AT_A_TIME = 2**14
 _ALL_ROWS = np.empty(0, np.uint32)
 NO_FEATURES = np.empty(0, np.int64)
 #: What a coded step saves, and what it takes to code a node, in steps of the coding of a row.
@@ -145,59 +147,55 @@ def _headers_of(trees: Sequence[Tree], value_arrays: list[tuple[np.ndarray, ...]
 
 
 def _pack_trees(trees: Sequence[Tree]) -> PackedTrees:
-    """Return some trees as packed nodes, end to end."""
-    nodes = np.empty(sum(tree.node_count for tree in trees), PACKED_NODE)
+    roots = list(accumulate((tree.node_count for tree in trees), initial=0))
+    nodes = np.empty(roots[-1], PACKED_NODE)
+    # Small trees are packed several at a time, since the calls would cost more than the work.
+    firsts = [0]
+    for number in range(1, len(trees)):
+        if roots[number] - roots[firsts[-1]] >= _NODES_AT_A_TIME:
+            firsts.append(number)
+    for first, stop in pairwise([*firsts, len(trees)]):
+        _pack_nodes(trees[first:stop], roots[first : stop + 1], nodes[roots[first] : roots[stop]])
+
     levels = np.concatenate([tree.levels for tree in trees])
-    level_starts = np.zeros(len(nodes) + 1 if len(levels) else 1, np.int64)
-    root = 0
-    for tree in trees:
-        stop = root + tree.node_count
-        _pack_nodes(tree.left, tree.feature, tree.threshold, tree.missing_left, root, nodes)
-        if len(levels):
-            level_starts[root + 1 : stop + 1] = level_starts[root] + tree.level_starts[1:]
-        root = stop
+    level_starts = [np.zeros(1, np.int64)]
     if len(levels):
-        unlisted_left = np.concatenate([tree.unlisted_left for tree in trees])
-        _write_masks(level_starts, levels, unlisted_left, nodes["threshold"].view(np.int64))
-    return PackedTrees(nodes, level_starts, levels)
+        for tree in trees:
+            level_starts.append(level_starts[-1][-1] + tree.level_starts[1:])
+    packed = PackedTrees(nodes, np.concatenate(level_starts), levels)
+    if len(levels):
+        _write_masks(packed, np.concatenate([tree.unlisted_left for tree in trees]))
+    return packed
 
 
-@kernel
-def _pack_nodes(
-    left: NDArray[np.int32],
-    feature: NDArray[np.int32],
-    threshold: Floats,
-    missing_left: Flags,
-    root: int,
-    nodes: Records,
-) -> None:
-    """Write one tree's packed nodes, from `root` on."""
-    for i in range(len(left)):
-        node = nodes[np.uint64(root + i)]
-        is_split = left[i] != LEAF
-        test = (feature[i] << FEATURE_SHIFT) | (0 if missing_left[i] else MISSING_RIGHT)
-        node["threshold"] = threshold[i] if is_split else np.inf
-        node["left"] = root + (np.int64(left[i]) if is_split else i)
-        node["test"] = test if is_split else 0
-
-
-@kernel
-def _write_masks(
-    level_starts: Ints, levels: NDArray[np.int32], unlisted_left: Flags, threshold_bits: Ints
-) -> None:
+def _write_masks(packed: PackedTrees, unlisted_left: Flags) -> None:
     """Write the mask of each subset split in place of its threshold."""
-    for node in range(len(unlisted_left)):
-        if level_starts[node] == level_starts[node + 1]:
-            continue
-        mask = _NAN_BITS | (0 if unlisted_left[node] else _ALL_LEVELS)
-        for entry in range(level_starts[node], level_starts[node + 1]):
-            code = np.int64(levels[entry]) >> 1
-            if code >= UNLISTED_BIT:
-                mask |= ~_ALL_LEVELS  # which makes the NaN negative
-                break
-            goes_left = np.int64(levels[entry]) & 1
-            mask = (mask | (1 << code)) ^ (goes_left << code)
-        threshold_bits[node] = mask
+    starts = packed.level_starts
+    splits = np.flatnonzero(starts[1:] > starts[:-1])
+    codes = packed.levels >> 1
+    bits = np.where(codes < UNLISTED_BIT, _ONE << np.minimum(codes, UNLISTED_BIT), 0)
+    listed = np.bitwise_or.reduceat(bits, starts.take(splits))
+    listed_left = np.bitwise_or.reduceat(bits * (packed.levels & 1), starts.take(splits))
+    masks = np.where(unlisted_left.take(splits), listed, _ALL_LEVELS) ^ listed_left
+    highest_codes = codes.take(starts.take(splits + 1) - 1)
+    nan_bits = np.where(highest_codes < UNLISTED_BIT, _NAN_BITS, ~_ALL_LEVELS)  # or a negative NaN
+    packed.nodes["threshold"].view(np.int64)[splits] = nan_bits | masks
+
+
+def _pack_nodes(trees: Sequence[Tree], roots: list[int], nodes: Records) -> None:
+    """Write some trees' packed nodes. `roots` has each tree's start, and last the end."""
+
+    def joined(name: str) -> np.ndarray:
+        return np.concatenate([getattr(tree, name) for tree in trees])
+
+    left = joined("left")
+    is_leaf = left == LEAF
+    ids = np.arange(roots[0], roots[-1], dtype=np.int64)
+    sides = np.where(joined("missing_left"), 0, MISSING_RIGHT)
+    nodes["threshold"] = np.where(is_leaf, np.inf, joined("threshold"))
+    own_roots = np.array(roots[:-1], np.int64).repeat([tree.node_count for tree in trees])
+    nodes["left"] = np.where(is_leaf, ids, own_roots + left)
+    nodes["test"] = np.where(is_leaf, 0, (joined("feature") << FEATURE_SHIFT) | sides)
 
 
 def _first_steps(tree: Tree) -> int:

@@ -82,7 +82,7 @@ def cut_back(tree: Tree, size: int) -> Tree:
     return tree.collapsed(tree.n_rows < size)
 
 
-class _Cuts(NamedTuple):
+class _SizeCuts(NamedTuple):
     """What each size does to the pilots' nodes, which are numbered end to end."""
 
     sizes: Ints  # rising powers of two
@@ -99,7 +99,7 @@ class _Cuts(NamedTuple):
         return np.flatnonzero(is_end)
 
 
-class _Votes(NamedTuple):
+class _NodeVotes(NamedTuple):
     """The votes of the pilots' nodes, or of those that are needed."""
 
     table: Floats
@@ -132,7 +132,7 @@ class _PilotVotes:
         n_rows = np.concatenate([tree.n_rows for tree in self._trees], dtype=np.int64)
         parent_rows = np.where(is_child, n_rows.take(parents), sizes[-1])
         _skip_to_next_ends(parent_rows, parents)
-        self._cuts = _Cuts(sizes, parent_rows, parents)
+        self._cuts = _SizeCuts(sizes, parent_rows, parents)
 
     def total_losses(self, weights: Floats) -> Floats:
         """Return for each size the weighted sum of the losses that a whole forest would have."""
@@ -193,7 +193,7 @@ class _PilotVotes:
         _add_votes(self._cuts, votes, pair_leaves, np.concatenate(places), sums)
         return sums.reshape(2, len(rows), *sums.shape[1:])
 
-    def _votes_for(self, leaves: Ints) -> _Votes:
+    def _votes_for(self, leaves: Ints) -> _NodeVotes:
         """Return the votes that are needed for the rows that reach some leaves."""
         lines = np.arange(len(self._cuts.next_ends), dtype=np.int64)
         if self._trees[0].leaf_classes is None:
@@ -204,7 +204,7 @@ class _PilotVotes:
             triples = zip(self._trees, by_tree, self._roots, strict=True)
             values = [tree.value_at(tree_nodes - root) for tree, tree_nodes, root in triples]
             lines[nodes] = np.arange(len(nodes), dtype=np.int64)
-        return _Votes(np.concatenate(values).reshape(-1, self._width), lines)
+        return _NodeVotes(np.concatenate(values).reshape(-1, self._width), lines)
 
 
 def _sum(weights: Floats, losses: Floats) -> Floats:
@@ -227,7 +227,7 @@ def _skip_to_next_ends(parent_rows: Ints, next_ends: Ints) -> None:
 
 @inlined
 def _add_votes_of_width(
-    cuts: _Cuts, votes: _Votes, leaves: Ints, places: Ints, sums: Floats, width: int
+    cuts: _SizeCuts, votes: _NodeVotes, leaves: Ints, places: Ints, sums: Floats, width: int
 ) -> None:
     """Do as `_add_votes` does, for votes of so many numbers."""
     for i in range(len(leaves)):
@@ -243,7 +243,9 @@ def _add_votes_of_width(
 
 
 @kernel
-def _add_votes(cuts: _Cuts, votes: _Votes, leaves: Ints, places: Ints, sums: Floats) -> None:
+def _add_votes(
+    cuts: _SizeCuts, votes: _NodeVotes, leaves: Ints, places: Ints, sums: Floats
+) -> None:
     """Add to the sums at each row's place, for each size, the votes of the node where it ends."""
     # For a number or for two classes, a constant width spares a loop that costs more than its work.
     width = sums.shape[2]
