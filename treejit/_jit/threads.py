@@ -34,6 +34,12 @@ def _wait_for(tasks: deque[futures.Future[None]], scope: CancelScope) -> None:
     check_cancelled()
 
 
+def wait_until(event: threading.Event) -> None:
+    """Wait for another thread of the same work to set an event, or for that work to stop."""
+    while not event.wait(timeout=0.1):
+        check_cancelled()
+
+
 class ThreadPool:
     """A pool of threads. A pool of one does everything on the calling thread."""
 

@@ -2,14 +2,17 @@
 
 import itertools
 import math
+import operator
+import threading
 from collections.abc import Callable
 from dataclasses import replace
-from operator import attrgetter
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from treejit._jit import SERIAL, Floats, Ints, ThreadPool
+from treejit._jit.threads import wait_until
 from treejit.data import Dataset, Table
 from treejit.data.messages import count, examples, warn
 from treejit.engine import DrawnRows, Grower, Grown, Progress, growth_job
@@ -84,10 +87,12 @@ def add_trees(model: Model, data: Dataset, groups: Ints | None, plan: ForestPlan
         grower = Grower(data, plan.settings, pool, bar, sampler.n_drawn_rows, n_new)
         trees: list[Tree] = []
         if pilot_sampler is not None:
-            plan, trees = Pilots(model, plan, grower, pilot_sampler).run(pool)
+            pilots = Pilots(model, plan, grower, pilot_sampler)
+            plan, trees = _SizedGrowth(pilots, plan, grower, sampler).run(pool)
             grower = grower.with_settings(plan.settings)
         others = tree_numbers[len(trees) :]
-        trees += grow_trees(grower, sampler, others, plan.ccp_alpha, pool, attrgetter("tree"))
+        tree_of = operator.attrgetter("tree")
+        trees += grow_trees(grower, sampler, others, plan.ccp_alpha, pool, tree_of)
         return with_new_trees(model, trees, sampler, data, plan, pool)
 
 
@@ -138,51 +143,98 @@ class Pilots:
         self._rows = rows_to_judge(model, sampler.n_rows)
         self._is_left_out = np.empty((N_PILOTS, len(self._rows)), np.bool_)
         self._trees: dict[int, Tree] = {}  # by number
-        self._size = FULLY_GROWN
+
+    @property
+    def trees(self) -> list[Tree]:
+        """The pilots, once they have all been grown."""
+        return [self._trees[number] for number in range(N_PILOTS)]
 
     def grow(self, pool: ThreadPool) -> list[Tree]:
         """Grow the pilots, and return them."""
-        pool.share(self._grow, batches_of(range(N_PILOTS), self._grower, pool.n_threads))
-        return [self._trees[number] for number in range(N_PILOTS)]
+        pool.share(self.grow_batch, _early_batches(range(N_PILOTS), self._grower, pool))
+        return self.trees
+
+    def grow_batch(self, tree_numbers: range) -> None:
+        """Grow some of the pilots, on this thread."""
+        members = grow_members(self._grower, self._sampler, tree_numbers, 0.0, SERIAL)
+        for number, (tree, draw, _) in zip(tree_numbers, members, strict=True):
+            self._trees[number] = tree
+            self._is_left_out[number] = self._sampler.left_out_by(draw).take(self._rows)
 
     def best_size(self, pilots: list[Tree]) -> int:
         """Return the size that the pilots choose, given those trees or tops of them."""
         rows = JudgedRows(self._grower.data.at(self._rows), self._is_left_out)
         return choose_size(self._model, pilots, rows, self._plan.balances_classes)
 
+
+class _SizedGrowth:
+    """The growth of a forest that chooses its size, as one line of batches that the threads share.
+
+    First come the pilots, then a few trees that grow fully, and then those that need the size.
+    The thread that finishes the last pilot chooses the size, while the other threads go on.
+    """
+
+    def __init__(self, pilots: Pilots, plan: ForestPlan, grower: Grower, sampler: Sampler) -> None:
+        self._pilots = pilots
+        self._plan = plan
+        self._grower = grower
+        self._sampler = sampler
+        self._size = FULLY_GROWN
+        self._size_is_chosen = threading.Event()
+        self._cut_pilots: list[Tree] = []  # those that are the forest's own first trees
+        self._trees: dict[int, Tree] = {}  # the others, by number
+
     def run(self, pool: ThreadPool) -> tuple[ForestPlan, list[Tree]]:
-        """Return the plan with the size that the pilots choose, and the forest's first trees."""
+        """Return the plan with its size, and the forest's trees.
+
+        If fewer trees need the size than there are threads, those trees are left for `grow_trees`.
+        """
         plan = self._plan
         n_full = min(plan.n_trees, N_PILOTS + _GROWN_MEANWHILE) if plan.bootstrap else 0
-        # The batches need not shrink towards their end, since more work follows them.
-        size = min(self._grower.trees_per_batch, math.ceil(N_PILOTS / pool.n_threads))
-        pilot_batches = _cut(range(N_PILOTS), size)
-        later_batches = _cut(range(N_PILOTS, n_full), size)
-        n_batches_grown = itertools.count(1)
+        meanwhile = range(N_PILOTS, n_full)
+        sized = range(n_full, plan.n_trees)
+        if len(sized) < pool.n_threads:
+            sized = range(0)
+        pilot_batches = _early_batches(range(N_PILOTS), self._grower, pool)
+        n_pilot_batches_grown = itertools.count(1)
 
-        def grow(batch: range) -> None:
-            self._grow(batch)
-            # No thread waits: the one that finishes the last pilot judges them all.
-            if batch.start < N_PILOTS and next(n_batches_grown) == len(pilot_batches):
-                self._judge()
+        def grow_pilots(batch: range) -> None:
+            self._pilots.grow_batch(batch)
+            if next(n_pilot_batches_grown) == len(pilot_batches):
+                self._choose_size()
 
-        pool.share(grow, [*pilot_batches, *later_batches])
-        full_trees = [self._trees[number] for number in sorted(self._trees)]
-        return plan.with_size(self._size), first_trees(full_trees, self._size, plan)
+        tasks = [partial(grow_pilots, batch) for batch in pilot_batches]
+        for batch in _early_batches(meanwhile, self._grower, pool):
+            tasks.append(partial(self._grow, self._grower, batch))
+        for batch in batches_of(sized, self._grower, pool.n_threads):
+            tasks.append(partial(self._grow_to_size, batch))
+        pool.share(operator.call, tasks)
 
-    def _grow(self, tree_numbers: range) -> None:
-        members = grow_members(self._grower, self._sampler, tree_numbers, 0.0, SERIAL)
-        for number, (tree, draw, _) in zip(tree_numbers, members, strict=True):
-            self._trees[number] = tree
-            if number < N_PILOTS:
-                self._is_left_out[number] = self._sampler.left_out_by(draw).take(self._rows)
+        trees = self._cut_pilots
+        trees += [cut_back(self._trees[number], self._size) for number in meanwhile]
+        trees += [self._trees[number] for number in sized]
+        return plan.with_size(self._size), trees
 
-    def _judge(self) -> None:
-        self._size = self.best_size([self._trees[number] for number in range(N_PILOTS)])
+    def _choose_size(self) -> None:
+        pilots = self._pilots.trees
+        self._size = self._pilots.best_size(pilots)
+        self._size_is_chosen.set()
+        self._cut_pilots = first_trees(pilots, self._size, self._plan)
+
+    def _grow_to_size(self, tree_numbers: range) -> None:
+        wait_until(self._size_is_chosen)
+        settings = self._plan.with_size(self._size).settings
+        self._grow(self._grower.with_settings(settings), tree_numbers)
+
+    def _grow(self, grower: Grower, tree_numbers: range) -> None:
+        members = grow_members(grower, self._sampler, tree_numbers, 0.0, SERIAL)
+        for number, member in zip(tree_numbers, members, strict=True):
+            self._trees[number] = member.tree
 
 
-def _cut(tree_numbers: range, size: int) -> list[range]:
-    """Divide some trees into batches of one size, and perhaps a smaller last one."""
+def _early_batches(tree_numbers: range, grower: Grower, pool: ThreadPool) -> list[range]:
+    """Divide some trees that more work will follow into batches, which so need not shrink."""
+    size = min(grower.trees_per_batch, math.ceil(N_PILOTS / pool.n_threads))
     return [tree_numbers[start : start + size] for start in range(0, len(tree_numbers), size)]
 
 

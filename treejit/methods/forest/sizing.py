@@ -9,6 +9,7 @@ So the loss is measured for each half of the pilots, and for all, and extrapolat
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,7 @@ _MOST_JUDGED_ROWS = 65_536
 _LEAST_JUDGED_ROWS = 2_048
 _MOST_JUDGED_CELLS = 2**24  # of the judged rows' features, or of their votes
 _VOTES_AT_A_TIME = 2**20
+_N_MEANS = 3  # of a row's votes: that of all the pilots, and one towards that of each half
 
 
 class JudgedRows(NamedTuple):
@@ -116,6 +118,7 @@ class _PilotVotes:
         self._trees = loss.voting_trees(model.leaves)
         self._is_left_out = rows.is_left_out
         self._descend = row_router(model, rows.data.matrix)
+        self._step = _SMOOTH_STEP if loss.is_continuous else 1.0
         # Numbers get units of a power of two, which keeps their losses finite.
         self._exponent = loss_exponent(loss, rows.data.weighted_targets)
         self._outcomes = np.ldexp(loss.outcomes(rows.data), -self._exponent)
@@ -136,80 +139,83 @@ class _PilotVotes:
 
     def total_losses(self, weights: Floats) -> Floats:
         """Return for each size the weighted sum of the losses that a whole forest would have."""
-        rows = np.flatnonzero(weights)
+        counts = self._is_left_out.reshape(2, N_PILOTS // 2, -1).sum(axis=1, dtype=np.uint8)
+        rows = np.flatnonzero(counts.all(axis=0) & (weights > 0.0))  # with votes from both halves
         block_rows = max(_VOTES_AT_A_TIME // (len(self._sizes) * self._width), 16)
         totals = np.zeros(len(self._sizes))
         for start in range(0, len(rows), block_rows):
-            totals += self._total_losses_of(rows[start : start + block_rows], weights)
+            block = rows[start : start + block_rows]
+            own_counts = counts.take(block, axis=1).astype(np.float64)
+            totals += self._total_losses_of(block, own_counts, weights.take(block))
         return totals
 
-    def _total_losses_of(self, block: Ints, weights: Floats) -> Floats:
-        is_left_out = self._is_left_out.take(block, axis=1)
-        counts = is_left_out.reshape(2, N_PILOTS // 2, -1).sum(axis=1)
-        has_votes = counts.all(axis=0)  # from both halves of the pilots
-        kept = block[has_votes]
-        if not len(kept):
-            return np.zeros(len(self._sizes))
-        outcomes = self._outcomes[kept].repeat(len(self._sizes), axis=0)
-
-        def losses_of(means: Floats) -> Floats:
-            raw_predictions = means.reshape(-1, self._width)
-            losses = self._loss.of_votes(self._model.leaves, raw_predictions, outcomes)
-            return losses.reshape(len(kept), -1)
-
-        sums = self._sums_of_votes(kept)
-        times_power_of_two(sums, -self._exponent)
-        counts = counts.compress(has_votes, axis=1)
-        n_votes = counts.sum(axis=0)
-        means = (sums[0] + sums[1]) / n_votes[:, None, None]
-        losses = losses_of(means)
-        row_weights = weights[kept]
-        totals = _sum(row_weights, losses)
-        # If noise adds c / m to the loss of a mean of m votes, then the halves lose c / m more
-        # than the whole, and the forest loses c / m - c / _USUAL_TREES less than the whole.
-        step = _SMOOTH_STEP if self._loss.is_continuous else 1.0
-        noise_weights = row_weights * (1.0 / n_votes - 1.0 / _USUAL_TREES) / step**2
-        for half_sums, n_in_half in zip(sums, counts, strict=True):
-            toward_half = (1.0 - step) * means + half_sums * (step / n_in_half[:, None, None])
-            with np.errstate(invalid="ignore"):  # a custom loss may be infinite
-                totals -= _sum(noise_weights * n_in_half, losses_of(toward_half) - losses)
+    def _total_losses_of(self, rows: Ints, counts: Floats, weights: Floats) -> Floats:
+        """Do as `total_losses` does, for some rows that have `counts` votes from each half."""
+        nodes, places = self._leaves_of(rows)
+        has_many_classes = self._trees[0].leaf_classes is not None
+        votes = self._votes_above(nodes) if has_many_classes else self._all_votes
+        factors = (_factors_of_losses(counts, self._step) * weights).ravel()
+        outcomes = np.concatenate([self._outcomes[rows]] * _N_MEANS)
+        counts_by_vote = counts.repeat(self._width, axis=1)
+        means = np.empty((_N_MEANS * len(rows), self._width))
+        sums = means[len(rows) :]
+        totals = np.empty(len(self._sizes))
+        for k, size in enumerate(self._sizes.tolist()):
+            sums.fill(0.0)
+            _add_votes(self._cuts, size, votes, nodes, places, sums)
+            _turn_sums_into_means(means.reshape(_N_MEANS, -1), counts_by_vote, self._step)
+            losses = self._loss.of_votes(self._model.leaves, means, outcomes)
+            totals[k] = np.einsum("i,i", factors, losses)  # BLAS would round by its threads
         return totals
 
-    def _sums_of_votes(self, rows: Ints) -> Floats:
-        """Return the summed votes on some rows, shaped (pilots' halves, rows, sizes, votes)."""
+    def _leaves_of(self, rows: Ints) -> tuple[Ints, Ints]:
+        """Return the leaf of each pair of a pilot and one of some rows that the pilot left out.
+
+        Also returns each pair's place among those rows, which come once for each half.
+        """
         row_leaves = np.empty(self._is_left_out.shape[1], np.int64)
-        leaves = []  # of each pair of a pilot and a row that the pilot left out
-        places = []  # of each such pair, among the rows of both halves
+        leaves = []
+        places = []
         for number, is_left_out in enumerate(self._is_left_out.take(rows, axis=1)):
             own_places = np.flatnonzero(is_left_out)
             own_rows = rows.take(own_places)
             self._descend(number, own_rows, row_leaves)
             leaves.append(self._roots[number] + row_leaves.take(own_rows))
             places.append(own_places + len(rows) * (2 * number // N_PILOTS))
+        return np.concatenate(leaves), np.concatenate(places)
 
-        pair_leaves = np.concatenate(leaves)
-        votes = self._votes_for(pair_leaves)
-        sums = np.zeros((2 * len(rows), len(self._sizes), self._width))
-        _add_votes(self._cuts, votes, pair_leaves, np.concatenate(places), sums)
-        return sums.reshape(2, len(rows), *sums.shape[1:])
-
-    def _votes_for(self, leaves: Ints) -> _NodeVotes:
-        """Return the votes that are needed for the rows that reach some leaves."""
+    @cached_property
+    def _all_votes(self) -> _NodeVotes:
         lines = np.arange(len(self._cuts.next_ends), dtype=np.int64)
-        if self._trees[0].leaf_classes is None:
-            values = [tree.value for tree in self._trees]
-        else:  # among many classes, only the values of the nodes that are reached are made
-            nodes = self._cuts.ends_of(leaves)
-            by_tree = np.split(nodes, np.searchsorted(nodes, self._roots[1:]))
-            triples = zip(self._trees, by_tree, self._roots, strict=True)
-            values = [tree.value_at(tree_nodes - root) for tree, tree_nodes, root in triples]
-            lines[nodes] = np.arange(len(nodes), dtype=np.int64)
-        return _NodeVotes(np.concatenate(values).reshape(-1, self._width), lines)
+        return _NodeVotes(self._table_of([tree.value for tree in self._trees]), lines)
+
+    def _votes_above(self, leaves: Ints) -> _NodeVotes:
+        """Return the votes of just the nodes where the rows that reach some leaves can end."""
+        nodes = self._cuts.ends_of(leaves)
+        by_tree = np.split(nodes, np.searchsorted(nodes, self._roots[1:]))
+        triples = zip(self._trees, by_tree, self._roots, strict=True)
+        values = [tree.value_at(tree_nodes - root) for tree, tree_nodes, root in triples]
+        lines = np.zeros(len(self._cuts.next_ends), np.int64)
+        lines[nodes] = np.arange(len(nodes), dtype=np.int64)
+        return _NodeVotes(self._table_of(values), lines)
+
+    def _table_of(self, values: list[Floats]) -> Floats:
+        """Join the values of some nodes of each pilot, in the units of the outcomes."""
+        table = np.concatenate(values).reshape(-1, self._width)
+        times_power_of_two(table, -self._exponent)
+        return table
 
 
-def _sum(weights: Floats, losses: Floats) -> Floats:
-    """Return the weighted sum over the rows. BLAS would round it by the number of threads."""
-    return np.einsum("i,ij->j", weights, losses)
+def _factors_of_losses(counts: Floats, step: float) -> Floats:
+    """Return how much the loss of each of a row's means adds to the row's loss in a whole forest.
+
+    `counts` are the rows' numbers of votes from each half of the pilots.
+    """
+    # If noise adds c / m to the loss of a mean of m votes, then the halves lose c / m more
+    # than the whole, and the forest loses c / m - c / _USUAL_TREES less than the whole.
+    n_votes = counts[0] + counts[1]
+    noise = (1.0 / n_votes - 1.0 / _USUAL_TREES) / step**2
+    return np.array([1.0 + noise * n_votes, -noise * counts[0], -noise * counts[1]])
 
 
 @kernel
@@ -227,31 +233,55 @@ def _skip_to_next_ends(parent_rows: Ints, next_ends: Ints) -> None:
 
 @inlined
 def _add_votes_of_width(
-    cuts: _SizeCuts, votes: _NodeVotes, leaves: Ints, places: Ints, sums: Floats, width: int
+    cuts: _SizeCuts,
+    size: int,
+    votes: _NodeVotes,
+    nodes: Ints,
+    places: Ints,
+    sums: Floats,
+    width: int,
 ) -> None:
     """Do as `_add_votes` does, for votes of so many numbers."""
-    for i in range(len(leaves)):
+    for i in range(len(nodes)):
+        node = nodes[i]
+        # The mask has all its bits set if the node is cut off. A branch would be unpredictable.
+        mask = (cuts.parent_rows[np.uint64(node)] - size) >> 63
+        node += mask & (cuts.next_ends[np.uint64(node)] - node)
+        nodes[i] = node
+        line = np.uint64(votes.lines[np.uint64(node)])
         place = np.uint64(places[i])
-        node = leaves[i]
-        for k in range(len(cuts.sizes)):
-            # The mask has all its bits set if the node is cut off. A branch would be unpredictable.
-            mask = (cuts.parent_rows[np.uint64(node)] - cuts.sizes[k]) >> 63
-            node += mask & (cuts.next_ends[np.uint64(node)] - node)
-            line = np.uint64(votes.lines[np.uint64(node)])
-            for column in range(width):
-                sums[place, k, column] += votes.table[line, column]
+        for column in range(width):
+            sums[place, column] += votes.table[line, column]
 
 
 @kernel
 def _add_votes(
-    cuts: _SizeCuts, votes: _NodeVotes, leaves: Ints, places: Ints, sums: Floats
+    cuts: _SizeCuts, size: int, votes: _NodeVotes, nodes: Ints, places: Ints, sums: Floats
 ) -> None:
-    """Add to the sums at each row's place, for each size, the votes of the node where it ends."""
+    """Add to the sums at each row's place the votes of the node where the row ends at some size.
+
+    `nodes` holds where the rows ended at the size before, and is brought up to this size.
+    """
     # For a number or for two classes, a constant width spares a loop that costs more than its work.
-    width = sums.shape[2]
+    width = sums.shape[1]
     if width == 1:
-        _add_votes_of_width(cuts, votes, leaves, places, sums, 1)
+        _add_votes_of_width(cuts, size, votes, nodes, places, sums, 1)
     elif width == 2:
-        _add_votes_of_width(cuts, votes, leaves, places, sums, 2)
+        _add_votes_of_width(cuts, size, votes, nodes, places, sums, 2)
     else:
-        _add_votes_of_width(cuts, votes, leaves, places, sums, width)
+        _add_votes_of_width(cuts, size, votes, nodes, places, sums, width)
+
+
+@kernel
+def _turn_sums_into_means(means: Floats, counts: Floats, step: float) -> None:
+    """Write the mean of all the pilots' votes, and the points a `step` towards each half's mean.
+
+    At first `means[1:]` holds the sums of each half's votes, and `counts` their numbers.
+    """
+    for i in range(means.shape[1]):
+        first_sum = means[1, i]
+        second_sum = means[2, i]
+        mean = (first_sum + second_sum) / (counts[0, i] + counts[1, i])
+        means[0, i] = mean
+        means[1, i] = (1.0 - step) * mean + step * first_sum / counts[0, i]
+        means[2, i] = (1.0 - step) * mean + step * second_sum / counts[1, i]
