@@ -38,7 +38,7 @@ from treejit.model.sampler import BootstrapSampler, Draw, GroupSampler, Sampler
 
 #: While one thread judges the pilots, the others grow so many more trees fully. The number must not
 #: depend on the threads, since sums in a tree that is cut back can round differently.
-_GROWN_MEANWHILE = 8
+_GROWN_MEANWHILE = 16
 
 Kept = TypeVar("Kept")
 
