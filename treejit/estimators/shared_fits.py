@@ -144,12 +144,12 @@ class SharedFits:
             ThreadPool(threads.n_threads) as pool,
             Progress(verbose, n_fits * (1.0 + _WORK_TO_SCORE)) as bar,
         ):
-            # Idle threads can help with a forest at any time, but with a tree only from its start.
-            is_forest = isinstance(self._candidates[0], BaseForest)
-            fit_pool = pool if is_forest or len(tasks) < pool.n_threads else SERIAL
+            # Each task has one thread, except those of a last round that would leave threads idle.
+            n_in_whole_rounds = len(tasks) - len(tasks) % pool.n_threads
 
-            def run_task(task: tuple[int, list[list[int]]]) -> None:
-                fold, families = task
+            def run_task(index: int) -> None:
+                fold, families = tasks[index]
+                fit_pool = SERIAL if index < n_in_whole_rounds else pool
                 with _gathered_warnings() as messages:
                     for position, outcome in self._run_fold(*folds[fold], families, fit_pool, bar):
                         outcomes[position][fold] = outcome
@@ -157,7 +157,7 @@ class SharedFits:
                     if fold == 0:
                         self.warnings += messages
 
-            pool.share(run_task, tasks)
+            pool.share(run_task, range(len(tasks)))
         return outcomes
 
     def _run_fold(

@@ -5,16 +5,15 @@ A row's leaf in a top of a tree lies on the row's path in the whole tree. So no 
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from treejit._jit import CompileCost, Flags, Floats, Ints, inlined, kernel
+from treejit._jit import CompileCost, Flags, Floats, Indices, Ints, inlined, kernel
 from treejit.data import Matrix
 from treejit.methods.search.cuts import Cutter
 from treejit.methods.search.families import Family, Setting
-from treejit.model import Model
+from treejit.model import LEAF, Model
 from treejit.model.prediction import row_router
 
 _SUMS_AT_A_TIME = 2**21  # by setting, row and class
@@ -62,6 +61,14 @@ class _Voters(NamedTuple):
     roundings: Floats  # as in `Leaves.rounding`
 
 
+class _Tops(NamedTuple):
+    """The tops that some cuts leave of one tree."""
+
+    parents: Ints  # the whole tree's splits; the children of the i-th are 2 i + 1 and 2 i + 2
+    splits: Flags  # by cut and node: whether the node splits in the top
+    ends: Indices  # scratch space: by node, where a row that passes the node ends
+
+
 def _mean_votes(
     family: Family, model: Model, settings: list[Setting], matrix: Matrix
 ) -> tuple[Floats, Ints]:
@@ -75,6 +82,8 @@ def _mean_votes(
     )
     width = math.prod(model.trees[0].value_shape[1:])
     sums = np.zeros((len(settings), matrix.n_rows, width))
+    flat_sums = sums.reshape(len(settings), -1)
+    row_votes = np.empty(matrix.n_rows * width)
     n_leaves = np.zeros(len(settings), np.int64)
     descend = row_router(family.largest, matrix)
     rows = np.arange(matrix.n_rows, dtype=np.int64)
@@ -85,31 +94,29 @@ def _mean_votes(
             cutter = Cutter(tree, family.scores[number])
             splits = np.array([cutter.splits(cut) for cut in cuts])
             votes = model.trees[number].value.reshape(tree.node_count, width)
-            ends = np.empty(tree.node_count, np.uint32)
+            parents = np.flatnonzero(tree.left != LEAF)
+            tops = _Tops(parents, splits, np.empty(tree.node_count, np.uint32))
             descend(number, rows, leaves)
-            _add_votes_of_tops(
-                tree.left, votes, splits, voters, number, leaves, ends, sums, n_leaves
-            )
+            _add_votes_of_tops(tops, votes, voters, number, leaves, row_votes, flat_sums, n_leaves)
     sums /= n_trees[:, None, None]
     return sums, n_leaves
 
 
 @kernel
 def _add_votes_of_tops(
-    left: NDArray[Any],
+    tops: _Tops,
     votes: Floats,
-    splits: Flags,
     voters: _Voters,
     tree_number: int,
     leaves: Ints,
-    ends: NDArray[np.uint32],
+    row_votes: Floats,
     sums: Floats,
     n_leaves: Ints,
 ) -> None:
     """Add one tree's votes to the sums of each setting that has the tree, and count its leaves.
 
-    `splits` flags the nodes that split under each cut, and `leaves` are the rows' leaves in the
-    whole tree. `ends` is scratch space: by node, where a row that passes the node ends.
+    `leaves` are the rows' leaves in the whole tree. A setting's sums lie flat, row after row, and
+    `row_votes` is scratch space of the same shape.
     """
     last_cut = -1
     n_splits = 0
@@ -118,27 +125,36 @@ def _add_votes_of_tops(
             continue
         if voters.cuts[setting] != last_cut:
             last_cut = voters.cuts[setting]
-            n_splits = _find_leaves_of_top(left, splits[last_cut], ends)
+            n_splits = _find_leaves_of_top(tops.parents, tops.splits[last_cut], tops.ends)
+            _gather_votes(votes, tops.ends, leaves, row_votes)
         n_leaves[setting] += n_splits + 1
         rounding = voters.roundings[setting]
         own_sums = sums[setting]
-        for row in range(len(leaves)):
-            end = ends[np.uint64(leaves[row])]
-            for column in range(votes.shape[1]):
-                own_sums[row, column] += votes[end, column] + rounding - rounding
+        for i in range(len(row_votes)):
+            own_sums[i] += row_votes[i] + rounding - rounding
 
 
 @inlined
-def _find_leaves_of_top(left: NDArray[Any], is_split: Flags, ends: NDArray[np.uint32]) -> int:
+def _find_leaves_of_top(parents: Ints, is_split: Flags, ends: Indices) -> int:
     """Write for each node the lowest node on its path that a cut keeps, and count the splits."""
     ends[0] = 0
     n_splits = 0
-    for node in range(len(left)):
-        if left[node] < 0:
-            continue
-        child = np.uint32(left[node])
-        sibling = np.uint32(child + 1)
-        ends[child] = child if is_split[node] else ends[node]
-        ends[sibling] = sibling if is_split[node] else ends[node]
-        n_splits += is_split[node]
+    for i in range(len(parents)):
+        parent = np.uint64(parents[i])
+        end = ends[parent]
+        child = np.uint32(2 * i + 1)
+        sibling = np.uint32(2 * i + 2)
+        ends[child] = child if is_split[parent] else end
+        ends[sibling] = sibling if is_split[parent] else end
+        n_splits += is_split[parent]
     return n_splits
+
+
+@inlined
+def _gather_votes(votes: Floats, ends: Indices, leaves: Ints, row_votes: Floats) -> None:
+    """Write the votes of the node where each row ends."""
+    width = votes.shape[1]
+    for column in range(width):  # as the inner loop, this would cost more than its work
+        for row in range(len(leaves)):
+            end = ends[np.uint64(leaves[row])]
+            row_votes[np.uint64(row * width + column)] = votes[end, column]
