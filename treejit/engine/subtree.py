@@ -136,9 +136,18 @@ def _extended(array: np.ndarray, size: int) -> np.ndarray:
 
 
 @kernel
-def _write_nodes(search: Search, subtree: Subtree, arrays: NodeArrays, ids: Ints) -> None:
-    """Copy each node of a subtree into the tree's arrays, at the place that `ids` gives it."""
+def _write_nodes(
+    search: Search, subtree: Subtree, arrays: NodeArrays, ids: Ints, order: Indices
+) -> None:
+    """Copy each node of a subtree into the tree's arrays, at the place that `ids` gives it.
+
+    `order` is scratch space, with a place for each node.
+    """
+    # A dozen arrays are filled three times as fast from start to end as in the order of growth.
+    is_whole = len(ids) == len(arrays.feature)
     for index in range(len(ids)):
+        order[ids[index] if is_whole else index] = index
+    for index in order:
         node = subtree.nodes[index]
         i = np.uint64(ids[index])
         arrays.feature[i] = node["feature"]
@@ -162,7 +171,7 @@ def as_part(subtree: Subtree, search: Search) -> TreePart:
     nodes = subtree.used_nodes
 
     def write(arrays: NodeArrays, ids: Ints) -> None:
-        _write_nodes(search, subtree, arrays, ids)
+        _write_nodes(search, subtree, arrays, ids, np.empty(len(ids), np.uint32))
 
     return TreePart(nodes["left"], subtree.levels[: subtree.progress["n_levels"]], write)
 
