@@ -73,6 +73,7 @@ def fit_on_workers(paths, n_workers, gigabytes):
         workers, before = client.run(restart_peak).keys(), restart_peak()
         log.addHandler(traffic := Traffic(client))
         log.setLevel(logging.INFO)
+        log.propagate = False  # to any handler that a peer has put on the root logger
         seconds, tree = timed(partial(fit_on_dask, paths), 1e-9)
         log.removeHandler(traffic)
         peaks, extra = client.run(resident_bytes, "VmHWM"), resident_bytes("VmHWM") - before

@@ -27,7 +27,13 @@ def timed(work, budget=1.5):
 
 
 def timed_in_turn(*works, budget=2.0):
-    """Each work's best time and its result, from three turns or about `budget` seconds of them.
+    """Each work's best time among its `times_in_turn`, and its result."""
+    runs, results = times_in_turn(*works, budget=budget)
+    return [min(times) for times in runs], results
+
+
+def times_in_turn(*works, budget):
+    """Each work's times and its result, from three turns or about `budget` seconds of them.
 
     So all get the same number of runs, except that one which takes over `SLOW` seconds gets one.
     """
@@ -39,7 +45,7 @@ def timed_in_turn(*works, budget=2.0):
                 runs[i].append(seconds)
         if turn >= 2 and sum(map(sum, runs)) >= budget:
             break
-    return [min(times) for times in runs], results
+    return runs, results
 
 
 def cpu_features():

@@ -8,7 +8,7 @@ import pandas as pd
 
 import treejit as tj
 from benchmarks import ranger
-from benchmarks.harness import duration, heading, line, timed_in_turn
+from benchmarks.harness import duration, heading, line, timed_in_turn, times_in_turn
 
 N_SPLITS = 3
 #: The parameters that turn off the judging of levels, and the calendar parts.
@@ -216,10 +216,12 @@ def bench_sizing(options):
         models = [make_model(y.dtype.kind == "i", 0) for make_model in makers]
         models[0].fit(X, y)  # so that no time goes on compiling
         fits = [partial(each.fit, X, y) for each in models]
-        (sized, full), _ = timed_in_turn(*fits, budget=4.0)
+        (sized, full), _ = times_in_turn(*fits, budget=6.0)
+        # The two differ by less than their best times vary, so each turn gives a ratio of its own.
+        time_ratio = np.median(np.divide(sized, full))
         n_sized, n_full = (sum(tree.get_n_leaves() for tree in each) for each in models)
-        ratios = f"{sized / full:.2f}", f"{n_sized / n_full:.2f}"
-        line(name, str(models[0].min_samples_split_), duration(sized), *ratios)
+        ratios = f"{time_ratio:.2f}", f"{n_sized / n_full:.2f}"
+        line(name, str(models[0].min_samples_split_), duration(min(sized)), *ratios)
 
 
 def compare_on_later_dates():

@@ -1,5 +1,7 @@
 """`min_samples_split="auto"`, and the sides that a forest draws for gaps that it never met."""
 
+import time
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -29,7 +31,11 @@ def assert_same_forest(first, second):
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 3, 12])
-def test_the_losses_are_those_of_forests_that_were_grown_to_each_size(n_classes):
+@pytest.mark.parametrize("votes_at_a_time", [1, 2**20])
+def test_the_losses_are_those_of_forests_that_were_grown_to_each_size(
+    monkeypatch, n_classes, votes_at_a_time
+):
+    monkeypatch.setattr(sizing, "_VOTES_AT_A_TIME", votes_at_a_time)
     rng = np.random.default_rng(n_classes)
     X = mixed_table(rng, 200)
     y = noisy_target(rng, X, n_classes)
@@ -144,6 +150,24 @@ def test_the_size_is_the_same_for_any_number_of_trees_or_threads_and_a_warm_star
     assert whole[0].min_samples_split == whole.estimator.min_samples_split == size
 
 
+@pytest.mark.parametrize("kind", [Regressor, tj.ExtraTreesRegressor])
+@pytest.mark.parametrize("n_trees", [2, 33, 45])
+def test_threads_that_reach_the_sized_trees_early_wait_for_the_size(monkeypatch, kind, n_trees):
+    X, y = noisy_problem()
+    choose = growing.choose_size
+    monkeypatch.setattr(growing, "choose_size", lambda *args: time.sleep(0.2) or choose(*args))
+    sized = kind(n_trees, n_jobs=3, random_state=0).fit(X, y)
+    assert sized.min_samples_split_ >= 8
+    given = kind(n_trees, min_samples_split=sized.min_samples_split_, n_jobs=1, random_state=0)
+    assert_same_forest(sized, given.fit(X, y))
+
+
+def test_an_error_in_choosing_the_size_stops_the_threads_that_wait_for_it(monkeypatch):
+    monkeypatch.setattr(growing, "choose_size", lambda *args: time.sleep(0.2) or 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        Regressor(45, n_jobs=3).fit(*noisy_problem())
+
+
 def test_the_pilots_are_not_grown_twice(monkeypatch):
     grown = []
     grow = growing.grow_members
@@ -152,8 +176,8 @@ def test_the_pilots_are_not_grown_twice(monkeypatch):
         "grow_members",
         lambda *args: grown.extend(args[2]) or grow(*args),
     )
-    Regressor(20).fit(*noisy_problem())
-    assert len(grown) == len(set(grown)) == 20
+    Regressor(45).fit(*noisy_problem())
+    assert len(grown) == len(set(grown)) == 45
 
 
 @pytest.mark.parametrize("limit", [{"max_leaf_nodes": 50}, {"ccp_alpha": 1e-4}])
