@@ -5,7 +5,6 @@ import zlib
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -93,8 +92,7 @@ class Feature:
     @cached_property
     def level_hashes(self) -> Floats:
         """For each level, a number that depends on its text alone; and last NaN, for a gap."""
-        codecs = repeat("utf-8"), repeat("surrogatepass")
-        texts = map(str.encode, map(str, self.levels), *codecs)
+        texts = [str(level).encode("utf-8", "surrogatepass") for level in self.levels]
         return np.array([*map(zlib.crc32, texts), np.nan], np.float64)
 
     @cached_property

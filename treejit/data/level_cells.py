@@ -24,8 +24,7 @@ class LevelCells:
         self._shape = N_FOLDS + 1, n_levels + 2
         #: Each row's weight, or 0 if the row does not count.
         self.weights = weights * (codes < n_levels)
-        self._groups = groups
-        self.has_groups = groups is not None
+        self.groups = groups
         self._cells = np.empty(len(codes), np.int64)
         group_folds = np.empty(0, np.int64)
         if groups is not None:
@@ -45,9 +44,9 @@ class LevelCells:
 
     def sums_by_group_and_level(self, amounts: Floats) -> Floats:
         """Return the sum of the amounts over each level's rows in each group."""
-        assert self._groups is not None
+        assert self.groups is not None
         n_columns = self._shape[1]
-        pairs = self._groups * n_columns + self._cells % n_columns
+        pairs = self.groups * n_columns + self._cells % n_columns
         return np.bincount(np.unique(pairs, return_inverse=True)[1], amounts).astype(np.float64)
 
     def by_row(self, of_folds: Any, out_of_sample: Any, of_gap: float) -> NDArray[np.float32]:

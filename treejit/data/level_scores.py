@@ -69,7 +69,7 @@ class _Column:
         # The evidence is the sum of each row's response times its cross-fitted score.
         agreement = (sum_by_cell * by_other_folds).sum()
         variance = (squares_by_cell * by_other_folds**2).sum()
-        if self.cells.has_groups:  # a level's rows in one group are alike, and so count as one
+        if self.cells.groups is not None:  # a level's rows in one group are alike, so count as one
             products = weighted * self.cells.by_row(by_other_folds, 0.0, 0.0)
             variance = (self.cells.sums_by_group_and_level(products) ** 2).sum()
         variance *= 2.0  # each pair of a level's rows is in two of those products

@@ -222,7 +222,6 @@ class Grower:
             impurity_exponent=scaled.impurity_exponent,
             stored_value=arrays.value.reshape(n_nodes, *self._value_shape),
         )
-        self._local.spare_subtree = subtree
         return self._finished(tree, self.criterion, scaled, subtree.used_nodes.__getitem__)
 
     def _sample_of(
@@ -242,26 +241,26 @@ class Grower:
         reads_values: bool,
     ) -> Subtree:
         """Return a subtree in which the given splits have been carried out."""
-        subtree = self._recycled_subtree(roots, given.tree.node_count)
+        subtree = self.new_subtree(roots, given.tree.node_count)
         space = self.workspace()
         given.carry_out(space, sample, params, subtree, reads_values)
         self.criterion.raise_fault(space.search)
         return subtree
 
-    def _recycled_subtree(self, roots: Records, min_nodes: int = 1) -> Subtree:
+    def _recycled_subtree(self, roots: Records) -> Subtree:
         """Return a subtree that starts from some roots, in this thread's last one if that will do.
 
         The last subtree's memory is mapped already, and may still be in the processor's cache.
         """
         subtree = vars(self._local).pop("spare_subtree", None)
-        if subtree is None or len(subtree.nodes) < max(len(roots), min_nodes):
-            subtree = self._room_for(len(roots), len(roots) * self.max_rows, min_nodes)
+        if subtree is None or len(subtree.nodes) < len(roots):
+            subtree = self._room_for(len(roots), len(roots) * self.max_rows)
         subtree.start_from(roots)
         return subtree
 
-    def new_subtree(self, roots: Records) -> Subtree:
-        """Return a subtree that starts from the one node in `roots`."""
-        subtree = self._room_for(1, int(roots[0]["stop"] - roots[0]["start"]))
+    def new_subtree(self, roots: Records, min_nodes: int = 1) -> Subtree:
+        """Return a subtree that starts from the one node in `roots`, with room for `min_nodes`."""
+        subtree = self._room_for(1, int(roots[0]["stop"] - roots[0]["start"]), min_nodes)
         subtree.start_from(roots)
         return subtree
 

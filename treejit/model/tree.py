@@ -141,10 +141,7 @@ class Tree(Topology):
 
     def blocks_of(self, nodes: Ints) -> list[slice]:
         """Cut a list of nodes into ranges whose values each take little memory to make."""
-        width = self.n_outputs * self.max_n_classes
-        if self.leaf_classes is None and 0 < width * len(nodes) < _CELLS_AT_A_TIME:
-            return [slice(0, len(nodes))]
-        sizes = np.full(len(nodes), width, np.int64)
+        sizes = np.full(len(nodes), self.n_outputs * self.max_n_classes, np.int64)
         if self.leaf_classes is not None and (self.left[nodes] != LEAF).any():
             sizes += self._class_runs.lengths[nodes]
         block_numbers = sizes.cumsum() // _CELLS_AT_A_TIME

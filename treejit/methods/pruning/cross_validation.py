@@ -100,8 +100,8 @@ class _FoldTests:
         loss = model.leaves.loss
         outcomes = loss.outcomes(data)
         self._weights = weights_for(loss, data)
-        test_rows = np.concatenate([fold.test_rows for fold in folds])
-        self._n_tests = np.bincount(test_rows, minlength=len(self._weights))  # by row
+        all_test_rows = np.concatenate([fold.test_rows for fold in folds])
+        self._n_tests = np.bincount(all_test_rows, minlength=len(self._weights))  # by row
         self._n_probes = len(probes)
         self._trees = []
         for training_rows, test_rows in folds:

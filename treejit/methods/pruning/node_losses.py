@@ -37,7 +37,7 @@ def _loss_of(value: Floats, squared_shares: float, code: int, target: float) -> 
         return value[int(target)] if target >= 0.0 else value[len(value) - 1]
     share = value[int(target)] if target >= 0.0 else 0.0
     if code == _BRIER:
-        return max(1.0 - 2.0 * share + squared_shares, 0.0)
+        return losses.brier_score(share, squared_shares)
     return -math.log(max(share, _LEAST_SHARE))
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, ClassVar, cast
 import numpy as np
 from scipy.special import kl_div
 
-from treejit._jit import Floats, Ints, kernel
+from treejit._jit import Floats, Ints, inlined, kernel
 from treejit.data import Dataset, Matrix
 from treejit.model.tree import Tree
 
@@ -126,6 +126,12 @@ class BrierLoss(Loss):
         return losses if n_outputs == 1 else losses.reshape(-1, n_outputs).mean(axis=1)
 
 
+@inlined
+def brier_score(true_share: float, squared_shares: float) -> float:
+    """One row's Brier score, from its true class's share and the sum of all shares' squares."""
+    return max(1.0 - 2.0 * true_share + squared_shares, 0.0)
+
+
 @kernel
 def _write_brier_losses(shares: Floats, classes: Ints, losses: Floats) -> None:
     """Write each row's Brier score, given its predicted shares and its true class."""
@@ -133,7 +139,7 @@ def _write_brier_losses(shares: Floats, classes: Ints, losses: Floats) -> None:
         squares = 0.0
         for k in range(shares.shape[1]):
             squares += shares[row, k] * shares[row, k]
-        losses[row] = 1.0 - 2.0 * shares[row, classes[row]] + squares
+        losses[row] = brier_score(shares[row, classes[row]], squares)
 
 
 class LogLoss(Loss):
