@@ -46,8 +46,18 @@ class ThreadPool:
     def __init__(self, n_threads: int) -> None:
         self.n_threads = n_threads
         self._executor: futures.ThreadPoolExecutor | None = None
+        #: For a thread to hold through many short calls. Each such call releases the GIL, and to
+        #: pass the GIL to another thread takes longer than the call.
+        self.turn: contextlib.AbstractContextManager[Any] = contextlib.nullcontext()
         if n_threads > 1:
             self._executor = futures.ThreadPoolExecutor(n_threads, "treejit")
+            self.turn = threading.Lock()
+
+    def one_thread(self) -> "ThreadPool":
+        """Return a pool for one thread's share of the work, which takes turns with the others."""
+        pool = ThreadPool(1)
+        pool.turn = self.turn
+        return pool
 
     def __enter__(self) -> Self:
         if self._executor:  # Ctrl-C is held throughout, or it could strike before the shutdown

@@ -45,7 +45,7 @@ _CELLS_TO_FORK = 50_000  # rows times features from which a subtree is worth a t
 _MAX_FORKS = 32
 #: A batch has about this many rows at most, so that its nodes stay in the processor's cache.
 _BATCH_ROWS = 32_768
-_SMALL_TREE_ROWS = 4_096  # threads take turns to prepare trees of up to this many rows
+_SMALL_TREE_ROWS = 16_384  # threads take turns to prepare and build trees of up to this many rows
 
 
 class Grown(NamedTuple):
@@ -108,9 +108,8 @@ class Grower:
         #: Whether a sample's rows lie class by class, as the splitters with `Keys` need.
         #: The random splitter has no use for that unless the weights are whole numbers.
         self._is_by_class = has_keys and data.n_classes > 0 and self.criterion.is_single_output()
-        #: Held while a batch is prepared. A small tree's many short calls each release the GIL, and
-        #: to pass the GIL to another thread takes longer than such a call.
-        self.turn = threading.Lock() if self.max_rows <= _SMALL_TREE_ROWS else nullcontext()
+        #: Held while a batch is prepared, and while its trees are built.
+        self.turn = pool.turn if self.max_rows <= _SMALL_TREE_ROWS else nullcontext()
         self._local = threading.local()  # each thread's `space`, `search` and `spare_subtree`
 
     def with_settings(self, settings: Settings) -> Self:
@@ -185,7 +184,8 @@ class Grower:
             growth = TreeGrowth(self, sample, params, pool, len(roots))
             pool.complete(growth.grow_subtree, task)
 
-        built, node_arrays = self._join(task, seedlings[0].scaled, params.draws_gap_sides)
+        with self.turn:
+            built, node_arrays = self._join(task, seedlings[0].scaled, params.draws_gap_sides)
         self._local.spare_subtree = task.subtree
         priorities = np.concatenate([nodes["priority"] for nodes in node_arrays])
         grown = []

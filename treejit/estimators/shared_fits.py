@@ -15,7 +15,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 
-from treejit._jit import SERIAL, Ints, ThreadPool, Threads
+from treejit._jit import Ints, ThreadPool, Threads
 from treejit.data import Matrix, as_table
 from treejit.data.messages import CollectWarnings
 from treejit.engine import Progress, Settings
@@ -149,7 +149,7 @@ class SharedFits:
 
             def run_task(index: int) -> None:
                 fold, families = tasks[index]
-                fit_pool = SERIAL if index < n_in_whole_rounds else pool
+                fit_pool = pool.one_thread() if index < n_in_whole_rounds else pool
                 with _gathered_warnings() as messages:
                     for position, outcome in self._run_fold(*folds[fold], families, fit_pool, bar):
                         outcomes[position][fold] = outcome
