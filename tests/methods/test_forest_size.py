@@ -60,7 +60,7 @@ def test_the_losses_are_those_of_forests_that_were_grown_to_each_size(
     model = forests[0]._model
     data = Dataset(forests[0]._read_used(X), y.astype(float), None, n_classes)
     rows = sizing.JudgedRows(data, is_left_out)
-    found = sizing._PilotVotes(model, model.leaves.loss, sizes, rows)
+    found = sizing._PilotVotes(model, model.leaves.loss, len(sizes), rows)
     totals = found.total_losses(weights)
     np.testing.assert_allclose(totals / totals[0], expected / expected[0], rtol=1e-9)
 

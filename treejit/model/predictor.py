@@ -61,7 +61,7 @@ class Predictor:
     @cached_property
     def packed(self) -> PackedTrees:
         """The trees as they read the user's own values."""
-        return _pack_trees(self._trees)
+        return pack_trees(self._trees)
 
     @cached_property
     def _coded(self) -> CodedTrees | None:
@@ -146,7 +146,8 @@ def _headers_of(trees: Sequence[Tree], value_arrays: list[tuple[np.ndarray, ...]
     return headers
 
 
-def _pack_trees(trees: Sequence[Tree]) -> PackedTrees:
+def pack_trees(trees: Sequence[Tree]) -> PackedTrees:
+    """Return the packed nodes of some trees, end to end."""
     roots = list(accumulate((tree.node_count for tree in trees), initial=0))
     nodes = np.empty(roots[-1], PACKED_NODE)
     # Small trees are packed several at a time, since the calls would cost more than the work.

@@ -6,7 +6,7 @@ import operator
 import threading
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -140,14 +140,12 @@ class Pilots:
         self._plan = plan
         self._grower = grower
         self._sampler = sampler
-        self._rows = rows_to_judge(model, sampler.n_rows)
-        self._is_left_out = np.empty((N_PILOTS, len(self._rows)), np.bool_)
-        self._trees: dict[int, Tree] = {}  # by number
+        self._members: dict[int, Member] = {}  # by number
 
     @property
     def trees(self) -> list[Tree]:
         """The pilots, once they have all been grown."""
-        return [self._trees[number] for number in range(N_PILOTS)]
+        return [self._members[number].tree for number in range(N_PILOTS)]
 
     def grow(self, pool: ThreadPool) -> list[Tree]:
         """Grow the pilots, and return them."""
@@ -157,14 +155,19 @@ class Pilots:
     def grow_batch(self, tree_numbers: range) -> None:
         """Grow some of the pilots, on this thread."""
         members = grow_members(self._grower, self._sampler, tree_numbers, 0.0, SERIAL)
-        for number, (tree, draw, _) in zip(tree_numbers, members, strict=True):
-            self._trees[number] = tree
-            self._is_left_out[number] = self._sampler.left_out_by(draw).take(self._rows)
+        self._members.update(zip(tree_numbers, members, strict=True))
+
+    @cached_property
+    def _judged_rows(self) -> JudgedRows:
+        rows = rows_to_judge(self._model, self._sampler.n_rows)
+        is_left_out = np.empty((N_PILOTS, len(rows)), np.bool_)
+        for number, member in self._members.items():
+            is_left_out[number] = self._sampler.left_out_by(member.draw).take(rows)
+        return JudgedRows(self._grower.data.at(rows), is_left_out)
 
     def best_size(self, pilots: list[Tree]) -> int:
         """Return the size that the pilots choose, given those trees or tops of them."""
-        rows = JudgedRows(self._grower.data.at(self._rows), self._is_left_out)
-        return choose_size(self._model, pilots, rows, self._plan.balances_classes)
+        return choose_size(self._model, pilots, self._judged_rows, self._plan.balances_classes)
 
 
 class _SizedGrowth:
