@@ -73,15 +73,18 @@ class PackedPilots(NamedTuple):
         places = np.empty(np.count_nonzero(is_left_out) + 1, np.uint32)
         records = np.empty(self.n_nodes + 1, _RUN)
         runs = Runs(records, places, np.zeros(len(self.roots) + 1, np.int64))
-        _find_runs(self, matrix.columns, rows, is_left_out, runs)
+        _find_runs(self, matrix.columns, rows, is_left_out, np.empty(len(rows), np.bool_), runs)
         return runs
 
 
 @kernel
 def _find_runs(
-    pilots: PackedPilots, columns: Records, rows: Ints, is_left_out: Flags, runs: Runs
+    pilots: PackedPilots, columns: Records, rows: Ints, is_left_out: Flags, is_left: Flags, runs: Runs
 ) -> None:
-    """Fill in the runs. Their records and their places each need one entry to spare."""
+    """Fill in the runs, whose records and places each need one entry to spare.
+
+    `is_left` is scratch space, with an entry for each row.
+    """
     n_places = 0
     n_runs = 0
     for pilot in range(len(pilots.roots)):
@@ -100,7 +103,9 @@ def _find_runs(
                 continue
             start = np.int64(run["start"])
             stop = np.int64(run["stop"])
-            middle = _divide(pilots.packed, run["node"], columns, rows, runs.places, start, stop)
+            places = runs.places[start:stop]
+            _write_sides(pilots.packed, run["node"], columns, rows, places, is_left)
+            middle = start + _divide(places, is_left)
             n_runs += _write_run(pilots, runs, n_runs, left, start, middle, run["first_size"])
             n_runs += _write_run(pilots, runs, n_runs, left + 1, middle, stop, run["first_size"])
         runs.starts[pilot + 1] = n_runs
@@ -121,27 +126,28 @@ def _write_run(
 
 
 @inlined
-def _divide(
-    packed: PackedTrees,
-    node: int,
-    columns: Records,
-    rows: Ints,
-    places: Indices,
-    start: int,
-    stop: int,
-) -> int:
-    """Put first the places whose rows go left at a node, and return where the others begin."""
-    column = columns[packed.nodes[node]["test"] >> np.uint32(FEATURE_SHIFT)]
+def _write_sides(
+    packed: PackedTrees, node: int, columns: Records, rows: Ints, places: Indices, is_left: Flags
+) -> None:
+    """Write whether the row at each of some places goes left at a node."""
+    nodes = packed.nodes
+    column = columns[nodes[node]["test"] >> np.uint32(FEATURE_SHIFT)]
     subsets = (packed.level_starts, packed.levels)
-    middle = np.uint64(start)
-    # Every row is swapped to the middle, which passes the rows that go left. So nothing branches.
-    for i in range(np.uint64(start), np.uint64(stop)):
+    for i in range(len(places)):
+        value = value_at(column, rows[places[i]])
+        is_left[i] = not goes_right(nodes, subsets, node, value, True)
+
+
+@inlined
+def _divide(places: Indices, is_left: Flags) -> int:
+    """Put first the places whose rows go left, and return their number."""
+    n_left = np.uint64(0)
+    for i in range(len(places)):  # every place is swapped, since a branch would be unpredictable
         place = places[i]
-        value = value_at(column, rows[place])
-        places[i] = places[middle]
-        places[middle] = place
-        middle += np.uint64(not goes_right(packed.nodes, subsets, node, value, True))
-    return np.int64(middle)
+        places[i] = places[n_left]
+        places[n_left] = place
+        n_left += np.uint64(is_left[i])
+    return np.int64(n_left)
 
 
 @inlined
