@@ -79,7 +79,12 @@ class PackedPilots(NamedTuple):
 
 @kernel
 def _find_runs(
-    pilots: PackedPilots, columns: Records, rows: Ints, is_left_out: Flags, is_left: Flags, runs: Runs
+    pilots: PackedPilots,
+    columns: Records,
+    rows: Ints,
+    is_left_out: Flags,
+    is_left: Flags,
+    runs: Runs,
 ) -> None:
     """Fill in the runs, whose records and places each need one entry to spare.
 
