@@ -66,7 +66,7 @@ _STEPS_AT_A_TIME = 4  # after the first steps
 _LINE_BYTES = 64
 _CACHED_NODES = 2**15  # as many packed nodes as the processor's second cache may hold
 
-Subsets = tuple[Ints, Ints]  # `PackedTrees.level_starts` and `PackedTrees.levels`
+Subsets = tuple[Ints, NDArray[np.int32]]  # `PackedTrees.level_starts` and `PackedTrees.levels`
 
 
 @dataclass(frozen=True, eq=False)

@@ -103,11 +103,11 @@ def _find_runs(
         while index < n_runs:  # the records are the queue of the nodes
             run = runs.records[np.uint64(index)]
             index += 1
-            left = np.int64(pilots.packed.nodes[run["node"]]["left"])
+            left = pilots.packed.nodes[run["node"]]["left"]
             if left == run["node"]:  # a leaf
                 continue
-            start = np.int64(run["start"])
-            stop = np.int64(run["stop"])
+            start = run["start"]
+            stop = run["stop"]
             places = runs.places[start:stop]
             _write_sides(pilots.packed, run["node"], columns, rows, places, is_left)
             middle = start + _divide(places, is_left)
@@ -152,7 +152,7 @@ def _divide(places: Indices, is_left: Flags) -> int:
         places[i] = places[n_left]
         places[n_left] = place
         n_left += np.uint64(is_left[i])
-    return np.int64(n_left)
+    return int(np.int64(n_left))
 
 
 @inlined
