@@ -8,7 +8,15 @@ import sklearn.model_selection
 import sklearn.tree
 
 import treejit as tj
-from benchmarks.harness import duration, geometric_mean, heading, line, require_close, timed, versus
+from benchmarks.harness import (
+    duration,
+    geometric_mean,
+    heading,
+    line,
+    require_close,
+    timed_in_turn,
+    versus,
+)
 from benchmarks.tables import as_codes, small_tables
 
 TREE_GRID = {
@@ -43,7 +51,7 @@ def race(kind, grid, X, y, is_classes):
     sklearn.model_selection.cross_val_score(
         peer(max_depth=1), X[:200], y[:200], cv=folds, n_jobs=-1
     )
-    seconds = [timed(partial(search.fit, X, y), 1.0)[0] for search in (ours, theirs)]
+    seconds, _ = timed_in_turn(partial(ours.fit, X, y), partial(theirs.fit, X, y))
     require_close(1 + ours.best_score_, 1 + theirs.best_score_, 0.02, "the best score")
     return seconds, (ours.best_score_, theirs.best_score_)
 
